@@ -1,0 +1,67 @@
+# `make` builds build/everprofd and build/everprof. The other targets are in mk/.
+
+VERSION := 0.1.0
+BUILD ?= build
+PKG_CONFIG ?= pkg-config
+
+PACKAGES := glib-2.0 libelf libdw libzstd libxxhash liblzma json-c inih libsystemd libxml-2.0
+
+CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
+WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wvla \
+	-Wundef -Wwrite-strings
+ifdef WERROR
+WARNINGS += -Werror
+endif
+ifdef SANITIZE
+SANITIZER_FLAGS := -fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer
+endif
+
+PACKAGE_CFLAGS := $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES) 2>/dev/null))
+PACKAGE_LIBS := $(shell $(PKG_CONFIG) --libs $(PACKAGES) 2>/dev/null)
+ALL_CPPFLAGS = -I. -D_GNU_SOURCE -DEVERPROF_VERSION='"$(VERSION)"' $(PACKAGE_CFLAGS) $(CPPFLAGS)
+ALL_CFLAGS = -std=gnu11 -pthread $(WARNINGS) $(SANITIZER_FLAGS) $(CFLAGS)
+ALL_LDFLAGS = -pthread -Wl,--as-needed -Wl,-z,relro,-z,now $(SANITIZER_FLAGS) $(LDFLAGS)
+ALL_LIBS = $(PACKAGE_LIBS) -lpfm -liberty -lm $(LDLIBS)
+
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
+LIB_OBJECTS := $(call objects,lib/*/*.c)
+KERNEL_OBJECTS := $(call objects,kernel-interface/*.c)
+DAEMON_OBJECTS := $(call objects,daemon/*.c daemon/*/*.c)
+TOOL_OBJECTS := $(call objects,tools/*.c tools/*/*.c)
+
+# Archives, so that a program or a test links only the modules that it uses.
+LIB := $(BUILD)/obj/lib.a
+KERNEL := $(BUILD)/obj/kernel-interface.a
+DAEMON := $(BUILD)/obj/daemon.a
+TOOLS := $(BUILD)/obj/tools.a
+
+.PHONY: all clean
+all: $(BUILD)/everprofd $(BUILD)/everprof
+
+$(LIB): $(LIB_OBJECTS)
+$(KERNEL): $(KERNEL_OBJECTS)
+$(DAEMON): $(filter-out %/main.o,$(DAEMON_OBJECTS))
+$(TOOLS): $(filter-out %/main.o,$(TOOL_OBJECTS))
+$(LIB) $(KERNEL) $(DAEMON) $(TOOLS):
+	@mkdir -p $(@D) && rm -f $@
+	$(AR) qcs $@ $^
+
+LINK = $(CC) $(ALL_LDFLAGS) -o $@ $^ $(ALL_LIBS)
+
+$(BUILD)/everprofd: $(BUILD)/obj/daemon/main.o $(DAEMON) $(KERNEL) $(LIB)
+	$(LINK)
+
+$(BUILD)/everprof: $(BUILD)/obj/tools/main.o $(TOOLS) $(KERNEL) $(LIB)
+	$(LINK)
+
+$(BUILD)/obj/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
+
+clean:
+	rm -rf $(BUILD)
+
+.SECONDARY:
+.DELETE_ON_ERROR:
+include $(wildcard mk/*.mk)
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -1,0 +1,33 @@
+/* The daemon's settings: defaults, then the file, then the environment, then flags. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "lib/base/error.h"
+
+typedef struct {
+    char *store, *socket;
+    GArray *events; /* EventRequest; empty for the default */
+    uint32_t rate_hz;
+    uint64_t ring_memory_bytes;
+    bool per_cpu, paused;
+    GPtrArray *images, *apps, *cgroups; /* globs; empty for all */
+    uint64_t slice_ns, rotate_ns, rotate_bytes;
+    uint64_t max_age_ns, max_bytes;
+
+    /* Flags only. */
+    bool check;
+    /* Flags by which `everprof record` runs a private collector. With --control-fd there is no
+     * socket, neither file nor environment is read, and the daemon ends when that peer does. */
+    int control_fd; /* or -1 */
+    pid_t follow;   /* sample this process and its descendants from its next exec; or 0 */
+    uid_t uid;      /* --owner=UID:GID, who owns the store and runs the collector; or -1 */
+    gid_t gid;
+} Config;
+
+/* May be called again with the same arguments, to reload. Prints and exits for --help and
+ * --version. A bad flag is ERROR_USAGE; a bad file is another code, and names file and line. */
+Config *config_load(char **argv, GError **error);
+void config_free(Config *config);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Config, config_free)

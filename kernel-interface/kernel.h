@@ -1,0 +1,23 @@
+/* The kernel seam: every clock, perf event, and file under /proc or /sys goes through here.
+ * linux.c is the real kernel. Tests link a scripted one in its place, under the whole daemon.
+ * Failures are -1 or NULL with errno set. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+struct perf_event_attr;
+
+uint64_t kernel_monotonic_ns(void);
+int64_t kernel_wall_ns(void);
+
+/* `path` is absolute, under /proc or /sys. Adds O_CLOEXEC. */
+int kernel_open(const char *path, int flags);
+
+/* The descriptor can be polled, and passed to another process. */
+int kernel_perf_open(const struct perf_event_attr *attr, pid_t pid, int cpu);
+int kernel_perf_ioctl(int fd, unsigned long request, unsigned long argument);
+ssize_t kernel_perf_read(int fd, void *buffer, size_t size);
+/* `size` includes the control page. Undone by munmap(). */
+void *kernel_perf_map(int fd, size_t size);

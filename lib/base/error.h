@@ -1,0 +1,33 @@
+/* The one error domain. A message names the cause and, where there is one, the remedy. It starts
+ * in lower case and has no final stop, so that callers can put context before it. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+
+#define EVERPROF_ERROR (everprof_error_quark())
+GQuark everprof_error_quark(void);
+
+typedef enum {
+    ERROR_FAILED,
+    ERROR_USAGE, /* the caller asked for something that makes no sense */
+    ERROR_NOT_FOUND,
+    ERROR_DENIED,
+    ERROR_UNSUPPORTED, /* by this machine, or by this version */
+    ERROR_DAMAGED,     /* bytes that do not parse or fail their checksum */
+    ERROR_CHANGED,     /* the thing was replaced while being read; start again */
+    ERROR_NO_SPACE,
+    ERROR_BUSY,
+} ErrorCode;
+
+void error_set(GError **error, ErrorCode code, const char *format, ...) G_GNUC_PRINTF(3, 4);
+/* Appends ": " and the text of errno, and derives the code from it. Keeps errno. */
+void error_set_errno(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+/* `return FAIL(...)` in functions that return bool; macros, so that analysers see the value. */
+#define FAIL(...) (error_set(__VA_ARGS__), false)
+#define FAIL_ERRNO(...) (error_set_errno(__VA_ARGS__), false)
+
+static inline bool error_is(const GError *error, ErrorCode code) {
+    return g_error_matches(error, EVERPROF_ERROR, (int)code);
+}

@@ -1,0 +1,24 @@
+#include "lib/base/text.h"
+
+#include <glib.h>
+
+char *text_printable(const char *name) {
+    const char *plain = name;
+    while (g_ascii_isprint(*plain))
+        plain++;
+    if (!*plain)
+        return g_strdup(name);
+
+    g_autofree char *valid = g_utf8_make_valid(name, -1);
+    GString *text = g_string_new(NULL);
+    for (const char *at = valid; *at; at = g_utf8_next_char(at)) {
+        gunichar c = g_utf8_get_char(at);
+        /* Format characters include those that reverse the direction of what follows. */
+        if (g_unichar_iscntrl(c) || g_unichar_type(c) == G_UNICODE_FORMAT || c == 0xfffe ||
+            c == 0xffff)
+            g_string_append_printf(text, c < 0x100 ? "\\x%02x" : "\\u%04x", c);
+        else
+            g_string_append_unichar(text, c);
+    }
+    return g_string_free(text, FALSE);
+}

@@ -1,0 +1,6 @@
+/* Names come from other people's programs and may hold any byte but NUL. They are stored as they
+ * came, and pass through here on their way to any output. */
+#pragma once
+
+/* Valid UTF-8 with no control character and nothing that XML 1.0 forbids. */
+char *text_printable(const char *name);

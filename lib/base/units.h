@@ -1,0 +1,21 @@
+/* Sizes and durations as people type and read them. */
+#pragma once
+
+#include <stdint.h>
+
+#include "lib/base/error.h"
+
+#define NS_PER_US UINT64_C(1000)
+#define NS_PER_MS UINT64_C(1000000)
+#define NS_PER_SECOND UINT64_C(1000000000)
+#define KIB UINT64_C(1024)
+#define MIB (KIB * 1024)
+#define GIB (MIB * 1024)
+
+/* "512", "32K", "1.5g", "1GB", "1 GiB": all powers of 1024. Fails with ERROR_USAGE. */
+bool size_parse(const char *text, uint64_t *bytes, GError **error);
+/* "500ms", "10s", "5 min", "1h30m", "1.5 hours", "3d", "2w"; a bare number is seconds. */
+bool duration_parse(const char *text, uint64_t *ns, GError **error);
+
+char *size_format(uint64_t bytes);  /* "1.5 MiB" */
+char *duration_format(uint64_t ns); /* "250ms", "9.8s", "1h 30m", "3d 4h" */

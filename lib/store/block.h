@@ -1,0 +1,37 @@
+/* Every file of a store is a run of blocks: a header with a checksum, then compressed bytes.
+ * `owner` seeds the checksum, so that a block under another image's name fails it; NULL for none.
+ */
+#pragma once
+
+#include "lib/base/error.h"
+#include "lib/base/image.h"
+#include "lib/base/units.h"
+
+#define STORE_FORMAT 1
+#define BLOCK_HEADER_SIZE 20
+#define BLOCK_MAX_SIZE (256 * MIB) /* decoded */
+
+typedef enum {
+    BLOCK_SUMMARY = 'S',
+    BLOCK_TABLES = 'T',
+    BLOCK_COUNTS = 'C',
+    BLOCK_STACKS = 'K',
+    BLOCK_INDEX = 'I',
+    BLOCK_SYMBOLS = 'Y',
+} BlockKind;
+
+/* The bytes [at, end) of an open file. */
+typedef struct {
+    int fd;
+    uint64_t at, end;
+} Extent;
+
+void block_append(GString *out, BlockKind kind, const ImageId *owner, const void *data,
+                  size_t size);
+
+/* Decodes the block at the start of `extent`, and advances past it. Fails with ERROR_DAMAGED and
+ * a message that reads on from the file's name. The result is followed by a NUL. */
+GString *block_read(Extent *extent, BlockKind kind, const ImageId *owner, GError **error);
+
+/* What a file that starts with `head` is, as "a sample file"; NULL if it is none of ours. */
+const char *block_describe(const uint8_t head[4]);

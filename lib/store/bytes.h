@@ -1,0 +1,94 @@
+/* Varints, strings and little-endian integers, as docs/store-format.md defines them.
+ *
+ * A Cursor never reads past its end. After the first bad read it stays failed and gives zeros, so
+ * that a decoder checks once, at its end. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct {
+    const uint8_t *at, *end;
+    bool failed;
+} Cursor;
+
+static inline Cursor cursor_over(const void *data, size_t size) {
+    const uint8_t *start = data ? data : (const void *)"";
+    return (Cursor){.at = start, .end = start + size};
+}
+
+static inline size_t cursor_left(const Cursor *cursor) {
+    return (size_t)(cursor->end - cursor->at);
+}
+
+static inline uint64_t cursor_fail(Cursor *cursor) {
+    cursor->failed = true;
+    cursor->at = cursor->end;
+    return 0;
+}
+
+static inline uint64_t cursor_varint(Cursor *cursor) {
+    uint64_t value = 0;
+    for (unsigned shift = 0; shift < 64 && cursor->at < cursor->end; shift += 7) {
+        uint8_t byte = *cursor->at++;
+        value |= (uint64_t)(byte & 0x7f) << shift;
+        if (byte < 0x80)
+            return value;
+    }
+    return cursor_fail(cursor);
+}
+
+static inline int64_t cursor_signed(Cursor *cursor) {
+    uint64_t value = cursor_varint(cursor);
+    return (int64_t)((value >> 1) ^ -(value & 1));
+}
+
+/* A varint that must be below `limit`: an index into a table. */
+static inline uint64_t cursor_below(Cursor *cursor, uint64_t limit) {
+    uint64_t value = cursor_varint(cursor);
+    return value < limit ? value : cursor_fail(cursor);
+}
+
+/* The number of items that follow. Each takes a byte at least, which bounds allocations. */
+static inline size_t cursor_count(Cursor *cursor) {
+    uint64_t value = cursor_varint(cursor);
+    return value <= cursor_left(cursor) ? value : cursor_fail(cursor);
+}
+
+/* A length and that many bytes. */
+static inline Cursor cursor_span(Cursor *cursor) {
+    size_t size = cursor_count(cursor);
+    Cursor span = {.at = cursor->at, .end = cursor->at + size, .failed = cursor->failed};
+    cursor->at += size;
+    return span;
+}
+
+static inline void cursor_copy(Cursor *cursor, void *out, size_t size) {
+    if (size > cursor_left(cursor)) {
+        memset(out, (int)cursor_fail(cursor), size);
+        return;
+    }
+    memcpy(out, cursor->at, size);
+    cursor->at += size;
+}
+
+/* Output goes to a GString, whose append of one byte is inline. */
+static inline void put_varint(GString *out, uint64_t value) {
+    for (; value >= 0x80; value >>= 7)
+        g_string_append_c(out, (char)(value | 0x80));
+    g_string_append_c(out, (char)value);
+}
+
+static inline void put_signed(GString *out, int64_t value) {
+    put_varint(out, (uint64_t)value << 1 ^ (uint64_t)(value >> 63));
+}
+
+static inline void put_bytes(GString *out, const void *data, size_t size) {
+    g_string_append_len(out, data, (gssize)size);
+}
+
+static inline void put_span(GString *out, const void *data, size_t size) {
+    put_varint(out, size);
+    put_bytes(out, data, size);
+}

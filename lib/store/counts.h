@@ -1,0 +1,40 @@
+/* One image's samples, as blocks of groups. */
+#pragma once
+
+#include "lib/store/block.h"
+#include "lib/store/manifest.h"
+
+#define CPU_ANY (-1)
+
+typedef struct {
+    uint64_t offset;
+    uint64_t samples;
+    uint32_t caller; /* a frame of the part's stack tree; 0 for none */
+} Count;
+
+typedef struct {
+    uint32_t slice, task; /* indices into the manifest */
+    uint32_t meter;       /* among the slice's meters */
+    int32_t cpu;          /* or CPU_ANY */
+    size_t n_counts;
+    Count *counts; /* by offset; an offset repeats only with another caller */
+} CountGroup;
+
+/* The group and its counts are the visitor's to change, and last until it returns. */
+typedef void CountVisitor(CountGroup *group, void *data);
+
+/* Every index is checked against the manifest before `visit` sees it. On failure, the blocks
+ * before the damaged one have been visited. */
+bool counts_read(Extent extent, const Manifest *manifest, const ImageId *image, CountVisitor *visit,
+                 void *data, GError **error);
+
+typedef struct CountEncoder CountEncoder;
+
+CountEncoder *count_encoder_new(void);
+void count_encoder_free(CountEncoder *encoder);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(CountEncoder, count_encoder_free)
+
+/* Appends a block to `out` whenever one is full; `flush` ends an image's last block. */
+void count_encoder_add(CountEncoder *encoder, const ImageId *image, const CountGroup *group,
+                       GString *out);
+void count_encoder_flush(CountEncoder *encoder, const ImageId *image, GString *out);

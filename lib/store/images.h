@@ -1,0 +1,26 @@
+/* STORE/images/<id>/: an image's symbol index, and its binary where that is kept.
+ * Files appear by rename, so several processes may save at once. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "lib/base/error.h"
+#include "lib/base/image.h"
+#include "lib/symbols/index.h"
+
+/* Cheap: reads no symbols. False if there is no sound index. */
+bool store_index_coverage(int store_fd, const ImageId *id, SymbolCoverage *coverage);
+SymbolIndex *store_index_load(int store_fd, const ImageId *id, GError **error);
+/* Replaces any index that is there. */
+bool store_index_save(int store_fd, const ImageId *id, const SymbolIndex *index, GError **error);
+
+/* Saves the index of an ELF file unless the store has one as good. An unstripped twin replaces an
+ * index only if it agrees with it. `id` is from elf_image_identify(). */
+typedef struct ElfImage ElfImage;
+bool store_index_offer(int store_fd, const ImageId *id, ElfImage *image, GError **error);
+
+/* Copies the file for the user who ran it, and publishes the copy only if it has that id.
+ * ERROR_NO_SPACE if all copies together would pass `quota_bytes`. */
+bool store_binary_keep(int store_fd, const ImageId *id, int fd, uid_t user, uint64_t quota_bytes,
+                       GError **error);
+int store_binary_open(int store_fd, const ImageId *id); /* -1 if none is kept */

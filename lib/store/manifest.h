@@ -1,0 +1,119 @@
+/* The tables that a part's counts refer to by index. A part is a sealed epoch, or one record of
+ * the journal, which holds one slice.
+ *
+ * A manifest owns its strings and keeps one copy of each, so that within it equal strings are equal
+ * pointers. A string that is not known is NULL. */
+#pragma once
+
+#include "lib/base/image.h"
+
+typedef struct {
+    const char *name;
+    const char *cpu;     /* the model */
+    const char *kernel;  /* the release */
+    const char *machine; /* "x86_64", "aarch64" */
+} Host;
+
+/* One event at one period during one slice. Two meters of a slice may have one event's name: on a
+ * hybrid CPU there is one for each type of core. */
+typedef struct {
+    const char *event; /* without its @PERIOD */
+    uint64_t period;
+    uint64_t enabled_ns, running_ns; /* summed over CPUs; they differ when multiplexed */
+    uint64_t samples;                /* the sum of its counts over all images */
+    uint64_t idle;                   /* samples of the idle loop, which are not among `samples` */
+    uint64_t throttled;              /* samples that the kernel did not take; an estimate */
+} Meter;
+
+/* How many events one sample stands for: the period, scaled for multiplexing. */
+uint64_t meter_weight(const Meter *meter);
+
+typedef enum {
+    SLICE_PER_CPU = 1 << 0,   /* counts carry their CPU */
+    SLICE_STACKS = 1 << 1,    /* counts carry their callers */
+    SLICE_COMMAND = 1 << 2,   /* one command and its descendants were sampled, not the machine */
+    SLICE_USER_ONLY = 1 << 3, /* the kernel could not be sampled, for want of privilege */
+} SliceFlags;
+
+typedef struct {
+    uint8_t run[16];   /* random for each run of the daemon; with `sequence`, the identity */
+    uint64_t sequence; /* rises by one through a store */
+    int64_t start_ns;  /* since 1970, UTC; may step either way between slices */
+    uint64_t duration_ns;
+    uint32_t host;
+    uint32_t flags;
+    uint64_t busy_ns, capacity_ns; /* CPU time not idle, and in all, summed over CPUs */
+    uint64_t gap_ns;               /* time of online CPUs that went unsampled, summed over CPUs */
+    uint64_t lost;                 /* samples that were taken and not kept */
+    uint64_t lost_records;         /* mapping and task records that the kernel dropped */
+    uint32_t first_meter, n_meters;
+} Slice;
+
+#define PID_UNKNOWN (-1)
+
+/* A thread as it was when sampled. An exec, a rename or a move between cgroups gives another. */
+typedef struct {
+    int32_t pid, tid; /* 0 for work done on an idle CPU; or PID_UNKNOWN */
+    int64_t born_ms;  /* tells apart the processes that had one pid; not for showing */
+    const char *comm; /* of the process */
+    const char *thread_comm;
+    const char *app; /* the program's path; "[kernel]" for kernel threads */
+    const char *cgroup;
+    const char *job, *rank; /* from a batch system's or MPI launcher's environment */
+} Task;
+
+typedef struct {
+    ImageId id;
+    ImageKind kind;
+    GPtrArray *paths; /* const char *, in the order first seen; empty for IMAGE_UNKNOWN */
+    uint64_t samples; /* 0 for an image that is only in stacks */
+    uint64_t size;    /* of its counts on disk */
+} ImageEntry;
+
+typedef struct {
+    GArray *hosts;  /* Host */
+    GArray *slices; /* Slice, by sequence */
+    GArray *meters; /* Meter; each slice has a run of them */
+    GArray *tasks;  /* Task */
+    GArray *images; /* ImageEntry, one for an id */
+    uint64_t stacks_size;
+    uint32_t n_frames;
+
+    /* Private. */
+    GStringChunk *strings;
+    GHashTable *task_numbers, *image_numbers;
+} Manifest;
+
+Manifest *manifest_new(void);
+void manifest_free(Manifest *manifest);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Manifest, manifest_free)
+
+const char *manifest_intern(Manifest *manifest, const char *text);
+
+/* Each copies what it is given, and returns the index. An equal host or task is not added again,
+ * and a known image only gains the path, which may be NULL. `slice->n_meters` counts `meters`. */
+uint32_t manifest_add_host(Manifest *manifest, const Host *host);
+uint32_t manifest_add_slice(Manifest *manifest, const Slice *slice, const Meter *meters);
+uint32_t manifest_add_task(Manifest *manifest, const Task *task);
+uint32_t manifest_add_image(Manifest *manifest, const ImageId *id, ImageKind kind,
+                            const char *path);
+
+static inline Host *manifest_host(const Manifest *manifest, uint32_t index) {
+    return &g_array_index(manifest->hosts, Host, index);
+}
+
+static inline Slice *manifest_slice(const Manifest *manifest, uint32_t index) {
+    return &g_array_index(manifest->slices, Slice, index);
+}
+
+static inline Meter *manifest_meter(const Manifest *manifest, const Slice *slice, uint32_t index) {
+    return &g_array_index(manifest->meters, Meter, slice->first_meter + index);
+}
+
+static inline Task *manifest_task(const Manifest *manifest, uint32_t index) {
+    return &g_array_index(manifest->tasks, Task, index);
+}
+
+static inline ImageEntry *manifest_image(const Manifest *manifest, uint32_t index) {
+    return &g_array_index(manifest->images, ImageEntry, index);
+}

@@ -1,0 +1,34 @@
+/* Reads one part of a store's history: a sealed epoch, or one record of the journal.
+ *
+ * The summary is always at hand. The rest is read on request, and reading one image's counts
+ * touches no other image's. Errors name the file: ERROR_DAMAGED for bad bytes, and ERROR_CHANGED if
+ * retention removed the epoch meanwhile, after which the store should be opened again. */
+#pragma once
+
+#include "lib/store/counts.h"
+#include "lib/store/stacks.h"
+
+typedef struct {
+    uint64_t first_sequence, last_sequence;
+    int64_t first_start_ns, last_start_ns; /* the earliest and latest start of a slice */
+    int64_t end_ns;                        /* the latest end of a slice */
+    uint64_t samples, lost;
+} PartSummary;
+
+typedef struct Part Part;
+
+/* Both keep `folder_fd` or `extent.fd`, which must outlive the part. `path` is for messages. */
+Part *part_open_epoch(int folder_fd, const char *name, const char *path, GError **error);
+Part *part_open_record(Extent extent, const char *path, GError **error);
+void part_free(Part *part);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Part, part_free)
+
+const PartSummary *part_summary(const Part *part);
+const char *part_epoch_name(const Part *part); /* NULL for a record of the journal */
+uint64_t part_disk_bytes(const Part *part);    /* the sum of its files' lengths */
+
+/* The caller frees the manifest, and passes it to the two below. */
+Manifest *part_read_manifest(Part *part, GError **error);
+bool part_read_counts(Part *part, const Manifest *manifest, uint32_t image, CountVisitor *visit,
+                      void *data, GError **error);
+StackTree *part_read_stacks(Part *part, const Manifest *manifest, GError **error);

@@ -1,0 +1,30 @@
+/* One slice's samples, gathered in any order and encoded as a record of the journal.
+ *
+ * Fill `manifest` with a host, tasks, images and one slice, then add counts. The writer sets the
+ * slice's run and sequence; the totals of meters and images are derived from the counts. */
+#pragma once
+
+#include "lib/store/counts.h"
+#include "lib/store/stacks.h"
+
+typedef struct {
+    uint64_t offset;
+    uint64_t samples;
+    uint32_t image, task;
+    uint32_t caller;
+    int16_t cpu; /* or CPU_ANY */
+    uint16_t meter;
+} RecordCount;
+
+typedef struct {
+    Manifest *manifest;
+    StackTree *stacks;
+    GArray *counts; /* RecordCount; those with equal keys are summed */
+} Record;
+
+Record *record_new(void);
+void record_free(Record *record);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Record, record_free)
+
+/* Sorts the counts. May be called again, with the same result. */
+GString *record_encode(Record *record);

@@ -1,0 +1,28 @@
+/* The call stacks of a part, as one tree. A count names the frame that called it, and each frame
+ * its own caller, up to frame 0, which stands for no frame. A frame's number is above its
+ * caller's. */
+#pragma once
+
+#include "lib/store/block.h"
+#include "lib/store/manifest.h"
+
+typedef struct {
+    uint64_t offset; /* inside the call instruction */
+    uint32_t image;  /* index into the manifest */
+    uint32_t caller;
+} Frame;
+
+typedef struct StackTree StackTree;
+
+StackTree *stack_tree_new(void);
+void stack_tree_free(StackTree *tree);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(StackTree, stack_tree_free)
+
+/* The frame's number; a new one only if the tree has no equal frame. O(1). */
+uint32_t stack_tree_add(StackTree *tree, const Frame *frame);
+/* Frames are numbered from 1 to this. */
+uint32_t stack_tree_size(const StackTree *tree);
+const Frame *stack_tree_frame(const StackTree *tree, uint32_t number);
+
+void stack_tree_encode(const StackTree *tree, GString *out);
+StackTree *stack_tree_read(Extent extent, const Manifest *manifest, GError **error);

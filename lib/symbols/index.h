@@ -1,0 +1,66 @@
+/* An image's layout and function names, as saved in the store so that they outlive the file.
+ * Symbols are sorted and do not overlap; look-up is O(log n). */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct {
+    uint64_t offset, size; /* in the file */
+    uint64_t address;      /* link-time */
+} ImageSegment;
+
+typedef struct {
+    uint64_t address; /* link-time */
+    uint32_t size;
+    uint32_t name; /* offset into `names`; as in the file, not demangled */
+} Symbol;
+
+/* The values are stored; a higher one knows more. */
+typedef enum {
+    SYMBOLS_NONE = 0,
+    SYMBOLS_EXPORTED = 1, /* .dynsym alone */
+    SYMBOLS_MINI = 2,     /* and MiniDebugInfo */
+    SYMBOLS_FULL = 3,
+} SymbolCoverage;
+
+typedef struct {
+    uint16_t machine; /* EM_X86_64 and so on */
+    SymbolCoverage coverage;
+    GBytes *build_id; /* or NULL */
+    char *debuglink;  /* or NULL */
+    uint32_t debuglink_crc;
+    GArray *segments; /* ImageSegment, the executable ones. With none, an offset is its address. */
+    GArray *symbols;  /* Symbol */
+    GString *names;
+} SymbolIndex;
+
+SymbolIndex *symbol_index_new(void);
+void symbol_index_free(SymbolIndex *index);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(SymbolIndex, symbol_index_free)
+
+typedef enum {
+    BINDING_LOCAL,
+    BINDING_WEAK,
+    BINDING_GLOBAL,
+} SymbolBinding;
+
+/* Gathers symbols in any order. One with no size ends at the next, or at `limit` if that is sooner.
+ * Of aliases, the name that a reader would know best is kept. */
+typedef struct SymbolList SymbolList;
+SymbolList *symbol_list_new(void);
+void symbol_list_free(SymbolList *list);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(SymbolList, symbol_list_free)
+void symbol_list_add(SymbolList *list, const char *name, uint64_t address, uint64_t size,
+                     uint64_t limit, SymbolBinding binding);
+/* Replaces the symbols of `index`. */
+void symbol_index_fill(SymbolIndex *index, SymbolList *list);
+
+/* False if no segment holds the offset. */
+bool symbol_index_address(const SymbolIndex *index, uint64_t offset, uint64_t *address);
+const Symbol *symbol_index_find(const SymbolIndex *index, uint64_t address); /* NULL if in none */
+
+static inline const char *symbol_index_name(const SymbolIndex *index, const Symbol *symbol) {
+    return index->names->str + symbol->name;
+}

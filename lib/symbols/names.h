@@ -1,0 +1,49 @@
+/* Names the offsets of one image for a reader: addresses, symbols and source lines.
+ *
+ * Starts from the saved index, and adds what can be proven to belong to the same image: the kept
+ * binary, a file still at one of its paths, or a debug file. DWARF is opened at the first request
+ * for a line, and only the compilation units that are asked about are decoded. */
+#pragma once
+
+#include "lib/base/image.h"
+#include "lib/symbols/index.h"
+
+typedef struct {
+    const char *const *debug_dirs; /* searched before /usr/lib/debug; NULL-terminated, or NULL */
+} NameOptions;
+
+typedef struct {
+    ImageId id;
+    ImageKind kind;
+    const char *const *paths; /* NULL-terminated; copied */
+    SymbolIndex *index;       /* taken */
+    int binary_fd;            /* the kept copy, or -1; taken */
+} ImageSource;
+
+typedef struct {
+    const char *file;     /* absolute where DWARF allows; NULL if unknown */
+    uint32_t line;        /* 0 if unknown */
+    const char *function; /* only from image_names_inlined(); not demangled */
+} SourceLine;
+
+typedef struct ImageNames ImageNames;
+
+ImageNames *image_names_new(const ImageSource *source, const NameOptions *options);
+void image_names_free(ImageNames *names);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(ImageNames, image_names_free)
+
+/* The saved index, or a better one where a debug file was found. */
+const SymbolIndex *image_names_index(const ImageNames *names);
+
+/* Addresses are link-time. Strings last as long as `names`, and equal files are equal pointers.
+ * Fastest in rising order of address. */
+SourceLine image_names_line(ImageNames *names, uint64_t address);
+/* The functions at an address, from the innermost inlined one out to the real one, each with its
+ * line there. Returns how many of `max` were filled; 0 without DWARF. */
+size_t image_names_inlined(ImageNames *names, uint64_t address, SourceLine *frames, size_t max);
+
+/* Why lines or names that were asked for are missing, with the remedy; NULL if nothing is. */
+const char *image_names_notice(const ImageNames *names);
+
+/* A C++, Rust, D or Go name as its author would write it; any other unchanged. */
+char *symbol_demangle(const char *name);

@@ -1,0 +1,16 @@
+# Unit tests: tests/FOLDER/test_NAME.c is one cmocka program, $(BUILD)/tests/FOLDER/test_NAME.
+
+UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/*/test_*.c))
+TEST_SUPPORT := $(BUILD)/obj/test-support.a
+
+$(TEST_SUPPORT): $(call objects,tests/support/*.c)
+	@mkdir -p $(@D) && rm -f $@
+	$(AR) qcs $@ $^
+
+$(UNIT_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(TEST_SUPPORT) $(TOOLS) $(DAEMON) $(KERNEL) $(LIB)
+	@mkdir -p $(@D)
+	$(LINK) -lcmocka
+
+# Whatever a test needs built adds itself to this target.
+.PHONY: test-programs
+test-programs: $(UNIT_TESTS)
