@@ -1,0 +1,8 @@
+/* The commands of everprof. argv[0] is the command's name, and the result is the exit status. */
+#pragma once
+
+/* Reading a store. */
+
+/* Collecting and controlling. */
+
+/* This machine. */

@@ -1,0 +1,83 @@
+/* everprof: finds the command and runs it. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "lib/query/nearest.h"
+#include "tools/cli.h"
+#include "tools/commands.h"
+
+typedef struct {
+    const char *name; /* NULL for a heading */
+    int (*run)(int argc, char **argv);
+    const char *summary;
+} Command;
+
+static const Command commands[] = {
+    {NULL, NULL, "Read a profile"},
+
+    {NULL, NULL, "Collect, and control the daemon"},
+
+    {NULL, NULL, "Ask about this machine"},
+};
+
+static void print_help(FILE *out) {
+    fputs("Usage: everprof COMMAND [OPTION...]\n\n"
+          "A continuous, system-wide sampling profiler.\n",
+          out);
+    for (const Command *command = commands; command < commands + G_N_ELEMENTS(commands); command++)
+        if (command->name)
+            fprintf(out, "  %-10s %s\n", command->name, command->summary);
+        else
+            fprintf(out, "\n%s:\n", command->summary);
+    fputs("\nExamples:\n"
+          "  everprof record -- make && everprof report\n"
+          "  everprof report --since 10m --by unit,symbol\n\n"
+          "`everprof help COMMAND` gives a command's options.\n",
+          out);
+}
+
+static int run_command(int argc, char **argv) {
+    const char *nearest = NULL;
+    size_t least = 3;
+    for (size_t i = 0; i < G_N_ELEMENTS(commands); i++) {
+        const char *name = commands[i].name;
+        if (name && g_str_equal(name, argv[0]))
+            return commands[i].run(argc, argv);
+        if (name && name_distance(argv[0], name) < least) {
+            least = name_distance(argv[0], name);
+            nearest = name;
+        }
+    }
+    if (nearest)
+        cli_notice("there is no command '%s'; did you mean '%s'?", argv[0], nearest);
+    else if (argv[0][0] == '-')
+        cli_notice("a command must come before '%s'; `everprof --help` lists them", argv[0]);
+    else
+        cli_notice("there is no command '%s'; `everprof --help` lists them", argv[0]);
+    return EXIT_USAGE;
+}
+
+static bool asks_for_help(const char *word) {
+    return g_strv_contains((const char *[]){"help", "--help", "-h", NULL}, word);
+}
+
+static int run(int argc, char **argv) {
+    if (argc < 2) {
+        print_help(stderr);
+        return EXIT_USAGE;
+    }
+    if (g_strv_contains((const char *[]){"version", "--version", "-V", NULL}, argv[1])) {
+        puts("everprof " EVERPROF_VERSION);
+        return EXIT_SUCCESS;
+    }
+    if (!asks_for_help(argv[1]))
+        return run_command(argc - 1, argv + 1);
+    if (argc > 2 && !asks_for_help(argv[2]))
+        return run_command(2, (char *[]){argv[2], (char[]){"--help"}, NULL});
+    print_help(stdout);
+    return EXIT_SUCCESS;
+}
+
+int main(int argc, char **argv) {
+    return cli_finish(run(argc, argv));
+}
