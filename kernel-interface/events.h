@@ -17,7 +17,8 @@ typedef struct {
 } EventRequest;
 
 /* Appends to an array of EventRequest. Checks the syntax only. Fails with ERROR_USAGE, also for a
- * name that is already there and past EVENTS_MAX. */
+ * name that is already there and past EVENTS_MAX. Takes lists with commas, and expands sets, whose
+ * members give way to an event asked for by name. A generic name gets its usual spelling. */
 bool event_request_parse(const char *text, GArray *requests, GError **error);
 
 typedef enum {

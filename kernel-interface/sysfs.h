@@ -28,3 +28,13 @@ bool sysfs_cpu_time(uint64_t *busy_ns, uint64_t *capacity_ns);
 
 /* False inside a pid namespace, where tasks outside it have pid 0. */
 bool sysfs_sees_all_pids(void);
+
+/* The counters of one type of core. */
+typedef struct {
+    char *name;    /* "cpu", "cpu_atom", "armv8_cortex_a57" */
+    uint32_t type; /* for perf_event_attr */
+    GArray *cpus;  /* int; NULL for all */
+} CorePmu;
+
+/* An array of CorePmu, by name, that frees its members. Empty in most virtual machines. */
+GArray *sysfs_core_pmus(void);

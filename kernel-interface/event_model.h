@@ -1,0 +1,26 @@
+/* The events of this model of CPU, from libpfm4. The first call initialises the library, which
+ * keeps about 0.5 MB of its tables resident; a daemon on generic names never makes one.
+ * libpfm4's headers clash with the kernel's, so none of its types appears here. */
+#pragma once
+
+#include "kernel-interface/events.h"
+
+/* `code` comes with the privilege levels to leave out where `name` does not say. `architectural`
+ * tells whether every type of core gives the code the same meaning. ERROR_NOT_FOUND only if there
+ * is no such event; a bad unit mask is ERROR_USAGE. */
+bool model_event_encode(const char *name, EventCode *code, bool *architectural, GError **error);
+
+/* The strings are libpfm4's, and last for ever. */
+typedef struct {
+    const char *name, *description;
+    bool is_default;
+} UnitMask;
+
+typedef struct {
+    const char *table, *name, *description;
+    bool precise;
+    GArray *masks; /* UnitMask */
+} ModelEvent;
+
+/* An array of ModelEvent that frees its members. Empty if libpfm4 does not know the CPU. */
+GArray *model_events_list(void);
