@@ -7,6 +7,7 @@
 #include "kernel-interface/event_names.h"
 #include "kernel-interface/sysfs.h"
 #include "lib/base/text.h"
+#include "lib/query/nearest.h"
 
 #define NAME_CHARACTERS G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_-.:="
 #define RATE_HZ_MAX 1000000000
@@ -142,23 +143,6 @@ bool event_request_parse(const char *text, GArray *requests, GError **error) {
         if (!item_parse(g_strstrip(*item), requests, error))
             return false;
     return true;
-}
-
-/* Edits that turn `typed` into `known`, in any letter case. */
-static guint name_distance(const char *typed, const char *known) {
-    guint row[EVENT_NAME_MAX + 1];
-    size_t length = strlen(typed);
-    for (size_t i = 0; i <= length; i++)
-        row[i] = i;
-    for (; *known; known++) {
-        guint diagonal = row[0]++;
-        for (size_t i = 1; i <= length; i++) {
-            guint replaced = diagonal + (g_ascii_tolower(typed[i - 1]) != g_ascii_tolower(*known));
-            diagonal = row[i];
-            row[i] = MIN(replaced, MIN(row[i], row[i - 1]) + 1);
-        }
-    }
-    return row[length];
 }
 
 static int compare_distance(const void *a, const void *b, void *typed) {
