@@ -150,13 +150,7 @@ static int compare_distance(const void *a, const void *b, void *typed) {
            (int)name_distance(typed, *(const char *const *)b);
 }
 
-static void explain_unknown(const char *base, GError **error) {
-    g_autofree char *typed = g_strndup(base, strcspn(base, ":"));
-    if (generic_event_find(typed)) {
-        error_set(error, ERROR_USAGE, "event '%s': %s takes only the modifiers :u, :k and :p", base,
-                  typed);
-        return;
-    }
+static void explain_unknown(const char *base, char *typed, GError **error) {
     g_autoptr(GPtrArray) names = g_ptr_array_new();
     for (const GenericEvent *event = generic_events; event->name; event++)
         g_ptr_array_add(names, (char *)event->name);
@@ -186,11 +180,15 @@ static bool code_find(const char *base, EventCode *code, bool *architectural, GE
         code->config = raw;
         return true;
     }
+    g_autofree char *bare = g_strndup(base, strcspn(base, ":"));
+    if (generic_event_find(bare))
+        return FAIL(error, ERROR_USAGE, "event '%s': %s takes only the modifiers :u, :k and :p",
+                    base, bare);
     g_autoptr(GError) cause = NULL;
     if (model_event_encode(base, code, architectural, &cause))
         return true;
     if (error_is(cause, ERROR_NOT_FOUND))
-        explain_unknown(base, error);
+        explain_unknown(base, bare, error);
     else
         g_propagate_error(error, g_steal_pointer(&cause));
     return false;

@@ -6,3 +6,4 @@
 /* Collecting and controlling. */
 
 /* This machine. */
+int command_events(int argc, char **argv);

@@ -18,6 +18,7 @@ static const Command commands[] = {
     {NULL, NULL, "Collect, and control the daemon"},
 
     {NULL, NULL, "Ask about this machine"},
+    {"events", command_events, "what this CPU can count"},
 };
 
 static void print_help(FILE *out) {
