@@ -23,10 +23,16 @@ typedef struct {
 /* The group and its counts are the visitor's to change, and last until it returns. */
 typedef void CountVisitor(CountGroup *group, void *data);
 
-/* Every index is checked against the manifest before `visit` sees it. On failure, the blocks
- * before the damaged one have been visited. */
-bool counts_read(Extent extent, const Manifest *manifest, const ImageId *image, CountVisitor *visit,
-                 void *data, GError **error);
+/* The sizes of the tables that counts refer to. */
+typedef struct {
+    const Slice *slices;
+    uint32_t n_slices, n_tasks, n_frames;
+} CountLimits;
+
+/* Every index is checked before `visit` sees it. On failure, the blocks before the damaged one have
+ * been visited. */
+bool counts_read(Extent extent, const CountLimits *limits, const ImageId *image,
+                 CountVisitor *visit, void *data, GError **error);
 
 typedef struct CountEncoder CountEncoder;
 

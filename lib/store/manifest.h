@@ -62,12 +62,15 @@ typedef struct {
     const char *job, *rank; /* from a batch system's or MPI launcher's environment */
 } Task;
 
+#define IMAGE_PATHS_MAX 4096 /* in one part */
+
 typedef struct {
     ImageId id;
     ImageKind kind;
-    GPtrArray *paths; /* const char *, in the order first seen; empty for IMAGE_UNKNOWN */
-    uint64_t samples; /* 0 for an image that is only in stacks */
-    uint64_t size;    /* of its counts on disk */
+    GPtrArray *paths;  /* const char *, in the order first seen; empty for IMAGE_UNKNOWN */
+    uint64_t samples;  /* 0 for an image that is only in stacks */
+    uint64_t size;     /* of its counts on disk */
+    uint64_t position; /* the sum of the sizes of the images before it */
 } ImageEntry;
 
 typedef struct {

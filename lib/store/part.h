@@ -6,14 +6,8 @@
 #pragma once
 
 #include "lib/store/counts.h"
+#include "lib/store/manifest_codec.h"
 #include "lib/store/stacks.h"
-
-typedef struct {
-    uint64_t first_sequence, last_sequence;
-    int64_t first_start_ns, last_start_ns; /* the earliest and latest start of a slice */
-    int64_t end_ns;                        /* the latest end of a slice */
-    uint64_t samples, lost;
-} PartSummary;
 
 typedef struct Part Part;
 
@@ -26,6 +20,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Part, part_free)
 const PartSummary *part_summary(const Part *part);
 const char *part_epoch_name(const Part *part); /* NULL for a record of the journal */
 uint64_t part_disk_bytes(const Part *part);    /* the sum of its files' lengths */
+
+/* Of a record of the journal: where the counts of its first image start, and the record ends. */
+Extent part_body(const Part *part);
 
 /* The caller frees the manifest, and passes it to the two below. */
 Manifest *part_read_manifest(Part *part, GError **error);

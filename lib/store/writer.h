@@ -20,4 +20,6 @@ bool store_writer_sync(StoreWriter *writer, GError **error);
 /* Also seals what an earlier writer left. Does nothing if the journal is empty. */
 bool store_writer_seal(StoreWriter *writer, GError **error);
 
+/* What sealing had to leave out as damaged since the last call: an array of messages. */
+GPtrArray *store_writer_take_warnings(StoreWriter *writer);
 uint64_t store_writer_journal_bytes(const StoreWriter *writer);

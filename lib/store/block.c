@@ -1,0 +1,123 @@
+#include "lib/store/block.h"
+
+#include <errno.h>
+#include <xxhash.h>
+#include <zstd.h>
+
+#include "lib/base/files.h"
+
+#define COMPRESSION_LEVEL 3
+
+enum {
+    AT_KIND = 3,
+    AT_STORED_SIZE = 4,
+    AT_SIZE = 8,
+    AT_CHECKSUM = 12,
+};
+
+static void store_le(uint8_t *at, uint64_t value, size_t size) {
+    for (size_t i = 0; i < size; i++)
+        at[i] = (uint8_t)(value >> (8 * i));
+}
+
+static uint64_t load_le(const uint8_t *at, size_t size) {
+    uint64_t value = 0;
+    for (size_t i = 0; i < size; i++)
+        value |= (uint64_t)at[i] << (8 * i);
+    return value;
+}
+
+static uint64_t checksum(const uint8_t *header, const ImageId *owner, const void *stored,
+                         size_t size) {
+    uint64_t seed = owner ? XXH3_64bits(owner->bytes, sizeof owner->bytes) : 0;
+    return XXH3_64bits_withSeed(stored, size, XXH3_64bits_withSeed(header, AT_CHECKSUM, seed));
+}
+
+void block_append(GString *out, BlockKind kind, const ImageId *owner, const void *data,
+                  size_t size) {
+    size_t start = out->len;
+    g_string_set_size(out, start + BLOCK_HEADER_SIZE + size);
+    uint8_t *header = (uint8_t *)out->str + start, *payload = header + BLOCK_HEADER_SIZE;
+
+    /* What does not shrink is stored as it is, which equal sizes mark. */
+    size_t stored =
+        size > 64 ? ZSTD_compress(payload, size - 1, data, size, COMPRESSION_LEVEL) : size;
+    if (ZSTD_isError(stored))
+        stored = size;
+    if (stored == size && size > 0)
+        memcpy(payload, data, size);
+
+    memcpy(header, BLOCK_MAGIC, AT_KIND);
+    header[AT_KIND] = (uint8_t)kind;
+    store_le(header + AT_STORED_SIZE, stored, 4);
+    store_le(header + AT_SIZE, size, 4);
+    store_le(header + AT_CHECKSUM, checksum(header, owner, payload, stored), 8);
+    g_string_truncate(out, start + BLOCK_HEADER_SIZE + stored);
+}
+
+static bool extent_read(Extent *extent, void *buffer, size_t size, GError **error) {
+    errno = ENODATA;
+    if (size <= extent->end - extent->at && fd_read_at(extent->fd, buffer, size, extent->at)) {
+        extent->at += size;
+        return true;
+    }
+    return errno == ENODATA ? FAIL(error, ERROR_DAMAGED, "is cut short")
+                            : FAIL_ERRNO(error, "cannot be read");
+}
+
+static GString *string_of_size(size_t size) {
+    return g_string_set_size(g_string_sized_new(size), size);
+}
+
+static bool header_check(const uint8_t *header, BlockKind kind, const Extent *rest,
+                         GError **error) {
+    uint64_t stored = load_le(header + AT_STORED_SIZE, 4), size = load_le(header + AT_SIZE, 4);
+    if (memcmp(header, BLOCK_MAGIC, AT_KIND) != 0 || header[AT_KIND] != kind || stored > size)
+        return FAIL(error, ERROR_DAMAGED, "has a bad block header");
+    if (size > BLOCK_MAX_SIZE)
+        return FAIL(error, ERROR_DAMAGED, "has a block past the limit of %d MiB",
+                    (int)(BLOCK_MAX_SIZE / MIB));
+    return stored <= rest->end - rest->at || FAIL(error, ERROR_DAMAGED, "is cut short");
+}
+
+GString *block_read(Extent *extent, BlockKind kind, const ImageId *owner, GError **error) {
+    uint8_t header[BLOCK_HEADER_SIZE];
+    if (!extent_read(extent, header, sizeof header, error) ||
+        !header_check(header, kind, extent, error))
+        return NULL;
+
+    g_autoptr(GString) stored = string_of_size(load_le(header + AT_STORED_SIZE, 4));
+    if (!extent_read(extent, stored->str, stored->len, error))
+        return NULL;
+    if (checksum(header, owner, stored->str, stored->len) != load_le(header + AT_CHECKSUM, 8)) {
+        error_set(error, ERROR_DAMAGED, "fails its checksum");
+        return NULL;
+    }
+    size_t size = load_le(header + AT_SIZE, 4);
+    if (size == stored->len)
+        return g_steal_pointer(&stored);
+
+    g_autoptr(GString) data = string_of_size(size);
+    if (ZSTD_decompress(data->str, size, stored->str, stored->len) != size) {
+        error_set(error, ERROR_DAMAGED, "has a block that does not decompress");
+        return NULL;
+    }
+    return g_steal_pointer(&data);
+}
+
+const char *block_describe(const uint8_t head[4]) {
+    if (memcmp(head, BLOCK_MAGIC, AT_KIND) != 0)
+        return NULL;
+    switch (head[AT_KIND]) {
+    case BLOCK_SUMMARY:
+        return "a manifest or a journal";
+    case BLOCK_COUNTS:
+        return "a sample file";
+    case BLOCK_STACKS:
+        return "a stacks file";
+    case BLOCK_INDEX:
+        return "a symbol index";
+    default:
+        return NULL;
+    }
+}

@@ -1,0 +1,122 @@
+#include "lib/store/manifest.h"
+
+#include <xxhash.h>
+
+uint64_t meter_weight(const Meter *meter) {
+    if (meter->running_ns == 0 || meter->running_ns >= meter->enabled_ns)
+        return meter->period;
+    unsigned __int128 scaled = (unsigned __int128)meter->period * meter->enabled_ns;
+    return (uint64_t)MIN((scaled + meter->running_ns / 2) / meter->running_ns, UINT64_MAX);
+}
+
+/* A Task has no padding and its strings are interned, so its bytes are its identity. */
+G_STATIC_ASSERT(sizeof(Task) == 16 + 6 * sizeof(char *));
+
+static guint task_hash(gconstpointer task) {
+    return (guint)XXH3_64bits(task, sizeof(Task));
+}
+
+static gboolean task_equal(gconstpointer a, gconstpointer b) {
+    return memcmp(a, b, sizeof(Task)) == 0;
+}
+
+static void image_entry_clear(void *entry) {
+    g_ptr_array_unref(((ImageEntry *)entry)->paths);
+}
+
+Manifest *manifest_new(void) {
+    Manifest *manifest = g_new(Manifest, 1);
+    *manifest = (Manifest){
+        .hosts = g_array_new(FALSE, FALSE, sizeof(Host)),
+        .slices = g_array_new(FALSE, FALSE, sizeof(Slice)),
+        .meters = g_array_new(FALSE, FALSE, sizeof(Meter)),
+        .tasks = g_array_new(FALSE, FALSE, sizeof(Task)),
+        .images = g_array_new(FALSE, FALSE, sizeof(ImageEntry)),
+        .strings = g_string_chunk_new(2048),
+        .task_numbers = g_hash_table_new_full(task_hash, task_equal, g_free, NULL),
+        .image_numbers = g_hash_table_new_full(image_id_hash, image_id_equal, g_free, NULL),
+    };
+    g_array_set_clear_func(manifest->images, image_entry_clear);
+    return manifest;
+}
+
+void manifest_free(Manifest *manifest) {
+    if (!manifest)
+        return;
+    g_array_unref(manifest->hosts);
+    g_array_unref(manifest->slices);
+    g_array_unref(manifest->meters);
+    g_array_unref(manifest->tasks);
+    g_array_unref(manifest->images);
+    g_string_chunk_free(manifest->strings);
+    g_hash_table_unref(manifest->task_numbers);
+    g_hash_table_unref(manifest->image_numbers);
+    g_free(manifest);
+}
+
+const char *manifest_intern(Manifest *manifest, const char *text) {
+    return text ? g_string_chunk_insert_const(manifest->strings, text) : NULL;
+}
+
+uint32_t manifest_add_host(Manifest *manifest, const Host *host) {
+    Host own = {
+        .name = manifest_intern(manifest, host->name),
+        .cpu = manifest_intern(manifest, host->cpu),
+        .kernel = manifest_intern(manifest, host->kernel),
+        .machine = manifest_intern(manifest, host->machine),
+    };
+    for (uint32_t i = 0; i < manifest->hosts->len; i++)
+        if (memcmp(manifest_host(manifest, i), &own, sizeof own) == 0)
+            return i;
+    return g_array_append_val(manifest->hosts, own)->len - 1;
+}
+
+uint32_t manifest_add_slice(Manifest *manifest, const Slice *slice, const Meter *meters) {
+    Slice own = *slice;
+    own.first_meter = manifest->meters->len;
+    for (uint32_t i = 0; i < slice->n_meters; i++) {
+        Meter meter = meters[i];
+        meter.event = manifest_intern(manifest, meter.event);
+        g_array_append_val(manifest->meters, meter);
+    }
+    return g_array_append_val(manifest->slices, own)->len - 1;
+}
+
+/* The index of the key in `array`, which is array->len if the key is new. */
+static uint32_t number_of(GHashTable *numbers, const GArray *array, const void *key, size_t size) {
+    void *number;
+    if (g_hash_table_lookup_extended(numbers, key, NULL, &number))
+        return GPOINTER_TO_UINT(number);
+    g_hash_table_insert(numbers, g_memdup2(key, size), GUINT_TO_POINTER(array->len));
+    return array->len;
+}
+
+uint32_t manifest_add_task(Manifest *manifest, const Task *task) {
+    Task own = *task;
+    own.comm = manifest_intern(manifest, task->comm);
+    own.thread_comm = manifest_intern(manifest, task->thread_comm);
+    own.app = manifest_intern(manifest, task->app);
+    own.cgroup = manifest_intern(manifest, task->cgroup);
+    own.job = manifest_intern(manifest, task->job);
+    own.rank = manifest_intern(manifest, task->rank);
+    uint32_t index = number_of(manifest->task_numbers, manifest->tasks, &own, sizeof own);
+    if (index == manifest->tasks->len)
+        g_array_append_val(manifest->tasks, own);
+    return index;
+}
+
+uint32_t manifest_add_image(Manifest *manifest, const ImageId *id, ImageKind kind,
+                            const char *path) {
+    uint32_t index = number_of(manifest->image_numbers, manifest->images, id, sizeof *id);
+    if (index == manifest->images->len) {
+        ImageEntry entry = {.id = *id, .kind = kind, .paths = g_ptr_array_new()};
+        g_array_append_val(manifest->images, entry);
+    }
+    GPtrArray *paths = manifest_image(manifest, index)->paths;
+    if (path && paths->len < IMAGE_PATHS_MAX) {
+        const char *own = manifest_intern(manifest, path);
+        if (!g_ptr_array_find(paths, own, NULL))
+            g_ptr_array_add(paths, (void *)own);
+    }
+    return index;
+}

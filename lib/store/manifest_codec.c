@@ -1,0 +1,330 @@
+#include "lib/store/manifest_codec.h"
+
+#include "lib/store/bytes.h"
+
+/* Bounds on what is decoded, so that no sum or difference of two values overflows. */
+#define TIME_LIMIT_NS (UINT64_C(1) << 62)
+#define SIZE_LIMIT (UINT64_C(1) << 48)
+
+typedef struct {
+    GString *tables, *strings;
+    GHashTable *numbers; /* an interned string's number, from 1 */
+} Encoder;
+
+static void put_string(Encoder *encoder, const char *text) {
+    guint number = text ? GPOINTER_TO_UINT(g_hash_table_lookup(encoder->numbers, text)) : 0;
+    if (text && number == 0) {
+        number = g_hash_table_size(encoder->numbers) + 1;
+        g_hash_table_insert(encoder->numbers, (void *)text, GUINT_TO_POINTER(number));
+        put_bytes(encoder->strings, text, strlen(text) + 1);
+    }
+    put_varint(encoder->tables, number);
+}
+
+static void put_hosts(Encoder *encoder, const Manifest *manifest) {
+    put_varint(encoder->tables, manifest->hosts->len);
+    for (uint32_t i = 0; i < manifest->hosts->len; i++) {
+        const Host *host = manifest_host(manifest, i);
+        put_string(encoder, host->name);
+        put_string(encoder, host->cpu);
+        put_string(encoder, host->kernel);
+        put_string(encoder, host->machine);
+    }
+}
+
+static void put_meter(Encoder *encoder, const Meter *meter) {
+    GString *out = encoder->tables;
+    put_string(encoder, meter->event);
+    put_varint(out, meter->period);
+    put_varint(out, meter->enabled_ns);
+    put_varint(out, meter->enabled_ns - meter->running_ns);
+    put_varint(out, meter->samples);
+    put_varint(out, meter->idle);
+    put_varint(out, meter->throttled);
+}
+
+static void put_slices(Encoder *encoder, const Manifest *manifest) {
+    GString *out = encoder->tables;
+    put_varint(out, manifest->slices->len);
+    uint64_t sequence = 0;
+    int64_t end_ns = 0;
+    for (uint32_t i = 0; i < manifest->slices->len; i++) {
+        const Slice *slice = manifest_slice(manifest, i);
+        put_bytes(out, slice->run, sizeof slice->run);
+        put_varint(out, slice->sequence - sequence);
+        put_signed(out, slice->start_ns - end_ns);
+        put_varint(out, slice->duration_ns);
+        put_varint(out, slice->host);
+        put_varint(out, slice->flags);
+        put_varint(out, slice->busy_ns);
+        put_varint(out, slice->capacity_ns);
+        put_varint(out, slice->gap_ns);
+        put_varint(out, slice->lost);
+        put_varint(out, slice->lost_records);
+        put_varint(out, slice->n_meters);
+        for (uint32_t m = 0; m < slice->n_meters; m++)
+            put_meter(encoder, manifest_meter(manifest, slice, m));
+        sequence = slice->sequence;
+        end_ns = slice->start_ns + (int64_t)slice->duration_ns;
+    }
+}
+
+static void put_tasks(Encoder *encoder, const Manifest *manifest) {
+    GString *out = encoder->tables;
+    put_varint(out, manifest->tasks->len);
+    const Task *previous = &(Task){0};
+    for (uint32_t i = 0; i < manifest->tasks->len; i++) {
+        const Task *task = manifest_task(manifest, i);
+        put_signed(out, (int64_t)task->pid - previous->pid);
+        put_signed(out, (int64_t)task->tid - task->pid);
+        put_signed(out, (int64_t)((uint64_t)task->born_ms - (uint64_t)previous->born_ms));
+        put_string(encoder, task->comm);
+        put_string(encoder, task->thread_comm);
+        put_string(encoder, task->app);
+        put_string(encoder, task->cgroup);
+        put_string(encoder, task->job);
+        put_string(encoder, task->rank);
+        previous = task;
+    }
+}
+
+static void put_images(Encoder *encoder, const Manifest *manifest) {
+    GString *out = encoder->tables;
+    put_varint(out, manifest->images->len);
+    for (uint32_t i = 0; i < manifest->images->len; i++) {
+        const ImageEntry *image = manifest_image(manifest, i);
+        put_bytes(out, image->id.bytes, sizeof image->id.bytes);
+        put_varint(out, image->kind);
+        put_varint(out, image->samples);
+        put_varint(out, image->size);
+        put_varint(out, image->paths->len);
+        for (guint p = 0; p < image->paths->len; p++)
+            put_string(encoder, image->paths->pdata[p]);
+    }
+    put_varint(out, manifest->n_frames);
+    put_varint(out, manifest->stacks_size);
+}
+
+static PartSummary summarise(const Manifest *manifest) {
+    PartSummary summary = {
+        .first_sequence = manifest_slice(manifest, 0)->sequence,
+        .first_start_ns = INT64_MAX,
+        .body_size = manifest->stacks_size,
+    };
+    for (uint32_t i = 0; i < manifest->slices->len; i++) {
+        const Slice *slice = manifest_slice(manifest, i);
+        summary.last_sequence = slice->sequence;
+        summary.first_start_ns = MIN(summary.first_start_ns, slice->start_ns);
+        summary.last_start_ns = MAX(summary.last_start_ns, slice->start_ns);
+        summary.end_ns = MAX(summary.end_ns, slice->start_ns + (int64_t)slice->duration_ns);
+        summary.lost += slice->lost;
+    }
+    for (uint32_t i = 0; i < manifest->images->len; i++) {
+        summary.samples += manifest_image(manifest, i)->samples;
+        summary.body_size += manifest_image(manifest, i)->size;
+    }
+    return summary;
+}
+
+static void put_summary(GString *out, const PartSummary *summary) {
+    const uint64_t fields[] = {
+        STORE_FORMAT,
+        summary->first_sequence,
+        summary->last_sequence,
+        (uint64_t)summary->first_start_ns,
+        (uint64_t)summary->last_start_ns,
+        (uint64_t)summary->end_ns,
+        summary->samples,
+        summary->lost,
+        summary->tables_size,
+        summary->body_size,
+    };
+    g_autoptr(GString) raw = g_string_new(NULL);
+    for (size_t i = 0; i < G_N_ELEMENTS(fields); i++)
+        put_varint(raw, fields[i]);
+    block_append(out, BLOCK_SUMMARY, NULL, raw->str, raw->len);
+}
+
+void manifest_encode(const Manifest *manifest, GString *out) {
+    g_autoptr(GString) tables = g_string_new(NULL);
+    g_autoptr(GString) strings = g_string_new(NULL);
+    g_autoptr(GHashTable) numbers = g_hash_table_new(NULL, NULL);
+    Encoder encoder = {.tables = tables, .strings = strings, .numbers = numbers};
+    put_hosts(&encoder, manifest);
+    put_slices(&encoder, manifest);
+    put_tasks(&encoder, manifest);
+    put_images(&encoder, manifest);
+
+    g_autoptr(GString) raw = g_string_new(NULL);
+    put_span(raw, strings->str, strings->len);
+    put_bytes(raw, tables->str, tables->len);
+    g_autoptr(GString) block = g_string_new(NULL);
+    block_append(block, BLOCK_TABLES, NULL, raw->str, raw->len);
+
+    PartSummary summary = summarise(manifest);
+    summary.tables_size = block->len;
+    put_summary(out, &summary);
+    put_bytes(out, block->str, block->len);
+}
+
+bool summary_read(Extent *extent, PartSummary *summary, GError **error) {
+    g_autoptr(GString) raw = block_read(extent, BLOCK_SUMMARY, NULL, error);
+    if (!raw)
+        return false;
+    Cursor in = cursor_over(raw->str, raw->len);
+    uint64_t format = cursor_varint(&in);
+    if (format > STORE_FORMAT)
+        return FAIL(error, ERROR_UNSUPPORTED,
+                    "has format %" G_GUINT64_FORMAT ", newer than this version reads; upgrade "
+                    "everprof",
+                    format);
+    summary->first_sequence = cursor_below(&in, INT64_MAX);
+    summary->last_sequence = cursor_below(&in, INT64_MAX);
+    summary->first_start_ns = (int64_t)cursor_below(&in, TIME_LIMIT_NS);
+    summary->last_start_ns = (int64_t)cursor_below(&in, TIME_LIMIT_NS);
+    summary->end_ns = (int64_t)cursor_below(&in, INT64_MAX);
+    summary->samples = cursor_varint(&in);
+    summary->lost = cursor_varint(&in);
+    summary->tables_size = cursor_below(&in, SIZE_LIMIT);
+    summary->body_size = cursor_below(&in, SIZE_LIMIT);
+    return (!in.failed && summary->first_sequence <= summary->last_sequence) ||
+           FAIL(error, ERROR_DAMAGED, "has a malformed summary");
+}
+
+typedef struct {
+    Cursor in;
+    Manifest *manifest;
+    GPtrArray *strings;
+} Decoder;
+
+static void get_strings(Decoder *decoder) {
+    Cursor all = cursor_span(&decoder->in);
+    g_ptr_array_add(decoder->strings, NULL);
+    if (cursor_left(&all) > 0 && all.end[-1] != '\0') {
+        cursor_fail(&decoder->in);
+        return;
+    }
+    for (const char *at = (const char *)all.at; at < (const char *)all.end; at += strlen(at) + 1)
+        g_ptr_array_add(decoder->strings, (void *)manifest_intern(decoder->manifest, at));
+}
+
+static const char *get_string(Decoder *decoder) {
+    return decoder->strings->pdata[cursor_below(&decoder->in, decoder->strings->len)];
+}
+
+static const char *get_required_string(Decoder *decoder) {
+    const char *text = get_string(decoder);
+    if (!text)
+        cursor_fail(&decoder->in);
+    return text;
+}
+
+static void get_hosts(Decoder *decoder) {
+    for (size_t n = cursor_count(&decoder->in); n > 0 && !decoder->in.failed; n--) {
+        Host host;
+        host.name = get_string(decoder);
+        host.cpu = get_string(decoder);
+        host.kernel = get_string(decoder);
+        host.machine = get_string(decoder);
+        g_array_append_val(decoder->manifest->hosts, host);
+    }
+}
+
+static void get_meter(Decoder *decoder) {
+    Cursor *in = &decoder->in;
+    Meter meter;
+    meter.event = get_required_string(decoder);
+    meter.period = cursor_varint(in);
+    meter.enabled_ns = cursor_varint(in);
+    meter.running_ns = meter.enabled_ns - cursor_varint(in);
+    meter.samples = cursor_varint(in);
+    meter.idle = cursor_varint(in);
+    meter.throttled = cursor_varint(in);
+    g_array_append_val(decoder->manifest->meters, meter);
+}
+
+static void get_slices(Decoder *decoder) {
+    Cursor *in = &decoder->in;
+    Manifest *manifest = decoder->manifest;
+    Slice slice = {0};
+    for (size_t n = cursor_count(in); n > 0 && !in->failed; n--) {
+        cursor_copy(in, slice.run, sizeof slice.run);
+        slice.sequence += cursor_varint(in);
+        uint64_t start_ns =
+            (uint64_t)slice.start_ns + slice.duration_ns + (uint64_t)cursor_signed(in);
+        slice.start_ns = (int64_t)(start_ns < TIME_LIMIT_NS ? start_ns : cursor_fail(in));
+        slice.duration_ns = cursor_below(in, TIME_LIMIT_NS);
+        slice.host = cursor_below(in, manifest->hosts->len);
+        slice.flags = cursor_below(in, UINT32_MAX);
+        slice.busy_ns = cursor_varint(in);
+        slice.capacity_ns = cursor_varint(in);
+        slice.gap_ns = cursor_varint(in);
+        slice.lost = cursor_varint(in);
+        slice.lost_records = cursor_varint(in);
+        slice.first_meter = manifest->meters->len;
+        slice.n_meters = cursor_count(in);
+        for (uint32_t m = 0; m < slice.n_meters && !in->failed; m++)
+            get_meter(decoder);
+        g_array_append_val(manifest->slices, slice);
+    }
+}
+
+static void get_tasks(Decoder *decoder) {
+    Cursor *in = &decoder->in;
+    Task task = {0};
+    for (size_t n = cursor_count(in); n > 0 && !in->failed; n--) {
+        task.pid = (int32_t)((uint32_t)task.pid + (uint32_t)cursor_signed(in));
+        task.tid = (int32_t)((uint32_t)task.pid + (uint32_t)cursor_signed(in));
+        task.born_ms = (int64_t)((uint64_t)task.born_ms + (uint64_t)cursor_signed(in));
+        task.comm = get_string(decoder);
+        task.thread_comm = get_string(decoder);
+        task.app = get_string(decoder);
+        task.cgroup = get_string(decoder);
+        task.job = get_string(decoder);
+        task.rank = get_string(decoder);
+        g_array_append_val(decoder->manifest->tasks, task);
+    }
+}
+
+/* Returns the size of the body that the images and stacks make up. */
+static uint64_t get_images(Decoder *decoder) {
+    Cursor *in = &decoder->in;
+    Manifest *manifest = decoder->manifest;
+    uint64_t position = 0;
+    for (size_t i = 0, n = cursor_count(in); i < n && !in->failed; i++) {
+        ImageId id;
+        cursor_copy(in, id.bytes, sizeof id.bytes);
+        ImageKind kind = cursor_below(in, IMAGE_UNKNOWN + 1);
+        if (manifest_add_image(manifest, &id, kind, NULL) != i)
+            return cursor_fail(in);
+        ImageEntry *image = manifest_image(manifest, i);
+        image->samples = cursor_varint(in);
+        image->size = cursor_below(in, SIZE_LIMIT - position);
+        image->position = position;
+        position += image->size;
+        for (size_t p = cursor_below(in, IMAGE_PATHS_MAX + 1); p > 0; p--)
+            g_ptr_array_add(image->paths, (void *)get_required_string(decoder));
+    }
+    manifest->n_frames = cursor_below(in, UINT32_MAX);
+    manifest->stacks_size = cursor_below(in, SIZE_LIMIT);
+    return position + manifest->stacks_size;
+}
+
+Manifest *manifest_read(Extent *extent, const PartSummary *summary, GError **error) {
+    g_autoptr(GString) raw = block_read(extent, BLOCK_TABLES, NULL, error);
+    if (!raw)
+        return NULL;
+    g_autoptr(Manifest) manifest = manifest_new();
+    g_autoptr(GPtrArray) strings = g_ptr_array_new();
+    Decoder decoder = {cursor_over(raw->str, raw->len), manifest, strings};
+    get_strings(&decoder);
+    get_hosts(&decoder);
+    get_slices(&decoder);
+    get_tasks(&decoder);
+    uint64_t body_size = get_images(&decoder);
+    if (decoder.in.failed || manifest->slices->len == 0 || body_size != summary->body_size) {
+        error_set(error, ERROR_DAMAGED, "has malformed tables");
+        return NULL;
+    }
+    return g_steal_pointer(&manifest);
+}

@@ -1,0 +1,149 @@
+#include "lib/store/part.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "lib/base/files.h"
+#include "lib/store/layout.h"
+
+struct Part {
+    PartSummary summary;
+    char *path;
+    char *epoch;        /* NULL for a record */
+    int fd;             /* of the folder that holds the epoch, or of the journal */
+    uint64_t start;     /* of a record, in the journal */
+    uint64_t tables_at; /* in the journal, or in the manifest */
+};
+
+/* One of a part's pieces: a file of its own in an epoch, and a range of the journal otherwise. */
+typedef struct {
+    const Part *part;
+    const char *name;
+    int own_fd;
+    Extent extent;
+} Piece;
+
+static void piece_clear(Piece *piece) {
+    fd_clear(&piece->own_fd);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Piece, piece_clear)
+
+static bool piece_blame(const Piece *piece, GError **error) {
+    const Part *part = piece->part;
+    if (part->epoch)
+        g_prefix_error(error, "%s/%s ", part->path, piece->name);
+    else
+        g_prefix_error(error, "%s (at byte %" G_GUINT64_FORMAT ") ", part->path, part->start);
+    return false;
+}
+
+static bool piece_open(Piece *piece, uint64_t at_in_record, uint64_t size, GError **error) {
+    const Part *part = piece->part;
+    if (!part->epoch) {
+        piece->extent = (Extent){part->fd, at_in_record, at_in_record + size};
+        return true;
+    }
+    g_autofree char *name = g_strconcat(part->epoch, "/", piece->name, NULL);
+    piece->own_fd = file_open_regular(part->fd, name);
+    struct stat status;
+    if (piece->own_fd >= 0 && fstat(piece->own_fd, &status) == 0) {
+        piece->extent = (Extent){piece->own_fd, 0, size ? size : (uint64_t)status.st_size};
+        return true;
+    }
+    if (errno != ENOENT && errno != ENOTDIR)
+        error_set_errno(error, "cannot be opened");
+    else if (fstatat(part->fd, part->epoch, &status, AT_SYMLINK_NOFOLLOW) < 0)
+        error_set(error, ERROR_CHANGED, "was removed while it was being read");
+    else
+        error_set(error, ERROR_DAMAGED, "is missing");
+    return piece_blame(piece, error);
+}
+
+#define PIECE(owner, file_name) \
+    { .part = (owner), .name = (file_name), .own_fd = -1 }
+
+static bool read_summary(Part *part, Piece *piece, GError **error) {
+    if (!summary_read(&piece->extent, &part->summary, error))
+        return piece_blame(piece, error);
+    part->tables_at = piece->extent.at;
+    return true;
+}
+
+Part *part_open_epoch(int folder_fd, const char *name, const char *path, GError **error) {
+    g_autoptr(Part) part = g_new(Part, 1);
+    *part = (Part){.path = g_strdup(path), .epoch = g_strdup(name), .fd = folder_fd};
+    g_auto(Piece) piece = PIECE(part, EPOCH_MANIFEST);
+    if (!piece_open(&piece, 0, 0, error) || !read_summary(part, &piece, error))
+        return NULL;
+    return g_steal_pointer(&part);
+}
+
+Part *part_open_record(Extent extent, const char *path, GError **error) {
+    g_autoptr(Part) part = g_new(Part, 1);
+    *part = (Part){.path = g_strdup(path), .fd = extent.fd, .start = extent.at};
+    Piece piece = {.part = part, .extent = extent};
+    return read_summary(part, &piece, error) ? g_steal_pointer(&part) : NULL;
+}
+
+void part_free(Part *part) {
+    if (!part)
+        return;
+    g_free(part->path);
+    g_free(part->epoch);
+    g_free(part);
+}
+
+const PartSummary *part_summary(const Part *part) {
+    return &part->summary;
+}
+
+const char *part_epoch_name(const Part *part) {
+    return part->epoch;
+}
+
+Extent part_body(const Part *part) {
+    uint64_t at = part->tables_at + part->summary.tables_size;
+    return (Extent){part->fd, at, at + part->summary.body_size};
+}
+
+uint64_t part_disk_bytes(const Part *part) {
+    return part_body(part).end - part->start;
+}
+
+Manifest *part_read_manifest(Part *part, GError **error) {
+    g_auto(Piece) piece = PIECE(part, EPOCH_MANIFEST);
+    if (!piece_open(&piece, 0, part_body(part).at, error))
+        return NULL;
+    piece.extent.at = part->tables_at;
+    Manifest *manifest = manifest_read(&piece.extent, &part->summary, error);
+    if (!manifest)
+        piece_blame(&piece, error);
+    return manifest;
+}
+
+bool part_read_counts(Part *part, const Manifest *manifest, uint32_t image, CountVisitor *visit,
+                      void *data, GError **error) {
+    const ImageEntry *entry = manifest_image(manifest, image);
+    if (entry->size == 0)
+        return true;
+    g_autofree char *name = g_strconcat(image_id_text(&entry->id).text, EPOCH_SAMPLES_SUFFIX, NULL);
+    g_auto(Piece) piece = PIECE(part, name);
+    if (!piece_open(&piece, part_body(part).at + entry->position, entry->size, error))
+        return false;
+    CountLimits limits = {manifest_slice(manifest, 0), manifest->slices->len, manifest->tasks->len,
+                          manifest->n_frames};
+    return counts_read(piece.extent, &limits, &entry->id, visit, data, error) ||
+           piece_blame(&piece, error);
+}
+
+StackTree *part_read_stacks(Part *part, const Manifest *manifest, GError **error) {
+    g_auto(Piece) piece = PIECE(part, EPOCH_STACKS);
+    uint64_t size = manifest->stacks_size;
+    if (size > 0 && !piece_open(&piece, part_body(part).end - size, size, error))
+        return NULL;
+    StackTree *tree = stack_tree_read(piece.extent, manifest, error);
+    if (!tree)
+        piece_blame(&piece, error);
+    return tree;
+}

@@ -1,0 +1,145 @@
+/* Rotation publishes an epoch and only then removes the journal. So the journal is opened first:
+ * a slice that is not in it is in an epoch listed afterwards, and one in both is taken from the
+ * epoch. */
+#include "lib/store/reader.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+#include "lib/base/files.h"
+#include "lib/store/journal.h"
+#include "lib/store/layout.h"
+
+#define ATTEMPTS 100
+
+static GPtrArray *list_published(const Store *store, const char *folder, GError **error) {
+    GPtrArray *names = folder_list(store->fd, folder, error);
+    if (!names)
+        g_prefix_error(error, "%s: ", store->path);
+    for (guint i = names ? names->len : 0; i > 0; i--)
+        if (!g_ascii_isdigit(*(char *)names->pdata[i - 1]))
+            g_ptr_array_remove_index(names, i - 1);
+    return names;
+}
+
+static bool read_journal(Store *store, GPtrArray *records, GError **error) {
+    g_autoptr(GPtrArray) names = list_published(store, STORE_JOURNAL, error);
+    for (guint i = 0; names && i < names->len; i++) {
+        g_autofree char *name = g_build_filename(STORE_JOURNAL, names->pdata[i], NULL);
+        g_autofree char *path = g_build_filename(store->path, name, NULL);
+        int fd = file_open_regular(store->fd, name);
+        if (fd < 0 && errno == ENOENT)
+            continue;
+        if (fd < 0)
+            return FAIL_ERRNO(error, "cannot open %s", path);
+        g_array_append_val(store->journal_fds, fd);
+        if (!journal_scan(fd, path, records, store->warnings, error))
+            return false;
+    }
+    return names != NULL;
+}
+
+static bool same_names(const GPtrArray *a, const GPtrArray *b) {
+    for (guint i = 0; a->len == b->len && i < a->len; i++)
+        if (!g_str_equal(a->pdata[i], b->pdata[i]))
+            return false;
+    return a->len == b->len;
+}
+
+static bool read_epochs(Store *store, GError **error) {
+    /* A listing may miss a name that is added meanwhile, and yet have a later one. */
+    g_autoptr(GPtrArray) names = list_published(store, STORE_EPOCHS, error);
+    g_autoptr(GPtrArray) again = names ? list_published(store, STORE_EPOCHS, error) : NULL;
+    if (!again)
+        return false;
+    if (!same_names(names, again))
+        return FAIL(error, ERROR_CHANGED, "%s keeps changing; try again", store->path);
+
+    for (guint i = 0; i < names->len; i++) {
+        g_autofree char *path = g_build_filename(store->path, STORE_EPOCHS, names->pdata[i], NULL);
+        g_autoptr(GError) problem = NULL;
+        Part *part = part_open_epoch(store->epochs_fd, names->pdata[i], path, &problem);
+        if (part) {
+            g_ptr_array_add(store->parts, part);
+        } else if (error_is(problem, ERROR_DAMAGED)) {
+            g_ptr_array_add(store->warnings, g_strdup(problem->message));
+        } else {
+            g_propagate_error(error, g_steal_pointer(&problem));
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool is_sealed(const Store *store, guint n_epochs, const Part *record) {
+    uint64_t sequence = part_summary(record)->first_sequence;
+    for (guint i = 0; i < n_epochs; i++) {
+        const PartSummary *epoch = part_summary(store->parts->pdata[i]);
+        if (epoch->first_sequence <= sequence && sequence <= epoch->last_sequence)
+            return true;
+    }
+    return false;
+}
+
+static int compare_parts(const void *a, const void *b) {
+    uint64_t x = part_summary(*(Part *const *)a)->first_sequence;
+    uint64_t y = part_summary(*(Part *const *)b)->first_sequence;
+    return (x > y) - (x < y);
+}
+
+static Store *open_once(int fd, const char *path, GError **error) {
+    g_autoptr(Store) store = g_new(Store, 1);
+    *store = (Store){
+        .path = g_strdup(path),
+        .fd = folder_open(fd, "."),
+        .epochs_fd = folder_open(fd, STORE_EPOCHS),
+        .parts = g_ptr_array_new_with_free_func((GDestroyNotify)part_free),
+        .warnings = g_ptr_array_new_with_free_func(g_free),
+        .journal_fds = g_array_new(FALSE, FALSE, sizeof(int)),
+    };
+    g_array_set_clear_func(store->journal_fds, (GDestroyNotify)fd_clear);
+    if (store->fd < 0 || store->epochs_fd < 0) {
+        error_set_errno(error, "cannot open %s/" STORE_EPOCHS, path);
+        return NULL;
+    }
+
+    g_autoptr(GPtrArray) records = g_ptr_array_new_with_free_func((GDestroyNotify)part_free);
+    if (!read_journal(store, records, error) || !read_epochs(store, error))
+        return NULL;
+    guint n_epochs = store->parts->len;
+    for (guint i = 0; i < records->len; i++)
+        if (!is_sealed(store, n_epochs, records->pdata[i]))
+            g_ptr_array_add(store->parts, g_steal_pointer(&records->pdata[i]));
+    g_ptr_array_sort(store->parts, compare_parts);
+    return g_steal_pointer(&store);
+}
+
+Store *store_open_fd(int fd, const char *path, GError **error) {
+    for (int attempt = 1;; attempt++) {
+        g_autoptr(GError) problem = NULL;
+        Store *store = open_once(fd, path, &problem);
+        if (store)
+            return store;
+        if (!error_is(problem, ERROR_CHANGED) || attempt == ATTEMPTS) {
+            g_propagate_error(error, g_steal_pointer(&problem));
+            return NULL;
+        }
+    }
+}
+
+Store *store_open(const char *path, GError **error) {
+    auto_fd int fd = layout_open(path, error);
+    return fd >= 0 ? store_open_fd(fd, path, error) : NULL;
+}
+
+void store_free(Store *store) {
+    if (!store)
+        return;
+    g_ptr_array_unref(store->parts);
+    g_clear_pointer(&store->warnings, g_ptr_array_unref);
+    g_array_unref(store->journal_fds);
+    fd_clear(&store->epochs_fd);
+    fd_clear(&store->fd);
+    g_free(store->path);
+    g_free(store);
+}

@@ -1,0 +1,105 @@
+#include "lib/store/record.h"
+
+#include "lib/store/bytes.h"
+#include "lib/store/manifest_codec.h"
+
+Record *record_new(void) {
+    Record *record = g_new(Record, 1);
+    *record = (Record){
+        .manifest = manifest_new(),
+        .stacks = stack_tree_new(),
+        .counts = g_array_new(FALSE, FALSE, sizeof(RecordCount)),
+    };
+    return record;
+}
+
+void record_free(Record *record) {
+    if (!record)
+        return;
+    manifest_free(record->manifest);
+    stack_tree_free(record->stacks);
+    g_array_unref(record->counts);
+    g_free(record);
+}
+
+#define ORDER_BY(field)       \
+    if (a->field != b->field) \
+    return a->field < b->field ? -1 : 1
+
+static int compare_groups(const RecordCount *a, const RecordCount *b) {
+    ORDER_BY(image);
+    ORDER_BY(task);
+    ORDER_BY(meter);
+    ORDER_BY(cpu);
+    return 0;
+}
+
+static int compare_counts(const void *left, const void *right) {
+    const RecordCount *a = left, *b = right;
+    int order = compare_groups(a, b);
+    if (order != 0)
+        return order;
+    ORDER_BY(offset);
+    ORDER_BY(caller);
+    return 0;
+}
+
+/* Moves the group at `*at` into `counts`, and returns its samples. */
+static uint64_t gather_group(const RecordCount **at, const RecordCount *end, GArray *counts) {
+    const RecordCount *first = *at, *row = first;
+    uint64_t samples = 0;
+    g_array_set_size(counts, 0);
+    for (; row < end && compare_groups(first, row) == 0; row++) {
+        if (row > first && compare_counts(row - 1, row) == 0)
+            g_array_index(counts, Count, counts->len - 1).samples += row->samples;
+        else
+            g_array_append_vals(counts, &(Count){row->offset, row->samples, row->caller}, 1);
+        samples += row->samples;
+    }
+    *at = row;
+    return samples;
+}
+
+static void encode_counts(Record *record, GString *body) {
+    Manifest *manifest = record->manifest;
+    const Slice *slice = manifest_slice(manifest, 0);
+    for (uint32_t m = 0; m < slice->n_meters; m++)
+        manifest_meter(manifest, slice, m)->samples = 0;
+    if (record->counts->len == 0)
+        return;
+
+    g_array_sort(record->counts, compare_counts);
+    const RecordCount *at = (const void *)record->counts->data, *end = at + record->counts->len;
+    g_autoptr(CountEncoder) encoder = count_encoder_new();
+    g_autoptr(GArray) counts = g_array_new(FALSE, FALSE, sizeof(Count));
+    for (uint32_t i = 0; i < manifest->images->len; i++) {
+        ImageEntry *image = manifest_image(manifest, i);
+        image->samples = 0;
+        image->position = body->len;
+        while (at < end && at->image == i) {
+            CountGroup group = {.task = at->task, .meter = at->meter, .cpu = at->cpu};
+            uint64_t samples = gather_group(&at, end, counts);
+            group.counts = (void *)counts->data;
+            group.n_counts = counts->len;
+            count_encoder_add(encoder, &image->id, &group, body);
+            image->samples += samples;
+            manifest_meter(manifest, slice, group.meter)->samples += samples;
+        }
+        count_encoder_flush(encoder, &image->id, body);
+        image->size = body->len - image->position;
+    }
+}
+
+GString *record_encode(Record *record) {
+    g_autoptr(GString) body = g_string_new(NULL);
+    encode_counts(record, body);
+    size_t counts_size = body->len;
+    stack_tree_encode(record->stacks, body);
+    record->manifest->stacks_size = body->len - counts_size;
+    record->manifest->n_frames = stack_tree_size(record->stacks);
+
+    GString *out = g_string_new(NULL);
+    manifest_encode(record->manifest, out);
+    put_bytes(out, body->str, body->len);
+    return out;
+}

@@ -1,0 +1,247 @@
+#include "lib/store/seal.h"
+
+#include <fcntl.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "lib/base/files.h"
+#include "lib/store/layout.h"
+
+#define UNSEALED TEMPORARY_PREFIX "epoch"
+
+/* How the indices of one record become those of the epoch. */
+typedef struct {
+    uint32_t first_slice, n_slices;
+    uint32_t n_tasks, *tasks;
+    uint32_t n_frames, *frames; /* frames is NULL if the record's stacks are damaged */
+} Renumbering;
+
+/* One record's counts of one image. */
+typedef struct {
+    const Renumbering *numbers;
+    Extent extent;
+} Source;
+
+typedef struct {
+    Manifest *manifest;
+    StackTree *stacks;
+    GPtrArray *renumberings;
+    GPtrArray *sources; /* for each image, an array of Source */
+    GPtrArray *warnings;
+    CountEncoder *encoder;
+    GString *out;
+    int folder_fd;
+
+    /* While counts are copied. */
+    ImageEntry *image;
+    const Renumbering *numbers;
+} Sealer;
+
+static void renumbering_free(void *data) {
+    Renumbering *numbers = data;
+    g_free(numbers->tasks);
+    g_free(numbers->frames);
+    g_free(numbers);
+}
+
+static void sealer_clear(Sealer *sealer) {
+    manifest_free(sealer->manifest);
+    stack_tree_free(sealer->stacks);
+    g_ptr_array_unref(sealer->renumberings);
+    g_ptr_array_unref(sealer->sources);
+    count_encoder_free(sealer->encoder);
+    g_string_free(sealer->out, TRUE);
+    fd_clear(&sealer->folder_fd);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Sealer, sealer_clear)
+
+/* Damage stays, so it is passed over; any other failure may not, so it ends this attempt. */
+static bool tolerate(Sealer *sealer, GError *problem, GError **error) {
+    if (!error_is(problem, ERROR_DAMAGED)) {
+        g_propagate_error(error, problem);
+        return false;
+    }
+    g_ptr_array_add(sealer->warnings, g_strdup(problem->message));
+    g_error_free(problem);
+    return true;
+}
+
+/* Every sample starts as lost, and is moved back when its count has been copied. */
+static void merge_slices(Manifest *epoch, const Manifest *record) {
+    for (uint32_t i = 0; i < record->slices->len; i++) {
+        Slice slice = *manifest_slice(record, i);
+        slice.host = manifest_add_host(epoch, manifest_host(record, slice.host));
+        const Meter *meters = slice.n_meters ? manifest_meter(record, &slice, 0) : NULL;
+        Slice *own = manifest_slice(epoch, manifest_add_slice(epoch, &slice, meters));
+        for (uint32_t m = 0; m < own->n_meters; m++) {
+            own->lost += manifest_meter(epoch, own, m)->samples;
+            manifest_meter(epoch, own, m)->samples = 0;
+        }
+    }
+}
+
+static uint32_t merge_image(Sealer *sealer, const ImageEntry *image, Extent body,
+                            const Renumbering *numbers) {
+    uint32_t index = manifest_add_image(sealer->manifest, &image->id, image->kind, NULL);
+    for (guint p = 0; p < image->paths->len; p++)
+        manifest_add_image(sealer->manifest, &image->id, image->kind, image->paths->pdata[p]);
+    if (index == sealer->sources->len)
+        g_ptr_array_add(sealer->sources, g_array_new(FALSE, FALSE, sizeof(Source)));
+    uint64_t at = body.at + image->position;
+    Source source = {numbers, {body.fd, at, at + image->size}};
+    g_array_append_val(sealer->sources->pdata[index], source);
+    return index;
+}
+
+static bool merge_record(Sealer *sealer, Part *part, GError **error) {
+    GError *problem = NULL;
+    g_autoptr(Manifest) record = part_read_manifest(part, &problem);
+    if (!record)
+        return tolerate(sealer, problem, error);
+
+    Renumbering *numbers = g_new(Renumbering, 1);
+    *numbers = (Renumbering){
+        .first_slice = sealer->manifest->slices->len,
+        .n_slices = record->slices->len,
+        .n_tasks = record->tasks->len,
+        .tasks = g_new(uint32_t, record->tasks->len),
+        .n_frames = record->n_frames,
+    };
+    g_ptr_array_add(sealer->renumberings, numbers);
+    merge_slices(sealer->manifest, record);
+    for (uint32_t i = 0; i < record->tasks->len; i++)
+        numbers->tasks[i] = manifest_add_task(sealer->manifest, manifest_task(record, i));
+    g_autofree uint32_t *images = g_new(uint32_t, record->images->len);
+    for (uint32_t i = 0; i < record->images->len; i++)
+        images[i] = merge_image(sealer, manifest_image(record, i), part_body(part), numbers);
+
+    g_autoptr(StackTree) stacks = part_read_stacks(part, record, &problem);
+    if (!stacks)
+        return tolerate(sealer, problem, error);
+    numbers->frames = g_new0(uint32_t, (size_t)record->n_frames + 1);
+    for (uint32_t number = 1; number <= record->n_frames; number++) {
+        const Frame *frame = stack_tree_frame(stacks, number);
+        Frame own = {frame->offset, images[frame->image], numbers->frames[frame->caller]};
+        numbers->frames[number] = stack_tree_add(sealer->stacks, &own);
+    }
+    return true;
+}
+
+static void copy_group(CountGroup *group, void *data) {
+    Sealer *sealer = data;
+    const Renumbering *numbers = sealer->numbers;
+    group->slice += numbers->first_slice;
+    group->task = numbers->tasks[group->task];
+    uint64_t samples = 0;
+    for (Count *count = group->counts; count < group->counts + group->n_counts; count++) {
+        count->caller = numbers->frames ? numbers->frames[count->caller] : 0;
+        samples += count->samples;
+    }
+    Slice *slice = manifest_slice(sealer->manifest, group->slice);
+    slice->lost -= samples;
+    manifest_meter(sealer->manifest, slice, group->meter)->samples += samples;
+    sealer->image->samples += samples;
+    count_encoder_add(sealer->encoder, &sealer->image->id, group, sealer->out);
+}
+
+/* Appends what has been encoded to a file of the epoch, and adds its length to *size. */
+static bool write_out(Sealer *sealer, const char *name, uint64_t *size, GError **error) {
+    if (sealer->out->len == 0)
+        return true;
+    auto_fd int fd =
+        openat(sealer->folder_fd, name, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, STORE_FILE_MODE);
+    if (fd < 0 || !fd_write_all(fd, sealer->out->str, sealer->out->len))
+        return FAIL_ERRNO(error, "cannot write an epoch");
+    /* Started now and awaited later, the writes of all files overlap. */
+    sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE);
+    *size += sealer->out->len;
+    g_string_truncate(sealer->out, 0);
+    return true;
+}
+
+static bool write_image(Sealer *sealer, uint32_t index, GError **error) {
+    ImageEntry *image = sealer->image = manifest_image(sealer->manifest, index);
+    g_autofree char *name = g_strconcat(image_id_text(&image->id).text, EPOCH_SAMPLES_SUFFIX, NULL);
+    const GArray *sources = sealer->sources->pdata[index];
+    for (guint i = 0; i < sources->len; i++) {
+        const Source *source = &g_array_index(sources, Source, i);
+        const Renumbering *numbers = sealer->numbers = source->numbers;
+        CountLimits limits = {manifest_slice(sealer->manifest, numbers->first_slice),
+                              numbers->n_slices, numbers->n_tasks, numbers->n_frames};
+        GError *problem = NULL;
+        if (!counts_read(source->extent, &limits, &image->id, copy_group, sealer, &problem)) {
+            g_prefix_error(&problem, "the journal (at byte %" G_GUINT64_FORMAT ") ",
+                           source->extent.at);
+            if (!tolerate(sealer, problem, error))
+                return false;
+        }
+        if (!write_out(sealer, name, &image->size, error))
+            return false;
+    }
+    count_encoder_flush(sealer->encoder, &image->id, sealer->out);
+    return write_out(sealer, name, &image->size, error);
+}
+
+static bool sync_folder(int folder_fd, GError **error) {
+    g_autoptr(GPtrArray) names = folder_list(folder_fd, ".", error);
+    for (guint i = 0; names && i < names->len; i++) {
+        auto_fd int fd = file_open_regular(folder_fd, names->pdata[i]);
+        if (fd < 0 || fsync(fd) < 0)
+            return FAIL_ERRNO(error, "cannot sync an epoch");
+    }
+    return names && (fsync(folder_fd) == 0 || FAIL_ERRNO(error, "cannot sync an epoch"));
+}
+
+static bool write_epoch(Sealer *sealer, GError **error) {
+    Manifest *manifest = sealer->manifest;
+    for (uint32_t i = 0; i < manifest->images->len; i++)
+        if (!write_image(sealer, i, error))
+            return false;
+
+    stack_tree_encode(sealer->stacks, sealer->out);
+    manifest->n_frames = stack_tree_size(sealer->stacks);
+    if (!write_out(sealer, EPOCH_STACKS, &manifest->stacks_size, error))
+        return false;
+
+    manifest_encode(manifest, sealer->out);
+    return write_out(sealer, EPOCH_MANIFEST, &(uint64_t){0}, error) &&
+           sync_folder(sealer->folder_fd, error);
+}
+
+static bool publish(int epochs_fd, const Slice *first, GError **error) {
+    time_t start = first->start_ns / (int64_t)NS_PER_SECOND;
+    struct tm utc;
+    char when[32];
+    strftime(when, sizeof when, "%Y%m%dT%H%M%SZ", gmtime_r(&start, &utc));
+    g_autofree char *name = g_strdup_printf("%012" G_GUINT64_FORMAT "-%s", first->sequence, when);
+    return renameat(epochs_fd, UNSEALED, epochs_fd, name) == 0 ||
+           FAIL_ERRNO(error, "cannot publish the epoch %s", name);
+}
+
+bool epoch_seal(int epochs_fd, Part *const *records, size_t n_records, GPtrArray *warnings,
+                GError **error) {
+    g_auto(Sealer) sealer = {
+        .manifest = manifest_new(),
+        .stacks = stack_tree_new(),
+        .renumberings = g_ptr_array_new_with_free_func(renumbering_free),
+        .sources = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref),
+        .warnings = warnings,
+        .encoder = count_encoder_new(),
+        .out = g_string_new(NULL),
+        .folder_fd = -1,
+    };
+    for (size_t i = 0; i < n_records; i++)
+        if (!merge_record(&sealer, records[i], error))
+            return false;
+    if (sealer.manifest->slices->len == 0)
+        return true;
+
+    if (!tree_remove(epochs_fd, UNSEALED, error))
+        return false;
+    sealer.folder_fd = folder_ensure(epochs_fd, UNSEALED, STORE_FOLDER_MODE, error);
+    if (sealer.folder_fd >= 0 && write_epoch(&sealer, error) &&
+        publish(epochs_fd, manifest_slice(sealer.manifest, 0), error))
+        return true;
+    tree_remove(epochs_fd, UNSEALED, NULL);
+    return false;
+}
