@@ -58,6 +58,9 @@ $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
 
+# Embedded with .incbin.
+$(BUILD)/obj/daemon/control_request.o: schema/org.everprof.Control.varlink
+
 clean:
 	rm -rf $(BUILD)
 

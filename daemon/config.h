@@ -15,9 +15,11 @@ typedef struct {
     GPtrArray *images, *apps, *cgroups; /* globs; empty for all */
     uint64_t slice_ns, rotate_ns, rotate_bytes;
     uint64_t max_age_ns, max_bytes;
+    uint64_t stack_bytes, fold_age_ns; /* checked, and otherwise unused */
 
     /* Flags only. */
     bool check;
+    char *file; /* the configuration file that was read; or NULL */
     /* Flags by which `everprof record` runs a private collector. With --control-fd there is no
      * socket, neither file nor environment is read, and the daemon ends when that peer does. */
     int control_fd; /* or -1 */

@@ -7,6 +7,11 @@
 
 #include "lib/base/error.h"
 
+#define CONTROL_REQUEST_MAX_BYTES 65536
+/* For each of root and the daemon's own user, and for all other users together. */
+#define CONTROL_CONNECTIONS_MAX 128
+#define CONTROL_CONNECTIONS_PER_READER_MAX 32
+
 typedef enum {
     CONTROL_START,
     CONTROL_STOP,

@@ -106,6 +106,21 @@ bool duration_parse(const char *text, uint64_t *ns, GError **error) {
     return quantity_store(text, total, ns, error);
 }
 
+bool rate_parse(const char *text, uint32_t *hz, GError **error) {
+    static const Unit units[] = {{"  hz ", 1}, {0}};
+    const char *rest = text;
+    long double quantity;
+    bool bare;
+    /* No point is allowed, since "1.000" is a thousand to some. */
+    if (strchr(text, '.') || !quantity_take(&rest, units, &quantity, &bare) || *rest ||
+        quantity < 1 || quantity > RATE_MAX_HZ)
+        return FAIL(error, ERROR_USAGE,
+                    "'%.40s' is not a rate; give a whole number of samples a second, from 1 to %d",
+                    text, RATE_MAX_HZ);
+    *hz = (uint32_t)quantity;
+    return true;
+}
+
 /* Prints tenths only where they are not zero. */
 static char *tenths_format(uint64_t tenths, const char *unit) {
     if (tenths % 10 == 0)
