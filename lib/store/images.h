@@ -24,3 +24,10 @@ bool store_index_offer(int store_fd, const ImageId *id, ElfImage *image, GError 
 bool store_binary_keep(int store_fd, const ImageId *id, int fd, uid_t user, uint64_t quota_bytes,
                        GError **error);
 int store_binary_open(int store_fd, const ImageId *id); /* -1 if none is kept */
+/* The user whom a kept copy is charged to, and its size. False if none is kept. */
+bool store_binary_charge(int store_fd, const ImageId *id, uid_t *user, uint64_t *bytes);
+
+/* The folder of one image, made if it is not there. */
+int store_image_folder(int store_fd, const ImageId *id, GError **error);
+/* Opens a file in that folder. -1 with errno set. */
+int store_image_file(int store_fd, const ImageId *id, const char *name);

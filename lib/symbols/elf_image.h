@@ -4,7 +4,12 @@
 
 #include "lib/base/error.h"
 #include "lib/base/image.h"
+#include "lib/base/units.h"
 #include "lib/symbols/index.h"
+
+/* Past these, and past the caps of an index, a file is refused with ERROR_UNSUPPORTED. */
+#define ELF_MAX_CODE_BYTES (2 * GIB)
+#define ELF_MAX_TABLE_BYTES (256 * MIB) /* of one table of symbols, names or relocations */
 
 typedef struct ElfImage ElfImage;
 
@@ -19,3 +24,17 @@ bool elf_image_identify(ElfImage *image, ImageId *id, GError **error);
 SymbolCoverage elf_image_coverage(const ElfImage *image);
 bool elf_image_has_dwarf(const ElfImage *image);
 SymbolIndex *elf_image_read_index(ElfImage *image, GError **error);
+/* The index of a twin that has more symbols than `saved`. ERROR_CHANGED if they contradict it. */
+SymbolIndex *elf_image_improve_index(ElfImage *image, const SymbolIndex *saved, GError **error);
+
+/* As in SymbolIndex; the build ID is borrowed. */
+GBytes *elf_image_build_id(const ElfImage *image);
+uint64_t elf_image_layout(const ElfImage *image);
+/* False for a separate debug file. */
+bool elf_image_has_code(const ElfImage *image);
+/* The checksum of the whole file that .gnu_debuglink states. */
+bool elf_image_crc(ElfImage *image, uint32_t *crc, GError **error);
+/* The value of a symbol of any type in .symtab. */
+bool elf_image_symbol_value(const ElfImage *image, const char *name, uint64_t *value);
+/* Whether the file's size and time of modification are as when it was opened: ERROR_CHANGED. */
+bool elf_image_unchanged(const ElfImage *image, GError **error);

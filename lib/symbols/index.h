@@ -6,6 +6,13 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#define INDEX_MAX_SYMBOLS (4U << 20)
+#define INDEX_MAX_NAME_BYTES (256U << 20) /* of all names together */
+#define INDEX_MAX_SEGMENTS 256U
+#define INDEX_MAX_LANDMARKS 64U
+#define SYMBOL_MAX_NAME 65535U /* a longer name is cut */
+#define PLT_SUFFIX "@plt"
+
 typedef struct {
     uint64_t offset, size; /* in the file */
     uint64_t address;      /* link-time */
@@ -34,9 +41,14 @@ typedef struct {
     GArray *segments; /* ImageSegment, the executable ones. With none, an offset is its address. */
     GArray *symbols;  /* Symbol */
     GString *names;
+
+    /* What a debug file, which has no code to compare, must share with the image. */
+    uint64_t layout;   /* a hash of where the sections lie; 0 if unknown */
+    GArray *landmarks; /* uint64_t: a sample of the addresses where functions start, rising */
 } SymbolIndex;
 
 SymbolIndex *symbol_index_new(void);
+SymbolIndex *symbol_index_new_like(const SymbolIndex *model); /* a copy without the symbols */
 void symbol_index_free(SymbolIndex *index);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(SymbolIndex, symbol_index_free)
 
@@ -54,7 +66,11 @@ void symbol_list_free(SymbolList *list);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(SymbolList, symbol_list_free)
 void symbol_list_add(SymbolList *list, const char *name, uint64_t address, uint64_t size,
                      uint64_t limit, SymbolBinding binding);
-/* Replaces the symbols of `index`. */
+/* Whether symbols were left out, for INDEX_MAX_SYMBOLS or INDEX_MAX_NAME_BYTES. */
+bool symbol_list_overflowed(const SymbolList *list);
+/* Whether each function of `index`, PLT entries apart, is in the list by that name and address. */
+bool symbol_list_confirms(const SymbolList *list, const SymbolIndex *index);
+/* Replaces the symbols of `index`, and empties the list. */
 void symbol_index_fill(SymbolIndex *index, SymbolList *list);
 
 /* False if no segment holds the offset. */

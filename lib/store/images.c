@@ -1,0 +1,214 @@
+#include "lib/store/images.h"
+
+#include <sys/stat.h>
+
+#include "lib/base/files.h"
+#include "lib/store/block.h"
+#include "lib/store/bytes.h"
+#include "lib/store/layout.h"
+#include "lib/symbols/elf_image.h"
+
+#define INDEX_FILE "index"
+/* Symbols go in blocks of about this many bytes of names, so that saving needs little memory. */
+#define RUN_NAME_BYTES (256 * KIB)
+
+typedef struct {
+    uint64_t symbols, name_bytes;
+} Totals;
+
+int store_image_folder(int store_fd, const ImageId *id, GError **error) {
+    auto_fd int images_fd = folder_ensure(store_fd, STORE_IMAGES, STORE_FOLDER_MODE, error);
+    if (images_fd < 0)
+        return -1;
+    return folder_ensure(images_fd, image_id_text(id).text, STORE_FOLDER_MODE, error);
+}
+
+int store_image_file(int store_fd, const ImageId *id, const char *name) {
+    char path[128];
+    g_snprintf(path, sizeof path, STORE_IMAGES "/%s/%s", image_id_text(id).text, name);
+    return file_open_regular(store_fd, path);
+}
+
+static void encode_header(GString *out, const SymbolIndex *index, const Totals *totals) {
+    put_varint(out, STORE_FORMAT);
+    put_varint(out, index->machine);
+    put_varint(out, index->coverage);
+    size_t size = 0;
+    const void *build_id = index->build_id ? g_bytes_get_data(index->build_id, &size) : "";
+    put_span(out, build_id, size);
+    const char *link = index->debuglink ? index->debuglink : "";
+    put_span(out, link, strlen(link));
+    put_varint(out, index->debuglink_crc);
+    put_varint(out, index->layout);
+    put_varint(out, index->landmarks->len);
+    for (guint i = 0; i < index->landmarks->len; i++)
+        put_varint(out, g_array_index(index->landmarks, uint64_t, i));
+    put_varint(out, index->segments->len);
+    for (guint i = 0; i < index->segments->len; i++) {
+        const ImageSegment *segment = &g_array_index(index->segments, ImageSegment, i);
+        put_varint(out, segment->offset);
+        put_varint(out, segment->size);
+        put_varint(out, segment->address);
+    }
+    put_varint(out, totals->symbols);
+    put_varint(out, totals->name_bytes);
+}
+
+static bool decode_header(const GString *block, SymbolIndex *index, Totals *totals,
+                          GError **error) {
+    Cursor in = cursor_over(block->str, block->len);
+    if (cursor_varint(&in) > STORE_FORMAT)
+        return FAIL(error, ERROR_UNSUPPORTED, "is of a newer format; upgrade everprof to read it");
+    index->machine = (uint16_t)cursor_below(&in, UINT16_MAX + 1);
+    index->coverage = (SymbolCoverage)cursor_below(&in, SYMBOLS_FULL + 1);
+    Cursor build_id = cursor_span(&in), link = cursor_span(&in);
+    if (cursor_left(&build_id))
+        index->build_id = g_bytes_new(build_id.at, cursor_left(&build_id));
+    if (cursor_left(&link))
+        index->debuglink = g_strndup((const char *)link.at, cursor_left(&link));
+    index->debuglink_crc = (uint32_t)cursor_below(&in, UINT64_C(1) << 32);
+    index->layout = cursor_varint(&in);
+    for (uint64_t n = cursor_below(&in, INDEX_MAX_LANDMARKS + 1); n > 0; n--) {
+        uint64_t landmark = cursor_varint(&in);
+        g_array_append_val(index->landmarks, landmark);
+    }
+    for (uint64_t n = cursor_below(&in, INDEX_MAX_SEGMENTS + 1); n > 0; n--) {
+        ImageSegment segment;
+        segment.offset = cursor_varint(&in);
+        segment.size = cursor_varint(&in);
+        segment.address = cursor_varint(&in);
+        g_array_append_val(index->segments, segment);
+    }
+    totals->symbols = cursor_below(&in, INDEX_MAX_SYMBOLS + 1);
+    totals->name_bytes = cursor_below(&in, INDEX_MAX_NAME_BYTES + 1);
+    return !in.failed || FAIL(error, ERROR_DAMAGED, "has a header that does not parse");
+}
+
+/* Encodes the symbols from *next on, as many as make a block. */
+static void encode_run(GString *out, const SymbolIndex *index, guint *next) {
+    g_autoptr(GString) places = g_string_new(NULL);
+    g_autoptr(GString) names = g_string_sized_new(RUN_NAME_BYTES);
+    for (uint64_t end = 0; *next < index->symbols->len && names->len < RUN_NAME_BYTES; ++*next) {
+        const Symbol *symbol = &g_array_index(index->symbols, Symbol, *next);
+        const char *name = symbol_index_name(index, symbol);
+        put_varint(places, symbol->address - end);
+        put_varint(places, symbol->size);
+        put_bytes(names, name, strlen(name) + 1);
+        end = symbol->address + symbol->size;
+    }
+    put_span(out, places->str, places->len);
+    put_bytes(out, names->str, names->len);
+}
+
+/* Fills index->symbols, which has its final length, from *next on. */
+static bool decode_run(const GString *block, const Totals *totals, SymbolIndex *index,
+                       guint *next) {
+    Cursor names = cursor_over(block->str, block->len);
+    Cursor places = cursor_span(&names);
+    if (!cursor_left(&places) || cursor_left(&names) > totals->name_bytes - index->names->len)
+        return false;
+    size_t name = index->names->len;
+    put_bytes(index->names, names.at, cursor_left(&names));
+
+    Symbol *symbols = &g_array_index(index->symbols, Symbol, 0);
+    uint64_t floor = *next ? symbols[*next - 1].address + symbols[*next - 1].size : 0;
+    for (uint64_t end = 0; cursor_left(&places); floor = end) {
+        uint64_t address = end + cursor_varint(&places), size = cursor_varint(&places);
+        end = address + size;
+        if (*next == totals->symbols || name >= index->names->len || address < floor ||
+            size > UINT32_MAX || end < address)
+            return false;
+        symbols[(*next)++] = (Symbol){address, (uint32_t)size, (uint32_t)name};
+        name += strlen(index->names->str + name) + 1;
+    }
+    return !places.failed && name == index->names->len;
+}
+
+static bool decode_symbols(Extent *extent, const ImageId *id, const Totals *totals,
+                           SymbolIndex *index, GError **error) {
+    g_array_set_size(index->symbols, (guint)totals->symbols);
+    g_string_truncate(g_string_set_size(index->names, totals->name_bytes), 0);
+    for (guint next = 0; next < totals->symbols;) {
+        g_autoptr(GString) block = block_read(extent, BLOCK_SYMBOLS, id, error);
+        if (!block)
+            return false;
+        if (!decode_run(block, totals, index, &next))
+            return FAIL(error, ERROR_DAMAGED, "has symbols that do not parse");
+    }
+    return true;
+}
+
+static bool read_index(int store_fd, const ImageId *id, bool with_symbols, SymbolIndex *index,
+                       GError **error) {
+    auto_fd int fd = store_image_file(store_fd, id, INDEX_FILE);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return FAIL_ERRNO(error, "cannot be opened");
+    Extent extent = {.fd = fd, .end = (uint64_t)status.st_size};
+    g_autoptr(GString) header = block_read(&extent, BLOCK_INDEX, id, error);
+    Totals totals;
+    return header && decode_header(header, index, &totals, error) &&
+           (!with_symbols || decode_symbols(&extent, id, &totals, index, error));
+}
+
+bool store_index_coverage(int store_fd, const ImageId *id, SymbolCoverage *coverage) {
+    g_autoptr(SymbolIndex) index = symbol_index_new();
+    bool sound = read_index(store_fd, id, false, index, NULL);
+    *coverage = index->coverage;
+    return sound;
+}
+
+SymbolIndex *store_index_load(int store_fd, const ImageId *id, GError **error) {
+    g_autoptr(SymbolIndex) index = symbol_index_new();
+    if (read_index(store_fd, id, true, index, error))
+        return g_steal_pointer(&index);
+    g_prefix_error(error, STORE_IMAGES "/%s/" INDEX_FILE " ", image_id_text(id).text);
+    return NULL;
+}
+
+static bool write_block(int fd, BlockKind kind, const ImageId *id, GString *payload,
+                        GError **error) {
+    g_autoptr(GString) block = g_string_new(NULL);
+    block_append(block, kind, id, payload->str, payload->len);
+    g_string_truncate(payload, 0);
+    return fd_write_all(fd, block->str, block->len) ||
+           FAIL_ERRNO(error, "cannot write a symbol index");
+}
+
+bool store_index_save(int store_fd, const ImageId *id, const SymbolIndex *index, GError **error) {
+    Totals totals = {.symbols = index->symbols->len};
+    for (guint i = 0; i < totals.symbols && totals.name_bytes <= INDEX_MAX_NAME_BYTES; i++)
+        totals.name_bytes +=
+            strlen(symbol_index_name(index, &g_array_index(index->symbols, Symbol, i))) + 1;
+    if (totals.symbols > INDEX_MAX_SYMBOLS || totals.name_bytes > INDEX_MAX_NAME_BYTES)
+        return FAIL(error, ERROR_UNSUPPORTED, "an index holds at most %u symbols and %u MiB of names",
+                    INDEX_MAX_SYMBOLS, INDEX_MAX_NAME_BYTES >> 20);
+
+    auto_fd int folder_fd = store_image_folder(store_fd, id, error);
+    g_auto(PendingFile) file = PENDING_FILE_INIT;
+    if (folder_fd < 0 || !pending_file_create(&file, folder_fd, STORE_FILE_MODE, error))
+        return false;
+    g_autoptr(GString) payload = g_string_new(NULL);
+    encode_header(payload, index, &totals);
+    if (!write_block(file.fd, BLOCK_INDEX, id, payload, error))
+        return false;
+    for (guint next = 0; next < totals.symbols;) {
+        encode_run(payload, index, &next);
+        if (!write_block(file.fd, BLOCK_SYMBOLS, id, payload, error))
+            return false;
+    }
+    return pending_file_publish(&file, INDEX_FILE, error);
+}
+
+bool store_index_offer(int store_fd, const ImageId *id, ElfImage *image, GError **error) {
+    SymbolCoverage coverage;
+    bool known = store_index_coverage(store_fd, id, &coverage);
+    if (known && coverage >= elf_image_coverage(image))
+        return true;
+    g_autoptr(SymbolIndex) saved = known ? store_index_load(store_fd, id, NULL) : NULL;
+    g_autoptr(SymbolIndex) index =
+        saved ? elf_image_improve_index(image, saved, NULL) : elf_image_read_index(image, error);
+    if (!index)
+        return saved != NULL;
+    return store_index_save(store_fd, id, index, error);
+}

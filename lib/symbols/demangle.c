@@ -1,0 +1,25 @@
+#include "lib/symbols/names.h"
+
+#include <libiberty/demangle.h>
+
+/* Go escapes the dots in the last part of a package's path: "gopkg.in/yaml%2ev3.Unmarshal". */
+static char *go_unescape(const char *name) {
+    char *plain = strstr(name, "%2e") ? g_uri_unescape_string(name, NULL) : NULL;
+    return plain ? plain : g_strdup(name);
+}
+
+char *symbol_demangle(const char *name) {
+    if (name[0] != '_')
+        return go_unescape(name);
+    /* ThinLTO's suffix only makes a local name unique, and differs from build to build. */
+    const char *suffix = g_str_has_suffix(name, PLT_SUFFIX) ? PLT_SUFFIX : "";
+    const char *unique = strstr(name, ".llvm.");
+    g_autofree char *mangled =
+        g_strndup(name, unique ? (size_t)(unique - name) : strlen(name) - strlen(suffix));
+    /* Rust is tried before C++, and without DMGL_VERBOSE it loses its hash. */
+    char *plain = cplus_demangle(mangled, DMGL_PARAMS | DMGL_ANSI |
+                                              (name[1] == 'D' ? DMGL_DLANG : DMGL_AUTO));
+    char *result = plain ? g_strconcat(plain, suffix, NULL) : g_strdup(name);
+    free(plain);
+    return result;
+}
