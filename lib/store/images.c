@@ -181,8 +181,9 @@ bool store_index_save(int store_fd, const ImageId *id, const SymbolIndex *index,
         totals.name_bytes +=
             strlen(symbol_index_name(index, &g_array_index(index->symbols, Symbol, i))) + 1;
     if (totals.symbols > INDEX_MAX_SYMBOLS || totals.name_bytes > INDEX_MAX_NAME_BYTES)
-        return FAIL(error, ERROR_UNSUPPORTED, "an index holds at most %u symbols and %u MiB of names",
-                    INDEX_MAX_SYMBOLS, INDEX_MAX_NAME_BYTES >> 20);
+        return FAIL(error, ERROR_UNSUPPORTED,
+                    "an index holds at most %u symbols and %u MiB of names", INDEX_MAX_SYMBOLS,
+                    INDEX_MAX_NAME_BYTES >> 20);
 
     auto_fd int folder_fd = store_image_folder(store_fd, id, error);
     g_auto(PendingFile) file = PENDING_FILE_INIT;

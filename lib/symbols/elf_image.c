@@ -49,7 +49,8 @@ static GBytes *read_build_id(const ElfImage *image) {
     for (int i = 0; !id && gelf_getphdr(image->elf, i, &segment); i++) {
         if (segment.p_type == PT_NOTE && segment.p_filesz <= MIN(budget, MAX_NOTE_BYTES)) {
             budget -= segment.p_filesz;
-            id = find_build_id(elf_getdata_rawchunk(image->elf, (int64_t)segment.p_offset, segment.p_filesz,
+            id = find_build_id(
+                elf_getdata_rawchunk(image->elf, (int64_t)segment.p_offset, segment.p_filesz,
                                      segment.p_align == 8 ? ELF_T_NHDR8 : ELF_T_NHDR));
         }
     }
@@ -238,20 +239,6 @@ bool elf_image_has_dwarf(const ElfImage *image) {
     Section section;
     return section_named(image->elf, ".debug_line", &section) ||
            section_named(image->elf, ".zdebug_line", &section);
-}
-
-bool elf_image_symbol_value(const ElfImage *image, const char *name, uint64_t *value) {
-    SymbolTable table;
-    if (!symbol_table_read(image->elf, SHT_SYMTAB, &table, NULL))
-        return false;
-    for (size_t i = 0; i < table.count; i++) {
-        GElf_Sym symbol;
-        if (g_strcmp0(symbol_table_get(&table, i, &symbol), name) == 0) {
-            *value = symbol.st_value;
-            return true;
-        }
-    }
-    return false;
 }
 
 static void read_debuglink(const ElfImage *image, SymbolIndex *index) {

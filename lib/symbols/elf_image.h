@@ -34,7 +34,5 @@ uint64_t elf_image_layout(const ElfImage *image);
 bool elf_image_has_code(const ElfImage *image);
 /* The checksum of the whole file that .gnu_debuglink states. */
 bool elf_image_crc(ElfImage *image, uint32_t *crc, GError **error);
-/* The value of a symbol of any type in .symtab. */
-bool elf_image_symbol_value(const ElfImage *image, const char *name, uint64_t *value);
 /* Whether the file's size and time of modification are as when it was opened: ERROR_CHANGED. */
 bool elf_image_unchanged(const ElfImage *image, GError **error);

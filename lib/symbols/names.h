@@ -42,7 +42,11 @@ SourceLine image_names_line(ImageNames *names, uint64_t address);
  * line there. Returns how many of `max` were filled; 0 without DWARF. */
 size_t image_names_inlined(ImageNames *names, uint64_t address, SourceLine *frames, size_t max);
 
-/* Why lines or names that were asked for are missing, with the remedy; NULL if nothing is. */
+/* Opens a file that is proven to hold the image's code, for disassembly; -1 if there is none. */
+int image_names_open_binary(ImageNames *names);
+
+/* Why lines or names that were asked for are missing, with the remedy; NULL if nothing is. It reads
+ * on from the image's path and a colon, and may hold paths that are not printable. */
 const char *image_names_notice(const ImageNames *names);
 
 /* A C++, Rust, D or Go name as its author would write it; any other unchanged. */

@@ -37,9 +37,8 @@ static bool decode_x86_64(const Code *code, size_t at, Stub *stub) {
     uint64_t next;
     if (at % 8 != 0 || !decode_x86_64_jump(code, at, &stub->slot))
         return false;
-    stub->size = (word_at(code, at + 4) >> 16 == 0x9066 || decode_x86_64_jump(code, at + 8, &next))
-                     ? 8
-                     : 16;
+    stub->size =
+        (word_at(code, at + 4) >> 16 == 0x9066 || decode_x86_64_jump(code, at + 8, &next)) ? 8 : 16;
     return true;
 }
 
@@ -163,7 +162,8 @@ static void name_ifuncs(Elf *elf, uint32_t type, GArray *stubs) {
             continue;
         /* Of aliases, `strchr` rather than `__GI_strchr`, or `index`, which is weak. */
         const char *known = g_hash_table_lookup(names, GSIZE_TO_POINTER(symbol.st_value));
-        if (!known || (name[0] != '_' && (known[0] == '_' || GELF_ST_BIND(symbol.st_info) != STB_WEAK)))
+        if (!known ||
+            (name[0] != '_' && (known[0] == '_' || GELF_ST_BIND(symbol.st_info) != STB_WEAK)))
             g_hash_table_insert(names, GSIZE_TO_POINTER(symbol.st_value), (char *)name);
     }
     for (guint i = 0; i < stubs->len; i++) {

@@ -1,0 +1,215 @@
+#include "lib/symbols/debug_files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "lib/base/files.h"
+#include "lib/symbols/debug_paths.h"
+#include "lib/symbols/debuginfod.h"
+
+void debug_file_free(DebugFile *file) {
+    if (!file)
+        return;
+    symbol_index_free(file->index);
+    elf_image_free(file->image);
+    fd_clear(&file->fd);
+    g_free(file->path);
+    g_free(file);
+}
+
+static char *descriptor_path(int fd) {
+    return g_strdup_printf("/proc/self/fd/%d", fd);
+}
+
+char *debug_file_folder(const DebugFile *file) {
+    g_autofree char *link = descriptor_path(file->fd);
+    g_autofree char *path = g_file_read_link(link, NULL);
+    return g_path_get_dirname(path ? path : file->path);
+}
+
+/* Other users chose these paths, and merely opening a device can act on it. */
+static int open_only_if_regular(const char *path) {
+    auto_fd int place = open(path, O_PATH | O_CLOEXEC);
+    struct stat status;
+    if (place < 0 || fstat(place, &status) < 0)
+        return -1;
+    g_autofree char *link = descriptor_path(place);
+    errno = ENOENT;
+    return S_ISREG(status.st_mode) ? file_open_regular(AT_FDCWD, link) : -1;
+}
+
+/* The first reason is kept, since likelier places are tried first. */
+static void refuse(DebugSearch *search, const char *path, const char *reason) {
+    if (!search->refusal)
+        search->refusal = g_strdup_printf("%s was not used: %s", path, reason);
+}
+
+static DebugFile *debug_file_new(DebugSearch *search, const char *path, int fd) {
+    g_autoptr(DebugFile) file = g_new0(DebugFile, 1);
+    file->path = g_strdup(path);
+    file->fd = fd;
+    g_autoptr(GError) error = NULL;
+    file->image = elf_image_open(fd, &error);
+    if (file->image)
+        return g_steal_pointer(&file);
+    refuse(search, path, error->message);
+    return NULL;
+}
+
+static DebugFile *debug_file_open(DebugSearch *search, const char *path) {
+    int fd = open_only_if_regular(path);
+    if (fd < 0 && errno == EACCES)
+        refuse(search, path, "permission denied");
+    DebugFile *file = fd >= 0 ? debug_file_new(search, path, fd) : NULL;
+    if (file) {
+        g_autofree char *folder = debug_file_folder(file);
+        file->may_map = g_str_has_prefix(folder, SYSTEM_DEBUG_DIR "/");
+    }
+    return file;
+}
+
+static DebugFile *debug_file_fetch(DebugSearch *search, GBytes *build_id) {
+    g_autoptr(GError) error = NULL;
+    g_autofree char *path = build_id ? debuginfod_fetch(build_id, &error) : NULL;
+    if (error)
+        refuse(search, "debuginfod", error->message);
+    DebugFile *file = path ? debug_file_open(search, path) : NULL;
+    if (file)
+        file->may_map = true;
+    return file;
+}
+
+static bool has_build_id(const DebugFile *file, GBytes *expected) {
+    GBytes *found = elf_image_build_id(file->image);
+    return found && expected ? g_bytes_equal(found, expected) : found == expected;
+}
+
+static bool has_wanted(const DebugSearch *search, const DebugFile *file, DebugWant want) {
+    if (want == WANT_SYMBOLS)
+        return elf_image_coverage(file->image) > search->index->coverage;
+    return want == WANT_LINES ? elf_image_has_dwarf(file->image) : elf_image_has_code(file->image);
+}
+
+static bool is_kernel_code(const DebugSearch *search) {
+    return search->kind == IMAGE_KERNEL || search->kind == IMAGE_MODULE;
+}
+
+static bool improve(const DebugSearch *search, DebugFile *file, GError **error) {
+    if (!file->index)
+        file->index = elf_image_improve_index(file->image, search->index, error);
+    return file->index != NULL;
+}
+
+/* A build ID is only a claim: it can be set by hand, and survives patching. */
+static bool prove(const DebugSearch *search, DebugFile *file, GError **error) {
+    const SymbolIndex *index = search->index;
+    if (!has_build_id(file, index->build_id))
+        return FAIL(error, ERROR_CHANGED, "it is of another build");
+    if (is_kernel_code(search)) /* kernel_layout.h proves each function as it is asked for */
+        return true;
+    if (index->layout && index->layout != elf_image_layout(file->image))
+        return FAIL(error, ERROR_CHANGED, "its sections are not those of the image");
+
+    bool has_code = elf_image_has_code(file->image);
+    ImageId id;
+    if (has_code && !elf_image_identify(file->image, &id, error))
+        return false;
+    if (has_code && image_id_equal(&id, &search->id))
+        return true;
+    uint32_t crc;
+    if (index->debuglink)
+        return elf_image_crc(file->image, &crc, error) &&
+               (crc == index->debuglink_crc ||
+                FAIL(error, ERROR_CHANGED, "its checksum is not that in the image's debug link"));
+    if (has_code)
+        return FAIL(error, ERROR_CHANGED, "its code or symbols differ from the image's");
+    if (!index->build_id || !index->layout)
+        return FAIL(error, ERROR_CHANGED, "the image has too little left to prove it by");
+    return improve(search, file, error);
+}
+
+/* Takes `candidate`, which may be NULL, and gives it back if it serves. */
+static DebugFile *accept_file(DebugSearch *search, DebugFile *candidate, DebugWant want,
+                              bool proven) {
+    g_autoptr(DebugFile) file = candidate;
+    if (!file || !has_wanted(search, file, want))
+        return NULL;
+    g_autoptr(GError) error = NULL;
+    if ((proven || prove(search, file, &error)) &&
+        (want != WANT_SYMBOLS || improve(search, file, &error)))
+        return g_steal_pointer(&file);
+    refuse(search, file->path, error->message);
+    return NULL;
+}
+
+static DebugFile *try_kept(DebugSearch *search, DebugWant want) {
+    int fd = search->binary_fd >= 0 ? fcntl(search->binary_fd, F_DUPFD_CLOEXEC, 0) : -1;
+    DebugFile *file = fd >= 0 ? debug_file_new(search, "the kept binary", fd) : NULL;
+    if (file)
+        file->may_map = true;
+    return accept_file(search, file, want, true);
+}
+
+/* Tries the paths from *next on, each once. */
+static DebugFile *try_paths(DebugSearch *search, GPtrArray *paths, guint *next, DebugWant want) {
+    DebugFile *file = NULL;
+    for (guint first; !file && *next < paths->len; ++*next) {
+        const char *path = paths->pdata[*next];
+        if (g_ptr_array_find_with_equal_func(paths, path, g_str_equal, &first) && first == *next)
+            file = accept_file(search, debug_file_open(search, path), want, false);
+    }
+    return file;
+}
+
+DebugFile *debug_file_find(DebugSearch *search, DebugWant want) {
+    GBytes *build_id = search->index->build_id;
+    g_clear_pointer(&search->refusal, g_free);
+    /* The kernel patches its code as it loads it, so no file holds what ran. */
+    if (is_kernel_code(search) ? want != WANT_LINES || !build_id
+                               : search->kind != IMAGE_FILE && search->kind != IMAGE_VDSO)
+        return NULL;
+
+    DebugFile *file = try_kept(search, want);
+    g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
+    guint next = 0;
+    if (!file && build_id) {
+        debug_paths_by_build_id(paths, search->dirs, build_id);
+        file = try_paths(search, paths, &next, want);
+    }
+    for (size_t i = 0; !file && search->paths[i] && i < DEBUG_MAX_PATHS; i++) {
+        debug_paths_by_name(paths, search->dirs, search->kind, search->paths[i],
+                            search->index->debuglink);
+        file = try_paths(search, paths, &next, want);
+    }
+    if (!file && want != WANT_CODE)
+        file = accept_file(search, debug_file_fetch(search, build_id), want, false);
+    if (file)
+        g_clear_pointer(&search->refusal, g_free);
+    return file;
+}
+
+DebugFile *debug_file_find_shared(DebugSearch *search, const DebugFile *owner, const char *path,
+                                  GBytes *build_id) {
+    g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
+    g_autofree char *folder = debug_file_folder(owner);
+    g_autofree char *base = g_path_get_basename(path);
+    const char *below =
+        g_str_has_prefix(path, SYSTEM_DEBUG_DIR "/") ? path + strlen(SYSTEM_DEBUG_DIR) : base;
+    debug_paths_by_build_id(paths, search->dirs, build_id);
+    g_ptr_array_add(paths, g_canonicalize_filename(path, folder));
+    for (char **dir = search->dirs; *dir; dir++)
+        g_ptr_array_add(paths, g_build_filename(*dir, below, NULL));
+    /* The owner may be a kept copy, far from where a relative path starts. */
+    for (size_t i = 0; search->paths[i] && search->paths[i][0] == '/' && i < DEBUG_MAX_PATHS; i++) {
+        g_autofree char *beside = g_path_get_dirname(search->paths[i]);
+        g_ptr_array_add(paths, g_canonicalize_filename(path, beside));
+    }
+    for (guint i = 0; i <= paths->len; i++) {
+        g_autoptr(DebugFile) file = i < paths->len ? debug_file_open(search, paths->pdata[i])
+                                                   : debug_file_fetch(search, build_id);
+        if (file && has_build_id(file, build_id))
+            return g_steal_pointer(&file);
+    }
+    return NULL;
+}

@@ -1,0 +1,43 @@
+/* Finds a file that is proven to belong to an image. docs/names.md gives the places and proofs.
+ * A candidate is hashed only after its headers have matched and it has what is wanted. */
+#pragma once
+
+#include "lib/base/image.h"
+#include "lib/symbols/elf_image.h"
+
+#define DEBUG_MAX_PATHS 16 /* of the paths that an image was seen at, those that are searched */
+
+typedef struct {
+    ImageId id;
+    ImageKind kind;
+    char **paths;
+    char **dirs; /* the system's last */
+    const SymbolIndex *index;
+    int binary_fd; /* the kept copy, or -1 */
+    char *refusal; /* set by a search: why a likely file was not used */
+} DebugSearch;
+
+typedef enum {
+    WANT_SYMBOLS, /* more than the index has */
+    WANT_LINES,
+    WANT_CODE,
+} DebugWant;
+
+typedef struct {
+    char *path; /* for messages */
+    int fd;
+    bool may_map; /* it lies where files are replaced, never rewritten */
+    ElfImage *image;
+    SymbolIndex *index; /* the better one, for WANT_SYMBOLS */
+} DebugFile;
+
+void debug_file_free(DebugFile *file);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(DebugFile, debug_file_free)
+
+DebugFile *debug_file_find(DebugSearch *search, DebugWant want); /* NULL if there is none */
+/* The file of shared DWARF that dwz split off from `owner`, which calls it `path`. */
+DebugFile *debug_file_find_shared(DebugSearch *search, const DebugFile *owner, const char *path,
+                                  GBytes *build_id);
+
+/* Where the file really lies, links resolved. */
+char *debug_file_folder(const DebugFile *file);
