@@ -1,0 +1,66 @@
+#include "lib/query/coverage.h"
+
+/* Starts are by the wall clock and durations are not, so slices never meet exactly. */
+#define SHORTEST_GAP_NS (100 * NS_PER_MS)
+
+void coverage_init(Coverage *coverage) {
+    *coverage = (Coverage){.span = SPAN_EMPTY,
+                           .gaps = g_array_new(FALSE, FALSE, sizeof(Gap)),
+                           .sampled = g_array_new(FALSE, FALSE, sizeof(Gap))};
+}
+
+void coverage_clear(Coverage *coverage) {
+    g_array_unref(coverage->gaps);
+    g_array_unref(coverage->sampled);
+}
+
+void coverage_count_samples(Coverage *coverage, const Manifest *manifest, const Slice *slice) {
+    coverage->lost += slice->lost;
+    coverage->lost_records += slice->lost_records;
+    for (uint32_t i = 0; i < slice->n_meters; i++) {
+        coverage->samples += manifest_meter(manifest, slice, i)->samples;
+        coverage->throttled += manifest_meter(manifest, slice, i)->throttled;
+    }
+}
+
+static bool extend(Gap *stretch, const Gap *next) {
+    if (stretch->host != next->host || next->span.from_ns < stretch->span.from_ns ||
+        span_ns((Span){stretch->span.to_ns, next->span.from_ns}) >= SHORTEST_GAP_NS)
+        return false;
+    span_widen(&stretch->span, next->span);
+    return true;
+}
+
+void coverage_count_time(Coverage *coverage, const Slice *slice, const char *host) {
+    Gap stretch = {host, slice_span(slice)};
+    span_widen(&coverage->span, stretch.span);
+    coverage->busy_ns += slice->busy_ns;
+    coverage->capacity_ns += slice->capacity_ns;
+    coverage->unsampled_ns += slice->gap_ns;
+    coverage->flags |= slice->flags;
+    GArray *sampled = coverage->sampled;
+    if (sampled->len == 0 || !extend(&g_array_index(sampled, Gap, sampled->len - 1), &stretch))
+        g_array_append_val(sampled, stretch);
+}
+
+static int compare_stretches(const void *a, const void *b) {
+    const Gap *x = a, *y = b;
+    int order = g_strcmp0(x->host, y->host);
+    return order ? order
+                 : (x->span.from_ns > y->span.from_ns) - (x->span.from_ns < y->span.from_ns);
+}
+
+void coverage_finish(Coverage *coverage) {
+    g_array_sort(coverage->sampled, compare_stretches);
+    Gap *stretch = NULL;
+    for (guint i = 0; i < coverage->sampled->len; i++) {
+        Gap *next = &g_array_index(coverage->sampled, Gap, i);
+        if (stretch && extend(stretch, next))
+            continue;
+        if (stretch && stretch->host == next->host) {
+            Gap gap = {next->host, {stretch->span.to_ns, next->span.from_ns}};
+            g_array_append_val(coverage->gaps, gap);
+        }
+        stretch = next;
+    }
+}

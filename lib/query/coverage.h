@@ -1,0 +1,32 @@
+/* What the slices of a time range say about themselves: when sampling ran, how busy the CPUs were,
+ * and what is missing. */
+#pragma once
+
+#include "lib/query/history.h"
+
+/* A time when one host was not sampled, between two when it was. */
+typedef struct {
+    const char *host;
+    Span span;
+} Gap;
+
+typedef struct {
+    /* Of the whole range, whatever the selectors. */
+    uint64_t samples, lost, throttled, lost_records;
+
+    /* Of the selected hosts. */
+    Span span;
+    uint64_t busy_ns, capacity_ns, unsampled_ns; /* CPU time, summed over CPUs */
+    uint32_t flags;                              /* the SliceFlags that any slice has */
+    GArray *gaps;                                /* Gap; complete after coverage_finish() */
+
+    /* Private. */
+    GArray *sampled;
+} Coverage;
+
+void coverage_init(Coverage *coverage);
+void coverage_clear(Coverage *coverage);
+void coverage_count_samples(Coverage *coverage, const Manifest *manifest, const Slice *slice);
+/* `host` must outlive the coverage, and equal hosts must be equal pointers. */
+void coverage_count_time(Coverage *coverage, const Slice *slice, const char *host);
+void coverage_finish(Coverage *coverage);

@@ -1,0 +1,229 @@
+/* The second stage: names each image's offsets in rising order, and sums them into rows. */
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "lib/query/stages.h"
+
+#define ROW_KEY_SIZE offsetof(Row, amounts)
+
+typedef struct {
+    QueryRun *run;
+    bool by[N_KEYS];
+    bool by_offset;
+    GHashTable *rows;      /* a set of Row */
+    GHashTable *functions; /* linker name -> Function, for KEY_SYMBOL */
+    Row *row;              /* the last one used */
+    GPtrArray *notes;      /* Note */
+} Naming;
+
+/* Why an image lacks names or lines. */
+typedef struct {
+    uint64_t samples;
+    char *text;
+} Note;
+
+/* One image being named, and what is known of the latest offset. */
+typedef struct {
+    Image *image;
+    ImageNames *names;
+    const SymbolIndex *index;
+    const Symbol *symbol;
+    bool selected;
+    Place place;
+} Position;
+
+static guint row_hash(const void *row) {
+    return (guint)XXH3_64bits(row, ROW_KEY_SIZE);
+}
+
+static gboolean row_equal(const void *a, const void *b) {
+    return memcmp(a, b, ROW_KEY_SIZE) == 0;
+}
+
+static void add_to_row(Naming *naming, const Place *place, const Cell *cell) {
+    Profile *profile = naming->run->profile;
+    Row key = {profile->origins->pdata[cell->origin], *place};
+    if (!naming->row || !row_equal(naming->row, &key))
+        naming->row = g_hash_table_lookup(naming->rows, &key);
+    if (!naming->row) {
+        naming->row = g_malloc0(sizeof key + profile->events->len * sizeof(Amount));
+        *naming->row = key;
+        g_ptr_array_add(profile->rows, naming->row);
+        g_hash_table_add(naming->rows, naming->row);
+    }
+    amount_add(&naming->row->amounts[cell->event], cell->amount);
+    amount_add(&profile_event(profile, cell->event)->selected, cell->amount);
+}
+
+static Function *function_of(Naming *naming, const Symbol *symbol, const char *name) {
+    bool shared = !naming->by[KEY_FUNCTION];
+    Function *function = shared ? g_hash_table_lookup(naming->functions, name) : NULL;
+    if (function)
+        return function;
+    Profile *profile = naming->run->profile;
+    function = g_new0(Function, 1);
+    function->linker_name = g_string_chunk_insert(profile->strings, name);
+    g_ptr_array_add(profile->functions, function);
+    if (shared) {
+        g_hash_table_insert(naming->functions, (char *)function->linker_name, function);
+    } else {
+        function->address = symbol->address;
+        function->size = symbol->size;
+    }
+    return function;
+}
+
+static const Symbol *find_symbol(const Position *at, uint64_t offset, uint64_t *address,
+                                 bool *has_address) {
+    *address = offset;
+    *has_address = at->index ? symbol_index_address(at->index, offset, address)
+                             : at->image->kind == IMAGE_UNVERIFIED;
+    if (!at->index || !*has_address)
+        return NULL;
+    if (at->symbol && *address - at->symbol->address < at->symbol->size)
+        return at->symbol;
+    return symbol_index_find(at->index, *address);
+}
+
+static void enter_symbol(Naming *naming, Position *at, const Symbol *symbol) {
+    const char *name = symbol ? symbol_index_name(at->index, symbol) : NULL;
+    at->symbol = symbol;
+    at->selected = filter_keeps(naming->run->filters[SELECT_SYMBOL], name);
+    bool wanted = name && at->selected && (naming->by[KEY_SYMBOL] || naming->by[KEY_FUNCTION]);
+    at->place.function = wanted ? function_of(naming, symbol, name) : NULL;
+}
+
+static void move_to(Naming *naming, Position *at, uint64_t offset, bool first) {
+    uint64_t address;
+    bool has_address;
+    const Symbol *symbol = find_symbol(at, offset, &address, &has_address);
+    if (first || symbol != at->symbol)
+        enter_symbol(naming, at, symbol);
+    if (naming->by[KEY_ADDRESS]) {
+        at->place.has_address = has_address;
+        at->place.address = has_address ? address : 0;
+    }
+    if (naming->by[KEY_LINE] && at->selected) {
+        SourceLine line =
+            at->names && has_address ? image_names_line(at->names, address) : (SourceLine){0};
+        bool known = line.file && line.line;
+        at->place.line = known ? line.line : 0;
+        if (!known || g_strcmp0(at->place.file, line.file) != 0)
+            at->place.file = profile_intern(naming->run->profile, known ? line.file : NULL);
+    }
+}
+
+/* These two rows stand for samples that nobody meant to name. */
+static bool should_have_names(const Image *image) {
+    return image->kind != IMAGE_LABEL ||
+           (g_strcmp0(image->path, "[other]") != 0 && g_strcmp0(image->path, "[outside]") != 0);
+}
+
+static void name_cells(Naming *naming, Position *at) {
+    Image *image = at->image;
+    const Cell *cells = image->tally.cells;
+    bool counts_unnamed = should_have_names(image);
+    for (const Cell *cell = cells; cell < cells + image->tally.n_cells; cell++) {
+        if (cell == cells || cell->offset != cell[-1].offset)
+            move_to(naming, at, cell->offset, cell == cells);
+        if (!at->selected)
+            continue;
+        bool has_row = cell->origin != ORIGIN_OF_OFFSETS;
+        if (has_row)
+            image->samples += cell->amount.samples;
+        if (has_row && !naming->run->query->images_only)
+            add_to_row(naming, &at->place, cell);
+        if ((naming->by_offset || !has_row) && !at->symbol && counts_unnamed)
+            image->unnamed += cell->amount.samples;
+    }
+}
+
+/* Shows the filter of symbols every name that has samples. */
+static void survey_cells(Naming *naming, Position *at) {
+    for (size_t i = 0; i < at->image->tally.n_cells; i++) {
+        uint64_t address;
+        bool has_address;
+        const Symbol *symbol =
+            find_symbol(at, at->image->tally.cells[i].offset, &address, &has_address);
+        if (i == 0 || symbol != at->symbol)
+            filter_keeps(naming->run->filters[SELECT_SYMBOL],
+                         symbol ? symbol_index_name(at->index, symbol) : NULL);
+        at->symbol = symbol;
+    }
+}
+
+static void name_image(Naming *naming, Image *image, bool surveying) {
+    const Query *query = naming->run->query;
+    g_autoptr(GError) failure = NULL;
+    g_autoptr(ImageNames) names = query->images_only && !naming->by_offset
+                                      ? NULL
+                                      : image_open_names(image, &query->names, &failure);
+    Position at = {.image = image,
+                   .names = names,
+                   .index = names ? image_names_index(names) : NULL,
+                   .place.image = naming->by[KEY_IMAGE] ? image : NULL};
+    if (surveying) {
+        survey_cells(naming, &at);
+        return;
+    }
+    name_cells(naming, &at);
+    tally_clear(&image->tally);
+    if (failure)
+        g_ptr_array_add(naming->run->profile->warnings,
+                        g_strdup_printf("%s is shown without names: %s",
+                                        image->path ?: UNKNOWN_NAME, failure->message));
+    const char *notice = names && naming->by_offset ? image_names_notice(names) : NULL;
+    if (notice) {
+        Note note = {naming->by[KEY_LINE] ? image->samples : image->unnamed, g_strdup(notice)};
+        g_ptr_array_add(naming->notes, g_memdup2(&note, sizeof note));
+    }
+}
+
+static void name_images(Naming *naming, bool surveying) {
+    const GPtrArray *images = naming->run->profile->catalog.images;
+    for (guint i = 0; i < images->len; i++) {
+        Image *image = images->pdata[i];
+        query_progress(naming->run, "naming", (double)i / images->len);
+        if (image->tally.n_cells)
+            name_image(naming, image, surveying);
+    }
+}
+
+/* A machine runs many stripped programs; only those that matter to this profile are news. */
+static void pass_on_notes(const Naming *naming) {
+    Profile *profile = naming->run->profile;
+    for (guint i = 0; i < naming->notes->len; i++) {
+        Note *note = naming->notes->pdata[i];
+        if (percent_of(note->samples, profile->selected) >= 5)
+            g_ptr_array_add(profile->notices, note->text);
+        else
+            g_free(note->text);
+    }
+}
+
+void query_name(QueryRun *run) {
+    g_autoptr(GHashTable) rows = g_hash_table_new(row_hash, row_equal);
+    g_autoptr(GHashTable) functions = g_hash_table_new(g_str_hash, g_str_equal);
+    g_autoptr(GPtrArray) notes = g_ptr_array_new_with_free_func(g_free);
+    Naming naming = {.run = run,
+                     .by_offset = query_rows_need_offsets(run),
+                     .rows = rows,
+                     .functions = functions,
+                     .notes = notes};
+    for (size_t i = 0; i < run->query->keys.n; i++)
+        naming.by[run->query->keys.at[i]] = true;
+
+    Profile *profile = run->profile;
+    const GPtrArray *images = profile->catalog.images;
+    for (guint i = 0; i < images->len; i++)
+        tally_sort(&((Image *)images->pdata[i])->tally);
+    if (filter_needs_survey(run->filters[SELECT_SYMBOL]))
+        name_images(&naming, true);
+    name_images(&naming, false);
+    for (guint i = 0; i < images->len; i++) {
+        const Image *image = images->pdata[i];
+        profile->selected += image->samples;
+        profile->unnamed += image->unnamed;
+    }
+    pass_on_notes(&naming);
+}

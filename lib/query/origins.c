@@ -1,0 +1,104 @@
+#include "lib/query/origins.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "lib/query/cgroups.h"
+
+#define IDENTITY_SIZE offsetof(Origin, number)
+
+struct Origins {
+    Profile *profile;
+    bool by[N_KEYS];
+    GHashTable *all; /* a set of Origin */
+    const Manifest *manifest;
+    Origin **latest; /* for each task of the manifest; NULL until it is met */
+};
+
+static guint origin_hash(const void *origin) {
+    return (guint)XXH3_64bits(origin, IDENTITY_SIZE);
+}
+
+static gboolean origin_equal(const void *a, const void *b) {
+    return memcmp(a, b, IDENTITY_SIZE) == 0;
+}
+
+Origins *origins_new(Profile *profile, const Keys *keys) {
+    Origins *origins = g_new0(Origins, 1);
+    origins->profile = profile;
+    origins->all = g_hash_table_new(origin_hash, origin_equal);
+    bool *by = origins->by;
+    for (size_t i = 0; i < keys->n; i++)
+        by[keys->at[i]] = true;
+    by[KEY_PROCESS] |= by[KEY_THREAD];
+    by[KEY_HOST] |= by[KEY_PROCESS];
+    by[KEY_APP] |= by[KEY_PROCESS];
+    return origins;
+}
+
+void origins_free(Origins *origins) {
+    if (!origins)
+        return;
+    g_hash_table_unref(origins->all);
+    g_free(origins->latest);
+    g_free(origins);
+}
+
+void origins_begin_part(Origins *origins, const Manifest *manifest) {
+    origins->manifest = manifest;
+    g_free(origins->latest);
+    origins->latest = g_new0(Origin *, manifest->tasks->len);
+}
+
+static Origin origin_of_task(const Origins *origins, const Task *task) {
+    const bool *by = origins->by;
+    Profile *profile = origins->profile;
+    g_autofree char *unit = by[KEY_UNIT] ? cgroup_unit(task->cgroup) : NULL;
+    g_autofree char *container = by[KEY_CONTAINER] ? cgroup_container(task->cgroup) : NULL;
+    return (Origin){
+        .app = profile_intern(profile, by[KEY_APP] ? task->app : NULL),
+        .cgroup = profile_intern(profile, by[KEY_CGROUP] ? task->cgroup : NULL),
+        .unit = profile_intern(profile, unit),
+        .container = profile_intern(profile, container),
+        .born_ms = by[KEY_PROCESS] ? task->born_ms : 0,
+        .pid = by[KEY_PROCESS] ? task->pid : PID_UNKNOWN,
+        .tid = by[KEY_THREAD] ? task->tid : PID_UNKNOWN,
+        .comm = profile_intern(profile, by[KEY_PROCESS] ? task->comm : NULL),
+        .thread_comm = profile_intern(profile, by[KEY_THREAD] ? task->thread_comm : NULL),
+    };
+}
+
+uint32_t origins_find(Origins *origins, uint32_t task, const Host *host, int64_t time_ns,
+                      int32_t cpu) {
+    host = origins->by[KEY_HOST] ? host : NULL;
+    cpu = origins->by[KEY_CPU] ? cpu : CPU_ANY;
+    Origin *origin = origins->latest[task];
+    if (origin && origin->host == host && origin->time_ns == time_ns && origin->cpu == cpu)
+        return origin->number;
+
+    Origin key = origin ? *origin : origin_of_task(origins, manifest_task(origins->manifest, task));
+    key.host = host;
+    key.time_ns = time_ns;
+    key.cpu = cpu;
+    origin = g_hash_table_lookup(origins->all, &key);
+    if (!origin) {
+        key.number = origins->profile->origins->len;
+        origin = g_memdup2(&key, sizeof key);
+        g_ptr_array_add(origins->profile->origins, origin);
+        g_hash_table_add(origins->all, origin);
+    }
+    origins->latest[task] = origin;
+    return origin->number;
+}
+
+/* A manifest lists tasks in the order in which they were first sampled. */
+void origins_end_part(Origins *origins) {
+    for (uint32_t i = 0; origins->by[KEY_PROCESS] && i < origins->manifest->tasks->len; i++) {
+        const Task *task = manifest_task(origins->manifest, i);
+        Origin *origin = origins->latest[i];
+        if (origin && task->comm)
+            origin->comm = profile_intern(origins->profile, task->comm);
+        if (origin && task->thread_comm && origins->by[KEY_THREAD])
+            origin->thread_comm = profile_intern(origins->profile, task->thread_comm);
+    }
+}

@@ -1,0 +1,150 @@
+#include "lib/query/profile.h"
+
+#define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
+
+bool keys_have(const Keys *keys, Key key) {
+    for (size_t i = 0; i < keys->n; i++)
+        if (keys->at[i] == key)
+            return true;
+    return false;
+}
+
+void keys_add(Keys *keys, Key key) {
+    if (!keys_have(keys, key))
+        keys->at[keys->n++] = key;
+}
+
+const char *function_name(Function *function) {
+    if (function && !function->name)
+        function->name = symbol_demangle(function->linker_name);
+    return function ? function->name : NULL;
+}
+
+static void function_free(void *function) {
+    g_free(((Function *)function)->name);
+    g_free(function);
+}
+
+Profile *profile_new(void) {
+    Profile *profile = g_new0(Profile, 1);
+    coverage_init(&profile->coverage);
+    catalog_init(&profile->catalog);
+    profile->hosts = g_ptr_array_new_with_free_func(g_free);
+    profile->events = g_array_new(FALSE, FALSE, sizeof(Event));
+    profile->epochs = g_array_new(FALSE, FALSE, sizeof(Epoch));
+    profile->rows = g_ptr_array_new_with_free_func(g_free);
+    profile->warnings = g_ptr_array_new_with_free_func(g_free);
+    profile->notices = g_ptr_array_new_with_free_func(g_free);
+    profile->strings = g_string_chunk_new(64 * KIB);
+    profile->origins = g_ptr_array_new_with_free_func(g_free);
+    profile->functions = g_ptr_array_new_with_free_func(function_free);
+    return profile;
+}
+
+void profile_free(Profile *profile) {
+    if (!profile)
+        return;
+    coverage_clear(&profile->coverage);
+    catalog_clear(&profile->catalog);
+    g_ptr_array_unref(profile->hosts);
+    g_array_unref(profile->events);
+    g_array_unref(profile->epochs);
+    g_ptr_array_unref(profile->rows);
+    g_ptr_array_unref(profile->warnings);
+    g_ptr_array_unref(profile->notices);
+    g_string_chunk_free(profile->strings);
+    g_ptr_array_unref(profile->origins);
+    g_ptr_array_unref(profile->functions);
+    g_free(profile->why_empty);
+    g_free(profile);
+}
+
+const char *profile_intern(Profile *profile, const char *text) {
+    return text ? g_string_chunk_insert_const(profile->strings, text) : NULL;
+}
+
+static int compare_names(const char *a, const char *b) {
+    return a && b ? strcmp(a, b) : ORDER(!a, !b);
+}
+
+static int compare_images(const Image *a, const Image *b) {
+    if (a == b)
+        return 0;
+    return compare_names(a->path, b->path) ?: memcmp(&a->id, &b->id, sizeof a->id);
+}
+
+static int compare_symbols(Function *a, Function *b) {
+    if (a == b || !a || !b)
+        return ORDER(!a, !b);
+    return strcmp(function_name(a), function_name(b)) ?: strcmp(a->linker_name, b->linker_name);
+}
+
+/* As unsigned, the negative number that stands for the unknown comes last. */
+static int compare_numbers(int32_t a, int32_t b) {
+    return ORDER((uint32_t)a, (uint32_t)b);
+}
+
+static int compare_processes(const Origin *a, const Origin *b) {
+    return compare_numbers(a->pid, b->pid)
+               ?: compare_names(a->host->name, b->host->name)
+                      ?: ORDER(a->born_ms, b->born_ms) ?: compare_names(a->app, b->app);
+}
+
+static int compare_by(const Row *a, const Row *b, Key key) {
+    const Place *p = &a->place, *q = &b->place;
+    const Origin *x = a->origin, *y = b->origin;
+    switch (key) {
+    case KEY_IMAGE:
+        return compare_images(p->image, q->image);
+    case KEY_SYMBOL:
+        return compare_symbols(p->function, q->function);
+    case KEY_FUNCTION:
+        return p->function && q->function ? ORDER(p->function->address, q->function->address)
+                                          : ORDER(!p->function, !q->function);
+    case KEY_LINE:
+        return compare_names(p->file, q->file) ?: ORDER(p->line, q->line);
+    case KEY_ADDRESS:
+        return ORDER(q->has_address, p->has_address) ?: ORDER(p->address, q->address);
+    case KEY_APP:
+        return compare_names(x->app, y->app);
+    case KEY_PROCESS:
+        return compare_processes(x, y);
+    case KEY_THREAD:
+        return compare_processes(x, y) ?: compare_numbers(x->tid, y->tid);
+    case KEY_CPU:
+        return compare_numbers(x->cpu, y->cpu);
+    case KEY_CGROUP:
+        return compare_names(x->cgroup, y->cgroup);
+    case KEY_UNIT:
+        return compare_names(x->unit, y->unit);
+    case KEY_CONTAINER:
+        return compare_names(x->container, y->container);
+    case KEY_HOST:
+        return compare_names(x->host->name, y->host->name);
+    default:
+        return ORDER(x->time_ns, y->time_ns);
+    }
+}
+
+int row_compare(const Row *a, const Row *b, const Keys *keys) {
+    int order = 0;
+    for (size_t i = 0; i < keys->n && order == 0; i++)
+        order = compare_by(a, b, keys->at[i]);
+    return order;
+}
+
+static int compare_hotness(const void *a, const void *b) {
+    const Image *x = *(Image *const *)a, *y = *(Image *const *)b;
+    return ORDER(y->samples, x->samples) ?: compare_images(x, y);
+}
+
+GPtrArray *profile_sampled_images(const Profile *profile) {
+    GPtrArray *images = g_ptr_array_new();
+    for (guint i = 0; i < profile->catalog.images->len; i++) {
+        Image *image = profile->catalog.images->pdata[i];
+        if (image->samples)
+            g_ptr_array_add(images, image);
+    }
+    g_ptr_array_sort(images, compare_hotness);
+    return images;
+}

@@ -1,0 +1,126 @@
+/* The answer to a query: the selected samples, as one row for each value of the keys.
+ *
+ * A profile owns all that it points to, but for the paths of stores. A string is NULL, and a number
+ * negative, if it is unknown or its key was not asked for. Strings are as users' programs gave
+ * them: pass them through text_printable(). */
+#pragma once
+
+#include "lib/query/catalog.h"
+#include "lib/query/coverage.h"
+
+typedef enum {
+    KEY_IMAGE,
+    KEY_SYMBOL, /* functions of one name share a row */
+    KEY_LINE,
+    KEY_ADDRESS,
+    KEY_APP,
+    KEY_PROCESS,
+    KEY_THREAD,
+    KEY_CPU,
+    KEY_CGROUP,
+    KEY_UNIT,
+    KEY_CONTAINER,
+    KEY_HOST,
+    KEY_TIME,
+    KEY_FUNCTION, /* as KEY_SYMBOL, but each function of each image has its own row */
+    N_KEYS,
+} Key;
+
+/* Each at most once, in the order in which they break ties. */
+typedef struct {
+    Key at[N_KEYS];
+    size_t n;
+} Keys;
+
+bool keys_have(const Keys *keys, Key key);
+void keys_add(Keys *keys, Key key);
+
+typedef struct {
+    const char *name;
+    uint64_t period; /* 0 if it varied */
+    bool scaled;     /* some sample stands for more than the period, by multiplexing */
+    Amount selected;
+} Event;
+
+/* Who ran, where and when. A process is one pid from its fork or exec to its next exec or its exit,
+ * and it and its threads go by the last names that they had. */
+typedef struct {
+    const Host *host;
+    const char *app, *cgroup, *unit, *container;
+    int64_t born_ms;
+    int64_t time_ns; /* the start of a bucket */
+    int32_t pid, tid, cpu;
+    uint32_t number; /* this and what follows is no part of its identity */
+    const char *comm, *thread_comm;
+} Origin;
+
+typedef struct {
+    const char *linker_name;
+    uint64_t address, size; /* only with KEY_FUNCTION */
+    char *name;             /* private: see function_name() */
+} Function;
+
+/* Demangles at the first call. NULL for a NULL function. */
+const char *function_name(Function *function);
+
+/* What ran. */
+typedef struct {
+    const Image *image;
+    Function *function;
+    const char *file;
+    uint64_t address; /* link-time; for a file that could not be read, the offset in it */
+    uint32_t line;    /* 0 if unknown */
+    uint32_t has_address;
+} Place;
+
+typedef struct {
+    const Origin *origin;
+    Place place;
+    Amount amounts[]; /* one for each event */
+} Row;
+
+/* A sealed epoch, or all the records of one journal. */
+typedef struct {
+    const char *store;
+    const char *name; /* NULL for a journal */
+    Span span;
+    uint64_t slices, samples, lost, bytes;
+} Epoch;
+
+typedef struct {
+    Coverage coverage;
+    uint64_t selected, unnamed; /* samples */
+    uint64_t step_ns;           /* the width of KEY_TIME's buckets */
+    GPtrArray *hosts;           /* Host *, the selected ones as they were last seen */
+    GArray *events;             /* Event, the selected ones */
+    GArray *epochs;             /* Epoch, those that the range touches */
+    Catalog catalog;
+    GPtrArray *rows;     /* Row *, in no order */
+    GPtrArray *warnings; /* char *: damage that was passed over */
+    GPtrArray *notices;  /* char *: what would give a better answer */
+    char *why_empty;     /* with the remedy; NULL if something was selected */
+
+    /* Private. */
+    GStringChunk *strings;
+    GPtrArray *origins, *functions;
+} Profile;
+
+Profile *profile_new(void);
+void profile_free(Profile *profile);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Profile, profile_free)
+
+/* The profile's one copy of the text; NULL for NULL. */
+const char *profile_intern(Profile *profile, const char *text);
+
+static inline Event *profile_event(const Profile *profile, size_t index) {
+    return &g_array_index(profile->events, Event, index);
+}
+
+static inline double percent_of(uint64_t part, uint64_t whole) {
+    return whole ? 100.0 * (double)part / (double)whole : 0;
+}
+
+/* Orders rows by those keys' values, with what is unknown last. */
+int row_compare(const Row *a, const Row *b, const Keys *keys);
+/* The images that have selected samples, most first. */
+GPtrArray *profile_sampled_images(const Profile *profile);

@@ -1,0 +1,99 @@
+#include "lib/query/query.h"
+
+#include "lib/query/stages.h"
+
+#define MOST_ATTEMPTS 8
+
+static void query_run_clear(QueryRun *run) {
+    profile_free(run->profile);
+    for (Selector selector = 0; selector < N_SELECTORS; selector++)
+        filter_free(run->filters[selector]);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(QueryRun, query_run_clear)
+
+static char *explain_empty_range(const QueryRun *run) {
+    const char *const *stores = run->query->selection.stores;
+    const char *store = stores[1] ? "these stores" : stores[0];
+    if (span_is_empty(run->stored))
+        return g_strdup_printf("there are no samples in %s yet; if everprofd is sampling, "
+                               "`everprof dump` writes what it has",
+                               store);
+    g_autofree char *span = time_format_span(run->stored.from_ns, run->stored.to_ns, "%T");
+    return g_strdup_printf("no slice with samples starts in that time range; those of %s run from "
+                           "%s, so widen --since or --until",
+                           store, span);
+}
+
+/* Selectors are in the order in which they apply, so the first that missed is the cause. */
+static char *explain_empty(const QueryRun *run) {
+    const Profile *profile = run->profile;
+    if (profile->coverage.samples == 0 && span_is_empty(profile->coverage.span))
+        return explain_empty_range(run);
+    if (profile->coverage.samples == 0)
+        return g_strdup("nothing was sampled in that time: the CPUs were idle, or the run was too "
+                        "short; widen the range, or sample at a higher rate");
+    g_autoptr(GString) flags = g_string_new(NULL);
+    for (Selector selector = 0; selector < N_SELECTORS; selector++) {
+        const Filter *filter = run->filters[selector];
+        if (filter && selector != SELECT_EXCLUDE_IMAGE && !filter_has_matched(filter))
+            return filter_describe_misses(filter);
+        if (filter)
+            g_string_append_printf(flags, "%s--%s", flags->len ? " and " : "",
+                                   selector_flag(selector));
+    }
+    if (profile->warnings->len)
+        return g_strdup("no selected sample could be read, since their files are damaged; try "
+                        "another time range");
+    return g_strdup_printf(
+        "no sample in that time satisfies %s; drop a selector or widen the range", flags->str);
+}
+
+static void add_notices(const QueryRun *run) {
+    GPtrArray *notices = run->profile->notices;
+    for (Selector selector = 0; selector < N_SELECTORS; selector++) {
+        /* Lists of numbers and of exclusions are often broader than what ran. */
+        bool telling = selector != SELECT_EXCLUDE_IMAGE && selector != SELECT_PID &&
+                       selector != SELECT_TID && selector != SELECT_CPU;
+        const Filter *filter = telling ? run->filters[selector] : NULL;
+        char *misses = filter ? filter_describe_misses(filter) : NULL;
+        if (misses)
+            g_ptr_array_add(notices, misses);
+    }
+    if (run->selected_program && !run->query->images_only && !run->filters[SELECT_APP]) {
+        const char *name = path_base(run->selected_program);
+        g_ptr_array_add(notices,
+                        g_strdup_printf("this is the code in %s itself; --app %s adds the share of "
+                                        "its time that it spent in libraries and the kernel",
+                                        name, name));
+    }
+}
+
+static Profile *attempt(const Query *query, GError **error) {
+    g_auto(QueryRun) run = {.query = query, .profile = profile_new(), .stored = SPAN_EMPTY};
+    for (Selector selector = 0; selector < N_SELECTORS; selector++) {
+        const char *const *patterns = query->selection.patterns[selector];
+        if (patterns && !(run.filters[selector] = filter_new(selector, patterns, error)))
+            return NULL;
+    }
+    if (!query_scan(&run, error))
+        return NULL;
+    query_name(&run);
+    if (run.profile->selected)
+        add_notices(&run);
+    else
+        run.profile->why_empty = explain_empty(&run);
+    return g_steal_pointer(&run.profile);
+}
+
+Profile *query_run(const Query *query, GError **error) {
+    for (int attempts = 1;; attempts++) {
+        g_autoptr(GError) failure = NULL;
+        Profile *profile = attempt(query, &failure);
+        if (profile)
+            return profile;
+        if (!error_is(failure, ERROR_CHANGED) || attempts == MOST_ATTEMPTS) {
+            g_propagate_error(error, g_steal_pointer(&failure));
+            return NULL;
+        }
+    }
+}

@@ -1,0 +1,27 @@
+/* The pipeline behind every view: select, name, group.
+ *
+ * Selecting (scan.c) reads the counts of the selected images only, and sums them by offset. Naming
+ * (naming.c) then opens one image's symbols at a time, and groups its offsets into rows. Memory
+ * follows the number of distinct offsets and rows, not the length of the range. */
+#pragma once
+
+#include "lib/query/profile.h"
+
+/* `done` runs from 0 to 1 within each stage. Called often. */
+typedef void QueryProgress(const char *stage, double done, void *data);
+
+typedef struct {
+    Selection selection;
+    Keys keys;
+    uint64_t step_ns; /* for KEY_TIME; 0 picks a round one that gives at most QUERY_BUCKETS */
+    bool images_only; /* gives each image's samples, but no rows and no totals of events */
+    NameOptions names;
+    QueryProgress *progress; /* or NULL */
+    void *progress_data;
+} Query;
+
+#define QUERY_BUCKETS 30
+
+/* An empty selection is no failure: see Profile.why_empty. Starts again by itself if retention
+ * removes an epoch meanwhile. */
+Profile *query_run(const Query *query, GError **error);

@@ -1,0 +1,295 @@
+/* The first stage: decides what each part holds of the selection, and tallies it. */
+#include "lib/query/origins.h"
+#include "lib/query/stages.h"
+
+#define NO_EVENT UINT32_MAX
+#define REMEMBERED_CPUS 4096
+
+typedef struct {
+    const Host *host; /* NULL if the slice is not selected */
+    int64_t time_ns;
+} SliceMark;
+
+typedef struct {
+    uint32_t event; /* or NO_EVENT */
+    uint64_t weight;
+} MeterMark;
+
+typedef struct {
+    QueryRun *run;
+    Origins *origins;
+    GHashTable *hosts; /* an interned name -> Host */
+    bool by_offset;
+    bool has_shared_cpus, overflowed;
+    Span surveyed;
+    uint64_t count; /* of all events; if this does not overflow, no sum does */
+    int8_t cpu_verdicts[REMEMBERED_CPUS];
+
+    /* Of the part that is being read. */
+    const Manifest *manifest;
+    SliceMark *slices;
+    MeterMark *meters;
+    bool *tasks;
+    Image *image;
+} Scan;
+
+/* Asks every filter, so that each learns the names that exist. */
+static bool task_is_selected(Filter *const *filters, const Task *task) {
+    bool kept = filter_keeps(filters[SELECT_APP], task->app);
+    kept &= filter_keeps_number(filters[SELECT_PID], task->pid);
+    kept &= filter_keeps_number(filters[SELECT_TID], task->tid);
+    kept &= filter_keeps(filters[SELECT_CGROUP], task->cgroup);
+    kept &= filter_keeps(filters[SELECT_UNIT], task->cgroup);
+    kept &= filter_keeps(filters[SELECT_CONTAINER], task->cgroup);
+    return kept;
+}
+
+static bool cpu_is_selected(Scan *scan, int32_t cpu) {
+    Filter *filter = scan->run->filters[SELECT_CPU];
+    if (!filter || cpu < 0 || cpu >= REMEMBERED_CPUS)
+        return filter_keeps_number(filter, cpu);
+    if (!scan->cpu_verdicts[cpu])
+        scan->cpu_verdicts[cpu] = filter_keeps_number(filter, cpu) ? 1 : -1;
+    return scan->cpu_verdicts[cpu] > 0;
+}
+
+static bool survey_part(const HistoryPart *part, void *data, GError **error) {
+    (void)error;
+    Scan *scan = data;
+    Filter *const *filters = scan->run->filters;
+    const Manifest *manifest = part->manifest;
+    query_progress(scan->run, "surveying", part->progress);
+    for (uint32_t i = 0; i < manifest->slices->len; i++) {
+        const Slice *slice = manifest_slice(manifest, i);
+        if (!part->wanted[i])
+            continue;
+        span_widen(&scan->surveyed, slice_span(slice));
+        filter_keeps(filters[SELECT_HOST], manifest_host(manifest, slice->host)->name);
+        for (uint32_t m = 0; m < slice->n_meters; m++)
+            filter_keeps(filters[SELECT_EVENT], manifest_meter(manifest, slice, m)->event);
+    }
+    for (uint32_t i = 0; i < manifest->tasks->len; i++)
+        task_is_selected(filters, manifest_task(manifest, i));
+    Catalog *catalog = &scan->run->profile->catalog;
+    for (uint32_t i = 0; i < manifest->images->len; i++)
+        image_is_selected(catalog_add(catalog, manifest_image(manifest, i), part->store), filters);
+    return true;
+}
+
+static uint64_t round_step_ns(Span span) {
+    static const uint32_t seconds[] = {1,   2,    5,    10,   20,   30,    60,    120,  300,
+                                       600, 1200, 1800, 3600, 7200, 10800, 21600, 43200};
+    uint64_t least_ns = span_ns(span) / (QUERY_BUCKETS - 1), day_ns = 86400 * NS_PER_SECOND;
+    for (size_t i = 0; i < G_N_ELEMENTS(seconds); i++)
+        if (seconds[i] * NS_PER_SECOND >= least_ns)
+            return seconds[i] * NS_PER_SECOND;
+    return (least_ns + day_ns - 1) / day_ns * day_ns;
+}
+
+/* Reads the manifests once beforehand if the answer to a part depends on later ones: on a path at
+ * which an image was seen only later, on an exact name, or on the length of the range. */
+static bool survey(Scan *scan, GError **error) {
+    QueryRun *run = scan->run;
+    bool by_time = keys_have(&run->query->keys, KEY_TIME);
+    bool needed = run->filters[SELECT_IMAGE] || run->filters[SELECT_EXCLUDE_IMAGE] ||
+                  (by_time && !run->query->step_ns);
+    for (Selector selector = 0; selector < SELECT_SYMBOL; selector++)
+        needed |= filter_needs_survey(run->filters[selector]);
+    if (needed &&
+        !history_walk(&run->query->selection, survey_part, scan, &run->stored, NULL, error))
+        return false;
+    catalog_forget_verdicts(&run->profile->catalog);
+    if (by_time)
+        run->profile->step_ns = run->query->step_ns ?: round_step_ns(scan->surveyed);
+    return true;
+}
+
+static const Host *add_host(Scan *scan, const Host *stored) {
+    Profile *profile = scan->run->profile;
+    const char *name = profile_intern(profile, stored->name);
+    Host *host = g_hash_table_lookup(scan->hosts, name);
+    if (!host) {
+        host = g_new(Host, 1);
+        g_ptr_array_add(profile->hosts, host);
+        g_hash_table_insert(scan->hosts, (char *)name, host);
+    }
+    *host = (Host){.name = name,
+                   .cpu = profile_intern(profile, stored->cpu),
+                   .kernel = profile_intern(profile, stored->kernel),
+                   .machine = profile_intern(profile, stored->machine)};
+    return host;
+}
+
+static MeterMark mark_meter(const Scan *scan, const Meter *meter) {
+    if (!filter_keeps(scan->run->filters[SELECT_EVENT], meter->event))
+        return (MeterMark){.event = NO_EVENT};
+    Profile *profile = scan->run->profile;
+    const char *name = profile_intern(profile, meter->event ?: UNKNOWN_NAME);
+    MeterMark mark = {.weight = meter_weight(meter)};
+    while (mark.event < profile->events->len && profile_event(profile, mark.event)->name != name)
+        mark.event++;
+    if (mark.event == profile->events->len)
+        g_array_append_vals(profile->events, &(Event){.name = name, .period = meter->period}, 1);
+    Event *event = profile_event(profile, mark.event);
+    if (meter->samples && event->period != meter->period)
+        event->period = 0;
+    event->scaled |= meter->samples && mark.weight != meter->period;
+    return mark;
+}
+
+/* Returns how many slices are selected. */
+static uint32_t mark_slices(Scan *scan, const bool *wanted) {
+    const Manifest *manifest = scan->manifest;
+    Profile *profile = scan->run->profile;
+    g_autofree const Host **hosts = g_new0(const Host *, manifest->hosts->len);
+    uint32_t n_selected = 0;
+    for (uint32_t i = 0; i < manifest->slices->len; i++) {
+        const Slice *slice = manifest_slice(manifest, i);
+        const Host *host = manifest_host(manifest, slice->host);
+        if (!wanted[i])
+            continue;
+        coverage_count_samples(&profile->coverage, manifest, slice);
+        if (!hosts[slice->host] && filter_keeps(scan->run->filters[SELECT_HOST], host->name))
+            hosts[slice->host] = add_host(scan, host);
+        if (!(scan->slices[i].host = hosts[slice->host]))
+            continue;
+        n_selected++;
+        coverage_count_time(&profile->coverage, slice, scan->slices[i].host->name);
+        scan->has_shared_cpus |= !(slice->flags & SLICE_PER_CPU);
+        if (profile->step_ns)
+            scan->slices[i].time_ns = time_floor(slice->start_ns, profile->step_ns);
+        for (uint32_t m = 0; m < slice->n_meters; m++)
+            scan->meters[slice->first_meter + m] =
+                mark_meter(scan, manifest_meter(manifest, slice, m));
+    }
+    return n_selected;
+}
+
+/* Returns how many tasks are selected. */
+static uint32_t mark_tasks(Scan *scan) {
+    uint32_t n_selected = 0;
+    for (uint32_t i = 0; i < scan->manifest->tasks->len; i++) {
+        scan->tasks[i] = task_is_selected(scan->run->filters, manifest_task(scan->manifest, i));
+        n_selected += scan->tasks[i];
+    }
+    return n_selected;
+}
+
+static void tally_group(CountGroup *group, void *data) {
+    Scan *scan = data;
+    const SliceMark *slice = &scan->slices[group->slice];
+    if (!slice->host || !scan->tasks[group->task] || !cpu_is_selected(scan, group->cpu))
+        return;
+    const MeterMark *meter =
+        &scan->meters[manifest_slice(scan->manifest, group->slice)->first_meter + group->meter];
+    if (meter->event == NO_EVENT)
+        return;
+
+    Cell whole = {
+        .origin = origins_find(scan->origins, group->task, slice->host, slice->time_ns, group->cpu),
+        .event = meter->event};
+    Cell cell = scan->by_offset ? whole : (Cell){.origin = ORIGIN_OF_OFFSETS};
+    uint64_t *samples = &whole.amount.samples;
+    for (const Count *count = group->counts; count < group->counts + group->n_counts; count++) {
+        scan->overflowed |= __builtin_add_overflow(*samples, count->samples, samples);
+        cell.offset = count->offset;
+        cell.amount = (Amount){count->samples, count->samples * meter->weight};
+        tally_add(&scan->image->tally, &cell);
+    }
+    scan->overflowed |= __builtin_mul_overflow(*samples, meter->weight, &whole.amount.count);
+    scan->overflowed |= __builtin_add_overflow(scan->count, whole.amount.count, &scan->count);
+    if (!scan->by_offset)
+        tally_add(&scan->image->tally, &whole);
+}
+
+static void note_epoch(Profile *profile, const HistoryPart *part) {
+    const char *name = profile_intern(profile, part_epoch_name(part->part));
+    GArray *epochs = profile->epochs;
+    Epoch *epoch = epochs->len ? &g_array_index(epochs, Epoch, epochs->len - 1) : NULL;
+    if (!epoch || epoch->store != part->store || epoch->name != name) {
+        g_array_append_vals(epochs, &(Epoch){.store = part->store, name, SPAN_EMPTY, 0, 0, 0, 0},
+                            1);
+        epoch = &g_array_index(epochs, Epoch, epochs->len - 1);
+    }
+    const PartSummary *summary = part_summary(part->part);
+    span_widen(&epoch->span, (Span){summary->first_start_ns, summary->end_ns});
+    epoch->slices += part->manifest->slices->len;
+    epoch->samples += summary->samples;
+    epoch->lost += summary->lost;
+    epoch->bytes += part_disk_bytes(part->part);
+}
+
+static void note_program(QueryRun *run, const Manifest *manifest, const Image *image) {
+    if (!run->filters[SELECT_IMAGE] || run->selected_program || image->kind != IMAGE_FILE)
+        return;
+    for (uint32_t i = 0; image->path && i < manifest->tasks->len; i++)
+        if (g_strcmp0(manifest_task(manifest, i)->app, image->path) == 0)
+            run->selected_program = image->path;
+}
+
+static bool scan_part(const HistoryPart *part, void *data, GError **error) {
+    Scan *scan = data;
+    QueryRun *run = scan->run;
+    const Manifest *manifest = scan->manifest = part->manifest;
+    g_autofree SliceMark *slices = scan->slices = g_new0(SliceMark, manifest->slices->len);
+    g_autofree MeterMark *meters = scan->meters = g_new0(MeterMark, manifest->meters->len);
+    g_autofree bool *tasks = scan->tasks = g_new0(bool, manifest->tasks->len);
+    uint32_t n_slices = mark_slices(scan, part->wanted), n_tasks = mark_tasks(scan);
+    if (n_slices)
+        note_epoch(run->profile, part);
+    bool totals_suffice = run->query->images_only && n_slices == manifest->slices->len &&
+                          n_tasks == manifest->tasks->len && !run->filters[SELECT_EVENT] &&
+                          !run->filters[SELECT_CPU] && !run->filters[SELECT_SYMBOL];
+
+    origins_begin_part(scan->origins, manifest);
+    for (uint32_t i = 0; i < manifest->images->len; i++) {
+        const ImageEntry *entry = manifest_image(manifest, i);
+        scan->image = catalog_add(&run->profile->catalog, entry, part->store);
+        if (!image_is_selected(scan->image, run->filters) || !entry->samples || !n_slices ||
+            !n_tasks)
+            continue;
+        query_progress(run, "reading", part->progress);
+        note_program(run, manifest, scan->image);
+        GError *failure = NULL;
+        if (totals_suffice)
+            scan->image->samples += entry->samples;
+        else if (!part_read_counts(part->part, manifest, i, tally_group, scan, &failure) &&
+                 !history_tolerate(failure, run->profile->warnings, error))
+            return false;
+    }
+    origins_end_part(scan->origins);
+    return true;
+}
+
+static bool check_cpus(const Scan *scan, GError **error) {
+    const QueryRun *run = scan->run;
+    bool some_apart = run->profile->coverage.flags & SLICE_PER_CPU;
+    bool refused =
+        run->filters[SELECT_CPU] || (keys_have(&run->query->keys, KEY_CPU) && !some_apart);
+    if (!scan->has_shared_cpus || !refused)
+        return true;
+    return FAIL(error, ERROR_UNSUPPORTED, "CPUs were not kept apart in %s",
+                some_apart ? "part of this range; narrow it with --since and --until to a time "
+                             "when per-cpu was on"
+                           : "this range; set per-cpu = yes in everprof.conf, or record with "
+                             "--per-cpu=yes");
+}
+
+bool query_scan(QueryRun *run, GError **error) {
+    g_autoptr(Origins) origins = origins_new(run->profile, &run->query->keys);
+    g_autoptr(GHashTable) hosts = g_hash_table_new(NULL, NULL);
+    Scan scan = {.run = run,
+                 .origins = origins,
+                 .hosts = hosts,
+                 .by_offset = query_rows_need_offsets(run),
+                 .surveyed = SPAN_EMPTY};
+    if (!survey(&scan, error) || !history_walk(&run->query->selection, scan_part, &scan,
+                                               &run->stored, run->profile->warnings, error))
+        return false;
+    coverage_finish(&run->profile->coverage);
+    if (scan.overflowed)
+        return FAIL(error, ERROR_UNSUPPORTED,
+                    "the selection stands for more than 2^64 events; select fewer hosts or a "
+                    "shorter range");
+    return check_cpus(&scan, error);
+}

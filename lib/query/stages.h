@@ -1,0 +1,32 @@
+/* What query_run() shares with its stages. Private to lib/query. */
+#pragma once
+
+#include "lib/query/query.h"
+
+typedef struct {
+    const Query *query;
+    Profile *profile;
+    Filter *filters[N_SELECTORS]; /* NULL for a selector that is not used */
+    Span stored;                  /* all that the stores hold */
+    const char *selected_program; /* an image that was asked for, and is also a program */
+} QueryRun;
+
+/* Fills each selected image's tally, and the profile's hosts, events, origins and coverage. */
+bool query_scan(QueryRun *run, GError **error);
+/* Turns the tallies into rows. */
+void query_name(QueryRun *run);
+
+static inline void query_progress(const QueryRun *run, const char *stage, double done) {
+    if (run->query->progress)
+        run->query->progress(stage, done, run->query->progress_data);
+}
+
+/* If no row depends on offsets, a tally holds each origin's samples at offset 0, and under this
+ * origin the same samples by offset, from which to count the unnamed. */
+#define ORIGIN_OF_OFFSETS UINT32_MAX
+
+static inline bool query_rows_need_offsets(const QueryRun *run) {
+    const Keys *keys = &run->query->keys;
+    return keys_have(keys, KEY_SYMBOL) || keys_have(keys, KEY_FUNCTION) ||
+           keys_have(keys, KEY_LINE) || keys_have(keys, KEY_ADDRESS) || run->filters[SELECT_SYMBOL];
+}
