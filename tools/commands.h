@@ -2,6 +2,9 @@
 #pragma once
 
 /* Reading a store. */
+int command_report(int argc, char **argv);
+int command_xml(int argc, char **argv);
+int command_list(int argc, char **argv);
 
 /* Collecting and controlling. */
 

@@ -14,6 +14,9 @@ typedef struct {
 
 static const Command commands[] = {
     {NULL, NULL, "Read a profile"},
+    {"report", command_report, "where the samples fell, by function, line, unit and more"},
+    {"xml", command_xml, "the profile of some images as XML"},
+    {"list", command_list, "the epochs and images of a store"},
 
     {NULL, NULL, "Collect, and control the daemon"},
 

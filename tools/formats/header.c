@@ -1,0 +1,112 @@
+/* The header of a text report: what the rows are of, and how far they can be trusted. */
+#include <inttypes.h>
+
+#include "tools/formats/report.h"
+#include "tools/formats/table.h"
+
+#define MOST_LISTED 3
+
+/* "0%" is kept for none at all. */
+static void append_share(GString *text, double percent, const char *what) {
+    if (percent > 0 && percent < 0.1)
+        g_string_append_printf(text, "<0.1%% %s", what);
+    else
+        g_string_append_printf(text, "%.*f%% %s", percent > 0, percent, what);
+}
+
+char *report_describe_missing(const Profile *profile) {
+    const Coverage *coverage = &profile->coverage;
+    GString *text = g_string_new(NULL);
+    append_share(text, coverage_percent(coverage, coverage->lost), "lost, ");
+    append_share(text, coverage_percent(coverage, coverage->throttled), "throttled, ");
+    append_share(text, percent_of(profile->unnamed, profile->selected), "unnamed");
+    return g_string_free(text, FALSE);
+}
+
+static void write_source(const Report *report, FILE *out) {
+    const char *const *stores = report->query->selection.stores;
+    const GPtrArray *hosts = report->profile->hosts;
+    guint n_stores = g_strv_length((char **)stores);
+    g_autoptr(GString) text = g_string_new(NULL);
+    for (guint i = 0; i < MIN(n_stores, MOST_LISTED); i++)
+        g_string_append_printf(text, "%s%s", i ? ", " : "", stores[i]);
+    if (n_stores > MOST_LISTED)
+        g_string_append_printf(text, " and %u more", n_stores - MOST_LISTED);
+    if (hosts->len == 1)
+        g_string_append_printf(text, " (host %s)", ((Host *)hosts->pdata[0])->name ?: UNKNOWN_NAME);
+    else if (hosts->len > 1)
+        g_string_append_printf(text, " (%u hosts)", hosts->len);
+    table_write_fact(out, "Store", "%s", text->str);
+}
+
+static void write_time(const Profile *profile, const char *clock, FILE *out) {
+    const Coverage *coverage = &profile->coverage;
+    if (span_is_empty(coverage->span))
+        return;
+    g_autofree char *span = time_format_span(coverage->span.from_ns, coverage->span.to_ns, clock);
+    g_autofree char *length = duration_format(span_ns(coverage->span));
+    g_autoptr(GString) text = g_string_new(NULL);
+    g_string_printf(text, "%s (%s)", span, length);
+    if (coverage->capacity_ns)
+        g_string_append_printf(text, ", CPUs %.1f%% busy",
+                               percent_of(coverage->busy_ns, coverage->capacity_ns));
+    if (profile->step_ns) {
+        g_autofree char *step = duration_format(profile->step_ns);
+        g_string_append_printf(text, ", in steps of %s", step);
+    }
+    table_write_fact(out, "Time", "%s", text->str);
+}
+
+static void write_gaps(const Profile *profile, const char *clock, FILE *out) {
+    const Coverage *coverage = &profile->coverage;
+    uint64_t others_ns = 0;
+    for (guint i = 0; i < coverage->gaps->len; i++) {
+        const Gap *gap = &g_array_index(coverage->gaps, Gap, i);
+        if (i >= MOST_LISTED) {
+            others_ns += span_ns(gap->span);
+            continue;
+        }
+        g_autofree char *span = time_format_span(gap->span.from_ns, gap->span.to_ns, clock);
+        g_autofree char *length = duration_format(span_ns(gap->span));
+        bool names_host = profile->hosts->len > 1 && gap->host;
+        table_write_fact(out, "Gap", "%s (%s)%s%s", span, length, names_host ? " on " : "",
+                         names_host ? gap->host : "");
+    }
+    if (others_ns) {
+        g_autofree char *length = duration_format(others_ns);
+        table_write_fact(out, "Gap", "and %u more, %s in all", coverage->gaps->len - MOST_LISTED,
+                         length);
+    }
+    if (coverage->unsampled_ns) {
+        g_autofree char *length = duration_format(coverage->unsampled_ns);
+        table_write_fact(out, "Gap", "%s of CPU time went unsampled while sampling was on", length);
+    }
+}
+
+void report_write_header(const Report *report, const char *clock, FILE *out) {
+    const Profile *profile = report->profile;
+    const Coverage *coverage = &profile->coverage;
+    write_source(report, out);
+    write_time(profile, clock, out);
+    write_gaps(profile, clock, out);
+
+    g_autofree char *missing = report_describe_missing(profile);
+    if (profile->selected == coverage->samples)
+        table_write_fact(out, "Samples", "%" PRIu64 "; %s", profile->selected, missing);
+    else
+        table_write_fact(out, "Samples", "%" PRIu64 " selected of %" PRIu64 "; %s",
+                         profile->selected, coverage->samples, missing);
+    if (coverage->flags & SLICE_USER_ONLY)
+        table_write_fact(out, "Note", "time in the kernel was not sampled, for want of privilege");
+    if (coverage->lost_records)
+        table_write_fact(out, "Note",
+                         "the kernel dropped %" PRIu64 " records of processes' changes",
+                         coverage->lost_records);
+    for (guint i = 0; i < report->ratios->len; i++) {
+        const Ratio *ratio = &g_array_index(report->ratios, Ratio, i);
+        table_write_fact(out, i ? "" : "Ratios", "%s = %s", ratio->heading, ratio->formula);
+    }
+    if (report->ratios->len)
+        table_write_fact(out, "", "blank where either event has fewer than %d samples",
+                         RATIO_LEAST_SAMPLES);
+}

@@ -1,0 +1,243 @@
+/* A report for programs: one record for each row and event, as JSON or as CSV. */
+#include <inttypes.h>
+#include <math.h>
+
+#include "tools/formats/json.h"
+#include "tools/formats/report.h"
+
+const char *const key_names[] = {
+    [KEY_IMAGE] = "image",
+    [KEY_SYMBOL] = "symbol",
+    [KEY_LINE] = "line",
+    [KEY_ADDRESS] = "address",
+    [KEY_APP] = "app",
+    [KEY_PROCESS] = "process",
+    [KEY_THREAD] = "thread",
+    [KEY_CPU] = "cpu",
+    [KEY_CGROUP] = "cgroup",
+    [KEY_UNIT] = "unit",
+    [KEY_CONTAINER] = "container",
+    [KEY_HOST] = "host",
+    [KEY_TIME] = "time",
+    [KEY_FUNCTION] = NULL,
+};
+
+typedef struct {
+    const Row *row;
+    uint32_t event;
+} Entry;
+
+static int compare_entries(const void *a, const void *b, void *keys) {
+    const Entry *x = a, *y = b;
+    uint64_t m = x->row->amounts[x->event].count, n = y->row->amounts[y->event].count;
+    if (m != n)
+        return m > n ? -1 : 1;
+    return row_compare(x->row, y->row, keys) ?: (int)x->event - (int)y->event;
+}
+
+static GArray *choose_entries(const Report *report) {
+    const Profile *profile = report->profile;
+    GArray *entries = g_array_new(FALSE, FALSE, sizeof(Entry));
+    for (guint i = 0; i < profile->rows->len; i++)
+        for (Entry entry = {profile->rows->pdata[i], 0}; entry.event < profile->events->len;
+             entry.event++) {
+            const Amount *amount = &entry.row->amounts[entry.event];
+            uint64_t total = profile_event(profile, entry.event)->selected.count;
+            if (amount->samples && percent_of(amount->count, total) >= report->threshold)
+                g_array_append_val(entries, entry);
+        }
+    g_array_sort_with_data(entries, compare_entries, (void *)&report->query->keys);
+
+    g_autofree size_t *taken = g_new0(size_t, profile->events->len);
+    guint n = 0;
+    for (guint i = 0; i < entries->len; i++) {
+        Entry entry = g_array_index(entries, Entry, i);
+        if (taken[entry.event]++ < report->top)
+            g_array_index(entries, Entry, n++) = entry;
+    }
+    return g_array_set_size(entries, n);
+}
+
+static void add_key(json_object *record, const Row *row, Key key) {
+    const Place *place = &row->place;
+    const Origin *origin = row->origin;
+    const char *name = key_names[key];
+    char address[24];
+    switch (key) {
+    case KEY_IMAGE:
+        json_add_image(record, place->image);
+        break;
+    case KEY_LINE:
+        json_add_text(record, "file", place->file);
+        json_add_number(record, name, place->file ? (int64_t)place->line : -1);
+        break;
+    case KEY_ADDRESS:
+        g_snprintf(address, sizeof address, "0x%" PRIx64, place->address);
+        json_add_text(record, name, place->has_address ? address : NULL);
+        break;
+    case KEY_PROCESS:
+    case KEY_THREAD:
+        json_add_number(record, "pid", origin->pid);
+        json_add_text(record, "comm", origin->comm);
+        if (key == KEY_THREAD) {
+            json_add_number(record, "tid", origin->tid);
+            json_add_text(record, "thread_comm", origin->thread_comm);
+        }
+        break;
+    case KEY_CPU:
+        json_add_number(record, name, origin->cpu);
+        break;
+    case KEY_TIME:
+        json_add_time(record, name, origin->time_ns);
+        break;
+    case KEY_APP:
+        json_add_text(record, name, origin->app);
+        break;
+    case KEY_CGROUP:
+        json_add_text(record, name, origin->cgroup);
+        break;
+    case KEY_UNIT:
+        json_add_text(record, name, origin->unit);
+        break;
+    case KEY_CONTAINER:
+        json_add_text(record, name, origin->container);
+        break;
+    case KEY_HOST:
+        json_add_text(record, name, origin->host->name);
+        break;
+    default:
+        json_add_text(record, name, function_name(place->function));
+    }
+}
+
+/* A ratio goes into the record of its numerator. A NULL `event` gives only the fields' names. */
+static json_object *record_of(const Report *report, const Row *row, const Event *event) {
+    size_t number = event ? (size_t)(event - profile_event(report->profile, 0)) : 0;
+    Amount amount = event ? row->amounts[number] : (Amount){0};
+    json_object *record = json_object_new_object();
+    json_add_text(record, "event", event ? event->name : NULL);
+    for (size_t k = 0; k < report->query->keys.n; k++)
+        add_key(record, row, report->query->keys.at[k]);
+    json_add_count(record, "samples", amount.samples);
+    json_add_count(record, "count", amount.count);
+    json_add_real(record, "percent", percent_of(amount.count, event ? event->selected.count : 0));
+    for (guint i = 0; i < report->ratios->len; i++) {
+        const Ratio *ratio = &g_array_index(report->ratios, Ratio, i);
+        double value;
+        bool known =
+            event && ratio->numerator == number && ratio_value(ratio, row->amounts, &value);
+        json_add_real(record, ratio->name, known ? value : NAN);
+    }
+    return record;
+}
+
+static json_object *record_at(const Report *report, const GArray *entries, guint index) {
+    const Entry *entry = &g_array_index(entries, Entry, index);
+    return record_of(report, entry->row, profile_event(report->profile, entry->event));
+}
+
+static json_object *add_element(json_object *array) {
+    json_object *element = json_object_new_object();
+    json_object_array_add(array, element);
+    return element;
+}
+
+static void add_coverage(json_object *head, const Profile *profile) {
+    const Coverage *coverage = &profile->coverage;
+    json_add_span(head, coverage->span);
+    json_add_count(head, "samples", coverage->samples);
+    json_add_count(head, "selected", profile->selected);
+    json_add_count(head, "lost", coverage->lost);
+    json_add_count(head, "throttled", coverage->throttled);
+    json_add_count(head, "unnamed", profile->unnamed);
+    json_add_real(head, "lost_percent", coverage_percent(coverage, coverage->lost));
+    json_add_real(head, "throttled_percent", coverage_percent(coverage, coverage->throttled));
+    json_add_real(head, "unnamed_percent", percent_of(profile->unnamed, profile->selected));
+    json_add_real(head, "busy_percent",
+                  coverage->capacity_ns ? percent_of(coverage->busy_ns, coverage->capacity_ns)
+                                        : NAN);
+    json_add_count(head, "unsampled_ns", coverage->unsampled_ns);
+    json_object *gaps = json_add_array(head, "gaps");
+    for (guint i = 0; i < coverage->gaps->len; i++) {
+        json_object *gap = add_element(gaps);
+        json_add_text(gap, "host", g_array_index(coverage->gaps, Gap, i).host);
+        json_add_span(gap, g_array_index(coverage->gaps, Gap, i).span);
+    }
+}
+
+static json_object *head_of(const Report *report) {
+    const Profile *profile = report->profile;
+    const char *const *stores = report->query->selection.stores;
+    json_object *head = json_object_new_object();
+    add_coverage(head, profile);
+    json_add_texts(head, "stores", stores, g_strv_length((char **)stores));
+    json_add_texts(head, "warnings", (const char *const *)profile->warnings->pdata,
+                   profile->warnings->len);
+    if (profile->step_ns)
+        json_add_count(head, "step_ns", profile->step_ns);
+    json_object *events = json_add_array(head, "events");
+    for (guint i = 0; i < profile->events->len; i++) {
+        json_object *event = add_element(events);
+        json_add_text(event, "name", profile_event(profile, i)->name);
+        json_add_count(event, "samples", profile_event(profile, i)->selected.samples);
+        json_add_count(event, "count", profile_event(profile, i)->selected.count);
+    }
+    json_object *ratios = json_add_array(head, "ratios");
+    for (guint i = 0; i < report->ratios->len; i++) {
+        json_object *ratio = add_element(ratios);
+        json_add_text(ratio, "name", g_array_index(report->ratios, Ratio, i).name);
+        json_add_text(ratio, "formula", g_array_index(report->ratios, Ratio, i).formula);
+    }
+    return head;
+}
+
+/* Rows are written one at a time, each on a line, before the head's closing brace. */
+void report_write_json(const Report *report, FILE *out) {
+    g_autoptr(json_object) head = head_of(report);
+    const char *text = json_text(head);
+    fwrite(text, 1, strlen(text) - 1, out);
+    fputs(",\n\"rows\":[", out);
+    g_autoptr(GArray) entries = choose_entries(report);
+    for (guint i = 0; i < entries->len; i++) {
+        g_autoptr(json_object) record = record_at(report, entries, i);
+        fprintf(out, "%s\n%s", i ? "," : "", json_text(record));
+    }
+    fputs("\n]}\n", out);
+}
+
+/* A spreadsheet runs a cell that starts like a formula, even a quoted one, unless an apostrophe
+ * comes first. Some split at semicolons too. */
+static void write_cell(const char *text, FILE *out) {
+    char first = text[strspn(text, " ")];
+    bool is_formula = first && strchr("=+-@", first), quoted = strpbrk(text, ",;\"");
+    fputs(quoted ? "\"" : "", out);
+    fputs(is_formula ? "'" : "", out);
+    for (; *text; text++) {
+        if (*text == '"')
+            fputc('"', out);
+        fputc(*text, out);
+    }
+    fputs(quoted ? "\"" : "", out);
+}
+
+static void write_line(json_object *record, bool names, FILE *out) {
+    const char *separator = "";
+    json_object_object_foreach(record, name, value) {
+        fputs(separator, out);
+        write_cell(names ? name : value ? json_object_get_string(value) : "", out);
+        separator = ",";
+    }
+    fputc('\n', out);
+}
+
+void report_write_csv(const Report *report, FILE *out) {
+    static const Image no_image;
+    Row blank = {.origin = &(Origin){.host = &(Host){0}}, .place.image = &no_image};
+    g_autoptr(json_object) names = record_of(report, &blank, NULL);
+    write_line(names, true, out);
+    g_autoptr(GArray) entries = choose_entries(report);
+    for (guint i = 0; i < entries->len; i++) {
+        g_autoptr(json_object) record = record_at(report, entries, i);
+        write_line(record, false, out);
+    }
+}

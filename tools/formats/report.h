@@ -1,0 +1,32 @@
+/* A profile as the rows of a report. Writers leave failures in the stream's error flag. */
+#pragma once
+
+#include <stdio.h>
+
+#include "lib/query/query.h"
+#include "lib/query/ratios.h"
+
+typedef struct {
+    const Query *query;
+    const Profile *profile;
+    const GArray *ratios; /* Ratio */
+    size_t top;           /* at most this many rows; in JSON and CSV, for each event */
+    double threshold;     /* a percentage */
+} Report;
+
+/* As --by takes them; indexed by Key, and NULL-terminated. */
+extern const char *const key_names[];
+
+void report_write_text(const Report *report, FILE *out);
+void report_write_json(const Report *report, FILE *out);
+void report_write_csv(const Report *report, FILE *out);
+
+/* The lines above the rows. `clock` is the format of a time of day. */
+void report_write_header(const Report *report, const char *clock, FILE *out);
+/* "0.2% lost, 0% throttled, 1.5% unnamed" */
+char *report_describe_missing(const Profile *profile);
+
+/* Of the samples that the range should have had. */
+static inline double coverage_percent(const Coverage *coverage, uint64_t samples) {
+    return percent_of(samples, coverage->samples + coverage->lost + coverage->throttled);
+}

@@ -1,0 +1,265 @@
+/* A report for people: the top rows, with events side by side, and one row for the rest. */
+#include <inttypes.h>
+
+#include "lib/base/text.h"
+#include "tools/formats/report.h"
+#include "tools/formats/table.h"
+
+#define SHORT_CONTAINER_ID 12
+#define HOT "1;31"
+#define WARM "33"
+#define FAINT "2"
+
+typedef struct {
+    const Report *report;
+    guint n_events;
+    GPtrArray *rows; /* those that are shown */
+    guint n_others;
+    Amount *others;
+    GHashTable *labels; /* Image -> char * */
+} View;
+
+static int compare_counts(const void *a, const void *b, void *data) {
+    const Row *x = *(Row *const *)a, *y = *(Row *const *)b;
+    for (guint e = 0; e < ((const View *)data)->n_events; e++)
+        if (x->amounts[e].count != y->amounts[e].count)
+            return x->amounts[e].count > y->amounts[e].count ? -1 : 1;
+    return 0;
+}
+
+static int compare_rows(const void *a, const void *b, void *data) {
+    const Keys *keys = &((const View *)data)->report->query->keys;
+    return compare_counts(a, b, data) ?: row_compare(*(Row *const *)a, *(Row *const *)b, keys);
+}
+
+static int compare_times(const void *a, const void *b) {
+    int64_t x = (*(Row *const *)a)->origin->time_ns, y = (*(Row *const *)b)->origin->time_ns;
+    return (x > y) - (x < y);
+}
+
+static double share(const View *view, const Amount *amounts, guint event) {
+    return percent_of(amounts[event].count,
+                      profile_event(view->report->profile, event)->selected.count);
+}
+
+/* Ties are broken by name only among rows that may be shown, so that few are demangled. */
+static void choose_rows(View *view) {
+    const Report *report = view->report;
+    GPtrArray *rows = view->rows;
+    for (guint i = 0; i < report->profile->rows->len; i++) {
+        Row *row = report->profile->rows->pdata[i];
+        bool large = false;
+        for (guint e = 0; e < view->n_events; e++)
+            large |= share(view, row->amounts, e) >= report->threshold;
+        if (large)
+            g_ptr_array_add(rows, row);
+    }
+    g_ptr_array_sort_with_data(rows, compare_counts, view);
+    guint n = MIN(report->top, rows->len), tied = n;
+    while (tied < rows->len && compare_counts(&rows->pdata[n - 1], &rows->pdata[tied], view) == 0)
+        tied++;
+    g_ptr_array_set_size(rows, (gint)tied);
+    g_ptr_array_sort_with_data(rows, compare_rows, view);
+    g_ptr_array_set_size(rows, (gint)n);
+    if (report->query->keys.at[0] == KEY_TIME)
+        g_ptr_array_sort(rows, compare_times);
+
+    view->n_others = report->profile->rows->len - n;
+    for (guint e = 0; e < view->n_events; e++) {
+        view->others[e] = profile_event(report->profile, e)->selected;
+        for (guint i = 0; i < n; i++) {
+            view->others[e].samples -= ((Row *)rows->pdata[i])->amounts[e].samples;
+            view->others[e].count -= ((Row *)rows->pdata[i])->amounts[e].count;
+        }
+    }
+}
+
+static const char *image_name(const Image *image) {
+    return !image->path ? UNKNOWN_NAME : *image->path == '/' ? path_base(image->path) : image->path;
+}
+
+/* A base name where that is enough; else the path; else the base name and the build. */
+static const char *image_label(const View *view, const Image *image) {
+    char *label = g_hash_table_lookup(view->labels, image);
+    if (label)
+        return label;
+    const GPtrArray *images = view->report->profile->catalog.images;
+    bool shares_name = false, shares_path = false;
+    for (guint i = 0; i < images->len; i++) {
+        const Image *other = images->pdata[i];
+        if (other != image && other->samples) {
+            shares_name |= g_str_equal(image_name(other), image_name(image));
+            shares_path |= g_strcmp0(other->path, image->path) == 0;
+        }
+    }
+    ImageIdText id = image_id_text(&image->id);
+    if (image->kind == IMAGE_UNVERIFIED)
+        label = g_strconcat(shares_name ? image->path : image_name(image), " (unverified)", NULL);
+    else if (shares_path)
+        label = g_strdup_printf("%s (%.8s)", image_name(image), id.text);
+    else
+        label = g_strdup(shares_name && image->path ? image->path : image_name(image));
+    g_hash_table_insert(view->labels, (Image *)image, label);
+    return label;
+}
+
+static char *name_text(const char *name) {
+    return g_strdup(name ?: UNKNOWN_NAME);
+}
+
+static char *task_text(const Origin *origin, bool with_thread) {
+    if (origin->pid < 0)
+        return name_text(origin->comm);
+    if (!with_thread)
+        return g_strdup_printf("%s (%d)", origin->comm ?: UNKNOWN_NAME, origin->pid);
+    return g_strdup_printf("%s (%d/%d)", origin->thread_comm ?: origin->comm ?: UNKNOWN_NAME,
+                           origin->pid, origin->tid);
+}
+
+static char *container_text(const char *id) {
+    bool is_hash = id && strspn(id, "0123456789abcdef") > 2 * SHORT_CONTAINER_ID;
+    return is_hash ? g_strndup(id, SHORT_CONTAINER_ID) : name_text(id);
+}
+
+static char *key_text(const View *view, const Row *row, Key key) {
+    const Place *place = &row->place;
+    const Origin *origin = row->origin;
+    switch (key) {
+    case KEY_IMAGE:
+        return g_strdup(image_label(view, place->image));
+    case KEY_LINE:
+        return place->file ? g_strdup_printf("%s:%u", place->file, place->line) : name_text(NULL);
+    case KEY_ADDRESS:
+        return place->has_address ? g_strdup_printf("0x%" PRIx64, place->address) : name_text(NULL);
+    case KEY_APP:
+        return name_text(origin->app);
+    case KEY_PROCESS:
+    case KEY_THREAD:
+        return task_text(origin, key == KEY_THREAD);
+    case KEY_CPU:
+        return origin->cpu < 0 ? name_text(NULL) : g_strdup_printf("%d", origin->cpu);
+    case KEY_CGROUP:
+        return name_text(origin->cgroup);
+    case KEY_UNIT:
+        return name_text(origin->unit);
+    case KEY_CONTAINER:
+        return container_text(origin->container);
+    case KEY_HOST:
+        return name_text(origin->host->name);
+    case KEY_TIME: {
+        g_autofree char *text = time_format_local(origin->time_ns, "%F %T");
+        int64_t ms = origin->time_ns % (int64_t)NS_PER_SECOND / (int64_t)NS_PER_MS;
+        return view->report->profile->step_ns % NS_PER_SECOND
+                   ? g_strdup_printf("%s.%03d", text, (int)ms)
+                   : g_steal_pointer(&text);
+    }
+    default:
+        return name_text(function_name(place->function));
+    }
+}
+
+static void add_amounts(const View *view, Table *table, const Amount *amounts, bool highlight) {
+    for (guint e = 0; e < view->n_events; e++) {
+        double percent = share(view, amounts, e);
+        table_add(table, "%.1f%%", percent);
+        table_colour(table, !highlight ? NULL : percent >= 10 ? HOT : percent >= 2 ? WARM : NULL);
+        table_add(table, "%" PRIu64, amounts[e].samples);
+    }
+    for (guint i = 0; i < view->report->ratios->len; i++) {
+        double value;
+        if (ratio_value(&g_array_index(view->report->ratios, Ratio, i), amounts, &value))
+            table_add(table, "%.2f", value);
+        else
+            table_add(table, "%s", "");
+    }
+}
+
+static char *others_text(const View *view) {
+    return g_strdup_printf("(%u more row%s)", view->n_others, view->n_others > 1 ? "s" : "");
+}
+
+static void write_table(const View *view, FILE *out) {
+    const Report *report = view->report;
+    const Keys *keys = &report->query->keys;
+    g_autoptr(Table) table = table_new();
+    for (guint e = 0; e < view->n_events; e++)
+        table_add_columns(table, ALIGN_RIGHT, profile_event(report->profile, e)->name, "samples",
+                          NULL);
+    for (guint i = 0; i < report->ratios->len; i++)
+        table_add_columns(table, ALIGN_RIGHT, g_array_index(report->ratios, Ratio, i).heading,
+                          NULL);
+    for (size_t k = 0; k < keys->n; k++)
+        table_add_columns(table, ALIGN_LEFT, key_names[keys->at[k]], NULL);
+
+    for (guint i = 0; i < view->rows->len; i++) {
+        const Row *row = view->rows->pdata[i];
+        add_amounts(view, table, row->amounts, true);
+        for (size_t k = 0; k < keys->n; k++) {
+            char *text = key_text(view, row, keys->at[k]);
+            bool unknown = g_str_equal(text, UNKNOWN_NAME);
+            table_take(table, text);
+            table_colour(table, unknown ? FAINT : NULL);
+        }
+    }
+    if (view->n_others) {
+        add_amounts(view, table, view->others, false);
+        for (size_t k = 0; k < keys->n; k++) {
+            table_take(table, k == keys->n - 1 ? others_text(view) : g_strdup(""));
+            table_colour(table, FAINT);
+        }
+    }
+    table_write(table, out);
+}
+
+static void append_shares(const View *view, GString *line, const Amount *amounts) {
+    for (guint e = 0; e < view->n_events; e++) {
+        g_string_append_printf(line, "%s %.1f%%", e ? "," : "", share(view, amounts, e));
+        if (view->n_events > 1)
+            g_string_append_printf(line, " %s", profile_event(view->report->profile, e)->name);
+    }
+    for (guint i = 0; i < view->report->ratios->len; i++) {
+        const Ratio *ratio = &g_array_index(view->report->ratios, Ratio, i);
+        double value;
+        if (ratio_value(ratio, amounts, &value))
+            g_string_append_printf(line, ", %.2f %s", value, ratio->heading);
+    }
+}
+
+/* Rows in the form of a compiler's messages, which editors jump to. */
+static void write_lines(const View *view, FILE *out) {
+    const Keys *keys = &view->report->query->keys;
+    for (guint i = 0; i < view->rows->len + (view->n_others > 0); i++) {
+        const Row *row = i < view->rows->len ? view->rows->pdata[i] : NULL;
+        g_autofree char *start = row ? key_text(view, row, KEY_LINE) : others_text(view);
+        g_autoptr(GString) line = g_string_new(start);
+        g_string_append(line, row && row->place.file ? ": info:" : ":");
+        append_shares(view, line, row ? row->amounts : view->others);
+        for (size_t k = 1; row && k < keys->n; k++) {
+            g_autofree char *text = key_text(view, row, keys->at[k]);
+            g_string_append_printf(line, "%s%s", k > 1 ? "  " : " ", text);
+        }
+        g_autofree char *printable = text_printable(line->str);
+        fprintf(out, "%s\n", printable);
+    }
+}
+
+void report_write_text(const Report *report, FILE *out) {
+    g_autoptr(GPtrArray) rows = g_ptr_array_new();
+    g_autoptr(GHashTable) labels = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    g_autofree Amount *others = g_new(Amount, report->profile->events->len);
+    View view = {.report = report,
+                 .n_events = report->profile->events->len,
+                 .rows = rows,
+                 .others = others,
+                 .labels = labels};
+    choose_rows(&view);
+
+    /* An editor would take "14:05:00" for a file and a line. */
+    bool for_editors = report->query->keys.at[0] == KEY_LINE;
+    report_write_header(report, for_editors ? "%Hh%Mm%Ss" : "%T", out);
+    fputc('\n', out);
+    if (for_editors)
+        write_lines(&view, out);
+    else
+        write_table(&view, out);
+}

@@ -1,0 +1,368 @@
+/* Each section sorts the rows by its levels. An element is then a run of rows, and its counts are
+ * their sum, so that every level adds up by construction. */
+#include "tools/formats/xml.h"
+
+#include <inttypes.h>
+
+#include "tools/formats/xml_stream.h"
+
+#define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
+
+/* A row, with the ids of the elements that it belongs to. */
+typedef struct {
+    const Row *row;
+    uint32_t image, symbol, thread, cpu;
+} Item;
+
+typedef struct {
+    Item *at, *end;
+} Run;
+
+typedef struct {
+    const Profile *profile;
+    XmlStream *xml;
+    bool has_symbols, has_threads, has_addresses, has_weights;
+    Run all;
+    GArray *cpus;    /* int32_t; class C is event C / cpus->len on CPU C % cpus->len */
+    GHashTable *ids; /* a Host or a file's name -> its id + 1 */
+    Amount *sums;    /* for each class; zero between elements */
+} Document;
+
+static int compare_keys(const void *a, const void *b, void *keys) {
+    return row_compare(((const Item *)a)->row, ((const Item *)b)->row, keys);
+}
+
+/* Each of these orders is stable, so the last sort is the outermost level. */
+static void sort_by(Run run, GCompareDataFunc compare, const void *data) {
+    g_qsort_with_data(run.at, (gint)(run.end - run.at), sizeof(Item), compare, (void *)data);
+}
+
+static int by_image(const void *a, const void *b, G_GNUC_UNUSED void *data) {
+    return ORDER(((const Item *)a)->image, ((const Item *)b)->image);
+}
+
+static int by_symbol(const void *a, const void *b, G_GNUC_UNUSED void *data) {
+    return ORDER(((const Item *)a)->symbol, ((const Item *)b)->symbol);
+}
+
+static int by_thread(const void *a, const void *b, G_GNUC_UNUSED void *data) {
+    return ORDER(((const Item *)a)->thread, ((const Item *)b)->thread);
+}
+
+/* Moves `run`, which starts as zero, to the next equal items of `whole`. False at its end. */
+static bool next_run(Run whole, Run *run, GCompareDataFunc compare, const void *data) {
+    run->at = run->end = run->end ?: whole.at;
+    while (run->end < whole.end && compare(run->at, run->end, (void *)data) == 0)
+        run->end++;
+    return run->end > run->at;
+}
+
+#define BY(...) (&(const Keys){{__VA_ARGS__}, sizeof((Key[]){__VA_ARGS__}) / sizeof(Key)})
+
+static uint32_t id_of(const Document *doc, const void *thing) {
+    return GPOINTER_TO_UINT(g_hash_table_lookup(doc->ids, thing)) - 1;
+}
+
+static void set_id(Document *doc, const void *thing, uint32_t id) {
+    g_hash_table_insert(doc->ids, (void *)thing, GUINT_TO_POINTER(id + 1));
+}
+
+static void number_items(Document *doc) {
+    sort_by(doc->all, compare_keys, BY(KEY_CPU));
+    for (Run cpu = {0}; next_run(doc->all, &cpu, compare_keys, BY(KEY_CPU));) {
+        for (Item *item = cpu.at; item < cpu.end; item++)
+            item->cpu = doc->cpus->len;
+        g_array_append_val(doc->cpus, cpu.at->row->origin->cpu);
+    }
+    if (doc->cpus->len == 0)
+        g_array_append_vals(doc->cpus, &(int32_t){CPU_ANY}, 1);
+
+    if (doc->has_threads) {
+        uint32_t id = 0;
+        sort_by(doc->all, compare_keys, BY(KEY_THREAD));
+        for (Run thread = {0}; next_run(doc->all, &thread, compare_keys, BY(KEY_THREAD));) {
+            for (Item *item = thread.at; item < thread.end; item++)
+                item->thread = id;
+            id++;
+        }
+    }
+
+    g_autoptr(GPtrArray) images = profile_sampled_images(doc->profile);
+    for (guint i = 0; i < images->len; i++)
+        set_id(doc, images->pdata[i], i);
+    for (Item *item = doc->all.at; item < doc->all.end; item++)
+        item->image = id_of(doc, item->row->place.image);
+    sort_by(doc->all, compare_keys, BY(KEY_FUNCTION));
+    sort_by(doc->all, by_image, NULL);
+    uint32_t id = 0;
+    for (Run symbol = {0};
+         next_run(doc->all, &symbol, compare_keys, BY(KEY_IMAGE, KEY_FUNCTION));) {
+        for (Item *item = symbol.at; item < symbol.end; item++)
+            item->symbol = id;
+        id++;
+    }
+}
+
+static void append_count(GString *list, size_t class_id, uint64_t count) {
+    char text[48];
+    const char *space = list->len ? " " : "";
+    if (class_id == 0)
+        snprintf(text, sizeof text, "%" PRIu64, count);
+    else
+        snprintf(text, sizeof text, "%s%zu:%" PRIu64, space, class_id, count);
+    g_string_append(list, text);
+}
+
+static void write_counts(const Document *doc, Run run) {
+    size_t n_events = doc->profile->events->len, n_cpus = doc->cpus->len;
+    for (Item *item = run.at; item < run.end; item++)
+        for (size_t event = 0; event < n_events; event++)
+            amount_add(&doc->sums[event * n_cpus + item->cpu], item->row->amounts[event]);
+    g_autoptr(GString) samples = g_string_new(NULL);
+    g_autoptr(GString) weights = doc->has_weights ? g_string_new(NULL) : NULL;
+    for (size_t class_id = 0; class_id < n_events * n_cpus; class_id++) {
+        Amount *sum = &doc->sums[class_id];
+        if (!sum->samples)
+            continue;
+        append_count(samples, class_id, sum->samples);
+        if (weights)
+            append_count(weights, class_id, sum->count);
+        *sum = (Amount){0};
+    }
+    xml_text(doc->xml, "n", samples->str);
+    xml_text(doc->xml, "w", weights ? weights->str : NULL);
+}
+
+static void write_hosts(Document *doc) {
+    XmlStream *xml = doc->xml;
+    xml_start_line(xml, "hosts");
+    for (guint i = 0; i < doc->profile->hosts->len; i++) {
+        const Host *host = doc->profile->hosts->pdata[i];
+        set_id(doc, host, i);
+        xml_start_line(xml, "host");
+        xml_number(xml, "id", i);
+        xml_text(xml, "name", host->name);
+        xml_text(xml, "cpu", host->cpu);
+        xml_text(xml, "kernel", host->kernel);
+        xml_end(xml);
+    }
+    xml_end(xml);
+}
+
+static void write_events_and_classes(const Document *doc) {
+    XmlStream *xml = doc->xml;
+    guint n_events = doc->profile->events->len, n_cpus = doc->cpus->len;
+    xml_start_line(xml, "events");
+    for (guint i = 0; i < n_events; i++) {
+        const Event *event = profile_event(doc->profile, i);
+        xml_start_line(xml, "event");
+        xml_number(xml, "id", i);
+        xml_text(xml, "name", event->name);
+        xml_number(xml, "period",
+                   event->period ?: event->selected.count / MAX(event->selected.samples, 1));
+        xml_end(xml);
+    }
+    xml_end(xml);
+
+    xml_start_line(xml, "classes");
+    for (guint i = 0; i < n_events * n_cpus; i++) {
+        int32_t cpu = g_array_index(doc->cpus, int32_t, i % n_cpus);
+        xml_start_line(xml, "class");
+        xml_number(xml, "id", i);
+        xml_number(xml, "event", i / n_cpus);
+        if (cpu != CPU_ANY)
+            xml_number(xml, "cpu", (uint32_t)cpu);
+        xml_end(xml);
+    }
+    xml_end(xml);
+}
+
+static void write_symbol(const Document *doc, Run symbol) {
+    XmlStream *xml = doc->xml;
+    Function *function = symbol.at->row->place.function;
+    xml_start_line(xml, "sym");
+    xml_number(xml, "id", symbol.at->symbol);
+    if (function) {
+        xml_text(xml, "name", function_name(function));
+        xml_hex(xml, "at", function->address);
+        xml_number(xml, "size", function->size);
+    }
+    write_counts(doc, symbol);
+    xml_end(xml);
+}
+
+static void write_images(const Document *doc) {
+    XmlStream *xml = doc->xml;
+    xml_start_line(xml, "images");
+    for (Run run = {0}; next_run(doc->all, &run, by_image, NULL);) {
+        const Image *image = run.at->row->place.image;
+        ImageIdText id = image_id_text(&image->id);
+        xml_start_line(xml, "image");
+        xml_number(xml, "id", run.at->image);
+        xml_text(xml, "path", image->path);
+        xml_text(xml, "image-id", image_kind_has_index(image->kind) ? id.text : NULL);
+        write_counts(doc, run);
+        if (doc->has_symbols)
+            for (Run symbol = {0}; next_run(run, &symbol, by_symbol, NULL);)
+                write_symbol(doc, symbol);
+        xml_end(xml);
+    }
+    xml_end(xml);
+}
+
+static void write_thread(const Document *doc, Run thread) {
+    XmlStream *xml = doc->xml;
+    const Origin *origin = thread.at->row->origin;
+    xml_start_line(xml, "thread");
+    xml_number(xml, "id", thread.at->thread);
+    if (origin->tid >= 0)
+        xml_number(xml, "tid", (uint32_t)origin->tid);
+    xml_text(xml, "name", origin->thread_comm);
+    write_counts(doc, thread);
+    for (Run image = {0}; next_run(thread, &image, by_image, NULL);) {
+        xml_start_line(xml, "in");
+        xml_number(xml, "image", image.at->image);
+        write_counts(doc, image);
+        if (doc->has_symbols)
+            for (Run symbol = {0}; next_run(image, &symbol, by_symbol, NULL);) {
+                xml_start(xml, "s");
+                xml_number(xml, "sym", symbol.at->symbol);
+                write_counts(doc, symbol);
+                xml_end(xml);
+            }
+        xml_end(xml);
+    }
+    xml_end(xml);
+}
+
+static void write_processes(const Document *doc) {
+    XmlStream *xml = doc->xml;
+    sort_by(doc->all, by_thread, NULL);
+    xml_start_line(xml, "processes");
+    for (Run process = {0}; next_run(doc->all, &process, compare_keys, BY(KEY_PROCESS));) {
+        const Origin *origin = process.at->row->origin;
+        xml_start_line(xml, "process");
+        xml_number(xml, "host", id_of(doc, origin->host));
+        if (origin->pid >= 0)
+            xml_number(xml, "pid", (uint32_t)origin->pid);
+        xml_text(xml, "name", origin->comm);
+        write_counts(doc, process);
+        for (Run thread = {0}; next_run(process, &thread, by_thread, NULL);)
+            write_thread(doc, thread);
+        xml_end(xml);
+    }
+    xml_end(xml);
+    sort_by(doc->all, by_symbol, NULL);
+}
+
+static void write_files(Document *doc) {
+    uint32_t n_files = 0;
+    xml_start_line(doc->xml, "files");
+    for (Item *item = doc->all.at; item < doc->all.end; item++) {
+        const char *file = item->row->place.file;
+        if (!file || g_hash_table_contains(doc->ids, file))
+            continue;
+        set_id(doc, file, n_files);
+        xml_start_line(doc->xml, "file");
+        xml_number(doc->xml, "id", n_files++);
+        xml_text(doc->xml, "path", file);
+        xml_end(doc->xml);
+    }
+    xml_end(doc->xml);
+}
+
+/* The file of most entries, if one has a majority, found by letting different files cancel out. */
+static const char *usual_file(Run run) {
+    const char *leader = NULL;
+    size_t lead = 0;
+    for (Item *item = run.at; item < run.end; item++) {
+        const char *file = item->row->place.file;
+        if (file && lead == 0)
+            leader = file;
+        if (file)
+            lead = file == leader ? lead + 1 : lead - 1;
+    }
+    return leader;
+}
+
+static void write_detail(const Document *doc, Run run) {
+    XmlStream *xml = doc->xml;
+    const char *file = usual_file(run);
+    xml_start_line(xml, "d");
+    xml_number(xml, "sym", run.at->symbol);
+    if (doc->has_threads)
+        xml_number(xml, "thread", run.at->thread);
+    if (file)
+        xml_number(xml, "f", id_of(doc, file));
+    sort_by(run, compare_keys, BY(KEY_ADDRESS, KEY_LINE));
+    for (Run entry = {0}; next_run(run, &entry, compare_keys, BY(KEY_ADDRESS, KEY_LINE));) {
+        const Place *place = &entry.at->row->place;
+        xml_start(xml, doc->has_addresses ? "a" : "l");
+        if (place->has_address)
+            xml_hex(xml, "o", place->address - (place->function ? place->function->address : 0));
+        if (place->file && place->file != file)
+            xml_number(xml, "f", id_of(doc, place->file));
+        if (place->file)
+            xml_number(xml, "l", place->line);
+        write_counts(doc, entry);
+        xml_end(xml);
+    }
+    xml_end(xml);
+}
+
+static void write_details(const Document *doc) {
+    xml_start_line(doc->xml, "details");
+    for (Run symbol = {0}; next_run(doc->all, &symbol, by_symbol, NULL);)
+        for (Run thread = {0}; next_run(symbol, &thread, by_thread, NULL);)
+            write_detail(doc, thread);
+    xml_end(doc->xml);
+}
+
+static void start_profile(XmlStream *xml, const Profile *profile) {
+    const Coverage *coverage = &profile->coverage;
+    xml_start(xml, "profile");
+    xml_number(xml, "version", 1);
+    if (!span_is_empty(coverage->span)) {
+        g_autofree char *from = time_format_utc(coverage->span.from_ns);
+        g_autofree char *to = time_format_utc(coverage->span.to_ns);
+        xml_text(xml, "from", from);
+        xml_text(xml, "to", to);
+    }
+    xml_number(xml, "samples", coverage->samples);
+    xml_number(xml, "selected", profile->selected);
+    xml_number(xml, "lost", coverage->lost);
+    if (coverage->throttled)
+        xml_number(xml, "throttled", coverage->throttled);
+}
+
+bool xml_write_profile(const Profile *profile, const Keys *keys, FILE *out, GError **error) {
+    g_autofree Item *items = g_new0(Item, profile->rows->len + 1);
+    for (guint i = 0; i < profile->rows->len; i++)
+        items[i].row = profile->rows->pdata[i];
+    g_autoptr(GArray) cpus = g_array_new(FALSE, FALSE, sizeof(int32_t));
+    g_autoptr(GHashTable) ids = g_hash_table_new(NULL, NULL);
+    Document doc = {.profile = profile,
+                    .xml = xml_stream_new(out),
+                    .has_symbols = keys_have(keys, KEY_FUNCTION),
+                    .has_threads = keys_have(keys, KEY_THREAD),
+                    .has_addresses = keys_have(keys, KEY_ADDRESS),
+                    .all = {items, items + profile->rows->len},
+                    .cpus = cpus,
+                    .ids = ids};
+    for (guint i = 0; i < profile->events->len; i++)
+        doc.has_weights |= !profile_event(profile, i)->period || profile_event(profile, i)->scaled;
+    number_items(&doc);
+    g_autofree Amount *sums = doc.sums = g_new0(Amount, (size_t)profile->events->len * cpus->len);
+
+    start_profile(doc.xml, profile);
+    write_hosts(&doc);
+    write_events_and_classes(&doc);
+    write_images(&doc);
+    if (doc.has_threads)
+        write_processes(&doc);
+    if (keys_have(keys, KEY_LINE)) {
+        write_files(&doc);
+        write_details(&doc);
+    }
+    return xml_stream_finish(doc.xml, error);
+}

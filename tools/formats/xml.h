@@ -1,0 +1,10 @@
+/* A profile as schema/everprof.xsd describes it, streamed. */
+#pragma once
+
+#include <stdio.h>
+
+#include "lib/query/profile.h"
+
+/* `keys` are those of the query: KEY_IMAGE, and any of KEY_FUNCTION, KEY_LINE, KEY_ADDRESS,
+ * KEY_THREAD and KEY_CPU. Failed writes are left in the stream's error flag. */
+bool xml_write_profile(const Profile *profile, const Keys *keys, FILE *out, GError **error);

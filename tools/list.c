@@ -1,0 +1,135 @@
+/* everprof list: what a store holds. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "tools/commands.h"
+#include "tools/formats/json.h"
+#include "tools/formats/table.h"
+#include "tools/reading.h"
+
+static const Usage usage = {
+    .arguments = "[IMAGE...]",
+    .summary = "Lists the epochs of a store, and the images that have samples, build by build.",
+    .example = "everprof list\neverprof list --since 1d 'libssl*'",
+};
+
+static const char *symbols_name(const Image *image) {
+    static const char *const names[] = {"none", "exported", "mini", "full"};
+    if (!image_kind_has_index(image->kind))
+        return NULL;
+    return names[MIN(image_saved_symbols(image), SYMBOLS_FULL)];
+}
+
+static bool binary_is_kept(const Image *image) {
+    auto_fd int fd = image_open_binary(image);
+    return fd >= 0;
+}
+
+static void write_epochs(const Reading *reading, FILE *out) {
+    const GArray *epochs = reading->profile->epochs;
+    bool several_stores = reading->query.selection.stores[1];
+    g_autoptr(Table) table = table_new();
+    table_add_columns(table, ALIGN_LEFT, "from", NULL);
+    table_add_columns(table, ALIGN_RIGHT, "length", "samples", "lost", "size", NULL);
+    table_add_columns(table, ALIGN_LEFT, "epoch", several_stores ? "store" : NULL, NULL);
+    for (guint i = 0; i < epochs->len; i++) {
+        const Epoch *epoch = &g_array_index(epochs, Epoch, i);
+        table_take(table, time_format_local(epoch->span.from_ns, "%F %T"));
+        table_take(table, duration_format(span_ns(epoch->span)));
+        table_add(table, "%" PRIu64, epoch->samples);
+        table_add(table, "%" PRIu64, epoch->lost);
+        table_take(table, size_format(epoch->bytes));
+        table_add(table, "%s", epoch->name ?: "(still open)");
+        if (several_stores)
+            table_add(table, "%s", epoch->store);
+    }
+    table_write(table, out);
+}
+
+static void write_images(const GPtrArray *images, FILE *out) {
+    g_autoptr(Table) table = table_new();
+    table_add_columns(table, ALIGN_RIGHT, "samples", NULL);
+    table_add_columns(table, ALIGN_LEFT, "image id", "symbols", "binary", "path", NULL);
+    for (guint i = 0; i < images->len; i++) {
+        const Image *image = images->pdata[i];
+        ImageIdText id = image_id_text(&image->id);
+        table_add(table, "%" PRIu64, image->samples);
+        table_add(table, "%.12s", image_kind_has_index(image->kind) ? id.text : "");
+        table_add(table, "%s", symbols_name(image) ?: "");
+        table_add(table, "%s", binary_is_kept(image) ? "kept" : "");
+        if (image->paths->len > 1)
+            table_add(table, "%s (and %u more)", image->path, image->paths->len - 1);
+        else
+            table_add(table, "%s", image->path ?: UNKNOWN_NAME);
+    }
+    table_write(table, out);
+}
+
+static void write_text(const Reading *reading, const GPtrArray *images, FILE *out) {
+    g_autofree char *stores = g_strjoinv(", ", (char **)reading->query.selection.stores);
+    table_write_fact(out, "Store", "%s", stores);
+    fputc('\n', out);
+    write_epochs(reading, out);
+    fputc('\n', out);
+    write_images(images, out);
+}
+
+static json_object *epoch_json(const Epoch *epoch) {
+    json_object *object = json_object_new_object();
+    json_add_text(object, "store", epoch->store);
+    json_add_text(object, "name", epoch->name);
+    json_add_span(object, epoch->span);
+    json_add_count(object, "slices", epoch->slices);
+    json_add_count(object, "samples", epoch->samples);
+    json_add_count(object, "lost", epoch->lost);
+    json_add_count(object, "bytes", epoch->bytes);
+    return object;
+}
+
+static json_object *image_json(const Image *image) {
+    json_object *object = json_object_new_object();
+    json_add_image(object, image);
+    json_add_texts(object, "paths", (const char *const *)image->paths->pdata, image->paths->len);
+    json_add_count(object, "samples", image->samples);
+    json_add_text(object, "symbols", symbols_name(image));
+    json_object_object_add(object, "binary_kept", json_object_new_boolean(binary_is_kept(image)));
+    return object;
+}
+
+static void write_json(const Profile *profile, const GPtrArray *images, FILE *out) {
+    g_autoptr(json_object) root = json_object_new_object();
+    json_object *list = json_add_array(root, "epochs");
+    for (guint i = 0; i < profile->epochs->len; i++)
+        json_object_array_add(list, epoch_json(&g_array_index(profile->epochs, Epoch, i)));
+    list = json_add_array(root, "images");
+    for (guint i = 0; i < images->len; i++)
+        json_object_array_add(list, image_json(images->pdata[i]));
+    fprintf(out, "%s\n", json_text(root));
+}
+
+static bool run(int argc, char **argv, GError **error) {
+    g_auto(Reading) reading = READING_INIT;
+    g_autofree char *format_name = NULL;
+    const GOptionEntry entries[] = {
+        {"format", 0, 0, G_OPTION_ARG_STRING, &format_name, "text or json", "FORMAT"},
+        G_OPTION_ENTRY_NULL};
+    if (!reading_parse(&reading, &usage, entries, argc, argv, error))
+        return false;
+    int format = cli_choice("--format", format_name, (const char *[]){"text", "json", NULL}, error);
+    reading.query.images_only = true;
+    reading.allow_empty |= !reading_selects(&reading);
+    if (format < 0 || !reading_run(&reading, error) || !reading_open_output(&reading, error))
+        return false;
+
+    g_autoptr(GPtrArray) images = profile_sampled_images(reading.profile);
+    if (format == 0)
+        write_text(&reading, images, reading.output.stream);
+    else
+        write_json(reading.profile, images, reading.output.stream);
+    return output_finish(&reading.output, error);
+}
+
+int command_list(int argc, char **argv) {
+    g_autoptr(GError) error = NULL;
+    return run(argc, argv, &error) ? EXIT_SUCCESS : cli_fail(error);
+}

@@ -1,0 +1,176 @@
+#include "tools/reading.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "lib/control/paths.h"
+#include "lib/store/layout.h"
+
+#define LOCAL_STORE "./" RECORD_STORE
+#define PROGRESS_DELAY_US 500000
+#define PROGRESS_INTERVAL_US 100000
+#define MOST_WARNINGS 20
+
+static const struct {
+    const char *value, *help;
+} selector_help[N_SELECTORS] = {
+    [SELECT_HOST] = {"GLOB", "Only this host"},
+    [SELECT_EVENT] = {"GLOB", "Only this event"},
+    [SELECT_IMAGE] = {"GLOB", "Only code in this file, by path or base name"},
+    [SELECT_IMAGE_ID] = {"PREFIX", "Only this build"},
+    [SELECT_EXCLUDE_IMAGE] = {"GLOB", "Leave out code in this file"},
+    [SELECT_APP] = {"GLOB", "Only this program, with libraries and kernel"},
+    [SELECT_PID] = {"LIST", "Only these processes"},
+    [SELECT_TID] = {"LIST", "Only these threads"},
+    [SELECT_CGROUP] = {"GLOB", "Only this cgroup and those below it"},
+    [SELECT_UNIT] = {"GLOB", "Only this systemd unit"},
+    [SELECT_CONTAINER] = {"PREFIX", "Only the container with this id"},
+    [SELECT_CPU] = {"LIST", "Only these CPUs, such as 0,2-3"},
+    [SELECT_SYMBOL] = {"GLOB", "Only this function"},
+};
+
+void reading_clear(Reading *reading) {
+    output_clear(&reading->output);
+    profile_free(reading->profile);
+    g_strfreev(reading->stores);
+    g_strfreev(reading->debug_dirs);
+    for (Selector selector = 0; selector < N_SELECTORS; selector++)
+        g_strfreev(reading->patterns[selector]);
+    g_free(reading->since);
+    g_free(reading->until);
+    g_free(reading->output_pattern);
+}
+
+static void append(char ***list, const char *item) {
+    guint length = *list ? g_strv_length(*list) : 0;
+    *list = g_renew(char *, *list, length + 2);
+    (*list)[length] = g_strdup(item);
+    (*list)[length + 1] = NULL;
+}
+
+static bool take_images(Reading *reading, char **arguments, GError **error) {
+    for (; *arguments; arguments++) {
+        auto_fd int store_fd = layout_open(*arguments, NULL);
+        if (store_fd >= 0)
+            return FAIL(error, ERROR_USAGE,
+                        "%s is a store, and a bare argument names an image; use --store %s",
+                        *arguments, *arguments);
+        append(&reading->patterns[SELECT_IMAGE], *arguments);
+    }
+    return true;
+}
+
+static bool choose_store(Reading *reading, GError **error) {
+    const char *from_environment = getenv(STORE_VARIABLE);
+    bool has_system = access(SYSTEM_STORE, F_OK) == 0;
+    if (from_environment && *from_environment) {
+        append(&reading->stores, from_environment);
+    } else if (access(LOCAL_STORE, F_OK) == 0) {
+        append(&reading->stores, LOCAL_STORE);
+        reading->hides_system_store = has_system;
+    } else if (has_system) {
+        append(&reading->stores, SYSTEM_STORE);
+    }
+    return reading->stores ||
+           FAIL(error, ERROR_NOT_FOUND,
+                "there is no store at " LOCAL_STORE " or " SYSTEM_STORE "; make one with "
+                "`everprof record -- COMMAND`, start everprofd, or name one with --store");
+}
+
+bool reading_parse(Reading *reading, const Usage *usage, const GOptionEntry *entries, int argc,
+                   char **argv, GError **error) {
+    const GOptionEntry source[] = {
+        {"store", 0, 0, G_OPTION_ARG_STRING_ARRAY, &reading->stores,
+         "Read this store; may be repeated, like selectors", "PATH"},
+        {"since", 0, 0, G_OPTION_ARG_STRING, &reading->since,
+         "From 10m, 14:05, 'yesterday 03:10' or a date", "TIME"},
+        {"until", 0, 0, G_OPTION_ARG_STRING, &reading->until, "Up to that time", "TIME"},
+        G_OPTION_ENTRY_NULL};
+    GOptionEntry selectors[N_SELECTORS + 1] = {0};
+    for (Selector s = 0; s < N_SELECTORS; s++)
+        selectors[s] = (GOptionEntry){.long_name = selector_flag(s),
+                                      .arg = G_OPTION_ARG_STRING_ARRAY,
+                                      .arg_data = &reading->patterns[s],
+                                      .description = selector_help[s].help,
+                                      .arg_description = selector_help[s].value};
+    const GOptionEntry result[] = {{"allow-empty", 0, 0, G_OPTION_ARG_NONE, &reading->allow_empty,
+                                    "Write an empty result if nothing matches", NULL},
+                                   {"debug-dir", 0, 0, G_OPTION_ARG_STRING_ARRAY,
+                                    &reading->debug_dirs, "Look here first for debug files",
+                                    "FOLDER"},
+                                   {"output", 'o', 0, G_OPTION_ARG_STRING, &reading->output_pattern,
+                                    "Write to this file; %h is the host's name", "FILE"},
+                                   G_OPTION_ENTRY_NULL};
+    const GOptionEntry *const tables[] = {entries, source, selectors, result, NULL};
+    if (!cli_parse_tables(usage, tables, &argc, argv, error) ||
+        !take_images(reading, argv + 1, error))
+        return false;
+    Selection *selection = &reading->query.selection;
+    for (Selector selector = 0; selector < N_SELECTORS; selector++)
+        selection->patterns[selector] = (const char *const *)reading->patterns[selector];
+    return time_range_parse(reading->since, reading->until, g_get_real_time() * (int64_t)NS_PER_US,
+                            &selection->range, error);
+}
+
+bool reading_selects(const Reading *reading) {
+    bool selects = reading->since || reading->until;
+    for (Selector selector = 0; selector < N_SELECTORS; selector++)
+        selects |= reading->patterns[selector] != NULL;
+    return selects;
+}
+
+typedef struct {
+    int64_t due_us;
+    bool shown;
+} Progress;
+
+static void show_progress(const char *stage, double done, void *data) {
+    Progress *progress = data;
+    if (g_get_monotonic_time() < progress->due_us)
+        return;
+    fprintf(stderr, "\reverprof: %-10s%3.0f%%", stage, done * 100);
+    *progress = (Progress){g_get_monotonic_time() + PROGRESS_INTERVAL_US, true};
+}
+
+static Profile *run_query(const Reading *reading, GError **error) {
+    Query query = reading->query;
+    Progress progress = {.due_us = g_get_monotonic_time() + PROGRESS_DELAY_US};
+    query.progress = isatty(STDERR_FILENO) ? show_progress : NULL;
+    query.progress_data = &progress;
+    Profile *profile = query_run(&query, error);
+    if (progress.shown)
+        fprintf(stderr, "\r%24s\r", "");
+    return profile;
+}
+
+bool reading_run(Reading *reading, GError **error) {
+    if (!reading->stores && !choose_store(reading, error))
+        return false;
+    if (reading->hides_system_store)
+        cli_notice("reading " LOCAL_STORE "; for the system's profile, add --store " SYSTEM_STORE);
+    for (char **folder = reading->debug_dirs; folder && *folder; folder++)
+        if (!g_file_test(*folder, G_FILE_TEST_IS_DIR))
+            cli_warning("--debug-dir %s is not a folder", *folder);
+
+    reading->query.selection.stores = (const char *const *)reading->stores;
+    reading->query.names.debug_dirs = (const char *const *)reading->debug_dirs;
+    const Profile *profile = reading->profile = run_query(reading, error);
+    if (!profile)
+        return false;
+
+    for (guint i = 0; i < MIN(profile->warnings->len, MOST_WARNINGS); i++)
+        cli_warning("%s", (const char *)profile->warnings->pdata[i]);
+    if (profile->warnings->len > MOST_WARNINGS)
+        cli_warning("and %u more like these", profile->warnings->len - MOST_WARNINGS);
+    for (guint i = 0; i < profile->notices->len; i++)
+        cli_notice("%s", (const char *)profile->notices->pdata[i]);
+    return !profile->why_empty || reading->allow_empty ||
+           FAIL(error, ERROR_NOT_FOUND, "%s", profile->why_empty);
+}
+
+bool reading_open_output(Reading *reading, GError **error) {
+    const GPtrArray *hosts = reading->profile->hosts;
+    const char *host = hosts->len == 1 ? ((const Host *)hosts->pdata[0])->name : NULL;
+    return output_open(&reading->output, reading->output_pattern, host ?: g_get_host_name(), error);
+}

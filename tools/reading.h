@@ -1,0 +1,37 @@
+/* What every command that reads a store shares: the flags that select, the run of its query with
+ * progress and warnings, and -o.
+ *
+ *     g_auto(Reading) reading = READING_INIT;
+ *     reading_parse(), set the keys in reading.query, reading_run(), reading_open_output(),
+ *     write reading.profile to reading.output.stream, output_finish(). */
+#pragma once
+
+#include "lib/query/query.h"
+#include "tools/cli.h"
+#include "tools/output.h"
+
+typedef struct {
+    Query query;
+    gboolean allow_empty;
+    Profile *profile;
+    Output output;
+
+    /* Private. */
+    char **stores, **patterns[N_SELECTORS], **debug_dirs;
+    char *since, *until, *output_pattern;
+    bool hides_system_store;
+} Reading;
+#define READING_INIT \
+    { .output = OUTPUT_INIT }
+
+void reading_clear(Reading *reading);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Reading, reading_clear)
+
+/* As cli_parse(), with the shared flags after the command's own. Bare arguments are images. */
+bool reading_parse(Reading *reading, const Usage *usage, const GOptionEntry *entries, int argc,
+                   char **argv, GError **error);
+/* Whether any selector or time was given. */
+bool reading_selects(const Reading *reading);
+/* Fails if nothing is selected, unless `allow_empty`. */
+bool reading_run(Reading *reading, GError **error);
+bool reading_open_output(Reading *reading, GError **error);

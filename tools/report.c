@@ -1,0 +1,122 @@
+/* everprof report: where the samples fell, grouped by any keys. */
+#include <stdlib.h>
+
+#include "tools/commands.h"
+#include "tools/formats/report.h"
+#include "tools/reading.h"
+
+enum {
+    FORMAT_TEXT,
+    FORMAT_JSON,
+    FORMAT_CSV
+};
+static const char *const format_names[] = {"text", "json", "csv", NULL};
+
+static const Usage usage = {
+    .arguments = "[IMAGE...]",
+    .summary = "Shows where the samples fell.\n\n"
+               "Keys: image symbol line address app process thread cpu cgroup unit container\n"
+               "host time",
+    .example = "everprof report --since 10m\n"
+               "everprof report --unit postgresql --since 'yesterday 03:00' --until 03:10\n"
+               "everprof report libssl.so.3 --by line --top 10\n"
+               "everprof report --by app,symbol --format json -o %h.json",
+};
+
+static bool parse_keys(char **lists, Keys *keys, GError **error) {
+    g_autofree char *all = lists ? g_strjoinv(",", lists) : g_strdup("image,symbol");
+    g_auto(GStrv) names = g_strsplit_set(all, ", ", -1);
+    for (char **name = names; *name; name++) {
+        if (!**name)
+            continue;
+        int key = cli_choice("--by", *name, key_names, error);
+        if (key < 0)
+            return false;
+        keys_add(keys, key);
+    }
+    return keys->n > 0 || FAIL(error, ERROR_USAGE, "--by needs a key, as in --by image,symbol");
+}
+
+static bool parse_top(const char *text, size_t *top, GError **error) {
+    guint64 number;
+    if (!g_ascii_string_to_unsigned(text, 10, 0, SIZE_MAX, &number, NULL))
+        return FAIL(error, ERROR_USAGE, "--top takes a number of rows, or 0 for all, not '%s'",
+                    text);
+    *top = number ?: SIZE_MAX;
+    return true;
+}
+
+static bool parse_threshold(const char *text, double *percent, GError **error) {
+    char *end;
+    *percent = g_ascii_strtod(text, &end);
+    return (end > text && !end[*end == '%'] && *percent >= 0 && *percent <= 100) ||
+           FAIL(error, ERROR_USAGE, "--threshold takes a percentage, such as 0.5, not '%s'", text);
+}
+
+static bool parse_step(const char *text, Query *query, GError **error) {
+    if (!keys_have(&query->keys, KEY_TIME))
+        return FAIL(error, ERROR_USAGE, "--step is the width of the rows of --by time; add that");
+    if (!duration_parse(text, &query->step_ns, error))
+        return false;
+    return query->step_ns >= NS_PER_MS || FAIL(error, ERROR_USAGE, "--step must be 1ms or more");
+}
+
+static bool parse(Reading *reading, Report *report, int *format, int argc, char **argv,
+                  GError **error) {
+    g_auto(GStrv) by = NULL;
+    g_autofree char *format_name = NULL, *top = NULL, *threshold = NULL, *step = NULL;
+    const GOptionEntry entries[] = {
+        {"by", 0, 0, G_OPTION_ARG_STRING_ARRAY, &by, "Group by these keys (image,symbol)",
+         "KEY,..."},
+        {"top", 0, 0, G_OPTION_ARG_STRING, &top, "Show N rows, or all for 0 (30 in text)", "N"},
+        {"threshold", 0, 0, G_OPTION_ARG_STRING, &threshold, "Leave out rows below this share",
+         "PCT"},
+        {"step", 0, 0, G_OPTION_ARG_STRING, &step, "The width of a row of --by time", "DURATION"},
+        {"format", 0, 0, G_OPTION_ARG_STRING, &format_name, "text, json or csv", "FORMAT"},
+        G_OPTION_ENTRY_NULL};
+    Query *query = &reading->query;
+    if (!reading_parse(reading, &usage, entries, argc, argv, error) ||
+        (*format = cli_choice("--format", format_name, format_names, error)) < 0 ||
+        !parse_keys(by, &query->keys, error))
+        return false;
+    /* A line that an editor jumps to ends with its function. */
+    if (*format == FORMAT_TEXT && query->keys.at[0] == KEY_LINE)
+        keys_add(&query->keys, KEY_SYMBOL);
+    report->top = *format == FORMAT_TEXT && !threshold && !step ? QUERY_BUCKETS : SIZE_MAX;
+    return (!top || parse_top(top, &report->top, error)) &&
+           (!threshold || parse_threshold(threshold, &report->threshold, error)) &&
+           (!step || parse_step(step, query, error));
+}
+
+static bool run(int argc, char **argv, GError **error) {
+    g_auto(Reading) reading = READING_INIT;
+    Report report = {.query = &reading.query};
+    int format;
+    if (!parse(&reading, &report, &format, argc, argv, error) || !reading_run(&reading, error) ||
+        !reading_open_output(&reading, error))
+        return false;
+
+    g_autoptr(GArray) ratios = ratios_find(reading.profile);
+    report.profile = reading.profile;
+    report.ratios = ratios;
+    if (format == FORMAT_TEXT)
+        report_write_text(&report, reading.output.stream);
+    else if (format == FORMAT_JSON)
+        report_write_json(&report, reading.output.stream);
+    else
+        report_write_csv(&report, reading.output.stream);
+
+    /* CSV has no place for this. */
+    const Profile *profile = reading.profile;
+    if (format == FORMAT_CSV &&
+        (profile->coverage.lost || profile->coverage.throttled || profile->unnamed)) {
+        g_autofree char *missing = report_describe_missing(profile);
+        cli_notice("of the samples, %s", missing);
+    }
+    return output_finish(&reading.output, error);
+}
+
+int command_report(int argc, char **argv) {
+    g_autoptr(GError) error = NULL;
+    return run(argc, argv, &error) ? EXIT_SUCCESS : cli_fail(error);
+}

@@ -1,0 +1,70 @@
+/* everprof xml: some images' profile, as schema/everprof.xsd describes it. */
+#include <stdlib.h>
+
+#include "tools/commands.h"
+#include "tools/formats/xml.h"
+#include "tools/reading.h"
+
+static const Usage usage = {
+    .arguments = "[IMAGE...]",
+    .summary = "Exports the profile of some images as XML. Needs an image, --app or --all.",
+    .example = "everprof xml /opt/app/bin/app --detail line -o app.xml\n"
+               "everprof xml --app nginx --since 1h --separate thread",
+};
+
+static bool parse_detail(const char *text, Keys *keys, GError **error) {
+    static const char *const names[] = {"image", "symbol", "line", "address", NULL};
+    static const Key finer[] = {KEY_IMAGE, KEY_FUNCTION, KEY_LINE, KEY_ADDRESS};
+    int detail = cli_choice("--detail", text ?: "symbol", names, error);
+    for (int i = 0; i <= detail; i++)
+        keys_add(keys, finer[i]);
+    return detail >= 0;
+}
+
+static bool parse_separate(char **lists, Keys *keys, GError **error) {
+    static const char *const names[] = {"thread", "cpu", NULL};
+    g_autofree char *all = lists ? g_strjoinv(",", lists) : g_strdup("");
+    g_auto(GStrv) items = g_strsplit(all, ",", -1);
+    for (char **item = items; *item; item++) {
+        int choice = cli_choice("--separate", g_strstrip(*item), names, error);
+        if (choice < 0)
+            return false;
+        keys_add(keys, choice == 0 ? KEY_THREAD : KEY_CPU);
+    }
+    return true;
+}
+
+static bool parse(Reading *reading, int argc, char **argv, GError **error) {
+    gboolean all = FALSE;
+    g_autofree char *detail = NULL;
+    g_auto(GStrv) separate = NULL;
+    const GOptionEntry entries[] = {
+        {"all", 0, 0, G_OPTION_ARG_NONE, &all, "Export every image", NULL},
+        {"detail", 0, 0, G_OPTION_ARG_STRING, &detail, "image, symbol (default), line or address",
+         "LEVEL"},
+        {"separate", 0, 0, G_OPTION_ARG_STRING_ARRAY, &separate, "Keep threads or CPUs apart",
+         "thread,cpu"},
+        G_OPTION_ENTRY_NULL};
+    if (!reading_parse(reading, &usage, entries, argc, argv, error) ||
+        !parse_detail(detail, &reading->query.keys, error) ||
+        !parse_separate(separate, &reading->query.keys, error))
+        return false;
+    const char *const *const *patterns = reading->query.selection.patterns;
+    return all || patterns[SELECT_IMAGE] || patterns[SELECT_IMAGE_ID] || patterns[SELECT_APP] ||
+           FAIL(error, ERROR_USAGE,
+                "say what to export: an image, --app PROGRAM or --all; `everprof list` shows the "
+                "images");
+}
+
+static bool run(int argc, char **argv, GError **error) {
+    g_auto(Reading) reading = READING_INIT;
+    return parse(&reading, argc, argv, error) && reading_run(&reading, error) &&
+           reading_open_output(&reading, error) &&
+           xml_write_profile(reading.profile, &reading.query.keys, reading.output.stream, error) &&
+           output_finish(&reading.output, error);
+}
+
+int command_xml(int argc, char **argv) {
+    g_autoptr(GError) error = NULL;
+    return run(argc, argv, &error) ? EXIT_SUCCESS : cli_fail(error);
+}
