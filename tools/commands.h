@@ -7,6 +7,13 @@ int command_xml(int argc, char **argv);
 int command_list(int argc, char **argv);
 
 /* Collecting and controlling. */
+int command_record(int argc, char **argv);
+int command_status(int argc, char **argv);
+int command_start(int argc, char **argv);
+int command_stop(int argc, char **argv);
+int command_dump(int argc, char **argv);
+int command_rotate(int argc, char **argv);
+int command_shutdown(int argc, char **argv);
 
 /* This machine. */
 int command_events(int argc, char **argv);

@@ -19,6 +19,13 @@ static const Command commands[] = {
     {"list", command_list, "the epochs and images of a store"},
 
     {NULL, NULL, "Collect, and control the daemon"},
+    {"record", command_record, "profile one command, or the machine for a while, with no set-up"},
+    {"status", command_status, "what the daemon is doing, and what it costs"},
+    {"start", command_start, "turn sampling on"},
+    {"stop", command_stop, "turn sampling off"},
+    {"dump", command_dump, "put every sample so far on disk"},
+    {"rotate", command_rotate, "seal the epoch"},
+    {"shutdown", command_shutdown, "end the daemon"},
 
     {NULL, NULL, "Ask about this machine"},
     {"events", command_events, "what this CPU can count"},
