@@ -54,7 +54,12 @@ $(BUILD)/everprofd: $(BUILD)/obj/daemon/main.o $(DAEMON) $(KERNEL) $(LIB)
 $(BUILD)/everprof: $(BUILD)/obj/tools/main.o $(TOOLS) $(KERNEL) $(LIB)
 	$(LINK)
 
-$(BUILD)/obj/%.o: %.c
+# Says which packages are missing, before the compiler says so in its own way.
+$(BUILD)/obj/can-build: Makefile
+	@CC='$(CC) $(CPPFLAGS)' PKG_CONFIG='$(PKG_CONFIG)' scripts/check-build $(PACKAGES)
+	@mkdir -p $(@D) && touch $@
+
+$(BUILD)/obj/%.o: %.c | $(BUILD)/obj/can-build
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
 

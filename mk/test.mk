@@ -1,0 +1,51 @@
+# test, test-all, lint and demo. Each installs what it lacks and then builds in a second make,
+# because pkg-config is asked while the Makefile is read.
+
+JOBS ?= $(shell nproc)
+KEEP_OWNER = scripts/keep-owner $(BUILD)
+SUBMAKE = $(KEEP_OWNER) $(MAKE) --no-print-directory
+SUBMAKE_PARALLEL = $(SUBMAKE) -s $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
+NEED_ROOT = [ "$$(id -u)" = 0 ] || { echo "Sampling every CPU needs root: sudo make $@" >&2; exit 1; }
+
+# `make test TESTS=tests/tools/record.bats` runs only those.
+TESTS ?= $(UNIT_TESTS) $(sort $(wildcard tests/*/*.bats))
+TALLY = $(abspath $(BUILD))/tally
+RUN_TESTS = BUILD=$(BUILD) TEST_TALLY='$(TALLY)' $(KEEP_OWNER) scripts/run-tests
+
+.PHONY: test test-all test-heavy
+test:
+	@$(NEED_ROOT)
+	@scripts/install-packages build test
+	+@$(SUBMAKE_PARALLEL) all test-programs
+	@rm -f '$(TALLY)'
+	@$(RUN_TESTS) $(TESTS)
+
+# Tests that need a heavy peer add themselves to this target, and run through $(RUN_TESTS).
+test-heavy:
+	@:
+
+test-all: test
+	@scripts/install-packages heavy
+	+@$(SUBMAKE) -j1 test-heavy
+	@scripts/sum-tally '$(TALLY)'
+
+LINTS := lint-format lint-tidy lint-shell lint-python
+.PHONY: lint $(LINTS)
+lint:
+	@scripts/install-packages build test lint
+	+@$(SUBMAKE) -k $(LINTS)
+
+$(LINTS): lint-%:
+	@scripts/lint $* $(ALL_CPPFLAGS) -std=gnu11
+
+$(BUILD)/demo/workload: demo/workload.c
+	@mkdir -p $(@D)
+	$(CC) -O2 -g $(WARNINGS) -o $@ $< -lm
+
+.PHONY: demo
+demo:
+	@$(NEED_ROOT)
+	@scripts/install-packages build
+	@echo "Building..." >&2
+	+@$(SUBMAKE_PARALLEL) all $(BUILD)/demo/workload
+	@$(KEEP_OWNER) demo/run $(BUILD)
