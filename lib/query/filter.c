@@ -83,9 +83,13 @@ static Match match_unit(const Pattern *pattern, const char *cgroup) {
     g_autofree char *own = cgroup_unit(cgroup);
     Match match = own ? MATCH_NONE : match_name(pattern, UNKNOWN_NAME);
     for (char **unit = units; *unit; unit++) {
+        const char *suffix = strrchr(*unit, '.');
+        int stem = (int)MIN(strcspn(*unit, "@"), (size_t)(suffix - *unit));
+        g_autofree char *without_instance = g_strdup_printf("%.*s%s", stem, *unit, suffix);
         match = or_start(match, pattern, *unit, strlen(*unit));
-        match = or_start(match, pattern, *unit, (size_t)(strrchr(*unit, '.') - *unit));
-        match = or_start(match, pattern, *unit, strcspn(*unit, "@"));
+        match = or_start(match, pattern, *unit, (size_t)(suffix - *unit));
+        match = or_start(match, pattern, without_instance, strlen(without_instance));
+        match = or_start(match, pattern, without_instance, (size_t)stem);
     }
     return match;
 }

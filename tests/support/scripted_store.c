@@ -1,0 +1,246 @@
+#include "tests/support/scripted_store.h"
+
+#include <fcntl.h>
+
+#include "lib/base/files.h"
+#include "lib/store/images.h"
+#include "lib/store/layout.h"
+#include "lib/store/writer.h"
+#include "lib/symbols/elf_image.h"
+
+#define LINK_ADDRESS 0x400000
+
+typedef struct {
+    ImageId id;
+    ImageKind kind;
+    const char *path;
+    SymbolIndex *index;
+} ScriptImage;
+
+typedef struct {
+    int fd;
+    StoreWriter *writer;
+    Host host;
+    GArray *meters;
+    GHashTable *tasks, *images; /* by name */
+    Record *record;
+    char **words; /* of the current line */
+} Script;
+
+static const char *option(const Script *script, const char *key, const char *otherwise) {
+    for (char **word = script->words + 2; *word; word++)
+        if (g_str_has_prefix(*word, key) && (*word)[strlen(key)] == '=')
+            return *word + strlen(key) + 1;
+    return otherwise;
+}
+
+static int64_t number(const Script *script, const char *key, int64_t otherwise) {
+    const char *text = option(script, key, NULL);
+    return text ? g_ascii_strtoll(text, NULL, 0) : otherwise;
+}
+
+static guint find_meter(const Script *script, const char *event) {
+    guint i = 0;
+    while (event && i < script->meters->len &&
+           !g_str_equal(g_array_index(script->meters, Meter, i).event, event))
+        i++;
+    return i;
+}
+
+static bool end_slice(Script *script, GError **error) {
+    g_autoptr(Record) record = g_steal_pointer(&script->record);
+    return !record || store_writer_append(script->writer, record, error);
+}
+
+static bool on_host(Script *script, G_GNUC_UNUSED GError **error) {
+    script->host.name = script->words[1];
+    return true;
+}
+
+static bool on_event(Script *script, G_GNUC_UNUSED GError **error) {
+    guint i = find_meter(script, script->words[1]);
+    g_array_set_size(script->meters, MAX(script->meters->len, i + 1));
+    g_array_index(script->meters, Meter, i) = (Meter){.event = script->words[1],
+                                                      .period = number(script, "period", 1000),
+                                                      .enabled_ns = 100,
+                                                      .running_ns = number(script, "running", 100),
+                                                      .throttled = number(script, "throttled", 0)};
+    return true;
+}
+
+static bool on_task(Script *script, G_GNUC_UNUSED GError **error) {
+    Task task = {.pid = (int32_t)number(script, "pid", PID_UNKNOWN),
+                 .born_ms = number(script, "born", 0),
+                 .comm = option(script, "comm", script->words[1]),
+                 .app = option(script, "app", NULL),
+                 .cgroup = option(script, "cgroup", NULL)};
+    task.tid = (int32_t)number(script, "tid", task.pid);
+    task.thread_comm = option(script, "thread", task.comm);
+    g_hash_table_insert(script->tasks, script->words[1], g_memdup2(&task, sizeof task));
+    return true;
+}
+
+static void script_image_free(void *data) {
+    ScriptImage *image = data;
+    symbol_index_free(image->index);
+    g_free(image);
+}
+
+static bool read_elf(ScriptImage *image, const char *path, GError **error) {
+    auto_fd int fd = file_open_regular(AT_FDCWD, path);
+    if (fd < 0)
+        return FAIL_ERRNO(error, "cannot open %s", path);
+    g_autoptr(ElfImage) elf = elf_image_open(fd, error);
+    return elf && elf_image_identify(elf, &image->id, error) &&
+           (image->index = elf_image_read_index(elf, error));
+}
+
+static bool on_image(Script *script, GError **error) {
+    static const char *const kinds[] = {"file", "kernel",     "module", "vdso",
+                                        "jit",  "unverified", "label",  "unknown"};
+    const char *name = script->words[1], *elf = option(script, "elf", NULL);
+    ScriptImage *image = g_new0(ScriptImage, 1);
+    g_hash_table_insert(script->images, script->words[1], image);
+    image->path = option(script, "path", elf);
+    if (elf)
+        return read_elf(image, elf, error);
+    while (image->kind < IMAGE_UNKNOWN &&
+           !g_str_equal(kinds[image->kind], option(script, "kind", "file")))
+        image->kind++;
+    image->id = image_id_derive(image->kind, name, strlen(name));
+    image->index = symbol_index_new();
+    image->index->coverage = SYMBOLS_FULL;
+    if (image->kind == IMAGE_FILE)
+        g_array_append_vals(image->index->segments, &(ImageSegment){0, GIB, LINK_ADDRESS}, 1);
+    return true;
+}
+
+static bool on_symbol(Script *script, GError **error) {
+    ScriptImage *image = g_hash_table_lookup(script->images, script->words[1]);
+    if (!image)
+        return FAIL(error, ERROR_USAGE, "no such image");
+    Symbol symbol = {.address = g_ascii_strtoull(script->words[3], NULL, 0),
+                     .size = (uint32_t)g_ascii_strtoull(script->words[4], NULL, 0),
+                     .name = (uint32_t)image->index->names->len};
+    g_string_append_len(image->index->names, script->words[2],
+                        (gssize)strlen(script->words[2]) + 1);
+    g_array_append_val(image->index->symbols, symbol);
+    return true;
+}
+
+static bool on_slice(Script *script, GError **error) {
+    g_autoptr(GDateTime) start = g_date_time_new_from_iso8601(script->words[1], NULL);
+    if (!start)
+        return FAIL(error, ERROR_USAGE, "no ISO 8601 time");
+    if (!end_slice(script, error))
+        return false;
+    script->record = record_new();
+    uint64_t duration_ns = number(script, "seconds", 10) * NS_PER_SECOND;
+    Slice slice = {.start_ns = g_date_time_to_unix(start) * (int64_t)NS_PER_SECOND,
+                   .duration_ns = duration_ns,
+                   .host = manifest_add_host(script->record->manifest, &script->host),
+                   .flags = number(script, "per-cpu", 0) ? SLICE_PER_CPU : 0,
+                   .busy_ns = duration_ns / 100 * number(script, "busy", 50),
+                   .capacity_ns = duration_ns,
+                   .gap_ns = number(script, "unsampled", 0) * NS_PER_SECOND,
+                   .lost = number(script, "lost", 0),
+                   .n_meters = script->meters->len};
+    manifest_add_slice(script->record->manifest, &slice, (const void *)script->meters->data);
+    return true;
+}
+
+static bool parse_offset(const SymbolIndex *index, const char *text, uint64_t *offset) {
+    size_t length = g_ascii_isdigit(*text) ? 0 : strcspn(text, "+");
+    *offset = g_ascii_strtoull(text + length, NULL, 0);
+    for (guint i = 0; length && i < index->symbols->len; i++) {
+        const Symbol *symbol = &g_array_index(index->symbols, Symbol, i);
+        const char *name = symbol_index_name(index, symbol);
+        if (strncmp(name, text, length) != 0 || name[length])
+            continue;
+        const ImageSegment *segment = (const void *)index->segments->data;
+        *offset +=
+            symbol->address - (index->segments->len ? segment->address - segment->offset : 0);
+        return true;
+    }
+    return length == 0;
+}
+
+static bool on_count(Script *script, GError **error) {
+    const Task *task = g_hash_table_lookup(script->tasks, script->words[1]);
+    const ScriptImage *image = g_hash_table_lookup(script->images, script->words[2]);
+    RecordCount count = {.samples = g_ascii_strtoull(script->words[4], NULL, 0),
+                         .cpu = (int16_t)number(script, "cpu", CPU_ANY),
+                         .meter = find_meter(script, option(script, "event", NULL))};
+    if (!task || !image || !script->record || count.meter >= script->meters->len ||
+        !parse_offset(image->index, script->words[3], &count.offset))
+        return FAIL(error, ERROR_USAGE, "no such task, image, slice, event or symbol");
+    count.task = manifest_add_task(script->record->manifest, task);
+    count.image = manifest_add_image(script->record->manifest, &image->id, image->kind,
+                                     option(script, "path", image->path));
+    g_array_append_val(script->record->counts, count);
+    return true;
+}
+
+static bool on_seal(Script *script, GError **error) {
+    return end_slice(script, error) && store_writer_seal(script->writer, error);
+}
+
+static bool run_line(Script *script, GError **error) {
+    static const struct {
+        const char *name;
+        guint n_words;
+        bool (*run)(Script *script, GError **error);
+    } commands[] = {{"host", 2, on_host},     {"event", 2, on_event}, {"task", 2, on_task},
+                    {"image", 2, on_image},   {"slice", 2, on_slice}, {"count", 5, on_count},
+                    {"symbol", 5, on_symbol}, {"seal", 1, on_seal}};
+    for (char **word = script->words; *word; word++) {
+        g_autofree char *escaped = *word;
+        *word = g_strcompress(escaped);
+    }
+    for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
+        if (g_str_equal(script->words[0], commands[i].name) &&
+            g_strv_length(script->words) >= commands[i].n_words)
+            return commands[i].run(script, error);
+    return FAIL(error, ERROR_USAGE, "no such command, or too few words");
+}
+
+static bool save_indexes(const Script *script, GError **error) {
+    g_autoptr(GList) images = g_hash_table_get_values(script->images);
+    for (const GList *link = images; link; link = link->next) {
+        const ScriptImage *image = link->data;
+        if (image_kind_has_index(image->kind) &&
+            !store_index_save(script->fd, &image->id, image->index, error))
+            return false;
+    }
+    return true;
+}
+
+bool scripted_store_write(const char *path, const char *text, GError **error) {
+    g_mkdir_with_parents(path, STORE_FOLDER_MODE);
+    auto_fd int fd = folder_open(AT_FDCWD, path);
+    if (fd < 0)
+        return FAIL_ERRNO(error, "cannot make %s", path);
+    g_autoptr(StoreWriter) writer = store_writer_open(fd, path, error);
+    g_autoptr(GPtrArray) all_words = g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev);
+    g_autoptr(GArray) meters = g_array_new(FALSE, TRUE, sizeof(Meter));
+    g_autoptr(GHashTable) tasks = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
+    g_autoptr(GHashTable) images =
+        g_hash_table_new_full(g_str_hash, g_str_equal, NULL, script_image_free);
+    Script script = {fd,   writer, {"web1", "Test CPU", "6.1.0", "x86_64"}, meters, tasks, images,
+                     NULL, NULL};
+    g_autofree char *lines = g_strdup(text);
+    char *rest = lines;
+    for (char *line; writer && (line = strsep(&rest, "\n"));) {
+        if (!*g_strstrip(line))
+            continue;
+        bool parsed = g_shell_parse_argv(line, NULL, &script.words, error);
+        if (parsed)
+            g_ptr_array_add(all_words, script.words);
+        if (!parsed || !run_line(&script, error)) {
+            g_prefix_error(error, "%s: ", line);
+            record_free(script.record);
+            return false;
+        }
+    }
+    return writer && end_slice(&script, error) && save_indexes(&script, error);
+}

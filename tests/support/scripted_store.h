@@ -1,0 +1,20 @@
+/* Writes a store with known contents, from a script. Words are quoted as in a shell, and take C's
+ * escapes. What is declared holds until it is declared again.
+ *
+ *     host NAME
+ *     event NAME [period=1000] [running=100] [throttled=0]     running is a percentage
+ *     task NAME [pid=] [tid=PID] [born=] [comm=NAME] [thread=COMM] [app=] [cgroup=]
+ *     image NAME [path=] [kind=file] [elf=FILE]                a kind is also kernel, unverified,
+ *                                                              label or unknown
+ *     symbol IMAGE NAME ADDRESS SIZE                           in rising order; a file's addresses
+ *                                                              are its offsets plus 0x400000
+ *     slice START [seconds=10] [busy=50] [lost=] [unsampled=] [per-cpu=1]
+ *     count TASK IMAGE OFFSET SAMPLES [event=] [cpu=] [path=]  an OFFSET may be SYMBOL+NUMBER
+ *     seal
+ */
+#pragma once
+
+#include "lib/base/error.h"
+
+/* Adds to the store at `path`, which is made if need be. */
+bool scripted_store_write(const char *path, const char *script, GError **error);
