@@ -1,6 +1,7 @@
 #include "tools/reading.h"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -11,6 +12,7 @@
 #define PROGRESS_DELAY_US 500000
 #define PROGRESS_INTERVAL_US 100000
 #define MOST_WARNINGS 20
+#define REUSED_MEMORY (16 * MIB)
 
 static const struct {
     const char *value, *help;
@@ -134,6 +136,11 @@ static void show_progress(const char *stage, double done, void *data) {
 }
 
 static Profile *run_query(const Reading *reading, GError **error) {
+    /* One image's tables are freed just before the next one's are made. Handing that memory back
+     * to the kernel in between doubles the page faults. */
+    mallopt(M_MMAP_THRESHOLD, REUSED_MEMORY);
+    mallopt(M_TRIM_THRESHOLD, 2 * REUSED_MEMORY);
+
     Query query = reading->query;
     Progress progress = {.due_us = g_get_monotonic_time() + PROGRESS_DELAY_US};
     query.progress = isatty(STDERR_FILENO) ? show_progress : NULL;

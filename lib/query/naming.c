@@ -174,7 +174,8 @@ static void name_image(Naming *naming, Image *image, bool surveying) {
                                         image->path ?: UNKNOWN_NAME, failure->message));
     const char *notice = names && naming->by_offset ? image_names_notice(names) : NULL;
     if (notice) {
-        Note note = {naming->by[KEY_LINE] ? image->samples : image->unnamed, g_strdup(notice)};
+        Note note = {naming->by[KEY_LINE] ? image->samples : image->unnamed,
+                     g_strdup_printf("%s: %s", image->path ?: UNKNOWN_NAME, notice)};
         g_ptr_array_add(naming->notes, g_memdup2(&note, sizeof note));
     }
 }

@@ -2,7 +2,7 @@
 
 #include <glib.h>
 
-#define DIGIT_BITS 8
+#define DIGIT_BITS 9
 #define DIGIT_MASK ((1U << DIGIT_BITS) - 1)
 
 /* The cell with that key, or the free one where it belongs. A free cell has no samples. */
@@ -20,7 +20,10 @@ static inline Cell *find(const Tally *tally, const Cell *key) {
 static void grow(Tally *tally) {
     Tally old = *tally;
     tally->capacity = MAX(16, old.capacity * 2);
-    tally->cells = g_new0(Cell, tally->capacity);
+    /* With calloc(), a fresh page would fault twice: when find() reads it, and when it is written.
+     */
+    tally->cells = g_new(Cell, tally->capacity);
+    memset(tally->cells, 0, tally->capacity * sizeof(Cell));
     for (size_t i = 0; i < old.capacity; i++)
         if (old.cells[i].amount.samples)
             *find(tally, &old.cells[i]) = old.cells[i];
@@ -53,11 +56,11 @@ static void sort_by_digit(const Cell *from, Cell *to, size_t n, unsigned shift) 
 void tally_sort(Tally *tally) {
     size_t n = 0;
     uint64_t used_bits = 0;
-    for (size_t i = 0; i < tally->capacity; i++)
-        if (tally->cells[i].amount.samples) {
-            used_bits |= tally->cells[i].offset;
-            tally->cells[n++] = tally->cells[i];
-        }
+    for (size_t i = 0; i < tally->capacity; i++) {
+        Cell cell = tally->cells[n] = tally->cells[i];
+        used_bits |= cell.offset;
+        n += cell.amount.samples != 0;
+    }
     tally->n_cells = n;
     Cell *spare = g_new(Cell, n);
     for (unsigned shift = 0; shift < 64 && used_bits >> shift; shift += DIGIT_BITS) {

@@ -198,7 +198,7 @@ static bool run_line(Script *script, GError **error) {
         *word = g_strcompress(escaped);
     }
     for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
-        if (g_str_equal(script->words[0], commands[i].name) &&
+        if (g_strcmp0(script->words[0], commands[i].name) == 0 &&
             g_strv_length(script->words) >= commands[i].n_words)
             return commands[i].run(script, error);
     return FAIL(error, ERROR_USAGE, "no such command, or too few words");

@@ -167,6 +167,7 @@ END
     objcopy --only-keep-debug hot "debug/.build-id/${id:0:2}/${id:2}.debug"
     rm hot
     same "$(rows .symbol,.line --by symbol,line --top 1)" 'hot null'
+    contains "$(everprof report --by line 2>&1)" "$PWD/hot: it has no line numbers"
     same "$(rows .symbol,.line --by symbol,line --top 1 --debug-dir debug)" 'hot 2'
 }
 
