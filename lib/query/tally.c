@@ -2,6 +2,7 @@
 
 #include <glib.h>
 
+#define SMALL_CAPACITY 65536 /* below this, moving cells costs more than spare room does */
 #define DIGIT_BITS 9
 #define DIGIT_MASK ((1U << DIGIT_BITS) - 1)
 
@@ -19,7 +20,7 @@ static inline Cell *find(const Tally *tally, const Cell *key) {
 
 static void grow(Tally *tally) {
     Tally old = *tally;
-    tally->capacity = MAX(16, old.capacity * 2);
+    tally->capacity = MAX(16, old.capacity * (old.capacity < SMALL_CAPACITY ? 4 : 2));
     /* With calloc(), a fresh page would fault twice: when find() reads it, and when it is written.
      */
     tally->cells = g_new(Cell, tally->capacity);
