@@ -202,11 +202,10 @@ bool store_index_save(int store_fd, const ImageId *id, const SymbolIndex *index,
 }
 
 bool store_index_offer(int store_fd, const ImageId *id, ElfImage *image, GError **error) {
-    SymbolCoverage coverage;
-    bool known = store_index_coverage(store_fd, id, &coverage);
-    if (known && coverage >= elf_image_coverage(image))
+    /* Loaded whole, so that a damaged index is replaced while the file is at hand. */
+    g_autoptr(SymbolIndex) saved = store_index_load(store_fd, id, NULL);
+    if (saved && saved->coverage >= elf_image_coverage(image))
         return true;
-    g_autoptr(SymbolIndex) saved = known ? store_index_load(store_fd, id, NULL) : NULL;
     g_autoptr(SymbolIndex) index =
         saved ? elf_image_improve_index(image, saved, NULL) : elf_image_read_index(image, error);
     if (!index)

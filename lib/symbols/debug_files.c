@@ -164,7 +164,6 @@ static DebugFile *try_paths(DebugSearch *search, GPtrArray *paths, guint *next, 
 
 DebugFile *debug_file_find(DebugSearch *search, DebugWant want) {
     GBytes *build_id = search->index->build_id;
-    g_clear_pointer(&search->refusal, g_free);
     /* The kernel patches its code as it loads it, so no file holds what ran. */
     if (is_kernel_code(search) ? want != WANT_LINES || !build_id
                                : search->kind != IMAGE_FILE && search->kind != IMAGE_VDSO)

@@ -14,7 +14,7 @@ typedef struct {
     char **dirs; /* the system's last */
     const SymbolIndex *index;
     int binary_fd; /* the kept copy, or -1 */
-    char *refusal; /* set by a search: why a likely file was not used */
+    char *refusal; /* why a likely file was not used, until a search succeeds */
 } DebugSearch;
 
 typedef enum {

@@ -250,20 +250,21 @@ static void read_debuglink(const ElfImage *image, SymbolIndex *index) {
         index->debuglink = g_strdup(link);
 }
 
-static SymbolList *read_symbols(const ElfImage *image, const GArray *starts, GError **error) {
-    g_autoptr(SymbolList) list = symbol_list_new();
-    g_autoptr(GError) failure = NULL;
-    if (elf_symbols_add(image->elf, starts, list, &failure) &&
-        plt_add_symbols(image->elf, image->fd, list, &failure) && symbol_list_overflowed(list))
-        error_set(&failure, ERROR_UNSUPPORTED, "more than %u functions or %u MiB of their names",
-                  INDEX_MAX_SYMBOLS, INDEX_MAX_NAME_BYTES >> 20);
-    if (!elf_image_unchanged(image, error))
-        return NULL;
-    if (failure) {
-        g_propagate_error(error, g_steal_pointer(&failure));
-        return NULL;
+/* Takes `failure`, the error of reading `list` if there was one. A change to the file explains it.
+ */
+static bool check_list(const ElfImage *image, const SymbolList *list, GError *failure,
+                       GError **error) {
+    if (!elf_image_unchanged(image, error)) {
+        g_clear_error(&failure);
+        return false;
     }
-    return g_steal_pointer(&list);
+    if (failure) {
+        g_propagate_error(error, failure);
+        return false;
+    }
+    return !symbol_list_overflowed(list) ||
+           FAIL(error, ERROR_UNSUPPORTED, "more than %u functions or %u MiB of their names",
+                INDEX_MAX_SYMBOLS, INDEX_MAX_NAME_BYTES >> 20);
 }
 
 SymbolIndex *elf_image_read_index(ElfImage *image, GError **error) {
@@ -276,14 +277,16 @@ SymbolIndex *elf_image_read_index(ElfImage *image, GError **error) {
     read_debuglink(image, index);
 
     /* With all symbols there, they alone say where functions start. */
-    g_autoptr(GArray) starts = index->coverage == SYMBOLS_FULL
-                                   ? g_array_new(FALSE, FALSE, sizeof(uint64_t))
-                                   : elf_function_starts(image->elf);
-    for (uint64_t i = 0, n = MIN(starts->len, INDEX_MAX_LANDMARKS); i < n; i++)
+    g_autoptr(GArray) starts =
+        index->coverage == SYMBOLS_FULL ? NULL : elf_function_starts(image->elf);
+    for (uint64_t i = 0, n = starts ? MIN(starts->len, INDEX_MAX_LANDMARKS) : 0; i < n; i++)
         g_array_append_val(index->landmarks, g_array_index(starts, uint64_t, i * starts->len / n));
 
-    g_autoptr(SymbolList) list = read_symbols(image, starts, error);
-    if (!list)
+    g_autoptr(SymbolList) list = symbol_list_new();
+    GError *failure = NULL;
+    if (elf_symbols_add(image->elf, starts, list, &failure))
+        plt_add_symbols(image->elf, image->fd, list, &failure);
+    if (!check_list(image, list, failure, error))
         return NULL;
     symbol_index_fill(index, list);
     return g_steal_pointer(&index);
@@ -301,9 +304,14 @@ static bool landmarks_fit(const SymbolIndex *index) {
 }
 
 SymbolIndex *elf_image_improve_index(ElfImage *image, const SymbolIndex *saved, GError **error) {
-    g_autoptr(GArray) no_starts = g_array_new(FALSE, FALSE, sizeof(uint64_t));
-    g_autoptr(SymbolList) list = read_symbols(image, no_starts, error);
-    if (!list)
+    g_autoptr(SymbolList) list = symbol_list_new();
+    GError *failure = NULL;
+    /* A twin's .dynsym is the image's own, and would confirm it whatever .symtab says. */
+    if (elf_image_coverage(image) == SYMBOLS_FULL)
+        elf_symbols_add_full(image->elf, list, &failure);
+    else
+        elf_symbols_add(image->elf, NULL, list, &failure);
+    if (!check_list(image, list, failure, error))
         return NULL;
     bool confirmed = symbol_list_confirms(list, saved);
     /* A debug file has no PLT to decode. */

@@ -4,6 +4,7 @@
 #include <lzma.h>
 
 #include "lib/symbols/elf_image.h"
+#include "lib/symbols/go_symbols.h"
 
 #define MINI_DEBUG_SECTION ".gnu_debugdata"
 
@@ -11,7 +12,7 @@ SymbolCoverage elf_symbols_coverage(Elf *elf) {
     Section section;
     if (section_of_type(elf, SHT_SYMTAB, &section))
         return SYMBOLS_FULL;
-    if (section_named(elf, MINI_DEBUG_SECTION, &section))
+    if (section_named(elf, MINI_DEBUG_SECTION, &section) || go_table_find(elf, &section))
         return SYMBOLS_MINI;
     return section_of_type(elf, SHT_DYNSYM, &section) ? SYMBOLS_EXPORTED : SYMBOLS_NONE;
 }
@@ -107,7 +108,7 @@ static bool add_table(Elf *elf, uint32_t type, const GArray *starts, SymbolList 
             address - section.header.sh_addr >= section.header.sh_size)
             continue;
         uint64_t limit = section.header.sh_addr + section.header.sh_size;
-        if (symbol.st_size == 0)
+        if (symbol.st_size == 0 && starts)
             limit = MIN(limit, next_start(starts, address));
         size_t length = symbol_unversioned_length(name);
         g_autofree char *bare = name[length] ? g_strndup(name, length) : NULL;
@@ -145,10 +146,16 @@ static void add_mini_debug(Elf *elf, const GArray *starts, SymbolList *list) {
         add_table(mini, SHT_SYMTAB, starts, list, NULL);
 }
 
+bool elf_symbols_add_full(Elf *elf, SymbolList *list, GError **error) {
+    return add_table(elf, SHT_SYMTAB, NULL, list, error);
+}
+
 bool elf_symbols_add(Elf *elf, const GArray *starts, SymbolList *list, GError **error) {
     if (!add_table(elf, SHT_SYMTAB, starts, list, error) ||
         !add_table(elf, SHT_DYNSYM, starts, list, error))
         return false;
     add_mini_debug(elf, starts, list);
+    if (elf_symbols_coverage(elf) != SYMBOLS_FULL)
+        go_symbols_add(elf, list);
     return true;
 }

@@ -112,16 +112,23 @@ bool symbol_list_overflowed(const SymbolList *list) {
     return list->overflowed;
 }
 
+/* Go's own table shortens what .symtab spells out: "f[...]" for "f[int]", "f" for "f.abi0". */
+static bool names_agree(const char *saved, const char *full) {
+    for (; *saved && *saved == *full; saved++, full++)
+        if (*saved == '[' && g_str_has_prefix(saved, "[...]"))
+            return true;
+    return *saved ? g_str_has_prefix(saved, "·") : !*full || g_str_equal(full, ".abi0");
+}
+
 bool symbol_list_confirms(const SymbolList *list, const SymbolIndex *index) {
     /* By name, since a function that holds another is in the index as two pieces. */
     g_autoptr(GHashTable) confirmed = g_hash_table_new(g_str_hash, g_str_equal);
     for (guint i = 0; i < list->entries->len; i++) {
         const Entry *entry = &g_array_index(list->entries, Entry, i);
         const Symbol *symbol = symbol_index_find(index, entry->address);
-        char *name = list->names->str + entry->name;
         if (symbol && symbol->address == entry->address &&
-            g_str_equal(name, symbol_index_name(index, symbol)))
-            g_hash_table_add(confirmed, name);
+            names_agree(symbol_index_name(index, symbol), list->names->str + entry->name))
+            g_hash_table_add(confirmed, index->names->str + symbol->name);
     }
     for (guint i = 0; i < index->symbols->len; i++) {
         const char *name = symbol_index_name(index, &g_array_index(index->symbols, Symbol, i));

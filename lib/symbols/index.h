@@ -28,7 +28,7 @@ typedef struct {
 typedef enum {
     SYMBOLS_NONE = 0,
     SYMBOLS_EXPORTED = 1, /* .dynsym alone */
-    SYMBOLS_MINI = 2,     /* and MiniDebugInfo */
+    SYMBOLS_MINI = 2,     /* and MiniDebugInfo, or Go's own table */
     SYMBOLS_FULL = 3,
 } SymbolCoverage;
 

@@ -1,0 +1,168 @@
+#include "tests/symbols/workshop.h"
+
+static void assert_inlined(ImageNames *names, const char *file) {
+    const char *expected[] = {"inner", "middle", "outer"};
+    uint64_t marker = address_of(file, "marker");
+    SourceLine frames[8];
+    assert_int_equal(image_names_inlined(names, marker, frames, 8), 3);
+    for (size_t i = 0; i < G_N_ELEMENTS(expected); i++) {
+        assert_non_null(frames[i].function);
+        assert_string_equal(frames[i].function, expected[i]);
+        assert_line(frames[i], "inlined.c", expected[i]);
+    }
+    assert_ptr_equal(frames[2].file, image_names_line(names, marker).file);
+    assert_int_equal(image_names_inlined(names, marker, frames, 2), 2);
+}
+
+/* From the file at its path, which is read, and from a kept copy, which is mapped. */
+static void assert_lines_and_inlined(const char *file) {
+    for (int kept = 0; kept < 2; kept++) {
+        ImageSource source = record(file);
+        source.binary_fd = kept ? file_open_regular(AT_FDCWD, file) : -1;
+        g_autoptr(ImageNames) names = names_from(source, kept ? "gone" : file);
+        assert_line(image_names_line(names, address_of(file, "hot")), "spin.c", "hot");
+        assert_inlined(names, file);
+        assert_null(image_names_line(names, address_of(file, "_start")).file);
+        assert_null(image_names_notice(names));
+    }
+}
+
+static void gcc_gives_lines_and_inlined_calls_in_each_dwarf_version(G_GNUC_UNUSED void **state) {
+    for (int version = 2; version <= 5; version++) {
+        sh("gcc -O1 -gdwarf-%d spin.c inlined.c -o spin", version);
+        assert_lines_and_inlined("spin");
+    }
+}
+
+static void link_time_optimisation_keeps_lines_and_inlined_calls(G_GNUC_UNUSED void **state) {
+    sh("gcc -O1 -g -flto -rdynamic spin.c inlined.c -o spin");
+    assert_lines_and_inlined("spin");
+}
+
+static void clang_needs_no_aranges_alone_or_mixed_with_gcc(G_GNUC_UNUSED void **state) {
+    sh("clang -O1 -g -c spin.c inlined.c; clang spin.o inlined.o -o alone;"
+       "gcc -O1 -g spin.o inlined.c -o mixed");
+    assert_null(strstr(sh("readelf -S alone"), ".debug_aranges"));
+    assert_lines_and_inlined("alone");
+    assert_lines_and_inlined("mixed");
+}
+
+static void compressed_sections_give_lines(G_GNUC_UNUSED void **state) {
+    const char *methods[] = {"zlib", "zlib-gnu", "zstd"};
+    sh("gcc -O1 -g spin.c inlined.c -o spin");
+    for (size_t i = 0; i < G_N_ELEMENTS(methods); i++) {
+        sh("objcopy --compress-debug-sections=%s spin packed; ! cmp -s spin packed", methods[i]);
+        assert_lines_and_inlined("packed");
+    }
+}
+
+static void split_dwarf_gives_lines_and_says_when_its_files_are_gone(G_GNUC_UNUSED void **state) {
+    const char *compilers[] = {"gcc -gdwarf-4", "gcc -gdwarf-5", "clang -gdwarf-5"};
+    for (size_t i = 0; i < G_N_ELEMENTS(compilers); i++) {
+        sh("%s -O1 -gsplit-dwarf -c spin.c inlined.c; gcc spin.o inlined.o -o spin", compilers[i]);
+        assert_lines_and_inlined("spin");
+
+        sh("rm inlined.dwo; mkfifo inlined.dwo");
+        g_autoptr(ImageNames) names = names_of("spin");
+        SourceLine frames[8];
+        assert_line(image_names_line(names, address_of("spin", "marker")), "inlined.c", "inner");
+        assert_int_equal(image_names_inlined(names, address_of("spin", "marker"), frames, 8), 0);
+        assert_contains(image_names_notice(names), "inlined.dwo, which is missing");
+        sh("rm inlined.dwo");
+    }
+}
+
+static void dwz_gives_lines_and_its_shared_file_must_match(G_GNUC_UNUSED void **state) {
+    need_program("dwz");
+    sh("gcc -O1 -g spin.c inlined.c -o a; cp a b; dwz -m shared -M shared a b;"
+       "gcc -O1 -g spin.c -DHOT=other -o c; cp c d; dwz -m foreign c d");
+    assert_lines_and_inlined("a");
+    install_by_build_id("shared", "shared");
+    sh("mv foreign shared");
+    assert_lines_and_inlined("a");
+
+    sh("rm -r debug");
+    g_autoptr(ImageNames) names = names_of("a");
+    SourceLine frames[8];
+    assert_line(image_names_line(names, address_of("a", "hot")), "spin.c", "hot");
+    assert_int_equal(image_names_inlined(names, address_of("a", "marker"), frames, 8), 3);
+    assert_null(frames[0].function);
+    assert_contains(image_names_notice(names), "shared, which is missing or of another build");
+}
+
+static void a_relative_source_path_is_made_absolute(G_GNUC_UNUSED void **state) {
+    sh("mkdir out; cd out; gcc -O1 -gdwarf-4 ../spin.c ../out/../inlined.c -o ../spin");
+    assert_lines_and_inlined("spin");
+}
+
+static void code_that_the_linker_dropped_lends_no_lines(G_GNUC_UNUSED void **state) {
+    sh("{ echo 'extern volatile long sink; void dropped(void) {'; yes 'sink++;' | head -n 2000;"
+       "echo '}'; } >dropped.c; cat spin.c dropped.c >both.c;"
+       "gcc -O1 -g -ffunction-sections -Wl,--gc-sections dropped.c spin.c -o apart;"
+       "gcc -O1 -g -ffunction-sections -Wl,--gc-sections both.c -o together");
+    g_autoptr(ImageNames) apart = names_of("apart");
+    assert_line(image_names_line(apart, address_of("apart", "hot")), "spin.c", "hot");
+    assert_null(image_names_line(apart, address_of("apart", "_start")).file);
+
+    g_autoptr(ImageNames) together = names_of("together");
+    assert_null(image_names_line(together, address_of("together", "hot")).file);
+    assert_contains(image_names_notice(together), "--gc-sections");
+}
+
+static void every_address_agrees_with_addr2line(G_GNUC_UNUSED void **state) {
+    sh("gcc -O2 -g spin.c inlined.c -o spin");
+    g_autoptr(ImageNames) names = names_of("spin");
+    const char *functions[] = {"main", "hot", "outer"};
+    g_autoptr(GString) addresses = g_string_new(NULL);
+    g_autoptr(GString) found = g_string_new(NULL);
+    for (size_t i = 0; i < G_N_ELEMENTS(functions); i++) {
+        const Symbol *symbol =
+            symbol_index_find(image_names_index(names), address_of("spin", functions[i]));
+        for (uint64_t at = symbol->address; at < symbol->address + symbol->size; at++) {
+            SourceLine line = image_names_line(names, at);
+            g_string_append_printf(addresses, " %" G_GINT64_MODIFIER "x", at);
+            g_string_append_printf(found, "%s%s:%u", found->len ? "\n" : "", line.file, line.line);
+        }
+    }
+    assert_string_equal(found->str,
+                        sh("addr2line -e spin %s | sed 's/ (disc.*//'", addresses->str));
+}
+
+static void a_file_truncated_between_look_ups_still_gives_its_lines(G_GNUC_UNUSED void **state) {
+    sh("gcc -O1 -g spin.c inlined.c -o spin; cp spin copy");
+    g_autoptr(ImageNames) names = names_of("spin");
+    assert_line(image_names_line(names, address_of("copy", "hot")), "spin.c", "hot");
+    assert_int_equal(truncate("spin", 0), 0);
+    assert_inlined(names, "copy");
+}
+
+static void
+missing_or_damaged_dwarf_gives_a_notice_once_lines_are_asked_for(G_GNUC_UNUSED void **state) {
+    sh("gcc -O1 spin.c -o plain; gcc -O1 -g spin.c -o damaged; head -c 99 spin.c >noise;"
+       "objcopy --update-section .debug_info=noise damaged");
+    g_autoptr(ImageNames) plain = names_of("plain");
+    assert_null(image_names_notice(plain));
+    assert_null(image_names_line(plain, address_of("plain", "hot")).file);
+    assert_contains(image_names_notice(plain), "build it with -g");
+
+    g_autoptr(ImageNames) damaged = names_of("damaged");
+    assert_null(image_names_line(damaged, address_of("damaged", "hot")).file);
+    assert_contains(image_names_notice(damaged), "damaged");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        workshop_test(gcc_gives_lines_and_inlined_calls_in_each_dwarf_version),
+        workshop_test(link_time_optimisation_keeps_lines_and_inlined_calls),
+        workshop_test(clang_needs_no_aranges_alone_or_mixed_with_gcc),
+        workshop_test(compressed_sections_give_lines),
+        workshop_test(split_dwarf_gives_lines_and_says_when_its_files_are_gone),
+        workshop_test(dwz_gives_lines_and_its_shared_file_must_match),
+        workshop_test(a_relative_source_path_is_made_absolute),
+        workshop_test(code_that_the_linker_dropped_lends_no_lines),
+        workshop_test(every_address_agrees_with_addr2line),
+        workshop_test(a_file_truncated_between_look_ups_still_gives_its_lines),
+        workshop_test(missing_or_damaged_dwarf_gives_a_notice_once_lines_are_asked_for),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
