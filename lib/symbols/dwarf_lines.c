@@ -9,7 +9,7 @@
 /* No function is longer, so dropped ones cannot reach past this address. */
 #define MAX_DROPPED_BYTES MIB
 /* The kernel maps pages around each one that is read, so a scan would make the file resident. */
-#define UNITS_PER_RELEASE 32
+#define UNITS_PER_RELEASE 8
 
 /* A function, or one inlined call. */
 typedef struct {
@@ -208,7 +208,9 @@ static const char *source_path(DwarfLines *lines, const Unit *unit, const char *
     g_autofree char *absolute = unit->folder || g_path_is_absolute(stated)
                                     ? g_canonicalize_filename(stated, unit->folder)
                                     : NULL;
-    path = g_string_chunk_insert_const(lines->strings, absolute ? absolute : stated);
+    g_autoptr(GString) plain = g_string_new(absolute ? absolute : stated);
+g_string_replace(plain, "/./", "/", 0);
+path = g_string_chunk_insert_const(lines->strings, plain->str);
     g_hash_table_insert(lines->paths, (char *)stated, path);
     return path;
 }
