@@ -209,8 +209,8 @@ static const char *source_path(DwarfLines *lines, const Unit *unit, const char *
                                     ? g_canonicalize_filename(stated, unit->folder)
                                     : NULL;
     g_autoptr(GString) plain = g_string_new(absolute ? absolute : stated);
-g_string_replace(plain, "/./", "/", 0);
-path = g_string_chunk_insert_const(lines->strings, plain->str);
+    g_string_replace(plain, "/./", "/", 0);
+    path = g_string_chunk_insert_const(lines->strings, plain->str);
     g_hash_table_insert(lines->paths, (char *)stated, path);
     return path;
 }

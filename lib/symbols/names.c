@@ -27,7 +27,9 @@ static void improve_names(ImageNames *names) {
     g_autoptr(DebugFile) file = debug_file_find(&names->search, WANT_SYMBOLS);
     if (!file) {
         if (names->search.kind == IMAGE_FILE)
-names->names_notice = describe_missing(names, "it is stripped, so some functions have no name", "install its debug package");
+            names->names_notice =
+                describe_missing(names, "it is stripped, so some functions have no name",
+                                 "install its debug package");
         return;
     }
     symbol_index_free(names->index);

@@ -22,9 +22,9 @@ static void assert_unnamed(ImageSource source, const char *notice) {
     g_autoptr(ImageNames) names = names_from(source, "spin");
     uint64_t hot = address_of("spin.full", "hot");
     assert_string_equal(name_at(image_names_index(names), hot), UNNAMED);
-assert_contains(image_names_notice(names), "it is stripped");
-assert_contains(image_names_notice(names), notice);
-assert_null(image_names_line(names, hot).file);
+    assert_contains(image_names_notice(names), "it is stripped");
+    assert_contains(image_names_notice(names), notice);
+    assert_null(image_names_line(names, hot).file);
     assert_contains(image_names_notice(names), notice);
 }
 

@@ -31,6 +31,31 @@ static void any_linker_and_mode_gives_hot_and_one_id_when_stripped(G_GNUC_UNUSED
     }
 }
 
+static void a_file_without_section_headers_has_addresses(G_GNUC_UNUSED void **state) {
+    sh("gcc spin.c -o spin; cp spin bare;"
+       "dd if=/dev/zero of=bare bs=1 seek=40 count=8 conv=notrunc status=none;"
+       "dd if=/dev/zero of=bare bs=1 seek=60 count=4 conv=notrunc status=none");
+    g_autoptr(SymbolIndex) whole = index_of("spin");
+    g_autoptr(SymbolIndex) bare = index_of("bare");
+    assert_int_equal(bare->coverage, SYMBOLS_NONE);
+    assert_true(g_bytes_equal(bare->build_id, whole->build_id));
+    assert_memory_equal(bare->segments->data, whole->segments->data, sizeof(ImageSegment));
+}
+
+static void a_list_stops_at_its_cap_and_then_guesses_no_ends(G_GNUC_UNUSED void **state) {
+    g_autoptr(SymbolList) list = symbol_list_new();
+    symbol_list_add(list, "sizeless", 0, 0, UINT64_MAX, BINDING_GLOBAL);
+    for (uint64_t i = 1; i < INDEX_MAX_SYMBOLS; i++)
+        symbol_list_add(list, "f", 16 * i, 16, 0, BINDING_GLOBAL);
+    assert_false(symbol_list_overflowed(list));
+    symbol_list_add(list, "left_out", 8, 8, 0, BINDING_GLOBAL);
+    assert_true(symbol_list_overflowed(list));
+    g_autoptr(SymbolIndex) index = symbol_index_new();
+    symbol_index_fill(index, list);
+    assert_string_equal(name_at(index, 8), UNNAMED);
+    assert_string_equal(name_at(index, 16), "f");
+}
+
 static void a_32_bit_file_is_read(G_GNUC_UNUSED void **state) {
     sh("clang --target=i386-linux-gnu -fuse-ld=lld -shared -nostdlib -fPIC -O1 inlined.c -o lib");
     g_autoptr(SymbolIndex) index = index_of("lib");
@@ -219,6 +244,8 @@ static void a_damaged_file_gives_a_sorted_index_or_an_error(G_GNUC_UNUSED void *
 int main(void) {
     const struct CMUnitTest tests[] = {
         workshop_test(any_linker_and_mode_gives_hot_and_one_id_when_stripped),
+        workshop_test(a_file_without_section_headers_has_addresses),
+        workshop_test(a_list_stops_at_its_cap_and_then_guesses_no_ends),
         workshop_test(a_32_bit_file_is_read),
         workshop_test(two_programs_with_one_build_id_are_two_images),
         workshop_test(without_a_build_id_code_and_names_both_tell_images_apart),
