@@ -7,6 +7,7 @@
 #include "lib/base/units.h"
 #include "tools/commands.h"
 #include "tools/daemon_call.h"
+#include "tools/output.h"
 
 static double status_real(json_object *status, const char *field) {
     return json_object_get_double(json_object_object_get(status, field));
@@ -173,9 +174,12 @@ int command_status(int argc, char **argv) {
     static void (*const printers[])(FILE *, json_object *) = {print_text, print_json,
                                                               print_prometheus};
     g_autofree char *format = NULL;
+    g_autofree char *path = NULL;
     const GOptionEntry entries[] = {
         {"format", 0, 0, G_OPTION_ARG_STRING, &format, "text (default), json or prometheus",
          "FORMAT"},
+        {"output", 'o', 0, G_OPTION_ARG_STRING, &path,
+         "Write FILE, whole or not at all; %h is the host's name", "FILE"},
         G_OPTION_ENTRY_NULL,
     };
     g_auto(DaemonLink) link = {0};
@@ -184,9 +188,10 @@ int command_status(int argc, char **argv) {
         return cli_fail(error);
     int choice = cli_choice("--format", format, formats, &error);
     auto_json json_object *reply = choice < 0 ? NULL : daemon_call(&link, "Status", NULL, &error);
-    if (!reply)
+    g_auto(Output) output = OUTPUT_INIT;
+    if (!reply || !output_open(&output, path, g_get_host_name(), &error))
         return cli_fail(error);
 
-    printers[choice](stdout, json_object_object_get(reply, "status"));
-    return EXIT_SUCCESS;
+    printers[choice](output.stream, json_object_object_get(reply, "status"));
+    return output_finish(&output, &error) ? EXIT_SUCCESS : cli_fail(error);
 }
