@@ -1,0 +1,186 @@
+everprof(1)
+
+# NAME
+
+everprof - record and read profiles, and control the everprof daemon
+
+# SYNOPSIS
+
+*everprof* _COMMAND_ [_OPTION_...]
+
+# DESCRIPTION
+
+*everprofd*(8) samples every CPU into a store. *everprof* controls it and reads the store; reading
+needs no daemon. An _image_ is a program, a library or the kernel, known by its content. A _slice_
+is the unit of time, and an _epoch_ a sealed run of slices.
+
+Data goes to standard output and all else to standard error. Every command has *-h* or *--help*,
+with an example. *everprof --version* gives the version.
+
+# READING
+
+*report* [_IMAGE_...]
+	Shows where the samples fell.
+
+	*--by* _KEY_,...
+		Group by image, symbol, line, address, app, process, thread, cpu, cgroup, unit,
+		container, host or time. The default is image,symbol.
+
+	*--top* _N_, *--threshold* _PCT_
+		Show _N_ rows, or all for 0; leave out rows below a share. Text shows 30 rows by default,
+		and JSON and CSV all.
+
+	*--step* _TIME_
+		The width of a row of *--by time*.
+
+	*--format* text|json|csv
+
+*xml* [_IMAGE_...]
+	Exports XML that is valid against _everprof.xsd_. Needs an image, *--app* or *--all*.
+
+	*--all*
+		Export every image.
+
+	*--detail* image|symbol|line|address
+		The default is symbol.
+
+	*--separate* thread,cpu
+		Keep threads or CPUs apart.
+
+*list* [_IMAGE_...]
+	Lists the epochs, and the images that have samples, build by build.
+
+	*--format* text|json
+
+# SELECTING
+
+Every reading command takes these. Repeats of one flag are alternatives, and different flags must
+all hold. In a _GLOB_, \* also matches /. A selection that matches nothing fails, and names the
+nearest things that exist.
+
+*--store* _PATH_
+	The default is EVERPROF_STORE, else _./everprof.data_ if it is there, else
+	_/var/lib/everprof_.
+
+*--since* _TIME_, *--until* _TIME_
+	Such as 10m, 14:05, 'yesterday 03:10', '2026-12-25 14:05' or ISO 8601; local time unless a
+	zone is given. A slice is selected if it starts at or after the first and before the second.
+
+*--image* _GLOB_, *--exclude-image* _GLOB_
+	The file that holds the sampled address, by path or base name. Bare arguments are images.
+	The kernel is [kernel].
+
+*--image-id* _PREFIX_
+	One build of an image.
+
+*--app* _GLOB_
+	A program, with the libraries and the kernel code that it ran in.
+
+*--symbol* _GLOB_, *--event* _GLOB_, *--host* _GLOB_
+	A function, an event, a host.
+
+*--pid* _LIST_, *--tid* _LIST_, *--cpu* _LIST_
+	Such as 0,2-3. CPUs can be selected only if they were sampled with *per-cpu*.
+
+*--cgroup* _GLOB_, *--unit* _GLOB_, *--container* _PREFIX_
+	A cgroup with those below it, a systemd unit, a container's id.
+
+*--allow-empty*
+	Write a valid, empty result if nothing matches.
+
+*--debug-dir* _FOLDER_
+	Look here first for debug files.
+
+*-o*, *--output* _FILE_
+	Write _FILE_, whole or not at all. %h in it is the host's name.
+
+# RECORDING
+
+*record* [_OPTION_...] [--] [_COMMAND_ [_ARGUMENT_...]]
+	Runs a private collector at 997 Hz, which ignores the system's daemon and configuration. It
+	samples _COMMAND_ and its descendants, without privilege where the kernel allows, and exits
+	with _COMMAND_'s status. Under sudo, _COMMAND_ and the store belong to the invoking user.
+	Ctrl-C, SIGTERM or SIGHUP ends the recording, keeps it, and reaches _COMMAND_ too.
+
+	*--store* _FOLDER_
+		The default is _./everprof.data_. The run before is kept as _FOLDER_.old. A run that
+		cannot start changes neither, and a folder that *record* did not make is never moved or
+		emptied.
+
+	*--append*
+		Add to the store.
+
+	*-a*, *--all*
+		Sample the whole machine, as with no _COMMAND_.
+
+	*--duration* _TIME_
+		End after this long. A _COMMAND_ that still runs is sent SIGTERM, and if that kills it
+		the status is 0.
+
+	*-e*, *--event*, *--rate*, *--stacks*, *--stack-size*, *--ring-memory*, *--per-cpu*, *--image*, *--app*, *--cgroup*, *--slice*, *--rotate*, *--rotate-size*, *--fold-age*, *--max-age*, *--max-size*
+		As in *everprof.conf*(5).
+
+# CONTROLLING THE DAEMON
+
+Each command returns when its work is done. Members of the group everprof may run *status* and
+*dump*; the rest need root.
+
+*status*
+	Shows the state, the events, the samples taken and lost, what the daemon costs, and the size
+	and span of its store.
+
+	*--format* text|json|prometheus
+		With *-o*, the last suits node_exporter's textfile collector.
+
+*start* [*--event* _EVENT_]... [*--rate* _HZ_]
+	Turns sampling on. While it is on, changes to the events or rate given.
+
+*stop*
+	Turns sampling off and seals the epoch. The daemon stays.
+
+*dump*
+	Puts every sample taken so far on disk, synced and visible to readers.
+
+*rotate*
+	Seals the epoch.
+
+*shutdown*
+	Has the daemon seal the epoch and exit, and returns once it has gone.
+
+All of these take:
+
+*--socket* _PATH_
+	The default is EVERPROF_SOCKET, else _/run/everprof/control_.
+
+*--timeout* _TIME_
+	Fail after waiting this long; the daemon may still do the work. The default is 60s.
+
+# THIS MACHINE
+
+*events* [*--all*] [*--format* text|json] [_GLOB_]
+	Lists the events that this CPU can count; with *--all*, also those that do not work here.
+
+# ENVIRONMENT
+
+*EVERPROF_STORE*, *EVERPROF_SOCKET*
+	The defaults of *--store*, except for *record*, and of *--socket*.
+
+*NO_COLOR*, *TERM*
+	There is no colour if the first is set or the second is dumb.
+
+# EXIT STATUS
+
+0 for success, 1 for failure, 2 for wrong usage. *record* passes on its _COMMAND_'s status: 128 plus
+the number of a signal that killed it, 126 if it cannot be run, and 127 if it is not found.
+
+# EXAMPLES
+
+```
+everprof record -- make -j8 && everprof report
+everprof report --unit postgresql --since 'yesterday 03:00' --until 03:10
+everprof dump && everprof xml /opt/app/bin/app --detail line -o app.xml
+```
+
+# SEE ALSO
+
+*everprofd*(8), *everprof.conf*(5)

@@ -1,0 +1,99 @@
+everprof.conf(5)
+
+# NAME
+
+everprof.conf - settings of the everprof daemon
+
+# SYNOPSIS
+
+_/etc/everprof/everprof.conf_
+
+# DESCRIPTION
+
+*everprofd*(8) reads this file when it starts. The file is optional. Each key is also a flag of the
+daemon, and the flag wins. *everprofd --check* validates the file; an error names its line.
+
+A line is _key_ = _value_. A comment starts with # or ; at the start of a line or after a space.
+Put a value in single or double quotes to keep such a character, or spaces at its ends. The case of
+a key, indentation, line endings and a UTF-8 byte-order mark make no difference. A repeatable key
+adds to a list; for any other, the last line wins. A line may have 8192 bytes, and the file 1 MiB.
+
+A _SIZE_ is a number with K, M, G or T, each a power of 1024: 1G, 1GB and 1 GiB are the same. A
+_TIME_ is written like 500ms, 10s, 1h30m, 3d or 2w. A switch is yes or no, true or false, on or
+off, or 1 or 0.
+
+# PLACES
+
+*store* = _FOLDER_
+	Where samples are kept. The default is _/var/lib/everprof_. Under systemd another folder
+	must belong to the user everprof, and be named by ReadWritePaths= in a drop-in.
+
+*socket* = _PATH_
+	The control socket, in at most 107 bytes. The default is _/run/everprof/control_.
+
+*everprof*(1) does not read this file. If you change either, set EVERPROF_STORE or EVERPROF_SOCKET
+for it.
+
+# SAMPLING
+
+*event* = _NAME_[@_PERIOD_|@_RATE_Hz]
+	What to sample; repeatable. A name is one of perf's generic ones or libpfm4's, as
+	*everprof events* lists them. The default is cycles, or cpu-clock where the machine has no
+	counters.
+
+*rate* = _HZ_
+	Samples a second on each CPU, for events with no @. From 1 to 1000000, and lowered to the
+	kernel's limit. The default is 49.
+
+*ring-memory* = _SIZE_
+	A cap on the kernel's rings together, from 64K to 64G. A CPU gets at most 4M. The default is
+	256M.
+
+*per-cpu* = yes|no
+	Keep each CPU's samples apart, for *--cpu* and *--by cpu*. The default is no.
+
+*image* = _GLOB_, *app* = _GLOB_, *cgroup* = _GLOB_
+	Keep detail only for these images, programs or cgroups, and count the rest as one row. Each
+	may be repeated up to 256 times. The default is to keep everything.
+
+*paused* = yes|no
+	Come up with sampling off, until *everprof start*. The default is no.
+
+*stacks* = none
+	This version collects no call stacks, and accepts no other value.
+
+*stack-size* = _SIZE_
+	From 1K to 63K. Has no effect in this version.
+
+# STORAGE
+
+*slice* = _TIME_
+	The time resolution, from 100ms to 1h. The default is 10s.
+
+*rotate* = _TIME_
+	Seal an epoch at this age, from 100ms to 7d. The default is 1h.
+
+*rotate-size* = _SIZE_
+	Seal an epoch at this size, from 1K to 1G. The default is 32M.
+
+*max-age* = _TIME_
+	Delete epochs older than this, from 1s to 3650d. The unit is required. The default is 30d.
+
+*max-size* = _SIZE_
+	A cap on the whole store, from 1M to 1024T. The default is 2G.
+
+*fold-age* = _TIME_
+	From 1s to 3650d. Has no effect in this version.
+
+# EXAMPLE
+
+```
+event = cycles
+event = instructions:u@2000003
+rate = 99
+max-size = 10G   # this host has room
+```
+
+# SEE ALSO
+
+*everprof*(1), *everprofd*(8)
