@@ -36,7 +36,7 @@ for it.
 
 # SAMPLING
 
-*event* = _NAME_[@_PERIOD_|@_RATE_Hz]
+*event* = _NAME_[@_PERIOD_|@_RATE_\Hz]
 	What to sample; repeatable. A name is one of perf's generic ones or libpfm4's, as
 	*everprof events* lists them. The default is cycles, or cpu-clock where the machine has no
 	counters.
