@@ -85,11 +85,15 @@ bool config_file_read(const char *path, ConfigFileVisit *visit, void *data, GErr
     if (!text)
         return false;
 
+    /* Text that is pasted from a web page brings no-break spaces. */
+    g_autoptr(GString) plain = g_string_new(text);
+    g_string_replace(plain, "\u00a0", " ", 0);
+
     ini_allow_multiline = false;
     ini_allow_inline_comments = false;
     ini_stop_on_first_error = true;
     ini_max_line = CONFIG_LINE_MAX_BYTES + 1;
-    Parser parser = {.rest = text, .visit = visit, .data = data};
+    Parser parser = {.rest = plain->str, .visit = visit, .data = data};
     int result = ini_parse_stream(read_line, &parser, take_setting, &parser);
     g_autoptr(GError) cause = parser.error;
     return (result == 0 && !cause) || FAIL(error, ERROR_FAILED, "%s:%d: %s", path, parser.line,

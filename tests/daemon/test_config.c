@@ -86,6 +86,7 @@ static void a_file_reads_the_same_however_it_was_saved(void **state G_GNUC_UNUSE
         "\xef\xbb\xbfstore = /a b\r\nmax-size = 1GB\r\nper-cpu = true\r\n",
         "store = /a b\rmax-size = 1g\rper-cpu = 1",
         "# note\n\n  Store = \"/a b\" # here\n\tMAX_SIZE = 1 GiB ; cap\n  Per-CPU = 'On'  \n",
+        "store\u00a0=\u00a0/a b\u00a0\nmax-size = 1\u00a0GiB\nper-cpu = yes\n",
         "[everprof]\nstore: /a b\nmax-size: 5M\nmax-size: 1024M\nper-cpu: YES\n",
     };
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++) {
