@@ -1,0 +1,94 @@
+/* The privilege seam. The broker is a process that keeps the daemon's capabilities and serves the
+ * fixed list below; everything else runs without any.
+ *
+ * The collector's connection may open perf events and start workers, none of which can block. Each
+ * worker has a connection of its own to an expendable child of the broker, for everything else.
+ * A process ends when its connection closes. Failures are -1 with errno set. */
+#pragma once
+
+#include <limits.h>
+
+#include "kernel-interface/events.h"
+#include "kernel-interface/privilege.h"
+
+#define BROKER_WORKERS_MAX 16 /* with those that are stuck in the kernel */
+#define BROKER_DEADLINE_SECONDS 10
+
+typedef struct {
+    int fd;
+    pid_t pid;
+} Broker;
+
+typedef struct {
+    Account account;
+    int kept_fd; /* the one descriptor of the daemon's that workers inherit */
+    /* Runs in a new process with no privilege, which ends when it returns. */
+    void (*run)(int channel, const Broker *broker, int kept_fd);
+} WorkerRecipe;
+
+/* Call it while there is one thread, and before privilege_drop(). */
+bool broker_start(Broker *broker, const WorkerRecipe *recipe, GError **error);
+void broker_stop(Broker *broker);
+
+/* For the collector. */
+
+typedef enum {
+    PERF_USER_ONLY = 1 << 0,
+    PERF_CGROUPS = 1 << 1,
+    PERF_NAMESPACES = 1 << 2,
+    PERF_COUNT_LOST = 1 << 3,
+} PerfFlags;
+
+typedef struct {
+    char name[EVENT_NAME_MAX + 1]; /* empty for the event that carries task records */
+    uint32_t variant;              /* among the name's codes */
+    uint32_t precise;
+    uint32_t flags;
+    int32_t cpu;
+    pid_t follow; /* enabled by this process's next exec, and inherited; or 0 for every process */
+    uint64_t period;
+    /* If not 0, the broker maps a ring of this size and keeps it until the next request. The caller
+     * can then map it too, whatever its own limit on locked memory. */
+    uint32_t ring_bytes;
+} PerfRequest;
+
+/* The event starts disabled. A ring that may not be mapped gives ENOMEM. */
+int broker_open_perf(const Broker *broker, const PerfRequest *request);
+
+/* The channel to a new worker. `pids` are those of the worker and of its child of the broker. */
+int broker_start_worker(const Broker *broker, pid_t pids[2]);
+
+/* For workers. */
+
+int broker_open_kallsyms(const Broker *broker);
+int broker_open_modules(const Broker *broker);
+
+typedef struct {
+    uint64_t address, size;
+    uint8_t tag[8]; /* a hash of the program's instructions */
+    char name[16];
+    uint32_t function; /* 0 for the program's main one */
+} BpfFunction;
+
+/* A file of BpfFunction, one for each that is compiled and loaded. */
+int broker_open_bpf_functions(const Broker *broker);
+
+typedef struct {
+    uint64_t mount_namespace;
+    char program[PATH_MAX];
+} ProcessFacts;
+
+/* The thread's /proc/TID/maps. */
+int broker_open_maps(const Broker *broker, pid_t tid, ProcessFacts *facts);
+
+typedef struct {
+    pid_t tid;     /* a live thread that has the mapping, or 0 */
+    pid_t witness; /* a live thread in `mount_namespace`, or 0 */
+    uint64_t mount_namespace;
+    uint64_t start, end, device, inode;
+    char path[PATH_MAX];
+} MappedFile;
+
+/* The file of a mapping, if it is a regular ELF file with that inode; ENOEXEC if it is no ELF file.
+ * `*by_path` says that it was not reached through the process that has it mapped. */
+int broker_open_mapped_file(const Broker *broker, const MappedFile *file, bool *by_path);

@@ -1,0 +1,59 @@
+#include <errno.h>
+
+#include "kernel-interface/broker_protocol.h"
+#include "kernel-interface/channel.h"
+
+static int ask(const Broker *broker, const BrokerRequest *request, BrokerReply *reply) {
+    int fd = -1;
+    ssize_t size = channel_send(broker->fd, request, sizeof *request, -1)
+                       ? channel_receive(broker->fd, reply, sizeof *reply, &fd)
+                       : -1;
+    if (size != sizeof *reply) {
+        *reply = (BrokerReply){.error = size < 0 && errno == EMFILE ? EMFILE : EPIPE};
+    }
+    errno = reply->error;
+    return fd;
+}
+
+static int ask_plain(const Broker *broker, BrokerAsk what) {
+    BrokerReply reply;
+    return ask(broker, &(BrokerRequest){.ask = what}, &reply);
+}
+
+int broker_open_perf(const Broker *broker, const PerfRequest *request) {
+    BrokerReply reply;
+    return ask(broker, &(BrokerRequest){.ask = ASK_PERF, .perf = *request}, &reply);
+}
+
+int broker_start_worker(const Broker *broker, pid_t pids[2]) {
+    BrokerReply reply;
+    int fd = ask(broker, &(BrokerRequest){.ask = ASK_WORKER}, &reply);
+    memcpy(pids, reply.pids, sizeof reply.pids);
+    return fd;
+}
+
+int broker_open_kallsyms(const Broker *broker) {
+    return ask_plain(broker, ASK_KALLSYMS);
+}
+
+int broker_open_modules(const Broker *broker) {
+    return ask_plain(broker, ASK_MODULES);
+}
+
+int broker_open_bpf_functions(const Broker *broker) {
+    return ask_plain(broker, ASK_BPF_FUNCTIONS);
+}
+
+int broker_open_maps(const Broker *broker, pid_t tid, ProcessFacts *facts) {
+    BrokerReply reply;
+    int fd = ask(broker, &(BrokerRequest){.ask = ASK_MAPS, .tid = tid}, &reply);
+    *facts = reply.process;
+    return fd;
+}
+
+int broker_open_mapped_file(const Broker *broker, const MappedFile *file, bool *by_path) {
+    BrokerReply reply;
+    int fd = ask(broker, &(BrokerRequest){.ask = ASK_MAPPED_FILE, .file = *file}, &reply);
+    *by_path = reply.by_path;
+    return fd;
+}

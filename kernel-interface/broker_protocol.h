@@ -1,0 +1,38 @@
+/* What passes between the broker and its clients, and the operations behind each request. */
+#pragma once
+
+#include "kernel-interface/broker.h"
+
+typedef enum {
+    ASK_PERF = 1,
+    ASK_WORKER,
+    ASK_KALLSYMS,
+    ASK_MODULES,
+    ASK_BPF_FUNCTIONS,
+    ASK_MAPS,
+    ASK_MAPPED_FILE,
+} BrokerAsk;
+
+typedef struct {
+    uint32_t ask;
+    union {
+        PerfRequest perf;
+        pid_t tid;
+        MappedFile file;
+    };
+} BrokerRequest;
+
+/* A descriptor comes with it unless `error` is set. */
+typedef struct {
+    int error;
+    union {
+        pid_t pids[2];
+        ProcessFacts process;
+        bool by_path;
+    };
+} BrokerReply;
+
+int privileged_open_perf(const PerfRequest *request);
+int privileged_list_bpf_functions(void);
+int privileged_open_maps(pid_t tid, ProcessFacts *facts);
+int privileged_open_mapped_file(const MappedFile *file, bool *by_path);

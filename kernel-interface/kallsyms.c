@@ -1,0 +1,90 @@
+#include "kernel-interface/kallsyms.h"
+
+#include <fcntl.h>
+#include <link.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+
+#include "kernel-interface/kernel.h"
+#include "lib/base/files.h"
+#include "lib/base/units.h"
+
+/* ADDRESS TYPE NAME, and for a module's a tab and [MODULE]. */
+static bool parse_symbol(char *line, KernelSymbol *symbol) {
+    char *at;
+    *symbol = (KernelSymbol){.address = strtoull(line, &at, 16)};
+    if (strnlen(at, 4) < 4)
+        return false;
+    symbol->type = at[1];
+    symbol->name = at += 3;
+    at += strcspn(at, "\t\n");
+    if (at[0] == '\t' && at[1] == '[') {
+        symbol->module = at + 2;
+        at[2 + strcspn(at + 2, "]\n")] = '\0';
+    }
+    *at = '\0';
+    return true;
+}
+
+void kallsyms_read(int fd, bool (*handle)(const KernelSymbol *symbol, void *data), void *data) {
+    g_autoptr(FILE) file = fd >= 0 ? fdopen(fd, "r") : NULL;
+    if (!file) {
+        fd_clear(&fd);
+        return;
+    }
+    g_autofree char *line = NULL;
+    KernelSymbol symbol;
+    for (size_t capacity = 0; getline(&line, &capacity, file) > 0;)
+        if (parse_symbol(line, &symbol) && !handle(&symbol, data))
+            return;
+}
+
+/* NAME SIZE USES USERS STATE BASE */
+GArray *kernel_modules_read(int fd) {
+    GArray *modules = g_array_new(FALSE, FALSE, sizeof(KernelModule));
+    g_autofree char *text = fd >= 0 ? fd_read_all(fd, 16 * MIB, NULL) : NULL;
+    g_auto(GStrv) lines = g_strsplit(text ? text : "", "\n", -1);
+    for (char **line = lines; *line; line++) {
+        g_auto(GStrv) fields = g_strsplit(*line, " ", -1);
+        if (g_strv_length(fields) < 6)
+            continue;
+        KernelModule module = {.base = g_ascii_strtoull(fields[5], NULL, 16),
+                               .size = g_ascii_strtoull(fields[1], NULL, 10)};
+        g_strlcpy(module.name, fields[0], sizeof module.name);
+        if (module.base != 0)
+            g_array_append_val(modules, module);
+    }
+    return modules;
+}
+
+static size_t note_padded(size_t size) {
+    return (size + 3) & ~(size_t)3;
+}
+
+GBytes *kernel_build_id(const char *module) {
+    g_autofree char *path = module
+                                ? g_strdup_printf("/sys/module/%s/notes/.note.gnu.build-id", module)
+                                : g_strdup("/sys/kernel/notes");
+    auto_fd int fd = kernel_open(path, O_RDONLY);
+    size_t size = 0;
+    g_autofree char *notes = fd >= 0 ? fd_read_all(fd, MIB, &size) : NULL;
+    for (size_t at = 0; notes && at + sizeof(ElfW(Nhdr)) <= size;) {
+        ElfW(Nhdr) note;
+        memcpy(&note, notes + at, sizeof note);
+        size_t name = at + sizeof note, value = name + note_padded(note.n_namesz);
+        at = value + note_padded(note.n_descsz);
+        if (at <= size && note.n_type == NT_GNU_BUILD_ID && note.n_namesz == sizeof ELF_NOTE_GNU &&
+            memcmp(notes + name, ELF_NOTE_GNU, sizeof ELF_NOTE_GNU) == 0)
+            return g_bytes_new(notes + value, note.n_descsz);
+    }
+    return NULL;
+}
+
+/* The whole file is mapped, and ends with its section headers. */
+int kernel_vdso_open(void) {
+    const ElfW(Ehdr) *vdso = (const void *)getauxval(AT_SYSINFO_EHDR);
+    auto_fd int fd = vdso ? memfd_create("vdso", MFD_CLOEXEC) : -1;
+    if (fd < 0 || !fd_write_all(fd, vdso, vdso->e_shoff + vdso->e_shnum * vdso->e_shentsize))
+        return -1;
+    return g_steal_fd(&fd);
+}

@@ -1,0 +1,103 @@
+/* The broker's access to other users' processes and files. Any of it may hang on a dead mount. */
+#include <elf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/magic.h>
+#include <linux/openat2.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "kernel-interface/broker_protocol.h"
+#include "kernel-interface/kernel.h"
+#include "lib/base/files.h"
+
+/* The folder stays that of one task, even if its number is reused. */
+static int task_open(pid_t tid) {
+    char path[32];
+    g_snprintf(path, sizeof path, "/proc/%d", tid);
+    return kernel_open(path, O_PATH | O_DIRECTORY);
+}
+
+static uint64_t mount_namespace_of(int task_fd) {
+    struct stat status;
+    return fstatat(task_fd, "ns/mnt", &status, 0) == 0 ? status.st_ino : 0;
+}
+
+int privileged_open_maps(pid_t tid, ProcessFacts *facts) {
+    auto_fd int task_fd = task_open(tid);
+    if (task_fd < 0)
+        return -1;
+    facts->mount_namespace = mount_namespace_of(task_fd);
+    if (readlinkat(task_fd, "exe", facts->program, sizeof facts->program - 1) < 0)
+        facts->program[0] = '\0';
+    return openat(task_fd, "maps", O_RDONLY | O_CLOEXEC);
+}
+
+/* On overlayfs and btrfs, stat's device is an anonymous one that differs from the mapping's. That
+ * is let pass only for a file reached through the mapping's own process or mount namespace. */
+static bool is_the_file(int path_fd, const MappedFile *file, bool same_view) {
+    struct stat status;
+    struct statfs system;
+    if (fstat(path_fd, &status) < 0 || !S_ISREG(status.st_mode) || status.st_ino != file->inode)
+        return false;
+    return status.st_dev == file->device ||
+           (same_view && major(status.st_dev) == 0 && fstatfs(path_fd, &system) == 0 &&
+            system.f_type != TMPFS_MAGIC);
+}
+
+/* Takes `path_fd`. Nothing is opened for reading before it is known to be the regular file that
+ * was asked for: opening a device can have effects. */
+static int open_elf(int path_fd, const MappedFile *file, bool same_view) {
+    auto_fd int found = path_fd;
+    if (found < 0 || !is_the_file(found, file, same_view)) {
+        errno = ENOENT;
+        return -1;
+    }
+    char link[32], magic[SELFMAG];
+    g_snprintf(link, sizeof link, "/proc/self/fd/%d", found);
+    auto_fd int fd = open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd >= 0 && (!fd_read_at(fd, magic, SELFMAG, 0) || memcmp(magic, ELFMAG, SELFMAG) != 0)) {
+        errno = ENOEXEC;
+        return -1;
+    }
+    return g_steal_fd(&fd);
+}
+
+static int open_through_process(const MappedFile *file) {
+    auto_fd int task_fd = task_open(file->tid);
+    char name[64];
+    g_snprintf(name, sizeof name, "map_files/%" PRIx64 "-%" PRIx64, file->start, file->end);
+    int fd = open_elf(openat(task_fd, name, O_PATH | O_CLOEXEC), file, true);
+    /* map_files needs a capability even for one's own processes; exe does not. */
+    if (fd < 0 && errno == ENOENT)
+        fd = open_elf(openat(task_fd, "exe", O_PATH | O_CLOEXEC), file, true);
+    return fd;
+}
+
+/* The kernel gives a mapping's path without symbolic links, so none is followed. */
+static int open_by_path(int task_fd, const MappedFile *file) {
+    auto_fd int root_fd = openat(task_fd, "root", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC,
+                           .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS};
+    int path_fd = (int)syscall(SYS_openat2, root_fd, file->path, &how, sizeof how);
+    bool same_view = file->mount_namespace && mount_namespace_of(task_fd) == file->mount_namespace;
+    return open_elf(path_fd, file, same_view);
+}
+
+int privileged_open_mapped_file(const MappedFile *file, bool *by_path) {
+    int fd = open_through_process(file);
+    if (fd >= 0 || errno == ENOEXEC)
+        return fd;
+
+    *by_path = true;
+    auto_fd int witness_fd = task_open(file->witness);
+    fd = open_by_path(witness_fd, file);
+    if (fd >= 0 || errno == ENOEXEC)
+        return fd;
+    auto_fd int own_fd = kernel_open("/proc/self", O_PATH | O_DIRECTORY);
+    return open_by_path(own_fd, file);
+}

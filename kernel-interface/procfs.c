@@ -1,0 +1,145 @@
+#include "kernel-interface/procfs.h"
+
+#include <fcntl.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "kernel-interface/kernel.h"
+#include "kernel-interface/sysfs.h"
+#include "lib/base/files.h"
+#include "lib/base/units.h"
+
+#define PF_EXITING 0x00000004
+#define PF_KTHREAD 0x00200000
+
+static GArray *list_numbers(const char *path) {
+    GArray *numbers = g_array_new(FALSE, FALSE, sizeof(pid_t));
+    auto_fd int fd = kernel_open(path, O_RDONLY | O_DIRECTORY);
+    g_autoptr(GPtrArray) names = folder_list(fd, ".", NULL);
+    for (guint i = 0; names && i < names->len; i++) {
+        pid_t number = (pid_t)strtol(names->pdata[i], NULL, 10);
+        if (number > 0)
+            g_array_append_val(numbers, number);
+    }
+    return numbers;
+}
+
+GArray *procfs_list_processes(void) {
+    return list_numbers("/proc");
+}
+
+GArray *procfs_list_threads(pid_t pid) {
+    g_autofree char *path = g_strdup_printf("/proc/%d/task", pid);
+    return list_numbers(path);
+}
+
+/* Numbered as in proc(5). */
+enum {
+    STAT_PARENT = 4,
+    STAT_FLAGS = 9,
+    STAT_USER_TIME = 14,
+    STAT_CHILDREN_SYSTEM_TIME = 17,
+    STAT_START_TIME = 22,
+    STAT_RESIDENT = 24,
+};
+
+/* The name may hold anything, ") " too, so it ends at the last parenthesis. */
+static bool parse_stat(char *text, ThreadFacts *facts) {
+    char *open = text ? strchr(text, '(') : NULL, *close = text ? strrchr(text, ')') : NULL;
+    if (!open || close < open || strlen(close) < 4)
+        return false;
+    *close = '\0';
+    *facts = (ThreadFacts){0};
+    g_strlcpy(facts->name, open + 1, sizeof facts->name);
+
+    uint64_t fields[STAT_RESIDENT + 1] = {0};
+    char *at = close + 3;
+    for (int field = STAT_PARENT; field <= STAT_RESIDENT; field++)
+        fields[field] = g_ascii_strtoull(at, &at, 10);
+    uint64_t tick_ns = NS_PER_SECOND / (uint64_t)sysconf(_SC_CLK_TCK);
+    facts->parent = (pid_t)fields[STAT_PARENT];
+    facts->exited = close[2] == 'Z' || (fields[STAT_FLAGS] & PF_EXITING);
+    facts->kernel_thread = fields[STAT_FLAGS] & PF_KTHREAD;
+    facts->born_ns = fields[STAT_START_TIME] * tick_ns;
+    facts->resident_bytes = fields[STAT_RESIDENT] * (uint64_t)getpagesize();
+    for (int field = STAT_USER_TIME; field <= STAT_CHILDREN_SYSTEM_TIME; field++)
+        facts->cpu_ns += fields[field] * tick_ns;
+    return true;
+}
+
+bool procfs_read_thread(pid_t pid, pid_t tid, ThreadFacts *facts) {
+    g_autofree char *text = sysfs_read("/proc/%d/task/%d/stat", pid, tid);
+    return parse_stat(text, facts);
+}
+
+bool procfs_read_process(pid_t pid, ThreadFacts *facts) {
+    g_autofree char *text = sysfs_read("/proc/%d/stat", pid);
+    return parse_stat(text, facts);
+}
+
+void procfs_trim_deleted(char *path) {
+    static const char suffix[] = " (deleted)";
+    if (g_str_has_suffix(path, suffix))
+        path[strlen(path) - strlen(suffix)] = '\0';
+}
+
+/* A newline is the only byte that maps escapes. */
+static void unescape_path(char *path) {
+    for (char *at = path; (at = strstr(at, "\\012")); at++) {
+        *at = '\n';
+        memmove(at + 1, at + 4, strlen(at + 4) + 1);
+    }
+}
+
+/* START-END rwxp OFFSET MAJOR:MINOR INODE PATH */
+static bool parse_mapping(char *at, TaskRecord *record) {
+    record->map.start = g_ascii_strtoull(at, &at, 16);
+    if (*at != '-')
+        return false;
+    record->map.end = g_ascii_strtoull(at + 1, &at, 16);
+    if (strnlen(at, 5) < 5 || at[3] != 'x')
+        return false;
+    record->map.offset = g_ascii_strtoull(at + 5, &at, 16);
+    unsigned major = g_ascii_strtoull(at, &at, 16);
+    if (*at != ':')
+        return false;
+    record->map.device = makedev(major, g_ascii_strtoull(at + 1, &at, 16));
+    record->map.inode = g_ascii_strtoull(at, &at, 10);
+    at += strspn(at, " ");
+    at[strcspn(at, "\n")] = '\0';
+    unescape_path(at);
+    record->text = at;
+    return record->map.end > record->map.start;
+}
+
+void procfs_read_maps(int fd, void (*handle)(const TaskRecord *record, void *data), void *data) {
+    g_autoptr(FILE) file = fdopen(fd, "r");
+    if (!file) {
+        fd_clear(&fd);
+        return;
+    }
+    g_autofree char *line = NULL;
+    for (size_t capacity = 0; getline(&line, &capacity, file) > 0;) {
+        TaskRecord record = {.type = TASK_MAP};
+        if (parse_mapping(line, &record))
+            handle(&record, data);
+    }
+}
+
+/* status escapes the name, so no line can be forged. */
+bool procfs_read_user(pid_t tid, uid_t *uid, GArray *groups) {
+    g_autofree char *text = sysfs_read("/proc/%d/status", tid);
+    char *user = text ? strstr(text, "\nUid:") : NULL,
+         *group = text ? strstr(text, "\nGid:") : NULL;
+    char *at = text ? strstr(text, "\nGroups:") : NULL;
+    if (!user || !group || !at)
+        return false;
+    *uid = g_ascii_strtoull(user + strlen("\nUid:"), NULL, 10);
+    gid_t gid = g_ascii_strtoull(group + strlen("\nGid:"), NULL, 10);
+    g_array_append_val(groups, gid);
+    for (at += strlen("\nGroups:"); g_ascii_isdigit(*(at += strspn(at, " \t")));) {
+        gid = g_ascii_strtoull(at, &at, 10);
+        g_array_append_val(groups, gid);
+    }
+    return true;
+}

@@ -1,0 +1,31 @@
+/* What /proc says about processes. */
+#pragma once
+
+#include "kernel-interface/broker.h"
+#include "kernel-interface/records.h"
+
+/* Both are arrays of pid_t; empty if there is nothing to list. */
+GArray *procfs_list_processes(void);
+GArray *procfs_list_threads(pid_t pid);
+
+typedef struct {
+    char name[64];
+    pid_t parent;
+    bool exited, kernel_thread;
+    uint64_t born_ns; /* since boot, to a tick */
+    uint64_t cpu_ns;  /* of the thread's process, with its reaped children */
+    uint64_t resident_bytes;
+} ThreadFacts;
+
+bool procfs_read_thread(pid_t pid, pid_t tid, ThreadFacts *facts);
+bool procfs_read_process(pid_t pid, ThreadFacts *facts);
+
+/* Passes each executable mapping of a maps file, which it takes, as a TASK_MAP with no task or
+ * time. Reading can wait for as long as the process waits for a file. */
+void procfs_read_maps(int fd, void (*handle)(const TaskRecord *record, void *data), void *data);
+
+/* Cuts the " (deleted)" that the kernel puts after the path of a file that has gone. */
+void procfs_trim_deleted(char *path);
+
+/* The thread's real ids. `groups` is an array of gid_t, which gains the primary group too. */
+bool procfs_read_user(pid_t tid, uid_t *uid, GArray *groups);
