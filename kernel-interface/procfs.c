@@ -37,44 +37,67 @@ GArray *procfs_list_threads(pid_t pid) {
 enum {
     STAT_PARENT = 4,
     STAT_FLAGS = 9,
-    STAT_USER_TIME = 14,
+    STAT_CHILDREN_USER_TIME = 16,
     STAT_CHILDREN_SYSTEM_TIME = 17,
     STAT_START_TIME = 22,
     STAT_RESIDENT = 24,
 };
 
+typedef struct {
+    const char *name;
+    char state;
+    uint64_t fields[STAT_RESIDENT + 1];
+} Stat;
+
 /* The name may hold anything, ") " too, so it ends at the last parenthesis. */
-static bool parse_stat(char *text, ThreadFacts *facts) {
+static bool parse_stat(char *text, Stat *stat) {
     char *open = text ? strchr(text, '(') : NULL, *close = text ? strrchr(text, ')') : NULL;
     if (!open || close < open || strlen(close) < 4)
         return false;
     *close = '\0';
-    *facts = (ThreadFacts){0};
-    g_strlcpy(facts->name, open + 1, sizeof facts->name);
-
-    uint64_t fields[STAT_RESIDENT + 1] = {0};
+    *stat = (Stat){.name = open + 1, .state = close[2]};
     char *at = close + 3;
     for (int field = STAT_PARENT; field <= STAT_RESIDENT; field++)
-        fields[field] = g_ascii_strtoull(at, &at, 10);
-    uint64_t tick_ns = NS_PER_SECOND / (uint64_t)sysconf(_SC_CLK_TCK);
-    facts->parent = (pid_t)fields[STAT_PARENT];
-    facts->exited = close[2] == 'Z' || (fields[STAT_FLAGS] & PF_EXITING);
-    facts->kernel_thread = fields[STAT_FLAGS] & PF_KTHREAD;
-    facts->born_ns = fields[STAT_START_TIME] * tick_ns;
-    facts->resident_bytes = fields[STAT_RESIDENT] * (uint64_t)getpagesize();
-    for (int field = STAT_USER_TIME; field <= STAT_CHILDREN_SYSTEM_TIME; field++)
-        facts->cpu_ns += fields[field] * tick_ns;
+        stat->fields[field] = g_ascii_strtoull(at, &at, 10);
     return true;
+}
+
+static uint64_t ticks_to_ns(uint64_t ticks) {
+    return ticks * (NS_PER_SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
 }
 
 bool procfs_read_thread(pid_t pid, pid_t tid, ThreadFacts *facts) {
     g_autofree char *text = sysfs_read("/proc/%d/task/%d/stat", pid, tid);
-    return parse_stat(text, facts);
+    Stat stat;
+    if (!parse_stat(text, &stat))
+        return false;
+    *facts = (ThreadFacts){
+        .parent = (pid_t)stat.fields[STAT_PARENT],
+        .exited = stat.state == 'Z' || (stat.fields[STAT_FLAGS] & PF_EXITING),
+        .kernel_thread = stat.fields[STAT_FLAGS] & PF_KTHREAD,
+        .born_ns = ticks_to_ns(stat.fields[STAT_START_TIME]),
+    };
+    g_strlcpy(facts->name, stat.name, sizeof facts->name);
+    return true;
 }
 
-bool procfs_read_process(pid_t pid, ThreadFacts *facts) {
+ProcessCost procfs_read_cost(pid_t pid) {
     g_autofree char *text = sysfs_read("/proc/%d/stat", pid);
-    return parse_stat(text, facts);
+    Stat stat;
+    if (!parse_stat(text, &stat))
+        return (ProcessCost){0};
+    return (ProcessCost){
+        ticks_to_ns(stat.fields[STAT_CHILDREN_USER_TIME] + stat.fields[STAT_CHILDREN_SYSTEM_TIME]),
+        stat.fields[STAT_RESIDENT] * (uint64_t)getpagesize(),
+    };
+}
+
+uint64_t procfs_resident_ring_bytes(void) {
+    g_autofree char *text = sysfs_read("/proc/self/smaps");
+    uint64_t bytes = 0;
+    for (char *at = text; at && (at = strstr(at, "[perf_event]\n")) && (at = strstr(at, "\nRss:"));)
+        bytes += g_ascii_strtoull(at + strlen("\nRss:"), &at, 10) * KIB;
+    return bytes;
 }
 
 void procfs_trim_deleted(char *path) {

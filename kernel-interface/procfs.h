@@ -13,12 +13,18 @@ typedef struct {
     pid_t parent;
     bool exited, kernel_thread;
     uint64_t born_ns; /* since boot, to a tick */
-    uint64_t cpu_ns;  /* of the thread's process, with its reaped children */
-    uint64_t resident_bytes;
 } ThreadFacts;
 
 bool procfs_read_thread(pid_t pid, pid_t tid, ThreadFacts *facts);
-bool procfs_read_process(pid_t pid, ThreadFacts *facts);
+
+typedef struct {
+    uint64_t children_cpu_ns; /* of those that it has reaped */
+    uint64_t resident_bytes;
+} ProcessCost;
+
+ProcessCost procfs_read_cost(pid_t pid); /* zeros if it has gone */
+/* How much of this process's resident memory is perf rings, which differs between kernels. */
+uint64_t procfs_resident_ring_bytes(void);
 
 /* Passes each executable mapping of a maps file, which it takes, as a TASK_MAP with no task or
  * time. Reading can wait for as long as the process waits for a file. */

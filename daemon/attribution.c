@@ -1,0 +1,356 @@
+#include "daemon/attribution.h"
+
+#include "daemon/filter.h"
+#include "kernel-interface/cgroups.h"
+#include "kernel-interface/kernel.h"
+#include "kernel-interface/sysfs.h"
+#include "lib/base/units.h"
+
+#define ASK_AGAIN_NS (10 * NS_PER_SECOND)
+#define ANCESTORS_MAX 16
+#define TASK_FILTERED UINT32_MAX
+
+/* Who a sample belongs to when it is no thread of the table's. */
+typedef enum {
+    NOBODY,
+    IDLE_TASK,
+    N_STAND_INS,
+} StandIn;
+
+struct Attribution {
+    const Config *config;
+    Pool *pool;
+    const KernelMap *kernel;
+    void (*progress)(void *data);
+    void *data;
+
+    Processes *processes;
+    FileNamer *namer;
+    Order *order;
+    CgroupNames *cgroups;
+    uint64_t cgroups_scanned_ns;
+    bool sees_all_pids;
+    Source *unknown, *filtered, *outside, *guest, *overflow;
+    Thread stand_ins[N_STAND_INS]; /* only their stamp and task are used */
+
+    unsigned scans_running; /* snapshots of a rescan */
+    bool rescan_wanted;
+
+    /* During a drain. */
+    Harvest *harvest;
+    bool cgroup_ids;
+    Thread *last_thread;
+    GPtrArray *sampled; /* the sources that have fresh samples */
+};
+
+static void on_snapshot(const JobResult *result, GBytes *bytes, void *data) {
+    Attribution *self = data;
+    Snapshot *snapshot = result->outcome == JOB_DONE && bytes ? snapshot_parse(bytes) : NULL;
+    if (snapshot)
+        order_add_snapshot(self->order, snapshot);
+}
+
+static void on_scanned(const JobResult *result, GBytes *bytes, void *data) {
+    Attribution *self = data;
+    on_snapshot(result, bytes, self);
+    if (--self->scans_running == 0)
+        self->progress(self->data);
+}
+
+static void ask_for_snapshot(Attribution *self, Process *process, uint64_t time_ns) {
+    bool asked_lately = process->asked_ns && time_ns < process->asked_ns + ASK_AGAIN_NS;
+    if (asked_lately || !process_live_thread(process))
+        return;
+    process->asked_ns = time_ns;
+    pool_submit(self->pool, &(Job){.type = JOB_SNAPSHOT, .pid = process->pid}, URGENT, on_snapshot,
+                self);
+}
+
+/* Those that only the table has are asked for too, to learn that they have ended. */
+static void scan_processes(Attribution *self) {
+    self->rescan_wanted = false;
+    g_autoptr(GArray) pids = processes_list(self->processes);
+    g_autoptr(GArray) listed = self->config->follow ? NULL : procfs_list_processes();
+    for (guint i = 0; listed && i < listed->len; i++)
+        if (!processes_find(self->processes, g_array_index(listed, pid_t, i)))
+            g_array_append_val(pids, g_array_index(listed, pid_t, i));
+    self->scans_running += pids->len;
+    for (guint i = 0; i < pids->len; i++) {
+        pool_submit(self->pool, &(Job){.type = JOB_SNAPSHOT, .pid = g_array_index(pids, pid_t, i)},
+                    BACKGROUND, on_scanned, self);
+    }
+}
+
+void attribution_doubt(Attribution *self) {
+    processes_doubt(self->processes, kernel_monotonic_ns());
+    self->rescan_wanted = true;
+}
+
+void attribution_rescan(Attribution *self) {
+    attribution_doubt(self);
+    if (self->scans_running == 0)
+        scan_processes(self);
+}
+
+bool attribution_is_scanning(const Attribution *self) {
+    return self->scans_running > 0;
+}
+
+static void apply_record(const TaskRecord *record, void *data) {
+    Attribution *self = data;
+    self->last_thread = NULL;
+    self->harvest->new_mappings |= record->type == TASK_MAP;
+    if (record->type == TASK_CGROUP)
+        cgroup_names_add(self->cgroups, record->cgroup, record->text);
+    else if (record->type != TASK_LOST)
+        processes_apply(self->processes, record);
+    else if (record->lost > 0)
+        self->harvest->lost_records += record->lost; /* the full ring was seen before this */
+    else
+        attribution_doubt(self);
+}
+
+static void apply_snapshot(const Snapshot *snapshot, void *data) {
+    Attribution *self = data;
+    self->last_thread = NULL;
+    processes_apply_snapshot(self->processes, snapshot);
+}
+
+static char *cgroup_by_id(Attribution *self, const Sample *sample) {
+    char *path = cgroup_names_find(self->cgroups, sample->cgroup);
+    bool scanned_lately =
+        self->cgroups_scanned_ns && sample->time_ns < self->cgroups_scanned_ns + ASK_AGAIN_NS;
+    if (!path && !scanned_lately) {
+        self->cgroups_scanned_ns = sample->time_ns;
+        cgroup_names_scan(self->cgroups);
+        path = cgroup_names_find(self->cgroups, sample->cgroup);
+    }
+    return path ? g_ref_string_acquire(path) : NULL;
+}
+
+/* These put their children into other cgroups than their own. */
+static bool is_manager(const Process *process) {
+    static const char *const prefixes[] = {"systemd", "containerd", "runc", "crun", "conmon"};
+    for (size_t i = 0; i < G_N_ELEMENTS(prefixes); i++)
+        if (g_str_has_prefix(process->name, prefixes[i]))
+            return true;
+    return process->pid == 1;
+}
+
+/* A thread that has gone is taken to have stayed where it was born. */
+static char *cgroup_by_asking(const Attribution *self, const Thread *thread) {
+    const Process *process = thread->process;
+    char *path = cgroup_of_thread(process->pid, thread->tid);
+    for (int depth = 0; !path && depth < ANCESTORS_MAX; depth++) {
+        if (process_live_thread(process))
+            path = cgroup_of_thread(process->pid, process_live_thread(process));
+        process = processes_find(self->processes, process->parent);
+        if (!process || is_manager(process))
+            break;
+    }
+    return path;
+}
+
+static void number_thread(Attribution *self, Thread *thread, const Sample *sample) {
+    Tally *tally = self->harvest->tally;
+    Process *process = thread->process;
+    if (processes_in_doubt(self->processes, process))
+        ask_for_snapshot(self, process, sample->time_ns);
+    char *cgroup = self->cgroup_ids ? cgroup_by_id(self, sample) : cgroup_by_asking(self, thread);
+    Task task = {
+        .pid = process->pid,
+        .tid = thread->tid,
+        /* As coarse as /proc has it, so that another run of the daemon is likely to agree. */
+        .born_ms = (int64_t)(process->born_ns / (10 * NS_PER_MS) * 10),
+        .comm = process->name,
+        .thread_comm = thread->name,
+        .cgroup = cgroup,
+    };
+    thread->task = filter_keeps_task(self->config, process->program->path, cgroup)
+                       ? tally_add_task(tally, &task, process->program)
+                       : TASK_FILTERED;
+    /* Until the program is known, the filter's answer may yet change. */
+    thread->slice_stamp =
+        thread->task == TASK_FILTERED && process->awaits_program ? 0 : tally->stamp;
+    thread->cgroup_id = sample->cgroup;
+    g_clear_pointer(&cgroup, g_ref_string_release);
+}
+
+static uint32_t stand_in(Attribution *self, StandIn who) {
+    static const Task tasks[N_STAND_INS] = {
+        [NOBODY] = {.pid = PID_UNKNOWN, .tid = PID_UNKNOWN},
+        [IDLE_TASK] = {.comm = "swapper",
+                       .thread_comm = "swapper",
+                       .app = PATH_KERNEL,
+                       .cgroup = "/"},
+    };
+    Tally *tally = self->harvest->tally;
+    Thread *thread = &self->stand_ins[who];
+    if (thread->slice_stamp != tally->stamp)
+        thread->task = tally_add_task(tally, &tasks[who], NULL);
+    thread->slice_stamp = tally->stamp;
+    return thread->task;
+}
+
+static void number_source(Attribution *self, Source *source) {
+    Tally *tally = self->harvest->tally;
+    if (source->slice_stamp == tally->stamp)
+        return;
+    tally_add_source(tally, source);
+    source->filtered = source != self->kernel->dynamic && source != self->filtered &&
+                       !filter_keeps_image(self->config, source->path);
+}
+
+static void count(Attribution *self, const Sample *sample, uint32_t task, Source *source,
+                  uint64_t offset) {
+    number_source(self, source);
+    if (source->filtered || task == TASK_FILTERED) {
+        source = self->filtered;
+        number_source(self, source);
+        task = stand_in(self, NOBODY);
+        offset = 0;
+    }
+    if (source_is_file(source)) {
+        source->pid = sample->pid;
+        if (source->fresh_samples++ == 0)
+            g_ptr_array_add(self->sampled, source);
+    }
+    RecordCount key = {
+        .offset = offset,
+        .image = source->number,
+        .task = task,
+        .cpu = (int16_t)(self->config->per_cpu ? sample->cpu : CPU_ANY),
+        .meter = (uint16_t)sample->meter,
+    };
+    tally_count(self->harvest->tally, &key);
+    self->harvest->meters[sample->meter].samples++;
+}
+
+static void count_in_kernel(Attribution *self, const Sample *sample, uint32_t task) {
+    const KernelMap *kernel = self->kernel;
+    const AddressRange *text = &kernel->text_range;
+    if (sample->address >= text->start && sample->address < text->end)
+        count(self, sample, task, kernel->text, sample->address - text->start);
+    else if (kernel_map_is_restricted(kernel))
+        count(self, sample, task, kernel->text, 0);
+    else
+        count(self, sample, task, kernel->dynamic, sample->address);
+}
+
+static void count_in_process(Attribution *self, const Sample *sample, const Thread *thread) {
+    Process *process = thread->process;
+    const Mapping *mapping = processes_mapping(self->processes, process, sample->address);
+    if (mapping) {
+        bool has_offsets = mapping->source->kind != IMAGE_LABEL;
+        count(self, sample, thread->task, mapping->source,
+              has_offsets ? sample->address - mapping->start + mapping->offset : 0);
+    } else if (address_space_overflowed(process->space)) {
+        count(self, sample, thread->task, self->overflow, 0);
+    } else {
+        /* mremap moves code without a record. */
+        ask_for_snapshot(self, process, sample->time_ns);
+        count(self, sample, thread->task, self->unknown, 0);
+    }
+}
+
+/* pid 0 is the idle task, or a task outside our pid namespace; -1 is one that has been reaped. */
+static void count_without_thread(Attribution *self, const Sample *sample) {
+    bool in_kernel = sample->mode == MODE_KERNEL;
+    if (sample->pid == 0 && in_kernel && kernel_map_is_idle(self->kernel, sample->address)) {
+        self->harvest->meters[sample->meter].idle++;
+        return;
+    }
+    bool outside = sample->pid == 0 && !self->sees_all_pids;
+    StandIn who = sample->pid == 0 && !outside ? IDLE_TASK : NOBODY;
+    bool kept = who == IDLE_TASK ? filter_keeps_task(self->config, PATH_KERNEL, "/")
+                                 : filter_keeps_task(self->config, NULL, NULL);
+    uint32_t task = kept ? stand_in(self, who) : TASK_FILTERED;
+    if (outside)
+        count(self, sample, task, self->outside, 0);
+    else if (in_kernel)
+        count_in_kernel(self, sample, task);
+    else
+        count(self, sample, task, self->unknown, 0);
+}
+
+static void count_sample(const Sample *sample, void *data) {
+    Attribution *self = data;
+    if (sample->pid <= 0 || sample->tid <= 0) {
+        count_without_thread(self, sample);
+        return;
+    }
+    Thread *thread = self->last_thread;
+    if (!thread || thread->tid != sample->tid || thread->process->pid != sample->pid)
+        thread = self->last_thread = processes_thread(self->processes, sample->pid, sample->tid);
+    if (!thread) {
+        count(self, sample, stand_in(self, NOBODY), self->overflow, 0);
+        return;
+    }
+    if (thread->slice_stamp != self->harvest->tally->stamp || thread->cgroup_id != sample->cgroup)
+        number_thread(self, thread, sample);
+
+    if (sample->mode == MODE_USER)
+        count_in_process(self, sample, thread);
+    else if (sample->mode == MODE_KERNEL)
+        count_in_kernel(self, sample, thread->task);
+    else
+        count(self, sample, thread->task, self->guest, 0);
+}
+
+void attribution_drain(Attribution *self, Sampler *sampler, uint64_t until_ns, Harvest *harvest) {
+    self->harvest = harvest;
+    self->cgroup_ids = sampler->flags & PERF_CGROUPS;
+    self->last_thread = NULL;
+    guint n_sources = harvest->tally->sources->len;
+    order_drain(self->order, sampler, until_ns);
+    self->harvest = NULL;
+
+    /* A file that could not be identified gets one more try in each slice. */
+    for (guint i = 0; i < self->sampled->len; i++) {
+        Source *source = self->sampled->pdata[i];
+        file_namer_note(self->namer, source, source->fresh_samples, source->number >= n_sources);
+        source->fresh_samples = 0;
+    }
+    g_ptr_array_set_size(self->sampled, 0);
+    processes_expire(self->processes, until_ns);
+    if (self->rescan_wanted && self->scans_running == 0)
+        scan_processes(self);
+}
+
+Attribution *attribution_new(const Config *config, Pool *pool, const KernelMap *kernel,
+                             void (*progress)(void *data), void *data) {
+    Attribution *self = g_new(Attribution, 1);
+    *self = (Attribution){
+        .config = config,
+        .pool = pool,
+        .kernel = kernel,
+        .progress = progress,
+        .data = data,
+        .processes = processes_new(kernel->vdso),
+        .order = order_new(&(OrderHandlers){count_sample, apply_record, apply_snapshot}, self),
+        .cgroups = cgroup_names_new(),
+        .sees_all_pids = sysfs_sees_all_pids(),
+        .unknown = source_new(IMAGE_UNKNOWN, NULL),
+        .filtered = source_new(IMAGE_LABEL, LABEL_FILTERED),
+        .outside = source_new(IMAGE_LABEL, "[outside]"),
+        .guest = source_new(IMAGE_LABEL, "[guest]"),
+        .overflow = source_new(IMAGE_LABEL, LABEL_OVERFLOW),
+        .sampled = g_ptr_array_new(),
+    };
+    self->namer = file_namer_new(pool, self->processes, config->max_bytes / 4, progress, data);
+    return self;
+}
+
+void attribution_free(Attribution *self) {
+    if (!self)
+        return;
+    file_namer_free(self->namer);
+    order_free(self->order);
+    processes_free(self->processes);
+    cgroup_names_free(self->cgroups);
+    Source *labels[] = {self->unknown, self->filtered, self->outside, self->guest, self->overflow};
+    for (size_t i = 0; i < G_N_ELEMENTS(labels); i++)
+        source_unref(labels[i]);
+    g_ptr_array_unref(self->sampled);
+    g_free(self);
+}

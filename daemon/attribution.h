@@ -1,0 +1,35 @@
+/* From a sample to a count: which task took it, and in which source at which offset. Keeps the
+ * process table up to date, asking /proc where the kernel's records do not suffice. */
+#pragma once
+
+#include "daemon/naming/files.h"
+#include "daemon/naming/kernel_map.h"
+#include "daemon/tally.h"
+#include "daemon/tracking/order.h"
+
+typedef struct Attribution Attribution;
+
+typedef struct {
+    uint64_t samples, idle;
+} MeterTotals;
+
+/* `progress` is called whenever a job has ended. */
+Attribution *attribution_new(const Config *config, Pool *pool, const KernelMap *kernel,
+                             void (*progress)(void *data), void *data);
+void attribution_free(Attribution *self); /* after the pool */
+
+/* Records have been missed until now. Both distrust the table and have every process read from
+ * /proc: `doubt` after the next drain, and `rescan` at once. */
+void attribution_doubt(Attribution *self);
+void attribution_rescan(Attribution *self);
+bool attribution_is_scanning(const Attribution *self);
+
+typedef struct {
+    Tally *tally;
+    MeterTotals *meters; /* one for each of the sampler's */
+    uint64_t lost_records;
+    bool new_mappings; /* set if any were recorded */
+} Harvest;
+
+/* Counts the samples from before `until_ns` into the harvest. */
+void attribution_drain(Attribution *self, Sampler *sampler, uint64_t until_ns, Harvest *harvest);

@@ -1,0 +1,275 @@
+#include "daemon/keeper.h"
+
+#include <malloc.h>
+#include <sys/eventfd.h>
+
+#include "daemon/log.h"
+#include "kernel-interface/kernel.h"
+#include "lib/base/files.h"
+#include "lib/store/retention.h"
+
+typedef struct {
+    KeeperRequest request;
+    uint64_t after; /* the number of slices that had been appended */
+    KeeperDone *done;
+    void *data;
+    GError *error;
+} Call;
+
+struct Keeper {
+    const Config *config;
+    int store_fd, done_fd;
+    sd_event_source *done_source;
+    GThread *thread;
+
+    GMutex lock;
+    GCond changed;
+    GQueue backlog; /* Record * */
+    GQueue calls, finished;
+    uint64_t backlog_bytes, n_appended, n_taken;
+    uint64_t unrecorded_lost; /* of dropped slices, for the next that is written */
+    bool has_news, ending;
+    KeeperStatus status;
+
+    /* The thread's own. */
+    StoreWriter *writer;
+    int64_t epoch_start_ns; /* 0 while the journal is empty */
+};
+
+static uint64_t record_bytes(const Record *record) {
+    return 4096 + (uint64_t)record->counts->len * sizeof(RecordCount) +
+           (uint64_t)record->manifest->tasks->len * 256 +
+           (uint64_t)stack_tree_size(record->stacks) * 2 * sizeof(Frame);
+}
+
+/* With the lock held. The newest always stays. */
+static void trim_backlog(Keeper *keeper) {
+    while (keeper->backlog_bytes > KEEPER_BACKLOG_MAX_BYTES && keeper->backlog.length > 1) {
+        g_autoptr(Record) record = g_queue_pop_head(&keeper->backlog);
+        keeper->backlog_bytes -= record_bytes(record);
+        keeper->n_taken++;
+        uint64_t samples = 0;
+        for (guint i = 0; i < record->counts->len; i++)
+            samples += g_array_index(record->counts, RecordCount, i).samples;
+        keeper->status.lost += samples;
+        keeper->unrecorded_lost += samples + manifest_slice(record->manifest, 0)->lost;
+    }
+}
+
+/* Logs a failure when it begins, and its end. */
+static void set_problem(Keeper *keeper, const GError *error) {
+    g_mutex_lock(&keeper->lock);
+    g_autofree char *before = keeper->status.problem;
+    keeper->status.problem = error ? g_strdup(error->message) : NULL;
+    g_mutex_unlock(&keeper->lock);
+    if (error && !before)
+        log_line(LOG_ERR, "%s; sampling goes on, and writing is tried again", error->message);
+    else if (!error && before)
+        log_line(LOG_NOTICE, "the store can be written again");
+}
+
+static void publish_extent(Keeper *keeper, const StoreExtent *extent) {
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&keeper->lock);
+    keeper->status.store_bytes = extent->bytes;
+    keeper->status.from_ns = extent->from_ns;
+    keeper->status.to_ns = extent->to_ns;
+}
+
+static bool seal(Keeper *keeper, GError **error) {
+    bool sealed = store_writer_seal(keeper->writer, error);
+    if (sealed)
+        keeper->epoch_start_ns = 0;
+    g_autoptr(GPtrArray) warnings = store_writer_take_warnings(keeper->writer);
+    for (guint i = 0; i < warnings->len; i++)
+        log_line(LOG_WARNING, "%s", (char *)warnings->pdata[i]);
+
+    const Config *config = keeper->config;
+    Retention limits = {kernel_wall_ns() - (int64_t)config->max_age_ns, config->max_bytes};
+    StoreExtent extent;
+    g_autoptr(GError) problem = NULL;
+    if (retention_apply(keeper->store_fd, config->store, &limits, &extent, &problem))
+        publish_extent(keeper, &extent);
+    else
+        log_line(LOG_WARNING, "cannot remove old epochs: %s", problem->message);
+    malloc_trim(0);
+    return sealed;
+}
+
+/* Epochs end on multiples of `rotate`, as slices do on multiples of `slice`. */
+static bool epoch_is_due(const Keeper *keeper, int64_t end_ns) {
+    int64_t rotate_ns = (int64_t)keeper->config->rotate_ns;
+    return end_ns / rotate_ns != keeper->epoch_start_ns / rotate_ns ||
+           store_writer_journal_bytes(keeper->writer) >= keeper->config->rotate_bytes;
+}
+
+/* A failure to seal is reported in `*sealing`, and does not hold up the journal. */
+static bool append(Keeper *keeper, Record *record, GError **sealing, GError **error) {
+    uint64_t before = store_writer_journal_bytes(keeper->writer);
+    if (!store_writer_append(keeper->writer, record, error))
+        return false;
+    const Slice *slice = manifest_slice(record->manifest, 0);
+    int64_t end_ns = slice->start_ns + (int64_t)slice->duration_ns;
+    if (keeper->epoch_start_ns == 0)
+        keeper->epoch_start_ns = slice->start_ns;
+
+    g_mutex_lock(&keeper->lock);
+    KeeperStatus *status = &keeper->status;
+    status->store_bytes += store_writer_journal_bytes(keeper->writer) - before;
+    status->from_ns = status->to_ns ? MIN(status->from_ns, slice->start_ns) : slice->start_ns;
+    status->to_ns = MAX(status->to_ns, end_ns);
+    g_mutex_unlock(&keeper->lock);
+
+    if (!*sealing && epoch_is_due(keeper, end_ns))
+        seal(keeper, sealing);
+    return true;
+}
+
+/* Writes the slices up to the `until`th. */
+static bool write_backlog(Keeper *keeper, uint64_t until, GError **sealing, GError **error) {
+    bool written = true;
+    g_mutex_lock(&keeper->lock);
+    while (written && keeper->n_taken < until) {
+        Record *record = g_queue_pop_head(&keeper->backlog);
+        uint64_t bytes = record_bytes(record);
+        manifest_slice(record->manifest, 0)->lost += keeper->unrecorded_lost;
+        keeper->unrecorded_lost = 0;
+        keeper->backlog_bytes -= bytes;
+        keeper->n_taken++;
+        g_mutex_unlock(&keeper->lock);
+
+        written = append(keeper, record, sealing, error);
+        if (written)
+            record_free(record);
+
+        g_mutex_lock(&keeper->lock);
+        if (!written) {
+            g_queue_push_head(&keeper->backlog, record);
+            keeper->backlog_bytes += bytes;
+            keeper->n_taken--;
+        }
+    }
+    g_mutex_unlock(&keeper->lock);
+    return written;
+}
+
+static void serve(Keeper *keeper, Call *call, uint64_t until) {
+    g_autoptr(GError) sealing = NULL;
+    g_autoptr(GError) error = NULL;
+    bool done = write_backlog(keeper, until, &sealing, &error);
+    if (done && call && call->request == KEEPER_SYNC) {
+        store_writer_sync(keeper->writer, &error);
+    } else if (done && call) {
+        g_clear_error(&sealing);
+        /* The journal is as good as an epoch to readers, so make it durable if sealing fails. */
+        if (!seal(keeper, &error))
+            store_writer_sync(keeper->writer, NULL);
+    }
+    set_problem(keeper, error ? error : sealing);
+    if (call)
+        call->error = g_steal_pointer(&error);
+}
+
+static void *run(void *data) {
+    Keeper *keeper = data;
+    g_mutex_lock(&keeper->lock);
+    while (keeper->has_news || keeper->calls.length > 0 || !keeper->ending) {
+        if (!keeper->has_news && keeper->calls.length == 0) {
+            g_cond_wait(&keeper->changed, &keeper->lock);
+            continue;
+        }
+        Call *call = g_queue_pop_head(&keeper->calls);
+        uint64_t until = call ? call->after : keeper->n_appended;
+        keeper->has_news = until < keeper->n_appended;
+        g_mutex_unlock(&keeper->lock);
+        serve(keeper, call, until);
+        g_mutex_lock(&keeper->lock);
+        if (call) {
+            g_queue_push_tail(&keeper->finished, call);
+            eventfd_write(keeper->done_fd, 1);
+        }
+    }
+    g_mutex_unlock(&keeper->lock);
+    return NULL;
+}
+
+static void tell_finished(Keeper *keeper) {
+    g_mutex_lock(&keeper->lock);
+    GQueue finished = keeper->finished;
+    g_queue_init(&keeper->finished);
+    g_mutex_unlock(&keeper->lock);
+    for (Call *call; (call = g_queue_pop_head(&finished));) {
+        if (call->done)
+            call->done(call->error, call->data);
+        g_clear_error(&call->error);
+        g_free(call);
+    }
+}
+
+static int on_done(sd_event_source *source, int fd, uint32_t events, void *data) {
+    (void)source, (void)events;
+    eventfd_read(fd, &(eventfd_t){0});
+    tell_finished(data);
+    return 0;
+}
+
+Keeper *keeper_new(sd_event *loop, const Config *config, int store_fd, StoreWriter *writer) {
+    Keeper *keeper = g_new(Keeper, 1);
+    *keeper = (Keeper){
+        .config = config,
+        .store_fd = store_fd,
+        .done_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+        .writer = writer,
+    };
+    if (sd_event_add_io(loop, &keeper->done_source, keeper->done_fd, EPOLLIN, on_done, keeper) < 0)
+        g_error("cannot add to the event loop");
+    g_mutex_init(&keeper->lock);
+    g_cond_init(&keeper->changed);
+    keeper_request(keeper, KEEPER_SEAL, NULL, NULL);
+    keeper->thread = g_thread_new("everprofd-store", run, keeper);
+    return keeper;
+}
+
+void keeper_free(Keeper *keeper) {
+    if (!keeper)
+        return;
+    g_mutex_lock(&keeper->lock);
+    keeper->ending = true;
+    g_cond_signal(&keeper->changed);
+    g_mutex_unlock(&keeper->lock);
+    g_thread_join(keeper->thread);
+    tell_finished(keeper);
+
+    store_writer_free(keeper->writer);
+    g_queue_clear_full(&keeper->backlog, (GDestroyNotify)record_free);
+    sd_event_source_disable_unref(keeper->done_source);
+    fd_clear(&keeper->done_fd);
+    g_mutex_clear(&keeper->lock);
+    g_cond_clear(&keeper->changed);
+    g_free(keeper->status.problem);
+    g_free(keeper);
+}
+
+void keeper_append(Keeper *keeper, Record *record) {
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&keeper->lock);
+    g_queue_push_tail(&keeper->backlog, record);
+    keeper->backlog_bytes += record_bytes(record);
+    keeper->n_appended++;
+    trim_backlog(keeper);
+    keeper->has_news = true;
+    g_cond_signal(&keeper->changed);
+}
+
+void keeper_request(Keeper *keeper, KeeperRequest request, KeeperDone *done, void *data) {
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&keeper->lock);
+    Call *call = g_new(Call, 1);
+    *call = (Call){request, keeper->n_appended, done, data, NULL};
+    g_queue_push_tail(&keeper->calls, call);
+    g_cond_signal(&keeper->changed);
+}
+
+KeeperStatus keeper_status(Keeper *keeper) {
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&keeper->lock);
+    KeeperStatus status = keeper->status;
+    status.problem = g_strdup(status.problem);
+    return status;
+}

@@ -1,0 +1,40 @@
+/* The thread that writes the store, so that draining never waits for the disk. It appends slices,
+ * seals the epoch by time and size, and applies retention. Calls return at once and take effect in
+ * order.
+ *
+ * Slices that cannot be written wait in memory, and are tried again with the next. Past the cap the
+ * oldest are dropped, and their samples counted as lost. */
+#pragma once
+
+#include <systemd/sd-event.h>
+
+#include "daemon/config.h"
+#include "lib/store/writer.h"
+
+#define KEEPER_BACKLOG_MAX_BYTES (32 * MIB)
+
+typedef enum {
+    KEEPER_SYNC,
+    KEEPER_SEAL,
+} KeeperRequest;
+
+/* Called from the event loop; `error` is NULL on success. */
+typedef void KeeperDone(const GError *error, void *data);
+
+typedef struct {
+    uint64_t store_bytes;
+    int64_t from_ns, to_ns; /* both 0 while the store is empty */
+    uint64_t lost;
+    char *problem; /* why the last write failed, or NULL; the caller frees it */
+} KeeperStatus;
+
+typedef struct Keeper Keeper;
+
+/* Takes the writer, and begins by sealing what an earlier daemon left. */
+Keeper *keeper_new(sd_event *loop, const Config *config, int store_fd, StoreWriter *writer);
+/* Waits for what was asked, calls what is left to call, and releases the store. */
+void keeper_free(Keeper *keeper);
+
+void keeper_append(Keeper *keeper, Record *record); /* takes it */
+void keeper_request(Keeper *keeper, KeeperRequest request, KeeperDone *done, void *data);
+KeeperStatus keeper_status(Keeper *keeper);

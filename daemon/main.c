@@ -1,0 +1,51 @@
+#include <malloc.h>
+
+#include "daemon/log.h"
+#include "daemon/service.h"
+#include "kernel-interface/events.h"
+
+enum {
+    EXIT_USAGE = 2,
+};
+
+/* Before anything is made on disk. Whether the CPU can count an event shows only on starting. */
+static bool check_events(const Config *config, GError **error) {
+    for (guint i = 0; i < config->events->len; i++) {
+        const EventRequest *request = &g_array_index(config->events, EventRequest, i);
+        g_autoptr(GArray) codes = request->optional ? NULL : event_encode(request->name, error);
+        if (!codes && !request->optional)
+            return false;
+    }
+    return true;
+}
+
+static bool run(char **argv, GError **error) {
+    g_autoptr(Config) config = config_load(argv, error);
+    if (!config)
+        return false;
+    if (config->control_fd >= 0)
+        log_open("everprof", LOG_WARNING); /* `record` tells its user the rest */
+    else if (!check_events(config, error))
+        return false;
+    if (config->check) {
+        log_line(LOG_INFO, "%s is valid", config->file ? config->file : "the configuration");
+        return true;
+    }
+
+    /* Fixed, so that the tables of a closed slice go back to the system. */
+    mallopt(M_MMAP_THRESHOLD, 256 * KIB);
+    service_block_signals();
+    Premises premises;
+    bool done = premises_open(&premises, config, error) && service_run(config, &premises, error);
+    premises_close(&premises);
+    return done;
+}
+
+int main(int argc, char **argv) {
+    (void)argc;
+    g_autoptr(GError) error = NULL;
+    if (run(argv, &error))
+        return EXIT_SUCCESS;
+    log_line(LOG_ERR, "%s", error->message);
+    return error_is(error, ERROR_USAGE) ? EXIT_USAGE : EXIT_FAILURE;
+}

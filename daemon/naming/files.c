@@ -1,0 +1,305 @@
+#include "daemon/naming/files.h"
+
+#include <sys/sysmacros.h>
+#include <xxhash.h>
+
+#include "kernel-interface/kernel.h"
+#include "lib/base/units.h"
+
+typedef struct {
+    uint64_t device, inode, mount_namespace;
+    char *path; /* interned */
+} FileKey;
+
+typedef struct {
+    Source *source;
+    uint32_t samples;
+} Waiter;
+
+typedef struct {
+    FileKey key;
+    FileNamer *namer;
+    FileIdentity identity; /* as of `checked_ns` */
+    uint64_t checked_ns;   /* 0 if it never was */
+    bool refused;          /* it was no ELF file then */
+    GQueue waiters;        /* a job is running for the first */
+    bool asked_live;       /* that job has a live thread to go through */
+} File;
+
+/* An image that has DWARF, and is to be kept. */
+typedef struct {
+    ImageId id;
+    uint64_t samples, next_try;
+} Candidate;
+
+typedef struct {
+    FileNamer *namer;
+    Source *source;
+} Keeping;
+
+struct FileNamer {
+    Pool *pool;
+    Processes *processes;
+    uint64_t quota_bytes;
+    void (*progress)(void *data);
+    void *data;
+    GHashTable *files, *candidates;
+};
+
+static guint key_hash(gconstpointer key) {
+    return (guint)XXH3_64bits(key, sizeof(FileKey));
+}
+
+static gboolean key_equal(gconstpointer a, gconstpointer b) {
+    return memcmp(a, b, sizeof(FileKey)) == 0;
+}
+
+static void file_free(void *data) {
+    File *file = data;
+    g_ref_string_release(file->key.path);
+    g_free(file);
+}
+
+FileNamer *file_namer_new(Pool *pool, Processes *processes, uint64_t quota_bytes,
+                          void (*progress)(void *data), void *data) {
+    FileNamer *namer = g_new(FileNamer, 1);
+    *namer = (FileNamer){pool,
+                         processes,
+                         quota_bytes,
+                         progress,
+                         data,
+                         g_hash_table_new_full(key_hash, key_equal, NULL, file_free),
+                         g_hash_table_new_full(image_id_hash, image_id_equal, NULL, g_free)};
+    return namer;
+}
+
+void file_namer_free(FileNamer *namer) {
+    if (!namer)
+        return;
+    g_hash_table_unref(namer->files);
+    g_hash_table_unref(namer->candidates);
+    g_free(namer);
+}
+
+static pid_t live_thread(const FileNamer *namer, const Source *source) {
+    const Process *process = processes_find(namer->processes, source->pid);
+    const Mapping *mapping = process ? address_space_find(process->space, source->start) : NULL;
+    bool replaced = process && process->changed_ns > source->mapped_ns &&
+                    (!mapping || mapping->source != source);
+    return replaced ? 0 : process_live_thread(process);
+}
+
+static Job *job_for(FileNamer *namer, JobType type, const Source *source) {
+    Job *job = g_malloc0(job_size(&(Job){.type = type}));
+    job->type = type;
+    MappedFile *mapped = &job->file.mapped;
+    mapped->tid = live_thread(namer, source);
+    mapped->witness = processes_witness(
+        namer->processes, processes_find(namer->processes, source->pid), source->mount_namespace);
+    mapped->mount_namespace = source->mount_namespace;
+    mapped->start = source->start;
+    mapped->end = source->end;
+    mapped->device = source->device;
+    mapped->inode = source->inode;
+    g_strlcpy(mapped->path, source->path, sizeof mapped->path);
+    return job;
+}
+
+static void on_kept(const JobResult *result, GBytes *bytes, void *data) {
+    (void)bytes;
+    g_autofree Keeping *keeping = data;
+    FileNamer *namer = keeping->namer;
+    Candidate *candidate = g_hash_table_lookup(namer->candidates, &keeping->source->id);
+    if (candidate && result->outcome == JOB_FAILED)
+        candidate->next_try = 2 * candidate->samples;
+    keeping->source->jobs--;
+    source_unref(keeping->source);
+    namer->progress(namer->data);
+}
+
+static void consider_keeping(FileNamer *namer, Source *source, uint32_t samples) {
+    if (!source->has_dwarf || source->kind != IMAGE_FILE)
+        return;
+    Candidate *candidate = g_hash_table_lookup(namer->candidates, &source->id);
+    if (!candidate) {
+        if (g_hash_table_size(namer->candidates) >= KNOWN_FILES_MAX)
+            g_hash_table_remove_all(namer->candidates);
+        candidate = g_new(Candidate, 1);
+        *candidate = (Candidate){.id = source->id, .next_try = SAMPLES_BEFORE_KEEPING};
+        g_hash_table_insert(namer->candidates, &candidate->id, candidate);
+    }
+    candidate->samples += samples;
+    if (candidate->samples < candidate->next_try)
+        return;
+
+    candidate->next_try = UINT64_MAX;
+    g_autofree Job *job = job_for(namer, JOB_KEEP, source);
+    job->file.known.id = source->id;
+    job->file.quota_bytes = namer->quota_bytes;
+    Keeping *keeping = g_new(Keeping, 1);
+    *keeping = (Keeping){namer, source_ref(source)};
+    source->jobs++;
+    pool_submit(namer->pool, job, URGENT, on_kept, keeping);
+}
+
+/* A time in the future comes from a clock that was set back, or another machine's, and is no sign
+ * of a change. */
+static bool is_before_mapping(int64_t file_time_ns, const Source *source) {
+    int64_t wall_ns = kernel_wall_ns();
+    int64_t mapped_ns = wall_ns - (int64_t)(kernel_monotonic_ns() - source->mapped_ns);
+    return file_time_ns <= mapped_ns || file_time_ns > wall_ns + (int64_t)NS_PER_SECOND;
+}
+
+static void accept_source(File *file, Source *source, uint32_t samples) {
+    source->state = SOURCE_SETTLED;
+    if (file->refused) {
+        if (g_str_has_prefix(source->path, "/memfd:"))
+            source_become(source, LABEL_ANONYMOUS);
+        return;
+    }
+    source->kind = IMAGE_FILE;
+    source->id = file->identity.id;
+    source->has_dwarf = file->identity.has_dwarf;
+    consider_keeping(file->namer, source, samples);
+}
+
+static void reject_source(Source *source) {
+    source->state = SOURCE_UNCHECKED;
+    if (source->doubted)
+        source_become(source, NULL);
+}
+
+/* Whether the last look at the file settles the source, one way or the other. */
+static bool settle_from_memory(File *file, Source *source, uint32_t samples) {
+    bool live = live_thread(file->namer, source) != 0;
+    if (source->doubted && !live) {
+        reject_source(source);
+        return true;
+    }
+    /* The subvolumes of a btrfs share a device and repeat inode numbers, and so may the layers of
+     * an overlay. On such devices a process that can be asked is asked. */
+    if (source->doubted || source->mapped_ns > file->checked_ns ||
+        (live && major(source->device) == 0))
+        return false;
+    if (file->refused || is_before_mapping(file->identity.stamp.changed_ns, source))
+        accept_source(file, source, samples);
+    else if (!live)
+        reject_source(source);
+    else
+        return false;
+    return true;
+}
+
+static void waiter_free(Waiter *waiter) {
+    waiter->source->jobs--;
+    source_unref(waiter->source);
+    g_free(waiter);
+}
+
+static void on_identified(const JobResult *result, GBytes *bytes, void *data);
+
+/* Asks for a source whose process lives, if there is one: the file may have no path any more. */
+static void ask(File *file) {
+    GList *chosen = file->waiters.head;
+    while (chosen && !live_thread(file->namer, ((Waiter *)chosen->data)->source))
+        chosen = chosen->next;
+    file->asked_live = chosen != NULL;
+    if (chosen) {
+        g_queue_unlink(&file->waiters, chosen);
+        g_queue_push_head_link(&file->waiters, chosen);
+    }
+    const Waiter *first = g_queue_peek_head(&file->waiters);
+    g_autofree Job *job = job_for(file->namer, JOB_IDENTIFY, first->source);
+    job->file.known = file->identity;
+    pool_submit(file->namer->pool, job, URGENT, on_identified, file);
+}
+
+/* Through its process, the file is the one that runs, and it is enough that its content has not
+ * been modified. Deleting it, which upgrades do, moves only the time of change. */
+static void settle_asked(File *file, const JobResult *result, const Waiter *waiter) {
+    Source *source = waiter->source;
+    const FileStamp *stamp = &result->file.identity.stamp;
+    bool through_process = !result->file.by_path;
+    bool unchanged = is_before_mapping(stamp->changed_ns, source) ||
+                     (through_process && is_before_mapping(stamp->modified_ns, source));
+    if (result->outcome != JOB_FAILED && unchanged && (through_process || !source->doubted))
+        accept_source(file, source, waiter->samples);
+    else
+        reject_source(source);
+}
+
+static void on_identified(const JobResult *result, GBytes *bytes, void *data) {
+    (void)bytes;
+    File *file = data;
+    if (result->outcome != JOB_FAILED) {
+        file->refused = result->outcome == JOB_REFUSED;
+        file->identity = file->refused ? (FileIdentity){0} : result->file.identity;
+        file->checked_ns = result->file.checked_ns;
+    }
+    Waiter *asked = g_queue_pop_head(&file->waiters);
+    settle_asked(file, result, asked);
+    waiter_free(asked);
+
+    bool hopeless = result->outcome == JOB_FAILED && !file->asked_live;
+    for (GList *link = file->waiters.head, *next; link; link = next) {
+        next = link->next;
+        Waiter *waiter = link->data;
+        if (hopeless && !live_thread(file->namer, waiter->source))
+            reject_source(waiter->source);
+        else if (!settle_from_memory(file, waiter->source, waiter->samples))
+            continue;
+        waiter_free(waiter);
+        g_queue_delete_link(&file->waiters, link);
+    }
+    if (file->waiters.length > 0)
+        ask(file);
+    file->namer->progress(file->namer->data);
+}
+
+static gboolean is_unused(void *key, void *file, void *data) {
+    (void)key, (void)data;
+    return ((File *)file)->waiters.length == 0;
+}
+
+static File *file_of(FileNamer *namer, const Source *source) {
+    FileKey key = {source->device, source->inode, source->mount_namespace, source->path};
+    File *file = g_hash_table_lookup(namer->files, &key);
+    if (file)
+        return file;
+    if (g_hash_table_size(namer->files) >= KNOWN_FILES_MAX)
+        g_hash_table_foreach_remove(namer->files, is_unused, NULL);
+    file = g_new(File, 1);
+    *file = (File){.key = key, .namer = namer};
+    g_ref_string_acquire(key.path);
+    g_hash_table_insert(namer->files, &file->key, file);
+    return file;
+}
+
+/* Samples that come while a source is being checked count toward keeping it. */
+static void add_to_waiter(File *file, const Source *source, uint32_t samples) {
+    for (GList *link = file->waiters.head; link; link = link->next)
+        if (((Waiter *)link->data)->source == source)
+            ((Waiter *)link->data)->samples += samples;
+}
+
+void file_namer_note(FileNamer *namer, Source *source, uint32_t samples, bool may_check) {
+    if (source->state == SOURCE_SETTLED) {
+        consider_keeping(namer, source, samples);
+        return;
+    }
+    File *file = file_of(namer, source);
+    if (source->state == SOURCE_CHECKING) {
+        add_to_waiter(file, source, samples);
+        return;
+    }
+    if (!may_check || settle_from_memory(file, source, samples))
+        return;
+
+    Waiter *waiter = g_new(Waiter, 1);
+    *waiter = (Waiter){source_ref(source), samples};
+    source->state = SOURCE_CHECKING;
+    source->jobs++;
+    g_queue_push_tail(&file->waiters, waiter);
+    if (file->waiters.length == 1)
+        ask(file);
+}

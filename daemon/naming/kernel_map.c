@@ -1,0 +1,158 @@
+#include "daemon/naming/kernel_map.h"
+
+typedef struct {
+    KernelMap *map;
+    void (*loaded)(void *data);
+    RegionsDone *looked;
+    void *data;
+} Request;
+
+static Request *request_new(Request request) {
+    return g_memdup2(&request, sizeof request);
+}
+
+KernelMap *kernel_map_new(Pool *pool) {
+    KernelMap *map = g_new(KernelMap, 1);
+    *map = (KernelMap){
+        .text = source_new(IMAGE_LABEL, PATH_KERNEL " (restricted)"),
+        .dynamic = source_new(IMAGE_LABEL, PATH_KERNEL " (dynamic code)"),
+        .vdso = source_new(IMAGE_LABEL, PATH_VDSO),
+        .pool = pool,
+        .idle = g_array_new(FALSE, FALSE, sizeof(AddressRange)),
+        .regions = g_array_new(FALSE, FALSE, sizeof(KernelRegion)),
+    };
+    return map;
+}
+
+void kernel_map_free(KernelMap *map) {
+    if (!map)
+        return;
+    source_unref(map->text);
+    source_unref(map->dynamic);
+    source_unref(map->vdso);
+    g_array_unref(map->idle);
+    g_array_unref(map->regions);
+    g_free(map);
+}
+
+static void fill_array(GArray *array, GBytes *bytes) {
+    g_array_set_size(array, 0);
+    if (bytes)
+        g_array_append_vals(array, g_bytes_get_data(bytes, NULL),
+                            g_bytes_get_size(bytes) / g_array_get_element_size(array));
+}
+
+static void on_first_look(GArray *regions, void *data) {
+    g_autofree Request *request = data;
+    g_array_unref(regions);
+    request->loaded(request->data);
+}
+
+static void on_loaded(const JobResult *result, GBytes *bytes, void *data) {
+    Request *request = data;
+    KernelMap *map = request->map;
+    const KernelIdentity *kernel = &result->kernel;
+    if (result->outcome == JOB_DONE && kernel->has_vdso) {
+        map->vdso->kind = IMAGE_VDSO;
+        map->vdso->id = kernel->vdso_id;
+    }
+    if (result->outcome == JOB_DONE && kernel->end > 0) {
+        source_unref(map->text);
+        map->text = source_new(IMAGE_KERNEL, PATH_KERNEL);
+        map->text->id = kernel->id;
+        map->text_range = (AddressRange){kernel->start, kernel->end};
+        fill_array(map->idle, bytes);
+    }
+    g_autoptr(GArray) none = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    kernel_map_look(map, none, on_first_look, request);
+}
+
+void kernel_map_load(KernelMap *map, void (*done)(void *data), void *data) {
+    pool_submit(map->pool, &(Job){.type = JOB_KERNEL}, URGENT, on_loaded,
+                request_new((Request){.map = map, .loaded = done, .data = data}));
+}
+
+bool kernel_map_is_idle(const KernelMap *map, uint64_t address) {
+    for (guint i = 0; i < map->idle->len; i++) {
+        const AddressRange *range = &g_array_index(map->idle, AddressRange, i);
+        if (address >= range->start && address < range->end)
+            return true;
+    }
+    return kernel_map_is_restricted(map);
+}
+
+static int compare_numbers(const void *a, const void *b) {
+    uint64_t x = *(const uint64_t *)a, y = *(const uint64_t *)b;
+    return (x > y) - (x < y);
+}
+
+static int compare_regions(const void *a, const void *b) {
+    return compare_numbers(&((const KernelRegion *)a)->start, &((const KernelRegion *)b)->start);
+}
+
+const KernelRegion *kernel_region_find(const GArray *regions, uint64_t address) {
+    guint low = 0, high = regions->len;
+    while (low < high) {
+        guint middle = (low + high) / 2;
+        if (g_array_index(regions, KernelRegion, middle).start <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    const KernelRegion *region = low ? &g_array_index(regions, KernelRegion, low - 1) : NULL;
+    return region && address < region->end ? region : NULL;
+}
+
+static bool is_loaded(const GArray *regions, const KernelRegion *region) {
+    const KernelRegion *now = kernel_region_find(regions, region->start);
+    return now && now->start == region->start && now->signature == region->signature;
+}
+
+/* Whether something that has gone since the last look lay there, and may have had the samples. */
+static bool took_over(const KernelRegion *region, const GArray *before, const GArray *now) {
+    if (is_loaded(before, region))
+        return false;
+    for (guint i = 0; i < before->len; i++) {
+        const KernelRegion *old = &g_array_index(before, KernelRegion, i);
+        if (old->start < region->end && region->start < old->end && !is_loaded(now, old))
+            return true;
+    }
+    return false;
+}
+
+static void on_looked(const JobResult *result, GBytes *bytes, void *data) {
+    g_autofree Request *request = data;
+    KernelMap *map = request->map;
+    GArray *trusted = g_array_new(FALSE, FALSE, sizeof(KernelRegion));
+    if (result->outcome == JOB_DONE) {
+        g_autoptr(GArray) before = map->regions;
+        map->regions = g_array_new(FALSE, FALSE, sizeof(KernelRegion));
+        fill_array(map->regions, bytes);
+        g_array_sort(map->regions, compare_regions);
+        for (guint i = 0; i < map->regions->len; i++) {
+            const KernelRegion *region = &g_array_index(map->regions, KernelRegion, i);
+            if (region->indexed && !took_over(region, before, map->regions))
+                g_array_append_vals(trusted, region, 1);
+        }
+    }
+    request->looked(trusted, request->data);
+}
+
+void kernel_map_look(KernelMap *map, GArray *addresses, RegionsDone *done, void *data) {
+    g_autofree Job *job = g_new0(Job, 1);
+    job->type = JOB_KERNEL_CODE;
+    job->code.kernel_id = map->text->id;
+    g_array_sort(addresses, compare_numbers);
+    uint32_t n = 0;
+    for (guint i = 0; i < addresses->len && n <= JOB_ADDRESSES_MAX; i++) {
+        uint64_t granule = g_array_index(addresses, uint64_t, i) / KERNEL_GRANULE * KERNEL_GRANULE;
+        if (n > 0 && job->code.granules[n - 1] == granule)
+            continue;
+        if (n < JOB_ADDRESSES_MAX)
+            job->code.granules[n] = granule;
+        n++;
+    }
+    job->code.n_granules = n;
+    pool_submit(map->pool, job, URGENT, on_looked,
+                request_new((Request){.map = map, .looked = done, .data = data}));
+}

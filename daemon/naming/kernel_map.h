@@ -1,0 +1,38 @@
+/* Where the kernel's code lies. Its own text stays put, so samples there get their offset at once.
+ * Modules and BPF programs come and go without a record, so their samples keep their address until
+ * the slice closes, and are then matched with what is loaded. */
+#pragma once
+
+#include "daemon/tracking/source.h"
+#include "daemon/workers/pool.h"
+
+typedef struct {
+    Source *text;    /* a label while addresses are hidden from us */
+    Source *dynamic; /* all the rest */
+    Source *vdso;
+    AddressRange text_range;
+
+    /* Private. */
+    Pool *pool;
+    GArray *idle;    /* AddressRange */
+    GArray *regions; /* KernelRegion, by address, at the last look */
+} KernelMap;
+
+KernelMap *kernel_map_new(Pool *pool);
+void kernel_map_free(KernelMap *map); /* after the pool */
+
+/* Has the kernel and vDSO identified, and then calls `done`. */
+void kernel_map_load(KernelMap *map, void (*done)(void *data), void *data);
+
+static inline bool kernel_map_is_restricted(const KernelMap *map) {
+    return map->text_range.end == 0;
+}
+
+/* For a sample of the idle task. Where addresses are hidden, all of them count as idle. */
+bool kernel_map_is_idle(const KernelMap *map, uint64_t address);
+
+/* Calls `done` with a new array of the regions that can be trusted to have held those addresses
+ * (uint64_t; reordered) since the look before. */
+typedef void RegionsDone(GArray *regions, void *data);
+void kernel_map_look(KernelMap *map, GArray *addresses, RegionsDone *done, void *data);
+const KernelRegion *kernel_region_find(const GArray *regions, uint64_t address); /* or NULL */

@@ -1,0 +1,21 @@
+/* Closed slices wait here, in order, until their images are known, and then go to the keeper.
+ * None waits longer than OUTBOX_WAIT_NS: what is not settled by then is stored as unverified. */
+#pragma once
+
+#include "daemon/keeper.h"
+#include "daemon/naming/kernel_map.h"
+#include "daemon/tally.h"
+
+#define OUTBOX_WAIT_NS (20 * NS_PER_SECOND)
+
+typedef struct Outbox Outbox;
+
+Outbox *outbox_new(sd_event *loop, const Config *config, KernelMap *kernel, Keeper *keeper);
+void outbox_free(Outbox *outbox); /* after the pool */
+
+/* Takes the tally, whose record has its slice. */
+void outbox_add(Outbox *outbox, Tally *tally);
+/* Passes the request to the keeper after every slice that was added before it. */
+void outbox_request(Outbox *outbox, KeeperRequest request, KeeperDone *done, void *data);
+/* Call it when a job has ended. */
+void outbox_advance(Outbox *outbox);

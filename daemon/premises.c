@@ -1,0 +1,138 @@
+#include "daemon/premises.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <grp.h>
+#include <pwd.h>
+#include <sys/fsuid.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "daemon/control.h"
+#include "daemon/workers/jobs.h"
+#include "lib/base/files.h"
+#include "lib/store/layout.h"
+
+#define SERVICE_USER "everprof"
+
+static bool is_private(const Config *config) {
+    return config->uid != (uid_t)-1;
+}
+
+static bool choose_account(const Config *config, Account *account, GError **error) {
+    *account = (Account){geteuid(), getegid()};
+    if (account->uid != 0)
+        return true;
+    const struct passwd *user = is_private(config) ? getpwuid(config->uid) : getpwnam(SERVICE_USER);
+    if (is_private(config))
+        *account = (Account){config->uid, config->gid};
+    else if (user)
+        *account = (Account){user->pw_uid, user->pw_gid};
+    if (account->uid == 0)
+        return true;
+    return (user ? initgroups(user->pw_name, account->gid) : setgroups(0, NULL)) == 0 ||
+           FAIL_ERRNO(error, "cannot take the groups of user %u", account->uid);
+}
+
+/* Files are made and checked as that account, while the capabilities that are not about files stay.
+ */
+static void act_as(const Account *account) {
+    setfsgid(account->gid);
+    setfsuid(account->uid);
+}
+
+static int open_store_folder(const char *path, GError **error) {
+    g_autofree char *whole = g_canonicalize_filename(path, NULL);
+    g_autofree char *parent = g_path_get_dirname(whole);
+    int fd = folder_open(AT_FDCWD, path);
+    if (fd < 0 && errno == ENOENT) {
+        mode_t mask = umask(022);
+        g_mkdir_with_parents(parent, 0755);
+        umask(mask);
+        fd = mkdir(path, STORE_FOLDER_MODE) == 0 ? folder_open(AT_FDCWD, path) : -1;
+    }
+    if (fd < 0 && errno == ENOTDIR)
+        return layout_open(path, error); /* says what it is instead */
+    if (fd < 0 && errno == EACCES)
+        error_set(error, ERROR_DENIED,
+                  "no permission to write the store %s; run with sudo, or name a folder of your "
+                  "own with --store",
+                  path);
+    else if (fd < 0)
+        error_set_errno(error, "cannot make the store %s", path);
+    return fd;
+}
+
+/* Root gives a new store to the account. One that has another owner is not ours to take. */
+static bool claim_store(int fd, const char *path, const Account *account, GError **error) {
+    struct stat status;
+    if (fstat(fd, &status) < 0)
+        return FAIL_ERRNO(error, "cannot open the store %s", path);
+    if (geteuid() != 0 || status.st_uid == account->uid)
+        return true;
+    if (layout_is_blank(fd))
+        return (fchown(fd, account->uid, account->gid) == 0 &&
+                fchmod(fd, STORE_FOLDER_MODE) == 0) ||
+               FAIL_ERRNO(error, "cannot give the store %s to user %u", path, account->uid);
+    return layout_check(fd, path, error) &&
+           FAIL(error, ERROR_DENIED,
+                "the store %s belongs to user %u, and the daemon runs as user %u; name another "
+                "store, or run `chown -R %u:%u %s`",
+                path, status.st_uid, account->uid, account->uid, account->gid, path);
+}
+
+/* A recording's path is its user's choice, so root's rights are not used on it. */
+static bool open_store(Premises *premises, const Config *config, const Account *account,
+                       GError **error) {
+    const Account own = {geteuid(), getegid()};
+    if (is_private(config))
+        act_as(account);
+    int fd = premises->store_fd = open_store_folder(config->store, error);
+    bool opened = fd >= 0 && (is_private(config) || claim_store(fd, config->store, account, error));
+    act_as(account);
+    bool is_new = opened && layout_is_blank(fd);
+    premises->writer = opened ? store_writer_open(fd, config->store, error) : NULL;
+    opened =
+        premises->writer && (!is_new || config->control_fd < 0 || layout_mark_recording(fd, error));
+    act_as(&own);
+    return opened;
+}
+
+/* Each CPU takes a descriptor for each event. */
+static void raise_limit(int resource) {
+    struct rlimit limit;
+    if (getrlimit(resource, &limit) == 0)
+        setrlimit(resource, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+}
+
+bool premises_open(Premises *premises, const Config *config, GError **error) {
+    *premises = (Premises){.store_fd = -1, .listen_fd = -1, .broker.fd = -1};
+    WorkerRecipe recipe = {.run = worker_run};
+    if (!choose_account(config, &recipe.account, error))
+        return false;
+    const struct group *readers = config->control_fd < 0 ? getgrnam(SERVICE_USER) : NULL;
+    premises->readers = readers ? readers->gr_gid : (gid_t)-1;
+    umask(027);
+    raise_limit(RLIMIT_NOFILE);
+    raise_limit(RLIMIT_MEMLOCK);
+
+    if (!open_store(premises, config, &recipe.account, error))
+        return false;
+    if (config->control_fd < 0) {
+        premises->listen_fd =
+            control_listen(config->socket, recipe.account.uid, premises->readers, error);
+        if (premises->listen_fd < 0)
+            return false;
+    }
+    recipe.kept_fd = premises->store_fd;
+    return broker_start(&premises->broker, &recipe, error) &&
+           privilege_drop(&recipe.account, error);
+}
+
+void premises_close(Premises *premises) {
+    g_clear_pointer(&premises->writer, store_writer_free);
+    broker_stop(&premises->broker);
+    fd_clear(&premises->listen_fd);
+    fd_clear(&premises->store_fd);
+}

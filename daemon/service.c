@@ -1,0 +1,260 @@
+#include "daemon/service.h"
+
+#include <signal.h>
+#include <systemd/sd-daemon.h>
+
+#include "daemon/collector.h"
+#include "daemon/control.h"
+#include "daemon/log.h"
+#include "daemon/status.h"
+#include "kernel-interface/kernel.h"
+#include "lib/base/files.h"
+
+static const int ending_signals[] = {SIGTERM, SIGINT, SIGHUP};
+
+typedef struct {
+    const Config *config;
+    const Broker *broker;
+    sd_event *loop;
+    Collector *collector;
+    uint64_t started_ns;
+
+    GArray *events; /* what is being sampled */
+    uint32_t rate_hz;
+    bool starting;
+    ControlCall *start; /* the call that is waiting for that, if any */
+    GQueue deferred;    /* calls that came meanwhile */
+    bool ready;
+
+    bool ending;
+    GQueue shutdowns;
+    GError *failure;
+} Service;
+
+static void handle_call(ControlCall *call, void *data);
+
+static json_object *status_of(Service *service) {
+    return status_reply(service->collector, service->broker, service->started_ns);
+}
+
+static void announce(Service *service, const char *state) {
+    sd_notifyf(0, "%sSTATUS=%s", service->ready ? "" : "READY=1\n", state);
+    service->ready = true;
+    log_line(LOG_INFO, "%s", state);
+}
+
+static void announce_sampling(Service *service) {
+    const Collector *collector = service->collector;
+    for (guint i = 0; i < collector->notices->len; i++)
+        log_line(LOG_NOTICE, "%s", (char *)collector->notices->pdata[i]);
+    const Sampler *sampler = slicer_sampler(collector->slicer);
+    g_autoptr(GString) state = g_string_new("sampling");
+    for (uint32_t m = 0; m < sampler->meters->len; m++)
+        if (sampler_meter(sampler, m)->variant == 0)
+            g_string_append_printf(state, "%s %s", m ? "," : "", sampler_meter(sampler, m)->name);
+    g_string_append_printf(state, " on %u CPU%s into %s", sampler->cpus->len,
+                           sampler->cpus->len == 1 ? "" : "s", service->config->store);
+    announce(service, state->str);
+}
+
+static void run_deferred(Service *service) {
+    service->starting = false;
+    while (!service->starting && service->deferred.length > 0)
+        handle_call(g_queue_pop_head(&service->deferred), service);
+}
+
+static void on_started(void *data) {
+    Service *service = data;
+    announce_sampling(service);
+    if (service->start)
+        control_call_reply(g_steal_pointer(&service->start), status_of(service));
+    run_deferred(service);
+}
+
+static bool start_sampling(Service *service, GArray *events, uint32_t rate_hz, GError **error) {
+    if (!collector_start(service->collector, events, rate_hz, on_started, service, error))
+        return false;
+    g_array_ref(events);
+    g_clear_pointer(&service->events, g_array_unref);
+    service->events = events;
+    service->rate_hz = rate_hz;
+    service->starting = true;
+    return true;
+}
+
+static bool same_events(const GArray *a, const GArray *b) {
+    for (guint i = 0; a->len == b->len && i < a->len; i++) {
+        const EventRequest *x = &g_array_index(a, EventRequest, i);
+        const EventRequest *y = &g_array_index(b, EventRequest, i);
+        if (!g_str_equal(x->name, y->name) || x->period != y->period || x->rate_hz != y->rate_hz)
+            return false;
+    }
+    return a->len == b->len;
+}
+
+/* What a call leaves out stays as it is while sampling, and is as configured otherwise. */
+static void handle_start(Service *service, ControlCall *call) {
+    bool sampling = service->collector->slicer != NULL;
+    GArray *events = sampling ? service->events : service->config->events;
+    uint32_t rate_hz = sampling ? service->rate_hz : service->config->rate_hz;
+    events = call->events && call->events->len ? call->events : events;
+    rate_hz = call->rate_hz ? call->rate_hz : rate_hz;
+
+    g_autoptr(GError) error = NULL;
+    if (sampling && rate_hz == service->rate_hz && same_events(events, service->events))
+        control_call_reply(call, status_of(service));
+    else if (start_sampling(service, events, rate_hz, &error))
+        service->start = call;
+    else
+        control_call_fail(call, error);
+}
+
+static void on_flushed(const GError *error, void *call) {
+    if (error)
+        control_call_fail(call, error);
+    else
+        control_call_reply(call, NULL);
+}
+
+static void on_last_seal(const GError *error, void *data) {
+    Service *service = data;
+    if (error && !service->failure)
+        service->failure = g_error_copy(error);
+    sd_event_exit(service->loop, 0);
+}
+
+static void refuse_while_ending(ControlCall *call) {
+    g_autoptr(GError) error = NULL;
+    error_set(&error, ERROR_BUSY, "the daemon is shutting down");
+    control_call_fail(call, error);
+}
+
+static void end(Service *service) {
+    if (service->ending)
+        return;
+    service->ending = true;
+    sd_notify(0, "STOPPING=1");
+    collector_stop(service->collector);
+    collector_flush(service->collector, KEEPER_SEAL, on_last_seal, service);
+    if (service->start)
+        refuse_while_ending(g_steal_pointer(&service->start));
+    run_deferred(service);
+}
+
+static void handle_call(ControlCall *call, void *data) {
+    Service *service = data;
+    Collector *collector = service->collector;
+    if (service->starting) {
+        g_queue_push_tail(&service->deferred, call);
+    } else if (call->method == CONTROL_SHUTDOWN) {
+        g_queue_push_tail(&service->shutdowns, call);
+        end(service);
+    } else if (service->ending) {
+        refuse_while_ending(call);
+    } else if (call->method == CONTROL_STATUS) {
+        control_call_reply(call, status_of(service));
+    } else if (call->method == CONTROL_START) {
+        handle_start(service, call);
+    } else {
+        if (call->method == CONTROL_STOP && collector->slicer) {
+            collector_stop(collector);
+            announce(service, "stopped");
+        }
+        collector_flush(collector, call->method == CONTROL_DUMP ? KEEPER_SYNC : KEEPER_SEAL,
+                        on_flushed, call);
+    }
+}
+
+static void on_peer_left(void *data) {
+    end(data);
+}
+
+static int on_signal(sd_event_source *source, const struct signalfd_siginfo *info, void *data) {
+    (void)source, (void)info;
+    end(data);
+    return 0;
+}
+
+static int on_broker_gone(sd_event_source *source, int fd, uint32_t events, void *data) {
+    (void)fd, (void)events;
+    Service *service = data;
+    sd_event_source_set_enabled(source, SD_EVENT_OFF);
+    if (!service->failure)
+        error_set(&service->failure, ERROR_FAILED, "the privileged broker process has ended");
+    end(service);
+    return 0;
+}
+
+void service_block_signals(void) {
+    sigset_t signals;
+    sigemptyset(&signals);
+    for (size_t i = 0; i < G_N_ELEMENTS(ending_signals); i++)
+        sigaddset(&signals, ending_signals[i]);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    /* A closed stderr, or a limit on file size, is an error to report and no reason to die. */
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+}
+
+static bool watch(Service *service, GError **error) {
+    sd_event *loop = service->loop;
+    int result =
+        sd_event_add_io(loop, NULL, service->broker->fd, EPOLLRDHUP, on_broker_gone, service);
+    for (size_t i = 0; result >= 0 && i < G_N_ELEMENTS(ending_signals); i++)
+        result = sd_event_add_signal(loop, NULL, ending_signals[i], on_signal, service);
+    if (result >= 0)
+        result = sd_event_set_watchdog(loop, true);
+    return result >= 0 ||
+           FAIL(error, ERROR_FAILED, "cannot set up the event loop: %s", g_strerror(-result));
+}
+
+static bool begin(Service *service, Control *control, Premises *premises, GError **error) {
+    const Config *config = service->config;
+    bool listening = config->control_fd >= 0
+                         ? control_adopt(control, config->control_fd, error)
+                         : control_serve(control, g_steal_fd(&premises->listen_fd), error);
+    if (!listening || !watch(service, error))
+        return false;
+    if (!config->paused)
+        return start_sampling(service, config->events, config->rate_hz, error);
+    announce(service, "stopped; `everprof start` begins sampling");
+    return true;
+}
+
+/* Those who asked for the shutdown hear of it once the store is free for the next daemon. */
+static void finish(Service *service) {
+    json_object *status = status_of(service);
+    g_clear_pointer(&service->collector, collector_free);
+    for (ControlCall *call; (call = g_queue_pop_head(&service->shutdowns));) {
+        if (service->failure)
+            control_call_fail(call, service->failure);
+        else
+            control_call_reply(call, json_object_get(status));
+    }
+    json_object_put(status);
+    g_clear_pointer(&service->events, g_array_unref);
+}
+
+bool service_run(const Config *config, Premises *premises, GError **error) {
+    __attribute__((cleanup(sd_event_unrefp))) sd_event *loop = NULL;
+    int result = sd_event_new(&loop);
+    if (result < 0)
+        return FAIL(error, ERROR_FAILED, "cannot make an event loop: %s", g_strerror(-result));
+    Service service = {
+        .config = config,
+        .broker = &premises->broker,
+        .loop = loop,
+        .collector = collector_new(loop, config, &premises->broker, premises->store_fd,
+                                   g_steal_pointer(&premises->writer)),
+        .started_ns = kernel_monotonic_ns(),
+    };
+    g_autoptr(Control) control = control_new(
+        loop, premises->readers, &(ControlHandlers){handle_call, on_peer_left}, &service);
+    if (begin(&service, control, premises, &service.failure) &&
+        (result = sd_event_loop(loop)) < 0 && !service.failure)
+        error_set(&service.failure, ERROR_FAILED, "the event loop failed: %s", g_strerror(-result));
+    finish(&service);
+    if (service.failure)
+        g_propagate_error(error, service.failure);
+    return !service.failure;
+}

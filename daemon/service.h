@@ -1,0 +1,11 @@
+/* The running daemon: its event loop, the calls on its control socket, signals, and what it tells
+ * systemd. */
+#pragma once
+
+#include "daemon/premises.h"
+
+/* Call it before any thread or process is started. */
+void service_block_signals(void);
+
+/* Returns once told to end, with the epoch sealed. */
+bool service_run(const Config *config, Premises *premises, GError **error);

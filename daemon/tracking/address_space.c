@@ -1,0 +1,117 @@
+#include "daemon/tracking/address_space.h"
+
+struct AddressSpace {
+    GArray *mappings; /* Mapping, by address, apart */
+    size_t *total;
+    unsigned references;
+    bool overflowed;
+};
+
+static Mapping *mapping_at(const AddressSpace *space, guint index) {
+    return &g_array_index(space->mappings, Mapping, index);
+}
+
+AddressSpace *address_space_new(size_t *total) {
+    AddressSpace *space = g_new(AddressSpace, 1);
+    *space = (AddressSpace){g_array_new(FALSE, FALSE, sizeof(Mapping)), total, 1, false};
+    return space;
+}
+
+AddressSpace *address_space_fork(AddressSpace *parent) {
+    parent->references++;
+    return parent;
+}
+
+static void remove_range(AddressSpace *space, guint first, guint n) {
+    for (guint i = first; i < first + n; i++)
+        source_unref(mapping_at(space, i)->source);
+    if (n > 0)
+        g_array_remove_range(space->mappings, first, n);
+    *space->total -= n;
+}
+
+void address_space_unref(AddressSpace *space) {
+    if (!space || --space->references > 0)
+        return;
+    remove_range(space, 0, space->mappings->len);
+    g_array_unref(space->mappings);
+    g_free(space);
+}
+
+static void insert(AddressSpace *space, guint index, const Mapping *mapping) {
+    if (space->mappings->len >= MAPPINGS_PER_PROCESS_MAX || *space->total >= MAPPINGS_MAX) {
+        space->overflowed = true;
+        return;
+    }
+    g_array_insert_vals(space->mappings, index, mapping, 1);
+    source_ref(mapping->source);
+    ++*space->total;
+}
+
+static AddressSpace *unshare_space(AddressSpace *space) {
+    if (space->references == 1)
+        return space;
+    AddressSpace *copy = address_space_new(space->total);
+    copy->overflowed = space->overflowed;
+    for (guint i = 0; i < space->mappings->len; i++)
+        insert(copy, copy->mappings->len, mapping_at(space, i));
+    space->references--;
+    return copy;
+}
+
+/* The first mapping that ends after the address. */
+static guint search(const AddressSpace *space, uint64_t address) {
+    guint low = 0, high = space->mappings->len;
+    while (low < high) {
+        guint middle = (low + high) / 2;
+        if (mapping_at(space, middle)->end <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static Mapping part_from(Mapping mapping, uint64_t start) {
+    mapping.offset += start - mapping.start;
+    mapping.start = start;
+    return mapping;
+}
+
+/* Empties [start, end), and returns where a mapping of it belongs. */
+static guint cut(AddressSpace *space, uint64_t start, uint64_t end) {
+    guint first = search(space, start);
+    if (first < space->mappings->len && mapping_at(space, first)->start < start) {
+        Mapping whole = *mapping_at(space, first);
+        mapping_at(space, first++)->end = start;
+        if (whole.end > end) {
+            Mapping rest = part_from(whole, end);
+            insert(space, first, &rest);
+        }
+    }
+    remove_range(space, first, MAX(search(space, end), first) - first);
+    if (first < space->mappings->len && mapping_at(space, first)->start < end)
+        *mapping_at(space, first) = part_from(*mapping_at(space, first), end);
+    return first;
+}
+
+void address_space_map(AddressSpace **space, const Mapping *mapping) {
+    *space = unshare_space(*space);
+    insert(*space, cut(*space, mapping->start, mapping->end), mapping);
+}
+
+void address_space_map_since(AddressSpace **space, const AddressSpace *from, uint64_t since_ns) {
+    for (guint i = 0; i < from->mappings->len; i++)
+        if (mapping_at(from, i)->mapped_ns >= since_ns)
+            address_space_map(space, mapping_at(from, i));
+}
+
+const Mapping *address_space_find(const AddressSpace *space, uint64_t address) {
+    guint index = search(space, address);
+    bool holds = index < space->mappings->len && mapping_at(space, index)->start <= address;
+    return holds ? mapping_at(space, index) : NULL;
+}
+
+bool address_space_overflowed(const AddressSpace *space) {
+    return space->overflowed;
+}

@@ -1,0 +1,32 @@
+/* The executable mappings of one process. A new mapping cuts those that it overlaps.
+ * Look-up is O(log n). A forked child shares its parent's list until either changes. */
+#pragma once
+
+#include "daemon/tracking/source.h"
+
+#define MAPPINGS_PER_PROCESS_MAX 16384
+#define MAPPINGS_MAX (1024 * 1024)
+
+typedef struct {
+    uint64_t start, end;
+    uint64_t offset; /* of `start` in the source */
+    uint64_t mapped_ns;
+    Source *source;
+} Mapping;
+
+typedef struct AddressSpace AddressSpace;
+
+/* `*total` counts the mappings of all spaces, for their common cap. */
+AddressSpace *address_space_new(size_t *total);
+AddressSpace *address_space_fork(AddressSpace *parent);
+void address_space_unref(AddressSpace *space);
+
+/* Takes a reference to the source, and may replace `*space` with a copy. Past a cap, the mapping
+ * only removes what it overlaps, and the space has overflowed. */
+void address_space_map(AddressSpace **space, const Mapping *mapping);
+/* Maps into `*space` what was mapped in `from` at or after `since_ns`. */
+void address_space_map_since(AddressSpace **space, const AddressSpace *from, uint64_t since_ns);
+
+const Mapping *address_space_find(const AddressSpace *space,
+                                  uint64_t address); /* NULL if unmapped */
+bool address_space_overflowed(const AddressSpace *space);

@@ -1,0 +1,24 @@
+/* Gives the rings of all CPUs one order: a sample is passed on when every task record and snapshot
+ * before it has been, and none after it. Samples are not ordered among themselves. */
+#pragma once
+
+#include "daemon/tracking/snapshot.h"
+#include "kernel-interface/drain.h"
+
+typedef struct {
+    SampleHandler *sample;
+    TaskRecordHandler *record; /* a TASK_LOST with a count of 0 says that a loss may begin */
+    void (*snapshot)(const Snapshot *snapshot, void *data);
+} OrderHandlers;
+
+typedef struct Order Order;
+
+Order *order_new(const OrderHandlers *handlers, void *data);
+void order_free(Order *order);
+
+/* Takes it, for the next drain that reaches its time. */
+void order_add_snapshot(Order *order, Snapshot *snapshot);
+
+/* `until_ns` must not be in the future. A record that a sample depends on was written before the
+ * sample was taken, so it is then in its ring. */
+void order_drain(Order *order, Sampler *sampler, uint64_t until_ns);

@@ -1,0 +1,388 @@
+#include "daemon/tracking/processes.h"
+
+#include "lib/base/units.h"
+
+#define EXIT_GRACE_NS (2 * NS_PER_SECOND)
+/* Between the start time that /proc gives and the time of the fork record. */
+#define BIRTH_TOLERANCE_NS NS_PER_SECOND
+#define ANCESTORS_MAX 16
+
+struct Processes {
+    GHashTable *processes, *threads; /* by pid and by tid */
+    GQueue graves;                   /* exited threads, oldest first */
+    size_t n_mappings;
+    uint64_t doubt_until_ns;
+    Source *vdso, *anonymous;
+    pid_t last_witness;
+};
+
+static Program *program_new(const char *path) {
+    Program *program = g_rc_box_new(Program);
+    program->path = path ? g_ref_string_new_intern(path) : NULL;
+    return program;
+}
+
+static void program_clear(void *program) {
+    g_clear_pointer(&((Program *)program)->path, g_ref_string_release);
+}
+
+void program_unref(Program *program) {
+    if (program)
+        g_rc_box_release_full(program, program_clear);
+}
+
+Process *processes_find(const Processes *table, pid_t pid) {
+    return g_hash_table_lookup(table->processes, GINT_TO_POINTER(pid));
+}
+
+static Thread *find_thread(const Processes *table, pid_t tid) {
+    return g_hash_table_lookup(table->threads, GINT_TO_POINTER(tid));
+}
+
+/* A process goes with its last thread. */
+static void remove_thread(Processes *table, Thread *thread) {
+    Process *process = thread->process;
+    g_hash_table_remove(table->threads, GINT_TO_POINTER(thread->tid));
+    g_queue_unlink(&process->threads, &thread->link);
+    if (thread->exited_ns)
+        g_queue_unlink(&table->graves, &thread->grave_link);
+    g_free(thread);
+    if (process->threads.length > 0)
+        return;
+    g_hash_table_remove(table->processes, GINT_TO_POINTER(process->pid));
+    program_unref(process->program);
+    address_space_unref(process->space);
+    g_free(process);
+}
+
+static void remove_process(Processes *table, Process *process) {
+    for (guint n = process ? process->threads.length : 0; n > 0; n--)
+        remove_thread(table, process->threads.head->data);
+}
+
+static Process *add_process(Processes *table, pid_t pid) {
+    Process *process = g_new(Process, 1);
+    *process = (Process){
+        .pid = pid, .program = program_new(NULL), .space = address_space_new(&table->n_mappings)};
+    g_hash_table_insert(table->processes, GINT_TO_POINTER(pid), process);
+    return process;
+}
+
+Thread *processes_thread(Processes *table, pid_t pid, pid_t tid) {
+    Thread *thread = find_thread(table, tid);
+    if (thread && thread->process->pid == pid)
+        return thread;
+    if (thread)
+        remove_thread(table, thread);
+    if (g_hash_table_size(table->threads) >= THREADS_MAX)
+        return NULL;
+
+    Process *process = processes_find(table, pid);
+    thread = g_new(Thread, 1);
+    *thread = (Thread){.tid = tid, .process = process ? process : add_process(table, pid)};
+    thread->link.data = thread->grave_link.data = thread;
+    g_queue_push_head_link(&thread->process->threads, &thread->link);
+    g_hash_table_insert(table->threads, GINT_TO_POINTER(tid), thread);
+    return thread;
+}
+
+Processes *processes_new(Source *vdso) {
+    Processes *table = g_new(Processes, 1);
+    *table = (Processes){
+        .processes = g_hash_table_new(NULL, NULL),
+        .threads = g_hash_table_new(NULL, NULL),
+        .doubt_until_ns = 1,
+        .vdso = source_ref(vdso),
+        .anonymous = source_new(IMAGE_LABEL, LABEL_ANONYMOUS),
+    };
+    return table;
+}
+
+void processes_free(Processes *table) {
+    if (!table)
+        return;
+    g_autoptr(GList) all = g_hash_table_get_values(table->processes);
+    for (GList *item = all; item; item = item->next)
+        remove_process(table, item->data);
+    g_hash_table_unref(table->processes);
+    g_hash_table_unref(table->threads);
+    source_unref(table->vdso);
+    source_unref(table->anonymous);
+    g_free(table);
+}
+
+/* Live threads stay at the head of their process's list. */
+static void thread_exit(Processes *table, Thread *thread, uint64_t time_ns) {
+    if (thread->exited_ns)
+        return;
+    thread->exited_ns = MAX(time_ns, 1);
+    g_queue_push_tail_link(&table->graves, &thread->grave_link);
+    g_queue_unlink(&thread->process->threads, &thread->link);
+    g_queue_push_tail_link(&thread->process->threads, &thread->link);
+}
+
+static void rename_process(Process *process, const char *name) {
+    g_strlcpy(process->name, name, sizeof process->name);
+    for (GList *item = process->threads.head; item; item = item->next)
+        ((Thread *)item->data)->slice_stamp = 0;
+}
+
+static void rename_thread(Thread *thread, const char *name) {
+    g_strlcpy(thread->name, name, sizeof thread->name);
+    thread->slice_stamp = 0;
+    if (thread->tid == thread->process->pid)
+        rename_process(thread->process, name);
+}
+
+static void set_program(Process *process, Program *program) {
+    program_unref(process->program);
+    process->program = program;
+}
+
+static void set_space(Process *process, AddressSpace *space) {
+    address_space_unref(process->space);
+    process->space = space;
+}
+
+/* Whatever had the number before has ended, whether or not its exit was recorded. */
+static void apply_fork(Processes *table, const TaskRecord *record) {
+    bool is_process = record->pid == record->tid;
+    if (is_process)
+        remove_process(table, processes_find(table, record->pid));
+    else if (find_thread(table, record->tid))
+        remove_thread(table, find_thread(table, record->tid));
+    Thread *thread = processes_thread(table, record->pid, record->tid);
+    if (!thread)
+        return;
+    thread->born_ns = record->time_ns;
+    const Thread *creator = find_thread(table, record->parent.tid);
+    if (creator && creator != thread && creator->process->pid == record->parent.pid)
+        rename_thread(thread, creator->name);
+    if (!is_process)
+        return;
+
+    Process *process = thread->process, *parent = processes_find(table, record->parent.pid);
+    process->born_ns = process->changed_ns = record->time_ns;
+    process->parent = record->parent.pid;
+    if (!parent || parent == process)
+        return;
+    process->trusted_ns = parent->trusted_ns;
+    process->mount_namespace = parent->mount_namespace;
+    set_program(process, g_rc_box_acquire(parent->program));
+    set_space(process, address_space_fork(parent->space));
+}
+
+/* Any thread may exec. The others are ended first, and it takes the main thread's number. */
+static void apply_exec(Processes *table, Thread *thread, const TaskRecord *record) {
+    Process *process = thread->process;
+    for (GList *item = process->threads.head, *next; item; item = next) {
+        next = item->next;
+        if (item->data != thread)
+            thread_exit(table, item->data, record->time_ns);
+        if (next && ((Thread *)next->data)->exited_ns)
+            break;
+    }
+    if (thread->exited_ns)
+        g_queue_unlink(&table->graves, &thread->grave_link);
+    thread->exited_ns = 0;
+    g_queue_unlink(&process->threads, &thread->link);
+    g_queue_push_head_link(&process->threads, &thread->link);
+
+    rename_thread(thread, record->text);
+    set_program(process, program_new(NULL));
+    set_space(process, address_space_new(&table->n_mappings));
+    process->awaits_program = true;
+    process->changed_ns = process->trusted_ns = record->time_ns;
+}
+
+static bool is_anonymous(const TaskRecord *record) {
+    static const char *const disguises[] = {"//", "/dev/zero", "/anon_hugepage", "/SYSV"};
+    for (size_t i = 0; i < G_N_ELEMENTS(disguises); i++)
+        if (g_str_has_prefix(record->text, disguises[i]))
+            return true;
+    return record->text[0] != '/' || record->map.inode == 0;
+}
+
+static Source *source_for(const Processes *table, const Process *process,
+                          const TaskRecord *record) {
+    /* A 32-bit process has another vDSO than ours. */
+    if (g_str_equal(record->text, PATH_VDSO))
+        return record->map.end > UINT32_MAX ? source_ref(table->vdso)
+                                            : source_new(IMAGE_LABEL, "[vdso32]");
+    if (g_str_equal(record->text, "[vsyscall]") || g_str_has_prefix(record->text, "[uprobes"))
+        return source_new(IMAGE_LABEL, record->text);
+    return is_anonymous(record) ? source_ref(table->anonymous)
+                                : source_new_file(record, process->mount_namespace);
+}
+
+static void map_into(const Processes *table, Process *process, AddressSpace **space,
+                     const TaskRecord *record) {
+    Source *source = source_for(table, process, record);
+    Mapping mapping = {record->map.start, record->map.end, record->map.offset, record->time_ns,
+                       source};
+    if (!source_is_file(source))
+        mapping.offset = 0;
+    address_space_map(space, &mapping);
+    /* exec maps the program first, and its interpreter after it. */
+    if (process->awaits_program && source_is_file(source)) {
+        process->awaits_program = false;
+        process->program->path = g_ref_string_acquire(source->path);
+    }
+    source_unref(source);
+}
+
+void processes_apply(Processes *table, const TaskRecord *record) {
+    if (record->pid <= 0 || record->tid <= 0)
+        return;
+    if (record->type == TASK_FORK) {
+        apply_fork(table, record);
+        return;
+    }
+    Thread *thread = processes_thread(table, record->pid, record->tid);
+    if (!thread)
+        return;
+    if (record->type == TASK_EXEC)
+        apply_exec(table, thread, record);
+    else if (record->type == TASK_RENAME)
+        rename_thread(thread, record->text);
+    else if (record->type == TASK_EXIT)
+        thread_exit(table, thread, record->time_ns);
+    else if (record->type == TASK_MAP)
+        map_into(table, thread->process, &thread->process->space, record);
+    else if (record->type == TASK_NAMESPACE)
+        thread->process->mount_namespace = record->mount_namespace;
+}
+
+/* Threads that the snapshot lacks have ended, unless they were born after it. */
+static void take_threads(Processes *table, const Snapshot *snapshot) {
+    const SnapshotHeader *header = &snapshot->header;
+    for (guint i = 0; i < snapshot->threads->len; i++) {
+        const SnapshotThread *seen = &g_array_index(snapshot->threads, SnapshotThread, i);
+        Thread *thread = processes_thread(table, header->pid, seen->tid);
+        if (!thread)
+            continue;
+        rename_thread(thread, seen->name);
+        thread->born_ns = MAX(thread->born_ns, header->time_ns);
+    }
+    Process *process = processes_find(table, header->pid);
+    g_autoptr(GList) threads = process ? g_list_copy(process->threads.head) : NULL;
+    for (GList *item = threads; item; item = item->next)
+        if (((Thread *)item->data)->born_ns < header->time_ns)
+            thread_exit(table, item->data, header->time_ns);
+}
+
+/* A snapshot may be applied late, after records that are newer than it. Those win. */
+void processes_apply_snapshot(Processes *table, const Snapshot *snapshot) {
+    const SnapshotHeader *header = &snapshot->header;
+    Process *process = processes_find(table, header->pid);
+    if (process && MAX(process->changed_ns, process->trusted_ns) > header->time_ns)
+        return;
+    if (process && process->born_ns && header->born_ns > process->born_ns + BIRTH_TOLERANCE_NS)
+        remove_process(table, process);
+    take_threads(table, snapshot);
+    process = processes_find(table, header->pid);
+    if (!process || header->n_threads == 0)
+        return;
+
+    rename_process(process, header->name);
+    process->born_ns = process->born_ns ? process->born_ns : header->born_ns;
+    process->parent = header->parent;
+    if (!header->kernel_thread && header->n_mappings == 0)
+        return; /* it was on its way out, or may not be looked at */
+    process->mount_namespace = header->mount_namespace;
+    process->trusted_ns = header->time_ns;
+    process->awaits_program = false;
+    const char *path = header->kernel_thread ? PATH_KERNEL : snapshot->program;
+    if (!process->program->path && path)
+        process->program->path = g_ref_string_new_intern(path);
+    else if (g_strcmp0(process->program->path, path) != 0)
+        set_program(process, program_new(path));
+
+    AddressSpace *space = address_space_new(&table->n_mappings);
+    for (guint i = 0; i < snapshot->mappings->len; i++)
+        map_into(table, process, &space, &g_array_index(snapshot->mappings, TaskRecord, i));
+    address_space_map_since(&space, process->space, header->time_ns);
+    set_space(process, space);
+}
+
+void processes_doubt(Processes *table, uint64_t until_ns) {
+    table->doubt_until_ns = MAX(table->doubt_until_ns, until_ns);
+}
+
+bool processes_in_doubt(const Processes *table, const Process *process) {
+    return process->trusted_ns < table->doubt_until_ns;
+}
+
+const Mapping *processes_mapping(Processes *table, Process *process, uint64_t address) {
+    const Mapping *mapping = address_space_find(process->space, address);
+    if (!mapping || !processes_in_doubt(table, process) || !source_is_file(mapping->source))
+        return mapping;
+    const Source *source = mapping->source;
+    if (source->mapped_ns >= table->doubt_until_ns &&
+        (!source->doubted || source->pid == process->pid))
+        return mapping;
+
+    Mapping own = *mapping;
+    own.source = source_new_doubted(source, process->pid, table->doubt_until_ns);
+    address_space_map(&process->space, &own);
+    source_unref(own.source);
+    return address_space_find(process->space, address);
+}
+
+void processes_expire(Processes *table, uint64_t now_ns) {
+    for (Thread *thread; (thread = g_queue_peek_head(&table->graves));) {
+        if (thread->exited_ns + EXIT_GRACE_NS > now_ns)
+            break;
+        remove_thread(table, thread);
+    }
+}
+
+GArray *processes_list(const Processes *table) {
+    GArray *pids = g_array_new(FALSE, FALSE, sizeof(pid_t));
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, table->processes);
+    for (void *process; g_hash_table_iter_next(&iterator, NULL, &process);)
+        g_array_append_val(pids, ((Process *)process)->pid);
+    return pids;
+}
+
+pid_t process_live_thread(const Process *process) {
+    if (!process)
+        return 0;
+    /* The oldest is the least likely to have gone by the time that a worker asks. */
+    pid_t oldest = 0;
+    for (GList *item = process->threads.head; item && !((Thread *)item->data)->exited_ns;
+         item = item->next)
+        oldest = ((Thread *)item->data)->tid;
+    return oldest;
+}
+
+static pid_t witness_in(const Process *process, uint64_t mount_namespace) {
+    return process && process->mount_namespace == mount_namespace ? process_live_thread(process)
+                                                                  : 0;
+}
+
+pid_t processes_witness(Processes *table, const Process *process, uint64_t mount_namespace) {
+    /* An ancestor is likelier than any other to share a chroot. The process itself comes last: it
+     * may have gone since, and the broker tries it first anyway. */
+    const Process *ancestor = process;
+    for (int depth = 0; ancestor && depth < ANCESTORS_MAX; depth++) {
+        ancestor = processes_find(table, ancestor->parent);
+        if (witness_in(ancestor, mount_namespace))
+            return witness_in(ancestor, mount_namespace);
+    }
+    if (witness_in(process, mount_namespace))
+        return witness_in(process, mount_namespace);
+
+    if (!witness_in(processes_find(table, table->last_witness), mount_namespace)) {
+        GHashTableIter iterator;
+        g_hash_table_iter_init(&iterator, table->processes);
+        for (void *other; g_hash_table_iter_next(&iterator, NULL, &other);) {
+            if (witness_in(other, mount_namespace)) {
+                table->last_witness = ((Process *)other)->pid;
+                break;
+            }
+        }
+    }
+    return witness_in(processes_find(table, table->last_witness), mount_namespace);
+}

@@ -1,0 +1,73 @@
+/* The machine's processes and threads, as of the last record applied. Records and snapshots must
+ * come in order of time.
+ *
+ * A process is trusted while every record since its exec or snapshot has arrived. After a loss all
+ * are in doubt: their mappings are kept, but each must be vouched for again by its process. */
+#pragma once
+
+#include "daemon/tracking/address_space.h"
+#include "daemon/tracking/snapshot.h"
+
+#define THREADS_MAX 262144
+
+/* What a process runs, in a GRcBox. The path comes a moment after the exec, with the first mapping;
+ * holding this, the samples in between get it too. */
+typedef struct {
+    char *path; /* reference-counted; NULL while unknown */
+} Program;
+
+void program_unref(Program *program);
+
+typedef struct {
+    pid_t pid, parent;
+    uint64_t born_ns;
+    uint64_t changed_ns; /* its fork or last exec */
+    uint64_t trusted_ns; /* its last exec or snapshot, or its parent's */
+    uint64_t asked_ns;   /* when a snapshot was last asked for */
+    uint64_t mount_namespace;
+    char name[TASK_NAME_SIZE];
+    Program *program;
+    bool awaits_program;
+    AddressSpace *space;
+    GQueue threads;
+} Process;
+
+typedef struct {
+    pid_t tid;
+    Process *process;
+    char name[TASK_NAME_SIZE];
+    uint64_t born_ns;
+    uint64_t exited_ns; /* 0 while it lives; it is sampled on its way out, and so kept a while */
+    GList link, grave_link;
+
+    /* The open slice's. The table clears the stamp when what describes the thread changes. */
+    uint64_t slice_stamp;
+    uint64_t cgroup_id;
+    uint32_t task;
+} Thread;
+
+typedef struct Processes Processes;
+
+/* `vdso` is the source of every 64-bit process's vDSO. */
+Processes *processes_new(Source *vdso);
+void processes_free(Processes *table);
+
+void processes_apply(Processes *table, const TaskRecord *record);
+void processes_apply_snapshot(Processes *table, const Snapshot *snapshot);
+/* Records from now until `until_ns` may be missing. */
+void processes_doubt(Processes *table, uint64_t until_ns);
+/* Forgets the threads that exited well before `now_ns`. */
+void processes_expire(Processes *table, uint64_t now_ns);
+
+/* A thread that was not known is added, in doubt. NULL past the cap. */
+Thread *processes_thread(Processes *table, pid_t pid, pid_t tid);
+Process *processes_find(const Processes *table, pid_t pid);
+GArray *processes_list(const Processes *table); /* of pid_t */
+
+bool processes_in_doubt(const Processes *table, const Process *process);
+/* Valid until the table next changes. NULL if nothing is known to be mapped there. */
+const Mapping *processes_mapping(Processes *table, Process *process, uint64_t address);
+
+pid_t process_live_thread(const Process *process); /* 0 if there is none, or for NULL */
+/* A live thread that sees the files of that namespace, near to `process` if it can be; or 0. */
+pid_t processes_witness(Processes *table, const Process *process, uint64_t mount_namespace);

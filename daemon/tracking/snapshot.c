@@ -1,0 +1,140 @@
+/* The bytes are the header, the threads, the program's path, and each mapping's record and path.
+ * Both ends are one program, so structs go as they are. */
+#include "daemon/tracking/snapshot.h"
+
+#include "daemon/tracking/address_space.h"
+#include "kernel-interface/kernel.h"
+
+#define SNAPSHOT_THREADS_MAX 65536
+#define SNAPSHOT_MAX_BYTES (16 << 20)
+
+typedef struct {
+    SnapshotHeader header;
+    GString *out;
+} Taker;
+
+static void append(GString *out, const void *data, size_t size) {
+    g_string_append_len(out, data, (gssize)size);
+}
+
+static void take_mapping(const TaskRecord *record, void *data) {
+    Taker *taker = data;
+    /* One past the cap, so that the address space knows that it has overflowed. */
+    if (taker->header.n_mappings > MAPPINGS_PER_PROCESS_MAX || taker->out->len > SNAPSHOT_MAX_BYTES)
+        return;
+    append(taker->out, record, sizeof *record);
+    append(taker->out, record->text, strlen(record->text) + 1);
+    taker->header.n_mappings++;
+}
+
+/* Returns a live thread, or 0. Once the main thread has exited, only the others show the maps. */
+static pid_t take_threads(Taker *taker) {
+    SnapshotHeader *header = &taker->header;
+    g_autoptr(GArray) tids = procfs_list_threads(header->pid);
+    pid_t live = 0;
+    for (guint i = 0; i < tids->len && i < SNAPSHOT_THREADS_MAX; i++) {
+        SnapshotThread thread = {.tid = g_array_index(tids, pid_t, i)};
+        ThreadFacts facts;
+        if (!procfs_read_thread(header->pid, thread.tid, &facts))
+            continue;
+        g_strlcpy(thread.name, facts.name, sizeof thread.name);
+        if (thread.tid == header->pid) {
+            memcpy(header->name, thread.name, sizeof header->name);
+            header->born_ns = facts.born_ns;
+            header->parent = facts.parent;
+            header->kernel_thread = facts.kernel_thread;
+        }
+        if (facts.exited)
+            continue;
+        append(taker->out, &thread, sizeof thread);
+        header->n_threads++;
+        if (live == 0 || thread.tid == header->pid)
+            live = thread.tid;
+    }
+    return live;
+}
+
+GString *snapshot_take(const Broker *broker, pid_t pid) {
+    Taker taker = {{.time_ns = kernel_monotonic_ns(), .pid = pid}, g_string_new(NULL)};
+    g_string_set_size(taker.out, sizeof taker.header);
+    pid_t live = take_threads(&taker);
+
+    ProcessFacts facts = {0};
+    int maps_fd = live && !taker.header.kernel_thread ? broker_open_maps(broker, live, &facts) : -1;
+    procfs_trim_deleted(facts.program);
+    append(taker.out, facts.program, strlen(facts.program) + 1);
+    taker.header.mount_namespace = facts.mount_namespace;
+    if (maps_fd >= 0)
+        procfs_read_maps(maps_fd, take_mapping, &taker);
+    memcpy(taker.out->str, &taker.header, sizeof taker.header);
+    return taker.out;
+}
+
+typedef struct {
+    const char *at, *end;
+} Unread;
+
+static bool next_struct(Unread *unread, void *out, size_t size) {
+    if (size > (size_t)(unread->end - unread->at))
+        return false;
+    memcpy(out, unread->at, size);
+    unread->at += size;
+    return true;
+}
+
+static const char *next_string(Unread *unread) {
+    const char *text = unread->at, *nul = memchr(text, '\0', (size_t)(unread->end - text));
+    unread->at = nul ? nul + 1 : unread->end;
+    return nul ? text : NULL;
+}
+
+static bool parse(Snapshot *snapshot, Unread unread) {
+    SnapshotHeader *header = &snapshot->header;
+    if (!next_struct(&unread, header, sizeof *header))
+        return false;
+    header->name[TASK_NAME_SIZE - 1] = '\0';
+    for (uint32_t i = 0; i < header->n_threads; i++) {
+        SnapshotThread thread;
+        if (!next_struct(&unread, &thread, sizeof thread))
+            return false;
+        thread.name[TASK_NAME_SIZE - 1] = '\0';
+        g_array_append_val(snapshot->threads, thread);
+    }
+    const char *program = next_string(&unread);
+    snapshot->program = program && *program ? program : NULL;
+    for (uint32_t i = 0; i < header->n_mappings; i++) {
+        TaskRecord record;
+        if (!next_struct(&unread, &record, sizeof record))
+            return false;
+        record.text = next_string(&unread);
+        record.time_ns = header->time_ns;
+        if (!record.text || record.map.start >= record.map.end)
+            return false;
+        g_array_append_val(snapshot->mappings, record);
+    }
+    return true;
+}
+
+Snapshot *snapshot_parse(GBytes *bytes) {
+    Snapshot *snapshot = g_new(Snapshot, 1);
+    *snapshot = (Snapshot){
+        .threads = g_array_new(FALSE, FALSE, sizeof(SnapshotThread)),
+        .mappings = g_array_new(FALSE, FALSE, sizeof(TaskRecord)),
+        .bytes = g_bytes_ref(bytes),
+    };
+    size_t size;
+    const char *data = g_bytes_get_data(bytes, &size);
+    if (data && parse(snapshot, (Unread){data, data + size}))
+        return snapshot;
+    snapshot_free(snapshot);
+    return NULL;
+}
+
+void snapshot_free(Snapshot *snapshot) {
+    if (!snapshot)
+        return;
+    g_array_unref(snapshot->threads);
+    g_array_unref(snapshot->mappings);
+    g_bytes_unref(snapshot->bytes);
+    g_free(snapshot);
+}

@@ -1,0 +1,35 @@
+/* One process as /proc shows it: for those that ran before sampling began, or while records were
+ * lost. Reading it can block, so a worker does that and sends the bytes. */
+#pragma once
+
+#include "kernel-interface/procfs.h"
+
+#define TASK_NAME_SIZE 32
+
+typedef struct {
+    pid_t tid;
+    char name[TASK_NAME_SIZE];
+} SnapshotThread;
+
+typedef struct {
+    uint64_t time_ns; /* from before anything was read */
+    uint64_t born_ns, mount_namespace;
+    pid_t pid, parent;
+    bool kernel_thread;
+    char name[TASK_NAME_SIZE];
+    uint32_t n_threads; /* the live ones; 0 if the process has ended */
+    uint32_t n_mappings;
+} SnapshotHeader;
+
+typedef struct {
+    SnapshotHeader header;
+    const char *program; /* NULL if unknown */
+    GArray *threads;     /* SnapshotThread */
+    GArray *mappings;    /* TaskRecord */
+    GBytes *bytes;
+} Snapshot;
+
+GString *snapshot_take(const Broker *broker, pid_t pid);
+
+Snapshot *snapshot_parse(GBytes *bytes); /* NULL if they are malformed */
+void snapshot_free(Snapshot *snapshot);

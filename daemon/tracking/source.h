@@ -1,0 +1,57 @@
+/* What a range of addresses is a view of. Samples are counted against sources, which are cheap to
+ * make; which image a source is gets settled later, and only for those that were sampled. */
+#pragma once
+
+#include "kernel-interface/records.h"
+#include "lib/base/image.h"
+
+typedef enum {
+    SOURCE_SETTLED,
+    SOURCE_UNCHECKED, /* a file that has not been identified, or could not be at the last try */
+    SOURCE_CHECKING,
+} SourceState;
+
+typedef struct {
+    ImageKind kind; /* with `id`, the best answer so far */
+    ImageId id;     /* only for kinds that have an index */
+    char *path;     /* reference-counted; NULL for IMAGE_UNKNOWN */
+    SourceState state;
+    unsigned jobs; /* workers' jobs that a slice with this source waits for */
+
+    /* Of a mapped file. */
+    uint64_t start, end, device, inode;
+    uint64_t mapped_ns, mount_namespace;
+    pid_t pid;    /* the process that it was last sampled in */
+    bool doubted; /* records were lost, so only that process itself can vouch for the mapping */
+    bool has_dwarf;
+
+    /* The open slice's. */
+    uint64_t slice_stamp;
+    uint32_t number;
+    uint32_t fresh_samples; /* since the end of the last drain */
+    bool filtered;
+
+    unsigned references;
+} Source;
+
+Source *source_new(ImageKind kind, const char *path);
+/* For a TASK_MAP of a file. */
+Source *source_new_file(const TaskRecord *record, uint64_t mount_namespace);
+/* A copy of a file's source that must be checked anew, in that process. */
+Source *source_new_doubted(const Source *source, pid_t pid, uint64_t since_ns);
+
+Source *source_ref(Source *source);
+void source_unref(Source *source);
+
+static inline bool source_is_file(const Source *source) {
+    return source->inode != 0;
+}
+
+/* Makes it a label, or unknown if `label` is NULL, for good. */
+void source_become(Source *source, const char *label);
+ImageId source_image_id(const Source *source);
+
+#define LABEL_ANONYMOUS "[anonymous]"
+#define LABEL_OVERFLOW "[overflow]"
+#define PATH_KERNEL "[kernel]"
+#define PATH_VDSO "[vdso]"

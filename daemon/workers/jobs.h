@@ -1,0 +1,90 @@
+/* What the collector asks of workers: everything that reads another's file, or that can block. */
+#pragma once
+
+#include "kernel-interface/broker.h"
+#include "lib/base/image.h"
+
+#define JOB_ADDRESSES_MAX 4096
+#define KERNEL_GRANULE 64 /* bytes; no two modules or BPF programs share one */
+
+typedef enum {
+    JOB_SNAPSHOT,    /* gives the bytes of a Snapshot */
+    JOB_IDENTIFY,    /* a mapped file, and saves its index */
+    JOB_KEEP,        /* copies a mapped file into the store */
+    JOB_KERNEL,      /* the kernel and the vDSO; gives the idle loop's AddressRanges */
+    JOB_KERNEL_CODE, /* gives a KernelRegion for each module and BPF function */
+} JobType;
+
+/* Equal stamps mean the same file, unchanged. */
+typedef struct {
+    uint64_t device, inode, size;
+    int64_t modified_ns, changed_ns;
+} FileStamp;
+
+typedef struct {
+    FileStamp stamp;
+    ImageId id;
+    bool has_dwarf;
+} FileIdentity;
+
+typedef struct {
+    uint64_t start, end;
+} AddressRange;
+
+typedef struct {
+    uint64_t start, end; /* both 0 if addresses are hidden from us */
+    ImageId id, vdso_id;
+    bool has_vdso;
+} KernelIdentity;
+
+typedef struct {
+    uint64_t start, end;
+    uint64_t signature; /* differs if something else is loaded there */
+    bool indexed;       /* only those with samples are; `end` is then exact, and `id` set */
+    ImageId id;
+    char path[72];
+} KernelRegion;
+
+typedef struct {
+    JobType type;
+    union {
+        pid_t pid;
+        struct {
+            MappedFile mapped;
+            FileIdentity known; /* what it was when last seen; or zeros */
+            uint64_t quota_bytes;
+        } file;
+        struct {
+            ImageId kernel_id;
+            uint32_t n_granules;                  /* past the cap, every region is indexed */
+            uint64_t granules[JOB_ADDRESSES_MAX]; /* sampled addresses, rounded down; sorted */
+        } code;
+    };
+} Job;
+
+/* Only that many bytes of a job are kept and sent. */
+size_t job_size(const Job *job);
+unsigned job_deadline_seconds(const Job *job);
+
+typedef enum {
+    JOB_DONE,
+    JOB_FAILED,  /* it may work another time */
+    JOB_REFUSED, /* it will not: no ELF file, or none that may be copied */
+} JobOutcome;
+
+/* Bytes, where a job gives any, come with it as a file in memory. */
+typedef struct {
+    JobOutcome outcome;
+    char problem[256]; /* for the log; empty if it is nothing that an administrator can mend */
+    union {
+        struct {
+            FileIdentity identity;
+            uint64_t checked_ns; /* from before it was opened */
+            bool by_path;
+        } file;
+        KernelIdentity kernel;
+    };
+} JobResult;
+
+/* A worker's main function, for WorkerRecipe. */
+void worker_run(int channel, const Broker *broker, int store_fd);

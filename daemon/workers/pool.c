@@ -1,0 +1,289 @@
+#include "daemon/workers/pool.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+
+#include "daemon/log.h"
+#include "kernel-interface/channel.h"
+#include "lib/base/files.h"
+
+#define SLOW_US (100 * G_TIME_SPAN_MILLISECOND)
+#define IDLE_US (30 * G_TIME_SPAN_SECOND)
+#define STALLED_US (BROKER_DEADLINE_SECONDS * G_TIME_SPAN_SECOND / 2)
+#define SHUN_US G_TIME_SPAN_MINUTE
+#define LOG_INTERVAL_US G_TIME_SPAN_MINUTE
+#define WORKERS_PER_DEVICE_MAX 2
+#define RESULT_MAX_BYTES (64 << 20)
+
+typedef struct {
+    Job *job; /* job_size() bytes of one */
+    JobDone *done;
+    void *data;
+} Entry;
+
+typedef struct {
+    Pool *pool;
+    int fd;
+    sd_event_source *source;
+    pid_t pids[2];
+    Entry *entry;     /* NULL while idle */
+    int64_t since_us; /* busy or idle */
+} Worker;
+
+struct Pool {
+    sd_event *loop;
+    const Broker *broker;
+    GPtrArray *workers;
+    GQueue queues[2];    /* by Urgency */
+    GQueue failed;       /* whose callers have yet to be told */
+    GHashTable *shunned; /* from a device to when it may be tried again */
+    sd_event_source *timer, *soon;
+    int64_t logged_us;
+};
+
+static uint64_t device_of(const Entry *entry) {
+    const Job *job = entry->job;
+    return job->type == JOB_IDENTIFY || job->type == JOB_KEEP ? job->file.mapped.device : 0;
+}
+
+static void entry_finish(Entry *entry, const JobResult *result, GBytes *bytes) {
+    entry->done(result ? result : &(JobResult){.outcome = JOB_FAILED}, bytes, entry->data);
+    g_free(entry->job);
+    g_free(entry);
+}
+
+static void log_problem(Pool *pool, const char *problem) {
+    int64_t now_us = g_get_monotonic_time();
+    if (pool->logged_us == 0 || now_us - pool->logged_us > LOG_INTERVAL_US) {
+        log_line(LOG_WARNING, "%s", problem);
+        pool->logged_us = now_us;
+    }
+}
+
+static void run_soon(Pool *pool) {
+    sd_event_source_set_enabled(pool->soon, SD_EVENT_ONESHOT);
+}
+
+static void worker_free(void *data) {
+    Worker *worker = data;
+    if (worker->entry)
+        g_queue_push_tail(&worker->pool->failed, worker->entry);
+    sd_event_source_disable_unref(worker->source);
+    fd_clear(&worker->fd);
+    g_free(worker);
+}
+
+/* For a worker that has died or is overdue. It ends by its own alarm, if the kernel lets it. */
+static void worker_abandon(Worker *worker) {
+    Pool *pool = worker->pool;
+    int64_t now_us = g_get_monotonic_time();
+    uint64_t device = worker->entry ? device_of(worker->entry) : 0;
+    if (device && now_us - worker->since_us > STALLED_US) {
+        int64_t until_us = now_us + SHUN_US;
+        g_hash_table_insert(pool->shunned, g_memdup2(&device, sizeof device),
+                            g_memdup2(&until_us, sizeof until_us));
+        g_autofree char *problem =
+            g_strdup_printf("reading %s takes too long; its file system is left alone for a minute",
+                            worker->entry->job->file.mapped.path);
+        log_problem(pool, problem);
+    }
+    g_ptr_array_remove(pool->workers, worker);
+}
+
+static GBytes *read_bytes(int fd) {
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0 || status.st_size > RESULT_MAX_BYTES)
+        return NULL;
+    size_t size = (size_t)status.st_size;
+    g_autofree void *data = g_malloc(size);
+    return fd_read_at(fd, data, size, 0) ? g_bytes_new_take(g_steal_pointer(&data), size) : NULL;
+}
+
+static int on_result(sd_event_source *source, int channel, uint32_t events, void *data) {
+    (void)source, (void)events;
+    Worker *worker = data;
+    Pool *pool = worker->pool;
+    run_soon(pool);
+    JobResult result;
+    auto_fd int fd = -1;
+    bool answered = channel_receive(channel, &result, sizeof result, &fd) == sizeof result;
+    /* A slow failure is an opener that its alarm has ended; its worker is of no more use. */
+    bool stalled = answered && result.outcome == JOB_FAILED &&
+                   g_get_monotonic_time() - worker->since_us > STALLED_US;
+    if (!answered || !worker->entry || stalled) {
+        worker_abandon(worker);
+        return 0;
+    }
+    result.problem[sizeof result.problem - 1] = '\0';
+    if (result.problem[0])
+        log_problem(pool, result.problem);
+    g_autoptr(GBytes) bytes = read_bytes(fd);
+    worker->since_us = g_get_monotonic_time();
+    entry_finish(g_steal_pointer(&worker->entry), &result, bytes);
+    return 0;
+}
+
+static Worker *worker_start(Pool *pool) {
+    Worker *worker = g_new0(Worker, 1);
+    worker->pool = pool;
+    worker->fd = broker_start_worker(pool->broker, worker->pids);
+    if (worker->fd < 0 ||
+        sd_event_add_io(pool->loop, &worker->source, worker->fd, EPOLLIN, on_result, worker) < 0) {
+        g_autofree char *problem = g_strdup_printf("cannot start a worker: %s", g_strerror(errno));
+        log_problem(pool, problem);
+        worker_free(worker);
+        return NULL;
+    }
+    g_ptr_array_add(pool->workers, worker);
+    return worker;
+}
+
+static gboolean is_over(void *device, void *until_us, void *now_us) {
+    (void)device;
+    return *(int64_t *)until_us <= *(int64_t *)now_us;
+}
+
+static bool device_is_crowded(const Pool *pool, uint64_t device) {
+    unsigned n = 0;
+    for (guint i = 0; device && i < pool->workers->len; i++) {
+        const Worker *worker = pool->workers->pdata[i];
+        n += worker->entry && device_of(worker->entry) == device;
+    }
+    return n >= WORKERS_PER_DEVICE_MAX;
+}
+
+/* Takes the first job that may run now, and fails those on shunned devices on the way. */
+static Entry *next_entry(Pool *pool) {
+    for (GQueue *queue = pool->queues; queue < pool->queues + G_N_ELEMENTS(pool->queues); queue++) {
+        for (GList *link = queue->head, *next; link; link = next) {
+            next = link->next;
+            Entry *entry = link->data;
+            uint64_t device = device_of(entry);
+            bool shunned = g_hash_table_contains(pool->shunned, &device);
+            if (!shunned && device_is_crowded(pool, device))
+                continue;
+            g_queue_delete_link(queue, link);
+            if (!shunned)
+                return entry;
+            g_queue_push_tail(&pool->failed, entry);
+        }
+    }
+    return NULL;
+}
+
+/* Does nothing while a worker is busy with a job that is not yet slow. */
+static void dispatch(Pool *pool, int64_t now_us) {
+    for (;;) {
+        Worker *idle = NULL;
+        bool room = pool->workers->len < POOL_WORKERS_MAX;
+        for (guint i = pool->workers->len; i > 0; i--) {
+            Worker *worker = pool->workers->pdata[i - 1];
+            if (!worker->entry)
+                idle = worker;
+            else if (now_us - worker->since_us < SLOW_US)
+                return;
+        }
+        Entry *entry = idle || room ? next_entry(pool) : NULL;
+        if (!entry)
+            return;
+        Worker *worker = idle ? idle : worker_start(pool);
+        if (!worker) {
+            g_queue_push_tail(&pool->failed, entry);
+            continue;
+        }
+        worker->entry = entry;
+        worker->since_us = now_us;
+        if (!channel_send(worker->fd, entry->job, job_size(entry->job), -1))
+            worker_abandon(worker);
+    }
+}
+
+static int64_t worker_end_us(const Worker *worker) {
+    return worker->since_us +
+           (worker->entry ? (job_deadline_seconds(worker->entry->job) + 1) * G_TIME_SPAN_SECOND
+                          : IDLE_US);
+}
+
+static void set_timer(Pool *pool, int64_t now_us) {
+    bool waiting = pool->queues[URGENT].length + pool->queues[BACKGROUND].length > 0;
+    int64_t next_us = INT64_MAX;
+    for (guint i = 0; i < pool->workers->len; i++) {
+        const Worker *worker = pool->workers->pdata[i];
+        next_us = MIN(next_us, worker_end_us(worker));
+        if (waiting && worker->since_us + SLOW_US > now_us)
+            next_us = MIN(next_us, worker->since_us + SLOW_US);
+    }
+    sd_event_source_set_time(pool->timer, (uint64_t)next_us);
+    sd_event_source_set_enabled(pool->timer, next_us < INT64_MAX ? SD_EVENT_ONESHOT : SD_EVENT_OFF);
+}
+
+static void tell_failures(Pool *pool) {
+    for (Entry *entry; (entry = g_queue_pop_head(&pool->failed));)
+        entry_finish(entry, NULL, NULL);
+}
+
+static int on_soon(sd_event_source *source, void *data) {
+    (void)source;
+    Pool *pool = data;
+    int64_t now_us = g_get_monotonic_time();
+    g_hash_table_foreach_remove(pool->shunned, is_over, &now_us);
+    dispatch(pool, now_us);
+    tell_failures(pool);
+    set_timer(pool, now_us);
+    return 0;
+}
+
+static int on_timer(sd_event_source *source, uint64_t time_us, void *data) {
+    (void)time_us;
+    Pool *pool = data;
+    for (guint i = pool->workers->len; i > 0; i--)
+        if (worker_end_us(pool->workers->pdata[i - 1]) <= g_get_monotonic_time())
+            worker_abandon(pool->workers->pdata[i - 1]);
+    return on_soon(source, pool);
+}
+
+Pool *pool_new(sd_event *loop, const Broker *broker) {
+    Pool *pool = g_new(Pool, 1);
+    *pool = (Pool){
+        .loop = loop,
+        .broker = broker,
+        .workers = g_ptr_array_new_with_free_func(worker_free),
+        .shunned = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, g_free),
+    };
+    if (sd_event_add_time(loop, &pool->timer, CLOCK_MONOTONIC, UINT64_MAX, SLOW_US / 4, on_timer,
+                          pool) < 0 ||
+        sd_event_add_defer(loop, &pool->soon, on_soon, pool) < 0)
+        g_error("cannot add to the event loop");
+    /* After a pause of the whole daemon, a result that is waiting beats its deadline. */
+    sd_event_source_set_priority(pool->timer, SD_EVENT_PRIORITY_NORMAL + 1);
+    return pool;
+}
+
+void pool_free(Pool *pool) {
+    if (!pool)
+        return;
+    g_ptr_array_set_size(pool->workers, 0);
+    /* A caller that is told of a failure may submit again. */
+    for (Entry *entry; (entry = g_queue_pop_head(&pool->failed)) ||
+                       (entry = g_queue_pop_head(&pool->queues[URGENT])) ||
+                       (entry = g_queue_pop_head(&pool->queues[BACKGROUND]));)
+        entry_finish(entry, NULL, NULL);
+    g_ptr_array_unref(pool->workers);
+    g_hash_table_unref(pool->shunned);
+    sd_event_source_disable_unref(pool->timer);
+    sd_event_source_disable_unref(pool->soon);
+    g_free(pool);
+}
+
+void pool_submit(Pool *pool, const Job *job, Urgency urgency, JobDone *done, void *data) {
+    Entry *entry = g_new(Entry, 1);
+    *entry = (Entry){g_memdup2(job, job_size(job)), done, data};
+    bool too_many = urgency == URGENT && pool->queues[URGENT].length >= POOL_URGENT_JOBS_MAX;
+    g_queue_push_tail(too_many ? &pool->failed : &pool->queues[urgency], entry);
+    run_soon(pool);
+}
+
+void pool_list_processes(const Pool *pool, GArray *pids) {
+    for (guint i = 0; i < pool->workers->len; i++)
+        g_array_append_vals(pids, ((Worker *)pool->workers->pdata[i])->pids, 2);
+}

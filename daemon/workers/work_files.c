@@ -1,0 +1,134 @@
+/* Identifies and copies the files that processes have mapped. */
+#include <errno.h>
+#include <sys/stat.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include "daemon/workers/worker.h"
+#include "kernel-interface/kernel.h"
+#include "kernel-interface/procfs.h"
+#include "lib/base/files.h"
+#include "lib/store/images.h"
+#include "lib/symbols/elf_image.h"
+
+static int64_t nanoseconds(struct timespec time) {
+    return CLAMP(time.tv_sec, 0, INT64_MAX / 2000000000) * 1000000000 + time.tv_nsec;
+}
+
+static FileStamp stamp_of(const struct stat *status) {
+    return (FileStamp){status->st_dev, status->st_ino, (uint64_t)status->st_size,
+                       nanoseconds(status->st_mtim), nanoseconds(status->st_ctim)};
+}
+
+static void find_piece(const TaskRecord *record, void *data) {
+    MappedFile *file = data;
+    if (record->map.inode == file->inode && record->map.start < file->end &&
+        record->map.end > file->start) {
+        file->start = record->map.start;
+        file->end = record->map.end;
+    }
+}
+
+/* map_files wants a mapping's exact bounds, and mprotect or munmap may have moved them. */
+static int open_mapped(Work *work) {
+    const MappedFile *asked = &work->job->file.mapped;
+    bool *by_path = &work->result.file.by_path;
+    int fd = broker_open_mapped_file(work->broker, asked, by_path);
+    if (fd >= 0 || errno != ENOENT || asked->tid == 0)
+        return fd;
+
+    g_autofree ProcessFacts *facts = g_new(ProcessFacts, 1);
+    g_autofree MappedFile *piece = g_memdup2(asked, sizeof *asked);
+    int maps_fd = broker_open_maps(work->broker, asked->tid, facts);
+    if (maps_fd >= 0)
+        procfs_read_maps(maps_fd, find_piece, piece);
+    errno = ENOENT;
+    bool moved = piece->start != asked->start || piece->end != asked->end;
+    return moved ? broker_open_mapped_file(work->broker, piece, by_path) : -1;
+}
+
+/* A file that is unsound or has changed is its owner's affair; a store that cannot be written is
+ * the administrator's. */
+static JobOutcome outcome_of(GError *problem, const char *path, GError **error) {
+    bool unsound = error_is(problem, ERROR_UNSUPPORTED) || error_is(problem, ERROR_DAMAGED);
+    if (!unsound && !error_is(problem, ERROR_CHANGED))
+        error_set(error, problem->code, "cannot save the names of %s: %s", path, problem->message);
+    return unsound ? JOB_REFUSED : JOB_FAILED;
+}
+
+void work_identify(Work *work, GError **error) {
+    JobResult *result = &work->result;
+    result->file.checked_ns = kernel_monotonic_ns();
+    auto_fd int fd = open_mapped(work);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0) {
+        result->outcome = errno == ENOEXEC ? JOB_REFUSED : JOB_FAILED;
+        return;
+    }
+
+    FileIdentity *identity = &result->file.identity;
+    const FileIdentity *known = &work->job->file.known;
+    identity->stamp = stamp_of(&status);
+    result->outcome = JOB_DONE;
+    if (memcmp(&identity->stamp, &known->stamp, sizeof known->stamp) == 0) {
+        *identity = *known;
+        return;
+    }
+    g_autoptr(GError) problem = NULL;
+    g_autoptr(ElfImage) image = elf_image_open(fd, &problem);
+    if (image && elf_image_identify(image, &identity->id, &problem) &&
+        store_index_offer(work->store_fd, &identity->id, image, &problem) &&
+        elf_image_unchanged(image, &problem))
+        identity->has_dwarf = elf_image_has_dwarf(image);
+    else
+        result->outcome = outcome_of(problem, work->job->file.mapped.path, error);
+}
+
+static bool has_group(const GArray *groups, gid_t gid) {
+    for (guint i = 0; i < groups->len; i++)
+        if (g_array_index(groups, gid_t, i) == gid)
+            return true;
+    return false;
+}
+
+/* Errs toward no. `*user` is who is charged: the file's owner, if the process has gone. */
+static bool user_could_read(int fd, const struct stat *status, pid_t tid, uid_t *user) {
+    g_autoptr(GArray) groups = g_array_new(FALSE, FALSE, sizeof(gid_t));
+    *user = status->st_uid;
+    bool user_known = tid != 0 && procfs_read_user(tid, user, groups);
+    bool has_acl = fgetxattr(fd, "system.posix_acl_access", NULL, 0) >= 0;
+    const mode_t all = S_IRUSR | S_IRGRP | S_IROTH;
+    if ((status->st_mode & all) == all && !has_acl)
+        return true;
+    /* A set-id program may have made its real ids those of the file. */
+    if (!user_known || (status->st_mode & (S_ISUID | S_ISGID)))
+        return false;
+    if (*user == 0)
+        return true;
+    if (*user == status->st_uid)
+        return status->st_mode & S_IRUSR;
+    return !has_acl && (status->st_mode & (has_group(groups, status->st_gid) ? S_IRGRP : S_IROTH));
+}
+
+void work_keep(Work *work, GError **error) {
+    const Job *job = work->job;
+    const ImageId *id = &job->file.known.id;
+    uid_t user;
+    if (store_binary_charge(work->store_fd, id, &user, &(uint64_t){0})) {
+        work->result.outcome = JOB_DONE;
+        return;
+    }
+    auto_fd int fd = open_mapped(work);
+    struct stat status;
+    /* Reached by path, the file says nothing of who has the thread's number now. */
+    if (fd < 0 || fstat(fd, &status) < 0 ||
+        !user_could_read(fd, &status, work->result.file.by_path ? 0 : job->file.mapped.tid, &user))
+        return;
+
+    g_autoptr(GError) problem = NULL;
+    if (store_binary_keep(work->store_fd, id, fd, user, job->file.quota_bytes, &problem))
+        work->result.outcome = JOB_DONE;
+    else if (!error_is(problem, ERROR_CHANGED))
+        error_set(error, problem->code, "%s is not kept, so its lines last only as long as it: %s",
+                  job->file.mapped.path, problem->message);
+}

@@ -1,0 +1,80 @@
+#include "daemon/workers/worker.h"
+
+#include <malloc.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "daemon/tracking/snapshot.h"
+#include "kernel-interface/channel.h"
+#include "kernel-interface/kernel.h"
+#include "lib/base/files.h"
+#include "lib/base/units.h"
+
+#define COPY_DEADLINE_SECONDS 60
+#define HEAVY_JOB_NS NS_PER_MS
+
+size_t job_size(const Job *job) {
+    switch (job->type) {
+    case JOB_IDENTIFY:
+    case JOB_KEEP:
+        return offsetof(Job, file) + sizeof job->file;
+    case JOB_KERNEL_CODE:
+        return offsetof(Job, code.granules) +
+               MIN(job->code.n_granules, JOB_ADDRESSES_MAX) * sizeof(uint64_t);
+    default:
+        return offsetof(Job, pid) + sizeof job->pid;
+    }
+}
+
+unsigned job_deadline_seconds(const Job *job) {
+    return job->type == JOB_SNAPSHOT || job->type == JOB_IDENTIFY ? BROKER_DEADLINE_SECONDS
+                                                                  : COPY_DEADLINE_SECONDS;
+}
+
+static void do_work(Work *work, GError **error) {
+    switch (work->job->type) {
+    case JOB_SNAPSHOT:
+        work->bytes = snapshot_take(work->broker, work->job->pid);
+        work->result.outcome = JOB_DONE;
+        break;
+    case JOB_IDENTIFY:
+        work_identify(work, error);
+        break;
+    case JOB_KEEP:
+        work_keep(work, error);
+        break;
+    case JOB_KERNEL:
+        work_kernel(work, error);
+        break;
+    case JOB_KERNEL_CODE:
+        work_kernel_code(work, error);
+        break;
+    }
+}
+
+static bool serve(int channel, const Broker *broker, int store_fd, const Job *job) {
+    Work work = {.broker = broker, .store_fd = store_fd, .job = job};
+    work.result.outcome = JOB_FAILED;
+    g_autoptr(GError) error = NULL;
+    do_work(&work, &error);
+    if (error)
+        g_strlcpy(work.result.problem, error->message, sizeof work.result.problem);
+
+    g_autoptr(GString) bytes = work.bytes;
+    auto_fd int fd = bytes ? memfd_create("result", MFD_CLOEXEC) : -1;
+    if (bytes && (fd < 0 || !fd_write_all(fd, bytes->str, bytes->len)))
+        work.result.outcome = JOB_FAILED;
+    return channel_send(channel, &work.result, sizeof work.result, fd);
+}
+
+void worker_run(int channel, const Broker *broker, int store_fd) {
+    g_autofree Job *job = g_new0(Job, 1);
+    for (bool serving = true; serving && channel_receive(channel, job, sizeof *job, NULL) > 0;) {
+        uint64_t start_ns = kernel_monotonic_ns();
+        alarm(job_deadline_seconds(job));
+        serving = serve(channel, broker, store_fd, job);
+        alarm(0);
+        if (kernel_monotonic_ns() - start_ns > HEAVY_JOB_NS)
+            malloc_trim(0);
+    }
+}

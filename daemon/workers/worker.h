@@ -1,0 +1,17 @@
+/* The jobs themselves, as they run in a worker. An error is one for the daemon's log. */
+#pragma once
+
+#include "daemon/workers/jobs.h"
+
+typedef struct {
+    const Broker *broker;
+    int store_fd;
+    const Job *job;
+    JobResult result;
+    GString *bytes;
+} Work;
+
+void work_identify(Work *work, GError **error);
+void work_keep(Work *work, GError **error);
+void work_kernel(Work *work, GError **error);
+void work_kernel_code(Work *work, GError **error);
