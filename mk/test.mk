@@ -15,7 +15,7 @@ RUN_TESTS = BUILD=$(BUILD) TEST_TALLY='$(TALLY)' $(KEEP_OWNER) scripts/run-tests
 .PHONY: test test-all test-heavy
 test:
 	@$(NEED_ROOT)
-	@scripts/install-packages build test
+	@scripts/install-packages build test $(if $(filter test-all,$(MAKECMDGOALS)),heavy)
 	+@$(SUBMAKE_PARALLEL) all test-programs
 	@rm -f '$(TALLY)'
 	@$(RUN_TESTS) $(TESTS)
@@ -24,8 +24,8 @@ test:
 test-heavy:
 	@:
 
+# Its packages come first, since some of the ordinary tests skip themselves without them.
 test-all: test
-	@scripts/install-packages heavy
 	+@$(SUBMAKE) -j1 test-heavy
 	@scripts/sum-tally '$(TALLY)'
 
