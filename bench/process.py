@@ -1,0 +1,130 @@
+"""Runs programs, and measures what they cost with all their threads and descendants."""
+
+import contextlib
+import ctypes
+import os
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from memory import MemoryWatch
+
+PR_SET_CHILD_SUBREAPER = 36
+LOOK_SECONDS = 0.02
+
+Command = Sequence[str | Path]
+
+
+class Failure(Exception):
+    """A figure could not be taken."""
+
+
+@dataclass(frozen=True)
+class Cost:
+    cpu_seconds: float
+    peak_bytes: int
+
+
+def adopt_orphans() -> None:
+    """So that the CPU time of a process that outlives its parent is still counted."""
+    if ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) != 0:
+        raise Failure("cannot become a subreaper")
+
+
+def reap_group(leader: subprocess.Popen[bytes]) -> float:
+    """Waits for the whole process group, and returns the CPU seconds that it used."""
+    cpu_seconds = 0.0
+    with contextlib.suppress(ChildProcessError):
+        while True:
+            pid, status, usage = os.wait4(-leader.pid, 0)
+            cpu_seconds += usage.ru_utime + usage.ru_stime
+            if pid == leader.pid:
+                leader.returncode = os.waitstatus_to_exitcode(status)
+    return cpu_seconds
+
+
+def failure_of(command: Command, errors: bytes) -> Failure:
+    return Failure(f"`{' '.join(map(str, command))}` failed: {errors.decode(errors='replace')}")
+
+
+def output_of(command: Command) -> str:
+    result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
+    if result.returncode != 0:
+        raise failure_of(command, result.stderr)
+    return result.stdout.decode(errors="replace")
+
+
+def seconds_to_write(command: Command, path: Path) -> float:
+    """The wall time of a command whose output goes to `path`."""
+    with path.open("wb") as output:
+        start = time.perf_counter()
+        result = subprocess.run(
+            command, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.PIPE
+        )
+        seconds = time.perf_counter() - start
+    if result.returncode != 0:
+        raise failure_of(command, result.stderr)
+    return seconds
+
+
+class Collector:
+    """A program that runs until it is interrupted."""
+
+    def __init__(self, command: Command) -> None:
+        self.command = command
+        self.log = tempfile.TemporaryFile()
+        self.process = subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=self.log,
+            stderr=self.log,
+            start_new_session=True,
+        )
+        self.memory = MemoryWatch(self.process.pid)
+
+    def is_running(self) -> bool:
+        """Popen.poll() would reap it, and lose its CPU time."""
+        return not os.waitid(os.P_PID, self.process.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+
+    def cost(self) -> Cost:
+        cpu_seconds = reap_group(self.process)
+        if self.process.returncode not in (0, -signal.SIGINT):
+            self.log.seek(0)
+            raise failure_of(self.command, self.log.read())
+        return Cost(cpu_seconds, self.memory.peak_bytes)
+
+
+@contextlib.contextmanager
+def started(command: Command) -> Iterator[Collector]:
+    collector = Collector(command)
+    with collector.log:
+        try:
+            yield collector
+        finally:
+            if collector.process.returncode is None:
+                os.killpg(collector.process.pid, signal.SIGKILL)
+                reap_group(collector.process)
+
+
+def watch(collectors: list[Collector], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline and any(each.is_running() for each in collectors):
+        for collector in collectors:
+            collector.memory.look()
+        time.sleep(LOOK_SECONDS)
+
+
+def collect(commands: list[Command], seconds: float) -> list[Cost]:
+    """Runs the commands together for that long, and gives the cost of each from start to exit."""
+    with contextlib.ExitStack() as stack:
+        collectors = [stack.enter_context(started(command)) for command in commands]
+        watch(collectors, seconds)
+        for collector in collectors:
+            os.kill(collector.process.pid, signal.SIGINT)
+        watch(collectors, float("inf"))
+        costs = [collector.cost() for collector in collectors]
+    return costs

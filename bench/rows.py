@@ -1,0 +1,112 @@
+"""The rows of the benchmark, with their targets. docs/performance.md explains each."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import load
+from process import Failure
+from profilers import Recording
+from table import Figures, Row, Target
+from trial import Trial
+
+MB = 1e6
+# Where a program, its dynamic linker or a thread begins, less any leading underscores.
+ROOTS = {"start", "dl_start_user", "clone", "clone3", "GI___clone", "GI___clone3", "thread_start"}
+
+
+def size_of(files: Iterable[Path]) -> int:
+    return sum(path.stat().st_size for path in files)
+
+
+def cpu_ns_a_sample(recording: Recording) -> float:
+    return 1e9 * recording.cost.cpu_seconds / recording.totals.samples
+
+
+def peak_mb(recording: Recording) -> float:
+    return recording.cost.peak_bytes / MB
+
+
+def lost(recording: Recording) -> float:
+    return recording.totals.lost
+
+
+def bytes_a_sample(recording: Recording) -> float:
+    return size_of(recording.sample_files()) / recording.totals.samples
+
+
+def images_mb(trial: Trial, name: str) -> Figures:
+    return size_of(trial.usual.ours.path.glob(f"images/*/{name}")) / MB, None
+
+
+def export_xml(trial: Trial, detail: str) -> float:
+    ours = trial.reading.ours
+    return ours.seconds_of(ours.reader("xml", str(load.PYTHON), f"--detail={detail}"))
+
+
+def xml_ms(trial: Trial) -> Figures:
+    return 1e3 * export_xml(trial, "line"), 1e3 * trial.reading.perf.report_seconds
+
+
+def xml_bytes_each(trial: Trial, detail: str, tag: bytes) -> Figures:
+    export_xml(trial, detail)
+    document = trial.reading.ours.output.read_bytes()
+    if b' l="' not in document:
+        raise Failure(f"the XML of {load.PYTHON} has no source lines")
+    return len(document) / document.count(tag), None
+
+
+def complete_percent(recording: Recording, leaving_out: str | None = None) -> float:
+    counts = {frame: n for frame, n in recording.stacks.outermost.items() if frame != leaving_out}
+    if not counts:
+        raise Failure(f"{recording.path.name} has no stacks of the workload")
+    complete = sum(n for frame, n in counts.items() if frame.lstrip("_") in ROOTS)
+    return 100 * complete / sum(counts.values())
+
+
+ROWS = [
+    Row("flat-cpu", "9973 Hz: CPU, ns a sample",
+        lambda trial: trial.fast.each(cpu_ns_a_sample), Target("≤", 1, of_ratio=True)),
+    Row("flat-lost", "9973 Hz: samples lost",
+        lambda trial: trial.fast.each(lost), Target("≤", 0)),
+    Row("flat-memory", "9973 Hz: peak memory, MB",
+        lambda trial: trial.fast.each(peak_mb), Target("<", 24)),
+    Row("disk-epochs", "997 Hz: bytes a sample",
+        lambda trial: trial.usual.each(bytes_a_sample), Target("≤", 0.25, of_ratio=True)),
+    Row("disk-indexes", "symbol indexes, MB", lambda trial: images_mb(trial, "index")),
+    Row("disk-binaries", "kept binaries, MB", lambda trial: images_mb(trial, "binary")),
+
+    Row("report-samples", "samples read",
+        lambda trial: trial.reading.each(lambda each: each.totals.samples)),
+    Row("report-time", "report, ms",
+        lambda trial: trial.reading.each(lambda each: 1e3 * each.report_seconds),
+        Target("≤", 0.2, of_ratio=True)),
+    Row("xml-time", "XML by line, ms", xml_ms, Target("≤", 1, of_ratio=True)),
+    Row("xml-line", "XML, bytes a line",
+        lambda trial: xml_bytes_each(trial, "line", b"<l "), Target("≤", 45)),
+    Row("xml-address", "XML, bytes an address",
+        lambda trial: xml_bytes_each(trial, "address", b"<a "), Target("≤", 45)),
+
+    Row("build-images", "a build: % with an image",
+        lambda trial: trial.building.each(lambda each: each.named.image_percent),
+        Target("≥", 99.9), digits=4),
+    Row("build-symbols", "a build: % with a symbol",
+        lambda trial: trial.building.each(lambda each: each.named.symbol_percent),
+        Target("≥", 1, of_ratio=True), digits=4),
+
+    Row("stacks-complete", "stacks: % complete",
+        lambda trial: trial.stacks.each(complete_percent), Target("≥", 1, of_ratio=True), digits=4),
+    Row("stacks-fitting", "stacks that fit: % complete",
+        lambda trial: (complete_percent(trial.stacks.ours, leaving_out="[stack cut]"), None),
+        Target("≥", 99), digits=4),
+    Row("stacks-cpu", "stacks: CPU, ns a sample",
+        lambda trial: trial.stacks.each(cpu_ns_a_sample), Target("≤", 0.25, of_ratio=True)),
+    Row("stacks-lost", "stacks: samples lost",
+        lambda trial: trial.stacks.each(lost), Target("≤", 0)),
+    Row("stacks-memory", "stacks: peak memory, MB",
+        lambda trial: trial.stacks.each(peak_mb), Target("<", 64)),
+    Row("stacks-disk", "stacks: bytes a sample",
+        lambda trial: trial.stacks.each(bytes_a_sample), Target("≤", 20)),
+    Row("stacks-folded", "folded stacks, ms",
+        lambda trial: trial.stacks.each(lambda each: 1e3 * each.stacks.seconds),
+        Target("≤", 0.1, of_ratio=True)),
+]

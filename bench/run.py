@@ -1,0 +1,93 @@
+"""Measures everprof beside perf, and prints a Markdown table. `make bench` runs this."""
+
+import argparse
+import fnmatch
+import os
+import platform
+import re
+import signal
+import sys
+import tempfile
+from pathlib import Path
+
+import load
+from process import Failure, adopt_orphans, output_of
+from rows import ROWS
+from table import Figures, Row, markdown
+from trial import Trial, common_event
+
+
+def select_rows(text: str) -> list[Row]:
+    """A pattern is a glob, and `stacks` is short for `stacks-*`."""
+    names = [row.name for row in ROWS]
+    wanted = set()
+    for pattern in text.replace(",", " ").split() or ["*"]:
+        found = fnmatch.filter(names, pattern) or fnmatch.filter(names, f"{pattern}-*")
+        if not found:
+            raise argparse.ArgumentTypeError(f"no row is '{pattern}'; there are {' '.join(names)}")
+        wanted.update(found)
+    return [row for row in ROWS if row.name in wanted]
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--build", type=Path, default=Path("build"), help="where everprof is")
+    parser.add_argument("--rows", type=select_rows, default=ROWS, help="globs, between commas")
+    parser.add_argument("--repeats", type=int, default=3)
+    arguments = parser.parse_args()
+    if arguments.repeats < 1:
+        parser.error("--repeats must be 1 or more")
+    return arguments
+
+
+def isolate(scratch: Path) -> None:
+    """Keeps out the caller's make, perf's settings and cache, and debuginfod."""
+    scratch.chmod(0o755)  # everprofd runs as the user everprof, where there is one
+    path = os.environ["PATH"]
+    os.environ.clear()
+    os.environ.update(PATH=path, HOME=str(scratch), TMPDIR=str(scratch), LC_ALL="C.UTF-8")
+
+
+def describe(event: str, repeats: int) -> str:
+    model = re.search(r"Model name: +(.*)", output_of(["lscpu"]))
+    return (
+        f"{load.CPUS} CPUs ({model[1] if model else platform.machine()}), "
+        f"Linux {platform.release()}, {output_of(['perf', '--version']).strip()}, {event}.\n"
+        f"Each cell is the median of {repeats}, then the least and the most. "
+        "A ratio is everprof over perf.\n"
+    )
+
+
+def measure(trial: Trial, results: dict[Row, list[Figures] | None]) -> None:
+    for row, repeats in results.items():
+        try:
+            if repeats is not None:
+                repeats.append(row.measure(trial))
+        except Failure as failure:
+            print(f"bench: {row.name}: {str(failure).strip()}", file=sys.stderr)
+            results[row] = None
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    build = arguments.build.resolve()
+    results: dict[Row, list[Figures] | None] = {row: [] for row in arguments.rows}
+    adopt_orphans()
+    # Not /tmp, which may be in memory.
+    with tempfile.TemporaryDirectory(prefix="everprof-bench-", dir="/var/tmp") as scratch:
+        isolate(Path(scratch))
+        event = common_event(build, Path(scratch))
+        for repeat in range(arguments.repeats):
+            print(f"Repeat {repeat + 1} of {arguments.repeats}", file=sys.stderr)
+            with tempfile.TemporaryDirectory(dir=scratch) as folder:
+                Path(folder).chmod(0o755)
+                measure(Trial(build, Path(folder), event, perf_first=repeat % 2 == 1), results)
+        print(describe(event, arguments.repeats), markdown(results), sep="\n")
+    return 1 if None in results.values() else 0
+
+
+if __name__ == "__main__":
+    # The workloads have sessions of their own, and only unwinding ends them.
+    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, lambda number, _: sys.exit(128 + number))
+    sys.exit(main())

@@ -1,0 +1,12 @@
+# `make bench`: everprof beside perf. BENCH_ROWS=GLOB,... picks rows. See docs/performance.md.
+
+BENCH_ROWS ?= *
+BENCH_REPEATS ?= 3
+
+.PHONY: bench
+bench:
+	@$(NEED_ROOT)
+	@scripts/install-packages build bench
+	+@$(SUBMAKE_PARALLEL) all
+	@/usr/bin/python3 -B bench/run.py --build '$(BUILD)' --rows '$(BENCH_ROWS)' \
+		--repeats '$(BENCH_REPEATS)'
