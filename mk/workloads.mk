@@ -1,0 +1,24 @@
+# Programs for the daemon's tests to profile. They take no sanitizer and no CFLAGS, which would
+# change where their time goes.
+
+WORKLOAD_SOURCES := tests/daemon/programs
+WORKLOADS := $(BUILD)/$(WORKLOAD_SOURCES)
+BUILD_WORKLOAD = $(CC) -D_GNU_SOURCE -O1 -g -pthread $(WARNINGS) -o $@ $<
+
+$(WORKLOADS)/%: $(WORKLOAD_SOURCES)/%.c $(WORKLOAD_SOURCES)/burn.h
+	@mkdir -p $(@D)
+	$(BUILD_WORKLOAD)
+
+$(WORKLOADS)/libspin.so: $(WORKLOAD_SOURCES)/spin.c $(WORKLOAD_SOURCES)/burn.h
+	@mkdir -p $(@D)
+	$(BUILD_WORKLOAD) -shared -fPIC -DHOT=library_hot
+
+.PHONY: workloads
+workloads: $(addprefix $(WORKLOADS)/,spin libspin.so steps kernel_code stalling_mount)
+test-programs: workloads
+
+# `make test` makes 300 runs of the short program.
+.PHONY: test-short-runs
+test-heavy: test-short-runs
+test-short-runs: all workloads
+	@SHORT_RUNS=5000 $(RUN_TESTS) tests/daemon/short-runs.bats

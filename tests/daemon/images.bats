@@ -1,0 +1,204 @@
+#!/usr/bin/env bats
+# Which file an address belongs to, and that its names outlive it.
+
+load profiling
+
+setup_file() {
+    start_shared_daemon
+}
+
+teardown_file() {
+    stop_shared_daemon
+}
+
+# For two programs whose functions are hot_v1 and hot_v2.
+two_images_with_their_own_names() {
+    profile
+    took 200 '.symbol == "hot_v1"'
+    took 100 '.symbol == "hot_v2"'
+    (($(distinct image_id '.symbol == "hot_v1" or .symbol == "hot_v2"') == 2))
+}
+
+# two_versions [FLAG...]: they differ in code.
+two_versions() {
+    compile v1 hot_v1 "$@"
+    compile v2 hot_v2 -O0 "$@"
+}
+
+# run_as_nobody PROGRAM: until the daemon has decided whether to copy it.
+run_as_nobody() {
+    background setpriv --reuid="$NOBODY" --regid="$NOBODY" --clear-groups \
+        "$1" 100 "$NOBODY_HOME/end"
+    reached "$NOBODY_HOME/end"
+    everprof dump
+    rm "$NOBODY_HOME/end"
+    wait $!
+}
+
+@test "every linker's programs are named, whether PIE, fixed, static or shared" {
+    local linker kind names=()
+    for linker in bfd gold lld; do
+        for kind in pie no-pie static shared; do
+            names+=("${linker}_${kind/-/_}")
+            compile "${names[-1]}" "${names[-1]}" -fPIC "-fuse-ld=$linker" "-$kind"
+            if [[ $kind == shared ]]; then
+                ./steps call "./${names[-1]}" "${names[-1]}" 50
+            else
+                "./${names[-1]}" 50
+            fi
+        done
+    done
+    profile
+    for name in "${names[@]}"; do
+        took 50 "file(\"$name\") and .symbol == \"$name\""
+    done
+}
+
+@test "names and lines outlive a deleted binary" {
+    compile app deleted
+    ./app 100
+    everprof dump
+    rm app
+    has_lines deleted 100
+    [[ $(listed "$PWD/app" binary_kept) == true ]]
+}
+
+@test "a stripped binary that is deleted has names and lines from its separate debug file" {
+    compile app stripped -Wl,--build-id=0xabcdef0123456789
+    mkdir -p debug/.build-id/ab
+    objcopy --only-keep-debug app debug/.build-id/ab/cdef0123456789.debug
+    strip app
+    ./app 100
+    everprof dump
+    rm app
+    read_profile
+    took 100 'file("app") and .symbol == null'
+    read_profile --by symbol,line --debug-dir debug
+    took 100 ".symbol == \"stripped\" and .file == \"$SOURCES/spin.c\" and .line > 0"
+}
+
+@test "a new version that is moved over the old one's path is another image, with its own lines" {
+    two_versions
+    mv v1 app
+    ./app 200
+    everprof dump
+    mv v2 app
+    ./app 100
+    two_images_with_their_own_names
+    has_lines hot_v1 200
+    has_lines hot_v2 100
+}
+
+@test "a new version that is copied into the old one's inode is another image" {
+    two_versions
+    cp v1 app
+    ./app 200
+    everprof dump
+    cp v2 app
+    ./app 100
+    two_images_with_their_own_names
+    has_lines hot_v1 200
+}
+
+@test "a version that is overwritten before the daemon can look never gets the new one's names" {
+    start_sampling
+    compile v1 hot_v1
+    compile v2 hot_v2
+    cp v1 app
+    kill -STOP "$DAEMON_PID"
+    ./app 200
+    cp v2 app
+    ./app 100
+    kill -CONT "$DAEMON_PID"
+    profile
+    took 200 'file("app") and .symbol == null and .image_id == null'
+    took 100 '.symbol == "hot_v2"'
+}
+
+@test "a daemon that starts while a replaced version still runs names both" {
+    two_versions
+    mv v1 app
+    background ./app "$PWD/go" 200 "$PWD/end"
+    reached go
+    mv v2 app
+    start_sampling
+    rm go
+    ./app 100
+    reached end
+    two_images_with_their_own_names
+    took 300 ".image == \"$PWD/app\""
+    has_lines hot_v1 200
+}
+
+@test "two programs with one build ID are never merged" {
+    two_versions -Wl,--build-id=0x0123456789abcdef
+    ./v1 200
+    ./v2 100
+    two_images_with_their_own_names
+}
+
+@test "two programs with no build ID are never merged, though their code is the same" {
+    compile v1 hot_v1 -Wl,--build-id=none
+    compile v2 hot_v2 -Wl,--build-id=none
+    ./v1 200
+    ./v2 100
+    two_images_with_their_own_names
+}
+
+@test "one program at two paths is one image" {
+    compile here twice
+    cp here there
+    ./here 100
+    ./there 100
+    profile
+    took 200 '.symbol == "twice"'
+    (($(jq '[.rows[] | select(.symbol == "twice")] | length' profile.json) == 1))
+}
+
+@test "a program that is run from memory is named" {
+    compile app in_memory
+    background ./steps memfd ./app 100 "$PWD/end"
+    reached end
+    everprof dump
+    everprof report --format json --pid $! >profile.json
+    took 100 '.symbol == "in_memory"'
+}
+
+@test "text that is moved to anonymous huge pages has its image, or is called anonymous" {
+    ./steps remap first 200
+    profile
+    took 200 '(file("steps") and .symbol == "first") or .image == "[anonymous]"'
+}
+
+@test "a binary that its user could run and not read has names, and is not copied" {
+    admit_other_users
+    compile secret secret
+    compile public public
+    chmod 711 secret
+    run_as_nobody ./secret
+    run_as_nobody ./public
+    read_profile
+    took 100 '.symbol == "secret"'
+    [[ $(listed "$PWD/public" binary_kept) == true && $(listed "$PWD/secret" binary_kept) == false ]]
+    [[ ! -e $EVERPROF_STORE/images/$(listed "$PWD/secret" image_id)/binary ]]
+}
+
+@test "a library that is truncated while the daemon reads it harms nothing" {
+    seq 60000 | sed 's/.*/.globl f&; .type f&, %function; f&: nop; .size f&, .-f&/' >filler.s
+    compile whole.so in_library -shared -fPIC -Wa,--noexecstack filler.s
+    local turn size
+    size=$(stat -c %s whole.so)
+    for turn in {1..12}; do
+        cp whole.so "$turn.so"
+        ./steps call "./$turn.so" in_library 10
+        # A status makes the daemon drain its rings, and so start to read.
+        everprof status >/dev/null
+        sleep "0.00$((turn % 6 * 2 % 10))"
+        truncate -s $((size * turn / 13)) "$turn.so"
+    done
+    ./steps call ./whole.so in_library 100
+    profile
+    took 220 '.image // "" | test("/([0-9]+|whole)\\.so$")'
+    none '.symbol // "" | test("^f[0-9]+$")'
+    (($(samples '.symbol == "in_library"') > 100))
+}
