@@ -51,7 +51,7 @@ def number(value: float, digits: int) -> str:
 def spread(values: list[float], digits: int) -> str:
     if not values:
         return ""
-    low, middle, high = (number(pick(values), digits) for pick in (min, median, max))
+    low, middle, high = (number(x, digits) for x in (min(values), median(values), max(values)))
     return middle if low == high else f"{middle} ({low}–{high})"
 
 
