@@ -160,6 +160,12 @@ All of these take:
 *events* [*--all*] [*--format* text|json] [_GLOB_]
 	Lists the events that this CPU can count; with *--all*, also those that do not work here.
 
+*doctor* [*--store* _PATH_] [*--debug-dir* _FOLDER_]... [*--format* text|json]
+	Checks privilege, the PMU, kallsyms, limits, the daemon and the store, and lists the images
+	with the most unnamed samples, each with its remedy. Needs no privilege, daemon or store, and
+	changes nothing. Exits 1 only if sampling cannot work or the store is unusable. Also takes
+	*--socket* and *--timeout*.
+
 # ENVIRONMENT
 
 *EVERPROF_STORE*, *EVERPROF_SOCKET*

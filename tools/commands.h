@@ -17,3 +17,4 @@ int command_shutdown(int argc, char **argv);
 
 /* This machine. */
 int command_events(int argc, char **argv);
+int command_doctor(int argc, char **argv);

@@ -29,6 +29,7 @@ static const Command commands[] = {
 
     {NULL, NULL, "Ask about this machine"},
     {"events", command_events, "what this CPU can count"},
+    {"doctor", command_doctor, "what on this host will limit the profile, and the remedy"},
 };
 
 static void print_help(FILE *out) {
