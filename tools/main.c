@@ -16,6 +16,7 @@ static const Command commands[] = {
     {NULL, NULL, "Read a profile"},
     {"report", command_report, "where the samples fell, by function, line, unit and more"},
     {"xml", command_xml, "the profile of some images as XML"},
+    {"export", command_export, "the profile for flame graphs, pprof and other tools"},
     {"list", command_list, "the epochs and images of a store"},
 
     {NULL, NULL, "Collect, and control the daemon"},

@@ -24,6 +24,10 @@ typedef struct {
 #define READING_INIT \
     { .output = OUTPUT_INIT }
 
+/* For commands that use stacks. */
+#define NO_INLINE_OPTION(flag) \
+    { "no-inline", 0, 0, G_OPTION_ARG_NONE, (flag), "Give inlined functions no frames", NULL }
+
 void reading_clear(Reading *reading);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Reading, reading_clear)
 

@@ -106,13 +106,8 @@ static bool run(int argc, char **argv, GError **error) {
     else
         report_write_csv(&report, reading.output.stream);
 
-    /* CSV has no place for this. */
-    const Profile *profile = reading.profile;
-    if (format == FORMAT_CSV &&
-        (profile->coverage.lost || profile->coverage.throttled || profile->unnamed)) {
-        g_autofree char *missing = report_describe_missing(profile);
-        cli_notice("of the samples, %s", missing);
-    }
+    if (format == FORMAT_CSV)
+        report_notice_missing(reading.profile);
     return output_finish(&reading.output, error);
 }
 

@@ -10,6 +10,8 @@ static void image_free(void *data) {
     g_hash_table_unref(image->path_set);
     g_ptr_array_unref(image->paths);
     g_ptr_array_unref(image->stores);
+    g_ptr_array_unref(image->sites);
+    symbol_index_free(image->layout);
     tally_clear(&image->tally);
     g_free(image);
 }
@@ -31,6 +33,7 @@ static Image *image_new(const ImageEntry *entry) {
     image->paths = g_ptr_array_new_null_terminated(1, g_free, TRUE);
     image->path_set = g_hash_table_new(g_str_hash, g_str_equal);
     image->stores = g_ptr_array_new();
+    image->sites = g_ptr_array_new();
     return image;
 }
 
@@ -38,6 +41,7 @@ Image *catalog_add(Catalog *catalog, const ImageEntry *entry, const char *store)
     Image *image = g_hash_table_lookup(catalog->by_id, &entry->id);
     if (!image) {
         image = image_new(entry);
+        image->number = catalog->images->len;
         g_ptr_array_add(catalog->images, image);
         g_hash_table_insert(catalog->by_id, &image->id, image);
     }
@@ -49,6 +53,7 @@ Image *catalog_add(Catalog *catalog, const ImageEntry *entry, const char *store)
         char *path = g_strdup(entry->paths->pdata[i]);
         g_ptr_array_add(image->paths, path);
         g_hash_table_add(image->path_set, path);
+        image->path = image->path ?: path;
         image->verdict = IMAGE_UNDECIDED;
     }
     return image;

@@ -13,8 +13,11 @@ typedef struct {
     GPtrArray *paths; /* char *, in the order first seen */
     uint64_t samples; /* selected */
     uint64_t unnamed; /* of those, the ones that should have a symbol and do not */
+    SymbolIndex *layout; /* with stacks: its segments and build ID, but no symbols; or NULL */
+    uint32_t number;     /* in the catalog */
 
     /* Private to lib/query. */
+    GPtrArray *sites; /* Site * */
     GHashTable *path_set;
     GPtrArray *stores; /* const char *: the stores that have it */
     enum {

@@ -5,6 +5,7 @@
 #include "lib/query/stages.h"
 
 #define ROW_KEY_SIZE offsetof(Row, amounts)
+#define MOST_INLINED 1024
 
 typedef struct {
     QueryRun *run;
@@ -12,6 +13,7 @@ typedef struct {
     bool by_offset;
     GHashTable *rows;      /* a set of Row */
     GHashTable *functions; /* linker name -> Function, for KEY_SYMBOL */
+    GHashTable *own;       /* Symbol -> Function, for KEY_FUNCTION with stacks; of one image */
     Row *row;              /* the last one used */
     GPtrArray *notes;      /* Note */
 } Naming;
@@ -55,9 +57,11 @@ static void add_to_row(Naming *naming, const Place *place, const Cell *cell) {
     amount_add(&profile_event(profile, cell->event)->selected, cell->amount);
 }
 
+/* An inlined function has no `symbol`. */
 static Function *function_of(Naming *naming, const Symbol *symbol, const char *name) {
-    bool shared = !naming->by[KEY_FUNCTION];
-    Function *function = shared ? g_hash_table_lookup(naming->functions, name) : NULL;
+    bool shared = !naming->by[KEY_FUNCTION] || !symbol;
+    Function *function = shared ? g_hash_table_lookup(naming->functions, name)
+                                : g_hash_table_lookup(naming->own, symbol);
     if (function)
         return function;
     Profile *profile = naming->run->profile;
@@ -69,6 +73,8 @@ static Function *function_of(Naming *naming, const Symbol *symbol, const char *n
     } else {
         function->address = symbol->address;
         function->size = symbol->size;
+        if (naming->run->stacks)
+            g_hash_table_insert(naming->own, (Symbol *)symbol, function);
     }
     return function;
 }
@@ -93,6 +99,17 @@ static void enter_symbol(Naming *naming, Position *at, const Symbol *symbol) {
     at->place.function = wanted ? function_of(naming, symbol, name) : NULL;
 }
 
+static void set_line(const Naming *naming, Place *place, SourceLine line) {
+    bool known = line.file && line.line;
+    place->line = known ? line.line : 0;
+    if (!known || g_strcmp0(place->file, line.file) != 0)
+        place->file = profile_intern(naming->run->profile, known ? line.file : NULL);
+}
+
+static SourceLine line_at(const Position *at, uint64_t address, bool has_address) {
+    return at->names && has_address ? image_names_line(at->names, address) : (SourceLine){0};
+}
+
 static void move_to(Naming *naming, Position *at, uint64_t offset, bool first) {
     uint64_t address;
     bool has_address;
@@ -103,14 +120,50 @@ static void move_to(Naming *naming, Position *at, uint64_t offset, bool first) {
         at->place.has_address = has_address;
         at->place.address = has_address ? address : 0;
     }
-    if (naming->by[KEY_LINE] && at->selected) {
-        SourceLine line =
-            at->names && has_address ? image_names_line(at->names, address) : (SourceLine){0};
-        bool known = line.file && line.line;
-        at->place.line = known ? line.line : 0;
-        if (!known || g_strcmp0(at->place.file, line.file) != 0)
-            at->place.file = profile_intern(naming->run->profile, known ? line.file : NULL);
+    if (naming->by[KEY_LINE] && at->selected)
+        set_line(naming, &at->place, line_at(at, address, has_address));
+}
+
+static void name_site(Naming *naming, Position *at, Site *site) {
+    uint64_t address;
+    bool has_address;
+    const Symbol *symbol = at->symbol = find_symbol(at, site->offset, &address, &has_address);
+    const char *name = symbol ? symbol_index_name(at->index, symbol) : NULL;
+    site->selected = site->is_leaf && filter_keeps(naming->run->filters[SELECT_SYMBOL], name);
+
+    /* In stacks that were folded, a function's first byte stands for all of it. */
+    bool expands =
+        naming->run->query->stacks == STACKS_INLINED && symbol && address != symbol->address;
+    SourceLine lines[MOST_INLINED];
+    size_t n = expands ? image_names_inlined(at->names, address, lines, MOST_INLINED) : 0;
+    if (n == 0)
+        lines[n++] = line_at(at, address, has_address && naming->by[KEY_LINE]);
+
+    Place place = {.image = at->image, .has_address = has_address && naming->by[KEY_ADDRESS]};
+    place.address = place.has_address ? address : 0;
+    for (size_t i = n; i-- > 0;) {
+        bool inlined = i < n - 1;
+        name = inlined ? lines[i].function : name;
+        place.function = name ? function_of(naming, inlined ? NULL : symbol, name) : NULL;
+        if (naming->by[KEY_LINE])
+            set_line(naming, &place, lines[i]);
+        raw_stacks_name(naming->run->stacks, site, &place, inlined);
     }
+}
+
+static int compare_sites(const void *a, const void *b) {
+    uint64_t x = (*(Site *const *)a)->offset, y = (*(Site *const *)b)->offset;
+    return (x > y) - (x < y);
+}
+
+static void name_sites(Naming *naming, Position *at) {
+    Image *image = at->image;
+    image->layout = at->index ? symbol_index_new_like(at->index) : NULL;
+    g_ptr_array_sort(image->sites, compare_sites);
+    for (guint i = 0; i < image->sites->len; i++)
+        name_site(naming, at, image->sites->pdata[i]);
+    g_ptr_array_set_size(image->sites, 0);
+    g_hash_table_remove_all(naming->own);
 }
 
 /* These two rows stand for samples that nobody meant to name. */
@@ -178,6 +231,9 @@ static void name_image(Naming *naming, Image *image, bool surveying) {
                      g_strdup_printf("%s: %s", image->path ?: UNKNOWN_NAME, notice)};
         g_ptr_array_add(naming->notes, g_memdup2(&note, sizeof note));
     }
+    /* Last, so that the want of DWARF is no news to those who asked for no lines. */
+    if (naming->run->stacks)
+        name_sites(naming, &at);
 }
 
 static void name_images(Naming *naming, bool surveying) {
@@ -185,7 +241,7 @@ static void name_images(Naming *naming, bool surveying) {
     for (guint i = 0; i < images->len; i++) {
         Image *image = images->pdata[i];
         query_progress(naming->run, "naming", (double)i / images->len);
-        if (image->tally.n_cells)
+        if (image->tally.n_cells || (image->sites->len && !surveying))
             name_image(naming, image, surveying);
     }
 }
@@ -205,11 +261,13 @@ static void pass_on_notes(const Naming *naming) {
 void query_name(QueryRun *run) {
     g_autoptr(GHashTable) rows = g_hash_table_new(row_hash, row_equal);
     g_autoptr(GHashTable) functions = g_hash_table_new(g_str_hash, g_str_equal);
+    g_autoptr(GHashTable) own = g_hash_table_new(NULL, NULL);
     g_autoptr(GPtrArray) notes = g_ptr_array_new_with_free_func(g_free);
     Naming naming = {.run = run,
                      .by_offset = query_rows_need_offsets(run),
                      .rows = rows,
                      .functions = functions,
+                     .own = own,
                      .notes = notes};
     for (size_t i = 0; i < run->query->keys.n; i++)
         naming.by[run->query->keys.at[i]] = true;

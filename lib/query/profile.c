@@ -55,6 +55,7 @@ void profile_free(Profile *profile) {
     g_string_chunk_free(profile->strings);
     g_ptr_array_unref(profile->origins);
     g_ptr_array_unref(profile->functions);
+    stacks_free(profile->stacks);
     g_free(profile->why_empty);
     g_free(profile);
 }

@@ -32,6 +32,9 @@ typedef struct {
     size_t n;
 } Keys;
 
+#define KEYS(...) \
+    { {__VA_ARGS__}, sizeof((Key[]){__VA_ARGS__}) / sizeof(Key) }
+
 bool keys_have(const Keys *keys, Key key);
 void keys_add(Keys *keys, Key key);
 
@@ -87,6 +90,9 @@ typedef struct {
     uint64_t slices, samples, lost, bytes;
 } Epoch;
 
+typedef struct Stacks Stacks; /* see stacks.h */
+void stacks_free(Stacks *stacks);
+
 typedef struct {
     Coverage coverage;
     uint64_t selected, unnamed; /* samples */
@@ -96,6 +102,7 @@ typedef struct {
     GArray *epochs;             /* Epoch, those that the range touches */
     Catalog catalog;
     GPtrArray *rows;     /* Row *, in no order */
+    Stacks *stacks;      /* NULL unless they were asked for */
     GPtrArray *warnings; /* char *: damage that was passed over */
     GPtrArray *notices;  /* char *: what would give a better answer */
     char *why_empty;     /* with the remedy; NULL if something was selected */

@@ -5,6 +5,7 @@
 #define MOST_ATTEMPTS 8
 
 static void query_run_clear(QueryRun *run) {
+    raw_stacks_free(run->stacks);
     profile_free(run->profile);
     for (Selector selector = 0; selector < N_SELECTORS; selector++)
         filter_free(run->filters[selector]);
@@ -75,9 +76,12 @@ static Profile *attempt(const Query *query, GError **error) {
         if (patterns && !(run.filters[selector] = filter_new(selector, patterns, error)))
             return NULL;
     }
+    run.stacks = query->stacks ? raw_stacks_new(run.profile) : NULL;
     if (!query_scan(&run, error))
         return NULL;
     query_name(&run);
+    if (run.stacks)
+        raw_stacks_finish(run.stacks);
     if (run.profile->selected)
         add_notices(&run);
     else

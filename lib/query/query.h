@@ -10,11 +10,18 @@
 /* `done` runs from 0 to 1 within each stage. Called often. */
 typedef void QueryProgress(const char *stage, double done, void *data);
 
+typedef enum {
+    STACKS_NONE,    /* their files are not opened */
+    STACKS_REAL,    /* a frame for each call that was really made */
+    STACKS_INLINED, /* and one for each inlined function, where DWARF has them */
+} StackDetail;
+
 typedef struct {
     Selection selection;
     Keys keys;
-    uint64_t step_ns; /* for KEY_TIME; 0 picks a round one that gives at most QUERY_BUCKETS */
-    bool images_only; /* gives each image's samples, but no rows and no totals of events */
+    uint64_t step_ns;   /* for KEY_TIME; 0 picks a round one that gives at most QUERY_BUCKETS */
+    bool images_only;   /* gives each image's samples, but no rows and no totals of events */
+    StackDetail stacks; /* see stacks.h; rows are the same with and without */
     NameOptions names;
     QueryProgress *progress; /* or NULL */
     void *progress_data;

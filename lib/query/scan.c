@@ -180,8 +180,8 @@ static void tally_group(CountGroup *group, void *data) {
     const SliceMark *slice = &scan->slices[group->slice];
     if (!slice->host || !scan->tasks[group->task] || !cpu_is_selected(scan, group->cpu))
         return;
-    const MeterMark *meter =
-        &scan->meters[manifest_slice(scan->manifest, group->slice)->first_meter + group->meter];
+    const Slice *stored = manifest_slice(scan->manifest, group->slice);
+    const MeterMark *meter = &scan->meters[stored->first_meter + group->meter];
     if (meter->event == NO_EVENT)
         return;
 
@@ -195,6 +195,9 @@ static void tally_group(CountGroup *group, void *data) {
         cell.offset = count->offset;
         cell.amount = (Amount){count->samples, count->samples * meter->weight};
         tally_add(&scan->image->tally, &cell);
+        if (scan->run->stacks)
+            raw_stacks_add(scan->run->stacks, scan->image, cell, count->caller,
+                           stored->flags & SLICE_STACKS);
     }
     scan->overflowed |= __builtin_mul_overflow(*samples, meter->weight, &whole.amount.count);
     scan->overflowed |= __builtin_add_overflow(scan->count, whole.amount.count, &scan->count);
@@ -241,6 +244,7 @@ static bool scan_part(const HistoryPart *part, void *data, GError **error) {
                           n_tasks == manifest->tasks->len && !run->filters[SELECT_EVENT] &&
                           !run->filters[SELECT_CPU] && !run->filters[SELECT_SYMBOL];
 
+    bool stacks_due = run->stacks;
     origins_begin_part(scan->origins, manifest);
     for (uint32_t i = 0; i < manifest->images->len; i++) {
         const ImageEntry *entry = manifest_image(manifest, i);
@@ -250,6 +254,9 @@ static bool scan_part(const HistoryPart *part, void *data, GError **error) {
             continue;
         query_progress(run, "reading", part->progress);
         note_program(run, manifest, scan->image);
+        if (stacks_due && !raw_stacks_begin_part(run->stacks, part, error))
+            return false;
+        stacks_due = false;
         GError *failure = NULL;
         if (totals_suffice)
             scan->image->samples += entry->samples;

@@ -2,18 +2,20 @@
 #pragma once
 
 #include "lib/query/query.h"
+#include "lib/query/raw_stacks.h"
 
 typedef struct {
     const Query *query;
     Profile *profile;
     Filter *filters[N_SELECTORS]; /* NULL for a selector that is not used */
+    RawStacks *stacks;            /* NULL unless they were asked for */
     Span stored;                  /* all that the stores hold */
     const char *selected_program; /* an image that was asked for, and is also a program */
 } QueryRun;
 
 /* Fills each selected image's tally, and the profile's hosts, events, origins and coverage. */
 bool query_scan(QueryRun *run, GError **error);
-/* Turns the tallies into rows. */
+/* Turns the tallies into rows, and names the sites of stacks. */
 void query_name(QueryRun *run);
 
 static inline void query_progress(const QueryRun *run, const char *stage, double done) {
@@ -28,5 +30,6 @@ static inline void query_progress(const QueryRun *run, const char *stage, double
 static inline bool query_rows_need_offsets(const QueryRun *run) {
     const Keys *keys = &run->query->keys;
     return keys_have(keys, KEY_SYMBOL) || keys_have(keys, KEY_FUNCTION) ||
-           keys_have(keys, KEY_LINE) || keys_have(keys, KEY_ADDRESS) || run->filters[SELECT_SYMBOL];
+           keys_have(keys, KEY_LINE) || keys_have(keys, KEY_ADDRESS) ||
+           run->filters[SELECT_SYMBOL] || run->stacks;
 }

@@ -6,6 +6,11 @@
 #include "lib/store/block.h"
 #include "lib/store/manifest.h"
 
+/* A stack that did not reach its root has an IMAGE_LABEL with one of these paths as its outermost
+ * frame. */
+#define STACK_CUT "[stack cut]"       /* the snapshot, the depth or the queue ran out */
+#define STACK_FAILED "[stack failed]" /* no unwind data, or a bad frame */
+
 typedef struct {
     uint64_t offset; /* inside the call instruction */
     uint32_t image;  /* index into the manifest */

@@ -139,7 +139,8 @@ static bool on_slice(Script *script, GError **error) {
     Slice slice = {.start_ns = g_date_time_to_unix(start) * (int64_t)NS_PER_SECOND,
                    .duration_ns = duration_ns,
                    .host = manifest_add_host(script->record->manifest, &script->host),
-                   .flags = number(script, "per-cpu", 0) ? SLICE_PER_CPU : 0,
+                   .flags = (number(script, "per-cpu", 0) ? SLICE_PER_CPU : 0) |
+                            (number(script, "stacks", 0) ? SLICE_STACKS : 0),
                    .busy_ns = duration_ns / 100 * number(script, "busy", 50),
                    .capacity_ns = duration_ns,
                    .gap_ns = number(script, "unsampled", 0) * NS_PER_SECOND,
@@ -165,6 +166,22 @@ static bool parse_offset(const SymbolIndex *index, const char *text, uint64_t *o
     return length == 0;
 }
 
+static bool parse_callers(const Script *script, uint32_t *caller) {
+    g_auto(GStrv) callers = g_strsplit(option(script, "from", ""), ",", -1);
+    for (char **text = callers; *text; text++) {
+        g_auto(GStrv) halves = g_strsplit(*text, ":", 2);
+        const ScriptImage *image =
+            halves[0] ? g_hash_table_lookup(script->images, halves[0]) : NULL;
+        Frame frame = {.caller = *caller};
+        if (!image || !parse_offset(image->index, halves[1] ?: "0", &frame.offset))
+            return false;
+        frame.image =
+            manifest_add_image(script->record->manifest, &image->id, image->kind, image->path);
+        *caller = stack_tree_add(script->record->stacks, &frame);
+    }
+    return true;
+}
+
 static bool on_count(Script *script, GError **error) {
     const Task *task = g_hash_table_lookup(script->tasks, script->words[1]);
     const ScriptImage *image = g_hash_table_lookup(script->images, script->words[2]);
@@ -172,7 +189,8 @@ static bool on_count(Script *script, GError **error) {
                          .cpu = (int16_t)number(script, "cpu", CPU_ANY),
                          .meter = find_meter(script, option(script, "event", NULL))};
     if (!task || !image || !script->record || count.meter >= script->meters->len ||
-        !parse_offset(image->index, script->words[3], &count.offset))
+        !parse_offset(image->index, script->words[3], &count.offset) ||
+        !parse_callers(script, &count.caller))
         return FAIL(error, ERROR_USAGE, "no such task, image, slice, event or symbol");
     count.task = manifest_add_task(script->record->manifest, task);
     count.image = manifest_add_image(script->record->manifest, &image->id, image->kind,

@@ -1,6 +1,8 @@
 /* The header of a text report: what the rows are of, and how far they can be trusted. */
 #include <inttypes.h>
 
+#include "lib/query/stacks.h"
+#include "tools/cli.h"
 #include "tools/formats/report.h"
 #include "tools/formats/table.h"
 
@@ -21,6 +23,31 @@ char *report_describe_missing(const Profile *profile) {
     append_share(text, coverage_percent(coverage, coverage->throttled), "throttled, ");
     append_share(text, percent_of(profile->unnamed, profile->selected), "unnamed");
     return g_string_free(text, FALSE);
+}
+
+char *report_describe_stacks(const Profile *profile) {
+    const Stacks *stacks = profile->stacks;
+    GString *text = g_string_new(NULL);
+    append_share(text, percent_of(stacks->cut, profile->selected), "cut, ");
+    append_share(text, percent_of(stacks->failed, profile->selected), "failed");
+    if (stacks->absent)
+        append_share(g_string_append(text, ", "), percent_of(stacks->absent, profile->selected),
+                     "absent");
+    return g_string_free(text, FALSE);
+}
+
+void report_notice_missing(const Profile *profile) {
+    if (profile->coverage.lost || profile->coverage.throttled || profile->unnamed) {
+        g_autofree char *missing = report_describe_missing(profile);
+        cli_notice("of the samples, %s", missing);
+    }
+    if (!profile->stacks || !profile->selected)
+        return;
+    g_autofree char *incomplete = report_describe_stacks(profile);
+    if (profile->stacks->absent == profile->selected)
+        cli_notice("these samples have no call stacks, so each stands alone; " STACKS_REMEDY);
+    else
+        cli_notice("of the stacks, %s", incomplete);
 }
 
 static void write_source(const Report *report, FILE *out) {
@@ -96,6 +123,10 @@ void report_write_header(const Report *report, const char *clock, FILE *out) {
     else
         table_write_fact(out, "Samples", "%" PRIu64 " selected of %" PRIu64 "; %s",
                          profile->selected, coverage->samples, missing);
+    if (profile->stacks) {
+        g_autofree char *incomplete = report_describe_stacks(profile);
+        table_write_fact(out, "Stacks", "%s", incomplete);
+    }
     if (coverage->flags & SLICE_USER_ONLY)
         table_write_fact(out, "Note", "time in the kernel was not sampled, for want of privilege");
     if (coverage->lost_records)

@@ -14,6 +14,8 @@ typedef struct {
     double threshold;     /* a percentage */
 } Report;
 
+#define STACKS_REMEDY "set stacks = unwind in everprof.conf, or record with --stacks=unwind"
+
 /* As --by takes them; indexed by Key, and NULL-terminated. */
 extern const char *const key_names[];
 
@@ -25,6 +27,10 @@ void report_write_csv(const Report *report, FILE *out);
 void report_write_header(const Report *report, const char *clock, FILE *out);
 /* "0.2% lost, 0% throttled, 1.5% unnamed" */
 char *report_describe_missing(const Profile *profile);
+/* "1.2% cut, 0% failed", for a profile with stacks. */
+char *report_describe_stacks(const Profile *profile);
+/* Says both on stderr, for formats that have no place for them. */
+void report_notice_missing(const Profile *profile);
 
 /* Of the samples that the range should have had. */
 static inline double coverage_percent(const Coverage *coverage, uint64_t samples) {

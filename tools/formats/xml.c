@@ -57,7 +57,7 @@ static bool next_run(Run whole, Run *run, GCompareDataFunc compare, const void *
     return run->end > run->at;
 }
 
-#define BY(...) (&(const Keys){{__VA_ARGS__}, sizeof((Key[]){__VA_ARGS__}) / sizeof(Key)})
+#define BY(...) (&(const Keys)KEYS(__VA_ARGS__))
 
 static uint32_t id_of(const Document *doc, const void *thing) {
     return GPOINTER_TO_UINT(g_hash_table_lookup(doc->ids, thing)) - 1;

@@ -1,0 +1,213 @@
+#include "lib/query/raw_stacks.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#define FRAME_KEY_SIZE offsetof(NamedFrame, number)
+/* A cell's offset is its node, shifted to make room for this. */
+#define ABSENT_BIT 1
+
+struct RawStacks {
+    Profile *profile;
+    StackTree *tree;       /* images are numbered as in the catalog */
+    StackTree *site_index; /* frames with no caller, numbered as `sites` */
+    GPtrArray *sites;      /* Site *, owned */
+    GPtrArray *node_sites; /* Site *, for each frame of `tree` */
+    Tally tally;
+
+    /* Of the part that is being read. */
+    StackTree *part_tree; /* NULL if it is damaged */
+    Image **part_images;
+    uint32_t *part_nodes; /* for each of its frames: the same in `tree`, or 0 */
+    GArray *path;         /* uint32_t */
+
+    GHashTable *frame_set;
+    GPtrArray *site_frames; /* NamedFrame *; each site has a run */
+};
+
+static guint frame_hash(const void *frame) {
+    return (guint)XXH3_64bits(frame, FRAME_KEY_SIZE);
+}
+
+static gboolean frame_equal(const void *a, const void *b) {
+    return memcmp(a, b, FRAME_KEY_SIZE) == 0;
+}
+
+RawStacks *raw_stacks_new(Profile *profile) {
+    profile->stacks = g_new0(Stacks, 1);
+    profile->stacks->frames = g_ptr_array_new_with_free_func(g_free);
+    profile->stacks->nodes = g_array_new(FALSE, TRUE, sizeof(StackNode));
+    profile->stacks->counts = g_array_new(FALSE, FALSE, sizeof(StackCount));
+    RawStacks *raw = g_new(RawStacks, 1);
+    *raw = (RawStacks){.profile = profile,
+                       .tree = stack_tree_new(),
+                       .site_index = stack_tree_new(),
+                       .sites = g_ptr_array_new_with_free_func(g_free),
+                       .node_sites = g_ptr_array_new(),
+                       .path = g_array_new(FALSE, FALSE, sizeof(uint32_t)),
+                       .frame_set = g_hash_table_new(frame_hash, frame_equal),
+                       .site_frames = g_ptr_array_new()};
+    return raw;
+}
+
+static void forget_part(RawStacks *raw) {
+    g_clear_pointer(&raw->part_tree, stack_tree_free);
+    g_clear_pointer(&raw->part_images, g_free);
+    g_clear_pointer(&raw->part_nodes, g_free);
+}
+
+void raw_stacks_free(RawStacks *raw) {
+    if (!raw)
+        return;
+    forget_part(raw);
+    stack_tree_free(raw->tree);
+    stack_tree_free(raw->site_index);
+    g_ptr_array_unref(raw->sites);
+    g_ptr_array_unref(raw->node_sites);
+    tally_clear(&raw->tally);
+    g_array_unref(raw->path);
+    g_hash_table_unref(raw->frame_set);
+    g_ptr_array_unref(raw->site_frames);
+    g_free(raw);
+}
+
+bool raw_stacks_begin_part(RawStacks *raw, const HistoryPart *part, GError **error) {
+    const Manifest *manifest = part->manifest;
+    GError *failure = NULL;
+    forget_part(raw);
+    raw->part_tree = part_read_stacks(part->part, manifest, &failure);
+    if (!raw->part_tree)
+        return history_tolerate(failure, raw->profile->warnings, error);
+    raw->part_nodes = g_new0(uint32_t, (size_t)manifest->n_frames + 1);
+    raw->part_images = g_new(Image *, manifest->images->len);
+    for (uint32_t i = 0; i < manifest->images->len; i++)
+        raw->part_images[i] =
+            catalog_add(&raw->profile->catalog, manifest_image(manifest, i), part->store);
+    return true;
+}
+
+static Site *site_of_node(const RawStacks *raw, uint32_t node) {
+    return raw->node_sites->pdata[node - 1];
+}
+
+static uint32_t add_node(RawStacks *raw, Image *image, uint64_t offset, uint32_t caller) {
+    uint32_t node = stack_tree_add(raw->tree, &(Frame){offset, image->number, caller});
+    if (node <= raw->node_sites->len)
+        return node;
+    uint32_t number = stack_tree_add(raw->site_index, &(Frame){offset, image->number, 0});
+    if (number > raw->sites->len) {
+        Site *site = g_new0(Site, 1);
+        site->offset = offset;
+        g_ptr_array_add(raw->sites, site);
+        g_ptr_array_add(image->sites, site);
+    }
+    g_ptr_array_add(raw->node_sites, raw->sites->pdata[number - 1]);
+    return node;
+}
+
+/* Leaves in `path` the frames from `number` outwards that have no entry in `done`, and returns the
+ * entry of the first that has one. No recursion, since a damaged tree may be of any depth. */
+static uint32_t walk_out(const StackTree *tree, uint32_t number, const uint32_t *done,
+                         GArray *path) {
+    g_array_set_size(path, 0);
+    for (; number && !done[number]; number = stack_tree_frame(tree, number)->caller)
+        g_array_append_val(path, number);
+    return done[number];
+}
+
+static uint32_t merge_part_frame(RawStacks *raw, uint32_t innermost) {
+    uint32_t node = walk_out(raw->part_tree, innermost, raw->part_nodes, raw->path);
+    for (guint i = raw->path->len; i-- > 0;) {
+        uint32_t number = g_array_index(raw->path, uint32_t, i);
+        const Frame *frame = stack_tree_frame(raw->part_tree, number);
+        node = add_node(raw, raw->part_images[frame->image], frame->offset, node);
+        raw->part_nodes[number] = node;
+    }
+    return node;
+}
+
+void raw_stacks_add(RawStacks *raw, Image *image, Cell cell, uint32_t caller, bool stacks_were_on) {
+    bool absent = caller ? !raw->part_tree : !stacks_were_on;
+    uint32_t node =
+        add_node(raw, image, cell.offset, caller && !absent ? merge_part_frame(raw, caller) : 0);
+    site_of_node(raw, node)->is_leaf = true;
+    cell.offset = (uint64_t)node << 1 | (absent ? ABSENT_BIT : 0);
+    tally_add(&raw->tally, &cell);
+}
+
+void raw_stacks_name(RawStacks *raw, Site *site, const Place *place, bool inlined) {
+    GPtrArray *frames = raw->profile->stacks->frames;
+    NamedFrame key = {*place, inlined, frames->len};
+    NamedFrame *frame = g_hash_table_lookup(raw->frame_set, &key);
+    if (!frame) {
+        frame = g_memdup2(&key, sizeof key);
+        g_ptr_array_add(frames, frame);
+        g_hash_table_add(raw->frame_set, frame);
+    }
+    if (site->n_frames++ == 0)
+        site->first_frame = raw->site_frames->len;
+    g_ptr_array_add(raw->site_frames, frame);
+}
+
+/* In `named`, a frame's offset is the number of a NamedFrame. */
+static uint32_t merge_named(RawStacks *raw, uint32_t innermost, StackTree *named, uint32_t *done) {
+    uint32_t node = walk_out(raw->tree, innermost, done, raw->path);
+    for (guint i = raw->path->len; i-- > 0;) {
+        uint32_t number = g_array_index(raw->path, uint32_t, i);
+        const Site *site = site_of_node(raw, number);
+        for (uint32_t k = 0; k < site->n_frames; k++) {
+            const NamedFrame *frame = raw->site_frames->pdata[site->first_frame + k];
+            node = stack_tree_add(named, &(Frame){.offset = frame->number, .caller = node});
+        }
+        done[number] = node;
+    }
+    return node;
+}
+
+static void count_incomplete(Stacks *stacks) {
+    g_autofree const Image **roots = g_new0(const Image *, stacks->nodes->len);
+    for (uint32_t i = 1; i < stacks->nodes->len; i++) {
+        const StackNode *node = stacks_node(stacks, i);
+        roots[i] = node->caller ? roots[node->caller] : node->frame->place.image;
+    }
+    for (guint i = 0; i < stacks->counts->len; i++) {
+        const StackCount *count = stacks_count(stacks, i);
+        const Image *root = roots[count->node];
+        const char *label = root && root->kind == IMAGE_LABEL ? root->path : NULL;
+        stacks->cut += g_strcmp0(label, STACK_CUT) == 0 ? count->amount.samples : 0;
+        stacks->failed += g_strcmp0(label, STACK_FAILED) == 0 ? count->amount.samples : 0;
+    }
+}
+
+void raw_stacks_finish(RawStacks *raw) {
+    Stacks *stacks = raw->profile->stacks;
+    g_autoptr(StackTree) named = stack_tree_new();
+    g_autofree uint32_t *done = g_new0(uint32_t, (size_t)stack_tree_size(raw->tree) + 1);
+    Tally sums = {0};
+    tally_sort(&raw->tally);
+    for (size_t i = 0; i < raw->tally.n_cells; i++) {
+        Cell cell = raw->tally.cells[i];
+        uint32_t leaf = (uint32_t)(cell.offset >> 1);
+        if (!site_of_node(raw, leaf)->selected)
+            continue;
+        stacks->absent += cell.offset & ABSENT_BIT ? cell.amount.samples : 0;
+        cell.offset = merge_named(raw, leaf, named, done);
+        tally_add(&sums, &cell);
+    }
+
+    g_array_set_size(stacks->nodes, 1);
+    for (uint32_t number = 1; number <= stack_tree_size(named); number++) {
+        const Frame *frame = stack_tree_frame(named, number);
+        StackNode node = {stacks->frames->pdata[frame->offset], frame->caller};
+        g_array_append_val(stacks->nodes, node);
+    }
+    tally_sort(&sums);
+    for (size_t i = 0; i < sums.n_cells; i++) {
+        const Cell *cell = &sums.cells[i];
+        StackCount count = {raw->profile->origins->pdata[cell->origin], (uint32_t)cell->offset,
+                            cell->event, cell->amount};
+        g_array_append_val(stacks->counts, count);
+    }
+    tally_clear(&sums);
+    count_incomplete(stacks);
+}

@@ -1,0 +1,32 @@
+/* The stacks of one part after another, merged by image and offset before anything is named, so
+ * that each distinct place is named once. Private to lib/query. */
+#pragma once
+
+#include "lib/query/history.h"
+#include "lib/query/stacks.h"
+
+/* An offset that is in some stack. Each image lists its own. */
+typedef struct {
+    uint64_t offset;
+    bool is_leaf;
+    bool selected; /* as a leaf; set while naming */
+
+    /* Private. */
+    uint32_t first_frame, n_frames;
+} Site;
+
+typedef struct RawStacks RawStacks;
+
+RawStacks *raw_stacks_new(Profile *profile);
+void raw_stacks_free(RawStacks *raw);
+
+/* Selecting. A part's frames are merged only as its counts refer to them. */
+bool raw_stacks_begin_part(RawStacks *raw, const HistoryPart *part, GError **error);
+/* `cell` is the leaf in `image`. */
+void raw_stacks_add(RawStacks *raw, Image *image, Cell cell, uint32_t caller, bool stacks_were_on);
+
+/* Naming. A site's frames come together, outermost first. */
+void raw_stacks_name(RawStacks *raw, Site *site, const Place *place, bool inlined);
+
+/* Grouping, once every site is named: sets the profile's stacks. */
+void raw_stacks_finish(RawStacks *raw);

@@ -1,0 +1,70 @@
+/* everprof export: a selection in another tool's format. */
+#include <stdlib.h>
+
+#include "tools/commands.h"
+#include "tools/formats/export.h"
+#include "tools/formats/report.h"
+#include "tools/reading.h"
+
+typedef struct {
+    const char *name;
+    ExportWriter *write;
+    StackDetail stacks;
+    Keys keys;
+} Format;
+
+static const Format formats[] = {
+    {"folded", folded_write, STACKS_INLINED, KEYS(KEY_APP)},
+};
+
+static const Usage usage = {
+    .arguments = "[IMAGE...]",
+    .summary = "Writes the selected samples in another tool's format.",
+    .example = "everprof export --format folded --app nginx --since 1h | flamegraph.pl > nginx.svg",
+};
+
+static const Format *parse_format(const char *text, GError **error) {
+    const char *names[G_N_ELEMENTS(formats) + 1] = {0};
+    for (size_t i = 0; i < G_N_ELEMENTS(formats); i++)
+        names[i] = formats[i].name;
+    if (!text) {
+        g_autofree char *list = g_strjoinv(", ", (char **)names);
+        error_set(error, ERROR_USAGE, "say what to write with --format: %s", list);
+        return NULL;
+    }
+    int choice = cli_choice("--format", text, names, error);
+    return choice < 0 ? NULL : &formats[choice];
+}
+
+static const Format *parse(Reading *reading, int argc, char **argv, GError **error) {
+    g_autofree char *name = NULL;
+    gboolean no_inline = FALSE;
+    const GOptionEntry entries[] = {
+        {"format", 0, 0, G_OPTION_ARG_STRING, &name, "One of those above", "FORMAT"},
+        NO_INLINE_OPTION(&no_inline),
+        G_OPTION_ENTRY_NULL};
+    const Format *format = reading_parse(reading, &usage, entries, argc, argv, error)
+                               ? parse_format(name, error)
+                               : NULL;
+    if (format) {
+        reading->query.keys = format->keys;
+        reading->query.stacks = no_inline ? MIN(format->stacks, STACKS_REAL) : format->stacks;
+    }
+    return format;
+}
+
+static bool run(int argc, char **argv, GError **error) {
+    g_auto(Reading) reading = READING_INIT;
+    const Format *format = parse(&reading, argc, argv, error);
+    if (!format || !reading_run(&reading, error) || !reading_open_output(&reading, error) ||
+        !format->write(&reading.query, reading.profile, reading.output.stream, error) ||
+        !output_finish(&reading.output, error))
+        return false;
+    report_notice_missing(reading.profile);
+    return true;
+}
+
+int command_export(int argc, char **argv) {
+    g_autoptr(GError) error = NULL;
+    return run(argc, argv, &error) ? EXIT_SUCCESS : cli_fail(error);
+}
