@@ -81,11 +81,15 @@ void file_namer_free(FileNamer *namer) {
     g_free(namer);
 }
 
+static bool still_maps(const Process *process, const Source *source) {
+    const Mapping *mapping = process ? address_space_find(process->space, source->start) : NULL;
+    return mapping && mapping->source == source;
+}
+
 static pid_t live_thread(const FileNamer *namer, const Source *source) {
     const Process *process = processes_find(namer->processes, source->pid);
-    const Mapping *mapping = process ? address_space_find(process->space, source->start) : NULL;
-    bool replaced = process && process->changed_ns > source->mapped_ns &&
-                    (!mapping || mapping->source != source);
+    bool replaced =
+        process && process->changed_ns > source->mapped_ns && !still_maps(process, source);
     return replaced ? 0 : process_live_thread(process);
 }
 
@@ -215,13 +219,16 @@ static void ask(File *file) {
 }
 
 /* Through its process, the file is the one that runs, and it is enough that its content has not
- * been modified. Deleting it, which upgrades do, moves only the time of change. */
+ * been modified. Deleting it, which upgrades do, moves only the time of change. But a file that was
+ * mapped anew may have been overwritten by a copy that set the time of modification back. */
 static void settle_asked(File *file, const JobResult *result, const Waiter *waiter) {
     Source *source = waiter->source;
     const FileStamp *stamp = &result->file.identity.stamp;
     bool through_process = !result->file.by_path;
+    bool same_mapping =
+        through_process && still_maps(processes_find(file->namer->processes, source->pid), source);
     bool unchanged = is_before_mapping(stamp->changed_ns, source) ||
-                     (through_process && is_before_mapping(stamp->modified_ns, source));
+                     (same_mapping && is_before_mapping(stamp->modified_ns, source));
     if (result->outcome != JOB_FAILED && unchanged && (through_process || !source->doubted))
         accept_source(file, source, waiter->samples);
     else

@@ -202,3 +202,37 @@ run_as_nobody() {
     none '.symbol // "" | test("^f[0-9]+$")'
     (($(samples '.symbol == "in_library"') > 100))
 }
+
+@test "a plug-in that is overwritten with its time preserved, and reopened, gets no wrong name" {
+    start_sampling
+    two_versions -shared -fPIC
+    cp v1 plugin.so
+    kill -STOP "$DAEMON_PID"
+    background ./steps call ./plugin.so hot_v1 200 gate "$PWD/closed" \
+        load ./plugin.so call ./plugin.so hot_v2 100 gate "$PWD/end"
+    reached closed
+    cp --preserve=timestamps v2 plugin.so
+    rm closed
+    reached end
+    kill -CONT "$DAEMON_PID"
+    profile
+    took 200 'file("plugin.so") and .symbol == null'
+    took 100 '.symbol == "hot_v2"'
+}
+
+@test "a running program and its library keep their names when renamed before their first sample" {
+    start_sampling
+    compile library.so in_library -shared -fPIC
+    kill -STOP "$DAEMON_PID"
+    background ./steps load ./library.so gate "$PWD/go" first 100 \
+        call ./library.so in_library 100 gate "$PWD/end"
+    reached go
+    mv steps steps.old
+    mv library.so library.old
+    rm go
+    reached end
+    kill -CONT "$DAEMON_PID"
+    profile
+    took 100 '.symbol == "first"'
+    took 100 '.symbol == "in_library"'
+}

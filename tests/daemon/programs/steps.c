@@ -44,6 +44,10 @@ static void at_gate(char **args) {
     gate(args[0]);
 }
 
+static void load(char **args) {
+    need(dlopen(args[0], RTLD_NOW) != NULL, args[0]);
+}
+
 static void call(char **args) {
     void *library = dlopen(args[0], RTLD_NOW);
     void (*function)(long) = library ? (void (*)(long))dlsym(library, args[1]) : NULL;
@@ -190,6 +194,7 @@ static const struct {
     {"clock", 1, read_clock},      /* MS in the vDSO */
     {"random", 1, read_random},    /* MS in the kernel */
     {"fault", 1, fault},           /* COUNT page faults */
+    {"load", 1, load},             /* LIBRARY, for good */
     {"call", 3, call},             /* LIBRARY FUNCTION MS, between dlopen and dlclose */
     {"spawn", 3, spawn},           /* COUNT PROGRAM ARGUMENT */
     {"storm", 1, storm},           /* COUNT children that exit at once */
