@@ -33,7 +33,7 @@ LINTS := lint-format lint-tidy lint-shell lint-python
 .PHONY: lint $(LINTS)
 lint:
 	@scripts/install-packages build test lint
-	+@$(SUBMAKE) -k $(LINTS)
+	+@$(SUBMAKE) -k $(LINTS) lint-javascript
 
 $(LINTS): lint-%:
 	@scripts/lint $* $(ALL_CPPFLAGS) -std=gnu11

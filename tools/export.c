@@ -3,6 +3,7 @@
 
 #include "tools/commands.h"
 #include "tools/formats/export.h"
+#include "tools/formats/html.h"
 #include "tools/formats/report.h"
 #include "tools/reading.h"
 
@@ -11,10 +12,12 @@ typedef struct {
     ExportWriter *write;
     StackDetail stacks;
     Keys keys;
+    void (*prepare)(Query *query); /* or NULL */
 } Format;
 
 static const Format formats[] = {
-    {"folded", folded_write, STACKS_INLINED, KEYS(KEY_APP)},
+    {"folded", folded_write, STACKS_INLINED, KEYS(KEY_APP), NULL},
+    {"html", html_write, STACKS_INLINED, KEYS(KEY_PROCESS, KEY_UNIT, KEY_TIME), html_prepare},
 };
 
 static const Usage usage = {
@@ -47,6 +50,7 @@ static const Format *parse(Reading *reading, int argc, char **argv, GError **err
                                ? parse_format(name, error)
                                : NULL;
     if (format) {
+        reading->prepare = format->prepare;
         reading->query.keys = format->keys;
         reading->query.stacks = no_inline ? MIN(format->stacks, STACKS_REAL) : format->stacks;
     }

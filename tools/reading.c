@@ -162,6 +162,8 @@ bool reading_run(Reading *reading, GError **error) {
 
     reading->query.selection.stores = (const char *const *)reading->stores;
     reading->query.names.debug_dirs = (const char *const *)reading->debug_dirs;
+    if (reading->prepare)
+        reading->prepare(&reading->query);
     const Profile *profile = reading->profile = run_query(reading, error);
     if (!profile)
         return false;

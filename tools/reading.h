@@ -13,6 +13,7 @@
 typedef struct {
     Query query;
     gboolean allow_empty;
+    void (*prepare)(Query *query); /* or NULL; called before the query, once the stores are known */
     Profile *profile;
     Output output;
 

@@ -1,0 +1,14 @@
+# The page of `export --format html`: its sources, its test in a browser, and its linters.
+
+# Embedded with .incbin.
+$(BUILD)/obj/tools/formats/html.o: $(wildcard $(addprefix tools/formats/html/*.,html css js))
+
+.PHONY: test-browser lint-javascript
+test-heavy: test-browser
+test-browser: all $(BUILD)/tests/tools/make_store
+	@$(RUN_TESTS) tests/html/test_browser.py
+
+# Debian's own Node.js has this search path built in; others need to be told.
+lint-javascript:
+	@NODE_PATH=/usr/share/nodejs /usr/bin/eslint --format unix tools/formats/html
+	@/usr/bin/tsc --project tools/formats/html

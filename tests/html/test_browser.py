@@ -1,0 +1,377 @@
+#!/usr/bin/python3
+"""Uses exported pages in headless Chromium as a person would, and compares them with reports.
+
+Run from the tree's root, with BUILD set. Writes TAP. Arguments choose tests by a part of the name.
+"""
+import http.server
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+import traceback
+
+from selenium import webdriver
+from selenium.webdriver import ActionChains, Keys
+from selenium.webdriver.chrome.service import Service
+from selenium.webdriver.common.by import By
+from selenium.webdriver.support.ui import Select
+
+BUILD = os.path.abspath(os.environ.get("BUILD", "build"))
+STORES = os.path.join(os.path.dirname(os.path.abspath(__file__)), "stores")
+ROW_HEIGHT, AXIS_LEFT = 19, 40
+MIDDLE = ("--since", "2026-03-01T10:00:10Z", "--until", "2026-03-01T10:00:30Z")
+
+
+def start_browser():
+    options = webdriver.ChromeOptions()
+    options.binary_location = shutil.which("chromium")
+    for flag in ("headless", "disable-gpu", "disable-quic", "no-first-run", "disable-sync",
+                 "disable-background-networking", "disable-component-update",
+                 "disable-dev-shm-usage"):
+        options.add_argument("--" + flag)
+    if os.geteuid() == 0:
+        options.add_argument("--no-sandbox")
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    return webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options)
+
+
+def same(got, expected):
+    assert got == expected, f"got {got!r:.2000}, expected {expected!r:.2000}"
+
+
+def number(text):
+    return int(re.sub(r"\D", "", text))
+
+
+class Page:
+    def __init__(self, browser, folder):
+        self.browser, self.folder, self.store = browser, folder, None
+
+    def everprof(self, *arguments):
+        return subprocess.run([f"{BUILD}/everprof", *arguments, "--store", self.store], check=True,
+                              env={**os.environ, "TZ": "UTC"}, capture_output=True).stdout
+
+    def open(self, store, *flags, width=1200, script=None):
+        """`store` names one of those in the script `stores`, unless a script is given."""
+        self.store = os.path.join(self.folder, store)
+        if not os.path.exists(self.store):
+            text = script.encode() if script else subprocess.check_output([STORES, store])
+            subprocess.run([f"{BUILD}/tests/tools/make_store", self.store], input=text, check=True)
+        self.everprof("export", "--format", "html", "-o", self.store + ".html", *flags)
+        self.browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", {
+            "width": width, "height": 1400, "deviceScaleFactor": 1, "mobile": False})
+        self.browser.get(f"file://{self.store}.html")
+
+    def report(self, by, *flags, field="samples"):
+        text = self.everprof("report", "--format", "json", "--by", by, *flags)
+        key = "pid" if by == "process" else by
+        return {str(row[key] or "[unknown]"): row[field] for row in json.loads(text)["rows"]}
+
+    def find(self, name):
+        return self.browser.find_element(By.ID, name)
+
+    def text(self, name):
+        return self.find(name).get_attribute("textContent")
+
+    def press(self, within, label, place=0):
+        buttons = self.browser.execute_script(
+            "return [...arguments[0].querySelectorAll('button')]"
+            ".filter((button) => button.textContent === arguments[1])", self.find(within), label)
+        buttons[place].click()
+
+    def figures(self):
+        lines = self.find("figures").text.split("\n")
+        return dict(zip(lines[::2], lines[1::2]))
+
+    def rows(self):
+        return self.browser.execute_script(
+            "return [...document.querySelectorAll('tbody tr')]"
+            ".map((row) => [...row.cells].map((cell) => cell.textContent))")
+
+    def table(self, tab, name_column, amount_column=1):
+        self.press("tabs", tab)
+        return {row[name_column]: number(row[amount_column]) for row in self.rows()
+                if number(row[amount_column])}
+
+    def point(self, name, x, y, actions=None):
+        element = self.find(name)
+        actions = actions or ActionChains(self.browser, duration=0)
+        return actions.move_to_element_with_offset(
+            element, round(x - element.size["width"] / 2), round(y - element.size["height"] / 2))
+
+    def drag(self, start, end):
+        """Between two fractions of the timeline."""
+        width = self.find("timeline").size["width"] - AXIS_LEFT
+        held = self.point("timeline", AXIS_LEFT + start * width, 40).click_and_hold()
+        self.point("timeline", AXIS_LEFT + end * width, 40, held).release().perform()
+
+    def at_frame(self, depth, fraction):
+        return self.point("flame", fraction * self.find("flame").size["width"],
+                          (depth + 0.5) * ROW_HEIGHT)
+
+    def hover(self, depth, fraction):
+        self.at_frame(depth, fraction).perform()
+        return self.find("tooltip").text.split("\n")
+
+    def colour(self, depth, fraction, y=0):
+        return self.browser.execute_script(
+            "const canvas = document.querySelector('#flame canvas');"
+            "const pixel = new OffscreenCanvas(1, 1).getContext('2d');"
+            "pixel.drawImage(canvas, -Math.round(canvas.width * arguments[0]), -arguments[1]);"
+            "return [...pixel.getImageData(0, 0, 1, 1).data]",
+            fraction, depth * ROW_HEIGHT + y)[:3]
+
+    def search(self, query):
+        self.find("search").send_keys(Keys.CONTROL, "a", Keys.NULL, Keys.DELETE, query)
+        return self.text("matched")
+
+    def agrees_with_report(self, *flags):
+        same(self.table("Symbols", 4), self.report("symbol", *flags))
+        same(self.table("Images", 4), self.report("image", *flags))
+        same(self.table("Processes", 2), self.report("process", *flags))
+        same(self.table("Units", 2), self.report("unit", *flags))
+
+
+def test_the_header_says_what_was_selected_and_what_is_missing(page):
+    page.open("stacks", "--app", "app")
+    same(page.text("title"), "app")
+    assert "2026-03-01 10:00:00 to 10:00:40 UTC" in page.text("about")
+    assert "--app app" in page.text("about")
+    same(page.figures(), {"samples of 1,000": "800", "duration": "40 s", "lost": "20.0%",
+                          "throttled": "0%", "unnamed": "0%", "stacks cut": "6.3%"})
+
+
+def test_every_table_agrees_with_report(page):
+    page.open("stacks")
+    page.agrees_with_report()
+
+
+def test_dragging_either_way_selects_what_since_and_until_do(page):
+    page.open("stacks")
+    for ends in (0.3, 0.7), (0.7, 0.3):
+        page.drag(*ends)
+        assert page.text("range").startswith("10:00:10 to 10:00:30 (20 s): 500 samples")
+        page.agrees_with_report(*MIDDLE)
+        assert page.hover(0, 0.5)[1].startswith("Total 100.0%: 500 samples")
+        page.find("whole-range").click()
+        assert page.text("range").startswith("1,000 samples")
+
+
+def test_the_timeline_gives_the_cpus_in_use(page):
+    page.open("stacks")
+    page.point("timeline", AXIS_LEFT + 20, 40).perform()
+    same(page.find("tooltip").text, "10:00:00 to 10:00:10\n0.3 CPUs in use")
+
+
+def test_a_recursive_function_counts_once_in_its_total(page):
+    page.open("stacks")
+    totals = page.table("Symbols", 4, 3)
+    same((totals["parse"], totals["main"]), (550, 750))
+    same(page.table("Images", 4, 3)["/opt/app"], 800)
+
+
+def test_clicking_zooms_and_the_button_zooms_out(page):
+    page.open("stacks")
+    same(page.hover(1, 0.5)[0], "app")
+    page.at_frame(1, 0.9).click().perform()
+    same(page.hover(1, 0.1)[0], "db")
+    same(page.hover(2, 0.1)[:2], ["query", "Total 20.0%: 200 samples, 2 s of CPU time"])
+    page.drag(0.1, 0.15)
+    same(page.hover(1, 0.1)[0], "app")
+    page.at_frame(2, 0.5).click().perform()
+    page.find("unzoom").click()
+    assert not page.find("unzoom").is_displayed()
+
+
+def test_a_search_highlights_frames_and_counts_each_sample_once(page):
+    page.open("stacks")
+    before = page.colour(2, 0.9), page.colour(1, 0.9)
+    same(page.search("query"), "20.0% matched (200 samples)")
+    assert page.colour(2, 0.9) != before[0] and page.colour(1, 0.9) == before[1]
+    same(page.colour(1, 0.9, 16), page.colour(2, 0.9))
+    same(page.search("parse"), "55.0% matched (550 samples)")
+    same(page.search("/^(parse|memcpy)$/"), "60.0% matched (600 samples)")
+    same(page.search("[stack cut]"), "5.0% matched (50 samples)")
+    same(page.search("/(/"), "Not a regular expression")
+    page.search("parse")
+    page.drag(0.1, 0.15)
+    same(page.text("matched"), "100.0% matched (300 samples)")
+
+
+def test_headings_sort_both_ways(page):
+    page.open("stacks")
+    page.press("table", "Total")
+    same(page.rows()[0][4], "main")
+    page.press("table", "Symbol")
+    names = [row[4] for row in page.rows()]
+    same(names, sorted(names))
+    page.press("table", "Symbol")
+    same([row[4] for row in page.rows()], names[::-1])
+
+
+def test_a_unit_can_be_shown_alone_and_a_symbol_highlighted(page):
+    page.open("stacks")
+    page.press("table", "memcpy")
+    same(page.text("matched"), "15.0% matched (150 samples)")
+    page.press("tabs", "Units")
+    page.press("table", "db.service")
+    page.agrees_with_report("--unit", "db.service")
+    page.find("drop-focus").click()
+    page.agrees_with_report()
+
+
+def test_keys_alone_choose_a_range_zoom_and_search(page):
+    page.open("stacks")
+    page.find("timeline").send_keys(Keys.RIGHT, Keys.RIGHT, Keys.SHIFT, Keys.RIGHT)
+    assert page.text("range").startswith("10:00:10 to 10:00:30")
+    page.find("timeline").send_keys(Keys.ESCAPE)
+    page.find("flame").send_keys(Keys.DOWN, Keys.RIGHT, Keys.DOWN, Keys.ENTER)
+    assert page.text("frame").startswith("query · Total 20.0%")
+    same(page.hover(2, 0.1)[0], "query")
+    page.find("flame").send_keys(Keys.ESCAPE)
+    same(page.hover(1, 0.1)[0], "app")
+    ActionChains(page.browser).send_keys("/schedule").perform()
+    same(page.text("matched"), "8.0% matched (80 samples)")
+
+
+def test_kernel_and_jit_frames_have_their_own_colours_in_both_themes(page):
+    page.open("stacks")
+    brightness = []
+    for _ in range(2):
+        colours = page.colour(2, 0.9), page.colour(3, 0.85), page.colour(3, 0.95)
+        same([colour.index(max(colour)) for colour in colours], [0, 1, 2])
+        brightness.append(sum(colours[0]))
+        page.find("theme").click()
+    assert abs(brightness[0] - brightness[1]) > 150
+    same(page.hover(3, 0.95)[-1], "kernel, in [kernel]")
+
+
+def test_inlined_frames_are_marked_and_their_samples_stay_with_the_symbol(page):
+    program = os.path.join(page.folder, "program")
+    source = ("volatile int sink;\n"
+              "static inline __attribute__((always_inline)) void inner(void) { sink++; }\n"
+              "void outer(void) { inner(); }\nint main(void) { outer(); }\n")
+    with open(program + ".c", "w") as file:
+        file.write(source)
+    subprocess.run(["cc", "-O1", "-g", "-fcf-protection=none", "-o", program, program + ".c"],
+                   check=True)
+    page.open("inlined", script=f"event cpu-clock\ntask t pid=1 app={program}\n"
+              f"image p elf={program}\nslice 2026-03-01T10:00:00Z stacks=1\n"
+              "count t p outer+1 10 from=p:main+1\n")
+    tooltip = page.hover(page.find("flame").size["height"] // ROW_HEIGHT - 1, 0.5)
+    same((tooltip[0], tooltip[-1]), ("inner", f"inlined, in {program}"))
+    same(page.table("Symbols", 4), {"outer": 10})
+    same(page.table("Symbols", 4, 3)["inner"], 10)
+
+
+def test_each_event_can_be_chosen_and_shares_weigh_multiplexing(page):
+    page.open("events")
+    for event in "cycles", "cpu-clock":
+        Select(page.find("event")).select_by_visible_text(event)
+        same(page.table("Symbols", 2), page.report("symbol", "--event", event))
+        shares = page.report("symbol", "--event", event, field="percent")
+        same({row[2]: row[0] for row in page.rows()},
+             {name: f"{share:.1f}%" for name, share in shares.items()})
+
+
+def test_without_stacks_the_graph_goes_by_program_image_and_symbol(page):
+    page.open("events", "--event", "cpu-clock")
+    assert "No call stacks" in page.text("notes")
+    assert not page.find("event").is_displayed()
+    same([page.hover(depth, 0.99)[0] for depth in range(4)], ["all", "app", "libc.so", "memcpy"])
+
+
+def test_hostile_names_stay_text(page):
+    page.open("hostile")
+    same(page.table("Symbols", 4), page.report("symbol"))
+    assert 17000 in [len(row[4]) for row in page.rows()]
+    same(page.table("Images", 4), page.report("image"))
+    same(page.table("Processes", 3), {"<b>{{script}}": 15})
+    assert page.hover(2, 0.01)[0].startswith("</script><img src=x")
+    same(page.browser.find_elements(By.CSS_SELECTOR, "img, b"), [])
+    same(len(page.browser.find_elements(By.TAG_NAME, "script")), 2)
+
+
+def test_a_narrow_window_needs_no_sideways_scrolling(page):
+    for store in "stacks", "hostile":
+        page.open(store, width=360)
+        page.hover(2, 0.99)
+        same(page.browser.execute_script("const root = document.documentElement;"
+                                         "return root.scrollWidth - root.clientWidth"), 0)
+
+
+def test_the_bottom_of_a_deep_stack_can_be_reached(page):
+    page.open("deep")
+    page.find("flame").send_keys(Keys.DOWN * 130)
+    assert page.text("frame").startswith("memcpy")
+    page.point("flame", 100, page.find("flame").size["height"] - 8).perform()
+    assert page.find("tooltip").text.startswith("memcpy")
+
+
+def test_pruning_is_stated_and_keeps_totals_exact(page):
+    page.open("bushy")
+    assert "pruned" in page.text("notes")
+    page.agrees_with_report()
+    totals = {}
+    for line in page.everprof("export", "--format", "folded").decode().splitlines():
+        stack, samples = line.split(" ")
+        for name in set(stack.split(";")[1:]):
+            totals[name] = totals.get(name, 0) + int(samples)
+    same(page.table("Symbols", 4, 3), totals)
+    page.drag(0.3, 0.7)
+    page.agrees_with_report(*MIDDLE)
+    page.press("tabs", "Symbols")
+    assert page.rows()[0][2].startswith("≥")
+
+
+def test_the_policy_stops_a_request_that_would_otherwise_arrive(page):
+    paths = []
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            paths.append(self.path)
+            self.send_response_only(204)
+            self.end_headers()
+
+    def fetch(path):
+        page.browser.execute_async_script(
+            "fetch(arguments[0], {mode: 'no-cors'}).then(() => 0, () => 0).then(arguments[1])",
+            f"http://127.0.0.1:{server.server_port}{path}")
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        page.open("stacks")
+        fetch("/from-the-page")
+        assert "Content Security Policy" in str(page.browser.get_log("browser"))
+        with open(page.store + "-plain.html", "w") as file:
+            file.write("<p>")
+        page.browser.get(f"file://{file.name}")
+        fetch("/without-a-policy")
+        server.shutdown()
+    same(paths, ["/without-a-policy"])
+
+
+def main():
+    tests = [(name[5:].replace("_", " "), test) for name, test in globals().items()
+             if name.startswith("test_") and all(part in name for part in sys.argv[1:])]
+    failures = 0
+    print(f"1..{len(tests)}")
+    with tempfile.TemporaryDirectory() as folder, start_browser() as browser:
+        for index, (name, test) in enumerate(tests, 1):
+            try:
+                test(Page(browser, folder))
+                same(browser.get_log("browser"), [])
+                print(f"ok {index} {name}", flush=True)
+            except Exception:
+                failures += 1
+                details = f"{traceback.format_exc()}{browser.get_log('browser')}"
+                print(f"not ok {index} {name}", re.sub("(?m)^", "# ", details), sep="\n")
+    return bool(failures)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,13 @@
+/* One self-contained page. Its sources are in tools/formats/html/, where data.d.ts describes the
+ * data that goes into it. */
+#pragma once
+
+#include "tools/formats/export.h"
+#include "tools/formats/json.h"
+
+/* Chooses the query's step, by reading the stores' manifests. */
+void html_prepare(Query *query);
+ExportWriter html_write;
+
+/* The page's data. */
+json_object *html_data_new(const Query *query, const Profile *profile, GError **error);

@@ -1,0 +1,42 @@
+// Frames' colours. The hue tells the kind, and varies a little with the name to set neighbours apart.
+
+/** @type {Record<FrameKind, {hue: number, saturation: number, label: string}>} */
+const FRAME_KINDS = {
+  user: { hue: 27, saturation: 84, label: "user" },
+  kernel: { hue: 208, saturation: 66, label: "kernel" },
+  jit: { hue: 135, saturation: 44, label: "JIT" },
+  root: { hue: 35, saturation: 9, label: "" },
+  program: { hue: 35, saturation: 9, label: "" },
+  image: { hue: 35, saturation: 22, label: "" },
+  missing: { hue: 350, saturation: 28, label: "missing callers" },
+};
+const INLINED = { hue: 50, saturation: 72, label: "inlined" };
+
+/** @param {Frame} frame */
+function shadeOf(frame) {
+  return frame.inlined ? INLINED : FRAME_KINDS[frame.kind];
+}
+
+/** @param {typeof INLINED} shade @param {number} lightness the theme's */
+function colourOf({ hue, saturation }, lightness, name = "") {
+  let hash = 0;
+  for (let i = 0; i < Math.min(name.length, 64); i++) hash = Math.imul(hash + name.charCodeAt(i), 0x9e3779b1);
+  const wobble = (hash >> 24) / 128, glow = ((hash << 8) >> 24) / 128;
+  const dark = lightness < 50;
+  return `hsl(${hue + 8 * wobble}, ${saturation * (dark ? 0.75 : 1)}%, ${lightness + 4 * glow}%)`;
+}
+
+/**
+ * Lists the kinds that occur.
+ * @param {Frame[]} frames @param {number} lightness
+ */
+function drawLegend(frames, lightness) {
+  const used = new Set(frames.map(shadeOf)), legend = byId("legend");
+  legend.replaceChildren();
+  for (const shade of [FRAME_KINDS.user, INLINED, FRAME_KINDS.jit, FRAME_KINDS.kernel, FRAME_KINDS.missing]) {
+    if (!used.has(shade)) continue;
+    const item = append(legend, "li");
+    append(item, "i").style.background = colourOf(shade, lightness);
+    item.append(shade.label);
+  }
+}

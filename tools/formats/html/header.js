@@ -1,0 +1,81 @@
+// The top of the page: what was selected, and how far it can be trusted. None of it follows the
+// range.
+
+/** A missing share is pointed out from here on. */
+const HIGH_SHARE = 0.05;
+
+/** @param {Tree} tree @param {Sums} total */
+function describePrograms(tree, total) {
+  const programs = [...tree.parent.keys()].filter((node) => tree.parent[node] === 0);
+  programs.sort((a, b) => total.count[b] - total.count[a]);
+  const others = programs.length > 1 ? ` and ${formatCounted(programs.length - 1, "other program")}` : "";
+  return tree.frameOf(programs[0]).name + others;
+}
+
+/** @param {PageData} data @param {Clock} clock @param {string} programs */
+function drawHeader(data, clock, programs) {
+  const { samples, steps } = data;
+  const fromMs = steps[0].from_ms, toMs = steps[steps.length - 1].to_ms;
+  byId("version").textContent = `Made by everprof ${data.version}. This page is one file and uses no network.`;
+  const hosts = data.hosts.length > 3 ? formatCounted(data.hosts.length, "host") : data.hosts.join(", ");
+  const title = data.is_whole ? hosts : programs, time = `${clock.span(fromMs, toMs, true)} ${data.zone.name}`;
+  document.title = `${shorten(title, 100)} – everprof`;
+  byId("title").textContent = title;
+  byId("about").textContent =
+    [time, data.is_whole ? "all programs" : hosts, data.selection].filter(Boolean).join(" · ");
+
+  /** @param {string} label @param {string} value @param {string} meaning */
+  const figure = (label, value, meaning, className = "") => {
+    const item = append(byId("figures"), "div", "", className);
+    item.title = meaning;
+    append(item, "dt", label);
+    append(item, "dd", value);
+  };
+  /** @param {string} label @param {number} part @param {number} whole @param {string} meaning */
+  const share = (label, part, whole, meaning) =>
+    figure(label, formatShare(part, whole), meaning, part >= HIGH_SHARE * whole ? "high" : "");
+  const due = samples.all + samples.lost + samples.throttled;
+  figure(samples.selected === samples.all ? "samples" : `samples of ${formatCount(samples.all)}`,
+    formatCount(samples.selected), "Selected samples, of all events");
+  figure("duration", formatDuration(toMs - fromMs), "From the first slice to the last");
+  share("lost", samples.lost, due, "Samples that were taken and not kept");
+  share("throttled", samples.throttled, due, "Samples that the kernel did not take");
+  share("unnamed", samples.unnamed, samples.selected, "Selected samples that have no symbol");
+  if (data.has_stacks) {
+    share("stacks cut", samples.cut, samples.selected, "Selected samples whose stack was cut or failed");
+  }
+  if (data.has_stacks && samples.stackless) {
+    share("without stacks", samples.stackless, samples.selected, "These sit directly below their program");
+  }
+  for (const note of [...data.notes, ...stackNotes(data)]) append(byId("notes"), "p", note, "note");
+}
+
+/** @param {PageData} data */
+function stackNotes(data) {
+  const pruned = data.events.reduce((sum, event) => sum + event.pruned, 0);
+  if (!data.has_stacks) {
+    return ["No call stacks were recorded, so the graph groups samples by program, image and symbol. " +
+      "Set stacks = unwind to see callers."];
+  }
+  if (!pruned) return [];
+  const share = formatShare(pruned, data.samples.selected);
+  return [`To keep this page small, the rarest call paths are pruned: in ${share} of samples, [pruned] stands for ` +
+    "the innermost callers. Figures marked ≥ leave those callers out. All others in the tables are exact."];
+}
+
+/**
+ * Follows the system's theme until the button is pressed.
+ * @param {() => void} onChange
+ */
+function setUpTheme(onChange) {
+  const root = document.documentElement, system = matchMedia("(prefers-color-scheme: dark)");
+  /** @param {boolean} dark */
+  const apply = (dark) => {
+    root.dataset.theme = dark ? "dark" : "light";
+    byId("theme").textContent = dark ? "Light" : "Dark";
+    onChange();
+  };
+  system.addEventListener("change", () => apply(system.matches));
+  byId("theme").addEventListener("click", () => apply(root.dataset.theme !== "dark"));
+  apply(system.matches);
+}

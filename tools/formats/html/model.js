@@ -1,0 +1,203 @@
+// The profile's arithmetic, with no drawing. A change of range costs one pass over the range's
+// counts and a few over the nodes.
+
+/** @typedef {{first: number, last: number}} StepRange */
+/** @typedef {{by: "process" | "unit", index: number}} Focus */
+
+/** Samples, and the events that they stand for, of each of some things. Shares go by `count`. */
+class Sums {
+  /** @param {number} length */
+  constructor(length) {
+    this.samples = new Float64Array(length);
+    this.count = new Float64Array(length);
+  }
+
+  /** @param {number} index @param {number} samples @param {number} count */
+  add(index, samples, count) {
+    this.samples[index] += samples;
+    this.count[index] += count;
+  }
+
+  /**
+   * Sums these again, by a key for each; -1 leaves one out.
+   * @param {ArrayLike<number>} keys @param {number} length
+   */
+  grouped(keys, length) {
+    const sums = new Sums(length);
+    for (let i = 0; i < keys.length; i++) {
+      if (keys[i] >= 0) sums.add(keys[i], this.samples[i], this.count[i]);
+    }
+    return sums;
+  }
+
+  /** @param {Uint8Array} marks */
+  only(marks) {
+    const sums = new Sums(marks.length);
+    for (let i = 0; i < marks.length; i++) {
+      if (marks[i]) sums.add(i, this.samples[i], this.count[i]);
+    }
+    return sums;
+  }
+
+  /** @param {Amount[]} amounts */
+  static of(amounts) {
+    const sums = new Sums(amounts.length);
+    amounts.forEach(([samples, count], index) => sums.add(index, samples, count));
+    return sums;
+  }
+}
+
+/** The call tree. Node 0 is the root, a parent comes before its children, and -1 is no node. */
+class Tree {
+  /** @param {PageData["nodes"]} nodes @param {Frame[]} frames */
+  constructor(nodes, frames) {
+    this.size = nodes.up.length;
+    this.frames = frames;
+    this.frame = Int32Array.from(nodes.frame);
+    this.parent = Int32Array.from(nodes.up, (up, node) => (node ? node - up : -1));
+    this.depth = new Int32Array(this.size);
+    for (let node = 1; node < this.size; node++) this.depth[node] = this.depth[this.parent[node]] + 1;
+
+    // Siblings go by name, so that a frame keeps its place when the range changes.
+    const rank = new Int32Array(frames.length);
+    const names = [...frames.keys()].sort((a, b) => compareText(frames[a].name, frames[b].name));
+    names.forEach((frame, place) => { rank[frame] = place; });
+    const order = this.frame.map((_, node) => node).subarray(1);
+    order.sort((a, b) => rank[this.frame[b]] - rank[this.frame[a]]);
+    this.firstChild = new Int32Array(this.size).fill(-1);
+    this.nextSibling = new Int32Array(this.size).fill(-1);
+    for (const node of order) {
+      this.nextSibling[node] = this.firstChild[this.parent[node]];
+      this.firstChild[this.parent[node]] = node;
+    }
+  }
+
+  /** @param {number} node */
+  frameOf(node) {
+    return this.frames[this.frame[node]];
+  }
+
+  /**
+   * Adds to each node what its descendants have.
+   * @param {Sums} own
+   */
+  totals(own) {
+    const total = new Sums(this.size);
+    for (let node = this.size - 1; node >= 0; node--) {
+      total.add(node, own.samples[node], own.count[node]);
+      if (node) total.add(this.parent[node], total.samples[node], total.count[node]);
+    }
+    return total;
+  }
+
+  /**
+   * Each node's key, or -1 where an ancestor has the same. Totals that are grouped by this count a
+   * recursive function once.
+   * @param {(frame: Frame) => number} keyOf @param {number} nKeys
+   */
+  outermost(keyOf, nKeys) {
+    const keys = new Int32Array(this.size).fill(-1), open = new Uint8Array(nKeys);
+    for (let node = 0; node >= 0;) {
+      const key = keyOf(this.frameOf(node));
+      if (key >= 0 && !open[key]) {
+        keys[node] = key;
+        open[key] = 1;
+      }
+      let next = this.firstChild[node];
+      for (; next < 0 && node >= 0; node = this.parent[node]) {
+        if (keys[node] >= 0) open[keys[node]] = 0;
+        next = this.nextSibling[node];
+      }
+      node = next;
+    }
+    return keys;
+  }
+
+  /**
+   * Each node's key. As in reports, inlined code belongs to the function that it was inlined into.
+   * @param {(frame: Frame) => number} keyOf
+   */
+  owners(keyOf) {
+    const keys = new Int32Array(this.size);
+    for (let node = 0; node < this.size; node++) {
+      const frame = this.frameOf(node);
+      keys[node] = frame.inlined ? keys[this.parent[node]] : keyOf(frame);
+    }
+    return keys;
+  }
+
+  /**
+   * Marks the nodes that have one of the marked frames in their stack.
+   * @param {Uint8Array} marks
+   */
+  below(marks) {
+    const below = new Uint8Array(this.size);
+    for (let node = 1; node < this.size; node++) {
+      below[node] = marks[this.frame[node]] | below[this.parent[node]];
+    }
+    return below;
+  }
+}
+
+/** One event's samples, of all processes or of the one process or unit in focus. */
+class Samples {
+  /** @param {PageData} data @param {EventData} event @param {Focus | null} focus */
+  constructor(data, event, focus) {
+    this.data = data;
+    this.event = event;
+    this.focus = focus;
+    this.runs = event.runs.filter((run) => !focus || data.origins[run[1]][focus.by] === focus.index);
+  }
+
+  /**
+   * The count in each step, of all nodes or of the marked ones.
+   * @param {Uint8Array} [marks]
+   */
+  bySteps(marks) {
+    const counts = new Float64Array(this.data.steps.length);
+    for (const run of this.runs) {
+      let samples = 0;
+      for (let i = 3, node = 0; i < run.length; i += 2) {
+        node += run[i];
+        if (!marks || marks[node]) samples += run[i + 1];
+      }
+      counts[run[0]] += samples * run[2];
+    }
+    return counts;
+  }
+
+  /** @param {Tree} tree @param {StepRange | null} range */
+  within(tree, range) {
+    const own = new Sums(tree.size), origins = new Sums(this.data.origins.length);
+    for (const run of this.runs) {
+      const [step, origin, weight] = run;
+      if (range && (step < range.first || step > range.last)) continue;
+      for (let i = 3, node = 0; i < run.length; i += 2) {
+        node += run[i];
+        own.add(node, run[i + 1], run[i + 1] * weight);
+        origins.add(origin, run[i + 1], run[i + 1] * weight);
+      }
+    }
+    const exact = range || this.focus ? undefined : this.event.exact;
+    const atLeast = Boolean(this.event.exact) && !exact;
+    return { own, total: tree.totals(own), origins, exact, atLeast };
+  }
+}
+
+/** @typedef {ReturnType<Samples["within"]>} Cut The sums of one range. */
+
+/**
+ * "/pattern/" is a regular expression. Anything else is plain text, since names are full of
+ * brackets and stars, and ignores case unless it has a capital. Throws SyntaxError.
+ * @param {string} query
+ * @returns {(name: string) => boolean}
+ */
+function matcherOf(query) {
+  const [, pattern, flags] = /^\/(.+)\/(i?)$/.exec(query) || [];
+  if (pattern) {
+    const expression = new RegExp(pattern, flags);
+    return (name) => expression.test(name);
+  }
+  if (query !== query.toLowerCase()) return (name) => name.includes(query);
+  return (name) => name.toLowerCase().includes(query);
+}
