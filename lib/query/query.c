@@ -49,6 +49,24 @@ static char *explain_empty(const QueryRun *run) {
         "no sample in that time satisfies %s; drop a selector or widen the range", flags->str);
 }
 
+static char *describe_program(const QueryRun *run) {
+    const char *name = path_base(run->selected_program);
+    /* The totals of programs know nothing of builds, tasks or CPUs. */
+    bool comparable = run->program_own_samples <= run->program_samples;
+    for (Selector selector = 0; selector < N_SELECTORS; selector++)
+        comparable &= !run->filters[selector] || selector == SELECT_HOST ||
+                      selector == SELECT_EVENT || selector == SELECT_IMAGE ||
+                      selector == SELECT_SYMBOL;
+    g_autofree char *share =
+        comparable
+            ? g_strdup_printf("%.1f%%", percent_of(run->program_samples - run->program_own_samples,
+                                                   run->program_samples))
+            : g_strdup("share");
+    return g_strdup_printf("this is the code in %s itself; --app %s adds the %s of its samples "
+                           "that fell in libraries and the kernel",
+                           name, name, share);
+}
+
 static void add_notices(const QueryRun *run) {
     GPtrArray *notices = run->profile->notices;
     for (Selector selector = 0; selector < N_SELECTORS; selector++) {
@@ -60,13 +78,8 @@ static void add_notices(const QueryRun *run) {
         if (misses)
             g_ptr_array_add(notices, misses);
     }
-    if (run->selected_program && !run->query->images_only && !run->filters[SELECT_APP]) {
-        const char *name = path_base(run->selected_program);
-        g_ptr_array_add(notices,
-                        g_strdup_printf("this is the code in %s itself; --app %s adds the share of "
-                                        "its time that it spent in libraries and the kernel",
-                                        name, name));
-    }
+    if (run->selected_program && !run->query->images_only && !run->filters[SELECT_APP])
+        g_ptr_array_add(notices, describe_program(run));
 }
 
 static Profile *attempt(const Query *query, GError **error) {

@@ -18,7 +18,8 @@ typedef struct {
 typedef struct {
     QueryRun *run;
     Origins *origins;
-    GHashTable *hosts; /* an interned name -> Host */
+    GHashTable *hosts;    /* an interned name -> Host */
+    GHashTable *programs; /* an interned path -> uint64_t, its samples */
     bool by_offset;
     bool has_shared_cpus, overflowed;
     Span surveyed;
@@ -137,6 +138,19 @@ static MeterMark mark_meter(const Scan *scan, const Meter *meter) {
     return mark;
 }
 
+static void total_programs(Scan *scan, const Slice *slice) {
+    for (uint32_t i = 0; scan->run->filters[SELECT_IMAGE] && i < slice->n_programs; i++) {
+        const ProgramTotal *total = manifest_program(scan->manifest, slice, i);
+        if (scan->meters[slice->first_meter + total->meter].event == NO_EVENT)
+            continue;
+        const char *app = profile_intern(scan->run->profile, total->app);
+        uint64_t *samples = g_hash_table_lookup(scan->programs, app);
+        if (!samples)
+            g_hash_table_insert(scan->programs, (char *)app, samples = g_new0(uint64_t, 1));
+        *samples += total->samples;
+    }
+}
+
 /* Returns how many slices are selected. */
 static uint32_t mark_slices(Scan *scan, const bool *wanted) {
     const Manifest *manifest = scan->manifest;
@@ -161,6 +175,7 @@ static uint32_t mark_slices(Scan *scan, const bool *wanted) {
         for (uint32_t m = 0; m < slice->n_meters; m++)
             scan->meters[slice->first_meter + m] =
                 mark_meter(scan, manifest_meter(manifest, slice, m));
+        total_programs(scan, slice);
     }
     return n_selected;
 }
@@ -203,6 +218,10 @@ static void tally_group(CountGroup *group, void *data) {
     scan->overflowed |= __builtin_add_overflow(scan->count, whole.amount.count, &scan->count);
     if (!scan->by_offset)
         tally_add(&scan->image->tally, &whole);
+    const char *program = scan->run->selected_program;
+    if (program && g_strcmp0(scan->image->path, program) == 0 &&
+        g_strcmp0(manifest_task(scan->manifest, group->task)->app, program) == 0)
+        scan->run->program_own_samples += *samples;
 }
 
 static void note_epoch(Profile *profile, const HistoryPart *part) {
@@ -285,7 +304,9 @@ static bool check_cpus(const Scan *scan, GError **error) {
 bool query_scan(QueryRun *run, GError **error) {
     g_autoptr(Origins) origins = origins_new(run->profile, &run->query->keys);
     g_autoptr(GHashTable) hosts = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) programs = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     Scan scan = {.run = run,
+                 .programs = programs,
                  .origins = origins,
                  .hosts = hosts,
                  .by_offset = query_rows_need_offsets(run),
@@ -294,6 +315,9 @@ bool query_scan(QueryRun *run, GError **error) {
                                                &run->stored, run->profile->warnings, error))
         return false;
     coverage_finish(&run->profile->coverage);
+    const uint64_t *samples =
+        g_hash_table_lookup(programs, profile_intern(run->profile, run->selected_program));
+    run->program_samples = samples ? *samples : 0;
     if (scan.overflowed)
         return FAIL(error, ERROR_UNSUPPORTED,
                     "the selection stands for more than 2^64 events; select fewer hosts or a "

@@ -11,6 +11,7 @@ typedef struct {
     RawStacks *stacks;            /* NULL unless they were asked for */
     Span stored;                  /* all that the stores hold */
     const char *selected_program; /* an image that was asked for, and is also a program */
+    uint64_t program_samples, program_own_samples; /* in all images, and in that one */
 } QueryRun;
 
 /* Fills each selected image's tally, and the profile's hosts, events, origins and coverage. */

@@ -30,6 +30,7 @@ Manifest *manifest_new(void) {
         .hosts = g_array_new(FALSE, FALSE, sizeof(Host)),
         .slices = g_array_new(FALSE, FALSE, sizeof(Slice)),
         .meters = g_array_new(FALSE, FALSE, sizeof(Meter)),
+        .programs = g_array_new(FALSE, FALSE, sizeof(ProgramTotal)),
         .tasks = g_array_new(FALSE, FALSE, sizeof(Task)),
         .images = g_array_new(FALSE, FALSE, sizeof(ImageEntry)),
         .strings = g_string_chunk_new(2048),
@@ -46,6 +47,7 @@ void manifest_free(Manifest *manifest) {
     g_array_unref(manifest->hosts);
     g_array_unref(manifest->slices);
     g_array_unref(manifest->meters);
+    g_array_unref(manifest->programs);
     g_array_unref(manifest->tasks);
     g_array_unref(manifest->images);
     g_string_chunk_free(manifest->strings);
@@ -74,12 +76,20 @@ uint32_t manifest_add_host(Manifest *manifest, const Host *host) {
 uint32_t manifest_add_slice(Manifest *manifest, const Slice *slice, const Meter *meters) {
     Slice own = *slice;
     own.first_meter = manifest->meters->len;
+    own.first_program = manifest->programs->len;
+    own.n_programs = 0;
     for (uint32_t i = 0; i < slice->n_meters; i++) {
         Meter meter = meters[i];
         meter.event = manifest_intern(manifest, meter.event);
         g_array_append_val(manifest->meters, meter);
     }
     return g_array_append_val(manifest->slices, own)->len - 1;
+}
+
+void manifest_add_program(Manifest *manifest, const ProgramTotal *total) {
+    ProgramTotal own = {manifest_intern(manifest, total->app), total->meter, total->samples};
+    g_array_append_val(manifest->programs, own);
+    manifest_slice(manifest, manifest->slices->len - 1)->n_programs++;
 }
 
 /* The index of the key in `array`, which is array->len if the key is new. */

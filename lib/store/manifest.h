@@ -47,7 +47,15 @@ typedef struct {
     uint64_t lost;                 /* samples that were taken and not kept */
     uint64_t lost_records;         /* mapping and task records that the kernel dropped */
     uint32_t first_meter, n_meters;
+    uint32_t first_program, n_programs;
 } Slice;
+
+/* One program's samples in one slice, over all images, so that none has to be read for them. */
+typedef struct {
+    const char *app;
+    uint32_t meter; /* among the slice's */
+    uint64_t samples;
+} ProgramTotal;
 
 #define PID_UNKNOWN (-1)
 
@@ -74,11 +82,12 @@ typedef struct {
 } ImageEntry;
 
 typedef struct {
-    GArray *hosts;  /* Host */
-    GArray *slices; /* Slice, by sequence */
-    GArray *meters; /* Meter; each slice has a run of them */
-    GArray *tasks;  /* Task */
-    GArray *images; /* ImageEntry, one for an id */
+    GArray *hosts;    /* Host */
+    GArray *slices;   /* Slice, by sequence */
+    GArray *meters;   /* Meter; each slice has a run of them */
+    GArray *programs; /* ProgramTotal; likewise */
+    GArray *tasks;    /* Task */
+    GArray *images;   /* ImageEntry, one for an id */
     uint64_t stacks_size;
     uint32_t n_frames;
 
@@ -100,6 +109,14 @@ uint32_t manifest_add_slice(Manifest *manifest, const Slice *slice, const Meter 
 uint32_t manifest_add_task(Manifest *manifest, const Task *task);
 uint32_t manifest_add_image(Manifest *manifest, const ImageId *id, ImageKind kind,
                             const char *path);
+
+/* For the last slice, which starts with none. */
+void manifest_add_program(Manifest *manifest, const ProgramTotal *total);
+
+static inline ProgramTotal *manifest_program(const Manifest *manifest, const Slice *slice,
+                                             uint32_t index) {
+    return &g_array_index(manifest->programs, ProgramTotal, slice->first_program + index);
+}
 
 static inline Host *manifest_host(const Manifest *manifest, uint32_t index) {
     return &g_array_index(manifest->hosts, Host, index);

@@ -43,6 +43,16 @@ static void put_meter(Encoder *encoder, const Meter *meter) {
     put_varint(out, meter->throttled);
 }
 
+static void put_programs(Encoder *encoder, const Manifest *manifest, const Slice *slice) {
+    put_varint(encoder->tables, slice->n_programs);
+    for (uint32_t i = 0; i < slice->n_programs; i++) {
+        const ProgramTotal *total = manifest_program(manifest, slice, i);
+        put_string(encoder, total->app);
+        put_varint(encoder->tables, total->meter);
+        put_varint(encoder->tables, total->samples);
+    }
+}
+
 static void put_slices(Encoder *encoder, const Manifest *manifest) {
     GString *out = encoder->tables;
     put_varint(out, manifest->slices->len);
@@ -64,6 +74,7 @@ static void put_slices(Encoder *encoder, const Manifest *manifest) {
         put_varint(out, slice->n_meters);
         for (uint32_t m = 0; m < slice->n_meters; m++)
             put_meter(encoder, manifest_meter(manifest, slice, m));
+        put_programs(encoder, manifest, slice);
         sequence = slice->sequence;
         end_ns = slice->start_ns + (int64_t)slice->duration_ns;
     }
@@ -243,6 +254,18 @@ static void get_meter(Decoder *decoder) {
     g_array_append_val(decoder->manifest->meters, meter);
 }
 
+static void get_programs(Decoder *decoder, Slice *slice) {
+    slice->first_program = decoder->manifest->programs->len;
+    slice->n_programs = cursor_count(&decoder->in);
+    for (uint32_t i = 0; i < slice->n_programs && !decoder->in.failed; i++) {
+        ProgramTotal total;
+        total.app = get_string(decoder);
+        total.meter = cursor_below(&decoder->in, slice->n_meters);
+        total.samples = cursor_varint(&decoder->in);
+        g_array_append_val(decoder->manifest->programs, total);
+    }
+}
+
 static void get_slices(Decoder *decoder) {
     Cursor *in = &decoder->in;
     Manifest *manifest = decoder->manifest;
@@ -265,6 +288,7 @@ static void get_slices(Decoder *decoder) {
         slice.n_meters = cursor_count(in);
         for (uint32_t m = 0; m < slice.n_meters && !in->failed; m++)
             get_meter(decoder);
+        get_programs(decoder, &slice);
         g_array_append_val(manifest->slices, slice);
     }
 }

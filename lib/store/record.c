@@ -90,7 +90,35 @@ static void encode_counts(Record *record, GString *body) {
     }
 }
 
+static void total_programs(Record *record) {
+    Manifest *manifest = record->manifest;
+    Slice *slice = manifest_slice(manifest, 0);
+    g_array_set_size(manifest->programs, slice->n_programs = 0);
+    size_t n_tasks = manifest->tasks->len;
+    g_autofree uint64_t *samples = g_new0(uint64_t, slice->n_meters * n_tasks + 1);
+    for (guint i = 0; i < record->counts->len; i++) {
+        const RecordCount *count = &g_array_index(record->counts, RecordCount, i);
+        samples[count->meter * n_tasks + count->task] += count->samples;
+    }
+    for (uint32_t m = 0; m < slice->n_meters; m++) {
+        g_autoptr(GHashTable) numbers = g_hash_table_new(NULL, NULL); /* from 1 */
+        for (uint32_t t = 0; t < n_tasks; t++) {
+            const char *app = manifest_task(manifest, t)->app;
+            if (!app || samples[m * n_tasks + t] == 0)
+                continue;
+            guint number = GPOINTER_TO_UINT(g_hash_table_lookup(numbers, app));
+            if (number == 0) {
+                manifest_add_program(manifest, &(ProgramTotal){app, m, 0});
+                number = slice->n_programs;
+                g_hash_table_insert(numbers, (void *)app, GUINT_TO_POINTER(number));
+            }
+            manifest_program(manifest, slice, number - 1)->samples += samples[m * n_tasks + t];
+        }
+    }
+}
+
 GString *record_encode(Record *record) {
+    total_programs(record);
     g_autoptr(GString) body = g_string_new(NULL);
     encode_counts(record, body);
     size_t counts_size = body->len;

@@ -73,6 +73,8 @@ static void merge_slices(Manifest *epoch, const Manifest *record) {
         slice.host = manifest_add_host(epoch, manifest_host(record, slice.host));
         const Meter *meters = slice.n_meters ? manifest_meter(record, &slice, 0) : NULL;
         Slice *own = manifest_slice(epoch, manifest_add_slice(epoch, &slice, meters));
+        for (uint32_t p = 0; p < slice.n_programs; p++)
+            manifest_add_program(epoch, manifest_program(record, &slice, p));
         for (uint32_t m = 0; m < own->n_meters; m++) {
             own->lost += manifest_meter(epoch, own, m)->samples;
             manifest_meter(epoch, own, m)->samples = 0;

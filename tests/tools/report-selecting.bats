@@ -51,7 +51,9 @@ END
 @test "--app takes in libraries, and selecting a program as an image suggests it" {
     usual_store
     same "$(rows .symbol --app db)" 'query|memcpy|schedule|null'
-    contains "$(everprof report db 2>&1 >/dev/null)" '--app db'
+    contains "$(everprof report db 2>&1 >/dev/null)" '--app db adds the 40.3% of'
+    contains "$(everprof report app --until 2026-03-01T10:00:05Z 2>&1 >/dev/null)" 'the 25.0% of'
+    contains "$(everprof report app --tid 8 2>&1 >/dev/null)" '--app app adds the share of'
     same "$(everprof report libc.so.6 2>&1 >/dev/null)" ''
 }
 
