@@ -24,10 +24,15 @@ $(BUILD)/vm-workload: $(BUILD)/obj/tests/vm/workload.o
 .PHONY: vm-files test-vm
 vm-files: $(VM_ROOT)/root.img
 	rm -rf $(VM_FILES)
-	$(MAKE) $(VM_BUILD_FLAGS) DESTDIR=$(VM_FILES) PREFIX=/usr install $(VM)/build/vm-workload
+	$(MAKE) --no-print-directory $(VM_BUILD_FLAGS) DESTDIR=$(VM_FILES) PREFIX=/usr install $(VM)/build/vm-workload
 	install -D $(VM)/build/vm-workload $(VM_FILES)/opt/tests/workload
 	cp tests/vm/guest/* schema/everprof.xsd $(VM_FILES)/opt/tests
 	install -D -m 644 -t $(VM_FILES)/etc/systemd/system tests/vm/guest-tests.service
 
-test-vm: vm-files
-	tests/vm/boot $(VM_ROOT) $(VM_FILES) '$(VM_TESTS)'
+test-vm:
+	@scripts/install-packages build vm
+	@echo "Building for the guest..." >&2
+	+@$(SUBMAKE_PARALLEL) vm-files
+	@VM_ROOT=$(VM_ROOT) VM_FILES=$(VM_FILES) VM_TESTS='$(VM_TESTS)' $(RUN_TESTS) tests/vm/boot
+
+test-heavy: test-vm
