@@ -9,7 +9,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#define LIGHT_TURNS 250007UL
+#define LIGHT_TURNS 202253UL /* keeps no step with the timer tick or the periods in use */
 #define INSTRUCTIONS_PER_TURN 2
 
 /* In assembly, so that the number of instructions is known. Other hosts only lint this file. */
