@@ -4,10 +4,8 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/magic.h>
-#include <linux/openat2.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
-#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
@@ -78,12 +76,23 @@ static int open_through_process(const MappedFile *file) {
     return fd;
 }
 
-/* The kernel gives a mapping's path without symbolic links, so none is followed. */
+/* The kernel gives a mapping's path without symbolic links or "..", so neither is followed.
+ * openat2 could see to that, but systemd's RestrictSUIDSGID denies it. */
+static int find_in_root(int task_fd, const char *path) {
+    g_auto(GStrv) names = g_strsplit(path, "/", -1);
+    int fd = openat(task_fd, "root", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    for (char **name = names; fd >= 0 && *name; name++) {
+        if (**name == '\0')
+            continue;
+        auto_fd int parent_fd = fd;
+        fd = g_str_equal(*name, "..") ? -1
+                                      : openat(parent_fd, *name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    }
+    return fd;
+}
+
 static int open_by_path(int task_fd, const MappedFile *file) {
-    auto_fd int root_fd = openat(task_fd, "root", O_PATH | O_DIRECTORY | O_CLOEXEC);
-    struct open_how how = {.flags = O_PATH | O_CLOEXEC,
-                           .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS};
-    int path_fd = (int)syscall(SYS_openat2, root_fd, file->path, &how, sizeof how);
+    int path_fd = find_in_root(task_fd, file->path);
     bool same_view = file->mount_namespace && mount_namespace_of(task_fd) == file->mount_namespace;
     return open_elf(path_fd, file, same_view);
 }
