@@ -10,6 +10,7 @@
 #define LIVELY_INTERVAL_NS (100 * NS_PER_MS)
 /* The first slice with a guessed period is short, to retune soon. */
 #define TRIAL_SLICE_NS NS_PER_SECOND
+#define LATE_NS (100 * NS_PER_MS)
 #define CLOCK_STEP_NS (5 * (int64_t)NS_PER_MS)
 
 struct Slicer {
@@ -122,6 +123,19 @@ static void drain_until(Slicer *slicer, uint64_t until_ns) {
     attribution_drain(slicer->pipeline->attribution, slicer->sampler, until_ns, &slicer->harvest);
 }
 
+static bool may_retune(const Slicer *slicer) {
+    for (uint32_t m = 0; m < n_meters(slicer); m++)
+        if (sampler_meter(slicer->sampler, m)->pace.guessed)
+            return true;
+    return false;
+}
+
+/* Counters are read, and periods changed, in the present. A slice that ended earlier would get the
+ * scaling of those after it, and they a period that their samples were not taken at. */
+static uint64_t closing_time(const Slicer *slicer, uint64_t now_ns) {
+    return may_retune(slicer) || now_ns - slicer->end_ns >= LATE_NS ? now_ns : slicer->end_ns;
+}
+
 /* Returns the moment up to which samples are counted. */
 static uint64_t drain(Slicer *slicer) {
     /* What happened on a CPU without our events is missing from the table, so doubt comes first. */
@@ -131,8 +145,9 @@ static uint64_t drain(Slicer *slicer) {
 
     uint64_t now_ns = kernel_monotonic_ns();
     while (slicer->begun && slicer->end_ns <= now_ns) {
-        drain_until(slicer, slicer->end_ns);
-        next_slice(slicer, slicer->end_ns);
+        uint64_t end_ns = closing_time(slicer, now_ns);
+        drain_until(slicer, end_ns);
+        next_slice(slicer, end_ns);
     }
     drain_until(slicer, now_ns);
     if (cpus_changed || slicer->harvest.tally->record->counts->len >= TALLY_COUNTS_MAX)
@@ -201,9 +216,8 @@ void slicer_begin(Slicer *slicer) {
     drain(slicer);
     tally_free(slicer->harvest.tally);
     open_slice(slicer, kernel_monotonic_ns());
-    for (uint32_t m = 0; m < n_meters(slicer); m++)
-        if (sampler_meter(slicer->sampler, m)->pace.guessed)
-            slicer->end_ns = MIN(slicer->end_ns, slicer->start_ns + TRIAL_SLICE_NS);
+    if (may_retune(slicer))
+        slicer->end_ns = MIN(slicer->end_ns, slicer->start_ns + TRIAL_SLICE_NS);
 
     g_autofree MeterReading *readings = g_new(MeterReading, n_meters(slicer));
     sampler_read(slicer->sampler, 0, 0, readings);

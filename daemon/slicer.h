@@ -1,5 +1,6 @@
 /* One spell of sampling, cut into slices. Slices end on multiples of their length by the wall
- * clock, but are timed by the monotonic one, so that a step of the clock loses nothing. */
+ * clock, but are timed by the monotonic one, so that a step of the clock loses nothing. If the
+ * daemon is held up past the end of a slice, the slice lasts until it runs again. */
 #pragma once
 
 #include "daemon/attribution.h"
