@@ -89,10 +89,12 @@ static void list_modules(Work *work, GError **error) {
         region->end = module->base + module->size;
         region->signature = XXH3_64bits_withSeed(module->name, strlen(module->name), module->size);
         g_snprintf(region->path, sizeof region->path, "[%s]", module->name);
-        g_autoptr(GBytes) build_id = has_samples(work->job, region->start, region->end)
-                                         ? kernel_build_id(module->name)
-                                         : NULL;
+        g_autoptr(GBytes) build_id = kernel_build_id(module->name);
         if (!build_id)
+            continue;
+        /* A rebuilt module often has the name, size and address of the old one. */
+        region->signature ^= g_bytes_hash(build_id);
+        if (!has_samples(work->job, region->start, region->end))
             continue;
         region->id = id_under_kernel(work->job, g_bytes_get_data(build_id, NULL),
                                      g_bytes_get_size(build_id));
