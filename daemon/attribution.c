@@ -161,7 +161,7 @@ static void number_thread(Attribution *self, Thread *thread, const Sample *sampl
         .pid = process->pid,
         .tid = thread->tid,
         /* As coarse as /proc has it, so that another run of the daemon is likely to agree. */
-        .born_ms = (int64_t)(process->born_ns / (10 * NS_PER_MS) * 10),
+        .born_ms = (int64_t)(process->born_ns / BIRTH_TICK_NS * BIRTH_TICK_NS / NS_PER_MS),
         .comm = process->name,
         .thread_comm = thread->name,
         .cgroup = cgroup,

@@ -11,6 +11,8 @@ struct perf_event_attr;
 
 uint64_t kernel_monotonic_ns(void);
 int64_t kernel_wall_ns(void);
+/* The time spent suspended, which /proc counts since boot and the monotonic clock does not. */
+uint64_t kernel_suspended_ns(void);
 
 /* `path` is absolute, under /proc or /sys. Adds O_CLOEXEC. */
 int kernel_open(const char *path, int flags);

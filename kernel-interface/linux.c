@@ -25,6 +25,11 @@ int64_t kernel_wall_ns(void) {
     return clock_ns(CLOCK_REALTIME);
 }
 
+uint64_t kernel_suspended_ns(void) {
+    int64_t monotonic_ns = clock_ns(CLOCK_MONOTONIC);
+    return MAX(clock_ns(CLOCK_BOOTTIME) - monotonic_ns, 0);
+}
+
 int kernel_open(const char *path, int flags) {
     return open(path, flags | O_CLOEXEC);
 }

@@ -1,5 +1,6 @@
 #include "daemon/tracking/processes.h"
 
+#include "kernel-interface/kernel.h"
 #include "lib/base/units.h"
 
 #define EXIT_GRACE_NS (2 * NS_PER_SECOND)
@@ -144,9 +145,17 @@ static void set_space(Process *process, AddressSpace *space) {
     process->space = space;
 }
 
+/* On the clock of /proc, and in a later tick than the last process with that pid. */
+static uint64_t birth_of(const Processes *table, const TaskRecord *record) {
+    const Process *before = processes_find(table, record->pid);
+    uint64_t born_ns = record->time_ns + kernel_suspended_ns();
+    return before ? MAX(born_ns, before->born_ns + BIRTH_TICK_NS) : born_ns;
+}
+
 /* Whatever had the number before has ended, whether or not its exit was recorded. */
 static void apply_fork(Processes *table, const TaskRecord *record) {
     bool is_process = record->pid == record->tid;
+    uint64_t born_ns = is_process ? birth_of(table, record) : 0;
     if (is_process)
         remove_process(table, processes_find(table, record->pid));
     else if (find_thread(table, record->tid))
@@ -162,7 +171,8 @@ static void apply_fork(Processes *table, const TaskRecord *record) {
         return;
 
     Process *process = thread->process, *parent = processes_find(table, record->parent.pid);
-    process->born_ns = process->changed_ns = record->time_ns;
+    process->born_ns = born_ns;
+    process->changed_ns = record->time_ns;
     process->parent = record->parent.pid;
     if (!parent || parent == process)
         return;

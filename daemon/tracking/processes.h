@@ -9,6 +9,7 @@
 #include "daemon/tracking/snapshot.h"
 
 #define THREADS_MAX 262144
+#define BIRTH_TICK_NS 10000000 /* how finely /proc gives the start of a process */
 
 /* What a process runs, in a GRcBox. The path comes a moment after the exec, with the first mapping;
  * holding this, the samples in between get it too. */
