@@ -84,6 +84,7 @@ static void scan_processes(Attribution *self) {
 void attribution_doubt(Attribution *self) {
     processes_doubt(self->processes, kernel_monotonic_ns());
     self->rescan_wanted = true;
+    self->cgroups_scanned_ns = 0;
 }
 
 void attribution_rescan(Attribution *self) {
