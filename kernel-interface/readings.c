@@ -1,6 +1,7 @@
 #include "kernel-interface/readings.h"
 
 #include "kernel-interface/kernel.h"
+#include "kernel-interface/sysfs.h"
 #include "lib/base/units.h"
 
 static CounterValue counter_advance(Counter *counter) {
@@ -20,6 +21,14 @@ static uint64_t take_lost(SamplerCpu *cpu) {
     return cpu->lost_reported - before;
 }
 
+static bool is_online(const SamplerCpu *cpu) {
+    g_autoptr(GArray) online = sysfs_online_cpus();
+    for (guint i = 0; online && i < online->len; i++)
+        if (g_array_index(online, int, i) == cpu->number)
+            return true;
+    return !online;
+}
+
 static void read_cpu(Sampler *sampler, SamplerCpu *cpu, uint64_t elapsed_ns, CounterValue *sums,
                      SamplerReading *reading) {
     CounterValue tasks = counter_advance(&cpu->tasks);
@@ -35,7 +44,7 @@ static void read_cpu(Sampler *sampler, SamplerCpu *cpu, uint64_t elapsed_ns, Cou
         cpu->lost_in_counters += delta.lost;
     }
     reading->lost += take_lost(cpu);
-    if (tasks.enabled_ns < elapsed_ns && sampler_cpu_is_dead(sampler, cpu))
+    if (tasks.enabled_ns < elapsed_ns && sampler_cpu_is_dead(sampler, cpu) && is_online(cpu))
         reading->gap_ns += elapsed_ns - tasks.enabled_ns;
 }
 
