@@ -1,0 +1,82 @@
+#include "tests/simulation/kernel/folder.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "lib/base/files.h"
+#include "tests/simulation/kernel/line.h"
+
+Machine *machine;
+static char *root;
+
+/* The arguments after `format`, as a path outside. */
+#define FORMATTED_PATH(format)                                         \
+    ({                                                                 \
+        va_list arguments;                                             \
+        va_start(arguments, format);                                   \
+        g_autofree char *inside = g_strdup_vprintf(format, arguments); \
+        va_end(arguments);                                             \
+        g_strconcat(root, inside, NULL);                               \
+    })
+
+char *folder_path(const char *format, ...) {
+    return FORMATTED_PATH(format);
+}
+
+static void check(bool done, const char *path) {
+    if (!done)
+        die("%s: %s", path, g_strerror(errno));
+}
+
+static void make_parent(const char *path) {
+    g_autofree char *parent = g_path_get_dirname(path);
+    check(g_mkdir_with_parents(parent, 0755) == 0, parent);
+}
+
+static void put(const char *path, const void *bytes, size_t size) {
+    make_parent(path);
+    auto_fd int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
+    check(fd >= 0 && fd_write_all(fd, bytes, size) && ftruncate(fd, (off_t)size) == 0, path);
+}
+
+void folder_put(const char *text, const char *format, ...) {
+    g_autofree char *path = FORMATTED_PATH(format);
+    put(path, text, strlen(text));
+}
+
+void folder_put_bytes(const void *bytes, size_t size, const char *format, ...) {
+    g_autofree char *path = FORMATTED_PATH(format);
+    put(path, bytes, size);
+}
+
+void folder_link(const char *target, const char *format, ...) {
+    g_autofree char *path = FORMATTED_PATH(format);
+    make_parent(path);
+    check(symlink(target, path) == 0, path);
+}
+
+void folder_remove(const char *format, ...) {
+    g_autofree char *path = FORMATTED_PATH(format);
+    check(tree_remove(AT_FDCWD, path, NULL), path);
+}
+
+uint64_t folder_inode(const char *format, ...) {
+    g_autofree char *path = FORMATTED_PATH(format);
+    struct stat status;
+    return stat(path, &status) == 0 ? status.st_ino : 0;
+}
+
+void folder_create(const char *path) {
+    umask(022);
+    root = g_canonicalize_filename(path, NULL);
+    check(mkdir(root, 0755) == 0, root);
+    g_setenv(MACHINE_VARIABLE, root, TRUE);
+    g_autofree char *state = folder_path("/state");
+    auto_fd int fd = open(state, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    check(fd >= 0 && ftruncate(fd, sizeof *machine) == 0, state);
+    machine = mmap(NULL, sizeof *machine, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    check(machine != MAP_FAILED, state);
+}

@@ -1,0 +1,202 @@
+#include "tests/simulation/kernel/host.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <inttypes.h>
+
+#include "kernel-interface/event_names.h"
+#include "lib/base/units.h"
+#include "tests/simulation/kernel/folder.h"
+
+#define FUNCTION_BYTES UINT64_C(0x100)
+#define MODULE_BYTES 0x4000
+
+typedef struct {
+    char name[32], function[64];
+    uint64_t base;
+} Module;
+
+static const char *const kernel_functions[] = {"_text",         "do_syscall_64", "vfs_read",
+                                               "net_rx_action", "intel_idle",    "_etext"};
+static uint64_t kernel_base = UINT64_C(0xffffffff81000000);
+static bool addresses_hidden;
+static GArray *modules;
+static unsigned n_uevents;
+
+static void publish_cpus(void) {
+    g_autoptr(GString) list = g_string_new(NULL);
+    for (int first = 0, last; first < MACHINE_CPUS_MAX; first = last + 1) {
+        last = first;
+        if (!machine->cpus[first].online)
+            continue;
+        while (last + 1 < MACHINE_CPUS_MAX && machine->cpus[last + 1].online)
+            last++;
+        g_string_append_printf(list, "%s%d", list->len ? "," : "", first);
+        if (last > first)
+            g_string_append_printf(list, "-%d", last);
+    }
+    folder_put(g_string_append_c(list, '\n')->str, "/sys/devices/system/cpu/online");
+    g_autofree char *number = g_strdup_printf("%u\n", ++n_uevents);
+    folder_put(number, "/sys/kernel/uevent_seqnum");
+}
+
+/* The events of a CPU that goes offline stay open, and never count again. */
+static void run_online(Line *line) {
+    g_autoptr(GArray) cpus = cpus_of(line_word(line, 0));
+    for (int cpu = 0; cpu < MACHINE_CPUS_MAX; cpu++)
+        machine->cpus[cpu].online = false;
+    for (guint i = 0; i < cpus->len; i++)
+        machine->cpus[g_array_index(cpus, int, i)].online = true;
+    for (uint32_t id = 1; id <= machine->last_id; id++)
+        machine->events[id].dead |= !machine->cpus[machine->events[id].cpu].online;
+    publish_cpus();
+}
+
+int host_cpu(Line *line) {
+    uint64_t cpu = number_of(line_option(line, "cpu", "0"));
+    if (cpu >= MACHINE_CPUS_MAX || !machine->cpus[cpu].online)
+        die("that CPU is offline");
+    return (int)cpu;
+}
+
+static void run_pmu(Line *line) {
+    const char *name = line_word(line, 0), *type = line_word(line, 1), *list = line_word(line, 2);
+    g_autoptr(GArray) cpus = cpus_of(list);
+    for (guint i = 0; i < cpus->len; i++)
+        machine->cpus[g_array_index(cpus, int, i)].pmu = number_of(type);
+    folder_put(type, "/sys/bus/event_source/devices/%s/type", name);
+    if (!g_str_equal(name, "cpu"))
+        folder_put(list, "/sys/bus/event_source/devices/%s/cpus", name);
+}
+
+Rule *host_rule(const char *event) {
+    const GenericEvent *generic = generic_event_find(event);
+    if (!generic)
+        die("'%s' is no generic event", event);
+    Rule *rule = machine_rule(machine, generic->type, generic->config);
+    if (rule != machine->rules)
+        return rule;
+    if (machine->n_rules == MACHINE_RULES_MAX)
+        die("too many events");
+    rule = &machine->rules[machine->n_rules++];
+    *rule = machine->rules[0];
+    rule->type = generic->type;
+    rule->config = generic->config;
+    rule->samples = rule->periods = 0;
+    return rule;
+}
+
+static uint64_t option_number(Line *line, const char *key, uint64_t otherwise) {
+    const char *text = line_option(line, key, NULL);
+    return text ? number_of(text) : otherwise;
+}
+
+static int errno_named(const char *name) {
+    for (int number = 1; number <= EHWPOISON; number++)
+        if (g_strcmp0(strerrorname_np(number), name) == 0)
+            return number;
+    die("'%s' is no errno", name);
+}
+
+static void run_event(Line *line) {
+    Rule *rule = host_rule(line_word(line, 0));
+    rule->per_second = option_number(line, "per-second", rule->per_second);
+    rule->share = option_number(line, "share", rule->share);
+    rule->precise = option_number(line, "precise", rule->precise);
+    const char *refusal = line_option(line, "refuse", NULL);
+    rule->refusal = refusal ? errno_named(refusal) : 0;
+}
+
+static void run_lockable(Line *line) {
+    machine->lockable_bytes = size_of(line_word(line, 0));
+}
+
+static void run_put(Line *line) {
+    folder_put(line_word(line, 1), "%s", line_word(line, 0));
+}
+
+/* The build ID is the name. */
+static void put_build_id(const char *name, const char *path) {
+    struct {
+        Elf64_Nhdr header;
+        char owner[sizeof ELF_NOTE_GNU], id[20];
+    } note = {{sizeof note.owner, sizeof note.id, NT_GNU_BUILD_ID}, ELF_NOTE_GNU, ""};
+    g_strlcpy(note.id, name, sizeof note.id);
+    folder_put_bytes(&note, sizeof note, "%s", path);
+}
+
+static uint64_t shown(uint64_t address) {
+    return addresses_hidden ? 0 : address;
+}
+
+static void publish_code(void) {
+    g_autoptr(GString) symbols = g_string_new("0000000000000000 A fixed_percpu_data\n");
+    g_autoptr(GString) loaded = g_string_new(NULL);
+    for (size_t i = 0; i < G_N_ELEMENTS(kernel_functions); i++)
+        g_string_append_printf(symbols, "%016" PRIx64 " T %s\n",
+                               shown(kernel_base + i * FUNCTION_BYTES), kernel_functions[i]);
+    for (guint i = 0; i < modules->len; i++) {
+        const Module *module = &g_array_index(modules, Module, i);
+        g_string_append_printf(symbols, "%016" PRIx64 " t %s\t[%s]\n", shown(module->base),
+                               module->function, module->name);
+        g_string_append_printf(loaded, "%s %d 0 - Live 0x%016" PRIx64 "\n", module->name,
+                               MODULE_BYTES, shown(module->base));
+    }
+    folder_put(symbols->str, "/proc/kallsyms");
+    folder_put(loaded->str, "/proc/modules");
+}
+
+static void run_kernel(Line *line) {
+    kernel_base = option_number(line, "base", kernel_base);
+    addresses_hidden = line_switch(line, "hidden", false);
+    machine->counts_lost = line_switch(line, "counts-lost", true);
+    put_build_id(line_option(line, "build", "first"), "/sys/kernel/notes");
+    publish_code();
+}
+
+static void run_load(Line *line) {
+    Module module = {.base = number_of(line_word(line, 1))};
+    g_strlcpy(module.name, line_word(line, 0), sizeof module.name);
+    g_strlcpy(module.function, line_word(line, 2), sizeof module.function);
+    g_array_append_val(modules, module);
+    g_autofree char *path = g_strdup_printf("/sys/module/%s/notes/.note.gnu.build-id", module.name);
+    put_build_id(module.function, path);
+    publish_code();
+    publish_cpus();
+}
+
+static void run_unload(Line *line) {
+    for (guint i = modules->len; i > 0; i--)
+        if (g_str_equal(g_array_index(modules, Module, i - 1).name, line_word(line, 0)))
+            g_array_remove_index(modules, i - 1);
+    folder_remove("/sys/module/%s", line_word(line, 0));
+    publish_code();
+    publish_cpus();
+}
+
+uint64_t host_address(const char *place) {
+    for (size_t i = 0; i < G_N_ELEMENTS(kernel_functions); i++)
+        if (g_str_equal(kernel_functions[i], place))
+            return kernel_base + i * FUNCTION_BYTES + 8;
+    for (guint i = 0; i < modules->len; i++)
+        if (g_str_equal(g_array_index(modules, Module, i).function, place))
+            return g_array_index(modules, Module, i).base + 8;
+    return number_of(place);
+}
+
+void host_boot(void) {
+    modules = g_array_new(FALSE, FALSE, sizeof(Module));
+    machine->lockable_bytes = UINT64_MAX;
+    machine->rules[machine->n_rules++] = (Rule){.per_second = NS_PER_SECOND, .share = 100};
+    machine->cpus[0].online = machine->cpus[1].online = true;
+    publish_cpus();
+    run_kernel(&(Line){0});
+    folder_put("Linux version 6.1.0\n", "/proc/version");
+    folder_put("processor\t: 0\nmodel name\t: Scripted\ncpu MHz\t\t: 1000.000\n", "/proc/cpuinfo");
+}
+
+const Command host_commands[] = {
+    {"online", run_online},     {"pmu", run_pmu},       {"event", run_event},
+    {"lockable", run_lockable}, {"put", run_put},       {"kernel", run_kernel},
+    {"load", run_load},         {"unload", run_unload}, {NULL, NULL},
+};

@@ -1,0 +1,182 @@
+#include "tests/simulation/kernel/rings.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "lib/base/files.h"
+#include "tests/simulation/kernel/folder.h"
+#include "tests/simulation/kernel/line.h"
+
+typedef struct {
+    struct perf_event_header header;
+    uint64_t words[PATH_MAX / 8 + 32];
+} Record;
+
+static struct perf_event_mmap_page *rings[MACHINE_EVENTS_MAX];
+static uint32_t filling_id;
+
+Event *event_next_live(uint32_t id) {
+    while (id != 0 && (!machine->events[id].enabled || machine->events[id].dead))
+        id = machine->events[id].next;
+    return id != 0 ? &machine->events[id] : NULL;
+}
+
+static uint32_t id_of(const Event *event) {
+    return (uint32_t)(event - machine->events);
+}
+
+static size_t mapped_bytes(uint32_t id) {
+    return (size_t)getpagesize() + machine->events[id].ring_bytes;
+}
+
+static struct perf_event_mmap_page *ring_of(uint32_t id) {
+    if (rings[id])
+        return rings[id];
+    g_autofree char *path = folder_path("/rings/%u", id);
+    auto_fd int fd = open(path, O_RDWR | O_CLOEXEC);
+    rings[id] = mmap(NULL, mapped_bytes(id), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (rings[id] == MAP_FAILED)
+        die("cannot map %s", path);
+    return rings[id];
+}
+
+static void begin(Record *record, uint32_t type, uint16_t misc) {
+    record->header = (struct perf_event_header){type, misc, sizeof record->header};
+}
+
+/* Pads to a whole word. */
+static void add_bytes(Record *record, const void *bytes, size_t size) {
+    size_t padded = (size + 7) / 8 * 8;
+    if (record->header.size + padded > sizeof *record)
+        die("the record is too long");
+    memset((char *)record + record->header.size + padded - 8, 0, 8);
+    memcpy((char *)record + record->header.size, bytes, size);
+    record->header.size += padded;
+}
+
+static void add_if(Record *record, const Event *event, uint64_t sample_type, uint64_t word) {
+    if (event->attr.sample_type & sample_type)
+        add_bytes(record, &word, sizeof word);
+}
+
+static uint64_t ids_of(const Running *running) {
+    uint64_t word;
+    memcpy(&word, (pid_t[]){running->pid, running->tid}, sizeof word);
+    return word;
+}
+
+static void add_trailer(Record *record, const Event *event, const Running *running) {
+    if (!event->attr.sample_id_all)
+        return;
+    add_if(record, event, PERF_SAMPLE_TID, ids_of(running));
+    add_if(record, event, PERF_SAMPLE_TIME, machine->monotonic_ns);
+    add_if(record, event, PERF_SAMPLE_ID, id_of(event));
+    add_if(record, event, PERF_SAMPLE_CPU, event->cpu);
+    add_if(record, event, PERF_SAMPLE_IDENTIFIER, id_of(event));
+}
+
+static void copy_in(uint32_t id, const Record *record) {
+    struct perf_event_mmap_page *control = ring_of(id);
+    uint8_t *data = (uint8_t *)control + getpagesize();
+    uint64_t size = machine->events[id].ring_bytes, at = control->data_head % size;
+    size_t first = MIN(record->header.size, size - at);
+    memcpy(data + at, record, first);
+    memcpy(data, (const uint8_t *)record + first, record->header.size - first);
+    control->data_head += record->header.size;
+}
+
+static bool output(Event *event, const Running *running, const Record *record) {
+    if (event->output == 0)
+        return false;
+    Event *owner = &machine->events[event->output];
+    const struct perf_event_mmap_page *control = ring_of(event->output);
+    Record lost;
+    lost.header.size = 0;
+    if (owner->unreported_lost > 0) {
+        begin(&lost, PERF_RECORD_LOST, 0);
+        add_bytes(&lost, (uint64_t[]){id_of(event), owner->unreported_lost}, 2 * sizeof(uint64_t));
+        add_trailer(&lost, event, running);
+    }
+    /* The kernel never fills a ring to the last byte. */
+    if (control->data_head - control->data_tail + lost.header.size + record->header.size >=
+        owner->ring_bytes) {
+        owner->unreported_lost++;
+        event->lost++;
+        return false;
+    }
+    if (owner->unreported_lost > 0)
+        copy_in(event->output, &lost);
+    owner->unreported_lost = 0;
+    copy_in(event->output, record);
+
+    bool own_mark = owner->attr.watermark && owner->attr.wakeup_watermark;
+    if (control->data_head - owner->woken_at >
+        (own_mark ? owner->attr.wakeup_watermark : owner->ring_bytes / 2)) {
+        owner->woken_at = control->data_head;
+        filling_id = event->output;
+    }
+    return true;
+}
+
+bool rings_write_sample(Event *event, const Running *running, uint64_t address) {
+    Record record;
+    begin(&record, PERF_RECORD_SAMPLE,
+          address > INT64_MAX ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER);
+    add_if(&record, event, PERF_SAMPLE_IDENTIFIER, id_of(event));
+    add_if(&record, event, PERF_SAMPLE_IP, address);
+    add_if(&record, event, PERF_SAMPLE_TID, ids_of(running));
+    add_if(&record, event, PERF_SAMPLE_TIME, machine->monotonic_ns);
+    add_if(&record, event, PERF_SAMPLE_ID, id_of(event));
+    add_if(&record, event, PERF_SAMPLE_CPU, event->cpu);
+    add_if(&record, event, PERF_SAMPLE_PERIOD, event->attr.sample_period);
+    /* No callers, no registers and no bytes of stack. */
+    add_if(&record, event, PERF_SAMPLE_CALLCHAIN, 0);
+    add_if(&record, event, PERF_SAMPLE_REGS_USER, PERF_SAMPLE_REGS_ABI_NONE);
+    add_if(&record, event, PERF_SAMPLE_STACK_USER, 0);
+    add_if(&record, event, PERF_SAMPLE_CGROUP, running->cgroup);
+    return output(event, running, &record);
+}
+
+void rings_write(Event *event, const Running *running, uint32_t type, uint16_t misc,
+                 const void *fields, size_t size, const char *text) {
+    Record record;
+    begin(&record, type, misc);
+    add_bytes(&record, fields, size);
+    if (text)
+        add_bytes(&record, text, strlen(text) + 1);
+    add_trailer(&record, event, running);
+    output(event, running, &record);
+}
+
+bool rings_want_reader(void) {
+    return filling_id != 0;
+}
+
+void rings_wake(void) {
+    uint32_t id = filling_id;
+    filling_id = 0;
+    for (uint32_t other = machine->last_id; id == 0 && other > 0; other--)
+        if (machine->events[other].enabled)
+            id = machine->events[other].output;
+    g_autofree char *path = folder_path("/events/%u", id);
+    auto_fd int fd = id ? open(path, O_RDWR | O_NONBLOCK | O_CLOEXEC) : -1;
+    /* The daemon reads nothing from it, and only an empty FIFO gives an edge on every kernel. */
+    char byte = 0;
+    if (fd >= 0 && (read(fd, &byte, 1) == 0 || write(fd, &byte, 1) != 1))
+        die("cannot write to %s", path);
+}
+
+void rings_reset(void) {
+    for (uint32_t id = 1; id <= machine->last_id; id++)
+        if (rings[id])
+            munmap(g_steal_pointer(&rings[id]), mapped_bytes(id));
+    machine->last_id = filling_id = 0;
+    memset(machine->ids_by_inode, 0, sizeof machine->ids_by_inode);
+    for (int cpu = 0; cpu < MACHINE_CPUS_MAX; cpu++)
+        machine->cpus[cpu].first_event = 0;
+    folder_remove("/events");
+    folder_remove("/rings");
+    folder_put("", "/events/0");
+    folder_put("", "/rings/0");
+}

@@ -1,0 +1,32 @@
+/* The writing end of perf rings. Each record is laid out by its event's attribute, and bears the
+ * present time. One that finds no room is lost, and told of before the next that does. */
+#pragma once
+
+#include <glib.h>
+#include <sys/types.h>
+
+#include "tests/simulation/machine.h"
+
+/* Who is running. */
+typedef struct {
+    pid_t pid, tid;
+    uint64_t cgroup;
+} Running;
+
+/* Over the events of a CPU that are enabled, and have not been through its going offline. */
+Event *event_next_live(uint32_t id);
+#define FOR_EACH_LIVE_EVENT(event, cpu)                                         \
+    for (Event *event = event_next_live(machine->cpus[cpu].first_event); event; \
+         event = event_next_live((event)->next))
+
+bool rings_write_sample(Event *event, const Running *running, uint64_t address); /* false if lost */
+/* Any other record: its fixed fields, and then `text` unless that is NULL. */
+void rings_write(Event *event, const Running *running, uint32_t type, uint16_t misc,
+                 const void *fields, size_t size, const char *text);
+
+/* Whether a ring has passed its watermark since the last rings_wake(). */
+bool rings_want_reader(void);
+/* Makes that ring's descriptor readable; if there is none, that of any live event. */
+void rings_wake(void);
+/* Forgets the events of a daemon that has ended. */
+void rings_reset(void);

@@ -1,0 +1,179 @@
+#include "tests/simulation/kernel/work.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "lib/base/units.h"
+#include "tests/simulation/kernel/folder.h"
+#include "tests/simulation/kernel/host.h"
+#include "tests/simulation/kernel/tasks.h"
+#include "tests/simulation/kernel/turns.h"
+
+/* In the past, so that to the daemon every real file is older than any mapping of it. */
+#define FIRST_WALL_NS INT64_C(1577836800250000000) /* 2020-01-01 00:00:00.25 UTC */
+#define FIRST_UPTIME_NS (100 * NS_PER_SECOND)
+
+typedef struct {
+    Running running;
+    uint64_t address;
+    GArray *cpus; /* int */
+} Work;
+
+static uint64_t tick_ns = NS_PER_SECOND;
+/* The sum of the script's durations. Records and turns take the clock some nanoseconds ahead. */
+static uint64_t script_ns = FIRST_UPTIME_NS;
+static uint64_t busy_ns, capacity_ns;
+
+static Rule *rule_of(const Event *event) {
+    return machine_rule(machine, event->attr.type, event->attr.config);
+}
+
+static bool samples_at(const Event *event, uint64_t address) {
+    return event->attr.sample_period != 0 &&
+           !(address > INT64_MAX ? event->attr.exclude_kernel : event->attr.exclude_user);
+}
+
+static void take_sample(Event *event, const Work *work) {
+    if (rings_write_sample(event, &work->running, work->address)) {
+        rule_of(event)->samples++;
+        rule_of(event)->periods += event->attr.sample_period;
+    }
+    turn_give_if_wanted();
+}
+
+static void count(Event *event, const Work *work, uint64_t ns) {
+    const Rule *rule = rule_of(event);
+    unsigned __int128 counted = (unsigned __int128)rule->per_second * rule->share * ns;
+    event->count += counted;
+    event->since_sample += counted;
+    for (unsigned __int128 period;
+         event->since_sample >=
+         (period = (unsigned __int128)event->attr.sample_period * EVENT_SCALE);) {
+        event->since_sample -= period;
+        take_sample(event, work);
+    }
+}
+
+static void pass_enabled_time(uint64_t ns) {
+    for (int cpu = 0; cpu < MACHINE_CPUS_MAX; cpu++) {
+        capacity_ns += machine->cpus[cpu].online ? ns : 0;
+        FOR_EACH_LIVE_EVENT(event, cpu) {
+            event->enabled_ns += ns;
+            event->running_percent_ns += ns * rule_of(event)->share;
+        }
+    }
+}
+
+static uint64_t until_tick_ns(void) {
+    return tick_ns - (script_ns + (uint64_t)machine->wall_offset_ns) % tick_ns;
+}
+
+/* Time goes in steps that end at ticks of the wall clock, where the daemon's timer would fire. The
+ * samples of a step bear the time of its start. `work` is NULL if no CPU is busy. */
+static void pass_time(uint64_t ns, const Work *work) {
+    while (ns > 0) {
+        uint64_t step_ns = MIN(ns, until_tick_ns());
+        bool ticks = step_ns == until_tick_ns();
+        for (guint i = 0; work && i < work->cpus->len; i++) {
+            busy_ns += work->running.tid ? step_ns : 0;
+            FOR_EACH_LIVE_EVENT(event, g_array_index(work->cpus, int, i)) {
+                if (samples_at(event, work->address))
+                    count(event, work, step_ns);
+            }
+        }
+        pass_enabled_time(step_ns);
+        script_ns += step_ns;
+        machine->monotonic_ns = MAX(machine->monotonic_ns, script_ns);
+        ns -= step_ns;
+        if (ticks)
+            turn_give();
+    }
+}
+
+static Work work_of(Line *line) {
+    Work work = {tasks_running(line_word(line, 0)), host_address(line_word(line, 1)),
+                 cpus_of(line_option(line, "cpu", "0"))};
+    for (guint i = 0; i < work.cpus->len; i++)
+        if (!machine->cpus[g_array_index(work.cpus, int, i)].online)
+            die("a CPU is offline");
+    return work;
+}
+
+static void run_run(Line *line) {
+    Work work = work_of(line);
+    pass_time(duration_of(line_word(line, 2)), &work);
+    g_array_unref(work.cpus);
+}
+
+static void run_sample(Line *line) {
+    Work work = work_of(line);
+    uint64_t n = number_of(line_word(line, 2));
+    for (guint i = 0; i < work.cpus->len; i++) {
+        FOR_EACH_LIVE_EVENT(event, g_array_index(work.cpus, int, i)) {
+            for (uint64_t taken = 0; taken < n && samples_at(event, work.address); taken++)
+                take_sample(event, &work);
+        }
+    }
+    machine->monotonic_ns++;
+    g_array_unref(work.cpus);
+}
+
+static void run_wait(Line *line) {
+    pass_time(duration_of(line_word(line, 0)), NULL);
+}
+
+static void record_throttling(const Rule *rule, int cpu, uint32_t type) {
+    FOR_EACH_LIVE_EVENT(event, cpu) {
+        uint64_t id = event - machine->events, fields[] = {machine->monotonic_ns, id, id};
+        if (rule_of(event) == rule)
+            rings_write(event, &(Running){0}, type, 0, fields, sizeof fields, NULL);
+    }
+}
+
+static void run_throttle(Line *line) {
+    const Rule *rule = host_rule(line_word(line, 0));
+    record_throttling(rule, host_cpu(line), PERF_RECORD_THROTTLE);
+    pass_time(duration_of(line_word(line, 1)), NULL);
+    record_throttling(rule, host_cpu(line), PERF_RECORD_UNTHROTTLE);
+}
+
+static void run_tick(Line *line) {
+    tick_ns = MAX(duration_of(line_word(line, 0)), NS_PER_US);
+}
+
+static void run_step(Line *line) {
+    const char *text = line_word(line, 0);
+    machine->wall_offset_ns +=
+        text[0] == '-' ? -(int64_t)duration_of(text + 1) : (int64_t)duration_of(text);
+}
+
+static void run_suspend(Line *line) {
+    machine->suspended_ns += duration_of(line_word(line, 0));
+    run_step(line);
+}
+
+static void run_account(Line *line) {
+    const Rule *rule = host_rule(line_word(line, 0));
+    printf("%" PRIu64 " %" PRIu64 "\n", rule->samples, rule->periods);
+    fflush(stdout);
+}
+
+void work_publish(void) {
+    uint64_t unit_ns = NS_PER_SECOND / sysconf(_SC_CLK_TCK);
+    g_autofree char *text =
+        g_strdup_printf("cpu  %" PRIu64 " 0 0 %" PRIu64 " 0 0 0 0 0 0\n", busy_ns / unit_ns,
+                        (capacity_ns - MIN(busy_ns, capacity_ns)) / unit_ns);
+    folder_put(text, "/proc/stat");
+}
+
+void work_boot(void) {
+    machine->monotonic_ns = FIRST_UPTIME_NS;
+    machine->wall_offset_ns = FIRST_WALL_NS - (int64_t)FIRST_UPTIME_NS;
+}
+
+const Command work_commands[] = {
+    {"run", run_run},           {"sample", run_sample},   {"wait", run_wait},
+    {"throttle", run_throttle}, {"tick", run_tick},       {"step", run_step},
+    {"suspend", run_suspend},   {"account", run_account}, {NULL, NULL},
+};

@@ -1,0 +1,80 @@
+/* What the scripted kernel (kernel/) shares with the daemon's processes (seam.c): a folder.
+ *
+ *     state         a Machine, which all of them map
+ *     proc/, sys/   what kernel_open() finds
+ *     unlisted/     what it finds next: /proc has a folder for each thread, but lists none
+ *     events/N      a FIFO, which is the descriptor of the event with id N
+ *     rings/N       that event's ring
+ *
+ * The kernel and the daemon take turns, so nothing here needs a lock. */
+#pragma once
+
+#include <linux/perf_event.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define MACHINE_VARIABLE "EVERPROF_MACHINE"
+#define MACHINE_CPUS_MAX 1024
+#define MACHINE_EVENTS_MAX 32768 /* in one run of the daemon; ids are not reused */
+#define MACHINE_RULES_MAX 32
+
+#define MACHINE_SAMPLE_TYPES                                                         \
+    (PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |  \
+     PERF_SAMPLE_ID | PERF_SAMPLE_CPU | PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN | \
+     PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER | PERF_SAMPLE_CGROUP)
+
+/* How the machine treats one kind of event. */
+typedef struct {
+    uint32_t type;
+    uint64_t config;
+    int refusal;               /* an errno, or 0 */
+    uint32_t precise;          /* the most that it accepts */
+    uint64_t per_second;       /* on a busy CPU */
+    uint32_t share;            /* the percentage of time that it has a counter */
+    uint64_t samples, periods; /* all that were written to rings, and the sum of their periods */
+} Rule;
+
+typedef struct {
+    struct perf_event_attr attr;
+    int cpu;
+    uint32_t next;   /* the id of the CPU's next event, or 0 */
+    uint32_t output; /* the id of the event whose ring it writes to, or 0 */
+    uint64_t inode;
+    bool enabled, dead;
+    uint64_t enabled_ns, running_percent_ns, lost;
+    /* In events, times EVENT_SCALE. */
+    unsigned __int128 count, since_sample;
+
+    /* Of its own ring. */
+    uint64_t ring_bytes, unreported_lost, woken_at;
+} Event;
+
+#define EVENT_SCALE UINT64_C(100000000000) /* a percentage times nanoseconds in a second */
+
+typedef struct {
+    bool online;
+    uint32_t pmu; /* the type of its hardware counters, or 0 */
+    uint32_t first_event;
+} Cpu;
+
+typedef struct {
+    uint64_t monotonic_ns, suspended_ns;
+    int64_t wall_offset_ns;
+    uint64_t lockable_bytes;
+    bool counts_lost; /* PERF_FORMAT_LOST, since Linux 6.0 */
+    Cpu cpus[MACHINE_CPUS_MAX];
+    uint32_t n_rules;
+    Rule rules[MACHINE_RULES_MAX];
+
+    uint32_t last_id;
+    uint32_t ids_by_inode[2 * MACHINE_EVENTS_MAX]; /* open addressing */
+    Event events[MACHINE_EVENTS_MAX];              /* by id, from 1 */
+} Machine;
+
+/* The first rule is for every event that has no other. */
+static inline Rule *machine_rule(Machine *machine, uint32_t type, uint64_t config) {
+    for (Rule *rule = machine->rules + 1; rule < machine->rules + machine->n_rules; rule++)
+        if (rule->type == type && rule->config == (config & PERF_HW_EVENT_MASK))
+            return rule;
+    return machine->rules;
+}
