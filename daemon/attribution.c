@@ -1,6 +1,7 @@
 #include "daemon/attribution.h"
 
 #include "daemon/filter.h"
+#include "daemon/stacks/stacker.h"
 #include "kernel-interface/cgroups.h"
 #include "kernel-interface/kernel.h"
 #include "kernel-interface/sysfs.h"
@@ -25,7 +26,9 @@ struct Attribution {
     void *data;
 
     Processes *processes;
-    FileNamer *namer;
+    FileNamer *files;
+    JitNamer *jit;
+    Stacker *stacker;
     Order *order;
     CgroupNames *cgroups;
     uint64_t cgroups_scanned_ns;
@@ -40,7 +43,6 @@ struct Attribution {
     Harvest *harvest;
     bool cgroup_ids;
     Thread *last_thread;
-    GPtrArray *sampled; /* the sources that have fresh samples */
 };
 
 static void on_snapshot(const JobResult *result, GBytes *bytes, void *data) {
@@ -193,55 +195,60 @@ static uint32_t stand_in(Attribution *self, StandIn who) {
     return thread->task;
 }
 
-static void number_source(Attribution *self, Source *source) {
-    Tally *tally = self->harvest->tally;
-    if (source->slice_stamp == tally->stamp)
-        return;
-    tally_add_source(tally, source);
-    source->filtered = source != self->kernel->dynamic && source != self->filtered &&
-                       !filter_keeps_image(self->config, source->path);
+static bool is_filtered(Attribution *self, Source *source) {
+    if (source->filter_stamp != self->harvest->tally->stamp) {
+        source->filter_stamp = self->harvest->tally->stamp;
+        source->filtered =
+            source != self->kernel->dynamic && !filter_keeps_image(self->config, source->path);
+    }
+    return source->filtered;
 }
 
+/* `last_thread` is the sample's thread, or NULL if it has none. */
 static void count(Attribution *self, const Sample *sample, uint32_t task, Source *source,
                   uint64_t offset) {
-    number_source(self, source);
-    if (source->filtered || task == TASK_FILTERED) {
+    Tally *tally = self->harvest->tally;
+    if (task == TASK_FILTERED || is_filtered(self, source)) {
         source = self->filtered;
-        number_source(self, source);
         task = stand_in(self, NOBODY);
         offset = 0;
     }
-    if (source_is_file(source)) {
-        source->pid = sample->pid;
-        if (source->fresh_samples++ == 0)
-            g_ptr_array_add(self->sampled, source);
-    }
+    if (source_is_file(source))
+        file_namer_touch(self->files, source, sample->pid, tally->stamp);
     RecordCount key = {
         .offset = offset,
-        .image = source->number,
+        .image = tally_source_number(tally, source),
         .task = task,
         .cpu = (int16_t)(self->config->per_cpu ? sample->cpu : CPU_ANY),
         .meter = (uint16_t)sample->meter,
     };
-    tally_count(self->harvest->tally, &key);
     self->harvest->meters[sample->meter].samples++;
+    if (sample->stacks == STACKS_NONE || source == self->filtered || source == self->outside ||
+        source == self->guest) {
+        tally_count(tally, &key);
+        return;
+    }
+    Process *process = self->last_thread ? self->last_thread->process : NULL;
+    if (process)
+        processes_renew(self->processes, process);
+    stacker_count(self->stacker, tally, &key, sample, process);
 }
 
 static void count_in_kernel(Attribution *self, const Sample *sample, uint32_t task) {
-    const KernelMap *kernel = self->kernel;
-    const AddressRange *text = &kernel->text_range;
-    if (sample->address >= text->start && sample->address < text->end)
-        count(self, sample, task, kernel->text, sample->address - text->start);
-    else if (kernel_map_is_restricted(kernel))
-        count(self, sample, task, kernel->text, 0);
-    else
-        count(self, sample, task, kernel->dynamic, sample->address);
+    uint64_t offset;
+    Source *source = kernel_map_locate(self->kernel, sample->address, &offset);
+    count(self, sample, task, source, offset);
 }
 
 static void count_in_process(Attribution *self, const Sample *sample, const Thread *thread) {
     Process *process = thread->process;
     const Mapping *mapping = processes_mapping(self->processes, process, sample->address);
-    if (mapping) {
+    if (mapping && mapping->source->anonymous && process->generated &&
+        thread->task != TASK_FILTERED) {
+        count(self, sample, thread->task, process->generated,
+              jit_namer_mark(self->jit, self->harvest->tally, process->generated, sample->address,
+                             sample->time_ns, JIT_LEAF));
+    } else if (mapping) {
         bool has_offsets = mapping->source->kind != IMAGE_LABEL;
         count(self, sample, thread->task, mapping->source,
               has_offsets ? sample->address - mapping->start + mapping->offset : 0);
@@ -277,6 +284,7 @@ static void count_without_thread(Attribution *self, const Sample *sample) {
 static void count_sample(const Sample *sample, void *data) {
     Attribution *self = data;
     if (sample->pid <= 0 || sample->tid <= 0) {
+        self->last_thread = NULL;
         count_without_thread(self, sample);
         return;
     }
@@ -302,20 +310,22 @@ void attribution_drain(Attribution *self, Sampler *sampler, uint64_t until_ns, H
     self->harvest = harvest;
     self->cgroup_ids = sampler->flags & PERF_CGROUPS;
     self->last_thread = NULL;
-    guint n_sources = harvest->tally->sources->len;
     order_drain(self->order, sampler, until_ns);
     self->harvest = NULL;
 
-    /* A file that could not be identified gets one more try in each slice. */
-    for (guint i = 0; i < self->sampled->len; i++) {
-        Source *source = self->sampled->pdata[i];
-        file_namer_note(self->namer, source, source->fresh_samples, source->number >= n_sources);
-        source->fresh_samples = 0;
-    }
-    g_ptr_array_set_size(self->sampled, 0);
+    stacker_resume(self->stacker);
+    jit_namer_poll(self->jit, NULL);
     processes_expire(self->processes, until_ns);
     if (self->rescan_wanted && self->scans_running == 0)
         scan_processes(self);
+}
+
+void attribution_resume(Attribution *self) {
+    stacker_resume(self->stacker);
+}
+
+JitNamer *attribution_jit(const Attribution *self) {
+    return self->jit;
 }
 
 Attribution *attribution_new(const Config *config, Pool *pool, const KernelMap *kernel,
@@ -336,22 +346,25 @@ Attribution *attribution_new(const Config *config, Pool *pool, const KernelMap *
         .outside = source_new(IMAGE_LABEL, "[outside]"),
         .guest = source_new(IMAGE_LABEL, "[guest]"),
         .overflow = source_new(IMAGE_LABEL, LABEL_OVERFLOW),
-        .sampled = g_ptr_array_new(),
     };
-    self->namer = file_namer_new(pool, self->processes, config->max_bytes / 4, progress, data);
+    self->files = file_namer_new(config, pool, self->processes, progress, data);
+    self->jit = jit_namer_new(config, pool, self->processes, progress, data);
+    self->stacker =
+        stacker_new(&(StackerParts){pool, kernel, self->files, self->jit, progress, data});
     return self;
 }
 
 void attribution_free(Attribution *self) {
     if (!self)
         return;
-    file_namer_free(self->namer);
+    stacker_free(self->stacker);
+    jit_namer_free(self->jit);
+    file_namer_free(self->files);
     order_free(self->order);
     processes_free(self->processes);
     cgroup_names_free(self->cgroups);
     Source *labels[] = {self->unknown, self->filtered, self->outside, self->guest, self->overflow};
     for (size_t i = 0; i < G_N_ELEMENTS(labels); i++)
         source_unref(labels[i]);
-    g_ptr_array_unref(self->sampled);
     g_free(self);
 }

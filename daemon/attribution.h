@@ -2,7 +2,7 @@
  * process table up to date, asking /proc where the kernel's records do not suffice. */
 #pragma once
 
-#include "daemon/naming/files.h"
+#include "daemon/naming/jit.h"
 #include "daemon/naming/kernel_map.h"
 #include "daemon/tally.h"
 #include "daemon/tracking/order.h"
@@ -16,13 +16,17 @@ typedef struct {
 /* `progress` is called whenever a job has ended. */
 Attribution *attribution_new(const Config *config, Pool *pool, const KernelMap *kernel,
                              void (*progress)(void *data), void *data);
-void attribution_free(Attribution *self); /* after the pool */
+void attribution_free(Attribution *self); /* after the pool, and before any tally */
 
 /* Records have been missed until now. Both distrust the table and have every process read from
  * /proc: `doubt` after the next drain, and `rescan` at once. */
 void attribution_doubt(Attribution *self);
 void attribution_rescan(Attribution *self);
 bool attribution_is_scanning(const Attribution *self);
+
+/* Call it when a job has ended: samples that wait for their stacks may be able to go on. */
+void attribution_resume(Attribution *self);
+JitNamer *attribution_jit(const Attribution *self);
 
 typedef struct {
     Tally *tally;

@@ -21,6 +21,7 @@ static void begin_if_ready(Collector *collector) {
 
 static void on_progress(void *data) {
     Collector *collector = data;
+    attribution_resume(collector->pipeline.attribution);
     outbox_advance(collector->pipeline.outbox);
     begin_if_ready(collector);
 }
@@ -43,9 +44,11 @@ Collector *collector_new(sd_event *loop, const Config *config, const Broker *bro
         .broker = broker,
     };
     collector->kernel = kernel_map_new(collector->pool);
-    collector->pipeline.outbox = outbox_new(loop, config, collector->kernel, collector->keeper);
     collector->pipeline.attribution =
         attribution_new(config, collector->pool, collector->kernel, on_progress, collector);
+    collector->pipeline.outbox =
+        outbox_new(loop, config, collector->kernel,
+                   attribution_jit(collector->pipeline.attribution), collector->keeper);
     return collector;
 }
 
@@ -54,8 +57,8 @@ void collector_free(Collector *collector) {
         return;
     collector_stop(collector);
     pool_free(collector->pool);
-    outbox_free(collector->pipeline.outbox);
     attribution_free(collector->pipeline.attribution);
+    outbox_free(collector->pipeline.outbox);
     kernel_map_free(collector->kernel);
     keeper_free(collector->keeper);
     g_ptr_array_unref(collector->notices);
@@ -65,8 +68,15 @@ void collector_free(Collector *collector) {
 bool collector_start(Collector *collector, const GArray *events, uint32_t rate_hz,
                      void (*started)(void *data), void *data, GError **error) {
     const Config *config = collector->pipeline.config;
-    SamplerOptions options = {events, rate_hz, config->ring_memory_bytes, config->follow,
-                              cgroups_sampled_ids_serve()};
+    SamplerOptions options = {
+        .events = events,
+        .rate_hz = rate_hz,
+        .stacks = config->stacks,
+        .stack_bytes = (uint16_t)config->stack_bytes,
+        .ring_memory_bytes = config->ring_memory_bytes,
+        .follow = config->follow,
+        .cgroup_ids = cgroups_sampled_ids_serve(),
+    };
     g_autoptr(GPtrArray) notices = g_ptr_array_new_with_free_func(g_free);
     Sampler *sampler = sampler_open(collector->broker, &options, notices, error);
     if (!sampler)

@@ -81,11 +81,17 @@ static bool set_rate(const Key *key G_GNUC_UNUSED, const char *value, void *fiel
     return rate_parse(value, field, error);
 }
 
-static bool set_stacks(const Key *key G_GNUC_UNUSED, const char *value, void *field G_GNUC_UNUSED,
+static bool set_stacks(const Key *key G_GNUC_UNUSED, const char *value, void *field,
                        GError **error) {
-    return g_ascii_strcasecmp(value, "none") == 0 ||
-           FAIL(error, ERROR_USAGE,
-                "this version collects no call stacks, so it accepts only 'none', not '%.40s'",
+    static const char *const names[] = {
+        [STACKS_NONE] = "none", [STACKS_FRAME_POINTERS] = "fp", [STACKS_UNWIND] = "unwind"};
+    for (StackMode mode = 0; mode < G_N_ELEMENTS(names); mode++) {
+        if (g_ascii_strcasecmp(value, names[mode]) == 0) {
+            *(StackMode *)field = mode;
+            return true;
+        }
+    }
+    return FAIL(error, ERROR_USAGE, "'%.40s' is no way to get stacks; use unwind, fp or none",
                 value);
 }
 
@@ -137,9 +143,10 @@ static const Key keys[] = {
      .help = "Sample NAME[@PERIOD|@RATEHz]; repeatable (cycles, else cpu-clock)"},
     {"rate", "HZ", set_rate, FIELD(rate_hz), "49",
      .help = "Samples a second per CPU, for events with no @"},
-    {"stacks", "none", set_stacks, 0, "none", .help = "Call stacks; this version collects none"},
+    {"stacks", "MODE", set_stacks, FIELD(stacks), "unwind",
+     .help = "Call stacks: unwind, fp (frame pointers) or none"},
     {"stack-size", "SIZE", set_size, FIELD(stack_bytes), "32K", "1K", "63K",
-     .help = "No effect in this version"},
+     .help = "How much of the stack a sample copies, for unwind"},
     {"ring-memory", "SIZE", set_size, FIELD(ring_memory_bytes), "256M", "64K", "64G",
      .help = "Cap on all the kernel's rings together"},
     {"per-cpu", NULL, set_switch, FIELD(per_cpu), .help = "Keep each CPU's samples apart"},

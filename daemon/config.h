@@ -4,18 +4,20 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "kernel-interface/records.h"
 #include "lib/base/error.h"
 
 typedef struct {
     char *store, *socket;
     GArray *events; /* EventRequest; empty for the default */
     uint32_t rate_hz;
-    uint64_t ring_memory_bytes;
+    StackMode stacks;
+    uint64_t stack_bytes, ring_memory_bytes;
     bool per_cpu, paused;
     GPtrArray *images, *apps, *cgroups; /* globs; empty for all */
     uint64_t slice_ns, rotate_ns, rotate_bytes;
     uint64_t max_age_ns, max_bytes;
-    uint64_t stack_bytes, fold_age_ns; /* checked, and otherwise unused */
+    uint64_t fold_age_ns; /* checked, and otherwise unused */
 
     /* Flags only. */
     bool check;

@@ -6,7 +6,10 @@
 #include "daemon/log.h"
 #include "kernel-interface/kernel.h"
 #include "lib/base/files.h"
+#include "lib/store/images.h"
 #include "lib/store/retention.h"
+
+#define UNSAVED_INDEXES_MAX 64
 
 typedef struct {
     KeeperRequest request;
@@ -26,6 +29,7 @@ struct Keeper {
     GCond changed;
     GQueue backlog; /* Record * */
     GQueue calls, finished;
+    GHashTable *indexes; /* to be saved, by image */
     uint64_t backlog_bytes, n_appended, n_taken;
     uint64_t unrecorded_lost; /* of dropped slices, for the next that is written */
     bool has_news, ending;
@@ -152,9 +156,36 @@ static bool write_backlog(Keeper *keeper, uint64_t until, GError **sealing, GErr
     return written;
 }
 
+static GHashTable *indexes_new(void) {
+    return g_hash_table_new_full(image_id_hash, image_id_equal, g_free,
+                                 (GDestroyNotify)symbol_index_free);
+}
+
+/* One that cannot be saved is kept for the next time, unless a newer has come or too many wait. */
+static void save_indexes(Keeper *keeper, GError **error) {
+    g_mutex_lock(&keeper->lock);
+    g_autoptr(GHashTable) indexes = keeper->indexes;
+    keeper->indexes = indexes_new();
+    g_mutex_unlock(&keeper->lock);
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, indexes);
+    for (void *id, *index; g_hash_table_iter_next(&iterator, &id, &index);) {
+        if (store_index_save(keeper->store_fd, id, index, *error ? NULL : error))
+            continue;
+        g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&keeper->lock);
+        if (!g_hash_table_contains(keeper->indexes, id) &&
+            g_hash_table_size(keeper->indexes) < UNSAVED_INDEXES_MAX) {
+            g_hash_table_iter_steal(&iterator);
+            g_hash_table_insert(keeper->indexes, id, index);
+        }
+    }
+}
+
 static void serve(Keeper *keeper, Call *call, uint64_t until) {
     g_autoptr(GError) sealing = NULL;
     g_autoptr(GError) error = NULL;
+    g_autoptr(GError) naming = NULL;
+    save_indexes(keeper, &naming);
     bool done = write_backlog(keeper, until, &sealing, &error);
     if (done && call && call->request == KEEPER_SYNC) {
         store_writer_sync(keeper->writer, &error);
@@ -164,7 +195,7 @@ static void serve(Keeper *keeper, Call *call, uint64_t until) {
         if (!seal(keeper, &error))
             store_writer_sync(keeper->writer, NULL);
     }
-    set_problem(keeper, error ? error : sealing);
+    set_problem(keeper, error ? error : sealing ? sealing : naming);
     if (call)
         call->error = g_steal_pointer(&error);
 }
@@ -219,6 +250,7 @@ Keeper *keeper_new(sd_event *loop, const Config *config, int store_fd, StoreWrit
         .store_fd = store_fd,
         .done_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
         .writer = writer,
+        .indexes = indexes_new(),
     };
     if (sd_event_add_io(loop, &keeper->done_source, keeper->done_fd, EPOLLIN, on_done, keeper) < 0)
         g_error("cannot add to the event loop");
@@ -241,6 +273,7 @@ void keeper_free(Keeper *keeper) {
 
     store_writer_free(keeper->writer);
     g_queue_clear_full(&keeper->backlog, (GDestroyNotify)record_free);
+    g_hash_table_unref(keeper->indexes);
     sd_event_source_disable_unref(keeper->done_source);
     fd_clear(&keeper->done_fd);
     g_mutex_clear(&keeper->lock);
@@ -257,6 +290,11 @@ void keeper_append(Keeper *keeper, Record *record) {
     trim_backlog(keeper);
     keeper->has_news = true;
     g_cond_signal(&keeper->changed);
+}
+
+void keeper_save_index(Keeper *keeper, const ImageId *id, SymbolIndex *index) {
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&keeper->lock);
+    g_hash_table_insert(keeper->indexes, g_memdup2(id, sizeof *id), index);
 }
 
 void keeper_request(Keeper *keeper, KeeperRequest request, KeeperDone *done, void *data) {

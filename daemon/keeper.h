@@ -10,6 +10,7 @@
 
 #include "daemon/config.h"
 #include "lib/store/writer.h"
+#include "lib/symbols/index.h"
 
 #define KEEPER_BACKLOG_MAX_BYTES (32 * MIB)
 
@@ -36,5 +37,7 @@ Keeper *keeper_new(sd_event *loop, const Config *config, int store_fd, StoreWrit
 void keeper_free(Keeper *keeper);
 
 void keeper_append(Keeper *keeper, Record *record); /* takes it */
+/* Takes the index, and saves it before the next slice. */
+void keeper_save_index(Keeper *keeper, const ImageId *id, SymbolIndex *index);
 void keeper_request(Keeper *keeper, KeeperRequest request, KeeperDone *done, void *data);
 KeeperStatus keeper_status(Keeper *keeper);

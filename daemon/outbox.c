@@ -4,7 +4,8 @@ typedef struct {
     Outbox *outbox;
     Tally *tally; /* NULL for a request */
     guint n_ready_sources;
-    bool looking; /* at the kernel's modules */
+    bool complete; /* all its samples are counted */
+    bool looking;  /* at the kernel's modules */
     bool sent;
     GArray *regions;
     int64_t deadline_us;
@@ -17,6 +18,7 @@ typedef struct {
 struct Outbox {
     const Config *config;
     KernelMap *kernel;
+    JitNamer *jit;
     Keeper *keeper;
     GQueue items;
     sd_event_source *timer;
@@ -40,13 +42,47 @@ static bool is_ready(Item *item) {
     return item->n_ready_sources == sources->len && !item->looking;
 }
 
+static void on_regions(GArray *regions, void *data);
+
+/* What kernel and generated code it holds is known once the last sample has its stack. */
+static void complete(Outbox *outbox, Item *item) {
+    if (!item->tally || item->complete || item->tally->n_waiting > 0)
+        return;
+    item->complete = true;
+    jit_namer_poll(outbox->jit, item->tally);
+    g_autoptr(GArray) addresses = tally_offsets_of(item->tally, outbox->kernel->dynamic);
+    item->looking = addresses->len > 0;
+    if (item->looking)
+        kernel_map_look(outbox->kernel, addresses, on_regions, item);
+}
+
+static uint64_t jit_offset(const Tally *tally, const Source *source, uint64_t mark, void *jit) {
+    return jit_namer_offset(jit, tally, source, mark);
+}
+
+static void save_index(const ImageId *id, SymbolIndex *index, void *keeper) {
+    keeper_save_index(keeper, id, index);
+}
+
+static void send_slice(Outbox *outbox, const Item *item) {
+    TallyNaming naming = {outbox->config, outbox->kernel->dynamic, item->regions, jit_offset,
+                          outbox->jit};
+    Record *record = tally_finish(item->tally, &naming);
+    jit_namer_take_indexes(outbox->jit, save_index, outbox->keeper);
+    keeper_append(outbox->keeper, record);
+}
+
 void outbox_advance(Outbox *outbox) {
+    for (GList *link = outbox->items.head; link; link = link->next)
+        complete(outbox, link->data);
+    sd_event_source_set_enabled(outbox->timer, SD_EVENT_OFF);
     for (Item *item; (item = g_queue_peek_head(&outbox->items));) {
         if (!item->tally) {
             keeper_request(outbox->keeper, item->request, item->done, item->data);
+        } else if (!item->complete) {
+            return; /* waiting samples have a deadline of their own */
         } else if (is_ready(item) || g_get_monotonic_time() >= item->deadline_us) {
-            TallyNaming naming = {outbox->config, outbox->kernel->dynamic, item->regions};
-            keeper_append(outbox->keeper, tally_finish(item->tally, &naming));
+            send_slice(outbox, item);
         } else {
             sd_event_source_set_time(outbox->timer, (uint64_t)item->deadline_us);
             sd_event_source_set_enabled(outbox->timer, SD_EVENT_ONESHOT);
@@ -54,7 +90,6 @@ void outbox_advance(Outbox *outbox) {
         }
         item_free(g_queue_pop_head(&outbox->items));
     }
-    sd_event_source_set_enabled(outbox->timer, SD_EVENT_OFF);
 }
 
 static int on_timer(sd_event_source *source, uint64_t time_us, void *data) {
@@ -74,17 +109,13 @@ static void on_regions(GArray *regions, void *data) {
 }
 
 void outbox_add(Outbox *outbox, Tally *tally) {
-    g_autoptr(GArray) addresses = tally_offsets_of(tally, outbox->kernel->dynamic);
     Item *item = g_new(Item, 1);
     *item = (Item){
         .outbox = outbox,
         .tally = tally,
-        .looking = addresses->len > 0,
         .deadline_us = g_get_monotonic_time() + (int64_t)(OUTBOX_WAIT_NS / NS_PER_US),
     };
     g_queue_push_tail(&outbox->items, item);
-    if (item->looking)
-        kernel_map_look(outbox->kernel, addresses, on_regions, item);
     outbox_advance(outbox);
 }
 
@@ -95,9 +126,10 @@ void outbox_request(Outbox *outbox, KeeperRequest request, KeeperDone *done, voi
     outbox_advance(outbox);
 }
 
-Outbox *outbox_new(sd_event *loop, const Config *config, KernelMap *kernel, Keeper *keeper) {
+Outbox *outbox_new(sd_event *loop, const Config *config, KernelMap *kernel, JitNamer *jit,
+                   Keeper *keeper) {
     Outbox *outbox = g_new(Outbox, 1);
-    *outbox = (Outbox){.config = config, .kernel = kernel, .keeper = keeper};
+    *outbox = (Outbox){.config = config, .kernel = kernel, .jit = jit, .keeper = keeper};
     if (sd_event_add_time(loop, &outbox->timer, CLOCK_MONOTONIC, UINT64_MAX, 0, on_timer, outbox) <
         0)
         g_error("cannot add to the event loop");

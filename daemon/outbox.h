@@ -1,8 +1,9 @@
-/* Closed slices wait here, in order, until their images are known, and then go to the keeper.
- * None waits longer than OUTBOX_WAIT_NS: what is not settled by then is stored as unverified. */
+/* Closed slices wait here, in order, until their stacks and images are known, and then go to the
+ * keeper. What is not settled after OUTBOX_WAIT_NS is stored as unverified. */
 #pragma once
 
 #include "daemon/keeper.h"
+#include "daemon/naming/jit.h"
 #include "daemon/naming/kernel_map.h"
 #include "daemon/tally.h"
 
@@ -10,7 +11,8 @@
 
 typedef struct Outbox Outbox;
 
-Outbox *outbox_new(sd_event *loop, const Config *config, KernelMap *kernel, Keeper *keeper);
+Outbox *outbox_new(sd_event *loop, const Config *config, KernelMap *kernel, JitNamer *jit,
+                   Keeper *keeper);
 void outbox_free(Outbox *outbox); /* after the pool */
 
 /* Takes the tally, whose record has its slice. */

@@ -44,7 +44,8 @@ static int64_t wall_start_ns(const Slicer *slicer) {
 }
 
 static void open_slice(Slicer *slicer, uint64_t start_ns) {
-    slicer->harvest.tally = tally_new(++slicer->pipeline->n_slices);
+    slicer->harvest.tally =
+        tally_new(++slicer->pipeline->n_slices, start_ns, slicer->pipeline->config->slice_ns);
     slicer->harvest.lost_records = 0;
     memset(slicer->harvest.meters, 0, n_meters(slicer) * sizeof(MeterTotals));
     follow_wall_clock(slicer);
@@ -67,6 +68,7 @@ static void read_cpu_time(Slicer *slicer, Slice *slice) {
 static uint32_t slice_flags(const Slicer *slicer) {
     const Config *config = slicer->pipeline->config;
     return (config->per_cpu ? SLICE_PER_CPU : 0) | (config->follow ? SLICE_COMMAND : 0) |
+           (slicer->sampler->stacks != STACKS_NONE ? SLICE_STACKS : 0) |
            (slicer->sampler->flags & PERF_USER_ONLY ? SLICE_USER_ONLY : 0);
 }
 
@@ -150,7 +152,7 @@ static uint64_t drain(Slicer *slicer) {
         next_slice(slicer, end_ns);
     }
     drain_until(slicer, now_ns);
-    if (cpus_changed || slicer->harvest.tally->record->counts->len >= TALLY_COUNTS_MAX)
+    if (cpus_changed || tally_is_full(slicer->harvest.tally))
         next_slice(slicer, now_ns);
 
     if (cpus_changed) {
@@ -176,6 +178,7 @@ static void schedule(Slicer *slicer, uint64_t now_ns) {
 
 void slicer_drain(Slicer *slicer) {
     schedule(slicer, drain(slicer));
+    outbox_advance(slicer->pipeline->outbox);
 }
 
 void slicer_cut(Slicer *slicer) {

@@ -23,13 +23,16 @@ static void tally_task_clear(void *data) {
     program_unref(entry->program);
 }
 
-Tally *tally_new(uint64_t stamp) {
+Tally *tally_new(uint64_t stamp, uint64_t start_ns, uint64_t longest_ns) {
     Tally *tally = g_new(Tally, 1);
     *tally = (Tally){
         .record = record_new(),
         .sources = g_ptr_array_new_with_free_func((GDestroyNotify)source_unref),
         .tasks = g_array_new(FALSE, FALSE, sizeof(TallyTask)),
         .stamp = stamp,
+        .start_ns = start_ns,
+        .longest_ns = longest_ns,
+        .source_numbers = g_hash_table_new(NULL, NULL),
     };
     g_array_set_clear_func(tally->tasks, tally_task_clear);
     return tally;
@@ -41,14 +44,25 @@ void tally_free(Tally *tally) {
     record_free(tally->record);
     g_ptr_array_unref(tally->sources);
     g_array_unref(tally->tasks);
+    g_hash_table_unref(tally->source_numbers);
     g_free(tally->slots);
     g_free(tally);
 }
 
+bool tally_is_full(const Tally *tally) {
+    return tally->record->counts->len + stack_tree_size(tally->record->stacks) >= TALLY_COUNTS_MAX;
+}
+
+/* A source remembers its number in one tally, but a waiting sample may be counted in an older. */
 void tally_add_source(Tally *tally, Source *source) {
+    void *number;
+    if (!g_hash_table_lookup_extended(tally->source_numbers, source, NULL, &number)) {
+        number = GUINT_TO_POINTER(tally->sources->len);
+        g_hash_table_insert(tally->source_numbers, source, number);
+        g_ptr_array_add(tally->sources, source_ref(source));
+    }
     source->slice_stamp = tally->stamp;
-    source->number = tally->sources->len;
-    g_ptr_array_add(tally->sources, source_ref(source));
+    source->number = GPOINTER_TO_UINT(number);
 }
 
 uint32_t tally_add_task(Tally *tally, const Task *task, Program *program) {
@@ -103,69 +117,114 @@ void tally_count(Tally *tally, const RecordCount *key) {
 
 GArray *tally_offsets_of(const Tally *tally, const Source *source) {
     GArray *offsets = g_array_new(FALSE, FALSE, sizeof(uint64_t));
-    for (guint i = 0; source->slice_stamp == tally->stamp && i < tally->record->counts->len; i++)
-        if (count_at(tally, i)->image == source->number)
+    void *number;
+    if (!g_hash_table_lookup_extended(tally->source_numbers, source, NULL, &number))
+        return offsets;
+    for (guint i = 0; i < tally->record->counts->len; i++)
+        if (count_at(tally, i)->image == GPOINTER_TO_UINT(number))
             g_array_append_val(offsets, count_at(tally, i)->offset);
+    const StackTree *stacks = tally->record->stacks;
+    for (uint32_t i = 1; i <= stack_tree_size(stacks); i++)
+        if (stack_tree_frame(stacks, i)->image == GPOINTER_TO_UINT(number))
+            g_array_append_vals(offsets, &stack_tree_frame(stacks, i)->offset, 1);
     return offsets;
 }
+
+/* Only what is used gets into the manifest, so these fill up as they are asked. */
+typedef struct {
+    const Tally *tally;
+    const TallyNaming *naming;
+    Manifest *manifest;
+    uint32_t *images, *tasks;
+} Namer;
 
 static uint32_t add_label(Manifest *manifest, const char *label) {
     ImageId id = source_image_id(&(Source){.kind = IMAGE_LABEL, .path = (char *)label});
     return manifest_add_image(manifest, &id, IMAGE_LABEL, label);
 }
 
-/* Whether a module is wanted can be told only now that it has a name. */
-static void name_dynamic(Manifest *manifest, const TallyNaming *naming, RecordCount *count) {
-    const KernelRegion *region =
-        naming->regions ? kernel_region_find(naming->regions, count->offset) : NULL;
-    if (!filter_keeps_image(naming->config, region ? region->path : naming->dynamic->path)) {
-        count->image = add_label(manifest, LABEL_FILTERED);
-        count->task = manifest_add_task(manifest, &(Task){.pid = PID_UNKNOWN, .tid = PID_UNKNOWN});
-        count->offset = 0;
-    } else if (region) {
-        count->image = manifest_add_image(manifest, &region->id, IMAGE_MODULE, region->path);
-        count->offset -= region->start;
-    } else {
-        count->image = add_label(manifest, naming->dynamic->path);
-        count->offset = 0;
-    }
+static const KernelRegion *region_at(const TallyNaming *naming, uint64_t address) {
+    return naming->regions ? kernel_region_find(naming->regions, address) : NULL;
 }
 
-static uint32_t name_task(Manifest *manifest, const TallyTask *entry) {
-    Task task = entry->task;
-    if (entry->program)
-        task.app = entry->program->path;
-    return manifest_add_task(manifest, &task);
+/* From a source's number and what was counted against it, to an image's index and offset. */
+static void name_place(Namer *namer, uint32_t *image, uint64_t *offset) {
+    const TallyNaming *naming = namer->naming;
+    const Source *source = namer->tally->sources->pdata[*image];
+    const KernelRegion *region = source == naming->dynamic ? region_at(naming, *offset) : NULL;
+    if (region) {
+        *image = manifest_add_image(namer->manifest, &region->id, IMAGE_MODULE, region->path);
+        *offset -= region->start;
+        return;
+    }
+    if (namer->images[*image] == NOT_YET) {
+        ImageId id = source_image_id(source);
+        namer->images[*image] =
+            manifest_add_image(namer->manifest, &id, source->kind, source->path);
+    }
+    *image = namer->images[*image];
+    if (source->kind == IMAGE_JIT)
+        *offset = naming->jit_offset(namer->tally, source, *offset, naming->data);
+    else if (source->kind == IMAGE_LABEL || source->kind == IMAGE_UNKNOWN)
+        *offset = 0;
+}
+
+static uint32_t name_task(Namer *namer, uint32_t number) {
+    if (namer->tasks[number] == NOT_YET) {
+        const TallyTask *entry = &g_array_index(namer->tally->tasks, TallyTask, number);
+        Task task = entry->task;
+        if (entry->program)
+            task.app = entry->program->path;
+        namer->tasks[number] = manifest_add_task(namer->manifest, &task);
+    }
+    return namer->tasks[number];
+}
+
+/* Whether a module is wanted can be told only now that it has a name. */
+static bool is_unwanted_module(const Namer *namer, const RecordCount *count) {
+    const TallyNaming *naming = namer->naming;
+    if (namer->tally->sources->pdata[count->image] != naming->dynamic)
+        return false;
+    const KernelRegion *region = region_at(naming, count->offset);
+    return !filter_keeps_image(naming->config, region ? region->path : naming->dynamic->path);
+}
+
+/* Returns each frame's new number. Frames of different processes' sources become one here. */
+static uint32_t *name_frames(Namer *namer, Record *record) {
+    g_autoptr(StackTree) counted = record->stacks;
+    record->stacks = stack_tree_new();
+    uint32_t *numbers = g_new0(uint32_t, (size_t)stack_tree_size(counted) + 1);
+    for (uint32_t i = 1; i <= stack_tree_size(counted); i++) {
+        Frame frame = *stack_tree_frame(counted, i);
+        name_place(namer, &frame.image, &frame.offset);
+        frame.caller = numbers[frame.caller];
+        numbers[i] = stack_tree_add(record->stacks, &frame);
+    }
+    return numbers;
 }
 
 static uint32_t *numbers_new(size_t n) {
     return memset(g_new(uint32_t, n + 1), 0xff, (n + 1) * sizeof(uint32_t));
 }
 
-/* Only what has a count gets into the manifest. */
 Record *tally_finish(Tally *tally, const TallyNaming *naming) {
     Manifest *manifest = tally->record->manifest;
     g_autofree uint32_t *images = numbers_new(tally->sources->len);
     g_autofree uint32_t *tasks = numbers_new(tally->tasks->len);
+    Namer namer = {tally, naming, manifest, images, tasks};
+    g_autofree uint32_t *frames = name_frames(&namer, tally->record);
     for (guint i = 0; i < tally->record->counts->len; i++) {
         RecordCount *count = count_at(tally, i);
-        if (tasks[count->task] == NOT_YET)
-            tasks[count->task] =
-                name_task(manifest, &g_array_index(tally->tasks, TallyTask, count->task));
-        count->task = tasks[count->task];
-
-        const Source *source = tally->sources->pdata[count->image];
-        if (source == naming->dynamic) {
-            name_dynamic(manifest, naming, count);
+        if (is_unwanted_module(&namer, count)) {
+            count->image = add_label(manifest, LABEL_FILTERED);
+            count->task =
+                manifest_add_task(manifest, &(Task){.pid = PID_UNKNOWN, .tid = PID_UNKNOWN});
+            count->offset = count->caller = 0;
             continue;
         }
-        if (images[count->image] == NOT_YET) {
-            ImageId id = source_image_id(source);
-            images[count->image] = manifest_add_image(manifest, &id, source->kind, source->path);
-        }
-        count->image = images[count->image];
-        if (source->kind == IMAGE_LABEL || source->kind == IMAGE_UNKNOWN)
-            count->offset = 0;
+        count->task = name_task(&namer, count->task);
+        count->caller = frames[count->caller];
+        name_place(&namer, &count->image, &count->offset);
     }
     return g_steal_pointer(&tally->record);
 }

@@ -1,12 +1,12 @@
-/* The counts of one slice while it is open. Until tally_finish(), a count's image is the number of
- * a source, since which image that is may not be known yet. */
+/* The counts of one slice while it is open. Until tally_finish(), the image of a count or frame is
+ * the number of a source, since which image that is may not be known yet. */
 #pragma once
 
 #include "daemon/config.h"
 #include "daemon/tracking/processes.h"
 #include "lib/store/record.h"
 
-/* A slice closes early when it has this many distinct counts. */
+/* A slice closes early when it has this many distinct counts and frames. */
 #define TALLY_COUNTS_MAX (512 * 1024)
 
 typedef struct {
@@ -19,16 +19,28 @@ typedef struct {
     GPtrArray *sources; /* Source * */
     GArray *tasks;      /* TallyTask */
     uint64_t stamp;     /* marks the sources and threads that are numbered here */
+    uint64_t start_ns, longest_ns;
+    unsigned n_waiting; /* samples that are yet to be counted here, once they have their stacks */
 
-    /* Private: open addressing over the record's counts, from 1. */
-    uint32_t *slots;
+    /* Private. */
+    GHashTable *source_numbers;
+    uint32_t *slots; /* open addressing over the record's counts, from 1 */
     size_t n_slots;
 } Tally;
 
-Tally *tally_new(uint64_t stamp);
+Tally *tally_new(uint64_t stamp, uint64_t start_ns, uint64_t longest_ns);
 void tally_free(Tally *tally);
 
-void tally_add_source(Tally *tally, Source *source); /* sets its number and stamp */
+bool tally_is_full(const Tally *tally);
+
+void tally_add_source(Tally *tally, Source *source);
+
+static inline uint32_t tally_source_number(Tally *tally, Source *source) {
+    if (source->slice_stamp != tally->stamp)
+        tally_add_source(tally, source);
+    return source->number;
+}
+
 /* Copies the strings. `program` may be NULL, and then `task->app` counts. */
 uint32_t tally_add_task(Tally *tally, const Task *task, Program *program);
 /* Adds one sample; `key->samples` is ignored. */
@@ -41,6 +53,9 @@ typedef struct {
     const Config *config;
     const Source *dynamic; /* whose offsets are addresses, to be looked up in `regions` */
     const GArray *regions; /* KernelRegion; or NULL */
+    /* The offset to store, for one that was counted against a source of IMAGE_JIT. */
+    uint64_t (*jit_offset)(const Tally *tally, const Source *source, uint64_t counted, void *data);
+    void *data;
 } TallyNaming;
 
 /* Names the counts by what is known of their sources now, and gives up the record. */

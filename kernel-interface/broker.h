@@ -10,6 +10,7 @@
 
 #include "kernel-interface/events.h"
 #include "kernel-interface/privilege.h"
+#include "kernel-interface/records.h"
 
 #define BROKER_WORKERS_MAX 16 /* with those that are stuck in the kernel */
 #define BROKER_DEADLINE_SECONDS 10
@@ -47,6 +48,8 @@ typedef struct {
     int32_t cpu;
     pid_t follow; /* enabled by this process's next exec, and inherited; or 0 for every process */
     uint64_t period;
+    StackMode stacks;
+    uint16_t stack_bytes; /* of each snapshot */
     /* If not 0, the broker maps a ring of this size and keeps it until the next request. The caller
      * can then map it too, whatever its own limit on locked memory. */
     uint32_t ring_bytes;
@@ -88,6 +91,10 @@ typedef struct {
     uint64_t start, end, device, inode;
     char path[PATH_MAX];
 } MappedFile;
+
+/* /tmp/perf-NUMBER.map as a thread sees it, if it is a regular file with no other name; EMEDIUMTYPE
+ * if it is something else. */
+int broker_open_jit_map(const Broker *broker, pid_t tid, pid_t number);
 
 /* The file of a mapping, if it is a regular ELF file with that inode; ENOEXEC if it is no ELF file.
  * `*by_path` says that it was not reached through the process that has it mapped. */

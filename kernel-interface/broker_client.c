@@ -51,6 +51,11 @@ int broker_open_maps(const Broker *broker, pid_t tid, ProcessFacts *facts) {
     return fd;
 }
 
+int broker_open_jit_map(const Broker *broker, pid_t tid, pid_t number) {
+    BrokerReply reply;
+    return ask(broker, &(BrokerRequest){.ask = ASK_JIT_MAP, .jit = {tid, number}}, &reply);
+}
+
 int broker_open_mapped_file(const Broker *broker, const MappedFile *file, bool *by_path) {
     BrokerReply reply;
     int fd = ask(broker, &(BrokerRequest){.ask = ASK_MAPPED_FILE, .file = *file}, &reply);

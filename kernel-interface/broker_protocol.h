@@ -11,6 +11,7 @@ typedef enum {
     ASK_BPF_FUNCTIONS,
     ASK_MAPS,
     ASK_MAPPED_FILE,
+    ASK_JIT_MAP,
 } BrokerAsk;
 
 typedef struct {
@@ -19,6 +20,9 @@ typedef struct {
         PerfRequest perf;
         pid_t tid;
         MappedFile file;
+        struct {
+            pid_t tid, number;
+        } jit;
     };
 } BrokerRequest;
 
@@ -35,4 +39,5 @@ typedef struct {
 int privileged_open_perf(const PerfRequest *request);
 int privileged_list_bpf_functions(void);
 int privileged_open_maps(pid_t tid, ProcessFacts *facts);
+int privileged_open_jit_map(pid_t tid, pid_t number);
 int privileged_open_mapped_file(const MappedFile *file, bool *by_path);

@@ -72,6 +72,8 @@ static int open_for_worker(BrokerRequest *request, BrokerReply *reply) {
         return privileged_list_bpf_functions();
     case ASK_MAPS:
         return privileged_open_maps(request->tid, &reply->process);
+    case ASK_JIT_MAP:
+        return privileged_open_jit_map(request->jit.tid, request->jit.number);
     case ASK_MAPPED_FILE:
         request->file.path[sizeof request->file.path - 1] = '\0';
         return privileged_open_mapped_file(&request->file, &reply->by_path);

@@ -66,7 +66,7 @@ uint64_t drain_samples(Sampler *sampler, SamplerCpu *cpu, uint64_t until_ns, Sam
     if (!ring->control)
         return UINT64_MAX;
     uint64_t next_ns = UINT64_MAX;
-    Sample sample = {.cpu = cpu->number};
+    Sample sample = {.cpu = cpu->number, .stacks = sampler->stacks};
     ring_refresh(ring);
     for (const struct perf_event_header *header; (header = ring_peek(ring));) {
         SampleRecordType type = sample_decode(header, &sample);

@@ -47,17 +47,50 @@ static bool is_the_file(int path_fd, const MappedFile *file, bool same_view) {
             system.f_type != TMPFS_MAGIC);
 }
 
-/* Takes `path_fd`. Nothing is opened for reading before it is known to be the regular file that
- * was asked for: opening a device can have effects. */
+/* Nothing is opened for reading before it is known to be the regular file that was asked for:
+ * opening a device can have effects. */
+static int reopen(int path_fd) {
+    char link[32];
+    g_snprintf(link, sizeof link, "/proc/self/fd/%d", path_fd);
+    return open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+}
+
+/* The kernel gives a mapping's path without symbolic links or "..", so neither is followed.
+ * openat2 could see to that, but systemd's RestrictSUIDSGID denies it. */
+static int find_in_root(int task_fd, const char *path) {
+    g_auto(GStrv) names = g_strsplit(path, "/", -1);
+    int fd = openat(task_fd, "root", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    for (char **name = names; fd >= 0 && *name; name++) {
+        if (**name == '\0')
+            continue;
+        auto_fd int parent_fd = fd;
+        fd = g_str_equal(*name, "..") ? -1
+                                      : openat(parent_fd, *name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    }
+    return fd;
+}
+
+int privileged_open_jit_map(pid_t tid, pid_t number) {
+    char path[32];
+    g_snprintf(path, sizeof path, "/tmp/perf-%d.map", number);
+    auto_fd int task_fd = task_open(tid);
+    auto_fd int path_fd = find_in_root(task_fd, path);
+    struct stat status;
+    if (path_fd < 0 || fstat(path_fd, &status) < 0)
+        return -1;
+    errno = EMEDIUMTYPE;
+    return S_ISREG(status.st_mode) && status.st_nlink == 1 ? reopen(path_fd) : -1;
+}
+
+/* Takes `path_fd`. */
 static int open_elf(int path_fd, const MappedFile *file, bool same_view) {
     auto_fd int found = path_fd;
     if (found < 0 || !is_the_file(found, file, same_view)) {
         errno = ENOENT;
         return -1;
     }
-    char link[32], magic[SELFMAG];
-    g_snprintf(link, sizeof link, "/proc/self/fd/%d", found);
-    auto_fd int fd = open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    char magic[SELFMAG];
+    auto_fd int fd = reopen(found);
     if (fd >= 0 && (!fd_read_at(fd, magic, SELFMAG, 0) || memcmp(magic, ELFMAG, SELFMAG) != 0)) {
         errno = ENOEXEC;
         return -1;
@@ -73,21 +106,6 @@ static int open_through_process(const MappedFile *file) {
     /* map_files needs a capability even for one's own processes; exe does not. */
     if (fd < 0 && errno == ENOENT)
         fd = open_elf(openat(task_fd, "exe", O_PATH | O_CLOEXEC), file, true);
-    return fd;
-}
-
-/* The kernel gives a mapping's path without symbolic links or "..", so neither is followed.
- * openat2 could see to that, but systemd's RestrictSUIDSGID denies it. */
-static int find_in_root(int task_fd, const char *path) {
-    g_auto(GStrv) names = g_strsplit(path, "/", -1);
-    int fd = openat(task_fd, "root", O_PATH | O_DIRECTORY | O_CLOEXEC);
-    for (char **name = names; fd >= 0 && *name; name++) {
-        if (**name == '\0')
-            continue;
-        auto_fd int parent_fd = fd;
-        fd = g_str_equal(*name, "..") ? -1
-                                      : openat(parent_fd, *name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-    }
     return fd;
 }
 

@@ -11,6 +11,7 @@
 #include "kernel-interface/broker_protocol.h"
 #include "kernel-interface/event_attr.h"
 #include "kernel-interface/kernel.h"
+#include "kernel-interface/registers.h"
 #include "lib/base/files.h"
 
 #define BPF_FUNCTIONS_PER_PROGRAM_MAX 256
@@ -40,6 +41,15 @@ static bool ask_for_samples(const PerfRequest *request, struct perf_event_attr *
     attr->sample_type = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID |
                         PERF_SAMPLE_TIME | (request->flags & PERF_CGROUPS ? PERF_SAMPLE_CGROUP : 0);
     attr->wakeup_watermark = request->ring_bytes / 2;
+    if (request->stacks != STACKS_NONE)
+        attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
+    if (request->stacks == STACKS_UNWIND) {
+        attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+        attr->exclude_callchain_user = 1;
+        attr->sample_regs_user = SAMPLED_REGISTER_MASK;
+        attr->sample_stack_user = request->stack_bytes & ~7u;
+        attr->wakeup_watermark = request->ring_bytes / 3; /* such a ring holds few samples */
+    }
     return true;
 }
 

@@ -122,6 +122,7 @@ static bool parse_mapping(char *at, TaskRecord *record) {
     record->map.end = g_ascii_strtoull(at + 1, &at, 16);
     if (strnlen(at, 5) < 5 || at[3] != 'x')
         return false;
+    record->map.shared = at[4] == 's';
     record->map.offset = g_ascii_strtoull(at + 5, &at, 16);
     unsigned major = g_ascii_strtoull(at, &at, 16);
     if (*at != ':')
@@ -164,5 +165,26 @@ bool procfs_read_user(pid_t tid, uid_t *uid, GArray *groups) {
         gid = g_ascii_strtoull(at, &at, 10);
         g_array_append_val(groups, gid);
     }
+    return true;
+}
+
+/* Of the numbers on the line that starts with `key`, the last. */
+static bool last_number(const char *text, const char *key, uint64_t *number) {
+    char *at = text ? strstr(text, key) : NULL;
+    if (!at)
+        return false;
+    for (at += strlen(key); g_ascii_isdigit(*(at += strspn(at, " \t")));)
+        *number = g_ascii_strtoull(at, &at, 10);
+    return true;
+}
+
+bool procfs_read_own_view(pid_t tid, uid_t *file_uid, pid_t *pid) {
+    g_autofree char *text = sysfs_read("/proc/%d/status", tid);
+    uint64_t user = 0, number = 0;
+    if (!last_number(text, "\nUid:", &user) || !last_number(text, "\nTgid:", &number))
+        return false;
+    last_number(text, "\nNStgid:", &number);
+    *file_uid = (uid_t)user;
+    *pid = (pid_t)number;
     return true;
 }

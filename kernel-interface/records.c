@@ -3,7 +3,10 @@
 
 #include <linux/perf_event.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/sysmacros.h>
+
+#include "kernel-interface/registers.h"
 
 typedef struct {
     pid_t pid, tid;
@@ -25,6 +28,60 @@ static SampleMode mode_of(const struct perf_event_header *header) {
     }
 }
 
+typedef struct {
+    const uint64_t *at;
+    size_t left;
+} Words;
+
+/* NULL, and nothing is left, if there are not that many. */
+static const uint64_t *words_take(Words *words, uint64_t n) {
+    const uint64_t *taken = n <= words->left ? words->at : NULL;
+    *words = taken ? (Words){words->at + n, words->left - n} : (Words){words->at, 0};
+    return taken;
+}
+
+static uint64_t words_next(Words *words) {
+    const uint64_t *word = words_take(words, 1);
+    return word ? *word : 0;
+}
+
+/* Markers in the chain say whose the addresses after them are. */
+static void decode_chain(const uint64_t *chain, size_t n, SampleStack *stack) {
+    size_t ignored = 0, *length = &ignored;
+    for (size_t i = 0; i < n; i++) {
+        if (chain[i] < PERF_CONTEXT_MAX) {
+            ++*length;
+        } else if (chain[i] == PERF_CONTEXT_KERNEL) {
+            stack->kernel = chain + i + 1;
+            *(length = &stack->n_kernel) = 0;
+        } else if (chain[i] == PERF_CONTEXT_USER) {
+            stack->user = chain + i + 1;
+            *(length = &stack->n_user) = 0;
+        } else {
+            length = &ignored;
+        }
+    }
+}
+
+static void decode_stack(Words *words, Sample *sample) {
+    SampleStack *stack = &sample->stack;
+    *stack = (SampleStack){0};
+    uint64_t n = words_next(words);
+    const uint64_t *chain = words_take(words, n);
+    decode_chain(chain, chain ? n : 0, stack);
+    if (sample->stacks != STACKS_UNWIND)
+        return;
+
+    uint64_t abi = words_next(words);
+    stack->has_user_side = abi != PERF_SAMPLE_REGS_ABI_NONE;
+    const uint64_t *registers = words_take(words, stack->has_user_side ? SAMPLED_REGISTERS : 0);
+    stack->registers = abi == PERF_SAMPLE_REGS_ABI_64 ? registers : NULL;
+    uint64_t room = words_next(words);
+    stack->bytes = (const void *)words_take(words, room / sizeof(uint64_t));
+    uint64_t filled = room > 0 ? words_next(words) : 0;
+    stack->n_bytes = stack->bytes && filled <= room / 8 * 8 ? filled : 0;
+}
+
 SampleRecordType sample_decode(const struct perf_event_header *header, Sample *sample) {
     const uint64_t *words = (const void *)(header + 1);
     size_t n_words = (header->size - sizeof *header) / sizeof *words;
@@ -37,8 +94,11 @@ SampleRecordType sample_decode(const struct perf_event_header *header, Sample *s
         sample->pid = ids.pid;
         sample->tid = ids.tid;
         sample->time_ns = words[3];
-        sample->cgroup = n_words > 4 ? words[4] : 0;
         sample->mode = mode_of(header);
+        Words rest = {words + 4, n_words - 4};
+        if (sample->stacks != STACKS_NONE)
+            decode_stack(&rest, sample);
+        sample->cgroup = words_next(&rest);
         return SAMPLE_RECORD_SAMPLE;
     }
     if (n_words < 2)
@@ -92,6 +152,7 @@ static bool decode_map(Body body, TaskRecord *record) {
     record->map.offset = map.offset;
     record->map.device = makedev(map.major, map.minor);
     record->map.inode = map.inode;
+    record->map.shared = map.flags & MAP_SHARED;
     return record->map.end > record->map.start;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 #include <sys/types.h>
 
@@ -13,6 +14,23 @@ typedef enum {
     MODE_GUEST, /* a virtual machine's code, or a hypervisor's */
 } SampleMode;
 
+typedef enum {
+    STACKS_NONE,
+    STACKS_FRAME_POINTERS, /* the kernel follows them, in user code too */
+    STACKS_UNWIND,         /* the kernel gives user registers and the top of the stack */
+} StackMode;
+
+/* It all points into the ring. Stack bytes hold others' secrets, and are never written anywhere. */
+typedef struct {
+    const uint64_t *kernel,
+        *user; /* innermost first; each begins where the CPU was, in that mode */
+    size_t n_kernel, n_user;
+    const uint64_t *registers; /* for kernel-interface/registers.h; NULL if it has none we know */
+    bool has_user_side;
+    const uint8_t *bytes; /* from the stack pointer up */
+    size_t n_bytes;
+} SampleStack;
+
 typedef struct {
     uint64_t event_id;
     uint64_t address;
@@ -23,6 +41,8 @@ typedef struct {
     SampleMode mode;
     uint32_t meter;
     int32_t cpu;
+    StackMode stacks;
+    SampleStack stack;
 } Sample;
 
 typedef enum {
@@ -33,7 +53,7 @@ typedef enum {
     SAMPLE_RECORD_UNTHROTTLE, /* likewise */
 } SampleRecordType;
 
-/* Fills all but the meter and the CPU. */
+/* Fills all but the meter, the CPU and `stacks`, which must say what the event was opened with. */
 SampleRecordType sample_decode(const struct perf_event_header *header, Sample *sample);
 
 typedef enum {
@@ -58,6 +78,7 @@ typedef struct {
         } parent;
         struct {
             uint64_t start, end, offset, device, inode;
+            bool shared;
         } map;
         uint64_t mount_namespace;
         uint64_t cgroup;

@@ -12,6 +12,8 @@
 #include "lib/base/units.h"
 
 #define SAMPLE_BYTES 48
+#define CHAIN_BYTES 256 /* as a rule */
+#define SAMPLE_RING_MIN_SAMPLES 3
 #define SAMPLE_RING_SECONDS 2
 #define SAMPLE_RING_MIN_BYTES (64 * KIB)
 #define TASK_RING_BYTES (512 * KIB)
@@ -66,6 +68,8 @@ static bool open_counter(const Sampler *sampler, SamplerCpu *cpu, uint32_t meter
     Counter *counter = &cpu->counters[meter];
     PerfRequest request =
         meter_request(sampler_meter(sampler, meter), cpu->number, sampler->follow, sampler->flags);
+    request.stacks = sampler->stacks;
+    request.stack_bytes = sampler->stack_bytes;
     request.ring_bytes = *ring_fd < 0 ? sampler->sample_ring_bytes : 0;
     counter->fd = broker_open_perf(sampler->broker, &request);
     if (counter->fd < 0 ||
@@ -128,6 +132,12 @@ static bool open_missing_cpus(Sampler *sampler, const GArray *online, GError **e
     return true;
 }
 
+/* Every record takes the full size of a snapshot, however little of it is filled. */
+static uint64_t sample_bytes(const Sampler *sampler) {
+    return SAMPLE_BYTES + (sampler->stacks != STACKS_NONE ? CHAIN_BYTES : 0) +
+           (sampler->stacks == STACKS_UNWIND ? sampler->stack_bytes : 0);
+}
+
 static uint32_t wanted_sample_ring_bytes(const Sampler *sampler) {
     uint64_t rate_hz = 0;
     for (uint32_t m = 0; m < sampler->meters->len; m++) {
@@ -137,20 +147,25 @@ static uint32_t wanted_sample_ring_bytes(const Sampler *sampler) {
         rate_hz += meter->pace.rate_hz ? meter->pace.rate_hz
                                        : per_second * NS_PER_SECOND / meter->pace.period;
     }
+    uint64_t wanted =
+        MAX(rate_hz * SAMPLE_RING_SECONDS, SAMPLE_RING_MIN_SAMPLES) * sample_bytes(sampler);
     uint32_t bytes = SAMPLE_RING_MIN_BYTES;
-    while (bytes < RING_MAX_BYTES_PER_CPU && bytes < rate_hz * SAMPLE_BYTES * SAMPLE_RING_SECONDS)
+    while (bytes < RING_MAX_BYTES_PER_CPU && bytes < wanted)
         bytes *= 2;
     return MAX(bytes, (uint32_t)getpagesize());
 }
 
+/* Halves the larger of the two that can still be halved. */
 static bool shrink_rings(Sampler *sampler) {
-    uint32_t *larger = sampler->sample_ring_bytes > sampler->task_ring_bytes
-                           ? &sampler->sample_ring_bytes
-                           : &sampler->task_ring_bytes;
-    if (*larger <= MAX(SMALLEST_RING_BYTES, (uint64_t)getpagesize()))
-        return false;
-    *larger /= 2;
-    return true;
+    uint64_t least = MAX(SMALLEST_RING_BYTES, (uint64_t)getpagesize());
+    bool tasks = sampler->task_ring_bytes / 2 >= least;
+    bool samples = sampler->sample_ring_bytes / 2 >=
+                   MAX(least, SAMPLE_RING_MIN_SAMPLES * sample_bytes(sampler));
+    if (samples && (!tasks || sampler->sample_ring_bytes > sampler->task_ring_bytes))
+        sampler->sample_ring_bytes /= 2;
+    else if (tasks)
+        sampler->task_ring_bytes /= 2;
+    return samples || tasks;
 }
 
 static uint64_t ring_bytes_per_cpu(const Sampler *sampler) {
@@ -203,6 +218,8 @@ Sampler *sampler_open(const Broker *broker, const SamplerOptions *options, GPtrA
         .poll_fd = epoll_create1(EPOLL_CLOEXEC),
         .broker = broker,
         .follow = options->follow,
+        .stacks = options->stacks,
+        .stack_bytes = options->stack_bytes,
         .hotplug_fd = kernel_open("/sys/kernel/uevent_seqnum", O_RDONLY),
         .checked_ns = kernel_monotonic_ns(),
     };

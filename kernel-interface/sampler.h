@@ -11,6 +11,8 @@
 typedef struct {
     const GArray *events; /* EventRequest; empty for cycles, or else cpu-clock */
     uint32_t rate_hz;
+    StackMode stacks;
+    uint16_t stack_bytes;
     uint64_t ring_memory_bytes;
     pid_t follow;    /* as in PerfRequest */
     bool cgroup_ids; /* wanted in samples, if the kernel can */
@@ -49,11 +51,13 @@ typedef struct {
     GArray *meters;  /* SamplerMeter */
     GPtrArray *cpus; /* SamplerCpu * */
     uint32_t flags;  /* PerfFlags: what the kernel allowed */
-    int poll_fd;     /* readable when a ring is filling up */
+    StackMode stacks;
+    int poll_fd; /* readable when a ring is filling up */
 
     /* Private. */
     const Broker *broker;
     pid_t follow;
+    uint16_t stack_bytes;
     uint32_t task_ring_bytes, sample_ring_bytes;
     bool enabled;
     int hotplug_fd;

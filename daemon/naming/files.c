@@ -38,12 +38,13 @@ typedef struct {
 } Keeping;
 
 struct FileNamer {
+    const Config *config;
     Pool *pool;
     Processes *processes;
-    uint64_t quota_bytes;
     void (*progress)(void *data);
     void *data;
     GHashTable *files, *candidates;
+    GPtrArray *touched; /* the sources that have fresh samples */
 };
 
 static guint key_hash(gconstpointer key) {
@@ -60,16 +61,19 @@ static void file_free(void *data) {
     g_free(file);
 }
 
-FileNamer *file_namer_new(Pool *pool, Processes *processes, uint64_t quota_bytes,
+FileNamer *file_namer_new(const Config *config, Pool *pool, Processes *processes,
                           void (*progress)(void *data), void *data) {
     FileNamer *namer = g_new(FileNamer, 1);
-    *namer = (FileNamer){pool,
-                         processes,
-                         quota_bytes,
-                         progress,
-                         data,
-                         g_hash_table_new_full(key_hash, key_equal, NULL, file_free),
-                         g_hash_table_new_full(image_id_hash, image_id_equal, NULL, g_free)};
+    *namer = (FileNamer){
+        .config = config,
+        .pool = pool,
+        .processes = processes,
+        .progress = progress,
+        .data = data,
+        .files = g_hash_table_new_full(key_hash, key_equal, NULL, file_free),
+        .candidates = g_hash_table_new_full(image_id_hash, image_id_equal, NULL, g_free),
+        .touched = g_ptr_array_new_with_free_func((GDestroyNotify)source_unref),
+    };
     return namer;
 }
 
@@ -78,6 +82,7 @@ void file_namer_free(FileNamer *namer) {
         return;
     g_hash_table_unref(namer->files);
     g_hash_table_unref(namer->candidates);
+    g_ptr_array_unref(namer->touched);
     g_free(namer);
 }
 
@@ -139,7 +144,7 @@ static void consider_keeping(FileNamer *namer, Source *source, uint32_t samples)
     candidate->next_try = UINT64_MAX;
     g_autofree Job *job = job_for(namer, JOB_KEEP, source);
     job->file.known.id = source->id;
-    job->file.quota_bytes = namer->quota_bytes;
+    job->file.quota_bytes = namer->config->max_bytes / 4;
     Keeping *keeping = g_new(Keeping, 1);
     *keeping = (Keeping){namer, source_ref(source)};
     source->jobs++;
@@ -215,6 +220,7 @@ static void ask(File *file) {
     const Waiter *first = g_queue_peek_head(&file->waiters);
     g_autofree Job *job = job_for(file->namer, JOB_IDENTIFY, first->source);
     job->file.known = file->identity;
+    job->file.unwind_data = file->namer->config->stacks == STACKS_UNWIND;
     pool_submit(file->namer->pool, job, URGENT, on_identified, file);
 }
 
@@ -289,7 +295,9 @@ static void add_to_waiter(File *file, const Source *source, uint32_t samples) {
             ((Waiter *)link->data)->samples += samples;
 }
 
-void file_namer_note(FileNamer *namer, Source *source, uint32_t samples, bool may_check) {
+static void note(FileNamer *namer, Source *source, uint32_t samples) {
+    bool may_check = source->tried_stamp < source->wanted_stamp;
+    source->tried_stamp = source->wanted_stamp;
     if (source->state == SOURCE_SETTLED) {
         consider_keeping(namer, source, samples);
         return;
@@ -309,4 +317,20 @@ void file_namer_note(FileNamer *namer, Source *source, uint32_t samples, bool ma
     g_queue_push_tail(&file->waiters, waiter);
     if (file->waiters.length == 1)
         ask(file);
+}
+
+void file_namer_touch(FileNamer *namer, Source *source, pid_t pid, uint64_t slice_stamp) {
+    source->pid = pid;
+    source->wanted_stamp = MAX(source->wanted_stamp, slice_stamp);
+    if (source->fresh_samples++ == 0)
+        g_ptr_array_add(namer->touched, source_ref(source));
+}
+
+void file_namer_flush(FileNamer *namer) {
+    for (guint i = 0; i < namer->touched->len; i++) {
+        Source *source = namer->touched->pdata[i];
+        note(namer, source, source->fresh_samples);
+        source->fresh_samples = 0;
+    }
+    g_ptr_array_set_size(namer->touched, 0);
 }

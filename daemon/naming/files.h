@@ -5,6 +5,7 @@
  * look serves all the mappings made until then. */
 #pragma once
 
+#include "daemon/config.h"
 #include "daemon/tracking/processes.h"
 #include "daemon/workers/pool.h"
 
@@ -14,9 +15,11 @@
 typedef struct FileNamer FileNamer;
 
 /* `progress` is called whenever a source may have no more jobs. Free the pool first. */
-FileNamer *file_namer_new(Pool *pool, Processes *processes, uint64_t quota_bytes,
+FileNamer *file_namer_new(const Config *config, Pool *pool, Processes *processes,
                           void (*progress)(void *data), void *data);
 void file_namer_free(FileNamer *namer);
 
-/* For each source that has new samples. `may_check` allows a job for one that is not settled. */
-void file_namer_note(FileNamer *namer, Source *source, uint32_t samples, bool may_check);
+/* Notes that a sample of that process, in the slice with that stamp, has met a file's source. */
+void file_namer_touch(FileNamer *namer, Source *source, pid_t pid, uint64_t slice_stamp);
+/* Acts on what has been noted. */
+void file_namer_flush(FileNamer *namer);

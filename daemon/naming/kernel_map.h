@@ -28,6 +28,15 @@ static inline bool kernel_map_is_restricted(const KernelMap *map) {
     return map->text_range.end == 0;
 }
 
+/* The source that holds a kernel address, and what to count as the offset in it. */
+static inline Source *kernel_map_locate(const KernelMap *map, uint64_t address, uint64_t *offset) {
+    bool in_text = address >= map->text_range.start && address < map->text_range.end;
+    *offset = in_text                         ? address - map->text_range.start
+              : kernel_map_is_restricted(map) ? 0
+                                              : address;
+    return in_text || kernel_map_is_restricted(map) ? map->text : map->dynamic;
+}
+
 /* For a sample of the idle task. Where addresses are hidden, all of them count as idle. */
 bool kernel_map_is_idle(const KernelMap *map, uint64_t address);
 

@@ -112,6 +112,10 @@ const Mapping *address_space_find(const AddressSpace *space, uint64_t address) {
     return holds ? mapping_at(space, index) : NULL;
 }
 
+const GArray *address_space_mappings(const AddressSpace *space) {
+    return space->mappings;
+}
+
 bool address_space_overflowed(const AddressSpace *space) {
     return space->overflowed;
 }

@@ -28,5 +28,6 @@ void address_space_map(AddressSpace **space, const Mapping *mapping);
 void address_space_map_since(AddressSpace **space, const AddressSpace *from, uint64_t since_ns);
 
 const Mapping *address_space_find(const AddressSpace *space,
-                                  uint64_t address); /* NULL if unmapped */
+                                  uint64_t address);             /* NULL if unmapped */
+const GArray *address_space_mappings(const AddressSpace *space); /* by address */
 bool address_space_overflowed(const AddressSpace *space);

@@ -53,6 +53,7 @@ static void remove_thread(Processes *table, Thread *thread) {
     g_hash_table_remove(table->processes, GINT_TO_POINTER(process->pid));
     program_unref(process->program);
     address_space_unref(process->space);
+    source_unref(process->generated);
     g_free(process);
 }
 
@@ -96,6 +97,7 @@ Processes *processes_new(Source *vdso) {
         .vdso = source_ref(vdso),
         .anonymous = source_new(IMAGE_LABEL, LABEL_ANONYMOUS),
     };
+    table->anonymous->anonymous = true;
     return table;
 }
 
@@ -152,6 +154,13 @@ static uint64_t birth_of(const Processes *table, const TaskRecord *record) {
     return before ? MAX(born_ns, before->born_ns + BIRTH_TICK_NS) : born_ns;
 }
 
+static void add_generated(Process *process) {
+    process->generated = source_new(IMAGE_LABEL, LABEL_ANONYMOUS);
+    process->generated->pid = process->pid;
+    process->generated->mapped_ns = process->born_ns - MIN(kernel_suspended_ns(), process->born_ns);
+    process->generated->mount_namespace = process->mount_namespace;
+}
+
 /* Whatever had the number before has ended, whether or not its exit was recorded. */
 static void apply_fork(Processes *table, const TaskRecord *record) {
     bool is_process = record->pid == record->tid;
@@ -180,6 +189,8 @@ static void apply_fork(Processes *table, const TaskRecord *record) {
     process->mount_namespace = parent->mount_namespace;
     set_program(process, g_rc_box_acquire(parent->program));
     set_space(process, address_space_fork(parent->space));
+    if (parent->generated)
+        add_generated(process);
 }
 
 /* Any thread may exec. The others are ended first, and it takes the main thread's number. */
@@ -201,6 +212,7 @@ static void apply_exec(Processes *table, Thread *thread, const TaskRecord *recor
     rename_thread(thread, record->text);
     set_program(process, program_new(NULL));
     set_space(process, address_space_new(&table->n_mappings));
+    g_clear_pointer(&process->generated, source_unref);
     process->awaits_program = true;
     process->changed_ns = process->trusted_ns = record->time_ns;
 }
@@ -210,7 +222,9 @@ static bool is_anonymous(const TaskRecord *record) {
     for (size_t i = 0; i < G_N_ELEMENTS(disguises); i++)
         if (g_str_has_prefix(record->text, disguises[i]))
             return true;
-    return record->text[0] != '/' || record->map.inode == 0;
+    /* Runtimes map a memfd twice, to write code and to run it. A loader maps privately. */
+    return record->text[0] != '/' || record->map.inode == 0 ||
+           (record->map.shared && g_str_has_prefix(record->text, "/memfd:"));
 }
 
 static Source *source_for(const Processes *table, const Process *process,
@@ -233,6 +247,10 @@ static void map_into(const Processes *table, Process *process, AddressSpace **sp
     if (!source_is_file(source))
         mapping.offset = 0;
     address_space_map(space, &mapping);
+    if (record->time_ns < table->doubt_until_ns)
+        process->renewed_ns = 0;
+    if (source->anonymous && !process->generated)
+        add_generated(process);
     /* exec maps the program first, and its interpreter after it. */
     if (process->awaits_program && source_is_file(source)) {
         process->awaits_program = false;
@@ -305,8 +323,10 @@ void processes_apply_snapshot(Processes *table, const Snapshot *snapshot) {
     const char *path = header->kernel_thread ? PATH_KERNEL : snapshot->program;
     if (!process->program->path && path)
         process->program->path = g_ref_string_new_intern(path);
-    else if (g_strcmp0(process->program->path, path) != 0)
+    if (g_strcmp0(process->program->path, path) != 0) {
         set_program(process, program_new(path));
+        g_clear_pointer(&process->generated, source_unref);
+    }
 
     AddressSpace *space = address_space_new(&table->n_mappings);
     for (guint i = 0; i < snapshot->mappings->len; i++)
@@ -323,19 +343,27 @@ bool processes_in_doubt(const Processes *table, const Process *process) {
     return process->trusted_ns < table->doubt_until_ns;
 }
 
-const Mapping *processes_mapping(Processes *table, Process *process, uint64_t address) {
-    const Mapping *mapping = address_space_find(process->space, address);
-    if (!mapping || !processes_in_doubt(table, process) || !source_is_file(mapping->source))
-        return mapping;
-    const Source *source = mapping->source;
-    if (source->mapped_ns >= table->doubt_until_ns &&
-        (!source->doubted || source->pid == process->pid))
-        return mapping;
+void processes_renew(Processes *table, Process *process) {
+    if (process->renewed_ns == table->doubt_until_ns || !processes_in_doubt(table, process))
+        return;
+    process->renewed_ns = table->doubt_until_ns;
+    AddressSpace *before = address_space_fork(process->space);
+    const GArray *mappings = address_space_mappings(before);
+    for (guint i = 0; i < mappings->len; i++) {
+        Mapping own = g_array_index(mappings, Mapping, i);
+        const Source *source = own.source;
+        if (!source_is_file(source) || (source->mapped_ns >= table->doubt_until_ns &&
+                                        (!source->doubted || source->pid == process->pid)))
+            continue;
+        own.source = source_new_doubted(source, process->pid, table->doubt_until_ns);
+        address_space_map(&process->space, &own);
+        source_unref(own.source);
+    }
+    address_space_unref(before);
+}
 
-    Mapping own = *mapping;
-    own.source = source_new_doubted(source, process->pid, table->doubt_until_ns);
-    address_space_map(&process->space, &own);
-    source_unref(own.source);
+const Mapping *processes_mapping(Processes *table, Process *process, uint64_t address) {
+    processes_renew(table, process);
     return address_space_find(process->space, address);
 }
 

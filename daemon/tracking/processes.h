@@ -30,6 +30,8 @@ typedef struct {
     Program *program;
     bool awaits_program;
     AddressSpace *space;
+    uint64_t renewed_ns; /* the doubt that its mappings were last marked for */
+    Source *generated;   /* for its anonymous code; NULL while it has none */
     GQueue threads;
 } Process;
 
@@ -66,6 +68,8 @@ Process *processes_find(const Processes *table, pid_t pid);
 GArray *processes_list(const Processes *table); /* of pid_t */
 
 bool processes_in_doubt(const Processes *table, const Process *process);
+/* Marks the mappings of a process in doubt as such. Call it before looking in its space. */
+void processes_renew(Processes *table, Process *process);
 /* Valid until the table next changes. NULL if nothing is known to be mapped there. */
 const Mapping *processes_mapping(Processes *table, Process *process, uint64_t address);
 

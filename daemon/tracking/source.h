@@ -18,17 +18,22 @@ typedef struct {
     SourceState state;
     unsigned jobs; /* workers' jobs that a slice with this source waits for */
 
-    /* Of a mapped file. */
+    bool anonymous; /* stands for the generated code of whichever process has it mapped */
+
+    /* Of a mapped file; a process's generated code has the time, the namespace and the pid. */
     uint64_t start, end, device, inode;
     uint64_t mapped_ns, mount_namespace;
     pid_t pid;    /* the process that it was last sampled in */
     bool doubted; /* records were lost, so only that process itself can vouch for the mapping */
     bool has_dwarf;
 
-    /* The open slice's. */
+    uint64_t wanted_stamp, tried_stamp; /* of slices: a file gets one try in each */
+
+    /* Of the tally that it was last counted in. */
     uint64_t slice_stamp;
     uint32_t number;
     uint32_t fresh_samples; /* since the end of the last drain */
+    uint64_t filter_stamp;
     bool filtered;
 
     unsigned references;
@@ -45,6 +50,12 @@ void source_unref(Source *source);
 
 static inline bool source_is_file(const Source *source) {
     return source->inode != 0;
+}
+
+/* Whether an answer about it is on its way, or is about to be asked for. */
+static inline bool source_is_pending(const Source *source) {
+    return source->state == SOURCE_CHECKING ||
+           (source->state == SOURCE_UNCHECKED && source->tried_stamp < source->wanted_stamp);
 }
 
 /* Makes it a label, or unknown if `label` is NULL, for good. */

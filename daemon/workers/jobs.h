@@ -3,8 +3,10 @@
 
 #include "kernel-interface/broker.h"
 #include "lib/base/image.h"
+#include "lib/symbols/cfi.h"
 
 #define JOB_ADDRESSES_MAX 4096
+#define JOB_PLACES_MAX 1024
 #define KERNEL_GRANULE 64 /* bytes; no two modules or BPF programs share one */
 
 typedef enum {
@@ -13,6 +15,8 @@ typedef enum {
     JOB_KEEP,        /* copies a mapped file into the store */
     JOB_KERNEL,      /* the kernel and the vDSO; gives the idle loop's AddressRanges */
     JOB_KERNEL_CODE, /* gives a KernelRegion for each module and BPF function */
+    JOB_RULES,       /* gives a RuleAnswer for each place */
+    JOB_JIT_MAP,     /* gives the next lines of a perf map */
 } JobType;
 
 /* Equal stamps mean the same file, unchanged. */
@@ -46,6 +50,24 @@ typedef struct {
 } KernelRegion;
 
 typedef struct {
+    ImageId image;
+    uint64_t offset;
+} CodePlace;
+
+typedef struct {
+    uint64_t end; /* of the offsets that the rule holds for; 0 if the image has used up its time */
+    CfiRule rule;
+} RuleAnswer;
+
+/* Which perf map is a process's, and how far it has been read. All zeros at first. */
+typedef struct {
+    pid_t number;
+    uid_t owner;
+    uint64_t inode, offset;
+    uint64_t tail_hash; /* of the bytes before the offset, to notice a file that was written anew */
+} JitMapPlace;
+
+typedef struct {
     JobType type;
     union {
         pid_t pid;
@@ -53,7 +75,17 @@ typedef struct {
             MappedFile mapped;
             FileIdentity known; /* what it was when last seen; or zeros */
             uint64_t quota_bytes;
+            bool unwind_data; /* is wanted too */
         } file;
+        struct {
+            uint32_t n_places;
+            CodePlace places[JOB_PLACES_MAX];
+        } rules;
+        struct {
+            pid_t pid, tid, witness; /* as in MappedFile */
+            uint64_t since_ns;       /* an older map is an earlier process's */
+            JitMapPlace place;
+        } jit;
         struct {
             ImageId kernel_id;
             uint32_t n_granules;                  /* past the cap, every region is indexed */
@@ -83,6 +115,12 @@ typedef struct {
             bool by_path;
         } file;
         KernelIdentity kernel;
+        struct {
+            JitMapPlace place;
+            uint64_t modified_ns;
+            bool more;
+            char flaw[96]; /* why it is refused */
+        } jit;
     };
 } JobResult;
 

@@ -9,6 +9,7 @@
 #include "kernel-interface/procfs.h"
 #include "lib/base/files.h"
 #include "lib/store/images.h"
+#include "lib/store/unwind_data.h"
 #include "lib/symbols/elf_image.h"
 
 static int64_t nanoseconds(struct timespec time) {
@@ -78,10 +79,15 @@ void work_identify(Work *work, GError **error) {
     g_autoptr(ElfImage) image = elf_image_open(fd, &problem);
     if (image && elf_image_identify(image, &identity->id, &problem) &&
         store_index_offer(work->store_fd, &identity->id, image, &problem) &&
-        elf_image_unchanged(image, &problem))
+        elf_image_unchanged(image, &problem)) {
         identity->has_dwarf = elf_image_has_dwarf(image);
-    else
+        /* Without its unwind data, an image still has its names. */
+        if (work->job->file.unwind_data &&
+            !store_unwind_data_save(work->store_fd, &identity->id, fd, &problem))
+            outcome_of(problem, work->job->file.mapped.path, error);
+    } else {
         result->outcome = outcome_of(problem, work->job->file.mapped.path, error);
+    }
 }
 
 static bool has_group(const GArray *groups, gid_t gid) {

@@ -6,6 +6,7 @@
 #include "kernel-interface/sysfs.h"
 #include "lib/base/files.h"
 #include "lib/store/images.h"
+#include "lib/store/unwind_data.h"
 #include "lib/symbols/elf_image.h"
 
 #define SYMBOLS_BEFORE_TEXT_MAX 8192 /* per-CPU variables */
@@ -128,7 +129,8 @@ static bool identify_vdso(Work *work) {
     auto_fd int fd = kernel_vdso_open();
     g_autoptr(ElfImage) image = fd >= 0 ? elf_image_open(fd, NULL) : NULL;
     return image && elf_image_identify(image, id, NULL) &&
-           store_index_offer(work->store_fd, id, image, NULL);
+           store_index_offer(work->store_fd, id, image, NULL) &&
+           store_unwind_data_save(work->store_fd, id, fd, NULL);
 }
 
 void work_kernel(Work *work, GError **error) {

@@ -21,14 +21,19 @@ size_t job_size(const Job *job) {
     case JOB_KERNEL_CODE:
         return offsetof(Job, code.granules) +
                MIN(job->code.n_granules, JOB_ADDRESSES_MAX) * sizeof(uint64_t);
+    case JOB_RULES:
+        return offsetof(Job, rules.places) + job->rules.n_places * sizeof(CodePlace);
+    case JOB_JIT_MAP:
+        return offsetof(Job, jit) + sizeof job->jit;
     default:
         return offsetof(Job, pid) + sizeof job->pid;
     }
 }
 
 unsigned job_deadline_seconds(const Job *job) {
-    return job->type == JOB_SNAPSHOT || job->type == JOB_IDENTIFY ? BROKER_DEADLINE_SECONDS
-                                                                  : COPY_DEADLINE_SECONDS;
+    bool writes_much =
+        job->type == JOB_KEEP || job->type == JOB_KERNEL || job->type == JOB_KERNEL_CODE;
+    return writes_much ? COPY_DEADLINE_SECONDS : BROKER_DEADLINE_SECONDS;
 }
 
 static void do_work(Work *work, GError **error) {
@@ -42,6 +47,12 @@ static void do_work(Work *work, GError **error) {
         break;
     case JOB_KEEP:
         work_keep(work, error);
+        break;
+    case JOB_RULES:
+        work_rules(work);
+        break;
+    case JOB_JIT_MAP:
+        work_jit(work);
         break;
     case JOB_KERNEL:
         work_kernel(work, error);
@@ -74,7 +85,7 @@ void worker_run(int channel, const Broker *broker, int store_fd) {
         alarm(job_deadline_seconds(job));
         serving = serve(channel, broker, store_fd, job);
         alarm(0);
-        if (kernel_monotonic_ns() - start_ns > HEAVY_JOB_NS)
+        if (job->type != JOB_RULES && kernel_monotonic_ns() - start_ns > HEAVY_JOB_NS)
             malloc_trim(0);
     }
 }

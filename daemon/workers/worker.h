@@ -13,5 +13,7 @@ typedef struct {
 
 void work_identify(Work *work, GError **error);
 void work_keep(Work *work, GError **error);
+void work_rules(Work *work);
+void work_jit(Work *work);
 void work_kernel(Work *work, GError **error);
 void work_kernel_code(Work *work, GError **error);

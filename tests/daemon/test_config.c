@@ -140,7 +140,7 @@ static void mistakes_in_the_file_name_their_line(void **state G_GNUC_UNUSED) {
     assert_refused("rate = 9\nrate 9\nx = y\n", "", "*.conf:2: expected `key = value`");
     assert_refused("slice = 1ms\n", "", "*.conf:1: slice: *100ms to 1h");
     assert_refused("max-age = 30\n", "", "*.conf:1: max-age: *needs a unit*");
-    assert_refused("stacks = fp\n", "", "*.conf:1: stacks: *only 'none'*");
+    assert_refused("stacks = lbr\n", "", "*.conf:1: stacks: *unwind, fp or none*");
     assert_refused("store = \"/a\n", "", "*.conf:1: quotes*");
     assert_refused("store = # none\n", "", "*.conf:1: store: *empty");
     assert_refused("event = $(id)\n", "", "*.conf:1: event: *");

@@ -1,0 +1,44 @@
+/* Names generated code from perf map files, which are followed while their process lives.
+ *
+ * All of a process's anonymous code is one source. It stays "[anonymous]" until a map is found, and
+ * is then an image of its own. Its samples are counted by address and time, and get their offsets
+ * when the slice has closed and the map has been read once more. */
+#pragma once
+
+#include "daemon/tally.h"
+#include "daemon/workers/pool.h"
+#include "lib/symbols/index.h"
+
+#define PATH_JIT "[jit]"
+#define JIT_PROCESSES_MAX 1024
+#define JIT_BYTES_PER_PROCESS_MAX (16 * MIB) /* of names in memory */
+#define JIT_BYTES_MAX (64 * MIB)
+#define JIT_MAP_MAX_BYTES (256 * MIB) /* read, over a process's life */
+
+typedef struct JitNamer JitNamer;
+
+/* `progress` is called when a job has ended. Free the pool first. */
+JitNamer *jit_namer_new(const Config *config, Pool *pool, Processes *processes,
+                        void (*progress)(void *data), void *data);
+void jit_namer_free(JitNamer *namer);
+
+typedef enum {
+    JIT_LEAF,
+    JIT_CALLER, /* timed more coarsely, so that stacks still share their frames */
+} JitRole;
+
+/* What to count as the offset, for an address in a process's generated code. */
+uint64_t jit_namer_mark(JitNamer *namer, const Tally *tally, Source *generated, uint64_t address,
+                        uint64_t time_ns, JitRole role);
+
+/* Reads the maps that are due. With `closing`, a slice's tally, it reads every map that may have
+ * news for the store, and the tally waits for that. */
+void jit_namer_poll(JitNamer *namer, Tally *closing);
+
+/* The offset to store, for what jit_namer_mark() gave. */
+uint64_t jit_namer_offset(JitNamer *namer, const Tally *tally, const Source *generated,
+                          uint64_t mark);
+
+/* Hands over each index that has changed. */
+typedef void JitIndexHandler(const ImageId *id, SymbolIndex *index, void *data);
+void jit_namer_take_indexes(JitNamer *namer, JitIndexHandler *take, void *data);

@@ -1,0 +1,117 @@
+#include "daemon/stacks/rule_finder.h"
+
+#include "daemon/stacks/rules.h"
+
+#define OVER_BUDGET_US G_TIME_SPAN_SECOND
+#define AFTER_FAILURE_US G_TIME_SPAN_MINUTE
+
+struct RuleFinder {
+    Pool *pool;
+    void (*progress)(void *data);
+    void *data;
+    Rules *rules;
+    Job *batch;
+    bool asking;
+    /* After a batch has failed, this many hold one image each, to find out whose fault it was. */
+    unsigned n_single;
+    GHashTable *resting; /* from an image's id to when it may be asked about again */
+};
+
+RuleFinder *rule_finder_new(Pool *pool, void (*progress)(void *data), void *data) {
+    RuleFinder *finder = g_new(RuleFinder, 1);
+    *finder = (RuleFinder){
+        .pool = pool,
+        .progress = progress,
+        .data = data,
+        .rules = rules_new(),
+        .batch = g_new0(Job, 1),
+        .resting = g_hash_table_new_full(image_id_hash, image_id_equal, g_free, g_free),
+    };
+    finder->batch->type = JOB_RULES;
+    return finder;
+}
+
+void rule_finder_free(RuleFinder *finder) {
+    if (!finder)
+        return;
+    rules_free(finder->rules);
+    g_free(finder->batch);
+    g_hash_table_unref(finder->resting);
+    g_free(finder);
+}
+
+const CfiRule *rule_finder_find(const RuleFinder *finder, const ImageId *image, uint64_t offset) {
+    return rules_find(finder->rules, image, offset);
+}
+
+bool rule_finder_gave_up(const RuleFinder *finder, const ImageId *image) {
+    const int64_t *until_us = g_hash_table_lookup(finder->resting, image);
+    if (until_us && *until_us > g_get_monotonic_time())
+        return true;
+    if (until_us)
+        g_hash_table_remove(finder->resting, image);
+    return false;
+}
+
+static void give_rest(RuleFinder *finder, const ImageId *image, int64_t duration_us) {
+    int64_t until_us = g_get_monotonic_time() + duration_us;
+    if (g_hash_table_size(finder->resting) >= JOB_PLACES_MAX)
+        g_hash_table_remove_all(finder->resting);
+    g_hash_table_insert(finder->resting, g_memdup2(image, sizeof *image),
+                        g_memdup2(&until_us, sizeof until_us));
+}
+
+void rule_finder_want(RuleFinder *finder, const ImageId *image, uint64_t offset) {
+    Job *batch = finder->batch;
+    uint32_t n = batch->rules.n_places;
+    bool belongs =
+        n == 0 || finder->n_single == 0 || image_id_equal(image, &batch->rules.places[0].image);
+    if (!finder->asking && n < JOB_PLACES_MAX && belongs)
+        batch->rules.places[batch->rules.n_places++] = (CodePlace){*image, offset};
+}
+
+/* The worker has run libdw on a stranger's bytes, so what it says is checked. */
+static bool rule_is_sound(const CfiRule *rule) {
+    bool steps = rule->kind == CFI_CALL || rule->kind == CFI_SIGNAL;
+    if (rule->n_steps > G_N_ELEMENTS(rule->steps) || (steps && rule->n_steps == 0))
+        return false;
+    for (uint32_t i = 0; i < rule->n_steps; i++)
+        if (rule->steps[i].target > CFI_PC || rule->steps[i].base > CFI_CFA)
+            return false;
+    return true;
+}
+
+static void take_answers(RuleFinder *finder, const RuleAnswer *answers, uint32_t n) {
+    rules_make_room(finder->rules, n);
+    for (uint32_t i = 0; i < n; i++) {
+        const CodePlace *place = &finder->batch->rules.places[i];
+        if (answers[i].end > place->offset && rule_is_sound(&answers[i].rule))
+            rules_add(finder->rules, &place->image, place->offset, answers[i].end,
+                      &answers[i].rule);
+        else
+            give_rest(finder, &place->image, OVER_BUDGET_US);
+    }
+}
+
+static void on_answered(const JobResult *result, GBytes *bytes, void *data) {
+    RuleFinder *finder = data;
+    uint32_t n = finder->batch->rules.n_places;
+    bool was_single = finder->n_single > 0;
+    finder->n_single -= was_single;
+    if (result->outcome == JOB_DONE && bytes && g_bytes_get_size(bytes) == n * sizeof(RuleAnswer))
+        take_answers(finder, g_bytes_get_data(bytes, NULL), n);
+    else if (was_single)
+        give_rest(finder, &finder->batch->rules.places[0].image, AFTER_FAILURE_US);
+    else
+        finder->n_single = n;
+    finder->batch->rules.n_places = 0;
+    finder->asking = false;
+    finder->progress(finder->data);
+}
+
+void rule_finder_ask(RuleFinder *finder) {
+    if (finder->asking || finder->batch->rules.n_places == 0)
+        return;
+    finder->asking = true;
+    pool_submit(finder->pool, finder->batch, URGENT, on_answered, finder);
+}

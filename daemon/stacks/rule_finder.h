@@ -1,0 +1,21 @@
+/* Gets from workers the unwind rules that are not remembered, a batch at a time. Only offsets leave
+ * this process; stack bytes never do. */
+#pragma once
+
+#include "daemon/workers/pool.h"
+#include "lib/symbols/cfi.h"
+
+typedef struct RuleFinder RuleFinder;
+
+/* `progress` is called when a batch has been answered. Free the pool first. */
+RuleFinder *rule_finder_new(Pool *pool, void (*progress)(void *data), void *data);
+void rule_finder_free(RuleFinder *finder);
+
+/* NULL if it is not remembered. Valid until the event loop runs again. */
+const CfiRule *rule_finder_find(const RuleFinder *finder, const ImageId *image, uint64_t offset);
+/* Whether the image has used up its time, or ended a worker, and is left alone for now. */
+bool rule_finder_gave_up(const RuleFinder *finder, const ImageId *image);
+
+/* Adds to the next batch, unless one is under way or it is full: want it again after progress. */
+void rule_finder_want(RuleFinder *finder, const ImageId *image, uint64_t offset);
+void rule_finder_ask(RuleFinder *finder);

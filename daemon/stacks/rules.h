@@ -1,0 +1,23 @@
+/* The unwind rules that workers have found, remembered by image and offset. A look-up is one probe
+ * of a table, for every frame of every sample. When the table is full it starts again. */
+#pragma once
+
+#include "lib/base/image.h"
+#include "lib/symbols/cfi.h"
+
+#define RULE_SLOTS_MAX (1u << 20) /* of 16 bytes */
+#define DISTINCT_RULES_MAX 65536
+
+typedef struct Rules Rules;
+
+Rules *rules_new(void);
+void rules_free(Rules *rules);
+
+/* NULL if it is not remembered. Valid until rules_make_room(). */
+const CfiRule *rules_find(const Rules *rules, const ImageId *image, uint64_t offset);
+
+/* Call it before each batch of at most `n` additions, none of which is then forgotten. */
+void rules_make_room(Rules *rules, size_t n);
+/* The rule holds from `offset` to `end`; it may be remembered for less. */
+void rules_add(Rules *rules, const ImageId *image, uint64_t offset, uint64_t end,
+               const CfiRule *rule);

@@ -1,0 +1,132 @@
+#include "daemon/stacks/walk.h"
+
+#include "kernel-interface/registers.h"
+
+/* Further off than this, a frame pointer is taken for some other use of the register. */
+#define FRAME_MAX_BYTES (8 << 20)
+
+#if defined(__aarch64__)
+#define HAS_LINK_REGISTER true
+#define CODE_ADDRESS_MASK ((UINT64_C(1) << 48) - 1) /* the rest may be a signature */
+#else
+#define HAS_LINK_REGISTER false
+#define CODE_ADDRESS_MASK UINT64_MAX
+#endif
+
+void walk_begin(Walk *walk, const SampleStack *stack) {
+    walk->registers[CFI_PC] = registers_unpack(stack->registers, walk->registers);
+    walk->registers[CFI_CFA] = 0;
+    walk->interrupted = !registers_after_system_call(stack->registers);
+    walk->sp_unknown = false;
+    walk->bytes = stack->bytes;
+    walk->start = walk->registers[CFI_SP];
+    walk->size = stack->n_bytes;
+}
+
+static bool load(const Walk *walk, uint64_t address, uint64_t *value) {
+    uint64_t at = address - walk->start;
+    if (at >= walk->size || walk->size - at < sizeof *value)
+        return false;
+    memcpy(value, walk->bytes + at, sizeof *value);
+    return true;
+}
+
+static bool evaluate(const Walk *walk, const CfiStep *step, uint64_t *value) {
+    uint64_t address = walk->registers[step->base] + (uint64_t)step->offset;
+    if (!step->load) {
+        *value = address;
+        return true;
+    }
+    if (!load(walk, address, value))
+        return false;
+    *value += (uint64_t)step->addend;
+    return true;
+}
+
+/* Where the stack pointer is not known, the frame pointer is, and it points at its saved self. */
+static WalkResult find_cfa(Walk *walk, const CfiRule *rule) {
+    uint64_t *cfa = &walk->registers[CFI_CFA];
+    if (!walk->sp_unknown || rule->steps[0].base != CFI_SP)
+        return evaluate(walk, &rule->steps[0], cfa) ? WALK_ON : WALK_CUT;
+    for (const CfiStep *step = rule->steps + 1; step < rule->steps + rule->n_steps; step++) {
+        if (rule->kind == CFI_CALL && step->target == CFI_FP && step->base == CFI_CFA) {
+            *cfa = walk->registers[CFI_FP] - (uint64_t)step->offset;
+            return WALK_ON;
+        }
+    }
+    return WALK_FAILED;
+}
+
+static WalkResult arrive(Walk *walk, uint64_t pc, bool interrupted) {
+    walk->registers[CFI_PC] = pc & CODE_ADDRESS_MASK;
+    walk->interrupted = interrupted;
+    return pc == 0 ? WALK_ROOT : WALK_ON;
+}
+
+WalkResult walk_by_rule(Walk *walk, const CfiRule *rule) {
+    if (rule->kind != CFI_CALL && rule->kind != CFI_SIGNAL)
+        return rule->kind == CFI_ROOT ? WALK_ROOT : WALK_FAILED;
+    WalkResult result = find_cfa(walk, rule);
+    if (result != WALK_ON)
+        return result;
+
+    /* Each step reads the registers as they were. */
+    uint64_t *registers = walk->registers, values[G_N_ELEMENTS(rule->steps)];
+    for (uint32_t i = 1; i < rule->n_steps; i++) {
+        const CfiStep *step = &rule->steps[i];
+        if (evaluate(walk, step, &values[i]))
+            continue;
+        /* In an epilogue, a register's place may be below the stack: it has been popped. */
+        if (rule->kind == CFI_SIGNAL ||
+            registers[step->base] + (uint64_t)step->offset >= walk->start)
+            return WALK_CUT;
+        values[i] = registers[step->target];
+    }
+    uint64_t old_sp = registers[CFI_SP], old_pc = registers[CFI_PC];
+    unsigned pc_from = CFI_RETURN;
+    registers[CFI_SP] = registers[CFI_CFA];
+    for (uint32_t i = 1; i < rule->n_steps; i++) {
+        registers[rule->steps[i].target] = values[i];
+        pc_from = rule->steps[i].target == CFI_PC ? CFI_PC : pc_from;
+    }
+
+    bool stuck = registers[CFI_SP] == old_sp && (registers[pc_from] & CODE_ADDRESS_MASK) == old_pc;
+    if (rule->kind == CFI_CALL && (stuck || (registers[CFI_SP] < old_sp && !walk->sp_unknown)))
+        return WALK_FAILED;
+    walk->sp_unknown = false;
+    return arrive(walk, registers[pc_from], rule->kind == CFI_SIGNAL);
+}
+
+WalkResult walk_by_frame_pointer(Walk *walk, uint64_t code_start, uint64_t code_end) {
+    uint64_t *registers = walk->registers, frame = registers[CFI_FP];
+    /* A runtime clears it in its first function; but where the sample fell, 0 may be any value. */
+    if (frame == 0)
+        return walk->interrupted ? WALK_FAILED : WALK_ROOT;
+    if (frame % 8 != 0 || frame - registers[CFI_SP] > FRAME_MAX_BYTES)
+        return WALK_FAILED;
+    uint64_t next_frame, return_address;
+    if (!load(walk, frame, &next_frame) || !load(walk, frame + 8, &return_address))
+        return WALK_CUT;
+
+    /* A function that has made no frame still has its return address in the link register. Once it
+     * has called another, that points back into its own code. */
+    uint64_t link = registers[CFI_RETURN] & CODE_ADDRESS_MASK;
+    walk->sp_unknown = HAS_LINK_REGISTER;
+    if (HAS_LINK_REGISTER && walk->interrupted && link != (return_address & CODE_ADDRESS_MASK) &&
+        (link < code_start || link >= code_end))
+        return arrive(walk, link, false);
+
+    registers[CFI_FP] = next_frame;
+    registers[CFI_SP] = frame + 16; /* on arm64, no more than a lower bound */
+    return arrive(walk, return_address, false);
+}
+
+uint8_t *walk_detach(Walk *walk) {
+    uint64_t sp = walk->registers[CFI_SP];
+    uint64_t passed = sp > walk->start ? MIN(sp - walk->start, walk->size) : 0;
+    walk->start += passed;
+    walk->size -= passed;
+    uint8_t *copy = walk->size ? g_memdup2(walk->bytes + passed, walk->size) : NULL;
+    walk->bytes = copy;
+    return copy;
+}

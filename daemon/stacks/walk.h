@@ -1,0 +1,35 @@
+/* Steps from a frame to its caller, over a snapshot of registers and stack. Reads nothing else. */
+#pragma once
+
+#include "kernel-interface/records.h"
+#include "lib/symbols/cfi.h"
+
+typedef struct {
+    uint64_t registers[CFI_REGISTERS + 2]; /* with CFI_CFA and CFI_PC */
+    bool interrupted; /* the program counter is an instruction's, not a return address */
+    bool sp_unknown;  /* arm64's frame records do not tell it */
+    const uint8_t *bytes;
+    uint64_t start, size; /* the addresses that `bytes` hold */
+} Walk;
+
+typedef enum {
+    WALK_ON,
+    WALK_ROOT,
+    WALK_CUT, /* the rest of the stack is not in the snapshot */
+    WALK_FAILED,
+} WalkResult;
+
+/* The sample must have registers. Borrows its bytes. */
+void walk_begin(Walk *walk, const SampleStack *stack);
+
+/* An address within the instruction that the frame is at. */
+static inline uint64_t walk_address(const Walk *walk) {
+    return walk->registers[CFI_PC] - !walk->interrupted;
+}
+
+WalkResult walk_by_rule(Walk *walk, const CfiRule *rule);
+/* For code with no rule. [code_start, code_end) is the mapping that it is in. */
+WalkResult walk_by_frame_pointer(Walk *walk, uint64_t code_start, uint64_t code_end);
+
+/* Copies the bytes that are still needed, to outlive the ring. The caller frees the result. */
+uint8_t *walk_detach(Walk *walk);

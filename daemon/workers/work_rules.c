@@ -1,0 +1,80 @@
+/* Looks up unwind rules in the unwind data that the store has of each image. */
+#include <time.h>
+
+#include "daemon/workers/worker.h"
+#include "lib/base/units.h"
+#include "lib/store/unwind_data.h"
+
+#define OPEN_TABLES_MAX 256
+#define OPEN_TABLES_MAX_BYTES (32 * MIB)
+/* An image may take this much time at once, and earns it back at a twentieth of the clock. */
+#define BUDGET_US (500 * G_TIME_SPAN_MILLISECOND)
+#define BUDGET_SHARE 20
+
+typedef struct {
+    ImageId id;
+    CfiTable *table; /* NULL if the store has none */
+    int64_t budget_us, used_at_us;
+} OpenTable;
+
+/* A worker does one job at a time, and these last as long as it does. The latest used is first. */
+static GQueue open_tables;
+static uint64_t open_bytes;
+
+static uint64_t bytes_of(const OpenTable *open) {
+    return open->table ? cfi_table_bytes(open->table) : 0;
+}
+
+static OpenTable *table_of(int store_fd, const ImageId *id) {
+    for (GList *link = open_tables.head; link; link = link->next) {
+        if (image_id_equal(&((OpenTable *)link->data)->id, id)) {
+            g_queue_unlink(&open_tables, link);
+            g_queue_push_head_link(&open_tables, link);
+            return link->data;
+        }
+    }
+    OpenTable *open = g_new(OpenTable, 1);
+    *open = (OpenTable){*id, store_unwind_data_open(store_fd, id), BUDGET_US, 0};
+    g_queue_push_head(&open_tables, open);
+    open_bytes += bytes_of(open);
+    while (open_tables.length > OPEN_TABLES_MAX ||
+           (open_bytes > OPEN_TABLES_MAX_BYTES && open_tables.length > 1)) {
+        g_autofree OpenTable *oldest = g_queue_pop_tail(&open_tables);
+        open_bytes -= bytes_of(oldest);
+        cfi_table_free(oldest->table);
+    }
+    return open;
+}
+
+static int64_t cpu_time_us(void) {
+    struct timespec time = {0};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return time.tv_sec * G_USEC_PER_SEC + time.tv_nsec / 1000;
+}
+
+static void answer(OpenTable *open, uint64_t offset, RuleAnswer *answer) {
+    if (!open->table) {
+        answer->end = UINT64_MAX;
+        return;
+    }
+    int64_t start_us = g_get_monotonic_time();
+    open->budget_us =
+        MIN(open->budget_us + (start_us - open->used_at_us) / BUDGET_SHARE, BUDGET_US);
+    open->used_at_us = start_us;
+    if (open->budget_us <= 0)
+        return;
+    int64_t before_us = cpu_time_us();
+    answer->end = cfi_table_find(open->table, offset, &answer->rule);
+    open->budget_us -= cpu_time_us() - before_us;
+}
+
+void work_rules(Work *work) {
+    uint32_t n = MIN(work->job->rules.n_places, JOB_PLACES_MAX);
+    work->bytes = g_string_set_size(g_string_new(NULL), n * sizeof(RuleAnswer));
+    RuleAnswer *answers = memset(work->bytes->str, 0, work->bytes->len);
+    for (uint32_t i = 0; i < n; i++) {
+        const CodePlace *place = &work->job->rules.places[i];
+        answer(table_of(work->store_fd, &place->image), place->offset, &answers[i]);
+    }
+    work->result.outcome = JOB_DONE;
+}

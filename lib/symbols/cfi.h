@@ -1,0 +1,76 @@
+/* Call-frame information: how to get from the registers at an address to those of its caller.
+ *
+ * An image's .eh_frame is first copied into a small ELF file of our own making, which outlives the
+ * image and is safe to map. libdw interprets it; its answers are boiled down to rules that take a
+ * few loads to apply. Registers have their DWARF numbers, for the machine that we run on. */
+#pragma once
+
+#include <stdint.h>
+
+#include "lib/base/error.h"
+
+#if defined(__x86_64__)
+enum {
+    CFI_FP = 6,
+    CFI_SP = 7,
+    CFI_RETURN = 16,
+    CFI_REGISTERS = 17
+};
+#elif defined(__aarch64__)
+enum {
+    CFI_FP = 29,
+    CFI_RETURN = 30,
+    CFI_SP = 31,
+    CFI_REGISTERS = 32
+};
+#else
+#error "everprof knows the registers of x86-64 and arm64 only"
+#endif
+
+enum {
+    CFI_CFA = CFI_REGISTERS, /* as a base: the canonical frame address */
+    CFI_PC,                  /* as a target, where it is not the return register's value */
+};
+
+#define CFI_MAX_BYTES (128 << 20)
+
+/* target = base + offset, or, if `load`, the word there plus `addend`. */
+typedef struct {
+    int32_t offset;
+    int16_t addend;
+    uint8_t target;
+    uint8_t base : 7;
+    uint8_t load : 1;
+} CfiStep;
+
+typedef enum {
+    CFI_NONE, /* nothing is known of this address */
+    CFI_CALL,
+    CFI_SIGNAL, /* the caller was interrupted, and its address is no return address */
+    CFI_ROOT,
+    CFI_UNUSABLE,
+} CfiKind;
+
+typedef struct {
+    uint32_t kind;
+    uint32_t n_steps; /* the first gives the CFA; registers that have none keep their value */
+    CfiStep steps[CFI_REGISTERS + 2];
+} CfiRule;
+
+static inline size_t cfi_rule_size(const CfiRule *rule) {
+    return offsetof(CfiRule, steps) + rule->n_steps * sizeof(CfiStep);
+}
+
+/* Writes the unwind data of the ELF file `fd` to `out_fd`. The file may change meanwhile. */
+bool cfi_extract(int fd, int out_fd, GError **error);
+
+typedef struct CfiTable CfiTable;
+
+/* Takes the descriptor of what cfi_extract() wrote. NULL if it is not that. */
+CfiTable *cfi_table_open(int fd);
+void cfi_table_free(CfiTable *table);
+uint64_t cfi_table_bytes(const CfiTable *table);
+
+/* Finds the rule at a file offset of the image, and returns the offset at which it ends. A look-up
+ * takes microseconds as a rule, but tens of milliseconds in a huge function. */
+uint64_t cfi_table_find(CfiTable *table, uint64_t offset, CfiRule *rule);
