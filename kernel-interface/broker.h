@@ -92,8 +92,8 @@ typedef struct {
     char path[PATH_MAX];
 } MappedFile;
 
-/* /tmp/perf-NUMBER.map as a thread sees it, if it is a regular file with no other name; EMEDIUMTYPE
- * if it is something else. */
+/* /tmp/perf-NUMBER.map as a thread sees it, or the daemon if `tid` is 0, if it is a regular file
+ * with no other name; EMEDIUMTYPE if it is something else. */
 int broker_open_jit_map(const Broker *broker, pid_t tid, pid_t number);
 
 /* The file of a mapping, if it is a regular ELF file with that inode; ENOEXEC if it is no ELF file.

@@ -20,6 +20,10 @@ static int task_open(pid_t tid) {
     return kernel_open(path, O_PATH | O_DIRECTORY);
 }
 
+static int own_task_open(void) {
+    return kernel_open("/proc/self", O_PATH | O_DIRECTORY);
+}
+
 static uint64_t mount_namespace_of(int task_fd) {
     struct stat status;
     return fstatat(task_fd, "ns/mnt", &status, 0) == 0 ? status.st_ino : 0;
@@ -73,7 +77,7 @@ static int find_in_root(int task_fd, const char *path) {
 int privileged_open_jit_map(pid_t tid, pid_t number) {
     char path[32];
     g_snprintf(path, sizeof path, "/tmp/perf-%d.map", number);
-    auto_fd int task_fd = task_open(tid);
+    auto_fd int task_fd = tid ? task_open(tid) : own_task_open();
     auto_fd int path_fd = find_in_root(task_fd, path);
     struct stat status;
     if (path_fd < 0 || fstat(path_fd, &status) < 0)
@@ -125,6 +129,6 @@ int privileged_open_mapped_file(const MappedFile *file, bool *by_path) {
     fd = open_by_path(witness_fd, file);
     if (fd >= 0 || errno == ENOEXEC)
         return fd;
-    auto_fd int own_fd = kernel_open("/proc/self", O_PATH | O_DIRECTORY);
+    auto_fd int own_fd = own_task_open();
     return open_by_path(own_fd, file);
 }

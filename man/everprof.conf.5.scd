@@ -59,11 +59,11 @@ for it.
 *paused* = yes|no
 	Come up with sampling off, until *everprof start*. The default is no.
 
-*stacks* = none
-	This version collects no call stacks, and accepts no other value.
+*stacks* = unwind | fp | none
+	How call stacks are collected. *unwind*, the default, copies the top of the stack with each sample and unwinds it by each image's .eh_frame. *fp* has the kernel follow frame pointers, which is cheaper, but right only where all code keeps them.
 
 *stack-size* = _SIZE_
-	From 1K to 63K. Has no effect in this version.
+	How much of the stack *unwind* copies, from 1K to 63K. A deeper stack is marked as cut. The default is 32K.
 
 # STORAGE
 

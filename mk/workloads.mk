@@ -14,7 +14,7 @@ $(WORKLOADS)/libspin.so: $(WORKLOAD_SOURCES)/spin.c $(WORKLOAD_SOURCES)/burn.h
 	$(BUILD_WORKLOAD) -shared -fPIC -DHOT=library_hot
 
 .PHONY: workloads
-workloads: $(addprefix $(WORKLOADS)/,spin libspin.so steps kernel_code stalling_mount)
+workloads: $(addprefix $(WORKLOADS)/,spin calls generate libspin.so steps kernel_code stalling_mount)
 test-programs: workloads
 
 # `make test` makes 300 runs of the short program.
@@ -22,3 +22,8 @@ test-programs: workloads
 test-heavy: test-short-runs
 test-short-runs: all workloads
 	@SHORT_RUNS=5000 $(RUN_TESTS) tests/daemon/short-runs.bats
+
+.PHONY: test-runtimes
+test-heavy: test-runtimes
+test-runtimes: all
+	@$(RUN_TESTS) tests/daemon/runtimes/runtimes.bats

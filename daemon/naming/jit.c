@@ -182,6 +182,7 @@ static void read_map(Jit *jit) {
     job->jit.pid = source->pid;
     job->jit.tid = process_live_thread(process);
     job->jit.witness = processes_witness(jit->namer->processes, process, source->mount_namespace);
+    job->jit.shares_our_files = jit->namer->config->follow != 0;
     job->jit.since_ns = source->mapped_ns;
     job->jit.place = jit->place;
     jit->ended = job->jit.tid == 0;

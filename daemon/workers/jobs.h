@@ -83,6 +83,7 @@ typedef struct {
         } rules;
         struct {
             pid_t pid, tid, witness; /* as in MappedFile */
+            bool shares_our_files;   /* so that the daemon can be the witness */
             uint64_t since_ns;       /* an older map is an earlier process's */
             JitMapPlace place;
         } jit;

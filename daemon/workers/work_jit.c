@@ -1,6 +1,7 @@
 /* Reads the next part of a process's perf map. */
 #include <errno.h>
 #include <sys/stat.h>
+#include <unistd.h>
 #include <xxhash.h>
 
 #include "daemon/workers/worker.h"
@@ -57,15 +58,17 @@ void work_jit(Work *work) {
     JitMapPlace *place = &work->result.jit.place;
     *place = job->jit.place;
     bool live = job->jit.tid && procfs_read_own_view(job->jit.tid, &place->owner, &place->number);
+    bool has_witness = job->jit.witness != 0 || job->jit.shares_our_files;
     /* A process that ended unseen is taken to have been like the one that stands in for it. */
-    pid_t witness_number;
     if (!live && place->number == 0) {
-        if (!procfs_read_own_view(job->jit.witness, &place->owner, &witness_number))
+        pid_t stand_in = job->jit.witness ? job->jit.witness : getpid();
+        if (!has_witness || !procfs_read_own_view(stand_in, &place->owner, &place->number))
             return;
         place->number = job->jit.pid;
     }
+    errno = ENOENT;
     auto_fd int fd = live ? broker_open_jit_map(work->broker, job->jit.tid, place->number) : -1;
-    if (fd < 0 && (!live || errno != EMEDIUMTYPE))
+    if (!live && has_witness)
         fd = broker_open_jit_map(work->broker, job->jit.witness, place->number);
 
     struct stat status;

@@ -1,0 +1,142 @@
+#!/usr/bin/env bats
+# Generated code, named by perf map files. runtimes/ has the same with real runtimes.
+
+load stacks
+
+setup_file() {
+    start_shared_daemon --stacks=none --rate=1999
+}
+
+teardown_file() {
+    stop_shared_daemon
+}
+
+teardown() {
+    end_started
+    [[ -z ${MAP:-} ]] || rm -f "$MAP"
+    stop_daemon
+}
+
+# generate STEP...: sets MAP, the path of its perf map, which does not exist yet. Then `proceed`.
+generate() {
+    RATE=${OWN_RATE:-1999}
+    background ./generate gate:ready "$@"
+    PID=$! MAP=/tmp/perf-$!.map
+    reached ready
+    rm -f "$MAP"
+}
+
+proceed() {
+    rm ready
+    wait "$PID"
+}
+
+@test "names are kept after the process and its map have gone" {
+    generate anonymous 'name:JS:*hot /srv/app.js:1:2' run:300
+    proceed
+    everprof dump
+    rm "$MAP"
+    profile
+    took 300 '.image == "[jit]" and .symbol == "JS:*hot /srv/app.js:1:2"'
+}
+
+@test "generated code with no map is labelled anonymous" {
+    generate anonymous run:200
+    proceed
+    profile
+    took 200 '.image == "[anonymous]" and .symbol == null'
+}
+
+@test "at a reused address the later entry wins from then on" {
+    generate anonymous name:first run:400 gate:between name:second run:400 gate:end
+    rm ready
+    reached between
+    everprof dump
+    rm between
+    reached end
+    profile
+    took 400 '.symbol == "first"'
+    took 400 '.symbol == "second"'
+}
+
+@test "a map that is written only at the end names the samples before it" {
+    generate anonymous run:200 name:late
+    proceed
+    profile
+    took 200 '.symbol == "late"'
+}
+
+@test "thousands of mappings of a memfd are one image" {
+    generate memfd:3000 name:method run:400
+    proceed
+    profile
+    took 400 '.symbol == "method"'
+    (($(distinct image_id '.symbol == "method"') == 1))
+    none '.image // "" | contains("memfd")'
+}
+
+@test "a map that grows past the cap is followed no further, and names nothing from then on" {
+    generate anonymous name:before run:200 gate:between flood:80000 run:200 gate:end
+    rm ready
+    reached between
+    everprof dump
+    rm between
+    reached end
+    profile
+    took 200 '.symbol == "before"'
+    took 200 '.image == "[jit]" and .symbol == null'
+    grep "process $PID .*past the limit" "$BATS_FILE_TMPDIR/daemon.log"
+}
+
+# The test, not the program, makes the map.
+ignored_with_notice() {
+    proceed
+    profile
+    took 150 '.image == "[anonymous]"'
+    grep -F "$MAP $1" "$BATS_FILE_TMPDIR/daemon.log"
+}
+
+@test "a map that is a symbolic link is ignored, with a notice" {
+    generate anonymous name:linked run:150
+    ln -s "$PWD/elsewhere" "$MAP"
+    ignored_with_notice "is not a regular file"
+}
+
+@test "a map that is a FIFO is ignored, with a notice" {
+    generate anonymous run:150
+    mkfifo "$MAP"
+    ignored_with_notice "is not a regular file"
+}
+
+@test "another user's map is ignored, with a notice" {
+    generate anonymous run:150
+    install -o "$NOBODY" <(echo "1000 ffff0000 planted") "$MAP"
+    ignored_with_notice "belongs to another user"
+}
+
+@test "a map that an earlier process with that pid left is ignored" {
+    generate anonymous name:stale gate:written run:150
+    background bash -c "until [[ -e written ]]; do sleep 0.01; done; touch -d '1 hour ago' $MAP; rm written"
+    proceed
+    profile
+    took 150 '.image == "[anonymous]"'
+}
+
+@test "a map is found in a container's own /tmp, under its own pid" {
+    need_namespaces
+    RATE=1999
+    background unshare --mount --pid --fork --kill-child sh -c \
+        'mount -t tmpfs none /tmp && exec ./generate anonymous name:contained run:300 gate:end'
+    reached end
+    profile
+    took 300 '.symbol == "contained"'
+}
+
+@test "a stack goes from generated code into the program that made it" {
+    start_sampling
+    OWN_RATE=$RATE generate anonymous name:made run:300
+    proceed
+    fold
+    # Only a sample on its first or last instruction finds no frame.
+    about "$(stacks '^generate;_start;.*;main;run_code;made$')" $((300 * RATE / 1000))
+}

@@ -1,0 +1,141 @@
+/* Burns CPU time at the end of call chains that are hard to unwind.
+ *
+ *     calls WAY MILLISECONDS [DEPTH] */
+#include <alloca.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "burn.h"
+
+/* After a call, so that it is no jump. */
+#define RETURN_HERE() __asm__ volatile("")
+
+static long burn_ms;
+
+static OWN_FUNCTION void leaf(void) {
+    BURN(burn_ms);
+}
+
+static OWN_FUNCTION int compare(const void *a, const void *b) {
+    leaf();
+    return a != b;
+}
+
+static OWN_FUNCTION void through_libc(void) {
+    int pair[2] = {0};
+    qsort(pair, 2, sizeof *pair, compare);
+    RETURN_HERE();
+}
+
+static OWN_FUNCTION void handler(int signal_number) {
+    (void)signal_number;
+    leaf();
+    RETURN_HERE();
+}
+
+static OWN_FUNCTION void through_signal(void) {
+    signal(SIGUSR1, handler);
+    raise(SIGUSR1);
+    RETURN_HERE();
+}
+
+static OWN_FUNCTION void into_vdso(void) {
+    struct timespec time;
+    FOR_CPU_MS(burn_ms)
+    for (int turn = 0; turn < 5000; turn++)
+        clock_gettime(CLOCK_MONOTONIC, &time);
+}
+
+extern char __executable_start[], etext[];
+
+/* A timer hardly ever finds a CPU in the PLT, but a page fault can be made to: this drops all the
+ * program's code from memory, except for the loop, which padding keeps apart. */
+static OWN_FUNCTION void into_plt(void) {
+    uintptr_t page = (uintptr_t)getpagesize(), start = (uintptr_t)__executable_start;
+    __asm__ volatile(".rept 16384; nop; .endr; plt_loop:");
+    extern char plt_loop[];
+    uintptr_t kept = (uintptr_t)plt_loop / page * page, after = kept + 2 * page;
+    for (long turn = 0; turn < burn_ms; turn++) {
+        madvise((void *)start, kept - start, MADV_DONTNEED);
+        madvise((void *)after, (uintptr_t)etext - after, MADV_DONTNEED);
+        usleep(100);
+    }
+    __asm__ volatile(".rept 16384; nop; .endr");
+}
+
+static OWN_FUNCTION void into_kernel(void) {
+    static char buffer[1 << 18];
+    int fd = open("/dev/zero", O_RDONLY);
+    FOR_CPU_MS(burn_ms)
+    if (read(fd, buffer, sizeof buffer) < 0)
+        err(1, "/dev/zero");
+}
+
+/* Its frame is found through a saved pointer, by an expression. */
+static OWN_FUNCTION void realigned(long size) {
+    _Alignas(256) volatile char block[256];
+    volatile char *more = alloca((size_t)size);
+    block[0] = more[0] = 1;
+    leaf();
+    more[0] = block[0];
+}
+
+static OWN_FUNCTION void recurse(long depth) {
+    volatile char frame[200];
+    for (size_t i = 0; i < sizeof frame; i++)
+        frame[i] = 0;
+    if (depth > 1)
+        recurse(depth - 1);
+    else
+        leaf();
+    frame[1] = frame[0];
+}
+
+static inline __attribute__((always_inline)) void inlined(void) {
+    leaf();
+    RETURN_HERE();
+}
+
+static OWN_FUNCTION void *in_thread(void *unused) {
+    inlined();
+    return unused;
+}
+
+/* Put together here, so that only the stack has it. */
+static OWN_FUNCTION void with_secret(void) {
+    char secret[64];
+    snprintf(secret, sizeof secret, "password-%ld-of-the-stack", burn_ms);
+    leaf();
+    puts(secret);
+}
+
+int main(int argc, char **argv) {
+    if (argc < 3)
+        errx(2, "usage: calls WAY MILLISECONDS [DEPTH]");
+    const char *way = argv[1];
+    burn_ms = number(argv[2]);
+    pthread_t thread;
+    if (strcmp(way, "libc") == 0)
+        through_libc();
+    else if (strcmp(way, "signal") == 0)
+        through_signal();
+    else if (strcmp(way, "vdso") == 0)
+        into_vdso();
+    else if (strcmp(way, "plt") == 0)
+        into_plt();
+    else if (strcmp(way, "kernel") == 0)
+        into_kernel();
+    else if (strcmp(way, "realigned") == 0)
+        realigned(argc * 100L);
+    else if (strcmp(way, "recurse") == 0 && argc > 3)
+        recurse(number(argv[3]));
+    else if (strcmp(way, "secret") == 0)
+        with_secret();
+    else if (pthread_create(&thread, NULL, in_thread, NULL) == 0)
+        pthread_join(thread, NULL);
+    return 0;
+}

@@ -1,0 +1,73 @@
+#!/usr/bin/env bats
+# Real Node.js, a real JVM and Go, with the flags that docs/stacks.md gives.
+
+load ../../support/common
+
+setup() {
+    cd -P "$BATS_TEST_TMPDIR" || return
+    cp "$BATS_TEST_DIRNAME"/{hot.js,Hot.java} .
+}
+
+teardown() {
+    [[ -z ${PID:-} ]] || rm -f "/tmp/perf-$PID.map"
+    [[ -z ${RUNNING:-} ]] || kill -KILL "$RUNNING" 2>/dev/null || true
+    stop_daemon
+}
+
+# most_stacks PART WHOLE: of the 50 or more samples whose stack matches PART, nine in ten match
+# WHOLE. The rest may fall where a function has not made its frame.
+most_stacks() {
+    everprof export --format folded "${@:3}" >folded
+    PART=$1 WHOLE=$2 awk '$0 ~ ENVIRON["PART"] { part += $NF; if ($0 ~ ENVIRON["WHOLE"]) whole += $NF }
+        END { print whole " of " part; exit !(part >= 50 && whole >= 0.9 * part) }' folded || {
+        grep -E "$1" folded | tail -5
+        return 1
+    }
+}
+
+NODE_FLAGS=(--perf-basic-prof --interpreted-frames-native-stack --no-turbo-inlining)
+
+@test "Node.js functions are named, with their callers, after the map has gone" {
+    PID=$(everprof record --rate=499 -- node "${NODE_FLAGS[@]}" hot.js 1500)
+    rm "/tmp/perf-$PID.map"
+    most_stacks 'innerLoop [^;]*$' '^node[^;]*;_start;.*outerLoop .*;[^;]*innerLoop '
+}
+
+@test "Node.js in a container with a private /tmp is named" {
+    unshare --mount --pid --fork true || skip "namespaces cannot be made here"
+    start_daemon --rate=499
+    unshare --mount --pid --fork sh -c \
+        "mount -t tmpfs none /tmp && exec node ${NODE_FLAGS[*]} - 2500" <hot.js
+    everprof dump
+    most_stacks 'innerLoop [^;]*$' 'outerLoop ' --symbol '*innerLoop*'
+}
+
+JAVA_FLAGS=(-XX:+PreserveFramePointer -XX:CompileCommand=quiet '-XX:CompileCommand=dontinline,Hot::*')
+
+@test "Java methods are named by the map that the JVM writes at exit, in earlier slices too" {
+    javac Hot.java
+    PID=$(everprof record --rate=499 --slice=500ms -- java "${JAVA_FLAGS[@]}" \
+        -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit Hot 2000)
+    most_stacks 'Hot.innerLoop[^;]*$' '^java;[^;]*clone.*JavaMain;.*Hot.innerLoop'
+    everprof report --format json --image '[jit]' |
+        jq -e '([.rows[] | select(.symbol) | .samples] | add) > 0.95 * .selected'
+}
+
+@test "Java methods are named after jcmd has asked for the map" {
+    javac Hot.java
+    start_daemon --rate=499
+    java "${JAVA_FLAGS[@]}" Hot 1500 finished >/dev/null 3>&- &
+    PID=$! RUNNING=$!
+    wait_until test -e finished
+    everprof dump
+    jcmd "$PID" Compiler.perfmap
+    everprof dump
+    most_stacks 'Hot.innerLoop[^;]*$' 'JavaMain;.*Hot.innerLoop' --pid "$PID"
+}
+
+@test "a Go program, which has no .eh_frame, has whole stacks" {
+    cp "$BATS_TEST_DIRNAME/hot.go" .
+    GOCACHE=$PWD/cache GO111MODULE=off go build -o hot hot.go
+    everprof record --rate=499 -- ./hot
+    most_stacks 'main.innerLoop[^;]*$' '^hot;runtime.goexit[^;]*;runtime.main;main.main;'
+}
