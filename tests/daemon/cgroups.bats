@@ -47,7 +47,8 @@ in_cgroup() (
 start_without_cgroup_ids() {
     need_namespaces
     # shellcheck disable=SC2016 # for the inner shell
-    start_sampling_under unshare --mount sh -c 'mount -t tmpfs tmpfs /sys/fs/cgroup && exec "$@"' sh --
+    start_sampling_under unshare --mount \
+        sh -c 'mount -t tmpfs tmpfs /sys/fs/cgroup && exec "$@"' sh --
 }
 
 # stays PATH MILLISECONDS: a spin in that cgroup, which stays until the test ends.

@@ -34,6 +34,10 @@ def main() -> None:
     assert row["image"] in {image.get("path") for image in root.iter("image")}
     assert row["comm"] in {process.get("name") for process in root.iter("process")}
 
+    stacks = [line.rpartition(" ") for line in text_of("stacks.folded").splitlines()]
+    assert {name, long} <= {frames.split(";")[-1] for frames, _, _ in stacks}
+    assert sum(int(count) for _, _, count in stacks) == sum(row["samples"] for row in rows)
+
     for output in "report.txt", "lines.txt", "list.txt":
         assert name in text_of(output), output
     assert row["image"] in {image["image"] for image in json.loads(text_of("list.json"))["images"]}

@@ -42,12 +42,22 @@ on_overlay() {
         skip "the kernel has no overlayfs"
 }
 
+# family PID: it and its descendants.
+family() {
+    local child
+    echo "$1"
+    for child in $(pgrep -P "$1"); do
+        family "$child"
+    done
+}
+
 # two_containers MAKER: runs different programs at one path and inode number.
 two_containers() {
     "$1" "first_$1"
     local first=("${INSIDE[@]}")
     "$1" "second_$1"
-    [[ $("${first[@]}" stat -c %i "$PWD/mnt/app") == "$("${INSIDE[@]}" stat -c %i "$PWD/mnt/app")" ]] ||
+    local inode=(stat -c %i "$PWD/mnt/app")
+    [[ $("${first[@]}" "${inode[@]}") == "$("${INSIDE[@]}" "${inode[@]}")" ]] ||
         skip "this kernel's tmpfs does not repeat inode numbers"
     background "${first[@]}" "$PWD/mnt/app" 200
     "${INSIDE[@]}" "$PWD/mnt/app" 100
@@ -125,7 +135,12 @@ two_containers() {
     on_tmpfs unmounted
     "${INSIDE[@]}" "$PWD/mnt/app" 100
     everprof dump
-    # Another profiler on this machine may be reading the file; ours has finished.
+    local pid held
+    for pid in $(family "$SHARED_PID"); do
+        held=$(ls -l "/proc/$pid/fd" && cat "/proc/$pid/maps") || continue
+        [[ $held != *mnt/app* ]]
+    done
+    # Another profiler on this machine may still be reading the file.
     wait_until "${INSIDE[@]}" umount "$PWD/mnt"
     has_lines unmounted 100
 }

@@ -11,7 +11,7 @@ teardown_file() {
     stop_shared_daemon
 }
 
-# ran_in PATTERN SOURCE: ./app spends its time in a function like that, which stays after it is gone.
+# ran_in PATTERN SOURCE: ./app spends its time in such a function, as read after it is deleted.
 ran_in() {
     ./app
     everprof dump
@@ -62,6 +62,7 @@ ran_in() {
     everprof list --app "$PWD/*" >list.txt
     everprof list --app "$PWD/*" --format json >list.json
     everprof xml --app "$PWD/*" --detail address --separate thread >profile.xml
+    everprof export --app "$PWD/*" --format folded >stacks.folded
     valid_xml profile.xml
     /usr/bin/python3 "$BATS_TEST_DIRNAME/hostile_names.py" "$shown" "$long"
 }

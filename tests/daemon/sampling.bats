@@ -18,8 +18,7 @@ has_pmu() {
         read -r ms image symbol <<<"$part"
         rows="file(\"$image\") and .symbol == \"$symbol\""
         took "$ms" "$rows"
-        about "$(samples "$rows")" \
-            "$(awk -v image="$image" -v symbol="$symbol" '$2 == image && $4 == symbol { print $1 }' perf.txt)"
+        about "$(samples "$rows")" "$(awk "/ $image +... $symbol *\$/ { print \$1 }" perf.txt)"
     done
 }
 
