@@ -106,19 +106,20 @@ static void unknown_and_short_requests_are_refused(G_GNUC_UNUSED void **state) {
     assert_int_equal(attribute_for((PerfRequest){0}).config, PERF_COUNT_SW_DUMMY);
 }
 
+static void assert_invalid(PerfRequest request) {
+    assert_refused(broker_open_perf(&broker, &request), EINVAL);
+}
+
 static void only_events_that_sample_a_cpu_s_work_are_opened(G_GNUC_UNUSED void **state) {
-    PerfRequest requests[] = {
-        {.name = "sched:sched_switch", .period = 1},
-        {.name = "perf::sched:sched_switch", .period = 1},
-        {.name = "uncore_imc/cas_count_read/", .period = 1},
-        {.name = "cycles", .period = 0},
-        {.name = "cycles", .period = 1, .variant = 1},
-        {.name = "cycles", .period = 1, .ring_bytes = 1U << 30},
-        {.period = 1},
-    };
-    memset(requests[G_N_ELEMENTS(requests) - 1].name, 'x', sizeof requests->name);
-    for (size_t i = 0; i < G_N_ELEMENTS(requests); i++)
-        assert_refused(broker_open_perf(&broker, &requests[i]), EINVAL);
+    assert_invalid((PerfRequest){.name = "sched:sched_switch", .period = 1});
+    assert_invalid((PerfRequest){.name = "perf::sched:sched_switch", .period = 1});
+    assert_invalid((PerfRequest){.name = "uncore_imc/cas_count_read/", .period = 1});
+    assert_invalid((PerfRequest){.name = "cycles", .period = 0});
+    assert_invalid((PerfRequest){.name = "cycles", .period = 1, .variant = 1});
+    assert_invalid((PerfRequest){.name = "cycles", .period = 1, .ring_bytes = 1U << 30});
+    PerfRequest unended = {.period = 1};
+    memset(unended.name, 'x', sizeof unended.name);
+    assert_invalid(unended);
     assert_refused(broker_open_perf(&broker, &(PerfRequest){.ring_bytes = 65536}), ENOMEM);
 
     struct perf_event_attr attr =

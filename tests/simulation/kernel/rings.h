@@ -13,11 +13,11 @@ typedef struct {
     uint64_t cgroup;
 } Running;
 
-/* Over the events of a CPU that are enabled, and have not been through its going offline. */
+/* Sets `event` to each of a CPU's that is enabled, and has not been through its going offline. */
 Event *event_next_live(uint32_t id);
-#define FOR_EACH_LIVE_EVENT(event, cpu)                                         \
+#define FOR_EACH_LIVE_EVENT(cpu)                                                \
     for (Event *event = event_next_live(machine->cpus[cpu].first_event); event; \
-         event = event_next_live((event)->next))
+         event = event_next_live(event->next))
 
 bool rings_write_sample(Event *event, const Running *running, uint64_t address); /* false if lost */
 /* Any other record: its fixed fields, and then `text` unless that is NULL. */

@@ -66,7 +66,7 @@ static bool wants(const struct perf_event_attr *attr, uint32_t type) {
 
 static void record(const Actor *actor, uint32_t type, uint16_t misc, const void *fields,
                    size_t size, const char *text) {
-    FOR_EACH_LIVE_EVENT(event, actor->cpu) {
+    FOR_EACH_LIVE_EVENT(actor->cpu) {
         if (actor->recorded && wants(&event->attr, type))
             rings_write(event, &actor->running, type, misc, fields, size, text);
     }

@@ -58,7 +58,7 @@ static void count(Event *event, const Work *work, uint64_t ns) {
 static void pass_enabled_time(uint64_t ns) {
     for (int cpu = 0; cpu < MACHINE_CPUS_MAX; cpu++) {
         capacity_ns += machine->cpus[cpu].online ? ns : 0;
-        FOR_EACH_LIVE_EVENT(event, cpu) {
+        FOR_EACH_LIVE_EVENT(cpu) {
             event->enabled_ns += ns;
             event->running_percent_ns += ns * rule_of(event)->share;
         }
@@ -77,7 +77,7 @@ static void pass_time(uint64_t ns, const Work *work) {
         bool ticks = step_ns == until_tick_ns();
         for (guint i = 0; work && i < work->cpus->len; i++) {
             busy_ns += work->running.tid ? step_ns : 0;
-            FOR_EACH_LIVE_EVENT(event, g_array_index(work->cpus, int, i)) {
+            FOR_EACH_LIVE_EVENT(g_array_index(work->cpus, int, i)) {
                 if (samples_at(event, work->address))
                     count(event, work, step_ns);
             }
@@ -110,7 +110,7 @@ static void run_sample(Line *line) {
     Work work = work_of(line);
     uint64_t n = number_of(line_word(line, 2));
     for (guint i = 0; i < work.cpus->len; i++) {
-        FOR_EACH_LIVE_EVENT(event, g_array_index(work.cpus, int, i)) {
+        FOR_EACH_LIVE_EVENT(g_array_index(work.cpus, int, i)) {
             for (uint64_t taken = 0; taken < n && samples_at(event, work.address); taken++)
                 take_sample(event, &work);
         }
@@ -124,7 +124,7 @@ static void run_wait(Line *line) {
 }
 
 static void record_throttling(const Rule *rule, int cpu, uint32_t type) {
-    FOR_EACH_LIVE_EVENT(event, cpu) {
+    FOR_EACH_LIVE_EVENT(cpu) {
         uint64_t id = event - machine->events, fields[] = {machine->monotonic_ns, id, id};
         if (rule_of(event) == rule)
             rings_write(event, &(Running){0}, type, 0, fields, sizeof fields, NULL);
