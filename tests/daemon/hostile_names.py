@@ -38,6 +38,11 @@ def main() -> None:
     assert {name, long} <= {frames.split(";")[-1] for frames, _, _ in stacks}
     assert sum(int(count) for _, _, count in stacks) == sum(row["samples"] for row in rows)
 
+    # A browser ends the element at the first closing tag, wherever that is.
+    page = text_of("page.html").partition('<script id="data" type="application/json">')[2]
+    data = json.dumps(json.loads(page.partition("</script")[0]))
+    assert json.dumps(name) in data and json.dumps(long) in data
+
     for output in "report.txt", "lines.txt", "list.txt":
         assert name in text_of(output), output
     assert row["image"] in {image["image"] for image in json.loads(text_of("list.json"))["images"]}

@@ -63,6 +63,7 @@ ran_in() {
     everprof list --app "$PWD/*" --format json >list.json
     everprof xml --app "$PWD/*" --detail address --separate thread >profile.xml
     everprof export --app "$PWD/*" --format folded >stacks.folded
+    everprof export --app "$PWD/*" --format html >page.html
     valid_xml profile.xml
     /usr/bin/python3 "$BATS_TEST_DIRNAME/hostile_names.py" "$shown" "$long"
 }
