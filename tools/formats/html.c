@@ -5,7 +5,7 @@
 #define SOURCE(file) ".incbin \"tools/formats/html/" file "\"\n"
 #define EMBED(name, sources)                                                      \
     __asm__(".pushsection .rodata\n" #name ":\n" sources ".byte 0\n.popsection"); \
-    extern const char name[] __attribute__((visibility("hidden")))
+    extern const char(name)[] __attribute__((visibility("hidden")))
 
 /* clang-format off */
 EMBED(html_template, SOURCE("page.html"));
