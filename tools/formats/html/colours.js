@@ -2,7 +2,7 @@
 
 /** @type {Record<FrameKind, {hue: number, saturation: number, label: string}>} */
 const FRAME_KINDS = {
-  user: { hue: 27, saturation: 84, label: "user" },
+  user: { hue: 24, saturation: 84, label: "user" },
   kernel: { hue: 208, saturation: 66, label: "kernel" },
   jit: { hue: 135, saturation: 44, label: "JIT" },
   root: { hue: 35, saturation: 9, label: "" },
@@ -10,7 +10,7 @@ const FRAME_KINDS = {
   image: { hue: 35, saturation: 22, label: "" },
   missing: { hue: 350, saturation: 28, label: "missing callers" },
 };
-const INLINED = { hue: 50, saturation: 72, label: "inlined" };
+const INLINED = { hue: 54, saturation: 72, label: "inlined" };
 
 /** @param {Frame} frame */
 function shadeOf(frame) {
@@ -23,7 +23,7 @@ function colourOf({ hue, saturation }, lightness, name = "") {
   for (let i = 0; i < Math.min(name.length, 64); i++) hash = Math.imul(hash + name.charCodeAt(i), 0x9e3779b1);
   const wobble = (hash >> 24) / 128, glow = ((hash << 8) >> 24) / 128;
   const dark = lightness < 50;
-  return `hsl(${hue + 8 * wobble}, ${saturation * (dark ? 0.75 : 1)}%, ${lightness + 4 * glow}%)`;
+  return `hsl(${hue + 6 * wobble}, ${saturation * (dark ? 0.75 : 1)}%, ${lightness + 4 * glow}%)`;
 }
 
 /**
