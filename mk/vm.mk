@@ -6,6 +6,7 @@ VM_RECIPE := tests/vm/make-root tests/vm/init tests/vm/packages
 VM_ROOT := $(VM)/root-$(shell cat $(VM_RECIPE) /etc/os-release 2>/dev/null | sha256sum | cut -c-12)
 VM_SYSROOT := $(VM_ROOT)/sysroot
 VM_FILES := $(VM)/files
+VM_PROGRAMS := $(addprefix $(VM)/build/tests/daemon/programs/,calls generate kernel_code)
 
 # The host's flags and sanitizers are not for the guest.
 VM_BUILD_FLAGS = BUILD=$(VM)/build SANITIZE= CPPFLAGS= LDFLAGS= LDLIBS= CFLAGS='-O2 -g' \
@@ -24,9 +25,10 @@ $(BUILD)/vm-workload: $(BUILD)/obj/tests/vm/workload.o
 .PHONY: vm-files test-vm
 vm-files: $(VM_ROOT)/root.img
 	rm -rf $(VM_FILES)
-	$(MAKE) --no-print-directory $(VM_BUILD_FLAGS) DESTDIR=$(VM_FILES) PREFIX=/usr install $(VM)/build/vm-workload
+	$(MAKE) --no-print-directory $(VM_BUILD_FLAGS) DESTDIR=$(VM_FILES) PREFIX=/usr install \
+		$(VM)/build/vm-workload $(VM_PROGRAMS)
 	install -D $(VM)/build/vm-workload $(VM_FILES)/opt/tests/workload
-	cp tests/vm/guest/* schema/everprof.xsd $(VM_FILES)/opt/tests
+	cp $(VM_PROGRAMS) tests/vm/guest/* schema/everprof.xsd $(VM_FILES)/opt/tests
 	install -D -m 644 -t $(VM_FILES)/etc/systemd/system tests/vm/guest-tests.service
 
 test-vm:

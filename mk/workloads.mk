@@ -13,6 +13,10 @@ $(WORKLOADS)/libspin.so: $(WORKLOAD_SOURCES)/spin.c $(WORKLOAD_SOURCES)/burn.h
 	@mkdir -p $(@D)
 	$(BUILD_WORKLOAD) -shared -fPIC -DHOT=library_hot
 
+# Whatever the compiler's default, and on arm64 with signed return addresses.
+$(WORKLOADS)/calls: BUILD_WORKLOAD += -fomit-frame-pointer \
+	$(if $(findstring aarch64,$(shell $(CC) -dumpmachine)),-mbranch-protection=standard)
+
 .PHONY: workloads
 workloads: $(addprefix $(WORKLOADS)/,spin calls generate libspin.so steps kernel_code stalling_mount)
 test-programs: workloads
