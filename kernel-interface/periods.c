@@ -7,6 +7,7 @@
 
 #define RETUNE_MIN_BUSY_NS (100 * NS_PER_MS)
 #define RETUNE_FACTOR 1.5
+#define CYCLES_MAX_HZ 5e9
 #define CLOCK_MIN_PERIOD_NS 10000 /* the kernel's timer takes no less, and does not say so */
 
 uint32_t pace_max_rate_hz(void) {
@@ -59,6 +60,7 @@ Pace pace_choose(const EventRequest *request, const EventCode *code, uint32_t de
                      : code->unit == EVENT_COUNTS_CYCLES ? sysfs_cpu_frequency_hz(cpu)
                                                          : 0;
     pace.guessed = known == 0;
+    pace.of_cycles = code->unit == EVENT_COUNTS_CYCLES;
     pace.period = is_clock ? NS_PER_SECOND / pace.rate_hz
                   : known  ? period_for((double)known, pace.rate_hz)
                            : period_for(guess_events_per_second(request->name, code), pace.rate_hz);
@@ -68,7 +70,11 @@ Pace pace_choose(const EventRequest *request, const EventCode *code, uint32_t de
 uint64_t pace_retune(const Pace *pace, double count, uint64_t busy_ns) {
     if (!pace->guessed || busy_ns < RETUNE_MIN_BUSY_NS)
         return pace->period;
-    double wanted = (double)period_for(count * NS_PER_SECOND / (double)busy_ns, pace->rate_hz);
+    double per_second = count * NS_PER_SECOND / (double)busy_ns;
+    /* Some CPUs count cycles while idle too, so that only a busy slice tells their rate. */
+    if (pace->of_cycles && per_second > CYCLES_MAX_HZ)
+        return pace->period;
+    double wanted = (double)period_for(per_second, pace->rate_hz);
     double now = (double)pace->period;
     if (wanted < now * RETUNE_FACTOR && wanted > now / RETUNE_FACTOR)
         return pace->period;

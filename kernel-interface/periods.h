@@ -7,6 +7,7 @@ typedef struct {
     uint64_t period;
     uint32_t rate_hz; /* 0 if the period was given */
     bool guessed;     /* the event's own rate is not known, so the period wants retuning */
+    bool of_cycles;
 } Pace;
 
 /* Adds a message to `notices` if what was asked for is past the kernel's limit. */
