@@ -57,7 +57,7 @@ extern char __executable_start[], etext[];
 static OWN_FUNCTION void into_plt(void) {
     uintptr_t page = (uintptr_t)getpagesize(), start = (uintptr_t)__executable_start;
     __asm__ volatile(".rept 16384; nop; .endr; plt_loop:");
-    extern char plt_loop[];
+    extern char plt_loop[] __attribute__((visibility("hidden")));
     uintptr_t kept = (uintptr_t)plt_loop / page * page, after = kept + 2 * page;
     for (long turn = 0; turn < burn_ms; turn++) {
         madvise((void *)start, kept - start, MADV_DONTNEED);
