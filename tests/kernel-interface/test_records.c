@@ -9,6 +9,8 @@
 
 #include <cmocka.h>
 
+#include "kernel-interface/registers.h"
+
 #define PAIR(low, high) ((uint64_t)(uint32_t)(low) | (uint64_t)(high) << 32)
 #define WORDS(...)                                              \
     (const uint64_t[]){__VA_ARGS__}, sizeof(const uint64_t[]) { \
@@ -129,6 +131,43 @@ static void a_sample_has_its_task_place_and_mode(G_GNUC_UNUSED void **state) {
     }
 }
 
+#define CHAIN 4, PERF_CONTEXT_KERNEL, 0xf1, PERF_CONTEXT_USER, 0x401
+
+static Bytes unwinding_bytes(void) {
+    Bytes bytes = bytes_of(PERF_RECORD_SAMPLE, PERF_RECORD_MISC_KERNEL,
+                           WORDS(3, 0xf1, PAIR(10, 11), 9, CHAIN, PERF_SAMPLE_REGS_ABI_64, 0xaa));
+    /* After the registers: room for 16 bytes of stack, of which 8 are filled, and the cgroup. */
+    const uint64_t rest[] = {16, 0xbb, 0, 8, 55};
+    bytes.header.size += (SAMPLED_REGISTERS - 1) * sizeof(uint64_t);
+    memcpy((char *)&bytes + bytes.header.size, rest, sizeof rest);
+    bytes.header.size += sizeof rest;
+    return bytes;
+}
+
+static void a_sample_has_its_callers_registers_and_stack(G_GNUC_UNUSED void **state) {
+    Bytes bytes = unwinding_bytes();
+    Sample sample = {.stacks = STACKS_UNWIND};
+    const SampleStack *stack = &sample.stack;
+    assert_int_equal(sample_decode(&bytes.header, &sample), SAMPLE_RECORD_SAMPLE);
+    assert_true(stack->n_kernel == 1 && stack->kernel[0] == 0xf1);
+    assert_true(stack->n_user == 1 && stack->user[0] == 0x401);
+    assert_true(stack->registers[0] == 0xaa && stack->n_bytes == 8 && stack->bytes[0] == 0xbb);
+    assert_int_equal(sample.cgroup, 55);
+}
+
+static void a_cut_sample_points_nowhere_past_its_end(G_GNUC_UNUSED void **state) {
+    for (Bytes bytes = unwinding_bytes(); (bytes.header.size -= 8) >= 40;) {
+        Sample sample = {.stacks = STACKS_UNWIND};
+        const SampleStack *stack = &sample.stack;
+        const uint64_t *end = (const uint64_t *)&bytes + bytes.header.size / 8;
+        assert_int_equal(sample_decode(&bytes.header, &sample), SAMPLE_RECORD_SAMPLE);
+        assert_true(stack->n_user == 0 || stack->user + stack->n_user <= end);
+        assert_true(!stack->registers || stack->registers + SAMPLED_REGISTERS <= end);
+        assert_true(stack->n_bytes == 0 || stack->bytes + stack->n_bytes <= (const uint8_t *)end);
+        assert_int_equal(sample.cgroup, 0);
+    }
+}
+
 static void losses_and_throttling_are_told_from_samples(G_GNUC_UNUSED void **state) {
     Sample sample;
     assert_int_equal(decode(bytes_of(PERF_RECORD_LOST, 0, WORDS(3, 900)), &sample),
@@ -151,6 +190,8 @@ int main(void) {
         cmocka_unit_test(cgroups_namespaces_and_losses_are_decoded),
         cmocka_unit_test(a_cut_or_senseless_mapping_is_refused),
         cmocka_unit_test(a_sample_has_its_task_place_and_mode),
+        cmocka_unit_test(a_sample_has_its_callers_registers_and_stack),
+        cmocka_unit_test(a_cut_sample_points_nowhere_past_its_end),
         cmocka_unit_test(losses_and_throttling_are_told_from_samples),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

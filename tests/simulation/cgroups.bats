@@ -100,3 +100,11 @@ exit 300
 END
     same "$(rows cgroup,symbol)" "/system.slice/build.service alpha 3|null beta 5"
 }
+
+@test "a sample's cgroup is found behind either kind of stack" {
+    for stacks in fp unwind; do
+        rm -rf "$EVERPROF_STORE"
+        run_services "" "--stacks=$stacks"
+        check_services
+    done
+}

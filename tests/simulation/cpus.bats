@@ -130,3 +130,13 @@ END
     logged "to fit ring-memory"
     same "$(jq .ring_bytes status.json)" $((4 << 20))
 }
+
+@test "256 CPUs are sampled with the default settings" {
+    simulate <<END
+online 0-255
+$SPIN
+daemon
+run 100 0x401000 20s cpu=0-255
+END
+    same "$(rows symbol) $(report .lost)" "alpha $((256 * 49 * 20)) 0"
+}
