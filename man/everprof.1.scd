@@ -33,6 +33,16 @@ with an example. *everprof --version* gives the version.
 	*--step* _TIME_
 		The width of a row of *--by time*.
 
+	*--inclusive*
+		Count a sample once for each function on its stack.
+
+	*--callers* _GLOB_, *--callees* _GLOB_
+		Show what calls a function, or what it calls. These match any frame of a stack, whereas
+		*--image* and *--symbol* select by the innermost.
+
+	*--no-inline*
+		Give inlined functions no frames.
+
 	*--format* text|json|csv
 
 *xml* [_IMAGE_...]
@@ -44,8 +54,21 @@ with an example. *everprof --version* gives the version.
 	*--detail* image|symbol|line|address
 		The default is symbol.
 
+	*--calls*
+		Add who calls whom.
+
 	*--separate* thread,cpu
 		Keep threads or CPUs apart.
+
+*export* *--format* _FORMAT_ [_IMAGE_...]
+	Writes the selection for another tool.
+
+	*--format* folded|pprof|callgrind|cachegrind|html
+		A line for each stack, for flame graphs; a profile for *go tool pprof*; files for
+		*callgrind_annotate*(1) and *cg_annotate*(1); or one self-contained page.
+
+	*--no-inline*
+		Give inlined functions no frames.
 
 *list* [_IMAGE_...]
 	Lists the epochs, and the images that have samples, build by build.

@@ -20,6 +20,7 @@ static const Usage usage = {
     .example = "everprof report --since 10m\n"
                "everprof report --unit postgresql --since 'yesterday 03:00' --until 03:10\n"
                "everprof report libssl.so.3 --by line --top 10\n"
+               "everprof report --app nginx --callers memcpy\n"
                "everprof report --by app,symbol --format json -o %h.json",
 };
 
@@ -61,8 +62,48 @@ static bool parse_step(const char *text, Query *query, GError **error) {
     return query->step_ns >= NS_PER_MS || FAIL(error, ERROR_USAGE, "--step must be 1ms or more");
 }
 
-static bool parse(Reading *reading, Report *report, int *format, int argc, char **argv,
-                  GError **error) {
+typedef struct {
+    char **callers, **callees;
+    gboolean inclusive, no_inline;
+} CallFlags;
+
+static void call_flags_clear(CallFlags *flags) {
+    g_strfreev(flags->callers);
+    g_strfreev(flags->callees);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(CallFlags, call_flags_clear)
+
+static bool parse_calls(const CallFlags *flags, Query *query, GError **error) {
+    int n_views = !!flags->callers + !!flags->callees + !!flags->inclusive;
+    char **patterns = flags->callers ?: flags->callees;
+    if (n_views > 1)
+        return FAIL(error, ERROR_USAGE,
+                    "--callers, --callees and --inclusive are different reports; give one");
+    if (patterns && g_strv_contains((const char *const *)patterns, ""))
+        return FAIL(error, ERROR_USAGE, "--%s needs a function's name",
+                    flags->callers ? "callers" : "callees");
+    query->stacks = !n_views ? STACKS_NONE : flags->no_inline ? STACKS_REAL : STACKS_INLINED;
+    return true;
+}
+
+static CallView *view_calls(const Reading *reading, const CallFlags *flags, GError **error) {
+    CallKind kind = flags->callers   ? CALLS_CALLERS
+                    : flags->callees ? CALLS_CALLEES
+                                     : CALLS_INCLUSIVE;
+    g_autoptr(CallView) view =
+        call_view_new(reading->profile, &reading->query.keys, kind,
+                      (const char *const *)(flags->callers ?: flags->callees), error);
+    if (view && view->misses && !view->n_matched && !reading->allow_empty) {
+        error_set(error, ERROR_NOT_FOUND, "%s", view->misses);
+        return NULL;
+    }
+    if (view && view->misses && view->n_matched)
+        cli_notice("%s", view->misses);
+    return g_steal_pointer(&view);
+}
+
+static bool parse(Reading *reading, Report *report, CallFlags *calls, int *format, int argc,
+                  char **argv, GError **error) {
     g_auto(GStrv) by = NULL;
     g_autofree char *format_name = NULL, *top = NULL, *threshold = NULL, *step = NULL;
     const GOptionEntry entries[] = {
@@ -72,12 +113,19 @@ static bool parse(Reading *reading, Report *report, int *format, int argc, char 
         {"threshold", 0, 0, G_OPTION_ARG_STRING, &threshold, "Leave out rows below this share",
          "PCT"},
         {"step", 0, 0, G_OPTION_ARG_STRING, &step, "The width of a row of --by time", "DURATION"},
+        {"inclusive", 0, 0, G_OPTION_ARG_NONE, &calls->inclusive,
+         "Count a sample for every frame of its stack", NULL},
+        {"callers", 0, 0, G_OPTION_ARG_STRING_ARRAY, &calls->callers,
+         "Show what calls this function", "GLOB"},
+        {"callees", 0, 0, G_OPTION_ARG_STRING_ARRAY, &calls->callees,
+         "Show what this function calls", "GLOB"},
+        NO_INLINE_OPTION(&calls->no_inline),
         {"format", 0, 0, G_OPTION_ARG_STRING, &format_name, "text, json or csv", "FORMAT"},
         G_OPTION_ENTRY_NULL};
     Query *query = &reading->query;
     if (!reading_parse(reading, &usage, entries, argc, argv, error) ||
         (*format = cli_choice("--format", format_name, format_names, error)) < 0 ||
-        !parse_keys(by, &query->keys, error))
+        !parse_keys(by, &query->keys, error) || !parse_calls(calls, query, error))
         return false;
     /* A line that an editor jumps to ends with its function. */
     if (*format == FORMAT_TEXT && query->keys.at[0] == KEY_LINE)
@@ -92,12 +140,19 @@ static bool run(int argc, char **argv, GError **error) {
     g_auto(Reading) reading = READING_INIT;
     Report report = {.query = &reading.query};
     int format;
-    if (!parse(&reading, &report, &format, argc, argv, error) || !reading_run(&reading, error) ||
-        !reading_open_output(&reading, error))
+    g_auto(CallFlags) flags = {0};
+    g_autoptr(CallView) calls = NULL;
+    if (!parse(&reading, &report, &flags, &format, argc, argv, error) ||
+        !reading_run(&reading, error))
+        return false;
+    if (reading.query.stacks)
+        calls = view_calls(&reading, &flags, error);
+    if ((reading.query.stacks && !calls) || !reading_open_output(&reading, error))
         return false;
 
     g_autoptr(GArray) ratios = ratios_find(reading.profile);
     report.profile = reading.profile;
+    report.calls = calls;
     report.ratios = ratios;
     if (format == FORMAT_TEXT)
         report_write_text(&report, reading.output.stream);

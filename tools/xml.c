@@ -1,6 +1,7 @@
 /* everprof xml: some images' profile, as schema/everprof.xsd describes it. */
 #include <stdlib.h>
 
+#include "lib/query/calls.h"
 #include "tools/commands.h"
 #include "tools/formats/xml.h"
 #include "tools/reading.h"
@@ -35,13 +36,14 @@ static bool parse_separate(char **lists, Keys *keys, GError **error) {
 }
 
 static bool parse(Reading *reading, int argc, char **argv, GError **error) {
-    gboolean all = FALSE;
+    gboolean all = FALSE, calls = FALSE;
     g_autofree char *detail = NULL;
     g_auto(GStrv) separate = NULL;
     const GOptionEntry entries[] = {
         {"all", 0, 0, G_OPTION_ARG_NONE, &all, "Export every image", NULL},
         {"detail", 0, 0, G_OPTION_ARG_STRING, &detail, "image, symbol (default), line or address",
          "LEVEL"},
+        {"calls", 0, 0, G_OPTION_ARG_NONE, &calls, "Add who calls whom", NULL},
         {"separate", 0, 0, G_OPTION_ARG_STRING_ARRAY, &separate, "Keep threads or CPUs apart",
          "thread,cpu"},
         G_OPTION_ENTRY_NULL};
@@ -49,6 +51,10 @@ static bool parse(Reading *reading, int argc, char **argv, GError **error) {
         !parse_detail(detail, &reading->query.keys, error) ||
         !parse_separate(separate, &reading->query.keys, error))
         return false;
+    if (calls && !keys_have(&reading->query.keys, KEY_FUNCTION))
+        return FAIL(error, ERROR_USAGE,
+                    "calls are between symbols; drop --calls or --detail image");
+    reading->query.stacks = calls ? STACKS_REAL : STACKS_NONE;
     const char *const *const *patterns = reading->query.selection.patterns;
     return all || patterns[SELECT_IMAGE] || patterns[SELECT_IMAGE_ID] || patterns[SELECT_APP] ||
            FAIL(error, ERROR_USAGE,
@@ -59,6 +65,7 @@ static bool parse(Reading *reading, int argc, char **argv, GError **error) {
 static bool run(int argc, char **argv, GError **error) {
     g_auto(Reading) reading = READING_INIT;
     return parse(&reading, argc, argv, error) && reading_run(&reading, error) &&
+           (!reading.query.stacks || calls_check(reading.profile, error)) &&
            reading_open_output(&reading, error) &&
            xml_write_profile(reading.profile, &reading.query.keys, reading.output.stream, error) &&
            output_finish(&reading.output, error);

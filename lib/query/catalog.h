@@ -15,6 +15,7 @@ typedef struct {
     uint64_t unnamed; /* of those, the ones that should have a symbol and do not */
     SymbolIndex *layout; /* with stacks: its segments and build ID, but no symbols; or NULL */
     uint32_t number;     /* in the catalog */
+    bool in_stacks;      /* of the selected samples */
 
     /* Private to lib/query. */
     GPtrArray *sites; /* Site * */

@@ -152,8 +152,7 @@ static void name_site(Naming *naming, Position *at, Site *site) {
 }
 
 static int compare_sites(const void *a, const void *b) {
-    uint64_t x = (*(Site *const *)a)->offset, y = (*(Site *const *)b)->offset;
-    return (x > y) - (x < y);
+    return ORDER((*(Site *const *)a)->offset, (*(Site *const *)b)->offset);
 }
 
 static void name_sites(Naming *naming, Position *at) {

@@ -1,7 +1,5 @@
 #include "lib/query/profile.h"
 
-#define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
-
 bool keys_have(const Keys *keys, Key key) {
     for (size_t i = 0; i < keys->n; i++)
         if (keys->at[i] == key)
@@ -62,6 +60,13 @@ void profile_free(Profile *profile) {
 
 const char *profile_intern(Profile *profile, const char *text) {
     return text ? g_string_chunk_insert_const(profile->strings, text) : NULL;
+}
+
+bool profile_has_weights(const Profile *profile) {
+    for (guint i = 0; i < profile->events->len; i++)
+        if (!profile_event(profile, i)->period || profile_event(profile, i)->scaled)
+            return true;
+    return false;
 }
 
 static int compare_names(const char *a, const char *b) {
@@ -139,13 +144,21 @@ static int compare_hotness(const void *a, const void *b) {
     return ORDER(y->samples, x->samples) ?: compare_images(x, y);
 }
 
-GPtrArray *profile_sampled_images(const Profile *profile) {
+static GPtrArray *list_images(const Profile *profile, bool with_callers) {
     GPtrArray *images = g_ptr_array_new();
     for (guint i = 0; i < profile->catalog.images->len; i++) {
         Image *image = profile->catalog.images->pdata[i];
-        if (image->samples)
+        if (image->samples || (with_callers && image->in_stacks))
             g_ptr_array_add(images, image);
     }
     g_ptr_array_sort(images, compare_hotness);
     return images;
+}
+
+GPtrArray *profile_sampled_images(const Profile *profile) {
+    return list_images(profile, false);
+}
+
+GPtrArray *profile_shown_images(const Profile *profile) {
+    return list_images(profile, true);
 }

@@ -8,6 +8,8 @@
 #include "lib/query/catalog.h"
 #include "lib/query/coverage.h"
 
+#define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
+
 typedef enum {
     KEY_IMAGE,
     KEY_SYMBOL, /* functions of one name share a row */
@@ -44,6 +46,10 @@ typedef struct {
     bool scaled;     /* some sample stands for more than the period, by multiplexing */
     Amount selected;
 } Event;
+
+static inline uint64_t event_mean_period(const Event *event) {
+    return event->period ?: event->selected.count / MAX(event->selected.samples, 1);
+}
 
 /* Who ran, where and when. A process is one pid from its fork or exec to its next exec or its exit,
  * and it and its threads go by the last names that they had. */
@@ -127,7 +133,12 @@ static inline double percent_of(uint64_t part, uint64_t whole) {
     return whole ? 100.0 * (double)part / (double)whole : 0;
 }
 
+/* Whether some count is not its samples times its event's period. */
+bool profile_has_weights(const Profile *profile);
+
 /* Orders rows by those keys' values, with what is unknown last. */
 int row_compare(const Row *a, const Row *b, const Keys *keys);
 /* The images that have selected samples, most first. */
 GPtrArray *profile_sampled_images(const Profile *profile);
+/* The same, and then those that are only in stacks. */
+GPtrArray *profile_shown_images(const Profile *profile);

@@ -199,6 +199,8 @@ void raw_stacks_finish(RawStacks *raw) {
     for (uint32_t number = 1; number <= stack_tree_size(named); number++) {
         const Frame *frame = stack_tree_frame(named, number);
         StackNode node = {stacks->frames->pdata[frame->offset], frame->caller};
+        Image *image = raw->profile->catalog.images->pdata[node.frame->place.image->number];
+        image->in_stacks = true;
         g_array_append_val(stacks->nodes, node);
     }
     tally_sort(&sums);

@@ -47,6 +47,9 @@ static inline const StackCount *stacks_count(const Stacks *stacks, size_t index)
     return &g_array_index(stacks->counts, StackCount, index);
 }
 
+/* const StackCount *, with those of one origin together. */
+GPtrArray *stacks_counts_by_origin(const Stacks *stacks);
+
 /* A name for where there is no room for the image: the function's, else "[libc.so.6]", a label, or
  * UNKNOWN_NAME. As users' programs gave it. */
 char *place_name(const Place *place);

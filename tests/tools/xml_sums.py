@@ -27,7 +27,7 @@ def check_citations(root: Element, wholes: str, key: str, path: str) -> None:
         own = [element] if "n" in element.attrib else list(element)
         parts.setdefault(element.attrib[key], []).extend(own)
     for whole in root.iter(wholes) if parts else []:
-        check(whole, parts[whole.attrib["id"]])
+        check(whole, parts.get(whole.attrib["id"], []))
 
 
 def main() -> None:

@@ -29,12 +29,6 @@ static uint32_t word_of(Folding *folding, char *name) {
     return folding->words->len - 1;
 }
 
-static int compare_origins(const void *a, const void *b) {
-    uint32_t x = (*(StackCount *const *)a)->origin->number;
-    uint32_t y = (*(StackCount *const *)b)->origin->number;
-    return (x > y) - (x < y);
-}
-
 /* What a node of the profile became under the program that last used it. */
 typedef struct {
     uint32_t program, frame;
@@ -45,18 +39,17 @@ static void fold(Folding *folding, uint32_t event) {
     g_autofree uint32_t *words = g_new(uint32_t, stacks->frames->len);
     for (guint i = 0; i < stacks->frames->len; i++)
         words[i] = word_of(folding, place_name(&((NamedFrame *)stacks->frames->pdata[i])->place));
-    g_autoptr(GPtrArray) counts = g_ptr_array_new();
-    for (guint i = 0; i < stacks->counts->len; i++)
-        if (stacks_count(stacks, i)->event == event)
-            g_ptr_array_add(counts, (void *)stacks_count(stacks, i));
-    g_ptr_array_sort(counts, compare_origins);
-
+    g_autoptr(GPtrArray) counts = stacks_counts_by_origin(stacks);
+    const Origin *origin = NULL;
     g_autofree Folded *done = g_new0(Folded, stacks->nodes->len);
     g_autoptr(GArray) path = g_array_new(FALSE, FALSE, sizeof(uint32_t));
     for (guint i = 0; i < counts->len; i++) {
         const StackCount *count = counts->pdata[i];
-        if (i == 0 || compare_origins(&counts->pdata[i - 1], &counts->pdata[i]) != 0) {
-            uint32_t word = word_of(folding, g_strdup(path_base(count->origin->app ?: "")));
+        if (count->event != event)
+            continue;
+        if (!origin || count->origin != origin) {
+            origin = count->origin;
+            uint32_t word = word_of(folding, g_strdup(path_base(origin->app ?: "")));
             done[0].program = done[0].frame = stack_tree_add(folding->tree, &(Frame){word, 0, 0});
         }
         uint32_t node = count->node;

@@ -1,8 +1,8 @@
 /* The header of a text report: what the rows are of, and how far they can be trusted. */
 #include <inttypes.h>
 
-#include "lib/query/stacks.h"
 #include "tools/cli.h"
+#include "tools/formats/export.h"
 #include "tools/formats/report.h"
 #include "tools/formats/table.h"
 
@@ -48,6 +48,45 @@ void report_notice_missing(const Profile *profile) {
         cli_notice("these samples have no call stacks, so each stands alone; " STACKS_REMEDY);
     else
         cli_notice("of the stacks, %s", incomplete);
+}
+
+char **export_describe(const Profile *profile) {
+    GPtrArray *lines = g_ptr_array_new();
+    Span span = profile->coverage.span;
+    if (!span_is_empty(span)) {
+        g_autofree char *from = time_format_utc(span.from_ns), *to = time_format_utc(span.to_ns);
+        g_ptr_array_add(lines, g_strdup_printf("Time: %s to %s", from, to));
+    }
+    g_autofree char *missing = report_describe_missing(profile);
+    g_ptr_array_add(lines, g_strdup_printf("Samples: %" PRIu64 " selected of %" PRIu64 "; %s",
+                                           profile->selected, profile->coverage.samples, missing));
+    if (profile->stacks) {
+        g_autofree char *incomplete = report_describe_stacks(profile);
+        g_ptr_array_add(lines, g_strconcat("Stacks: ", incomplete, NULL));
+    }
+    g_ptr_array_add(lines, NULL);
+    return (char **)g_ptr_array_free(lines, FALSE);
+}
+
+static void write_focus(const Report *report, FILE *out) {
+    const CallView *calls = report->calls;
+    const Profile *profile = report->profile;
+    bool callers = calls->kind == CALLS_CALLERS;
+    g_autofree char *what = calls->n_matched == 1
+                                ? g_strdup(calls->match)
+                                : g_strdup_printf("%u functions", calls->n_matched);
+    table_write_fact(out, callers ? "Callers" : "Callees", "of %s", what);
+    for (guint e = 0; e < profile->events->len; e++) {
+        const Focus *focus = &calls->focus[e];
+        const Event *event = profile_event(profile, e);
+        g_autofree char *outermost =
+            g_strdup_printf(", %" PRIu64 " with no caller", focus->outermost.samples);
+        table_write_fact(out, "",
+                         "%.1f%% of %s: %" PRIu64 " samples, %" PRIu64 " of them its own%s",
+                         percent_of(focus->total.count, event->selected.count), event->name,
+                         focus->total.samples, focus->self.samples,
+                         callers && focus->outermost.samples ? outermost : "");
+    }
 }
 
 static void write_source(const Report *report, FILE *out) {
@@ -127,6 +166,8 @@ void report_write_header(const Report *report, const char *clock, FILE *out) {
         g_autofree char *incomplete = report_describe_stacks(profile);
         table_write_fact(out, "Stacks", "%s", incomplete);
     }
+    if (report->calls && report->calls->focus)
+        write_focus(report, out);
     if (coverage->flags & SLICE_USER_ONLY)
         table_write_fact(out, "Note", "time in the kernel was not sampled, for want of privilege");
     if (coverage->lost_records)

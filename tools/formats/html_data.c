@@ -7,8 +7,6 @@
 #include "tools/formats/html_steps.h"
 #include "tools/formats/html_tree.h"
 
-#define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
-
 typedef struct {
     uint32_t event, step, origin, node;
     double weight; /* events per sample */

@@ -38,8 +38,8 @@ static int compare_entries(const void *a, const void *b, void *keys) {
 static GArray *choose_entries(const Report *report) {
     const Profile *profile = report->profile;
     GArray *entries = g_array_new(FALSE, FALSE, sizeof(Entry));
-    for (guint i = 0; i < profile->rows->len; i++)
-        for (Entry entry = {profile->rows->pdata[i], 0}; entry.event < profile->events->len;
+    for (guint i = 0; i < report_rows(report)->len; i++)
+        for (Entry entry = {report_rows(report)->pdata[i], 0}; entry.event < profile->events->len;
              entry.event++) {
             const Amount *amount = &entry.row->amounts[entry.event];
             uint64_t total = profile_event(profile, entry.event)->selected.count;
@@ -110,6 +110,16 @@ static void add_key(json_object *record, const Row *row, Key key) {
     }
 }
 
+static const char *const total_names[] = {"samples", "count", "percent"};
+static const char *const self_names[] = {"self_samples", "self_count", "self_percent"};
+
+static void add_amount(json_object *record, const char *const *names, Amount amount,
+                       const Event *event) {
+    json_add_count(record, names[0], amount.samples);
+    json_add_count(record, names[1], amount.count);
+    json_add_real(record, names[2], percent_of(amount.count, event ? event->selected.count : 0));
+}
+
 /* A ratio goes into the record of its numerator. A NULL `event` gives only the fields' names. */
 static json_object *record_of(const Report *report, const Row *row, const Event *event) {
     size_t number = event ? (size_t)(event - profile_event(report->profile, 0)) : 0;
@@ -118,9 +128,13 @@ static json_object *record_of(const Report *report, const Row *row, const Event 
     json_add_text(record, "event", event ? event->name : NULL);
     for (size_t k = 0; k < report->query->keys.n; k++)
         add_key(record, row, report->query->keys.at[k]);
-    json_add_count(record, "samples", amount.samples);
-    json_add_count(record, "count", amount.count);
-    json_add_real(record, "percent", percent_of(amount.count, event ? event->selected.count : 0));
+    add_amount(record, total_names, amount, event);
+    if (report_has_self(report))
+        add_amount(record, self_names,
+                   event ? row->amounts[report->profile->events->len + number] : amount, event);
+    if (report->calls)
+        json_object_object_add(record, "inlined",
+                               json_object_new_boolean(report_row_is_inlined(report, row)));
     for (guint i = 0; i < report->ratios->len; i++) {
         const Ratio *ratio = &g_array_index(report->ratios, Ratio, i);
         double value;
@@ -165,11 +179,34 @@ static void add_coverage(json_object *head, const Profile *profile) {
     }
 }
 
+static void add_calls(json_object *head, const Report *report) {
+    const Profile *profile = report->profile;
+    json_object *stacks = json_object_new_object();
+    json_object_object_add(head, "stacks", stacks);
+    json_add_count(stacks, "cut", profile->stacks->cut);
+    json_add_count(stacks, "failed", profile->stacks->failed);
+    json_add_count(stacks, "absent", profile->stacks->absent);
+    if (report->calls->kind == CALLS_INCLUSIVE)
+        return;
+    json_object *list = json_add_array(head, "focus");
+    for (guint e = 0; e < profile->events->len; e++) {
+        const Event *event = profile_event(profile, e);
+        const Focus *focus = &report->calls->focus[e];
+        json_object *element = add_element(list);
+        json_add_text(element, "event", event->name);
+        add_amount(element, total_names, focus->total, event);
+        add_amount(element, self_names, focus->self, event);
+        json_add_count(element, "outermost_samples", focus->outermost.samples);
+    }
+}
+
 static json_object *head_of(const Report *report) {
     const Profile *profile = report->profile;
     const char *const *stores = report->query->selection.stores;
     json_object *head = json_object_new_object();
     add_coverage(head, profile);
+    if (report->calls)
+        add_calls(head, report);
     json_add_texts(head, "stores", stores, g_strv_length((char **)stores));
     json_add_texts(head, "warnings", (const char *const *)profile->warnings->pdata,
                    profile->warnings->len);

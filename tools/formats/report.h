@@ -3,18 +3,31 @@
 
 #include <stdio.h>
 
+#include "lib/query/calls.h"
 #include "lib/query/query.h"
 #include "lib/query/ratios.h"
 
 typedef struct {
     const Query *query;
     const Profile *profile;
-    const GArray *ratios; /* Ratio */
-    size_t top;           /* at most this many rows; in JSON and CSV, for each event */
-    double threshold;     /* a percentage */
+    const CallView *calls; /* its rows replace the profile's; or NULL */
+    const GArray *ratios;  /* Ratio */
+    size_t top;            /* at most this many rows; in JSON and CSV, for each event */
+    double threshold;      /* a percentage */
 } Report;
 
-#define STACKS_REMEDY "set stacks = unwind in everprof.conf, or record with --stacks=unwind"
+static inline const GPtrArray *report_rows(const Report *report) {
+    return report->calls ? report->calls->rows : report->profile->rows;
+}
+
+/* Whether rows show their own samples beside their totals. */
+static inline bool report_has_self(const Report *report) {
+    return report->calls && report->calls->kind == CALLS_INCLUSIVE;
+}
+
+static inline bool report_row_is_inlined(const Report *report, const Row *row) {
+    return report->calls && !g_hash_table_contains(report->calls->real_rows, row);
+}
 
 /* As --by takes them; indexed by Key, and NULL-terminated. */
 extern const char *const key_names[];

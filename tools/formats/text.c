@@ -42,12 +42,25 @@ static double share(const View *view, const Amount *amounts, guint event) {
                       profile_event(view->report->profile, event)->selected.count);
 }
 
+static void sum_others(View *view) {
+    const GPtrArray *all = report_rows(view->report);
+    guint width = report_has_self(view->report) ? 2 * view->n_events : view->n_events;
+    for (guint e = 0; e < width; e++) {
+        for (guint i = 0; i < all->len; i++)
+            amount_add(&view->others[e], ((Row *)all->pdata[i])->amounts[e]);
+        for (guint i = 0; i < view->rows->len; i++) {
+            view->others[e].samples -= ((Row *)view->rows->pdata[i])->amounts[e].samples;
+            view->others[e].count -= ((Row *)view->rows->pdata[i])->amounts[e].count;
+        }
+    }
+}
+
 /* Ties are broken by name only among rows that may be shown, so that few are demangled. */
 static void choose_rows(View *view) {
     const Report *report = view->report;
     GPtrArray *rows = view->rows;
-    for (guint i = 0; i < report->profile->rows->len; i++) {
-        Row *row = report->profile->rows->pdata[i];
+    for (guint i = 0; i < report_rows(report)->len; i++) {
+        Row *row = report_rows(report)->pdata[i];
         bool large = false;
         for (guint e = 0; e < view->n_events; e++)
             large |= share(view, row->amounts, e) >= report->threshold;
@@ -64,14 +77,8 @@ static void choose_rows(View *view) {
     if (report->query->keys.at[0] == KEY_TIME)
         g_ptr_array_sort(rows, compare_times);
 
-    view->n_others = report->profile->rows->len - n;
-    for (guint e = 0; e < view->n_events; e++) {
-        view->others[e] = profile_event(report->profile, e)->selected;
-        for (guint i = 0; i < n; i++) {
-            view->others[e].samples -= ((Row *)rows->pdata[i])->amounts[e].samples;
-            view->others[e].count -= ((Row *)rows->pdata[i])->amounts[e].count;
-        }
-    }
+    view->n_others = report_rows(report)->len - n;
+    sum_others(view);
 }
 
 static const char *image_name(const Image *image) {
@@ -87,7 +94,7 @@ static const char *image_label(const View *view, const Image *image) {
     bool shares_name = false, shares_path = false;
     for (guint i = 0; i < images->len; i++) {
         const Image *other = images->pdata[i];
-        if (other != image && other->samples) {
+        if (other != image && (other->samples || other->in_stacks)) {
             shares_name |= g_str_equal(image_name(other), image_name(image));
             shares_path |= g_strcmp0(other->path, image->path) == 0;
         }
@@ -154,20 +161,26 @@ static char *key_text(const View *view, const Row *row, Key key) {
                    : g_steal_pointer(&text);
     }
     default:
+        if (report_row_is_inlined(view->report, row))
+            return g_strconcat(function_name(place->function) ?: UNKNOWN_NAME, " (inlined)", NULL);
         return name_text(function_name(place->function));
     }
 }
 
-static void add_amounts(const View *view, Table *table, const Amount *amounts, bool highlight) {
+/* Rows of the call graph overlap, so the rest of them has no total. */
+static void add_amounts(const View *view, Table *table, const Amount *amounts, bool is_rest) {
+    bool blank = is_rest && view->report->calls;
     for (guint e = 0; e < view->n_events; e++) {
         double percent = share(view, amounts, e);
-        table_add(table, "%.1f%%", percent);
-        table_colour(table, !highlight ? NULL : percent >= 10 ? HOT : percent >= 2 ? WARM : NULL);
-        table_add(table, "%" PRIu64, amounts[e].samples);
+        table_take(table, blank ? g_strdup("") : g_strdup_printf("%.1f%%", percent));
+        table_colour(table, is_rest ? NULL : percent >= 10 ? HOT : percent >= 2 ? WARM : NULL);
+        table_take(table, blank ? g_strdup("") : g_strdup_printf("%" PRIu64, amounts[e].samples));
+        if (report_has_self(view->report))
+            table_add(table, "%.1f%%", share(view, amounts + view->n_events, e));
     }
     for (guint i = 0; i < view->report->ratios->len; i++) {
         double value;
-        if (ratio_value(&g_array_index(view->report->ratios, Ratio, i), amounts, &value))
+        if (!blank && ratio_value(&g_array_index(view->report->ratios, Ratio, i), amounts, &value))
             table_add(table, "%.2f", value);
         else
             table_add(table, "%s", "");
@@ -184,7 +197,7 @@ static void write_table(const View *view, FILE *out) {
     g_autoptr(Table) table = table_new();
     for (guint e = 0; e < view->n_events; e++)
         table_add_columns(table, ALIGN_RIGHT, profile_event(report->profile, e)->name, "samples",
-                          NULL);
+                          report_has_self(report) ? "self" : NULL, NULL);
     for (guint i = 0; i < report->ratios->len; i++)
         table_add_columns(table, ALIGN_RIGHT, g_array_index(report->ratios, Ratio, i).heading,
                           NULL);
@@ -193,7 +206,7 @@ static void write_table(const View *view, FILE *out) {
 
     for (guint i = 0; i < view->rows->len; i++) {
         const Row *row = view->rows->pdata[i];
-        add_amounts(view, table, row->amounts, true);
+        add_amounts(view, table, row->amounts, false);
         for (size_t k = 0; k < keys->n; k++) {
             char *text = key_text(view, row, keys->at[k]);
             bool unknown = g_str_equal(text, UNKNOWN_NAME);
@@ -202,7 +215,7 @@ static void write_table(const View *view, FILE *out) {
         }
     }
     if (view->n_others) {
-        add_amounts(view, table, view->others, false);
+        add_amounts(view, table, view->others, true);
         for (size_t k = 0; k < keys->n; k++) {
             table_take(table, k == keys->n - 1 ? others_text(view) : g_strdup(""));
             table_colour(table, FAINT);
@@ -232,8 +245,10 @@ static void write_lines(const View *view, FILE *out) {
         const Row *row = i < view->rows->len ? view->rows->pdata[i] : NULL;
         g_autofree char *start = row ? key_text(view, row, KEY_LINE) : others_text(view);
         g_autoptr(GString) line = g_string_new(start);
-        g_string_append(line, row && row->place.file ? ": info:" : ":");
-        append_shares(view, line, row ? row->amounts : view->others);
+        if (row || !view->report->calls) {
+            g_string_append(line, row && row->place.file ? ": info:" : ":");
+            append_shares(view, line, row ? row->amounts : view->others);
+        }
         for (size_t k = 1; row && k < keys->n; k++) {
             g_autofree char *text = key_text(view, row, keys->at[k]);
             g_string_append_printf(line, "%s%s", k > 1 ? "  " : " ", text);
@@ -246,7 +261,7 @@ static void write_lines(const View *view, FILE *out) {
 void report_write_text(const Report *report, FILE *out) {
     g_autoptr(GPtrArray) rows = g_ptr_array_new();
     g_autoptr(GHashTable) labels = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    g_autofree Amount *others = g_new(Amount, report->profile->events->len);
+    g_autofree Amount *others = g_new0(Amount, 2 * (size_t)report->profile->events->len);
     View view = {.report = report,
                  .n_events = report->profile->events->len,
                  .rows = rows,

@@ -4,60 +4,20 @@
 
 #include <inttypes.h>
 
+#include "lib/query/calls.h"
+#include "tools/formats/xml_items.h"
 #include "tools/formats/xml_stream.h"
-
-#define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
-
-/* A row, with the ids of the elements that it belongs to. */
-typedef struct {
-    const Row *row;
-    uint32_t image, symbol, thread, cpu;
-} Item;
-
-typedef struct {
-    Item *at, *end;
-} Run;
 
 typedef struct {
     const Profile *profile;
     XmlStream *xml;
     bool has_symbols, has_threads, has_addresses, has_weights;
+    bool in_calls; /* until then, the ends of arcs only declare their symbols */
     Run all;
     GArray *cpus;    /* int32_t; class C is event C / cpus->len on CPU C % cpus->len */
     GHashTable *ids; /* a Host or a file's name -> its id + 1 */
     Amount *sums;    /* for each class; zero between elements */
 } Document;
-
-static int compare_keys(const void *a, const void *b, void *keys) {
-    return row_compare(((const Item *)a)->row, ((const Item *)b)->row, keys);
-}
-
-/* Each of these orders is stable, so the last sort is the outermost level. */
-static void sort_by(Run run, GCompareDataFunc compare, const void *data) {
-    g_qsort_with_data(run.at, (gint)(run.end - run.at), sizeof(Item), compare, (void *)data);
-}
-
-static int by_image(const void *a, const void *b, G_GNUC_UNUSED void *data) {
-    return ORDER(((const Item *)a)->image, ((const Item *)b)->image);
-}
-
-static int by_symbol(const void *a, const void *b, G_GNUC_UNUSED void *data) {
-    return ORDER(((const Item *)a)->symbol, ((const Item *)b)->symbol);
-}
-
-static int by_thread(const void *a, const void *b, G_GNUC_UNUSED void *data) {
-    return ORDER(((const Item *)a)->thread, ((const Item *)b)->thread);
-}
-
-/* Moves `run`, which starts as zero, to the next equal items of `whole`. False at its end. */
-static bool next_run(Run whole, Run *run, GCompareDataFunc compare, const void *data) {
-    run->at = run->end = run->end ?: whole.at;
-    while (run->end < whole.end && compare(run->at, run->end, (void *)data) == 0)
-        run->end++;
-    return run->end > run->at;
-}
-
-#define BY(...) (&(const Keys)KEYS(__VA_ARGS__))
 
 static uint32_t id_of(const Document *doc, const void *thing) {
     return GPOINTER_TO_UINT(g_hash_table_lookup(doc->ids, thing)) - 1;
@@ -65,42 +25,6 @@ static uint32_t id_of(const Document *doc, const void *thing) {
 
 static void set_id(Document *doc, const void *thing, uint32_t id) {
     g_hash_table_insert(doc->ids, (void *)thing, GUINT_TO_POINTER(id + 1));
-}
-
-static void number_items(Document *doc) {
-    sort_by(doc->all, compare_keys, BY(KEY_CPU));
-    for (Run cpu = {0}; next_run(doc->all, &cpu, compare_keys, BY(KEY_CPU));) {
-        for (Item *item = cpu.at; item < cpu.end; item++)
-            item->cpu = doc->cpus->len;
-        g_array_append_val(doc->cpus, cpu.at->row->origin->cpu);
-    }
-    if (doc->cpus->len == 0)
-        g_array_append_vals(doc->cpus, &(int32_t){CPU_ANY}, 1);
-
-    if (doc->has_threads) {
-        uint32_t id = 0;
-        sort_by(doc->all, compare_keys, BY(KEY_THREAD));
-        for (Run thread = {0}; next_run(doc->all, &thread, compare_keys, BY(KEY_THREAD));) {
-            for (Item *item = thread.at; item < thread.end; item++)
-                item->thread = id;
-            id++;
-        }
-    }
-
-    g_autoptr(GPtrArray) images = profile_sampled_images(doc->profile);
-    for (guint i = 0; i < images->len; i++)
-        set_id(doc, images->pdata[i], i);
-    for (Item *item = doc->all.at; item < doc->all.end; item++)
-        item->image = id_of(doc, item->row->place.image);
-    sort_by(doc->all, compare_keys, BY(KEY_FUNCTION));
-    sort_by(doc->all, by_image, NULL);
-    uint32_t id = 0;
-    for (Run symbol = {0};
-         next_run(doc->all, &symbol, compare_keys, BY(KEY_IMAGE, KEY_FUNCTION));) {
-        for (Item *item = symbol.at; item < symbol.end; item++)
-            item->symbol = id;
-        id++;
-    }
 }
 
 static void append_count(GString *list, size_t class_id, uint64_t count) {
@@ -116,7 +40,7 @@ static void append_count(GString *list, size_t class_id, uint64_t count) {
 static void write_counts(const Document *doc, Run run) {
     size_t n_events = doc->profile->events->len, n_cpus = doc->cpus->len;
     for (Item *item = run.at; item < run.end; item++)
-        for (size_t event = 0; event < n_events; event++)
+        for (size_t event = 0; event < n_events && (!item->end || doc->in_calls); event++)
             amount_add(&doc->sums[event * n_cpus + item->cpu], item->row->amounts[event]);
     g_autoptr(GString) samples = g_string_new(NULL);
     g_autoptr(GString) weights = doc->has_weights ? g_string_new(NULL) : NULL;
@@ -158,8 +82,7 @@ static void write_events_and_classes(const Document *doc) {
         xml_start_line(xml, "event");
         xml_number(xml, "id", i);
         xml_text(xml, "name", event->name);
-        xml_number(xml, "period",
-                   event->period ?: event->selected.count / MAX(event->selected.samples, 1));
+        xml_number(xml, "period", event_mean_period(event));
         xml_end(xml);
     }
     xml_end(xml);
@@ -194,7 +117,7 @@ static void write_symbol(const Document *doc, Run symbol) {
 static void write_images(const Document *doc) {
     XmlStream *xml = doc->xml;
     xml_start_line(xml, "images");
-    for (Run run = {0}; next_run(doc->all, &run, by_image, NULL);) {
+    for (Run run = {0}; run_next(doc->all, &run, by_image, NULL);) {
         const Image *image = run.at->row->place.image;
         ImageIdText id = image_id_text(&image->id);
         xml_start_line(xml, "image");
@@ -203,7 +126,7 @@ static void write_images(const Document *doc) {
         xml_text(xml, "image-id", image_kind_has_index(image->kind) ? id.text : NULL);
         write_counts(doc, run);
         if (doc->has_symbols)
-            for (Run symbol = {0}; next_run(run, &symbol, by_symbol, NULL);)
+            for (Run symbol = {0}; run_next(run, &symbol, by_symbol, NULL);)
                 write_symbol(doc, symbol);
         xml_end(xml);
     }
@@ -219,12 +142,12 @@ static void write_thread(const Document *doc, Run thread) {
         xml_number(xml, "tid", (uint32_t)origin->tid);
     xml_text(xml, "name", origin->thread_comm);
     write_counts(doc, thread);
-    for (Run image = {0}; next_run(thread, &image, by_image, NULL);) {
+    for (Run image = {0}; run_next(thread, &image, by_image, NULL);) {
         xml_start_line(xml, "in");
         xml_number(xml, "image", image.at->image);
         write_counts(doc, image);
         if (doc->has_symbols)
-            for (Run symbol = {0}; next_run(image, &symbol, by_symbol, NULL);) {
+            for (Run symbol = {0}; run_next(image, &symbol, by_symbol, NULL);) {
                 xml_start(xml, "s");
                 xml_number(xml, "sym", symbol.at->symbol);
                 write_counts(doc, symbol);
@@ -237,9 +160,9 @@ static void write_thread(const Document *doc, Run thread) {
 
 static void write_processes(const Document *doc) {
     XmlStream *xml = doc->xml;
-    sort_by(doc->all, by_thread, NULL);
+    run_sort(doc->all, by_thread, NULL);
     xml_start_line(xml, "processes");
-    for (Run process = {0}; next_run(doc->all, &process, compare_keys, BY(KEY_PROCESS));) {
+    for (Run process = {0}; run_next(doc->all, &process, by_keys, BY(KEY_PROCESS));) {
         const Origin *origin = process.at->row->origin;
         xml_start_line(xml, "process");
         xml_number(xml, "host", id_of(doc, origin->host));
@@ -247,12 +170,12 @@ static void write_processes(const Document *doc) {
             xml_number(xml, "pid", (uint32_t)origin->pid);
         xml_text(xml, "name", origin->comm);
         write_counts(doc, process);
-        for (Run thread = {0}; next_run(process, &thread, by_thread, NULL);)
+        for (Run thread = {0}; run_next(process, &thread, by_thread, NULL);)
             write_thread(doc, thread);
         xml_end(xml);
     }
     xml_end(xml);
-    sort_by(doc->all, by_symbol, NULL);
+    run_sort(doc->all, by_symbol, NULL);
 }
 
 static void write_files(Document *doc) {
@@ -294,8 +217,8 @@ static void write_detail(const Document *doc, Run run) {
         xml_number(xml, "thread", run.at->thread);
     if (file)
         xml_number(xml, "f", id_of(doc, file));
-    sort_by(run, compare_keys, BY(KEY_ADDRESS, KEY_LINE));
-    for (Run entry = {0}; next_run(run, &entry, compare_keys, BY(KEY_ADDRESS, KEY_LINE));) {
+    run_sort(run, by_keys, BY(KEY_ADDRESS, KEY_LINE));
+    for (Run entry = {0}; run_next(run, &entry, by_keys, BY(KEY_ADDRESS, KEY_LINE));) {
         const Place *place = &entry.at->row->place;
         xml_start(xml, doc->has_addresses ? "a" : "l");
         if (place->has_address)
@@ -312,10 +235,38 @@ static void write_detail(const Document *doc, Run run) {
 
 static void write_details(const Document *doc) {
     xml_start_line(doc->xml, "details");
-    for (Run symbol = {0}; next_run(doc->all, &symbol, by_symbol, NULL);)
-        for (Run thread = {0}; next_run(symbol, &thread, by_thread, NULL);)
+    for (Run symbol = {0}; run_next(doc->all, &symbol, by_symbol, NULL);)
+        for (Run thread = {0}; run_next(symbol, &thread, by_thread, NULL);)
             write_detail(doc, thread);
     xml_end(doc->xml);
+}
+
+static void write_calls(Document *doc, Run arcs) {
+    XmlStream *xml = doc->xml;
+    const Stacks *stacks = doc->profile->stacks;
+    doc->in_calls = true;
+    run_sort(arcs, by_callee, NULL);
+    run_sort(arcs, by_thread, NULL);
+    run_sort(arcs, by_symbol, NULL);
+    xml_start_line(xml, "calls");
+    xml_number(xml, "cut", stacks->cut);
+    xml_number(xml, "failed", stacks->failed);
+    xml_number(xml, "absent", stacks->absent);
+    for (Run symbol = {0}; run_next(arcs, &symbol, by_symbol, NULL);)
+        for (Run thread = {0}; run_next(symbol, &thread, by_thread, NULL);) {
+            xml_start_line(xml, "c");
+            xml_number(xml, "sym", thread.at->symbol);
+            if (doc->has_threads)
+                xml_number(xml, "thread", thread.at->thread);
+            for (Run arc = {0}; run_next(thread, &arc, by_callee, NULL);) {
+                xml_start(xml, "to");
+                xml_number(xml, "sym", arc.at->callee);
+                write_counts(doc, arc);
+                xml_end(xml);
+            }
+            xml_end(xml);
+        }
+    xml_end(xml);
 }
 
 static void start_profile(XmlStream *xml, const Profile *profile) {
@@ -336,9 +287,13 @@ static void start_profile(XmlStream *xml, const Profile *profile) {
 }
 
 bool xml_write_profile(const Profile *profile, const Keys *keys, FILE *out, GError **error) {
-    g_autofree Item *items = g_new0(Item, profile->rows->len + 1);
-    for (guint i = 0; i < profile->rows->len; i++)
+    g_autoptr(GPtrArray) ends = profile->stacks ? calls_arcs(profile) : g_ptr_array_new();
+    size_t n_rows = profile->rows->len;
+    g_autofree Item *items = g_new0(Item, n_rows + ends->len + 1);
+    for (guint i = 0; i < n_rows; i++)
         items[i].row = profile->rows->pdata[i];
+    for (guint i = 0; i < ends->len; i++)
+        items[n_rows + i] = (Item){.row = ends->pdata[i], .end = i + 1};
     g_autoptr(GArray) cpus = g_array_new(FALSE, FALSE, sizeof(int32_t));
     g_autoptr(GHashTable) ids = g_hash_table_new(NULL, NULL);
     Document doc = {.profile = profile,
@@ -346,23 +301,25 @@ bool xml_write_profile(const Profile *profile, const Keys *keys, FILE *out, GErr
                     .has_symbols = keys_have(keys, KEY_FUNCTION),
                     .has_threads = keys_have(keys, KEY_THREAD),
                     .has_addresses = keys_have(keys, KEY_ADDRESS),
-                    .all = {items, items + profile->rows->len},
+                    .has_weights = profile_has_weights(profile),
+                    .all = {items, items + n_rows + ends->len},
                     .cpus = cpus,
                     .ids = ids};
-    for (guint i = 0; i < profile->events->len; i++)
-        doc.has_weights |= !profile_event(profile, i)->period || profile_event(profile, i)->scaled;
-    number_items(&doc);
+    items_number(doc.all, profile, doc.has_threads, cpus);
     g_autofree Amount *sums = doc.sums = g_new0(Amount, (size_t)profile->events->len * cpus->len);
 
     start_profile(doc.xml, profile);
     write_hosts(&doc);
     write_events_and_classes(&doc);
     write_images(&doc);
+    Run arcs = items_take_arcs(&doc.all);
     if (doc.has_threads)
         write_processes(&doc);
     if (keys_have(keys, KEY_LINE)) {
         write_files(&doc);
         write_details(&doc);
     }
+    if (profile->stacks)
+        write_calls(&doc, arcs);
     return xml_stream_finish(doc.xml, error);
 }
