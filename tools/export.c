@@ -17,13 +17,24 @@ typedef struct {
 
 static const Format formats[] = {
     {"folded", folded_write, STACKS_INLINED, KEYS(KEY_APP), NULL},
+    {"pprof", pprof_write, STACKS_INLINED,
+     KEYS(KEY_LINE, KEY_ADDRESS, KEY_THREAD, KEY_CGROUP, KEY_UNIT, KEY_CONTAINER), NULL},
+    {"callgrind", callgrind_write, STACKS_INLINED, KEYS(KEY_LINE), NULL},
+    {"cachegrind", cachegrind_write, STACKS_NONE, KEYS(KEY_IMAGE, KEY_SYMBOL, KEY_LINE), NULL},
     {"html", html_write, STACKS_INLINED, KEYS(KEY_PROCESS, KEY_UNIT, KEY_TIME), html_prepare},
 };
 
 static const Usage usage = {
     .arguments = "[IMAGE...]",
-    .summary = "Writes the selected samples in another tool's format.",
-    .example = "everprof export --format folded --app nginx --since 1h | flamegraph.pl > nginx.svg",
+    .summary = "Writes the selected samples in another format:\n\n"
+               "  folded      a line for each stack, for flame graphs\n"
+               "  pprof       for go tool pprof, with lines and labels\n"
+               "  callgrind   for KCachegrind and callgrind_annotate\n"
+               "  cachegrind  for cg_annotate; no calls\n"
+               "  html        one page, with a timeline, a flame graph and tables",
+    .example =
+        "everprof export --format folded --app nginx --since 1h | flamegraph.pl > nginx.svg\n"
+        "everprof export --format pprof -o cpu.pb.gz && go tool pprof -top cpu.pb.gz",
 };
 
 static const Format *parse_format(const char *text, GError **error) {

@@ -1,0 +1,73 @@
+#!/usr/bin/env bats
+
+load reading
+load stacks
+
+need_pprof() {
+    command -v go >/dev/null || skip "needs golang-go, which make test-all installs"
+}
+
+# top OPTION...: pprof's functions, as "flat cumulative name|...".
+top() {
+    go tool pprof -top -nodefraction=0 -sample_index=samples "$@" out |
+        sed -nE 's/^ *([0-9]+) +[0-9.]+% +[0-9.]+% +([0-9]+) +[0-9.]+%  /\1 \2 /p' | paste -sd'|'
+}
+
+@test "pprof's flat and cumulative totals are those of the reports" {
+    need_pprof
+    stack_store
+    everprof export --format pprof -o out
+    same "$(top)" "470 620 parse|320 320 memcpy|80 80 schedule|70 190 query|60 860 main|0 80 [db]|\
+0 70 [stack cut]|0 30 [stack failed]|0 50 ns::scan(char const*)"
+    run -0 go tool pprof -top out
+    contains "$output" "Duration: 30s, Total samples = 1000us"
+    contains "$output" "Stacks: 7.0% cut, 3.0% failed"
+}
+
+@test "pprof selects by labels" {
+    need_pprof
+    stack_store
+    everprof export --format pprof -o out
+    same "$(top -tagfocus=tid=8)" "150 150 memcpy|0 150 main|0 150 parse"
+    same "$(top -tagfocus=container="$CONTAINER")" "$(top -tagfocus=app=/usr/bin/db)"
+    contains "$(top -tagfocus=unit=app@1.service)" "470 620 parse|200 200 memcpy|"
+}
+
+@test "pprof gets mappings, build IDs, lines and inlined frames, and needs no binary" {
+    need_pprof
+    inlined_store
+    everprof export --format pprof -o out
+    cp /bin/true nest
+    contains "$(go tool pprof -raw out)" "$PWD/nest 1234abcd [FN][FL][LN][IN]"
+    same "$(top -lines)" "70 70 leaf $PWD/nest.c:1|30 100 inner $PWD/nest.c:2 (inline)|\
+0 100 main $PWD/nest.c:5|0 100 middle $PWD/nest.c:3 (inline)|0 100 outer $PWD/nest.c:4"
+}
+
+@test "each event has its samples and its count" {
+    need_pprof
+    make_store <<END
+$(declarations)
+event faults period=7
+slice 2026-03-01T10:00:00Z
+count main app parse 5
+count main libc memcpy 3 event=faults
+END
+    everprof export --format pprof -o out
+    same "$(top -sample_index=cpu-clock-samples)" "5 5 parse"
+    same "$(top -sample_index=faults)" "21 21 memcpy"
+}
+
+@test "awkward names reach pprof as text, and an empty profile is valid" {
+    need_pprof
+    awkward_stack_store
+    everprof export --format pprof -o out
+    same "$(top | tr -s x)" '4 6 bad�\x01|3 10 (7) x;y\x0afn=z 5|2 2 </script>") |1 1 x'
+    everprof export --format pprof --app none --allow-empty -o out
+    contains "$(go tool pprof -raw out)" "Samples: 0 selected of 10"
+}
+
+@test "the profile is gzip, and a failed write is a failure" {
+    stack_store
+    everprof export --format pprof | gzip -t
+    refused 1 "No space left" export --format pprof -o /dev/full
+}
