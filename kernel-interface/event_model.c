@@ -1,25 +1,45 @@
 #include "kernel-interface/event_model.h"
 
+#include <dlfcn.h>
 #include <perfmon/pfmlib_perf_event.h>
 #include <string.h>
 
 #define ARM_COMMON_EVENTS 0x40
+#define LIBRARY "libpfm.so.4"
+
+#define FUNCTIONS(EACH)                                                                          \
+    EACH(initialize)                                                                             \
+    EACH(strerror) EACH(find_event) EACH(get_pmu_info) EACH(get_event_info) EACH(get_event_next) \
+        EACH(get_event_attr_info) EACH(get_os_event_encoding)
+#define DECLARE(name) __typeof__(pfm_##name) *(name);
+#define FIND(name) pfm.name = dlsym(library, "pfm_" #name);
+
+static struct { FUNCTIONS(DECLARE) } pfm;
+
+static bool library_load(void) {
+    void *library = dlopen(LIBRARY, RTLD_NOW);
+    if (!library)
+        return false;
+    FUNCTIONS(FIND)
+    pfm.initialize(); /* a failure shows in the next call */
+    return true;
+}
 
 static bool table_read(pfm_pmu_t id, pfm_pmu_info_t *table) {
     *table = (pfm_pmu_info_t){.size = sizeof *table};
-    return pfm_get_pmu_info(id, table) == PFM_SUCCESS && table->is_present;
+    return pfm.get_pmu_info(id, table) == PFM_SUCCESS && table->is_present;
 }
 
 static bool event_read(int index, pfm_event_info_t *event) {
     *event = (pfm_event_info_t){.size = sizeof *event};
-    return pfm_get_event_info(index, PFM_OS_PERF_EVENT_EXT, event) == PFM_SUCCESS;
+    return pfm.get_event_info(index, PFM_OS_PERF_EVENT_EXT, event) == PFM_SUCCESS;
 }
 
 static GArray *unit_masks(const pfm_event_info_t *event) {
     GArray *masks = g_array_new(FALSE, FALSE, sizeof(UnitMask));
     for (int i = 0; i < event->nattrs; i++) {
         pfm_event_attr_info_t attribute = {.size = sizeof attribute};
-        if (pfm_get_event_attr_info(event->idx, i, PFM_OS_PERF_EVENT_EXT, &attribute) !=
+        if (pfm.get_event_attr_info(event->idx, i, PFM_OS_PERF_EVENT_EXT, &attribute) !=
                 PFM_SUCCESS ||
             attribute.type != PFM_ATTR_UMASK)
             continue;
@@ -35,10 +55,10 @@ static bool refuse(const char *name, int status, GError **error) {
     const char *start = scope ? scope + 2 : name;
     g_autofree char *bare = g_strndup(name, start - name + strcspn(start, ":."));
     pfm_event_info_t event;
-    if (status == PFM_ERR_NOTFOUND || !event_read(pfm_find_event(bare), &event))
+    if (status == PFM_ERR_NOTFOUND || !event_read(pfm.find_event(bare), &event))
         return FAIL(error, ERROR_NOT_FOUND, "unknown event '%s'", name);
     return FAIL(error, ERROR_USAGE, "event '%s': %s; `everprof events %s` lists its unit masks",
-                name, pfm_strerror(status), event.name);
+                name, pfm.strerror(status), event.name);
 }
 
 /* libpfm4 also knows tracepoints, and counters that belong to a socket. */
@@ -64,8 +84,10 @@ bool model_event_encode(const char *name, EventCode *code, bool *architectural, 
     struct perf_event_attr attr = {0};
     pfm_perf_encode_arg_t result = {.attr = &attr, .size = sizeof result};
     int levels = (code->exclude_user ? 0 : PFM_PLM3) | (code->exclude_kernel ? 0 : PFM_PLM0);
-    pfm_initialize(); /* a failure shows in the next call */
-    int status = pfm_get_os_event_encoding(name, levels, PFM_OS_PERF_EVENT_EXT, &result);
+    if (!library_load())
+        return FAIL(error, ERROR_UNSUPPORTED,
+                    "event '%s' needs " LIBRARY "; install libpfm4, or use a generic name", name);
+    int status = pfm.get_os_event_encoding(name, levels, PFM_OS_PERF_EVENT_EXT, &result);
     if (status != PFM_SUCCESS)
         return refuse(name, status, error);
 
@@ -102,13 +124,14 @@ static void model_event_clear(void *event) {
 GArray *model_events_list(void) {
     GArray *events = g_array_new(FALSE, FALSE, sizeof(ModelEvent));
     g_array_set_clear_func(events, model_event_clear);
-    pfm_initialize();
+    if (!library_load())
+        return events;
     for (pfm_pmu_t id = PFM_PMU_NONE; id < PFM_PMU_MAX; id++) {
         pfm_pmu_info_t table;
         if (!table_read(id, &table) || table.type != PFM_PMU_TYPE_CORE)
             continue;
         pfm_event_info_t info;
-        for (int i = table.first_event; event_read(i, &info); i = pfm_get_event_next(i)) {
+        for (int i = table.first_event; event_read(i, &info); i = pfm.get_event_next(i)) {
             ModelEvent event = {table.name, info.name, info.desc, info.is_precise,
                                 unit_masks(&info)};
             g_array_append_val(events, event);

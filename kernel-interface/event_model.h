@@ -1,5 +1,5 @@
-/* The events of this model of CPU, from libpfm4. The first call initialises the library, which
- * keeps about 0.5 MB of its tables resident; a daemon on generic names never makes one.
+/* The events of this model of CPU, from libpfm4. The first call loads the library, whose 40,000
+ * relocations keep over 2 MB resident; a daemon on generic names, or a report, never makes one.
  * libpfm4's headers clash with the kernel's, so none of its types appears here. */
 #pragma once
 
