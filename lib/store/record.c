@@ -1,6 +1,7 @@
 #include "lib/store/record.h"
 
 #include "lib/store/bytes.h"
+#include "lib/store/count_order.h"
 #include "lib/store/manifest_codec.h"
 
 Record *record_new(void) {
@@ -22,26 +23,8 @@ void record_free(Record *record) {
     g_free(record);
 }
 
-#define ORDER_BY(field)       \
-    if (a->field != b->field) \
-    return a->field < b->field ? -1 : 1
-
-static int compare_groups(const RecordCount *a, const RecordCount *b) {
-    ORDER_BY(image);
-    ORDER_BY(task);
-    ORDER_BY(meter);
-    ORDER_BY(cpu);
-    return 0;
-}
-
-static int compare_counts(const void *left, const void *right) {
-    const RecordCount *a = left, *b = right;
-    int order = compare_groups(a, b);
-    if (order != 0)
-        return order;
-    ORDER_BY(offset);
-    ORDER_BY(caller);
-    return 0;
+static bool same_group(const RecordCount *a, const RecordCount *b) {
+    return a->image == b->image && a->task == b->task && a->meter == b->meter && a->cpu == b->cpu;
 }
 
 /* Moves the group at `*at` into `counts`, and returns its samples. */
@@ -49,8 +32,8 @@ static uint64_t gather_group(const RecordCount **at, const RecordCount *end, GAr
     const RecordCount *first = *at, *row = first;
     uint64_t samples = 0;
     g_array_set_size(counts, 0);
-    for (; row < end && compare_groups(first, row) == 0; row++) {
-        if (row > first && compare_counts(row - 1, row) == 0)
+    for (; row < end && same_group(first, row); row++) {
+        if (row > first && row->offset == row[-1].offset && row->caller == row[-1].caller)
             g_array_index(counts, Count, counts->len - 1).samples += row->samples;
         else
             g_array_append_vals(counts, &(Count){row->offset, row->samples, row->caller}, 1);
@@ -68,7 +51,7 @@ static void encode_counts(Record *record, GString *body) {
     if (record->counts->len == 0)
         return;
 
-    g_array_sort(record->counts, compare_counts);
+    record_counts_sort(record->counts);
     const RecordCount *at = (const void *)record->counts->data, *end = at + record->counts->len;
     g_autoptr(CountEncoder) encoder = count_encoder_new();
     g_autoptr(GArray) counts = g_array_new(FALSE, FALSE, sizeof(Count));
