@@ -9,11 +9,17 @@
 #include "lib/base/files.h"
 #include "lib/base/units.h"
 
+#define READ_BYTES (16 * KIB)
+
 /* ADDRESS TYPE NAME, and for a module's a tab and [MODULE]. */
 static bool parse_symbol(char *line, KernelSymbol *symbol) {
-    char *at;
-    *symbol = (KernelSymbol){.address = strtoull(line, &at, 16)};
-    if (strnlen(at, 4) < 4)
+    /* There are 100,000 lines, and strtoull() would take longer than all the rest. */
+    char *at = line;
+    uint64_t address = 0;
+    for (; g_ascii_isxdigit(*at); at++)
+        address = address << 4 | (uint64_t)((*at & 0xf) + 9 * (*at >> 6));
+    *symbol = (KernelSymbol){.address = address};
+    if (!at[0] || !at[1] || !at[2] || !at[3])
         return false;
     symbol->type = at[1];
     symbol->name = at += 3;
@@ -27,11 +33,14 @@ static bool parse_symbol(char *line, KernelSymbol *symbol) {
 }
 
 void kallsyms_read(int fd, bool (*handle)(const KernelSymbol *symbol, void *data), void *data) {
+    g_autofree char *buffer = g_malloc(READ_BYTES); /* freed after the file is closed */
     g_autoptr(FILE) file = fd >= 0 ? fdopen(fd, "r") : NULL;
     if (!file) {
         fd_clear(&fd);
         return;
     }
+    /* stdio would read /proc 1 KiB at a time. */
+    setvbuf(file, buffer, _IOFBF, READ_BYTES);
     g_autofree char *line = NULL;
     KernelSymbol symbol;
     for (size_t capacity = 0; getline(&line, &capacity, file) > 0;)

@@ -18,7 +18,7 @@ typedef struct {
 } TextScan;
 
 static bool is_marker(const char *name) {
-    return name[0] == '_' &&
+    return name[0] == '_' && strstr(name, "text") &&
            (g_str_has_suffix(name, "_text_start") || g_str_has_suffix(name, "_text_end") ||
             g_str_equal(name, "_text") || g_str_equal(name, "_stext"));
 }
@@ -79,7 +79,8 @@ static bool is_idle_function(const char *name) {
         "xen_safe_halt",
     };
     for (size_t i = 0; i < G_N_ELEMENTS(prefixes); i++)
-        if (name[0] == prefixes[i][0] && g_str_has_prefix(name, prefixes[i]))
+        if (name[0] == prefixes[i][0] && name[1] == prefixes[i][1] &&
+            g_str_has_prefix(name, prefixes[i]))
             return true;
     return false;
 }

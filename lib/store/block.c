@@ -7,6 +7,7 @@
 #include "lib/base/files.h"
 
 #define COMPRESSION_LEVEL 3
+#define SYMBOLS_COMPRESSION_LEVEL 1 /* megabytes at a time, and written once */
 
 enum {
     AT_KIND = 3,
@@ -40,8 +41,8 @@ void block_append(GString *out, BlockKind kind, const ImageId *owner, const void
     uint8_t *header = (uint8_t *)out->str + start, *payload = header + BLOCK_HEADER_SIZE;
 
     /* What does not shrink is stored as it is, which equal sizes mark. */
-    size_t stored =
-        size > 64 ? ZSTD_compress(payload, size - 1, data, size, COMPRESSION_LEVEL) : size;
+    int level = kind == BLOCK_SYMBOLS ? SYMBOLS_COMPRESSION_LEVEL : COMPRESSION_LEVEL;
+    size_t stored = size > 64 ? ZSTD_compress(payload, size - 1, data, size, level) : size;
     if (ZSTD_isError(stored))
         stored = size;
     if (stored == size && size > 0)

@@ -154,6 +154,22 @@ static int compare_entries(const void *left, const void *right, void *names) {
     return order ? order : strcmp(a_name, b_name);
 }
 
+/* kallsyms comes in order of address, and then only each run of aliases needs sorting. */
+static void sort_entries(SymbolList *list) {
+    Entry *entries = (void *)list->entries->data;
+    guint n = list->entries->len, rising = 1;
+    while (rising < n && entries[rising - 1].address <= entries[rising].address)
+        rising++;
+    for (guint first = 0, end; first < n; first = end) {
+        end = rising < n ? n : first + 1;
+        while (end < n && entries[end].address == entries[first].address)
+            end++;
+        if (end - first > 1)
+            g_qsort_with_data(entries + first, (int)(end - first), sizeof(Entry), compare_entries,
+                              list->names->str);
+    }
+}
+
 /* Cuts nested symbols into pieces that do not overlap; the inner one wins. */
 typedef struct {
     GArray *symbols;
@@ -177,7 +193,7 @@ static void sweep_to(Sweep *sweep, uint64_t address) {
 }
 
 void symbol_index_fill(SymbolIndex *index, SymbolList *list) {
-    g_array_sort_with_data(list->entries, compare_entries, list->names->str);
+    sort_entries(list);
     g_array_unref(index->symbols);
     index->symbols = g_array_sized_new(FALSE, FALSE, sizeof(Symbol), list->entries->len);
 
