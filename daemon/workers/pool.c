@@ -8,6 +8,7 @@
 #include "lib/base/files.h"
 
 #define SLOW_US (100 * G_TIME_SPAN_MILLISECOND)
+#define SLOW_FOR_BACKGROUND_US (500 * G_TIME_SPAN_MILLISECOND)
 #define IDLE_US (30 * G_TIME_SPAN_SECOND)
 #define STALLED_US (BROKER_DEADLINE_SECONDS * G_TIME_SPAN_SECOND / 2)
 #define SHUN_US G_TIME_SPAN_MINUTE
@@ -171,6 +172,11 @@ static Entry *next_entry(Pool *pool) {
     return NULL;
 }
 
+/* Another worker is two more processes, which only an urgent job is worth soon. */
+static int64_t slow_us(const Pool *pool) {
+    return pool->queues[URGENT].length > 0 ? SLOW_US : SLOW_FOR_BACKGROUND_US;
+}
+
 /* Does nothing while a worker is busy with a job that is not yet slow. */
 static void dispatch(Pool *pool, int64_t now_us) {
     for (;;) {
@@ -180,7 +186,7 @@ static void dispatch(Pool *pool, int64_t now_us) {
             Worker *worker = pool->workers->pdata[i - 1];
             if (!worker->entry)
                 idle = worker;
-            else if (now_us - worker->since_us < SLOW_US)
+            else if (now_us - worker->since_us < slow_us(pool))
                 return;
         }
         Entry *entry = idle || room ? next_entry(pool) : NULL;
@@ -210,8 +216,8 @@ static void set_timer(Pool *pool, int64_t now_us) {
     for (guint i = 0; i < pool->workers->len; i++) {
         const Worker *worker = pool->workers->pdata[i];
         next_us = MIN(next_us, worker_end_us(worker));
-        if (waiting && worker->since_us + SLOW_US > now_us)
-            next_us = MIN(next_us, worker->since_us + SLOW_US);
+        if (waiting && worker->since_us + slow_us(pool) > now_us)
+            next_us = MIN(next_us, worker->since_us + slow_us(pool));
     }
     sd_event_source_set_time(pool->timer, (uint64_t)next_us);
     sd_event_source_set_enabled(pool->timer, next_us < INT64_MAX ? SD_EVENT_ONESHOT : SD_EVENT_OFF);
