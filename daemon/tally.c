@@ -78,12 +78,15 @@ static inline RecordCount *count_at(const Tally *tally, uint32_t index) {
     return &g_array_index(tally->record->counts, RecordCount, index);
 }
 
-static inline uint32_t *slot_of(const Tally *tally, const RecordCount *key) {
+static inline uint32_t hash_of(const RecordCount *key) {
     uint64_t rest = (uint64_t)key->task << 40 ^ (uint64_t)key->image << 20 ^
                     (uint64_t)key->meter << 58 ^ (uint64_t)(uint16_t)key->cpu << 30 ^ key->caller;
     uint64_t hash = (key->offset * UINT64_C(0x9e3779b97f4a7c15)) ^ rest;
-    hash = (hash ^ hash >> 32) * UINT64_C(0xd6e8feb86659fd93);
-    for (size_t i = hash >> 32;; i++) {
+    return ((hash ^ hash >> 32) * UINT64_C(0xd6e8feb86659fd93)) >> 32;
+}
+
+static inline uint32_t *slot_of(const Tally *tally, const RecordCount *key) {
+    for (size_t i = hash_of(key);; i++) {
         uint32_t *slot = &tally->slots[i & (tally->n_slots - 1)];
         if (*slot == 0)
             return slot;
@@ -103,19 +106,38 @@ static void grow(Tally *tally) {
         *slot_of(tally, count_at(tally, i)) = i + 1;
 }
 
-void tally_count(Tally *tally, const RecordCount *key) {
+/* The sampled programs have had the caches since the last drain, so each look-up misses twice.
+ * Asking for a batch's memory first lets those misses overlap. */
+static void count_batch(Tally *tally) {
     GArray *counts = tally->record->counts;
     if ((size_t)counts->len * 2 >= tally->n_slots)
         grow(tally);
-    uint32_t *slot = slot_of(tally, key);
-    if (*slot == 0) {
-        *slot = g_array_append_vals(counts, key, 1)->len;
-        count_at(tally, *slot - 1)->samples = 0;
+    uint32_t found[TALLY_BATCH];
+    for (size_t i = 0; i < tally->n_batched; i++)
+        found[i] = tally->slots[hash_of(&tally->batch[i]) & (tally->n_slots - 1)];
+    for (size_t i = 0; i < tally->n_batched; i++)
+        if (found[i])
+            __builtin_prefetch(count_at(tally, found[i] - 1), 1);
+
+    for (const RecordCount *key = tally->batch; key < tally->batch + tally->n_batched; key++) {
+        uint32_t *slot = slot_of(tally, key);
+        if (*slot == 0) {
+            *slot = g_array_append_vals(counts, key, 1)->len;
+            count_at(tally, *slot - 1)->samples = 0;
+        }
+        count_at(tally, *slot - 1)->samples++;
     }
-    count_at(tally, *slot - 1)->samples++;
+    tally->n_batched = 0;
 }
 
-GArray *tally_offsets_of(const Tally *tally, const Source *source) {
+void tally_count(Tally *tally, const RecordCount *key) {
+    tally->batch[tally->n_batched++] = *key;
+    if (tally->n_batched == TALLY_BATCH)
+        count_batch(tally);
+}
+
+GArray *tally_offsets_of(Tally *tally, const Source *source) {
+    count_batch(tally);
     GArray *offsets = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     void *number;
     if (!g_hash_table_lookup_extended(tally->source_numbers, source, NULL, &number))
@@ -208,6 +230,7 @@ static uint32_t *numbers_new(size_t n) {
 }
 
 Record *tally_finish(Tally *tally, const TallyNaming *naming) {
+    count_batch(tally);
     Manifest *manifest = tally->record->manifest;
     g_autofree uint32_t *images = numbers_new(tally->sources->len);
     g_autofree uint32_t *tasks = numbers_new(tally->tasks->len);

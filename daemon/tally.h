@@ -8,6 +8,7 @@
 
 /* A slice closes early when it has this many distinct counts and frames. */
 #define TALLY_COUNTS_MAX (512 * 1024)
+#define TALLY_BATCH 64
 
 typedef struct {
     Task task; /* its strings are reference-counted, and `app` is not set yet */
@@ -26,6 +27,8 @@ typedef struct {
     GHashTable *source_numbers;
     uint32_t *slots; /* open addressing over the record's counts, from 1 */
     size_t n_slots;
+    RecordCount batch[TALLY_BATCH]; /* samples that are not yet in the record */
+    size_t n_batched;
 } Tally;
 
 Tally *tally_new(uint64_t stamp, uint64_t start_ns, uint64_t longest_ns);
@@ -47,7 +50,7 @@ uint32_t tally_add_task(Tally *tally, const Task *task, Program *program);
 void tally_count(Tally *tally, const RecordCount *key);
 
 /* The addresses that were counted against `source`: an array of uint64_t. */
-GArray *tally_offsets_of(const Tally *tally, const Source *source);
+GArray *tally_offsets_of(Tally *tally, const Source *source);
 
 typedef struct {
     const Config *config;
