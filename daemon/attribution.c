@@ -37,6 +37,7 @@ struct Attribution {
     Thread stand_ins[N_STAND_INS]; /* only their stamp and task are used */
 
     unsigned scans_running; /* snapshots of a rescan */
+    GHashTable *scanned;    /* the pids of its first round, while that runs */
     bool rescan_wanted;
 
     /* During a drain. */
@@ -52,9 +53,27 @@ static void on_snapshot(const JobResult *result, GBytes *bytes, void *data) {
         order_add_snapshot(self->order, snapshot);
 }
 
+static JobDone on_scanned;
+
+static void scan_process(Attribution *self, pid_t pid) {
+    self->scans_running++;
+    pool_submit(self->pool, &(Job){.type = JOB_SNAPSHOT, .pid = pid}, BACKGROUND, on_scanned, self);
+}
+
+/* A child that was forked before its parent's snapshot has inherited no mappings here. */
+static void scan_newcomers(Attribution *self) {
+    g_autoptr(GHashTable) scanned = g_steal_pointer(&self->scanned);
+    g_autoptr(GArray) listed = procfs_list_processes();
+    for (guint i = 0; i < listed->len; i++)
+        if (!g_hash_table_contains(scanned, GINT_TO_POINTER(g_array_index(listed, pid_t, i))))
+            scan_process(self, g_array_index(listed, pid_t, i));
+}
+
 static void on_scanned(const JobResult *result, GBytes *bytes, void *data) {
     Attribution *self = data;
     on_snapshot(result, bytes, self);
+    if (self->scans_running == 1 && self->scanned)
+        scan_newcomers(self);
     if (--self->scans_running == 0)
         self->progress(self->data);
 }
@@ -76,10 +95,11 @@ static void scan_processes(Attribution *self) {
     for (guint i = 0; listed && i < listed->len; i++)
         if (!processes_find(self->processes, g_array_index(listed, pid_t, i)))
             g_array_append_val(pids, g_array_index(listed, pid_t, i));
-    self->scans_running += pids->len;
+    self->scanned = listed && pids->len > 0 ? g_hash_table_new(NULL, NULL) : NULL;
     for (guint i = 0; i < pids->len; i++) {
-        pool_submit(self->pool, &(Job){.type = JOB_SNAPSHOT, .pid = g_array_index(pids, pid_t, i)},
-                    BACKGROUND, on_scanned, self);
+        if (self->scanned)
+            g_hash_table_add(self->scanned, GINT_TO_POINTER(g_array_index(pids, pid_t, i)));
+        scan_process(self, g_array_index(pids, pid_t, i));
     }
 }
 
