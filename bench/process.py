@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from memory import MemoryWatch
+from memory import MemoryWatch, family
 
 PR_SET_CHILD_SUBREAPER = 36
 LOOK_SECONDS = 0.02
@@ -26,6 +26,7 @@ class Failure(Exception):
 @dataclass(frozen=True)
 class Cost:
     cpu_seconds: float
+    later_cpu_seconds: float  # from half-way to its exit
     peak_bytes: int
 
 
@@ -45,6 +46,17 @@ def reap_group(leader: subprocess.Popen[bytes]) -> float:
             if pid == leader.pid:
                 leader.returncode = os.waitstatus_to_exitcode(status)
     return cpu_seconds
+
+
+def cpu_seconds_so_far(pid: int) -> float:
+    """Of a process and its living descendants."""
+    seconds = 0.0
+    for member in family(pid):
+        clock = ctypes.c_int()
+        with contextlib.suppress(OSError):
+            if ctypes.CDLL(None).clock_getcpuclockid(member, ctypes.byref(clock)) == 0:
+                seconds += time.clock_gettime(clock.value)
+    return seconds
 
 
 def failure_of(command: Command, errors: bytes) -> Failure:
@@ -90,12 +102,12 @@ class Collector:
         """Popen.poll() would reap it, and lose its CPU time."""
         return not os.waitid(os.P_PID, self.process.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
 
-    def cost(self) -> Cost:
+    def cost(self, earlier_cpu_seconds: float) -> Cost:
         cpu_seconds = reap_group(self.process)
         if self.process.returncode not in (0, -signal.SIGINT):
             self.log.seek(0)
             raise failure_of(self.command, self.log.read())
-        return Cost(cpu_seconds, self.memory.peak_bytes)
+        return Cost(cpu_seconds, cpu_seconds - earlier_cpu_seconds, self.memory.peak_bytes)
 
 
 @contextlib.contextmanager
@@ -122,9 +134,11 @@ def collect(commands: list[Command], seconds: float) -> list[Cost]:
     """Runs the commands together for that long, and gives the cost of each from start to exit."""
     with contextlib.ExitStack() as stack:
         collectors = [stack.enter_context(started(command)) for command in commands]
-        watch(collectors, seconds)
+        watch(collectors, seconds / 2)
+        earlier = [cpu_seconds_so_far(collector.process.pid) for collector in collectors]
+        watch(collectors, seconds / 2)
         for collector in collectors:
             os.kill(collector.process.pid, signal.SIGINT)
         watch(collectors, float("inf"))
-        costs = [collector.cost() for collector in collectors]
+        costs = list(map(Collector.cost, collectors, earlier))
     return costs

@@ -170,10 +170,11 @@ class Perf(Recording):
         return Totals(int(counts.get("SAMPLE", 0)), int(counts.get("LOST_SAMPLES", 0)))
 
     def read_named(self) -> Named:
-        lines = output_of(self.reader("script", "-F", "ip,sym,dso")).splitlines()
-        with_image = sum(not line.endswith("([unknown])") for line in lines)
-        with_symbol = sum(line.split()[1] != "[unknown]" for line in lines)
-        return Named(100 * with_image / len(lines), 100 * with_symbol / len(lines))
+        def percent_with(field: str) -> float:
+            unknown = output_of(self.reader("script", "-F", f"ip,{field}")).count("[unknown]")
+            return 100 - 100 * unknown / self.totals.samples
+
+        return Named(percent_with("dso"), percent_with("sym"))
 
     def read_stacks(self) -> Stacks:
         # By default perf cuts stacks at 127 frames, and asks addr2line about inlining, slowly.

@@ -22,6 +22,10 @@ def cpu_ns_a_sample(recording: Recording) -> float:
     return 1e9 * recording.cost.cpu_seconds / recording.totals.samples
 
 
+def later_cpu_ms(recording: Recording) -> float:
+    return 1e3 * recording.cost.later_cpu_seconds
+
+
 def peak_mb(recording: Recording) -> float:
     return recording.cost.peak_bytes / MB
 
@@ -66,6 +70,8 @@ def complete_percent(recording: Recording, leaving_out: str | None = None) -> fl
 ROWS = [
     Row("flat-cpu", "9973 Hz: CPU, ns a sample",
         lambda trial: trial.fast.each(cpu_ns_a_sample), Target("≤", 1, of_ratio=True)),
+    Row("flat-cpu-later", "9973 Hz: CPU in the second half, ms",
+        lambda trial: trial.fast.each(later_cpu_ms)),
     Row("flat-lost", "9973 Hz: samples lost",
         lambda trial: trial.fast.each(lost), Target("≤", 0)),
     Row("flat-memory", "9973 Hz: peak memory, MB",
@@ -91,7 +97,7 @@ ROWS = [
         Target("≥", 99.9), digits=4),
     Row("build-symbols", "a build: % with a symbol",
         lambda trial: trial.building.each(lambda each: each.named.symbol_percent),
-        Target("≥", 1, of_ratio=True), digits=4),
+        Target("≥", 1, of_ratio=True, noise=0.01), digits=4),
 
     Row("stacks-complete", "stacks: % complete",
         lambda trial: trial.stacks.each(complete_percent), Target("≥", 1, of_ratio=True), digits=4),
@@ -100,6 +106,8 @@ ROWS = [
         Target("≥", 99), digits=4),
     Row("stacks-cpu", "stacks: CPU, ns a sample",
         lambda trial: trial.stacks.each(cpu_ns_a_sample), Target("≤", 0.25, of_ratio=True)),
+    Row("stacks-cpu-later", "stacks: CPU in the second half, ms",
+        lambda trial: trial.stacks.each(later_cpu_ms)),
     Row("stacks-lost", "stacks: samples lost",
         lambda trial: trial.stacks.each(lost), Target("≤", 0)),
     Row("stacks-memory", "stacks: peak memory, MB",

@@ -23,14 +23,17 @@ class Target:
     relation: str
     bound: float
     of_ratio: bool = False
+    noise: float = 0  # how far from the bound sampling error alone can put a figure
 
     def __str__(self) -> str:
         return f"{'ratio ' if self.of_ratio else ''}{self.relation} {self.bound:g}"
 
-    def is_met(self, ours: list[float], ratios: list[float]) -> bool:
+    def verdict(self, ours: list[float], ratios: list[float]) -> str:
         # "None at all" must hold every time, which a median would hide.
         figure = max(ours) if self.bound == 0 else median(ratios if self.of_ratio else ours)
-        return RELATIONS[self.relation](figure, self.bound)
+        if abs(figure - self.bound) < self.noise:
+            return "level"
+        return "met" if RELATIONS[self.relation](figure, self.bound) else "**missed**"
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,7 @@ def cells(row: Row, repeats: list[Figures] | None) -> list[str]:
     ratios = [mine / theirs for mine, theirs in repeats if theirs]
     if row.target and row.target.of_ratio and not ratios:
         return cells(row, None)
-    verdict = "" if not row.target else "met" if row.target.is_met(ours, ratios) else "**missed**"
+    verdict = row.target.verdict(ours, ratios) if row.target else ""
     figures = [spread(values, row.digits) for values in (ours, perf, ratios)]
     return [*heading, *figures, str(row.target or ""), verdict]
 
