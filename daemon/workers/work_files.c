@@ -77,7 +77,7 @@ void work_identify(Work *work, GError **error) {
     }
     g_autoptr(GError) problem = NULL;
     g_autoptr(ElfImage) image = elf_image_open(fd, &problem);
-    if (image && elf_image_identify(image, &identity->id, &problem) &&
+    if (image && store_image_identify(work->store_fd, image, &identity->id, &problem) &&
         store_index_offer(work->store_fd, &identity->id, image, &problem) &&
         elf_image_unchanged(image, &problem)) {
         identity->has_dwarf = elf_image_has_dwarf(image);

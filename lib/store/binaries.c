@@ -48,11 +48,11 @@ static bool copy_verified(int from_fd, off_t size, int to_fd, const ImageId *id,
             return FAIL(error, ERROR_CHANGED, "the binary was cut short while it was copied");
     }
     g_autoptr(ElfImage) copy = elf_image_open(to_fd, error);
-    ImageId found;
-    if (!copy || !elf_image_unchanged(original, error) || !elf_image_identify(copy, &found, error))
+    bool has_id;
+    if (!copy || !elf_image_unchanged(original, error) ||
+        !elf_image_has_id(copy, id, &has_id, error))
         return false;
-    return image_id_equal(&found, id) ||
-           FAIL(error, ERROR_CHANGED, "the binary is no longer the one that was sampled");
+    return has_id || FAIL(error, ERROR_CHANGED, "the binary is no longer the one that was sampled");
 }
 
 bool store_binary_keep(int store_fd, const ImageId *id, int fd, uid_t user, uint64_t quota_bytes,

@@ -201,6 +201,17 @@ bool store_index_save(int store_fd, const ImageId *id, const SymbolIndex *index,
     return pending_file_publish(&file, INDEX_FILE, error);
 }
 
+bool store_image_identify(int store_fd, ElfImage *image, ImageId *id, GError **error) {
+    if (!elf_image_identify(image, id, error))
+        return false;
+    bool has_names = elf_image_build_id(image) && elf_image_coverage(image) == SYMBOLS_FULL;
+    g_autoptr(SymbolIndex) saved = has_names ? store_index_load(store_fd, id, NULL) : NULL;
+    if (!saved || saved->coverage != SYMBOLS_FULL)
+        return true;
+    g_autoptr(SymbolIndex) agreeing = elf_image_improve_index(image, saved, NULL);
+    return agreeing || elf_image_set_apart(image, id, error);
+}
+
 bool store_index_offer(int store_fd, const ImageId *id, ElfImage *image, GError **error) {
     /* Loaded whole, so that a damaged index is replaced while the file is at hand. */
     g_autoptr(SymbolIndex) saved = store_index_load(store_fd, id, NULL);

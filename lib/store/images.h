@@ -19,6 +19,10 @@ bool store_index_save(int store_fd, const ImageId *id, const SymbolIndex *index,
 typedef struct ElfImage ElfImage;
 bool store_index_offer(int store_fd, const ImageId *id, ElfImage *image, GError **error);
 
+/* The file's id in this store: the plain one, unless that is taken by a program with the same code
+ * and other names. */
+bool store_image_identify(int store_fd, ElfImage *image, ImageId *id, GError **error);
+
 /* Copies the file for the user who ran it, and publishes the copy only if it has that id.
  * ERROR_NO_SPACE if all copies together would pass `quota_bytes`. */
 bool store_binary_keep(int store_fd, const ImageId *id, int fd, uid_t user, uint64_t quota_bytes,

@@ -112,10 +112,10 @@ static bool prove(const DebugSearch *search, DebugFile *file, GError **error) {
         return FAIL(error, ERROR_CHANGED, "its sections are not those of the image");
 
     bool has_code = elf_image_has_code(file->image);
-    ImageId id;
-    if (has_code && !elf_image_identify(file->image, &id, error))
+    bool has_id = false;
+    if (has_code && !elf_image_has_id(file->image, &search->id, &has_id, error))
         return false;
-    if (has_code && image_id_equal(&id, &search->id))
+    if (has_id)
         return true;
     uint32_t crc;
     if (index->debuglink)

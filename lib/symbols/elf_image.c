@@ -184,6 +184,13 @@ static bool hash_table(const ElfImage *image, uint32_t type, XXH3_state_t *state
     return true;
 }
 
+static bool finish_id(const ElfImage *image, XXH3_state_t *state, ImageId *id, GError **error) {
+    XXH128_canonical_t digest;
+    XXH128_canonicalFromHash(&digest, XXH3_128bits_digest(state));
+    memcpy(id->bytes, digest.digest, sizeof id->bytes);
+    return elf_image_unchanged(image, error);
+}
+
 bool elf_image_identify(ElfImage *image, ImageId *id, GError **error) {
     g_autoptr(XXH3_state_t) state = XXH3_createState();
     XXH3_128bits_reset(state);
@@ -196,10 +203,23 @@ bool elf_image_identify(ElfImage *image, ImageId *id, GError **error) {
     for (guint i = 0; i < image->segments->len; i++)
         if (!hash_segment(image, &g_array_index(image->segments, ImageSegment, i), state, error))
             return false;
-    XXH128_canonical_t digest;
-    XXH128_canonicalFromHash(&digest, XXH3_128bits_digest(state));
-    memcpy(id->bytes, digest.digest, sizeof id->bytes);
-    return elf_image_unchanged(image, error);
+    return finish_id(image, state, id, error);
+}
+
+bool elf_image_set_apart(ElfImage *image, ImageId *id, GError **error) {
+    g_autoptr(XXH3_state_t) state = XXH3_createState();
+    XXH3_128bits_reset(state);
+    digest_xxh3(state, id->bytes, sizeof id->bytes);
+    return hash_table(image, SHT_SYMTAB, state, error) && finish_id(image, state, id, error);
+}
+
+bool elf_image_has_id(ElfImage *image, const ImageId *id, bool *has, GError **error) {
+    ImageId own;
+    if (!elf_image_identify(image, &own, error) ||
+        (!image_id_equal(&own, id) && !elf_image_set_apart(image, &own, error)))
+        return false;
+    *has = image_id_equal(&own, id);
+    return true;
 }
 
 bool elf_image_crc(ElfImage *image, uint32_t *crc, GError **error) {

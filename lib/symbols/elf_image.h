@@ -21,6 +21,11 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(ElfImage, elf_image_free)
 /* The build ID, else the symbol tables, hashed with the executable segments. Stripping a file that
  * has a build ID does not change it. */
 bool elf_image_identify(ElfImage *image, ImageId *id, GError **error);
+/* Linkers leave .symtab out of the build ID, so programs that differ only in their functions' names
+ * share an id. This turns it into the one for whichever came second. */
+bool elf_image_set_apart(ElfImage *image, ImageId *id, GError **error);
+/* Whether either of the two is `id`. */
+bool elf_image_has_id(ElfImage *image, const ImageId *id, bool *has, GError **error);
 SymbolCoverage elf_image_coverage(const ElfImage *image);
 bool elf_image_has_dwarf(const ElfImage *image);
 SymbolIndex *elf_image_read_index(ElfImage *image, GError **error);

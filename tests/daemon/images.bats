@@ -137,6 +137,18 @@ run_as_nobody() {
     two_images_with_their_own_names
 }
 
+@test "two programs with one build ID and the same code each keep their own names" {
+    compile v1 hot_v1 -Wl,--build-id=0x5a3ec0de
+    compile v2 hot_v2 -Wl,--build-id=0x5a3ec0de
+    ./v1 100
+    ./v2 100
+    cp v1 again
+    ./again 100
+    two_images_with_their_own_names
+    rm v1 v2 again
+    has_lines hot_v2 100
+}
+
 @test "two programs with no build ID are never merged, though their code is the same" {
     compile v1 hot_v1 -Wl,--build-id=none
     compile v2 hot_v2 -Wl,--build-id=none

@@ -58,8 +58,8 @@ static const char *present_path(const Image *image) {
     for (guint i = 0; i < MIN(image->paths->len, MOST_IMAGES); i++) {
         auto_fd int fd = file_open_regular(AT_FDCWD, image->paths->pdata[i]);
         g_autoptr(ElfImage) file = fd >= 0 ? elf_image_open(fd, NULL) : NULL;
-        ImageId id;
-        if (file && elf_image_identify(file, &id, NULL) && image_id_equal(&id, &image->id))
+        bool has_id;
+        if (file && elf_image_has_id(file, &image->id, &has_id, NULL) && has_id)
             return image->paths->pdata[i];
     }
     return NULL;
