@@ -21,6 +21,8 @@ class Sampling:
     event: str
     rate_hz: int
     stacks: bool
+    seconds: int = 20
+    perf_compresses: bool = True
 
 
 @dataclass(frozen=True)
@@ -155,7 +157,8 @@ class Perf(Recording):
     def record_command(self) -> Command:
         stacks = [f"--call-graph=dwarf,{SNAPSHOT_BYTES}", "-m", STACK_RING]
         return [
-            *("perf", "record", "-a", "-z", "-o", self.path),
+            *("perf", "record", "-a", "-o", self.path),
+            *(["-z"] if self.sampling.perf_compresses else []),
             *("-e", self.sampling.event, "-F", str(self.sampling.rate_hz)),
             *(stacks if self.sampling.stacks else []),
         ]

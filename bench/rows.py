@@ -38,6 +38,12 @@ def bytes_a_sample(recording: Recording) -> float:
     return size_of(recording.sample_files()) / recording.totals.samples
 
 
+def stack_bytes_a_sample(trial: Trial) -> Figures:
+    """Both over everprof's samples, since perf may be unable to count its own."""
+    samples = trial.stacks.ours.totals.samples
+    return trial.stacks.each(lambda each: size_of(each.sample_files()) / samples)
+
+
 def images_mb(trial: Trial, name: str) -> Figures:
     return size_of(trial.usual.ours.path.glob(f"images/*/{name}")) / MB, None
 
@@ -99,22 +105,23 @@ ROWS = [
         lambda trial: trial.building.each(lambda each: each.named.symbol_percent),
         Target("≥", 1, of_ratio=True, noise=0.01), digits=4),
 
-    Row("stacks-complete", "stacks: % complete",
-        lambda trial: trial.stacks.each(complete_percent), Target("≥", 1, of_ratio=True), digits=4),
-    Row("stacks-fitting", "stacks that fit: % complete",
-        lambda trial: (complete_percent(trial.stacks.ours, leaving_out="[stack cut]"), None),
-        Target("≥", 99), digits=4),
-    Row("stacks-cpu", "stacks: CPU, ns a sample",
-        lambda trial: trial.stacks.each(cpu_ns_a_sample), Target("≤", 0.25, of_ratio=True)),
+    Row("stacks-cpu", "stacks: CPU, ms",
+        lambda trial: trial.stacks.each(lambda each: 1e3 * each.cost.cpu_seconds),
+        Target("≤", 0.25, of_ratio=True)),
     Row("stacks-cpu-later", "stacks: CPU in the second half, ms",
         lambda trial: trial.stacks.each(later_cpu_ms)),
     Row("stacks-lost", "stacks: samples lost",
-        lambda trial: trial.stacks.each(lost), Target("≤", 0)),
+        lambda trial: (lost(trial.stacks.ours), None), Target("≤", 0)),
     Row("stacks-memory", "stacks: peak memory, MB",
         lambda trial: trial.stacks.each(peak_mb), Target("<", 64)),
-    Row("stacks-disk", "stacks: bytes a sample",
-        lambda trial: trial.stacks.each(bytes_a_sample), Target("≤", 20)),
+    Row("stacks-disk", "stacks: bytes a sample", stack_bytes_a_sample, Target("≤", 20)),
+    Row("stacks-complete", "stacks: % complete",
+        lambda trial: trial.unwound.each(complete_percent),
+        Target("≥", 1, of_ratio=True), digits=4),
+    Row("stacks-fitting", "stacks that fit: % complete",
+        lambda trial: (complete_percent(trial.unwound.ours, leaving_out="[stack cut]"), None),
+        Target("≥", 99), digits=4),
     Row("stacks-folded", "folded stacks, ms",
-        lambda trial: trial.stacks.each(lambda each: 1e3 * each.stacks.seconds),
+        lambda trial: trial.unwound.each(lambda each: 1e3 * each.stacks.seconds),
         Target("≤", 0.1, of_ratio=True)),
 ]

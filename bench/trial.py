@@ -14,8 +14,9 @@ from profilers import Everprof, Perf, Recording, Sampling
 
 FAST_HZ = 9973
 USUAL_HZ = 997
-SECONDS = 20
 REPORT_SAMPLES = 400_000
+UNWOUND_SAMPLES = 20_000  # 660 MB of perf's
+UNWOUND_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class Trial:
         order = [pair.perf, pair.ours] if self.perf_first else [pair.ours, pair.perf]
         for turn in [order] if together else [[each] for each in order]:
             with workload():
-                costs = collect([each.record_command() for each in turn], SECONDS)
+                costs = collect([each.record_command() for each in turn], sampling.seconds)
             for recording, cost in zip(turn, costs):
                 recording.cost = cost
         return pair
@@ -74,7 +75,7 @@ class Trial:
     @cached_property
     def reading(self) -> Pair:
         """About REPORT_SAMPLES samples, which on two CPUs is what `fast` holds."""
-        rate_hz = REPORT_SAMPLES // (SECONDS * load.CPUS)
+        rate_hz = REPORT_SAMPLES // (Sampling.seconds * load.CPUS)
         if rate_hz >= FAST_HZ:
             return self.fast
         return self.record("reading", Sampling(self.event, rate_hz, stacks=False), together=True)
@@ -95,3 +96,12 @@ class Trial:
     @cached_property
     def stacks(self) -> Pair:
         return self.record("stacks", Sampling(self.event, USUAL_HZ, stacks=True))
+
+    @cached_property
+    def unwound(self) -> Pair:
+        """For reading stacks back, which perf 6.1 often cannot do from what `-z` wrote."""
+        rate_hz = min(USUAL_HZ, UNWOUND_SAMPLES // (UNWOUND_SECONDS * load.CPUS))
+        sampling = Sampling(
+            self.event, rate_hz, stacks=True, seconds=UNWOUND_SECONDS, perf_compresses=False
+        )
+        return self.record("unwound", sampling, together=True)
