@@ -35,8 +35,9 @@ static bool ask_for_samples(const PerfRequest *request, struct perf_event_attr *
         return false;
     event_code_fill(&g_array_index(codes, EventCode, request->variant), attr);
     attr->precise_ip = MIN(attr->precise_ip, request->precise);
+    /* Some kernels want privilege for kernel frames, even of an event that excludes the kernel. */
     if (request->flags & PERF_USER_ONLY)
-        attr->exclude_kernel = attr->exclude_hv = 1;
+        attr->exclude_kernel = attr->exclude_hv = attr->exclude_callchain_kernel = 1;
     attr->sample_period = request->period;
     attr->sample_type = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID |
                         PERF_SAMPLE_TIME | (request->flags & PERF_CGROUPS ? PERF_SAMPLE_CGROUP : 0);

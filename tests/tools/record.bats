@@ -200,12 +200,15 @@ await_recorder() {
     [[ $output == *incomplete* && $output == *done* ]]
 }
 
-@test "an ordinary user records their own command" {
+@test "an ordinary user records their own command, with each kind of stack" {
     (($(</proc/sys/kernel/perf_event_paranoid) <= 2)) || skip "this kernel lets only root sample"
     admit_other_users
     cd "$NOBODY_HOME"
-    as_nobody "$PUBLIC_BIN/everprof" record -- ../programs/first ../input
-    [ "$(programs_in everprof.data)" = first ]
+    for stacks in none fp unwind; do
+        as_nobody "$PUBLIC_BIN/everprof" record --stacks $stacks -- ../programs/first ../input
+        [ "$(programs_in everprof.data)" = first ]
+    done
+    everprof export --format folded | grep -F '__libc_start_main'
 }
 
 @test "an ordinary user is told what the whole machine needs" {
