@@ -5,12 +5,12 @@
 #include <linux/capability.h>
 #include <linux/perf_event.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "kernel-interface/event_attr.h"
 #include "kernel-interface/kallsyms.h"
 #include "kernel-interface/kernel.h"
+#include "kernel-interface/privilege.h"
 #include "kernel-interface/sysfs.h"
 #include "lib/base/files.h"
 #include "lib/base/units.h"
@@ -22,13 +22,6 @@ static int probe_cpu(int cpu) {
     event_code_fill(&cpu_clock, &attr);
     auto_fd int fd = kernel_perf_open(&attr, -1, cpu);
     return fd < 0 ? errno : 0;
-}
-
-static uint64_t effective_capabilities(void) {
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
-    syscall(SYS_capget, &header, sets);
-    return (uint64_t)sets[1].effective << 32 | sets[0].effective;
 }
 
 /* Per-CPU variables may come first, and start at 0 for everyone. */
@@ -64,7 +57,7 @@ Access access_probe(void) {
         .machine_refusal = probe_cpu(knows_cpus ? g_array_index(online, int, 0) : 0),
         .paranoid = (int)sysfs_read_number("/proc/sys/kernel/perf_event_paranoid", 2),
         .kptr_restrict = (int)sysfs_read_number("/proc/sys/kernel/kptr_restrict", 0),
-        .capabilities = effective_capabilities(),
+        .capabilities = privilege_capabilities(),
         .descriptors = hard_limit(RLIMIT_NOFILE),
         .cpus = knows_cpus ? online->len : 0,
     };

@@ -50,8 +50,8 @@ typedef struct {
     uint64_t period;
     StackMode stacks;
     uint16_t stack_bytes; /* of each snapshot */
-    /* If not 0, the broker maps a ring of this size and keeps it until the next request. The caller
-     * can then map it too, whatever its own limit on locked memory. */
+    /* If not 0, a broker with CAP_IPC_LOCK maps a ring of this size and keeps it until the next
+     * request. The caller can then map it too, whatever its own limit on locked memory. */
     uint32_t ring_bytes;
 } PerfRequest;
 

@@ -2,6 +2,7 @@
  * runs with a capability once the daemon is up. It trusts nothing that it is sent. */
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -137,12 +138,19 @@ typedef struct {
     size_t size;
 } HeldRing;
 
+/* The kernel charges a ring to the process that maps it first, and credits the one that unmaps it
+ * last. A broker under the limit would thus use up its allowance for good. One that may not sample
+ * the kernel has its capabilities in a user namespace at most, where they lift no limit. */
+static bool may_lock_freely(const PerfRequest *request) {
+    return (privilege_capabilities() >> CAP_IPC_LOCK & 1) && !(request->flags & PERF_USER_ONLY);
+}
+
 static int open_perf(PerfRequest *request, HeldRing *held) {
     request->name[sizeof request->name - 1] = '\0';
     if (request->ring_bytes > RING_MAX_BYTES)
         return refuse(EINVAL);
     auto_fd int fd = privileged_open_perf(request);
-    if (fd >= 0 && request->ring_bytes > 0) {
+    if (fd >= 0 && request->ring_bytes > 0 && may_lock_freely(request)) {
         held->size = request->ring_bytes + (size_t)getpagesize();
         held->memory = kernel_perf_map(fd, held->size);
         if (!held->memory)

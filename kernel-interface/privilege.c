@@ -6,6 +6,13 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+uint64_t privilege_capabilities(void) {
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
+    syscall(SYS_capget, &header, sets);
+    return (uint64_t)sets[1].effective << 32 | sets[0].effective;
+}
+
 bool privilege_drop(const Account *account, GError **error) {
     uid_t uid = account->uid;
     gid_t gid = account->gid;

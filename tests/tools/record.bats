@@ -211,6 +211,16 @@ await_recorder() {
     everprof export --format folded | grep -F '__libc_start_main'
 }
 
+@test "an ordinary user's rings shrink to the memory that may be locked" {
+    (($(</proc/sys/kernel/perf_event_paranoid) == 2)) || skip "needs the kernel's default policy"
+    admit_other_users
+    cd "$NOBODY_HOME"
+    run -0 as_nobody prlimit --memlock=$(($(nproc) << 20)) "$PUBLIC_BIN/everprof" record -- \
+        ../programs/first ../input
+    [[ $output == *"rings were shrunk"* ]]
+    [ "$(programs_in everprof.data)" = first ]
+}
+
 @test "an ordinary user is told what the whole machine needs" {
     (($(</proc/sys/kernel/perf_event_paranoid) > 0)) || skip "this kernel lets anyone sample"
     admit_other_users
