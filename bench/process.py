@@ -70,17 +70,19 @@ def output_of(command: Command) -> str:
     return result.stdout.decode(errors="replace")
 
 
-def seconds_to_write(command: Command, path: Path) -> float:
-    """The wall time of a command whose output goes to `path`."""
+def seconds_to_write(command: Command, path: Path, limit: float | None = None) -> float:
+    """The wall time of a command whose output goes to `path`. It is killed at `limit`."""
     with path.open("wb") as output:
         start = time.perf_counter()
-        result = subprocess.run(
-            command, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.PIPE
-        )
-        seconds = time.perf_counter() - start
-    if result.returncode != 0:
-        raise failure_of(command, result.stderr)
-    return seconds
+        try:
+            subprocess.run(
+                command, stdout=output, stderr=subprocess.PIPE, timeout=limit, check=True
+            )
+        except subprocess.CalledProcessError as error:
+            raise failure_of(command, error.stderr) from None
+        except subprocess.TimeoutExpired as expiry:
+            return expiry.timeout
+        return time.perf_counter() - start
 
 
 class Collector:

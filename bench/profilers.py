@@ -14,6 +14,7 @@ from process import Command, Cost, Failure, output_of, seconds_to_write
 
 SNAPSHOT_BYTES = 32768
 STACK_RING = "4M"
+SCRIPT_LIMIT_SECONDS = 15
 
 
 @dataclass(frozen=True)
@@ -178,6 +179,11 @@ class Perf(Recording):
             return 100 - 100 * unknown / self.totals.samples
 
         return Named(percent_with("dso"), percent_with("sym"))
+
+    def plain_script_seconds(self) -> float:
+        """With inlined functions, as everprof has them, it takes minutes, and so is cut short."""
+        script = self.reader("script", "-F", "comm,ip,sym")
+        return seconds_to_write(script, self.output, SCRIPT_LIMIT_SECONDS)
 
     def read_stacks(self) -> Stacks:
         # By default perf cuts stacks at 127 frames, and asks addr2line about inlining, slowly.

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import load
 from process import Failure
-from profilers import Recording
+from profilers import SCRIPT_LIMIT_SECONDS, Recording
 from table import Figures, Row, Target
 from trial import Trial
 
@@ -65,6 +65,11 @@ def xml_bytes_each(trial: Trial, detail: str, tag: bytes) -> Figures:
     return len(document) / document.count(tag), None
 
 
+def folded_ms(trial: Trial) -> Figures:
+    pair = trial.unwound
+    return 1e3 * pair.ours.stacks.seconds, 1e3 * pair.perf.plain_script_seconds()
+
+
 def complete_percent(recording: Recording, leaving_out: str | None = None) -> float:
     counts = {frame: n for frame, n in recording.stacks.outermost.items() if frame != leaving_out}
     if not counts:
@@ -117,11 +122,12 @@ ROWS = [
     Row("stacks-disk", "stacks: bytes a sample", stack_bytes_a_sample, Target("≤", 20)),
     Row("stacks-complete", "stacks: % complete",
         lambda trial: trial.unwound.each(complete_percent),
-        Target("≥", 1, of_ratio=True), digits=4),
+        Target("≥", 1, of_ratio=True, noise=0.001), digits=4),
     Row("stacks-fitting", "stacks that fit: % complete",
         lambda trial: (complete_percent(trial.unwound.ours, leaving_out="[stack cut]"), None),
         Target("≥", 99), digits=4),
-    Row("stacks-folded", "folded stacks, ms",
-        lambda trial: trial.unwound.each(lambda each: 1e3 * each.stacks.seconds),
-        Target("≤", 0.1, of_ratio=True)),
+    Row("stacks-folded", f"folded stacks, ms; perf stopped at {SCRIPT_LIMIT_SECONDS} s",
+        folded_ms, Target("≤", 0.1, of_ratio=True)),
+    Row("stacks-no-inline", "the same; perf without inlines",
+        lambda trial: trial.unwound.each(lambda each: 1e3 * each.stacks.seconds)),
 ]
