@@ -20,8 +20,8 @@ static const struct {
 } settings[] = {
     {"event", "EVENT", "Sample NAME[@PERIOD|@RATEHz]; repeatable (cycles, else cpu-clock)", 'e'},
     {"rate", "HZ", "Samples a second, for events with no @ (" RECORD_RATE ")", 0},
-    {"stacks", "none", "Call stacks; this version collects none", 0},
-    {"stack-size", "SIZE", "No effect in this version", 0},
+    {"stacks", "MODE", "Call stacks: unwind, fp (frame pointers) or none", 0},
+    {"stack-size", "SIZE", "How much of the stack a sample copies, for unwind", 0},
     {"ring-memory", "SIZE", "Cap on all the kernel's rings together", 0},
     {"per-cpu", NULL, "Keep each CPU's samples apart", 0},
     {"image", "GLOB", "Keep detail only for these images; repeatable", 0},

@@ -82,3 +82,13 @@ flags_of() {
     comm -23 <(flags_of "$BUILD/everprofd" | sort) <(flags_of everprof record | sort) |
         diff - <(printf -- '--%s\n' check config paused socket version)
 }
+
+@test "record describes each setting as the daemon does" {
+    local daemon line
+    daemon=$("$BUILD/everprofd" --help | tr -s ' ')
+    everprof record --help | tr -s ' ' | grep -oE -- '--[a-z-]+=[A-Za-z]+ .*' |
+        grep -vE '^--(store|duration|rate)=' >"$BATS_TEST_TMPDIR/settings"
+    while read -r line; do
+        [[ $daemon == *"$line"* ]] || echo "$line"
+    done <"$BATS_TEST_TMPDIR/settings" | diff /dev/null -
+}
