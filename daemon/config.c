@@ -42,13 +42,7 @@ static bool set_path(const Key *key G_GNUC_UNUSED, const char *value, void *fiel
 
 static bool set_switch(const Key *key G_GNUC_UNUSED, const char *value, void *field,
                        GError **error) {
-    static const char *const words[] = {"no", "yes", "false", "true", "off", "on", "0", "1"};
-    for (size_t i = 0; i < G_N_ELEMENTS(words); i++)
-        if (g_ascii_strcasecmp(value, words[i]) == 0) {
-            *(bool *)field = i % 2;
-            return true;
-        }
-    return FAIL(error, ERROR_USAGE, "'%.40s' is neither yes nor no", value);
+    return switch_parse(value, field, error);
 }
 
 static bool set_in_range(const Key *key, bool (*parse)(const char *, uint64_t *, GError **),

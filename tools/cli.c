@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "lib/base/text.h"
+#include "lib/base/units.h"
 
 /* GLib converts strings from the locale's character set, and leaves file names alone. */
 static void add_entries(GOptionContext *context, const GOptionEntry *entries) {
@@ -41,6 +42,35 @@ static void drop_separator(const Usage *usage, int *argc, char **argv) {
     argv[*argc] = NULL;
 }
 
+/* GLib turns a switch on whatever follows its `=`. */
+static bool reread_switch(const GOptionEntry *entries, const char *word, GError **error) {
+    for (; entries->long_name; entries++) {
+        g_autofree char *start = g_strconcat("--", entries->long_name, "=", NULL);
+        if (entries->arg != G_OPTION_ARG_NONE || !g_str_has_prefix(word, start))
+            continue;
+        bool on;
+        if (!switch_parse(word + strlen(start), &on, error)) {
+            g_prefix_error(error, "--%s: ", entries->long_name);
+            return false;
+        }
+        *(gboolean *)entries->arg_data = on;
+    }
+    return true;
+}
+
+/* `left` is what GLib left of `typed`: the words that are no options. */
+static bool reread_switches(const GOptionEntry *const *tables, char **typed, char **left,
+                            GError **error) {
+    for (; *typed; typed++) {
+        bool is_option = *typed != *left;
+        left += !is_option;
+        for (size_t i = 0; is_option && tables[i]; i++)
+            if (!reread_switch(tables[i], *typed, error))
+                return false;
+    }
+    return true;
+}
+
 bool cli_parse_tables(const Usage *usage, const GOptionEntry *const *tables, int *argc, char **argv,
                       GError **error) {
     gboolean help = FALSE;
@@ -51,10 +81,11 @@ bool cli_parse_tables(const Usage *usage, const GOptionEntry *const *tables, int
     g_autoptr(GOptionContext) context = g_option_context_new(usage->arguments);
     g_option_context_set_help_enabled(context, FALSE);
     g_option_context_set_strict_posix(context, usage->runs_command);
-    for (; *tables; tables++)
-        add_entries(context, *tables);
+    for (size_t i = 0; tables[i]; i++)
+        add_entries(context, tables[i]);
     add_entries(context, help_entries);
 
+    g_autofree char **typed = g_memdup2(argv, (size_t)(*argc + 1) * sizeof *argv);
     g_autoptr(GError) cause = NULL;
     if (!g_option_context_parse(context, argc, &argv, &cause))
         return FAIL(error, ERROR_USAGE, "%c%s; see `%s --help`", g_ascii_tolower(*cause->message),
@@ -66,7 +97,7 @@ bool cli_parse_tables(const Usage *usage, const GOptionEntry *const *tables, int
     drop_separator(usage, argc, argv);
     if (*argc > 1 && !usage->arguments)
         return FAIL(error, ERROR_USAGE, "unexpected argument '%s'; see `%s --help`", argv[1], name);
-    return true;
+    return reread_switches(tables, typed, argv, error);
 }
 
 bool cli_parse(const Usage *usage, const GOptionEntry *entries, int *argc, char **argv,

@@ -129,6 +129,16 @@ static char *tenths_format(uint64_t tenths, const char *unit) {
                            unit);
 }
 
+bool switch_parse(const char *text, bool *on, GError **error) {
+    static const char *const words[] = {"no", "yes", "false", "true", "off", "on", "0", "1"};
+    for (size_t i = 0; i < G_N_ELEMENTS(words); i++)
+        if (g_ascii_strcasecmp(text, words[i]) == 0) {
+            *on = i % 2;
+            return true;
+        }
+    return FAIL(error, ERROR_USAGE, "'%.40s' is neither yes nor no", text);
+}
+
 char *size_format(uint64_t bytes) {
     static const char *const names[] = {" B", " KiB", " MiB", " GiB", " TiB"};
     double value = (double)bytes;

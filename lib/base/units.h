@@ -19,6 +19,8 @@ bool duration_parse(const char *text, uint64_t *ns, GError **error);
 /* "49" or "49 Hz", from 1 to RATE_MAX_HZ. */
 #define RATE_MAX_HZ 1000000
 bool rate_parse(const char *text, uint32_t *hz, GError **error);
+/* "yes" or "no", "true" or "false", "on" or "off", "1" or "0". */
+bool switch_parse(const char *text, bool *on, GError **error);
 
 char *size_format(uint64_t bytes);  /* "1.5 MiB" */
 char *duration_format(uint64_t ns); /* "250ms", "9.8s", "1h 30m", "3d 4h" */

@@ -80,6 +80,17 @@ await_recorder() {
     done
 }
 
+@test "a switch takes yes or no, as in the daemon, unless it is the command's" {
+    record_program first --per-cpu=yes
+    everprof report --by cpu
+    record_program second --per-cpu=no --append=no
+    [ "$(programs_in everprof.data)" = second ]
+    run -1 everprof report --by cpu
+    run -2 everprof record --per-cpu=maybe -- true
+    [[ $output == *"--per-cpu: 'maybe' is neither yes nor no"* ]]
+    [ "$(everprof record echo --all=maybe)" = --all=maybe ]
+}
+
 @test "the exit status is the command's" {
     run -7 everprof record -- sh -c 'exit 7'
     run -137 everprof record -- sh -c 'kill -KILL $$'
