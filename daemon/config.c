@@ -277,9 +277,20 @@ static bool apply_flags(Config *config, char **argv, GError **error) {
     return true;
 }
 
+bool config_check_events(const Config *config, GError **error) {
+    for (guint i = 0; i < config->events->len; i++) {
+        const EventRequest *request = &g_array_index(config->events, EventRequest, i);
+        g_autoptr(GArray) codes = request->optional ? NULL : event_encode(request->name, error);
+        if (!codes && !request->optional)
+            return false;
+    }
+    return true;
+}
+
 static bool apply_line(const char *name, const char *value, void *config, GError **error) {
     const Key *key = key_find(name, FILE_AND_FLAG, "", error);
-    if (key && key_apply(key, value, config, error))
+    if (key && key_apply(key, value, config, error) &&
+        (key->set != add_event || config_check_events(config, error)))
         return true;
     if (key)
         g_prefix_error(error, "%s: ", key->name);

@@ -33,5 +33,7 @@ typedef struct {
 /* May be called again with the same arguments, to reload. Prints and exits for --help and
  * --version. A bad flag is ERROR_USAGE; a bad file is another code, and names file and line. */
 Config *config_load(char **argv, GError **error);
+/* Whether this CPU has events of those names. Whether it can count them shows only on starting. */
+bool config_check_events(const Config *config, GError **error);
 void config_free(Config *config);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Config, config_free)

@@ -2,22 +2,11 @@
 
 #include "daemon/log.h"
 #include "daemon/service.h"
-#include "kernel-interface/events.h"
+#include "lib/base/units.h"
 
 enum {
     EXIT_USAGE = 2,
 };
-
-/* Before anything is made on disk. Whether the CPU can count an event shows only on starting. */
-static bool check_events(const Config *config, GError **error) {
-    for (guint i = 0; i < config->events->len; i++) {
-        const EventRequest *request = &g_array_index(config->events, EventRequest, i);
-        g_autoptr(GArray) codes = request->optional ? NULL : event_encode(request->name, error);
-        if (!codes && !request->optional)
-            return false;
-    }
-    return true;
-}
 
 static bool run(char **argv, GError **error) {
     g_autoptr(Config) config = config_load(argv, error);
@@ -25,7 +14,7 @@ static bool run(char **argv, GError **error) {
         return false;
     if (config->control_fd >= 0)
         log_open("everprof", LOG_WARNING); /* `record` tells its user the rest */
-    else if (!check_events(config, error))
+    else if (!config_check_events(config, error))
         return false;
     if (config->check) {
         log_line(LOG_INFO, "%s is valid", config->file ? config->file : "the configuration");

@@ -37,7 +37,8 @@ replaces the file's list.
 	Read _FILE_, which must exist, in place of _/etc/everprof/everprof.conf_.
 
 *--check*
-	Check the settings, and exit.
+	Check the settings, and exit. Events are checked by name: whether this machine can count them
+	shows on starting, and in *everprof events*.
 
 *--help*, *--version*
 	Print, and exit.

@@ -144,6 +144,7 @@ static void mistakes_in_the_file_name_their_line(void **state G_GNUC_UNUSED) {
     assert_refused("store = \"/a\n", "", "*.conf:1: quotes*");
     assert_refused("store = # none\n", "", "*.conf:1: store: *empty");
     assert_refused("event = $(id)\n", "", "*.conf:1: event: *");
+    assert_refused("rate = 9\nevent = cpu-clok\n", "", "*.conf:2: event: unknown event*");
     assert_refused("[other]\nrate = 9\n", "", "*.conf:2: *no sections*");
     assert_refused("owner = 0:0\n", "", "*.conf:1: unknown key 'owner'*");
 }
