@@ -20,7 +20,7 @@ typedef struct {
 typedef struct {
     Dwarf_Die die;
     bool opened;
-    const char *folder; /* of the compiler, if absolute */
+    const char *folder; /* of the compiler; or NULL */
     uint64_t dropped_end;
     GArray *scopes, *ranges; /* NULL until asked for */
 } Unit;
@@ -193,24 +193,31 @@ static Unit *find_unit(DwarfLines *lines, uint64_t address) {
     const Range *range = ranges_find(lines->ranges, address);
     Unit *unit = range ? &g_array_index(lines->units, Unit, range->number) : NULL;
     if (unit && !unit->opened) {
-        const char *folder = unit_string(unit, DW_AT_comp_dir);
-        unit->folder = folder && g_path_is_absolute(folder) ? folder : NULL;
+        unit->folder = unit_string(unit, DW_AT_comp_dir);
         unit->opened = true;
         count_unit_read(lines);
     }
     return unit;
 }
 
+/* A reproducible build gives the compiler's folder from the top of its source tree, and no more is
+ * known. libdw has already put that folder before the files that lie directly in it. */
+static char *path_in_tree(const char *folder, const char *stated) {
+    static const char top[] = "/\1/";
+    bool has_folder = g_str_has_prefix(stated, folder) && stated[strlen(folder)] == '/';
+    g_autofree char *joined = g_build_filename(has_folder ? "." : folder, stated, NULL);
+    g_autofree char *plain = g_canonicalize_filename(joined, top);
+    return g_str_has_prefix(plain, top) ? g_strdup(plain + strlen(top)) : g_steal_pointer(&joined);
+}
+
 static const char *source_path(DwarfLines *lines, const Unit *unit, const char *stated) {
     char *path = stated ? g_hash_table_lookup(lines->paths, stated) : NULL;
     if (path || !stated)
         return path;
-    g_autofree char *absolute = unit->folder || g_path_is_absolute(stated)
-                                    ? g_canonicalize_filename(stated, unit->folder)
-                                    : NULL;
-    g_autoptr(GString) plain = g_string_new(absolute ? absolute : stated);
-    g_string_replace(plain, "/./", "/", 0);
-    path = g_string_chunk_insert_const(lines->strings, plain->str);
+    const char *folder = g_path_is_absolute(stated) ? "/" : unit->folder ?: ".";
+    g_autofree char *plain = g_path_is_absolute(folder) ? g_canonicalize_filename(stated, folder)
+                                                        : path_in_tree(folder, stated);
+    path = g_string_chunk_insert_const(lines->strings, plain);
     g_hash_table_insert(lines->paths, (char *)stated, path);
     return path;
 }

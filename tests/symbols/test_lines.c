@@ -95,6 +95,19 @@ static void a_relative_source_path_is_made_absolute(G_GNUC_UNUSED void **state) 
     assert_lines_and_inlined("spin");
 }
 
+static void a_reproducible_build_gives_paths_from_the_top_of_its_tree(G_GNUC_UNUSED void **state) {
+    const char *compilers[] = {"gcc -gdwarf-4", "gcc -gdwarf-5", "clang -gdwarf-5"};
+    for (size_t i = 0; i < G_N_ELEMENTS(compilers); i++) {
+        sh("top=$(pwd -P); mkdir -p out; cp inlined.c out; cd out;"
+           "%s -O1 -ffile-prefix-map=\"$top\"=. ../spin.c inlined.c -o ../spin",
+           compilers[i]);
+        g_autoptr(ImageNames) names = names_of("spin");
+        assert_string_equal(image_names_line(names, address_of("spin", "hot")).file, "spin.c");
+        assert_string_equal(image_names_line(names, address_of("spin", "marker")).file,
+                            "out/inlined.c");
+    }
+}
+
 static void code_that_the_linker_dropped_lends_no_lines(G_GNUC_UNUSED void **state) {
     sh("{ echo 'extern volatile long sink; void dropped(void) {'; yes 'sink++;' | head -n 2000;"
        "echo '}'; } >dropped.c; cat spin.c dropped.c >both.c;"
@@ -159,6 +172,7 @@ int main(void) {
         workshop_test(split_dwarf_gives_lines_and_says_when_its_files_are_gone),
         workshop_test(dwz_gives_lines_and_its_shared_file_must_match),
         workshop_test(a_relative_source_path_is_made_absolute),
+        workshop_test(a_reproducible_build_gives_paths_from_the_top_of_its_tree),
         workshop_test(code_that_the_linker_dropped_lends_no_lines),
         workshop_test(every_address_agrees_with_addr2line),
         workshop_test(a_file_truncated_between_look_ups_still_gives_its_lines),

@@ -56,10 +56,11 @@ END
 }
 
 # A real program, whose function `hot` starts on line 2 of hot.c and `cold` on line 5.
+# shellcheck disable=SC2120 # the compiler's flags are optional
 compiled_store() {
     printf '%s\n' 'volatile int sink;' 'void hot(void) {' 'sink++;' '}' 'void cold(void) {' \
         'sink--;' '}' 'int main(void) { hot(); cold(); }' >hot.c
-    cc -g -O0 -o hot hot.c
+    cc -g -O0 "$@" -o hot hot.c
     make_store <<END
 event cpu-clock
 task hot pid=1 app=$PWD/hot

@@ -160,6 +160,12 @@ END
     same "$(rows .file,.line,.samples --by line)" "$PWD/hot.c 2 70|$PWD/hot.c 5 25|null null 5"
 }
 
+@test "lines whose build left out its folder are relative, and a notice says to what" {
+    compiled_store -ffile-prefix-map="$PWD=./lib"
+    everprof report --by line 2>notices | grep -x 'lib/hot.c:2: info: 70.0% hot'
+    contains "$(<notices)" 'top of their source tree'
+}
+
 @test "--debug-dir finds the lines of a binary that is gone" {
     compiled_store
     id=$(readelf -n hot | awk '/Build ID/ {print $3}')

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "lib/base/text.h"
+#include "tools/cli.h"
 #include "tools/formats/report.h"
 #include "tools/formats/table.h"
 
@@ -258,6 +259,18 @@ static void write_lines(const View *view, FILE *out) {
     }
 }
 
+static void notice_relative_paths(const View *view) {
+    for (guint i = 0; i < view->rows->len; i++) {
+        const char *file = ((const Row *)view->rows->pdata[i])->place.file;
+        if (file && !g_path_is_absolute(file)) {
+            cli_notice("the build left out where %s was; to jump to such paths, start the editor "
+                       "at the top of their source tree",
+                       file);
+            return;
+        }
+    }
+}
+
 void report_write_text(const Report *report, FILE *out) {
     g_autoptr(GPtrArray) rows = g_ptr_array_new();
     g_autoptr(GHashTable) labels = g_hash_table_new_full(NULL, NULL, NULL, g_free);
@@ -273,8 +286,10 @@ void report_write_text(const Report *report, FILE *out) {
     bool for_editors = report->query->keys.at[0] == KEY_LINE;
     report_write_header(report, for_editors ? "%Hh%Mm%Ss" : "%T", out);
     fputc('\n', out);
-    if (for_editors)
+    if (for_editors) {
         write_lines(&view, out);
-    else
+        notice_relative_paths(&view);
+    } else {
         write_table(&view, out);
+    }
 }
