@@ -222,6 +222,15 @@ for row in list(csv.DictReader(open("report.csv", encoding="utf-8")))[1:3]:
     same "$(grep 'xx\.\.$' screen | wc -L)" 60
 }
 
+@test "long work shows progress on a terminal, and nowhere else" {
+    usual_store
+    # LeakSanitizer cannot run under ptrace.
+    export ASAN_OPTIONS=detect_leaks=0
+    slowly='strace -o /dev/null -e inject=getdents64:delay_exit=600ms:when=1 everprof report -o out'
+    script -qec "$slowly" /dev/null </dev/null | grep -E $'\reverprof: [a-z]+ +[0-9]+%.*\r +\r'
+    same "$($slowly 2>&1 | grep -c $'\r')" 0
+}
+
 @test "wrong usage is exit 2 with the choices" {
     usual_store
     refused 2 'choose from image, symbol' report --by function
