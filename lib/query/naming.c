@@ -91,8 +91,12 @@ static const Symbol *find_symbol(const Position *at, uint64_t offset, uint64_t *
     return symbol_index_find(at->index, *address);
 }
 
+static const char *name_of(const Position *at, const Symbol *symbol) {
+    return at->index && symbol ? symbol_index_name(at->index, symbol) : NULL;
+}
+
 static void enter_symbol(Naming *naming, Position *at, const Symbol *symbol) {
-    const char *name = symbol ? symbol_index_name(at->index, symbol) : NULL;
+    const char *name = name_of(at, symbol);
     at->symbol = symbol;
     at->selected = filter_keeps(naming->run->filters[SELECT_SYMBOL], name);
     bool wanted = name && at->selected && (naming->by[KEY_SYMBOL] || naming->by[KEY_FUNCTION]);
@@ -128,7 +132,7 @@ static void name_site(Naming *naming, Position *at, Site *site) {
     uint64_t address;
     bool has_address;
     const Symbol *symbol = at->symbol = find_symbol(at, site->offset, &address, &has_address);
-    const char *name = symbol ? symbol_index_name(at->index, symbol) : NULL;
+    const char *name = name_of(at, symbol);
     site->selected = site->is_leaf && filter_keeps(naming->run->filters[SELECT_SYMBOL], name);
 
     /* In stacks that were folded, a function's first byte stands for all of it. */
@@ -198,8 +202,7 @@ static void survey_cells(Naming *naming, Position *at) {
         const Symbol *symbol =
             find_symbol(at, at->image->tally.cells[i].offset, &address, &has_address);
         if (i == 0 || symbol != at->symbol)
-            filter_keeps(naming->run->filters[SELECT_SYMBOL],
-                         symbol ? symbol_index_name(at->index, symbol) : NULL);
+            filter_keeps(naming->run->filters[SELECT_SYMBOL], name_of(at, symbol));
         at->symbol = symbol;
     }
 }
