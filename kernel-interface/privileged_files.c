@@ -79,11 +79,13 @@ int privileged_open_jit_map(pid_t tid, pid_t number) {
     g_snprintf(path, sizeof path, "/tmp/perf-%d.map", number);
     auto_fd int task_fd = tid ? task_open(tid) : own_task_open();
     auto_fd int path_fd = find_in_root(task_fd, path);
-    struct stat status;
-    if (path_fd < 0 || fstat(path_fd, &status) < 0)
+    struct statx status;
+    if (path_fd < 0 || statx(path_fd, "", AT_EMPTY_PATH, STATX_TYPE | STATX_NLINK, &status) < 0)
         return -1;
+    /* In a namespace of their own, users can mount here a file that they may not read. */
+    bool has_one_name = status.stx_nlink == 1 && !(status.stx_attributes & STATX_ATTR_MOUNT_ROOT);
     errno = EMEDIUMTYPE;
-    return S_ISREG(status.st_mode) && status.st_nlink == 1 ? reopen(path_fd) : -1;
+    return S_ISREG(status.stx_mode) && has_one_name ? reopen(path_fd) : -1;
 }
 
 /* Takes `path_fd`. */
