@@ -7,6 +7,7 @@ DATADIR ?= $(PREFIX)/share
 MANDIR ?= $(DATADIR)/man
 UNITDIR ?= $(PREFIX)/lib/systemd/system
 SYSUSERSDIR ?= $(PREFIX)/lib/sysusers.d
+COMPLETIONDIR ?= $(DATADIR)/bash-completion/completions
 
 # The daemon reads this one place whatever the prefix, and a private prefix leaves /etc alone.
 CONFIG := $(DESTDIR)/etc/everprof/everprof.conf
@@ -30,9 +31,11 @@ install: all man
 	install -D -m 755 $(BUILD)/everprofd "$(DESTDIR)$(SBINDIR)/everprofd"
 	install -D -m 644 -t "$(DESTDIR)$(DATADIR)/everprof" $(SHARED_FILES)
 	$(foreach name,$(MAN_NAMES),install -D -m 644 $(BUILD)/man/$(name) "$(call man_path,$(name))" &&) :
+	install -D -m 644 init/completion.bash "$(DESTDIR)$(COMPLETIONDIR)/everprof"
+	ln -sf everprof "$(DESTDIR)$(COMPLETIONDIR)/everprofd"
 	install -D -m 644 init/everprof.sysusers "$(DESTDIR)$(SYSUSERSDIR)/everprof.conf"
 	install -D -m 644 init/everprof.service.in "$(DESTDIR)$(UNITDIR)/everprof.service"
-	sed -i 's|@SBINDIR@|$(SBINDIR)|' "$(DESTDIR)$(UNITDIR)/everprof.service"
+	sed -i 's|@SBINDIR@|$(SBINDIR)|; s|@BINDIR@|$(BINDIR)|' "$(DESTDIR)$(UNITDIR)/everprof.service"
 ifneq ($(INSTALLS_CONFIG),)
 	[ -e "$(CONFIG)" ] || [ -L "$(CONFIG)" ] || install -D -m 644 init/everprof.conf "$(CONFIG)"
 endif
@@ -44,6 +47,7 @@ endif
 uninstall:
 	rm -f "$(DESTDIR)$(BINDIR)/everprof" "$(DESTDIR)$(SBINDIR)/everprofd"
 	rm -f "$(DESTDIR)$(UNITDIR)/everprof.service" "$(DESTDIR)$(SYSUSERSDIR)/everprof.conf"
+	rm -f "$(DESTDIR)$(COMPLETIONDIR)/everprof" "$(DESTDIR)$(COMPLETIONDIR)/everprofd"
 	rm -f $(foreach name,$(MAN_NAMES),"$(call man_path,$(name))")
 	rm -f $(foreach name,$(notdir $(SHARED_FILES)),"$(DESTDIR)$(DATADIR)/everprof/$(name)")
 	rmdir "$(DESTDIR)$(DATADIR)/everprof" 2>/dev/null || :
