@@ -155,9 +155,13 @@ static uint32_t wanted_sample_ring_bytes(const Sampler *sampler) {
     return MAX(bytes, (uint32_t)getpagesize());
 }
 
+static uint64_t least_ring_bytes(void) {
+    return MAX(SMALLEST_RING_BYTES, (uint64_t)getpagesize());
+}
+
 /* Halves the larger of the two that can still be halved. */
 static bool shrink_rings(Sampler *sampler) {
-    uint64_t least = MAX(SMALLEST_RING_BYTES, (uint64_t)getpagesize());
+    uint64_t least = least_ring_bytes();
     bool tasks = sampler->task_ring_bytes / 2 >= least;
     bool samples = sampler->sample_ring_bytes / 2 >=
                    MAX(least, SAMPLE_RING_MIN_SAMPLES * sample_bytes(sampler));
@@ -168,6 +172,20 @@ static bool shrink_rings(Sampler *sampler) {
     return samples || tasks;
 }
 
+/* The last resort, since it cuts stacks. */
+static bool shrink_snapshots(Sampler *sampler) {
+    if (sampler->stacks != STACKS_UNWIND || sampler->sample_ring_bytes / 2 < least_ring_bytes())
+        return false;
+    sampler->sample_ring_bytes /= 2;
+    uint32_t room = sampler->sample_ring_bytes / SAMPLE_RING_MIN_SAMPLES;
+    sampler->stack_bytes = (uint16_t)((room - SAMPLE_BYTES - CHAIN_BYTES) / KIB * KIB);
+    return true;
+}
+
+static bool shrink(Sampler *sampler) {
+    return shrink_rings(sampler) || shrink_snapshots(sampler);
+}
+
 static uint64_t ring_bytes_per_cpu(const Sampler *sampler) {
     return (uint64_t)sampler->sample_ring_bytes + sampler->task_ring_bytes;
 }
@@ -176,9 +194,10 @@ static bool open_rings(Sampler *sampler, const GArray *online, uint64_t cap_byte
                        GPtrArray *notices, GError **error) {
     sampler->task_ring_bytes = TASK_RING_BYTES;
     sampler->sample_ring_bytes = wanted_sample_ring_bytes(sampler);
+    uint16_t stack_bytes = sampler->stack_bytes;
     const char *reason = NULL;
     while (ring_bytes_per_cpu(sampler) * online->len > cap_bytes) {
-        if (!shrink_rings(sampler))
+        if (!shrink(sampler))
             return FAIL(error, ERROR_FAILED, "ring-memory is too small for %u CPUs; give it %uK",
                         online->len, (unsigned)(ring_bytes_per_cpu(sampler) * online->len / KIB));
         reason = "ring-memory";
@@ -186,7 +205,7 @@ static bool open_rings(Sampler *sampler, const GArray *online, uint64_t cap_byte
 
     GError *problem = NULL;
     while (!open_missing_cpus(sampler, online, &problem)) {
-        if (!error_is(problem, ERROR_NO_SPACE) || !shrink_rings(sampler)) {
+        if (!error_is(problem, ERROR_NO_SPACE) || !shrink(sampler)) {
             g_propagate_error(error, problem);
             return false;
         }
@@ -198,6 +217,9 @@ static bool open_rings(Sampler *sampler, const GArray *online, uint64_t cap_byte
         g_ptr_array_add(notices,
                         g_strdup_printf("rings were shrunk to %u KiB a CPU, to fit %s",
                                         (unsigned)(ring_bytes_per_cpu(sampler) / KIB), reason));
+    if (sampler->stack_bytes < stack_bytes)
+        g_ptr_array_add(notices, g_strdup_printf("stack-size was lowered to %uK, to fit %s",
+                                                 (unsigned)(sampler->stack_bytes / KIB), reason));
     return true;
 }
 

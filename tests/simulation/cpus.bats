@@ -131,6 +131,16 @@ END
     same "$(jq .ring_bytes status.json)" $((4 << 20))
 }
 
+@test "snapshots shrink with rings that could not hold three of them" {
+    simulate <<END
+$SPIN
+daemon --ring-memory=64K --rate=100
+run 100 0x401000 1s cpu=0-1
+END
+    logged "stack-size was lowered to 5K, to fit ring-memory"
+    same "$(rows symbol) $(report .lost)" "alpha 200 0"
+}
+
 @test "256 CPUs are sampled with the default settings" {
     simulate <<END
 online 0-255
