@@ -1,6 +1,7 @@
 #include "daemon/workers/worker.h"
 
 #include <malloc.h>
+#include <poll.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -78,9 +79,16 @@ static bool serve(int channel, const Broker *broker, int store_fd, const Job *jo
     return channel_send(channel, &work.result, sizeof work.result, fd);
 }
 
+/* Without its opener a worker would fail every job, so it ends and another takes its place. */
+static bool next_job(int channel, const Broker *broker, Job *job) {
+    struct pollfd peers[] = {{channel, POLLIN, 0}, {broker->fd, POLLRDHUP, 0}};
+    return TEMP_FAILURE_RETRY(poll(peers, G_N_ELEMENTS(peers), -1)) > 0 && !peers[1].revents &&
+           channel_receive(channel, job, sizeof *job, NULL) > 0;
+}
+
 void worker_run(int channel, const Broker *broker, int store_fd) {
     g_autofree Job *job = g_new0(Job, 1);
-    for (bool serving = true; serving && channel_receive(channel, job, sizeof *job, NULL) > 0;) {
+    for (bool serving = true; serving && next_job(channel, broker, job);) {
         uint64_t start_ns = kernel_monotonic_ns();
         alarm(job_deadline_seconds(job));
         serving = serve(channel, broker, store_fd, job);

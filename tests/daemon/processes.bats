@@ -131,3 +131,15 @@ main_thread_has_exited() {
     took 100 '.symbol == "in_two"'
     none '.image == null'
 }
+
+@test "names go on after a worker's opener has been killed" {
+    start_sampling
+    local opener
+    opener=$(pgrep -n -x everprofd-open -P "$(pgrep -P "$DAEMON_PID")")
+    kill -KILL "$opener"
+    wait_until has_ended "$opener"
+    compile later after_the_loss
+    ./later 200
+    profile
+    took 200 '.symbol == "after_the_loss"'
+}
