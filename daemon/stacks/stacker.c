@@ -227,7 +227,7 @@ void stacker_count(Stacker *stacker, Tally *tally, const RecordCount *key, const
     if (sample->mode == MODE_KERNEL)
         add_kernel_frames(stacker, &climb, stack);
     if (stack->registers)
-        walk_begin(&climb.walk, stack);
+        walk_begin(&climb.walk, stack, sample->mode);
 
     if (sample->stacks == STACKS_FRAME_POINTERS)
         finish(stacker, &climb, add_user_chain(stacker, &climb, stack));

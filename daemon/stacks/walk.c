@@ -13,10 +13,10 @@
 #define CODE_ADDRESS_MASK UINT64_MAX
 #endif
 
-void walk_begin(Walk *walk, const SampleStack *stack) {
+void walk_begin(Walk *walk, const SampleStack *stack, SampleMode mode) {
     walk->registers[CFI_PC] = registers_unpack(stack->registers, walk->registers);
     walk->registers[CFI_CFA] = 0;
-    walk->interrupted = !registers_after_system_call(stack->registers);
+    walk->interrupted = mode == MODE_USER || !registers_after_system_call(stack->registers);
     walk->sp_unknown = false;
     walk->bytes = stack->bytes;
     walk->start = walk->registers[CFI_SP];

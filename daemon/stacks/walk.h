@@ -20,7 +20,7 @@ typedef enum {
 } WalkResult;
 
 /* The sample must have registers. Borrows its bytes. */
-void walk_begin(Walk *walk, const SampleStack *stack);
+void walk_begin(Walk *walk, const SampleStack *stack, SampleMode mode);
 
 /* An address within the instruction that the frame is at. */
 static inline uint64_t walk_address(const Walk *walk) {

@@ -31,6 +31,13 @@ build() {
     all_of ';leaf$' "${FROM_START}through_signal;.*raise.*;handler;leaf\$"
 }
 
+@test "a call through cx is not taken for a system call" {
+    [[ $(uname -m) == x86_64 ]] || skip "only x86-64 has that register"
+    everprof record --store=faults --event=page-faults:u@1 --stack-size=4K -- ./calls cx 50
+    everprof export --store=faults --format folded >folded
+    all_of ';landing$' "${FROM_START}through_cx;landing\$"
+}
+
 @test "a stack comes out of the vDSO" {
     ./calls vdso 300
     fold --image '[vdso]'

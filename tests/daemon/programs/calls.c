@@ -113,6 +113,22 @@ static OWN_FUNCTION void with_secret(void) {
     puts(secret);
 }
 
+#if defined(__x86_64__)
+/* It has a page to itself, and the byte before it has no rule. */
+void landing(void);
+__asm__(".text; int3; .balign 4096; .type landing, @function; landing: .cfi_startproc; ret;"
+        ".cfi_endproc; .size landing, . - landing; .balign 4096");
+
+/* Each call takes a page fault at the start, where cx is as a system call would leave it. */
+static OWN_FUNCTION void through_cx(void) {
+    for (long turn = 0; turn < burn_ms; turn++) {
+        madvise((void *)landing, 4096, MADV_DONTNEED);
+        __asm__ volatile("call *%0" : : "c"(landing));
+        usleep(100);
+    }
+}
+#endif
+
 int main(int argc, char **argv) {
     if (argc < 3)
         errx(2, "usage: calls WAY MILLISECONDS [DEPTH]");
@@ -135,6 +151,10 @@ int main(int argc, char **argv) {
         recurse(number(argv[3]));
     else if (strcmp(way, "secret") == 0)
         with_secret();
+#if defined(__x86_64__)
+    else if (strcmp(way, "cx") == 0)
+        through_cx();
+#endif
     else if (pthread_create(&thread, NULL, in_thread, NULL) == 0)
         pthread_join(thread, NULL);
     return 0;
