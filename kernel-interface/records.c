@@ -45,11 +45,12 @@ static uint64_t words_next(Words *words) {
     return word ? *word : 0;
 }
 
-/* Markers in the chain say whose the addresses after them are. */
+/* Markers in the chain say whose the addresses after them are. The user's come last, and are
+ * whatever lay on the stack, so none of them is a marker. */
 static void decode_chain(const uint64_t *chain, size_t n, SampleStack *stack) {
     size_t ignored = 0, *length = &ignored;
     for (size_t i = 0; i < n; i++) {
-        if (chain[i] < PERF_CONTEXT_MAX) {
+        if (chain[i] < PERF_CONTEXT_MAX || stack->user) {
             ++*length;
         } else if (chain[i] == PERF_CONTEXT_KERNEL) {
             stack->kernel = chain + i + 1;

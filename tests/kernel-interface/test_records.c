@@ -155,6 +155,16 @@ static void a_sample_has_its_callers_registers_and_stack(G_GNUC_UNUSED void **st
     assert_int_equal(sample.cgroup, 55);
 }
 
+static void a_word_on_a_users_stack_is_no_marker(G_GNUC_UNUSED void **state) {
+    Bytes bytes = bytes_of(PERF_RECORD_SAMPLE, PERF_RECORD_MISC_KERNEL,
+                           WORDS(3, 0xf1, PAIR(10, 11), 9, 6, PERF_CONTEXT_KERNEL, 0xf1,
+                                 PERF_CONTEXT_USER, 0x401, PERF_CONTEXT_KERNEL, 0xbad));
+    Sample sample = {.stacks = STACKS_FRAME_POINTERS};
+    assert_int_equal(sample_decode(&bytes.header, &sample), SAMPLE_RECORD_SAMPLE);
+    assert_true(sample.stack.n_kernel == 1 && sample.stack.kernel[0] == 0xf1);
+    assert_int_equal(sample.stack.n_user, 3);
+}
+
 static void a_cut_sample_points_nowhere_past_its_end(G_GNUC_UNUSED void **state) {
     for (Bytes bytes = unwinding_bytes(); (bytes.header.size -= 8) >= 40;) {
         Sample sample = {.stacks = STACKS_UNWIND};
@@ -191,6 +201,7 @@ int main(void) {
         cmocka_unit_test(a_cut_or_senseless_mapping_is_refused),
         cmocka_unit_test(a_sample_has_its_task_place_and_mode),
         cmocka_unit_test(a_sample_has_its_callers_registers_and_stack),
+        cmocka_unit_test(a_word_on_a_users_stack_is_no_marker),
         cmocka_unit_test(a_cut_sample_points_nowhere_past_its_end),
         cmocka_unit_test(losses_and_throttling_are_told_from_samples),
     };
