@@ -58,11 +58,13 @@ static void retune(Sampler *sampler, uint32_t index, const CounterValue *sum, ui
     uint64_t period = pace_retune(&meter->pace, count, busy_ns);
     if (period == meter->pace.period)
         return;
-    meter->pace.period = period;
+    /* x86 refuses too short a period for some events, on all their CPUs alike. */
     for (guint i = 0; i < sampler->cpus->len; i++) {
         const SamplerCpu *cpu = sampler->cpus->pdata[i];
-        if (cpu->counters[index].fd >= 0)
-            kernel_perf_ioctl(cpu->counters[index].fd, PERF_EVENT_IOC_PERIOD, (uintptr_t)&period);
+        if (cpu->counters[index].fd >= 0 &&
+            kernel_perf_ioctl(cpu->counters[index].fd, PERF_EVENT_IOC_PERIOD, (uintptr_t)&period) ==
+                0)
+            meter->pace.period = period;
     }
 }
 

@@ -143,6 +143,12 @@ run 100 0x401000 25s"
     same "$(jq '.events[0].period / 1e7 | round' fast.json status.json | xargs)" "100 20"
 }
 
+@test "a period that the kernel refuses is not recorded" {
+    retune "event instructions per-second=200000000 least-period=50000000
+run 100 0x401000 20s"
+    same "$(jq '.events[0].period / 1e7 | round' status.json)" 10
+}
+
 @test "samples keep their period when the daemon retunes late" {
     retune "freeze
 run 100 0x401000 4s

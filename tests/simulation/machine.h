@@ -29,6 +29,7 @@ typedef struct {
     uint64_t config;
     int refusal;               /* an errno, or 0 */
     uint32_t precise;          /* the most that it accepts */
+    uint64_t least_period;     /* that it can be changed to */
     uint64_t per_second;       /* on a busy CPU */
     uint32_t share;            /* the percentage of time that it has a counter */
     uint64_t samples, periods; /* all that were written to rings, and the sum of their periods */

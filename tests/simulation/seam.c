@@ -127,6 +127,9 @@ int kernel_perf_ioctl(int fd, unsigned long request, unsigned long argument) {
         *(uint64_t *)argument = id;
         return 0;
     case PERF_EVENT_IOC_PERIOD:
+        if (*(const uint64_t *)argument <
+            machine_rule(machine, event->attr.type, event->attr.config)->least_period)
+            return refuse(EINVAL);
         event->attr.sample_period = *(const uint64_t *)argument;
         event->since_sample = 0;
         return 0;

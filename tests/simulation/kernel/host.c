@@ -103,6 +103,7 @@ static void run_event(Line *line) {
     rule->per_second = option_number(line, "per-second", rule->per_second);
     rule->share = option_number(line, "share", rule->share);
     rule->precise = option_number(line, "precise", rule->precise);
+    rule->least_period = option_number(line, "least-period", rule->least_period);
     const char *refusal = line_option(line, "refuse", NULL);
     rule->refusal = refusal ? errno_named(refusal) : 0;
 }
