@@ -44,8 +44,11 @@ static void read_cpu(Sampler *sampler, SamplerCpu *cpu, uint64_t elapsed_ns, Cou
         cpu->lost_in_counters += delta.lost;
     }
     reading->lost += take_lost(cpu);
-    if (tasks.enabled_ns < elapsed_ns && sampler_cpu_is_dead(sampler, cpu) && is_online(cpu))
+    if (tasks.enabled_ns < elapsed_ns && sampler_cpu_is_dead(sampler, cpu) && is_online(cpu)) {
         reading->gap_ns += elapsed_ns - tasks.enabled_ns;
+        /* A suspend takes CPUs away with no uevent, so have the next look made regardless. */
+        sampler->hotplug_mark[0] = '\0';
+    }
 }
 
 static void retune(Sampler *sampler, uint32_t index, const CounterValue *sum, uint64_t busy_ns) {

@@ -50,6 +50,20 @@ END
     same "$(report '.unsampled_ns / 1e6 | round')" 1000
 }
 
+@test "a CPU that was away without a uevent, as in a suspend, is sampled again" {
+    simulate <<END
+$SPIN
+put /sys/kernel/uevent_seqnum 7
+daemon --stacks=none --per-cpu=yes --slice=2s
+online 0
+online 0-1
+put /sys/kernel/uevent_seqnum 7
+wait 5s
+sample 100 0x401000 7 cpu=1
+END
+    same "$(rows cpu,symbol)" "1 alpha 7"
+}
+
 @test "a CPU that was offline at the start is sampled when it comes" {
     simulate <<END
 $SPIN
