@@ -273,6 +273,8 @@ static void count_in_process(Attribution *self, const Sample *sample, const Thre
         count(self, sample, thread->task, mapping->source,
               has_offsets ? sample->address - mapping->start + mapping->offset : 0);
     } else if (address_space_overflowed(process->space)) {
+        if (address_space_has_room(process->space))
+            ask_for_snapshot(self, process, sample->time_ns);
         count(self, sample, thread->task, self->overflow, 0);
     } else {
         /* mremap moves code without a record. */

@@ -119,3 +119,8 @@ const GArray *address_space_mappings(const AddressSpace *space) {
 bool address_space_overflowed(const AddressSpace *space) {
     return space->overflowed;
 }
+
+bool address_space_has_room(const AddressSpace *space) {
+    return space->mappings->len < MAPPINGS_PER_PROCESS_MAX &&
+           *space->total + MAPPINGS_PER_PROCESS_MAX <= MAPPINGS_MAX;
+}

@@ -31,3 +31,5 @@ const Mapping *address_space_find(const AddressSpace *space,
                                   uint64_t address);             /* NULL if unmapped */
 const GArray *address_space_mappings(const AddressSpace *space); /* by address */
 bool address_space_overflowed(const AddressSpace *space);
+/* Whether it is below its own cap, and the common one would let it be made anew. */
+bool address_space_has_room(const AddressSpace *space);
