@@ -97,6 +97,15 @@ static guint cut(AddressSpace *space, uint64_t start, uint64_t end) {
 
 void address_space_map(AddressSpace **space, const Mapping *mapping) {
     *space = unshare_space(*space);
+    /* In place where it can be, since doubt replaces every mapping of a process in turn. */
+    guint index = search(*space, mapping->start);
+    Mapping *old = index < (*space)->mappings->len ? mapping_at(*space, index) : NULL;
+    if (old && old->start == mapping->start && old->end == mapping->end) {
+        source_ref(mapping->source);
+        source_unref(old->source);
+        *old = *mapping;
+        return;
+    }
     insert(*space, cut(*space, mapping->start, mapping->end), mapping);
 }
 
