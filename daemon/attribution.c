@@ -196,6 +196,7 @@ static void number_thread(Attribution *self, Thread *thread, const Sample *sampl
     thread->slice_stamp =
         thread->task == TASK_FILTERED && process->awaits_program ? 0 : tally->stamp;
     thread->cgroup_id = sample->cgroup;
+    thread->n_renames = process->n_renames;
     g_clear_pointer(&cgroup, g_ref_string_release);
 }
 
@@ -317,7 +318,8 @@ static void count_sample(const Sample *sample, void *data) {
         count(self, sample, stand_in(self, NOBODY), self->overflow, 0);
         return;
     }
-    if (thread->slice_stamp != self->harvest->tally->stamp || thread->cgroup_id != sample->cgroup)
+    if (thread->slice_stamp != self->harvest->tally->stamp || thread->cgroup_id != sample->cgroup ||
+        thread->n_renames != thread->process->n_renames)
         number_thread(self, thread, sample);
 
     if (sample->mode == MODE_USER)

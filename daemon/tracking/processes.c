@@ -126,8 +126,7 @@ static void thread_exit(Processes *table, Thread *thread, uint64_t time_ns) {
 
 static void rename_process(Process *process, const char *name) {
     g_strlcpy(process->name, name, sizeof process->name);
-    for (GList *item = process->threads.head; item; item = item->next)
-        ((Thread *)item->data)->slice_stamp = 0;
+    process->n_renames++;
 }
 
 static void rename_thread(Thread *thread, const char *name) {

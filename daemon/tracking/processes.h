@@ -27,6 +27,7 @@ typedef struct {
     uint64_t asked_ns;   /* when a snapshot was last asked for */
     uint64_t mount_namespace;
     char name[TASK_NAME_SIZE];
+    uint32_t n_renames;
     Program *program;
     bool awaits_program;
     AddressSpace *space;
@@ -46,6 +47,7 @@ typedef struct {
     /* The open slice's. The table clears the stamp when what describes the thread changes. */
     uint64_t slice_stamp;
     uint64_t cgroup_id;
+    uint32_t n_renames; /* of its process, when it was stamped */
     uint32_t task;
 } Thread;
 
