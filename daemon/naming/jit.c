@@ -142,7 +142,8 @@ static void take_text(Jit *jit, const JobResult *result, GBytes *bytes) {
     jit->modified_ns = result->jit.more ? 0 : result->jit.modified_ns;
     jit->bytes_read += size;
     become_image(jit->source);
-    perf_map_parse(text, size, add_entry, jit);
+    if (!is_past_cap(jit))
+        perf_map_parse(text, size, add_entry, jit);
     if (is_past_cap(jit)) {
         jit->closed = true;
         jit_table_close(jit->table, jit->read_ns);
