@@ -39,6 +39,7 @@ struct JitNamer {
     void (*progress)(void *data);
     void *data;
     GHashTable *jits; /* by source */
+    size_t n_unnamed;
 };
 
 static void jit_free(void *data) {
@@ -82,7 +83,8 @@ static Jit *jit_of(JitNamer *namer, Source *source) {
     if (jit || g_hash_table_size(namer->jits) >= JIT_PROCESSES_MAX)
         return jit;
     jit = g_new(Jit, 1);
-    *jit = (Jit){namer, source_ref(source), jit_table_new(), .first_ns = kernel_monotonic_ns()};
+    *jit = (Jit){namer, source_ref(source), jit_table_new(&namer->n_unnamed),
+                 .first_ns = kernel_monotonic_ns()};
     g_hash_table_insert(namer->jits, source, jit);
     /* A JVM writes its map only when told to, so its samples must be ready for one. */
     const Process *process = process_of(jit);

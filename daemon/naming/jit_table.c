@@ -1,7 +1,7 @@
 #include "daemon/naming/jit_table.h"
 
 #define REPLACED_MAX 4096
-#define UNNAMED_MAX 65536
+#define UNNAMED_PER_TABLE_MAX 65536
 #define NODE_BYTES 64 /* of a tree, and of the allocator */
 #define NOT_INDEXED UINT64_MAX
 
@@ -18,6 +18,7 @@ struct JitTable {
     GQueue replaced; /* the latest first */
     GTree *indexed;  /* by offset */
     GTree *unnamed;  /* addresses */
+    size_t *n_unnamed;
     uint64_t next_offset, closed_ns;
     size_t bytes;
     bool changed;
@@ -32,12 +33,13 @@ static void *key(uint64_t number) {
     return GSIZE_TO_POINTER(number);
 }
 
-JitTable *jit_table_new(void) {
+JitTable *jit_table_new(size_t *n_unnamed) {
     JitTable *table = g_new(JitTable, 1);
     *table = (JitTable){
         .current = g_tree_new_full(compare_keys, NULL, NULL, g_rc_box_release),
         .indexed = g_tree_new_full(compare_keys, NULL, NULL, g_rc_box_release),
         .unnamed = g_tree_new_full(compare_keys, NULL, NULL, NULL),
+        .n_unnamed = n_unnamed,
         .next_offset = PERF_MAP_ADDRESS_LIMIT,
         .closed_ns = UINT64_MAX,
         .changed = true,
@@ -50,6 +52,7 @@ void jit_table_free(JitTable *table) {
         return;
     g_tree_unref(table->current);
     g_tree_unref(table->indexed);
+    *table->n_unnamed -= (size_t)g_tree_nnodes(table->unnamed);
     g_tree_unref(table->unnamed);
     g_queue_clear_full(&table->replaced, g_rc_box_release);
     g_free(table);
@@ -90,7 +93,7 @@ static void name_earlier_samples(JitTable *table, Function *function) {
         if (function->offset == NOT_INDEXED)
             index_function(table, function);
         g_tree_remove(table->unnamed, g_tree_node_key(node));
-        table->bytes -= NODE_BYTES;
+        --*table->n_unnamed;
     }
 }
 
@@ -152,9 +155,9 @@ uint64_t jit_table_offset(JitTable *table, uint64_t address, uint64_t time_ns) {
     if (overlapping(table->indexed, address, address + 1))
         return JIT_NOWHERE; /* the index has a function there that has since been replaced */
     int before = g_tree_nnodes(table->unnamed);
-    if (before < UNNAMED_MAX)
+    if (before < UNNAMED_PER_TABLE_MAX && *table->n_unnamed < JIT_UNNAMED_MAX)
         g_tree_insert(table->unnamed, key(address), NULL);
-    table->bytes += (size_t)(g_tree_nnodes(table->unnamed) - before) * NODE_BYTES;
+    *table->n_unnamed += (size_t)(g_tree_nnodes(table->unnamed) - before);
     return address;
 }
 

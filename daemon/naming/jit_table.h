@@ -11,9 +11,13 @@
 /* An offset that no symbol will ever hold. */
 #define JIT_NOWHERE (UINT64_C(1) << 60)
 
+/* Sampled addresses that wait for a name, in all tables. */
+#define JIT_UNNAMED_MAX (512 * 1024)
+
 typedef struct JitTable JitTable;
 
-JitTable *jit_table_new(void);
+/* `*n_unnamed` counts them, for that cap. */
+JitTable *jit_table_new(size_t *n_unnamed);
 void jit_table_free(JitTable *table);
 
 /* From `since_ns` on, it replaces whatever it overlaps. */
@@ -22,7 +26,7 @@ void jit_table_add(JitTable *table, const PerfMapEntry *entry, uint64_t since_ns
 void jit_table_expire(JitTable *table, uint64_t before_ns);
 /* The map is followed no further, so nothing that it said can be relied on from then on. */
 void jit_table_close(JitTable *table, uint64_t at_ns);
-size_t jit_table_bytes(const JitTable *table);
+size_t jit_table_bytes(const JitTable *table); /* of names */
 
 /* The offset in the index of a sample. One that has no name yet gets that of the first function to
  * be entered at its address, since some runtimes write their map only on request or at exit. */
