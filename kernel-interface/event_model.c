@@ -7,20 +7,25 @@
 #define ARM_COMMON_EVENTS 0x40
 #define LIBRARY "libpfm.so.4"
 
-#define FUNCTIONS(EACH)                                                                          \
-    EACH(initialize)                                                                             \
-    EACH(strerror) EACH(find_event) EACH(get_pmu_info) EACH(get_event_info) EACH(get_event_next) \
-        EACH(get_event_attr_info) EACH(get_os_event_encoding)
-#define DECLARE(name) __typeof__(pfm_##name) *(name);
-#define FIND(name) pfm.name = dlsym(library, "pfm_" #name);
+#define FUNCTIONS(EACH)        \
+    EACH(initialize);          \
+    EACH(strerror);            \
+    EACH(find_event);          \
+    EACH(get_pmu_info);        \
+    EACH(get_event_info);      \
+    EACH(get_event_next);      \
+    EACH(get_event_attr_info); \
+    EACH(get_os_event_encoding)
+#define DECLARE(name) __typeof__(pfm_##name) *(name)
+#define FIND(name) pfm.name = dlsym(library, "pfm_" #name)
 
-static struct { FUNCTIONS(DECLARE) } pfm;
+static struct { FUNCTIONS(DECLARE); } pfm;
 
 static bool library_load(void) {
     void *library = dlopen(LIBRARY, RTLD_NOW);
     if (!library)
         return false;
-    FUNCTIONS(FIND)
+    FUNCTIONS(FIND);
     pfm.initialize(); /* a failure shows in the next call */
     return true;
 }
