@@ -88,9 +88,14 @@ static const char *next_string(Unread *unread) {
     return nul ? text : NULL;
 }
 
+/* Any value but 0 or 1 in a bool is undefined behaviour. */
+static bool is_bool(const void *byte) {
+    return *(const uint8_t *)byte <= 1;
+}
+
 static bool parse(Snapshot *snapshot, Unread unread) {
     SnapshotHeader *header = &snapshot->header;
-    if (!next_struct(&unread, header, sizeof *header))
+    if (!next_struct(&unread, header, sizeof *header) || !is_bool(&header->kernel_thread))
         return false;
     header->name[TASK_NAME_SIZE - 1] = '\0';
     for (uint32_t i = 0; i < header->n_threads; i++) {
@@ -104,7 +109,7 @@ static bool parse(Snapshot *snapshot, Unread unread) {
     snapshot->program = program && *program ? program : NULL;
     for (uint32_t i = 0; i < header->n_mappings; i++) {
         TaskRecord record;
-        if (!next_struct(&unread, &record, sizeof record))
+        if (!next_struct(&unread, &record, sizeof record) || !is_bool(&record.map.shared))
             return false;
         record.text = next_string(&unread);
         record.time_ns = header->time_ns;
