@@ -34,6 +34,14 @@ static uint64_t checksum(const uint8_t *header, const ImageId *owner, const void
     return XXH3_64bits_withSeed(stored, size, XXH3_64bits_withSeed(header, AT_CHECKSUM, seed));
 }
 
+/* Adds a frame that zstd skips, and returns the new size. */
+static size_t pad(uint8_t *payload, size_t stored, size_t padding) {
+    store_le(payload + stored, ZSTD_MAGIC_SKIPPABLE_START, 4);
+    store_le(payload + stored + 4, padding, 4);
+    memset(payload + stored + 8, 0, padding);
+    return stored + 8 + padding;
+}
+
 void block_append(GString *out, BlockKind kind, const ImageId *owner, const void *data,
                   size_t size) {
     size_t start = out->len;
@@ -47,6 +55,8 @@ void block_append(GString *out, BlockKind kind, const ImageId *owner, const void
         stored = size;
     if (stored == size && size > 0)
         memcpy(payload, data, size);
+    if (stored < size / BLOCK_MAX_RATIO)
+        stored = pad(payload, stored, size / BLOCK_MAX_RATIO - stored);
 
     memcpy(header, BLOCK_MAGIC, AT_KIND);
     header[AT_KIND] = (uint8_t)kind;
@@ -78,6 +88,8 @@ static bool header_check(const uint8_t *header, BlockKind kind, const Extent *re
     if (size > BLOCK_MAX_SIZE)
         return FAIL(error, ERROR_DAMAGED, "has a block past the limit of %d MiB",
                     (int)(BLOCK_MAX_SIZE / MIB));
+    if (!blocks_can_hold(stored, size))
+        return FAIL(error, ERROR_DAMAGED, "has a block that claims more than it can hold");
     return stored <= rest->end - rest->at || FAIL(error, ERROR_DAMAGED, "is cut short");
 }
 

@@ -11,6 +11,7 @@
 #define BLOCK_MAGIC "EPB" /* and the kind */
 #define BLOCK_HEADER_SIZE 20
 #define BLOCK_MAX_SIZE (256 * MIB) /* decoded */
+#define BLOCK_MAX_RATIO 256        /* of decoded to stored size; the writer pads to keep to it */
 
 typedef enum {
     BLOCK_SUMMARY = 'S',
@@ -33,6 +34,11 @@ void block_append(GString *out, BlockKind kind, const ImageId *owner, const void
 /* Decodes the block at the start of `extent`, and advances past it. Fails with ERROR_DAMAGED and
  * a message that reads on from the file's name. The result is followed by a NUL. */
 GString *block_read(Extent *extent, BlockKind kind, const ImageId *owner, GError **error);
+
+/* Whether that many bytes of blocks can decode to so much. Ask before allocating for a claim. */
+static inline bool blocks_can_hold(uint64_t stored, uint64_t decoded) {
+    return decoded <= 2 * MIB + BLOCK_MAX_RATIO * stored;
+}
 
 /* What a file that starts with `head` is, as "a sample file"; NULL if it is none of ours. */
 const char *block_describe(const uint8_t head[4]);

@@ -126,6 +126,8 @@ static bool decode_run(const GString *block, const Totals *totals, SymbolIndex *
 
 static bool decode_symbols(Extent *extent, const ImageId *id, const Totals *totals,
                            SymbolIndex *index, GError **error) {
+    if (!blocks_can_hold(extent->end - extent->at, 2 * totals->symbols + totals->name_bytes))
+        return FAIL(error, ERROR_DAMAGED, "is cut short");
     g_array_set_size(index->symbols, (guint)totals->symbols);
     g_string_truncate(g_string_set_size(index->names, totals->name_bytes), 0);
     for (guint next = 0; next < totals->symbols;) {

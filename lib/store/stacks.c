@@ -3,6 +3,7 @@
 #include "lib/store/bytes.h"
 
 #define FRAMES_PER_BLOCK 65536
+#define FRAME_MIN_BYTES 3
 
 struct StackTree {
     GArray *frames; /* Frame; number 1 is first */
@@ -92,7 +93,8 @@ static bool block_decode(StackTree *tree, const GString *raw, const Manifest *ma
 
 StackTree *stack_tree_read(Extent extent, const Manifest *manifest, GError **error) {
     g_autoptr(StackTree) tree = stack_tree_new();
-    bool sound = true;
+    bool sound =
+        blocks_can_hold(extent.end - extent.at, (uint64_t)FRAME_MIN_BYTES * manifest->n_frames);
     while (sound && extent.at < extent.end) {
         g_autoptr(GString) raw = block_read(&extent, BLOCK_STACKS, NULL, error);
         if (!raw)
