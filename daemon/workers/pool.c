@@ -20,6 +20,7 @@ typedef struct {
     Job *job; /* job_size() bytes of one */
     JobDone *done;
     void *data;
+    bool repeated; /* it has lost a worker before */
 } Entry;
 
 typedef struct {
@@ -74,12 +75,18 @@ static void worker_free(void *data) {
     g_free(worker);
 }
 
-/* For a worker that has died or is overdue. It ends by its own alarm, if the kernel lets it. */
+/* For a worker that has died or is overdue. It ends by its own alarm, if the kernel lets it. An
+ * early death may be none of its job's doing, so the job gets one more worker. */
 static void worker_abandon(Worker *worker) {
     Pool *pool = worker->pool;
     int64_t now_us = g_get_monotonic_time();
     uint64_t device = worker->entry ? device_of(worker->entry) : 0;
-    if (device && now_us - worker->since_us > STALLED_US) {
+    bool stalled = now_us - worker->since_us > STALLED_US;
+    if (worker->entry && !stalled && !worker->entry->repeated) {
+        worker->entry->repeated = true;
+        g_queue_push_head(&pool->queues[URGENT], g_steal_pointer(&worker->entry));
+    }
+    if (device && stalled) {
         int64_t until_us = now_us + SHUN_US;
         g_hash_table_insert(pool->shunned, g_memdup2(&device, sizeof device),
                             g_memdup2(&until_us, sizeof until_us));
@@ -283,7 +290,7 @@ void pool_free(Pool *pool) {
 
 void pool_submit(Pool *pool, const Job *job, Urgency urgency, JobDone *done, void *data) {
     Entry *entry = g_new(Entry, 1);
-    *entry = (Entry){g_memdup2(job, job_size(job)), done, data};
+    *entry = (Entry){g_memdup2(job, job_size(job)), done, data, false};
     bool too_many = urgency == URGENT && pool->queues[URGENT].length >= POOL_URGENT_JOBS_MAX;
     g_queue_push_tail(too_many ? &pool->failed : &pool->queues[urgency], entry);
     run_soon(pool);

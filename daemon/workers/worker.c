@@ -69,10 +69,13 @@ static bool serve(int channel, const Broker *broker, int store_fd, const Job *jo
     work.result.outcome = JOB_FAILED;
     g_autoptr(GError) error = NULL;
     do_work(&work, &error);
+    g_autoptr(GString) bytes = work.bytes;
+    /* Without its opener a worker can read nothing. If it ends, the job goes to another. */
+    if (poll(&(struct pollfd){.fd = broker->fd, .events = POLLRDHUP}, 1, 0) > 0)
+        return false;
     if (error)
         g_strlcpy(work.result.problem, error->message, sizeof work.result.problem);
 
-    g_autoptr(GString) bytes = work.bytes;
     auto_fd int fd = bytes ? memfd_create("result", MFD_CLOEXEC) : -1;
     if (bytes && (fd < 0 || !fd_write_all(fd, bytes->str, bytes->len)))
         work.result.outcome = JOB_FAILED;
