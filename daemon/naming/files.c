@@ -6,6 +6,8 @@
 #include "kernel-interface/kernel.h"
 #include "lib/base/units.h"
 
+#define SAVE_AGAIN_US (2 * G_TIME_SPAN_SECOND)
+
 typedef struct {
     uint64_t device, inode, mount_namespace;
     char *path; /* interned */
@@ -45,6 +47,8 @@ struct FileNamer {
     void *data;
     GHashTable *files, *candidates;
     GPtrArray *touched; /* the sources that have fresh samples */
+    GQueue unsaved;     /* Source *, one for each file */
+    int64_t save_at_us; /* when the first of them is tried again; INT64_MAX during a try */
 };
 
 static guint key_hash(gconstpointer key) {
@@ -83,6 +87,7 @@ void file_namer_free(FileNamer *namer) {
     g_hash_table_unref(namer->files);
     g_hash_table_unref(namer->candidates);
     g_ptr_array_unref(namer->touched);
+    g_queue_clear_full(&namer->unsaved, (GDestroyNotify)source_unref);
     g_free(namer);
 }
 
@@ -151,6 +156,31 @@ static void consider_keeping(FileNamer *namer, Source *source, uint32_t samples)
     pool_submit(namer->pool, job, URGENT, on_kept, keeping);
 }
 
+static void save_again(FileNamer *namer);
+
+static void on_saved_again(const JobResult *result, GBytes *bytes, void *data) {
+    (void)bytes;
+    FileNamer *namer = data;
+    bool still_full = result->outcome == JOB_DONE && result->file.identity.unsaved;
+    Source *source = g_queue_pop_head(&namer->unsaved);
+    if (still_full)
+        g_queue_push_tail(&namer->unsaved, source);
+    else
+        source_unref(source);
+    namer->save_at_us = still_full ? g_get_monotonic_time() + SAVE_AGAIN_US : 0;
+    save_again(namer);
+}
+
+/* One file at a time, so that a disk that stays full costs little. */
+static void save_again(FileNamer *namer) {
+    if (namer->unsaved.length == 0 || g_get_monotonic_time() < namer->save_at_us)
+        return;
+    namer->save_at_us = INT64_MAX;
+    g_autofree Job *job = job_for(namer, JOB_IDENTIFY, g_queue_peek_head(&namer->unsaved));
+    job->file.unwind_data = namer->config->stacks == STACKS_UNWIND;
+    pool_submit(namer->pool, job, BACKGROUND, on_saved_again, namer);
+}
+
 /* A time in the future comes from a clock that was set back, or another machine's, and is no sign
  * of a change. */
 static bool is_before_mapping(int64_t file_time_ns, const Source *source) {
@@ -169,6 +199,9 @@ static void accept_source(File *file, Source *source, uint32_t samples) {
     source->kind = IMAGE_FILE;
     source->id = file->identity.id;
     source->has_dwarf = file->identity.has_dwarf;
+    if (file->identity.unsaved && file->namer->unsaved.length < UNSAVED_FILES_MAX)
+        g_queue_push_tail(&file->namer->unsaved, source_ref(source));
+    file->identity.unsaved = false;
     consider_keeping(file->namer, source, samples);
 }
 
@@ -333,4 +366,5 @@ void file_namer_flush(FileNamer *namer) {
         source->fresh_samples = 0;
     }
     g_ptr_array_set_size(namer->touched, 0);
+    save_again(namer);
 }

@@ -10,6 +10,7 @@
 #include "daemon/workers/pool.h"
 
 #define KNOWN_FILES_MAX 16384
+#define UNSAVED_FILES_MAX 1024 /* whose names wait for room on the disk */
 #define SAMPLES_BEFORE_KEEPING 20
 
 typedef struct FileNamer FileNamer;

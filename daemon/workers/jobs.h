@@ -29,6 +29,7 @@ typedef struct {
     FileStamp stamp;
     ImageId id;
     bool has_dwarf;
+    bool unsaved; /* the disk was too full for its index or its unwind data */
 } FileIdentity;
 
 typedef struct {

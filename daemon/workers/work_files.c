@@ -88,6 +88,13 @@ void work_identify(Work *work, GError **error) {
     } else {
         result->outcome = outcome_of(problem, work->job->file.mapped.path, error);
     }
+    /* Its samples are stored under its id all the same, and the daemon asks again. */
+    identity->unsaved =
+        image && error_is(problem, ERROR_NO_SPACE) && elf_image_unchanged(image, NULL);
+    if (identity->unsaved) {
+        identity->has_dwarf = elf_image_has_dwarf(image);
+        result->outcome = JOB_DONE;
+    }
 }
 
 static bool has_group(const GArray *groups, gid_t gid) {
