@@ -1,0 +1,42 @@
+# `make fuzz` runs each of tests/fuzz/fuzz_*.c under libFuzzer, ASan and UBSan.
+# `make fuzz FUZZ_SECONDS=600 FUZZERS=journal` runs one for longer.
+
+FUZZ_SECONDS ?= 3
+FUZZERS ?= $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
+FUZZ_CC ?= clang
+FUZZ := $(BUILD)/fuzz
+FUZZ_OBJ := $(BUILD)/obj/fuzz
+FUZZ_FLAGS := -std=gnu11 -pthread -O1 -gline-tables-only -fsanitize=address,undefined \
+	-fno-sanitize-recover=all -fno-omit-frame-pointer
+FUZZ_PROGRAMS := $(addprefix $(FUZZ)/,$(FUZZERS))
+
+FUZZED := $(wildcard lib/store/*.c daemon/tracking/*.c lib/symbols/cfi_*.c) \
+	lib/control/varlink.c lib/symbols/index.c lib/symbols/perf_map.c daemon/control_request.c \
+	daemon/naming/jit_table.c daemon/stacks/walk.c kernel-interface/records.c \
+	kernel-interface/events.c lib/base/units.c lib/base/text.c
+
+$(FUZZ_OBJ)/%.o: %.c | $(BUILD)/obj/can-build
+	@mkdir -p $(@D)
+	$(FUZZ_CC) $(ALL_CPPFLAGS) $(FUZZ_FLAGS) -fsanitize=fuzzer-no-link -MMD -MP -c -o $@ $<
+
+$(FUZZ_OBJ)/lib/store/block.o: FUZZ_FLAGS += -DXXH3_64bits_withSeed=fuzz_checksum \
+	-DZSTD_compress=fuzz_compress
+
+$(FUZZ_OBJ)/fuzzed.a: $(FUZZED:%.c=$(FUZZ_OBJ)/%.o)
+	@rm -f $@
+	$(AR) qcs $@ $^
+
+# What parses nothing comes from the ordinary build.
+$(FUZZ_PROGRAMS): $(FUZZ)/%: $(FUZZ_OBJ)/tests/fuzz/fuzz_%.o $(FUZZ_OBJ)/tests/fuzz/fuzz.o \
+		$(FUZZ_OBJ)/fuzzed.a $(DAEMON) $(KERNEL) $(LIB)
+	@mkdir -p $(@D)
+	$(FUZZ_CC) $(FUZZ_FLAGS) -fsanitize=fuzzer -fuse-ld=lld -Wl,--wrap=fsync -o $@ $^ $(ALL_LIBS)
+
+.PHONY: fuzz fuzzers
+fuzzers: $(FUZZ_PROGRAMS)
+
+test-heavy: fuzz
+fuzz:
+	@scripts/install-packages build fuzz
+	+@$(SUBMAKE_PARALLEL) fuzzers
+	@TEST_TALLY='$(TALLY)' $(KEEP_OWNER) tests/fuzz/run $(FUZZ_SECONDS) $(FUZZ_PROGRAMS)

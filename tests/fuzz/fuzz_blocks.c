@@ -1,0 +1,72 @@
+/* The input is a block with its header, and then what a block holds, in each decoder in turn. */
+#include "tests/fuzz/parts.h"
+#include "tests/store/history.h"
+
+static Record *model;
+
+void fuzz_prepare(void) {
+    fuzz_compresses = true;
+    model = seeded_record(1, 30);
+    g_autoptr(GString) bytes = record_encode(model);
+    auto_fd int fd = fuzz_file(bytes->str, bytes->len);
+    for (Extent rest = {fd, 0, bytes->len}; rest.at < rest.end;) {
+        const char *start = bytes->str + rest.at;
+        g_autoptr(GString) payload = block_read(&rest, start[strlen(BLOCK_MAGIC)], NULL, NULL);
+        require(payload);
+        fuzz_seed(start, bytes->str + rest.at - start);
+        fuzz_seed(payload->str, payload->len);
+    }
+    fuzz_compresses = false;
+}
+
+static Extent wrap(BlockKind kind, const uint8_t *data, size_t size) {
+    g_autoptr(GString) block = g_string_new(NULL);
+    block_append(block, kind, NULL, data, size);
+    return (Extent){fuzz_file(block->str, block->len), 0, block->len};
+}
+
+static void read_block(const uint8_t *data, size_t size) {
+    auto_fd int fd = fuzz_file(data, size);
+    Extent extent = {fd, 0, size};
+    g_autoptr(GString) payload = block_read(&extent, size > 3 ? data[3] : 0, NULL, NULL);
+    require(extent.at <= size && (!payload || payload->str[payload->len] == '\0'));
+}
+
+static void read_tables(const uint8_t *data, size_t size) {
+    PartSummary summary;
+    Extent extent = wrap(BLOCK_SUMMARY, data, size);
+    if (summary_read(&extent, &summary, NULL))
+        require(summary.first_sequence <= summary.last_sequence);
+    fd_clear(&extent.fd);
+
+    summary = (PartSummary){.body_size = model->manifest->stacks_size};
+    for (uint32_t i = 0; i < model->manifest->images->len; i++)
+        summary.body_size += manifest_image(model->manifest, i)->size;
+    extent = wrap(BLOCK_TABLES, data, size);
+    g_autoptr(Manifest) manifest = manifest_read(&extent, &summary, NULL);
+    if (manifest)
+        check_manifest(manifest);
+    fd_clear(&extent.fd);
+}
+
+static void read_body(const uint8_t *data, size_t size, Manifest *manifest) {
+    CountLimits limits = {.slices = manifest_slice(manifest, 0),
+                          .n_slices = manifest->slices->len,
+                          .n_tasks = manifest->tasks->len,
+                          .n_frames = manifest->n_frames};
+    Extent extent = wrap(BLOCK_COUNTS, data, size);
+    counts_read(extent, &limits, NULL, check_group, manifest, NULL);
+    fd_clear(&extent.fd);
+
+    extent = wrap(BLOCK_STACKS, data, size);
+    g_autoptr(StackTree) stacks = stack_tree_read(extent, manifest, NULL);
+    if (stacks)
+        check_stacks(stacks, manifest);
+    fd_clear(&extent.fd);
+}
+
+void fuzz_one(const uint8_t *data, size_t size) {
+    read_block(data, size);
+    read_tables(data, size);
+    read_body(data, size, model->manifest);
+}

@@ -1,0 +1,45 @@
+/* The input is an ELF file. Its unwind data is extracted, and the rules found there are applied.
+ * The seed is the vDSO, which is small and has call-frame information. */
+#include <elf.h>
+#include <sys/auxv.h>
+
+#include "daemon/stacks/walk.h"
+#include "kernel-interface/registers.h"
+#include "tests/fuzz/fuzz.h"
+
+#define STACK 0x7000
+
+static uint64_t code_size;
+
+void fuzz_prepare(void) {
+    const Elf64_Ehdr *vdso = (const void *)getauxval(AT_SYSINFO_EHDR);
+    require(vdso);
+    code_size = vdso->e_shoff;
+    fuzz_seed(vdso, vdso->e_shoff + vdso->e_shnum * sizeof(Elf64_Shdr));
+}
+
+static void apply(const CfiRule *rule) {
+    require(rule->n_steps <= G_N_ELEMENTS(rule->steps));
+    for (uint32_t i = 0; i < rule->n_steps; i++)
+        require(rule->steps[i].target <= CFI_PC && rule->steps[i].base <= CFI_CFA);
+    uint64_t words[64];
+    for (size_t i = 0; i < G_N_ELEMENTS(words); i++)
+        words[i] = STACK + 8 * i;
+    Walk walk;
+    walk_begin(&walk,
+               &(SampleStack){.registers = words, .bytes = (void *)words, .n_bytes = sizeof words});
+    if (walk_by_rule(&walk, rule) == WALK_ON)
+        walk_by_rule(&walk, rule);
+}
+
+void fuzz_one(const uint8_t *data, size_t size) {
+    auto_fd int fd = fuzz_file(data, size);
+    auto_fd int out_fd = fuzz_file(NULL, 0);
+    CfiTable *table = cfi_extract(fd, out_fd, NULL) ? cfi_table_open(g_steal_fd(&out_fd)) : NULL;
+    for (uint64_t offset = 0; table && offset < code_size; offset += 61) {
+        CfiRule rule;
+        cfi_table_find(table, offset, &rule);
+        apply(&rule);
+    }
+    cfi_table_free(table);
+}
