@@ -1,0 +1,103 @@
+#!/usr/bin/env bats
+# The store is on a small tmpfs, in a mount namespace of the test's own.
+
+load ../daemon/profiling
+
+# Sets DISK, the way to that file system from outside.
+mount_disk() {
+    need_namespaces
+    mkdir disk
+    background unshare --mount sh -c 'mount -t tmpfs -o size=24m none disk && touch mounted &&
+        exec sleep 600'
+    HOLDER=$!
+    reached mounted
+    DISK=/proc/$HOLDER/root$PWD/disk
+}
+
+# Others' programs are left out, since a copy that fails would free space.
+start_on_disk() {
+    start_sampling_under nsenter --mount --target "$HOLDER" -- --store="$PWD/disk/store" \
+        --app="$PWD/*" "$@"
+    export EVERPROF_STORE=$DISK/store
+}
+
+fill_disk() {
+    ! cat /dev/zero >>"$DISK/filler" 2>/dev/null
+}
+
+store_error_is() {
+    everprof status --format json | jq -e ".state == \"sampling\" and (.store_error | $1)" >/dev/null
+}
+
+has_name() {
+    read_profile 2>/dev/null && (($(samples ".symbol == \"$1\"") > 0))
+}
+
+@test "on a full disk the daemon goes on and says so, and recovers by itself with the waiting slices" {
+    mount_disk
+    start_on_disk --slice=200ms
+    ./spin 100
+    everprof rotate
+    fill_disk
+    ./spin 200
+    wait_until store_error_is '. // "" | contains("No space left")'
+    everprof status | grep -F 'No space left'
+    run -1 everprof dump
+    [[ $output == *"$PWD/disk/store"*"No space left"* ]]
+    run -1 everprof rotate
+    [[ $output == *"No space left"* ]]
+    has_name hot
+
+    rm "$DISK/filler"
+    wait_until store_error_is '. == null'
+    profile 2>warnings
+    took 300 '.symbol == "hot"'
+    [[ ! -s warnings ]]
+    grep -F 'the store can be written again' "$DAEMON_LOG"
+}
+
+@test "a program that came and went while the disk was full gets its names afterwards" {
+    mount_disk
+    compile brief unseen_before
+    start_on_disk --slice=200ms
+    everprof rotate
+    fill_disk
+    ./brief 200
+    run -1 everprof dump
+    rm "$DISK/filler"
+    wait_until has_name unseen_before
+    profile
+    took 200 '.symbol == "unseen_before"'
+}
+
+@test "a daemon starts on a full disk, and writes its slices once there is room" {
+    mount_disk
+    start_on_disk --slice=200ms
+    ./spin 100
+    stop_daemon
+    fill_disk
+    start_on_disk --slice=200ms
+    ./spin 100
+    run -1 everprof dump
+    rm "$DISK/filler"
+    profile
+    took 200 '.symbol == "hot"'
+}
+
+@test "a daemon that must end on a full disk says what it could not write, and harms nothing" {
+    mount_disk
+    start_on_disk
+    ./spin 100
+    everprof rotate
+    fill_disk
+    ./spin 100
+    run -1 everprof shutdown
+    [[ $output == *"No space left"* ]]
+    local status=0
+    wait "$DAEMON_PID" || status=$?
+    DAEMON_PID=
+    ((status == 1))
+    read_profile 2>warnings
+    took 100 '.symbol == "hot"'
+    [[ ! -s warnings ]]
+}
