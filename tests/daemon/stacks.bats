@@ -34,7 +34,7 @@ build() {
 @test "a call through cx is not taken for a system call" {
     [[ $(uname -m) == x86_64 ]] || skip "only x86-64 has that register"
     everprof record --store=faults --event=page-faults:u@1 --stack-size=4K -- ./calls cx 50
-    everprof export --store=faults --format folded >folded
+    everprof export --store=faults --format=folded >folded
     all_of ';landing$' "${FROM_START}through_cx;landing\$"
 }
 
@@ -48,7 +48,7 @@ build() {
     build by-lld -fuse-ld=lld
     for program in calls by-lld; do
         everprof record --store=faults --event=page-faults:u@1 --stack-size=4K -- "./$program" plt 100
-        everprof export --store=faults --format folded >folded
+        everprof export --store=faults --format=folded >folded
         all_of "^$program;.*(madvise|usleep)@plt\$" "^$program;_start;.*;main;into_plt;[a-z]*@plt\$"
     done
 }
