@@ -78,6 +78,24 @@ END
     same "$(value //class/@cpu) $(value //image/@n) $(value 'count(//@w)')" '0 6 0'
 }
 
+@test "multiplexing gives weights, and a range in which the period held gives none" {
+    make_store <<END
+$(declarations)
+slice 2026-03-01T10:00:00Z
+count main app parse 1
+event cpu-clock period=3000
+slice 2026-03-01T10:00:10Z
+count main app parse 2
+event cpu-clock period=3000 running=50
+slice 2026-03-01T10:00:20Z
+count main app parse 4
+END
+    everprof xml app --since 2026-03-01T10:00:10Z --until 10:00:20 -o out.xml
+    same "$(value //event/@period) $(value //sym/@n) $(value 'count(//@w)')" '3000 2 0'
+    everprof xml app --since 2026-03-01T10:00:20Z -o out.xml
+    same "$(value //event/@period) $(value //sym/@n) $(value //sym/@w)" '3000 4 24000'
+}
+
 @test "two static functions of one name are two symbols, and one row of a report" {
     make_store <<END
 $(declarations)
