@@ -219,7 +219,7 @@ for row in list(csv.DictReader(open("report.csv", encoding="utf-8")))[1:3]:
     same "$(on_terminal TERM=dumb NO_COLOR= | grep -c $'\e')" 0
     on_terminal TERM=xterm NO_COLOR=1 | tr -d '\r' >screen
     same "$(grep -c $'\e' screen)" 0
-    same "$(grep 'xx\.\.$' screen | wc -L)" 60
+    same "$(grep 'xx\.\.\.$' screen | wc -L)" 60
 }
 
 @test "long work shows progress on a terminal, and nowhere else" {

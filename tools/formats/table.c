@@ -9,7 +9,7 @@
 #define NARROWEST 14
 /* Outside a terminal nothing is shortened, but one long name does not push all rows apart. */
 #define WIDEST_PADDING 60
-#define ELLIPSIS ".."
+#define ELLIPSIS "..." /* two dots before a slash would read as a relative path */
 #define BOLD "1"
 
 typedef struct {
