@@ -1,5 +1,6 @@
 /* everprof record: runs a private collector around one command, or for a while. */
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -11,6 +12,7 @@
 #include "tools/record/target.h"
 
 #define RECORD_RATE "997"
+#define PROGRESS_WIDTH 48
 #define COLLECTOR_TIMEOUT_NS (300 * NS_PER_SECOND)
 
 /* The settings of everprofd that make sense here. It checks their values itself. */
@@ -216,21 +218,36 @@ static int begin(Recording *recording, const Options *options) {
     return 0;
 }
 
+static void show_progress(const Options *options, gint64 passed_us) {
+    g_autofree char *whole = duration_format(options->duration_ns);
+    fprintf(stderr, "\reverprof: recording, %" G_GINT64_FORMAT "s%s%s ", passed_us / G_USEC_PER_SEC,
+            options->duration ? " of " : "", options->duration ? whole : "");
+}
+
 /* Returns whether the time ran out. */
 static bool await_end(Recording *recording, const Options *options) {
     if (!options->command && !options->duration)
         cli_notice("recording the whole machine; press Ctrl-C to end");
-    gint64 deadline_us = g_get_monotonic_time() + (gint64)(options->duration_ns / NS_PER_US);
+    /* A command has the terminal to itself. */
+    bool shows_progress = !options->command && isatty(STDERR_FILENO), timed_out = false;
+    gint64 start_us = g_get_monotonic_time();
+    gint64 limit_us = options->duration ? (gint64)(options->duration_ns / NS_PER_US) : G_MAXINT64;
     while (!child_poll(&recording->collector) &&
            !(options->command && child_poll(&recording->command))) {
-        gint64 left_us = deadline_us - g_get_monotonic_time();
-        if (options->duration && left_us <= 0)
-            return true;
-        struct timespec left = {left_us / G_USEC_PER_SEC, left_us % G_USEC_PER_SEC * 1000};
-        if (relay_signal(recording, options->duration ? &left : NULL))
+        gint64 passed_us = g_get_monotonic_time() - start_us;
+        timed_out = passed_us >= limit_us;
+        if (timed_out)
+            break;
+        if (shows_progress)
+            show_progress(options, passed_us);
+        gint64 wait_us = MIN(limit_us - passed_us, G_USEC_PER_SEC);
+        struct timespec wait = {wait_us / G_USEC_PER_SEC, wait_us % G_USEC_PER_SEC * 1000};
+        if (relay_signal(recording, &wait))
             break;
     }
-    return false;
+    if (shows_progress)
+        fprintf(stderr, "\r%*s\r", PROGRESS_WIDTH, "");
+    return timed_out;
 }
 
 static void print_summary(const Target *target, const char *typed, json_object *status) {

@@ -197,6 +197,13 @@ await_recorder() {
     [ "$(programs_in everprof.data)" = first ]
 }
 
+@test "a recording with no command shows its progress on a terminal, and nowhere else" {
+    run -0 script -qec "'$BUILD/everprof' record --duration 500ms" /dev/null </dev/null
+    [[ $output == *$'\reverprof: recording, 0s of 500ms'*$' \reverprof: recorded'* ]]
+    run -0 everprof record --duration 100ms
+    [[ $output != *$'\r'* ]]
+}
+
 @test "if record is killed, its collector saves the samples and goes" {
     record_in_background
     collector=$(pgrep -P "$recorder" everprofd)
