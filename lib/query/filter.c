@@ -284,8 +284,9 @@ char *filter_describe_misses(const Filter *filter) {
         return NULL;
     g_autoptr(GPtrArray) names = names_to_show(filter);
     if (names->len == 0)
-        return g_strdup_printf("no %s matches %s: these samples have no %s at all", noun, text->str,
-                               noun);
+        return g_strdup_printf("no %s matches %s: these samples have no %s at all; drop that "
+                               "selector or widen the range",
+                               noun, text->str, noun);
     g_autofree char *nearest = names_nearest(first, names);
     return g_strdup_printf("no %s matches %s; the nearest with samples:%s", noun, text->str,
                            nearest);

@@ -113,6 +113,11 @@ END
     contains "$(everprof report libc.so.6 bd 2>&1)" "no image matches 'bd'"
 }
 
+@test "where there is nothing near to list, the message says what to do" {
+    compiled_store
+    refused 1 'no unit at all; drop that selector' report --unit nginx
+}
+
 @test "--allow-empty writes a valid empty result" {
     usual_store
     same "$(everprof report none --allow-empty --format json | jq -c '[.samples, .selected, .rows]')" '[1000,0,[]]'
