@@ -1,0 +1,132 @@
+/* What happens past the caps of docs/limits.md that no module's own tests reach. */
+
+#include "daemon/keeper.h"
+#include "daemon/naming/jit.h"
+#include "daemon/stacks/rules.h"
+#include "tests/store/history.h"
+
+#define auto_loop __attribute__((cleanup(sd_event_unrefp)))
+
+static Config *config_with(const char *flag, unsigned times, GError **error) {
+    g_autoptr(GPtrArray) argv = g_ptr_array_new();
+    g_ptr_array_add(argv, (char *)"everprofd");
+    g_ptr_array_add(argv, (char *)"--config=/dev/null");
+    while (times-- > 0)
+        g_ptr_array_add(argv, (char *)flag);
+    g_ptr_array_add(argv, NULL);
+    return config_load((char **)argv->pdata, error);
+}
+
+static void too_many_patterns_are_refused(G_GNUC_UNUSED void **state) {
+    g_autoptr(Config) config = config_with("--app=a", 256, NULL);
+    assert_int_equal(config->apps->len, 256);
+    g_autoptr(GError) error = NULL;
+    assert_null(config_with("--app=a", 257, &error));
+    assert_contains(error->message, "more than 256 patterns");
+}
+
+static void an_image_keeps_its_first_paths_and_all_its_samples(G_GNUC_UNUSED void **state) {
+    g_autoptr(Record) record = seeded_record(1, USUAL_COUNTS);
+    const ImageEntry image = *manifest_image(record->manifest, 0);
+    for (int i = 0; i <= IMAGE_PATHS_MAX; i++) {
+        g_autofree char *path = g_strdup_printf("/%d", i);
+        assert_int_equal(manifest_add_image(record->manifest, &image.id, image.kind, path), 0);
+    }
+    assert_int_equal(image.paths->len, IMAGE_PATHS_MAX);
+    g_autoptr(StoreWriter) writer = writer_open();
+    assert_true(store_writer_append(writer, record, NULL) && store_writer_seal(writer, NULL));
+    g_auto(History) history = history_read();
+    assert_int_equal(history_at(&history, 0)->digest, found_in_record(record).digest);
+}
+
+static void a_slice_is_full_at_its_cap(G_GNUC_UNUSED void **state) {
+    Tally *tally = tally_new(1, 0, SLICE_NS);
+    uint64_t n = 0;
+    while (!tally_is_full(tally) && n < 2 * TALLY_COUNTS_MAX)
+        tally_count(tally, &(RecordCount){.offset = n++});
+    assert_in_range(n, TALLY_COUNTS_MAX, TALLY_COUNTS_MAX + TALLY_BATCH);
+    tally_free(tally);
+}
+
+/* Adds a rule a page, each distinct or all the same, and returns how many fit. */
+static uint32_t rules_that_fit(bool distinct) {
+    const ImageId image = {{1}};
+    Rules *rules = rules_new();
+    uint32_t n = 0;
+    for (; (n == 0 || rules_find(rules, &image, 0)) && n < RULE_SLOTS_MAX; n++) {
+        CfiRule rule = {CFI_CALL, 1, {{.offset = distinct ? (int32_t)n : 8}}};
+        rules_make_room(rules, 1);
+        rules_add(rules, &image, n * UINT64_C(4096), n * UINT64_C(4096) + 1, &rule);
+        assert_int_equal(rules_find(rules, &image, n * UINT64_C(4096))->steps[0].offset,
+                         rule.steps[0].offset);
+    }
+    rules_free(rules);
+    return n - 1;
+}
+
+static void remembered_rules_start_again(G_GNUC_UNUSED void **state) {
+    assert_int_equal(rules_that_fit(true), DISTINCT_RULES_MAX);
+    assert_int_equal(rules_that_fit(false), RULE_SLOTS_MAX / 2);
+}
+
+static void generated_code_of_too_many_processes_gets_no_address(G_GNUC_UNUSED void **state) {
+    Source *vdso = source_new(IMAGE_VDSO, PATH_VDSO);
+    Processes *processes = processes_new(vdso);
+    JitNamer *namer = jit_namer_new(NULL, NULL, processes, NULL, NULL);
+    Tally *tally = tally_new(1, 0, SLICE_NS);
+    for (int i = 0; i <= JIT_PROCESSES_MAX; i++) {
+        Source *source = source_new(IMAGE_LABEL, LABEL_ANONYMOUS);
+        assert_int_equal(jit_namer_mark(namer, tally, source, 0x1000, 0, JIT_LEAF),
+                         i < JIT_PROCESSES_MAX ? 0x1000 : 0);
+        source_unref(source);
+    }
+    tally_free(tally);
+    jit_namer_free(namer);
+    processes_free(processes);
+    source_unref(vdso);
+}
+
+/* Takes jobs and answers none, until its channel closes. */
+static void dawdle(int channel, G_GNUC_UNUSED const Broker *broker, G_GNUC_UNUSED int fd) {
+    while (read(channel, &(char){0}, 1) > 0)
+        continue;
+}
+
+static void count_failure(const JobResult *result, G_GNUC_UNUSED GBytes *bytes, void *n) {
+    *(unsigned *)n += result->outcome == JOB_FAILED;
+}
+
+static void slow_jobs_get_few_workers_and_a_short_queue(G_GNUC_UNUSED void **state) {
+    auto_loop sd_event *loop = NULL;
+    Broker broker;
+    assert_true(sd_event_new(&loop) >= 0);
+    assert_true(
+        broker_start(&broker, &(WorkerRecipe){{geteuid(), getegid()}, store_fd, dawdle}, NULL));
+    Pool *pool = pool_new(loop, &broker);
+    g_autofree Job *job = g_new0(Job, 1);
+    unsigned n_failed = 0;
+    for (int i = 0; i < POOL_URGENT_JOBS_MAX + 5; i++)
+        pool_submit(pool, job, URGENT, count_failure, &n_failed);
+    while (sd_event_run(loop, G_USEC_PER_SEC) > 0)
+        continue;
+
+    g_autoptr(GArray) pids = g_array_new(FALSE, FALSE, sizeof(pid_t));
+    pool_list_processes(pool, pids);
+    assert_int_equal(pids->len, 2 * POOL_WORKERS_MAX);
+    assert_int_equal(n_failed, 5);
+    pool_free(pool);
+    assert_int_equal(n_failed, POOL_URGENT_JOBS_MAX + 5);
+    broker_stop(&broker);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(too_many_patterns_are_refused),
+        store_test(an_image_keeps_its_first_paths_and_all_its_samples),
+        cmocka_unit_test(a_slice_is_full_at_its_cap),
+        cmocka_unit_test(remembered_rules_start_again),
+        cmocka_unit_test(generated_code_of_too_many_processes_gets_no_address),
+        store_test(slow_jobs_get_few_workers_and_a_short_queue),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
