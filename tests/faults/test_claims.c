@@ -94,8 +94,9 @@ static void an_index_of_millions_of_symbols_is_refused(G_GNUC_UNUSED void **stat
     put_varint(header, INDEX_MAX_NAME_BYTES);
     g_autoptr(GString) file = g_string_new(NULL);
     block_append(file, BLOCK_INDEX, &(ImageId){{1}}, header->str, header->len);
-    auto_fd int folder_fd = store_image_folder(store_fd, &(ImageId){{1}}, NULL);
-    assert_true(file_publish(folder_fd, "index", file->str, file->len, 0600, NULL));
+    g_autoptr(SymbolIndex) empty = symbol_index_new();
+    assert_true(store_index_save(store_fd, &(ImageId){{1}}, empty, NULL));
+    file_put("images/01000000000000000000000000000000/index", file->str, file->len);
     assert_refused_in_little_memory(read_index, (Extent){.fd = -1});
 }
 

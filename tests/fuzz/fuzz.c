@@ -47,6 +47,11 @@ int fuzz_file(const void *data, size_t size) {
     return fd;
 }
 
+void fuzz_replace(const char *name, const void *data, size_t size) {
+    auto_fd int fd = openat(fuzz_folder_fd, name, O_WRONLY | O_TRUNC | O_CLOEXEC);
+    require(fd >= 0 && fd_write_all(fd, data, size));
+}
+
 void fuzz_seed(const void *data, size_t size) {
     static unsigned number;
     const char *corpus = getenv("FUZZ_CORPUS");

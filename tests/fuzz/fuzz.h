@@ -20,6 +20,8 @@ extern bool fuzz_compresses;
 
 /* A file in memory with those bytes. The caller closes it. */
 int fuzz_file(const void *data, size_t size);
+/* Overwrites a file under the run's folder. */
+void fuzz_replace(const char *name, const void *data, size_t size);
 /* Reads every byte, for the sanitizer to check. */
 void fuzz_touch(const void *data, size_t size);
 

@@ -1,5 +1,4 @@
 /* The input is a symbol index: spans, of which each becomes a block. */
-#include <fcntl.h>
 #include <sys/stat.h>
 
 #include "lib/store/bytes.h"
@@ -40,8 +39,7 @@ void fuzz_one(const uint8_t *data, size_t size) {
         block_append(file, file->len ? BLOCK_SYMBOLS : BLOCK_INDEX, &image, span.at,
                      cursor_left(&span));
     }
-    auto_fd int folder_fd = store_image_folder(fuzz_folder_fd, &image, NULL);
-    require(file_publish(folder_fd, "index", file->str, file->len, 0600, NULL));
+    fuzz_replace("images/01000000000000000000000000000000/index", file->str, file->len);
 
     g_autoptr(SymbolIndex) index = store_index_load(fuzz_folder_fd, &image, NULL);
     for (guint i = 0; index && i < index->symbols->len; i++) {
