@@ -1,0 +1,121 @@
+#!/usr/bin/env bats
+# What `make deb` built, on a Debian that has only its declared dependencies, under real systemd.
+# The tests are one machine's life, in order. `make test-package` runs them.
+
+load ../../support/common
+load container
+
+setup_file() {
+    export PACKAGE ROOT=$BATS_FILE_TMPDIR/root
+    PACKAGE=$(echo "$BUILD"/deb/everprof_*.deb)
+    local needs
+    needs=$(dpkg-deb --field "$PACKAGE" Depends | sed -E 's/ *[(|][^,]*//g; s/,//g')
+    make_root "$needs"
+    mkdir -m 755 "$ROOT"
+    tar -xf "$TEMPLATE" -C "$ROOT"
+    cp "$PACKAGE" "$ROOT/opt/everprof.deb"
+    cp "$BUILD/tests/daemon/programs/spin" "$ROOT/opt"
+    boot "$ROOT"
+}
+
+teardown_file() {
+    power_off
+}
+
+teardown() {
+    [[ -n ${BATS_TEST_COMPLETED:-} ]] || inside journalctl --quiet --no-pager -n 30 -u everprof
+}
+
+unit() {
+    inside systemctl show --value --property "$1" everprof
+}
+
+status_holds() {
+    inside everprof status --format json | jq -e "$1"
+}
+
+spin_samples() {
+    inside everprof report --image /opt/spin --format json | jq -e '.selected | select(. > 0)'
+}
+
+upgrade_to() {
+    local tree=$BATS_TEST_TMPDIR/$1
+    dpkg-deb --raw-extract "$PACKAGE" "$tree"
+    sed -i "s/^Version: .*/Version: $1/" "$tree/DEBIAN/control"
+    dpkg-deb -Znone --build "$tree" "$ROOT/opt/newer.deb"
+    inside dpkg --install /opt/newer.deb
+}
+
+@test "lintian finds no error and no warning, and the version is the programs'" {
+    lintian --allow-root --fail-on error,warning "$PACKAGE"
+    [[ $(everprof --version) == *" $(dpkg-deb --field "$PACKAGE" Version)" ]]
+}
+
+@test "installing brings the user, the manuals and the schemas, and starts nothing" {
+    inside dpkg --install /opt/everprof.deb
+    [ "$(inside id -gn everprof)" = everprof ]
+    [[ $(unit ActiveState) == inactive && $(unit UnitFileState) == disabled ]]
+    inside everprofd --check
+    cd "$ROOT/usr/share"
+    ls man/{man1/everprof.1,man5/everprof.conf.5,man8/everprofd.8}.gz \
+        everprof/{everprof.xsd,org.everprof.Control.varlink} bash-completion/completions/everprof{,d}
+}
+
+@test "systemd accepts the unit, and rates its exposure at 2.5 or better" {
+    run -0 inside systemd-analyze verify --man=no everprof.service
+    [ -z "$output" ]
+    run -0 inside systemd-analyze security --threshold=25 everprof.service
+    grep -o 'exposure level.*[0-9]' <<<"$output" | sed 's/^/# /' >&3
+}
+
+@test "once enabled it samples, and one binary's XML is valid by the installed schema" {
+    printf '%s\n' 'event = cpu-clock' 'rate = 499' >>"$ROOT/etc/everprof/everprof.conf"
+    inside systemctl enable --now everprof
+    inside /opt/spin 400
+    inside everprof dump
+    inside everprof xml /opt/spin --detail line -o /opt/spin.xml
+    xmllint --noout --schema "$ROOT/usr/share/everprof/everprof.xsd" "$ROOT/opt/spin.xml"
+    local expected='count(//image) = 1 and //sym[@name = "hot"]/@n > 100 and //l'
+    [ "$(xmllint --xpath "$expected" "$ROOT/opt/spin.xml")" = true ]
+}
+
+@test "restart keeps the samples that were not yet dumped" {
+    local before
+    before=$(spin_samples)
+    inside /opt/spin 200
+    inside systemctl restart everprof
+    (($(spin_samples) > before + 50))
+}
+
+@test "an upgrade restarts the service, and keeps the data and the settings" {
+    local pid samples
+    pid=$(unit MainPID) samples=$(spin_samples)
+    upgrade_to 900
+    status_holds ".state == \"sampling\" and .pid != $pid and .events[0].name == \"cpu-clock\""
+    [[ $(spin_samples) == "$samples" && $(unit UnitFileState) == enabled ]]
+}
+
+@test "an upgrade does not start a service that was shut down" {
+    inside everprof shutdown
+    upgrade_to 901
+    [ "$(unit ActiveState)" = inactive ]
+    inside systemctl start everprof
+}
+
+@test "removal stops the service, and a new installation finds the data and the settings" {
+    local samples
+    samples=$(spin_samples)
+    inside dpkg --remove everprof
+    [[ $(unit ActiveState) == inactive && ! -e $ROOT/usr/sbin/everprofd ]]
+    inside dpkg --install /opt/everprof.deb
+    [[ $(spin_samples) == "$samples" && $(unit UnitFileState) == enabled ]]
+    grep -x 'event = cpu-clock' "$ROOT/etc/everprof/everprof.conf"
+    inside systemctl start everprof
+}
+
+@test "purging leaves nothing but the user" {
+    inside dpkg --purge everprof
+    [ "$(unit ActiveState)" = inactive ]
+    inside find /etc /usr /var /run -name '*everprof*' | diff /dev/null -
+    inside id everprof
+}
