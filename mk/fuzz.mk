@@ -32,6 +32,9 @@ $(FUZZ_PROGRAMS): $(FUZZ)/%: $(FUZZ_OBJ)/tests/fuzz/fuzz_%.o $(FUZZ_OBJ)/tests/f
 	@mkdir -p $(@D)
 	$(FUZZ_CC) $(FUZZ_FLAGS) -fsanitize=fuzzer -fuse-ld=lld -Wl,--wrap=fsync -o $@ $^ $(ALL_LIBS)
 
+# So that `make test` notices a change that a target no longer compiles with.
+test-programs: $(call objects,tests/fuzz/*.c)
+
 .PHONY: fuzz fuzzers
 fuzzers: $(FUZZ_PROGRAMS)
 

@@ -33,7 +33,8 @@ static void enter(const PerfMapEntry *entry, void *data) {
 void fuzz_one(const uint8_t *data, size_t size) {
     g_autoptr(GArray) offsets = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
-    Process process = {jit_table_new(), 0, offsets, names};
+    size_t n_unnamed = 0;
+    Process process = {jit_table_new(&n_unnamed), 0, offsets, names};
     perf_map_parse((const char *)data, size, enter, &process);
     g_autoptr(SymbolIndex) index = jit_table_take_index(process.table);
     for (guint i = 0; i < offsets->len; i++) {
@@ -41,4 +42,5 @@ void fuzz_one(const uint8_t *data, size_t size) {
         require(symbol && g_str_equal(symbol_index_name(index, symbol), names->pdata[i]));
     }
     jit_table_free(process.table);
+    require(n_unnamed == 0);
 }

@@ -33,7 +33,7 @@ void fuzz_prepare(void) {
 }
 
 /* Takes turns between a frame pointer and a function's usual rule, and outlives the ring. */
-static void walk_stack(const SampleStack *stack) {
+static void walk_stack(const Sample *sample) {
     static const CfiRule rule = {
         CFI_CALL,
         3,
@@ -41,7 +41,7 @@ static void walk_stack(const SampleStack *stack) {
          {.target = CFI_FP, .base = CFI_CFA, .offset = -16, .load = true},
          {.target = CFI_RETURN, .base = CFI_CFA, .offset = -8, .load = true}}};
     Walk walk;
-    walk_begin(&walk, stack);
+    walk_begin(&walk, &sample->stack, sample->mode);
     g_autofree uint8_t *copy = NULL;
     WalkResult result = WALK_ON;
     for (int depth = 0; depth < 64 && result == WALK_ON; depth++) {
@@ -70,6 +70,6 @@ void fuzz_one(const uint8_t *data, size_t size) {
         fuzz_touch(sample.stack.user, sample.stack.n_user * sizeof(uint64_t));
         fuzz_touch(sample.stack.bytes, sample.stack.n_bytes);
         if (sample.stack.registers)
-            walk_stack(&sample.stack);
+            walk_stack(&sample);
     }
 }

@@ -27,7 +27,8 @@ static void apply(const CfiRule *rule) {
         words[i] = STACK + 8 * i;
     Walk walk;
     walk_begin(&walk,
-               &(SampleStack){.registers = words, .bytes = (void *)words, .n_bytes = sizeof words});
+               &(SampleStack){.registers = words, .bytes = (void *)words, .n_bytes = sizeof words},
+               MODE_USER);
     if (walk_by_rule(&walk, rule) == WALK_ON)
         walk_by_rule(&walk, rule);
 }
