@@ -158,7 +158,7 @@ static const Key keys[] = {
     {"rotate-size", "SIZE", set_size, FIELD(rotate_bytes), "32M", "1K", "1G",
      .help = "Seal an epoch at this size"},
     {"fold-age", "TIME", set_age, FIELD(fold_age_ns), "3d", "1s", "3650d",
-     .help = "No effect in this version"},
+     .help = "Fold epochs older than this"},
     {"max-age", "TIME", set_age, FIELD(max_age_ns), "30d", "1s", "3650d",
      .help = "Delete epochs older than this"},
     {"max-size", "SIZE", set_size, FIELD(max_bytes), "2G", "1M", "1024T",
@@ -345,6 +345,7 @@ Config *config_load(char **argv, GError **error) {
     if (!apply_file(config, flags->file, error) || !apply_environment(config, error) ||
         !apply_flags(config, argv, error))
         return NULL;
+    config->argv = argv;
     return g_steal_pointer(&config);
 }
 

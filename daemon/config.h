@@ -16,10 +16,10 @@ typedef struct {
     bool per_cpu, paused;
     GPtrArray *images, *apps, *cgroups; /* globs; empty for all */
     uint64_t slice_ns, rotate_ns, rotate_bytes;
-    uint64_t max_age_ns, max_bytes;
-    uint64_t fold_age_ns; /* checked, and otherwise unused */
+    uint64_t fold_age_ns, max_age_ns, max_bytes;
 
     /* Flags only. */
+    char **argv; /* borrowed */
     bool check;
     char *file; /* the configuration file that was read; or NULL */
     /* Flags by which `everprof record` runs a private collector. With --control-fd there is no

@@ -6,6 +6,7 @@
 #include <systemd/sd-event.h>
 
 #include "lib/base/error.h"
+#include "lib/store/saved.h"
 
 #define CONTROL_REQUEST_MAX_BYTES 65536
 /* For each of root and the daemon's own user, and for all other users together. */
@@ -19,13 +20,19 @@ typedef enum {
     CONTROL_ROTATE,
     CONTROL_STATUS,
     CONTROL_SHUTDOWN,
+    CONTROL_RELOAD,
+    CONTROL_SAVE,
+    CONTROL_FORGET,
+    CONTROL_RESET,
 } ControlMethod;
 
 /* A call lives until it is answered, exactly once, even if its client has left. */
 typedef struct {
     ControlMethod method;
-    GArray *events;   /* Start: EventRequest; empty for the configured ones */
-    uint32_t rate_hz; /* Start: 0 for the configured one */
+    GArray *events;                /* Start: EventRequest; empty for the configured ones */
+    uint32_t rate_hz;              /* Start: 0 for the configured one */
+    char name[SAVED_NAME_MAX + 1]; /* Save, Forget: a sound one */
+    SavedRange range;              /* Save */
 } ControlCall;
 
 void control_call_reply(ControlCall *call, json_object *parameters); /* taken; NULL for none */

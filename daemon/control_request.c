@@ -35,6 +35,10 @@ static const struct {
     [CONTROL_ROTATE] = {CONTROL_INTERFACE ".Rotate", RIGHTS_ALL},
     [CONTROL_STATUS] = {CONTROL_INTERFACE ".Status", RIGHTS_READ},
     [CONTROL_SHUTDOWN] = {CONTROL_INTERFACE ".Shutdown", RIGHTS_ALL},
+    [CONTROL_RELOAD] = {CONTROL_INTERFACE ".Reload", RIGHTS_ALL},
+    [CONTROL_SAVE] = {CONTROL_INTERFACE ".Save", RIGHTS_ALL},
+    [CONTROL_FORGET] = {CONTROL_INTERFACE ".Forget", RIGHTS_ALL},
+    [CONTROL_RESET] = {CONTROL_INTERFACE ".Reset", RIGHTS_ALL},
 };
 
 /* Returns false, for its callers to return. */
@@ -122,12 +126,42 @@ static bool read_rate(json_object *number, ControlCall *call, GByteArray *output
            refuse(output, CONTROL_ERROR_VALUE, "message", error->message);
 }
 
+static bool read_name(json_object *value, ControlCall *call, GByteArray *output) {
+    const char *name = varlink_string(value);
+    g_autoptr(GError) error = NULL;
+    if (!name)
+        return refuse_parameter(output, "name");
+    g_strlcpy(call->name, name, sizeof call->name);
+    return saved_check_name(name, &error) ||
+           refuse(output, CONTROL_ERROR_VALUE, "message", error->message);
+}
+
+static bool read_time(const char *name, json_object *value, int64_t *ns, GByteArray *output) {
+    const char *text = varlink_string(value);
+    g_autoptr(GDateTime) time = text ? g_date_time_new_from_iso8601(text, NULL) : NULL;
+    if (!time)
+        return refuse_parameter(output, name);
+    int64_t seconds = CLAMP(g_date_time_to_unix(time), 0, INT64_MAX / (int64_t)NS_PER_SECOND - 1);
+    *ns = (seconds * G_USEC_PER_SEC + g_date_time_get_microsecond(time)) * (int64_t)NS_PER_US;
+    return true;
+}
+
+static bool takes_name(const ControlCall *call) {
+    return call->method == CONTROL_SAVE || call->method == CONTROL_FORGET;
+}
+
 static bool read_parameter(const char *name, json_object *value, ControlCall *call,
                            GByteArray *output) {
     if (call->method == CONTROL_START && g_str_equal(name, "events"))
         return !value || read_events(value, call, output);
     if (call->method == CONTROL_START && g_str_equal(name, "rate"))
         return !value || read_rate(value, call, output);
+    if (takes_name(call) && g_str_equal(name, "name"))
+        return read_name(value, call, output);
+    if (call->method == CONTROL_SAVE && g_str_equal(name, "since"))
+        return !value || read_time(name, value, &call->range.since_ns, output);
+    if (call->method == CONTROL_SAVE && g_str_equal(name, "until"))
+        return !value || read_time(name, value, &call->range.until_ns, output);
     return refuse_parameter(output, name);
 }
 
@@ -159,7 +193,9 @@ bool control_request_read(json_object *request, Rights rights, ControlCall *call
                           "permission denied: only root and the daemon's own user may control it; "
                           "use sudo");
         call->method = (ControlMethod)i;
-        return read_parameters(parameters, call, output);
+        call->range = (SavedRange){INT64_MIN, INT64_MAX};
+        return read_parameters(parameters, call, output) &&
+               (!takes_name(call) || call->name[0] || refuse_parameter(output, "name"));
     }
     answer_other(method, parameters, output);
     return false;

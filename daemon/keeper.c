@@ -4,10 +4,11 @@
 #include <sys/eventfd.h>
 
 #include "daemon/log.h"
+#include "daemon/tracking/source.h"
 #include "kernel-interface/kernel.h"
 #include "lib/base/files.h"
 #include "lib/store/images.h"
-#include "lib/store/retention.h"
+#include "lib/store/sweep.h"
 
 #define UNSAVED_INDEXES_MAX 64
 
@@ -20,7 +21,6 @@ typedef struct {
 } Call;
 
 struct Keeper {
-    const Config *config;
     int store_fd, done_fd;
     sd_event_source *done_source;
     GThread *thread;
@@ -36,7 +36,10 @@ struct Keeper {
     KeeperStatus status;
 
     /* The thread's own. */
+    KeeperSettings settings;
     StoreWriter *writer;
+    Retention *retention;
+    int64_t applied_us;     /* when retention last was, by the monotonic clock */
     int64_t epoch_start_ns; /* 0 while the journal is empty */
 };
 
@@ -52,9 +55,7 @@ static void trim_backlog(Keeper *keeper) {
         g_autoptr(Record) record = g_queue_pop_head(&keeper->backlog);
         keeper->backlog_bytes -= record_bytes(record);
         keeper->n_taken++;
-        uint64_t samples = 0;
-        for (guint i = 0; i < record->counts->len; i++)
-            samples += g_array_index(record->counts, RecordCount, i).samples;
+        uint64_t samples = record_samples(record);
         keeper->status.lost += samples;
         keeper->unrecorded_lost += samples + manifest_slice(record->manifest, 0)->lost;
     }
@@ -72,59 +73,57 @@ static void set_problem(Keeper *keeper, const GError *error) {
         log_line(LOG_NOTICE, "the store can be written again");
 }
 
-static void publish_extent(Keeper *keeper, const StoreExtent *extent) {
+/* Sources first: one that lets go of an image has by then put its slice in the backlog. */
+static void list_images_in_use(GHashTable *ids, void *data) {
+    Keeper *keeper = data;
+    sources_list_images(ids);
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&keeper->lock);
-    keeper->status.store_bytes = extent->bytes;
-    keeper->status.from_ns = extent->from_ns;
-    keeper->status.to_ns = extent->to_ns;
+    for (const GList *link = keeper->backlog.head; link; link = link->next)
+        image_set_add_manifest(ids, ((const Record *)link->data)->manifest);
 }
 
-static bool seal(Keeper *keeper, GError **error) {
-    bool sealed = store_writer_seal(keeper->writer, error);
-    if (sealed)
-        keeper->epoch_start_ns = 0;
-    g_autoptr(GPtrArray) warnings = store_writer_take_warnings(keeper->writer);
+static void publish_status(Keeper *keeper) {
+    g_autoptr(GPtrArray) warnings = retention_take_warnings(keeper->retention);
     for (guint i = 0; i < warnings->len; i++)
         log_line(LOG_WARNING, "%s", (char *)warnings->pdata[i]);
+    RetentionStatus status = retention_status(keeper->retention);
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&keeper->lock);
+    keeper->status.store = status;
+}
 
-    const Config *config = keeper->config;
-    Retention limits = {kernel_wall_ns() - (int64_t)config->max_age_ns, config->max_bytes};
-    StoreExtent extent;
-    g_autoptr(GError) problem = NULL;
-    if (retention_apply(keeper->store_fd, config->store, &limits, &extent, &problem))
-        publish_extent(keeper, &extent);
-    else
-        log_line(LOG_WARNING, "cannot remove old epochs: %s", problem->message);
+static void after_retention(Keeper *keeper) {
+    if (store_writer_journal_bytes(keeper->writer) == 0)
+        keeper->epoch_start_ns = 0;
+    keeper->applied_us = g_get_monotonic_time();
     malloc_trim(0);
-    return sealed;
+}
+
+/* Data ages also while nothing is sealed. */
+static int64_t retention_due_us(const Keeper *keeper) {
+    const RetentionLimits *limits = &keeper->settings.limits;
+    uint64_t interval_ns = MIN(limits->fold_age_ns, limits->max_age_ns) / 8;
+    return keeper->applied_us +
+           (int64_t)(CLAMP(interval_ns, NS_PER_SECOND, 2 * NS_PER_HOUR) / NS_PER_US);
 }
 
 /* Epochs end on multiples of `rotate`, as slices do on multiples of `slice`. */
 static bool epoch_is_due(const Keeper *keeper, int64_t end_ns) {
-    int64_t rotate_ns = (int64_t)keeper->config->rotate_ns;
+    int64_t rotate_ns = (int64_t)keeper->settings.rotate_ns;
     return end_ns / rotate_ns != keeper->epoch_start_ns / rotate_ns ||
-           store_writer_journal_bytes(keeper->writer) >= keeper->config->rotate_bytes;
+           store_writer_journal_bytes(keeper->writer) >= keeper->settings.rotate_bytes;
 }
 
 /* A failure to seal is reported in `*sealing`, and does not hold up the journal. */
 static bool append(Keeper *keeper, Record *record, GError **sealing, GError **error) {
-    uint64_t before = store_writer_journal_bytes(keeper->writer);
-    if (!store_writer_append(keeper->writer, record, error))
+    if (!retention_append(keeper->retention, record, kernel_wall_ns(), error))
         return false;
     const Slice *slice = manifest_slice(record->manifest, 0);
-    int64_t end_ns = slice->start_ns + (int64_t)slice->duration_ns;
     if (keeper->epoch_start_ns == 0)
         keeper->epoch_start_ns = slice->start_ns;
-
-    g_mutex_lock(&keeper->lock);
-    KeeperStatus *status = &keeper->status;
-    status->store_bytes += store_writer_journal_bytes(keeper->writer) - before;
-    status->from_ns = status->to_ns ? MIN(status->from_ns, slice->start_ns) : slice->start_ns;
-    status->to_ns = MAX(status->to_ns, end_ns);
-    g_mutex_unlock(&keeper->lock);
-
-    if (!*sealing && epoch_is_due(keeper, end_ns))
-        seal(keeper, sealing);
+    if (!*sealing && epoch_is_due(keeper, slice->start_ns + (int64_t)slice->duration_ns)) {
+        retention_seal(keeper->retention, kernel_wall_ns(), sealing);
+        after_retention(keeper);
+    }
     return true;
 }
 
@@ -170,8 +169,12 @@ static void save_indexes(Keeper *keeper, GError **error) {
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, indexes);
     for (void *id, *index; g_hash_table_iter_next(&iterator, &id, &index);) {
-        if (store_index_save(keeper->store_fd, id, index, *error ? NULL : error))
+        g_autoptr(GError) problem = NULL;
+        if (store_index_save(keeper->store_fd, id, index, &problem))
             continue;
+        /* What the cap refuses has a notice of its own. */
+        if (!*error && !error_is(problem, ERROR_OVER_QUOTA) && !error_is(problem, ERROR_TOO_MANY))
+            *error = g_steal_pointer(&problem);
         g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&keeper->lock);
         if (!g_hash_table_contains(keeper->indexes, id) &&
             g_hash_table_size(keeper->indexes) < UNSAVED_INDEXES_MAX) {
@@ -181,22 +184,49 @@ static void save_indexes(Keeper *keeper, GError **error) {
     }
 }
 
+static bool tend(Keeper *keeper, const KeeperRequest *request, GError **error) {
+    Retention *retention = keeper->retention;
+    int64_t now_ns = kernel_wall_ns();
+    switch (request->action) {
+    case KEEPER_SAVE:
+        return retention_save(retention, request->name, request->range, now_ns, error);
+    case KEEPER_FORGET:
+        return retention_forget(retention, request->name, now_ns, error);
+    case KEEPER_RESET:
+        return retention_reset(retention, now_ns, error);
+    default:
+        keeper->settings = request->settings;
+        retention_set_limits(retention, &request->settings.limits, now_ns);
+        return true;
+    }
+}
+
 static void serve(Keeper *keeper, Call *call, uint64_t until) {
     g_autoptr(GError) sealing = NULL;
     g_autoptr(GError) error = NULL;
     g_autoptr(GError) naming = NULL;
     save_indexes(keeper, &naming);
-    bool done = write_backlog(keeper, until, &sealing, &error);
-    if (done && call && call->request == KEEPER_SYNC) {
-        store_writer_sync(keeper->writer, &error);
-    } else if (done && call) {
+    bool written = write_backlog(keeper, until, &sealing, &error);
+    if (call && call->request.action == KEEPER_SYNC) {
+        if (written)
+            store_writer_sync(keeper->writer, &error);
+    } else if (call && call->request.action == KEEPER_SEAL) {
         g_clear_error(&sealing);
         /* The journal is as good as an epoch to readers, so make it durable if sealing fails. */
-        if (!seal(keeper, &error))
+        if (written && !retention_seal(keeper->retention, kernel_wall_ns(), &error))
             store_writer_sync(keeper->writer, NULL);
+        after_retention(keeper);
+    } else if (call) {
+        /* These can make room for what is not written, and a refusal is no fault of the store. */
+        tend(keeper, &call->request, &call->error);
+        after_retention(keeper);
+    } else if (g_get_monotonic_time() >= retention_due_us(keeper)) {
+        retention_apply(keeper->retention, kernel_wall_ns());
+        after_retention(keeper);
     }
+    publish_status(keeper);
     set_problem(keeper, error ? error : sealing ? sealing : naming);
-    if (call)
+    if (call && call->request.action <= KEEPER_SEAL)
         call->error = g_steal_pointer(&error);
 }
 
@@ -204,10 +234,9 @@ static void *run(void *data) {
     Keeper *keeper = data;
     g_mutex_lock(&keeper->lock);
     while (keeper->has_news || keeper->calls.length > 0 || !keeper->ending) {
-        if (!keeper->has_news && keeper->calls.length == 0) {
-            g_cond_wait(&keeper->changed, &keeper->lock);
+        if (!keeper->has_news && keeper->calls.length == 0 &&
+            g_cond_wait_until(&keeper->changed, &keeper->lock, retention_due_us(keeper)))
             continue;
-        }
         Call *call = g_queue_pop_head(&keeper->calls);
         uint64_t until = call ? call->after : keeper->n_appended;
         keeper->has_news = until < keeper->n_appended;
@@ -243,10 +272,16 @@ static int on_done(sd_event_source *source, int fd, uint32_t events, void *data)
     return 0;
 }
 
+KeeperSettings keeper_settings(const Config *config) {
+    return (KeeperSettings){config->rotate_ns,
+                            config->rotate_bytes,
+                            {config->fold_age_ns, config->max_age_ns, config->max_bytes}};
+}
+
 Keeper *keeper_new(sd_event *loop, const Config *config, int store_fd, StoreWriter *writer) {
     Keeper *keeper = g_new(Keeper, 1);
     *keeper = (Keeper){
-        .config = config,
+        .settings = keeper_settings(config),
         .store_fd = store_fd,
         .done_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
         .writer = writer,
@@ -256,7 +291,10 @@ Keeper *keeper_new(sd_event *loop, const Config *config, int store_fd, StoreWrit
         g_error("cannot add to the event loop");
     g_mutex_init(&keeper->lock);
     g_cond_init(&keeper->changed);
-    keeper_request(keeper, KEEPER_SEAL, NULL, NULL);
+    keeper->retention = retention_new(store_fd, config->store, writer, &keeper->settings.limits,
+                                      list_images_in_use, keeper);
+    publish_status(keeper);
+    keeper_request(keeper, (KeeperRequest){.action = KEEPER_SEAL}, NULL, NULL);
     keeper->thread = g_thread_new("everprofd-store", run, keeper);
     return keeper;
 }
@@ -271,6 +309,7 @@ void keeper_free(Keeper *keeper) {
     g_thread_join(keeper->thread);
     tell_finished(keeper);
 
+    retention_free(keeper->retention);
     store_writer_free(keeper->writer);
     g_queue_clear_full(&keeper->backlog, (GDestroyNotify)record_free);
     g_hash_table_unref(keeper->indexes);

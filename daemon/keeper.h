@@ -9,22 +9,37 @@
 #include <systemd/sd-event.h>
 
 #include "daemon/config.h"
-#include "lib/store/writer.h"
+#include "lib/store/retention.h"
 #include "lib/symbols/index.h"
 
 #define KEEPER_BACKLOG_MAX_BYTES (32 * MIB)
 
-typedef enum {
-    KEEPER_SYNC,
-    KEEPER_SEAL,
+typedef struct {
+    uint64_t rotate_ns, rotate_bytes;
+    RetentionLimits limits;
+} KeeperSettings;
+
+KeeperSettings keeper_settings(const Config *config);
+
+typedef struct {
+    enum {
+        KEEPER_SYNC,
+        KEEPER_SEAL,
+        KEEPER_SAVE,
+        KEEPER_FORGET,
+        KEEPER_RESET,
+        KEEPER_CONFIGURE,
+    } action;
+    const char *name; /* of a saved range; lasts until the request is done */
+    SavedRange range;
+    KeeperSettings settings;
 } KeeperRequest;
 
 /* Called from the event loop; `error` is NULL on success. */
 typedef void KeeperDone(const GError *error, void *data);
 
 typedef struct {
-    uint64_t store_bytes;
-    int64_t from_ns, to_ns; /* both 0 while the store is empty */
+    RetentionStatus store;
     uint64_t lost;
     char *problem; /* why the last write failed, or NULL; the caller frees it */
 } KeeperStatus;

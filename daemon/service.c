@@ -6,14 +6,15 @@
 #include "daemon/collector.h"
 #include "daemon/control.h"
 #include "daemon/log.h"
+#include "daemon/reload.h"
 #include "daemon/status.h"
 #include "kernel-interface/kernel.h"
 #include "lib/base/files.h"
 
-static const int ending_signals[] = {SIGTERM, SIGINT, SIGHUP};
+static const int signals_taken[] = {SIGTERM, SIGINT, SIGHUP};
 
 typedef struct {
-    const Config *config;
+    Config *config;
     const Broker *broker;
     sd_event *loop;
     Collector *collector;
@@ -21,6 +22,8 @@ typedef struct {
 
     GArray *events; /* what is being sampled */
     uint32_t rate_hz;
+    bool events_chosen, rate_chosen; /* by a call, so that a reload leaves them */
+    bool reload_due;                 /* a signal came while starting */
     bool starting;
     ControlCall *start; /* the call that is waiting for that, if any */
     GQueue deferred;    /* calls that came meanwhile */
@@ -57,8 +60,12 @@ static void announce_sampling(Service *service) {
     announce(service, state->str);
 }
 
+static void reload(Service *service, ControlCall *call);
+
 static void run_deferred(Service *service) {
     service->starting = false;
+    if (service->reload_due && !service->ending)
+        reload(service, NULL);
     while (!service->starting && service->deferred.length > 0)
         handle_call(g_queue_pop_head(&service->deferred), service);
 }
@@ -82,16 +89,6 @@ static bool start_sampling(Service *service, GArray *events, uint32_t rate_hz, G
     return true;
 }
 
-static bool same_events(const GArray *a, const GArray *b) {
-    for (guint i = 0; a->len == b->len && i < a->len; i++) {
-        const EventRequest *x = &g_array_index(a, EventRequest, i);
-        const EventRequest *y = &g_array_index(b, EventRequest, i);
-        if (!g_str_equal(x->name, y->name) || x->period != y->period || x->rate_hz != y->rate_hz)
-            return false;
-    }
-    return a->len == b->len;
-}
-
 /* What a call leaves out stays as it is while sampling, and is as configured otherwise. */
 static void handle_start(Service *service, ControlCall *call) {
     bool sampling = service->collector->slicer != NULL;
@@ -101,12 +98,85 @@ static void handle_start(Service *service, ControlCall *call) {
     rate_hz = call->rate_hz ? call->rate_hz : rate_hz;
 
     g_autoptr(GError) error = NULL;
-    if (sampling && rate_hz == service->rate_hz && same_events(events, service->events))
-        control_call_reply(call, status_of(service));
-    else if (start_sampling(service, events, rate_hz, &error))
-        service->start = call;
-    else
+    bool same =
+        sampling && rate_hz == service->rate_hz && reload_same_events(events, service->events);
+    if (!same && !start_sampling(service, events, rate_hz, &error)) {
         control_call_fail(call, error);
+        return;
+    }
+    service->events_chosen = (sampling && service->events_chosen) || events == call->events;
+    service->rate_chosen = (sampling && service->rate_chosen) || call->rate_hz;
+    if (same)
+        control_call_reply(call, status_of(service));
+    else
+        service->start = call;
+}
+
+typedef struct {
+    ControlCall *call;
+    json_object *reply;
+} Reloaded;
+
+static void on_reloaded(G_GNUC_UNUSED const GError *error, void *data) {
+    g_autofree Reloaded *reloaded = data;
+    if (reloaded->call)
+        control_call_reply(reloaded->call, reloaded->reply);
+    else
+        json_object_put(reloaded->reply);
+}
+
+/* Afterwards `other` is the configuration that is not in force. */
+static bool adopt(Service *service, Config *other, GError **error) {
+    Slicer *slicer = service->collector->slicer;
+    bool restarts = slicer && reload_changes_sampling(service->config, other);
+    if (slicer)
+        slicer_cut(slicer);
+    reload_swap(service->config, other);
+    const Config *config = service->config;
+    if (!restarts ||
+        start_sampling(service, service->events_chosen ? service->events : config->events,
+                       service->rate_chosen ? service->rate_hz : config->rate_hz, error))
+        return true;
+    reload_swap(service->config, other);
+    return false;
+}
+
+/* `call` is NULL for a signal. */
+static void reload(Service *service, ControlCall *call) {
+    service->reload_due = false;
+    g_autoptr(GError) error = NULL;
+    g_autoptr(GPtrArray) need_restart = g_ptr_array_new();
+    g_autoptr(Config) other = reload_read(service->config, need_restart, &error);
+    if (!other || !adopt(service, other, &error)) {
+        g_autoptr(GError) failure = NULL;
+        error_set(&failure, ERROR_FAILED, "%s; the old configuration stays", error->message);
+        log_line(LOG_ERR, "%s", failure->message);
+        if (call)
+            control_call_fail(call, failure);
+        return;
+    }
+    log_line(LOG_INFO, "reloaded the configuration");
+    Reloaded *reloaded = g_new(Reloaded, 1);
+    *reloaded = (Reloaded){call, json_object_new_object()};
+    json_object *keys = json_object_new_array();
+    json_object_object_add(reloaded->reply, "need_restart", keys);
+    for (guint i = 0; i < need_restart->len; i++) {
+        log_line(LOG_WARNING, "the new %s takes effect at a restart",
+                 (char *)need_restart->pdata[i]);
+        json_object_array_add(keys, json_object_new_string(need_restart->pdata[i]));
+    }
+    KeeperRequest request = {KEEPER_CONFIGURE, .settings = keeper_settings(service->config)};
+    outbox_request(service->collector->pipeline.outbox, request, on_reloaded, reloaded);
+}
+
+static KeeperRequest request_of(const ControlCall *call) {
+    return (KeeperRequest){.action = call->method == CONTROL_DUMP     ? KEEPER_SYNC
+                                     : call->method == CONTROL_SAVE   ? KEEPER_SAVE
+                                     : call->method == CONTROL_FORGET ? KEEPER_FORGET
+                                     : call->method == CONTROL_RESET  ? KEEPER_RESET
+                                                                      : KEEPER_SEAL,
+                           .name = call->name,
+                           .range = call->range};
 }
 
 static void on_flushed(const GError *error, void *call) {
@@ -135,7 +205,8 @@ static void end(Service *service) {
     service->ending = true;
     sd_notify(0, "STOPPING=1");
     collector_stop(service->collector);
-    collector_flush(service->collector, KEEPER_SEAL, on_last_seal, service);
+    collector_flush(service->collector, (KeeperRequest){.action = KEEPER_SEAL}, on_last_seal,
+                    service);
     if (service->start)
         refuse_while_ending(g_steal_pointer(&service->start));
     run_deferred(service);
@@ -155,13 +226,14 @@ static void handle_call(ControlCall *call, void *data) {
         control_call_reply(call, status_of(service));
     } else if (call->method == CONTROL_START) {
         handle_start(service, call);
+    } else if (call->method == CONTROL_RELOAD) {
+        reload(service, call);
     } else {
         if (call->method == CONTROL_STOP && collector->slicer) {
             collector_stop(collector);
             announce(service, "stopped");
         }
-        collector_flush(collector, call->method == CONTROL_DUMP ? KEEPER_SYNC : KEEPER_SEAL,
-                        on_flushed, call);
+        collector_flush(collector, request_of(call), on_flushed, call);
     }
 }
 
@@ -170,8 +242,15 @@ static void on_peer_left(void *data) {
 }
 
 static int on_signal(sd_event_source *source, const struct signalfd_siginfo *info, void *data) {
-    (void)source, (void)info;
-    end(data);
+    (void)source;
+    Service *service = data;
+    /* A private collector has no configuration, and ends with its terminal. */
+    if (info->ssi_signo != SIGHUP || service->config->control_fd >= 0)
+        end(service);
+    else if (service->starting)
+        service->reload_due = true;
+    else if (!service->ending)
+        reload(service, NULL);
     return 0;
 }
 
@@ -188,8 +267,8 @@ static int on_broker_gone(sd_event_source *source, int fd, uint32_t events, void
 void service_block_signals(void) {
     sigset_t signals;
     sigemptyset(&signals);
-    for (size_t i = 0; i < G_N_ELEMENTS(ending_signals); i++)
-        sigaddset(&signals, ending_signals[i]);
+    for (size_t i = 0; i < G_N_ELEMENTS(signals_taken); i++)
+        sigaddset(&signals, signals_taken[i]);
     sigprocmask(SIG_BLOCK, &signals, NULL);
     /* A closed stderr, or a limit on file size, is an error to report and no reason to die. */
     signal(SIGPIPE, SIG_IGN);
@@ -200,8 +279,8 @@ static bool watch(Service *service, GError **error) {
     sd_event *loop = service->loop;
     int result =
         sd_event_add_io(loop, NULL, service->broker->fd, EPOLLRDHUP, on_broker_gone, service);
-    for (size_t i = 0; result >= 0 && i < G_N_ELEMENTS(ending_signals); i++)
-        result = sd_event_add_signal(loop, NULL, ending_signals[i], on_signal, service);
+    for (size_t i = 0; result >= 0 && i < G_N_ELEMENTS(signals_taken); i++)
+        result = sd_event_add_signal(loop, NULL, signals_taken[i], on_signal, service);
     if (result >= 0)
         result = sd_event_set_watchdog(loop, true);
     return result >= 0 ||
@@ -235,7 +314,7 @@ static void finish(Service *service) {
     g_clear_pointer(&service->events, g_array_unref);
 }
 
-bool service_run(const Config *config, Premises *premises, GError **error) {
+bool service_run(Config *config, Premises *premises, GError **error) {
     __attribute__((cleanup(sd_event_unrefp))) sd_event *loop = NULL;
     int result = sd_event_new(&loop);
     if (result < 0)

@@ -8,4 +8,4 @@
 void service_block_signals(void);
 
 /* Returns once told to end, with the epoch sealed. */
-bool service_run(const Config *config, Premises *premises, GError **error);
+bool service_run(Config *config, Premises *premises, GError **error);

@@ -76,14 +76,43 @@ static void add_own_cost(json_object *report, const Collector *collector, const 
     add_number(report, "ring_bytes", ring_bytes);
 }
 
+static void add_forecast(json_object *report, Forecast forecast) {
+    add_seconds(report, "fit_seconds", forecast.span_ns);
+    add_seconds(report, "fit_unfolded_seconds", forecast.detail_ns);
+    if (forecast.span_ns == 0) {
+        json_object_object_add(report, "fit_seconds", NULL);
+        json_object_object_add(report, "fit_unfolded_seconds", NULL);
+    }
+}
+
+static void add_refusals(json_object *notices, const RetentionStatus *store) {
+    const struct {
+        uint64_t n;
+        const char *text;
+    } refusals[] = {
+        {store->refused_names, "the names or unwind data of some images did not fit in the store, "
+                               "so they are unverified or their stacks are cut; raise max-size"},
+        {store->refused_binaries, "some binaries did not fit in the store, so their lines last "
+                                  "only as long as their files; raise max-size"},
+        {store->refused_images, "the store has the most images that it may, so new ones are "
+                                "counted as " LABEL_OVERFLOW "; lower max-age"},
+        {store->lost, "some slices were too large for the store, so their samples are counted as "
+                      "lost; raise max-size, or shorten slice"},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(refusals); i++)
+        if (refusals[i].n > 0)
+            json_object_array_add(notices, text_value(refusals[i].text));
+}
+
 json_object *status_reply(Collector *collector, const Broker *broker, uint64_t started_ns) {
     Slicer *slicer = collector->slicer;
     if (slicer)
         slicer_drain(slicer);
     const Config *config = collector->pipeline.config;
     const Totals *totals = &collector->pipeline.totals;
-    KeeperStatus store = keeper_status(collector->keeper);
-    g_autofree char *problem = store.problem;
+    KeeperStatus keeper = keeper_status(collector->keeper);
+    RetentionStatus store = keeper.store;
+    g_autofree char *problem = keeper.problem;
 
     json_object *report = json_object_new_object();
     json_object_object_add(report, "version", text_value(EVERPROF_VERSION));
@@ -92,20 +121,24 @@ json_object *status_reply(Collector *collector, const Broker *broker, uint64_t s
     json_object_object_add(report, "events", events_value(slicer));
     add_number(report, "cpus", slicer ? slicer_sampler(slicer)->cpus->len : 0);
     add_number(report, "samples", totals->samples + (slicer ? slicer_open_samples(slicer) : 0));
-    add_number(report, "lost", totals->lost + store.lost);
+    add_number(report, "lost", totals->lost + keeper.lost + store.lost);
     add_number(report, "throttled", totals->throttled);
     add_seconds(report, "uptime_seconds", kernel_monotonic_ns() - started_ns);
     add_own_cost(report, collector, broker);
     g_autofree char *path = g_canonicalize_filename(config->store, NULL);
     json_object_object_add(report, "store", text_value(path));
-    add_number(report, "store_bytes", store.store_bytes);
+    add_number(report, "store_bytes", store.bytes);
     add_number(report, "store_max_bytes", config->max_bytes);
     json_object_object_add(report, "from", time_value(store.from_ns));
     json_object_object_add(report, "to", time_value(store.to_ns));
+    add_forecast(report, store.forecast);
+    add_number(report, "store_refusals",
+               store.refused_names + store.refused_binaries + store.refused_images);
     json_object_object_add(report, "store_error", text_value(problem));
     json_object *notices = json_object_new_array();
     for (guint i = 0; i < collector->notices->len; i++)
         json_object_array_add(notices, text_value(collector->notices->pdata[i]));
+    add_refusals(notices, &store);
     json_object_object_add(report, "notices", notices);
 
     json_object *reply = json_object_new_object();

@@ -160,11 +160,6 @@ typedef struct {
     uint32_t *images, *tasks;
 } Namer;
 
-static uint32_t add_label(Manifest *manifest, const char *label) {
-    ImageId id = source_image_id(&(Source){.kind = IMAGE_LABEL, .path = (char *)label});
-    return manifest_add_image(manifest, &id, IMAGE_LABEL, label);
-}
-
 static const KernelRegion *region_at(const TallyNaming *naming, uint64_t address) {
     return naming->regions ? kernel_region_find(naming->regions, address) : NULL;
 }
@@ -239,7 +234,7 @@ Record *tally_finish(Tally *tally, const TallyNaming *naming) {
     for (guint i = 0; i < tally->record->counts->len; i++) {
         RecordCount *count = count_at(tally, i);
         if (is_unwanted_module(&namer, count)) {
-            count->image = add_label(manifest, LABEL_FILTERED);
+            count->image = manifest_add_label(manifest, LABEL_FILTERED);
             count->task =
                 manifest_add_task(manifest, &(Task){.pid = PID_UNKNOWN, .tid = PID_UNKNOWN});
             count->offset = count->caller = 0;

@@ -71,9 +71,12 @@ with an example. *everprof --version* gives the version.
 		Give inlined functions no frames.
 
 *list* [_IMAGE_...]
-	Lists the epochs, and the images that have samples, build by build.
+	Lists the epochs, the saved ranges, and the images that have samples, build by build.
 
 	*--format* text|json
+
+*check* [*--store* _PATH_]...
+	Reads all of a store. Lists what is damaged, and then exits with 1.
 
 # SELECTING
 
@@ -88,6 +91,9 @@ nearest things that exist.
 *--since* _TIME_, *--until* _TIME_
 	Such as 10m, 14:05, 'yesterday 03:10', '2026-12-25 14:05' or ISO 8601; local time unless a
 	zone is given. A slice is selected if it starts at or after the first and before the second.
+
+*--saved* _NAME_
+	Reads that saved range in place of the history.
 
 *--image* _GLOB_, *--exclude-image* _GLOB_
 	The file that holds the sampled address, by path or base name. Bare arguments are images.
@@ -166,6 +172,20 @@ Each command returns when its work is done. Members of the group everprof may ru
 
 *rotate*
 	Seals the epoch.
+
+*reload*
+	Has the daemon reread its configuration. The effect of *start* and *stop* stays, and on an
+	error so does the old configuration. Names the keys that need a restart.
+
+*save* _NAME_ [*--since* _TIME_] [*--until* _TIME_]
+	Keeps that range, or all so far, from folding and removal. Fails if it does not fit within
+	*max-size*.
+
+*forget* _NAME_
+	Gives up a saved range.
+
+*reset*
+	Erases every sample that no saved range holds.
 
 *shutdown*
 	Has the daemon seal the epoch and exit, and returns once it has gone.

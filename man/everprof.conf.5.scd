@@ -80,10 +80,13 @@ for it.
 	Delete epochs older than this, from 1s to 3650d. The unit is required. The default is 30d.
 
 *max-size* = _SIZE_
-	A cap on the whole store, from 1M to 1024T. The default is 2G.
+	A cap on the whole store, from 1M to 1024T. The default is 2G. To keep within it, the oldest
+	epochs are folded early, and then deleted.
 
 *fold-age* = _TIME_
-	From 1s to 3650d. Has no effect in this version.
+	Fold epochs older than this, from 1s to 3650d. The unit is required. The default is 3d. Folded
+	samples keep their program, cgroup and image by the minute, and their address and stack by
+	the hour or day.
 
 # EXAMPLE
 

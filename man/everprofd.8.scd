@@ -15,7 +15,7 @@ the counts to its store once a slice, and from time to time seals them into an e
 per image. *everprof*(1) controls it and reads the store.
 
 It runs in the foreground and logs to standard error. SIGTERM and SIGINT make it seal the epoch and
-exit. A store has one daemon at a time.
+exit, and SIGHUP makes it reread its configuration. A store has one daemon at a time.
 
 To run it as a service:
 

@@ -6,6 +6,7 @@ int command_report(int argc, char **argv);
 int command_xml(int argc, char **argv);
 int command_export(int argc, char **argv);
 int command_list(int argc, char **argv);
+int command_check(int argc, char **argv);
 
 /* Collecting and controlling. */
 int command_record(int argc, char **argv);
@@ -14,6 +15,10 @@ int command_start(int argc, char **argv);
 int command_stop(int argc, char **argv);
 int command_dump(int argc, char **argv);
 int command_rotate(int argc, char **argv);
+int command_reload(int argc, char **argv);
+int command_save(int argc, char **argv);
+int command_forget(int argc, char **argv);
+int command_reset(int argc, char **argv);
 int command_shutdown(int argc, char **argv);
 
 /* This machine. */

@@ -1,7 +1,9 @@
-/* everprof start, stop, dump, rotate and shutdown: one call each. */
+/* The commands that are one call to the daemon each. */
 #include <stdlib.h>
 
 #include "lib/base/units.h"
+#include "lib/query/times.h"
+#include "lib/store/saved.h"
 #include "tools/commands.h"
 #include "tools/daemon_call.h"
 
@@ -86,6 +88,89 @@ int command_rotate(int argc, char **argv) {
         .example = "sudo everprof rotate",
     };
     return run_plain("Rotate", &usage, argc, argv);
+}
+
+int command_reload(int argc, char **argv) {
+    static const Usage usage = {
+        .summary = "Has the daemon reread its configuration. On an error the old one stays.",
+        .example = "sudo everprof reload",
+    };
+    g_auto(DaemonLink) link = {0};
+    g_autoptr(GError) error = NULL;
+    auto_json json_object *reply = daemon_link_parse(&link, &usage, NULL, argc, argv, &error)
+                                       ? daemon_call(&link, "Reload", NULL, &error)
+                                       : NULL;
+    for (size_t i = 0; i < status_list_length(reply, "need_restart"); i++)
+        cli_notice("the new %s takes effect when the daemon is restarted",
+                   json_object_get_string(status_list_item(reply, "need_restart", i)));
+    return reply ? EXIT_SUCCESS : cli_fail(error);
+}
+
+static void add_time(json_object *parameters, const char *key, int64_t ns) {
+    g_autofree char *text = ns == TIME_EARLIEST || ns == TIME_LATEST ? NULL : time_format_utc(ns);
+    if (text)
+        json_object_object_add(parameters, key, json_object_new_string(text));
+}
+
+static bool call_with_name(DaemonLink *link, const char *method, char **arguments, TimeRange range,
+                           GError **error) {
+    if (g_strv_length(arguments) != 1)
+        return FAIL(error, ERROR_USAGE, "give one name, as in `everprof %s outage`", arguments[-1]);
+    if (!saved_check_name(arguments[0], error))
+        return false;
+    json_object *parameters = json_object_new_object();
+    json_object_object_add(parameters, "name", json_object_new_string(arguments[0]));
+    add_time(parameters, "since", range.since_ns);
+    add_time(parameters, "until", range.until_ns);
+    auto_json json_object *reply = daemon_call(link, method, parameters, error);
+    return reply != NULL;
+}
+
+int command_save(int argc, char **argv) {
+    static const Usage usage = {
+        .arguments = "NAME",
+        .summary = "Keeps a range of time, or all so far, from folding and removal.",
+        .example = "sudo everprof save outage --since 'yesterday 03:00' --until 03:30\n"
+                   "everprof report --saved outage",
+    };
+    g_autofree char *since = NULL;
+    g_autofree char *until = NULL;
+    const GOptionEntry entries[] = {
+        {"since", 0, 0, G_OPTION_ARG_STRING, &since, "From 10m, 14:05, 'yesterday 03:10' or a date",
+         "TIME"},
+        {"until", 0, 0, G_OPTION_ARG_STRING, &until, "Up to that time", "TIME"},
+        G_OPTION_ENTRY_NULL,
+    };
+    g_auto(DaemonLink) link = {0};
+    g_autoptr(GError) error = NULL;
+    TimeRange range;
+    bool saved =
+        daemon_link_parse(&link, &usage, entries, argc, argv, &error) &&
+        time_range_parse(since, until, g_get_real_time() * (int64_t)NS_PER_US, &range, &error) &&
+        call_with_name(&link, "Save", argv + 1, range, &error);
+    return saved ? EXIT_SUCCESS : cli_fail(error);
+}
+
+int command_forget(int argc, char **argv) {
+    static const Usage usage = {
+        .arguments = "NAME",
+        .summary = "Gives up a saved range.",
+        .example = "sudo everprof forget outage",
+    };
+    g_auto(DaemonLink) link = {0};
+    g_autoptr(GError) error = NULL;
+    bool forgotten =
+        daemon_link_parse(&link, &usage, NULL, argc, argv, &error) &&
+        call_with_name(&link, "Forget", argv + 1, (TimeRange){TIME_EARLIEST, TIME_LATEST}, &error);
+    return forgotten ? EXIT_SUCCESS : cli_fail(error);
+}
+
+int command_reset(int argc, char **argv) {
+    static const Usage usage = {
+        .summary = "Erases every sample so far that no saved range holds. Sampling goes on.",
+        .example = "sudo everprof reset && make && everprof dump && everprof report",
+    };
+    return run_plain("Reset", &usage, argc, argv);
 }
 
 int command_shutdown(int argc, char **argv) {

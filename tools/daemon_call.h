@@ -12,7 +12,8 @@ typedef struct {
 void daemon_link_clear(DaemonLink *link);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(DaemonLink, daemon_link_clear)
 
-/* cli_parse(), with --socket and --timeout besides `entries`, which may be NULL. */
+/* cli_parse(), with --socket and --timeout besides `entries`, which may be NULL. Bare arguments
+ * are left in `argv`, which ends with NULL. */
 bool daemon_link_parse(DaemonLink *link, const Usage *usage, const GOptionEntry *entries, int argc,
                        char **argv, GError **error);
 

@@ -2,6 +2,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "lib/store/layout.h"
+#include "lib/store/saved.h"
 #include "tools/commands.h"
 #include "tools/formats/json.h"
 #include "tools/formats/table.h"
@@ -9,7 +11,8 @@
 
 static const Usage usage = {
     .arguments = "[IMAGE...]",
-    .summary = "Lists the epochs of a store, and the images that have samples, build by build.",
+    .summary = "Lists the epochs and saved ranges of a store, and the images that have samples, "
+               "build by build.",
     .example = "everprof list\neverprof list --since 1d 'libssl*'",
 };
 
@@ -46,6 +49,53 @@ static void write_epochs(const Reading *reading, FILE *out) {
     table_write(table, out);
 }
 
+/* The saved ranges of all the stores, each as if it were an epoch. */
+static GArray *read_saved(const Reading *reading) {
+    GArray *ranges = g_array_new(FALSE, FALSE, sizeof(Epoch));
+    for (const char *const *path = reading->query.selection.stores; *path; path++) {
+        auto_fd int fd = layout_open(*path, NULL);
+        g_autoptr(GPtrArray) names = saved_list(fd, NULL);
+        for (guint i = 0; names && i < names->len; i++) {
+            g_autoptr(GError) error = NULL;
+            SavedRange range;
+            g_autoptr(Store) store = saved_open(fd, *path, names->pdata[i], &range, &error);
+            if (!store) {
+                cli_warning("%s", error->message);
+                continue;
+            }
+            Epoch saved = {.store = *path,
+                           .name = profile_intern(reading->profile, names->pdata[i]),
+                           .span = {range.since_ns, range.until_ns}};
+            for (guint p = 0; p < store->parts->len; p++)
+                saved.bytes += part_disk_bytes(store->parts->pdata[p]);
+            g_array_append_val(ranges, saved);
+        }
+    }
+    return ranges;
+}
+
+static void write_saved(const Reading *reading, FILE *out) {
+    g_autoptr(GArray) ranges = read_saved(reading);
+    if (ranges->len == 0)
+        return;
+    bool several_stores = reading->query.selection.stores[1];
+    g_autoptr(Table) table = table_new();
+    table_add_columns(table, ALIGN_LEFT, "from", NULL);
+    table_add_columns(table, ALIGN_RIGHT, "length", "size", NULL);
+    table_add_columns(table, ALIGN_LEFT, "saved as", several_stores ? "store" : NULL, NULL);
+    for (guint i = 0; i < ranges->len; i++) {
+        const Epoch *saved = &g_array_index(ranges, Epoch, i);
+        table_take(table, time_format_local(saved->span.from_ns, "%F %T"));
+        table_take(table, duration_format(span_ns(saved->span)));
+        table_take(table, size_format(saved->bytes));
+        table_add(table, "%s", saved->name);
+        if (several_stores)
+            table_add(table, "%s", saved->store);
+    }
+    table_write(table, out);
+    fputc('\n', out);
+}
+
 static void write_images(const GPtrArray *images, FILE *out) {
     g_autoptr(Table) table = table_new();
     table_add_columns(table, ALIGN_RIGHT, "samples", NULL);
@@ -71,18 +121,24 @@ static void write_text(const Reading *reading, const GPtrArray *images, FILE *ou
     fputc('\n', out);
     write_epochs(reading, out);
     fputc('\n', out);
+    write_saved(reading, out);
     write_images(images, out);
 }
 
-static json_object *epoch_json(const Epoch *epoch) {
+static json_object *range_json(const Epoch *epoch) {
     json_object *object = json_object_new_object();
     json_add_text(object, "store", epoch->store);
     json_add_text(object, "name", epoch->name);
     json_add_span(object, epoch->span);
+    json_add_count(object, "bytes", epoch->bytes);
+    return object;
+}
+
+static json_object *epoch_json(const Epoch *epoch) {
+    json_object *object = range_json(epoch);
     json_add_count(object, "slices", epoch->slices);
     json_add_count(object, "samples", epoch->samples);
     json_add_count(object, "lost", epoch->lost);
-    json_add_count(object, "bytes", epoch->bytes);
     return object;
 }
 
@@ -96,11 +152,16 @@ static json_object *image_json(const Image *image) {
     return object;
 }
 
-static void write_json(const Profile *profile, const GPtrArray *images, FILE *out) {
+static void write_json(const Reading *reading, const GPtrArray *images, FILE *out) {
+    const Profile *profile = reading->profile;
     g_autoptr(json_object) root = json_object_new_object();
     json_object *list = json_add_array(root, "epochs");
     for (guint i = 0; i < profile->epochs->len; i++)
         json_object_array_add(list, epoch_json(&g_array_index(profile->epochs, Epoch, i)));
+    list = json_add_array(root, "saved");
+    g_autoptr(GArray) ranges = read_saved(reading);
+    for (guint i = 0; i < ranges->len; i++)
+        json_object_array_add(list, range_json(&g_array_index(ranges, Epoch, i)));
     list = json_add_array(root, "images");
     for (guint i = 0; i < images->len; i++)
         json_object_array_add(list, image_json(images->pdata[i]));
@@ -125,7 +186,7 @@ static bool run(int argc, char **argv, GError **error) {
     if (format == 0)
         write_text(&reading, images, reading.output.stream);
     else
-        write_json(reading.profile, images, reading.output.stream);
+        write_json(&reading, images, reading.output.stream);
     return output_finish(&reading.output, error);
 }
 

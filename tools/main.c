@@ -17,7 +17,8 @@ static const Command commands[] = {
     {"report", command_report, "where the samples fell, by function, line, unit and more"},
     {"xml", command_xml, "the profile of some images as XML"},
     {"export", command_export, "the profile for flame graphs, pprof and other tools"},
-    {"list", command_list, "the epochs and images of a store"},
+    {"list", command_list, "the epochs, saved ranges and images of a store"},
+    {"check", command_check, "verify a store"},
 
     {NULL, NULL, "Collect, and control the daemon"},
     {"record", command_record, "profile one command, or the machine for a while, with no set-up"},
@@ -26,6 +27,10 @@ static const Command commands[] = {
     {"stop", command_stop, "turn sampling off"},
     {"dump", command_dump, "put every sample so far on disk"},
     {"rotate", command_rotate, "seal the epoch"},
+    {"reload", command_reload, "reread the configuration"},
+    {"save", command_save, "keep a range of time from folding and removal"},
+    {"forget", command_forget, "give up a saved range"},
+    {"reset", command_reset, "erase what is not saved"},
     {"shutdown", command_shutdown, "end the daemon"},
 
     {NULL, NULL, "Ask about this machine"},

@@ -39,6 +39,7 @@ void reading_clear(Reading *reading) {
     g_strfreev(reading->debug_dirs);
     for (Selector selector = 0; selector < N_SELECTORS; selector++)
         g_strfreev(reading->patterns[selector]);
+    g_free(reading->saved);
     g_free(reading->since);
     g_free(reading->until);
     g_free(reading->output_pattern);
@@ -63,21 +64,33 @@ static bool take_images(Reading *reading, char **arguments, GError **error) {
     return true;
 }
 
-static bool choose_store(Reading *reading, GError **error) {
-    const char *from_environment = getenv(STORE_VARIABLE);
+static const char *store_in_environment(void) {
+    const char *path = getenv(STORE_VARIABLE);
+    return path && *path ? path : NULL;
+}
+
+const char *reading_default_store(GError **error) {
     bool has_system = access(SYSTEM_STORE, F_OK) == 0;
-    if (from_environment && *from_environment) {
-        append(&reading->stores, from_environment);
-    } else if (access(LOCAL_STORE, F_OK) == 0) {
-        append(&reading->stores, LOCAL_STORE);
-        reading->hides_system_store = has_system;
-    } else if (has_system) {
-        append(&reading->stores, SYSTEM_STORE);
+    if (store_in_environment())
+        return store_in_environment();
+    if (access(LOCAL_STORE, F_OK) == 0) {
+        if (has_system)
+            cli_notice("reading " LOCAL_STORE
+                       "; for the system's profile, add --store " SYSTEM_STORE);
+        return LOCAL_STORE;
     }
-    return reading->stores ||
-           FAIL(error, ERROR_NOT_FOUND,
-                "there is no store at " LOCAL_STORE " or " SYSTEM_STORE "; make one with "
-                "`everprof record -- COMMAND`, start everprofd, or name one with --store");
+    if (!has_system)
+        error_set(error, ERROR_NOT_FOUND,
+                  "there is no store at " LOCAL_STORE " or " SYSTEM_STORE "; make one with "
+                  "`everprof record -- COMMAND`, start everprofd, or name one with --store");
+    return has_system ? SYSTEM_STORE : NULL;
+}
+
+static bool choose_store(Reading *reading, GError **error) {
+    const char *store = reading_default_store(error);
+    if (store)
+        append(&reading->stores, store);
+    return store != NULL;
 }
 
 bool reading_parse(Reading *reading, const Usage *usage, const GOptionEntry *entries, int argc,
@@ -88,6 +101,8 @@ bool reading_parse(Reading *reading, const Usage *usage, const GOptionEntry *ent
         {"since", 0, 0, G_OPTION_ARG_STRING, &reading->since,
          "From 10m, 14:05, 'yesterday 03:10' or a date", "TIME"},
         {"until", 0, 0, G_OPTION_ARG_STRING, &reading->until, "Up to that time", "TIME"},
+        {"saved", 0, 0, G_OPTION_ARG_STRING, &reading->saved, "Only the range saved by this name",
+         "NAME"},
         G_OPTION_ENTRY_NULL};
     GOptionEntry selectors[N_SELECTORS + 1] = {0};
     for (Selector s = 0; s < N_SELECTORS; s++)
@@ -109,6 +124,7 @@ bool reading_parse(Reading *reading, const Usage *usage, const GOptionEntry *ent
         !take_images(reading, argv + 1, error))
         return false;
     Selection *selection = &reading->query.selection;
+    selection->saved = reading->saved;
     for (Selector selector = 0; selector < N_SELECTORS; selector++)
         selection->patterns[selector] = (const char *const *)reading->patterns[selector];
     return time_range_parse(reading->since, reading->until, g_get_real_time() * (int64_t)NS_PER_US,
@@ -116,7 +132,7 @@ bool reading_parse(Reading *reading, const Usage *usage, const GOptionEntry *ent
 }
 
 bool reading_selects(const Reading *reading) {
-    bool selects = reading->since || reading->until;
+    bool selects = reading->since || reading->until || reading->saved;
     for (Selector selector = 0; selector < N_SELECTORS; selector++)
         selects |= reading->patterns[selector] != NULL;
     return selects;
@@ -154,8 +170,6 @@ static Profile *run_query(const Reading *reading, GError **error) {
 bool reading_run(Reading *reading, GError **error) {
     if (!reading->stores && !choose_store(reading, error))
         return false;
-    if (reading->hides_system_store)
-        cli_notice("reading " LOCAL_STORE "; for the system's profile, add --store " SYSTEM_STORE);
     for (char **folder = reading->debug_dirs; folder && *folder; folder++)
         if (!g_file_test(*folder, G_FILE_TEST_IS_DIR))
             cli_warning("--debug-dir %s is not a folder", *folder);

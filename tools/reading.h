@@ -19,8 +19,7 @@ typedef struct {
 
     /* Private. */
     char **stores, **patterns[N_SELECTORS], **debug_dirs;
-    char *since, *until, *output_pattern;
-    bool hides_system_store;
+    char *since, *until, *saved, *output_pattern;
 } Reading;
 #define READING_INIT \
     { .output = OUTPUT_INIT }
@@ -37,6 +36,8 @@ bool reading_parse(Reading *reading, const Usage *usage, const GOptionEntry *ent
                    char **argv, GError **error);
 /* Whether any selector or time was given. */
 bool reading_selects(const Reading *reading);
+/* The store to read when none is named; NULL if there is none. */
+const char *reading_default_store(GError **error);
 /* Fails if nothing is selected, unless `allow_empty`. */
 bool reading_run(Reading *reading, GError **error);
 bool reading_open_output(Reading *reading, GError **error);

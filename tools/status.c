@@ -72,6 +72,13 @@ static void print_store(FILE *out, json_object *status) {
     } else {
         print_row(out, "span:", "nothing stored yet");
     }
+    if (status_real(status, "fit_seconds") > 0) {
+        g_autofree char *fit =
+            duration_format(status_number(status, "fit_seconds") * NS_PER_SECOND);
+        g_autofree char *unfolded =
+            duration_format(status_number(status, "fit_unfolded_seconds") * NS_PER_SECOND);
+        print_row(out, "will fit:", "%s at this rate, %s of it unfolded", fit, unfolded);
+    }
     if (*status_text(status, "store_error"))
         print_row(out, "error:", "%s", status_text(status, "store_error"));
 }
@@ -146,6 +153,8 @@ static void print_prometheus(FILE *out, json_object *status) {
         {"ring_bytes", "ring_bytes", "Memory in the kernel's rings."},
         {"store_bytes", "store_bytes", "Disk space used by the store."},
         {"store_max_bytes", "store_max_bytes", "Cap on the store."},
+        {"store_refusals", "store_refusals_total",
+         "Files of images that did not fit in the store."},
     };
     declare_metric(out, "build_info", "The daemon's version.");
     print_labelled(out, "build_info", "version", status_text(status, "version"), 1);
@@ -157,6 +166,12 @@ static void print_prometheus(FILE *out, json_object *status) {
     print_event_metric(out, status, "period", "event_period", "Events between samples.");
     print_metric(out, "store_failing", "1 while the store cannot be written.",
                  *status_text(status, "store_error") != '\0');
+    if (status_real(status, "fit_seconds") > 0) {
+        print_metric(out, "store_fit_seconds", "History that will fit at the rate so far.",
+                     status_real(status, "fit_seconds"));
+        print_metric(out, "store_fit_unfolded_seconds", "Of that, the part that is not folded.",
+                     status_real(status, "fit_unfolded_seconds"));
+    }
     print_time_metric(out, status, "from", "store_from_timestamp_seconds",
                       "Start of the stored samples.");
     print_time_metric(out, status, "to", "store_to_timestamp_seconds",

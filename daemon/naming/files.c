@@ -5,6 +5,9 @@
 
 #include "kernel-interface/kernel.h"
 #include "lib/base/units.h"
+#include "lib/store/images.h"
+
+#define NO_ROOM_PAUSE_NS NS_PER_MINUTE
 
 #define SAVE_AGAIN_US (2 * G_TIME_SPAN_SECOND)
 
@@ -24,6 +27,8 @@ typedef struct {
     FileIdentity identity; /* as of `checked_ns` */
     uint64_t checked_ns;   /* 0 if it never was */
     bool refused;          /* it was no ELF file then */
+    FileRoom room;         /* what the store said last */
+    uint64_t room_ns;      /* and when */
     GQueue waiters;        /* a job is running for the first */
     bool asked_live;       /* that job has a live thread to go through */
 } File;
@@ -196,8 +201,7 @@ static void accept_source(File *file, Source *source, uint32_t samples) {
             source_become(source, LABEL_ANONYMOUS);
         return;
     }
-    source->kind = IMAGE_FILE;
-    source->id = file->identity.id;
+    source_identify(source, IMAGE_FILE, &file->identity.id);
     source->has_dwarf = file->identity.has_dwarf;
     if (file->identity.unsaved && file->namer->unsaved.length < UNSAVED_FILES_MAX)
         g_queue_push_tail(&file->namer->unsaved, source_ref(source));
@@ -211,6 +215,17 @@ static void reject_source(Source *source) {
         source_become(source, NULL);
 }
 
+/* Reading a file again for every slice would cost much, and seldom help. */
+static bool settle_for_want_of_room(const File *file, Source *source) {
+    if (file->room == ROOM_ENOUGH || kernel_monotonic_ns() - file->room_ns > NO_ROOM_PAUSE_NS)
+        return false;
+    if (file->room == ROOM_TOO_MANY_IMAGES)
+        source_become(source, LABEL_OVERFLOW);
+    else
+        reject_source(source);
+    return true;
+}
+
 /* Whether the last look at the file settles the source, one way or the other. */
 static bool settle_from_memory(File *file, Source *source, uint32_t samples) {
     bool live = live_thread(file->namer, source) != 0;
@@ -218,6 +233,11 @@ static bool settle_from_memory(File *file, Source *source, uint32_t samples) {
         reject_source(source);
         return true;
     }
+    if (settle_for_want_of_room(file, source))
+        return true;
+    /* An image that no source is may be collected once its lease has run out. */
+    if (!file->refused && kernel_monotonic_ns() - file->checked_ns > IMAGE_LEASE_NS / 2)
+        return false;
     /* The subvolumes of a btrfs share a device and repeat inode numbers, and so may the layers of
      * an overlay. On such devices a process that can be asked is asked. */
     if (source->doubted || source->mapped_ns > file->checked_ns ||
@@ -282,8 +302,13 @@ static void on_identified(const JobResult *result, GBytes *bytes, void *data) {
         file->identity = file->refused ? (FileIdentity){0} : result->file.identity;
         file->checked_ns = result->file.checked_ns;
     }
+    file->room = result->file.room;
+    file->room_ns = kernel_monotonic_ns();
+    if (result->outcome == JOB_DONE && result->file.is_new)
+        g_hash_table_remove(file->namer->candidates, &file->identity.id);
     Waiter *asked = g_queue_pop_head(&file->waiters);
-    settle_asked(file, result, asked);
+    if (!settle_for_want_of_room(file, asked->source))
+        settle_asked(file, result, asked);
     waiter_free(asked);
 
     bool hopeless = result->outcome == JOB_FAILED && !file->asked_live;

@@ -74,8 +74,8 @@ static void become_image(Source *source) {
         return;
     g_autofree char *unique = g_uuid_string_random();
     source_become(source, PATH_JIT);
-    source->kind = IMAGE_JIT;
-    source->id = image_id_derive(IMAGE_JIT, unique, strlen(unique));
+    ImageId id = image_id_derive(IMAGE_JIT, unique, strlen(unique));
+    source_identify(source, IMAGE_JIT, &id);
 }
 
 static Jit *jit_of(JitNamer *namer, Source *source) {

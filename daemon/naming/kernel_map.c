@@ -52,14 +52,12 @@ static void on_loaded(const JobResult *result, GBytes *bytes, void *data) {
     Request *request = data;
     KernelMap *map = request->map;
     const KernelIdentity *kernel = &result->kernel;
-    if (result->outcome == JOB_DONE && kernel->has_vdso) {
-        map->vdso->kind = IMAGE_VDSO;
-        map->vdso->id = kernel->vdso_id;
-    }
+    if (result->outcome == JOB_DONE && kernel->has_vdso)
+        source_identify(map->vdso, IMAGE_VDSO, &kernel->vdso_id);
     if (result->outcome == JOB_DONE && kernel->end > 0) {
         source_unref(map->text);
-        map->text = source_new(IMAGE_KERNEL, PATH_KERNEL);
-        map->text->id = kernel->id;
+        map->text = source_new(IMAGE_LABEL, PATH_KERNEL);
+        source_identify(map->text, IMAGE_KERNEL, &kernel->id);
         map->text_range = (AddressRange){kernel->start, kernel->end};
         fill_array(map->idle, bytes);
     }

@@ -2,6 +2,42 @@
 
 #include "kernel-interface/procfs.h"
 
+/* ImageId -> the number of sources that are it. Sources have no one owner to keep this. */
+static GHashTable *holders;
+G_LOCK_DEFINE_STATIC(holders);
+
+static void count_holder(const Source *source, int change) {
+    if (!image_kind_has_index(source->kind))
+        return;
+    G_LOCK(holders);
+    if (!holders)
+        holders = g_hash_table_new_full(image_id_hash, image_id_equal, g_free, NULL);
+    int n = GPOINTER_TO_INT(g_hash_table_lookup(holders, &source->id)) + change;
+    if (n > 0)
+        g_hash_table_insert(holders, g_memdup2(&source->id, sizeof source->id), GINT_TO_POINTER(n));
+    else
+        g_hash_table_remove(holders, &source->id);
+    G_UNLOCK(holders);
+}
+
+static void add_id(void *id, G_GNUC_UNUSED void *n, void *ids) {
+    g_hash_table_add(ids, g_memdup2(id, sizeof(ImageId)));
+}
+
+void sources_list_images(GHashTable *ids) {
+    G_LOCK(holders);
+    if (holders)
+        g_hash_table_foreach(holders, add_id, ids);
+    G_UNLOCK(holders);
+}
+
+void source_identify(Source *source, ImageKind kind, const ImageId *id) {
+    count_holder(source, -1);
+    source->kind = kind;
+    source->id = *id;
+    count_holder(source, 1);
+}
+
 Source *source_new(ImageKind kind, const char *path) {
     Source *source = g_new(Source, 1);
     *source = (Source){
@@ -43,11 +79,13 @@ Source *source_ref(Source *source) {
 void source_unref(Source *source) {
     if (!source || --source->references > 0)
         return;
+    count_holder(source, -1);
     g_clear_pointer(&source->path, g_ref_string_release);
     g_free(source);
 }
 
 void source_become(Source *source, const char *label) {
+    count_holder(source, -1);
     g_clear_pointer(&source->path, g_ref_string_release);
     source->path = label ? g_ref_string_new_intern(label) : NULL;
     source->kind = label ? IMAGE_LABEL : IMAGE_UNKNOWN;

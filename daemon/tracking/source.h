@@ -60,9 +60,12 @@ static inline bool source_is_pending(const Source *source) {
 
 /* Makes it a label, or unknown if `label` is NULL, for good. */
 void source_become(Source *source, const char *label);
+/* Makes it that image. Retention collects no image that a source is. */
+void source_identify(Source *source, ImageKind kind, const ImageId *id);
+/* Adds a copy of each such id to a set. Any thread may call it. */
+void sources_list_images(GHashTable *ids);
 ImageId source_image_id(const Source *source);
 
 #define LABEL_ANONYMOUS "[anonymous]"
-#define LABEL_OVERFLOW "[overflow]"
 #define PATH_KERNEL "[kernel]"
 #define PATH_VDSO "[vdso]"

@@ -106,6 +106,12 @@ typedef enum {
     JOB_REFUSED, /* it will not: no ELF file, or none that may be copied */
 } JobOutcome;
 
+typedef enum {
+    ROOM_ENOUGH,
+    ROOM_TOO_FEW_BYTES,
+    ROOM_TOO_MANY_IMAGES,
+} FileRoom;
+
 /* Bytes, where a job gives any, come with it as a file in memory. */
 typedef struct {
     JobOutcome outcome;
@@ -115,6 +121,8 @@ typedef struct {
             FileIdentity identity;
             uint64_t checked_ns; /* from before it was opened */
             bool by_path;
+            bool is_new; /* to the store, which may have had it and collected it */
+            FileRoom room;
         } file;
         KernelIdentity kernel;
         struct {

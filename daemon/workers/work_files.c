@@ -71,14 +71,16 @@ void work_identify(Work *work, GError **error) {
     const FileIdentity *known = &work->job->file.known;
     identity->stamp = stamp_of(&status);
     result->outcome = JOB_DONE;
-    if (memcmp(&identity->stamp, &known->stamp, sizeof known->stamp) == 0) {
+    if (memcmp(&identity->stamp, &known->stamp, sizeof known->stamp) == 0 &&
+        store_image_touch(work->store_fd, &known->id)) {
         *identity = *known;
         return;
     }
     g_autoptr(GError) problem = NULL;
     g_autoptr(ElfImage) image = elf_image_open(fd, &problem);
-    if (image && store_image_identify(work->store_fd, image, &identity->id, &problem) &&
-        store_index_offer(work->store_fd, &identity->id, image, &problem) &&
+    bool identified = image && store_image_identify(work->store_fd, image, &identity->id, &problem);
+    result->file.is_new = identified && !store_image_touch(work->store_fd, &identity->id);
+    if (identified && store_index_offer(work->store_fd, &identity->id, image, &problem) &&
         elf_image_unchanged(image, &problem)) {
         identity->has_dwarf = elf_image_has_dwarf(image);
         /* Without its unwind data, an image still has its names. */
@@ -87,6 +89,9 @@ void work_identify(Work *work, GError **error) {
             outcome_of(problem, work->job->file.mapped.path, error);
     } else {
         result->outcome = outcome_of(problem, work->job->file.mapped.path, error);
+        result->file.room = error_is(problem, ERROR_OVER_QUOTA) ? ROOM_TOO_FEW_BYTES
+                            : error_is(problem, ERROR_TOO_MANY) ? ROOM_TOO_MANY_IMAGES
+                                                                : ROOM_ENOUGH;
     }
     /* Its samples are stored under its id all the same, and the daemon asks again. */
     identity->unsaved =

@@ -115,6 +115,7 @@ static void identify_kernel(Work *work, GError **error) {
     g_autoptr(GBytes) build_id = kernel_build_id(NULL);
     ImageId *id = &work->result.kernel.id;
     *id = kernel_id(build_id);
+    store_image_touch(work->store_fd, id);
     g_autoptr(SymbolIndex) index = store_index_load(work->store_fd, id, NULL);
     if (!index) {
         index = read_index(work->broker, build_id);

@@ -98,6 +98,7 @@ static void list_modules(Work *work, GError **error) {
             continue;
         region->id = id_under_kernel(work->job, g_bytes_get_data(build_id, NULL),
                                      g_bytes_get_size(build_id));
+        store_image_touch(work->store_fd, &region->id);
         g_autoptr(SymbolIndex) index = store_index_load(work->store_fd, &region->id, NULL);
         if (index) {
             adopt_index(region, index);
@@ -125,7 +126,8 @@ static char *bpf_name(const BpfFunction *function) {
 
 static bool index_bpf(Work *work, const KernelRegion *region, const char *name, GError **error) {
     SymbolCoverage coverage;
-    if (store_index_coverage(work->store_fd, &region->id, &coverage))
+    if (store_image_touch(work->store_fd, &region->id) &&
+        store_index_coverage(work->store_fd, &region->id, &coverage))
         return true;
     g_autoptr(SymbolList) list = symbol_list_new();
     symbol_list_add(list, name, 0, region->end - region->start, UINT32_MAX, BINDING_GLOBAL);

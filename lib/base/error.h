@@ -18,6 +18,8 @@ typedef enum {
     ERROR_CHANGED,     /* the thing was replaced while being read; start again */
     ERROR_NO_SPACE,
     ERROR_BUSY,
+    ERROR_OVER_QUOTA, /* the disk may have room, but the store's cap does not */
+    ERROR_TOO_MANY,   /* a cap on a number of things */
 } ErrorCode;
 
 void error_set(GError **error, ErrorCode code, const char *format, ...) G_GNUC_PRINTF(3, 4);

@@ -2,10 +2,6 @@
 
 #include <math.h>
 
-#define NS_PER_MINUTE (60 * NS_PER_SECOND)
-#define NS_PER_HOUR (60 * NS_PER_MINUTE)
-#define NS_PER_DAY (24 * NS_PER_HOUR)
-
 /* Leaves room to add two quantities, or one to a clock, in 64 bits. */
 #define QUANTITY_MAX 0x1p62L
 

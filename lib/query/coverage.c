@@ -1,8 +1,5 @@
 #include "lib/query/coverage.h"
 
-/* Starts are by the wall clock and durations are not, so slices never meet exactly. */
-#define SHORTEST_GAP_NS (100 * NS_PER_MS)
-
 void coverage_init(Coverage *coverage) {
     *coverage = (Coverage){.span = SPAN_EMPTY,
                            .gaps = g_array_new(FALSE, FALSE, sizeof(Gap)),

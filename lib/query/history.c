@@ -1,5 +1,9 @@
 #include "lib/query/history.h"
 
+#include "lib/base/files.h"
+#include "lib/store/layout.h"
+#include "lib/store/saved.h"
+
 typedef struct {
     uint64_t first, last;
 } Sequences;
@@ -32,7 +36,9 @@ bool history_tolerate(GError *failure, GPtrArray *warnings, GError **error) {
     return true;
 }
 
-static bool is_first_sight(GHashTable *runs, const Slice *slice) {
+static bool is_first_sight(const Walk *walk, const char *store, const Slice *slice) {
+    GHashTable *runs = walk->runs;
+    uint64_t last = slice_last_sequence(slice);
     g_autoptr(GBytes) run = g_bytes_new(slice->run, sizeof slice->run);
     GArray *seen = g_hash_table_lookup(runs, run);
     if (!seen) {
@@ -42,15 +48,21 @@ static bool is_first_sight(GHashTable *runs, const Slice *slice) {
     Sequences *before = NULL;
     for (guint i = 0; i < seen->len; i++) {
         Sequences *some = &g_array_index(seen, Sequences, i);
-        if (slice->sequence >= some->first && slice->sequence <= some->last)
+        if (last >= some->first && slice->sequence <= some->last) {
+            if (walk->warnings && (slice->sequence < some->first || last > some->last))
+                g_ptr_array_add(walk->warnings,
+                                g_strdup_printf("a folded stretch of %s is left out, since an "
+                                                "earlier store has part of it; name it first",
+                                                store));
             return false;
+        }
         if (slice->sequence == some->last + 1)
             before = some;
     }
     if (before)
-        before->last++;
+        before->last = last;
     else
-        g_array_append_vals(seen, &(Sequences){slice->sequence, slice->sequence}, 1);
+        g_array_append_vals(seen, &(Sequences){slice->sequence, last}, 1);
     return true;
 }
 
@@ -69,14 +81,27 @@ static bool walk_part(const Walk *walk, HistoryPart *current, GError **error) {
     bool any = false;
     for (uint32_t i = 0; i < manifest->slices->len; i++) {
         const Slice *slice = manifest_slice(manifest, i);
-        wanted[i] = slice->start_ns >= walk->range.since_ns &&
+        wanted[i] = slice_last_start_ns(slice) >= walk->range.since_ns &&
                     slice->start_ns < walk->range.until_ns &&
-                    (!walk->runs || is_first_sight(walk->runs, slice));
+                    (!walk->runs || is_first_sight(walk, current->store, slice));
         any |= wanted[i];
     }
     current->manifest = manifest;
     current->wanted = wanted;
     return !any || walk->visit(current, walk->data, error);
+}
+
+static Store *open_store(const Selection *selection, const char *path, TimeRange *range,
+                         GError **error) {
+    if (!selection->saved)
+        return store_open(path, error);
+    auto_fd int fd = layout_open(path, error);
+    SavedRange saved;
+    Store *store = fd >= 0 ? saved_open(fd, path, selection->saved, &saved, error) : NULL;
+    if (store)
+        *range = (TimeRange){MAX(selection->range.since_ns, saved.since_ns),
+                             MIN(selection->range.until_ns, saved.until_ns)};
+    return store;
 }
 
 bool history_walk(const Selection *selection, HistoryVisitor *visit, void *data, Span *whole,
@@ -86,7 +111,7 @@ bool history_walk(const Selection *selection, HistoryVisitor *visit, void *data,
         g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, (GDestroyNotify)g_array_unref);
     Walk walk = {selection->range, visit, data, whole, warnings, n_stores > 1 ? runs : NULL};
     for (guint s = 0; s < n_stores; s++) {
-        g_autoptr(Store) store = store_open(selection->stores[s], error);
+        g_autoptr(Store) store = open_store(selection, selection->stores[s], &walk.range, error);
         if (!store)
             return false;
         for (guint i = 0; warnings && i < store->warnings->len; i++)
@@ -94,7 +119,9 @@ bool history_walk(const Selection *selection, HistoryVisitor *visit, void *data,
         for (guint i = 0; i < store->parts->len; i++) {
             HistoryPart current = {.store = selection->stores[s],
                                    .part = store->parts->pdata[i],
+                                   .range = walk.range,
                                    .progress = (s + (double)i / store->parts->len) / n_stores};
+            part_choose_layer(current.part, selection->by_minute ? LAYER_MINUTES : LAYER_ADDRESSES);
             if (!walk_part(&walk, &current, error))
                 return false;
         }

@@ -9,7 +9,9 @@ typedef struct {
     const char *store; /* one of the selection's strings */
     Part *part;
     const Manifest *manifest;
-    const bool *wanted; /* for each slice: it starts in the range, and no earlier store had it */
+    const bool *wanted; /* for each slice: it starts in the range, and no earlier store had it.
+                         * For a bucket: some slice of it does, and no earlier store had any. */
+    TimeRange range;    /* the selection's, within any saved range */
     double progress;    /* of the walk, from 0 to 1 */
 } HistoryPart;
 

@@ -69,6 +69,7 @@ static char *describe_program(const QueryRun *run) {
 
 static void add_notices(const QueryRun *run) {
     GPtrArray *notices = run->profile->notices;
+    folded_add_notices(&run->folded, run->query, run->profile);
     for (Selector selector = 0; selector < N_SELECTORS; selector++) {
         /* Lists of numbers and of exclusions are often broader than what ran. */
         bool telling = selector != SELECT_EXCLUDE_IMAGE && selector != SELECT_PID &&
@@ -83,7 +84,8 @@ static void add_notices(const QueryRun *run) {
 }
 
 static Profile *attempt(const Query *query, GError **error) {
-    g_auto(QueryRun) run = {.query = query, .profile = profile_new(), .stored = SPAN_EMPTY};
+    g_auto(QueryRun) run = {
+        .query = query, .profile = profile_new(), .stored = SPAN_EMPTY, .folded.span = SPAN_EMPTY};
     for (Selector selector = 0; selector < N_SELECTORS; selector++) {
         const char *const *patterns = query->selection.patterns[selector];
         if (patterns && !(run.filters[selector] = filter_new(selector, patterns, error)))

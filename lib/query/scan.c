@@ -17,6 +17,7 @@ typedef struct {
 
 typedef struct {
     QueryRun *run;
+    Selection selection;
     Origins *origins;
     GHashTable *hosts;    /* an interned name -> Host */
     GHashTable *programs; /* an interned path -> uint64_t, its samples */
@@ -32,6 +33,7 @@ typedef struct {
     MeterMark *meters;
     bool *tasks;
     Image *image;
+    bool for_rows, for_stacks; /* a folded day has a layer for each */
 } Scan;
 
 /* Asks every filter, so that each learns the names that exist. */
@@ -96,8 +98,7 @@ static bool survey(Scan *scan, GError **error) {
                   (by_time && !run->query->step_ns);
     for (Selector selector = 0; selector < SELECT_SYMBOL; selector++)
         needed |= filter_needs_survey(run->filters[selector]);
-    if (needed &&
-        !history_walk(&run->query->selection, survey_part, scan, &run->stored, NULL, error))
+    if (needed && !history_walk(&scan->selection, survey_part, scan, &run->stored, NULL, error))
         return false;
     catalog_forget_verdicts(&run->profile->catalog);
     if (by_time)
@@ -152,7 +153,7 @@ static void total_programs(Scan *scan, const Slice *slice) {
 }
 
 /* Returns how many slices are selected. */
-static uint32_t mark_slices(Scan *scan, const bool *wanted) {
+static uint32_t mark_slices(Scan *scan, const HistoryPart *part) {
     const Manifest *manifest = scan->manifest;
     Profile *profile = scan->run->profile;
     g_autofree const Host **hosts = g_new0(const Host *, manifest->hosts->len);
@@ -160,7 +161,7 @@ static uint32_t mark_slices(Scan *scan, const bool *wanted) {
     for (uint32_t i = 0; i < manifest->slices->len; i++) {
         const Slice *slice = manifest_slice(manifest, i);
         const Host *host = manifest_host(manifest, slice->host);
-        if (!wanted[i])
+        if (!part->wanted[i])
             continue;
         coverage_count_samples(&profile->coverage, manifest, slice);
         if (!hosts[slice->host] && filter_keeps(scan->run->filters[SELECT_HOST], host->name))
@@ -168,6 +169,7 @@ static uint32_t mark_slices(Scan *scan, const bool *wanted) {
         if (!(scan->slices[i].host = hosts[slice->host]))
             continue;
         n_selected++;
+        folded_note(&scan->run->folded, slice, part->range, profile->step_ns);
         coverage_count_time(&profile->coverage, slice, scan->slices[i].host->name);
         scan->has_shared_cpus |= !(slice->flags & SLICE_PER_CPU);
         if (profile->step_ns)
@@ -204,17 +206,23 @@ static void tally_group(CountGroup *group, void *data) {
         .origin = origins_find(scan->origins, group->task, slice->host, slice->time_ns, group->cpu),
         .event = meter->event};
     Cell cell = scan->by_offset ? whole : (Cell){.origin = ORIGIN_OF_OFFSETS};
-    uint64_t *samples = &whole.amount.samples;
+    uint64_t *samples = &whole.amount.samples, excess = 0;
     for (const Count *count = group->counts; count < group->counts + group->n_counts; count++) {
         scan->overflowed |= __builtin_add_overflow(*samples, count->samples, samples);
         cell.offset = count->offset;
-        cell.amount = (Amount){count->samples, count->samples * meter->weight};
-        tally_add(&scan->image->tally, &cell);
-        if (scan->run->stacks)
+        cell.amount = (Amount){count->samples, count->samples * meter->weight + count->excess};
+        excess += count->excess;
+        if (scan->for_rows && !(stored->flags & SLICE_NO_OFFSETS))
+            tally_add(&scan->image->tally, &cell);
+        if (scan->for_stacks)
             raw_stacks_add(scan->run->stacks, scan->image, cell, count->caller,
                            stored->flags & SLICE_STACKS);
     }
+    if (!scan->for_rows)
+        return;
     scan->overflowed |= __builtin_mul_overflow(*samples, meter->weight, &whole.amount.count);
+    whole.amount.count += excess;
+    profile_event(scan->run->profile, meter->event)->scaled |= excess && meter->weight;
     scan->overflowed |= __builtin_add_overflow(scan->count, whole.amount.count, &scan->count);
     if (!scan->by_offset)
         tally_add(&scan->image->tally, &whole);
@@ -235,7 +243,7 @@ static void note_epoch(Profile *profile, const HistoryPart *part) {
     }
     const PartSummary *summary = part_summary(part->part);
     span_widen(&epoch->span, (Span){summary->first_start_ns, summary->end_ns});
-    epoch->slices += part->manifest->slices->len;
+    epoch->slices += summary->last_sequence - summary->first_sequence + 1;
     epoch->samples += summary->samples;
     epoch->lost += summary->lost;
     epoch->bytes += part_disk_bytes(part->part);
@@ -249,6 +257,28 @@ static void note_program(QueryRun *run, const Manifest *manifest, const Image *i
             run->selected_program = image->path;
 }
 
+/* The layer's slices and tasks are those that are marked. */
+static bool scan_folded_stacks(Scan *scan, HistoryPart part, GError **error) {
+    QueryRun *run = scan->run;
+    GError *failure = NULL;
+    g_autoptr(Manifest) manifest = folded_read_stacks_layer(&part, &failure);
+    if (!manifest)
+        return history_tolerate(failure, run->profile->warnings, error);
+    part.manifest = manifest;
+    scan->for_rows = false;
+    scan->for_stacks = true;
+    if (!raw_stacks_begin_part(run->stacks, &part, error))
+        return false;
+    for (uint32_t i = 0; i < manifest->images->len; i++) {
+        scan->image = catalog_add(&run->profile->catalog, manifest_image(manifest, i), part.store);
+        if (image_is_selected(scan->image, run->filters) &&
+            !part_read_counts(part.part, manifest, i, tally_group, scan, &failure) &&
+            !history_tolerate(g_steal_pointer(&failure), run->profile->warnings, error))
+            return false;
+    }
+    return true;
+}
+
 static bool scan_part(const HistoryPart *part, void *data, GError **error) {
     Scan *scan = data;
     QueryRun *run = scan->run;
@@ -256,14 +286,16 @@ static bool scan_part(const HistoryPart *part, void *data, GError **error) {
     g_autofree SliceMark *slices = scan->slices = g_new0(SliceMark, manifest->slices->len);
     g_autofree MeterMark *meters = scan->meters = g_new0(MeterMark, manifest->meters->len);
     g_autofree bool *tasks = scan->tasks = g_new0(bool, manifest->tasks->len);
-    uint32_t n_slices = mark_slices(scan, part->wanted), n_tasks = mark_tasks(scan);
+    uint32_t n_slices = mark_slices(scan, part), n_tasks = mark_tasks(scan);
     if (n_slices)
         note_epoch(run->profile, part);
     bool totals_suffice = run->query->images_only && n_slices == manifest->slices->len &&
                           n_tasks == manifest->tasks->len && !run->filters[SELECT_EVENT] &&
                           !run->filters[SELECT_CPU] && !run->filters[SELECT_SYMBOL];
 
-    bool stacks_due = run->stacks;
+    bool stacks_apart = run->stacks && part_has_layer(part->part, LAYER_STACKS);
+    bool stacks_due = scan->for_stacks = run->stacks && !stacks_apart;
+    scan->for_rows = true;
     origins_begin_part(scan->origins, manifest);
     for (uint32_t i = 0; i < manifest->images->len; i++) {
         const ImageEntry *entry = manifest_image(manifest, i);
@@ -284,7 +316,7 @@ static bool scan_part(const HistoryPart *part, void *data, GError **error) {
             return false;
     }
     origins_end_part(scan->origins);
-    return true;
+    return !stacks_apart || !n_slices || !n_tasks || scan_folded_stacks(scan, *part, error);
 }
 
 static bool check_cpus(const Scan *scan, GError **error) {
@@ -310,9 +342,11 @@ bool query_scan(QueryRun *run, GError **error) {
                  .origins = origins,
                  .hosts = hosts,
                  .by_offset = query_rows_need_offsets(run),
+                 .selection = run->query->selection,
                  .surveyed = SPAN_EMPTY};
-    if (!survey(&scan, error) || !history_walk(&run->query->selection, scan_part, &scan,
-                                               &run->stored, run->profile->warnings, error))
+    scan.selection.by_minute = !scan.by_offset;
+    if (!survey(&scan, error) || !history_walk(&scan.selection, scan_part, &scan, &run->stored,
+                                               run->profile->warnings, error))
         return false;
     coverage_finish(&run->profile->coverage);
     const uint64_t *samples =
@@ -322,5 +356,5 @@ bool query_scan(QueryRun *run, GError **error) {
         return FAIL(error, ERROR_UNSUPPORTED,
                     "the selection stands for more than 2^64 events; select fewer hosts or a "
                     "shorter range");
-    return check_cpus(&scan, error);
+    return folded_check_selectors(&run->folded, run->filters, error) && check_cpus(&scan, error);
 }

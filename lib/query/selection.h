@@ -27,5 +27,7 @@ typedef enum {
 typedef struct {
     const char *const *stores; /* NULL-terminated, as are the patterns */
     TimeRange range;
+    const char *saved; /* the saved range to read in place of the history; or NULL */
+    bool by_minute;    /* of folded days, read the layer that has minutes and no offsets */
     const char *const *patterns[N_SELECTORS]; /* NULL for a selector that is not used */
 } Selection;

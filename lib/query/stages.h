@@ -1,6 +1,7 @@
 /* What query_run() shares with its stages. Private to lib/query. */
 #pragma once
 
+#include "lib/query/folded.h"
 #include "lib/query/query.h"
 #include "lib/query/raw_stacks.h"
 
@@ -12,6 +13,7 @@ typedef struct {
     Span stored;                  /* all that the stores hold */
     const char *selected_program; /* an image that was asked for, and is also a program */
     uint64_t program_samples, program_own_samples; /* in all images, and in that one */
+    FoldedNotes folded;
 } QueryRun;
 
 /* Fills each selected image's tally, and the profile's hosts, events, origins and coverage. */

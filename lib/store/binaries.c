@@ -9,31 +9,125 @@
 
 #include "lib/base/files.h"
 #include "lib/store/layout.h"
+#include "lib/store/room.h"
 #include "lib/symbols/elf_image.h"
 
-#define BINARY_FILE "binary"
 #define USER_FILE "user"
 
-static uint64_t file_bytes(int folder_fd, const char *name) {
-    struct stat status;
-    if (fstatat(folder_fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
-        return 0;
-    return MAX((uint64_t)status.st_size, (uint64_t)status.st_blocks * 512);
+typedef struct {
+    ImageId id;
+    uid_t user;
+    uint64_t bytes;
+    int64_t kept_at;
+} Copy;
+
+typedef struct {
+    GArray *copies;     /* Copy, oldest first */
+    GHashTable *totals; /* uid -> uint64_t */
+    uint64_t bytes;     /* with the files that are being written */
+} Ledger;
+
+static void ledger_clear(Ledger *ledger) {
+    g_clear_pointer(&ledger->copies, g_array_unref);
+    g_clear_pointer(&ledger->totals, g_hash_table_unref);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Ledger, ledger_clear)
+
+static uint64_t *total_of(const Ledger *ledger, uid_t user) {
+    uint64_t *total = g_hash_table_lookup(ledger->totals, GUINT_TO_POINTER(user));
+    if (!total)
+        g_hash_table_insert(ledger->totals, GUINT_TO_POINTER(user), total = g_new0(uint64_t, 1));
+    return total;
 }
 
-/* Copies under way lie in images/ at their full size, and sort first, so one that is renamed
- * meanwhile may count twice but is never missed. That keeps the quota without a lock. */
-static bool check_quota(int images_fd, uint64_t quota_bytes, GError **error) {
-    g_autoptr(GPtrArray) names = folder_list(images_fd, ".", error);
-    uint64_t bytes = 0;
+static int compare_copies(const void *left, const void *right) {
+    const Copy *a = left, *b = right;
+    return (a->kept_at > b->kept_at) - (a->kept_at < b->kept_at);
+}
+
+static char *path_of(const ImageId *id, const char *file) {
+    return g_build_filename(STORE_IMAGES, image_id_text(id).text, file, NULL);
+}
+
+static bool ledger_read(Ledger *ledger, int store_fd, GError **error) {
+    ledger->copies = g_array_new(FALSE, FALSE, sizeof(Copy));
+    ledger->totals = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    auto_fd int images_fd = folder_ensure(store_fd, STORE_IMAGES, STORE_FOLDER_MODE, error);
+    g_autoptr(GPtrArray) names = images_fd >= 0 ? folder_list(images_fd, ".", error) : NULL;
     for (guint i = 0; names && i < names->len; i++) {
-        const char *name = names->pdata[i];
-        g_autofree char *binary = g_build_filename(name, BINARY_FILE, NULL);
-        bytes += file_bytes(images_fd, g_str_has_prefix(name, TEMPORARY_PREFIX) ? name : binary);
+        Copy copy = {0};
+        if (!image_id_parse(names->pdata[i], &copy.id)) {
+            ledger->bytes += tree_allocated_bytes(images_fd, names->pdata[i]);
+            continue;
+        }
+        g_autofree char *path = path_of(&copy.id, IMAGE_BINARY_FILE);
+        struct stat status;
+        if (fstatat(store_fd, path, &status, AT_SYMLINK_NOFOLLOW) < 0)
+            continue;
+        store_binary_charge(store_fd, &copy.id, &copy.user, &copy.bytes);
+        copy.bytes = MAX((uint64_t)status.st_blocks * 512, (uint64_t)status.st_size);
+        copy.kept_at = status.st_mtim.tv_sec;
+        g_array_append_val(ledger->copies, copy);
+        *total_of(ledger, copy.user) += copy.bytes;
+        ledger->bytes += copy.bytes;
     }
-    return names && (bytes <= quota_bytes ||
-                     FAIL(error, ERROR_NO_SPACE,
-                          "kept binaries would pass their share of the store; raise max-size"));
+    g_array_sort(ledger->copies, compare_copies);
+    return names != NULL;
+}
+
+/* Moves to `evicted` the oldest copy of the user who has most, if that is above `floor_bytes`. */
+static bool choose_eviction(Ledger *ledger, uint64_t floor_bytes, GArray *evicted) {
+    guint chosen = ledger->copies->len;
+    for (guint i = 0; i < ledger->copies->len; i++) {
+        uint64_t total = *total_of(ledger, g_array_index(ledger->copies, Copy, i).user);
+        chosen = total > floor_bytes ? i : chosen;
+        floor_bytes = MAX(floor_bytes, total);
+    }
+    if (chosen == ledger->copies->len)
+        return false;
+    Copy copy = g_array_index(ledger->copies, Copy, chosen);
+    *total_of(ledger, copy.user) -= copy.bytes;
+    ledger->bytes -= copy.bytes;
+    g_array_remove_index(ledger->copies, chosen);
+    g_array_append_val(evicted, copy);
+    return true;
+}
+
+/* Evicts nothing unless that makes room for `size` more bytes of that user's. */
+static bool make_room(Room *room, uid_t user, uint64_t size, uint64_t quota_bytes, GError **error) {
+    g_auto(Ledger) ledger = {0};
+    if (!ledger_read(&ledger, room->store_fd, error))
+        return false;
+    uint64_t floor_bytes = size ? *total_of(&ledger, user) + size : 0;
+    g_autoptr(GArray) evicted = g_array_new(FALSE, FALSE, sizeof(Copy));
+    while (ledger.bytes + size > quota_bytes && choose_eviction(&ledger, floor_bytes, evicted))
+        continue;
+    if (size && ledger.bytes + size > quota_bytes) {
+        room->left.refused_binaries++;
+        return FAIL(error, ERROR_NO_SPACE,
+                    "kept binaries would pass their share of the store; raise max-size");
+    }
+    for (guint i = 0; i < evicted->len; i++) {
+        const Copy *copy = &g_array_index(evicted, Copy, i);
+        g_autofree char *path = path_of(&copy->id, IMAGE_BINARY_FILE);
+        if (!tree_remove(room->store_fd, path, error))
+            return false;
+        room->left.bytes += copy->bytes;
+    }
+    return true;
+}
+
+bool store_binaries_trim(int store_fd, uint64_t quota_bytes, GError **error) {
+    g_auto(Room) room = ROOM_INIT;
+    return room_lock(&room, store_fd, false, error) && make_room(&room, 0, 0, quota_bytes, error);
+}
+
+static bool create_copy(ImageFile *file, int store_fd, const ImageId *id, uid_t user, uint64_t size,
+                        uint64_t quota_bytes, GError **error) {
+    g_auto(Room) room = ROOM_INIT;
+    return room_lock(&room, store_fd, false, error) &&
+           make_room(&room, user, size, quota_bytes, error) &&
+           image_file_create(file, &room, id, size, true, error);
 }
 
 static bool copy_verified(int from_fd, off_t size, int to_fd, const ImageId *id, GError **error) {
@@ -60,33 +154,19 @@ bool store_binary_keep(int store_fd, const ImageId *id, int fd, uid_t user, uint
     auto_fd int kept_fd = store_binary_open(store_fd, id);
     if (kept_fd >= 0)
         return true;
-    auto_fd int folder_fd = store_image_folder(store_fd, id, error);
-    if (folder_fd < 0)
-        return false;
-    auto_fd int images_fd = folder_open(store_fd, STORE_IMAGES);
     struct stat status;
-    if (images_fd < 0 || fstat(fd, &status) < 0)
+    if (fstat(fd, &status) < 0)
         return FAIL_ERRNO(error, "cannot copy the binary");
-    if ((uint64_t)status.st_size > quota_bytes)
-        return FAIL(error, ERROR_NO_SPACE,
-                    "the binary is larger than the store's share for copies; raise max-size");
-
-    g_auto(PendingFile) file = PENDING_FILE_INIT;
-    if (!pending_file_create(&file, images_fd, STORE_FILE_MODE, error))
-        return false;
-    if (ftruncate(file.fd, status.st_size) < 0)
-        return FAIL_ERRNO(error, "cannot copy the binary");
+    g_auto(ImageFile) file = IMAGE_FILE_INIT;
     g_autofree char *line = g_strdup_printf("%u\n", user);
-    g_autofree char *name = g_build_filename(image_id_text(id).text, BINARY_FILE, NULL);
-    return check_quota(images_fd, quota_bytes, error) &&
-           copy_verified(fd, status.st_size, file.fd, id, error) &&
-           file_publish(folder_fd, USER_FILE, line, strlen(line), STORE_FILE_MODE, error) &&
-           pending_file_publish(&file, name, error) &&
-           (fsync(folder_fd) == 0 || FAIL_ERRNO(error, "cannot sync the folder of %s", name));
+    return create_copy(&file, store_fd, id, user, (uint64_t)status.st_size, quota_bytes, error) &&
+           copy_verified(fd, status.st_size, file.pending.fd, id, error) &&
+           image_file_save(store_fd, id, USER_FILE, line, strlen(line), error) &&
+           image_file_publish(&file, IMAGE_BINARY_FILE, error);
 }
 
 int store_binary_open(int store_fd, const ImageId *id) {
-    return store_image_file(store_fd, id, BINARY_FILE);
+    return store_image_file(store_fd, id, IMAGE_BINARY_FILE);
 }
 
 bool store_binary_charge(int store_fd, const ImageId *id, uid_t *user, uint64_t *bytes) {

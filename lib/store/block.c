@@ -118,6 +118,17 @@ GString *block_read(Extent *extent, BlockKind kind, const ImageId *owner, GError
     return g_steal_pointer(&data);
 }
 
+bool damage_tolerate(GError *failure, GPtrArray *warnings, GError **error) {
+    if (!error_is(failure, ERROR_DAMAGED)) {
+        g_propagate_error(error, failure);
+        return false;
+    }
+    if (!g_ptr_array_find_with_equal_func(warnings, failure->message, g_str_equal, NULL))
+        g_ptr_array_add(warnings, g_strdup(failure->message));
+    g_error_free(failure);
+    return true;
+}
+
 const char *block_describe(const uint8_t head[4]) {
     if (memcmp(head, BLOCK_MAGIC, AT_KIND) != 0)
         return NULL;
@@ -128,6 +139,8 @@ const char *block_describe(const uint8_t head[4]) {
         return "a sample file";
     case BLOCK_STACKS:
         return "a stacks file";
+    case BLOCK_FOLDED:
+        return "a folded day";
     case BLOCK_INDEX:
         return "a symbol index";
     default:

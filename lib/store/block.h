@@ -18,6 +18,8 @@ typedef enum {
     BLOCK_TABLES = 'T',
     BLOCK_COUNTS = 'C',
     BLOCK_STACKS = 'K',
+    BLOCK_FOLDED = 'F',
+    BLOCK_RANGE = 'R',
     BLOCK_INDEX = 'I',
     BLOCK_SYMBOLS = 'Y',
 } BlockKind;
@@ -39,6 +41,10 @@ GString *block_read(Extent *extent, BlockKind kind, const ImageId *owner, GError
 static inline bool blocks_can_hold(uint64_t stored, uint64_t decoded) {
     return decoded <= 2 * MIB + BLOCK_MAX_RATIO * stored;
 }
+
+/* Takes the failure. Damage stays, so it is passed over with a warning; any other failure may not,
+ * so it is passed on. */
+bool damage_tolerate(GError *failure, GPtrArray *warnings, GError **error);
 
 /* What a file that starts with `head` is, as "a sample file"; NULL if it is none of ours. */
 const char *block_describe(const uint8_t head[4]);

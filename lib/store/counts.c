@@ -12,13 +12,14 @@ typedef enum {
     COLUMN_OFFSETS,
     COLUMN_SAMPLES,
     COLUMN_CALLERS,
+    COLUMN_EXCESS,
     N_COLUMNS,
 } Column;
 
 struct CountEncoder {
     GString *columns[N_COLUMNS];
     uint32_t slice, task, caller; /* the last ones written */
-    bool has_callers;
+    bool has_callers, has_excess;
 };
 
 CountEncoder *count_encoder_new(void) {
@@ -46,14 +47,17 @@ void count_encoder_flush(CountEncoder *encoder, const ImageId *image, GString *o
         return;
     if (!encoder->has_callers)
         g_string_truncate(encoder->columns[COLUMN_CALLERS], 0);
+    if (!encoder->has_excess)
+        g_string_truncate(encoder->columns[COLUMN_EXCESS], 0);
     g_autoptr(GString) raw = g_string_sized_new(encoder_size(encoder) + 32);
     for (Column c = 0; c < N_COLUMNS; c++) {
-        put_span(raw, encoder->columns[c]->str, encoder->columns[c]->len);
+        if (c != COLUMN_EXCESS || encoder->has_excess)
+            put_span(raw, encoder->columns[c]->str, encoder->columns[c]->len);
         g_string_truncate(encoder->columns[c], 0);
     }
     block_append(out, BLOCK_COUNTS, image, raw->str, raw->len);
     encoder->slice = encoder->task = encoder->caller = 0;
-    encoder->has_callers = false;
+    encoder->has_callers = encoder->has_excess = false;
 }
 
 static void put_group(CountEncoder *encoder, const CountGroup *group, const Count *counts,
@@ -72,6 +76,8 @@ static void put_group(CountEncoder *encoder, const CountGroup *group, const Coun
         put_varint(encoder->columns[COLUMN_OFFSETS], count->offset - offset);
         put_varint(encoder->columns[COLUMN_SAMPLES], count->samples);
         put_signed(encoder->columns[COLUMN_CALLERS], (int64_t)count->caller - encoder->caller);
+        put_signed(encoder->columns[COLUMN_EXCESS], (int64_t)count->excess);
+        encoder->has_excess |= count->excess != 0;
         offset = count->offset;
         encoder->caller = count->caller;
         encoder->has_callers |= count->caller != 0;
@@ -101,7 +107,8 @@ static bool block_visit(const GString *raw, const CountLimits *limits, GArray *c
     Cursor offsets = cursor_span(&in);
     Cursor samples = cursor_span(&in);
     Cursor callers = cursor_span(&in);
-    bool has_callers = cursor_left(&callers) > 0;
+    bool has_callers = cursor_left(&callers) > 0, has_excess = cursor_left(&in) > 0;
+    Cursor excess = has_excess ? cursor_span(&in) : in;
 
     uint32_t slice = 0, task = 0, caller = 0;
     while (!in.failed && cursor_left(&groups) > 0) {
@@ -118,9 +125,10 @@ static bool block_visit(const GString *raw, const CountLimits *limits, GArray *c
             offset += cursor_varint(&offsets);
             if (has_callers)
                 caller = get_index(&callers, caller, (uint64_t)limits->n_frames + 1);
-            group.counts[i] = (Count){offset, cursor_varint(&samples), caller};
+            group.counts[i] = (Count){offset, cursor_varint(&samples), caller,
+                                      has_excess ? (uint64_t)cursor_signed(&excess) : 0};
         }
-        if (groups.failed || offsets.failed || samples.failed || callers.failed)
+        if (groups.failed || offsets.failed || samples.failed || callers.failed || excess.failed)
             return false;
         visit(&group, data);
     }

@@ -10,6 +10,9 @@ typedef struct {
     uint64_t offset;
     uint64_t samples;
     uint32_t caller; /* a frame of the part's stack tree; 0 for none */
+    /* The count stands for samples x meter_weight() + excess events, modulo 2^64. It is 0 but in a
+     * bucket whose slices had different weights. */
+    uint64_t excess;
 } Count;
 
 typedef struct {
@@ -33,6 +36,11 @@ typedef struct {
  * been visited. */
 bool counts_read(Extent extent, const CountLimits *limits, const ImageId *image,
                  CountVisitor *visit, void *data, GError **error);
+
+/* For functions that order `a` and `b` by one field after another. */
+#define ORDER_BY(field)       \
+    if (a->field != b->field) \
+    return a->field < b->field ? -1 : 1
 
 typedef struct CountEncoder CountEncoder;
 

@@ -6,6 +6,7 @@
 #include "lib/store/block.h"
 #include "lib/store/bytes.h"
 #include "lib/store/layout.h"
+#include "lib/store/room.h"
 #include "lib/symbols/elf_image.h"
 
 #define INDEX_FILE "index"
@@ -16,11 +17,10 @@ typedef struct {
     uint64_t symbols, name_bytes;
 } Totals;
 
-int store_image_folder(int store_fd, const ImageId *id, GError **error) {
-    auto_fd int images_fd = folder_ensure(store_fd, STORE_IMAGES, STORE_FOLDER_MODE, error);
-    if (images_fd < 0)
-        return -1;
-    return folder_ensure(images_fd, image_id_text(id).text, STORE_FOLDER_MODE, error);
+bool store_image_touch(int store_fd, const ImageId *id) {
+    g_auto(Room) room = ROOM_INIT;
+    g_autofree char *folder = g_build_filename(STORE_IMAGES, image_id_text(id).text, NULL);
+    return room_lock(&room, store_fd, false, NULL) && utimensat(store_fd, folder, NULL, 0) == 0;
 }
 
 int store_image_file(int store_fd, const ImageId *id, const char *name) {
@@ -168,15 +168,6 @@ SymbolIndex *store_index_load(int store_fd, const ImageId *id, GError **error) {
     return NULL;
 }
 
-static bool write_block(int fd, BlockKind kind, const ImageId *id, GString *payload,
-                        GError **error) {
-    g_autoptr(GString) block = g_string_new(NULL);
-    block_append(block, kind, id, payload->str, payload->len);
-    g_string_truncate(payload, 0);
-    return fd_write_all(fd, block->str, block->len) ||
-           FAIL_ERRNO(error, "cannot write a symbol index");
-}
-
 bool store_index_save(int store_fd, const ImageId *id, const SymbolIndex *index, GError **error) {
     Totals totals = {.symbols = index->symbols->len};
     for (guint i = 0; i < totals.symbols && totals.name_bytes <= INDEX_MAX_NAME_BYTES; i++)
@@ -187,20 +178,15 @@ bool store_index_save(int store_fd, const ImageId *id, const SymbolIndex *index,
                     "an index holds at most %u symbols and %u MiB of names", INDEX_MAX_SYMBOLS,
                     INDEX_MAX_NAME_BYTES >> 20);
 
-    auto_fd int folder_fd = store_image_folder(store_fd, id, error);
-    g_auto(PendingFile) file = PENDING_FILE_INIT;
-    if (folder_fd < 0 || !pending_file_create(&file, folder_fd, STORE_FILE_MODE, error))
-        return false;
+    g_autoptr(GString) file = g_string_new(NULL);
     g_autoptr(GString) payload = g_string_new(NULL);
     encode_header(payload, index, &totals);
-    if (!write_block(file.fd, BLOCK_INDEX, id, payload, error))
-        return false;
+    block_append(file, BLOCK_INDEX, id, payload->str, payload->len);
     for (guint next = 0; next < totals.symbols;) {
-        encode_run(payload, index, &next);
-        if (!write_block(file.fd, BLOCK_SYMBOLS, id, payload, error))
-            return false;
+        encode_run(g_string_truncate(payload, 0), index, &next);
+        block_append(file, BLOCK_SYMBOLS, id, payload->str, payload->len);
     }
-    return pending_file_publish(&file, INDEX_FILE, error);
+    return image_file_save(store_fd, id, INDEX_FILE, file->str, file->len, error);
 }
 
 bool store_image_identify(int store_fd, ElfImage *image, ImageId *id, GError **error) {
@@ -215,6 +201,7 @@ bool store_image_identify(int store_fd, ElfImage *image, ImageId *id, GError **e
 }
 
 bool store_index_offer(int store_fd, const ImageId *id, ElfImage *image, GError **error) {
+    store_image_touch(store_fd, id);
     /* Loaded whole, so that a damaged index is replaced while the file is at hand. */
     g_autoptr(SymbolIndex) saved = store_index_load(store_fd, id, NULL);
     if (saved && saved->coverage >= elf_image_coverage(image))
@@ -223,5 +210,10 @@ bool store_index_offer(int store_fd, const ImageId *id, ElfImage *image, GError 
         saved ? elf_image_improve_index(image, saved, NULL) : elf_image_read_index(image, error);
     if (!index)
         return saved != NULL;
-    return store_index_save(store_fd, id, index, error);
+    g_autoptr(GError) problem = NULL;
+    if (store_index_save(store_fd, id, index, &problem) ||
+        (saved && error_is(problem, ERROR_OVER_QUOTA)))
+        return true;
+    g_propagate_error(error, g_steal_pointer(&problem));
+    return false;
 }

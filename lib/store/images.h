@@ -1,12 +1,22 @@
 /* STORE/images/<id>/: an image's symbol index, and its binary where that is kept.
- * Files appear by rename, so several processes may save at once. */
+ * Files appear by rename, so several processes may save at once. Saving fails as room.h says when
+ * retention has no room for the file. */
 #pragma once
 
 #include <sys/types.h>
 
 #include "lib/base/error.h"
 #include "lib/base/image.h"
+#include "lib/base/units.h"
 #include "lib/symbols/index.h"
+
+#define STORE_IMAGES_MAX 32768U
+#define IMAGE_BINARY_FILE "binary"
+#define IMAGE_LEASE_NS (10 * NS_PER_MINUTE)
+
+/* Keeps retention from collecting the image for IMAGE_LEASE_NS, as saving and offering do. False if
+ * the store does not have it. */
+bool store_image_touch(int store_fd, const ImageId *id);
 
 /* Cheap: reads no symbols. False if there is no sound index. */
 bool store_index_coverage(int store_fd, const ImageId *id, SymbolCoverage *coverage);
@@ -24,14 +34,15 @@ bool store_index_offer(int store_fd, const ImageId *id, ElfImage *image, GError 
 bool store_image_identify(int store_fd, ElfImage *image, ImageId *id, GError **error);
 
 /* Copies the file for the user who ran it, and publishes the copy only if it has that id.
- * ERROR_NO_SPACE if all copies together would pass `quota_bytes`. */
+ * Where all copies together would pass `quota_bytes`, the oldest of users who have more than this
+ * one would are removed; ERROR_NO_SPACE if that is not enough. */
 bool store_binary_keep(int store_fd, const ImageId *id, int fd, uid_t user, uint64_t quota_bytes,
                        GError **error);
+/* Removes copies, those of the users who have most first, until all are within the quota. */
+bool store_binaries_trim(int store_fd, uint64_t quota_bytes, GError **error);
 int store_binary_open(int store_fd, const ImageId *id); /* -1 if none is kept */
 /* The user whom a kept copy is charged to, and its size. False if none is kept. */
 bool store_binary_charge(int store_fd, const ImageId *id, uid_t *user, uint64_t *bytes);
 
-/* The folder of one image, made if it is not there. */
-int store_image_folder(int store_fd, const ImageId *id, GError **error);
-/* Opens a file in that folder. -1 with errno set. */
+/* Opens a file in an image's folder. -1 with errno set. */
 int store_image_file(int store_fd, const ImageId *id, const char *name);

@@ -4,6 +4,8 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "lib/base/files.h"
@@ -134,4 +136,25 @@ bool layout_mark_recording(int fd, GError **error) {
 
 bool layout_is_recording(int fd) {
     return layout_check(fd, ".", NULL) && has(fd, STORE_RECORDING_FILE);
+}
+
+char *layout_epoch_name(uint64_t first_sequence, int64_t start_ns) {
+    time_t start = start_ns / (int64_t)NS_PER_SECOND;
+    struct tm utc;
+    char when[32];
+    strftime(when, sizeof when, "%Y%m%dT%H%M%SZ", gmtime_r(&start, &utc));
+    return g_strdup_printf("%012" G_GUINT64_FORMAT "-%s", first_sequence, when);
+}
+
+uint64_t layout_block_bytes(int fd) {
+    struct statvfs status;
+    return fstatvfs(fd, &status) == 0 ? CLAMP(status.f_frsize, 4 * KIB, 64 * KIB) : 4 * KIB;
+}
+
+bool layout_remove(int folder_fd, const char *name, GError **error) {
+    static const char doomed[] = TEMPORARY_PREFIX "removed";
+    return tree_remove(folder_fd, doomed, error) &&
+           (renameat(folder_fd, name, folder_fd, doomed) == 0 ||
+            FAIL_ERRNO(error, "cannot remove %s", name)) &&
+           tree_remove(folder_fd, doomed, error);
 }

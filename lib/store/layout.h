@@ -1,6 +1,8 @@
 /* The names in a store, and the checks of a folder as a whole. */
 #pragma once
 
+#include <stdint.h>
+
 #include "lib/base/error.h"
 
 #define STORE_FORMAT_FILE "format"
@@ -9,6 +11,10 @@
 #define STORE_JOURNAL "journal"
 #define STORE_EPOCHS "epochs"
 #define STORE_IMAGES "images"
+#define STORE_SAVED "saved"
+#define STORE_ROOM_FILE "room"
+#define FOLDED_HOURLY_SUFFIX ".hourly"
+#define FOLDED_DAILY_SUFFIX ".daily"
 #define EPOCH_MANIFEST "manifest"
 #define EPOCH_STACKS "stacks"
 #define EPOCH_SAMPLES_SUFFIX ".samples"
@@ -30,3 +36,9 @@ int layout_lock(int fd, const char *path, GError **error);
 /* A store made by `everprof record` is marked, since only such a store may be replaced. */
 bool layout_mark_recording(int fd, GError **error);
 bool layout_is_recording(int fd);
+
+char *layout_epoch_name(uint64_t first_sequence, int64_t start_ns);
+/* The unit in which the store's file system allocates. */
+uint64_t layout_block_bytes(int fd);
+/* Renames a file or folder away before it removes it, so that no reader meets half of one. */
+bool layout_remove(int folder_fd, const char *name, GError **error);

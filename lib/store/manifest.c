@@ -20,6 +20,15 @@ static gboolean task_equal(gconstpointer a, gconstpointer b) {
     return memcmp(a, b, sizeof(Task)) == 0;
 }
 
+static guint program_hash(gconstpointer total) {
+    return g_direct_hash(((const ProgramTotal *)total)->app);
+}
+
+static gboolean program_equal(gconstpointer left, gconstpointer right) {
+    const ProgramTotal *a = left, *b = right;
+    return a->app == b->app && a->meter == b->meter;
+}
+
 static void image_entry_clear(void *entry) {
     g_ptr_array_unref(((ImageEntry *)entry)->paths);
 }
@@ -35,6 +44,7 @@ Manifest *manifest_new(void) {
         .images = g_array_new(FALSE, FALSE, sizeof(ImageEntry)),
         .strings = g_string_chunk_new(2048),
         .task_numbers = g_hash_table_new_full(task_hash, task_equal, g_free, NULL),
+        .program_numbers = g_hash_table_new_full(program_hash, program_equal, g_free, NULL),
         .image_numbers = g_hash_table_new_full(image_id_hash, image_id_equal, g_free, NULL),
     };
     g_array_set_clear_func(manifest->images, image_entry_clear);
@@ -53,6 +63,7 @@ void manifest_free(Manifest *manifest) {
     g_string_chunk_free(manifest->strings);
     g_hash_table_unref(manifest->task_numbers);
     g_hash_table_unref(manifest->image_numbers);
+    g_hash_table_unref(manifest->program_numbers);
     g_free(manifest);
 }
 
@@ -78,18 +89,13 @@ uint32_t manifest_add_slice(Manifest *manifest, const Slice *slice, const Meter 
     own.first_meter = manifest->meters->len;
     own.first_program = manifest->programs->len;
     own.n_programs = 0;
+    g_hash_table_remove_all(manifest->program_numbers);
     for (uint32_t i = 0; i < slice->n_meters; i++) {
         Meter meter = meters[i];
         meter.event = manifest_intern(manifest, meter.event);
         g_array_append_val(manifest->meters, meter);
     }
     return g_array_append_val(manifest->slices, own)->len - 1;
-}
-
-void manifest_add_program(Manifest *manifest, const ProgramTotal *total) {
-    ProgramTotal own = {manifest_intern(manifest, total->app), total->meter, total->samples};
-    g_array_append_val(manifest->programs, own);
-    manifest_slice(manifest, manifest->slices->len - 1)->n_programs++;
 }
 
 /* The index of the key in `array`, which is array->len if the key is new. */
@@ -129,4 +135,27 @@ uint32_t manifest_add_image(Manifest *manifest, const ImageId *id, ImageKind kin
             g_ptr_array_add(paths, (void *)own);
     }
     return index;
+}
+
+uint32_t manifest_copy_image(Manifest *manifest, const ImageEntry *image) {
+    uint32_t index = manifest_add_image(manifest, &image->id, image->kind, NULL);
+    for (guint p = 0; p < image->paths->len; p++)
+        manifest_add_image(manifest, &image->id, image->kind, image->paths->pdata[p]);
+    return index;
+}
+
+uint32_t manifest_add_label(Manifest *manifest, const char *label) {
+    g_autofree char *name = g_strconcat("0 ", label, NULL); /* as for a file with no inode */
+    ImageId id = image_id_derive(IMAGE_LABEL, name, strlen(name));
+    return manifest_add_image(manifest, &id, IMAGE_LABEL, label);
+}
+
+void manifest_add_program(Manifest *manifest, const ProgramTotal *total) {
+    ProgramTotal own = {manifest_intern(manifest, total->app), total->meter, 0};
+    uint32_t index = number_of(manifest->program_numbers, manifest->programs, &own, sizeof own);
+    if (index == manifest->programs->len) {
+        g_array_append_val(manifest->programs, own);
+        manifest_slice(manifest, manifest->slices->len - 1)->n_programs++;
+    }
+    g_array_index(manifest->programs, ProgramTotal, index).samples += total->samples;
 }

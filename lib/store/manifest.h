@@ -6,6 +6,7 @@
 #pragma once
 
 #include "lib/base/image.h"
+#include "lib/base/units.h"
 
 typedef struct {
     const char *name;
@@ -17,8 +18,8 @@ typedef struct {
 /* One event at one period during one slice. Two meters of a slice may have one event's name: on a
  * hybrid CPU there is one for each type of core. */
 typedef struct {
-    const char *event; /* without its @PERIOD */
-    uint64_t period;
+    const char *event;               /* without its @PERIOD */
+    uint64_t period;                 /* in a bucket, 0 if it varied */
     uint64_t enabled_ns, running_ns; /* summed over CPUs; they differ when multiplexed */
     uint64_t samples;                /* the sum of its counts over all images */
     uint64_t idle;                   /* samples of the idle loop, which are not among `samples` */
@@ -29,10 +30,12 @@ typedef struct {
 uint64_t meter_weight(const Meter *meter);
 
 typedef enum {
-    SLICE_PER_CPU = 1 << 0,   /* counts carry their CPU */
-    SLICE_STACKS = 1 << 1,    /* counts carry their callers */
-    SLICE_COMMAND = 1 << 2,   /* one command and its descendants were sampled, not the machine */
-    SLICE_USER_ONLY = 1 << 3, /* the kernel could not be sampled, for want of privilege */
+    SLICE_PER_CPU = 1 << 0,    /* counts carry their CPU */
+    SLICE_STACKS = 1 << 1,     /* counts carry their callers */
+    SLICE_COMMAND = 1 << 2,    /* one command and its descendants were sampled, not the machine */
+    SLICE_USER_ONLY = 1 << 3,  /* the kernel could not be sampled, for want of privilege */
+    SLICE_FOLDED = 1 << 4,     /* a bucket: several slices, with no processes, threads or CPUs */
+    SLICE_NO_OFFSETS = 1 << 5, /* a bucket whose counts all have offset 0 */
 } SliceFlags;
 
 typedef struct {
@@ -48,7 +51,21 @@ typedef struct {
     uint64_t lost_records;         /* mapping and task records that the kernel dropped */
     uint32_t first_meter, n_meters;
     uint32_t first_program, n_programs;
+    /* Of a bucket, whose slices are consecutive: how many follow the first, and how much later the
+     * last one starts. Otherwise 0. */
+    uint64_t more_slices, last_start_after_ns;
 } Slice;
+
+static inline uint64_t slice_last_sequence(const Slice *slice) {
+    return slice->sequence + slice->more_slices;
+}
+
+static inline int64_t slice_last_start_ns(const Slice *slice) {
+    return slice->start_ns + (int64_t)slice->last_start_after_ns;
+}
+
+/* Starts are by the wall clock and durations are not, so slices never meet exactly. */
+#define SHORTEST_GAP_NS (100 * NS_PER_MS)
 
 /* One program's samples in one slice, over all images, so that none has to be read for them. */
 typedef struct {
@@ -94,6 +111,7 @@ typedef struct {
     /* Private. */
     GStringChunk *strings;
     GHashTable *task_numbers, *image_numbers;
+    GHashTable *program_numbers; /* of the last slice */
 } Manifest;
 
 Manifest *manifest_new(void);
@@ -110,7 +128,12 @@ uint32_t manifest_add_task(Manifest *manifest, const Task *task);
 uint32_t manifest_add_image(Manifest *manifest, const ImageId *id, ImageKind kind,
                             const char *path);
 
-/* For the last slice, which starts with none. */
+/* With all its paths. */
+uint32_t manifest_copy_image(Manifest *manifest, const ImageEntry *image);
+/* The image of a row such as "[overflow]". */
+uint32_t manifest_add_label(Manifest *manifest, const char *label);
+
+/* Adds to the totals of the last slice, which starts with none. */
 void manifest_add_program(Manifest *manifest, const ProgramTotal *total);
 
 static inline ProgramTotal *manifest_program(const Manifest *manifest, const Slice *slice,

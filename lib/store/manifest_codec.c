@@ -66,6 +66,10 @@ static void put_slices(Encoder *encoder, const Manifest *manifest) {
         put_varint(out, slice->duration_ns);
         put_varint(out, slice->host);
         put_varint(out, slice->flags);
+        if (slice->flags & SLICE_FOLDED) {
+            put_varint(out, slice->more_slices);
+            put_varint(out, slice->last_start_after_ns);
+        }
         put_varint(out, slice->busy_ns);
         put_varint(out, slice->capacity_ns);
         put_varint(out, slice->gap_ns);
@@ -124,9 +128,9 @@ static PartSummary summarise(const Manifest *manifest) {
     };
     for (uint32_t i = 0; i < manifest->slices->len; i++) {
         const Slice *slice = manifest_slice(manifest, i);
-        summary.last_sequence = slice->sequence;
+        summary.last_sequence = slice_last_sequence(slice);
         summary.first_start_ns = MIN(summary.first_start_ns, slice->start_ns);
-        summary.last_start_ns = MAX(summary.last_start_ns, slice->start_ns);
+        summary.last_start_ns = MAX(summary.last_start_ns, slice_last_start_ns(slice));
         summary.end_ns = MAX(summary.end_ns, slice->start_ns + (int64_t)slice->duration_ns);
         summary.lost += slice->lost;
     }
@@ -279,6 +283,9 @@ static void get_slices(Decoder *decoder) {
         slice.duration_ns = cursor_below(in, TIME_LIMIT_NS);
         slice.host = cursor_below(in, manifest->hosts->len);
         slice.flags = cursor_below(in, UINT32_MAX);
+        bool folded = slice.flags & SLICE_FOLDED;
+        slice.more_slices = folded ? cursor_below(in, UINT32_MAX) : 0;
+        slice.last_start_after_ns = folded ? cursor_below(in, TIME_LIMIT_NS) : 0;
         slice.busy_ns = cursor_varint(in);
         slice.capacity_ns = cursor_varint(in);
         slice.gap_ns = cursor_varint(in);

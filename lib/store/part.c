@@ -7,16 +7,22 @@
 #include "lib/base/files.h"
 #include "lib/store/layout.h"
 
-struct Part {
+typedef struct {
     PartSummary summary;
+    uint64_t tables_at, body_at; /* in the journal, the manifest or the folded file */
+} View;
+
+struct Part {
+    View view;
+    View layers[N_LAYERS]; /* `tables_at` is 0 where there is none */
+    FoldLevel folding;
     char *path;
-    char *epoch;        /* NULL for a record */
-    int fd;             /* of the folder that holds the epoch, or of the journal */
-    uint64_t start;     /* of a record, in the journal */
-    uint64_t tables_at; /* in the journal, or in the manifest */
+    char *epoch;    /* NULL for a record */
+    int fd;         /* of the folder that holds the epoch, or of the journal */
+    uint64_t start; /* of a record, in the journal */
 };
 
-/* One of a part's pieces: a file of its own in an epoch, and a range of the journal otherwise. */
+/* One of a part's pieces: a file of its own in an epoch, and a range of a file otherwise. */
 typedef struct {
     const Part *part;
     const char *name;
@@ -31,7 +37,9 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Piece, piece_clear)
 
 static bool piece_blame(const Piece *piece, GError **error) {
     const Part *part = piece->part;
-    if (part->epoch)
+    if (part->folding)
+        g_prefix_error(error, "%s ", part->path);
+    else if (part->epoch)
         g_prefix_error(error, "%s/%s ", part->path, piece->name);
     else
         g_prefix_error(error, "%s (at byte %" G_GUINT64_FORMAT ") ", part->path, part->start);
@@ -44,11 +52,12 @@ static bool piece_open(Piece *piece, uint64_t at_in_record, uint64_t size, GErro
         piece->extent = (Extent){part->fd, at_in_record, at_in_record + size};
         return true;
     }
-    g_autofree char *name = g_strconcat(part->epoch, "/", piece->name, NULL);
+    g_autofree char *name = g_build_filename(part->epoch, part->folding ? NULL : piece->name, NULL);
     piece->own_fd = file_open_regular(part->fd, name);
     struct stat status;
     if (piece->own_fd >= 0 && fstat(piece->own_fd, &status) == 0) {
-        piece->extent = (Extent){piece->own_fd, 0, size ? size : (uint64_t)status.st_size};
+        uint64_t at = part->folding ? at_in_record : 0;
+        piece->extent = (Extent){piece->own_fd, at, size ? at + size : (uint64_t)status.st_size};
         return true;
     }
     if (errno != ENOENT && errno != ENOTDIR)
@@ -64,17 +73,42 @@ static bool piece_open(Piece *piece, uint64_t at_in_record, uint64_t size, GErro
     { .part = (owner), .name = (file_name), .own_fd = -1 }
 
 static bool read_summary(Part *part, Piece *piece, GError **error) {
-    if (!summary_read(&piece->extent, &part->summary, error))
+    if (!summary_read(&piece->extent, &part->view.summary, error))
         return piece_blame(piece, error);
-    part->tables_at = piece->extent.at;
+    part->view.tables_at = piece->extent.at;
+    part->view.body_at = piece->extent.at + part->view.summary.tables_size;
     return true;
+}
+
+/* A layer's body comes before its summary, since it is written first. */
+static bool read_layers(Part *part, Piece *piece, GError **error) {
+    g_autoptr(GString) raw = block_read(&piece->extent, BLOCK_FOLDED, NULL, error);
+    if (!raw)
+        return piece_blame(piece, error);
+    FoldedHead head = {0};
+    memcpy(&head, raw->str, MIN(raw->len, sizeof head));
+    for (Layer layer = 0; layer < N_LAYERS; layer++) {
+        uint64_t at = GUINT64_FROM_LE(head.layer_at_le[layer]);
+        if (at == 0 && layer == LAYER_STACKS)
+            break;
+        piece->extent.at = MIN(at, piece->extent.end);
+        if (!read_summary(part, piece, error))
+            return false;
+        part->view.body_at = at - MIN(part->view.summary.body_size, at);
+        part->layers[layer] = part->view;
+    }
+    return part_choose_layer(part, LAYER_ADDRESSES);
 }
 
 Part *part_open_epoch(int folder_fd, const char *name, const char *path, GError **error) {
     g_autoptr(Part) part = g_new(Part, 1);
     *part = (Part){.path = g_strdup(path), .epoch = g_strdup(name), .fd = folder_fd};
+    part->folding = g_str_has_suffix(name, FOLDED_HOURLY_SUFFIX)  ? FOLDING_HOURLY
+                    : g_str_has_suffix(name, FOLDED_DAILY_SUFFIX) ? FOLDING_DAILY
+                                                                  : FOLDING_NONE;
     g_auto(Piece) piece = PIECE(part, EPOCH_MANIFEST);
-    if (!piece_open(&piece, 0, 0, error) || !read_summary(part, &piece, error))
+    if (!piece_open(&piece, 0, 0, error) ||
+        !(part->folding ? read_layers : read_summary)(part, &piece, error))
         return NULL;
     return g_steal_pointer(&part);
 }
@@ -95,7 +129,22 @@ void part_free(Part *part) {
 }
 
 const PartSummary *part_summary(const Part *part) {
-    return &part->summary;
+    return &part->view.summary;
+}
+
+FoldLevel part_folding(const Part *part) {
+    return part->folding;
+}
+
+bool part_has_layer(const Part *part, Layer layer) {
+    return part->layers[layer].tables_at != 0;
+}
+
+bool part_choose_layer(Part *part, Layer layer) {
+    if (!part_has_layer(part, layer))
+        return false;
+    part->view = part->layers[layer];
+    return true;
 }
 
 const char *part_epoch_name(const Part *part) {
@@ -103,20 +152,24 @@ const char *part_epoch_name(const Part *part) {
 }
 
 Extent part_body(const Part *part) {
-    uint64_t at = part->tables_at + part->summary.tables_size;
-    return (Extent){part->fd, at, at + part->summary.body_size};
+    uint64_t at = part->view.body_at;
+    return (Extent){part->fd, at, at + part->view.summary.body_size};
 }
 
 uint64_t part_disk_bytes(const Part *part) {
-    return part_body(part).end - part->start;
+    uint64_t end = part_body(part).end;
+    for (Layer layer = 0; layer < N_LAYERS; layer++)
+        end = MAX(end, part->layers[layer].tables_at + part->layers[layer].summary.tables_size);
+    return end - part->start;
 }
 
 Manifest *part_read_manifest(Part *part, GError **error) {
     g_auto(Piece) piece = PIECE(part, EPOCH_MANIFEST);
-    if (!piece_open(&piece, 0, part_body(part).at, error))
+    const View *view = &part->view;
+    if (!piece_open(&piece, 0, view->tables_at + view->summary.tables_size, error))
         return NULL;
-    piece.extent.at = part->tables_at;
-    Manifest *manifest = manifest_read(&piece.extent, &part->summary, error);
+    piece.extent.at = view->tables_at;
+    Manifest *manifest = manifest_read(&piece.extent, &view->summary, error);
     if (!manifest)
         piece_blame(&piece, error);
     return manifest;

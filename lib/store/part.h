@@ -1,4 +1,4 @@
-/* Reads one part of a store's history: a sealed epoch, or one record of the journal.
+/* Reads one part of a store's history: a sealed epoch, a folded day, or a record of the journal.
  *
  * The summary is always at hand. The rest is read on request, and reading one image's counts
  * touches no other image's. Errors name the file: ERROR_DAMAGED for bad bytes, and ERROR_CHANGED if
@@ -11,7 +11,28 @@
 
 typedef struct Part Part;
 
-/* Both keep `folder_fd` or `extent.fd`, which must outlive the part. `path` is for messages. */
+typedef enum {
+    FOLDING_NONE,
+    FOLDING_HOURLY,
+    FOLDING_DAILY,
+} FoldLevel;
+
+/* A folded part holds the same samples several times, each time with another kind of detail.
+ * The last two layers have the same slices, meters and tasks. */
+typedef enum {
+    LAYER_MINUTES,   /* by image, with no offsets */
+    LAYER_ADDRESSES, /* by the hour or day, with no callers */
+    LAYER_STACKS,    /* likewise, with callers; every offset is a function's first byte */
+    N_LAYERS,
+} Layer;
+
+/* The first block of a folded part: where each layer's summary starts, or 0. */
+typedef struct {
+    uint64_t layer_at_le[N_LAYERS];
+} FoldedHead;
+
+/* An "epoch" may be a folded day. Both keep `folder_fd` or `extent.fd`, which must outlive the
+ * part. `path` is for messages. */
 Part *part_open_epoch(int folder_fd, const char *name, const char *path, GError **error);
 Part *part_open_record(Extent extent, const char *path, GError **error);
 void part_free(Part *part);
@@ -20,6 +41,12 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Part, part_free)
 const PartSummary *part_summary(const Part *part);
 const char *part_epoch_name(const Part *part); /* NULL for a record of the journal */
 uint64_t part_disk_bytes(const Part *part);    /* the sum of its files' lengths */
+
+FoldLevel part_folding(const Part *part);
+bool part_has_layer(const Part *part, Layer layer);
+/* Chooses what the summary and the readers below give; at first it is LAYER_ADDRESSES. Returns
+ * false, and changes nothing, if the part has no such layer of its own. */
+bool part_choose_layer(Part *part, Layer layer);
 
 /* Of a record of the journal: where the counts of its first image start, and the record ends. */
 Extent part_body(const Part *part);

@@ -1,6 +1,6 @@
 /* Rotation publishes an epoch and only then removes the journal. So the journal is opened first:
  * a slice that is not in it is in an epoch listed afterwards, and one in both is taken from the
- * epoch. */
+ * epoch. Folding likewise publishes before it removes. */
 #include "lib/store/reader.h"
 
 #include <errno.h>
@@ -46,17 +46,17 @@ static bool same_names(const GPtrArray *a, const GPtrArray *b) {
     return a->len == b->len;
 }
 
-static bool read_epochs(Store *store, GError **error) {
+static bool read_epochs(Store *store, const char *folder, GError **error) {
     /* A listing may miss a name that is added meanwhile, and yet have a later one. */
-    g_autoptr(GPtrArray) names = list_published(store, STORE_EPOCHS, error);
-    g_autoptr(GPtrArray) again = names ? list_published(store, STORE_EPOCHS, error) : NULL;
+    g_autoptr(GPtrArray) names = list_published(store, folder, error);
+    g_autoptr(GPtrArray) again = names ? list_published(store, folder, error) : NULL;
     if (!again)
         return false;
     if (!same_names(names, again))
         return FAIL(error, ERROR_CHANGED, "%s keeps changing; try again", store->path);
 
     for (guint i = 0; i < names->len; i++) {
-        g_autofree char *path = g_build_filename(store->path, STORE_EPOCHS, names->pdata[i], NULL);
+        g_autofree char *path = g_build_filename(store->path, folder, names->pdata[i], NULL);
         g_autoptr(GError) problem = NULL;
         Part *part = part_open_epoch(store->epochs_fd, names->pdata[i], path, &problem);
         if (part) {
@@ -69,6 +69,33 @@ static bool read_epochs(Store *store, GError **error) {
         }
     }
     return true;
+}
+
+static bool replaces(const Part *folded, const Part *part) {
+    const PartSummary *outer = part_summary(folded), *inner = part_summary(part);
+    if (!part_folding(folded) || inner->first_sequence < outer->first_sequence ||
+        inner->last_sequence > outer->last_sequence)
+        return false;
+    if (inner->first_sequence > outer->first_sequence ||
+        inner->last_sequence < outer->last_sequence)
+        return true;
+    if (part_folding(folded) != part_folding(part))
+        return part_folding(folded) > part_folding(part);
+    /* One of the two had an input more, which was too damaged to add a slice. */
+    return strcmp(part_epoch_name(folded), part_epoch_name(part)) > 0;
+}
+
+static void set_aside_replaced(Store *store) {
+    g_autoptr(GPtrArray) folded = g_ptr_array_new();
+    for (guint i = 0; i < store->parts->len; i++)
+        if (part_folding(store->parts->pdata[i]))
+            g_ptr_array_add(folded, store->parts->pdata[i]);
+    for (guint i = store->parts->len; i-- > 0;)
+        for (guint f = 0; f < folded->len; f++)
+            if (replaces(folded->pdata[f], store->parts->pdata[i])) {
+                g_ptr_array_add(store->replaced, g_ptr_array_steal_index(store->parts, i));
+                break;
+            }
 }
 
 static bool is_sealed(const Store *store, guint n_epochs, const Part *record) {
@@ -87,25 +114,28 @@ static int compare_parts(const void *a, const void *b) {
     return (x > y) - (x < y);
 }
 
-static Store *open_once(int fd, const char *path, GError **error) {
+static Store *open_once(int fd, const char *path, const char *folder, GError **error) {
     g_autoptr(Store) store = g_new(Store, 1);
     *store = (Store){
         .path = g_strdup(path),
         .fd = folder_open(fd, "."),
-        .epochs_fd = folder_open(fd, STORE_EPOCHS),
+        .epochs_fd = folder_open(fd, folder),
+        .replaced = g_ptr_array_new_with_free_func((GDestroyNotify)part_free),
         .parts = g_ptr_array_new_with_free_func((GDestroyNotify)part_free),
         .warnings = g_ptr_array_new_with_free_func(g_free),
         .journal_fds = g_array_new(FALSE, FALSE, sizeof(int)),
     };
     g_array_set_clear_func(store->journal_fds, (GDestroyNotify)fd_clear);
     if (store->fd < 0 || store->epochs_fd < 0) {
-        error_set_errno(error, "cannot open %s/" STORE_EPOCHS, path);
+        error_set_errno(error, "cannot open %s/%s", path, folder);
         return NULL;
     }
 
     g_autoptr(GPtrArray) records = g_ptr_array_new_with_free_func((GDestroyNotify)part_free);
-    if (!read_journal(store, records, error) || !read_epochs(store, error))
+    if ((g_str_equal(folder, STORE_EPOCHS) && !read_journal(store, records, error)) ||
+        !read_epochs(store, folder, error))
         return NULL;
+    set_aside_replaced(store);
     guint n_epochs = store->parts->len;
     for (guint i = 0; i < records->len; i++)
         if (!is_sealed(store, n_epochs, records->pdata[i]))
@@ -114,10 +144,10 @@ static Store *open_once(int fd, const char *path, GError **error) {
     return g_steal_pointer(&store);
 }
 
-Store *store_open_fd(int fd, const char *path, GError **error) {
+static Store *open_settled(int fd, const char *path, const char *folder, GError **error) {
     for (int attempt = 1;; attempt++) {
         g_autoptr(GError) problem = NULL;
-        Store *store = open_once(fd, path, &problem);
+        Store *store = open_once(fd, path, folder, &problem);
         if (store)
             return store;
         if (!error_is(problem, ERROR_CHANGED) || attempt == ATTEMPTS) {
@@ -125,6 +155,15 @@ Store *store_open_fd(int fd, const char *path, GError **error) {
             return NULL;
         }
     }
+}
+
+Store *store_open_fd(int fd, const char *path, GError **error) {
+    return open_settled(fd, path, STORE_EPOCHS, error);
+}
+
+Store *store_open_saved(int fd, const char *path, const char *name, GError **error) {
+    g_autofree char *folder = g_build_filename(STORE_SAVED, name, NULL);
+    return open_settled(fd, path, folder, error);
 }
 
 Store *store_open(const char *path, GError **error) {
@@ -136,6 +175,7 @@ void store_free(Store *store) {
     if (!store)
         return;
     g_ptr_array_unref(store->parts);
+    g_ptr_array_unref(store->replaced);
     g_clear_pointer(&store->warnings, g_ptr_array_unref);
     g_array_unref(store->journal_fds);
     fd_clear(&store->epochs_fd);

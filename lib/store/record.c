@@ -36,7 +36,7 @@ static uint64_t gather_group(const RecordCount **at, const RecordCount *end, GAr
         if (row > first && row->offset == row[-1].offset && row->caller == row[-1].caller)
             g_array_index(counts, Count, counts->len - 1).samples += row->samples;
         else
-            g_array_append_vals(counts, &(Count){row->offset, row->samples, row->caller}, 1);
+            g_array_append_vals(counts, &(Count){row->offset, row->samples, row->caller, 0}, 1);
         samples += row->samples;
     }
     *at = row;
@@ -77,27 +77,19 @@ static void total_programs(Record *record) {
     Manifest *manifest = record->manifest;
     Slice *slice = manifest_slice(manifest, 0);
     g_array_set_size(manifest->programs, slice->n_programs = 0);
+    g_hash_table_remove_all(manifest->program_numbers);
     size_t n_tasks = manifest->tasks->len;
     g_autofree uint64_t *samples = g_new0(uint64_t, slice->n_meters * n_tasks + 1);
     for (guint i = 0; i < record->counts->len; i++) {
         const RecordCount *count = &g_array_index(record->counts, RecordCount, i);
         samples[count->meter * n_tasks + count->task] += count->samples;
     }
-    for (uint32_t m = 0; m < slice->n_meters; m++) {
-        g_autoptr(GHashTable) numbers = g_hash_table_new(NULL, NULL); /* from 1 */
+    for (uint32_t m = 0; m < slice->n_meters; m++)
         for (uint32_t t = 0; t < n_tasks; t++) {
-            const char *app = manifest_task(manifest, t)->app;
-            if (!app || samples[m * n_tasks + t] == 0)
-                continue;
-            guint number = GPOINTER_TO_UINT(g_hash_table_lookup(numbers, app));
-            if (number == 0) {
-                manifest_add_program(manifest, &(ProgramTotal){app, m, 0});
-                number = slice->n_programs;
-                g_hash_table_insert(numbers, (void *)app, GUINT_TO_POINTER(number));
-            }
-            manifest_program(manifest, slice, number - 1)->samples += samples[m * n_tasks + t];
+            ProgramTotal total = {manifest_task(manifest, t)->app, m, samples[m * n_tasks + t]};
+            if (total.app && total.samples > 0)
+                manifest_add_program(manifest, &total);
         }
-    }
 }
 
 GString *record_encode(Record *record) {
@@ -113,4 +105,46 @@ GString *record_encode(Record *record) {
     manifest_encode(record->manifest, out);
     put_bytes(out, body->str, body->len);
     return out;
+}
+
+static int compare_falling(const void *left, const void *right) {
+    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+    return (a < b) - (a > b);
+}
+
+void record_limit_images(Record *record, uint32_t most) {
+    uint32_t n_images = record->manifest->images->len;
+    if (n_images <= most)
+        return;
+    g_autofree uint64_t *samples = g_new0(uint64_t, n_images);
+    RecordCount *counts = (void *)record->counts->data;
+    for (guint i = 0; i < record->counts->len; i++)
+        samples[counts[i].image] += counts[i].samples;
+    g_autofree uint64_t *ranked = g_memdup2(samples, n_images * sizeof *samples);
+    qsort(ranked, n_images, sizeof *ranked, compare_falling);
+    if (ranked[most] == 0)
+        return;
+    uint32_t overflow = manifest_add_label(record->manifest, LABEL_OVERFLOW);
+    for (guint i = 0; i < record->counts->len; i++)
+        if (samples[counts[i].image] <= ranked[most - 1]) {
+            counts[i].image = overflow;
+            counts[i].offset = 0;
+        }
+}
+
+uint64_t record_samples(const Record *record) {
+    uint64_t samples = 0;
+    for (guint i = 0; i < record->counts->len; i++)
+        samples += g_array_index(record->counts, RecordCount, i).samples;
+    return samples;
+}
+
+Record *record_new_lost(const Record *record) {
+    const Manifest *manifest = record->manifest;
+    Record *bare = record_new();
+    Slice slice = *manifest_slice(manifest, 0);
+    slice.host = manifest_add_host(bare->manifest, manifest_host(manifest, slice.host));
+    slice.lost += record_samples(record);
+    manifest_add_slice(bare->manifest, &slice, (const Meter *)manifest->meters->data);
+    return bare;
 }

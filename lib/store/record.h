@@ -28,3 +28,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Record, record_free)
 
 /* Sorts the counts. May be called again, with the same result. */
 GString *record_encode(Record *record);
+
+uint64_t record_samples(const Record *record);
+/* Moves the least sampled images' counts to LABEL_OVERFLOW, until at most `most` have any. */
+void record_limit_images(Record *record, uint32_t most);
+/* The same slice with all its samples counted as lost. */
+Record *record_new_lost(const Record *record);

@@ -1,7 +1,6 @@
 #include "lib/store/seal.h"
 
 #include <fcntl.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "lib/base/files.h"
@@ -55,17 +54,6 @@ static void sealer_clear(Sealer *sealer) {
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Sealer, sealer_clear)
 
-/* Damage stays, so it is passed over; any other failure may not, so it ends this attempt. */
-static bool tolerate(Sealer *sealer, GError *problem, GError **error) {
-    if (!error_is(problem, ERROR_DAMAGED)) {
-        g_propagate_error(error, problem);
-        return false;
-    }
-    g_ptr_array_add(sealer->warnings, g_strdup(problem->message));
-    g_error_free(problem);
-    return true;
-}
-
 /* Every sample starts as lost, and is moved back when its count has been copied. */
 static void merge_slices(Manifest *epoch, const Manifest *record) {
     for (uint32_t i = 0; i < record->slices->len; i++) {
@@ -84,9 +72,7 @@ static void merge_slices(Manifest *epoch, const Manifest *record) {
 
 static uint32_t merge_image(Sealer *sealer, const ImageEntry *image, Extent body,
                             const Renumbering *numbers) {
-    uint32_t index = manifest_add_image(sealer->manifest, &image->id, image->kind, NULL);
-    for (guint p = 0; p < image->paths->len; p++)
-        manifest_add_image(sealer->manifest, &image->id, image->kind, image->paths->pdata[p]);
+    uint32_t index = manifest_copy_image(sealer->manifest, image);
     if (index == sealer->sources->len)
         g_ptr_array_add(sealer->sources, g_array_new(FALSE, FALSE, sizeof(Source)));
     uint64_t at = body.at + image->position;
@@ -99,7 +85,7 @@ static bool merge_record(Sealer *sealer, Part *part, GError **error) {
     GError *problem = NULL;
     g_autoptr(Manifest) record = part_read_manifest(part, &problem);
     if (!record)
-        return tolerate(sealer, problem, error);
+        return damage_tolerate(problem, sealer->warnings, error);
 
     Renumbering *numbers = g_new(Renumbering, 1);
     *numbers = (Renumbering){
@@ -119,7 +105,7 @@ static bool merge_record(Sealer *sealer, Part *part, GError **error) {
 
     g_autoptr(StackTree) stacks = part_read_stacks(part, record, &problem);
     if (!stacks)
-        return tolerate(sealer, problem, error);
+        return damage_tolerate(problem, sealer->warnings, error);
     numbers->frames = g_new0(uint32_t, (size_t)record->n_frames + 1);
     for (uint32_t number = 1; number <= record->n_frames; number++) {
         const Frame *frame = stack_tree_frame(stacks, number);
@@ -174,7 +160,7 @@ static bool write_image(Sealer *sealer, uint32_t index, GError **error) {
         if (!counts_read(source->extent, &limits, &image->id, copy_group, sealer, &problem)) {
             g_prefix_error(&problem, "the journal (at byte %" G_GUINT64_FORMAT ") ",
                            source->extent.at);
-            if (!tolerate(sealer, problem, error))
+            if (!damage_tolerate(problem, sealer->warnings, error))
                 return false;
         }
         if (!write_out(sealer, name, &image->size, error))
@@ -211,11 +197,7 @@ static bool write_epoch(Sealer *sealer, GError **error) {
 }
 
 static bool publish(int epochs_fd, const Slice *first, GError **error) {
-    time_t start = first->start_ns / (int64_t)NS_PER_SECOND;
-    struct tm utc;
-    char when[32];
-    strftime(when, sizeof when, "%Y%m%dT%H%M%SZ", gmtime_r(&start, &utc));
-    g_autofree char *name = g_strdup_printf("%012" G_GUINT64_FORMAT "-%s", first->sequence, when);
+    g_autofree char *name = layout_epoch_name(first->sequence, first->start_ns);
     return renameat(epochs_fd, UNSEALED, epochs_fd, name) == 0 ||
            FAIL_ERRNO(error, "cannot publish the epoch %s", name);
 }

@@ -1,10 +1,11 @@
 #include "lib/store/unwind_data.h"
 
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "lib/base/files.h"
 #include "lib/store/images.h"
-#include "lib/store/layout.h"
+#include "lib/store/room.h"
 
 #define UNWIND_FILE "unwind"
 
@@ -12,18 +13,21 @@ bool store_unwind_data_save(int store_fd, const ImageId *id, int fd, GError **er
     auto_fd int saved_fd = store_image_file(store_fd, id, UNWIND_FILE);
     if (saved_fd >= 0)
         return true;
-    auto_fd int folder_fd = store_image_folder(store_fd, id, error);
-    g_auto(PendingFile) file = PENDING_FILE_INIT;
+    /* Its size must be known before the store has room for it. */
+    auto_fd int memory_fd = memfd_create(UNWIND_FILE, MFD_CLOEXEC);
+    if (memory_fd < 0)
+        return FAIL_ERRNO(error, "cannot make a file in memory");
     struct stat before, after;
-    if (folder_fd < 0 || !pending_file_create(&file, folder_fd, STORE_FILE_MODE, error))
-        return false;
     bool known = fstat(fd, &before) == 0;
-    if (!cfi_extract(fd, file.fd, error))
+    if (!cfi_extract(fd, memory_fd, error))
         return false;
     if (!known || fstat(fd, &after) < 0 ||
         memcmp(&before.st_mtim, &after.st_mtim, sizeof before.st_mtim) != 0)
         return FAIL(error, ERROR_CHANGED, "it changed while it was being read");
-    return pending_file_publish(&file, UNWIND_FILE, error);
+    g_autoptr(GMappedFile) data = g_mapped_file_new_from_fd(memory_fd, FALSE, NULL);
+    return data ? image_file_save(store_fd, id, UNWIND_FILE, g_mapped_file_get_contents(data),
+                                  g_mapped_file_get_length(data), error)
+                : FAIL(error, ERROR_FAILED, "its unwind data does not fit in memory");
 }
 
 CfiTable *store_unwind_data_open(int store_fd, const ImageId *id) {

@@ -9,6 +9,8 @@
 #include "lib/store/reader.h"
 #include "lib/store/seal.h"
 
+#define OTHER_FILES 4 /* the journal, and the epoch's folder, manifest and stacks */
+
 struct StoreWriter {
     int fd, lock_fd, journal_folder_fd;
     int journal_fd; /* -1 until the first append after a seal */
@@ -16,6 +18,8 @@ struct StoreWriter {
     uint8_t run[16];
     uint64_t next_sequence;
     uint64_t journal_bytes;
+    uint64_t room_bytes, block_bytes;
+    GHashTable *sampled; /* the ids of the journal's images that will get a file */
     /* A sync failed, after which the kernel may call pages clean that never reached the disk; or a
      * file of the journal was given up unsynced. Only writing it all anew makes it durable. */
     bool journal_suspect;
@@ -58,6 +62,9 @@ StoreWriter *store_writer_open(int fd, const char *path, GError **error) {
         .journal_folder_fd = -1,
         .journal_fd = -1,
         .path = g_strdup(path),
+        .room_bytes = UINT64_MAX,
+        .block_bytes = layout_block_bytes(fd),
+        .sampled = g_hash_table_new_full(image_id_hash, image_id_equal, g_free, NULL),
         .warnings = g_ptr_array_new_with_free_func(g_free),
     };
     if (writer->lock_fd < 0)
@@ -82,6 +89,7 @@ void store_writer_free(StoreWriter *writer) {
     fd_clear(&writer->journal_folder_fd);
     fd_clear(&writer->lock_fd);
     g_ptr_array_unref(writer->warnings);
+    g_hash_table_unref(writer->sampled);
     g_free(writer->path);
     g_free(writer);
 }
@@ -95,14 +103,35 @@ static bool journal_create(StoreWriter *writer, GError **error) {
     return writer->journal_fd >= 0 || FAIL_ERRNO(error, "cannot create the journal");
 }
 
-bool store_writer_append(StoreWriter *writer, Record *record, GError **error) {
-    if (writer->journal_fd < 0 && !journal_create(writer, error))
-        return blame(writer, error);
+void store_writer_set_room(StoreWriter *writer, uint64_t bytes) {
+    writer->room_bytes = bytes;
+}
 
+/* An epoch is as a rule smaller than its journal, but for the last block of each file. */
+static bool has_room(StoreWriter *writer, const Manifest *manifest, size_t record_bytes) {
+    for (uint32_t i = 0; i < manifest->images->len; i++) {
+        const ImageEntry *image = manifest_image(manifest, i);
+        if (image->samples > 0 && !g_hash_table_contains(writer->sampled, &image->id))
+            g_hash_table_add(writer->sampled, g_memdup2(&image->id, sizeof image->id));
+    }
+    uint64_t files = g_hash_table_size(writer->sampled) + OTHER_FILES;
+    return 3 * (writer->journal_bytes + record_bytes) + files * writer->block_bytes <=
+           writer->room_bytes;
+}
+
+bool store_writer_append(StoreWriter *writer, Record *record, GError **error) {
     Slice *slice = manifest_slice(record->manifest, 0);
     memcpy(slice->run, writer->run, sizeof slice->run);
     slice->sequence = writer->next_sequence;
     g_autoptr(GString) bytes = record_encode(record);
+    if (writer->journal_bytes == 0)
+        g_hash_table_remove_all(writer->sampled);
+    if (!has_room(writer, record->manifest, bytes->len))
+        return FAIL(error, ERROR_OVER_QUOTA,
+                    "%s has no room for samples; raise max-size, or forget a saved range",
+                    writer->path);
+    if (writer->journal_fd < 0 && !journal_create(writer, error))
+        return blame(writer, error);
     if (fd_write_all(writer->journal_fd, bytes->str, bytes->len)) {
         writer->next_sequence++;
         writer->journal_bytes += bytes->len;

@@ -14,6 +14,10 @@ StoreWriter *store_writer_open(int fd, const char *path, GError **error);
 void store_writer_free(StoreWriter *writer);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(StoreWriter, store_writer_free)
 
+/* Caps the journal together with the epoch that it will become. Past that, appending fails with
+ * ERROR_OVER_QUOTA. At first there is no cap. */
+void store_writer_set_room(StoreWriter *writer, uint64_t bytes);
+
 /* Visible to readers on return, and durable after the next sync or seal. */
 bool store_writer_append(StoreWriter *writer, Record *record, GError **error);
 bool store_writer_sync(StoreWriter *writer, GError **error);

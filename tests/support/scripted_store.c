@@ -3,8 +3,10 @@
 #include <fcntl.h>
 
 #include "lib/base/files.h"
+#include "lib/store/fold.h"
 #include "lib/store/images.h"
 #include "lib/store/layout.h"
+#include "lib/store/sweep.h"
 #include "lib/store/writer.h"
 #include "lib/symbols/elf_image.h"
 
@@ -203,25 +205,6 @@ static bool on_seal(Script *script, GError **error) {
     return end_slice(script, error) && store_writer_seal(script->writer, error);
 }
 
-static bool run_line(Script *script, GError **error) {
-    static const struct {
-        const char *name;
-        guint n_words;
-        bool (*run)(Script *script, GError **error);
-    } commands[] = {{"host", 2, on_host},     {"event", 2, on_event}, {"task", 2, on_task},
-                    {"image", 2, on_image},   {"slice", 2, on_slice}, {"count", 5, on_count},
-                    {"symbol", 5, on_symbol}, {"seal", 1, on_seal}};
-    for (char **word = script->words; *word; word++) {
-        g_autofree char *escaped = *word;
-        *word = g_strcompress(escaped);
-    }
-    for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
-        if (g_strcmp0(script->words[0], commands[i].name) == 0 &&
-            g_strv_length(script->words) >= commands[i].n_words)
-            return commands[i].run(script, error);
-    return FAIL(error, ERROR_USAGE, "no such command, or too few words");
-}
-
 static bool save_indexes(const Script *script, GError **error) {
     g_autoptr(GList) images = g_hash_table_get_values(script->images);
     for (const GList *link = images; link; link = link->next) {
@@ -231,6 +214,37 @@ static bool save_indexes(const Script *script, GError **error) {
             return false;
     }
     return true;
+}
+
+static bool on_fold(Script *script, GError **error) {
+    if (!on_seal(script, error) || !save_indexes(script, error))
+        return false;
+    bool daily = g_str_equal(script->words[1], "daily");
+    FoldOptions options = {daily ? FOLDING_DAILY : FOLDING_HOURLY, GIB, MIB};
+    g_autoptr(Store) before = store_open_fd(script->fd, ".", error);
+    if (!before || !fold_parts(before, 0, before->parts->len, &options, before->warnings, error))
+        return false;
+    g_autoptr(Store) after = store_open_fd(script->fd, ".", error);
+    return after && sweep_leftovers(after, 0, error);
+}
+
+static bool run_line(Script *script, GError **error) {
+    static const struct {
+        const char *name;
+        guint n_words;
+        bool (*run)(Script *script, GError **error);
+    } commands[] = {{"host", 2, on_host},     {"event", 2, on_event}, {"task", 2, on_task},
+                    {"image", 2, on_image},   {"slice", 2, on_slice}, {"count", 5, on_count},
+                    {"symbol", 5, on_symbol}, {"seal", 1, on_seal},   {"fold", 2, on_fold}};
+    for (char **word = script->words; *word; word++) {
+        g_autofree char *escaped = *word;
+        *word = g_strcompress(escaped);
+    }
+    for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
+        if (g_strcmp0(script->words[0], commands[i].name) == 0 &&
+            g_strv_length(script->words) >= commands[i].n_words)
+            return commands[i].run(script, error);
+    return FAIL(error, ERROR_USAGE, "no such command, or too few words");
 }
 
 bool scripted_store_write(const char *path, const char *text, GError **error) {

@@ -12,6 +12,7 @@
  *     count TASK IMAGE OFFSET SAMPLES [event=] [cpu=] [path=]  an OFFSET may be SYMBOL+NUMBER
  *           [from=IMAGE:OFFSET,...]                            its callers, outermost first
  *     seal
+ *     fold hourly|daily                                        seals, and folds all into one part
  */
 #pragma once
 

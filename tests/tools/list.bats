@@ -24,6 +24,6 @@ load reading
 
 @test "an empty store can be listed, and a report on it says what to do" {
     make_store </dev/null
-    same "$(everprof list --format json)" '{"epochs":[],"images":[]}'
+    same "$(everprof list --format json)" '{"epochs":[],"saved":[],"images":[]}'
     refused 1 'everprof dump' report
 }

@@ -1,0 +1,61 @@
+#include "lib/query/folded.h"
+
+void folded_note(FoldedNotes *notes, const Slice *slice, TimeRange range, uint64_t step_ns) {
+    if (!(slice->flags & SLICE_FOLDED))
+        return;
+    int64_t last_ns = slice_last_start_ns(slice);
+    span_widen(&notes->span, slice_span(slice));
+    notes->widened |= slice->start_ns < range.since_ns || last_ns >= range.until_ns;
+    notes->wider_than_step |=
+        step_ns && time_floor(slice->start_ns, step_ns) != time_floor(last_ns, step_ns);
+}
+
+bool folded_check_selectors(const FoldedNotes *notes, Filter *const *filters, GError **error) {
+    static const Selector dropped[] = {SELECT_PID, SELECT_TID, SELECT_CPU};
+    for (size_t i = 0; !span_is_empty(notes->span) && i < G_N_ELEMENTS(dropped); i++) {
+        if (!filters[dropped[i]])
+            continue;
+        g_autofree char *end =
+            time_format_local(notes->span.to_ns + (int64_t)NS_PER_SECOND - 1, "%F %T");
+        return FAIL(error, ERROR_UNSUPPORTED,
+                    "--%s cannot select among folded samples, which keep only their program and "
+                    "cgroup; add --since '%s', or select with --app or --cgroup",
+                    selector_flag(dropped[i]), end);
+    }
+    return true;
+}
+
+void folded_add_notices(const FoldedNotes *notes, const Query *query, Profile *profile) {
+    if (span_is_empty(notes->span))
+        return;
+    const Keys *keys = &query->keys;
+    g_autoptr(GString) losses = g_string_new(NULL);
+    if (notes->widened)
+        g_string_append(losses, "; the range is widened to the folded buckets that it overlaps");
+    if (notes->wider_than_step)
+        g_string_append(losses, "; a bucket's samples all count at its start");
+    if (keys_have(keys, KEY_PROCESS) || keys_have(keys, KEY_THREAD) || keys_have(keys, KEY_CPU))
+        g_string_append(losses, "; their processes, threads and CPUs are unknown");
+    if (query->stacks)
+        g_string_append(losses, "; their stacks hold whole functions, without inlined ones");
+    if (losses->len == 0)
+        return;
+    g_autofree char *span = time_format_span(notes->span.from_ns, notes->span.to_ns, "%T");
+    g_ptr_array_add(profile->notices,
+                    g_strdup_printf("the samples of %s are folded%s", span, losses->str));
+}
+
+Manifest *folded_read_stacks_layer(const HistoryPart *part, GError **error) {
+    part_choose_layer(part->part, LAYER_STACKS);
+    g_autoptr(Manifest) own = part_read_manifest(part->part, error);
+    if (!own)
+        return NULL;
+    const Manifest *other = part->manifest;
+    bool alike = own->slices->len == other->slices->len && own->tasks->len == other->tasks->len;
+    for (uint32_t i = 0; alike && i < own->slices->len; i++)
+        alike = manifest_slice(own, i)->n_meters == manifest_slice(other, i)->n_meters;
+    if (!alike)
+        error_set(error, ERROR_DAMAGED, "%s has stacks that do not match its counts",
+                  part_epoch_name(part->part));
+    return alike ? g_steal_pointer(&own) : NULL;
+}

@@ -1,0 +1,20 @@
+/* What a query must know and say about folded days. Private to lib/query. */
+#pragma once
+
+#include "lib/query/query.h"
+
+typedef struct {
+    Span span;            /* of the selected buckets */
+    bool widened;         /* some hold slices from outside the range */
+    bool wider_than_step; /* some hold slices of several steps of time */
+} FoldedNotes;
+
+/* For each selected slice. `step_ns` is 0 unless rows are by time. */
+void folded_note(FoldedNotes *notes, const Slice *slice, TimeRange range, uint64_t step_ns);
+/* Fails for a selector whose key folding has dropped. `filters` is indexed by Selector. */
+bool folded_check_selectors(const FoldedNotes *notes, Filter *const *filters, GError **error);
+void folded_add_notices(const FoldedNotes *notes, const Query *query, Profile *profile);
+
+/* Turns the part to its layer of stacks, and reads that manifest, whose slices, meters and tasks
+ * are checked to be as many as those of `part->manifest`. */
+Manifest *folded_read_stacks_layer(const HistoryPart *part, GError **error);

@@ -1,0 +1,147 @@
+#include "lib/store/check.h"
+
+#include "lib/base/files.h"
+#include "lib/store/images.h"
+#include "lib/store/layout.h"
+#include "lib/store/saved.h"
+#include "lib/symbols/elf_image.h"
+
+#define MOST_ATTEMPTS 8
+
+typedef struct {
+    CheckResult *result;
+    GHashTable *wanted; /* ImageId -> a path, for the images that should have an index */
+} Checker;
+
+void check_result_clear(CheckResult *result) {
+    g_clear_pointer(&result->damage, g_ptr_array_unref);
+    g_clear_pointer(&result->unnamed, g_ptr_array_unref);
+}
+
+static void sum_group(CountGroup *group, void *data) {
+    for (size_t i = 0; i < group->n_counts; i++)
+        *(uint64_t *)data += group->counts[i].samples;
+}
+
+static bool check_counts(Checker *checker, const Store *store, Part *part, const Manifest *manifest,
+                         uint32_t index, GError **error) {
+    const ImageEntry *image = manifest_image(manifest, index);
+    if (image_kind_has_index(image->kind))
+        g_hash_table_insert(checker->wanted, g_memdup2(&image->id, sizeof image->id),
+                            g_strdup(image->paths->len ? image->paths->pdata[0] : "an image"));
+    uint64_t samples = 0;
+    GError *problem = NULL;
+    if (!part_read_counts(part, manifest, index, sum_group, &samples, &problem))
+        return damage_tolerate(problem, checker->result->damage, error);
+    if (samples != image->samples)
+        g_ptr_array_add(checker->result->damage,
+                        g_strdup_printf("%s: the counts of image %s in %s do not add up",
+                                        store->path, image_id_text(&image->id).text,
+                                        part_epoch_name(part) ?: "the journal"));
+    return true;
+}
+
+static bool check_layer(Checker *checker, const Store *store, Part *part, GError **error) {
+    GError *problem = NULL;
+    g_autoptr(Manifest) manifest = part_read_manifest(part, &problem);
+    for (uint32_t i = 0; manifest && i < manifest->images->len; i++)
+        if (!check_counts(checker, store, part, manifest, i, error))
+            return false;
+    g_autoptr(StackTree) stacks = manifest ? part_read_stacks(part, manifest, &problem) : NULL;
+    return stacks || damage_tolerate(problem, checker->result->damage, error);
+}
+
+static bool check_parts(Checker *checker, const Store *store, GError **error) {
+    for (guint i = 0; i < store->warnings->len; i++)
+        g_ptr_array_add(checker->result->damage, g_strdup(store->warnings->pdata[i]));
+    for (guint i = 0; i < store->parts->len; i++) {
+        Part *part = store->parts->pdata[i];
+        for (Layer layer = 0; layer < N_LAYERS; layer++)
+            if ((part_choose_layer(part, layer) || layer == LAYER_ADDRESSES) &&
+                !check_layer(checker, store, part, error))
+                return false;
+    }
+    return true;
+}
+
+static bool check_saved(Checker *checker, const Store *store, GError **error) {
+    g_autoptr(GPtrArray) names = saved_list(store->fd, error);
+    for (guint i = 0; names && i < names->len; i++) {
+        GError *problem = NULL;
+        SavedRange range;
+        g_autoptr(Store) saved =
+            saved_open(store->fd, store->path, names->pdata[i], &range, &problem);
+        if (saved ? !check_parts(checker, saved, error)
+                  : !damage_tolerate(problem, checker->result->damage, error))
+            return false;
+    }
+    return names != NULL;
+}
+
+static bool binary_is_sound(int store_fd, const ImageId *id) {
+    auto_fd int fd = store_binary_open(store_fd, id);
+    g_autoptr(ElfImage) image = fd >= 0 ? elf_image_open(fd, NULL) : NULL;
+    ImageId found;
+    return fd < 0 ||
+           (image && elf_image_identify(image, &found, NULL) && image_id_equal(&found, id));
+}
+
+static bool check_images(Checker *checker, const Store *store, GError **error) {
+    CheckResult *result = checker->result;
+    g_autoptr(GPtrArray) names = folder_list(store->fd, STORE_IMAGES, error);
+    for (guint i = 0; names && i < names->len; i++) {
+        ImageId id;
+        if (!image_id_parse(names->pdata[i], &id))
+            continue;
+        g_autoptr(GError) problem = NULL;
+        g_autoptr(SymbolIndex) index = store_index_load(store->fd, &id, &problem);
+        if (error_is(problem, ERROR_NOT_FOUND))
+            continue;
+        result->images++;
+        g_hash_table_remove(checker->wanted, &id);
+        if (!index)
+            g_ptr_array_add(result->damage, g_strconcat(store->path, "/", problem->message, NULL));
+        if (!binary_is_sound(store->fd, &id))
+            g_ptr_array_add(result->damage,
+                            g_strdup_printf("%s/" STORE_IMAGES "/%s/" IMAGE_BINARY_FILE
+                                            " is not the binary that was kept",
+                                            store->path, image_id_text(&id).text));
+    }
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, checker->wanted);
+    for (void *id, *path; g_hash_table_iter_next(&iterator, &id, &path);)
+        g_ptr_array_add(result->unnamed,
+                        g_strdup_printf("%s has no names: %s/" STORE_IMAGES "/%s/index is missing",
+                                        (char *)path, store->path, image_id_text(id).text));
+    return names != NULL;
+}
+
+static bool check_once(const char *path, CheckResult *result, GError **error) {
+    check_result_clear(result);
+    *result = (CheckResult){.damage = g_ptr_array_new_with_free_func(g_free),
+                            .unnamed = g_ptr_array_new_with_free_func(g_free)};
+    g_autoptr(Store) store = store_open(path, error);
+    if (!store)
+        return false;
+    for (guint i = 0; i < store->parts->len; i++) {
+        result->parts += part_epoch_name(store->parts->pdata[i]) != NULL;
+        result->samples += part_summary(store->parts->pdata[i])->samples;
+    }
+    g_autoptr(GHashTable) wanted =
+        g_hash_table_new_full(image_id_hash, image_id_equal, g_free, g_free);
+    Checker checker = {result, wanted};
+    return check_parts(&checker, store, error) && check_saved(&checker, store, error) &&
+           check_images(&checker, store, error);
+}
+
+bool store_check(const char *path, CheckResult *result, GError **error) {
+    for (int attempts = 1;; attempts++) {
+        g_autoptr(GError) problem = NULL;
+        if (check_once(path, result, &problem))
+            return true;
+        if (!error_is(problem, ERROR_CHANGED) || attempts == MOST_ATTEMPTS) {
+            g_propagate_error(error, g_steal_pointer(&problem));
+            return false;
+        }
+    }
+}

@@ -1,0 +1,18 @@
+/* Reads every byte of a store, and names what is damaged. Takes no lock. */
+#pragma once
+
+#include <stdint.h>
+
+#include "lib/base/error.h"
+
+typedef struct {
+    uint64_t parts, samples, images;
+    GPtrArray *damage;  /* char * */
+    GPtrArray *unnamed; /* char *: images that have samples and no index, as when it did not fit */
+} CheckResult;
+
+void check_result_clear(CheckResult *result);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(CheckResult, check_result_clear)
+
+/* Damage is no failure. Starts again by itself if retention removes something meanwhile. */
+bool store_check(const char *path, CheckResult *result, GError **error);

@@ -1,0 +1,23 @@
+/* Writes several parts anew as one folded part, with the layers of part.h. Samples and the events
+ * that they stand for are exactly unchanged.
+ *
+ * Memory follows the largest input, the programs and images of all, and the caps of sums.h and
+ * below; never the number of counts. */
+#pragma once
+
+#include "lib/store/reader.h"
+
+#define FOLD_MAX_FRAMES (512U << 10)
+#define FOLD_MIN_FRAMES 4096U /* unless there is no room at all */
+
+typedef struct {
+    FoldLevel folding;     /* no finer than any input's */
+    uint64_t room_bytes;   /* for all that it writes at any moment; else ERROR_OVER_QUOTA */
+    uint64_t stacks_bytes; /* more branches count as rare until the stacks take no more */
+} FoldOptions;
+
+/* Folds `n` consecutive sealed parts of the store, from `first`. The result is published and
+ * synced, and from then on readers pass over the inputs, which the caller removes. What is damaged
+ * gives a warning, and its samples count as lost; if all is, nothing is published. */
+bool fold_parts(const Store *store, guint first, guint n, const FoldOptions *options,
+                GPtrArray *warnings, GError **error);
