@@ -22,7 +22,9 @@ PACKAGE_LIBS := $(shell $(PKG_CONFIG) --libs $(PACKAGES) 2>/dev/null)
 ALL_CPPFLAGS = -I. -D_GNU_SOURCE -DEVERPROF_VERSION='"$(VERSION)"' $(PACKAGE_CFLAGS) $(CPPFLAGS)
 ALL_CFLAGS = -std=gnu11 -pthread $(WARNINGS) $(SANITIZER_FLAGS) $(CFLAGS)
 ALL_LDFLAGS = -pthread -Wl,--as-needed -Wl,-z,relro,-z,now $(SANITIZER_FLAGS) $(LDFLAGS)
-ALL_LIBS = $(PACKAGE_LIBS) -lpfm -liberty -lm $(LDLIBS)
+# Static, as binutils keeps no ABI between versions. Only a program that disassembles takes them.
+OPCODES_LIBS ?= -l:libopcodes.a -l:libbfd.a -l:libsframe.a
+ALL_LIBS = $(OPCODES_LIBS) $(PACKAGE_LIBS) -lpfm -liberty -lm $(LDLIBS)
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
 LIB_OBJECTS := $(call objects,lib/*/*.c)

@@ -45,6 +45,22 @@ with an example. *everprof --version* gives the version.
 
 	*--format* text|json|csv
 
+*annotate* [_IMAGE_...]
+	Shows samples beside the code, hottest function first. Needs an image, *--symbol* or *--app*.
+
+	*--source*, *--asm*
+		Show source lines, instructions or both. The default is a function's source if it can be
+		read, else its instructions.
+
+	*--top* _N_
+		Show _N_ functions, or all for 0. The default is 10.
+
+	*--context* _N_, *--full*
+		Show _N_ lines around each that has samples, 3 by default; or whole files and functions.
+
+	*--source-dir* _FOLDER_, *--map-prefix* _OLD_=_NEW_
+		Find sources that have moved. Both may be repeated.
+
 *xml* [_IMAGE_...]
 	Exports XML that is valid against _everprof.xsd_. Needs an image, *--app* or *--all*.
 

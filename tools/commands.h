@@ -3,6 +3,7 @@
 
 /* Reading a store. */
 int command_report(int argc, char **argv);
+int command_annotate(int argc, char **argv);
 int command_xml(int argc, char **argv);
 int command_export(int argc, char **argv);
 int command_list(int argc, char **argv);

@@ -15,6 +15,7 @@ typedef struct {
 static const Command commands[] = {
     {NULL, NULL, "Read a profile"},
     {"report", command_report, "where the samples fell, by function, line, unit and more"},
+    {"annotate", command_annotate, "the samples beside source lines or instructions"},
     {"xml", command_xml, "the profile of some images as XML"},
     {"export", command_export, "the profile for flame graphs, pprof and other tools"},
     {"list", command_list, "the epochs, saved ranges and images of a store"},

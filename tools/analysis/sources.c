@@ -1,0 +1,144 @@
+#include "tools/analysis/sources.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+#include "lib/base/files.h"
+#include "tools/analysis/code.h"
+
+#define LARGEST_SOURCE_MIB 64
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+struct Sources {
+    char *const *folders, *const *mappings;
+    GHashTable *files; /* path -> SourceFile */
+};
+
+static void source_file_free(void *data) {
+    SourceFile *file = data;
+    g_free(file->path);
+    g_free(file->problem);
+    g_ptr_array_unref(file->lines);
+    g_free(file->bytes);
+    g_free(file);
+}
+
+static bool check_options(char *const *folders, char *const *mappings, GError **error) {
+    for (; folders && *folders; folders++)
+        if (!g_file_test(*folders, G_FILE_TEST_IS_DIR))
+            return FAIL(error, ERROR_USAGE, "there is no folder '%s' to look for sources in",
+                        *folders);
+    for (; mappings && *mappings; mappings++)
+        if (!strchr(*mappings, '=') || **mappings == '=')
+            return FAIL(error, ERROR_USAGE,
+                        "--map-prefix takes OLD=NEW, such as /build/app=/home/me/app, not '%s'",
+                        *mappings);
+    return true;
+}
+
+Sources *sources_new(char *const *folders, char *const *mappings, GError **error) {
+    if (!check_options(folders, mappings, error))
+        return NULL;
+    Sources *sources = g_new(Sources, 1);
+    *sources = (Sources){folders, mappings,
+                         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, source_file_free)};
+    return sources;
+}
+
+void sources_free(Sources *sources) {
+    if (!sources)
+        return;
+    g_hash_table_unref(sources->files);
+    g_free(sources);
+}
+
+/* Takes `path`, and gives it back if it names a file. Opening a device could act on it. */
+static char *if_regular(char *path) {
+    if (g_file_test(path, G_FILE_TEST_IS_REGULAR))
+        return path;
+    g_free(path);
+    return NULL;
+}
+
+static char *try_mapping(const char *mapping, const char *path) {
+    const char *equals = strchr(mapping, '='), *new = equals + 1;
+    size_t n = equals - mapping;
+    while (n > 0 && mapping[n - 1] == '/')
+        n--;
+    if (strncmp(path, mapping, n) != 0 || (path[n] && path[n] != '/'))
+        return NULL;
+    /* A shell leaves a tilde alone in the middle of a word. */
+    bool in_home = new[0] == '~' && (!new[1] || new[1] == '/');
+    const char *start = in_home ? g_get_home_dir() : *new ? "" : ".";
+    return if_regular(g_build_filename(start, new + in_home, path + n, NULL));
+}
+
+static char *try_folders(char *const *folders, const char *path) {
+    char *found = NULL;
+    for (const char *end = path; end && !found; end = strchr(end + 1, '/'))
+        for (char *const *folder = folders; folder && *folder && !found; folder++)
+            found = if_regular(g_build_filename(*folder, end, NULL));
+    return found;
+}
+
+static char *locate(const Sources *sources, const char *path) {
+    char *found = NULL;
+    for (char *const *mapping = sources->mappings; mapping && *mapping && !found; mapping++)
+        found = try_mapping(*mapping, path);
+    /* A project's own string.h must not stand in for the system's. */
+    if (!found && (g_str_has_prefix(path, "/usr/include/") || g_str_has_prefix(path, "/usr/lib/")))
+        found = if_regular(g_strdup(path));
+    if (!found && *path)
+        found = try_folders(sources->folders, path);
+    return found ?: if_regular(g_strdup(path));
+}
+
+/* As compilers count them: a line ends with LF, CR or both. */
+static void split_lines(SourceFile *file, size_t size) {
+    char *at = file->bytes, *end = at + size;
+    for (char *nul = at; (nul = memchr(nul, 0, end - nul));)
+        *nul = ' ';
+    if (g_str_has_prefix(at, BYTE_ORDER_MARK))
+        at += strlen(BYTE_ORDER_MARK);
+    while (at < end) {
+        g_ptr_array_add(file->lines, at);
+        char *stop = at + strcspn(at, "\r\n");
+        at = stop + 1 + (stop[0] == '\r' && stop[1] == '\n');
+        *stop = 0;
+    }
+}
+
+static void read_file(SourceFile *file) {
+    auto_fd int fd = file_open_regular(AT_FDCWD, file->path);
+    struct stat status;
+    size_t size;
+    if (fd >= 0 && fstat(fd, &status) == 0 &&
+        (file->bytes = fd_read_all(fd, LARGEST_SOURCE_MIB * MIB, &size))) {
+        file->modified_ns = modified_ns(&status);
+        split_lines(file, size);
+    } else {
+        file->problem = g_strdup_printf(
+            "cannot read %s: %s; name a folder with a copy in --source-dir", file->path,
+            errno == EFBIG ? "it is over " G_STRINGIFY(LARGEST_SOURCE_MIB) " MiB"
+                           : g_strerror(errno));
+    }
+}
+
+const SourceFile *sources_find(Sources *sources, const char *path) {
+    SourceFile *file = g_hash_table_lookup(sources->files, path);
+    if (file)
+        return file;
+    file = g_new0(SourceFile, 1);
+    g_hash_table_insert(sources->files, g_strdup(path), file);
+    file->lines = g_ptr_array_new();
+    file->path = locate(sources, path);
+    if (file->path) {
+        read_file(file);
+    } else {
+        file->path = g_strdup(path);
+        file->problem = g_strdup_printf(
+            "cannot find %s; say where it is now with --source-dir FOLDER or --map-prefix OLD=NEW",
+            path);
+    }
+    return file;
+}
