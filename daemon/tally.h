@@ -21,6 +21,7 @@ typedef struct {
     GArray *tasks;      /* TallyTask */
     uint64_t stamp;     /* marks the sources and threads that are numbered here */
     uint64_t start_ns, longest_ns;
+    bool closed;
     unsigned n_waiting; /* samples that are yet to be counted here, once they have their stacks */
 
     /* Private. */

@@ -3,6 +3,7 @@
 #include "daemon/stacks/rules.h"
 
 #define OVER_BUDGET_US G_TIME_SPAN_SECOND
+#define SINGLES_MAX 64
 #define AFTER_FAILURE_US G_TIME_SPAN_MINUTE
 
 struct RuleFinder {
@@ -11,11 +12,20 @@ struct RuleFinder {
     void *data;
     Rules *rules;
     Job *batch;
+    GHashTable *wanted; /* the batch's places */
     bool asking;
     /* After a batch has failed, this many hold one image each, to find out whose fault it was. */
     unsigned n_single;
     GHashTable *resting; /* from an image's id to when it may be asked about again */
 };
+
+static guint place_hash(gconstpointer place) {
+    return image_id_hash(place) ^ (guint)((const CodePlace *)place)->offset;
+}
+
+static gboolean place_equal(gconstpointer a, gconstpointer b) {
+    return memcmp(a, b, sizeof(CodePlace)) == 0;
+}
 
 RuleFinder *rule_finder_new(Pool *pool, void (*progress)(void *data), void *data) {
     RuleFinder *finder = g_new(RuleFinder, 1);
@@ -25,6 +35,7 @@ RuleFinder *rule_finder_new(Pool *pool, void (*progress)(void *data), void *data
         .data = data,
         .rules = rules_new(),
         .batch = g_new0(Job, 1),
+        .wanted = g_hash_table_new(place_hash, place_equal),
         .resting = g_hash_table_new_full(image_id_hash, image_id_equal, g_free, g_free),
     };
     finder->batch->type = JOB_RULES;
@@ -35,6 +46,7 @@ void rule_finder_free(RuleFinder *finder) {
     if (!finder)
         return;
     rules_free(finder->rules);
+    g_hash_table_unref(finder->wanted);
     g_free(finder->batch);
     g_hash_table_unref(finder->resting);
     g_free(finder);
@@ -61,13 +73,18 @@ static void give_rest(RuleFinder *finder, const ImageId *image, int64_t duration
                         g_memdup2(&until_us, sizeof until_us));
 }
 
+bool rule_finder_has_room(const RuleFinder *finder) {
+    return !finder->asking && finder->batch->rules.n_places < JOB_PLACES_MAX;
+}
+
 void rule_finder_want(RuleFinder *finder, const ImageId *image, uint64_t offset) {
-    Job *batch = finder->batch;
-    uint32_t n = batch->rules.n_places;
-    bool belongs =
-        n == 0 || finder->n_single == 0 || image_id_equal(image, &batch->rules.places[0].image);
-    if (!finder->asking && n < JOB_PLACES_MAX && belongs)
-        batch->rules.places[batch->rules.n_places++] = (CodePlace){*image, offset};
+    CodePlace *places = finder->batch->rules.places, place = {*image, offset};
+    uint32_t *n = &finder->batch->rules.n_places;
+    bool belongs = *n == 0 || finder->n_single == 0 || image_id_equal(image, &places[0].image);
+    if (!rule_finder_has_room(finder) || !belongs || g_hash_table_contains(finder->wanted, &place))
+        return;
+    places[*n] = place;
+    g_hash_table_add(finder->wanted, &places[(*n)++]);
 }
 
 /* The worker has run libdw on a stranger's bytes, so what it says is checked. */
@@ -103,7 +120,8 @@ static void on_answered(const JobResult *result, GBytes *bytes, void *data) {
     else if (was_single)
         give_rest(finder, &finder->batch->rules.places[0].image, AFTER_FAILURE_US);
     else
-        finder->n_single = n;
+        finder->n_single = MIN(n, SINGLES_MAX);
+    g_hash_table_remove_all(finder->wanted);
     finder->batch->rules.n_places = 0;
     finder->asking = false;
     finder->progress(finder->data);

@@ -6,6 +6,13 @@
 #include "daemon/stacks/walk.h"
 #include "kernel-interface/sysfs.h"
 
+/* A round trip to a worker costs as much as dozens of rules, so a few samples that wait only for
+ * rules are left to gather company. */
+#define GATHER_BYTES MIB
+#define GATHER_US (200 * G_TIME_SPAN_MILLISECOND)
+#define AHEAD_PER_BATCH 8
+#define STACK_WAIT_US ((int64_t)(STACK_WAIT_NS / NS_PER_US))
+
 typedef enum {
     WAITS_FOR_NOTHING,
     WAITS_FOR_SOURCE,
@@ -27,7 +34,9 @@ typedef struct {
     Source *source; /* of that frame */
     uint64_t offset;
     uint8_t *bytes; /* once it waits */
-    int64_t until_us;
+    Wait wait;
+    int64_t since_us;
+    unsigned n_asked; /* the batches of rules that it has waited for */
 } Climb;
 
 struct Stacker {
@@ -36,6 +45,9 @@ struct Stacker {
     Source *cut, *failed;
     size_t chain_max; /* the kernel's limit on the frames that it follows */
     GArray *frames;   /* for the sample in hand */
+    GArray *last; /* the stack before it, outermost first: Frame, with its own number as caller */
+    uint64_t last_stamp;
+    unsigned n_ahead; /* stacks that have asked ahead in this batch */
     GQueue waiting;
     size_t waiting_bytes, waiting_bytes_max;
 };
@@ -49,6 +61,7 @@ Stacker *stacker_new(const StackerParts *parts) {
         .failed = source_new(IMAGE_LABEL, STACK_FAILED),
         .chain_max = (size_t)sysfs_read_number("/proc/sys/kernel/perf_event_max_stack", 127),
         .frames = g_array_new(FALSE, FALSE, sizeof(Frame)),
+        .last = g_array_new(FALSE, FALSE, sizeof(Frame)),
         .waiting_bytes_max = STACK_QUEUE_BYTES + STACK_QUEUE_BYTES_PER_CPU * (size_t)get_nprocs(),
     };
     return stacker;
@@ -76,6 +89,7 @@ void stacker_free(Stacker *stacker) {
     source_unref(stacker->cut);
     source_unref(stacker->failed);
     g_array_unref(stacker->frames);
+    g_array_unref(stacker->last);
     g_free(stacker);
 }
 
@@ -107,11 +121,22 @@ static const Mapping *locate(Stacker *stacker, Climb *climb, uint64_t address) {
 static void finish(Stacker *stacker, Climb *climb, WalkResult result) {
     if (result != WALK_ROOT)
         add_frame(climb, result == WALK_CUT ? stacker->cut : stacker->failed, 0);
+    /* Stacks in a row share their outer frames, which spares those the tree's table. */
+    guint n = climb->frames->len;
+    guint n_known = stacker->last_stamp == climb->tally->stamp ? stacker->last->len : 0;
+    Frame *last = (void *)g_array_set_size(stacker->last, n)->data;
+    stacker->last_stamp = climb->tally->stamp;
     climb->key.caller = 0;
-    for (guint i = climb->frames->len; i > 0; i--) {
-        Frame frame = g_array_index(climb->frames, Frame, i - 1);
-        frame.caller = climb->key.caller;
-        climb->key.caller = stack_tree_add(climb->tally->record->stacks, &frame);
+    for (guint depth = 0; depth < n; depth++) {
+        Frame frame = g_array_index(climb->frames, Frame, n - 1 - depth);
+        if (depth >= n_known || last[depth].offset != frame.offset ||
+            last[depth].image != frame.image) {
+            n_known = 0;
+            frame.caller = climb->key.caller;
+            last[depth] = (Frame){frame.offset, frame.image,
+                                  stack_tree_add(climb->tally->record->stacks, &frame)};
+        }
+        climb->key.caller = last[depth].caller;
     }
     tally_count(climb->tally, &climb->key);
 }
@@ -179,7 +204,7 @@ static void park(Stacker *stacker, Climb *climb) {
     own->frames = g_array_copy(climb->frames);
     own->space = address_space_fork(climb->space);
     own->generated = climb->generated ? source_ref(climb->generated) : NULL;
-    own->until_us = g_get_monotonic_time() + (int64_t)(STACK_WAIT_NS / NS_PER_US);
+    own->since_us = g_get_monotonic_time();
     own->tally->n_waiting++;
     stacker->waiting_bytes += climb_bytes(own);
     g_queue_push_tail(&stacker->waiting, own);
@@ -241,6 +266,31 @@ void stacker_count(Stacker *stacker, Tally *tally, const RecordCount *key, const
         park(stacker, &climb);
 }
 
+/* A stack that keeps missing is likely to miss at every frame. To spare it a round trip for
+ * each, this asks about every word on it that could be a return address. */
+static void want_ahead(Stacker *stacker, const Climb *climb) {
+    const Walk *walk = &climb->walk;
+    for (uint64_t at = 0; at + sizeof(uint64_t) <= walk->size; at += sizeof(uint64_t)) {
+        uint64_t address = walk_word_as_call(walk, at);
+        const Mapping *mapping = address_space_find(climb->space, address);
+        if (!mapping || mapping->source->kind != IMAGE_FILE)
+            continue;
+        const ImageId *image = &mapping->source->id;
+        uint64_t offset = address - mapping->start + mapping->offset;
+        if (!rule_finder_find(stacker->finder, image, offset) &&
+            !rule_finder_gave_up(stacker->finder, image))
+            rule_finder_want(stacker->finder, image, offset);
+    }
+}
+
+static void want_rules(Stacker *stacker, Climb *climb) {
+    if (!rule_finder_has_room(stacker->finder))
+        return;
+    rule_finder_want(stacker->finder, &climb->source->id, climb->offset);
+    if (++climb->n_asked % 4 == 0 && stacker->n_ahead++ < AHEAD_PER_BATCH)
+        want_ahead(stacker, climb);
+}
+
 /* Returns whether any waits for a source that has not been asked about yet. */
 static bool resume_all(Stacker *stacker) {
     int64_t now_us = g_get_monotonic_time();
@@ -248,10 +298,8 @@ static bool resume_all(Stacker *stacker) {
     for (GList *link = stacker->waiting.head, *next; link; link = next) {
         next = link->next;
         Climb *climb = link->data;
-        Wait wait = ascend(stacker, climb);
-        if (wait != WAITS_FOR_NOTHING && now_us < climb->until_us) {
-            if (wait == WAITS_FOR_RULE)
-                rule_finder_want(stacker->finder, &climb->source->id, climb->offset);
+        Wait wait = climb->wait = ascend(stacker, climb);
+        if (wait != WAITS_FOR_NOTHING && now_us < climb->since_us + STACK_WAIT_US) {
             unasked |= wait == WAITS_FOR_SOURCE && climb->source->state == SOURCE_UNCHECKED;
             continue;
         }
@@ -264,11 +312,23 @@ static bool resume_all(Stacker *stacker) {
     return unasked;
 }
 
+static bool should_ask(const Stacker *stacker) {
+    const Climb *oldest = stacker->waiting.head ? stacker->waiting.head->data : NULL;
+    return oldest && (oldest->tally->closed || stacker->waiting_bytes > GATHER_BYTES ||
+                      g_get_monotonic_time() - oldest->since_us > GATHER_US);
+}
+
 void stacker_resume(Stacker *stacker) {
     file_namer_flush(stacker->parts.files);
     for (bool again = stacker->waiting.length > 0; again;) {
         again = resume_all(stacker);
         file_namer_flush(stacker->parts.files);
     }
+    if (!should_ask(stacker) || !rule_finder_has_room(stacker->finder))
+        return;
+    stacker->n_ahead = 0;
+    for (GList *link = stacker->waiting.head; link; link = link->next)
+        if (((Climb *)link->data)->wait == WAITS_FOR_RULE)
+            want_rules(stacker, link->data);
     rule_finder_ask(stacker->finder);
 }

@@ -121,6 +121,12 @@ WalkResult walk_by_frame_pointer(Walk *walk, uint64_t code_start, uint64_t code_
     return arrive(walk, return_address, false);
 }
 
+uint64_t walk_word_as_call(const Walk *walk, uint64_t place) {
+    uint64_t word = 0;
+    load(walk, walk->start + place, &word);
+    return (word & CODE_ADDRESS_MASK) - 1;
+}
+
 uint8_t *walk_detach(Walk *walk) {
     uint64_t sp = walk->registers[CFI_SP];
     uint64_t passed = sp > walk->start ? MIN(sp - walk->start, walk->size) : 0;

@@ -10,6 +10,7 @@
 /* An image may take this much time at once, and earns it back at a twentieth of the clock. */
 #define BUDGET_US (500 * G_TIME_SPAN_MILLISECOND)
 #define BUDGET_SHARE 20
+#define SLOW_LOOK_UP_US 100
 
 typedef struct {
     ImageId id;
@@ -52,7 +53,9 @@ static int64_t cpu_time_us(void) {
     return time.tv_sec * G_USEC_PER_SEC + time.tv_nsec / 1000;
 }
 
-static void answer(OpenTable *open, uint64_t offset, RuleAnswer *answer) {
+/* Reading CPU time takes a system call, so it only corrects a look-up that seemed slow: the worker
+ * may have been kept waiting. */
+static void answer(OpenTable *open, uint64_t offset, RuleAnswer *answer, int64_t *cpu_us) {
     if (!open->table) {
         answer->end = UINT64_MAX;
         return;
@@ -63,18 +66,24 @@ static void answer(OpenTable *open, uint64_t offset, RuleAnswer *answer) {
     open->used_at_us = start_us;
     if (open->budget_us <= 0)
         return;
-    int64_t before_us = cpu_time_us();
     answer->end = cfi_table_find(open->table, offset, &answer->rule);
-    open->budget_us -= cpu_time_us() - before_us;
+    int64_t spent_us = g_get_monotonic_time() - start_us;
+    if (spent_us > SLOW_LOOK_UP_US) {
+        int64_t before_us = *cpu_us;
+        *cpu_us = cpu_time_us();
+        spent_us = MIN(spent_us, *cpu_us - before_us);
+    }
+    open->budget_us -= spent_us;
 }
 
 void work_rules(Work *work) {
     uint32_t n = MIN(work->job->rules.n_places, JOB_PLACES_MAX);
     work->bytes = g_string_set_size(g_string_new(NULL), n * sizeof(RuleAnswer));
     RuleAnswer *answers = memset(work->bytes->str, 0, work->bytes->len);
+    int64_t cpu_us = cpu_time_us();
     for (uint32_t i = 0; i < n; i++) {
         const CodePlace *place = &work->job->rules.places[i];
-        answer(table_of(work->store_fd, &place->image), place->offset, &answers[i]);
+        answer(table_of(work->store_fd, &place->image), place->offset, &answers[i], &cpu_us);
     }
     work->result.outcome = JOB_DONE;
 }
