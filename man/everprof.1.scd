@@ -79,9 +79,14 @@ with an example. *everprof --version* gives the version.
 *export* *--format* _FORMAT_ [_IMAGE_...]
 	Writes the selection for another tool.
 
-	*--format* folded|pprof|callgrind|cachegrind|html
+	*--format* folded|pprof|callgrind|cachegrind|html|opreport
 		A line for each stack, for flame graphs; a profile for *go tool pprof*; files for
-		*callgrind_annotate*(1) and *cg_annotate*(1); or one self-contained page.
+		*callgrind_annotate*(1) and *cg_annotate*(1); one self-contained page; or the XML of
+		OProfile's *opreport -X*.
+
+	*--details*, *--debug-info*, *--calls*, *--separate* thread,cpu
+		For opreport: add each address, add files and lines, add who calls whom, and keep
+		threads or CPUs apart.
 
 	*--no-inline*
 		Give inlined functions no frames.

@@ -4,6 +4,7 @@
 #include "tools/commands.h"
 #include "tools/formats/export.h"
 #include "tools/formats/html.h"
+#include "tools/formats/opreport.h"
 #include "tools/formats/report.h"
 #include "tools/reading.h"
 
@@ -22,6 +23,7 @@ static const Format formats[] = {
     {"callgrind", callgrind_write, STACKS_INLINED, KEYS(KEY_LINE), NULL},
     {"cachegrind", cachegrind_write, STACKS_NONE, KEYS(KEY_IMAGE, KEY_SYMBOL, KEY_LINE), NULL},
     {"html", html_write, STACKS_INLINED, KEYS(KEY_PROCESS, KEY_UNIT, KEY_TIME), html_prepare},
+    {"opreport", opreport_write, STACKS_NONE, OPREPORT_KEYS, NULL},
 };
 
 static const Usage usage = {
@@ -31,7 +33,8 @@ static const Usage usage = {
                "  pprof       for go tool pprof, with lines and labels\n"
                "  callgrind   for KCachegrind and callgrind_annotate\n"
                "  cachegrind  for cg_annotate; no calls\n"
-               "  html        one page, with a timeline, a flame graph and tables",
+               "  html        one page, with a timeline, a flame graph and tables\n"
+               "  opreport    the XML of OProfile's opreport -X",
     .example =
         "everprof export --format folded --app nginx --since 1h | flamegraph.pl > nginx.svg\n"
         "everprof export --format pprof -o cpu.pb.gz && go tool pprof -top cpu.pb.gz",
@@ -50,12 +53,46 @@ static const Format *parse_format(const char *text, GError **error) {
     return choice < 0 ? NULL : &formats[choice];
 }
 
+/* What only the format opreport lets one choose. */
+typedef struct {
+    gboolean details, debug_info, calls;
+    char **separate;
+} Modes;
+
+static void modes_clear(Modes *modes) {
+    g_strfreev(modes->separate);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Modes, modes_clear)
+
+static bool apply_modes(const Modes *modes, const Format *format, Query *query, GError **error) {
+    if (format->write != opreport_write)
+        return !(modes->details || modes->debug_info || modes->calls || modes->separate) ||
+               FAIL(error, ERROR_USAGE,
+                    "--details, --debug-info, --calls and --separate are for --format opreport; "
+                    "drop them for %s",
+                    format->name);
+    if (modes->details)
+        keys_add(&query->keys, KEY_ADDRESS);
+    if (modes->debug_info)
+        keys_add(&query->keys, KEY_LINE);
+    query->stacks = modes->calls ? STACKS_REAL : STACKS_NONE;
+    return reading_parse_separate(modes->separate, &query->keys, error);
+}
+
 static const Format *parse(Reading *reading, int argc, char **argv, GError **error) {
     g_autofree char *name = NULL;
     gboolean no_inline = FALSE;
+    g_auto(Modes) modes = {0};
     const GOptionEntry entries[] = {
         {"format", 0, 0, G_OPTION_ARG_STRING, &name, "One of those above", "FORMAT"},
         NO_INLINE_OPTION(&no_inline),
+        {"details", 0, 0, G_OPTION_ARG_NONE, &modes.details, "For opreport, add each address",
+         NULL},
+        {"debug-info", 0, 0, G_OPTION_ARG_NONE, &modes.debug_info,
+         "For opreport, add files and lines", NULL},
+        {"calls", 0, 0, G_OPTION_ARG_NONE, &modes.calls, "For opreport, add who calls whom", NULL},
+        {"separate", 0, 0, G_OPTION_ARG_STRING_ARRAY, &modes.separate,
+         "For opreport, keep threads or CPUs apart", "thread,cpu"},
         G_OPTION_ENTRY_NULL};
     const Format *format = reading_parse(reading, &usage, entries, argc, argv, error)
                                ? parse_format(name, error)
@@ -65,7 +102,7 @@ static const Format *parse(Reading *reading, int argc, char **argv, GError **err
         reading->query.keys = format->keys;
         reading->query.stacks = no_inline ? MIN(format->stacks, STACKS_REAL) : format->stacks;
     }
-    return format;
+    return format && apply_modes(&modes, format, &reading->query, error) ? format : NULL;
 }
 
 static bool run(int argc, char **argv, GError **error) {

@@ -131,6 +131,19 @@ bool reading_parse(Reading *reading, const Usage *usage, const GOptionEntry *ent
                             &selection->range, error);
 }
 
+bool reading_parse_separate(char **lists, Keys *keys, GError **error) {
+    static const char *const names[] = {"thread", "cpu", NULL};
+    g_autofree char *all = lists ? g_strjoinv(",", lists) : g_strdup("");
+    g_auto(GStrv) items = g_strsplit(all, ",", -1);
+    for (char **item = items; *item; item++) {
+        int choice = cli_choice("--separate", g_strstrip(*item), names, error);
+        if (choice < 0)
+            return false;
+        keys_add(keys, choice == 0 ? KEY_THREAD : KEY_CPU);
+    }
+    return true;
+}
+
 bool reading_selects(const Reading *reading) {
     bool selects = reading->since || reading->until || reading->saved;
     for (Selector selector = 0; selector < N_SELECTORS; selector++)

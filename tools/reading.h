@@ -34,6 +34,8 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Reading, reading_clear)
 /* As cli_parse(), with the shared flags after the command's own. Bare arguments are images. */
 bool reading_parse(Reading *reading, const Usage *usage, const GOptionEntry *entries, int argc,
                    char **argv, GError **error);
+/* Adds the keys that --separate names. `lists` may be NULL. */
+bool reading_parse_separate(char **lists, Keys *keys, GError **error);
 /* Whether any selector or time was given. */
 bool reading_selects(const Reading *reading);
 /* The store to read when none is named; NULL if there is none. */

@@ -22,19 +22,6 @@ static bool parse_detail(const char *text, Keys *keys, GError **error) {
     return detail >= 0;
 }
 
-static bool parse_separate(char **lists, Keys *keys, GError **error) {
-    static const char *const names[] = {"thread", "cpu", NULL};
-    g_autofree char *all = lists ? g_strjoinv(",", lists) : g_strdup("");
-    g_auto(GStrv) items = g_strsplit(all, ",", -1);
-    for (char **item = items; *item; item++) {
-        int choice = cli_choice("--separate", g_strstrip(*item), names, error);
-        if (choice < 0)
-            return false;
-        keys_add(keys, choice == 0 ? KEY_THREAD : KEY_CPU);
-    }
-    return true;
-}
-
 static bool parse(Reading *reading, int argc, char **argv, GError **error) {
     gboolean all = FALSE, calls = FALSE;
     g_autofree char *detail = NULL;
@@ -49,7 +36,7 @@ static bool parse(Reading *reading, int argc, char **argv, GError **error) {
         G_OPTION_ENTRY_NULL};
     if (!reading_parse(reading, &usage, entries, argc, argv, error) ||
         !parse_detail(detail, &reading->query.keys, error) ||
-        !parse_separate(separate, &reading->query.keys, error))
+        !reading_parse_separate(separate, &reading->query.keys, error))
         return false;
     if (calls && !keys_have(&reading->query.keys, KEY_FUNCTION))
         return FAIL(error, ERROR_USAGE,

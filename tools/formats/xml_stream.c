@@ -70,3 +70,7 @@ void xml_hex(XmlStream *xml, const char *attribute, uint64_t number) {
     snprintf(text, sizeof text, "%" PRIx64, number);
     write_attribute(xml, attribute, text);
 }
+
+void xml_content_number(XmlStream *xml, uint64_t number) {
+    check(xml, xmlTextWriterWriteFormatRaw(xml->writer, "%" PRIu64, number));
+}

@@ -20,3 +20,4 @@ void xml_end(XmlStream *xml);
 void xml_text(XmlStream *xml, const char *attribute, const char *text); /* nothing for NULL */
 void xml_number(XmlStream *xml, const char *attribute, uint64_t number);
 void xml_hex(XmlStream *xml, const char *attribute, uint64_t number);
+void xml_content_number(XmlStream *xml, uint64_t number); /* as the element's text */
