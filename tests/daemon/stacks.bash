@@ -7,6 +7,8 @@ source "$BATS_TEST_DIRNAME/profiling.bash"
 # A ring holds 120 snapshots, which at this rate lasts through a busy machine's delays.
 RATE=499
 BY_CPU_TIME=(--event=cpu-clock "--rate=$RATE")
+# Others' new programs would compete for the room in which stacks wait.
+BY_CPU_TIME+=("--app=$BATS_RUN_TMPDIR/*")
 
 # fold [SELECTOR...]: dumps, and exports this test's programs into the file `folded`.
 fold() {
