@@ -61,6 +61,30 @@ with an example. *everprof --version* gives the version.
 	*--source-dir* _FOLDER_, *--map-prefix* _OLD_=_NEW_
 		Find sources that have moved. Both may be repeated.
 
+*top* [_IMAGE_...]
+	Shows the hottest images live. Enter descends to an image's functions and a function's lines, Esc
+	goes back, / filters, p pauses, e shows the next event, and q quits. With no daemon writing to
+	the store, or with *--until*, it browses what is stored.
+
+	*--window* _TIME_, *--interval* _TIME_
+		How much of the past is shown, 20s by default; and how often it is refreshed, 2s.
+
+	*--socket* _PATH_
+
+*diff* [_IMAGE_...]
+	Shows which functions changed from a base, and marks what is more than sampling noise. Selectors
+	apply to both sides.
+
+	*--base-since* _TIME_, *--base-until* _TIME_, *--base-saved* _NAME_, *--base-store* _PATH_, *--base-image-id* _PREFIX_
+		The base: a range, a saved range, another store, or another build.
+
+	*--fail-above* _PCT_
+		Exit with 3 if a function's share rises by more than that many points, and by more than
+		noise.
+
+	*--top* _N_, *--no-inline*, *--format* text|json|html
+		As for *report*. The page has a differential flame graph.
+
 *xml* [_IMAGE_...]
 	Exports XML that is valid against _everprof.xsd_. Needs an image, *--app* or *--all*.
 
@@ -240,7 +264,7 @@ All of these take:
 
 # EXIT STATUS
 
-0 for success, 1 for failure, 2 for wrong usage. *record* passes on its _COMMAND_'s status: 128 plus
+0 for success, 1 for failure, 2 for wrong usage, 3 from *diff --fail-above*. *record* passes on its _COMMAND_'s status: 128 plus
 the number of a signal that killed it, 126 if it cannot be run, and 127 if it is not found.
 
 # EXAMPLES

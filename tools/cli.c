@@ -130,6 +130,22 @@ static void say_formatted(const char *kind, const char *format, va_list argument
     say(kind, message);
 }
 
+bool cli_parse_top(const char *text, size_t *top, GError **error) {
+    guint64 number;
+    if (!g_ascii_string_to_unsigned(text, 10, 0, SIZE_MAX, &number, NULL))
+        return FAIL(error, ERROR_USAGE, "--top takes a number of rows, or 0 for all, not '%s'",
+                    text);
+    *top = number ?: SIZE_MAX;
+    return true;
+}
+
+bool cli_parse_percent(const char *flag, const char *text, double *percent, GError **error) {
+    char *end;
+    *percent = g_ascii_strtod(text, &end);
+    return (end > text && !end[*end == '%'] && *percent >= 0 && *percent <= 100) ||
+           FAIL(error, ERROR_USAGE, "%s takes a percentage, such as 0.5, not '%s'", flag, text);
+}
+
 int cli_fail(const GError *error) {
     say("", error->message);
     return error_is(error, ERROR_USAGE) ? EXIT_USAGE : EXIT_FAILURE;

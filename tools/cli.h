@@ -27,6 +27,9 @@ bool cli_parse_tables(const Usage *usage, const GOptionEntry *const *tables, int
  * Otherwise -1, with a usage error that lists them. */
 int cli_choice(const char *flag, const char *value, const char *const *choices, GError **error);
 
+bool cli_parse_top(const char *text, size_t *top, GError **error); /* 0 gives SIZE_MAX */
+bool cli_parse_percent(const char *flag, const char *text, double *percent, GError **error);
+
 /* Prints the error, and returns EXIT_USAGE for ERROR_USAGE and EXIT_FAILURE for any other. */
 int cli_fail(const GError *error);
 void cli_notice(const char *format, ...) G_GNUC_PRINTF(1, 2);

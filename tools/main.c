@@ -15,6 +15,8 @@ typedef struct {
 static const Command commands[] = {
     {NULL, NULL, "Read a profile"},
     {"report", command_report, "where the samples fell, by function, line, unit and more"},
+    {"top", command_top, "the same, live"},
+    {"diff", command_diff, "what changed, and whether it is more than noise"},
     {"annotate", command_annotate, "the samples beside source lines or instructions"},
     {"xml", command_xml, "the profile of some images as XML"},
     {"export", command_export, "the profile for flame graphs, pprof and other tools"},

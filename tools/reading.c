@@ -180,15 +180,65 @@ static Profile *run_query(const Reading *reading, GError **error) {
     return profile;
 }
 
-bool reading_run(Reading *reading, GError **error) {
+bool reading_choose_stores(Reading *reading, GError **error) {
     if (!reading->stores && !choose_store(reading, error))
+        return false;
+    reading->query.selection.stores = (const char *const *)reading->stores;
+    reading->query.names.debug_dirs = (const char *const *)reading->debug_dirs;
+    return true;
+}
+
+/* Where both sides are the same samples but for their times, the base ends where the other starts.
+ */
+static bool part_ranges(Reading *base, Reading *new, GError **error) {
+    TimeRange *before = &base->query.selection.range, *after = &new->query.selection.range;
+    if (!base->until && after->since_ns > before->since_ns)
+        before->until_ns = after->since_ns;
+    if (!new->since && before->until_ns < after->until_ns)
+        after->since_ns = before->until_ns;
+    return before->until_ns <= after->since_ns || after->until_ns <= before->since_ns ||
+           FAIL(error, ERROR_USAGE,
+                "the two ranges overlap; end the base with --base-until, before --since");
+}
+
+bool reading_complete_base(Reading *base, Reading *new, GError **error) {
+    bool has_range = base->since || base->until;
+    bool has_source = base->stores || base->saved, has_build = base->patterns[SELECT_IMAGE_ID];
+    if (!has_range && !has_source && !has_build)
+        return FAIL(error, ERROR_USAGE,
+                    "diff needs a base: give --base-since and --base-until, --base-saved, "
+                    "--base-store or --base-image-id");
+    if (!has_range && !has_source && !new->patterns[SELECT_IMAGE_ID])
+        return FAIL(error, ERROR_USAGE,
+                    "name the new build with --image-id too; `everprof list` shows the builds");
+    if (!reading_choose_stores(new, error))
+        return false;
+
+    base->query = new->query;
+    base->allow_empty = new->allow_empty;
+    base->stores = base->stores ?: g_strdupv(new->stores);
+    base->debug_dirs = g_strdupv(new->debug_dirs);
+    Selection *selection = &base->query.selection;
+    if (has_build)
+        selection->patterns[SELECT_IMAGE_ID] = (const char *const *)base->patterns[SELECT_IMAGE_ID];
+    if (!has_range && !has_source)
+        return true;
+    selection->saved = base->saved;
+    if (!time_range_parse(base->since, base->until, g_get_real_time() * (int64_t)NS_PER_US,
+                          &selection->range, error)) {
+        g_prefix_error(error, "in the base: ");
+        return false;
+    }
+    return has_source || has_build || new->saved || part_ranges(base, new, error);
+}
+
+bool reading_run(Reading *reading, GError **error) {
+    if (!reading_choose_stores(reading, error))
         return false;
     for (char **folder = reading->debug_dirs; folder && *folder; folder++)
         if (!g_file_test(*folder, G_FILE_TEST_IS_DIR))
             cli_warning("--debug-dir %s is not a folder", *folder);
 
-    reading->query.selection.stores = (const char *const *)reading->stores;
-    reading->query.names.debug_dirs = (const char *const *)reading->debug_dirs;
     if (reading->prepare)
         reading->prepare(&reading->query);
     const Profile *profile = reading->profile = run_query(reading, error);

@@ -17,7 +17,7 @@ typedef struct {
     Profile *profile;
     Output output;
 
-    /* Private. */
+    /* What the flags gave. */
     char **stores, **patterns[N_SELECTORS], **debug_dirs;
     char *since, *until, *saved, *output_pattern;
 } Reading;
@@ -40,6 +40,11 @@ bool reading_parse_separate(char **lists, Keys *keys, GError **error);
 bool reading_selects(const Reading *reading);
 /* The store to read when none is named; NULL if there is none. */
 const char *reading_default_store(GError **error);
+/* Settles query.selection.stores, for a command that needs them before it runs its query. */
+bool reading_choose_stores(Reading *reading, GError **error);
+/* For the two sides of a comparison. `base` holds what the --base flags gave, and gets the rest
+ * from `new`, which has been parsed and must outlive it. */
+bool reading_complete_base(Reading *base, Reading *new, GError **error);
 /* Fails if nothing is selected, unless `allow_empty`. */
 bool reading_run(Reading *reading, GError **error);
 bool reading_open_output(Reading *reading, GError **error);

@@ -38,22 +38,6 @@ static bool parse_keys(char **lists, Keys *keys, GError **error) {
     return keys->n > 0 || FAIL(error, ERROR_USAGE, "--by needs a key, as in --by image,symbol");
 }
 
-static bool parse_top(const char *text, size_t *top, GError **error) {
-    guint64 number;
-    if (!g_ascii_string_to_unsigned(text, 10, 0, SIZE_MAX, &number, NULL))
-        return FAIL(error, ERROR_USAGE, "--top takes a number of rows, or 0 for all, not '%s'",
-                    text);
-    *top = number ?: SIZE_MAX;
-    return true;
-}
-
-static bool parse_threshold(const char *text, double *percent, GError **error) {
-    char *end;
-    *percent = g_ascii_strtod(text, &end);
-    return (end > text && !end[*end == '%'] && *percent >= 0 && *percent <= 100) ||
-           FAIL(error, ERROR_USAGE, "--threshold takes a percentage, such as 0.5, not '%s'", text);
-}
-
 static bool parse_step(const char *text, Query *query, GError **error) {
     if (!keys_have(&query->keys, KEY_TIME))
         return FAIL(error, ERROR_USAGE, "--step is the width of the rows of --by time; add that");
@@ -131,8 +115,8 @@ static bool parse(Reading *reading, Report *report, CallFlags *calls, int *forma
     if (*format == FORMAT_TEXT && query->keys.at[0] == KEY_LINE)
         keys_add(&query->keys, KEY_SYMBOL);
     report->top = *format == FORMAT_TEXT && !threshold && !step ? QUERY_BUCKETS : SIZE_MAX;
-    return (!top || parse_top(top, &report->top, error)) &&
-           (!threshold || parse_threshold(threshold, &report->threshold, error)) &&
+    return (!top || cli_parse_top(top, &report->top, error)) &&
+           (!threshold || cli_parse_percent("--threshold", threshold, &report->threshold, error)) &&
            (!step || parse_step(step, query, error));
 }
 

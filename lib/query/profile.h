@@ -51,6 +51,10 @@ static inline uint64_t event_mean_period(const Event *event) {
     return event->period ?: event->selected.count / MAX(event->selected.samples, 1);
 }
 
+static inline bool event_counts_time(const char *name) {
+    return g_str_has_prefix(name, "cpu-clock") || g_str_has_prefix(name, "task-clock");
+}
+
 /* Who ran, where and when. A process is one pid from its fork or exec to its next exec or its exit,
  * and it and its threads go by the last names that they had. */
 typedef struct {

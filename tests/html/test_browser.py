@@ -355,6 +355,32 @@ def test_the_policy_stops_a_request_that_would_otherwise_arrive(page):
     same(paths, ["/without-a-policy"])
 
 
+def test_a_diff_colours_what_rose_and_fell_and_can_show_the_base(page):
+    page.open("two-ranges", script="""
+        event cpu-clock period=1000000
+        task t pid=1
+        image i path=/bin/app
+        symbol i main 0x401000 16
+        symbol i fell 0x401100 16
+        symbol i rose 0x401200 16
+        slice 2026-03-01T10:00:00Z stacks=1
+        count t i fell 3000 from=i:main+1
+        count t i rose 1000 from=i:main+1
+        slice 2026-03-01T10:00:10Z stacks=1
+        count t i fell 3000 from=i:main+1
+        count t i rose 5000 from=i:main+1
+        """)
+    page.everprof("diff", "--base-until", "2026-03-01T10:00:10Z", "--format", "html",
+                  "-o", page.store + ".diff.html")
+    page.browser.get(f"file://{page.store}.diff.html")
+    same(page.rows()[0], ["+37.5 *", "25.0%", "62.5%", "+400.0", "rose", "app"])
+    same(page.hover(2, 0.5)[:2], ["rose", "25.0% to 62.5% with its callees"])
+    rose, fell, main = (page.colour(*at, y=1) for at in ((2, 0.9), (2, 0.3), (1, 0.9)))
+    same((rose[0] > rose[2], fell[0] < fell[2], main[0] == main[2]), (True, True, True))
+    Select(page.find("widths")).select_by_visible_text("base")
+    same(page.hover(2, 0.55)[0], "fell")
+
+
 def main():
     tests = [(name[5:].replace("_", " "), test) for name, test in globals().items()
              if name.startswith("test_") and all(part in name for part in sys.argv[1:])]

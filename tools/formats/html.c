@@ -13,6 +13,9 @@ EMBED(html_style, SOURCE("page.css"));
 EMBED(html_script, ".ascii \"'use strict';\\n\"\n"
       SOURCE("view.js") SOURCE("model.js") SOURCE("colours.js") SOURCE("flame.js")
       SOURCE("timeline.js") SOURCE("tables.js") SOURCE("header.js") SOURCE("page.js"));
+EMBED(diff_template, SOURCE("diff.html"));
+EMBED(diff_script, ".ascii \"'use strict';\\n\"\n"
+      SOURCE("view.js") SOURCE("model.js") SOURCE("flame.js") SOURCE("header.js") SOURCE("diff.js"));
 /* clang-format on */
 
 static char *hash_for_policy(const char *text) {
@@ -25,8 +28,8 @@ static char *hash_for_policy(const char *text) {
 }
 
 /* The browser runs this script and this style and no other, and fetches nothing. */
-static char *policy_new(void) {
-    g_autofree char *script = hash_for_policy(html_script), *style = hash_for_policy(html_style);
+static char *policy_new(const char *script_text) {
+    g_autofree char *script = hash_for_policy(script_text), *style = hash_for_policy(html_style);
     return g_strdup_printf("default-src 'none'; script-src 'sha256-%s'; style-src 'sha256-%s'; "
                            "img-src data:; base-uri 'none'; form-action 'none'",
                            script, style);
@@ -41,23 +44,26 @@ static void write_data(const char *json, FILE *out) {
     fputs(json, out);
 }
 
-bool html_write(const Query *query, const Profile *profile, FILE *out, GError **error) {
-    g_autoptr(json_object) data = html_data_new(query, profile, error);
-    if (!data)
-        return false;
+bool html_write_page(HtmlPage which, json_object *data, FILE *out, GError **error) {
+    const char *script = which == HTML_DIFF ? diff_script : html_script;
     const char *json = json_text(data);
     if (!json)
         return FAIL(error, ERROR_UNSUPPORTED,
                     "the selection is too large for one page; select fewer programs or a shorter "
                     "range");
-    g_autofree char *policy = policy_new();
-    g_autoptr(GString) page = g_string_new(html_template);
+    g_autofree char *policy = policy_new(script);
+    g_autoptr(GString) page = g_string_new(which == HTML_DIFF ? diff_template : html_template);
     g_string_replace(page, "{{policy}}", policy, 1);
     g_string_replace(page, "{{style}}", html_style, 1);
-    g_string_replace(page, "{{script}}", html_script, 1);
+    g_string_replace(page, "{{script}}", script, 1);
     g_auto(GStrv) halves = g_strsplit(page->str, "{{data}}", 2);
     fputs(halves[0], out);
     write_data(json, out);
     fputs(halves[1], out);
     return true;
+}
+
+bool html_write(const Query *query, const Profile *profile, FILE *out, GError **error) {
+    g_autoptr(json_object) data = html_data_new(query, profile, error);
+    return data && html_write_page(HTML_PROFILE, data, out, error);
 }

@@ -9,5 +9,12 @@
 void html_prepare(Query *query);
 ExportWriter html_write;
 
-/* The page's data. */
+typedef enum {
+    HTML_PROFILE,
+    HTML_DIFF,
+} HtmlPage;
+
+bool html_write_page(HtmlPage which, json_object *data, FILE *out, GError **error);
+
+/* The data of HTML_PROFILE. */
 json_object *html_data_new(const Query *query, const Profile *profile, GError **error);

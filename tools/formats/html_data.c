@@ -121,10 +121,6 @@ static const PageCount *write_run(GString *runs, const PageCount *first, const P
     return at;
 }
 
-static bool counts_time(const char *event) {
-    return g_str_has_prefix(event, "cpu-clock") || g_str_has_prefix(event, "task-clock");
-}
-
 /* An event without selected samples is left out. */
 static void add_events(json_object *data, const Profile *profile, const GArray *counts,
                        HtmlTree *tree) {
@@ -137,7 +133,7 @@ static void add_events(json_object *data, const Profile *profile, const GArray *
         const char *name = profile_event(profile, at->event)->name;
         json_object *event = json_object_new_object();
         json_add_text(event, "name", name);
-        json_object_object_add(event, "is_time", json_object_new_boolean(counts_time(name)));
+        json_object_object_add(event, "is_time", json_object_new_boolean(event_counts_time(name)));
         html_tree_write_pruning(tree, at->event, event);
         GString *runs = g_string_new(NULL);
         while (at < end)

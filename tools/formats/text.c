@@ -7,6 +7,7 @@
 #include "tools/formats/table.h"
 
 #define SHORT_CONTAINER_ID 12
+#define BAR_WIDTH 30
 #define HOT "1;31"
 #define WARM "33"
 #define FAINT "2"
@@ -14,7 +15,8 @@
 typedef struct {
     const Report *report;
     guint n_events;
-    GPtrArray *rows; /* those that are shown */
+    GPtrArray *rows;  /* those that are shown */
+    uint64_t largest; /* count of the first event among them */
     guint n_others;
     Amount *others;
     GHashTable *labels; /* Image -> char * */
@@ -75,6 +77,7 @@ static void choose_rows(View *view) {
     g_ptr_array_set_size(rows, (gint)tied);
     g_ptr_array_sort_with_data(rows, compare_rows, view);
     g_ptr_array_set_size(rows, (gint)n);
+    view->largest = n && view->n_events ? ((Row *)rows->pdata[0])->amounts[0].count : 0;
     if (report->query->keys.at[0] == KEY_TIME)
         g_ptr_array_sort(rows, compare_times);
 
@@ -192,6 +195,45 @@ static char *others_text(const View *view) {
     return g_strdup_printf("(%u more row%s)", view->n_others, view->n_others > 1 ? "s" : "");
 }
 
+/* In eighths of a cell, and at least one for any sample. */
+static char *bar_text(const View *view, const Row *row) {
+    static const char *const eighths[] = {"", "▏", "▎", "▍", "▌", "▋", "▊", "▉", "█"};
+    uint64_t count = row->amounts[0].count;
+    int length = count ? MAX((int)(percent_of(count, view->largest) / 100 * 8 * BAR_WIDTH), 1) : 0;
+    GString *bar = g_string_new(NULL);
+    for (; length > 0; length -= 8)
+        g_string_append(bar, eighths[MIN(length, 8)]);
+    return g_string_free(bar, FALSE);
+}
+
+static void add_row(const View *view, Table *table, const Row *row) {
+    const Keys *keys = &view->report->query->keys;
+    add_amounts(view, table, row->amounts, false);
+    for (size_t k = 0; k < keys->n; k++) {
+        char *text = key_text(view, row, keys->at[k]);
+        bool unknown = g_str_equal(text, UNKNOWN_NAME);
+        table_take(table, text);
+        table_colour(table, unknown ? FAINT : NULL);
+    }
+    if (keys_have(keys, KEY_TIME))
+        table_take(table, bar_text(view, row));
+}
+
+/* Keeps the time axis even, where that takes only a few rows. A step within a slice is empty only
+ * because the slice counts at its start. */
+static void add_quiet_steps(const View *view, Table *table, const Row *before, const Row *after) {
+    int64_t step_ns = (int64_t)view->report->profile->step_ns;
+    Origin origin = *before->origin;
+    if (view->report->query->keys.n > 1 || view->n_others ||
+        (uint64_t)step_ns < view->report->profile->coverage.longest_slice_ns ||
+        (after->origin->time_ns - origin.time_ns) / step_ns > QUERY_BUCKETS)
+        return;
+    g_autofree Row *quiet = g_malloc0(sizeof(Row) + 2 * sizeof(Amount) * view->n_events);
+    quiet->origin = &origin;
+    while ((origin.time_ns += step_ns) < after->origin->time_ns)
+        add_row(view, table, quiet);
+}
+
 static void write_table(const View *view, FILE *out) {
     const Report *report = view->report;
     const Keys *keys = &report->query->keys;
@@ -204,16 +246,13 @@ static void write_table(const View *view, FILE *out) {
                           NULL);
     for (size_t k = 0; k < keys->n; k++)
         table_add_columns(table, ALIGN_LEFT, key_names[keys->at[k]], NULL);
+    if (keys_have(keys, KEY_TIME))
+        table_add_columns(table, ALIGN_LEFT, "", NULL);
 
     for (guint i = 0; i < view->rows->len; i++) {
-        const Row *row = view->rows->pdata[i];
-        add_amounts(view, table, row->amounts, false);
-        for (size_t k = 0; k < keys->n; k++) {
-            char *text = key_text(view, row, keys->at[k]);
-            bool unknown = g_str_equal(text, UNKNOWN_NAME);
-            table_take(table, text);
-            table_colour(table, unknown ? FAINT : NULL);
-        }
+        if (i > 0 && keys->at[0] == KEY_TIME)
+            add_quiet_steps(view, table, view->rows->pdata[i - 1], view->rows->pdata[i]);
+        add_row(view, table, view->rows->pdata[i]);
     }
     if (view->n_others) {
         add_amounts(view, table, view->others, true);
@@ -221,6 +260,8 @@ static void write_table(const View *view, FILE *out) {
             table_take(table, k == keys->n - 1 ? others_text(view) : g_strdup(""));
             table_colour(table, FAINT);
         }
+        if (keys_have(keys, KEY_TIME))
+            table_add(table, "%s", "");
     }
     table_write(table, out);
 }

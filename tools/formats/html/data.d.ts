@@ -57,3 +57,29 @@ interface PageData {
   origins: { process: number; unit: number }[];
   events: EventData[];
 }
+
+/** A call path of `diff`, with its callees. Shares are in percent; the parent is `up` nodes before. */
+interface DiffNode {
+  name: string;
+  up: number;
+  base: number;
+  new: number;
+  significant: boolean;
+}
+
+/** What `diff --format json` gives, and more. */
+interface DiffData {
+  event: string;
+  sides: { text: string }[];
+  nodes: DiffNode[];
+  rows: {
+    event: string;
+    image: string | null;
+    symbol: string | null;
+    base: { percent: number };
+    new: { percent: number };
+    change_points: number;
+    change_cpu: number | null;
+    significant: boolean;
+  }[];
+}

@@ -1,0 +1,151 @@
+/* A comparison as text and as JSON. */
+#include "tools/formats/diff.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "tools/formats/report.h"
+#include "tools/formats/table.h"
+
+#define ROSE "1;31"
+#define FELL "1;32"
+
+char *diff_describe_side(const Diff *diff, Side side) {
+    const Profile *profile = diff->profiles[side];
+    Span span = profile->coverage.span;
+    g_autofree char *stores = g_strjoinv(", ", (char **)diff->queries[side]->selection.stores);
+    g_autofree char *time = span_is_empty(span) ? g_strdup("no time")
+                                                : time_format_span(span.from_ns, span.to_ns, "%T");
+    g_autofree char *missing = report_describe_missing(profile);
+    return g_strdup_printf("%s, %s; %" PRIu64 " samples, %s", stores, time, profile->selected,
+                           missing);
+}
+
+static bool tells_cpu(const Comparison *comparison) {
+    return !isnan(comparison_cpu(comparison, SIDE_NEW, comparison->selected[SIDE_NEW]));
+}
+
+/* CPU milliseconds a second, or else events a second. */
+static double per_second(const Comparison *comparison, Side side, const Amount amounts[N_SIDES]) {
+    return tells_cpu(comparison) ? 1000 * comparison_cpu(comparison, side, amounts[side])
+                                 : comparison_rate(comparison, side, amounts[side]);
+}
+
+static void add_row(Table *table, const Comparison *comparison, const Change *change) {
+    double points = change_points(change);
+    double before = per_second(comparison, SIDE_BASE, change->amounts);
+    double after = per_second(comparison, SIDE_NEW, change->amounts);
+    table_add(table, "%+.1f%s", points, change->significant ? " *" : "  ");
+    table_colour(table, !change->significant ? NULL : points > 0 ? ROSE : FELL);
+    table_add(table, "%.1f%%", change->percent[SIDE_BASE]);
+    table_add(table, "%.1f%%", change->percent[SIDE_NEW]);
+    int decimals = tells_cpu(comparison);
+    table_add(table, "%+.*f", decimals, after - before);
+    table_add(table, "%.*f", decimals, before);
+    table_add(table, "%.*f", decimals, after);
+    table_add(table, "%s", change->image ?: UNKNOWN_NAME);
+    table_add(table, "%s", change->symbol ?: UNKNOWN_NAME);
+}
+
+static void write_comparison(const Comparison *comparison, size_t top, FILE *out) {
+    const GArray *changes = comparison->changes;
+    guint n_significant = 0;
+    while (n_significant < changes->len &&
+           g_array_index(changes, Change, n_significant).significant)
+        n_significant++;
+    fputc('\n', out);
+    table_write_fact(out, "Event", "%s: from %.0f to %.0f %s a second", comparison->event,
+                     per_second(comparison, SIDE_BASE, comparison->selected),
+                     per_second(comparison, SIDE_NEW, comparison->selected),
+                     tells_cpu(comparison) ? "ms of CPU time" : "events");
+    if (n_significant)
+        table_write_fact(out, "Changed",
+                         "%u of %u functions, by more than sampling noise (marked *)",
+                         n_significant, changes->len);
+    else
+        table_write_fact(out, "Changed", "none of %u functions by more than sampling noise",
+                         changes->len);
+    fputc('\n', out);
+
+    g_autoptr(Table) table = table_new();
+    table_add_columns(table, ALIGN_RIGHT, "points", "base", "new",
+                      tells_cpu(comparison) ? "CPU ms/s" : "events/s", "base", "new", NULL);
+    table_add_columns(table, ALIGN_LEFT, "image", "symbol", NULL);
+    for (guint i = 0; i < MIN(changes->len, top); i++)
+        add_row(table, comparison, &g_array_index(changes, Change, i));
+    if (changes->len > top) {
+        Change rest = {.image = (char[]){""}};
+        for (guint i = (guint)top; i < changes->len; i++) {
+            for (Side side = 0; side < N_SIDES; side++) {
+                amount_add(&rest.amounts[side], g_array_index(changes, Change, i).amounts[side]);
+                rest.percent[side] += g_array_index(changes, Change, i).percent[side];
+            }
+        }
+        g_autofree char *label = rest.symbol = g_strdup_printf("(%zu more)", changes->len - top);
+        add_row(table, comparison, &rest);
+    }
+    table_write(table, out);
+}
+
+void diff_write_text(const Diff *diff, FILE *out) {
+    for (Side side = 0; side < N_SIDES; side++) {
+        g_autofree char *text = diff_describe_side(diff, side);
+        table_write_fact(out, side == SIDE_BASE ? "Base" : "New", "%s", text);
+    }
+    for (guint e = 0; e < diff->comparisons->len; e++)
+        write_comparison(&g_array_index(diff->comparisons, Comparison, e), diff->top, out);
+}
+
+static json_object *side_json(const Profile *profile) {
+    json_object *object = json_object_new_object();
+    json_add_span(object, profile->coverage.span);
+    json_add_count(object, "samples", profile->coverage.samples);
+    json_add_count(object, "selected", profile->selected);
+    json_add_count(object, "lost", profile->coverage.lost);
+    return object;
+}
+
+static json_object *amount_json(const Comparison *comparison, const Change *change, Side side) {
+    json_object *object = json_object_new_object();
+    json_add_count(object, "samples", change->amounts[side].samples);
+    json_add_count(object, "count", change->amounts[side].count);
+    json_add_real(object, "percent", change->percent[side]);
+    json_add_real(object, "cpu", comparison_cpu(comparison, side, change->amounts[side]));
+    json_add_real(object, "per_second", comparison_rate(comparison, side, change->amounts[side]));
+    return object;
+}
+
+static json_object *change_json(const Comparison *comparison, const Change *change) {
+    json_object *row = json_object_new_object();
+    json_add_text(row, "event", comparison->event);
+    json_add_text(row, "image", change->image);
+    json_add_text(row, "symbol", change->symbol);
+    json_object_object_add(row, "base", amount_json(comparison, change, SIDE_BASE));
+    json_object_object_add(row, "new", amount_json(comparison, change, SIDE_NEW));
+    json_add_real(row, "change_points", change_points(change));
+    json_add_real(row, "change_cpu",
+                  comparison_cpu(comparison, SIDE_NEW, change->amounts[SIDE_NEW]) -
+                      comparison_cpu(comparison, SIDE_BASE, change->amounts[SIDE_BASE]));
+    json_add_real(row, "p_value", change->p_value);
+    json_object_object_add(row, "significant", json_object_new_boolean(change->significant));
+    return row;
+}
+
+json_object *diff_json_new(const Diff *diff) {
+    json_object *object = json_object_new_object();
+    json_object_object_add(object, "base", side_json(diff->profiles[SIDE_BASE]));
+    json_object_object_add(object, "new", side_json(diff->profiles[SIDE_NEW]));
+    json_object *rows = json_add_array(object, "rows");
+    for (guint e = 0; e < diff->comparisons->len; e++) {
+        const Comparison *comparison = &g_array_index(diff->comparisons, Comparison, e);
+        for (guint i = 0; i < MIN(comparison->changes->len, diff->top); i++)
+            json_object_array_add(
+                rows, change_json(comparison, &g_array_index(comparison->changes, Change, i)));
+    }
+    return object;
+}
+
+void diff_write_json(const Diff *diff, FILE *out) {
+    g_autoptr(json_object) object = diff_json_new(diff);
+    fprintf(out, "%s\n", json_text(object));
+}

@@ -1,0 +1,105 @@
+#include "tools/top/listing.h"
+
+#include "lib/base/text.h"
+#include "tools/formats/report.h"
+
+ListingRow listing_row_copy(const ListingRow *row) {
+    ListingRow copy = *row;
+    copy.label = g_strdup(row->label);
+    copy.key = g_strdup(row->key);
+    return copy;
+}
+
+void listing_row_clear(void *row) {
+    g_clear_pointer(&((ListingRow *)row)->label, g_free);
+    g_clear_pointer(&((ListingRow *)row)->key, g_free);
+}
+
+void listing_free(Listing *listing) {
+    if (!listing)
+        return;
+    g_array_unref(listing->rows);
+    g_free(listing->event);
+    g_free(listing->about);
+    g_free(listing->notice);
+    g_free(listing);
+}
+
+static ListingRow describe(const Place *place, Level level) {
+    ListingRow row = {0};
+    g_autofree char *label = NULL;
+    if (level == LEVEL_IMAGES) {
+        label = g_strdup(place->image->path ?: UNKNOWN_NAME);
+        row.key_is_id = image_kind_has_index(place->image->kind);
+        row.key = g_strdup(row.key_is_id ? image_id_text(&place->image->id).text : label);
+    } else if (level == LEVEL_SYMBOLS) {
+        label = g_strdup(function_name(place->function) ?: UNKNOWN_NAME);
+        row.key = g_strdup(label);
+    } else {
+        label = place->file ? g_strdup_printf("%s:%u", place->file, place->line)
+                            : g_strdup(UNKNOWN_NAME);
+    }
+    row.label = text_printable(label);
+    return row;
+}
+
+static int compare_rows(const void *a, const void *b) {
+    const ListingRow *x = a, *y = b;
+    return ORDER(y->percent, x->percent) ?: strcmp(x->label, y->label);
+}
+
+static char *describe_range(const Profile *profile) {
+    const Coverage *coverage = &profile->coverage;
+    if (span_is_empty(coverage->span))
+        return g_strdup("no samples in this range");
+    g_autofree char *time = time_format_span(coverage->span.from_ns, coverage->span.to_ns, "%T");
+    g_autofree char *missing = report_describe_missing(profile);
+    return g_strdup_printf("%s, %.0f%% busy; %s", time,
+                           percent_of(coverage->busy_ns, coverage->capacity_ns), missing);
+}
+
+static Listing *listing_of(const Profile *profile, Level level, guint event) {
+    Listing *listing = g_new(Listing, 1);
+    *listing = (Listing){
+        .rows = g_array_new(FALSE, FALSE, sizeof(ListingRow)),
+        .about = describe_range(profile),
+        .n_events = profile->events->len,
+    };
+    g_array_set_clear_func(listing->rows, listing_row_clear);
+    const GPtrArray *remarks = profile->warnings->len ? profile->warnings : profile->notices;
+    if (remarks->len && (remarks == profile->warnings || level > LEVEL_IMAGES))
+        listing->notice = text_printable(remarks->pdata[0]);
+    if (profile->events->len == 0)
+        return listing;
+
+    event %= profile->events->len;
+    listing->event = text_printable(profile_event(profile, event)->name);
+    for (guint i = 0; i < profile->rows->len; i++) {
+        const Row *found = profile->rows->pdata[i];
+        if (found->amounts[event].samples == 0)
+            continue;
+        ListingRow row = describe(&found->place, level);
+        row.samples = found->amounts[event].samples;
+        row.percent =
+            percent_of(found->amounts[event].count, profile_event(profile, event)->selected.count);
+        g_array_append_val(listing->rows, row);
+    }
+    g_array_sort(listing->rows, compare_rows);
+    return listing;
+}
+
+Listing *listing_new(const Query *query, Level level, const ListingRow *chosen, guint event,
+                     GError **error) {
+    static const Key keys[N_LEVELS] = {KEY_IMAGE, KEY_SYMBOL, KEY_LINE};
+    Query own = *query;
+    own.keys = (Keys)KEYS(keys[level]);
+    const char *image[] = {chosen[LEVEL_IMAGES].key, NULL};
+    const char *symbol[] = {chosen[LEVEL_SYMBOLS].key, NULL};
+    if (level > LEVEL_IMAGES)
+        own.selection.patterns[chosen[LEVEL_IMAGES].key_is_id ? SELECT_IMAGE_ID : SELECT_IMAGE] =
+            image;
+    if (level > LEVEL_SYMBOLS)
+        own.selection.patterns[SELECT_SYMBOL] = symbol;
+    g_autoptr(Profile) profile = query_run(&own, error);
+    return profile ? listing_of(profile, level, event) : NULL;
+}

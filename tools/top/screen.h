@@ -1,0 +1,28 @@
+/* The terminal side of `everprof top`: draws a listing, and turns keys into what to do next. */
+#pragma once
+
+#include "tools/top/listing.h"
+
+typedef struct {
+    Listing *listing;
+    Level level;
+    ListingRow chosen[N_LEVELS]; /* above `level`, what was entered; at it, what the cursor is on */
+    GString *filter;
+    bool editing; /* the filter */
+    bool live, paused;
+    guint event;
+    char *problem; /* shown in place of the listing's notice; or NULL */
+} Screen;
+
+typedef enum {
+    SCREEN_DRAW,
+    SCREEN_QUERY, /* the level or the event has changed */
+    SCREEN_TIME_IS_UP,
+    SCREEN_QUIT,
+} ScreenNeed;
+
+bool screen_open(Screen *screen, GError **error);
+void screen_close(Screen *screen);
+
+/* Draws, and waits for one key: for ever, if `timeout_ms` is negative. */
+ScreenNeed screen_interact(Screen *screen, int timeout_ms);
