@@ -92,12 +92,12 @@ static void draw_header(const Screen *screen) {
               : screen->paused ? " (paused)"
                                : "");
     draw_line(1, A_NORMAL, "%s", listing->about);
+    draw_line(3, A_UNDERLINE, "%7s %9s  %*s  %s", "share", "samples", BAR_WIDTH, "",
+              headings[screen->level]);
     g_autoptr(GString) path = g_string_new("all");
     for (Level level = 0; level < screen->level; level++)
         g_string_append_printf(path, " > %s", screen->chosen[level].label);
     draw_line(2, A_NORMAL, "%s", path->str);
-    draw_line(3, A_UNDERLINE, "%7s %9s  %*s  %s", "share", "samples", BAR_WIDTH, "",
-              headings[screen->level]);
 }
 
 static void draw(const Screen *screen, const GPtrArray *rows, int cursor) {
