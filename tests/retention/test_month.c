@@ -94,7 +94,7 @@ static void run_under_cap(BusyHost *host, uint64_t ns) {
 
 static void a_month_stays_under_the_cap_with_its_totals_unchanged(G_GNUC_UNUSED void **state) {
     RetentionLimits limits = MONTH;
-    limits.max_bytes = 12 * MIB;
+    limits.max_bytes = 8 * MIB;
     g_autoptr(BusyHost) host = busy_host_new(limits, 20 * NS_PER_MINUTE, 500);
     host->rotate_ns = 3 * NS_PER_HOUR;
     run_under_cap(host, 33 * NS_PER_DAY);
@@ -114,7 +114,7 @@ static void a_month_stays_under_the_cap_with_its_totals_unchanged(G_GNUC_UNUSED 
 static void a_small_cap_seals_early_and_gives_up_the_oldest(G_GNUC_UNUSED void **state) {
     RetentionLimits limits = MONTH;
     limits.max_bytes = 2 * MIB;
-    g_autoptr(BusyHost) host = busy_host_new(limits, 5 * NS_PER_MINUTE, 600);
+    g_autoptr(BusyHost) host = busy_host_new(limits, 5 * NS_PER_MINUTE, 1500);
     run_under_cap(host, 2 * NS_PER_DAY);
 
     RetentionStatus status = retention_status(host->retention);
