@@ -62,6 +62,18 @@ static bool take(Room *room, uint64_t bytes, bool is_binary, bool is_new, GError
     return room_write(room) || FAIL_ERRNO(error, "cannot write " STORE_ROOM_FILE);
 }
 
+static void give_back(Room *room, uint64_t bytes, bool is_binary) {
+    room->left.bytes += bytes;
+    room->left.names_bytes += is_binary ? 0 : bytes;
+}
+
+static bool allocate(ImageFile *file, uint64_t size, GError **error) {
+    if (!pending_file_create(&file->pending, file->images_fd, STORE_FILE_MODE, error))
+        return false;
+    errno = size > 0 ? posix_fallocate(file->pending.fd, 0, (off_t)size) : 0;
+    return errno == 0 || FAIL_ERRNO(error, "cannot write the files of an image");
+}
+
 bool image_file_create(ImageFile *file, Room *room, const ImageId *id, uint64_t size,
                        bool is_binary, GError **error) {
     file->store_fd = room->store_fd;
@@ -75,14 +87,18 @@ bool image_file_create(ImageFile *file, Room *room, const ImageId *id, uint64_t 
     uint64_t block_bytes = layout_block_bytes(room->store_fd);
     /* A new folder takes a block, and may make images/ grow by one. */
     uint64_t bytes = in_blocks(size, block_bytes) + (is_new ? 2 * block_bytes : 0);
+    Allowance before = room->left;
     if (!take(room, bytes, is_binary, is_new, error))
         return false;
-    if (mkdirat(file->images_fd, name.text, STORE_FOLDER_MODE) < 0 && errno != EEXIST)
+    if (mkdirat(file->images_fd, name.text, STORE_FOLDER_MODE) < 0 && errno != EEXIST) {
+        room->left = before;
         return FAIL_ERRNO(error, "cannot make the folder %s", name.text);
-    if (!pending_file_create(&file->pending, file->images_fd, STORE_FILE_MODE, error))
-        return false;
-    errno = size > 0 ? posix_fallocate(file->pending.fd, 0, (off_t)size) : 0;
-    return errno == 0 || FAIL_ERRNO(error, "cannot write the files of an image");
+    }
+    if (allocate(file, size, error))
+        return true;
+    pending_file_discard(&file->pending);
+    give_back(room, in_blocks(size, block_bytes), is_binary);
+    return false;
 }
 
 static bool swap_in(ImageFile *file, const char *path, GError **error) {
@@ -93,8 +109,7 @@ static bool swap_in(ImageFile *file, const char *path, GError **error) {
     if (renameat(file->images_fd, file->pending.name, file->images_fd, path) < 0)
         return FAIL_ERRNO(error, "cannot write %s", path);
     fd_clear(&file->pending.fd);
-    room.left.bytes += freed_bytes;
-    room.left.names_bytes += file->is_binary ? 0 : freed_bytes;
+    give_back(&room, freed_bytes, file->is_binary);
     return true;
 }
 
@@ -111,6 +126,10 @@ bool image_file_publish(ImageFile *file, const char *name, GError **error) {
 }
 
 void image_file_discard(ImageFile *file) {
+    g_auto(Room) room = ROOM_INIT;
+    if (file->pending.fd >= 0 && room_lock(&room, file->store_fd, false, NULL))
+        give_back(&room, tree_allocated_bytes(file->images_fd, file->pending.name),
+                  file->is_binary);
     pending_file_discard(&file->pending);
     fd_clear(&file->images_fd);
 }

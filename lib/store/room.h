@@ -45,7 +45,7 @@ typedef struct {
 /* ERROR_OVER_QUOTA if it does not fit, and ERROR_TOO_MANY for one image too many. */
 bool image_file_create(ImageFile *file, Room *room, const ImageId *id, uint64_t size,
                        bool is_binary, GError **error);
-/* Takes the lock itself. Replaces any file of that name. */
+/* Both take the lock themselves. Publishing replaces any file of that name. */
 bool image_file_publish(ImageFile *file, const char *name, GError **error);
 void image_file_discard(ImageFile *file);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(ImageFile, image_file_discard)

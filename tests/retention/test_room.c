@@ -38,6 +38,17 @@ static void an_index_that_is_replaced_takes_its_room_once(G_GNUC_UNUSED void **s
         assert_true(busy_save_index(host, &id, NULL));
 }
 
+static void a_file_that_is_given_up_returns_its_room(G_GNUC_UNUSED void **state) {
+    g_autoptr(BusyHost) host = host_with_cap(MIB);
+    ImageId id = busy_image_id(1, 0);
+    for (int i = 0; i < 10; i++) {
+        g_auto(ImageFile) file = IMAGE_FILE_INIT;
+        g_auto(Room) room = ROOM_INIT;
+        assert_true(room_lock(&room, host->fd, false, NULL));
+        assert_true(image_file_create(&file, &room, &id, 128 * KIB, false, NULL));
+    }
+}
+
 static void one_image_too_many_is_refused_and_known_ones_are_not(G_GNUC_UNUSED void **state) {
     g_autoptr(BusyHost) host = host_with_cap(GIB);
     Room room = ROOM_INIT;
@@ -142,6 +153,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(several_writers_together_stay_within_the_share_of_names),
         cmocka_unit_test(an_index_that_is_replaced_takes_its_room_once),
+        cmocka_unit_test(a_file_that_is_given_up_returns_its_room),
         cmocka_unit_test(one_image_too_many_is_refused_and_known_ones_are_not),
         cmocka_unit_test(the_least_sampled_of_a_slices_images_go_to_overflow),
         cmocka_unit_test(kept_binaries_are_shared_fairly_among_users),
