@@ -29,6 +29,11 @@ store_error_is() {
     everprof status --format json | jq -e ".state == \"sampling\" and (.store_error | $1)" >/dev/null
 }
 
+# A file that was first seen while the disk was full gets its names a little later.
+reads_without_warnings() {
+    profile 2>warnings && [[ ! -s warnings ]]
+}
+
 has_name() {
     read_profile 2>/dev/null && (($(samples ".symbol == \"$1\"") > 0))
 }
@@ -50,9 +55,8 @@ has_name() {
 
     rm "$DISK/filler"
     wait_until store_error_is '. == null'
-    profile 2>warnings
+    wait_until reads_without_warnings
     took 300 '.symbol == "hot"'
-    [[ ! -s warnings ]]
     grep -F 'the store can be written again' "$DAEMON_LOG"
 }
 
@@ -63,6 +67,8 @@ has_name() {
     everprof rotate
     fill_disk
     ./brief 200
+    # The journal's last page may have had room for some slices.
+    wait_until store_error_is '. != null'
     run -1 everprof dump
     rm "$DISK/filler"
     wait_until has_name unseen_before
