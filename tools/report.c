@@ -25,17 +25,8 @@ static const Usage usage = {
 };
 
 static bool parse_keys(char **lists, Keys *keys, GError **error) {
-    g_autofree char *all = lists ? g_strjoinv(",", lists) : g_strdup("image,symbol");
-    g_auto(GStrv) names = g_strsplit_set(all, ", ", -1);
-    for (char **name = names; *name; name++) {
-        if (!**name)
-            continue;
-        int key = cli_choice("--by", *name, key_names, error);
-        if (key < 0)
-            return false;
-        keys_add(keys, key);
-    }
-    return keys->n > 0 || FAIL(error, ERROR_USAGE, "--by needs a key, as in --by image,symbol");
+    g_autofree char *all = lists ? g_strjoinv(",", lists) : g_strdup(DEFAULT_KEYS);
+    return keys_parse(all, keys, error);
 }
 
 static bool parse_step(const char *text, Query *query, GError **error) {

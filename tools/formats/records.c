@@ -1,113 +1,28 @@
 /* A report for programs: one record for each row and event, as JSON or as CSV. */
-#include <inttypes.h>
 #include <math.h>
 
 #include "tools/formats/json.h"
 #include "tools/formats/report.h"
 
-const char *const key_names[] = {
-    [KEY_IMAGE] = "image",
-    [KEY_SYMBOL] = "symbol",
-    [KEY_LINE] = "line",
-    [KEY_ADDRESS] = "address",
-    [KEY_APP] = "app",
-    [KEY_PROCESS] = "process",
-    [KEY_THREAD] = "thread",
-    [KEY_CPU] = "cpu",
-    [KEY_CGROUP] = "cgroup",
-    [KEY_UNIT] = "unit",
-    [KEY_CONTAINER] = "container",
-    [KEY_HOST] = "host",
-    [KEY_TIME] = "time",
-    [KEY_FUNCTION] = NULL,
-};
-
-typedef struct {
-    const Row *row;
-    uint32_t event;
-} Entry;
-
-static int compare_entries(const void *a, const void *b, void *keys) {
-    const Entry *x = a, *y = b;
-    uint64_t m = x->row->amounts[x->event].count, n = y->row->amounts[y->event].count;
-    if (m != n)
-        return m > n ? -1 : 1;
-    return row_compare(x->row, y->row, keys) ?: (int)x->event - (int)y->event;
-}
-
 static GArray *choose_entries(const Report *report) {
     const Profile *profile = report->profile;
-    GArray *entries = g_array_new(FALSE, FALSE, sizeof(Entry));
-    for (guint i = 0; i < report_rows(report)->len; i++)
-        for (Entry entry = {report_rows(report)->pdata[i], 0}; entry.event < profile->events->len;
-             entry.event++) {
-            const Amount *amount = &entry.row->amounts[entry.event];
-            uint64_t total = profile_event(profile, entry.event)->selected.count;
-            if (amount->samples && percent_of(amount->count, total) >= report->threshold)
-                g_array_append_val(entries, entry);
-        }
-    g_array_sort_with_data(entries, compare_entries, (void *)&report->query->keys);
-
+    GArray *entries =
+        rows_rank(profile, report_rows(report), &report->query->keys, report->threshold);
     g_autofree size_t *taken = g_new0(size_t, profile->events->len);
     guint n = 0;
     for (guint i = 0; i < entries->len; i++) {
-        Entry entry = g_array_index(entries, Entry, i);
+        RowEntry entry = g_array_index(entries, RowEntry, i);
         if (taken[entry.event]++ < report->top)
-            g_array_index(entries, Entry, n++) = entry;
+            g_array_index(entries, RowEntry, n++) = entry;
     }
     return g_array_set_size(entries, n);
 }
 
-static void add_key(json_object *record, const Row *row, Key key) {
-    const Place *place = &row->place;
-    const Origin *origin = row->origin;
-    const char *name = key_names[key];
-    char address[24];
-    switch (key) {
-    case KEY_IMAGE:
-        json_add_image(record, place->image);
-        break;
-    case KEY_LINE:
-        json_add_text(record, "file", place->file);
-        json_add_number(record, name, place->file ? (int64_t)place->line : -1);
-        break;
-    case KEY_ADDRESS:
-        g_snprintf(address, sizeof address, "0x%" PRIx64, place->address);
-        json_add_text(record, name, place->has_address ? address : NULL);
-        break;
-    case KEY_PROCESS:
-    case KEY_THREAD:
-        json_add_number(record, "pid", origin->pid);
-        json_add_text(record, "comm", origin->comm);
-        if (key == KEY_THREAD) {
-            json_add_number(record, "tid", origin->tid);
-            json_add_text(record, "thread_comm", origin->thread_comm);
-        }
-        break;
-    case KEY_CPU:
-        json_add_number(record, name, origin->cpu);
-        break;
-    case KEY_TIME:
-        json_add_time(record, name, origin->time_ns);
-        break;
-    case KEY_APP:
-        json_add_text(record, name, origin->app);
-        break;
-    case KEY_CGROUP:
-        json_add_text(record, name, origin->cgroup);
-        break;
-    case KEY_UNIT:
-        json_add_text(record, name, origin->unit);
-        break;
-    case KEY_CONTAINER:
-        json_add_text(record, name, origin->container);
-        break;
-    case KEY_HOST:
-        json_add_text(record, name, origin->host->name);
-        break;
-    default:
-        json_add_text(record, name, function_name(place->function));
-    }
+static void add_field(const Field *field, void *record) {
+    if (field->is_number)
+        json_add_number(record, field->name, (int64_t)field->number);
+    else
+        json_add_text(record, field->name, field->text);
 }
 
 static const char *const total_names[] = {"samples", "count", "percent"};
@@ -126,8 +41,7 @@ static json_object *record_of(const Report *report, const Row *row, const Event 
     Amount amount = event ? row->amounts[number] : (Amount){0};
     json_object *record = json_object_new_object();
     json_add_text(record, "event", event ? event->name : NULL);
-    for (size_t k = 0; k < report->query->keys.n; k++)
-        add_key(record, row, report->query->keys.at[k]);
+    row_visit_fields(row, &report->query->keys, add_field, record);
     add_amount(record, total_names, amount, event);
     if (report_has_self(report))
         add_amount(record, self_names,
@@ -146,7 +60,7 @@ static json_object *record_of(const Report *report, const Row *row, const Event 
 }
 
 static json_object *record_at(const Report *report, const GArray *entries, guint index) {
-    const Entry *entry = &g_array_index(entries, Entry, index);
+    const RowEntry *entry = &g_array_index(entries, RowEntry, index);
     return record_of(report, entry->row, profile_event(report->profile, entry->event));
 }
 

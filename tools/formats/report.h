@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "lib/query/calls.h"
+#include "lib/query/fields.h"
 #include "lib/query/query.h"
 #include "lib/query/ratios.h"
 
@@ -28,9 +29,6 @@ static inline bool report_has_self(const Report *report) {
 static inline bool report_row_is_inlined(const Report *report, const Row *row) {
     return report->calls && !g_hash_table_contains(report->calls->real_rows, row);
 }
-
-/* As --by takes them; indexed by Key, and NULL-terminated. */
-extern const char *const key_names[];
 
 void report_write_text(const Report *report, FILE *out);
 void report_write_json(const Report *report, FILE *out);

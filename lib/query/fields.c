@@ -1,0 +1,142 @@
+#include "lib/query/fields.h"
+
+#include <inttypes.h>
+
+const char *const key_names[] = {
+    [KEY_IMAGE] = "image",
+    [KEY_SYMBOL] = "symbol",
+    [KEY_LINE] = "line",
+    [KEY_ADDRESS] = "address",
+    [KEY_APP] = "app",
+    [KEY_PROCESS] = "process",
+    [KEY_THREAD] = "thread",
+    [KEY_CPU] = "cpu",
+    [KEY_CGROUP] = "cgroup",
+    [KEY_UNIT] = "unit",
+    [KEY_CONTAINER] = "container",
+    [KEY_HOST] = "host",
+    [KEY_TIME] = "time",
+    [KEY_FUNCTION] = NULL,
+};
+
+static bool add_named_key(const char *name, Keys *keys, GError **error) {
+    for (Key key = 0; key_names[key]; key++)
+        if (g_ascii_strcasecmp(name, key_names[key]) == 0) {
+            keys_add(keys, key);
+            return true;
+        }
+    g_autofree char *all = g_strjoinv(", ", (char **)key_names);
+    return FAIL(error, ERROR_USAGE, "--by has no '%s'; choose from %s", name, all);
+}
+
+bool keys_parse(const char *list, Keys *keys, GError **error) {
+    g_auto(GStrv) names = g_strsplit_set(list, ", ", -1);
+    for (char **name = names; *name; name++)
+        if (**name && !add_named_key(*name, keys, error))
+            return false;
+    return keys->n > 0 || FAIL(error, ERROR_USAGE, "--by needs a key, as in --by " DEFAULT_KEYS);
+}
+
+typedef struct {
+    FieldVisitor *visit;
+    void *data;
+} Sink;
+
+static void give_both(const Sink *sink, const char *name, const char *text, uint64_t number) {
+    sink->visit(&(Field){name, text, text ? number : NO_NUMBER, false}, sink->data);
+}
+
+static void give_text(const Sink *sink, const char *name, const char *text) {
+    give_both(sink, name, text, NO_NUMBER);
+}
+
+static void give_number(const Sink *sink, const char *name, int64_t number) {
+    sink->visit(&(Field){name, NULL, number < 0 ? NO_NUMBER : (uint64_t)number, true}, sink->data);
+}
+
+static void give_image(const Sink *sink, const Image *image) {
+    ImageIdText id = image_id_text(&image->id);
+    give_text(sink, "image", image->path);
+    give_text(sink, "image_id", image_kind_has_index(image->kind) ? id.text : NULL);
+}
+
+static void give_key(const Sink *sink, const Row *row, Key key) {
+    const Place *place = &row->place;
+    const Origin *origin = row->origin;
+    const char *name = key_names[key];
+    g_autofree char *text = NULL;
+    switch (key) {
+    case KEY_IMAGE:
+        give_image(sink, place->image);
+        break;
+    case KEY_LINE:
+        give_text(sink, "file", place->file);
+        give_number(sink, name, place->file ? (int64_t)place->line : -1);
+        break;
+    case KEY_ADDRESS:
+        text = place->has_address ? g_strdup_printf("0x%" PRIx64, place->address) : NULL;
+        give_both(sink, name, text, place->address);
+        break;
+    case KEY_PROCESS:
+    case KEY_THREAD:
+        give_number(sink, "pid", origin->pid);
+        give_text(sink, "comm", origin->comm);
+        if (key == KEY_THREAD) {
+            give_number(sink, "tid", origin->tid);
+            give_text(sink, "thread_comm", origin->thread_comm);
+        }
+        break;
+    case KEY_CPU:
+        give_number(sink, name, origin->cpu);
+        break;
+    case KEY_TIME:
+        text = time_format_utc(origin->time_ns);
+        give_both(sink, name, text, (uint64_t)origin->time_ns);
+        break;
+    case KEY_APP:
+        give_text(sink, name, origin->app);
+        break;
+    case KEY_CGROUP:
+        give_text(sink, name, origin->cgroup);
+        break;
+    case KEY_UNIT:
+        give_text(sink, name, origin->unit);
+        break;
+    case KEY_CONTAINER:
+        give_text(sink, name, origin->container);
+        break;
+    case KEY_HOST:
+        give_text(sink, name, origin->host->name);
+        break;
+    default:
+        give_text(sink, name, function_name(place->function));
+    }
+}
+
+void row_visit_fields(const Row *row, const Keys *keys, FieldVisitor *visit, void *data) {
+    for (size_t k = 0; k < keys->n; k++)
+        give_key(&(Sink){visit, data}, row, keys->at[k]);
+}
+
+static int compare_entries(const void *a, const void *b, void *keys) {
+    const RowEntry *x = a, *y = b;
+    uint64_t m = x->row->amounts[x->event].count, n = y->row->amounts[y->event].count;
+    if (m != n)
+        return m > n ? -1 : 1;
+    return row_compare(x->row, y->row, keys) ?: (int)x->event - (int)y->event;
+}
+
+GArray *rows_rank(const Profile *profile, const GPtrArray *rows, const Keys *keys,
+                  double threshold) {
+    GArray *entries = g_array_new(FALSE, FALSE, sizeof(RowEntry));
+    for (guint i = 0; i < rows->len; i++)
+        for (RowEntry entry = {rows->pdata[i], 0}; entry.event < profile->events->len;
+             entry.event++) {
+            const Amount *amount = &entry.row->amounts[entry.event];
+            uint64_t total = profile_event(profile, entry.event)->selected.count;
+            if (amount->samples && percent_of(amount->count, total) >= threshold)
+                g_array_append_val(entries, entry);
+        }
+    g_array_sort_with_data(entries, compare_entries, (void *)keys);
+    return entries;
+}

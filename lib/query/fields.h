@@ -1,0 +1,37 @@
+/* Rows as programs see them, in JSON, CSV and libeverprof: the names of keys, the fields that each
+ * key gives, and the order of entries. All three are published. */
+#pragma once
+
+#include "lib/query/profile.h"
+
+/* As --by takes them; indexed by Key, and NULL-terminated. */
+extern const char *const key_names[];
+
+#define DEFAULT_KEYS "image,symbol"
+
+/* Adds those of a list such as DEFAULT_KEYS. Fails with ERROR_USAGE. */
+bool keys_parse(const char *list, Keys *keys, GError **error);
+
+#define NO_NUMBER UINT64_MAX
+
+typedef struct {
+    const char *name;
+    const char *text; /* not yet printable, and only lent; NULL if unknown or `is_number` */
+    uint64_t number;  /* or NO_NUMBER; an address and a time have both */
+    bool is_number;
+} Field;
+
+typedef void FieldVisitor(const Field *field, void *data);
+
+/* Keys that share a field each give it. */
+void row_visit_fields(const Row *row, const Keys *keys, FieldVisitor *visit, void *data);
+
+/* One event's part of a row. */
+typedef struct {
+    const Row *row;
+    uint32_t event;
+} RowEntry;
+
+/* The RowEntry that have samples and at least `threshold` percent, by count and then by key. */
+GArray *rows_rank(const Profile *profile, const GPtrArray *rows, const Keys *keys,
+                  double threshold);
