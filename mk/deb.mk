@@ -1,4 +1,5 @@
-# `make deb` builds $(BUILD)/deb/everprof_VERSION_ARCHITECTURE.deb, and its debug symbols beside it.
+# `make deb` builds $(BUILD)/deb/everprof_VERSION_ARCHITECTURE.deb, and beside it the library's
+# packages and the debug symbols.
 # `make test-package` installs it under real systemd in a container.
 
 DEB := $(BUILD)/deb
@@ -9,7 +10,7 @@ DEB_SOURCE := $(DEB)/everprof-$(VERSION)
 # Debian's tools write into the tree and the folder above it, so they get a copy.
 deb:
 	@scripts/install-packages build deb
-	rm -rf $(DEB_SOURCE) $(DEB)/everprof[_-]*
+	rm -rf $(DEB_SOURCE) $(DEB)/everprof[_-]* $(DEB)/libeverprof*
 	mkdir -p $(DEB_SOURCE)
 	tar -c --exclude-vcs --exclude='./build*' --exclude='./everprof.data*' \
 		--exclude='./$(patsubst $(CURDIR)/%,%,$(abspath $(BUILD)))' . | \

@@ -47,7 +47,7 @@ upgrade_to() {
 }
 
 @test "lintian finds no error and no warning, and the version is the programs'" {
-    lintian --allow-root --fail-on error,warning "$PACKAGE"
+    lintian --allow-root --fail-on error,warning "$PACKAGE" "$BUILD"/deb/libeverprof{1,-dev}_*.deb
     [[ $(everprof --version) == *" $(dpkg-deb --field "$PACKAGE" Version)" ]]
 }
 

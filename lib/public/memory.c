@@ -1,0 +1,12 @@
+/* The demanglers allocate through these. libiberty's own call exit() when memory runs out, which
+ * would run the program's exit handlers in the middle of a call; these abort, as all else does. */
+#include <glib.h>
+#include <libiberty/libiberty.h>
+
+void *xmalloc(size_t size) {
+    return g_malloc(MAX(size, 1));
+}
+
+void *xrealloc(void *old, size_t size) {
+    return g_realloc(old, MAX(size, 1));
+}

@@ -1,0 +1,11 @@
+/* What the two handles of lib/everprof.h share. */
+#pragma once
+
+#include "lib/everprof.h"
+#include "lib/query/query.h"
+
+/* Runs the query. The rows borrow nothing from it. */
+EverprofRows *public_rows_new(const Query *query, GError **error);
+
+/* A message that is safe to print. Indented lines stay lines. */
+char *public_message(const char *message);

@@ -1,0 +1,123 @@
+libeverprof(3)
+
+# NAME
+
+libeverprof - read everprof's stores from a program
+
+# SYNOPSIS
+
+```
+#include <everprof.h>
+
+EverprofQuery *everprof_open(const char *store);
+int everprof_select(EverprofQuery *query, const char *selector,
+                    const char *value);
+int everprof_group(EverprofQuery *query, const char *keys);
+int everprof_option(EverprofQuery *query, const char *option,
+                    const char *value);
+EverprofRows *everprof_run(EverprofQuery *query);
+const char *everprof_error(const EverprofQuery *query);
+void everprof_close(EverprofQuery *query);
+
+int everprof_next(EverprofRows *rows);
+const char *everprof_field(const EverprofRows *rows, size_t index);
+const char *everprof_text(const EverprofRows *rows, const char *field);
+uint64_t everprof_number(const EverprofRows *rows, const char *field);
+double everprof_percent(const EverprofRows *rows);
+uint64_t everprof_summary(const EverprofRows *rows, const char *name);
+const char *everprof_warning(const EverprofRows *rows, size_t index);
+const char *everprof_notice(const EverprofRows *rows, size_t index);
+void everprof_rows_free(EverprofRows *rows);
+
+const char *everprof_version(void);
+```
+
+Compile and link with *pkg-config --cflags --libs everprof*.
+
+# DESCRIPTION
+
+The library gives the rows of *everprof report*, and needs no daemon. Selectors, options and keys
+go by their names in *everprof*(1), without dashes. Strings that are passed in are copied. Those
+that come back belong to the handle, and are UTF-8 in which a name's control characters are escaped.
+
+## Queries
+
+*everprof_open*() makes a query of all that _store_ holds, by image and symbol. NULL names
+/var/lib/everprof. *everprof_close*() frees a query, and takes NULL.
+
+*everprof_select*() narrows it. The selectors are *since*, *until*, *host*, *event*, *image*,
+*image-id*, *exclude-image*, *app*, *pid*, *tid*, *cgroup*, *unit*, *container*, *cpu* and *symbol*.
+Repeats of one are alternatives, and different ones must all hold. A time replaces the one before.
+
+*everprof_group*() replaces the keys with a list such as "unit,symbol", as *--by* takes it.
+
+*everprof_option*() takes *store*, which adds a store; *debug-dir*, which adds a folder of debug
+files; and *step*, the width of a row of the key *time*.
+
+*everprof_run*() reads the stores as they are at that moment, from which a time such as "10m" also
+counts. It may be called again. The rows may outlive the query; *everprof_rows_free*() frees them,
+and takes NULL.
+
+## Rows
+
+*everprof_next*() moves to the next row, at first to the first. It returns 1, or 0 if there is none.
+There is a row for each event and value of the keys, highest count first.
+
+*everprof_field*() names the row's fields, from _index_ 0 until it returns NULL: *event*, those that
+the keys have in JSON, *samples* and *count*.
+
+*everprof_text*() gives any field, valid until the next row, or NULL if it is unknown or absent.
+*everprof_number*() gives a numeric field, *address*, or *time* in nanoseconds since 1970, and
+otherwise *EVERPROF_UNKNOWN*. *everprof_percent*() gives the row's share of its event's selected
+count.
+
+*everprof_summary*() gives a figure of the whole answer, or *EVERPROF_UNKNOWN*: *samples*,
+*selected*, *unnamed*, *lost* and *throttled* in samples, and *from*, *to*, *step_ns* and
+*unsampled_ns* in nanoseconds.
+
+*everprof_warning*() and *everprof_notice*() give messages, from _index_ 0 until they return NULL.
+A warning names damage that was passed over, so that the rows may lack samples. A notice says what
+would give a better answer. An empty selection has no rows, and a notice that says why.
+
+*everprof_version*() gives the release of the library that is loaded.
+
+# ERRORS
+
+*everprof_select*(), *everprof_group*() and *everprof_option*() return 0, or -1 for a mistake.
+*everprof_open*() always returns a query; a store that cannot be read is its first mistake. A query
+keeps its first mistake and refuses every later call, so it is enough to check *everprof_run*(),
+which returns NULL on failure. A run that failed for another reason may be tried again.
+
+*everprof_error*() gives the first mistake, else why the latest run failed, else NULL. The text is
+for people, and lasts until the next run.
+
+The library neither prints nor exits, unless memory runs out, which aborts the process.
+
+# THREADS
+
+Separate handles may be used by separate threads at once. One handle takes one call at a time.
+
+# ENVIRONMENT
+
+*TZ* applies to times. If *DEBUGINFOD_URLS* is set, a run may fetch debug files from those servers.
+
+# EXAMPLE
+
+```
+EverprofQuery *query = everprof_open(NULL);
+everprof_select(query, "since", "10m");
+everprof_group(query, "unit");
+EverprofRows *rows = everprof_run(query);
+if (!rows)
+    fprintf(stderr, "%s\\n", everprof_error(query));
+while (rows && everprof_next(rows)) {
+    const char *unit = everprof_text(rows, "unit");
+    printf("%5.1f%% %s\\n", everprof_percent(rows), unit ? unit : "?");
+}
+everprof_rows_free(rows);
+everprof_close(query);
+```
+
+# SEE ALSO
+
+*everprof*(1), *everprofd*(8)
