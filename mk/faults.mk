@@ -1,7 +1,8 @@
 # Tests of what goes wrong: failing calls, a full disk, killed processes, and long use.
 
 FAULTS := $(BUILD)/tests/faults
-DISK_CALLS := write fsync fdatasync ftruncate openat mkdirat renameat unlinkat
+DISK_CALLS := write pwrite posix_fallocate fsync fdatasync ftruncate openat mkdirat linkat \
+	renameat unlinkat
 
 $(FAULTS)/test_store_calls: $(BUILD)/obj/tests/faults/disk.o
 $(FAULTS)/test_store_calls: ALL_LDFLAGS += $(DISK_CALLS:%=-Wl,--wrap=%)

@@ -10,10 +10,10 @@ FUZZ_FLAGS := -std=gnu11 -pthread -O1 -gline-tables-only -fsanitize=address,unde
 	-fno-sanitize-recover=all -fno-omit-frame-pointer
 FUZZ_PROGRAMS := $(addprefix $(FUZZ)/,$(FUZZERS))
 
-FUZZED := $(wildcard lib/store/*.c daemon/tracking/*.c lib/symbols/cfi_*.c) \
+FUZZED := $(wildcard lib/store/*.c lib/query/*.c daemon/tracking/*.c lib/symbols/cfi_*.c) \
 	lib/control/varlink.c lib/symbols/index.c lib/symbols/perf_map.c daemon/control_request.c \
 	daemon/naming/jit_table.c daemon/stacks/walk.c kernel-interface/records.c \
-	kernel-interface/events.c lib/base/units.c lib/base/text.c
+	kernel-interface/events.c lib/base/units.c lib/base/text.c tests/support/scripted_store.c
 
 $(FUZZ_OBJ)/%.o: %.c | $(BUILD)/obj/can-build
 	@mkdir -p $(@D)

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "lib/base/files.h"
+#include "lib/store/layout.h"
 
 #define WRAPPED(type, name, ...)     \
     type __real_##name(__VA_ARGS__); \
@@ -120,6 +121,15 @@ WRAPPED(ssize_t, write, int fd, const void *data, size_t size) {
     return fails() ? -1 : __real_write(fd, data, size);
 }
 
+/* These two only keep account of room. */
+WRAPPED(ssize_t, pwrite, int fd, const void *data, size_t size, off_t offset) {
+    return fails() ? -1 : __real_pwrite(fd, data, size, offset);
+}
+
+WRAPPED(int, posix_fallocate, int fd, off_t offset, off_t size) {
+    return fails() ? errno : __real_posix_fallocate(fd, offset, size);
+}
+
 /* Neither waits for the disk: what it would hold is followed here. */
 WRAPPED(int, fsync, int fd) {
     if (fails())
@@ -145,7 +155,7 @@ WRAPPED(int, openat, int fd, const char *name, int flags, ...) {
     if (creates && fails())
         return -1;
     int result = __real_openat(fd, name, flags, mode);
-    if (creates && result >= 0)
+    if (creates && result >= 0 && !g_str_equal(name, STORE_ROOM_FILE))
         note_name(fd, name);
     return result;
 }
@@ -158,6 +168,13 @@ WRAPPED(int, mkdirat, int fd, const char *name, mode_t mode) {
     if (result == 0)
         note_name(fd, name);
     return result;
+}
+
+WRAPPED(int, linkat, int from_fd, const char *from, int to_fd, const char *to, int flags) {
+    if (fails() || __real_linkat(from_fd, from, to_fd, to, flags) < 0)
+        return -1;
+    note_name(to_fd, to);
+    return 0;
 }
 
 WRAPPED(int, renameat, int from_fd, const char *from, int to_fd, const char *to) {

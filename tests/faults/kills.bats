@@ -64,11 +64,13 @@ stored_samples() {
         echo "kill $turn: $n steps acknowledged, with $acknowledged samples; $((now - before)) stored"
         ((now - before == acknowledged || now - before == acknowledged + 100 + n + 1))
         [[ ! -s warnings ]]
+        everprof check
         before=$now hour=$((hour + (n + 2) * HOURS))
     done
 
     simulate <<<"step ${hour}h
         daemon --max-age=3650d --fold-age=1d"
     same "$(report '.rows[0] | [.symbol, .samples]')" "[\"alpha\",$before]"
+    compgen -G "$EVERPROF_STORE/epochs/*.hourly"
     same "$(find "$EVERPROF_STORE" -name '.tmp-*')" ""
 }

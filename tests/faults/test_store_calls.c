@@ -4,14 +4,17 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 
+#include "lib/store/check.h"
 #include "lib/store/images.h"
+#include "lib/store/layout.h"
+#include "lib/store/retention.h"
 #include "tests/faults/disk.h"
 #include "tests/store/history.h"
 
 #define COUNTS 12
 
-/* Append, dump, rotate, save an index, and open anew. */
-static const char life[] = "OAADIARAADOARAD";
+/* Open, append, dump, save an index, rotate, save a range, and fold days later. */
+static const char life[] = "OAADIARASAFADOAFAD";
 
 /* Shared with the process that writes. */
 static struct {
@@ -28,29 +31,55 @@ static G_GNUC_NORETURN void complain(const char *text) {
     _exit(1);
 }
 
-static bool take_step(char step, StoreWriter **writer, GError **error) {
+typedef struct {
+    StoreWriter *writer;
+    Retention *retention;
+} Keeping;
+
+static void hold_image(GHashTable *ids, G_GNUC_UNUSED void *data) {
+    g_hash_table_add(ids, g_memdup2(&image, sizeof image));
+}
+
+static bool open_anew(Keeping *keeping, GError **error) {
+    g_clear_pointer(&keeping->retention, retention_free);
+    g_clear_pointer(&keeping->writer, store_writer_free);
+    keeping->writer = store_writer_open(store_fd, store_path, error);
+    if (keeping->writer)
+        keeping->retention =
+            retention_new(store_fd, store_path, keeping->writer,
+                          &(RetentionLimits){NS_PER_DAY, 30 * NS_PER_DAY, GIB}, hold_image, NULL);
+    return keeping->writer != NULL;
+}
+
+static bool take_step(char step, Keeping *keeping, GError **error) {
     g_autoptr(Record) record = seeded_record(progress->appended + 1, COUNTS);
     g_autoptr(SymbolIndex) index = symbol_index_new();
+    g_autofree char *name = g_strdup_printf("attempt%u", progress->failures);
+    Retention *retention = keeping->retention;
+    const int64_t now_ns = NS_PER_HOUR;
     switch (step) {
     case 'O':
-        g_clear_pointer(writer, store_writer_free);
-        return (*writer = store_writer_open(store_fd, store_path, error)) != NULL;
+        return open_anew(keeping, error);
     case 'A':
-        return store_writer_append(*writer, record, error) && ++progress->appended;
+        return retention_append(retention, record, now_ns, error) && ++progress->appended;
     case 'D':
-        return store_writer_sync(*writer, error);
+        return store_writer_sync(keeping->writer, error);
     case 'R':
-        return store_writer_seal(*writer, error);
+        return retention_seal(retention, now_ns, error);
+    case 'F':
+        return retention_seal(retention, now_ns + 3 * NS_PER_DAY, error);
+    case 'S':
+        return retention_save(retention, name, (SavedRange){0, INT64_MAX}, now_ns, error);
     default:
         return progress->has_index = store_index_save(store_fd, &image, index, error);
     }
 }
 
 /* A lasting fault meets two attempts. Once it is over, the step must succeed. */
-static void insist(char step, StoreWriter **writer, int error_number) {
+static void insist(char step, Keeping *keeping, int error_number) {
     for (int attempt = 1;; attempt++) {
         g_autoptr(GError) error = NULL;
-        if (take_step(step, writer, &error))
+        if (take_step(step, keeping, &error))
             break;
         progress->failures++;
         if (!error || !strstr(error->message, g_strerror(error_number)) || attempt == 3)
@@ -61,11 +90,11 @@ static void insist(char step, StoreWriter **writer, int error_number) {
 }
 
 static G_GNUC_NORETURN void live(const char *steps, Fault fault, unsigned call, int error_number) {
-    StoreWriter *writer = NULL;
+    Keeping keeping = {0};
     disk_arm(fault, call, error_number);
     for (const char *step = steps; *step; step++) {
-        insist(*step, &writer, error_number);
-        if (fault == FAULT_NONE && strchr("DR", *step) && disk_has_unsynced())
+        insist(*step, &keeping, error_number);
+        if (fault == FAULT_NONE && strchr("DRFS", *step) && disk_has_unsynced())
             complain("something is acknowledged before it is synced");
         if (fault == FAULT_NONE && disk_hazard())
             complain(disk_hazard());
@@ -107,6 +136,18 @@ static void assert_each_slice_once(unsigned call) {
                  call, progress->appended, history.numbers->str, history.problems->str);
     g_autoptr(SymbolIndex) index = store_index_load(store_fd, &image, NULL);
     assert_true(index || !progress->has_index);
+    g_auto(CheckResult) result = {0};
+    assert_true(store_check(store_path, &result, NULL));
+    if (result.damage->len > 0)
+        fail_msg("with a fault at call %u: %s", call, (char *)result.damage->pdata[0]);
+}
+
+/* Nothing unfinished or replaced is left to take room. */
+static void assert_one_folded_day(unsigned call) {
+    g_autoptr(GPtrArray) names = folder_list(store_fd, "epochs", NULL);
+    for (guint i = 0; i < names->len; i++)
+        if (i > 0 || !g_str_has_suffix(names->pdata[i], FOLDED_HOURLY_SUFFIX))
+            fail_msg("with a fault at call %u, %s is left", call, (char *)names->pdata[i]);
 }
 
 static void go_wrong_at_each_call(Fault fault, int error_number) {
@@ -118,8 +159,9 @@ static void go_wrong_at_each_call(Fault fault, int error_number) {
         run(life, fault, call, error_number);
         n_noticed += progress->failures > 0;
         assert_each_slice_once(call);
-        run("ORAR", FAULT_NONE, 0, 0);
+        run("ORAF", FAULT_NONE, 0, 0);
         assert_each_slice_once(call);
+        assert_one_folded_day(call);
     }
     print_message("# %u calls\n", n_calls);
     assert_true(fault == FAULT_KILL || n_noticed > n_calls / 4);
