@@ -269,6 +269,8 @@ static bool append_anew(Retention *retention, Record *record, int64_t now_ns, GE
 }
 
 bool retention_append(Retention *retention, Record *record, int64_t now_ns, GError **error) {
+    if (!room_peek(retention->fd, &(Allowance){0}))
+        share_out(retention, NULL); /* the last grant could not be written */
     /* Each image will have a file, and those may take half of the journal's room. */
     uint64_t most_images =
         plan_reserve_bytes(&retention->survey.limits) / 4 / layout_block_bytes(retention->fd);

@@ -21,9 +21,15 @@ bool room_lock(Room *room, int store_fd, bool create, GError **error) {
         fd_clear(&room->fd);
         return FAIL_ERRNO(error, "cannot lock the store's images");
     }
-    if (!fd_read_at(room->fd, &room->left, sizeof room->left, 0))
-        room->left = (Allowance){0};
-    return true;
+    if (fd_read_at(room->fd, &room->left, sizeof room->left, 0))
+        return true;
+    room->left = (Allowance){0};
+    if (create)
+        return true;
+    /* The disk was too full for retention to write its grant. */
+    fd_clear(&room->fd);
+    errno = ENOSPC;
+    return FAIL_ERRNO(error, "cannot write " STORE_ROOM_FILE);
 }
 
 static bool room_write(const Room *room) {
