@@ -179,7 +179,8 @@ static void name_cells(Naming *naming, Position *at) {
     Image *image = at->image;
     const Cell *cells = image->tally.cells;
     bool counts_unnamed = should_have_names(image);
-    for (const Cell *cell = cells; cell < cells + image->tally.n_cells; cell++) {
+    for (size_t i = 0; i < image->tally.n_cells; i++) {
+        const Cell *cell = &cells[i];
         if (cell == cells || cell->offset != cell[-1].offset)
             move_to(naming, at, cell->offset, cell == cells);
         if (!at->selected)
