@@ -76,18 +76,23 @@ has_name() {
     took 200 '.symbol == "unseen_before"'
 }
 
-@test "a daemon starts on a full disk, and writes its slices once there is room" {
+@test "a daemon starts on a full disk, and writes its slices and names once there is room" {
     mount_disk
+    compile brief unseen_before
     start_on_disk --slice=200ms
     ./spin 100
     stop_daemon
     fill_disk
     start_on_disk --slice=200ms
     ./spin 100
+    ./brief 100
     run -1 everprof dump
     rm "$DISK/filler"
+    wait_until has_name unseen_before
     profile
     took 200 '.symbol == "hot"'
+    took 100 '.symbol == "unseen_before"'
+    everprof check
 }
 
 @test "a daemon that must end on a full disk says what it could not write, and harms nothing" {
@@ -105,5 +110,5 @@ has_name() {
     ((status == 1))
     read_profile 2>warnings
     took 100 '.symbol == "hot"'
-    [[ ! -s warnings ]]
+    diff warnings /dev/null
 }

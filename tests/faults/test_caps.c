@@ -119,6 +119,54 @@ static void slow_jobs_get_few_workers_and_a_short_queue(G_GNUC_UNUSED void **sta
     broker_stop(&broker);
 }
 
+static void note_done(const GError *error, void *outcome) {
+    *(int *)outcome = error ? -1 : 1;
+}
+
+static bool sync_keeper(Keeper *keeper, sd_event *loop) {
+    int outcome = 0;
+    keeper_request(keeper, (KeeperRequest){.action = KEEPER_SYNC}, note_done, &outcome);
+    while (outcome == 0)
+        assert_true(sd_event_run(loop, UINT64_MAX) >= 0);
+    return outcome > 0;
+}
+
+static Record *bulky_record(uint32_t number, uint64_t n_counts) {
+    Record *record = seeded_record(number, 0);
+    manifest_slice(record->manifest, 0)->start_ns = g_get_real_time() * (int64_t)NS_PER_US;
+    for (uint64_t i = 0; i < n_counts; i++)
+        g_array_append_vals(record->counts, &(RecordCount){.offset = i % 2, .samples = 1}, 1);
+    return record;
+}
+
+static void slices_that_wait_too_long_for_the_disk_count_as_lost(G_GNUC_UNUSED void **state) {
+    const uint64_t n_counts = KEEPER_BACKLOG_MAX_BYTES / 4 / sizeof(RecordCount),
+                   n_slices = 6; /* 3 fit */
+    auto_loop sd_event *loop = NULL;
+    assert_true(sd_event_new(&loop) >= 0);
+    g_autoptr(Config) config = config_with(NULL, 0, NULL);
+    Keeper *keeper = keeper_new(loop, config, store_fd, writer_open());
+    assert_true(sync_keeper(keeper, loop));
+
+    /* The journal's first file cannot be made while its name is taken. */
+    assert_int_equal(symlinkat("nowhere", store_fd, "journal/000000000001"), 0);
+    for (uint32_t number = 1; number <= n_slices; number++) {
+        keeper_append(keeper, bulky_record(number, n_counts));
+        assert_false(sync_keeper(keeper, loop));
+    }
+    assert_int_equal(unlinkat(store_fd, "journal/000000000001", 0), 0);
+    assert_true(sync_keeper(keeper, loop));
+    KeeperStatus status = keeper_status(keeper);
+    keeper_free(keeper);
+    assert_null(status.problem);
+    assert_int_equal(status.lost, 3 * n_counts);
+
+    g_auto(History) history = history_read();
+    assert_int_equal(history.slices->len, 3);
+    assert_int_equal(history_at(&history, 0)->lost, status.lost);
+    assert_int_equal(history_at(&history, 2)->samples, n_counts);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(too_many_patterns_are_refused),
@@ -127,6 +175,7 @@ int main(void) {
         cmocka_unit_test(remembered_rules_start_again),
         cmocka_unit_test(generated_code_of_too_many_processes_gets_no_address),
         store_test(slow_jobs_get_few_workers_and_a_short_queue),
+        store_test(slices_that_wait_too_long_for_the_disk_count_as_lost),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
