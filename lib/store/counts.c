@@ -130,7 +130,8 @@ static bool block_visit(const GString *raw, const CountLimits *limits, GArray *c
         }
         if (groups.failed || offsets.failed || samples.failed || callers.failed || excess.failed)
             return false;
-        visit(&group, data);
+        if (group.n_counts > 0)
+            visit(&group, data);
     }
     return !in.failed;
 }
