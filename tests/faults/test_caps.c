@@ -167,6 +167,20 @@ static void slices_that_wait_too_long_for_the_disk_count_as_lost(G_GNUC_UNUSED v
     assert_int_equal(history_at(&history, 2)->samples, n_counts);
 }
 
+static void one_saved_range_too_many_is_refused(G_GNUC_UNUSED void **state) {
+    g_autoptr(StoreWriter) writer = writer_open();
+    g_autoptr(Store) store = store_open(store_path, NULL);
+    auto_fd int saved_fd = folder_ensure(store_fd, "saved", 0700, NULL);
+    for (int i = 1; i < SAVED_MAX; i++) {
+        g_autofree char *name = g_strdup_printf("range%d", i);
+        assert_int_equal(mkdirat(saved_fd, name, 0700), 0);
+    }
+    g_autoptr(GError) error = NULL;
+    assert_true(saved_create(store, "last", (SavedRange){0, 1}, NULL));
+    assert_false(saved_create(store, "more", (SavedRange){0, 1}, &error));
+    assert_contains(error->message, G_STRINGIFY(SAVED_MAX));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(too_many_patterns_are_refused),
@@ -176,6 +190,7 @@ int main(void) {
         cmocka_unit_test(generated_code_of_too_many_processes_gets_no_address),
         store_test(slow_jobs_get_few_workers_and_a_short_queue),
         store_test(slices_that_wait_too_long_for_the_disk_count_as_lost),
+        store_test(one_saved_range_too_many_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
