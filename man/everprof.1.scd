@@ -254,6 +254,27 @@ All of these take:
 	changes nothing. Exits 1 only if sampling cannot work or the store is unusable. Also takes
 	*--socket* and *--timeout*.
 
+# OPROFILE'S COMMANDS
+
+These take OProfile's flags and profile specification. They run as *everprof* _NAME_, or by their own
+names with _PREFIX/libexec/everprof/oprofile_ on the PATH. A flag that is not supported is refused,
+with what to use instead.
+
+*opreport* [*-ldgcwXfnx*] [*-t* _PCT_] [*-i*|*-e* _GLOB_,...] [*-m* _WHAT_,...] [*-o* _FILE_] [_SPECIFICATION_...]
+	Images or symbols, as text or XML. A specification has paths and the words image:,
+	lib-image:, image-exclude:, event:, count:, unit-mask:, cpu:, tgid:, tid:, session: and
+	archive:. tid:all keeps threads apart, and { A } { B } compares two selections.
+	*--session-dir* names the store.
+
+*opannotate* *--source*|*--assembly* [*--search-dirs* _FOLDER_,...] [*--base-dirs* _FOLDER_,...] [*--output-dir* _FOLDER_] [_SPECIFICATION_...]
+	Samples beside source files or instructions.
+
+*opcontrol* *--start*|*--stop*|*--dump*|*--shutdown*|*--status*|*--reset*|*--save*=_NAME_|*--list-events*
+	Controls a daemon that is already running. *--save* saves every sample so far, and then
+	resets. *--event* _NAME_:_COUNT_[:_MASK_[:_KERNEL_[:_USER_]]] is kept in
+	_~/.config/everprof/opcontrol-events_ for each later *--start*. *--separate*, *--callgraph*
+	and *--image* change nothing, since *everprof.conf*(5) decides.
+
 # ENVIRONMENT
 
 *EVERPROF_STORE*, *EVERPROF_SOCKET*

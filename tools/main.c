@@ -1,10 +1,12 @@
 /* everprof: finds the command and runs it. */
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "lib/query/nearest.h"
 #include "tools/cli.h"
 #include "tools/commands.h"
+#include "tools/oprofile/commands.h"
 
 typedef struct {
     const char *name; /* NULL for a heading */
@@ -41,6 +43,20 @@ static const Command commands[] = {
     {"doctor", command_doctor, "what on this host will limit the profile, and the remedy"},
 };
 
+/* These also run under their own names, through links. */
+static const Command oprofile_commands[] = {
+    {"opreport", command_opreport, NULL},
+    {"opannotate", command_opannotate, NULL},
+    {"opcontrol", command_opcontrol, NULL},
+};
+
+static const Command *find_oprofile_command(const char *name) {
+    for (size_t i = 0; i < G_N_ELEMENTS(oprofile_commands); i++)
+        if (g_str_equal(oprofile_commands[i].name, name))
+            return &oprofile_commands[i];
+    return NULL;
+}
+
 static void print_help(FILE *out) {
     fputs("Usage: everprof COMMAND [OPTION...]\n\n"
           "A continuous, system-wide sampling profiler.\n",
@@ -50,7 +66,8 @@ static void print_help(FILE *out) {
             fprintf(out, "  %-10s %s\n", command->name, command->summary);
         else
             fprintf(out, "\n%s:\n", command->summary);
-    fputs("\nExamples:\n"
+    fputs("\nScripts for OProfile can keep their opreport, opannotate and opcontrol.\n"
+          "\nExamples:\n"
           "  everprof record -- make && everprof report\n"
           "  everprof report --since 10m --by unit,symbol\n\n"
           "`everprof help COMMAND` gives a command's options.\n",
@@ -58,6 +75,9 @@ static void print_help(FILE *out) {
 }
 
 static int run_command(int argc, char **argv) {
+    const Command *oprofile = find_oprofile_command(argv[0]);
+    if (oprofile)
+        return oprofile->run(argc, argv);
     const char *nearest = NULL;
     size_t least = 3;
     for (size_t i = 0; i < G_N_ELEMENTS(commands); i++) {
@@ -83,6 +103,10 @@ static bool asks_for_help(const char *word) {
 }
 
 static int run(int argc, char **argv) {
+    if (find_oprofile_command(program_invocation_short_name)) {
+        argv[0] = program_invocation_short_name;
+        return run_command(argc, argv);
+    }
     if (argc < 2) {
         print_help(stderr);
         return EXIT_USAGE;

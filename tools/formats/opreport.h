@@ -94,6 +94,10 @@ static inline const OpClass *op_class(const OpProfile *op, size_t index) {
     return &g_array_index(op->classes, OpClass, index);
 }
 
+static inline const Event *op_event(const OpProfile *op, size_t class) {
+    return profile_event(op->profile, op_class(op, class)->event);
+}
+
 static inline const char *op_image_name(const Image *image) {
     return image->path ?: UNKNOWN_NAME;
 }
