@@ -1,0 +1,41 @@
+#!/usr/bin/env bats
+# Stores that released versions wrote. Neither they nor what they hold may ever change.
+
+load ../support/common
+
+RELEASED=$BATS_TEST_DIRNAME/released
+
+setup() {
+    cd "$BATS_TEST_TMPDIR" || return
+    use_private_paths
+    export PATH=$BUILD:$PATH
+}
+
+teardown() {
+    stop_daemon
+}
+
+unpack() {
+    rm -rf store
+    tar --no-same-owner -xzf "$1"
+}
+
+@test "every released store is sound, and holds what it held" {
+    for archive in "$RELEASED"/*.tar.gz; do
+        unpack "$archive"
+        everprof check
+        "$RELEASED/describe-store" | diff "${archive%.tar.gz}.json" -
+    done
+}
+
+@test "a daemon takes over every released store, and its samples stay" {
+    for archive in "$RELEASED"/*.tar.gz; do
+        unpack "$archive"
+        ! id everprof &>/dev/null || chown -R everprof: store
+        start_daemon --paused --fold-age=3650d --max-age=3650d
+        everprof rotate
+        stop_daemon
+        [[ -z $(ls store/journal) ]]
+        "$RELEASED/describe-store" | diff "${archive%.tar.gz}.json" -
+    done
+}
