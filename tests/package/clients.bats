@@ -42,6 +42,10 @@ call() {
     (($(sealed_epochs) == 1))
     run -1 call Start '{"events": ["no-such-event"]}'
     [[ $output == *org.everprof.Control.* ]]
+    call Reload | jq -e '.need_restart == []'
+    call Save '{"name": "mine"}'
+    call Forget '{"name": "mine"}'
+    call Reset
     call Stop
     call Shutdown
     wait_until has_ended "$DAEMON_PID"

@@ -7,6 +7,7 @@ load ../daemon/profiling
 SERVICE=64991
 OTHER=(setpriv "--reuid=$NOBODY" "--regid=$NOBODY" --clear-groups)
 MEMBER=(setpriv "--reuid=$NOBODY" "--regid=$NOBODY" "--groups=$SERVICE")
+CHANGES=(start stop rotate reload 'save mine' 'forget mine' reset shutdown)
 
 start_service() {
     need_namespaces
@@ -53,8 +54,9 @@ kept_after_running() {
     ./spin 50
     everprof dump
     local command
-    for command in status dump start stop rotate shutdown report list; do
-        run -1 "${OTHER[@]}" bin/everprof "$command"
+    for command in status dump "${CHANGES[@]}" report list check; do
+        # shellcheck disable=SC2086 # a command and its arguments
+        run -1 "${OTHER[@]}" bin/everprof $command
         [[ ${output,,} == *permission* ]]
     done
     [ -z "$(find "$EVERPROF_STORE" -perm /o=rwx)" ]
@@ -74,12 +76,15 @@ kept_after_running() {
     "${MEMBER[@]}" bin/everprof report --app "$PWD/spin" --by symbol,line --format json >profile.json
     took 200 '.symbol == "hot" and .line != null'
     local command
-    for command in start stop rotate shutdown; do
+    for command in "${CHANGES[@]}"; do
         # shellcheck disable=SC2086 # a command and its arguments
         run -1 "${MEMBER[@]}" bin/everprof $command
         [[ $output == *root* ]]
     done
-    "${MEMBER[@]}" find "$EVERPROF_STORE" -writable -o ! -readable ! -name lock | diff /dev/null -
+    # A reader who could open the locks could hold up the daemon.
+    "${MEMBER[@]}" find "$EVERPROF_STORE" -writable -o \
+        \( -name lock -o -name room \) -readable | diff /dev/null -
+    "${MEMBER[@]}" bin/everprof check
     everprof status --format json | jq -e '.state == "sampling"'
 }
 

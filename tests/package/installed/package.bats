@@ -79,6 +79,17 @@ upgrade_to() {
     [ "$(xmllint --xpath "$expected" "$ROOT/opt/spin.xml")" = true ]
 }
 
+@test "reload takes up a change, and a mistake fails it and changes nothing" {
+    local pid settings=$ROOT/etc/everprof/everprof.conf
+    pid=$(unit MainPID)
+    sed -i 's/^rate = .*/rate = 997/' "$settings"
+    inside systemctl reload everprof
+    echo 'rat = 5' >>"$settings"
+    run -1 inside systemctl reload everprof
+    sed -i '$d' "$settings"
+    status_holds ".state == \"sampling\" and .pid == $pid and .events[0].rate == 997"
+}
+
 @test "restart keeps the samples that were not yet dumped" {
     local before
     before=$(spin_samples)
@@ -105,6 +116,7 @@ upgrade_to() {
 @test "removal stops the service, and a new installation finds the data and the settings" {
     local samples
     samples=$(spin_samples)
+    inside everprof check
     inside dpkg --remove everprof
     [[ $(unit ActiveState) == inactive && ! -e $ROOT/usr/sbin/everprofd ]]
     inside dpkg --install /opt/everprof.deb
