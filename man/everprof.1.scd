@@ -23,8 +23,9 @@ with an example. *everprof --version* gives the version.
 	Shows where the samples fell.
 
 	*--by* _KEY_,...
-		Group by image, symbol, line, address, app, process, thread, cpu, cgroup, unit,
-		container, host or time. The default is image,symbol.
+		Group by image, symbol, line, address, loop, app, process, thread, cpu, cgroup, unit,
+		container, host or time. The default is image,symbol. Loops are found in the machine code;
+		each has its function, lines, depth, own samples, and total with the loops within it.
 
 	*--top* _N_, *--threshold* _PCT_
 		Show _N_ rows, or all for 0; leave out rows below a share. Text shows 30 rows by default,
@@ -46,7 +47,8 @@ with an example. *everprof --version* gives the version.
 	*--format* text|json|csv
 
 *annotate* [_IMAGE_...]
-	Shows samples beside the code, hottest function first. Needs an image, *--symbol* or *--app*.
+	Shows samples beside the code, hottest function first, with a bar for each loop around a line.
+	Needs an image, *--symbol* or *--app*.
 
 	*--source*, *--asm*
 		Show source lines, instructions or both. The default is a function's source if it can be
@@ -91,7 +93,7 @@ with an example. *everprof --version* gives the version.
 	*--all*
 		Export every image.
 
-	*--detail* image|symbol|line|address
+	*--detail* image|symbol|loop|line|address
 		The default is symbol.
 
 	*--calls*

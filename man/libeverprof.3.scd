@@ -50,6 +50,7 @@ that come back belong to the handle, and are UTF-8 in which a name's control cha
 Repeats of one are alternatives, and different ones must all hold. A time replaces the one before.
 
 *everprof_group*() replaces the keys with a list such as "unit,symbol", as *--by* takes it.
+Only *loop* is refused.
 
 *everprof_option*() takes *store*, which adds a store; *debug-dir*, which adds a folder of debug
 files; and *step*, the width of a row of the key *time*.

@@ -7,6 +7,7 @@
 
 #include "lib/control/paths.h"
 #include "lib/store/layout.h"
+#include "tools/analysis/loops.h"
 
 #define LOCAL_STORE "./" RECORD_STORE
 #define PROGRESS_DELAY_US 500000
@@ -174,6 +175,7 @@ static Profile *run_query(const Reading *reading, GError **error) {
     Progress progress = {.due_us = g_get_monotonic_time() + PROGRESS_DELAY_US};
     query.progress = isatty(STDERR_FILENO) ? show_progress : NULL;
     query.progress_data = &progress;
+    query.loops = &machine_code_loops;
     Profile *profile = query_run(&query, error);
     if (progress.shown)
         fprintf(stderr, "\r%24s\r", "");

@@ -15,8 +15,8 @@ static const char *const format_names[] = {"text", "json", "csv", NULL};
 static const Usage usage = {
     .arguments = "[IMAGE...]",
     .summary = "Shows where the samples fell.\n\n"
-               "Keys: image symbol line address app process thread cpu cgroup unit container\n"
-               "host time",
+               "Keys: image symbol line address loop app process thread cpu cgroup unit\n"
+               "container host time",
     .example = "everprof report --since 10m\n"
                "everprof report --unit postgresql --since 'yesterday 03:00' --until 03:10\n"
                "everprof report libssl.so.3 --by line --top 10\n"
@@ -57,6 +57,10 @@ static bool parse_calls(const CallFlags *flags, Query *query, GError **error) {
     if (patterns && g_strv_contains((const char *const *)patterns, ""))
         return FAIL(error, ERROR_USAGE, "--%s needs a function's name",
                     flags->callers ? "callers" : "callees");
+    if (n_views && keys_have(&query->keys, KEY_LOOP))
+        return FAIL(error, ERROR_USAGE,
+                    "--by loop counts the samples in a loop's own code, and not in what it calls; "
+                    "for a call graph, use --by line");
     query->stacks = !n_views ? STACKS_NONE : flags->no_inline ? STACKS_REAL : STACKS_INLINED;
     return true;
 }
@@ -102,8 +106,9 @@ static bool parse(Reading *reading, Report *report, CallFlags *calls, int *forma
         (*format = cli_choice("--format", format_name, format_names, error)) < 0 ||
         !parse_keys(by, &query->keys, error) || !parse_calls(calls, query, error))
         return false;
-    /* A line that an editor jumps to ends with its function. */
-    if (*format == FORMAT_TEXT && query->keys.at[0] == KEY_LINE)
+    /* A line that an editor jumps to ends with its function, and a loop is known by its own. */
+    if ((*format == FORMAT_TEXT && query->keys.at[0] == KEY_LINE) ||
+        keys_have(&query->keys, KEY_LOOP))
         keys_add(&query->keys, KEY_SYMBOL);
     report->top = *format == FORMAT_TEXT && !threshold && !step ? QUERY_BUCKETS : SIZE_MAX;
     return (!top || cli_parse_top(top, &report->top, error)) &&

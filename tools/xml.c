@@ -14,11 +14,17 @@ static const Usage usage = {
 };
 
 static bool parse_detail(const char *text, Keys *keys, GError **error) {
-    static const char *const names[] = {"image", "symbol", "line", "address", NULL};
-    static const Key finer[] = {KEY_IMAGE, KEY_FUNCTION, KEY_LINE, KEY_ADDRESS};
+    static const char *const names[] = {"image", "symbol", "line", "address", "loop", NULL};
+    static const Keys details[] = {
+        KEYS(KEY_IMAGE),
+        KEYS(KEY_IMAGE, KEY_FUNCTION),
+        KEYS(KEY_IMAGE, KEY_FUNCTION, KEY_LINE),
+        KEYS(KEY_IMAGE, KEY_FUNCTION, KEY_LINE, KEY_ADDRESS),
+        KEYS(KEY_IMAGE, KEY_FUNCTION, KEY_LOOP),
+    };
     int detail = cli_choice("--detail", text ?: "symbol", names, error);
-    for (int i = 0; i <= detail; i++)
-        keys_add(keys, finer[i]);
+    if (detail >= 0)
+        *keys = details[detail];
     return detail >= 0;
 }
 
@@ -28,8 +34,8 @@ static bool parse(Reading *reading, int argc, char **argv, GError **error) {
     g_auto(GStrv) separate = NULL;
     const GOptionEntry entries[] = {
         {"all", 0, 0, G_OPTION_ARG_NONE, &all, "Export every image", NULL},
-        {"detail", 0, 0, G_OPTION_ARG_STRING, &detail, "image, symbol (default), line or address",
-         "LEVEL"},
+        {"detail", 0, 0, G_OPTION_ARG_STRING, &detail,
+         "image, symbol (default), loop, line or address", "LEVEL"},
         {"calls", 0, 0, G_OPTION_ARG_NONE, &calls, "Add who calls whom", NULL},
         {"separate", 0, 0, G_OPTION_ARG_STRING_ARRAY, &separate, "Keep threads or CPUs apart",
          "thread,cpu"},
@@ -41,6 +47,9 @@ static bool parse(Reading *reading, int argc, char **argv, GError **error) {
     if (calls && !keys_have(&reading->query.keys, KEY_FUNCTION))
         return FAIL(error, ERROR_USAGE,
                     "calls are between symbols; drop --calls or --detail image");
+    if (calls && keys_have(&reading->query.keys, KEY_LOOP))
+        return FAIL(error, ERROR_USAGE,
+                    "--calls cannot go with --detail loop; export each by itself");
     reading->query.stacks = calls ? STACKS_REAL : STACKS_NONE;
     const char *const *const *patterns = reading->query.selection.patterns;
     return all || patterns[SELECT_IMAGE] || patterns[SELECT_IMAGE_ID] || patterns[SELECT_APP] ||

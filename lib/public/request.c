@@ -80,7 +80,11 @@ static bool set_option(EverprofQuery *query, const char *name, const char *value
 static bool set_keys(EverprofQuery *query, G_GNUC_UNUSED const char *name, const char *value,
                      GError **error) {
     query->keys.n = 0;
-    return keys_parse(value, &query->keys, error);
+    return keys_parse(value, &query->keys, error) &&
+           (!keys_have(&query->keys, KEY_LOOP) ||
+            FAIL(error, ERROR_USAGE,
+                 "the library has no disassembler to find loops with; use `everprof report --by "
+                 "loop --format json`"));
 }
 
 static void keep_error(EverprofQuery *query, const GError *error) {

@@ -16,6 +16,7 @@ const char *const key_names[] = {
     [KEY_CONTAINER] = "container",
     [KEY_HOST] = "host",
     [KEY_TIME] = "time",
+    [KEY_LOOP] = "loop",
     [KEY_FUNCTION] = NULL,
 };
 
@@ -60,6 +61,22 @@ static void give_image(const Sink *sink, const Image *image) {
     give_text(sink, "image_id", image_kind_has_index(image->kind) ? id.text : NULL);
 }
 
+static void give_loop_address(const Sink *sink, const char *name, const Loop *loop) {
+    g_autofree char *text = loop->depth ? g_strdup_printf("0x%" PRIx64, loop->address) : NULL;
+    give_both(sink, name, text, loop->address);
+}
+
+static void give_loop(const Sink *sink, const Loop *known) {
+    const Loop *loop = known ?: &no_loop;
+    give_loop_address(sink, "loop", loop);
+    give_loop_address(sink, "parent_loop", loop->parent ?: &no_loop);
+    give_number(sink, "depth", known ? (int64_t)loop->depth : -1);
+    give_number(sink, "entries", loop->depth ? (int64_t)loop->n_entries : -1);
+    give_text(sink, "loop_file", loop->file);
+    give_number(sink, "first_line", loop->file ? (int64_t)loop->first_line : -1);
+    give_number(sink, "last_line", loop->file ? (int64_t)loop->last_line : -1);
+}
+
 static void give_key(const Sink *sink, const Row *row, Key key) {
     const Place *place = &row->place;
     const Origin *origin = row->origin;
@@ -76,6 +93,9 @@ static void give_key(const Sink *sink, const Row *row, Key key) {
     case KEY_ADDRESS:
         text = place->has_address ? g_strdup_printf("0x%" PRIx64, place->address) : NULL;
         give_both(sink, name, text, place->address);
+        break;
+    case KEY_LOOP:
+        give_loop(sink, place->loop);
         break;
     case KEY_PROCESS:
     case KEY_THREAD:
@@ -132,7 +152,7 @@ GArray *rows_rank(const Profile *profile, const GPtrArray *rows, const Keys *key
     for (guint i = 0; i < rows->len; i++)
         for (RowEntry entry = {rows->pdata[i], 0}; entry.event < profile->events->len;
              entry.event++) {
-            const Amount *amount = &entry.row->amounts[entry.event];
+            const Amount *amount = &row_weight(profile, entry.row, keys)[entry.event];
             uint64_t total = profile_event(profile, entry.event)->selected.count;
             if (amount->samples && percent_of(amount->count, total) >= threshold)
                 g_array_append_val(entries, entry);

@@ -13,7 +13,8 @@ typedef struct {
     bool by_offset;
     GHashTable *rows;      /* a set of Row */
     GHashTable *functions; /* linker name -> Function, for KEY_SYMBOL */
-    GHashTable *own;       /* Symbol -> Function, for KEY_FUNCTION with stacks; of one image */
+    GHashTable *own;       /* Symbol -> Function, for KEY_FUNCTION; of one image */
+    GHashTable *loops;     /* the finder's Loop -> the profile's; of one image */
     Row *row;              /* the last one used */
     GPtrArray *notes;      /* Note */
 } Naming;
@@ -29,6 +30,7 @@ typedef struct {
     Image *image;
     ImageNames *names;
     const SymbolIndex *index;
+    void *loops; /* what the finder opened, or NULL */
     const Symbol *symbol;
     bool selected;
     Place place;
@@ -42,19 +44,33 @@ static gboolean row_equal(const void *a, const void *b) {
     return memcmp(a, b, ROW_KEY_SIZE) == 0;
 }
 
-static void add_to_row(Naming *naming, const Place *place, const Cell *cell) {
+static Row *row_of(Naming *naming, const Place *place, const Cell *cell) {
     Profile *profile = naming->run->profile;
     Row key = {profile->origins->pdata[cell->origin], *place};
     if (!naming->row || !row_equal(naming->row, &key))
         naming->row = g_hash_table_lookup(naming->rows, &key);
     if (!naming->row) {
-        naming->row = g_malloc0(sizeof key + profile->events->len * sizeof(Amount));
+        size_t n_amounts = (size_t)profile->events->len << naming->by[KEY_LOOP];
+        naming->row = g_malloc0(sizeof key + n_amounts * sizeof(Amount));
         *naming->row = key;
         g_ptr_array_add(profile->rows, naming->row);
         g_hash_table_add(naming->rows, naming->row);
     }
-    amount_add(&naming->row->amounts[cell->event], cell->amount);
+    return naming->row;
+}
+
+static void add_to_row(Naming *naming, const Place *place, const Cell *cell) {
+    Profile *profile = naming->run->profile;
+    amount_add(&row_of(naming, place, cell)->amounts[cell->event], cell->amount);
     amount_add(&profile_event(profile, cell->event)->selected, cell->amount);
+    if (!naming->by[KEY_LOOP])
+        return;
+    Place around = *place;
+    do {
+        Amount *totals = row_of(naming, &around, cell)->amounts + profile->events->len;
+        amount_add(&totals[cell->event], cell->amount);
+        around.loop = around.loop ? around.loop->parent : NULL;
+    } while (around.loop);
 }
 
 /* An inlined function has no `symbol`. */
@@ -73,7 +89,7 @@ static Function *function_of(Naming *naming, const Symbol *symbol, const char *n
     } else {
         function->address = symbol->address;
         function->size = symbol->size;
-        if (naming->run->stacks)
+        if (naming->run->stacks || naming->by[KEY_LOOP])
             g_hash_table_insert(naming->own, (Symbol *)symbol, function);
     }
     return function;
@@ -114,6 +130,33 @@ static SourceLine line_at(const Position *at, uint64_t address, bool has_address
     return at->names && has_address ? image_names_line(at->names, address) : (SourceLine){0};
 }
 
+static const Loop *keep_loop(Naming *naming, const Loop *found) {
+    if (!found || !found->depth)
+        return found;
+    Loop *loop = g_hash_table_lookup(naming->loops, found);
+    if (!loop) {
+        loop = g_memdup2(found, sizeof *found);
+        loop->parent = keep_loop(naming, found->parent);
+        loop->file = profile_intern(naming->run->profile, found->file);
+        g_ptr_array_add(naming->run->profile->loops, loop);
+        g_hash_table_insert(naming->loops, (Loop *)found, loop);
+    }
+    return loop;
+}
+
+/* A loop that runs through a function's cold part is still one row, and that function's. */
+static void enter_loop(Naming *naming, Position *at, uint64_t address) {
+    const Loop *loop = at->place.loop =
+        at->loops && at->symbol
+            ? keep_loop(naming, naming->run->query->loops->find(at->loops, address))
+            : NULL;
+    const Symbol *owner =
+        loop && loop->depth ? symbol_index_find(at->index, loop->function) : at->symbol;
+    const char *name = name_of(at, owner);
+    if (name && (naming->by[KEY_SYMBOL] || naming->by[KEY_FUNCTION]))
+        at->place.function = function_of(naming, owner, name);
+}
+
 static void move_to(Naming *naming, Position *at, uint64_t offset, bool first) {
     uint64_t address;
     bool has_address;
@@ -126,6 +169,8 @@ static void move_to(Naming *naming, Position *at, uint64_t offset, bool first) {
     }
     if (naming->by[KEY_LINE] && at->selected)
         set_line(naming, &at->place, line_at(at, address, has_address));
+    if (naming->by[KEY_LOOP] && at->selected)
+        enter_loop(naming, at, address);
 }
 
 static void name_site(Naming *naming, Position *at, Site *site) {
@@ -166,7 +211,6 @@ static void name_sites(Naming *naming, Position *at) {
     for (guint i = 0; i < image->sites->len; i++)
         name_site(naming, at, image->sites->pdata[i]);
     g_ptr_array_set_size(image->sites, 0);
-    g_hash_table_remove_all(naming->own);
 }
 
 /* These two rows stand for samples that nobody meant to name. */
@@ -192,6 +236,25 @@ static void name_cells(Naming *naming, Position *at) {
             add_to_row(naming, &at->place, cell);
         if ((naming->by_offset || !has_row) && !at->symbol && counts_unnamed)
             image->unnamed += cell->amount.samples;
+    }
+}
+
+/* `text` reads on from the image's path and a colon. */
+static void add_note(Naming *naming, const Image *image, uint64_t samples, const char *text) {
+    Note note = {samples, g_strdup_printf("%s: %s", image->path ?: UNKNOWN_NAME, text)};
+    g_ptr_array_add(naming->notes, g_memdup2(&note, sizeof note));
+}
+
+static void name_cells_by_loop(Naming *naming, Position *at, const LoopFinder *finder) {
+    g_autoptr(GError) failure = NULL;
+    at->loops = finder->open(at->image, at->names, &failure);
+    name_cells(naming, at);
+    g_hash_table_remove_all(naming->loops);
+    if (at->loops)
+        finder->close(g_steal_pointer(&at->loops));
+    if (failure) {
+        g_prefix_error(&failure, "its loops are unknown: ");
+        add_note(naming, at->image, at->image->samples, failure->message);
     }
 }
 
@@ -222,21 +285,23 @@ static void name_image(Naming *naming, Image *image, bool surveying) {
         survey_cells(naming, &at);
         return;
     }
-    name_cells(naming, &at);
+    if (naming->by[KEY_LOOP] && query->loops)
+        name_cells_by_loop(naming, &at, query->loops);
+    else
+        name_cells(naming, &at);
     tally_clear(&image->tally);
     if (failure)
         g_ptr_array_add(naming->run->profile->warnings,
                         g_strdup_printf("%s is shown without names: %s",
                                         image->path ?: UNKNOWN_NAME, failure->message));
     const char *notice = names && naming->by_offset ? image_names_notice(names) : NULL;
-    if (notice) {
-        Note note = {naming->by[KEY_LINE] ? image->samples : image->unnamed,
-                     g_strdup_printf("%s: %s", image->path ?: UNKNOWN_NAME, notice)};
-        g_ptr_array_add(naming->notes, g_memdup2(&note, sizeof note));
-    }
+    bool wants_lines = naming->by[KEY_LINE] || naming->by[KEY_LOOP];
+    if (notice)
+        add_note(naming, image, wants_lines ? image->samples : image->unnamed, notice);
     /* Last, so that the want of DWARF is no news to those who asked for no lines. */
     if (naming->run->stacks)
         name_sites(naming, &at);
+    g_hash_table_remove_all(naming->own);
 }
 
 static void name_images(Naming *naming, bool surveying) {
@@ -265,12 +330,14 @@ void query_name(QueryRun *run) {
     g_autoptr(GHashTable) rows = g_hash_table_new(row_hash, row_equal);
     g_autoptr(GHashTable) functions = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(GHashTable) own = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) loops = g_hash_table_new(NULL, NULL);
     g_autoptr(GPtrArray) notes = g_ptr_array_new_with_free_func(g_free);
     Naming naming = {.run = run,
                      .by_offset = query_rows_need_offsets(run),
                      .rows = rows,
                      .functions = functions,
                      .own = own,
+                     .loops = loops,
                      .notes = notes};
     for (size_t i = 0; i < run->query->keys.n; i++)
         naming.by[run->query->keys.at[i]] = true;

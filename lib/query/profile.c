@@ -36,6 +36,7 @@ Profile *profile_new(void) {
     profile->strings = g_string_chunk_new(64 * KIB);
     profile->origins = g_ptr_array_new_with_free_func(g_free);
     profile->functions = g_ptr_array_new_with_free_func(function_free);
+    profile->loops = g_ptr_array_new_with_free_func(g_free);
     return profile;
 }
 
@@ -53,6 +54,7 @@ void profile_free(Profile *profile) {
     g_string_chunk_free(profile->strings);
     g_ptr_array_unref(profile->origins);
     g_ptr_array_unref(profile->functions);
+    g_ptr_array_unref(profile->loops);
     stacks_free(profile->stacks);
     g_free(profile->why_empty);
     g_free(profile);
@@ -111,6 +113,8 @@ static int compare_by(const Row *a, const Row *b, Key key) {
         return compare_names(p->file, q->file) ?: ORDER(p->line, q->line);
     case KEY_ADDRESS:
         return ORDER(q->has_address, p->has_address) ?: ORDER(p->address, q->address);
+    case KEY_LOOP:
+        return loop_compare(p->loop, q->loop);
     case KEY_APP:
         return compare_names(x->app, y->app);
     case KEY_PROCESS:

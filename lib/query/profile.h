@@ -7,6 +7,7 @@
 
 #include "lib/query/catalog.h"
 #include "lib/query/coverage.h"
+#include "lib/query/loops.h"
 
 #define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
 
@@ -24,6 +25,7 @@ typedef enum {
     KEY_CONTAINER,
     KEY_HOST,
     KEY_TIME,
+    KEY_LOOP,     /* the innermost; not with stacks */
     KEY_FUNCTION, /* as KEY_SYMBOL, but each function of each image has its own row */
     N_KEYS,
 } Key;
@@ -80,6 +82,7 @@ const char *function_name(Function *function);
 typedef struct {
     const Image *image;
     Function *function;
+    const Loop *loop; /* NULL if unknown */
     const char *file;
     uint64_t address; /* link-time; for a file that could not be read, the offset in it */
     uint32_t line;    /* 0 if unknown */
@@ -89,7 +92,9 @@ typedef struct {
 typedef struct {
     const Origin *origin;
     Place place;
-    Amount amounts[]; /* one for each event */
+    /* One for each event. With KEY_LOOP, as many again that include the loops within this one; a
+     * loop may have a row for those alone. */
+    Amount amounts[];
 } Row;
 
 /* A sealed epoch, or all the records of one journal. */
@@ -119,7 +124,7 @@ typedef struct {
 
     /* Private. */
     GStringChunk *strings;
-    GPtrArray *origins, *functions;
+    GPtrArray *origins, *functions, *loops;
 } Profile;
 
 Profile *profile_new(void);
@@ -131,6 +136,11 @@ const char *profile_intern(Profile *profile, const char *text);
 
 static inline Event *profile_event(const Profile *profile, size_t index) {
     return &g_array_index(profile->events, Event, index);
+}
+
+/* The amounts that decide whether a row is shown: for a loop, its totals. */
+static inline const Amount *row_weight(const Profile *profile, const Row *row, const Keys *keys) {
+    return row->amounts + (keys_have(keys, KEY_LOOP) ? profile->events->len : 0);
 }
 
 static inline double percent_of(uint64_t part, uint64_t whole) {

@@ -23,6 +23,7 @@ typedef struct {
     bool images_only;   /* gives each image's samples, but no rows and no totals of events */
     StackDetail stacks; /* see stacks.h; rows are the same with and without */
     NameOptions names;
+    const LoopFinder *loops; /* for KEY_LOOP; with NULL, every loop is unknown */
     QueryProgress *progress; /* or NULL */
     void *progress_data;
 } Query;

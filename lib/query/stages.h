@@ -33,6 +33,6 @@ static inline void query_progress(const QueryRun *run, const char *stage, double
 static inline bool query_rows_need_offsets(const QueryRun *run) {
     const Keys *keys = &run->query->keys;
     return keys_have(keys, KEY_SYMBOL) || keys_have(keys, KEY_FUNCTION) ||
-           keys_have(keys, KEY_LINE) || keys_have(keys, KEY_ADDRESS) ||
+           keys_have(keys, KEY_LINE) || keys_have(keys, KEY_ADDRESS) || keys_have(keys, KEY_LOOP) ||
            run->filters[SELECT_SYMBOL] || run->stacks;
 }

@@ -167,6 +167,12 @@ static void a_mistake_is_named_and_no_later_call_hides_it(G_GNUC_UNUSED void **s
     }
 }
 
+static void loops_are_refused_with_the_command_that_has_them(G_GNUC_UNUSED void **state) {
+    g_autoptr(EverprofQuery) query = everprof_open(store);
+    assert_int_equal(everprof_group(query, "loop"), -1);
+    assert_non_null(strstr(everprof_error(query), "everprof report --by loop"));
+}
+
 /* Lines bring in libdw, and the symbol the demangler. */
 static char *describe_rows(void) {
     g_autoptr(EverprofQuery) query = everprof_open(store);
@@ -219,6 +225,7 @@ static void a_handle_holds_no_descriptor_between_calls(G_GNUC_UNUSED void **stat
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(fields_come_as_text_and_as_numbers),
+        cmocka_unit_test(loops_are_refused_with_the_command_that_has_them),
         cmocka_unit_test(the_summary_is_of_the_whole_answer),
         cmocka_unit_test(there_are_no_fields_before_the_first_row_or_after_the_last),
         cmocka_unit_test(each_run_reads_the_stores_as_they_are_then),

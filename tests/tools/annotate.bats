@@ -57,7 +57,7 @@ store_of() {
     cc -g -o p p.c
     store_of p "main 5"
     run -0 squeezed p --asm --full
-    same "$(sed -nE 's/^( 100.0% 5)? ([0-9a-f]+)>? [a-z].*/\2/p' <<<"$output")" \
+    same "$(sed -nE 's/^( 100.0% 5)? ([0-9a-f]+)>? [|a-z].*/\2/p' <<<"$output")" \
         "$(objdump --no-show-raw-insn --disassemble=main p | sed -nE 's/^ +([0-9a-f]+):.*/\1/p')"
     contains "$output" " <leaf>"
     target=$(sed -nE 's/.* ([0-9a-f]+) <\+0x[0-9a-f]+>.*/\1/p' <<<"$output" | head -n 1)

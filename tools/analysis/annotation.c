@@ -21,6 +21,7 @@ static void routine_free(void *routine) {
 
 static void subject_free(void *data) {
     Subject *subject = data;
+    loop_map_free(subject->loops);
     code_free(subject->code);
     image_names_free(subject->names);
     g_clear_error(&subject->no_text);
@@ -80,14 +81,21 @@ const Subject *annotation_subject(Annotation *annotation, const Image *image) {
     /* The query has warned of a failure already. */
     subject->names = image_open_names(image, annotation->options, NULL);
     subject->code = code_open(image, subject->names, &subject->no_text);
-    if (subject->code)
+    if (subject->code) {
         instructions_have_text(subject->code, &subject->no_text);
+        subject->loops = loop_map_new(subject->code, subject->names, NULL);
+    }
     return subject;
 }
 
 SourceLine subject_line(const Subject *subject, uint64_t address) {
     SourceLine line = subject->names ? image_names_line(subject->names, address) : (SourceLine){0};
     return line.file && line.line ? line : (SourceLine){0};
+}
+
+const Loop *subject_loop(const Subject *subject, uint64_t address) {
+    const Loop *loop = subject->loops ? loop_map_find(subject->loops, address) : NULL;
+    return loop && loop->depth ? loop : NULL;
 }
 
 SourceLine subject_row_line(const Subject *subject, const Row *row) {

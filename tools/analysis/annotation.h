@@ -3,7 +3,7 @@
 #pragma once
 
 #include "lib/query/query.h"
-#include "tools/analysis/code.h"
+#include "tools/analysis/loops.h"
 
 /* The keys of the query to annotate. */
 #define ANNOTATION_KEYS ((Keys)KEYS(KEY_IMAGE, KEY_FUNCTION, KEY_ADDRESS))
@@ -13,6 +13,7 @@ typedef struct {
     const Image *image;
     ImageNames *names; /* or NULL */
     Code *code;        /* or NULL */
+    LoopMap *loops;    /* or NULL */
     GError *no_text;   /* why its instructions cannot be shown; or NULL */
 } Subject;
 
@@ -43,6 +44,8 @@ const Subject *annotation_subject(Annotation *annotation, const Image *image);
 /* The file is NULL unless the line is known too. */
 SourceLine subject_line(const Subject *subject, uint64_t address);
 SourceLine subject_row_line(const Subject *subject, const Row *row);
+/* The innermost loop; NULL if there is none, or none is known. */
+const Loop *subject_loop(const Subject *subject, uint64_t address);
 
 /* Hotter first: by the first event's count, then by the next. */
 int amounts_compare(const Amount *a, const Amount *b, size_t n_events);

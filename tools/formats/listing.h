@@ -34,6 +34,13 @@ void listing_warn(const Listing *listing, const char *format, ...) G_GNUC_PRINTF
 /* Warns if the file is missing, newer than the subject, or too short to have the line. */
 const SourceFile *listing_source(const Listing *listing, const Subject *subject, SourceLine line);
 
+/* Lists the loops that have samples among the rows: all, or those whose lines are in `file`.
+ * Returns them as const Loop *, each before those within it. */
+GPtrArray *listing_write_loops(const Listing *listing, const Subject *subject,
+                               const GPtrArray *rows, const char *file);
+/* A bar for each level of loops, padded to the deepest. */
+char *listing_bars(uint32_t depth, uint32_t deepest);
+
 /* A function's lines, file by file. */
 void listing_write_source(const Listing *listing, const Subject *subject, const Routine *routine);
 /* The same for all the rows of an image, with a title for each file. */

@@ -8,12 +8,18 @@ typedef struct {
     const Listing *listing;
     const Subject *subject;
     bool with_source;
-    SourceLine line; /* the latest that was written */
+    uint32_t deepest; /* of the loops that are shown */
+    SourceLine line;  /* the latest that was written */
 } Page;
 
 typedef struct {
     bool is_hot, is_shown, is_target;
 } Marks;
+
+static uint32_t depth_at(const Page *page, uint64_t address) {
+    const Loop *loop = subject_loop(page->subject, address);
+    return loop ? loop->depth : 0;
+}
 
 static void write_source_line(Page *page, uint64_t address) {
     SourceLine line = page->with_source ? subject_line(page->subject, address) : (SourceLine){0};
@@ -30,8 +36,9 @@ static void write_instruction(Page *page, const Instruction *instruction, const 
                               bool is_target) {
     write_source_line(page, instruction->address);
     g_autofree char *text = listing_expand(instruction->text ?: "");
-    listing_line(page->listing, amounts, "%10" PRIx64 "%c %s", instruction->address,
-                 is_target ? '>' : ' ', text);
+    g_autofree char *bars = listing_bars(depth_at(page, instruction->address), page->deepest);
+    listing_line(page->listing, amounts, "%10" PRIx64 "%c %s%s", instruction->address,
+                 is_target ? '>' : ' ', bars, text);
 }
 
 /* With no function to start from, only a sampled address is known to start an instruction. */
@@ -85,7 +92,12 @@ void listing_write_instructions(const Listing *listing, const Subject *subject,
         marks[found].is_hot = true;
     }
     mark(instructions, marks, listing->context);
+    for (size_t i = 0; i < n; i++)
+        if (marks[i].is_shown)
+            page.deepest =
+                MAX(page.deepest, depth_at(&page, instruction_at(instructions, i)->address));
 
+    g_ptr_array_unref(listing_write_loops(listing, subject, routine->rows, NULL));
     for (size_t i = 0; i < n; i++)
         if (marks[i].is_shown) {
             write_instruction(&page, instruction_at(instructions, i), &amounts[i * n_events],

@@ -57,14 +57,28 @@ static uint32_t line_of(GTreeNode *node) {
 typedef struct {
     const Listing *listing;
     const SourceFile *file;
+    const GPtrArray *loops; /* const Loop *, of this file */
+    uint32_t deepest;
     uint64_t written; /* the latest line; 0 before the first */
 } Page;
+
+/* Copies of one loop, as a compiler makes them, cover the same lines and count once. */
+static uint32_t depth_at(const Page *page, uint32_t line) {
+    uint32_t depth = 0;
+    for (guint i = 0; i < page->loops->len; i++) {
+        const Loop *loop = page->loops->pdata[i];
+        if (loop->first_line <= line && line <= loop->last_line)
+            depth = MAX(depth, loop->depth);
+    }
+    return depth;
+}
 
 static void write_line(Page *page, uint32_t line, const Amount *amounts) {
     if (page->written && line > page->written + 1)
         listing_remark(page->listing, NULL, "%6s", "...");
     g_autofree char *text = listing_expand(source_line(page->file, line));
-    listing_line(page->listing, amounts, "%6u  %s", line, text);
+    g_autofree char *bars = listing_bars(depth_at(page, line), page->deepest);
+    listing_line(page->listing, amounts, "%6u  %s%s", line, bars, text);
     page->written = line;
 }
 
@@ -105,6 +119,10 @@ static void write_files(const Listing *listing, const Subject *subject, const GP
             listing_title(listing, name, counts->amounts);
         else
             listing_remark(listing, NULL, "%s", name);
+        g_autoptr(GPtrArray) loops = listing_write_loops(listing, subject, rows, counts->path);
+        page.loops = loops;
+        for (guint k = 0; k < loops->len; k++)
+            page.deepest = MAX(page.deepest, ((const Loop *)loops->pdata[k])->depth);
         write_lines(&page, counts->lines);
     }
 }

@@ -27,6 +27,7 @@ static void add_field(const Field *field, void *record) {
 
 static const char *const total_names[] = {"samples", "count", "percent"};
 static const char *const self_names[] = {"self_samples", "self_count", "self_percent"};
+static const char *const nest_names[] = {"total_samples", "total_count", "total_percent"};
 
 static void add_amount(json_object *record, const char *const *names, Amount amount,
                        const Event *event) {
@@ -43,8 +44,8 @@ static json_object *record_of(const Report *report, const Row *row, const Event 
     json_add_text(record, "event", event ? event->name : NULL);
     row_visit_fields(row, &report->query->keys, add_field, record);
     add_amount(record, total_names, amount, event);
-    if (report_has_self(report))
-        add_amount(record, self_names,
+    if (report_has_self(report) || report_has_loops(report))
+        add_amount(record, report->calls ? self_names : nest_names,
                    event ? row->amounts[report->profile->events->len + number] : amount, event);
     if (report->calls)
         json_object_object_add(record, "inlined",

@@ -26,6 +26,15 @@ static inline bool report_has_self(const Report *report) {
     return report->calls && report->calls->kind == CALLS_INCLUSIVE;
 }
 
+/* Whether rows show, beside their own samples, their totals with the loops within them. */
+static inline bool report_has_loops(const Report *report) {
+    return keys_have(&report->query->keys, KEY_LOOP);
+}
+
+static inline const Amount *report_row_weight(const Report *report, const Row *row) {
+    return row_weight(report->profile, row, &report->query->keys);
+}
+
 static inline bool report_row_is_inlined(const Report *report, const Row *row) {
     return report->calls && !g_hash_table_contains(report->calls->real_rows, row);
 }
@@ -36,6 +45,8 @@ void report_write_csv(const Report *report, FILE *out);
 
 /* The lines above the rows. `clock` is the format of a time of day. */
 void report_write_header(const Report *report, const char *clock, FILE *out);
+/* "parse.c:41-48 (depth 2, at 0x1a60)", for a loop that may be NULL. */
+char *report_describe_loop(const Loop *loop);
 /* "0.2% lost, 0% throttled, 1.5% unnamed" */
 char *report_describe_missing(const Profile *profile);
 /* "1.2% cut, 0% failed", for a profile with stacks. */

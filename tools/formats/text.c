@@ -23,10 +23,12 @@ typedef struct {
 } View;
 
 static int compare_counts(const void *a, const void *b, void *data) {
-    const Row *x = *(Row *const *)a, *y = *(Row *const *)b;
-    for (guint e = 0; e < ((const View *)data)->n_events; e++)
-        if (x->amounts[e].count != y->amounts[e].count)
-            return x->amounts[e].count > y->amounts[e].count ? -1 : 1;
+    const View *view = data;
+    const Amount *x = report_row_weight(view->report, *(Row *const *)a);
+    const Amount *y = report_row_weight(view->report, *(Row *const *)b);
+    for (guint e = 0; e < view->n_events; e++)
+        if (x[e].count != y[e].count)
+            return x[e].count > y[e].count ? -1 : 1;
     return 0;
 }
 
@@ -66,7 +68,7 @@ static void choose_rows(View *view) {
         Row *row = report_rows(report)->pdata[i];
         bool large = false;
         for (guint e = 0; e < view->n_events; e++)
-            large |= share(view, row->amounts, e) >= report->threshold;
+            large |= share(view, report_row_weight(report, row), e) >= report->threshold;
         if (large)
             g_ptr_array_add(rows, row);
     }
@@ -132,6 +134,18 @@ static char *container_text(const char *id) {
     return is_hash ? g_strndup(id, SHORT_CONTAINER_ID) : name_text(id);
 }
 
+char *report_describe_loop(const Loop *loop) {
+    if (!loop || !loop->depth)
+        return name_text(loop ? "(no loop)" : NULL);
+    GString *text = g_string_new(NULL);
+    if (loop->file)
+        g_string_printf(text, loop->last_line > loop->first_line ? "%s:%u-%u " : "%s:%u ",
+                        path_base(loop->file), loop->first_line, loop->last_line);
+    g_string_append_printf(text, "(depth %u, at 0x%" PRIx64 "%s)", loop->depth, loop->address,
+                           loop->n_entries > 1 ? ", irreducible" : "");
+    return g_string_free(text, FALSE);
+}
+
 static char *key_text(const View *view, const Row *row, Key key) {
     const Place *place = &row->place;
     const Origin *origin = row->origin;
@@ -142,6 +156,8 @@ static char *key_text(const View *view, const Row *row, Key key) {
         return place->file ? g_strdup_printf("%s:%u", place->file, place->line) : name_text(NULL);
     case KEY_ADDRESS:
         return place->has_address ? g_strdup_printf("0x%" PRIx64, place->address) : name_text(NULL);
+    case KEY_LOOP:
+        return report_describe_loop(place->loop);
     case KEY_APP:
         return name_text(origin->app);
     case KEY_PROCESS:
@@ -181,6 +197,13 @@ static void add_amounts(const View *view, Table *table, const Amount *amounts, b
         table_take(table, blank ? g_strdup("") : g_strdup_printf("%" PRIu64, amounts[e].samples));
         if (report_has_self(view->report))
             table_add(table, "%.1f%%", share(view, amounts + view->n_events, e));
+        if (report_has_loops(view->report)) {
+            const Amount *totals = amounts + view->n_events;
+            table_take(table,
+                       is_rest ? g_strdup("") : g_strdup_printf("%.1f%%", share(view, totals, e)));
+            table_take(table,
+                       is_rest ? g_strdup("") : g_strdup_printf("%" PRIu64, totals[e].samples));
+        }
     }
     for (guint i = 0; i < view->report->ratios->len; i++) {
         double value;
@@ -238,9 +261,12 @@ static void write_table(const View *view, FILE *out) {
     const Report *report = view->report;
     const Keys *keys = &report->query->keys;
     g_autoptr(Table) table = table_new();
-    for (guint e = 0; e < view->n_events; e++)
+    for (guint e = 0; e < view->n_events; e++) {
         table_add_columns(table, ALIGN_RIGHT, profile_event(report->profile, e)->name, "samples",
                           report_has_self(report) ? "self" : NULL, NULL);
+        if (report_has_loops(report))
+            table_add_columns(table, ALIGN_RIGHT, "total", "samples", NULL);
+    }
     for (guint i = 0; i < report->ratios->len; i++)
         table_add_columns(table, ALIGN_RIGHT, g_array_index(report->ratios, Ratio, i).heading,
                           NULL);

@@ -11,7 +11,7 @@
 typedef struct {
     const Profile *profile;
     XmlStream *xml;
-    bool has_symbols, has_threads, has_addresses, has_weights;
+    bool has_symbols, has_threads, has_addresses, has_loops, has_weights;
     bool in_calls; /* until then, the ends of arcs only declare their symbols */
     Run all;
     GArray *cpus;    /* int32_t; class C is event C / cpus->len on CPU C % cpus->len */
@@ -37,11 +37,13 @@ static void append_count(GString *list, size_t class_id, uint64_t count) {
     g_string_append(list, text);
 }
 
-static void write_counts(const Document *doc, Run run) {
+/* Sums each row's amounts from number `first` on. */
+static void write_sums(const Document *doc, Run run, size_t first, const char *samples_name,
+                       const char *weights_name) {
     size_t n_events = doc->profile->events->len, n_cpus = doc->cpus->len;
     for (Item *item = run.at; item < run.end; item++)
         for (size_t event = 0; event < n_events && (!item->end || doc->in_calls); event++)
-            amount_add(&doc->sums[event * n_cpus + item->cpu], item->row->amounts[event]);
+            amount_add(&doc->sums[event * n_cpus + item->cpu], item->row->amounts[first + event]);
     g_autoptr(GString) samples = g_string_new(NULL);
     g_autoptr(GString) weights = doc->has_weights ? g_string_new(NULL) : NULL;
     for (size_t class_id = 0; class_id < n_events * n_cpus; class_id++) {
@@ -53,8 +55,12 @@ static void write_counts(const Document *doc, Run run) {
             append_count(weights, class_id, sum->count);
         *sum = (Amount){0};
     }
-    xml_text(doc->xml, "n", samples->str);
-    xml_text(doc->xml, "w", weights ? weights->str : NULL);
+    xml_text(doc->xml, samples_name, samples->str);
+    xml_text(doc->xml, weights_name, weights ? weights->str : NULL);
+}
+
+static void write_counts(const Document *doc, Run run) {
+    write_sums(doc, run, 0, "n", "w");
 }
 
 static void write_hosts(Document *doc) {
@@ -178,11 +184,16 @@ static void write_processes(const Document *doc) {
     run_sort(doc->all, by_symbol, NULL);
 }
 
+static const char *file_of(const Item *item) {
+    const Place *place = &item->row->place;
+    return place->loop ? place->loop->file : place->file;
+}
+
 static void write_files(Document *doc) {
     uint32_t n_files = 0;
     xml_start_line(doc->xml, "files");
     for (Item *item = doc->all.at; item < doc->all.end; item++) {
-        const char *file = item->row->place.file;
+        const char *file = file_of(item);
         if (!file || g_hash_table_contains(doc->ids, file))
             continue;
         set_id(doc, file, n_files);
@@ -199,13 +210,51 @@ static const char *usual_file(Run run) {
     const char *leader = NULL;
     size_t lead = 0;
     for (Item *item = run.at; item < run.end; item++) {
-        const char *file = item->row->place.file;
+        const char *file = file_of(item);
         if (file && lead == 0)
             leader = file;
         if (file)
             lead = file == leader ? lead + 1 : lead - 1;
     }
     return leader;
+}
+
+static void write_loop(const Document *doc, Run run, const char *usual) {
+    XmlStream *xml = doc->xml;
+    const Loop *known = run.at->row->place.loop, *loop = known ?: &no_loop;
+    xml_start(xml, "loop");
+    if (known)
+        xml_number(xml, "depth", loop->depth);
+    if (loop->depth)
+        xml_hex(xml, "at", loop->address);
+    if (loop->parent)
+        xml_hex(xml, "parent", loop->parent->address);
+    if (loop->n_entries > 1)
+        xml_number(xml, "entries", loop->n_entries);
+    if (loop->file && loop->file != usual)
+        xml_number(xml, "f", id_of(doc, loop->file));
+    if (loop->file) {
+        xml_number(xml, "l", loop->first_line);
+        xml_number(xml, "last", loop->last_line);
+    }
+    write_counts(doc, run);
+    if (loop->depth)
+        write_sums(doc, run, doc->profile->events->len, "total-n", "total-w");
+    xml_end(xml);
+}
+
+static void write_line(const Document *doc, Run entry, const char *usual) {
+    XmlStream *xml = doc->xml;
+    const Place *place = &entry.at->row->place;
+    xml_start(xml, doc->has_addresses ? "a" : "l");
+    if (place->has_address)
+        xml_hex(xml, "o", place->address - (place->function ? place->function->address : 0));
+    if (place->file && place->file != usual)
+        xml_number(xml, "f", id_of(doc, place->file));
+    if (place->file)
+        xml_number(xml, "l", place->line);
+    write_counts(doc, entry);
+    xml_end(xml);
 }
 
 static void write_detail(const Document *doc, Run run) {
@@ -217,19 +266,10 @@ static void write_detail(const Document *doc, Run run) {
         xml_number(xml, "thread", run.at->thread);
     if (file)
         xml_number(xml, "f", id_of(doc, file));
-    run_sort(run, by_keys, BY(KEY_ADDRESS, KEY_LINE));
-    for (Run entry = {0}; run_next(run, &entry, by_keys, BY(KEY_ADDRESS, KEY_LINE));) {
-        const Place *place = &entry.at->row->place;
-        xml_start(xml, doc->has_addresses ? "a" : "l");
-        if (place->has_address)
-            xml_hex(xml, "o", place->address - (place->function ? place->function->address : 0));
-        if (place->file && place->file != file)
-            xml_number(xml, "f", id_of(doc, place->file));
-        if (place->file)
-            xml_number(xml, "l", place->line);
-        write_counts(doc, entry);
-        xml_end(xml);
-    }
+    const Keys *keys = doc->has_loops ? BY(KEY_LOOP) : BY(KEY_ADDRESS, KEY_LINE);
+    run_sort(run, by_keys, keys);
+    for (Run entry = {0}; run_next(run, &entry, by_keys, keys);)
+        (doc->has_loops ? write_loop : write_line)(doc, entry, file);
     xml_end(xml);
 }
 
@@ -301,6 +341,7 @@ bool xml_write_profile(const Profile *profile, const Keys *keys, FILE *out, GErr
                     .has_symbols = keys_have(keys, KEY_FUNCTION),
                     .has_threads = keys_have(keys, KEY_THREAD),
                     .has_addresses = keys_have(keys, KEY_ADDRESS),
+                    .has_loops = keys_have(keys, KEY_LOOP),
                     .has_weights = profile_has_weights(profile),
                     .all = {items, items + n_rows + ends->len},
                     .cpus = cpus,
@@ -315,7 +356,7 @@ bool xml_write_profile(const Profile *profile, const Keys *keys, FILE *out, GErr
     Run arcs = items_take_arcs(&doc.all);
     if (doc.has_threads)
         write_processes(&doc);
-    if (keys_have(keys, KEY_LINE)) {
+    if (keys_have(keys, KEY_LINE) || doc.has_loops) {
         write_files(&doc);
         write_details(&doc);
     }
