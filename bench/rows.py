@@ -2,14 +2,16 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from statistics import median
 
 import load
-from process import Failure
+from process import Failure, seconds_to_write
 from profilers import SCRIPT_LIMIT_SECONDS, Recording
 from table import Figures, Row, Target
 from trial import Trial
 
 MB = 1e6
+INTERPRETER = "_PyEval_EvalFrameDefault"
 # Where a program, its dynamic linker or a thread begins, less any leading underscores.
 ROOTS = {"start", "dl_start_user", "clone", "clone3", "GI___clone", "GI___clone3", "thread_start"}
 
@@ -65,6 +67,32 @@ def xml_bytes_each(trial: Trial, detail: str, tag: bytes) -> Figures:
     return len(document) / document.count(tag), None
 
 
+def annotate_ms(trial: Trial) -> Figures:
+    """Python's interpreter loop, with source and instructions, all of it as perf shows it."""
+    ours, perf = trial.reading.ours, trial.reading.perf
+    commands = {
+        ours: ours.reader("annotate", str(load.PYTHON), f"--symbol={INTERPRETER}",
+                          "--source", "--asm", "--full"),
+        perf: perf.reader("annotate", "--stdio", f"--dsos={load.PYTHON.name}", INTERPRETER),
+    }
+
+    def ms_of(recording: Recording) -> float:
+        seconds = recording.seconds_of(commands[recording])
+        if recording.output.read_bytes().count(b"\n") < 1000:
+            raise Failure(f"{recording.path.name} gave no listing of {INTERPRETER}")
+        return 1e3 * seconds
+
+    return trial.reading.each(ms_of)
+
+
+def version_ms(trial: Trial) -> Figures:
+    def ms_of(program: str | Path) -> float:
+        output = trial.folder / "version.out"
+        return 1e3 * median(seconds_to_write([program, "--version"], output) for _ in range(21))
+
+    return ms_of(trial.build / "everprof"), ms_of("perf")
+
+
 def folded_ms(trial: Trial) -> Figures:
     pair = trial.unwound
     return 1e3 * pair.ours.stacks.seconds, 1e3 * pair.perf.plain_script_seconds()
@@ -102,6 +130,8 @@ ROWS = [
         lambda trial: xml_bytes_each(trial, "line", b"<l "), Target("≤", 45)),
     Row("xml-address", "XML, bytes an address",
         lambda trial: xml_bytes_each(trial, "address", b"<a "), Target("≤", 45)),
+    Row("annotate-time", "annotate one function, ms", annotate_ms, Target("≤", 1, of_ratio=True)),
+    Row("version-time", "--version, ms", version_ms, Target("<", 10)),
 
     Row("build-images", "a build: % with an image",
         lambda trial: trial.building.each(lambda each: each.named.image_percent),
