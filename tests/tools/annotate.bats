@@ -89,6 +89,14 @@ store_of() {
     contains "$(squeezed hot --source-dir "moved here")" "70 2 void hot(void) {"
 }
 
+@test "many missing sources get few warnings" {
+    for n in {1..9}; do printf '#line 1 "gone%s.c"\nvoid f%s(void) {}\n' "$n" "$n"; done >p.c
+    cc -g -shared -o p p.c
+    store_of p f{1..9}" 1"
+    same "$(squeezed p --source | grep -c 'gone..c (not read)')" 9
+    same "$(grep -c 'cannot find' said) $(grep -c 'further sources' said)" "5 1"
+}
+
 @test "a source that is newer than its binary, or too short for it, gets one warning" {
     compiled_store
     touch -d '1 minute' hot.c

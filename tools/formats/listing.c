@@ -7,6 +7,7 @@
 
 #define TAB_WIDTH 8
 #define LONGEST_LINE 1000
+#define MANY_WARNINGS 5
 #define SHARE_WIDTH 6
 #define SAMPLES_WIDTH 8
 #define BOLD "1"
@@ -99,7 +100,11 @@ const SourceFile *listing_source(const Listing *listing, const Subject *subject,
     const SourceFile *file = sources_find(listing->sources, line.file);
     const char *image = subject->image->path ?: UNKNOWN_NAME;
     bool is_newer = subject->code && file->modified_ns > subject->code->built_ns;
-    if (file->problem)
+    /* A distribution's library brings dozens of sources that nobody has. */
+    if (file->problem && g_hash_table_size(listing->warned) >= MANY_WARNINGS &&
+        !g_hash_table_contains(listing->warned, file->problem))
+        listing_warn(listing, "further sources cannot be read, and their lines have no text");
+    else if (file->problem)
         listing_warn(listing, "%s", file->problem);
     else if (is_newer || line.line > file->lines->len)
         listing_warn(listing,
