@@ -67,7 +67,7 @@ $(BUILD)/obj/%.o: %.c | $(BUILD)/obj/can-build
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
 
 # Embedded with .incbin.
-$(BUILD)/obj/daemon/control_request.o: schema/org.everprof.Control.varlink
+$(BUILD)/obj/daemon/control_request.o: schema/org.everprof.control.varlink
 
 clean:
 	rm -rf $(BUILD)

@@ -1,4 +1,4 @@
-/* The Varlink server of schema/org.everprof.Control.varlink. It checks who calls and what they
+/* The Varlink server of schema/org.everprof.control.varlink. It checks who calls and what they
  * send, and never waits for a client. */
 #pragma once
 

@@ -1,4 +1,4 @@
-/* The daemon's state, as the Report of schema/org.everprof.Control.varlink. */
+/* The daemon's state, as the Report of schema/org.everprof.control.varlink. */
 #pragma once
 
 #include <json.h>

@@ -67,7 +67,7 @@ _/var/lib/everprof_
 	The store.
 
 _/run/everprof/control_
-	The control socket. It speaks Varlink, and describes its interface, org.everprof.Control.
+	The control socket. It speaks Varlink, and describes its interface, org.everprof.control.
 
 # EXIT STATUS
 

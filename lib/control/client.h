@@ -15,7 +15,7 @@ Client *client_new(int fd, uint64_t timeout_ns);
 void client_free(Client *client);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Client, client_free)
 
-/* Calls a method of org.everprof.Control, such as "Dump", and returns the reply's parameters.
+/* Calls a method of org.everprof.control, such as "Dump", and returns the reply's parameters.
  * Takes `parameters`, which may be NULL. ERROR_CHANGED if the daemon goes without answering. */
 json_object *client_call(Client *client, const char *method, json_object *parameters,
                          GError **error);

@@ -7,7 +7,7 @@
 #include "lib/base/error.h"
 
 #define VARLINK_SERVICE "org.varlink.service"
-#define CONTROL_INTERFACE "org.everprof.Control"
+#define CONTROL_INTERFACE "org.everprof.control"
 #define CONTROL_ERROR_DENIED CONTROL_INTERFACE ".PermissionDenied"
 #define CONTROL_ERROR_VALUE CONTROL_INTERFACE ".InvalidValue"
 #define CONTROL_ERROR_FAILED CONTROL_INTERFACE ".Failed"

@@ -18,9 +18,9 @@
 
 #define GROUP 61000
 #define MEMBER 61001
-#define CALL(method) "{\"method\":\"org.everprof.Control." method "\"}"
+#define CALL(method) "{\"method\":\"org.everprof.control." method "\"}"
 #define START(parameters) \
-    "{\"method\":\"org.everprof.Control.Start\",\"parameters\":" parameters "}"
+    "{\"method\":\"org.everprof.control.Start\",\"parameters\":" parameters "}"
 #define DESCRIBE(name)                                             \
     "{\"method\":\"org.varlink.service.GetInterfaceDescription\"," \
     "\"parameters\":{\"interface\":\"" name "\"}}"
@@ -119,15 +119,15 @@ static void assert_answer(int fd, const char *request, const char *part) {
 static void the_service_describes_itself_with_the_published_schema(void **state G_GNUC_UNUSED) {
     auto_fd int fd = dial();
     assert_answer(fd, "{\"method\":\"org.varlink.service.GetInfo\"}",
-                  "[\"org.varlink.service\",\"org.everprof.Control\"]");
+                  "[\"org.varlink.service\",\"org.everprof.control\"]");
     assert_answer(fd, DESCRIBE("org.varlink.service"), "method GetInfo");
-    say(fd, DESCRIBE("org.everprof.Control"));
+    say(fd, DESCRIBE("org.everprof.control"));
     g_autofree char *text = hear(fd);
     auto_json json_object *reply = json_tokener_parse(text);
     json_object *description = NULL;
     json_pointer_get(reply, "/parameters/description", &description);
     g_autofree char *schema = NULL;
-    assert_true(g_file_get_contents("schema/org.everprof.Control.varlink", &schema, NULL, NULL));
+    assert_true(g_file_get_contents("schema/org.everprof.control.varlink", &schema, NULL, NULL));
     assert_string_equal(json_object_get_string(description), schema);
 }
 
@@ -174,7 +174,7 @@ static void pipelined_calls_are_answered_in_order(void **state G_GNUC_UNUSED) {
 
 static void a_oneway_call_is_carried_out_and_not_answered(void **state G_GNUC_UNUSED) {
     auto_fd int fd = dial();
-    assert_answer(fd, "{\"method\":\"org.everprof.Control.Stop\",\"oneway\":true}", "(nothing)");
+    assert_answer(fd, "{\"method\":\"org.everprof.control.Stop\",\"oneway\":true}", "(nothing)");
     assert_int_equal(server.calls, 1);
     assert_answer(fd, CALL("Status"), "mock");
 }
@@ -220,7 +220,7 @@ static void silent_and_flooding_clients_hold_up_nobody(void **state G_GNUC_UNUSE
 
     auto_fd int fd = dial();
     assert_answer(fd, CALL("Status"), "mock");
-    assert_answer(slow, "\"org.everprof.Control.Status\"}", "mock");
+    assert_answer(slow, "\"org.everprof.control.Status\"}", "mock");
     for (; sent > 0; sent--) {
         assert_hears(flood, "mock");
         settle();

@@ -20,7 +20,7 @@ flags_of() {
     cd "$root/opt/ep"
     ls bin/everprof sbin/everprofd lib/sysusers.d/everprof.conf "$root/etc/everprof/everprof.conf"
     ls share/man/{man1/everprof.1,man5/everprof.conf.5,man8/everprofd.8}
-    ls share/everprof/{everprof.xsd,org.everprof.Control.varlink}
+    ls share/everprof/{everprof.xsd,org.everprof.control.varlink}
     grep -x ExecStart=/opt/ep/sbin/everprofd lib/systemd/system/everprof.service
     sbin/everprofd --config "$root/etc/everprof/everprof.conf" --check
 }

@@ -6,7 +6,7 @@ load ../daemon/profiling
 PEERS=$BATS_TEST_DIRNAME/peers
 
 call() {
-    ./varlink "$EVERPROF_SOCKET" "org.everprof.Control.$1" "${@:2}"
+    ./varlink "$EVERPROF_SOCKET" "org.everprof.control.$1" "${@:2}"
 }
 
 @test "silent, deaf and flooding clients hold up neither control nor sampling" {
@@ -29,7 +29,7 @@ call() {
         go build -o varlink "$PEERS/varlink.go"
     start_sampling --paused
     ./varlink "$EVERPROF_SOCKET" list >methods
-    sed -nE 's/^method (\w+).*/org.everprof.Control.\1/p' "$ROOT"/schema/*.varlink |
+    sed -nE 's/^method (\w+).*/org.everprof.control.\1/p' "$ROOT"/schema/*.varlink |
         diff - <(grep -v '^org.varlink' methods)
 
     call Status | jq -e '.status.state == "stopped"'
@@ -41,7 +41,7 @@ call() {
     call Rotate
     (($(sealed_epochs) == 1))
     run -1 call Start '{"events": ["no-such-event"]}'
-    [[ $output == *org.everprof.Control.* ]]
+    [[ $output == *org.everprof.control.* ]]
     call Reload | jq -e '.need_restart == []'
     call Save '{"name": "mine"}'
     call Forget '{"name": "mine"}'

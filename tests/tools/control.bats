@@ -119,7 +119,7 @@ count_epochs() {
 
 @test "the JSON status has exactly the fields of the schema" {
     start_daemon
-    sed -n '/^type Report/,/^)/s/^  \([a-z_]*\):.*/\1/p' schema/org.everprof.Control.varlink | sort |
+    sed -n '/^type Report/,/^)/s/^  \([a-z_]*\):.*/\1/p' schema/org.everprof.control.varlink | sort |
         diff - <(everprof status --format json | jq -r 'keys[]' | sort)
 }
 

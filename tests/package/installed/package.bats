@@ -58,7 +58,7 @@ upgrade_to() {
     inside everprofd --check
     cd "$ROOT/usr/share"
     ls man/{man1/everprof.1,man5/everprof.conf.5,man8/everprofd.8}.gz \
-        everprof/{everprof.xsd,org.everprof.Control.varlink} bash-completion/completions/everprof{,d}
+        everprof/{everprof.xsd,org.everprof.control.varlink} bash-completion/completions/everprof{,d}
 }
 
 @test "systemd accepts the unit, and rates its exposure at 2.5 or better" {

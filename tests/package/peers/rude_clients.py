@@ -8,7 +8,7 @@ import sys
 import threading
 from pathlib import Path
 
-STATUS = b'{"method":"org.everprof.Control.Status"}\0'
+STATUS = b'{"method":"org.everprof.control.Status"}\0'
 SILENT_CLIENTS = 300  # more than the daemon keeps
 
 

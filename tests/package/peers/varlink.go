@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"log"
 	"os"
-	"strings"
 
 	"github.com/varlink/go/varlink"
 	"github.com/varlink/go/varlink/idl"
@@ -26,8 +25,7 @@ func list(ctx context.Context, connection *varlink.Connection) {
 	for _, name := range interfaces {
 		text, err := connection.GetInterfaceDescription(ctx, name)
 		must(err)
-		// Debian 12's parser predates capital letters in the names of interfaces.
-		parsed, err := idl.New(strings.Replace(text, name, strings.ToLower(name), 1))
+		parsed, err := idl.New(text)
 		must(err)
 		for _, method := range parsed.Methods {
 			fmt.Printf("%s.%s\n", name, method.Name)
