@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "daemon/control.h"
+#include "daemon/log.h"
 #include "daemon/workers/jobs.h"
 #include "lib/base/files.h"
 #include "lib/store/layout.h"
@@ -29,6 +30,9 @@ static bool choose_account(const Config *config, Account *account, GError **erro
         *account = (Account){config->uid, config->gid};
     else if (user)
         *account = (Account){user->pw_uid, user->pw_gid};
+    if (account->uid == 0 && !is_private(config))
+        log_line(LOG_NOTICE, "there is no user " SERVICE_USER ", so the daemon stays root, without "
+                             "capabilities; `make install` and systemd-sysusers add the user");
     if (account->uid == 0)
         return true;
     return (user ? initgroups(user->pw_name, account->gid) : setgroups(0, NULL)) == 0 ||

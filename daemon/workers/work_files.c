@@ -128,6 +128,16 @@ static bool user_could_read(int fd, const struct stat *status, pid_t tid, uid_t 
     return !has_acl && (status->st_mode & (has_group(groups, status->st_gid) ? S_IRGRP : S_IROTH));
 }
 
+/* Where the devices differ, a path and an inode number can be made to match a file in a folder that
+ * the user may not enter. So such a file is copied only if it can be reached without privilege. */
+static bool is_surely_the_file(const Work *work, const struct stat *status) {
+    const MappedFile *mapped = &work->job->file.mapped;
+    struct stat reached;
+    return !work->result.file.by_path || status->st_dev == mapped->device ||
+           (stat(mapped->path, &reached) == 0 && reached.st_dev == status->st_dev &&
+            reached.st_ino == status->st_ino);
+}
+
 void work_keep(Work *work, GError **error) {
     const Job *job = work->job;
     const ImageId *id = &job->file.known.id;
@@ -139,7 +149,7 @@ void work_keep(Work *work, GError **error) {
     auto_fd int fd = open_mapped(work);
     struct stat status;
     /* Reached by path, the file says nothing of who has the thread's number now. */
-    if (fd < 0 || fstat(fd, &status) < 0 ||
+    if (fd < 0 || fstat(fd, &status) < 0 || !is_surely_the_file(work, &status) ||
         !user_could_read(fd, &status, work->result.file.by_path ? 0 : job->file.mapped.tid, &user))
         return;
 
