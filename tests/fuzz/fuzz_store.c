@@ -70,7 +70,8 @@ static void fold_and_discard(void) {
 
 static void report(Keys keys, StackDetail stacks) {
     const char *const stores[] = {fuzz_folder, NULL};
-    Query query = {{stores, {TIME_EARLIEST, TIME_LATEST}}, keys, .stacks = stacks};
+    Query query = {
+        {.stores = stores, .range = {TIME_EARLIEST, TIME_LATEST}}, keys, .stacks = stacks};
     profile_free(query_run(&query, NULL));
 }
 
