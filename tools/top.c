@@ -85,10 +85,10 @@ static void catch_up(Top *top) {
 
 static bool query(Top *top, GError **error) {
     Screen *screen = &top->screen;
-    g_clear_pointer(&screen->listing, listing_free);
-    screen->listing =
-        listing_new(&top->reading.query, screen->level, screen->chosen, screen->event, error);
-    return screen->listing != NULL;
+    g_clear_pointer(&screen->ranking, ranking_free);
+    screen->ranking =
+        ranking_new(&top->reading.query, screen->level, screen->chosen, screen->event, error);
+    return screen->ranking != NULL;
 }
 
 static bool show(Top *top, GError **error) {

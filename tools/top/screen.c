@@ -33,17 +33,17 @@ void screen_close(Screen *screen) {
         endwin();
     if (screen->filter)
         g_string_free(screen->filter, TRUE);
-    listing_free(screen->listing);
+    ranking_free(screen->ranking);
     for (Level level = 0; level < N_LEVELS; level++)
-        listing_row_clear(&screen->chosen[level]);
+        ranking_row_clear(&screen->chosen[level]);
     g_free(screen->problem);
 }
 
 /* The rows that the filter lets through, in any letter case. */
 static GPtrArray *visible_rows(const Screen *screen) {
     GPtrArray *rows = g_ptr_array_new();
-    for (guint i = 0; i < screen->listing->rows->len; i++) {
-        ListingRow *row = &g_array_index(screen->listing->rows, ListingRow, i);
+    for (guint i = 0; i < screen->ranking->rows->len; i++) {
+        RankingRow *row = &g_array_index(screen->ranking->rows, RankingRow, i);
         if (strcasestr(row->label, screen->filter->str))
             g_ptr_array_add(rows, row);
     }
@@ -52,9 +52,9 @@ static GPtrArray *visible_rows(const Screen *screen) {
 
 /* The cursor stays with its row as the order changes. */
 static int cursor_in(const Screen *screen, const GPtrArray *rows) {
-    const ListingRow *chosen = &screen->chosen[screen->level];
+    const RankingRow *chosen = &screen->chosen[screen->level];
     for (guint i = 0; chosen->label && i < rows->len; i++) {
-        const ListingRow *row = rows->pdata[i];
+        const RankingRow *row = rows->pdata[i];
         if (g_str_equal(row->label, chosen->label) && g_strcmp0(row->key, chosen->key) == 0)
             return (int)i;
     }
@@ -86,12 +86,12 @@ static G_GNUC_PRINTF(3, 4) void draw_line(int y, attr_t attributes, const char *
 
 static void draw_header(const Screen *screen) {
     static const char *const headings[N_LEVELS] = {"image", "symbol", "line"};
-    const Listing *listing = screen->listing;
-    draw_line(0, A_BOLD, "everprof top: %s%s", listing->event ?: "",
+    const Ranking *ranking = screen->ranking;
+    draw_line(0, A_BOLD, "everprof top: %s%s", ranking->event ?: "",
               !screen->live    ? " (not live)"
               : screen->paused ? " (paused)"
                                : "");
-    draw_line(1, A_NORMAL, "%s", listing->about);
+    draw_line(1, A_NORMAL, "%s", ranking->about);
     draw_line(3, A_UNDERLINE, "%7s %9s  %*s  %s", "share", "samples", BAR_WIDTH, "",
               headings[screen->level]);
     g_autoptr(GString) path = g_string_new("all");
@@ -105,7 +105,7 @@ static void draw(const Screen *screen, const GPtrArray *rows, int cursor) {
     draw_header(screen);
     int first = cursor / page_lines() * page_lines();
     for (int i = first; i < MIN((int)rows->len, first + page_lines()); i++) {
-        const ListingRow *row = rows->pdata[i];
+        const RankingRow *row = rows->pdata[i];
         g_autofree char *bar = g_strnfill((gsize)(row->percent / 100 * BAR_WIDTH + 0.5), '#');
         draw_line(HEADER_LINES + i - first, i == cursor ? A_REVERSE : A_NORMAL,
                   "%6.1f%% %9" PRIu64 "  %-*s  %s", row->percent, row->samples, BAR_WIDTH, bar,
@@ -115,9 +115,9 @@ static void draw(const Screen *screen, const GPtrArray *rows, int cursor) {
         draw_line(LINES - 2, A_BOLD, "filter: %s%s", screen->filter->str,
                   screen->editing ? "_" : "");
     else
-        draw_line(LINES - 2, A_NORMAL, "%s", screen->problem ?: screen->listing->notice ?: "");
+        draw_line(LINES - 2, A_NORMAL, "%s", screen->problem ?: screen->ranking->notice ?: "");
     draw_line(LINES - 1, A_DIM, "enter descend  esc back  / filter  p pause  %sq quit",
-              screen->listing->n_events > 1 ? "e event  " : "");
+              screen->ranking->n_events > 1 ? "e event  " : "");
     refresh();
 }
 
@@ -138,15 +138,15 @@ static void edit_filter(Screen *screen, wint_t key, bool is_function) {
 static void move_cursor(Screen *screen, const GPtrArray *rows, int to) {
     if (rows->len == 0)
         return;
-    listing_row_clear(&screen->chosen[screen->level]);
-    screen->chosen[screen->level] = listing_row_copy(rows->pdata[CLAMP(to, 0, (int)rows->len - 1)]);
+    ranking_row_clear(&screen->chosen[screen->level]);
+    screen->chosen[screen->level] = ranking_row_copy(rows->pdata[CLAMP(to, 0, (int)rows->len - 1)]);
 }
 
 static ScreenNeed descend(Screen *screen, const GPtrArray *rows, int cursor) {
     if (rows->len == 0 || screen->level == LEVEL_LINES)
         return SCREEN_DRAW;
     move_cursor(screen, rows, cursor);
-    listing_row_clear(&screen->chosen[++screen->level]);
+    ranking_row_clear(&screen->chosen[++screen->level]);
     g_string_truncate(screen->filter, 0);
     return SCREEN_QUERY;
 }

@@ -1,17 +1,17 @@
-/* The terminal side of `everprof top`: draws a listing, and turns keys into what to do next. */
+/* The terminal side of `everprof top`: draws a ranking, and turns keys into what to do next. */
 #pragma once
 
-#include "tools/top/listing.h"
+#include "tools/top/ranking.h"
 
 typedef struct {
-    Listing *listing;
+    Ranking *ranking;
     Level level;
-    ListingRow chosen[N_LEVELS]; /* above `level`, what was entered; at it, what the cursor is on */
+    RankingRow chosen[N_LEVELS]; /* above `level`, what was entered; at it, what the cursor is on */
     GString *filter;
     bool editing; /* the filter */
     bool live, paused;
     guint event;
-    char *problem; /* shown in place of the listing's notice; or NULL */
+    char *problem; /* shown in place of the ranking's notice; or NULL */
 } Screen;
 
 typedef enum {

@@ -1,32 +1,32 @@
-#include "tools/top/listing.h"
+#include "tools/top/ranking.h"
 
 #include "lib/base/text.h"
 #include "tools/formats/report.h"
 
-ListingRow listing_row_copy(const ListingRow *row) {
-    ListingRow copy = *row;
+RankingRow ranking_row_copy(const RankingRow *row) {
+    RankingRow copy = *row;
     copy.label = g_strdup(row->label);
     copy.key = g_strdup(row->key);
     return copy;
 }
 
-void listing_row_clear(void *row) {
-    g_clear_pointer(&((ListingRow *)row)->label, g_free);
-    g_clear_pointer(&((ListingRow *)row)->key, g_free);
+void ranking_row_clear(void *row) {
+    g_clear_pointer(&((RankingRow *)row)->label, g_free);
+    g_clear_pointer(&((RankingRow *)row)->key, g_free);
 }
 
-void listing_free(Listing *listing) {
-    if (!listing)
+void ranking_free(Ranking *ranking) {
+    if (!ranking)
         return;
-    g_array_unref(listing->rows);
-    g_free(listing->event);
-    g_free(listing->about);
-    g_free(listing->notice);
-    g_free(listing);
+    g_array_unref(ranking->rows);
+    g_free(ranking->event);
+    g_free(ranking->about);
+    g_free(ranking->notice);
+    g_free(ranking);
 }
 
-static ListingRow describe(const Place *place, Level level) {
-    ListingRow row = {0};
+static RankingRow describe(const Place *place, Level level) {
+    RankingRow row = {0};
     g_autofree char *label = NULL;
     if (level == LEVEL_IMAGES) {
         label = g_strdup(place->image->path ?: UNKNOWN_NAME);
@@ -44,7 +44,7 @@ static ListingRow describe(const Place *place, Level level) {
 }
 
 static int compare_rows(const void *a, const void *b) {
-    const ListingRow *x = a, *y = b;
+    const RankingRow *x = a, *y = b;
     return ORDER(y->percent, x->percent) ?: strcmp(x->label, y->label);
 }
 
@@ -58,37 +58,37 @@ static char *describe_range(const Profile *profile) {
                            percent_of(coverage->busy_ns, coverage->capacity_ns), missing);
 }
 
-static Listing *listing_of(const Profile *profile, Level level, guint event) {
-    Listing *listing = g_new(Listing, 1);
-    *listing = (Listing){
-        .rows = g_array_new(FALSE, FALSE, sizeof(ListingRow)),
+static Ranking *ranking_of(const Profile *profile, Level level, guint event) {
+    Ranking *ranking = g_new(Ranking, 1);
+    *ranking = (Ranking){
+        .rows = g_array_new(FALSE, FALSE, sizeof(RankingRow)),
         .about = describe_range(profile),
         .n_events = profile->events->len,
     };
-    g_array_set_clear_func(listing->rows, listing_row_clear);
+    g_array_set_clear_func(ranking->rows, ranking_row_clear);
     const GPtrArray *remarks = profile->warnings->len ? profile->warnings : profile->notices;
     if (remarks->len && (remarks == profile->warnings || level > LEVEL_IMAGES))
-        listing->notice = text_printable(remarks->pdata[0]);
+        ranking->notice = text_printable(remarks->pdata[0]);
     if (profile->events->len == 0)
-        return listing;
+        return ranking;
 
     event %= profile->events->len;
-    listing->event = text_printable(profile_event(profile, event)->name);
+    ranking->event = text_printable(profile_event(profile, event)->name);
     for (guint i = 0; i < profile->rows->len; i++) {
         const Row *found = profile->rows->pdata[i];
         if (found->amounts[event].samples == 0)
             continue;
-        ListingRow row = describe(&found->place, level);
+        RankingRow row = describe(&found->place, level);
         row.samples = found->amounts[event].samples;
         row.percent =
             percent_of(found->amounts[event].count, profile_event(profile, event)->selected.count);
-        g_array_append_val(listing->rows, row);
+        g_array_append_val(ranking->rows, row);
     }
-    g_array_sort(listing->rows, compare_rows);
-    return listing;
+    g_array_sort(ranking->rows, compare_rows);
+    return ranking;
 }
 
-Listing *listing_new(const Query *query, Level level, const ListingRow *chosen, guint event,
+Ranking *ranking_new(const Query *query, Level level, const RankingRow *chosen, guint event,
                      GError **error) {
     static const Key keys[N_LEVELS] = {KEY_IMAGE, KEY_SYMBOL, KEY_LINE};
     Query own = *query;
@@ -101,5 +101,5 @@ Listing *listing_new(const Query *query, Level level, const ListingRow *chosen, 
     if (level > LEVEL_SYMBOLS)
         own.selection.patterns[SELECT_SYMBOL] = symbol;
     g_autoptr(Profile) profile = query_run(&own, error);
-    return profile ? listing_of(profile, level, event) : NULL;
+    return profile ? ranking_of(profile, level, event) : NULL;
 }

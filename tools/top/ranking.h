@@ -17,19 +17,19 @@ typedef struct {
     bool key_is_id;
     uint64_t samples;
     double percent;
-} ListingRow;
+} RankingRow;
 
 typedef struct {
-    GArray *rows; /* ListingRow, the hottest first */
+    GArray *rows; /* RankingRow, the hottest first */
     char *event, *about;
     char *notice; /* or NULL */
     guint n_events;
-} Listing;
+} Ranking;
 
 /* `chosen` holds the row that was entered at each level above. `event` counts round. */
-Listing *listing_new(const Query *query, Level level, const ListingRow *chosen, guint event,
+Ranking *ranking_new(const Query *query, Level level, const RankingRow *chosen, guint event,
                      GError **error);
-void listing_free(Listing *listing);
+void ranking_free(Ranking *ranking);
 
-ListingRow listing_row_copy(const ListingRow *row);
-void listing_row_clear(void *row);
+RankingRow ranking_row_copy(const RankingRow *row);
+void ranking_row_clear(void *row);
