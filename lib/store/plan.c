@@ -129,6 +129,18 @@ Step plan_next(const Survey *survey, bool may_fold) {
     return step.action ? step : (Step){STEP_REMOVE, .n = MIN(sealed, 1)};
 }
 
+/* Over all of max-age, half of the cap by the hour, and an eighth by the day. */
+uint64_t plan_stacks_bytes(const Survey *survey, Step step) {
+    double span_ns = 0;
+    for (guint i = step.first; i < step.first + step.n; i++) {
+        const PartSummary *summary = part_summary(part_at(survey, i));
+        span_ns += (double)(summary->end_ns - summary->first_start_ns);
+    }
+    double share = MIN(span_ns / (double)survey->limits.max_age_ns, 1.0 / 8);
+    return (uint64_t)(share * (double)survey->limits.max_bytes) /
+           (step.folding == FOLDING_DAILY ? 8 : 2);
+}
+
 Forecast plan_forecast(const Survey *survey, uint64_t journal_bytes, uint64_t journal_ns) {
     double bytes[FOLDING_DAILY + 1] = {(double)journal_bytes};
     double ns[FOLDING_DAILY + 1] = {(double)journal_ns};

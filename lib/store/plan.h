@@ -40,6 +40,9 @@ typedef struct {
 /* Without `may_fold`, for when folding has failed, the step is a removal or nothing. */
 Step plan_next(const Survey *survey, bool may_fold);
 
+/* What the stacks of a fold should take at most. */
+uint64_t plan_stacks_bytes(const Survey *survey, Step step);
+
 typedef struct {
     uint64_t span_ns;   /* of history that will fit at the rate so far; 0 while none is known */
     uint64_t detail_ns; /* of that, how much is not folded */

@@ -125,12 +125,11 @@ static int remove_through(const Store *store, const char *last, GError **error) 
 static bool fold(Retention *retention, Step step, GError **error) {
     const Survey *survey = &retention->survey;
     const Store *store = survey->store;
-    uint64_t days = CLAMP(survey->limits.max_age_ns / NS_PER_DAY, 8, 365);
     FoldOptions options = {
         .folding = step.folding,
         .room_bytes = free_bytes(retention, 0) ? free_bytes(retention, retention->granted_bytes)
                                                : survey->usage.bytes / 4,
-        .stacks_bytes = survey->limits.max_bytes / days / (step.folding == FOLDING_DAILY ? 8 : 2),
+        .stacks_bytes = plan_stacks_bytes(survey, step),
     };
     for (;;) {
         g_autoptr(GError) problem = NULL;
