@@ -196,16 +196,20 @@ static bool write_layer(Fold *fold, Layer layer, uint32_t most_frames, FoldedHea
     return spool_write(&fold->out, bytes, error);
 }
 
-/* Tries with fewer and fewer frames. */
+/* Tries with fewer and fewer frames, while that helps: every innermost function stays. */
 static bool write_stacks(Fold *fold, FoldedHead *head, GError **error) {
     uint64_t start = fold->out.size, wanted_bytes = fold->options->stacks_bytes;
+    uint64_t before_bytes = UINT64_MAX;
     for (uint32_t most =
              (uint32_t)CLAMP(wanted_bytes / BYTES_PER_FRAME, FOLD_MIN_FRAMES, FOLD_MAX_FRAMES);
          ;) {
         g_autoptr(GError) problem = NULL;
         bool written = write_layer(fold, LAYER_STACKS, most, head, &problem);
-        if (written && (fold->out.size - start <= wanted_bytes || most <= FOLD_MIN_FRAMES))
+        uint64_t bytes = fold->out.size - start;
+        if (written &&
+            (bytes <= wanted_bytes || bytes > before_bytes / 3 * 2 || most <= FOLD_MIN_FRAMES))
             return true;
+        before_bytes = written ? bytes : UINT64_MAX;
         if (!written && (most == 0 || !error_is(problem, ERROR_OVER_QUOTA))) {
             g_propagate_error(error, g_steal_pointer(&problem));
             return false;

@@ -11,9 +11,10 @@
 #define FOLD_MIN_FRAMES 4096U /* unless there is no room at all */
 
 typedef struct {
-    FoldLevel folding;     /* no finer than any input's */
-    uint64_t room_bytes;   /* for all that it writes at any moment; else ERROR_OVER_QUOTA */
-    uint64_t stacks_bytes; /* more branches count as rare until the stacks take no more */
+    FoldLevel folding;   /* no finer than any input's */
+    uint64_t room_bytes; /* for all that it writes at any moment; else ERROR_OVER_QUOTA */
+    uint64_t
+        stacks_bytes; /* more branches count as rare until the stacks take no more, if that helps */
 } FoldOptions;
 
 /* Folds `n` consecutive sealed parts of the store, from `first`. The result is published and

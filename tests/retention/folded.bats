@@ -39,15 +39,15 @@ flip() {
         same "$(everprof report --store daily --by "$by" --format json | jq -c .rows)" \
             "$(jq -c .rows <<<"$expected")"
     done
-    same "$(ls store/epochs daily/epochs | grep -c '\.hourly$\|\.daily$')" 2
+    same "$(echo store/epochs/*.hourly daily/epochs/*.daily | tr -cd '*')" ''
 }
 
 @test "a folded day gives lines, valid XML and folded stacks" {
     compiled_store
-    lines=$(rows '.file, .line, .samples' --by line)
+    by_line=$(rows '.file, .line, .samples' --by line)
     xml=$(everprof xml hot --detail line)
     echo 'fold hourly' | make_store
-    same "$(rows '.file, .line, .samples' --by line)" "$lines"
+    same "$(rows '.file, .line, .samples' --by line)" "$by_line"
     same "$(everprof xml hot --detail line | tee folded.xml)" "$xml"
     xmllint --noout --schema "$ROOT/schema/everprof.xsd" folded.xml
 

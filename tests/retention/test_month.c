@@ -220,7 +220,7 @@ static void *read_first_day(void *data) {
                        .keys = {{n % 2 ? KEY_SYMBOL : KEY_APP}, 1}};
         g_autoptr(Profile) profile = busy_query(race->host, query, NULL);
         Amount total = profile ? profile_total(profile) : (Amount){0};
-        if (total.count != race->first_day.count || profile->warnings->len > 0)
+        if (!profile || total.count != race->first_day.count || profile->warnings->len > 0)
             g_atomic_int_inc(&race->wrong);
         g_atomic_int_inc(&race->reads);
     }
