@@ -20,7 +20,7 @@ static const Usage usage = {
     .example = "everprof report --since 10m\n"
                "everprof report --unit postgresql --since 'yesterday 03:00' --until 03:10\n"
                "everprof report libssl.so.3 --by line --top 10\n"
-               "everprof report --app nginx --callers memcpy\n"
+               "everprof report --app nginx --callers malloc\n"
                "everprof report --by app,symbol --format json -o %h.json",
 };
 
