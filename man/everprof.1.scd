@@ -32,7 +32,7 @@ with an example. *everprof --version* gives the version.
 		and JSON and CSV all.
 
 	*--step* _TIME_
-		The width of a row of *--by time*.
+		The width of a row of *--by time*. A slice counts whole in the row in which it starts.
 
 	*--inclusive*
 		Count a sample once for each function on its stack.
@@ -72,6 +72,7 @@ with an example. *everprof --version* gives the version.
 		How much of the past is shown, 20s by default; and how often it is refreshed, 2s.
 
 	*--socket* _PATH_
+		The daemon to ask for its latest samples.
 
 *diff* [_IMAGE_...]
 	Shows which functions changed from a base, and marks what is more than sampling noise. Selectors
@@ -94,7 +95,7 @@ with an example. *everprof --version* gives the version.
 		Export every image.
 
 	*--detail* image|symbol|loop|line|address
-		The default is symbol.
+		The default is symbol. *loop* cannot go with *--calls*.
 
 	*--calls*
 		Add who calls whom.
@@ -127,7 +128,7 @@ with an example. *everprof --version* gives the version.
 
 # SELECTING
 
-Every reading command takes these. Repeats of one flag are alternatives, and different flags must
+Every reading command but *check* takes these. Repeats of one flag are alternatives, and different flags must
 all hold. In a _GLOB_, \* also matches /. A selection that matches nothing fails, and names the
 nearest things that exist.
 
