@@ -3,8 +3,11 @@
 
 load stacks
 
+# Only the last test has stacks, and a daemon of its own.
+STACKS_RATE=$RATE RATE=1999
+
 setup_file() {
-    start_shared_daemon --stacks=none --rate=1999
+    start_shared_daemon --stacks=none "--rate=$RATE"
 }
 
 teardown_file() {
@@ -19,7 +22,6 @@ teardown() {
 
 # generate STEP...: sets MAP, the path of its perf map, which does not exist yet. Then `proceed`.
 generate() {
-    RATE=${OWN_RATE:-1999}
     background ./generate gate:ready "$@"
     PID=$! MAP=/tmp/perf-$!.map
     reached ready
@@ -124,7 +126,6 @@ ignored_with_notice() {
 
 @test "a map is found in a container's own /tmp, under its own pid" {
     need_namespaces
-    RATE=1999
     background unshare --mount --pid --fork --kill-child sh -c \
         'mount -t tmpfs none /tmp && exec ./generate anonymous name:contained run:300 gate:end'
     reached end
@@ -134,9 +135,9 @@ ignored_with_notice() {
 
 @test "a stack goes from generated code into the program that made it" {
     start_sampling
-    OWN_RATE=$RATE generate anonymous name:made run:300
+    generate anonymous name:made run:300
     proceed
     fold
     # Only a sample on its first or last instruction finds no frame.
-    about "$(stacks '^generate;_start;.*;main;run_code;made$')" $((300 * RATE / 1000))
+    about "$(stacks '^generate;_start;.*;main;run_code;made$')" $((300 * STACKS_RATE / 1000))
 }

@@ -13,7 +13,7 @@ BY_CPU_TIME+=("--app=$BATS_RUN_TMPDIR/*")
 # fold [SELECTOR...]: dumps, and exports this test's programs into the file `folded`.
 fold() {
     everprof dump
-    everprof export --format folded --app "$PWD/*" "$@" >folded
+    everprof export --format=folded --app "$PWD/*" "$@" >folded
 }
 
 # stacks PATTERN: the samples of the folded stacks that match an extended regular expression.

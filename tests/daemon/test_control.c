@@ -155,7 +155,7 @@ static void start_carries_its_parameters_and_its_failure(void **state G_GNUC_UNU
     g_autoptr(GError) error = NULL;
     error_set(&error, ERROR_UNSUPPORTED, "no counters");
     control_call_fail(server.held, error);
-    assert_hears(fd, "Control.Failed\",\"parameters\":{\"message\":\"no counters\"}");
+    assert_hears(fd, "control.Failed\",\"parameters\":{\"message\":\"no counters\"}");
 }
 
 static void pipelined_calls_are_answered_in_order(void **state G_GNUC_UNUSED) {
@@ -202,7 +202,7 @@ static void garbage_and_endless_requests_end_the_connection(void **state G_GNUC_
                                     deep, endless};
     for (size_t i = 0; i < G_N_ELEMENTS(requests); i++) {
         auto_fd int fd = dial();
-        assert_answer(fd, requests[i], "Control.Failed");
+        assert_answer(fd, requests[i], "control.Failed");
         assert_hears(fd, "(closed)");
     }
 }

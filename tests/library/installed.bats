@@ -44,8 +44,9 @@ count db db query 200 cpu=2
 count db kernel schedule 100 cpu=2
 count db nowhere 0 5 cpu=2
 END
+    # Loops need a disassembler, which the library does not have.
     local keys
-    keys=$(everprof report --by '?' 2>&1 | sed -n 's/.*choose from //p' | tr -d ,)
+    keys=$(everprof report --by '?' 2>&1 | sed -n 's/.*choose from //p' | tr -d , | sed 's, loop,,')
     contains "$keys" "image symbol"
     for key in $keys process,thread unit,image,symbol; do
         agrees "$key"

@@ -17,7 +17,7 @@ teardown() {
 # most_stacks PART WHOLE: of the 50 or more samples whose stack matches PART, nine in ten match
 # WHOLE. The rest may fall where a function has not made its frame.
 most_stacks() {
-    everprof export --format folded "${@:3}" >folded
+    everprof export --format=folded "${@:3}" >folded
     PART=$1 WHOLE=$2 awk '$0 ~ ENVIRON["PART"] { part += $NF; if ($0 ~ ENVIRON["WHOLE"]) whole += $NF }
         END { print whole " of " part; exit !(part >= 50 && whole >= 0.9 * part) }' folded || {
         grep -E "$1" folded | tail -5
