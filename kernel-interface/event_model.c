@@ -16,7 +16,7 @@
     EACH(get_event_next);      \
     EACH(get_event_attr_info); \
     EACH(get_os_event_encoding)
-#define DECLARE(name) __typeof__(&pfm_##name)(name)
+#define DECLARE(name) __typeof__ (&pfm_##name)(name)
 #define FIND(name) pfm.name = dlsym(library, "pfm_" #name)
 
 static struct { FUNCTIONS(DECLARE); } pfm;
