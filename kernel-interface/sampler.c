@@ -48,7 +48,8 @@ static void close_cpus(Sampler *sampler) {
 /* Edge-triggered, since the events of a followed process hang up for good when it ends. */
 static bool attach_ring(const Sampler *sampler, Ring *ring, int fd, uint32_t size) {
     if (!ring_map(ring, fd, size)) {
-        errno = ENOMEM;
+        if (errno == EPERM) /* how mmap tells of the limit on locked memory */
+            errno = ENOMEM;
         return false;
     }
     struct epoll_event event = {.events = EPOLLIN | EPOLLET};
