@@ -24,8 +24,8 @@ with an example. *everprof --version* gives the version.
 
 	*--by* _KEY_,...
 		Group by image, symbol, line, address, loop, app, process, thread, cpu, cgroup, unit,
-		container, host or time. The default is image,symbol. Loops are found in the machine code;
-		each has its function, lines, depth, own samples, and total with the loops within it.
+		container, job, rank, host or time. The default is image,symbol. Loops are found in the
+		machine code; each has its function, lines, depth, own samples, and total with the loops within it.
 
 	*--top* _N_, *--threshold* _PCT_
 		Show _N_ rows, or all for 0; leave out rows below a share. Text shows 30 rows by default,
@@ -161,6 +161,9 @@ nearest things that exist.
 
 *--cgroup* _GLOB_, *--unit* _GLOB_, *--container* _PREFIX_
 	A cgroup with those below it, a systemd unit, a container's id.
+
+*--job* _GLOB_, *--rank* _LIST_
+	A Slurm or MPI job, and ranks of it, as the launcher's environment names them.
 
 *--allow-empty*
 	Write a valid, empty result if nothing matches.

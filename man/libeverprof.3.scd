@@ -46,7 +46,8 @@ that come back belong to the handle, and are UTF-8 in which a name's control cha
 /var/lib/everprof. *everprof_close*() frees a query, and takes NULL.
 
 *everprof_select*() narrows it. The selectors are *since*, *until*, *host*, *event*, *image*,
-*image-id*, *exclude-image*, *app*, *pid*, *tid*, *cgroup*, *unit*, *container*, *cpu* and *symbol*.
+*image-id*, *exclude-image*, *app*, *pid*, *tid*, *cgroup*, *unit*, *container*,
+*job*, *rank*, *cpu* and *symbol*.
 Repeats of one are alternatives, and different ones must all hold. A time replaces the one before.
 
 *everprof_group*() replaces the keys with a list such as "unit,symbol", as *--by* takes it.

@@ -29,6 +29,8 @@ static const struct {
     [SELECT_CGROUP] = {"GLOB", "Only this cgroup and those below it"},
     [SELECT_UNIT] = {"GLOB", "Only this systemd unit"},
     [SELECT_CONTAINER] = {"PREFIX", "Only the container with this id"},
+    [SELECT_JOB] = {"GLOB", "Only this Slurm or MPI job"},
+    [SELECT_RANK] = {"LIST", "Only these ranks of a job"},
     [SELECT_CPU] = {"LIST", "Only these CPUs, such as 0,2-3"},
     [SELECT_SYMBOL] = {"GLOB", "Only this function"},
 };

@@ -16,7 +16,7 @@ static const Usage usage = {
     .arguments = "[IMAGE...]",
     .summary = "Shows where the samples fell.\n\n"
                "Keys: image symbol line address loop app process thread cpu cgroup unit\n"
-               "container host time",
+               "container job rank host time",
     .example = "everprof report --since 10m\n"
                "everprof report --unit postgresql --since 'yesterday 03:00' --until 03:10\n"
                "everprof report libssl.so.3 --by line --top 10\n"

@@ -14,6 +14,8 @@ const char *const key_names[] = {
     [KEY_CGROUP] = "cgroup",
     [KEY_UNIT] = "unit",
     [KEY_CONTAINER] = "container",
+    [KEY_JOB] = "job",
+    [KEY_RANK] = "rank",
     [KEY_HOST] = "host",
     [KEY_TIME] = "time",
     [KEY_LOOP] = "loop",
@@ -124,6 +126,12 @@ static void give_key(const Sink *sink, const Row *row, Key key) {
         break;
     case KEY_CONTAINER:
         give_text(sink, name, origin->container);
+        break;
+    case KEY_JOB:
+        give_text(sink, name, origin->job);
+        break;
+    case KEY_RANK:
+        give_number(sink, name, origin->rank);
         break;
     case KEY_HOST:
         give_text(sink, name, origin->host->name);

@@ -126,6 +126,8 @@ static const struct {
     [SELECT_CGROUP] = {"cgroup", "cgroup", match_cgroup, NULL},
     [SELECT_UNIT] = {"unit", "unit", match_unit, cgroup_unit},
     [SELECT_CONTAINER] = {"container", "container", match_container, cgroup_container},
+    [SELECT_JOB] = {"job", "job", match_name, NULL},
+    [SELECT_RANK] = {"rank", "rank", match_number, NULL},
     [SELECT_CPU] = {"cpu", "CPU", match_number, NULL},
     [SELECT_SYMBOL] = {"symbol", "symbol", match_symbol, symbol_demangle},
 };

@@ -11,7 +11,7 @@ void folded_note(FoldedNotes *notes, const Slice *slice, TimeRange range, uint64
 }
 
 bool folded_check_selectors(const FoldedNotes *notes, Filter *const *filters, GError **error) {
-    static const Selector dropped[] = {SELECT_PID, SELECT_TID, SELECT_CPU};
+    static const Selector dropped[] = {SELECT_PID, SELECT_TID, SELECT_CPU, SELECT_JOB, SELECT_RANK};
     for (size_t i = 0; !span_is_empty(notes->span) && i < G_N_ELEMENTS(dropped); i++) {
         if (!filters[dropped[i]])
             continue;
@@ -36,6 +36,8 @@ void folded_add_notices(const FoldedNotes *notes, const Query *query, Profile *p
         g_string_append(losses, "; a bucket's samples all count at its start");
     if (keys_have(keys, KEY_PROCESS) || keys_have(keys, KEY_THREAD) || keys_have(keys, KEY_CPU))
         g_string_append(losses, "; their processes, threads and CPUs are unknown");
+    if (keys_have(keys, KEY_JOB) || keys_have(keys, KEY_RANK))
+        g_string_append(losses, "; their jobs and ranks are unknown");
     if (query->stacks)
         g_string_append(losses, "; their stacks hold whole functions, without inlined ones");
     if (losses->len == 0)

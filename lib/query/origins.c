@@ -50,6 +50,12 @@ void origins_begin_part(Origins *origins, const Manifest *manifest) {
     origins->latest = g_new0(Origin *, manifest->tasks->len);
 }
 
+static int32_t rank_number(const char *rank) {
+    guint64 number;
+    bool known = rank && g_ascii_string_to_unsigned(rank, 10, 0, G_MAXINT32, &number, NULL);
+    return known ? (int32_t)number : -1;
+}
+
 static Origin origin_of_task(const Origins *origins, const Task *task) {
     const bool *by = origins->by;
     Profile *profile = origins->profile;
@@ -60,6 +66,8 @@ static Origin origin_of_task(const Origins *origins, const Task *task) {
         .cgroup = profile_intern(profile, by[KEY_CGROUP] ? task->cgroup : NULL),
         .unit = profile_intern(profile, unit),
         .container = profile_intern(profile, container),
+        .job = profile_intern(profile, by[KEY_JOB] ? task->job : NULL),
+        .rank = rank_number(by[KEY_RANK] ? task->rank : NULL),
         .born_ms = by[KEY_PROCESS] ? task->born_ms : 0,
         .pid = by[KEY_PROCESS] ? task->pid : PID_UNKNOWN,
         .tid = by[KEY_THREAD] ? task->tid : PID_UNKNOWN,

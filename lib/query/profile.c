@@ -129,6 +129,10 @@ static int compare_by(const Row *a, const Row *b, Key key) {
         return compare_names(x->unit, y->unit);
     case KEY_CONTAINER:
         return compare_names(x->container, y->container);
+    case KEY_JOB:
+        return compare_names(x->job, y->job);
+    case KEY_RANK:
+        return compare_numbers(x->rank, y->rank);
     case KEY_HOST:
         return compare_names(x->host->name, y->host->name);
     default:

@@ -23,6 +23,8 @@ typedef enum {
     KEY_CGROUP,
     KEY_UNIT,
     KEY_CONTAINER,
+    KEY_JOB,
+    KEY_RANK,
     KEY_HOST,
     KEY_TIME,
     KEY_LOOP,     /* the innermost; not with stacks */
@@ -61,10 +63,10 @@ static inline bool event_counts_time(const char *name) {
  * and it and its threads go by the last names that they had. */
 typedef struct {
     const Host *host;
-    const char *app, *cgroup, *unit, *container;
+    const char *app, *cgroup, *unit, *container, *job;
     int64_t born_ms;
     int64_t time_ns; /* the start of a bucket */
-    int32_t pid, tid, cpu;
+    int32_t pid, tid, cpu, rank;
     uint32_t number; /* this and what follows is no part of its identity */
     const char *comm, *thread_comm;
 } Origin;

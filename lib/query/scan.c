@@ -44,6 +44,8 @@ static bool task_is_selected(Filter *const *filters, const Task *task) {
     kept &= filter_keeps(filters[SELECT_CGROUP], task->cgroup);
     kept &= filter_keeps(filters[SELECT_UNIT], task->cgroup);
     kept &= filter_keeps(filters[SELECT_CONTAINER], task->cgroup);
+    kept &= filter_keeps(filters[SELECT_JOB], task->job);
+    kept &= filter_keeps(filters[SELECT_RANK], task->rank);
     return kept;
 }
 

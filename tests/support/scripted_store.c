@@ -75,7 +75,9 @@ static bool on_task(Script *script, G_GNUC_UNUSED GError **error) {
                  .born_ms = number(script, "born", 0),
                  .comm = option(script, "comm", script->words[1]),
                  .app = option(script, "app", NULL),
-                 .cgroup = option(script, "cgroup", NULL)};
+                 .cgroup = option(script, "cgroup", NULL),
+                 .job = option(script, "job", NULL),
+                 .rank = option(script, "rank", NULL)};
     task.tid = (int32_t)number(script, "tid", task.pid);
     task.thread_comm = option(script, "thread", task.comm);
     g_hash_table_insert(script->tasks, script->words[1], g_memdup2(&task, sizeof task));

@@ -3,7 +3,7 @@
  *
  *     host NAME
  *     event NAME [period=1000] [running=100] [throttled=0]     running is a percentage
- *     task NAME [pid=] [tid=PID] [born=] [comm=NAME] [thread=COMM] [app=] [cgroup=]
+ *     task NAME [pid=] [tid=PID] [born=] [comm=NAME] [thread=COMM] [app=] [cgroup=] [job=] [rank=]
  *     image NAME [path=] [kind=file] [elf=FILE]                a kind is also kernel, unverified,
  *                                                              label or unknown
  *     symbol IMAGE NAME ADDRESS SIZE                           in rising order; a file's addresses

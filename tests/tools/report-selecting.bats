@@ -184,3 +184,22 @@ END
     same "$(rows .symbol,.samples db)" 'null 200'
     contains "$(everprof report 2>&1)" '/usr/bin/db is shown without names'
 }
+
+@test "jobs and ranks select and group, and ranks sort as numbers" {
+    make_store <<END
+$(declarations)
+task two pid=20 job=48 rank=2
+task ten pid=21 job=48 rank=10
+task other pid=22 job=49 rank=2
+slice 2026-03-01T10:00:00Z
+count ten app parse 4
+count two app parse 4
+count other app parse 2
+count main app parse 1
+END
+    same "$(selected --job 48) $(selected --rank 2) $(selected --job 48 --rank 3-10)" '8 6 4'
+    same "$(everprof report --by job,rank --format json | jq -c '[.rows[] | [.job, .rank]]')" \
+        '[["48",2],["48",10],["49",2],[null,null]]'
+    run -1 everprof report --job 47
+    [[ $output == *"no job matches '47'"*48* ]]
+}

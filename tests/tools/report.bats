@@ -36,7 +36,7 @@ END
 
 @test "rows add up, and as many samples are unnamed, by every key and in every format" {
     usual_store
-    for by in image symbol line address app process thread cgroup unit container host time \
+    for by in image symbol line address app process thread cgroup unit container job rank host time \
         time,thread,image,address; do
         same "$(everprof report --by $by --format json | jq -c '[([.rows[].samples] | add), .unnamed]')" '[1000,20]'
         same "$(everprof report --by $by --format csv | awk -F, '{n += $(NF - 2)} END {print n}')" 1000

@@ -171,6 +171,10 @@ static char *key_text(const View *view, const Row *row, Key key) {
         return name_text(origin->unit);
     case KEY_CONTAINER:
         return container_text(origin->container);
+    case KEY_JOB:
+        return name_text(origin->job);
+    case KEY_RANK:
+        return origin->rank < 0 ? name_text(NULL) : g_strdup_printf("%d", origin->rank);
     case KEY_HOST:
         return name_text(origin->host->name);
     case KEY_TIME: {
