@@ -1,6 +1,7 @@
 #include "daemon/attribution.h"
 
 #include "daemon/filter.h"
+#include "daemon/naming/launches.h"
 #include "daemon/stacks/stacker.h"
 #include "kernel-interface/cgroups.h"
 #include "kernel-interface/kernel.h"
@@ -28,6 +29,7 @@ struct Attribution {
     Processes *processes;
     FileNamer *files;
     JitNamer *jit;
+    Launches *launches;
     Stacker *stacker;
     Order *order;
     CgroupNames *cgroups;
@@ -192,6 +194,8 @@ static void number_thread(Attribution *self, Thread *thread, const Sample *sampl
     thread->task = filter_keeps_task(self->config, process->program->path, cgroup)
                        ? tally_add_task(tally, &task, process->program)
                        : TASK_FILTERED;
+    if (thread->task != TASK_FILTERED)
+        launches_note(self->launches, process);
     /* Until the program is known, the filter's answer may yet change. */
     thread->slice_stamp =
         thread->task == TASK_FILTERED && process->awaits_program ? 0 : tally->stamp;
@@ -339,6 +343,7 @@ void attribution_drain(Attribution *self, Sampler *sampler, uint64_t until_ns, H
 
     stacker_resume(self->stacker);
     jit_namer_poll(self->jit, NULL);
+    launches_flush(self->launches);
     processes_expire(self->processes, until_ns);
     if (self->rescan_wanted && self->scans_running == 0)
         scan_processes(self);
@@ -373,6 +378,7 @@ Attribution *attribution_new(const Config *config, Pool *pool, const KernelMap *
     };
     self->files = file_namer_new(config, pool, self->processes, progress, data);
     self->jit = jit_namer_new(config, pool, self->processes, progress, data);
+    self->launches = launches_new(pool, self->processes, progress, data);
     self->stacker =
         stacker_new(&(StackerParts){pool, kernel, self->files, self->jit, progress, data});
     return self;
@@ -382,6 +388,7 @@ void attribution_free(Attribution *self) {
     if (!self)
         return;
     stacker_free(self->stacker);
+    launches_free(self->launches);
     jit_namer_free(self->jit);
     file_namer_free(self->files);
     order_free(self->order);

@@ -3,7 +3,7 @@
 typedef struct {
     Outbox *outbox;
     Tally *tally; /* NULL for a request */
-    guint n_ready_sources;
+    guint n_ready_sources, n_ready_tasks;
     bool complete; /* all its samples are counted */
     bool looking;  /* at the kernel's modules */
     bool sent;
@@ -39,6 +39,12 @@ static bool is_ready(Item *item) {
     while (item->n_ready_sources < sources->len &&
            ((Source *)sources->pdata[item->n_ready_sources])->jobs == 0)
         item->n_ready_sources++;
+    const GArray *tasks = item->tally->tasks;
+    for (; item->n_ready_tasks < tasks->len; item->n_ready_tasks++) {
+        const Program *program = g_array_index(tasks, TallyTask, item->n_ready_tasks).program;
+        if (program && program->asking)
+            return false;
+    }
     return item->n_ready_sources == sources->len && !item->looking;
 }
 

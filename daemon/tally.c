@@ -190,8 +190,11 @@ static uint32_t name_task(Namer *namer, uint32_t number) {
     if (namer->tasks[number] == NOT_YET) {
         const TallyTask *entry = &g_array_index(namer->tally->tasks, TallyTask, number);
         Task task = entry->task;
-        if (entry->program)
+        if (entry->program) {
             task.app = entry->program->path;
+            task.job = entry->program->job;
+            task.rank = entry->program->rank;
+        }
         namer->tasks[number] = manifest_add_task(namer->manifest, &task);
     }
     return namer->tasks[number];

@@ -11,7 +11,7 @@
 #define TALLY_BATCH 64
 
 typedef struct {
-    Task task; /* its strings are reference-counted, and `app` is not set yet */
+    Task task; /* its strings are reference-counted, and the program's are not set yet */
     Program *program;
 } TallyTask;
 

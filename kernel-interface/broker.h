@@ -84,6 +84,18 @@ typedef struct {
 /* The thread's /proc/TID/maps. */
 int broker_open_maps(const Broker *broker, pid_t tid, ProcessFacts *facts);
 
+/* What a batch system or an MPI launcher put in a process's environment; empty if nothing. */
+typedef struct {
+    char job[128], rank[16];
+} Launch;
+
+typedef struct {
+    Launch launch;
+    char program[PATH_MAX]; /* read after it, so that an exec meanwhile shows */
+} LaunchFacts;
+
+bool broker_read_launch(const Broker *broker, pid_t tid, LaunchFacts *facts);
+
 typedef struct {
     pid_t tid;     /* a live thread that has the mapping, or 0 */
     pid_t witness; /* a live thread in `mount_namespace`, or 0 */

@@ -51,6 +51,13 @@ int broker_open_maps(const Broker *broker, pid_t tid, ProcessFacts *facts) {
     return fd;
 }
 
+bool broker_read_launch(const Broker *broker, pid_t tid, LaunchFacts *facts) {
+    BrokerReply reply;
+    ask(broker, &(BrokerRequest){.ask = ASK_LAUNCH, .tid = tid}, &reply);
+    *facts = reply.launch;
+    return reply.error == 0;
+}
+
 int broker_open_jit_map(const Broker *broker, pid_t tid, pid_t number) {
     BrokerReply reply;
     return ask(broker, &(BrokerRequest){.ask = ASK_JIT_MAP, .jit = {tid, number}}, &reply);

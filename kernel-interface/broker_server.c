@@ -1,5 +1,5 @@
-/* The broker's processes. With privileged_perf.c and privileged_files.c, this is all the code that
- * runs with a capability once the daemon is up. It trusts nothing that it is sent. */
+/* The broker's processes. With privileged_*.c, this is all the code that runs with
+ * a capability once the daemon is up. It trusts nothing that it is sent. */
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/capability.h>
@@ -73,6 +73,9 @@ static int open_for_worker(BrokerRequest *request, BrokerReply *reply) {
         return privileged_list_bpf_functions();
     case ASK_MAPS:
         return privileged_open_maps(request->tid, &reply->process);
+    case ASK_LAUNCH:
+        errno = privileged_read_launch(request->tid, &reply->launch);
+        return -1;
     case ASK_JIT_MAP:
         return privileged_open_jit_map(request->jit.tid, request->jit.number);
     case ASK_MAPPED_FILE:

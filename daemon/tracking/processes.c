@@ -18,13 +18,16 @@ struct Processes {
 };
 
 static Program *program_new(const char *path) {
-    Program *program = g_rc_box_new(Program);
+    Program *program = g_rc_box_new0(Program);
     program->path = path ? g_ref_string_new_intern(path) : NULL;
     return program;
 }
 
-static void program_clear(void *program) {
-    g_clear_pointer(&((Program *)program)->path, g_ref_string_release);
+static void program_clear(void *data) {
+    Program *program = data;
+    g_clear_pointer(&program->path, g_ref_string_release);
+    g_clear_pointer(&program->job, g_ref_string_release);
+    g_clear_pointer(&program->rank, g_ref_string_release);
 }
 
 void program_unref(Program *program) {

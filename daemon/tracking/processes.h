@@ -15,6 +15,11 @@
  * holding this, the samples in between get it too. */
 typedef struct {
     char *path; /* reference-counted; NULL while unknown */
+
+    /* See naming/launches.h. */
+    char *job, *rank; /* like the path */
+    uint8_t tries;
+    bool asking;
 } Program;
 
 void program_unref(Program *program);

@@ -17,6 +17,7 @@ typedef enum {
     JOB_KERNEL_CODE, /* gives a KernelRegion for each module and BPF function */
     JOB_RULES,       /* gives a RuleAnswer for each place */
     JOB_JIT_MAP,     /* gives the next lines of a perf map */
+    JOB_LAUNCH,      /* the job and rank of a thread, if it still runs that program */
 } JobType;
 
 /* Equal stamps mean the same file, unchanged. */
@@ -73,6 +74,10 @@ typedef struct {
     union {
         pid_t pid;
         struct {
+            pid_t tid;
+            char program[PATH_MAX];
+        } launch;
+        struct {
             MappedFile mapped;
             FileIdentity known; /* what it was when last seen; or zeros */
             uint64_t quota_bytes;
@@ -125,6 +130,7 @@ typedef struct {
             FileRoom room;
         } file;
         KernelIdentity kernel;
+        Launch launch;
         struct {
             JitMapPlace place;
             uint64_t modified_ns;

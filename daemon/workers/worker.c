@@ -26,6 +26,8 @@ size_t job_size(const Job *job) {
         return offsetof(Job, rules.places) + job->rules.n_places * sizeof(CodePlace);
     case JOB_JIT_MAP:
         return offsetof(Job, jit) + sizeof job->jit;
+    case JOB_LAUNCH:
+        return offsetof(Job, launch.program) + strlen(job->launch.program) + 1;
     default:
         return offsetof(Job, pid) + sizeof job->pid;
     }
@@ -35,6 +37,18 @@ unsigned job_deadline_seconds(const Job *job) {
     bool writes_much =
         job->type == JOB_KEEP || job->type == JOB_KERNEL || job->type == JOB_KERNEL_CODE;
     return writes_much ? COPY_DEADLINE_SECONDS : BROKER_DEADLINE_SECONDS;
+}
+
+/* A process in a chroot has a shorter path for its program than we see. */
+static void work_launch(Work *work) {
+    LaunchFacts facts;
+    if (!broker_read_launch(work->broker, work->job->launch.tid, &facts))
+        return;
+    procfs_trim_deleted(facts.program);
+    if (!g_str_has_suffix(facts.program, work->job->launch.program))
+        return;
+    work->result.launch = facts.launch;
+    work->result.outcome = JOB_DONE;
 }
 
 static void do_work(Work *work, GError **error) {
@@ -54,6 +68,9 @@ static void do_work(Work *work, GError **error) {
         break;
     case JOB_JIT_MAP:
         work_jit(work);
+        break;
+    case JOB_LAUNCH:
+        work_launch(work);
         break;
     case JOB_KERNEL:
         work_kernel(work, error);
