@@ -19,6 +19,7 @@ typedef struct {
 static const char *const kernel_functions[] = {"_text",         "do_syscall_64", "vfs_read",
                                                "net_rx_action", "intel_idle",    "_etext"};
 static uint64_t kernel_base = UINT64_C(0xffffffff81000000);
+static uint32_t text_bytes = (G_N_ELEMENTS(kernel_functions) - 1) * FUNCTION_BYTES;
 static bool addresses_hidden;
 static GArray *modules;
 static unsigned n_uevents;
@@ -133,9 +134,11 @@ static uint64_t shown(uint64_t address) {
 static void publish_code(void) {
     g_autoptr(GString) symbols = g_string_new("0000000000000000 A fixed_percpu_data\n");
     g_autoptr(GString) loaded = g_string_new(NULL);
-    for (size_t i = 0; i < G_N_ELEMENTS(kernel_functions); i++)
-        g_string_append_printf(symbols, "%016" PRIx64 " T %s\n",
-                               shown(kernel_base + i * FUNCTION_BYTES), kernel_functions[i]);
+    for (size_t i = 0; i < G_N_ELEMENTS(kernel_functions); i++) {
+        uint64_t offset = i + 1 < G_N_ELEMENTS(kernel_functions) ? i * FUNCTION_BYTES : text_bytes;
+        g_string_append_printf(symbols, "%016" PRIx64 " T %s\n", shown(kernel_base + offset),
+                               kernel_functions[i]);
+    }
     for (guint i = 0; i < modules->len; i++) {
         const Module *module = &g_array_index(modules, Module, i);
         g_string_append_printf(symbols, "%016" PRIx64 " t %s\t[%s]\n", shown(module->base),
@@ -149,6 +152,7 @@ static void publish_code(void) {
 
 static void run_kernel(Line *line) {
     kernel_base = option_number(line, "base", kernel_base);
+    text_bytes = option_number(line, "text", text_bytes);
     addresses_hidden = line_switch(line, "hidden", false);
     machine->counts_lost = line_switch(line, "counts-lost", true);
     put_build_id(line_option(line, "build", "first"), "/sys/kernel/notes");
@@ -173,6 +177,10 @@ static void run_unload(Line *line) {
     folder_remove("/sys/module/%s", line_word(line, 0));
     publish_code();
     publish_cpus();
+}
+
+uint32_t host_text_bytes(void) {
+    return text_bytes;
 }
 
 uint64_t host_address(const char *place) {

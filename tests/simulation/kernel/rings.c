@@ -10,7 +10,7 @@
 
 typedef struct {
     struct perf_event_header header;
-    uint64_t words[PATH_MAX / 8 + 32];
+    uint64_t words[UINT16_MAX / 8 - 1];
 } Record;
 
 static struct perf_event_mmap_page *rings[MACHINE_EVENTS_MAX];
@@ -119,7 +119,31 @@ static bool output(Event *event, const Running *running, const Record *record) {
     return true;
 }
 
-bool rings_write_sample(Event *event, const Running *running, uint64_t address) {
+static void add_stack(Record *record, const Event *event, const Stack *stack) {
+    add_if(record, event, PERF_SAMPLE_CALLCHAIN,
+           stack && stack->n_kernel ? stack->n_kernel + 1 : 0);
+    if (stack && stack->n_kernel && (event->attr.sample_type & PERF_SAMPLE_CALLCHAIN)) {
+        add_if(record, event, PERF_SAMPLE_CALLCHAIN, PERF_CONTEXT_KERNEL);
+        add_bytes(record, stack->kernel, stack->n_kernel * sizeof *stack->kernel);
+    }
+    add_if(record, event, PERF_SAMPLE_REGS_USER,
+           stack ? PERF_SAMPLE_REGS_ABI_64 : PERF_SAMPLE_REGS_ABI_NONE);
+    if (stack && (event->attr.sample_type & PERF_SAMPLE_REGS_USER))
+        add_bytes(record, stack->registers, sizeof stack->registers);
+
+    /* A snapshot takes its full room, however little of that is filled. */
+    size_t room = stack ? event->attr.sample_stack_user : 0;
+    add_if(record, event, PERF_SAMPLE_STACK_USER, room);
+    if (room == 0)
+        return;
+    size_t filled = MIN(stack->n_bytes, room), end = record->header.size + room;
+    add_bytes(record, stack->bytes, filled);
+    record->header.size = end;
+    add_if(record, event, PERF_SAMPLE_STACK_USER, filled);
+}
+
+bool rings_write_sample(Event *event, const Running *running, uint64_t address,
+                        const Stack *stack) {
     Record record;
     begin(&record, PERF_RECORD_SAMPLE,
           address > INT64_MAX ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER);
@@ -130,10 +154,7 @@ bool rings_write_sample(Event *event, const Running *running, uint64_t address) 
     add_if(&record, event, PERF_SAMPLE_ID, id_of(event));
     add_if(&record, event, PERF_SAMPLE_CPU, event->cpu);
     add_if(&record, event, PERF_SAMPLE_PERIOD, event->attr.sample_period);
-    /* No callers, no registers and no bytes of stack. */
-    add_if(&record, event, PERF_SAMPLE_CALLCHAIN, 0);
-    add_if(&record, event, PERF_SAMPLE_REGS_USER, PERF_SAMPLE_REGS_ABI_NONE);
-    add_if(&record, event, PERF_SAMPLE_STACK_USER, 0);
+    add_stack(&record, event, stack);
     add_if(&record, event, PERF_SAMPLE_CGROUP, running->cgroup);
     return output(event, running, &record);
 }

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "lib/base/units.h"
+#include "tests/simulation/kernel/crowd.h"
 #include "tests/simulation/kernel/folder.h"
 #include "tests/simulation/kernel/host.h"
 #include "tests/simulation/kernel/tasks.h"
@@ -18,6 +19,7 @@ typedef struct {
     Running running;
     uint64_t address;
     GArray *cpus; /* int */
+    bool crowded; /* the crowd says who runs, and where */
 } Work;
 
 static uint64_t tick_ns = NS_PER_SECOND;
@@ -35,7 +37,10 @@ static bool samples_at(const Event *event, uint64_t address) {
 }
 
 static void take_sample(Event *event, const Work *work) {
-    if (rings_write_sample(event, &work->running, work->address)) {
+    Stack room,
+        *stack = work->crowded && (event->attr.sample_type & PERF_SAMPLE_CALLCHAIN) ? &room : NULL;
+    uint64_t address = work->crowded ? crowd_sample(event->cpu, stack) : work->address;
+    if (rings_write_sample(event, &work->running, address, stack)) {
         rule_of(event)->samples++;
         rule_of(event)->periods += event->attr.sample_period;
     }
@@ -71,11 +76,15 @@ static uint64_t until_tick_ns(void) {
 
 /* Time goes in steps that end at ticks of the wall clock, where the daemon's timer would fire. The
  * samples of a step bear the time of its start. `work` is NULL if no CPU is busy. */
-static void pass_time(uint64_t ns, const Work *work) {
+static void pass_time(uint64_t ns, Work *work) {
     while (ns > 0) {
         uint64_t step_ns = MIN(ns, until_tick_ns());
+        if (work && work->crowded)
+            step_ns = MIN(step_ns, CROWD_STEP_NS);
         bool ticks = step_ns == until_tick_ns();
         for (guint i = 0; work && i < work->cpus->len; i++) {
+            if (work->crowded)
+                work->running = *crowd_schedule(g_array_index(work->cpus, int, i));
             busy_ns += work->running.tid ? step_ns : 0;
             FOR_EACH_LIVE_EVENT(g_array_index(work->cpus, int, i)) {
                 if (samples_at(event, work->address))
@@ -93,7 +102,7 @@ static void pass_time(uint64_t ns, const Work *work) {
 
 static Work work_of(Line *line) {
     Work work = {tasks_running(line_word(line, 0)), host_address(line_word(line, 1)),
-                 cpus_of(line_option(line, "cpu", "0"))};
+                 cpus_of(line_option(line, "cpu", "0")), false};
     for (guint i = 0; i < work.cpus->len; i++)
         if (!machine->cpus[g_array_index(work.cpus, int, i)].online)
             die("a CPU is offline");
@@ -104,6 +113,14 @@ static void run_run(Line *line) {
     Work work = work_of(line);
     pass_time(duration_of(line_word(line, 2)), &work);
     g_array_unref(work.cpus);
+}
+
+static void run_bustle(Line *line) {
+    g_autoptr(GArray) cpus = g_array_new(FALSE, FALSE, sizeof(int));
+    for (int cpu = 0; cpu < MACHINE_CPUS_MAX; cpu++)
+        if (machine->cpus[cpu].online)
+            g_array_append_val(cpus, cpu);
+    pass_time(duration_of(line_word(line, 0)), &(Work){.cpus = cpus, .crowded = true});
 }
 
 static void run_sample(Line *line) {
@@ -173,7 +190,9 @@ void work_boot(void) {
 }
 
 const Command work_commands[] = {
-    {"run", run_run},           {"sample", run_sample},   {"wait", run_wait},
-    {"throttle", run_throttle}, {"tick", run_tick},       {"step", run_step},
-    {"suspend", run_suspend},   {"account", run_account}, {NULL, NULL},
+    {"run", run_run},         {"sample", run_sample},
+    {"wait", run_wait},       {"throttle", run_throttle},
+    {"tick", run_tick},       {"step", run_step},
+    {"suspend", run_suspend}, {"account", run_account},
+    {"bustle", run_bustle},   {NULL, NULL},
 };
