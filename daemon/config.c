@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "daemon/config_file.h"
 #include "kernel-interface/events.h"
+#include "lib/base/config_file.h"
 #include "lib/base/units.h"
 #include "lib/control/paths.h"
 #include "lib/query/nearest.h"

@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "daemon/config.h"
-#include "daemon/config_file.h"
 #include "kernel-interface/events.h"
+#include "lib/base/config_file.h"
 #include "lib/base/units.h"
 
 static char *path;
