@@ -49,10 +49,15 @@ static size_t character_width(const char *at) {
 }
 
 void table_take(Table *table, char *text) {
-    TableCell cell = {.text = text_printable(text)};
-    g_free(text);
-    for (const char *at = cell.text; *at; at = g_utf8_next_char(at))
-        cell.width += character_width(at);
+    TableCell cell = {.text = text};
+    while (g_ascii_isprint(text[cell.width]))
+        cell.width++;
+    if (text[cell.width]) {
+        cell.text = text_printable(text);
+        g_free(text);
+        for (const char *at = cell.text + cell.width; *at; at = g_utf8_next_char(at))
+            cell.width += character_width(at);
+    }
     g_array_append_val(table->cells, cell);
 }
 
@@ -98,6 +103,11 @@ static void fit(const Table *table, size_t *widths, size_t room) {
     }
 }
 
+static void append_spaces(GString *line, size_t n) {
+    g_string_set_size(line, line->len + n);
+    memset(line->str + line->len - n, ' ', n);
+}
+
 /* The end of a path tells most, and the start of any other name. */
 static void append_shortened(GString *line, const TableCell *cell, size_t width) {
     bool is_path = cell->text[0] == '/';
@@ -131,19 +141,21 @@ void table_write(const Table *table, FILE *out) {
     for (size_t i = 0; i < table->cells->len; i++) {
         const TableCell *cell = &cells[i];
         size_t width = widths[i % n];
-        int padding = (int)(width - MIN(width, cell->width));
+        size_t padding = width - MIN(width, cell->width);
         bool right = alignment_of(table, i % n) == ALIGN_RIGHT;
         bool coloured = has_colour && cell->attributes;
-        g_string_append_printf(line, "%*s", right ? padding : 0, "");
+        append_spaces(line, right ? padding : 0);
         if (coloured)
             g_string_append_printf(line, "\033[%sm", cell->attributes);
         if (shortens && cell->width > width && width >= NARROWEST)
             append_shortened(line, cell, width);
         else
             g_string_append(line, cell->text);
-        g_string_append_printf(line, "%s%*s", coloured ? "\033[0m" : "",
-                               (right ? 0 : padding) + GUTTER, "");
-        if (i % n == n - 1) {
+        if (coloured)
+            g_string_append(line, "\033[0m");
+        if (i % n < n - 1) {
+            append_spaces(line, (right ? 0 : padding) + GUTTER);
+        } else {
             fprintf(out, "%s\n", g_strchomp(line->str));
             g_string_truncate(line, 0);
         }

@@ -1,76 +1,81 @@
 #include "tools/formats/xml_stream.h"
 
 #include <inttypes.h>
-#include <libxml/xmlwriter.h>
 
 #include "lib/base/text.h"
 
 struct XmlStream {
-    xmlTextWriter *writer;
-    bool failed;
+    FILE *out;
+    GPtrArray *open; /* the names of the elements that have not ended */
+    bool in_tag;     /* attributes may still follow */
 };
 
-/* Claims success, since libxml2 would print a failure, and the stream remembers it anyway. */
-static int write_bytes(void *out, const char *bytes, int size) {
-    fwrite(bytes, 1, (size_t)size, out);
-    return size;
-}
-
-static void check(XmlStream *xml, int result) {
-    xml->failed |= result < 0;
+static void put(const XmlStream *xml, const char *text) {
+    fputs_unlocked(text, xml->out);
 }
 
 XmlStream *xml_stream_new(FILE *out) {
-    XmlStream *xml = g_new0(XmlStream, 1);
-    xml->writer = xmlNewTextWriter(xmlOutputBufferCreateIO(write_bytes, NULL, out, NULL));
-    check(xml, xmlTextWriterStartDocument(xml->writer, NULL, "UTF-8", NULL));
+    XmlStream *xml = g_new(XmlStream, 1);
+    *xml = (XmlStream){out, g_ptr_array_new(), false};
+    put(xml, "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n");
     return xml;
 }
 
-bool xml_stream_finish(XmlStream *xml, GError **error) {
-    check(xml, xmlTextWriterEndDocument(xml->writer));
-    xmlFreeTextWriter(xml->writer);
-    bool failed = xml->failed;
+bool xml_stream_finish(XmlStream *xml, G_GNUC_UNUSED GError **error) {
+    while (xml->open->len)
+        xml_end(xml);
+    put(xml, "\n");
+    g_ptr_array_unref(xml->open);
     g_free(xml);
-    return !failed || FAIL(error, ERROR_FAILED, "libxml2 ran out of memory; select less");
+    return true;
+}
+
+static void put_content(XmlStream *xml, const char *text) {
+    if (xml->in_tag)
+        put(xml, ">");
+    xml->in_tag = false;
+    put(xml, text);
 }
 
 void xml_start(XmlStream *xml, const char *element) {
-    check(xml, xmlTextWriterStartElement(xml->writer, (const xmlChar *)element));
+    put_content(xml, "<");
+    put(xml, element);
+    g_ptr_array_add(xml->open, (char *)element);
+    xml->in_tag = true;
 }
 
 void xml_start_line(XmlStream *xml, const char *element) {
-    check(xml, xmlTextWriterWriteRaw(xml->writer, (const xmlChar *)"\n"));
+    put_content(xml, "\n");
     xml_start(xml, element);
 }
 
 void xml_end(XmlStream *xml) {
-    check(xml, xmlTextWriterEndElement(xml->writer));
-}
-
-static void write_attribute(XmlStream *xml, const char *attribute, const char *value) {
-    check(xml, xmlTextWriterWriteAttribute(xml->writer, (const xmlChar *)attribute,
-                                           (const xmlChar *)value));
+    const char *element = g_ptr_array_steal_index(xml->open, xml->open->len - 1);
+    if (xml->in_tag)
+        put(xml, "/>");
+    else
+        fprintf(xml->out, "</%s>", element);
+    xml->in_tag = false;
 }
 
 void xml_text(XmlStream *xml, const char *attribute, const char *text) {
-    g_autofree char *printable = text ? text_printable(text) : NULL;
-    if (printable)
-        write_attribute(xml, attribute, printable);
+    if (!text)
+        return;
+    g_autofree char *printable = text_printable(text);
+    g_autofree char *escaped =
+        strpbrk(printable, "<>&\"") ? g_markup_escape_text(printable, -1) : NULL;
+    fprintf(xml->out, " %s=\"%s\"", attribute, escaped ?: printable);
 }
 
 void xml_number(XmlStream *xml, const char *attribute, uint64_t number) {
-    char text[24];
-    snprintf(text, sizeof text, "%" PRIu64, number);
-    write_attribute(xml, attribute, text);
+    fprintf(xml->out, " %s=\"%" PRIu64 "\"", attribute, number);
 }
 
 void xml_hex(XmlStream *xml, const char *attribute, uint64_t number) {
-    char text[24];
-    snprintf(text, sizeof text, "%" PRIx64, number);
-    write_attribute(xml, attribute, text);
+    fprintf(xml->out, " %s=\"%" PRIx64 "\"", attribute, number);
 }
 
 void xml_content_number(XmlStream *xml, uint64_t number) {
-    check(xml, xmlTextWriterWriteFormatRaw(xml->writer, "%" PRIu64, number));
+    put_content(xml, "");
+    fprintf(xml->out, "%" PRIu64, number);
 }

@@ -1,5 +1,6 @@
-/* libxml2's writer over a stdio stream, with attributes that take any bytes and one check at the
- * end. It adds no white space by itself. */
+/* XML on a stdio stream, with attributes that take any bytes. It adds no white space by itself.
+ * Elements' names must outlast it. libxml2 has such a writer, but loads ICU and libstdc++, which
+ * would slow the start of every command. */
 #pragma once
 
 #include <stdint.h>
