@@ -1,18 +1,19 @@
 #include "lib/symbols/dwarf_file.h"
 
+#include <libdeflate.h>
 #include <sys/mman.h>
 #include <unistd.h>
 #include <zstd.h>
 
+#include "lib/base/files.h"
 #include "lib/symbols/elf_sections.h"
 #include "lib/symbols/kernel_layout.h"
 
 #define COMPRESSED_BY_ZSTD 2 /* ELFCOMPRESS_ZSTD, which glibc 2.36 lacks */
 #define SHARED_LINK_SECTION ".gnu_debugaltlink"
 
-static const char *const needed_sections[] = {
-    "_info", "_abbrev", "_line",     "_line_str",    "_str",
-    "_addr", "_ranges", "_rnglists", "_str_offsets", NULL,
+static const char *const unit_sections[] = {
+    "_info", "_abbrev", "_line_str", "_str", "_addr", "_ranges", "_rnglists", "_str_offsets", NULL,
 };
 
 void dwarf_file_free(DwarfFile *file) {
@@ -29,19 +30,29 @@ void dwarf_file_free(DwarfFile *file) {
 }
 
 /* libdw loads every section that it knows, and follows links without checking where they lead. */
-static void hide(Section *section) {
+static bool hide(Section *section) {
     section->header.sh_type = SHT_NOBITS;
-    gelf_update_shdr(section->handle, &section->header);
+    return gelf_update_shdr(section->handle, &section->header);
 }
 
-/* libelf learned this in 0.189, where it may still be built without. */
-static bool decompress_zstd(DwarfFile *file, Section *section, size_t size) {
+static bool inflate(void *plain, size_t size, const void *packed, size_t packed_size) {
+    struct libdeflate_decompressor *state = libdeflate_alloc_decompressor();
+    bool sound = state && libdeflate_zlib_decompress(state, packed, packed_size, plain, size,
+                                                     NULL) == LIBDEFLATE_SUCCESS;
+    libdeflate_free_decompressor(state);
+    return sound;
+}
+
+/* libelf's zlib takes twice as long, and it learned zstd only in 0.189. */
+static bool decompress(DwarfFile *file, Section *section, const GElf_Chdr *packing) {
     Elf_Data *data = elf_getdata(section->handle, NULL);
-    size_t skip = gelf_fsize(file->elf, ELF_T_CHDR, 1, EV_CURRENT);
-    void *plain = g_try_malloc(size);
+    size_t skip = gelf_fsize(file->elf, ELF_T_CHDR, 1, EV_CURRENT), size = packing->ch_size;
+    const char *packed = (char *)data->d_buf + skip;
+    void *plain = g_try_malloc(MAX(size, 1));
     g_ptr_array_add(file->buffers, plain);
-    if (!plain ||
-        ZSTD_decompress(plain, size, (char *)data->d_buf + skip, data->d_size - skip) != size)
+    if (!plain || !(packing->ch_type == COMPRESSED_BY_ZSTD
+                        ? ZSTD_decompress(plain, size, packed, data->d_size - skip) == size
+                        : inflate(plain, size, packed, data->d_size - skip)))
         return false;
     *data = (Elf_Data){.d_buf = plain, .d_size = size, .d_version = EV_CURRENT, .d_align = 1};
     section->header.sh_flags &= ~(uint64_t)SHF_COMPRESSED;
@@ -56,36 +67,54 @@ static bool spend(uint64_t *budget, uint64_t bytes, GError **error) {
     return true;
 }
 
-static bool load(DwarfFile *file, Section *section, uint64_t *budget, GError **error) {
-    if (!file->source->may_map && !spend(budget, section->header.sh_size, error))
-        return false;
+/* The old way to compress, which only the name and a prefix show. */
+static bool is_zdebug(const Section *section) {
+    return g_str_has_prefix(section->name, ".zdebug_");
+}
+
+/* "_line" for .debug_line or .zdebug_line; NULL for a section that is no DWARF. */
+static const char *part_of(const Section *section) {
+    bool is_dwarf = g_str_has_prefix(section->name, ".debug_") || is_zdebug(section);
+    return is_dwarf ? strchr(section->name, '_') : NULL;
+}
+
+static bool find_part(const DwarfFile *file, const char *part, Section *section) {
+    for (*section = (Section){0}; section_next(file->elf, section);)
+        if (section->header.sh_type != SHT_NOBITS && g_strcmp0(part_of(section), part) == 0)
+            return true;
+    return false;
+}
+
+/* May be repeated. */
+static const Elf_Data *load(DwarfFile *file, Section *section, GError **error) {
+    if (!file->source->may_map && !spend(&file->budget, section->header.sh_size, error))
+        return NULL;
     GElf_Chdr packing;
     bool sound = elf_getdata(section->handle, NULL) != NULL;
     if (sound && (section->header.sh_flags & SHF_COMPRESSED)) {
         sound = gelf_getchdr(section->handle, &packing) != NULL;
-        if (sound && !spend(budget, packing.ch_size, error))
-            return false;
-        sound = sound && (packing.ch_type == COMPRESSED_BY_ZSTD
-                              ? decompress_zstd(file, section, packing.ch_size)
-                              : elf_compress(section->handle, 0, 0) >= 0);
+        if (sound && !spend(&file->budget, packing.ch_size, error))
+            return NULL;
+        sound = sound && decompress(file, section, &packing);
+    } else if (sound && is_zdebug(section)) {
+        elf_compress_gnu(section->handle, 0, 0); /* fails if there is nothing to do */
     }
-    return sound ||
-           FAIL(error, ERROR_DAMAGED, "its section %s is cut short or damaged", section->name);
+    if (!elf_image_unchanged(file->source->image, error))
+        return NULL;
+    if (!sound)
+        error_set(error, ERROR_DAMAGED, "its section %s is cut short or damaged", section->name);
+    return sound ? elf_getdata(section->handle, NULL) : NULL;
 }
 
-static bool load_sections(DwarfFile *file, GError **error) {
-    uint64_t budget = DWARF_MAX_LOADED_BYTES;
+/* A loaded .debug_line stays in sight, to be relocated. */
+static bool load_unit_sections(DwarfFile *file, GError **error) {
     for (Section section = {0}; section_next(file->elf, &section);) {
-        const char *part =
-            g_str_has_prefix(section.name, ".debug_") || g_str_has_prefix(section.name, ".zdebug_")
-                ? strchr(section.name, '_')
-                : NULL;
-        if (section.header.sh_type == SHT_NOBITS)
+        const char *part = part_of(&section);
+        if (section.header.sh_type == SHT_NOBITS || (file->lines && g_strcmp0(part, "_line") == 0))
             continue;
-        if (part ? !g_strv_contains(needed_sections, part)
-                 : g_str_equal(section.name, SHARED_LINK_SECTION))
+        if (part && !g_strv_contains(unit_sections, part))
             hide(&section);
-        else if (part && !load(file, &section, &budget, error))
+        else if (part && !load(file, &section, error))
             return false;
     }
     return true;
@@ -94,22 +123,77 @@ static bool load_sections(DwarfFile *file, GError **error) {
 static DwarfFile *dwarf_file_new(DebugFile *source, GError **error) {
     g_autoptr(DwarfFile) file = g_new0(DwarfFile, 1);
     file->source = source;
+    file->path = source->path;
     file->folder = debug_file_folder(source);
     file->buffers = g_ptr_array_new_with_free_func(g_free);
+    file->budget = DWARF_MAX_LOADED_BYTES;
     file->elf = elf_open(source->fd, source->may_map ? ELF_C_READ_MMAP_PRIVATE : ELF_C_READ, error);
     return file->elf ? g_steal_pointer(&file) : NULL;
 }
 
-static bool begin_dwarf(DwarfFile *file, GError **error) {
-    if (!load_sections(file, error) || !kernel_module_relocate(file->elf, error))
-        return false;
-    file->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
+static bool is_module(const DwarfFile *file) {
+    GElf_Ehdr header;
+    return gelf_getehdr(file->elf, &header) && header.e_type == ET_REL;
+}
+
+DwarfFile *dwarf_file_open(DebugFile *source, DebugSearch *search, GError **error) {
+    g_autoptr(DwarfFile) file = dwarf_file_new(source, error);
+    if (!file)
+        return NULL;
+    file->search = search;
+    Section section;
+    if (!find_part(file, "_line", &section))
+        return g_steal_pointer(&file);
+    file->lines_at = section.header.sh_offset;
+    file->lines_size = section.header.sh_size;
+    if (is_module(file) || is_zdebug(&section) || (section.header.sh_flags & SHF_COMPRESSED)) {
+        if (!(file->lines = load(file, &section, error)))
+            return NULL;
+        file->lines_size = file->lines->d_size;
+    }
+    if (is_module(file) &&
+        !(load_unit_sections(file, error) && kernel_module_relocate(file->elf, error)))
+        return NULL;
+    return g_steal_pointer(&file);
+}
+
+bool dwarf_file_read_lines(const DwarfFile *file, uint64_t at, uint64_t size, GByteArray *bytes,
+                           GError **error) {
+    if (size > DWARF_MAX_LINE_TABLE_BYTES)
+        return FAIL(error, ERROR_UNSUPPORTED, "a line table is larger than %d GiB",
+                    (int)(DWARF_MAX_LINE_TABLE_BYTES / GIB));
+    g_byte_array_set_size(bytes, (guint)size);
+    if (file->lines) {
+        memcpy(bytes->data, (char *)file->lines->d_buf + at, size);
+        return true;
+    }
+    bool whole = fd_read_at(file->source->fd, bytes->data, size, file->lines_at + at);
     return elf_image_unchanged(file->source->image, error) &&
-           (file->dwarf || FAIL(error, ERROR_DAMAGED, "%s", dwarf_errmsg(-1)));
+           (whole || FAIL(error, ERROR_DAMAGED, "its section .debug_line is cut short"));
+}
+
+const char *dwarf_file_string(DwarfFile *file, bool of_lines, uint64_t offset) {
+    Section section;
+    if (!file->strings_sought[of_lines] &&
+        find_part(file, of_lines ? "_line_str" : "_str", &section))
+        file->strings[of_lines] = load(file, &section, NULL);
+    file->strings_sought[of_lines] = true;
+    const Elf_Data *data = file->strings[of_lines];
+    const char *text = data && offset < data->d_size ? (char *)data->d_buf + offset : NULL;
+    return text && memchr(text, '\0', data->d_size - offset) ? text : NULL;
+}
+
+static bool begin_dwarf(DwarfFile *file, GError **error) {
+    if (!load_unit_sections(file, error))
+        return false;
+    for (Section link; section_named(file->elf, SHARED_LINK_SECTION, &link) && hide(&link);)
+        continue;
+    file->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
+    return file->dwarf || FAIL(error, ERROR_DAMAGED, "%s", dwarf_errmsg(-1));
 }
 
 /* The link is a path, a NUL and a build ID. */
-static void open_shared(DwarfFile *file, DebugSearch *search) {
+static void open_shared(DwarfFile *file) {
     Section section;
     Elf_Data *link = section_named(file->elf, SHARED_LINK_SECTION, &section)
                          ? section_read(&section, NULL)
@@ -121,7 +205,7 @@ static void open_shared(DwarfFile *file, DebugSearch *search) {
     if (id_at >= link->d_size)
         return;
     g_autoptr(GBytes) build_id = g_bytes_new(path + id_at, link->d_size - id_at);
-    DebugFile *source = debug_file_find_shared(search, file->source, path, build_id);
+    DebugFile *source = debug_file_find_shared(file->search, file->source, path, build_id);
     g_autoptr(DwarfFile) shared = source ? dwarf_file_new(source, NULL) : NULL;
     if (shared && begin_dwarf(shared, NULL))
         file->shared = g_steal_pointer(&shared);
@@ -129,22 +213,18 @@ static void open_shared(DwarfFile *file, DebugSearch *search) {
         file->missing_shared = g_strdup(path);
 }
 
-DwarfFile *dwarf_file_open(DebugFile *source, DebugSearch *search, GError **error) {
-    g_autoptr(DwarfFile) file = dwarf_file_new(source, error);
-    if (!file)
-        return NULL;
-    open_shared(file, search);
+Dwarf *dwarf_file_begin_units(DwarfFile *file, GError **error) {
+    open_shared(file);
     if (!begin_dwarf(file, error))
         return NULL;
     if (file->shared)
         dwarf_setalt(file->dwarf, file->shared->dwarf);
-    return g_steal_pointer(&file);
+    return file->dwarf;
 }
 
 void dwarf_file_release_pages(const DwarfFile *file) {
-    GElf_Ehdr header;
     /* A module's pages hold its relocations, and decompressed sections lie outside the map. */
-    if (!file->source->may_map || !gelf_getehdr(file->elf, &header) || header.e_type == ET_REL)
+    if (!file->source->may_map || is_module(file))
         return;
     size_t size = 0;
     uintptr_t map = (uintptr_t)elf_rawfile(file->elf, &size), page = (uintptr_t)getpagesize();

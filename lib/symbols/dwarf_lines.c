@@ -1,207 +1,172 @@
 #include "lib/symbols/dwarf_lines.h"
 
-#include <dwarf.h>
-
+#include "lib/symbols/dwarf_units.h"
+#include "lib/symbols/line_table.h"
 #include "lib/symbols/ranges.h"
 
-#define MAX_DIE_DEPTH 1024
-#define NO_SCOPE G_MAXUINT
-/* No function is longer, so dropped ones cannot reach past this address. */
-#define MAX_DROPPED_BYTES MIB
-/* The kernel maps pages around each one that is read, so a scan would make the file resident. */
-#define UNITS_PER_RELEASE 8
-
-/* A function, or one inlined call. */
+/* What is kept of a table once it has been asked about. */
 typedef struct {
-    Dwarf_Die die;
-    guint caller; /* the scope that it is inlined in, or NO_SCOPE */
-} Scope;
+    LineHeader header;
+    GByteArray *bytes;       /* of the header */
+    GArray *files;           /* LineFile; NULL if they cannot be read */
+    const char **paths;      /* for each file; NULL until asked for */
+    const char *compiled_in; /* NULL before DWARF 5 */
+} OpenTable;
 
 typedef struct {
-    Dwarf_Die die;
-    bool opened;
-    const char *folder; /* of the compiler; or NULL */
-    uint64_t dropped_end;
-    GArray *scopes, *ranges; /* NULL until asked for */
-} Unit;
+    uint64_t at; /* in the section */
+    size_t header_size;
+    OpenTable *open;
+} Table;
+
+typedef struct {
+    uint64_t at;
+    uint32_t size, table;
+    GArray *rows; /* LineRow; NULL until asked for */
+} Sequence;
 
 struct DwarfLines {
-    const DwarfFile *file;
-    GArray *units, *ranges;
-    GHashTable *paths; /* from libdw's pointer to a string in `strings` */
+    DwarfFile *file;
+    GArray *tables, *sequences;
+    /* Numbered from the top down. Where a linker has pointed the copies of an inline function at
+     * the one that it kept, that is the first, and so must win. */
+    GArray *ranges;
+    DwarfUnits *units; /* NULL until needed */
+    GByteArray *buffer;
     GStringChunk *strings;
-    guint units_read;
     char *notice;
 };
 
-G_GNUC_PRINTF(2, 3) static void note(DwarfLines *lines, const char *format, ...) {
-    if (lines->notice)
-        return;
-    va_list arguments;
-    va_start(arguments, format);
-    lines->notice = g_strdup_vprintf(format, arguments);
-    va_end(arguments);
+static void note_unreadable(DwarfLines *lines, const char *reason) {
+    if (!lines->notice)
+        lines->notice =
+            g_strdup_printf("its line numbers cannot be read from %s: %s; replace that file",
+                            lines->file->path, reason);
 }
 
-static void count_unit_read(DwarfLines *lines) {
-    if (++lines->units_read % UNITS_PER_RELEASE == 0)
-        dwarf_file_release_pages(lines->file);
+static void note_damage(DwarfLines *lines) {
+    note_unreadable(lines, "a line table is damaged");
 }
 
-/* A linker that drops a function leaves its DWARF, at address 0 or 1. Returns where such ends. */
-static uint64_t add_ranges(GArray *ranges, Dwarf_Die *die, guint number) {
-    Range range = {.number = number};
-    Dwarf_Addr base;
-    uint64_t dropped_end = 0;
-    for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &range.start, &range.end)) > 0;) {
-        if (range.start <= 1)
-            dropped_end = MAX(dropped_end, range.end);
-        else if (range.start < range.end)
-            g_array_append_val(ranges, range);
+static bool read_bytes(DwarfLines *lines, uint64_t at, uint64_t size, GByteArray *bytes) {
+    g_autoptr(GError) error = NULL;
+    if (!dwarf_file_read_lines(lines->file, at, size, bytes, &error))
+        note_unreadable(lines, error->message);
+    return !error;
+}
+
+/* The table is in the buffer. */
+static bool index_table(DwarfLines *lines, uint64_t table_at) {
+    const GByteArray *bytes = lines->buffer;
+    LineHeader header;
+    if (!line_header_parse(&header, bytes->data, bytes->len))
+        return false;
+    Table table = {.at = table_at, .header_size = header.program_at};
+    g_array_append_val(lines->tables, table);
+    LineSequence found;
+    for (size_t at = header.program_at;
+         line_sequence_run(&header, bytes->data + at, bytes->len - at, &found, NULL);
+         at += found.size) {
+        Range range = {.start = found.start, .end = found.end, .number = ~lines->sequences->len};
+        Sequence sequence = {table_at + at, (uint32_t)found.size, lines->tables->len - 1, NULL};
+        if (found.start < found.end) {
+            g_array_append_val(lines->ranges, range);
+            g_array_append_val(lines->sequences, sequence);
+        }
     }
-    return dropped_end;
+    return true;
 }
 
-static void unit_clear(void *element) {
-    Unit *unit = element;
-    g_clear_pointer(&unit->scopes, g_array_unref);
-    g_clear_pointer(&unit->ranges, g_array_unref);
+static void index_tables(DwarfLines *lines) {
+    uint64_t end = lines->file->lines_size;
+    for (uint64_t at = 0, size; at < end; at += size) {
+        if (!read_bytes(lines, at, MIN(end - at, LINE_TABLE_MAX_LENGTH_BYTES), lines->buffer))
+            return;
+        size = line_table_size(lines->buffer->data, lines->buffer->len);
+        if (size == 0 || size > end - at) {
+            note_damage(lines);
+            return;
+        }
+        if (!read_bytes(lines, at, size, lines->buffer))
+            return;
+        if (!index_table(lines, at))
+            note_damage(lines);
+    }
 }
 
-DwarfLines *dwarf_lines_new(const DwarfFile *file) {
+static void table_clear(void *table) {
+    OpenTable *open = ((Table *)table)->open;
+    if (!open)
+        return;
+    g_byte_array_unref(open->bytes);
+    g_clear_pointer(&open->files, g_array_unref);
+    g_free(open->paths);
+    g_free(open);
+}
+
+static void sequence_clear(void *sequence) {
+    g_clear_pointer(&((Sequence *)sequence)->rows, g_array_unref);
+}
+
+DwarfLines *dwarf_lines_new(DwarfFile *file) {
     DwarfLines *lines = g_new0(DwarfLines, 1);
     lines->file = file;
-    lines->units = g_array_new(FALSE, FALSE, sizeof(Unit));
-    g_array_set_clear_func(lines->units, unit_clear);
+    lines->tables = g_array_new(FALSE, FALSE, sizeof(Table));
+    g_array_set_clear_func(lines->tables, table_clear);
+    lines->sequences = g_array_new(FALSE, FALSE, sizeof(Sequence));
+    g_array_set_clear_func(lines->sequences, sequence_clear);
     lines->ranges = g_array_new(FALSE, FALSE, sizeof(Range));
-    lines->paths = g_hash_table_new(NULL, NULL);
+    lines->buffer = g_byte_array_new();
     lines->strings = g_string_chunk_new(4096);
-
-    Unit unit = {0};
-    uint8_t type;
-    int status;
-    for (Dwarf_CU *cu = NULL;
-         (status = dwarf_get_units(file->dwarf, cu, &cu, NULL, &type, &unit.die, NULL)) == 0;) {
-        if (type == DW_UT_compile || type == DW_UT_skeleton) {
-            add_ranges(lines->ranges, &unit.die, lines->units->len);
-            g_array_append_val(lines->units, unit);
-        }
-        count_unit_read(lines);
-    }
+    index_tables(lines);
     ranges_sort(lines->ranges);
-    if (status < 0 || lines->ranges->len == 0)
-        note(lines, "its DWARF is damaged or covers no code; rebuild it with -g");
-    if (file->missing_shared)
-        note(lines,
-             "part of its DWARF is in %s, which is missing or of another build, so folders and "
-             "inlined functions may be unknown; install that file",
-             file->missing_shared);
+    if (!lines->notice && lines->ranges->len == 0)
+        lines->notice = g_strdup("its DWARF covers no code; rebuild it with -g");
     return lines;
 }
 
 void dwarf_lines_free(DwarfLines *lines) {
     if (!lines)
         return;
-    g_array_unref(lines->units);
+    dwarf_units_free(lines->units);
+    g_array_unref(lines->tables);
+    g_array_unref(lines->sequences);
     g_array_unref(lines->ranges);
-    g_hash_table_unref(lines->paths);
+    g_byte_array_unref(lines->buffer);
     g_string_chunk_free(lines->strings);
     g_free(lines->notice);
     g_free(lines);
 }
 
 const char *dwarf_lines_notice(const DwarfLines *lines) {
-    return lines->notice;
+    return lines->notice || !lines->units ? lines->notice : dwarf_units_notice(lines->units);
 }
 
-static const char *die_string(Dwarf_Die *die, unsigned name) {
-    Dwarf_Attribute attribute;
-    return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
+static DwarfUnits *units_of(DwarfLines *lines) {
+    if (!lines->units)
+        lines->units = dwarf_units_new(lines->file);
+    return lines->units;
 }
 
-static bool die_number(Dwarf_Die *die, unsigned name, Dwarf_Word *number) {
-    Dwarf_Attribute attribute;
-    return dwarf_formudata(dwarf_attr(die, name, &attribute), number) == 0;
+static const char *string_at(void *file, bool of_lines, uint64_t offset) {
+    return dwarf_file_string(file, of_lines, offset);
 }
 
-/* Not by dwarf_attr_integrate(), which would open a split unit's file. */
-static const char *unit_string(Unit *unit, unsigned name) {
-    Dwarf_Attribute attribute;
-    return dwarf_formstring(dwarf_attr(&unit->die, name, &attribute));
-}
-
-static void add_scopes(Unit *unit, Dwarf_Die *parent, guint caller, int depth) {
-    Dwarf_Die die;
-    if (depth > MAX_DIE_DEPTH || dwarf_child(parent, &die) != 0)
-        return;
-    do {
-        int tag = dwarf_tag(&die);
-        guint inside = caller;
-        if (tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine) {
-            guint before = unit->ranges->len;
-            uint64_t dropped_end = add_ranges(unit->ranges, &die, unit->scopes->len);
-            unit->dropped_end = MAX(unit->dropped_end, dropped_end);
-            if (dropped_end > 0 || dwarf_hasattr(&die, DW_AT_declaration))
-                continue;
-            Scope scope = {die, tag == DW_TAG_subprogram ? NO_SCOPE : caller};
-            if (unit->ranges->len > before)
-                inside = g_array_append_val(unit->scopes, scope)->len - 1;
-        }
-        add_scopes(unit, &die, inside, depth + 1);
-    } while (dwarf_siblingof(&die, &die) == 0);
-}
-
-/* libdw opens the file itself, and would wait for ever on a FIFO. */
-static bool split_file_is_harmless(const char *folder, const char *name) {
-    g_autofree char *path =
-        g_path_is_absolute(name) ? g_strdup(name) : g_build_filename(folder, name, NULL);
-    return !g_file_test(path, G_FILE_TEST_EXISTS) || g_file_test(path, G_FILE_TEST_IS_REGULAR);
-}
-
-/* Split DWARF leaves the lines in the binary, and the functions in a file beside the object. */
-static bool find_functions(DwarfLines *lines, Unit *unit, Dwarf_Die *root) {
-    const char *name = unit_string(unit, DW_AT_dwo_name);
-    name = name ? name : unit_string(unit, DW_AT_GNU_dwo_name);
-    *root = unit->die;
-    if (!name)
-        return true;
-    const char *built_in = unit_string(unit, DW_AT_comp_dir);
-    g_autofree char *folder =
-        g_canonicalize_filename(built_in ? built_in : ".", lines->file->folder);
-    if (split_file_is_harmless(lines->file->folder, name) && split_file_is_harmless(folder, name) &&
-        dwarf_cu_info(unit->die.cu, NULL, NULL, NULL, root, NULL, NULL, NULL) == 0 && root->addr)
-        return true;
-    note(lines,
-         "its inlined functions are in %s, which is missing or of another build; restore that "
-         "file, or build without -gsplit-dwarf",
-         name);
-    return false;
-}
-
-static void read_scopes(DwarfLines *lines, Unit *unit) {
-    if (unit->scopes)
-        return;
-    unit->scopes = g_array_new(FALSE, FALSE, sizeof(Scope));
-    unit->ranges = g_array_new(FALSE, FALSE, sizeof(Range));
-    Dwarf_Die root;
-    if (find_functions(lines, unit, &root))
-        add_scopes(unit, &root, NO_SCOPE, 0);
-    ranges_sort(unit->ranges);
-}
-
-static Unit *find_unit(DwarfLines *lines, uint64_t address) {
-    const Range *range = ranges_find(lines->ranges, address);
-    Unit *unit = range ? &g_array_index(lines->units, Unit, range->number) : NULL;
-    if (unit && !unit->opened) {
-        unit->folder = unit_string(unit, DW_AT_comp_dir);
-        unit->opened = true;
-        count_unit_read(lines);
-    }
-    return unit;
+static void open_table(DwarfLines *lines, Table *table) {
+    OpenTable *open = table->open = g_new0(OpenTable, 1);
+    open->bytes = g_byte_array_new();
+    if (read_bytes(lines, table->at, table->header_size, open->bytes) &&
+        line_header_parse(&open->header, open->bytes->data, open->bytes->len))
+        open->files = line_header_files(&open->header, open->bytes->data, string_at, lines->file,
+                                        &open->compiled_in);
+    if (open->files)
+        open->paths = g_new0(const char *, open->files->len);
+    else
+        note_damage(lines);
 }
 
 /* A reproducible build gives the compiler's folder from the top of its source tree, and no more is
- * known. libdw has already put that folder before the files that lie directly in it. */
+ * known. The files that lie directly in that folder already have it before them. */
 static char *path_in_tree(const char *folder, const char *stated) {
     static const char top[] = "/\1/";
     bool has_folder = g_str_has_prefix(stated, folder) && stated[strlen(folder)] == '/';
@@ -210,79 +175,77 @@ static char *path_in_tree(const char *folder, const char *stated) {
     return g_str_has_prefix(plain, top) ? g_strdup(plain + strlen(top)) : g_steal_pointer(&joined);
 }
 
-static const char *source_path(DwarfLines *lines, const Unit *unit, const char *stated) {
-    char *path = stated ? g_hash_table_lookup(lines->paths, stated) : NULL;
-    if (path || !stated)
-        return path;
-    const char *folder = g_path_is_absolute(stated) ? "/" : unit->folder ?: ".";
-    g_autofree char *plain = g_path_is_absolute(folder) ? g_canonicalize_filename(stated, folder)
-                                                        : path_in_tree(folder, stated);
-    path = g_string_chunk_insert_const(lines->strings, plain);
-    g_hash_table_insert(lines->paths, (char *)stated, path);
-    return path;
+static char *make_path(DwarfLines *lines, const Table *table, const LineFile *file) {
+    g_autofree char *stated = file->folder && !g_path_is_absolute(file->name)
+                                  ? g_build_filename(file->folder, file->name, NULL)
+                                  : g_strdup(file->name);
+    const char *folder = g_path_is_absolute(stated) ? "/" : table->open->compiled_in;
+    folder = folder ?: dwarf_units_folder(units_of(lines), table->at) ?: ".";
+    return g_path_is_absolute(folder) ? g_canonicalize_filename(stated, folder)
+                                      : path_in_tree(folder, stated);
 }
 
-/* libdw sorts a unit's rows into one table, where those of a dropped function, which start at
- * address 0, mix with those of the real code that a position-independent file has down there. */
-static bool mixed_with_dropped(DwarfLines *lines, Unit *unit, uint64_t address) {
-    Dwarf_Lines *rows;
-    size_t count;
-    Dwarf_Addr first;
-    if (address > MAX_DROPPED_BYTES || dwarf_getsrclines(&unit->die, &rows, &count) != 0 ||
-        dwarf_lineaddr(dwarf_onesrcline(rows, 0), &first) != 0 || first >= 256)
-        return false;
-    read_scopes(lines, unit);
-    if (address > unit->dropped_end)
-        return false;
-    note(lines, "some of its lines cannot be told from those of code that the linker dropped; "
-                "link without --gc-sections");
-    return true;
+static const char *source_path(DwarfLines *lines, const Table *table, uint64_t number) {
+    OpenTable *open = table->open;
+    if (!open->files || number >= open->files->len)
+        return NULL;
+    const LineFile *file = &g_array_index(open->files, LineFile, number);
+    if (!open->paths[number] && file->name) {
+        g_autofree char *path = make_path(lines, table, file);
+        open->paths[number] = g_string_chunk_insert_const(lines->strings, path);
+    }
+    return open->paths[number];
+}
+
+static const LineRow *find_row(const GArray *rows, uint64_t offset) {
+    guint low = 0, high = rows->len;
+    while (low < high) {
+        guint middle = low + (high - low) / 2;
+        if (g_array_index(rows, LineRow, middle).offset <= offset)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low ? &g_array_index(rows, LineRow, low - 1) : NULL;
+}
+
+/* Returns the table that covers the address, or NULL. */
+static const Table *find_line(DwarfLines *lines, uint64_t address, SourceLine *line) {
+    *line = (SourceLine){0};
+    const Range *range = ranges_find(lines->ranges, address);
+    if (!range)
+        return NULL;
+    Sequence *sequence = &g_array_index(lines->sequences, Sequence, ~range->number);
+    Table *table = &g_array_index(lines->tables, Table, sequence->table);
+    if (!table->open)
+        open_table(lines, table);
+    if (!sequence->rows) {
+        sequence->rows = g_array_new(FALSE, FALSE, sizeof(LineRow));
+        if (table->open->files && read_bytes(lines, sequence->at, sequence->size, lines->buffer))
+            line_sequence_run(&table->open->header, lines->buffer->data, lines->buffer->len,
+                              &(LineSequence){0}, sequence->rows);
+    }
+    const LineRow *row = find_row(sequence->rows, address - range->start);
+    if (row)
+        *line = (SourceLine){.file = source_path(lines, table, row->file), .line = row->line};
+    return table;
 }
 
 SourceLine dwarf_lines_find(DwarfLines *lines, uint64_t address) {
-    Unit *unit = find_unit(lines, address);
-    if (!unit || mixed_with_dropped(lines, unit, address))
-        return (SourceLine){0};
-    Dwarf_Line *row = dwarf_getsrc_die(&unit->die, address);
-    int number;
-    if (dwarf_lineno(row, &number) != 0)
-        return (SourceLine){0};
-    return (SourceLine){.file = source_path(lines, unit, dwarf_linesrc(row, NULL, NULL)),
-                        .line = (uint32_t)number};
-}
-
-static const char *function_name(Dwarf_Die *die) {
-    const char *name = die_string(die, DW_AT_linkage_name);
-    name = name ? name : die_string(die, DW_AT_MIPS_linkage_name);
-    return name ? name : die_string(die, DW_AT_name);
-}
-
-static SourceLine call_site(DwarfLines *lines, Unit *unit, Dwarf_Die *call) {
-    SourceLine site = {0};
-    Dwarf_Word number;
-    Dwarf_Files *files;
-    if (die_number(call, DW_AT_call_line, &number))
-        site.line = (uint32_t)number;
-    if (die_number(call, DW_AT_call_file, &number) &&
-        dwarf_getsrcfiles(&unit->die, &files, NULL) == 0)
-        site.file = source_path(lines, unit, dwarf_filesrc(files, number, NULL, NULL));
-    return site;
+    SourceLine line;
+    find_line(lines, address, &line);
+    return line;
 }
 
 size_t dwarf_lines_inlined(DwarfLines *lines, uint64_t address, SourceLine *frames, size_t max) {
-    Unit *unit = find_unit(lines, address);
-    if (!unit)
-        return 0;
-    read_scopes(lines, unit);
-    const Range *range = ranges_find(unit->ranges, address);
-    SourceLine at = dwarf_lines_find(lines, address);
+    SourceLine at;
+    const Table *table = find_line(lines, address, &at);
+    const DwarfCall *call = table ? dwarf_units_find(units_of(lines), table->at, address) : NULL;
     size_t count = 0;
-    for (guint number = range ? range->number : NO_SCOPE; number != NO_SCOPE && count < max;) {
-        Scope *scope = &g_array_index(unit->scopes, Scope, number);
-        at.function = function_name(&scope->die);
+    for (; call && count < max; call = call->caller) {
+        at.function = call->function;
         frames[count++] = at;
-        at = call_site(lines, unit, &scope->die);
-        number = scope->caller;
+        at = (SourceLine){.file = source_path(lines, table, call->file), .line = call->line};
     }
     return count;
 }

@@ -1,7 +1,8 @@
 /* Source lines and inlined functions by address.
  *
- * libdw finds a unit only through .debug_aranges, which clang omits, so the units' own ranges are
- * indexed here. A unit's line table and its functions are each decoded at their first use. */
+ * One pass over .debug_line notes which addresses each sequence covers, in 56 bytes. A sequence's
+ * rows are decoded at its first use. The far larger .debug_info is read only for inlined functions,
+ * and for the compiler's folder before DWARF 5. */
 #pragma once
 
 #include "lib/symbols/dwarf_file.h"
@@ -10,7 +11,7 @@
 typedef struct DwarfLines DwarfLines;
 
 /* Borrows `file`. */
-DwarfLines *dwarf_lines_new(const DwarfFile *file);
+DwarfLines *dwarf_lines_new(DwarfFile *file);
 void dwarf_lines_free(DwarfLines *lines);
 
 /* As image_names_line() and image_names_inlined(). */

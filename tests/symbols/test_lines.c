@@ -118,41 +118,85 @@ static void code_that_the_linker_dropped_lends_no_lines(G_GNUC_UNUSED void **sta
     assert_null(image_names_line(apart, address_of("apart", "_start")).file);
 
     g_autoptr(ImageNames) together = names_of("together");
-    assert_null(image_names_line(together, address_of("together", "hot")).file);
-    assert_contains(image_names_notice(together), "--gc-sections");
+    SourceLine hot = image_names_line(together, address_of("together", "hot"));
+    assert_line(hot, "both.c", "hot");
+    assert_null(image_names_line(together, address_of("together", "_start")).file);
+    assert_null(image_names_notice(together));
+}
+
+/* Each address of each function: the inlined functions and their lines, innermost first. */
+static void assert_agrees_with_addr2line(const char *file) {
+    g_autoptr(ImageNames) names = names_of(file);
+    const SymbolIndex *index = image_names_index(names);
+    g_autoptr(GString) addresses = g_string_new(NULL);
+    g_autoptr(GString) found = g_string_new(NULL);
+    for (guint i = 0; i < index->symbols->len; i++) {
+        const Symbol *symbol = &g_array_index(index->symbols, Symbol, i);
+        if (!g_regex_match_simple("main|hot|outer", symbol_index_name(index, symbol), 0, 0))
+            continue;
+        for (uint64_t at = symbol->address; at < symbol->address + symbol->size; at++) {
+            SourceLine frames[8];
+            size_t n = image_names_inlined(names, at, frames, 8);
+            assert_true(n > 0);
+            g_string_append_printf(addresses, " %" G_GINT64_MODIFIER "x", at);
+            for (size_t k = 0; k < n; k++)
+                g_string_append_printf(found, "%s\n%s:%u\n", frames[k].function, frames[k].file,
+                                       frames[k].line);
+        }
+    }
+    assert_true(addresses->len > 0);
+    assert_string_equal(
+        g_strchomp(found->str),
+        sh("addr2line -fie %s %s | sed 's/ (disc.*//; s/:?$/:0/'", file, addresses->str));
 }
 
 static void every_address_agrees_with_addr2line(G_GNUC_UNUSED void **state) {
-    sh("gcc -O2 -g spin.c inlined.c -o spin");
-    g_autoptr(ImageNames) names = names_of("spin");
-    const char *functions[] = {"main", "hot", "outer"};
-    g_autoptr(GString) addresses = g_string_new(NULL);
-    g_autoptr(GString) found = g_string_new(NULL);
-    for (size_t i = 0; i < G_N_ELEMENTS(functions); i++) {
-        const Symbol *symbol =
-            symbol_index_find(image_names_index(names), address_of("spin", functions[i]));
-        for (uint64_t at = symbol->address; at < symbol->address + symbol->size; at++) {
-            SourceLine line = image_names_line(names, at);
-            g_string_append_printf(addresses, " %" G_GINT64_MODIFIER "x", at);
-            g_string_append_printf(found, "%s%s:%u", found->len ? "\n" : "", line.file, line.line);
-        }
+    const char *compilers[] = {"gcc -g", "gcc -g -gdwarf64 -gno-as-loc-support", "clang -gdwarf-4"};
+    for (size_t i = 0; i < G_N_ELEMENTS(compilers); i++) {
+        sh("%s -O2 spin.c inlined.c -o spin", compilers[i]);
+        assert_agrees_with_addr2line("spin");
     }
-    assert_string_equal(found->str,
-                        sh("addr2line -e spin %s | sed 's/ (disc.*//'", addresses->str));
 }
 
-static void a_file_truncated_between_look_ups_still_gives_its_lines(G_GNUC_UNUSED void **state) {
+static void a_function_inside_another_has_its_inlined_calls(G_GNUC_UNUSED void **state) {
+    sh("echo 'volatile int sink; static inline void add(void) { sink++; }"
+       "int main(void) { __attribute__((noinline)) void nested(void) { add(); } nested(); }' "
+       ">nested.c; gcc -O1 -g nested.c -o nested");
+    g_autoptr(ImageNames) names = names_of("nested");
+    SourceLine frames[8];
+    assert_int_equal(image_names_inlined(names, address_of("nested", "main"), frames, 8), 1);
+    assert_int_equal(image_names_inlined(names, address_of("nested", "nested.*"), frames, 8), 2);
+    assert_string_equal(frames[0].function, "add");
+    assert_string_equal(frames[1].function, "nested");
+}
+
+static void a_file_that_changes_between_look_ups_is_read_no_further(G_GNUC_UNUSED void **state) {
     sh("gcc -O1 -g spin.c inlined.c -o spin; cp spin copy");
     g_autoptr(ImageNames) names = names_of("spin");
-    assert_line(image_names_line(names, address_of("copy", "hot")), "spin.c", "hot");
+    uint64_t hot = address_of("copy", "hot"), marker = address_of("copy", "marker");
+    assert_line(image_names_line(names, hot), "spin.c", "hot");
     assert_int_equal(truncate("spin", 0), 0);
-    assert_inlined(names, "copy");
+    assert_line(image_names_line(names, hot), "spin.c", "hot");
+    assert_null(image_names_line(names, marker).file);
+    assert_int_equal(image_names_inlined(names, marker, (SourceLine[8]){0}, 8), 0);
+    assert_contains(image_names_notice(names), "changed while it was being read");
+}
+
+static void lines_of_dwarf_5_need_no_debug_info(G_GNUC_UNUSED void **state) {
+    sh("gcc -O1 -gdwarf-5 spin.c -o spin; head -c 99 spin.c >noise;"
+       "objcopy --update-section .debug_info=noise spin");
+    g_autoptr(ImageNames) names = names_of("spin");
+    uint64_t hot = address_of("spin", "hot");
+    assert_line(image_names_line(names, hot), "spin.c", "hot");
+    assert_null(image_names_notice(names));
+    assert_int_equal(image_names_inlined(names, hot, (SourceLine[8]){0}, 8), 0);
+    assert_contains(image_names_notice(names), "damaged");
 }
 
 static void
 missing_or_damaged_dwarf_gives_a_notice_once_lines_are_asked_for(G_GNUC_UNUSED void **state) {
     sh("gcc -O1 spin.c -o plain; gcc -O1 -g spin.c -o damaged; head -c 99 spin.c >noise;"
-       "objcopy --update-section .debug_info=noise damaged");
+       "objcopy --update-section .debug_line=noise damaged");
     g_autoptr(ImageNames) plain = names_of("plain");
     assert_null(image_names_notice(plain));
     assert_null(image_names_line(plain, address_of("plain", "hot")).file);
@@ -175,7 +219,9 @@ int main(void) {
         workshop_test(a_reproducible_build_gives_paths_from_the_top_of_its_tree),
         workshop_test(code_that_the_linker_dropped_lends_no_lines),
         workshop_test(every_address_agrees_with_addr2line),
-        workshop_test(a_file_truncated_between_look_ups_still_gives_its_lines),
+        workshop_test(a_function_inside_another_has_its_inlined_calls),
+        workshop_test(a_file_that_changes_between_look_ups_is_read_no_further),
+        workshop_test(lines_of_dwarf_5_need_no_debug_info),
         workshop_test(missing_or_damaged_dwarf_gives_a_notice_once_lines_are_asked_for),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
