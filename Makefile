@@ -4,7 +4,7 @@ VERSION := 0.1.0
 BUILD ?= build
 PKG_CONFIG ?= pkg-config
 
-PACKAGES := glib-2.0 libelf libdw libzstd libxxhash liblzma json-c inih libsystemd libxml-2.0 \
+PACKAGES := glib-2.0 libelf libdw libzstd libxxhash liblzma json-c inih libsystemd \
 	libprotobuf-c zlib libdeflate ncursesw
 
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
