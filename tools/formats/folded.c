@@ -7,6 +7,9 @@
 #include "tools/cli.h"
 #include "tools/formats/export.h"
 
+/* Lines are long, and stdio would make a system call for every few. */
+#define BATCH_BYTES (128 * KIB)
+
 typedef struct {
     const Stacks *stacks;
     GHashTable *numbers; /* a word -> its index + 1 */
@@ -71,8 +74,8 @@ static const char *word_at(const Folding *folding, uint32_t frame) {
     return folding->words->pdata[stack_tree_frame(folding->tree, frame)->offset];
 }
 
-static int compare_words(const void *a, const void *b, void *folding) {
-    return strcmp(word_at(folding, *(const uint32_t *)a), word_at(folding, *(const uint32_t *)b));
+static int compare_words(const void *a, const void *b, void *words) {
+    return strcmp(((char **)words)[*(const uint32_t *)a], ((char **)words)[*(const uint32_t *)b]);
 }
 
 typedef struct {
@@ -80,17 +83,28 @@ typedef struct {
     size_t line_length;
 } Links;
 
+/* Words are far fewer than frames, so it is they that are sorted. Until a frame is linked to its
+ * siblings, `next_sibling` chains those that have its word. */
 static Links *link_frames(const Folding *folding) {
-    uint32_t n = stack_tree_size(folding->tree);
-    g_autofree uint32_t *order = g_new(uint32_t, n);
-    for (uint32_t i = 0; i < n; i++)
-        order[i] = i + 1;
-    g_qsort_with_data(order, (gint)n, sizeof *order, compare_words, (void *)folding);
-    Links *links = g_new0(Links, (size_t)n + 1);
-    for (uint32_t i = n; i-- > 0;) {
-        Links *caller = &links[stack_tree_frame(folding->tree, order[i])->caller];
-        links[order[i]].next_sibling = caller->first_callee;
-        caller->first_callee = order[i];
+    uint32_t n_frames = stack_tree_size(folding->tree), n_words = folding->words->len;
+    Links *links = g_new0(Links, (size_t)n_frames + 1);
+    g_autofree uint32_t *with_word = g_new0(uint32_t, n_words);
+    for (uint32_t frame = 1; frame <= n_frames; frame++) {
+        uint32_t *first = &with_word[stack_tree_frame(folding->tree, frame)->offset];
+        links[frame].next_sibling = *first;
+        *first = frame;
+    }
+    g_autofree uint32_t *order = g_new(uint32_t, n_words);
+    for (uint32_t i = 0; i < n_words; i++)
+        order[i] = i;
+    g_qsort_with_data(order, (gint)n_words, sizeof *order, compare_words, folding->words->pdata);
+    for (uint32_t i = n_words; i-- > 0;) {
+        for (uint32_t frame = with_word[order[i]], next; frame; frame = next) {
+            Links *caller = &links[stack_tree_frame(folding->tree, frame)->caller];
+            next = links[frame].next_sibling;
+            links[frame].next_sibling = caller->first_callee;
+            caller->first_callee = frame;
+        }
     }
     return links;
 }
@@ -98,6 +112,7 @@ static Links *link_frames(const Folding *folding) {
 static void write_lines(const Folding *folding, FILE *out) {
     g_autofree Links *links = link_frames(folding);
     g_autoptr(GString) line = g_string_new(NULL);
+    g_autoptr(GString) batch = g_string_new(NULL);
     for (uint32_t frame = links[0].first_callee; frame && !ferror(out);) {
         uint32_t caller = stack_tree_frame(folding->tree, frame)->caller;
         g_string_truncate(line, links[caller].line_length);
@@ -106,13 +121,17 @@ static void write_lines(const Folding *folding, FILE *out) {
         links[frame].line_length = line->len;
         uint64_t samples = g_array_index(folding->samples, uint64_t, frame);
         if (samples) {
-            fwrite(line->str, 1, line->len, out);
-            fprintf(out, " %" PRIu64 "\n", samples);
+            g_string_append_len(batch, line->str, (gssize)line->len);
+            g_string_append_printf(batch, " %" PRIu64 "\n", samples);
         }
         uint32_t next = links[frame].first_callee;
         for (; !next && frame; frame = stack_tree_frame(folding->tree, frame)->caller)
             next = links[frame].next_sibling;
         frame = next;
+        if (!frame || batch->len >= BATCH_BYTES) {
+            fwrite(batch->str, 1, batch->len, out);
+            g_string_truncate(batch, 0);
+        }
     }
 }
 
