@@ -10,11 +10,14 @@ import sys
 import tempfile
 from pathlib import Path
 
+import dwarf
 import load
+import rows
 from process import Failure, adopt_orphans, output_of
-from rows import ROWS
 from table import Figures, Row, markdown
 from trial import Trial, common_event
+
+ROWS = [*rows.ROWS, *dwarf.ROWS]
 
 
 def select_rows(text: str) -> list[Row]:
