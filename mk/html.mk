@@ -1,4 +1,4 @@
-# The page of `export --format html`: its sources, its test in a browser, and its linters.
+# The pages of `--format html`: their sources, their test in a browser, and their linters.
 
 # Embedded with .incbin.
 $(BUILD)/obj/tools/formats/html.o: $(wildcard $(addprefix tools/formats/html/*.,html css js))

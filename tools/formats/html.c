@@ -16,7 +16,18 @@ EMBED(html_script, ".ascii \"'use strict';\\n\"\n"
 EMBED(diff_template, SOURCE("diff.html"));
 EMBED(diff_script, ".ascii \"'use strict';\\n\"\n"
       SOURCE("view.js") SOURCE("model.js") SOURCE("flame.js") SOURCE("header.js") SOURCE("diff.js"));
+EMBED(cluster_template, SOURCE("cluster.html"));
+EMBED(cluster_script, ".ascii \"'use strict';\\n\"\n"
+      SOURCE("view.js") SOURCE("header.js") SOURCE("plots.js") SOURCE("cluster.js"));
 /* clang-format on */
+
+static const struct {
+    const char *template, *script;
+} pages[] = {
+    [HTML_PROFILE] = {html_template, html_script},
+    [HTML_DIFF] = {diff_template, diff_script},
+    [HTML_CLUSTER] = {cluster_template, cluster_script},
+};
 
 static char *hash_for_policy(const char *text) {
     g_autoptr(GChecksum) checksum = g_checksum_new(G_CHECKSUM_SHA256);
@@ -45,14 +56,14 @@ static void write_data(const char *json, FILE *out) {
 }
 
 bool html_write_page(HtmlPage which, json_object *data, FILE *out, GError **error) {
-    const char *script = which == HTML_DIFF ? diff_script : html_script;
+    const char *script = pages[which].script;
     const char *json = json_text(data);
     if (!json)
         return FAIL(error, ERROR_UNSUPPORTED,
                     "the selection is too large for one page; select fewer programs or a shorter "
                     "range");
     g_autofree char *policy = policy_new(script);
-    g_autoptr(GString) page = g_string_new(which == HTML_DIFF ? diff_template : html_template);
+    g_autoptr(GString) page = g_string_new(pages[which].template);
     g_string_replace(page, "{{policy}}", policy, 1);
     g_string_replace(page, "{{style}}", html_style, 1);
     g_string_replace(page, "{{script}}", script, 1);

@@ -12,6 +12,7 @@ ExportWriter html_write;
 typedef enum {
     HTML_PROFILE,
     HTML_DIFF,
+    HTML_CLUSTER,
 } HtmlPage;
 
 bool html_write_page(HtmlPage which, json_object *data, FILE *out, GError **error);

@@ -83,3 +83,53 @@ interface DiffData {
     significant: boolean;
   }[];
 }
+
+interface ClusterMember {
+  name: string;
+  samples: number;
+  leaf: number;
+  scores: number[];
+  /** Its samples in the first few of `features` and `other_features`. */
+  values: number[];
+}
+
+interface Cluster {
+  name: string;
+  finding: string | null;
+  members: ClusterMember[];
+}
+
+interface ClusterFeature {
+  name: string;
+  image: string | null;
+  f_ratio: number;
+  means: number[];
+}
+
+/** What `cluster --format json` gives, and more. */
+interface ClusterData {
+  from: string | null;
+  to: string | null;
+  selected: number;
+  method: string;
+  seed: number;
+  verdict: string;
+  notes: string[];
+  clusters: Cluster[];
+  features: ClusterFeature[];
+  other_features: ClusterFeature[];
+  components: { percent: number; loadings: { name: string; loading: number }[] }[];
+  linkage: [left: number, right: number, height: number, members: number][];
+}
+
+interface PlotAxis {
+  name: string;
+  value: (member: ClusterMember) => number;
+}
+
+/** Something drawn, and what to say of it. A `y` of NaN is at every height. */
+interface Mark {
+  x: number;
+  y: number;
+  lines: string[];
+}

@@ -1,0 +1,8 @@
+# `everprof cluster`: its tests against Open MPI, scikit-learn and SciPy.
+
+.PHONY: test-mpi test-statistics
+test-heavy: test-mpi test-statistics
+test-mpi: all
+	@$(RUN_TESTS) tests/cluster/mpi/job.bats
+test-statistics: all $(BUILD)/tests/tools/make_store
+	@OMP_NUM_THREADS=1 $(RUN_TESTS) tests/cluster/peers/test_peers.py
