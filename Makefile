@@ -24,7 +24,9 @@ ALL_CFLAGS = -std=gnu11 -pthread $(WARNINGS) $(SANITIZER_FLAGS) $(CFLAGS)
 ALL_LDFLAGS = -pthread -Wl,--as-needed -Wl,-z,relro,-z,now $(SANITIZER_FLAGS) $(LDFLAGS)
 # Static, as binutils keeps no ABI between versions. Only a program that disassembles takes them.
 OPCODES_LIBS ?= -l:libopcodes.a -l:libbfd.a -l:libsframe.a
-ALL_LIBS = $(OPCODES_LIBS) $(PACKAGE_LIBS) -lpfm -liberty -lm $(LDLIBS)
+# Static, since loading GSL would slow every start.
+GSL_LIBS ?= -l:libgsl.a -l:libgslcblas.a
+ALL_LIBS = $(OPCODES_LIBS) $(GSL_LIBS) $(PACKAGE_LIBS) -lpfm -liberty -lm $(LDLIBS)
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
 LIB_OBJECTS := $(call objects,lib/*/*.c)

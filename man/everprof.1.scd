@@ -88,6 +88,29 @@ with an example. *everprof --version* gives the version.
 	*--top* _N_, *--no-inline*, *--format* text|json|html
 		As for *report*. The page has a differential flame graph.
 
+*cluster* [_IMAGE_...]
+	Groups processes, threads or hosts by their samples in each function, and says which differ and
+	in what. It chooses the number of groups, and sampling noise makes none.
+
+	*--by* process|thread|host
+		What a row is. The default is process.
+
+	*--method* kmeans|hierarchical, *--seed* _N_
+		Seeded k-means, which is the default, or Ward's linkage. The default seed is 1.
+
+	*--groups* _N_
+		Make that many groups, up to 64, whatever the noise.
+
+	*--min-samples* _N_
+		Set aside rows with fewer samples. The default is 20.
+
+	*--top* _N_
+		In text, show that many separating features, or all for 0. The default is 10.
+
+	*--format* text|json|html|csv, *--raw*
+		The page adds a scatter plot and a dendrogram. CSV is the matrix that was analysed, or with
+		*--raw* its samples.
+
 *xml* [_IMAGE_...]
 	Exports XML that is valid against _everprof.xsd_. Needs an image, *--app* or *--all*.
 

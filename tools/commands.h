@@ -7,6 +7,7 @@ int command_annotate(int argc, char **argv);
 int command_xml(int argc, char **argv);
 int command_export(int argc, char **argv);
 int command_diff(int argc, char **argv);
+int command_cluster(int argc, char **argv);
 int command_top(int argc, char **argv);
 int command_list(int argc, char **argv);
 int command_check(int argc, char **argv);

@@ -19,6 +19,7 @@ static const Command commands[] = {
     {"report", command_report, "where the samples fell, by function, line, unit and more"},
     {"top", command_top, "the same, live"},
     {"diff", command_diff, "what changed, and whether it is more than noise"},
+    {"cluster", command_cluster, "which processes, threads or hosts differ from the rest, and how"},
     {"annotate", command_annotate, "the samples beside source lines or instructions"},
     {"xml", command_xml, "the profile of some images as XML"},
     {"export", command_export, "the profile for flame graphs, pprof and other tools"},
