@@ -1,0 +1,263 @@
+#include "tools/push/rows.h"
+
+#include <inttypes.h>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "lib/query/cgroups.h"
+#include "tools/formats/json.h"
+#include "tools/push/stretches.h"
+
+/* Some columns of a row: as JSON members, each with a comma after it, and their part in its id. */
+typedef struct {
+    const char *json;
+    uint64_t hash;
+} Columns;
+
+typedef struct {
+    const PushEpoch *epoch;
+    ClickHouse *server;
+    uint64_t batch_bytes, samples;
+    GString *batch;
+    GError *failure;
+
+    GStringChunk *strings;
+    uint32_t *minutes; /* for each slice: the first of its minute */
+    uint32_t *origins; /* for each task: the first that has the same columns */
+    uint32_t *events;  /* for each meter: the first of its event */
+    Columns *of_task, *of_meter;
+    uint64_t *frame_hashes; /* of the stack from its root to each frame */
+    GArray *path;           /* uint32_t */
+
+    /* Of the image and minute that are being summed. A cell's offset is its site and its caller. */
+    uint32_t image, minute;
+    Tally tally;
+} Rows;
+
+static void rows_clear(Rows *rows) {
+    g_string_free(rows->batch, TRUE);
+    g_string_chunk_free(rows->strings);
+    g_free(rows->minutes);
+    g_free(rows->origins);
+    g_free(rows->events);
+    g_free(rows->of_task);
+    g_free(rows->of_meter);
+    g_free(rows->frame_hashes);
+    g_array_unref(rows->path);
+    tally_clear(&rows->tally);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Rows, rows_clear)
+
+static uint64_t hash_text(uint64_t hash, const char *text) {
+    return XXH3_64bits_withSeed(text ?: "", text ? strlen(text) + 1 : 0, hash);
+}
+
+static uint64_t hash_number(uint64_t hash, uint64_t number) {
+    uint64_t little = GUINT64_TO_LE(number);
+    return XXH3_64bits_withSeed(&little, sizeof little, hash);
+}
+
+static uint64_t hash_frame(const Rows *rows, const Frame *frame) {
+    const ImageId *id = &manifest_image(rows->epoch->manifest, frame->image)->id;
+    return hash_number(XXH3_64bits_withSeed(id, sizeof *id, rows->frame_hashes[frame->caller]),
+                       frame->offset);
+}
+
+static const char *members_of(const Rows *rows, json_object *object) {
+    g_autofree char *members = g_strdup(json_text(object) + 1);
+    members[strlen(members) - 1] = ',';
+    return g_string_chunk_insert_const(rows->strings, members);
+}
+
+static uint64_t hash_task(const Task *task) {
+    return hash_text(hash_text(hash_text(hash_text(0, task->app), task->cgroup), task->job),
+                     task->rank);
+}
+
+static const char *task_json(const Rows *rows, const Task *task) {
+    g_autofree char *unit = cgroup_unit(task->cgroup);
+    g_autofree char *container = cgroup_container(task->cgroup);
+    guint64 rank;
+    bool ranked =
+        task->rank && g_ascii_string_to_unsigned(task->rank, 10, 0, INT32_MAX, &rank, NULL);
+    g_autoptr(json_object) object = json_object_new_object();
+    json_add_text(object, "app", task->app ?: "");
+    json_add_text(object, "cgroup", task->cgroup ?: "");
+    json_add_text(object, "unit", unit ?: "");
+    json_add_text(object, "container", container ?: "");
+    json_add_text(object, "job", task->job ?: "");
+    json_object_object_add(object, "rank", json_object_new_int(ranked ? (int32_t)rank : -1));
+    return members_of(rows, object);
+}
+
+/* The index of the first of `all` that has the hash of the one at `index`. */
+static uint32_t first_alike(GHashTable *firsts, Columns *all, uint32_t index) {
+    void *first;
+    if (g_hash_table_lookup_extended(firsts, &all[index].hash, NULL, &first))
+        return GPOINTER_TO_UINT(first);
+    g_hash_table_insert(firsts, &all[index].hash, GUINT_TO_POINTER(index));
+    return index;
+}
+
+static void describe_tasks(Rows *rows) {
+    const Manifest *manifest = rows->epoch->manifest;
+    rows->origins = g_new(uint32_t, manifest->tasks->len);
+    rows->of_task = g_new0(Columns, manifest->tasks->len);
+    g_autoptr(GHashTable) firsts = g_hash_table_new(g_int64_hash, g_int64_equal);
+    for (uint32_t i = 0; i < manifest->tasks->len; i++) {
+        rows->of_task[i].hash = hash_task(manifest_task(manifest, i));
+        if ((rows->origins[i] = first_alike(firsts, rows->of_task, i)) == i)
+            rows->of_task[i].json = task_json(rows, manifest_task(manifest, i));
+    }
+}
+
+static void describe_meters(Rows *rows) {
+    const GArray *meters = rows->epoch->manifest->meters;
+    rows->events = g_new(uint32_t, meters->len);
+    rows->of_meter = g_new0(Columns, meters->len);
+    g_autoptr(GHashTable) firsts = g_hash_table_new(g_int64_hash, g_int64_equal);
+    for (uint32_t i = 0; i < meters->len; i++) {
+        const char *event = g_array_index(meters, Meter, i).event ?: UNKNOWN_NAME;
+        rows->of_meter[i].hash = hash_text(0, event);
+        if ((rows->events[i] = first_alike(firsts, rows->of_meter, i)) != i)
+            continue;
+        g_autoptr(json_object) object = json_object_new_object();
+        json_add_text(object, "event", event);
+        rows->of_meter[i].json = members_of(rows, object);
+    }
+}
+
+static int64_t minute_ns(const Slice *slice) {
+    return time_floor(slice->start_ns, NS_PER_MINUTE);
+}
+
+/* If the clock steps back into a minute, that is a new one, with another first slice. */
+static void find_minutes(Rows *rows) {
+    const Manifest *manifest = rows->epoch->manifest;
+    rows->minutes = g_new(uint32_t, manifest->slices->len);
+    for (uint32_t i = 0, first = 0; i < manifest->slices->len; i++) {
+        const Slice *a = manifest_slice(manifest, first), *b = manifest_slice(manifest, i);
+        if (minute_ns(a) != minute_ns(b) || a->host != b->host ||
+            memcmp(a->run, b->run, sizeof a->run) != 0)
+            first = i;
+        rows->minutes[i] = first;
+    }
+}
+
+static void hash_frames(Rows *rows) {
+    const StackTree *stacks = rows->epoch->stacks;
+    uint32_t n = stacks ? stack_tree_size(stacks) : 0;
+    rows->frame_hashes = g_new0(uint64_t, (size_t)n + 1);
+    for (uint32_t number = 1; number <= n; number++)
+        rows->frame_hashes[number] = hash_frame(rows, stack_tree_frame(stacks, number));
+}
+
+static void send_batch(Rows *rows) {
+    if (rows->batch->len && !rows->failure)
+        clickhouse_insert(rows->server, "samples", rows->batch, &rows->failure);
+    g_string_truncate(rows->batch, 0);
+}
+
+static void append_stack(Rows *rows, uint32_t caller, const SiteNames *leaf) {
+    const PushEpoch *epoch = rows->epoch;
+    g_array_set_size(rows->path, 0);
+    for (; caller; caller = stack_tree_frame(epoch->stacks, caller)->caller)
+        g_array_append_val(rows->path, epoch->frame_sites[caller]);
+    for (guint i = rows->path->len; i-- > 0;) {
+        uint32_t site = g_array_index(rows->path, uint32_t, i);
+        g_string_append(rows->batch, sites_names(epoch->sites, site)->frames);
+        g_string_append_c(rows->batch, ',');
+    }
+    g_string_append(rows->batch, leaf->frames);
+}
+
+static void append_row(Rows *rows, const char *shared, const Cell *cell) {
+    uint32_t site = (uint32_t)(cell->offset >> 32);
+    Frame leaf = {sites_offset(rows->epoch->sites, site), rows->image, (uint32_t)cell->offset};
+    const SiteNames *names = sites_names(rows->epoch->sites, site);
+    const Columns *task = &rows->of_task[cell->origin], *meter = &rows->of_meter[cell->event];
+    uint64_t id = hash_number(hash_number(hash_frame(rows, &leaf), task->hash), meter->hash);
+    g_string_append_printf(rows->batch,
+                           "{%s%s%s\"symbol\":%s,\"file_offset\":%" PRIu64 ",\"id\":%" PRIu64
+                           ",\"samples\":%" PRIu64 ",\"count\":%" PRIu64 ",\"stack\":[",
+                           shared, task->json, meter->json, names->symbol, leaf.offset, id,
+                           cell->amount.samples, cell->amount.count);
+    append_stack(rows, leaf.caller, names);
+    g_string_append(rows->batch, "]}\n");
+    rows->samples += cell->amount.samples;
+    if (rows->batch->len >= rows->batch_bytes)
+        send_batch(rows);
+}
+
+static void finish_minute(Rows *rows) {
+    if (rows->tally.n_cells == 0)
+        return;
+    const Slice *slice = manifest_slice(rows->epoch->manifest, rows->minute);
+    const Image *image = rows->epoch->images[rows->image];
+    Stretch first = stretch_of_slice(rows->epoch->manifest, slice);
+    ImageIdText id = image_id_text(&image->id);
+    g_autoptr(json_object) object = json_object_new_object();
+    json_add_count(object, "time", clickhouse_time(minute_ns(slice)));
+    json_add_text(object, "host", first.host);
+    json_add_text(object, "run", first.run);
+    json_add_count(object, "slice", first.first);
+    json_add_text(object, "image", image->path ?: "");
+    json_add_text(object, "image_id", image_kind_has_index(image->kind) ? id.text : "");
+    const char *shared = members_of(rows, object);
+
+    tally_sort(&rows->tally);
+    for (size_t i = 0; i < rows->tally.n_cells && !rows->failure; i++)
+        append_row(rows, shared, &rows->tally.cells[i]);
+    tally_clear(&rows->tally);
+}
+
+/* Groups come in the order of their slices. */
+static void sum_group(CountGroup *group, void *data) {
+    Rows *rows = data;
+    const PushEpoch *epoch = rows->epoch;
+    if (rows->failure || !push_epoch_keeps(epoch, group))
+        return;
+    if (rows->minutes[group->slice] != rows->minute)
+        finish_minute(rows);
+    rows->minute = rows->minutes[group->slice];
+    uint32_t meter = push_epoch_meter(epoch, group);
+    uint64_t weight = meter_weight(&g_array_index(epoch->manifest->meters, Meter, meter));
+    for (const Count *count = group->counts; count < group->counts + group->n_counts; count++) {
+        uint64_t site = sites_add(epoch->sites, rows->image, count->offset);
+        tally_add(&rows->tally,
+                  &(Cell){.offset = site << 32 | count->caller,
+                          .origin = rows->origins[group->task],
+                          .event = rows->events[meter],
+                          .amount = {count->samples, count->samples * weight + count->excess}});
+    }
+}
+
+bool push_rows(const PushEpoch *epoch, ClickHouse *server, uint64_t batch_bytes, uint64_t *samples,
+               GError **error) {
+    g_auto(Rows) rows = {.epoch = epoch,
+                         .server = server,
+                         .batch_bytes = batch_bytes,
+                         .batch = g_string_new(NULL),
+                         .strings = g_string_chunk_new(4 * KIB),
+                         .path = g_array_new(FALSE, FALSE, sizeof(uint32_t))};
+    describe_tasks(&rows);
+    describe_meters(&rows);
+    find_minutes(&rows);
+    hash_frames(&rows);
+    for (; rows.image < epoch->manifest->images->len && !rows.failure; rows.image++) {
+        if (!epoch->keeps_image[rows.image])
+            continue;
+        if (!part_read_counts(epoch->part, epoch->manifest, rows.image, sum_group, &rows, error)) {
+            g_clear_error(&rows.failure);
+            return false;
+        }
+        finish_minute(&rows);
+    }
+    send_batch(&rows);
+    if (rows.failure) {
+        g_propagate_error(error, rows.failure);
+        return false;
+    }
+    *samples += rows.samples;
+    return true;
+}
