@@ -149,6 +149,45 @@ with an example. *everprof --version* gives the version.
 *check* [*--store* _PATH_]...
 	Reads all of a store. Lists what is damaged, and then exits with 1.
 
+# SENDING
+
+*push* *--clickhouse* _URL_ [_IMAGE_...]
+	Sends the selected samples of sealed epochs to ClickHouse over HTTP or HTTPS, with their names
+	and stacks. It resumes where the last push ended, and each sample counts once. An epoch that
+	was folded or removed first is warned of, and entered in the table _gaps_. The tables are in
+	_PREFIX/share/everprof/clickhouse.sql_.
+
+	Needs an image, *--image-id*, *--app*, *--cgroup*, *--unit*, *--container*, *--job* or *--all*.
+	Also takes *--exclude-image*, *--event*, *--rank*, *--host*, *--debug-dir* and one *--store*.
+	*--since* and *--until* pick whole epochs.
+
+	*--database* _NAME_
+		The default is everprof.
+
+	*--credentials* _FILE_
+		Log in with the one line of this file, _USER_:_PASSWORD_. A URL that holds a user, a
+		password or a query is refused.
+
+	*--ca-file* _FILE_
+		Trust the authorities in this PEM file in place of the system's.
+
+	*--timeout* _TIME_, *--batch-size* _SIZE_
+		How long a request may take, 2m by default; and the size of its rows before compression,
+		16M.
+
+	*--state* _FOLDER_
+		Where to note what has been sent. The default is _~/.local/state/everprof-push_.
+
+	*--again*
+		Also send what was sent before. Its names replace the old ones.
+
+	*--config* _FILE_
+		Take what the flags do not give from lines of _key_ = _value_. The keys are clickhouse,
+		database, ca-file, timeout, batch-size, store, debug-dir, all, and the selectors.
+
+*everprof-push.timer* runs *push* every 10 to 20 minutes once it is enabled, with
+_/etc/everprof/push.conf_ and, if it is there, _/etc/everprof/push.credentials_.
+
 # SELECTING
 
 Every reading command but *check* takes these. Repeats of one flag are alternatives, and different flags must

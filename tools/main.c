@@ -25,6 +25,7 @@ static const Command commands[] = {
     {"export", command_export, "the profile for flame graphs, pprof and other tools"},
     {"list", command_list, "the epochs, saved ranges and images of a store"},
     {"check", command_check, "verify a store"},
+    {"push", command_push, "send sealed epochs to ClickHouse"},
 
     {NULL, NULL, "Collect, and control the daemon"},
     {"record", command_record, "profile one command, or the machine for a while, with no set-up"},
