@@ -4,6 +4,7 @@
 #include <link.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "kernel-interface/kernel.h"
 #include "lib/base/files.h"
@@ -12,7 +13,8 @@
 #define READ_BYTES (16 * KIB)
 
 /* ADDRESS TYPE NAME, and for a module's a tab and [MODULE]. */
-static bool parse_symbol(char *line, KernelSymbol *symbol) {
+static bool parse_symbol(char *line, char *end, KernelSymbol *symbol) {
+    *end = '\0';
     /* There are 100,000 lines, and strtoull() would take longer than all the rest. */
     char *at = line;
     uint64_t address = 0;
@@ -23,29 +25,28 @@ static bool parse_symbol(char *line, KernelSymbol *symbol) {
         return false;
     symbol->type = at[1];
     symbol->name = at += 3;
-    at += strcspn(at, "\t\n");
-    if (at[0] == '\t' && at[1] == '[') {
-        symbol->module = at + 2;
-        at[2 + strcspn(at + 2, "]\n")] = '\0';
+    char *tab = end[-1] == ']' ? strchr(at, '\t') : NULL;
+    if (tab && tab[1] == '[') {
+        symbol->module = tab + 2;
+        tab[0] = tab[2 + strcspn(tab + 2, "]")] = '\0';
     }
-    *at = '\0';
     return true;
 }
 
 void kallsyms_read(int fd, bool (*handle)(const KernelSymbol *symbol, void *data), void *data) {
-    g_autofree char *buffer = g_malloc(READ_BYTES); /* freed after the file is closed */
-    g_autoptr(FILE) file = fd >= 0 ? fdopen(fd, "r") : NULL;
-    if (!file) {
-        fd_clear(&fd);
-        return;
+    auto_fd int taken_fd = fd;
+    char buffer[READ_BYTES];
+    size_t size = 0;
+    for (ssize_t n; (n = TEMP_FAILURE_RETRY(read(taken_fd, buffer + size, READ_BYTES - size))) > 0;) {
+        char *line = buffer, *end = buffer + size + n;
+        for (char *stop; (stop = memchr(line, '\n', (size_t)(end - line))); line = stop + 1) {
+            KernelSymbol symbol;
+            if (parse_symbol(line, stop, &symbol) && !handle(&symbol, data))
+                return;
+        }
+        size = (size_t)(end - line);
+        memmove(buffer, line, size);
     }
-    /* stdio would read /proc 1 KiB at a time. */
-    setvbuf(file, buffer, _IOFBF, READ_BYTES);
-    g_autofree char *line = NULL;
-    KernelSymbol symbol;
-    for (size_t capacity = 0; getline(&line, &capacity, file) > 0;)
-        if (parse_symbol(line, &symbol) && !handle(&symbol, data))
-            return;
 }
 
 /* NAME SIZE USES USERS STATE BASE */

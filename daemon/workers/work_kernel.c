@@ -10,6 +10,8 @@
 #include "lib/symbols/elf_image.h"
 
 #define SYMBOLS_BEFORE_TEXT_MAX 8192 /* per-CPU variables */
+#define USUAL_SYMBOLS 250000
+#define USUAL_NAME_BYTES (6 * MIB)
 
 typedef struct {
     uint64_t start, end;
@@ -33,7 +35,7 @@ static bool scan_text(const KernelSymbol *symbol, void *data) {
         if (scan->start == 0 || !scan->list)
             return false;
     }
-    if (symbol->module || g_str_equal(symbol->name, "_etext")) {
+    if (symbol->module || (symbol->name[0] == '_' && g_str_equal(symbol->name, "_etext"))) {
         scan->end = symbol->module ? 0 : symbol->address;
         return false;
     }
@@ -46,6 +48,7 @@ static bool scan_text(const KernelSymbol *symbol, void *data) {
 /* The last symbol ends with the text, which is how a later run knows where that is. */
 static SymbolIndex *read_index(const Broker *broker, GBytes *build_id) {
     g_autoptr(SymbolList) list = symbol_list_new();
+    symbol_list_expect(list, USUAL_SYMBOLS, USUAL_NAME_BYTES);
     TextScan scan = {.list = list};
     kallsyms_read(broker_open_kallsyms(broker), scan_text, &scan);
     if (scan.end <= scan.start)

@@ -287,6 +287,20 @@ static bool check_list(const ElfImage *image, const SymbolList *list, GError *fa
                 INDEX_MAX_SYMBOLS, INDEX_MAX_NAME_BYTES >> 20);
 }
 
+/* libelf keeps what it has read, so the tables are read through a handle that ends here. */
+static bool read_symbols(const ElfImage *image, SymbolIndex *index, SymbolList *list,
+                         GError **error) {
+    g_autoptr(Elf) elf = elf_open(image->fd, ELF_C_READ, error);
+    if (!elf)
+        return false;
+    /* With all symbols there, they alone say where functions start. */
+    g_autoptr(GArray) starts = index->coverage == SYMBOLS_FULL ? NULL : elf_function_starts(elf);
+    for (uint64_t i = 0, n = starts ? MIN(starts->len, INDEX_MAX_LANDMARKS) : 0; i < n; i++)
+        g_array_append_val(index->landmarks, g_array_index(starts, uint64_t, i * starts->len / n));
+    return elf_symbols_add(elf, starts, list, error) &&
+           plt_add_symbols(elf, image->fd, list, error);
+}
+
 SymbolIndex *elf_image_read_index(ElfImage *image, GError **error) {
     g_autoptr(SymbolIndex) index = symbol_index_new();
     index->machine = image->header.e_machine;
@@ -296,16 +310,9 @@ SymbolIndex *elf_image_read_index(ElfImage *image, GError **error) {
     g_array_append_vals(index->segments, image->segments->data, image->segments->len);
     read_debuglink(image, index);
 
-    /* With all symbols there, they alone say where functions start. */
-    g_autoptr(GArray) starts =
-        index->coverage == SYMBOLS_FULL ? NULL : elf_function_starts(image->elf);
-    for (uint64_t i = 0, n = starts ? MIN(starts->len, INDEX_MAX_LANDMARKS) : 0; i < n; i++)
-        g_array_append_val(index->landmarks, g_array_index(starts, uint64_t, i * starts->len / n));
-
     g_autoptr(SymbolList) list = symbol_list_new();
     GError *failure = NULL;
-    if (elf_symbols_add(image->elf, starts, list, &failure))
-        plt_add_symbols(image->elf, image->fd, list, &failure);
+    read_symbols(image, index, list, &failure);
     if (!check_list(image, list, failure, error))
         return NULL;
     symbol_index_fill(index, list);

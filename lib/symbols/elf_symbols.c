@@ -7,6 +7,7 @@
 #include "lib/symbols/go_symbols.h"
 
 #define MINI_DEBUG_SECTION ".gnu_debugdata"
+#define PREFETCH_DISTANCE 8
 
 SymbolCoverage elf_symbols_coverage(Elf *elf) {
     Section section;
@@ -32,17 +33,17 @@ GArray *elf_function_starts(Elf *elf) {
     if (!data || data->d_size < TABLE_AT || memcmp(data->d_buf, form, sizeof form) != 0 ||
         elf_getident(elf, NULL)[EI_DATA] != ELFDATA2LSB)
         return starts;
+    g_array_set_size(starts, (guint)(data->d_size / PAIR_SIZE));
+    guint n = 0;
     uint64_t last = 0;
     for (size_t at = TABLE_AT; at + PAIR_SIZE <= data->d_size; at += PAIR_SIZE) {
         int32_t distance;
         memcpy(&distance, (char *)data->d_buf + at, sizeof distance);
         uint64_t start = section.header.sh_addr + (uint64_t)GINT32_FROM_LE(distance);
-        if (start > last && start != section.header.sh_addr) {
-            g_array_append_val(starts, start);
-            last = start;
-        }
+        if (start > last && start != section.header.sh_addr)
+            g_array_index(starts, uint64_t, n++) = last = start;
     }
-    return starts;
+    return g_array_set_size(starts, n);
 }
 
 static uint64_t next_start(const GArray *starts, uint64_t address) {
@@ -95,14 +96,19 @@ static bool add_table(Elf *elf, uint32_t type, const GArray *starts, SymbolList 
     GElf_Ehdr file;
     bool thumb = gelf_getehdr(elf, &file) && file.e_machine == EM_ARM;
     Section section = {0};
+    symbol_list_expect(list, table.count, table.count ? table.names->d_size : 0);
     for (size_t i = 0; i < table.count && !symbol_list_overflowed(list); i++) {
+        symbol_table_prefetch(&table, i + PREFETCH_DISTANCE);
         GElf_Sym symbol;
         const char *name = symbol_table_get(&table, i, &symbol);
         if (!name || !names_code(&symbol, name))
             continue;
-        if (elf_ndxscn(section.handle) != symbol.st_shndx &&
-            !section_at(elf, symbol.st_shndx, &section))
-            continue;
+        /* Not section_at(): code and data alternate, and the section's name is not needed. */
+        if (elf_ndxscn(section.handle) != symbol.st_shndx) {
+            section.handle = elf_getscn(elf, symbol.st_shndx);
+            if (!gelf_getshdr(section.handle, &section.header))
+                section.handle = NULL;
+        }
         uint64_t address = symbol.st_value & ~(uint64_t)thumb;
         if (!section.handle || !section_is_code(&section) ||
             address - section.header.sh_addr >= section.header.sh_size)

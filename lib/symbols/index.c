@@ -6,6 +6,9 @@ typedef struct {
     uint32_t name : 29, binding : 2, sized : 1;
 } Entry;
 G_STATIC_ASSERT(INDEX_MAX_NAME_BYTES < 1U << 29);
+G_STATIC_ASSERT(sizeof(Entry) == sizeof(Symbol)); /* one array holds first these, then those */
+
+#define RADIX_BITS 11
 
 struct SymbolList {
     GArray *entries;
@@ -88,6 +91,15 @@ void symbol_list_free(SymbolList *list) {
     g_free(list);
 }
 
+void symbol_list_expect(SymbolList *list, size_t n_symbols, size_t name_bytes) {
+    guint n = list->entries->len;
+    size_t length = list->names->len;
+    g_array_set_size(list->entries, (guint)MIN(n + n_symbols, INDEX_MAX_SYMBOLS));
+    g_array_set_size(list->entries, n);
+    g_string_set_size(list->names, MIN(length + name_bytes, INDEX_MAX_NAME_BYTES));
+    g_string_truncate(list->names, length);
+}
+
 void symbol_list_add(SymbolList *list, const char *name, uint64_t address, uint64_t size,
                      uint64_t limit, SymbolBinding binding) {
     if (list->overflowed || !*name || (size == 0 && limit <= address) || address + size < address)
@@ -104,8 +116,9 @@ void symbol_list_add(SymbolList *list, const char *name, uint64_t address, uint6
                    .binding = binding,
                    .sized = size > 0};
     g_array_append_val(list->entries, entry);
-    g_string_append_len(list->names, name, (gssize)length);
-    g_string_append_c(list->names, '\0');
+    char *copy = g_string_set_size(list->names, list->names->len + length + 1)->str + entry.name;
+    memcpy(copy, name, length);
+    copy[length] = '\0';
 }
 
 bool symbol_list_overflowed(const SymbolList *list) {
@@ -138,85 +151,114 @@ bool symbol_list_confirms(const SymbolList *list, const SymbolIndex *index) {
     return true;
 }
 
-/* By address, and among aliases the best first: `read` before `__read`, `free` before `cfree`. */
-static int compare_entries(const void *left, const void *right, void *names) {
-    const Entry *a = left, *b = right;
-    if (a->address != b->address)
-        return a->address < b->address ? -1 : 1;
+/* The best first: `read` before `__read`, `free` before `cfree`. */
+static int compare_aliases(const Entry *a, const Entry *b, const char *names) {
     if (a->sized != b->sized)
         return b->sized - a->sized;
     if (a->sized && a->size != b->size)
         return a->size > b->size ? -1 : 1;
-    const char *a_name = (char *)names + a->name, *b_name = (char *)names + b->name;
+    const char *a_name = names + a->name, *b_name = names + b->name;
     int order = (int)strspn(a_name, "_") - (int)strspn(b_name, "_");
     order = order ? order : b->binding - a->binding;
     order = order ? order : (int)strlen(a_name) - (int)strlen(b_name);
     return order ? order : strcmp(a_name, b_name);
 }
 
-/* kallsyms comes in order of address, and then only each run of aliases needs sorting. */
-static void sort_entries(SymbolList *list) {
-    Entry *entries = (void *)list->entries->data;
-    guint n = list->entries->len, rising = 1;
-    while (rising < n && entries[rising - 1].address <= entries[rising].address)
-        rising++;
-    for (guint first = 0, end; first < n; first = end) {
-        end = rising < n ? n : first + 1;
-        while (end < n && entries[end].address == entries[first].address)
-            end++;
-        if (end - first > 1)
-            g_qsort_with_data(entries + first, (int)(end - first), sizeof(Entry), compare_entries,
-                              list->names->str);
+/* By radix, over the bits in which addresses differ: a fifth of the time of a merge sort. */
+static void sort_by_address(Entry *entries, guint n) {
+    uint64_t differing = 0;
+    bool rising = true; /* as kallsyms is */
+    for (guint i = 1; i < n; i++) {
+        differing |= entries[i].address ^ entries[0].address;
+        rising &= entries[i - 1].address <= entries[i].address;
     }
+    if (rising)
+        return;
+    g_autofree Entry *spare = g_new(Entry, n);
+    Entry *from = entries, *to = spare;
+    const uint64_t mask = (1 << RADIX_BITS) - 1;
+    for (unsigned shift = 0; shift < 64 && differing >> shift; shift += RADIX_BITS) {
+        guint places[(1 << RADIX_BITS) + 1] = {0};
+        for (guint i = 0; i < n; i++)
+            places[(from[i].address >> shift & mask) + 1]++;
+        for (guint digit = 1; digit <= mask; digit++)
+            places[digit] += places[digit - 1];
+        for (guint i = 0; i < n; i++)
+            to[places[from[i].address >> shift & mask]++] = from[i];
+        to = from;
+        from = to == entries ? spare : entries;
+    }
+    if (from != entries)
+        memcpy(entries, from, n * sizeof *entries);
+}
+
+/* Keeps the best of each run of aliases, and drops labels. Returns how many of those that are left
+ * begin inside another. */
+static guint choose_entries(SymbolList *list) {
+    Entry *entries = (void *)list->entries->data;
+    guint n_kept = 0, n_nested = 0;
+    uint64_t sized_end = 0;
+    for (guint i = 0; i < list->entries->len;) {
+        Entry best = entries[i++];
+        for (; i < list->entries->len && entries[i].address == best.address; i++)
+            if (compare_aliases(&entries[i], &best, list->names->str) < 0)
+                best = entries[i];
+        /* A label inside a function is no function, and the next symbol may have been left out. */
+        if (!best.sized && (best.address < sized_end || list->overflowed))
+            continue;
+        n_nested += best.address < sized_end;
+        if (best.sized)
+            sized_end = MAX(sized_end, best.address + best.size);
+        entries[n_kept++] = best;
+    }
+    g_array_set_size(list->entries, n_kept);
+    return n_nested;
 }
 
 /* Cuts nested symbols into pieces that do not overlap; the inner one wins. */
 typedef struct {
-    GArray *symbols;
-    GArray *open; /* Entry: those that have begun, the innermost last */
-    uint64_t at;  /* all below is done */
+    GArray *pieces; /* Symbol; as long as it will need to be */
+    guint n_pieces;
+    Entry *open; /* those that have begun, the innermost last */
+    guint n_open;
+    uint64_t at; /* all below is done */
 } Sweep;
 
 static void sweep_to(Sweep *sweep, uint64_t address) {
-    while (sweep->open->len > 0 && sweep->at < address) {
-        const Entry *inner = &g_array_index(sweep->open, Entry, sweep->open->len - 1);
+    while (sweep->n_open > 0 && sweep->at < address) {
+        const Entry *inner = &sweep->open[sweep->n_open - 1];
         uint64_t end = inner->address + inner->size, stop = MIN(end, address);
         if (stop > sweep->at) {
             Symbol piece = {sweep->at, (uint32_t)(stop - sweep->at), inner->name};
-            g_array_append_val(sweep->symbols, piece);
+            memcpy(&g_array_index(sweep->pieces, Symbol, sweep->n_pieces++), &piece, sizeof piece);
             sweep->at = stop;
         }
         if (end <= address || !inner->sized)
-            g_array_set_size(sweep->open, sweep->open->len - 1);
+            sweep->n_open--;
     }
     sweep->at = address;
 }
 
 void symbol_index_fill(SymbolIndex *index, SymbolList *list) {
-    sort_entries(list);
-    g_array_unref(index->symbols);
-    index->symbols = g_array_sized_new(FALSE, FALSE, sizeof(Symbol), list->entries->len);
-
-    g_autoptr(GArray) open = g_array_new(FALSE, FALSE, sizeof(Entry));
-    Sweep sweep = {.symbols = index->symbols, .open = open};
-    uint64_t sized_end = 0;
-    for (guint i = 0; i < list->entries->len; i++) {
-        const Entry *entry = &g_array_index(list->entries, Entry, i);
-        if (i > 0 && entry->address == entry[-1].address)
-            continue;
-        /* A label inside a function is no function, and the next symbol may have been left out. */
-        if (!entry->sized && (entry->address < sized_end || list->overflowed))
-            continue;
-        sweep_to(&sweep, entry->address);
-        g_array_append_val(open, *entry);
-        if (entry->sized)
-            sized_end = MAX(sized_end, entry->address + entry->size);
+    sort_by_address((void *)list->entries->data, list->entries->len);
+    guint n_nested = choose_entries(list), n = list->entries->len;
+    /* Each nested symbol adds at most one piece. With that much room before the entries, the
+     * pieces overwrite only those that have been read. */
+    GArray *array = g_array_set_size(list->entries, n + n_nested);
+    if (n_nested > 0)
+        memmove(&g_array_index(array, Entry, n_nested), array->data, n * sizeof(Entry));
+    g_autofree Entry *open = g_new(Entry, n); /* seldom more than the first page is touched */
+    Sweep sweep = {.pieces = array, .open = open};
+    for (guint i = n_nested; i < array->len; i++) {
+        Entry entry = g_array_index(array, Entry, i);
+        sweep_to(&sweep, entry.address);
+        sweep.open[sweep.n_open++] = entry;
     }
     sweep_to(&sweep, UINT64_MAX);
 
+    g_array_unref(index->symbols);
     g_string_free(index->names, TRUE);
+    index->symbols = g_array_set_size(array, sweep.n_pieces);
     index->names = list->names;
-    list->names = g_string_new(NULL);
-    g_array_set_size(list->entries, 0);
-    list->overflowed = false;
+    *list = (SymbolList){g_array_new(FALSE, FALSE, sizeof(Entry)), g_string_new(NULL), false};
 }

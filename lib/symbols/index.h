@@ -64,6 +64,8 @@ typedef struct SymbolList SymbolList;
 SymbolList *symbol_list_new(void);
 void symbol_list_free(SymbolList *list);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(SymbolList, symbol_list_free)
+/* Makes room for at most that many more, to spare the copying as it grows. */
+void symbol_list_expect(SymbolList *list, size_t n_symbols, size_t name_bytes);
 void symbol_list_add(SymbolList *list, const char *name, uint64_t address, uint64_t size,
                      uint64_t limit, SymbolBinding binding);
 /* Whether symbols were left out, for INDEX_MAX_SYMBOLS or INDEX_MAX_NAME_BYTES. */

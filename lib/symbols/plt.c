@@ -151,8 +151,11 @@ static bool read_relocations(Elf *elf, int fd, const Architecture *architecture,
 
 /* A call to an ifunc of the same file names no symbol, only the address of the resolver. */
 static void name_ifuncs(Elf *elf, uint32_t type, GArray *stubs) {
+    bool wanted = false;
+    for (guint i = 0; i < stubs->len; i++)
+        wanted |= g_array_index(stubs, Stub, i).resolver && !g_array_index(stubs, Stub, i).name;
     SymbolTable table;
-    if (!symbol_table_read(elf, type, &table, NULL))
+    if (!wanted || !symbol_table_read(elf, type, &table, NULL))
         return;
     g_autoptr(GHashTable) names = g_hash_table_new(NULL, NULL);
     for (size_t i = 0; i < table.count; i++) {
