@@ -302,7 +302,7 @@ static bool begin(Service *service, Control *control, Premises *premises, GError
 
 /* Those who asked for the shutdown hear of it once the store is free for the next daemon. */
 static void finish(Service *service) {
-    json_object *status = status_of(service);
+    json_object *status = service->shutdowns.length > 0 ? status_of(service) : NULL;
     g_clear_pointer(&service->collector, collector_free);
     for (ControlCall *call; (call = g_queue_pop_head(&service->shutdowns));) {
         if (service->failure)

@@ -37,7 +37,8 @@ void kallsyms_read(int fd, bool (*handle)(const KernelSymbol *symbol, void *data
     auto_fd int taken_fd = fd;
     char buffer[READ_BYTES];
     size_t size = 0;
-    for (ssize_t n; (n = TEMP_FAILURE_RETRY(read(taken_fd, buffer + size, READ_BYTES - size))) > 0;) {
+    for (ssize_t n;
+         (n = TEMP_FAILURE_RETRY(read(taken_fd, buffer + size, READ_BYTES - size))) > 0;) {
         char *line = buffer, *end = buffer + size + n;
         for (char *stop; (stop = memchr(line, '\n', (size_t)(end - line))); line = stop + 1) {
             KernelSymbol symbol;

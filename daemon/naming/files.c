@@ -3,12 +3,14 @@
 #include <sys/sysmacros.h>
 #include <xxhash.h>
 
+#include "daemon/naming/watches.h"
 #include "kernel-interface/kernel.h"
 #include "lib/base/units.h"
 #include "lib/store/images.h"
 
 #define NO_ROOM_PAUSE_NS NS_PER_MINUTE
-
+/* On an overlay each process is asked in turn, and thousands may wait for one file. */
+#define WAITERS_PASSED_MAX 64
 #define SAVE_AGAIN_US (2 * G_TIME_SPAN_SECOND)
 
 typedef struct {
@@ -17,19 +19,15 @@ typedef struct {
 } FileKey;
 
 typedef struct {
-    Source *source;
-    uint32_t samples;
-} Waiter;
-
-typedef struct {
     FileKey key;
     FileNamer *namer;
     FileIdentity identity; /* as of `checked_ns` */
     uint64_t checked_ns;   /* 0 if it never was */
+    int watch;             /* since then; or 0 */
     bool refused;          /* it was no ELF file then */
     FileRoom room;         /* what the store said last */
     uint64_t room_ns;      /* and when */
-    GQueue waiters;        /* a job is running for the first */
+    GQueue waiters;        /* Source *; a job is running for the first */
     bool asked_live;       /* that job has a live thread to go through */
 } File;
 
@@ -48,6 +46,7 @@ struct FileNamer {
     const Config *config;
     Pool *pool;
     Processes *processes;
+    Watches *watches;
     void (*progress)(void *data);
     void *data;
     GHashTable *files, *candidates;
@@ -77,18 +76,21 @@ FileNamer *file_namer_new(const Config *config, Pool *pool, Processes *processes
         .config = config,
         .pool = pool,
         .processes = processes,
+        .watches = watches_new(),
         .progress = progress,
         .data = data,
         .files = g_hash_table_new_full(key_hash, key_equal, NULL, file_free),
         .candidates = g_hash_table_new_full(image_id_hash, image_id_equal, NULL, g_free),
         .touched = g_ptr_array_new_with_free_func((GDestroyNotify)source_unref),
     };
+    pool_share_watches(pool, watches_fd(namer->watches));
     return namer;
 }
 
 void file_namer_free(FileNamer *namer) {
     if (!namer)
         return;
+    watches_free(namer->watches);
     g_hash_table_unref(namer->files);
     g_hash_table_unref(namer->candidates);
     g_ptr_array_unref(namer->touched);
@@ -226,6 +228,19 @@ static bool settle_for_want_of_room(const File *file, Source *source) {
     return true;
 }
 
+/* An image that no source is may be collected once its lease has run out. */
+static bool is_leased(const File *file) {
+    return kernel_monotonic_ns() - file->checked_ns <= IMAGE_LEASE_NS / 2;
+}
+
+/* Whether the source was mapped after the last look, from a file that has not changed since. */
+static bool is_vouched_for(const File *file, const Source *source) {
+    return file->watch && !source->doubted && source->mapped_ns > file->checked_ns &&
+           file->room == ROOM_ENOUGH && is_leased(file) &&
+           is_before_mapping(file->identity.stamp.changed_ns, source) &&
+           watches_vouch(file->namer->watches, file->watch, file->checked_ns, source->mapped_ns);
+}
+
 /* Whether the last look at the file settles the source, one way or the other. */
 static bool settle_from_memory(File *file, Source *source, uint32_t samples) {
     bool live = live_thread(file->namer, source) != 0;
@@ -235,8 +250,11 @@ static bool settle_from_memory(File *file, Source *source, uint32_t samples) {
     }
     if (settle_for_want_of_room(file, source))
         return true;
-    /* An image that no source is may be collected once its lease has run out. */
-    if (!file->refused && kernel_monotonic_ns() - file->checked_ns > IMAGE_LEASE_NS / 2)
+    if (is_vouched_for(file, source)) {
+        accept_source(file, source, samples);
+        return true;
+    }
+    if (!file->refused && !is_leased(file))
         return false;
     /* The subvolumes of a btrfs share a device and repeat inode numbers, and so may the layers of
      * an overlay. On such devices a process that can be asked is asked. */
@@ -252,10 +270,9 @@ static bool settle_from_memory(File *file, Source *source, uint32_t samples) {
     return true;
 }
 
-static void waiter_free(Waiter *waiter) {
-    waiter->source->jobs--;
-    source_unref(waiter->source);
-    g_free(waiter);
+static void end_waiting(Source *source) {
+    source->jobs--;
+    source_unref(source);
 }
 
 static void on_identified(const JobResult *result, GBytes *bytes, void *data);
@@ -263,15 +280,14 @@ static void on_identified(const JobResult *result, GBytes *bytes, void *data);
 /* Asks for a source whose process lives, if there is one: the file may have no path any more. */
 static void ask(File *file) {
     GList *chosen = file->waiters.head;
-    while (chosen && !live_thread(file->namer, ((Waiter *)chosen->data)->source))
+    while (chosen && !live_thread(file->namer, chosen->data))
         chosen = chosen->next;
     file->asked_live = chosen != NULL;
     if (chosen) {
         g_queue_unlink(&file->waiters, chosen);
         g_queue_push_head_link(&file->waiters, chosen);
     }
-    const Waiter *first = g_queue_peek_head(&file->waiters);
-    g_autofree Job *job = job_for(file->namer, JOB_IDENTIFY, first->source);
+    g_autofree Job *job = job_for(file->namer, JOB_IDENTIFY, g_queue_peek_head(&file->waiters));
     job->file.known = file->identity;
     job->file.unwind_data = file->namer->config->stacks == STACKS_UNWIND;
     pool_submit(file->namer->pool, job, URGENT, on_identified, file);
@@ -280,8 +296,7 @@ static void ask(File *file) {
 /* Through its process, the file is the one that runs, and it is enough that its content has not
  * been modified. Deleting it, which upgrades do, moves only the time of change. But a file that was
  * mapped anew may have been overwritten by a copy that set the time of modification back. */
-static void settle_asked(File *file, const JobResult *result, const Waiter *waiter) {
-    Source *source = waiter->source;
+static void settle_asked(File *file, const JobResult *result, Source *source) {
     const FileStamp *stamp = &result->file.identity.stamp;
     bool through_process = !result->file.by_path;
     bool same_mapping =
@@ -289,9 +304,27 @@ static void settle_asked(File *file, const JobResult *result, const Waiter *wait
     bool unchanged = is_before_mapping(stamp->changed_ns, source) ||
                      (same_mapping && is_before_mapping(stamp->modified_ns, source));
     if (result->outcome != JOB_FAILED && unchanged && (through_process || !source->doubted))
-        accept_source(file, source, waiter->samples);
+        accept_source(file, source, source->waiting_samples);
     else
         reject_source(source);
+}
+
+/* `hopeless` says that the file cannot be reached by its path. */
+static void settle_waiters(File *file, bool hopeless) {
+    unsigned n_passed = 0;
+    for (GList *link = file->waiters.head, *next; link && n_passed < WAITERS_PASSED_MAX;
+         link = next) {
+        next = link->next;
+        Source *source = link->data;
+        if (hopeless && !live_thread(file->namer, source)) {
+            reject_source(source);
+        } else if (!settle_from_memory(file, source, source->waiting_samples)) {
+            n_passed++;
+            continue;
+        }
+        end_waiting(source);
+        g_queue_delete_link(&file->waiters, link);
+    }
 }
 
 static void on_identified(const JobResult *result, GBytes *bytes, void *data) {
@@ -301,27 +334,18 @@ static void on_identified(const JobResult *result, GBytes *bytes, void *data) {
         file->refused = result->outcome == JOB_REFUSED;
         file->identity = file->refused ? (FileIdentity){0} : result->file.identity;
         file->checked_ns = result->file.checked_ns;
+        file->watch = file->refused ? 0 : result->file.watch;
     }
+    watches_note(file->namer->watches, result->file.watch);
     file->room = result->file.room;
     file->room_ns = kernel_monotonic_ns();
     if (result->outcome == JOB_DONE && result->file.is_new)
         g_hash_table_remove(file->namer->candidates, &file->identity.id);
-    Waiter *asked = g_queue_pop_head(&file->waiters);
-    if (!settle_for_want_of_room(file, asked->source))
+    Source *asked = g_queue_pop_head(&file->waiters);
+    if (!settle_for_want_of_room(file, asked))
         settle_asked(file, result, asked);
-    waiter_free(asked);
-
-    bool hopeless = result->outcome == JOB_FAILED && !file->asked_live;
-    for (GList *link = file->waiters.head, *next; link; link = next) {
-        next = link->next;
-        Waiter *waiter = link->data;
-        if (hopeless && !live_thread(file->namer, waiter->source))
-            reject_source(waiter->source);
-        else if (!settle_from_memory(file, waiter->source, waiter->samples))
-            continue;
-        waiter_free(waiter);
-        g_queue_delete_link(&file->waiters, link);
-    }
+    end_waiting(asked);
+    settle_waiters(file, result->outcome == JOB_FAILED && !file->asked_live);
     if (file->waiters.length > 0)
         ask(file);
     file->namer->progress(file->namer->data);
@@ -346,13 +370,6 @@ static File *file_of(FileNamer *namer, const Source *source) {
     return file;
 }
 
-/* Samples that come while a source is being checked count toward keeping it. */
-static void add_to_waiter(File *file, const Source *source, uint32_t samples) {
-    for (GList *link = file->waiters.head; link; link = link->next)
-        if (((Waiter *)link->data)->source == source)
-            ((Waiter *)link->data)->samples += samples;
-}
-
 static void note(FileNamer *namer, Source *source, uint32_t samples) {
     bool may_check = source->tried_stamp < source->wanted_stamp;
     source->tried_stamp = source->wanted_stamp;
@@ -360,19 +377,18 @@ static void note(FileNamer *namer, Source *source, uint32_t samples) {
         consider_keeping(namer, source, samples);
         return;
     }
-    File *file = file_of(namer, source);
     if (source->state == SOURCE_CHECKING) {
-        add_to_waiter(file, source, samples);
+        source->waiting_samples += samples;
         return;
     }
+    File *file = file_of(namer, source);
     if (!may_check || settle_from_memory(file, source, samples))
         return;
 
-    Waiter *waiter = g_new(Waiter, 1);
-    *waiter = (Waiter){source_ref(source), samples};
+    source->waiting_samples = samples;
     source->state = SOURCE_CHECKING;
     source->jobs++;
-    g_queue_push_tail(&file->waiters, waiter);
+    g_queue_push_tail(&file->waiters, source_ref(source));
     if (file->waiters.length == 1)
         ask(file);
 }
@@ -380,8 +396,13 @@ static void note(FileNamer *namer, Source *source, uint32_t samples) {
 void file_namer_touch(FileNamer *namer, Source *source, pid_t pid, uint64_t slice_stamp) {
     source->pid = pid;
     source->wanted_stamp = MAX(source->wanted_stamp, slice_stamp);
-    if (source->fresh_samples++ == 0)
-        g_ptr_array_add(namer->touched, source_ref(source));
+    if (source->fresh_samples++ > 0)
+        return;
+    g_ptr_array_add(namer->touched, source_ref(source));
+    /* At once if it can be, so that the sample's stack need not be set aside. */
+    File *file = source->state == SOURCE_UNCHECKED ? file_of(namer, source) : NULL;
+    if (file && is_vouched_for(file, source))
+        accept_source(file, source, 0);
 }
 
 void file_namer_flush(FileNamer *namer) {

@@ -2,7 +2,8 @@
  *
  * A device and inode name a file, not its content, which can be overwritten. So a mapping is given
  * an image only if the file was looked at after it was mapped, and had not changed in between. One
- * look serves all the mappings made until then. */
+ * look serves all the mappings made until then, and later ones for as long as a watch shows that
+ * the file has not changed. */
 #pragma once
 
 #include "daemon/config.h"

@@ -187,6 +187,7 @@ static void read_map(Jit *jit) {
     job->jit.witness = processes_witness(jit->namer->processes, process, source->mount_namespace);
     job->jit.shares_our_files = jit->namer->config->follow != 0;
     job->jit.since_ns = source->mapped_ns;
+    job->jit.mount_namespace = source->mount_namespace;
     job->jit.place = jit->place;
     jit->ended = job->jit.tid == 0;
     jit->asked_ns = kernel_monotonic_ns();

@@ -1,5 +1,9 @@
 #include "daemon/naming/kernel_map.h"
 
+/* Each try may read all of kallsyms, so the pause doubles. */
+#define SAVE_AGAIN_MIN_US G_TIME_SPAN_SECOND
+#define SAVE_AGAIN_MAX_US G_TIME_SPAN_MINUTE
+
 typedef struct {
     KernelMap *map;
     void (*loaded)(void *data);
@@ -48,6 +52,25 @@ static void on_first_look(GArray *regions, void *data) {
     request->loaded(request->data);
 }
 
+static JobDone on_saved_again;
+
+static void save_again(KernelMap *map) {
+    map->save_pause_us = CLAMP(2 * map->save_pause_us, SAVE_AGAIN_MIN_US, SAVE_AGAIN_MAX_US);
+    pool_submit_later(map->pool, &(Job){.type = JOB_KERNEL}, map->save_pause_us, on_saved_again,
+                      map);
+}
+
+static void on_saved_again(const JobResult *result, GBytes *bytes, void *data) {
+    (void)bytes;
+    KernelMap *map = data;
+    if (result->outcome == JOB_DONE && result->kernel.has_vdso)
+        source_identify(map->vdso, IMAGE_VDSO, &result->kernel.vdso_id);
+    if (result->outcome == JOB_DONE && result->kernel.unsaved)
+        save_again(map);
+    else
+        map->save_pause_us = 0;
+}
+
 static void on_loaded(const JobResult *result, GBytes *bytes, void *data) {
     Request *request = data;
     KernelMap *map = request->map;
@@ -61,6 +84,8 @@ static void on_loaded(const JobResult *result, GBytes *bytes, void *data) {
         map->text_range = (AddressRange){kernel->start, kernel->end};
         fill_array(map->idle, bytes);
     }
+    if (result->outcome == JOB_DONE && kernel->unsaved && map->save_pause_us == 0)
+        save_again(map);
     g_autoptr(GArray) none = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     kernel_map_look(map, none, on_first_look, request);
 }

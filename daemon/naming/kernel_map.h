@@ -14,8 +14,9 @@ typedef struct {
 
     /* Private. */
     Pool *pool;
-    GArray *idle;    /* AddressRange */
-    GArray *regions; /* KernelRegion, by address, at the last look */
+    GArray *idle;          /* AddressRange */
+    GArray *regions;       /* KernelRegion, by address, at the last look */
+    int64_t save_pause_us; /* not 0 while an index waits for room on the disk */
 } KernelMap;
 
 KernelMap *kernel_map_new(Pool *pool);

@@ -7,10 +7,14 @@
 /* Between the start time that /proc gives and the time of the fork record. */
 #define BIRTH_TOLERANCE_NS NS_PER_SECOND
 #define ANCESTORS_MAX 16
+#define BRIEF_NS NS_PER_SECOND
+#define BRIEF_GRACE_NS (10 * NS_PER_MS)
 
 struct Processes {
     GHashTable *processes, *threads; /* by pid and by tid */
     GQueue graves;                   /* exited threads, oldest first */
+    GList *unswept;                  /* the first of them that sweep_graves() has not passed */
+    AddressSpace *empty;
     size_t n_mappings;
     uint64_t doubt_until_ns;
     Source *vdso, *anonymous;
@@ -43,13 +47,20 @@ static Thread *find_thread(const Processes *table, pid_t tid) {
     return g_hash_table_lookup(table->threads, GINT_TO_POINTER(tid));
 }
 
+static void leave_grave(Processes *table, Thread *thread) {
+    if (table->unswept == &thread->grave_link)
+        table->unswept = table->unswept->next;
+    if (thread->exited_ns)
+        g_queue_unlink(&table->graves, &thread->grave_link);
+    thread->exited_ns = 0;
+}
+
 /* A process goes with its last thread. */
 static void remove_thread(Processes *table, Thread *thread) {
     Process *process = thread->process;
     g_hash_table_remove(table->threads, GINT_TO_POINTER(thread->tid));
     g_queue_unlink(&process->threads, &thread->link);
-    if (thread->exited_ns)
-        g_queue_unlink(&table->graves, &thread->grave_link);
+    leave_grave(table, thread);
     g_free(thread);
     if (process->threads.length > 0)
         return;
@@ -68,7 +79,7 @@ static void remove_process(Processes *table, Process *process) {
 static Process *add_process(Processes *table, pid_t pid) {
     Process *process = g_new(Process, 1);
     *process = (Process){
-        .pid = pid, .program = program_new(NULL), .space = address_space_new(&table->n_mappings)};
+        .pid = pid, .program = program_new(NULL), .space = address_space_fork(table->empty)};
     g_hash_table_insert(table->processes, GINT_TO_POINTER(pid), process);
     return process;
 }
@@ -101,6 +112,7 @@ Processes *processes_new(Source *vdso) {
         .anonymous = source_new(IMAGE_LABEL, LABEL_ANONYMOUS),
     };
     table->anonymous->anonymous = true;
+    table->empty = address_space_new(&table->n_mappings);
     return table;
 }
 
@@ -112,6 +124,7 @@ void processes_free(Processes *table) {
         remove_process(table, item->data);
     g_hash_table_unref(table->processes);
     g_hash_table_unref(table->threads);
+    address_space_unref(table->empty);
     source_unref(table->vdso);
     source_unref(table->anonymous);
     g_free(table);
@@ -123,6 +136,7 @@ static void thread_exit(Processes *table, Thread *thread, uint64_t time_ns) {
         return;
     thread->exited_ns = MAX(time_ns, 1);
     g_queue_push_tail_link(&table->graves, &thread->grave_link);
+    table->unswept = table->unswept ? table->unswept : &thread->grave_link;
     g_queue_unlink(&thread->process->threads, &thread->link);
     g_queue_push_tail_link(&thread->process->threads, &thread->link);
 }
@@ -147,6 +161,21 @@ static void set_program(Process *process, Program *program) {
 static void set_space(Process *process, AddressSpace *space) {
     address_space_unref(process->space);
     process->space = space;
+}
+
+/* Most brief processes are never sampled. Freeing their mappings while those are in the cache gives
+ * the next process warm memory, which halves the cost of an exec. */
+static void sweep_graves(Processes *table, uint64_t now_ns) {
+    for (; table->unswept; table->unswept = table->unswept->next) {
+        const Thread *thread = table->unswept->data;
+        if (thread->exited_ns + BRIEF_GRACE_NS > now_ns)
+            break;
+        Process *process = thread->process;
+        if (thread->slice_stamp == 0 && process->threads.length == 1 &&
+            thread->exited_ns < process->changed_ns + BRIEF_NS &&
+            !processes_in_doubt(table, process))
+            set_space(process, address_space_fork(table->empty));
+    }
 }
 
 /* On the clock of /proc, and in a later tick than the last process with that pid. */
@@ -205,9 +234,7 @@ static void apply_exec(Processes *table, Thread *thread, const TaskRecord *recor
         if (next && ((Thread *)next->data)->exited_ns)
             break;
     }
-    if (thread->exited_ns)
-        g_queue_unlink(&table->graves, &thread->grave_link);
-    thread->exited_ns = 0;
+    leave_grave(table, thread);
     g_queue_unlink(&process->threads, &thread->link);
     g_queue_push_head_link(&process->threads, &thread->link);
 
@@ -265,6 +292,7 @@ void processes_apply(Processes *table, const TaskRecord *record) {
     if (record->pid <= 0 || record->tid <= 0)
         return;
     if (record->type == TASK_FORK) {
+        sweep_graves(table, record->time_ns);
         apply_fork(table, record);
         return;
     }

@@ -27,29 +27,37 @@ static void take_mapping(const TaskRecord *record, void *data) {
     taker->header.n_mappings++;
 }
 
+/* Returns whether it lives. */
+static bool take_thread(Taker *taker, pid_t tid) {
+    SnapshotHeader *header = &taker->header;
+    SnapshotThread thread = {.tid = tid};
+    ThreadFacts facts;
+    if (!procfs_read_thread(header->pid, tid, &facts))
+        return false;
+    g_strlcpy(thread.name, facts.name, sizeof thread.name);
+    if (tid == header->pid) {
+        memcpy(header->name, thread.name, sizeof header->name);
+        header->born_ns = facts.born_ns;
+        header->parent = facts.parent;
+        header->kernel_thread = facts.kernel_thread;
+    }
+    if (facts.exited)
+        return false;
+    append(taker->out, &thread, sizeof thread);
+    header->n_threads++;
+    return true;
+}
+
 /* Returns a live thread, or 0. Once the main thread has exited, only the others show the maps. */
 static pid_t take_threads(Taker *taker) {
-    SnapshotHeader *header = &taker->header;
-    g_autoptr(GArray) tids = procfs_list_threads(header->pid);
-    pid_t live = 0;
-    for (guint i = 0; i < tids->len && i < SNAPSHOT_THREADS_MAX; i++) {
-        SnapshotThread thread = {.tid = g_array_index(tids, pid_t, i)};
-        ThreadFacts facts;
-        if (!procfs_read_thread(header->pid, thread.tid, &facts))
-            continue;
-        g_strlcpy(thread.name, facts.name, sizeof thread.name);
-        if (thread.tid == header->pid) {
-            memcpy(header->name, thread.name, sizeof header->name);
-            header->born_ns = facts.born_ns;
-            header->parent = facts.parent;
-            header->kernel_thread = facts.kernel_thread;
-        }
-        if (facts.exited)
-            continue;
-        append(taker->out, &thread, sizeof thread);
-        header->n_threads++;
-        if (live == 0 || thread.tid == header->pid)
-            live = thread.tid;
+    pid_t pid = taker->header.pid, live = take_thread(taker, pid) ? pid : 0;
+    if (taker->header.kernel_thread)
+        return live;
+    g_autoptr(GArray) tids = procfs_list_threads(pid);
+    for (guint i = 0; i < tids->len && taker->header.n_threads < SNAPSHOT_THREADS_MAX; i++) {
+        pid_t tid = g_array_index(tids, pid_t, i);
+        if (tid != pid && take_thread(taker, tid) && live == 0)
+            live = tid;
     }
     return live;
 }

@@ -46,9 +46,10 @@ Source *source_new(ImageKind kind, const char *path) {
 }
 
 Source *source_new_file(const TaskRecord *record, uint64_t mount_namespace) {
-    g_autofree char *path = g_strdup(record->text);
-    procfs_trim_deleted(path);
-    Source *source = source_new(IMAGE_UNVERIFIED, path);
+    g_autofree char *trimmed = strchr(record->text, ')') ? g_strdup(record->text) : NULL;
+    if (trimmed)
+        procfs_trim_deleted(trimmed);
+    Source *source = source_new(IMAGE_UNVERIFIED, trimmed ? trimmed : record->text);
     source->state = SOURCE_UNCHECKED;
     source->start = record->map.start;
     source->end = record->map.end;

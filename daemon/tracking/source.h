@@ -26,6 +26,7 @@ typedef struct {
     pid_t pid;    /* the process that it was last sampled in */
     bool doubted; /* records were lost, so only that process itself can vouch for the mapping */
     bool has_dwarf;
+    uint32_t waiting_samples; /* since it was asked for; they count toward keeping it */
 
     uint64_t wanted_stamp, tried_stamp; /* of slices: a file gets one try in each */
 

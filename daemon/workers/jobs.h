@@ -41,6 +41,7 @@ typedef struct {
     uint64_t start, end; /* both 0 if addresses are hidden from us */
     ImageId id, vdso_id;
     bool has_vdso;
+    bool unsaved; /* the disk was too full for an index */
 } KernelIdentity;
 
 typedef struct {
@@ -91,6 +92,7 @@ typedef struct {
             pid_t pid, tid, witness; /* as in MappedFile */
             bool shares_our_files;   /* so that the daemon can be the witness */
             uint64_t since_ns;       /* an older map is an earlier process's */
+            uint64_t mount_namespace;
             JitMapPlace place;
         } jit;
         struct {
@@ -117,7 +119,6 @@ typedef enum {
     ROOM_TOO_MANY_IMAGES,
 } FileRoom;
 
-/* Bytes, where a job gives any, come with it as a file in memory. */
 typedef struct {
     JobOutcome outcome;
     char problem[256]; /* for the log; empty if it is nothing that an administrator can mend */
@@ -125,6 +126,7 @@ typedef struct {
         struct {
             FileIdentity identity;
             uint64_t checked_ns; /* from before it was opened */
+            int watch;           /* as in naming/watches.h */
             bool by_path;
             bool is_new; /* to the store, which may have had it and collected it */
             FileRoom room;
@@ -139,6 +141,12 @@ typedef struct {
         } jit;
     };
 } JobResult;
+
+/* Only the bytes that a job gives are sent. If they do not fit, they come as a file in memory. */
+typedef struct {
+    JobResult result;
+    char bytes[32 * 1024];
+} JobReply;
 
 /* A worker's main function, for WorkerRecipe. */
 void worker_run(int channel, const Broker *broker, int store_fd);

@@ -10,6 +10,7 @@
 #define SLOW_US (100 * G_TIME_SPAN_MILLISECOND)
 #define SLOW_FOR_BACKGROUND_US (500 * G_TIME_SPAN_MILLISECOND)
 #define IDLE_US (30 * G_TIME_SPAN_SECOND)
+#define EXTRA_IDLE_US (500 * G_TIME_SPAN_MILLISECOND) /* for all but the first */
 #define STALLED_US (BROKER_DEADLINE_SECONDS * G_TIME_SPAN_SECOND / 2)
 #define SHUN_US G_TIME_SPAN_MINUTE
 #define LOG_INTERVAL_US G_TIME_SPAN_MINUTE
@@ -20,6 +21,7 @@ typedef struct {
     Job *job; /* job_size() bytes of one */
     JobDone *done;
     void *data;
+    int64_t due_us;
     bool repeated; /* it has lost a worker before */
 } Entry;
 
@@ -37,15 +39,49 @@ struct Pool {
     const Broker *broker;
     GPtrArray *workers;
     GQueue queues[2];    /* by Urgency */
+    GQueue later;        /* not yet due */
     GQueue failed;       /* whose callers have yet to be told */
     GHashTable *shunned; /* from a device to when it may be tried again */
     sd_event_source *timer, *soon;
     int64_t logged_us;
+    int watches_fd;
+    JobReply reply;
 };
 
+/* What a job may hang on; 0 if nothing. Linux gives devices and namespaces 32 bits, so a process
+ * and its perf map pass for devices with numbers of their own. */
 static uint64_t device_of(const Entry *entry) {
     const Job *job = entry->job;
-    return job->type == JOB_IDENTIFY || job->type == JOB_KEEP ? job->file.mapped.device : 0;
+    switch (job->type) {
+    case JOB_IDENTIFY:
+    case JOB_KEEP:
+        return job->file.mapped.device;
+    case JOB_JIT_MAP:
+        return UINT64_C(1) << 62 | (uint32_t)job->jit.pid;
+    case JOB_SNAPSHOT:
+        return UINT64_C(1) << 63 | (uint32_t)job->pid;
+    case JOB_LAUNCH:
+        return UINT64_C(1) << 63 | (uint32_t)job->launch.tid;
+    default:
+        return 0;
+    }
+}
+
+/* Perf maps are likely to hang together, on one /tmp; but one that hangs proves nothing of others.
+ */
+static uint64_t crowd_of(const Entry *entry) {
+    return entry->job->type == JOB_JIT_MAP ? UINT64_C(1) << 61 | entry->job->jit.mount_namespace
+                                           : device_of(entry);
+}
+
+static char *describe_stall(const Job *job) {
+    if (job->type == JOB_IDENTIFY || job->type == JOB_KEEP)
+        return g_strdup_printf("reading %s takes too long; its file system", job->file.mapped.path);
+    if (job->type == JOB_JIT_MAP)
+        return g_strdup_printf("reading the perf map of process %d takes too long; it",
+                               job->jit.pid);
+    return g_strdup_printf("reading /proc/%d takes too long; it",
+                           job->type == JOB_LAUNCH ? job->launch.tid : job->pid);
 }
 
 static void entry_finish(Entry *entry, const JobResult *result, GBytes *bytes) {
@@ -90,9 +126,8 @@ static void worker_abandon(Worker *worker) {
         int64_t until_us = now_us + SHUN_US;
         g_hash_table_insert(pool->shunned, g_memdup2(&device, sizeof device),
                             g_memdup2(&until_us, sizeof until_us));
-        g_autofree char *problem =
-            g_strdup_printf("reading %s takes too long; its file system is left alone for a minute",
-                            worker->entry->job->file.mapped.path);
+        g_autofree char *stall = describe_stall(worker->entry->job);
+        g_autofree char *problem = g_strconcat(stall, " is left alone for a minute", NULL);
         log_problem(pool, problem);
     }
     g_ptr_array_remove(pool->workers, worker);
@@ -100,7 +135,7 @@ static void worker_abandon(Worker *worker) {
 
 static GBytes *read_bytes(int fd) {
     struct stat status;
-    if (fd < 0 || fstat(fd, &status) < 0 || status.st_size > RESULT_MAX_BYTES)
+    if (fstat(fd, &status) < 0 || status.st_size > RESULT_MAX_BYTES)
         return NULL;
     size_t size = (size_t)status.st_size;
     g_autofree void *data = g_malloc(size);
@@ -112,9 +147,11 @@ static int on_result(sd_event_source *source, int channel, uint32_t events, void
     Worker *worker = data;
     Pool *pool = worker->pool;
     run_soon(pool);
-    JobResult result;
     auto_fd int fd = -1;
-    bool answered = channel_receive(channel, &result, sizeof result, &fd) == sizeof result;
+    ssize_t size = channel_receive(channel, &pool->reply, sizeof pool->reply, &fd) -
+                   (ssize_t)offsetof(JobReply, bytes);
+    bool answered = size >= 0;
+    JobResult result = pool->reply.result;
     /* A slow failure is an opener that its alarm has ended; its worker is of no more use. */
     bool stalled = answered && result.outcome == JOB_FAILED &&
                    g_get_monotonic_time() - worker->since_us > STALLED_US;
@@ -125,7 +162,8 @@ static int on_result(sd_event_source *source, int channel, uint32_t events, void
     result.problem[sizeof result.problem - 1] = '\0';
     if (result.problem[0])
         log_problem(pool, result.problem);
-    g_autoptr(GBytes) bytes = read_bytes(fd);
+    g_autoptr(GBytes) bytes =
+        fd >= 0 ? read_bytes(fd) : g_bytes_new(pool->reply.bytes, (size_t)size);
     worker->since_us = g_get_monotonic_time();
     entry_finish(g_steal_pointer(&worker->entry), &result, bytes);
     return 0;
@@ -151,11 +189,12 @@ static gboolean is_over(void *device, void *until_us, void *now_us) {
     return *(int64_t *)until_us <= *(int64_t *)now_us;
 }
 
-static bool device_is_crowded(const Pool *pool, uint64_t device) {
+static bool is_crowded(const Pool *pool, const Entry *entry) {
+    uint64_t crowd = crowd_of(entry);
     unsigned n = 0;
-    for (guint i = 0; device && i < pool->workers->len; i++) {
+    for (guint i = 0; crowd && i < pool->workers->len; i++) {
         const Worker *worker = pool->workers->pdata[i];
-        n += worker->entry && device_of(worker->entry) == device;
+        n += worker->entry && crowd_of(worker->entry) == crowd;
     }
     return n >= WORKERS_PER_DEVICE_MAX;
 }
@@ -168,7 +207,7 @@ static Entry *next_entry(Pool *pool) {
             Entry *entry = link->data;
             uint64_t device = device_of(entry);
             bool shunned = g_hash_table_contains(pool->shunned, &device);
-            if (!shunned && device_is_crowded(pool, device))
+            if (!shunned && is_crowded(pool, entry))
                 continue;
             g_queue_delete_link(queue, link);
             if (!shunned)
@@ -206,15 +245,17 @@ static void dispatch(Pool *pool, int64_t now_us) {
         }
         worker->entry = entry;
         worker->since_us = now_us;
-        if (!channel_send(worker->fd, entry->job, job_size(entry->job), -1))
+        int fd = entry->job->type == JOB_IDENTIFY ? pool->watches_fd : -1;
+        if (!channel_send(worker->fd, entry->job, job_size(entry->job), fd))
             worker_abandon(worker);
     }
 }
 
 static int64_t worker_end_us(const Worker *worker) {
-    return worker->since_us +
-           (worker->entry ? (job_deadline_seconds(worker->entry->job) + 1) * G_TIME_SPAN_SECOND
-                          : IDLE_US);
+    if (worker->entry)
+        return worker->since_us +
+               (job_deadline_seconds(worker->entry->job) + 1) * G_TIME_SPAN_SECOND;
+    return worker->since_us + (worker == worker->pool->workers->pdata[0] ? IDLE_US : EXTRA_IDLE_US);
 }
 
 static void set_timer(Pool *pool, int64_t now_us) {
@@ -226,6 +267,8 @@ static void set_timer(Pool *pool, int64_t now_us) {
         if (waiting && worker->since_us + slow_us(pool) > now_us)
             next_us = MIN(next_us, worker->since_us + slow_us(pool));
     }
+    for (const GList *link = pool->later.head; link; link = link->next)
+        next_us = MIN(next_us, ((Entry *)link->data)->due_us);
     sd_event_source_set_time(pool->timer, (uint64_t)next_us);
     sd_event_source_set_enabled(pool->timer, next_us < INT64_MAX ? SD_EVENT_ONESHOT : SD_EVENT_OFF);
 }
@@ -252,12 +295,18 @@ static int on_timer(sd_event_source *source, uint64_t time_us, void *data) {
     for (guint i = pool->workers->len; i > 0; i--)
         if (worker_end_us(pool->workers->pdata[i - 1]) <= g_get_monotonic_time())
             worker_abandon(pool->workers->pdata[i - 1]);
+    for (guint n = pool->later.length; n > 0; n--) {
+        Entry *entry = g_queue_pop_head(&pool->later);
+        bool due = entry->due_us <= g_get_monotonic_time();
+        g_queue_push_tail(due ? &pool->queues[BACKGROUND] : &pool->later, entry);
+    }
     return on_soon(source, pool);
 }
 
 Pool *pool_new(sd_event *loop, const Broker *broker) {
     Pool *pool = g_new(Pool, 1);
     *pool = (Pool){
+        .watches_fd = -1,
         .loop = loop,
         .broker = broker,
         .workers = g_ptr_array_new_with_free_func(worker_free),
@@ -278,6 +327,7 @@ void pool_free(Pool *pool) {
     g_ptr_array_set_size(pool->workers, 0);
     /* A caller that is told of a failure may submit again. */
     for (Entry *entry; (entry = g_queue_pop_head(&pool->failed)) ||
+                       (entry = g_queue_pop_head(&pool->later)) ||
                        (entry = g_queue_pop_head(&pool->queues[URGENT])) ||
                        (entry = g_queue_pop_head(&pool->queues[BACKGROUND]));)
         entry_finish(entry, NULL, NULL);
@@ -290,10 +340,21 @@ void pool_free(Pool *pool) {
 
 void pool_submit(Pool *pool, const Job *job, Urgency urgency, JobDone *done, void *data) {
     Entry *entry = g_new(Entry, 1);
-    *entry = (Entry){g_memdup2(job, job_size(job)), done, data, false};
+    *entry = (Entry){g_memdup2(job, job_size(job)), done, data, 0, false};
     bool too_many = urgency == URGENT && pool->queues[URGENT].length >= POOL_URGENT_JOBS_MAX;
     g_queue_push_tail(too_many ? &pool->failed : &pool->queues[urgency], entry);
     run_soon(pool);
+}
+
+void pool_submit_later(Pool *pool, const Job *job, int64_t delay_us, JobDone *done, void *data) {
+    Entry entry = {g_memdup2(job, job_size(job)), done, data, g_get_monotonic_time() + delay_us,
+                   false};
+    g_queue_push_tail(&pool->later, g_memdup2(&entry, sizeof entry));
+    run_soon(pool);
+}
+
+void pool_share_watches(Pool *pool, int fd) {
+    pool->watches_fd = fd;
 }
 
 void pool_list_processes(const Pool *pool, GArray *pids) {

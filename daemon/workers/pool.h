@@ -1,8 +1,9 @@
 /* Runs jobs in worker processes, without ever waiting for one.
  *
  * One worker serves as a rule, and ends when it has been idle a while. Another starts only when a
- * job is slow. A worker that passes its deadline is abandoned, and the device that its file was on
- * is left alone for a minute: a hung mount costs its own names and nothing else. */
+ * job is slow. A worker that passes its deadline is abandoned, and what it hung on (its file's
+ * device, a process, a perf map) is left alone for a minute: a hung mount costs its own names and
+ * nothing else. */
 #pragma once
 
 #include <systemd/sd-event.h>
@@ -27,6 +28,12 @@ Pool *pool_new(sd_event *loop, const Broker *broker);
 void pool_free(Pool *pool); /* fails the jobs that are left */
 
 void pool_submit(Pool *pool, const Job *job, Urgency urgency, JobDone *done, void *data);
+
+/* As a background job, once that much time has passed. */
+void pool_submit_later(Pool *pool, const Job *job, int64_t delay_us, JobDone *done, void *data);
+
+/* Has that descriptor, which stays the caller's, sent with every JOB_IDENTIFY. */
+void pool_share_watches(Pool *pool, int fd);
 
 /* Appends the pids of the workers and of their openers. */
 void pool_list_processes(const Pool *pool, GArray *pids);

@@ -4,6 +4,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "daemon/naming/watches.h"
 #include "daemon/workers/worker.h"
 #include "kernel-interface/kernel.h"
 #include "kernel-interface/procfs.h"
@@ -61,6 +62,7 @@ void work_identify(Work *work, GError **error) {
     JobResult *result = &work->result;
     result->file.checked_ns = kernel_monotonic_ns();
     auto_fd int fd = open_mapped(work);
+    result->file.watch = fd >= 0 ? watch_add(work->watches_fd, fd) : 0;
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0) {
         result->outcome = errno == ENOEXEC ? JOB_REFUSED : JOB_FAILED;

@@ -129,18 +129,21 @@ static void identify_kernel(Work *work, GError **error) {
         describe_text(work, index, scan.start);
 }
 
-static bool identify_vdso(Work *work) {
+static bool identify_vdso(Work *work, GError **error) {
     ImageId *id = &work->result.kernel.vdso_id;
     auto_fd int fd = kernel_vdso_open();
     g_autoptr(ElfImage) image = fd >= 0 ? elf_image_open(fd, NULL) : NULL;
     return image && elf_image_identify(image, id, NULL) &&
-           store_index_offer(work->store_fd, id, image, NULL) &&
-           store_unwind_data_save(work->store_fd, id, fd, NULL);
+           store_index_offer(work->store_fd, id, image, error) &&
+           store_unwind_data_save(work->store_fd, id, fd, error);
 }
 
 void work_kernel(Work *work, GError **error) {
     work->bytes = g_string_new(NULL);
     identify_kernel(work, error);
-    work->result.kernel.has_vdso = identify_vdso(work);
+    g_autoptr(GError) problem = NULL;
+    work->result.kernel.has_vdso = identify_vdso(work, &problem);
+    work->result.kernel.unsaved =
+        error_is(*error, ERROR_NO_SPACE) || error_is(problem, ERROR_NO_SPACE);
     work->result.outcome = JOB_DONE;
 }

@@ -81,37 +81,51 @@ static void do_work(Work *work, GError **error) {
     }
 }
 
-static bool serve(int channel, const Broker *broker, int store_fd, const Job *job) {
-    Work work = {.broker = broker, .store_fd = store_fd, .job = job};
+static bool send_reply(int channel, const JobResult *result, const GString *bytes) {
+    g_autofree JobReply *reply = g_new(JobReply, 1);
+    reply->result = *result;
+    size_t size = bytes ? bytes->len : 0;
+    if (size <= sizeof reply->bytes) {
+        memcpy(reply->bytes, bytes ? bytes->str : "", size);
+        return channel_send(channel, reply, offsetof(JobReply, bytes) + size, -1);
+    }
+    auto_fd int fd = memfd_create("result", MFD_CLOEXEC);
+    if (fd < 0 || !fd_write_all(fd, bytes->str, size))
+        reply->result.outcome = JOB_FAILED;
+    return channel_send(channel, reply, offsetof(JobReply, bytes), fd);
+}
+
+static bool serve(int channel, Work work) {
     work.result.outcome = JOB_FAILED;
     g_autoptr(GError) error = NULL;
     do_work(&work, &error);
     g_autoptr(GString) bytes = work.bytes;
     /* Without its opener a worker can read nothing. If it ends, the job goes to another. */
-    if (poll(&(struct pollfd){.fd = broker->fd, .events = POLLRDHUP}, 1, 0) > 0)
+    if (poll(&(struct pollfd){.fd = work.broker->fd, .events = POLLRDHUP}, 1, 0) > 0)
         return false;
     if (error)
         g_strlcpy(work.result.problem, error->message, sizeof work.result.problem);
-
-    auto_fd int fd = bytes ? memfd_create("result", MFD_CLOEXEC) : -1;
-    if (bytes && (fd < 0 || !fd_write_all(fd, bytes->str, bytes->len)))
-        work.result.outcome = JOB_FAILED;
-    return channel_send(channel, &work.result, sizeof work.result, fd);
+    return send_reply(channel, &work.result, bytes);
 }
 
 /* Without its opener a worker would fail every job, so it ends and another takes its place. */
-static bool next_job(int channel, const Broker *broker, Job *job) {
+static bool next_job(int channel, const Broker *broker, Job *job, int *fd) {
     struct pollfd peers[] = {{channel, POLLIN, 0}, {broker->fd, POLLRDHUP, 0}};
     return TEMP_FAILURE_RETRY(poll(peers, G_N_ELEMENTS(peers), -1)) > 0 && !peers[1].revents &&
-           channel_receive(channel, job, sizeof *job, NULL) > 0;
+           channel_receive(channel, job, sizeof *job, fd) > 0;
 }
 
 void worker_run(int channel, const Broker *broker, int store_fd) {
     g_autofree Job *job = g_new0(Job, 1);
-    for (bool serving = true; serving && next_job(channel, broker, job);) {
+    /* The buffers that an index is saved through are then used again, and not faulted in anew. */
+    mallopt(M_MMAP_THRESHOLD, 2 * MIB);
+    mallopt(M_TRIM_THRESHOLD, 8 * MIB);
+    Work work = {.broker = broker, .store_fd = store_fd, .job = job};
+    for (bool serving = true; serving && next_job(channel, broker, job, &work.watches_fd);) {
         uint64_t start_ns = kernel_monotonic_ns();
         alarm(job_deadline_seconds(job));
-        serving = serve(channel, broker, store_fd, job);
+        serving = serve(channel, work);
+        fd_clear(&work.watches_fd);
         alarm(0);
         if (job->type != JOB_RULES && kernel_monotonic_ns() - start_ns > HEAVY_JOB_NS)
             malloc_trim(0);

@@ -6,6 +6,7 @@
 typedef struct {
     const Broker *broker;
     int store_fd;
+    int watches_fd; /* comes with JOB_IDENTIFY; or -1 */
     const Job *job;
     JobResult result;
     GString *bytes;

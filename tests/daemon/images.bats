@@ -248,3 +248,37 @@ run_as_nobody() {
     took 100 '.symbol == "first"'
     took 100 '.symbol == "in_library"'
 }
+
+need_watches() {
+    [[ $(stat -f -c %T .) =~ ^(ext2/ext3|xfs|f2fs)$ ]] || skip "files are not watched on this file system"
+}
+
+@test "an old file that has not changed is named again without being opened" {
+    need_watches
+    mkdir here
+    compile here/app hot_v1
+    touch -d yesterday here/app
+    start_sampling
+    here/app 100
+    everprof dump
+    kill -STOP "$DAEMON_PID"
+    here/app 100
+    mv here elsewhere
+    kill -CONT "$DAEMON_PID"
+    profile
+    took 200 '.symbol == "hot_v1"'
+}
+
+@test "an old file that is overwritten and made to look old again is another image" {
+    need_watches
+    two_versions
+    touch -d yesterday v1 v2
+    cp -p v1 app
+    ./app 100
+    everprof dump
+    ./app 100
+    everprof dump
+    cp -p v2 app
+    ./app 100
+    two_images_with_their_own_names
+}
