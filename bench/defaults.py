@@ -1,0 +1,182 @@
+"""What a daemon at its default settings costs once it has warmed up. See docs/performance.md."""
+
+import contextlib
+import functools
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+
+import load
+from memory import family, read
+from process import Collector, Failure, cpu_seconds_so_far, started, watch
+from profilers import Everprof, Perf, Recording, Sampling
+from table import Figures, Row, Target
+from trial import Pair, Trial
+
+DEFAULT_HZ = 49
+MAGNIFICATION = 40  # of the rate, where the workload's slowing is measured
+EXECS_A_SECOND = 1000
+SLICE_SECONDS = 10
+SETTLE_SECONDS = 2
+PACE_SECONDS = 1.5
+
+
+@dataclass(frozen=True)
+class Standing:
+    cpu_percent: float  # of one CPU
+    peak_mb: float
+
+
+def pair_for(trial: Trial, name: str, rate_hz: int = DEFAULT_HZ) -> Pair:
+    print(f"  recording '{name}' at {rate_hz} Hz", file=sys.stderr)
+    sampling = Sampling(trial.event, rate_hz, stacks=True)
+    return Pair(
+        Everprof(trial.folder / f"{name}-everprof", sampling, trial.build),
+        Perf(trial.folder / f"{name}-perf", sampling),
+    )
+
+
+@contextlib.contextmanager
+def side_by_side(pair: Pair) -> Iterator[list[Collector]]:
+    with started(pair.perf.record_command()) as perf, started(pair.ours.record_command()) as ours:
+        yield [ours, perf]
+
+
+def interrupt(collectors: list[Collector]) -> None:
+    for collector in collectors:
+        os.kill(collector.process.pid, signal.SIGINT)
+    watch(collectors, float("inf"))
+
+
+def require_no_loss(recording: Everprof) -> None:
+    if recording.totals.lost:
+        raise Failure(f"{recording.path.name} lost {recording.totals.lost} samples")
+
+
+def standing_costs(
+    pair: Pair, workload: AbstractContextManager[None], warm_up_seconds: int, seconds: int
+) -> list[Standing]:
+    """From the end of the warm-up to the exit, so with sealing."""
+    with workload, side_by_side(pair) as collectors:
+        time.sleep(warm_up_seconds)
+        earlier = [cpu_seconds_so_far(each.process.pid) for each in collectors]
+        for collector in collectors:
+            for pid in family(collector.process.pid):
+                collector.memory.resident_kib(pid)  # so that the warm-up's peaks do not count
+        watch(collectors, seconds)
+        interrupt(collectors)
+        costs = list(map(Collector.cost, collectors, earlier))
+    require_no_loss(pair.ours)
+    return [Standing(100 * c.later_cpu_seconds / seconds, c.peak_bytes / 1e6) for c in costs]
+
+
+def forks_so_far() -> int:
+    return int(Path("/proc/stat").read_text().partition("\nprocesses ")[2].split()[0])
+
+
+@contextlib.contextmanager
+def many_execs() -> Iterator[None]:
+    pacer = [sys.executable, str(load.BENCH / "workloads/execs.py"), str(EXECS_A_SECOND / 2)]
+    with load.repeating([pacer, pacer]):
+        forks, start = forks_so_far(), time.monotonic()
+        yield
+        rate = (forks_so_far() - forks) / (time.monotonic() - start)
+    if rate < 0.95 * EXECS_A_SECOND:
+        raise Failure(f"this machine started only {rate:.0f} programs a second")
+
+
+@functools.cache
+def busy(trial: Trial) -> list[Standing]:
+    return standing_costs(pair_for(trial, "busy"), load.compiler_and_python(), 8, 2 * SLICE_SECONDS)
+
+
+def cpu_percent(costs: list[Standing], cpus: int = 1) -> Figures:
+    return costs[0].cpu_percent / cpus, costs[1].cpu_percent / cpus
+
+
+def build_percent(trial: Trial) -> Figures:
+    workload = load.parallel_build(trial.folder / "defaults-build")
+    return cpu_percent(standing_costs(pair_for(trial, "make"), workload, 4, SLICE_SECONDS))
+
+
+def execs_percent(trial: Trial) -> Figures:
+    pair = pair_for(trial, "execs")
+    return cpu_percent(standing_costs(pair, many_execs(), SETTLE_SECONDS, SLICE_SECONDS))
+
+
+def sleeps_by_thread(collector: Collector) -> dict[Path, int]:
+    return {
+        status: int(sleeps)
+        for pid in family(collector.process.pid)
+        for status in Path(f"/proc/{pid}/task").glob("*/status")
+        for sleeps in re.findall(r"\nvoluntary_ctxt_switches:\s+(\d+)", read(status))
+    }
+
+
+def idle_wakes(trial: Trial) -> Figures:
+    """Each time that a thread goes to sleep counts, be it only for the disk."""
+    with side_by_side(pair_for(trial, "idle")) as collectors:
+        time.sleep(SETTLE_SECONDS)
+        before = list(map(sleeps_by_thread, collectors))
+        time.sleep(SLICE_SECONDS)
+        after = list(map(sleeps_by_thread, collectors))
+        interrupt(collectors)
+        for collector in collectors:
+            collector.cost(0)
+    if any(first.keys() - last.keys() for first, last in zip(before, after)):
+        raise Failure("a thread ended, and took its count of wakes with it")
+    ours, perf = (sum(b.values()) - sum(a.values()) for a, b in zip(before, after))
+    return ours / SLICE_SECONDS, perf / SLICE_SECONDS
+
+
+def pace() -> float:
+    """The rounds a second of a Python program on every CPU."""
+    command = [sys.executable, "-I", str(load.BENCH / "workloads/pace.py"), str(PACE_SECONDS)]
+    runs = [subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range(load.CPUS)]
+    outputs = [run.communicate()[0] for run in runs]
+    if any(run.returncode for run in runs):
+        raise Failure(f"the workload failed: {' '.join(command)}")
+    return sum(map(float, outputs))
+
+
+def pace_under(recording: Recording) -> float:
+    with started(recording.record_command()) as collector:
+        pace()  # has its images indexed
+        rounds = pace()
+        interrupt([collector])
+        collector.cost(0)
+    return rounds
+
+
+def slowed_percent(trial: Trial) -> Figures:
+    """Each is compared with the unprofiled runs before and after it."""
+    pair = pair_for(trial, "magnified", MAGNIFICATION * DEFAULT_HZ)
+    slowed = {}
+    after = pace()
+    for recording in (pair.perf, pair.ours) if trial.perf_first else (pair.ours, pair.perf):
+        before, under, after = after, pace_under(recording), pace()
+        slowed[recording] = max(100 * (1 - 2 * under / (before + after)) / MAGNIFICATION, 0)
+    require_no_loss(pair.ours)
+    return pair.each(slowed.__getitem__)
+
+
+ROWS = [
+    Row("defaults-cpu", "defaults, every CPU busy: % of the machine's CPU",
+        lambda trial: cpu_percent(busy(trial), load.CPUS), Target("<", 0.1), digits=2),
+    Row("defaults-memory", "the same: peak memory, MB",
+        lambda trial: (busy(trial)[0].peak_mb, busy(trial)[1].peak_mb), Target("<", 32)),
+    Row("defaults-slowing", "the same: % by which the work is slowed",
+        slowed_percent, Target("<", 0.5), digits=2),
+    Row("defaults-idle", "defaults, idle: wakes a second", idle_wakes, Target("≤", 2), digits=2),
+    Row("defaults-build", "defaults, a parallel build: % of one CPU",
+        build_percent, Target("<", 1), digits=2),
+    Row("defaults-execs", "defaults, 1,000 execs a second: % of one CPU",
+        execs_percent, Target("<", 1), digits=2),
+]
