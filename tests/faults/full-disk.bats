@@ -112,3 +112,17 @@ has_name() {
     took 100 '.symbol == "hot"'
     diff warnings /dev/null
 }
+
+@test "the kernel gets its names afterwards if the disk was full when sampling first began" {
+    grep -qm1 '^[1-9a-f]' /proc/kallsyms || skip "kallsyms hides its addresses"
+    mount_disk
+    cp "$(command -v dd)" .
+    start_daemon --paused=yes --store="$DISK/store" --app="$PWD/*" "${BY_CPU_TIME[@]}"
+    export EVERPROF_STORE=$DISK/store
+    fill_disk
+    everprof start
+    ./dd if=/dev/urandom of=/dev/null bs=1M count=20 status=none
+    rm "$DISK/filler"
+    wait_until reads_without_warnings
+    at_least 90 '.symbol != null' '.image == "[kernel]"'
+}
