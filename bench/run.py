@@ -10,6 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import defaults
 import dwarf
 import load
 import rows
@@ -17,7 +18,7 @@ from process import Failure, adopt_orphans, output_of
 from table import Figures, Row, markdown
 from trial import Trial, common_event
 
-ROWS = [*rows.ROWS, *dwarf.ROWS]
+ROWS = [*rows.ROWS, *defaults.ROWS, *dwarf.ROWS]
 
 
 def select_rows(text: str) -> list[Row]:
