@@ -7,9 +7,10 @@ It is steered and observed through files in its folder:
     requests    a line for each: the path, and the size of the body once unpacked
     TABLE.json  the rows that were inserted, repeats included
     login       if there, the USER:PASSWORD that it insists on
-    fault       if there, `WHEN ACTION`. WHEN is `always`, or how many batches of samples pass first.
-                `lose` takes the request and drops the connection. `hang` takes it, makes the file
-                `hung`, and waits until the fault is removed. `answer STATUS BODY` does not take it.
+    fault       if there, `WHEN ACTION`. WHEN is `always`, or how many batches of samples pass
+                first. `lose` takes the request and drops the connection. `hang` takes it, makes
+                the file `hung`, and replies once the fault is removed. `answer STATUS BODY` does
+                not take it.
 """
 
 import argparse
@@ -104,7 +105,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
             self.server.append("hung", b"")
             while (self.server.folder / "fault").exists():
                 time.sleep(0.01)
-        if fault[0] in ("lose", "hang"):
+        if fault[0] == "lose":
             self.close_connection = True
             return
         self.send_response(status)

@@ -9,6 +9,7 @@ start_mock() {
     mkdir -p "$1"
     "$MOCK_SERVER" "$@" >"$1/log" 2>&1 3>&- &
     echo $! >"$1.pid"
+    disown
     wait_until test -s "$1/url"
 }
 

@@ -76,6 +76,17 @@ fails() {
     fails 1 "wrong:1: there is no such key" push --all --config wrong
 }
 
+@test "a running push has the password neither in its arguments nor in its environment" {
+    echo me:s3cret | tee "$MOCK/login" >login
+    fault 0 hang
+    push_in_background --all --credentials login
+    wait_until test -e "$MOCK/hung"
+    grep -q everprof-push "/proc/$PUSH/cmdline"
+    run -1 grep -q s3cret "/proc/$PUSH/cmdline" "/proc/$PUSH/environ"
+    no_fault
+    wait "$PUSH"
+}
+
 @test "the file gives what the flags do not" {
     printf '\xef\xbb\xbfclickhouse = %s \r\nimage = db\r\nimage = "[kernel]" # too\r\n' "$URL" >push.conf
     fails 0 "sent 170 samples" everprof push --config push.conf
@@ -120,12 +131,13 @@ END
 @test "TLS is verified, by authority and by name" {
     make_certificate
     start_mock secure --tls both.pem
-    URL=$(<secure/url)
-    fails 1 "cannot trust*--ca-file" push --all
-    URL=${URL/127.0.0.1/localhost} fails 1 "cannot trust*name" push --all --ca-file certificate.pem
-    fails 1 "--ca-file takes a readable PEM file" push --all --ca-file absent
+    local url named
+    url=$(<secure/url) named=${url/127.0.0.1/localhost}
+    fails 1 "cannot trust*--ca-file" everprof push --clickhouse "$url" --all
+    fails 1 "cannot trust*subject name" everprof push --clickhouse "$named" --all --ca-file certificate.pem
+    fails 1 "--ca-file takes a readable PEM file" everprof push --clickhouse "$url" --all --ca-file absent
     [ ! -e secure/requests ]
-    fails 0 "sent 1000 samples" push --all --ca-file certificate.pem
+    fails 0 "sent 1000 samples" everprof push --clickhouse "$url" --all --ca-file certificate.pem
 }
 
 @test "make install brings the helper, the units and the tables, and keeps an edited configuration" {

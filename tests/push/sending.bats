@@ -206,6 +206,28 @@ folded_rows() {
     same "$(gaps) $(total)" "removed 7-9 10:01:10Z 12:00:40Z 2000"
 }
 
+@test "an epoch that is removed before the server is first reached is a gap" {
+    write_store 09 seal 10 seal 11 seal
+    rm -r store/epochs/*T09*
+    fault always answer 503
+    run -1 push --all
+    no_fault
+    rm -r store/epochs/*T10*
+    push --all
+    same "$(gaps) $(total)" "removed 4-6 10:00:40Z 11:00:40Z 1000"
+}
+
+@test "an epoch that is folded while push runs is a gap, and no failure" {
+    write_store 10 seal 11 seal
+    fault 0 hang
+    push_in_background --all
+    wait_until test -e "$MOCK/hung"
+    write_store 'fold hourly' 12 seal
+    no_fault
+    wait "$PUSH"
+    same "$(gaps) $(total)" "folded 4-6 10:01:10Z 11:01:10Z 2000"
+}
+
 @test "a store that is erased in an outage leaves a gap, and its new slices are not taken for the old" {
     write_store 10 seal
     push --all

@@ -129,8 +129,9 @@ void push_state_see(PushState *state, const GArray *held) {
     for (guint i = 0; i < held->len; i++) {
         const Stretch *next = stretches_at(held, i);
         if (next->first > cursor.last + 1) {
-            /* Its own run is not known, so it goes by the next one. */
+            /* Its run is not known, so it goes by the next one's; the note keeps the two apart. */
             Stretch hole = *next;
+            hole.note = g_intern_string("unseen");
             hole.first = cursor.last + 1;
             hole.last = next->first - 1;
             hole.span = (Span){MIN(cursor.span.to_ns, next->span.from_ns), next->span.from_ns};

@@ -8,7 +8,7 @@
 typedef struct {
     const char *run;  /* in hex */
     const char *host; /* printable */
-    const char *note; /* what became of it; may be empty */
+    const char *note; /* may be empty; stretches with different notes stay apart */
     uint64_t first, last;
     Span span;
 } Stretch;

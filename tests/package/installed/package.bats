@@ -23,7 +23,8 @@ teardown_file() {
 }
 
 teardown() {
-    [[ -n ${BATS_TEST_COMPLETED:-} ]] || inside journalctl --quiet --no-pager -n 30 -u everprof
+    [[ -z ${MOCK_PID:-} ]] || kill "$MOCK_PID"
+    [[ -n ${BATS_TEST_COMPLETED:-} ]] || inside journalctl --quiet --no-pager -n 30 -u 'everprof*'
 }
 
 unit() {
@@ -55,6 +56,8 @@ upgrade_to() {
     inside dpkg --install /opt/everprof.deb
     [ "$(inside id -gn everprof)" = everprof ]
     [[ $(unit ActiveState) == inactive && $(unit UnitFileState) == disabled ]]
+    [ "$(inside systemctl is-enabled everprof-push.timer)" = disabled ]
+    [ "$(inside systemctl is-active everprof-push.timer)" = inactive ]
     inside everprofd --check
     cd "$ROOT/usr/share"
     ls man/{man1/everprof.1,man5/everprof.conf.5,man8/everprofd.8}.gz \
@@ -68,6 +71,13 @@ upgrade_to() {
     grep -o 'exposure level.*[0-9]' <<<"$output" | sed 's/^/# /' >&3
 }
 
+@test "systemd accepts push's units, and rates the service's exposure at 1.5 or better" {
+    run -0 inside systemd-analyze verify --man=no everprof-push.service everprof-push.timer
+    [ -z "$output" ]
+    run -0 inside systemd-analyze security --threshold=15 everprof-push.service
+    grep -o 'exposure level.*[0-9]' <<<"$output" | sed 's/^/# /' >&3
+}
+
 @test "once enabled it samples, and one binary's XML is valid by the installed schema" {
     printf '%s\n' 'event = cpu-clock' 'rate = 499' >>"$ROOT/etc/everprof/everprof.conf"
     inside systemctl enable --now everprof
@@ -77,6 +87,28 @@ upgrade_to() {
     xmllint --noout --schema "$ROOT/usr/share/everprof/everprof.xsd" "$ROOT/opt/spin.xml"
     local expected='count(//image) = 1 and //sym[@name = "hot"]/@n > 100 and //l'
     [ "$(xmllint --xpath "$expected" "$ROOT/opt/spin.xml")" = true ]
+}
+
+@test "push's timer sends a sealed epoch, with credentials that only root can read" {
+    local mock=$BATS_TEST_TMPDIR hurry=$ROOT/etc/systemd/system/everprof-push.timer.d
+    echo me:s3cret >"$mock/login"
+    nsenter --net --target "$INIT" "$BATS_TEST_DIRNAME/../../push/mock_server.py" "$mock" 3>&- &
+    MOCK_PID=$!
+    wait_until test -s "$mock/url"
+    printf '%s\n' "clickhouse = $(<"$mock/url")" 'image = /opt/spin' >>"$ROOT/etc/everprof/push.conf"
+    inside everprof rotate
+    run -1 inside systemctl start everprof-push
+    [[ -s $mock/requests && ! -e $mock/samples.json ]]
+
+    install -m 600 "$mock/login" "$ROOT/etc/everprof/push.credentials"
+    mkdir "$hurry"
+    printf '%s\n' '[Timer]' RandomizedDelaySec=0 AccuracySec=1ms >"$hurry/now.conf"
+    inside systemctl daemon-reload
+    inside systemctl enable --now everprof-push.timer
+    wait_until test -s "$mock/epochs.json"
+    inside systemctl start everprof-push
+    [ "$(jq -s 'map(.samples) | add' "$mock/samples.json")" = "$(spin_samples)" ]
+    rm -r "$ROOT/etc/everprof/push.credentials" "$hurry"
 }
 
 @test "reload takes up a change, and a mistake fails it and changes nothing" {
@@ -119,6 +151,7 @@ upgrade_to() {
     inside everprof check
     inside dpkg --remove everprof
     [[ $(unit ActiveState) == inactive && ! -e $ROOT/usr/sbin/everprofd ]]
+    [ "$(inside systemctl is-active everprof-push.timer)" = inactive ]
     inside dpkg --install /opt/everprof.deb
     [[ $(spin_samples) == "$samples" && $(unit UnitFileState) == enabled ]]
     grep -x 'event = cpu-clock' "$ROOT/etc/everprof/everprof.conf"

@@ -27,7 +27,7 @@ const server = http.createServer(async (request, response) => {
     const plain = request.headers["content-encoding"] === "deflate" ? zlib.inflateSync(body) : body;
     response.end(answer(new URLSearchParams(request.url.split("?")[1]), plain.toString()));
   } catch (error) {
-    response.writeHead(500).end(error.message);
+    response.writeHead(500).end(error.message.replace(/^Query failed: /, ""));
   }
 });
 server.listen(0, "127.0.0.1", () => fs.writeFileSync(`${folder}/url`, `http://127.0.0.1:${server.address().port}`));

@@ -17,6 +17,7 @@ setup_file() {
 END
     NODE_PATH=$CHDB/node_modules node "$BATS_TEST_DIRNAME/chdb_server.js" "$PWD/chdb" 3>&- &
     echo $! >chdb.pid
+    disown
     wait_until test -s chdb/url
     export SERVERS MOCK=$PWD/mock
     SERVERS=$(<chdb/url)

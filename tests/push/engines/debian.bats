@@ -43,6 +43,7 @@ start_server() {
     env -C "$BATS_FILE_TMPDIR/$1" "$CLICKHOUSE_SERVER" --config-file=config.xml \
         >>"$BATS_FILE_TMPDIR/$1.log" 2>&1 3>&- &
     echo $! >"$BATS_FILE_TMPDIR/$1.pid"
+    disown
 }
 
 await_servers() {
@@ -125,18 +126,17 @@ teardown() {
 
 @test "a real recording arrives whole, before and after reset" {
     distributed_tables
-    start_daemon --event=cpu-clock --rate=997
     local spin=$BUILD/tests/daemon/programs/spin round
+    start_daemon --event=cpu-clock --rate=499 --app="$spin"
     for round in before after; do
         "$spin" 200
-        everprof rotate
         everprof stop
         push --app "$spin"
         cp -a store "$round"
         everprof reset
         everprof start
     done
-    (($(sql 'SELECT sum(samples) FROM everprof.samples FINAL') > 100))
+    (($(sql 'SELECT sum(samples) FROM everprof.samples FINAL') > 50))
     matches_report --store before --store after --app "$spin"
     same "$(sql "$(documented 'Folded stacks' | sed s/cycles/cpu-clock/)" | sort)" \
         "$(everprof export --format folded --store before --store after --app "$spin" 2>/dev/null | sort)"
