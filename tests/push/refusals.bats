@@ -131,13 +131,14 @@ END
 @test "TLS is verified, by authority and by name" {
     make_certificate
     start_mock secure --tls both.pem
-    local url named
-    url=$(<secure/url) named=${url/127.0.0.1/localhost}
-    fails 1 "cannot trust*--ca-file" everprof push --clickhouse "$url" --all
+    local secure named
+    secure=$(<secure/url)
+    named=${secure/127.0.0.1/localhost}
+    fails 1 "cannot trust*--ca-file" everprof push --clickhouse "$secure" --all
     fails 1 "cannot trust*subject name" everprof push --clickhouse "$named" --all --ca-file certificate.pem
-    fails 1 "--ca-file takes a readable PEM file" everprof push --clickhouse "$url" --all --ca-file absent
+    fails 1 "--ca-file takes a readable PEM file" everprof push --clickhouse "$secure" --all --ca-file absent
     [ ! -e secure/requests ]
-    fails 0 "sent 1000 samples" everprof push --clickhouse "$url" --all --ca-file certificate.pem
+    fails 0 "sent 1000 samples" everprof push --clickhouse "$secure" --all --ca-file certificate.pem
 }
 
 @test "make install brings the helper, the units and the tables, and keeps an edited configuration" {
