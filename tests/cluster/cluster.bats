@@ -196,6 +196,14 @@ GROUPS_OF_JOB='[.clusters[] | [.members[].rank]] == [[range(7), range(8; 16)], [
     holds '(.clusters | length) == 64 and (.notes[0] | contains("stops at 64"))' --store many
 }
 
+@test "more events than the cap are refused" {
+    { solver && for e in {1..65}; do
+        printf '%s\n' "event e$e" 'slice 2026-03-01T10:00:00Z' 'task t pid=1' "count t app solve 9 event=e$e"
+    done; } | make_store
+    run -1 everprof cluster
+    [[ $output == *'at most 64 can be clustered; choose some with --event'* ]]
+}
+
 @test "wrong flags are usage errors that say what would do" {
     job_store
     run -2 everprof cluster --by cpu

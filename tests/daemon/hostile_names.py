@@ -38,10 +38,17 @@ def main() -> None:
     assert {name, long} <= {frames.split(";")[-1] for frames, _, _ in stacks}
     assert sum(int(count) for _, _, count in stacks) == sum(row["samples"] for row in rows)
 
-    # A browser ends the element at the first closing tag, wherever that is.
-    page = text_of("page.html").partition('<script id="data" type="application/json">')[2]
-    data = json.dumps(json.loads(page.partition("</script")[0]))
-    assert json.dumps(name) in data and json.dumps(long) in data
+    for page in "page.html", "cluster.html":
+        # A browser ends the element at the first closing tag, wherever that is.
+        rest = text_of(page).partition('<script id="data" type="application/json">')[2]
+        data = json.dumps(json.loads(rest.partition("</script")[0]))
+        assert json.dumps(name) in data and json.dumps(long) in data
+
+    features = json.loads(text_of("cluster.json"))["other_features"]
+    assert {name, long} <= {feature["name"] for feature in features}
+    head, member = csv.reader(text_of("cluster.csv").splitlines(), strict=True)
+    assert {"'" + name, long} <= set(head) and "'" + row["comm"] in member
+    assert row["comm"] in text_of("cluster.text")
 
     for output in "report.txt", "lines.txt", "list.txt":
         assert name in text_of(output), output

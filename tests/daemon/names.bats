@@ -64,6 +64,9 @@ ran_in() {
     everprof xml --app "$PWD/*" --detail address --separate thread >profile.xml
     everprof export --app "$PWD/*" --format folded >stacks.folded
     everprof export --app "$PWD/*" --format html >page.html
+    for format in text json csv html; do
+        everprof cluster --app "$PWD/*" --min-samples 1 --format $format >cluster.$format
+    done
     valid_xml profile.xml
     /usr/bin/python3 "$BATS_TEST_DIRNAME/hostile_names.py" "$shown" "$long"
 }

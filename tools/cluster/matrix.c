@@ -238,6 +238,12 @@ static void feature_clear(void *data) {
 }
 
 Matrix *matrix_new(const Profile *profile, Key by, uint64_t least_samples, GError **error) {
+    if (profile->events->len > MOST_EVENTS_CLUSTERED) {
+        error_set(error, ERROR_TOO_MANY,
+                  "there are %u events, and at most %d can be clustered; choose some with --event",
+                  profile->events->len, MOST_EVENTS_CLUSTERED);
+        return NULL;
+    }
     g_autoptr(Matrix) matrix = g_new(Matrix, 1);
     *matrix = (Matrix){.by = by,
                        .least_samples = least_samples,

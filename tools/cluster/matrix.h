@@ -6,6 +6,7 @@
 #include "tools/statistics/counts.h"
 
 #define MOST_MEMBERS 50000
+#define MOST_EVENTS_CLUSTERED 64
 /* The others of each event are summed in one more column. */
 #define MOST_FEATURES 256
 
@@ -34,7 +35,7 @@ typedef struct {
 
 /* What the query must group by. */
 Keys matrix_keys(Key by);
-/* Lends from the profile. Fails past MOST_MEMBERS. */
+/* Lends from the profile. Fails past the caps on members and events. */
 Matrix *matrix_new(const Profile *profile, Key by, uint64_t least_samples, GError **error);
 void matrix_free(Matrix *matrix);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Matrix, matrix_free)

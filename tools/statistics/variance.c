@@ -14,7 +14,7 @@ static void subtract(const double *point, const double *mean, size_t p, double *
 
 Components components_find(const Points *points, size_t most) {
     size_t n = points->n, p = points->dimensions;
-    if (n < 2)
+    if (n < 2 || p == 0)
         return (Components){0};
     g_autofree double *mean = g_new(double, p), *centred = g_new(double, p);
     gsl_vector_view row = gsl_vector_view_array(centred, p);

@@ -38,7 +38,8 @@ class ClusterPage {
       append(item, "b", `Group ${group + 1}`).style.borderColor = groupColour(group);
       const words = append(item, "span");
       if (!group) words.append(clusters.length > 1 ? `${name}. The others are compared with this group.` : `${name}. `);
-      (finding || "").split("`").forEach((part, index) => append(words, index % 2 ? "code" : "span", shorten(part, 300)));
+      (finding || "").split("`").forEach(
+        (part, index) => append(words, index % 2 ? "code" : "span", shorten(part, LONGEST_SHOWN)));
     });
     byId("tree-status").textContent = linkage.length + 1 < this.members.length ?
       `Ward's linkage of ${formatCount(linkage.length + 1)} leaves of like members` : "Ward's linkage";
@@ -70,12 +71,15 @@ class ClusterPage {
     });
   }
 
-  /** How many groups have their first member outside the largest group on either axis. @param {PlotAxis[]} axes */
+  /**
+   * How many pairs of the first groups do not overlap in a plot.
+   * @param {PlotAxis[]} axes
+   */
   countApart(axes) {
-    const [largest, ...others] = this.data.clusters;
-    const scales = axes.map(({ value }) => new Scale(largest.members.map(value), 0, 1));
-    return others.filter(({ members }) => axes.some(
-      ({ value }, index) => Math.abs(scales[index].at(value(members[0])) - 0.5) > 0.5)).length;
+    const boxes = this.data.clusters.slice(0, 12).map(
+      ({ members }) => axes.map(({ value }) => extent(members.map(value))));
+    return boxes.flatMap((a, index) => boxes.slice(index).filter(
+      (b) => a.some(([least, most], axis) => least > b[axis][1] || most < b[axis][0]))).length;
   }
 
   /** One straggler adds too little variance to get a component, so another axis may show more. */

@@ -3,17 +3,24 @@
 const GROUP_COLOURS = ["#7f8a96", "#e0701a", "#2f7fd8", "#27a070", "#c9489b", "#b39a10", "#8561d6", "#d6453d"];
 const PLOT_LEFT = 52, PLOT_EDGE = 14;
 
-/** Group 0 alone is grey. @param {number} group */
+/**
+ * Group 0 alone is grey.
+ * @param {number} group
+ */
 function groupColour(group) {
   return GROUP_COLOURS[group && 1 + (group - 1) % (GROUP_COLOURS.length - 1)];
+}
+
+/** @param {number[]} values */
+function extent(values) {
+  return [values.reduce((a, b) => Math.min(a, b)), values.reduce((a, b) => Math.max(a, b))];
 }
 
 /** Maps the values, with a margin, to pixels, and gives round ticks. */
 class Scale {
   /** @param {number[]} values @param {number} from @param {number} to */
   constructor(values, from, to, margin = 0.06) {
-    const least = values.reduce((a, b) => Math.min(a, b)), most = values.reduce((a, b) => Math.max(a, b));
-    const range = most - least || 1;
+    const [least, most] = extent(values), range = most - least || 1;
     this.least = least - margin * range;
     this.most = most + 0.06 * range;
     this.from = from;
@@ -80,7 +87,10 @@ function drawScatter(canvas, clusters, x, y) {
   }));
 }
 
-/** The leaves and then the merges. A node's group is -1 if it has several. @param {ClusterData} data */
+/**
+ * The leaves and then the merges. A node's group is -1 if it has several.
+ * @param {ClusterData} data
+ */
 function treeNodes({ clusters, linkage }) {
   const nodes = Array.from({ length: linkage.length + 1 }, () => ({ group: -1, size: 0, name: "", height: 0, x: 0 }));
   clusters.forEach(({ members }, group) => members.forEach(({ leaf, name }) => {
@@ -93,7 +103,10 @@ function treeNodes({ clusters, linkage }) {
   return nodes;
 }
 
-/** From left to right, with the larger side of each merge first. @param {ClusterData["linkage"]} linkage */
+/**
+ * From left to right, with the larger side of each merge first.
+ * @param {ClusterData["linkage"]} linkage
+ */
 function leafOrder(linkage) {
   const n = linkage.length + 1, order = [];
   const size = (/** @type {number} */ node) => node < n ? 0 : linkage[node - n][3];
