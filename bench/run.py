@@ -11,6 +11,7 @@ import tempfile
 from pathlib import Path
 
 import defaults
+import cluster
 import dwarf
 import load
 import rows
@@ -18,7 +19,7 @@ from process import Failure, adopt_orphans, output_of
 from table import Figures, Row, markdown
 from trial import Trial, common_event
 
-ROWS = [*rows.ROWS, *defaults.ROWS, *dwarf.ROWS]
+ROWS = [*rows.ROWS, *defaults.ROWS, *dwarf.ROWS, *cluster.ROWS]
 
 
 def select_rows(text: str) -> list[Row]:

@@ -381,6 +381,34 @@ def test_a_diff_colours_what_rose_and_fell_and_can_show_the_base(page):
     same(page.hover(2, 0.55)[0], "fell")
 
 
+def test_a_cluster_page_names_the_straggler_in_words_and_in_both_plots(page):
+    name = "</script><img src=x>"
+    page.open("ranks", script=f"""
+        event cpu-clock
+        image i path=/bin/app
+        symbol i '{name}' 0x401000 16
+        slice 2026-03-01T10:00:00Z
+        """ + "".join(f"task t pid={rank + 1} rank={rank}\n"
+                      f"count t i 0x1000 {3000 if rank == 7 else 1000}\n" for rank in range(10)))
+    path = page.store + ".cluster.html"
+    page.everprof("cluster", "--format", "html", "-o", path, "--rank", "99", "--allow-empty")
+    page.browser.get(f"file://{path}")
+    same(page.text("title"), "There are no processes to compare.")
+    page.everprof("cluster", "--format", "html", "-o", path)
+    page.browser.get(f"file://{path}")
+    assert "rank 7 takes 3.0 times as many samples" in page.text("groups")
+    assert name in page.text("features") and name in page.text("up")
+    same(page.browser.find_elements(By.TAG_NAME, "img"), [])
+    for plot, from_right, from_top in ("scatter", 42, 32), ("tree", 38, 200):
+        canvas = page.find(plot)
+        page.browser.execute_script(
+            "const [canvas, right, top] = arguments, box = canvas.getBoundingClientRect();"
+            "hideTooltip(); canvas.dispatchEvent(new MouseEvent('mousemove',"
+            "  {clientX: box.right - right, clientY: box.top + top}))",
+            canvas, from_right, from_top)
+        same(page.find("tooltip").text.split("\n")[0], "rank 7")
+
+
 def main():
     tests = [(name[5:].replace("_", " "), test) for name, test in globals().items()
              if name.startswith("test_") and all(part in name for part in sys.argv[1:])]
