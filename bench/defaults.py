@@ -15,7 +15,7 @@ from pathlib import Path
 
 import load
 from memory import family, read
-from process import Collector, Failure, cpu_seconds_so_far, started, watch
+from process import Collector, Failure, started, watch
 from profilers import Everprof, Perf, Recording, Sampling
 from table import Figures, Row, Target
 from trial import Pair, Trial
@@ -26,6 +26,7 @@ EXECS_A_SECOND = 1000
 SLICE_SECONDS = 10
 SETTLE_SECONDS = 2
 PACE_SECONDS = 1.5
+IDLE_LOOKS_A_SECOND = 3  # a worker waits half a second before it ends, so none is missed
 
 
 @dataclass(frozen=True)
@@ -65,11 +66,10 @@ def standing_costs(
 ) -> list[Standing]:
     """From the end of the warm-up to the exit, so with sealing."""
     with workload, side_by_side(pair) as collectors:
-        time.sleep(warm_up_seconds)
-        earlier = [cpu_seconds_so_far(each.process.pid) for each in collectors]
+        watch(collectors, warm_up_seconds)
+        earlier = list(map(Collector.cpu_seconds_so_far, collectors))
         for collector in collectors:
-            for pid in family(collector.process.pid):
-                collector.memory.resident_kib(pid)  # so that the warm-up's peaks do not count
+            collector.memory.peak_bytes = 0
         watch(collectors, seconds)
         interrupt(collectors)
         costs = list(map(Collector.cost, collectors, earlier))
@@ -125,13 +125,14 @@ def idle_wakes(trial: Trial) -> Figures:
     with side_by_side(pair_for(trial, "idle")) as collectors:
         time.sleep(SETTLE_SECONDS)
         before = list(map(sleeps_by_thread, collectors))
-        time.sleep(SLICE_SECONDS)
-        after = list(map(sleeps_by_thread, collectors))
+        after = [dict(counts) for counts in before]
+        for _ in range(SLICE_SECONDS * IDLE_LOOKS_A_SECOND):
+            time.sleep(1 / IDLE_LOOKS_A_SECOND)
+            for counts, collector in zip(after, collectors):
+                counts.update(sleeps_by_thread(collector))
         interrupt(collectors)
         for collector in collectors:
             collector.cost(0)
-    if any(first.keys() - last.keys() for first, last in zip(before, after)):
-        raise Failure("a thread ended, and took its count of wakes with it")
     ours, perf = (sum(b.values()) - sum(a.values()) for a, b in zip(before, after))
     return ours / SLICE_SECONDS, perf / SLICE_SECONDS
 
