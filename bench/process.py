@@ -48,14 +48,14 @@ def reap_group(leader: subprocess.Popen[bytes]) -> float:
     return cpu_seconds
 
 
-def cpu_seconds_so_far(pid: int) -> float:
+def cpu_seconds_by_process(pid: int) -> dict[int, float]:
     """Of a process and its living descendants."""
-    seconds = 0.0
+    seconds = {}
     for member in family(pid):
         clock = ctypes.c_int()
         with contextlib.suppress(OSError):
             if ctypes.CDLL(None).clock_getcpuclockid(member, ctypes.byref(clock)) == 0:
-                seconds += time.clock_gettime(clock.value)
+                seconds[member] = time.clock_gettime(clock.value)
     return seconds
 
 
@@ -99,6 +99,12 @@ class Collector:
             start_new_session=True,
         )
         self.memory = MemoryWatch(self.process.pid)
+        self.cpu_seen: dict[int, float] = {}
+
+    def cpu_seconds_so_far(self) -> float:
+        """A descendant that has ended counts as it was at the last call."""
+        self.cpu_seen.update(cpu_seconds_by_process(self.process.pid))
+        return sum(self.cpu_seen.values())
 
     def is_running(self) -> bool:
         """Popen.poll() would reap it, and lose its CPU time."""
@@ -129,6 +135,7 @@ def watch(collectors: list[Collector], seconds: float) -> None:
     while time.monotonic() < deadline and any(each.is_running() for each in collectors):
         for collector in collectors:
             collector.memory.look()
+            collector.cpu_seconds_so_far()
         time.sleep(LOOK_SECONDS)
 
 
@@ -137,7 +144,7 @@ def collect(commands: list[Command], seconds: float) -> list[Cost]:
     with contextlib.ExitStack() as stack:
         collectors = [stack.enter_context(started(command)) for command in commands]
         watch(collectors, seconds / 2)
-        earlier = [cpu_seconds_so_far(collector.process.pid) for collector in collectors]
+        earlier = [collector.cpu_seconds_so_far() for collector in collectors]
         watch(collectors, seconds / 2)
         for collector in collectors:
             os.kill(collector.process.pid, signal.SIGINT)
