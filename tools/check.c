@@ -8,11 +8,11 @@
 #include "tools/reading.h"
 
 static const Usage usage = {
-    .summary = "Reads every file of a store. Names what is damaged, and then exits with 1.",
+    .summary = "Reads all of a store or an archive. Names what is damaged, and then exits with 1.",
     .example = "everprof check\neverprof check --store everprof.data",
 };
 
-static bool check(const char *store) {
+static bool check_one(const char *store) {
     g_auto(CheckResult) result = {0};
     g_autoptr(GError) error = NULL;
     if (!store_check(store, &result, &error))
@@ -33,10 +33,22 @@ static bool check(const char *store) {
     return result.damage->len == 0;
 }
 
+static bool check(const char *path) {
+    g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GPtrArray) others = g_ptr_array_new_with_free_func(g_free);
+    store_list_sources(path, paths, others);
+    for (guint i = 0; i < others->len; i++)
+        cli_warning("%s", (char *)others->pdata[i]);
+    bool sound = true;
+    for (guint i = 0; i < paths->len; i++)
+        sound &= check_one(paths->pdata[i]);
+    return sound;
+}
+
 int command_check(int argc, char **argv) {
     g_auto(GStrv) stores = NULL;
     const GOptionEntry entries[] = {{"store", 0, 0, G_OPTION_ARG_STRING_ARRAY, &stores,
-                                     "Check this store; may be repeated", "PATH"},
+                                     "A store, archive or folder of archives; repeatable", "PATH"},
                                     G_OPTION_ENTRY_NULL};
     g_autoptr(GError) error = NULL;
     if (!cli_parse(&usage, entries, &argc, argv, &error))

@@ -6,6 +6,7 @@
 #include "lib/store/saved.h"
 #include "tools/commands.h"
 #include "tools/formats/json.h"
+#include "tools/formats/report.h"
 #include "tools/formats/table.h"
 #include "tools/reading.h"
 
@@ -23,18 +24,20 @@ static const char *symbols_name(const Image *image) {
     return names[MIN(image_saved_symbols(image), SYMBOLS_FULL)];
 }
 
-static bool binary_is_kept(const Image *image) {
-    auto_fd int fd = image_open_binary(image);
-    return fd >= 0;
-}
-
 static void write_epochs(const Reading *reading, FILE *out) {
     const GArray *epochs = reading->profile->epochs;
-    bool several_stores = reading->query.selection.stores[1];
+    bool several_stores = reading->query.selection.stores[1], has_selections = false;
+    for (guint i = 0; i < epochs->len; i++) {
+        const Epoch *epoch = &g_array_index(epochs, Epoch, i);
+        several_stores |= !g_str_equal(epoch->store, reading->query.selection.stores[0]);
+        has_selections |= epoch->selection && *epoch->selection;
+    }
     g_autoptr(Table) table = table_new();
     table_add_columns(table, ALIGN_LEFT, "from", NULL);
     table_add_columns(table, ALIGN_RIGHT, "length", "samples", "lost", "size", NULL);
     table_add_columns(table, ALIGN_LEFT, "epoch", several_stores ? "store" : NULL, NULL);
+    if (has_selections)
+        table_add_columns(table, ALIGN_LEFT, "archived with", NULL);
     for (guint i = 0; i < epochs->len; i++) {
         const Epoch *epoch = &g_array_index(epochs, Epoch, i);
         table_take(table, time_format_local(epoch->span.from_ns, "%F %T"));
@@ -45,6 +48,8 @@ static void write_epochs(const Reading *reading, FILE *out) {
         table_add(table, "%s", epoch->name ?: "(still open)");
         if (several_stores)
             table_add(table, "%s", epoch->store);
+        if (has_selections)
+            table_add(table, "%s", epoch->selection ?: "");
     }
     table_write(table, out);
 }
@@ -54,7 +59,7 @@ static GArray *read_saved(const Reading *reading) {
     GArray *ranges = g_array_new(FALSE, FALSE, sizeof(Epoch));
     for (const char *const *path = reading->query.selection.stores; *path; path++) {
         auto_fd int fd = layout_open(*path, NULL);
-        g_autoptr(GPtrArray) names = saved_list(fd, NULL);
+        g_autoptr(GPtrArray) names = fd >= 0 ? saved_list(fd, NULL) : NULL;
         for (guint i = 0; names && i < names->len; i++) {
             g_autoptr(GError) error = NULL;
             SavedRange range;
@@ -106,7 +111,7 @@ static void write_images(const GPtrArray *images, FILE *out) {
         table_add(table, "%" PRIu64, image->samples);
         table_add(table, "%.12s", image_kind_has_index(image->kind) ? id.text : "");
         table_add(table, "%s", symbols_name(image) ?: "");
-        table_add(table, "%s", binary_is_kept(image) ? "kept" : "");
+        table_add(table, "%s", image_has_binary(image) ? "kept" : "");
         if (image->paths->len > 1)
             table_add(table, "%s (and %u more)", image->path, image->paths->len - 1);
         else
@@ -116,7 +121,7 @@ static void write_images(const GPtrArray *images, FILE *out) {
 }
 
 static void write_text(const Reading *reading, const GPtrArray *images, FILE *out) {
-    g_autofree char *stores = g_strjoinv(", ", (char **)reading->query.selection.stores);
+    g_autofree char *stores = report_describe_stores(&reading->query.selection);
     table_write_fact(out, "Store", "%s", stores);
     fputc('\n', out);
     write_epochs(reading, out);
@@ -139,6 +144,7 @@ static json_object *epoch_json(const Epoch *epoch) {
     json_add_count(object, "slices", epoch->slices);
     json_add_count(object, "samples", epoch->samples);
     json_add_count(object, "lost", epoch->lost);
+    json_add_text(object, "archived_with", epoch->selection);
     return object;
 }
 
@@ -148,7 +154,7 @@ static json_object *image_json(const Image *image) {
     json_add_texts(object, "paths", (const char *const *)image->paths->pdata, image->paths->len);
     json_add_count(object, "samples", image->samples);
     json_add_text(object, "symbols", symbols_name(image));
-    json_object_object_add(object, "binary_kept", json_object_new_boolean(binary_is_kept(image)));
+    json_object_object_add(object, "binary_kept", json_object_new_boolean(image_has_binary(image)));
     return object;
 }
 
@@ -168,6 +174,13 @@ static void write_json(const Reading *reading, const GPtrArray *images, FILE *ou
     fprintf(out, "%s\n", json_text(root));
 }
 
+static int compare_epochs(const void *left, const void *right) {
+    const Epoch *a = left, *b = right;
+    return strcmp(a->store, b->store)
+               ?: a->name && b->name ? strcmp(a->name, b->name)
+                                     : ORDER(!a->name, !b->name);
+}
+
 static bool run(int argc, char **argv, GError **error) {
     g_auto(Reading) reading = READING_INIT;
     g_autofree char *format_name = NULL;
@@ -182,6 +195,7 @@ static bool run(int argc, char **argv, GError **error) {
     if (format < 0 || !reading_run(&reading, error) || !reading_open_output(&reading, error))
         return false;
 
+    g_array_sort(reading.profile->epochs, compare_epochs);
     g_autoptr(GPtrArray) images = profile_sampled_images(reading.profile);
     if (format == 0)
         write_text(&reading, images, reading.output.stream);

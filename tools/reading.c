@@ -58,10 +58,15 @@ static void append(char ***list, const char *item) {
 static bool take_images(Reading *reading, char **arguments, GError **error) {
     for (; *arguments; arguments++) {
         auto_fd int store_fd = layout_open(*arguments, NULL);
-        if (store_fd >= 0)
+        g_autoptr(GPtrArray) archives = g_ptr_array_new_with_free_func(g_free);
+        const char *what = store_fd >= 0                                    ? "a store"
+                           : archive_is_at(*arguments)                      ? "an archive"
+                           : store_list_sources(*arguments, archives, NULL) ? "a folder of archives"
+                                                                            : NULL;
+        if (what)
             return FAIL(error, ERROR_USAGE,
-                        "%s is a store, and a bare argument names an image; use --store %s",
-                        *arguments, *arguments);
+                        "%s is %s, and a bare argument names an image; use --store %s", *arguments,
+                        what, *arguments);
         append(&reading->patterns[SELECT_IMAGE], *arguments);
     }
     return true;
@@ -100,7 +105,7 @@ bool reading_parse(Reading *reading, const Usage *usage, const GOptionEntry *ent
                    char **argv, GError **error) {
     const GOptionEntry source[] = {
         {"store", 0, 0, G_OPTION_ARG_STRING_ARRAY, &reading->stores,
-         "Read this store; may be repeated, like selectors", "PATH"},
+         "A store, archive or folder of archives; repeatable", "PATH"},
         {"since", 0, 0, G_OPTION_ARG_STRING, &reading->since,
          "From 10m, 14:05, 'yesterday 03:10' or a date", "TIME"},
         {"until", 0, 0, G_OPTION_ARG_STRING, &reading->until, "Up to that time", "TIME"},
@@ -154,33 +159,50 @@ bool reading_selects(const Reading *reading) {
     return selects;
 }
 
-typedef struct {
-    int64_t due_us;
-    bool shown;
-} Progress;
-
 static void show_progress(const char *stage, double done, void *data) {
-    Progress *progress = data;
-    if (g_get_monotonic_time() < progress->due_us)
+    Reading *reading = data;
+    if (g_get_monotonic_time() < reading->progress_due_us)
         return;
     fprintf(stderr, "\reverprof: %-10s%3.0f%%", stage, done * 100);
-    *progress = (Progress){g_get_monotonic_time() + PROGRESS_INTERVAL_US, true};
+    reading->progress_due_us = g_get_monotonic_time() + PROGRESS_INTERVAL_US;
+    reading->progress_shown = true;
 }
 
-static Profile *run_query(const Reading *reading, GError **error) {
+Query reading_begin_progress(Reading *reading) {
+    Query query = reading->query;
+    reading->progress_due_us = g_get_monotonic_time() + PROGRESS_DELAY_US;
+    query.progress = isatty(STDERR_FILENO) ? show_progress : NULL;
+    query.progress_data = reading;
+    return query;
+}
+
+void reading_end_progress(Reading *reading) {
+    if (reading->progress_shown)
+        fprintf(stderr, "\r%24s\r", "");
+    reading->progress_shown = false;
+}
+
+void reading_show_warnings(const Reading *reading, guint n_shown) {
+    const GPtrArray *warnings = reading->profile->warnings;
+    g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
+    guint n_new = 0;
+    for (guint i = 0; i < warnings->len; i++)
+        if (g_hash_table_add(seen, warnings->pdata[i]) && i >= n_shown && n_new++ < MOST_WARNINGS)
+            cli_warning("%s", (const char *)warnings->pdata[i]);
+    if (n_new > MOST_WARNINGS)
+        cli_warning("and %u more like these", n_new - MOST_WARNINGS);
+}
+
+static Profile *run_query(Reading *reading, GError **error) {
     /* One image's tables are freed just before the next one's are made. Handing that memory back
      * to the kernel in between doubles the page faults. */
     mallopt(M_MMAP_THRESHOLD, REUSED_MEMORY);
     mallopt(M_TRIM_THRESHOLD, 2 * REUSED_MEMORY);
 
-    Query query = reading->query;
-    Progress progress = {.due_us = g_get_monotonic_time() + PROGRESS_DELAY_US};
-    query.progress = isatty(STDERR_FILENO) ? show_progress : NULL;
-    query.progress_data = &progress;
+    Query query = reading_begin_progress(reading);
     query.loops = &machine_code_loops;
     Profile *profile = query_run(&query, error);
-    if (progress.shown)
-        fprintf(stderr, "\r%24s\r", "");
+    reading_end_progress(reading);
     return profile;
 }
 
@@ -249,10 +271,9 @@ bool reading_run(Reading *reading, GError **error) {
     if (!profile)
         return false;
 
-    for (guint i = 0; i < MIN(profile->warnings->len, MOST_WARNINGS); i++)
-        cli_warning("%s", (const char *)profile->warnings->pdata[i]);
-    if (profile->warnings->len > MOST_WARNINGS)
-        cli_warning("and %u more like these", profile->warnings->len - MOST_WARNINGS);
+    reading_show_warnings(reading, 0);
+    if (profile->limits && (!reading->shows_limits || profile->why_empty))
+        cli_notice("%s", profile->limits);
     for (guint i = 0; i < profile->notices->len; i++)
         cli_notice("%s", (const char *)profile->notices->pdata[i]);
     return !profile->why_empty || reading->allow_empty ||

@@ -14,12 +14,17 @@ typedef struct {
     Query query;
     gboolean allow_empty;
     void (*prepare)(Query *query); /* or NULL; called before the query, once the stores are known */
+    bool shows_limits; /* the output says what archives were limited to, so no notice need */
     Profile *profile;
     Output output;
 
     /* What the flags gave. */
     char **stores, **patterns[N_SELECTORS], **debug_dirs;
     char *since, *until, *saved, *output_pattern;
+
+    /* Private. */
+    int64_t progress_due_us;
+    bool progress_shown;
 } Reading;
 #define READING_INIT \
     { .output = OUTPUT_INIT }
@@ -48,3 +53,9 @@ bool reading_complete_base(Reading *base, Reading *new, GError **error);
 /* Fails if nothing is selected, unless `allow_empty`. */
 bool reading_run(Reading *reading, GError **error);
 bool reading_open_output(Reading *reading, GError **error);
+
+/* For long work after the query. The first gives the query, set to show progress on a terminal. */
+Query reading_begin_progress(Reading *reading);
+void reading_end_progress(Reading *reading);
+/* Shows the profile's warnings, but for the first `n_shown` and any that repeat those. */
+void reading_show_warnings(const Reading *reading, guint n_shown);

@@ -110,6 +110,7 @@ static bool parse(Reading *reading, Report *report, CallFlags *calls, int *forma
     if ((*format == FORMAT_TEXT && query->keys.at[0] == KEY_LINE) ||
         keys_have(&query->keys, KEY_LOOP))
         keys_add(&query->keys, KEY_SYMBOL);
+    reading->shows_limits = *format == FORMAT_TEXT;
     report->top = *format == FORMAT_TEXT && !threshold && !step ? QUERY_BUCKETS : SIZE_MAX;
     return (!top || cli_parse_top(top, &report->top, error)) &&
            (!threshold || cli_parse_percent("--threshold", threshold, &report->threshold, error)) &&

@@ -60,9 +60,11 @@ static bool set_selector(EverprofQuery *query, const char *name, const char *val
 
 static bool set_option(EverprofQuery *query, const char *name, const char *value, GError **error) {
     if (g_str_equal(name, "store")) {
-        g_autoptr(Store) store = store_open(value, error);
+        g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
+        bool is_folder = store_list_sources(value, paths, NULL);
+        g_autoptr(Store) store = is_folder ? NULL : store_open_any(value, error);
         list_add(&query->stores, value);
-        return store != NULL;
+        return is_folder || store;
     }
     if (g_str_equal(name, "debug-dir")) {
         list_add(&query->debug_dirs, value);

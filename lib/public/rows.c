@@ -14,7 +14,6 @@ typedef struct {
 } Value;
 
 struct EverprofRows {
-    char **stores; /* the profile points into these */
     Profile *profile;
     Keys keys;
     GArray *entries; /* RowEntry */
@@ -44,19 +43,17 @@ static void value_clear(void *value) {
 }
 
 EverprofRows *public_rows_new(const Query *query, GError **error) {
-    g_auto(GStrv) stores = g_strdupv((char **)query->selection.stores);
-    Query own = *query;
-    own.selection.stores = (const char *const *)stores;
-    Profile *profile = query_run(&own, error);
+    Profile *profile = query_run(query, error);
     if (!profile)
         return NULL;
     if (profile->why_empty)
         g_ptr_array_insert(profile->notices, 0, g_strdup(profile->why_empty));
+    if (profile->limits)
+        g_ptr_array_add(profile->notices, g_strdup(profile->limits));
     make_printable(profile->warnings);
     make_printable(profile->notices);
 
     EverprofRows *rows = g_new0(EverprofRows, 1);
-    rows->stores = g_steal_pointer(&stores);
     rows->profile = profile;
     rows->keys = query->keys;
     rows->entries = rows_rank(profile, profile->rows, &rows->keys, 0);
@@ -71,7 +68,6 @@ void everprof_rows_free(EverprofRows *rows) {
     g_array_unref(rows->values);
     g_array_unref(rows->entries);
     profile_free(rows->profile);
-    g_strfreev(rows->stores);
     g_free(rows);
 }
 

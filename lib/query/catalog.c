@@ -1,15 +1,18 @@
 #include "lib/query/catalog.h"
 
-#include <fcntl.h>
-
-#include "lib/base/files.h"
-#include "lib/store/images.h"
+static void holder_free(void *data) {
+    ImageHolder *holder = data;
+    archive_unref(holder->archive);
+    g_hash_table_unref(holder->images);
+    g_free(holder->path);
+    g_free(holder);
+}
 
 static void image_free(void *data) {
     Image *image = data;
     g_hash_table_unref(image->path_set);
     g_ptr_array_unref(image->paths);
-    g_ptr_array_unref(image->stores);
+    g_ptr_array_unref(image->holders);
     g_ptr_array_unref(image->sites);
     symbol_index_free(image->layout);
     tally_clear(&image->tally);
@@ -19,9 +22,11 @@ static void image_free(void *data) {
 void catalog_init(Catalog *catalog) {
     catalog->images = g_ptr_array_new_with_free_func(image_free);
     catalog->by_id = g_hash_table_new(image_id_hash, image_id_equal);
+    catalog->holders = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, holder_free);
 }
 
 void catalog_clear(Catalog *catalog) {
+    g_hash_table_unref(catalog->holders);
     g_hash_table_unref(catalog->by_id);
     g_ptr_array_unref(catalog->images);
 }
@@ -32,9 +37,26 @@ static Image *image_new(const ImageEntry *entry) {
     image->kind = entry->kind;
     image->paths = g_ptr_array_new_null_terminated(1, g_free, TRUE);
     image->path_set = g_hash_table_new(g_str_hash, g_str_equal);
-    image->stores = g_ptr_array_new();
+    image->holders = g_ptr_array_new();
     image->sites = g_ptr_array_new();
     return image;
+}
+
+static ImageHolder *holder_of(Catalog *catalog, const char *path) {
+    ImageHolder *holder = g_hash_table_lookup(catalog->holders, path);
+    if (!holder) {
+        holder = g_new(ImageHolder, 1);
+        *holder = (ImageHolder){g_strdup(path), NULL, g_hash_table_new(NULL, NULL)};
+        g_hash_table_insert(catalog->holders, holder->path, holder);
+    }
+    return holder;
+}
+
+/* The first is kept, so that one which is replaced meanwhile is noticed when names are read. */
+void catalog_note_archive(Catalog *catalog, Archive *archive) {
+    ImageHolder *holder = archive ? holder_of(catalog, archive->path) : NULL;
+    if (holder && !holder->archive)
+        holder->archive = archive_ref(archive);
 }
 
 Image *catalog_add(Catalog *catalog, const ImageEntry *entry, const char *store) {
@@ -45,8 +67,9 @@ Image *catalog_add(Catalog *catalog, const ImageEntry *entry, const char *store)
         g_ptr_array_add(catalog->images, image);
         g_hash_table_insert(catalog->by_id, &image->id, image);
     }
-    if (image->stores->len == 0 || image->stores->pdata[image->stores->len - 1] != store)
-        g_ptr_array_add(image->stores, (char *)store);
+    ImageHolder *holder = holder_of(catalog, store);
+    if (g_hash_table_add(holder->images, image))
+        g_ptr_array_add(image->holders, holder);
     for (guint i = 0; i < entry->paths->len; i++) {
         if (g_hash_table_contains(image->path_set, entry->paths->pdata[i]))
             continue;
@@ -87,54 +110,4 @@ bool image_is_selected(Image *image, Filter *const *filters) {
         image->verdict = kept ? IMAGE_SELECTED : IMAGE_REJECTED;
     }
     return image->verdict == IMAGE_SELECTED;
-}
-
-static const char *best_store(const Image *image, SymbolCoverage *best) {
-    const char *store = image->stores->pdata[0];
-    *best = SYMBOLS_NONE;
-    for (guint i = 0; i < image->stores->len && *best != SYMBOLS_FULL; i++) {
-        auto_fd int fd = folder_open(AT_FDCWD, image->stores->pdata[i]);
-        SymbolCoverage coverage;
-        if (fd >= 0 && store_index_coverage(fd, &image->id, &coverage) && coverage > *best) {
-            *best = coverage;
-            store = image->stores->pdata[i];
-        }
-    }
-    return store;
-}
-
-SymbolCoverage image_saved_symbols(const Image *image) {
-    SymbolCoverage coverage;
-    best_store(image, &coverage);
-    return coverage;
-}
-
-int image_open_binary(const Image *image) {
-    int binary_fd = -1;
-    for (guint i = 0; i < image->stores->len && binary_fd < 0; i++) {
-        auto_fd int fd = folder_open(AT_FDCWD, image->stores->pdata[i]);
-        binary_fd = fd < 0 ? -1 : store_binary_open(fd, &image->id);
-    }
-    return binary_fd;
-}
-
-ImageNames *image_open_names(const Image *image, const NameOptions *options, GError **error) {
-    if (!image_kind_has_index(image->kind))
-        return NULL;
-    SymbolCoverage coverage;
-    const char *store =
-        image->stores->len > 1 ? best_store(image, &coverage) : image->stores->pdata[0];
-    auto_fd int fd = folder_open(AT_FDCWD, store);
-    if (fd < 0) {
-        error_set_errno(error, "cannot open %s", store);
-        return NULL;
-    }
-    ImageSource source = {.id = image->id,
-                          .kind = image->kind,
-                          .paths = (const char *const *)image->paths->pdata,
-                          .index = store_index_load(fd, &image->id, error)};
-    if (!source.index)
-        return NULL;
-    source.binary_fd = image_open_binary(image);
-    return image_names_new(&source, options);
 }

@@ -3,8 +3,15 @@
 
 #include "lib/query/filter.h"
 #include "lib/query/tally.h"
-#include "lib/store/manifest.h"
+#include "lib/store/archive.h"
 #include "lib/symbols/names.h"
+
+/* A store or an archive. */
+typedef struct {
+    char *path;
+    Archive *archive;   /* NULL for a store */
+    GHashTable *images; /* a set of Image *: those that list it */
+} ImageHolder;
 
 typedef struct {
     ImageId id;
@@ -20,7 +27,7 @@ typedef struct {
     /* Private to lib/query. */
     GPtrArray *sites; /* Site * */
     GHashTable *path_set;
-    GPtrArray *stores; /* const char *: the stores that have it */
+    GPtrArray *holders; /* ImageHolder *, each once */
     enum {
         IMAGE_UNDECIDED,
         IMAGE_SELECTED,
@@ -32,11 +39,13 @@ typedef struct {
 typedef struct {
     GPtrArray *images; /* Image *, in the order first seen */
     GHashTable *by_id;
+    GHashTable *holders; /* by path */
 } Catalog;
 
 void catalog_init(Catalog *catalog);
 void catalog_clear(Catalog *catalog);
-/* `store` must outlive the catalog. */
+/* Says that the store at its path is that archive. Does nothing for NULL. */
+void catalog_note_archive(Catalog *catalog, Archive *archive);
 Image *catalog_add(Catalog *catalog, const ImageEntry *entry, const char *store);
 /* Makes image_is_selected() ask the filters again. */
 void catalog_forget_verdicts(Catalog *catalog);
@@ -44,7 +53,17 @@ void catalog_forget_verdicts(Catalog *catalog);
 /* By any of its paths. `filters` is indexed by Selector. */
 bool image_is_selected(Image *image, Filter *const *filters);
 
-/* With the best index among its stores. NULL with no error for a kind that has no symbols. */
+typedef enum {
+    NAMES_OF_SAMPLES,  /* and of their stacks */
+    NAMES_OF_ALL_CODE, /* if only archives have the image, a file with the others is sought */
+} NameUse;
+
+/* With the best index among its stores, and all that its archives add. NULL with no error for a
+ * kind that has no symbols. `warnings` may be NULL. The image must outlive the names. */
+ImageNames *image_open_names_for(const Image *image, NameUse use, const NameOptions *options,
+                                 GPtrArray *warnings, GError **error);
+/* The same, of all its code. */
 ImageNames *image_open_names(const Image *image, const NameOptions *options, GError **error);
 SymbolCoverage image_saved_symbols(const Image *image);
-int image_open_binary(const Image *image); /* the kept copy, or -1 */
+int image_open_binary(const Image *image); /* a store's kept copy, or -1 */
+bool image_has_binary(const Image *image); /* in a store or an archive */

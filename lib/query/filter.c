@@ -252,6 +252,27 @@ bool filter_keeps_number(Filter *filter, int32_t number) {
     return filter_keeps(filter, number < 0 ? NULL : text);
 }
 
+bool filter_would_keep(const Filter *filter, const char *name) {
+    for (guint i = 0; i < filter->patterns->len; i++) {
+        const Pattern *pattern = pattern_at(filter, i);
+        if (selectors[filter->selector].match(pattern, name) >= MAX(pattern->best, MATCH_LOOSE))
+            return true;
+    }
+    return false;
+}
+
+bool filters_keep_task(Filter *const *filters, const Task *task) {
+    bool kept = filter_keeps(filters[SELECT_APP], task->app);
+    kept &= filter_keeps_number(filters[SELECT_PID], task->pid);
+    kept &= filter_keeps_number(filters[SELECT_TID], task->tid);
+    kept &= filter_keeps(filters[SELECT_CGROUP], task->cgroup);
+    kept &= filter_keeps(filters[SELECT_UNIT], task->cgroup);
+    kept &= filter_keeps(filters[SELECT_CONTAINER], task->cgroup);
+    kept &= filter_keeps(filters[SELECT_JOB], task->job);
+    kept &= filter_keeps(filters[SELECT_RANK], task->rank);
+    return kept;
+}
+
 bool filter_has_matched(const Filter *filter) {
     for (guint i = 0; i < filter->patterns->len; i++)
         if (pattern_at(filter, i)->best != MATCH_NONE)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "lib/query/selection.h"
+#include "lib/store/manifest.h"
 
 typedef struct Filter Filter;
 
@@ -18,6 +19,11 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Filter, filter_free)
 bool filter_needs_survey(const Filter *filter);
 bool filter_keeps(Filter *filter, const char *name);
 bool filter_keeps_number(Filter *filter, int32_t number); /* negative if unknown */
+
+/* As filter_keeps(), for a name that may have no samples: the filter learns nothing from it. */
+bool filter_would_keep(const Filter *filter, const char *name);
+/* `filters` is indexed by Selector. Asks every one, so that each learns the names that exist. */
+bool filters_keep_task(Filter *const *filters, const Task *task);
 
 bool filter_has_matched(const Filter *filter);
 /* Names the patterns that matched nothing, and the nearest names that exist. NULL if all matched.

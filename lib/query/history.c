@@ -1,20 +1,28 @@
 #include "lib/query/history.h"
 
 #include "lib/base/files.h"
+#include "lib/query/overlaps.h"
 #include "lib/store/layout.h"
 #include "lib/store/saved.h"
 
-typedef struct {
-    uint64_t first, last;
-} Sequences;
+#define MOST_DESCRIBED 200
 
 typedef struct {
-    TimeRange range;
+    const char *path;
+    bool is_in_folder;
+    unsigned ranks; /* a bit for each that it has been seen to have parts of */
+} Source;
+
+typedef struct {
+    const Selection *selection;
     HistoryVisitor *visit;
     void *data;
     Span *whole;
     GPtrArray *warnings;
-    GHashTable *runs; /* a run's id as GBytes -> GArray of the Sequences seen; NULL for one store */
+    GArray *sources;
+    Overlaps *overlaps;
+    GStringChunk *strings;
+    unsigned rank; /* of the parts that this pass visits */
 } Walk;
 
 Span slice_span(const Slice *slice) {
@@ -36,41 +44,44 @@ bool history_tolerate(GError *failure, GPtrArray *warnings, GError **error) {
     return true;
 }
 
-static bool is_first_sight(const Walk *walk, const char *store, const Slice *slice) {
-    GHashTable *runs = walk->runs;
-    uint64_t last = slice_last_sequence(slice);
-    g_autoptr(GBytes) run = g_bytes_new(slice->run, sizeof slice->run);
-    GArray *seen = g_hash_table_lookup(runs, run);
-    if (!seen) {
-        seen = g_array_new(FALSE, FALSE, sizeof(Sequences));
-        g_hash_table_insert(runs, g_steal_pointer(&run), seen);
-    }
-    Sequences *before = NULL;
-    for (guint i = 0; i < seen->len; i++) {
-        Sequences *some = &g_array_index(seen, Sequences, i);
-        if (last >= some->first && slice->sequence <= some->last) {
-            if (walk->warnings && (slice->sequence < some->first || last > some->last))
-                g_ptr_array_add(walk->warnings,
-                                g_strdup_printf("a folded stretch of %s is left out, since an "
-                                                "earlier store has part of it; name it first",
-                                                store));
-            return false;
-        }
-        if (slice->sequence == some->last + 1)
-            before = some;
-    }
-    if (before)
-        before->last = last;
-    else
-        g_array_append_vals(seen, &(Sequences){slice->sequence, last}, 1);
-    return true;
+char *history_describe_limits(const char *first, const char *second) {
+    g_autofree char *both =
+        g_strdup_printf("%.*s%s%.*s", MOST_DESCRIBED + 1, first, *first && *second ? " " : "",
+                        MOST_DESCRIBED + 1, second);
+    return g_strdelimit(
+        g_strdup_printf("%.*s%s", MOST_DESCRIBED, both, strlen(both) > MOST_DESCRIBED ? "..." : ""),
+        "\n", ' ');
 }
 
-static bool walk_part(const Walk *walk, HistoryPart *current, GError **error) {
+static void choose_layer(const Walk *walk, Part *part) {
+    if (!walk->selection->by_minute || !part_choose_layer(part, LAYER_MINUTES))
+        part_choose_layer(part, LAYER_ADDRESSES);
+}
+
+static bool visit_shares(const Walk *walk, HistoryPart *current, const Offer *offer,
+                         GError **error) {
+    g_autoptr(GArray) shares =
+        overlaps_enter(walk->overlaps, offer, current->manifest, current->wanted, error);
+    for (guint i = 0; shares && i < shares->len; i++) {
+        const Share *share = &g_array_index(shares, Share, i);
+        current->wanted = share->wanted;
+        current->is_counted = share->is_counted;
+        current->repeated = share->repeated;
+        current->is_again = i > 0;
+        choose_layer(walk, current->part);
+        if (!walk->visit(current, walk->data, error))
+            return false;
+    }
+    return shares != NULL;
+}
+
+/* `offer` is NULL where no slice can come twice. */
+static bool walk_part(const Walk *walk, HistoryPart *current, const Offer *offer, GError **error) {
+    choose_layer(walk, current->part);
     const PartSummary *summary = part_summary(current->part);
+    TimeRange range = current->range;
     span_widen(walk->whole, (Span){summary->first_start_ns, summary->end_ns});
-    if (summary->last_start_ns < walk->range.since_ns ||
-        summary->first_start_ns >= walk->range.until_ns)
+    if (summary->last_start_ns < range.since_ns || summary->first_start_ns >= range.until_ns)
         return true;
 
     GError *failure = NULL;
@@ -81,50 +92,107 @@ static bool walk_part(const Walk *walk, HistoryPart *current, GError **error) {
     bool any = false;
     for (uint32_t i = 0; i < manifest->slices->len; i++) {
         const Slice *slice = manifest_slice(manifest, i);
-        wanted[i] = slice_last_start_ns(slice) >= walk->range.since_ns &&
-                    slice->start_ns < walk->range.until_ns &&
-                    (!walk->runs || is_first_sight(walk, current->store, slice));
+        wanted[i] =
+            slice_last_start_ns(slice) >= range.since_ns && slice->start_ns < range.until_ns;
         any |= wanted[i];
     }
     current->manifest = manifest;
     current->wanted = wanted;
-    return !any || walk->visit(current, walk->data, error);
+    return !any || (offer ? visit_shares(walk, current, offer, error)
+                          : walk->visit(current, walk->data, error));
 }
 
 static Store *open_store(const Selection *selection, const char *path, TimeRange *range,
                          GError **error) {
+    *range = selection->range;
     if (!selection->saved)
-        return store_open(path, error);
+        return store_open_any(path, error);
+    if (archive_is_at(path)) {
+        error_set(error, ERROR_USAGE,
+                  "%s is an archive, which has no saved ranges; select with --since and --until",
+                  path);
+        return NULL;
+    }
     auto_fd int fd = layout_open(path, error);
     SavedRange saved;
     Store *store = fd >= 0 ? saved_open(fd, path, selection->saved, &saved, error) : NULL;
     if (store)
-        *range = (TimeRange){MAX(selection->range.since_ns, saved.since_ns),
-                             MIN(selection->range.until_ns, saved.until_ns)};
+        *range =
+            (TimeRange){MAX(range->since_ns, saved.since_ns), MIN(range->until_ns, saved.until_ns)};
     return store;
+}
+
+/* For each of an archive's selections, its `rows` as an Offer has them. */
+static const char **intern_rows(const Walk *walk, const Archive *archive) {
+    guint n = archive ? archive->selections->len : 0;
+    const char **rows = g_new(const char *, n + 1);
+    for (guint i = 0; i < n; i++) {
+        const char *text = g_array_index(archive->selections, ArchiveSelection, i).rows;
+        rows[i] = *text ? g_string_chunk_insert_const(walk->strings, text) : NULL;
+    }
+    return rows;
+}
+
+/* Folding only raises a part's rank, so a later pass meets whatever changes between two. */
+static bool walk_source(const Walk *walk, guint number, GError **error) {
+    Source *source = &g_array_index(walk->sources, Source, number);
+    GError *failure = NULL;
+    TimeRange range;
+    g_autoptr(Store) store =
+        open_store(walk->selection, source->path, &range, source->is_in_folder ? &failure : error);
+    if (!store)
+        return failure && history_tolerate(failure, walk->warnings, error);
+    for (guint i = 0; walk->warnings && walk->rank == 0 && i < store->warnings->len; i++)
+        g_ptr_array_add(walk->warnings, g_strdup(store->warnings->pdata[i]));
+
+    bool may_repeat = walk->sources->len > 1 || store->archive;
+    g_autofree const char **rows = intern_rows(walk, store->archive);
+    for (guint i = 0; i < store->parts->len; i++) {
+        const ArchivePart *entry = store->archive ? store->archived->pdata[i] : NULL;
+        HistoryPart current = {.store = source->path,
+                               .part = store->parts->pdata[i],
+                               .range = range,
+                               .progress =
+                                   (number + (double)i / store->parts->len) / walk->sources->len,
+                               .archive = store->archive,
+                               .limits = entry ? &g_array_index(store->archive->selections,
+                                                                ArchiveSelection, entry->selection)
+                                               : NULL,
+                               .is_whole = !entry || (entry->is_whole && !rows[entry->selection])};
+        Offer offer = {source->path, entry ? rows[entry->selection] : NULL, current.is_whole,
+                       part_folding(current.part)};
+        unsigned rank = may_repeat ? offer_rank(&offer) : 0;
+        source->ranks |= 1U << rank;
+        if (rank == walk->rank && !walk_part(walk, &current, may_repeat ? &offer : NULL, error))
+            return false;
+    }
+    return true;
+}
+
+static void list_sources(Walk *walk) {
+    for (const char *const *path = walk->selection->stores; *path; path++) {
+        g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
+        bool is_folder = store_list_sources(*path, paths, walk->warnings);
+        for (guint i = 0; i < paths->len; i++) {
+            Source source = {is_folder ? g_string_chunk_insert(walk->strings, paths->pdata[i])
+                                       : *path,
+                             is_folder, 1};
+            g_array_append_val(walk->sources, source);
+        }
+    }
 }
 
 bool history_walk(const Selection *selection, HistoryVisitor *visit, void *data, Span *whole,
                   GPtrArray *warnings, GError **error) {
-    guint n_stores = g_strv_length((char **)selection->stores);
-    g_autoptr(GHashTable) runs = g_hash_table_new_full(
-        g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, (GDestroyNotify)g_array_unref);
-    Walk walk = {selection->range, visit, data, whole, warnings, n_stores > 1 ? runs : NULL};
-    for (guint s = 0; s < n_stores; s++) {
-        g_autoptr(Store) store = open_store(selection, selection->stores[s], &walk.range, error);
-        if (!store)
-            return false;
-        for (guint i = 0; warnings && i < store->warnings->len; i++)
-            g_ptr_array_add(warnings, g_strdup(store->warnings->pdata[i]));
-        for (guint i = 0; i < store->parts->len; i++) {
-            HistoryPart current = {.store = selection->stores[s],
-                                   .part = store->parts->pdata[i],
-                                   .range = walk.range,
-                                   .progress = (s + (double)i / store->parts->len) / n_stores};
-            part_choose_layer(current.part, selection->by_minute ? LAYER_MINUTES : LAYER_ADDRESSES);
-            if (!walk_part(&walk, &current, error))
+    g_autoptr(GArray) sources = g_array_new(FALSE, FALSE, sizeof(Source));
+    g_autoptr(Overlaps) overlaps = overlaps_new();
+    g_autoptr(GStringChunk) strings = g_string_chunk_new(KIB);
+    Walk walk = {selection, visit, data, whole, warnings, sources, overlaps, strings, 0};
+    list_sources(&walk);
+    for (; walk.rank < N_RANKS; walk.rank++)
+        for (guint i = 0; i < sources->len; i++)
+            if (g_array_index(sources, Source, i).ranks >> walk.rank & 1 &&
+                !walk_source(&walk, i, error))
                 return false;
-        }
-    }
     return true;
 }

@@ -274,9 +274,14 @@ static void survey_cells(Naming *naming, Position *at) {
 static void name_image(Naming *naming, Image *image, bool surveying) {
     const Query *query = naming->run->query;
     g_autoptr(GError) failure = NULL;
+    GPtrArray *warnings = naming->run->profile->warnings;
+    NameUse use = naming->by[KEY_LOOP] ? NAMES_OF_ALL_CODE : NAMES_OF_SAMPLES;
     g_autoptr(ImageNames) names = query->images_only && !naming->by_offset
                                       ? NULL
-                                      : image_open_names(image, &query->names, &failure);
+                                      : image_open_names_for(image, use, &query->names,
+                                                             surveying ? NULL : warnings, &failure);
+    if (error_is(failure, ERROR_CHANGED) && !naming->run->change)
+        naming->run->change = g_steal_pointer(&failure);
     Position at = {.image = image,
                    .names = names,
                    .index = names ? image_names_index(names) : NULL,
@@ -291,9 +296,8 @@ static void name_image(Naming *naming, Image *image, bool surveying) {
         name_cells(naming, &at);
     tally_clear(&image->tally);
     if (failure)
-        g_ptr_array_add(naming->run->profile->warnings,
-                        g_strdup_printf("%s is shown without names: %s",
-                                        image->path ?: UNKNOWN_NAME, failure->message));
+        g_ptr_array_add(warnings, g_strdup_printf("%s is shown without names: %s",
+                                                  image->path ?: UNKNOWN_NAME, failure->message));
     const char *notice = names && naming->by_offset ? image_names_notice(names) : NULL;
     bool wants_lines = naming->by[KEY_LINE] || naming->by[KEY_LOOP];
     if (notice)
@@ -301,6 +305,9 @@ static void name_image(Naming *naming, Image *image, bool surveying) {
     /* Last, so that the want of DWARF is no news to those who asked for no lines. */
     if (naming->run->stacks)
         name_sites(naming, &at);
+    if (names && image_names_doubt(names))
+        g_ptr_array_add(warnings, g_strdup_printf("%s: %s", image->path ?: UNKNOWN_NAME,
+                                                  image_names_doubt(names)));
     g_hash_table_remove_all(naming->own);
 }
 

@@ -57,6 +57,9 @@ void profile_free(Profile *profile) {
     g_ptr_array_unref(profile->loops);
     stacks_free(profile->stacks);
     g_free(profile->why_empty);
+    g_free(profile->limits);
+    for (Selector selector = 0; selector < N_SELECTORS; selector++)
+        filter_free(profile->filters[selector]);
     g_free(profile);
 }
 

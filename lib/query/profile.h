@@ -1,6 +1,6 @@
 /* The answer to a query: the selected samples, as one row for each value of the keys.
  *
- * A profile owns all that it points to, but for the paths of stores. A string is NULL, and a number
+ * A profile owns all that it points to. A string is NULL, and a number
  * negative, if it is unknown or its key was not asked for. Strings are as users' programs gave
  * them: pass them through text_printable(). */
 #pragma once
@@ -105,6 +105,8 @@ typedef struct {
     const char *name; /* NULL for a journal */
     Span span;
     uint64_t slices, samples, lost, bytes;
+    const char *selection; /* the flags that its archive was written with; NULL in a store */
+    const char *limits;    /* those of them that left out samples of its slices; NULL for none */
 } Epoch;
 
 typedef struct Stacks Stacks; /* see stacks.h */
@@ -123,8 +125,10 @@ typedef struct {
     GPtrArray *warnings; /* char *: damage that was passed over */
     GPtrArray *notices;  /* char *: what would give a better answer */
     char *why_empty;     /* with the remedy; NULL if something was selected */
+    char *limits;        /* what archives were limited to, as a sentence; NULL if none was */
 
     /* Private. */
+    Filter *filters[N_SELECTORS];
     GStringChunk *strings;
     GPtrArray *origins, *functions, *loops;
 } Profile;

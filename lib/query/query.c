@@ -3,12 +3,12 @@
 #include "lib/query/stages.h"
 
 #define MOST_ATTEMPTS 8
+#define MOST_LIMITS 3U
 
 static void query_run_clear(QueryRun *run) {
     raw_stacks_free(run->stacks);
     profile_free(run->profile);
-    for (Selector selector = 0; selector < N_SELECTORS; selector++)
-        filter_free(run->filters[selector]);
+    g_clear_error(&run->change);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(QueryRun, query_run_clear)
 
@@ -79,13 +79,37 @@ static void add_notices(const QueryRun *run) {
         if (misses)
             g_ptr_array_add(notices, misses);
     }
-    if (run->selected_program && !run->query->images_only && !run->filters[SELECT_APP])
+    if (run->selected_program && !run->query->images_only && !run->filters[SELECT_APP] &&
+        !run->profile->limits)
         g_ptr_array_add(notices, describe_program(run));
+}
+
+static char *describe_limits(const GArray *epochs) {
+    g_autoptr(GHashTable) stores = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+    g_autoptr(GString) text = g_string_new(NULL);
+    const char *store = NULL;
+    for (guint i = 0; i < epochs->len; i++) {
+        const Epoch *epoch = &g_array_index(epochs, Epoch, i);
+        if (!epoch->limits)
+            continue;
+        g_hash_table_add(stores, (char *)(store = epoch->store));
+        if (g_hash_table_add(seen, (char *)epoch->limits) && g_hash_table_size(seen) <= MOST_LIMITS)
+            g_string_append_printf(text, "%s%s", text->len ? ", or to " : "", epoch->limits);
+    }
+    if (g_hash_table_size(seen) > MOST_LIMITS)
+        g_string_append_printf(text, ", or in %u other ways",
+                               g_hash_table_size(seen) - MOST_LIMITS);
+    guint n = g_hash_table_size(stores);
+    return n == 0   ? NULL
+           : n == 1 ? g_strdup_printf("%s was limited to %s", store, text->str)
+                    : g_strdup_printf("%u archives were limited to %s", n, text->str);
 }
 
 static Profile *attempt(const Query *query, GError **error) {
     g_auto(QueryRun) run = {
         .query = query, .profile = profile_new(), .stored = SPAN_EMPTY, .folded.span = SPAN_EMPTY};
+    run.filters = run.profile->filters;
     for (Selector selector = 0; selector < N_SELECTORS; selector++) {
         const char *const *patterns = query->selection.patterns[selector];
         if (patterns && !(run.filters[selector] = filter_new(selector, patterns, error)))
@@ -95,6 +119,11 @@ static Profile *attempt(const Query *query, GError **error) {
     if (!query_scan(&run, error))
         return NULL;
     query_name(&run);
+    if (run.change) {
+        g_propagate_error(error, g_steal_pointer(&run.change));
+        return NULL;
+    }
+    run.profile->limits = describe_limits(run.profile->epochs);
     if (run.stacks)
         raw_stacks_finish(run.stacks);
     if (run.profile->selected)

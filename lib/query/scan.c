@@ -4,6 +4,7 @@
 
 #define NO_EVENT UINT32_MAX
 #define REMEMBERED_CPUS 4096
+#define MOST_EVENTS 256 /* each takes room in every row */
 
 typedef struct {
     const Host *host; /* NULL if the slice is not selected */
@@ -22,7 +23,7 @@ typedef struct {
     GHashTable *hosts;    /* an interned name -> Host */
     GHashTable *programs; /* an interned path -> uint64_t, its samples */
     bool by_offset;
-    bool has_shared_cpus, overflowed;
+    bool has_shared_cpus, overflowed, has_too_many_events;
     Span surveyed;
     uint64_t count; /* of all events; if this does not overflow, no sum does */
     int8_t cpu_verdicts[REMEMBERED_CPUS];
@@ -35,19 +36,6 @@ typedef struct {
     Image *image;
     bool for_rows, for_stacks; /* a folded day has a layer for each */
 } Scan;
-
-/* Asks every filter, so that each learns the names that exist. */
-static bool task_is_selected(Filter *const *filters, const Task *task) {
-    bool kept = filter_keeps(filters[SELECT_APP], task->app);
-    kept &= filter_keeps_number(filters[SELECT_PID], task->pid);
-    kept &= filter_keeps_number(filters[SELECT_TID], task->tid);
-    kept &= filter_keeps(filters[SELECT_CGROUP], task->cgroup);
-    kept &= filter_keeps(filters[SELECT_UNIT], task->cgroup);
-    kept &= filter_keeps(filters[SELECT_CONTAINER], task->cgroup);
-    kept &= filter_keeps(filters[SELECT_JOB], task->job);
-    kept &= filter_keeps(filters[SELECT_RANK], task->rank);
-    return kept;
-}
 
 static bool cpu_is_selected(Scan *scan, int32_t cpu) {
     Filter *filter = scan->run->filters[SELECT_CPU];
@@ -74,8 +62,9 @@ static bool survey_part(const HistoryPart *part, void *data, GError **error) {
             filter_keeps(filters[SELECT_EVENT], manifest_meter(manifest, slice, m)->event);
     }
     for (uint32_t i = 0; i < manifest->tasks->len; i++)
-        task_is_selected(filters, manifest_task(manifest, i));
+        filters_keep_task(filters, manifest_task(manifest, i));
     Catalog *catalog = &scan->run->profile->catalog;
+    catalog_note_archive(catalog, part->archive);
     for (uint32_t i = 0; i < manifest->images->len; i++)
         image_is_selected(catalog_add(catalog, manifest_image(manifest, i), part->store), filters);
     return true;
@@ -124,7 +113,7 @@ static const Host *add_host(Scan *scan, const Host *stored) {
     return host;
 }
 
-static MeterMark mark_meter(const Scan *scan, const Meter *meter) {
+static MeterMark mark_meter(Scan *scan, const Meter *meter) {
     if (!filter_keeps(scan->run->filters[SELECT_EVENT], meter->event))
         return (MeterMark){.event = NO_EVENT};
     Profile *profile = scan->run->profile;
@@ -132,6 +121,9 @@ static MeterMark mark_meter(const Scan *scan, const Meter *meter) {
     MeterMark mark = {.weight = meter_weight(meter)};
     while (mark.event < profile->events->len && profile_event(profile, mark.event)->name != name)
         mark.event++;
+    scan->has_too_many_events |= mark.event == MOST_EVENTS;
+    if (mark.event == MOST_EVENTS)
+        return (MeterMark){.event = NO_EVENT};
     if (mark.event == profile->events->len)
         g_array_append_vals(profile->events, &(Event){.name = name, .period = meter->period}, 1);
     Event *event = profile_event(profile, mark.event);
@@ -165,21 +157,25 @@ static uint32_t mark_slices(Scan *scan, const HistoryPart *part) {
         const Host *host = manifest_host(manifest, slice->host);
         if (!part->wanted[i])
             continue;
-        coverage_count_samples(&profile->coverage, manifest, slice);
+        if (!part->is_counted)
+            coverage_count_samples(&profile->coverage, manifest, slice);
         if (!hosts[slice->host] && filter_keeps(scan->run->filters[SELECT_HOST], host->name))
             hosts[slice->host] = add_host(scan, host);
         if (!(scan->slices[i].host = hosts[slice->host]))
             continue;
         n_selected++;
         folded_note(&scan->run->folded, slice, part->range, profile->step_ns);
-        coverage_count_time(&profile->coverage, slice, scan->slices[i].host->name);
+        profile->coverage.flags |= slice->flags;
+        if (!part->is_counted)
+            coverage_count_time(&profile->coverage, slice, scan->slices[i].host->name);
         scan->has_shared_cpus |= !(slice->flags & SLICE_PER_CPU);
         if (profile->step_ns)
             scan->slices[i].time_ns = time_floor(slice->start_ns, profile->step_ns);
         for (uint32_t m = 0; m < slice->n_meters; m++)
             scan->meters[slice->first_meter + m] =
                 mark_meter(scan, manifest_meter(manifest, slice, m));
-        total_programs(scan, slice);
+        if (!part->is_counted)
+            total_programs(scan, slice);
     }
     return n_selected;
 }
@@ -188,7 +184,7 @@ static uint32_t mark_slices(Scan *scan, const HistoryPart *part) {
 static uint32_t mark_tasks(Scan *scan) {
     uint32_t n_selected = 0;
     for (uint32_t i = 0; i < scan->manifest->tasks->len; i++) {
-        scan->tasks[i] = task_is_selected(scan->run->filters, manifest_task(scan->manifest, i));
+        scan->tasks[i] = filters_keep_task(scan->run->filters, manifest_task(scan->manifest, i));
         n_selected += scan->tasks[i];
     }
     return n_selected;
@@ -236,12 +232,18 @@ static void tally_group(CountGroup *group, void *data) {
 
 static void note_epoch(Profile *profile, const HistoryPart *part) {
     const char *name = profile_intern(profile, part_epoch_name(part->part));
+    const char *store = profile_intern(profile, part->store);
     GArray *epochs = profile->epochs;
     Epoch *epoch = epochs->len ? &g_array_index(epochs, Epoch, epochs->len - 1) : NULL;
-    if (!epoch || epoch->store != part->store || epoch->name != name) {
-        g_array_append_vals(epochs, &(Epoch){.store = part->store, name, SPAN_EMPTY, 0, 0, 0, 0},
-                            1);
+    if (!epoch || name || epoch->name || epoch->store != store) {
+        g_array_append_vals(epochs, &(Epoch){.store = store, .name = name, .span = SPAN_EMPTY}, 1);
         epoch = &g_array_index(epochs, Epoch, epochs->len - 1);
+    }
+    if (part->limits) {
+        g_autofree char *limits = history_describe_limits(part->limits->images, part->limits->rows);
+        g_autofree char *all = history_describe_limits(limits, part->limits->slices);
+        epoch->limits = *limits ? profile_intern(profile, limits) : NULL;
+        epoch->selection = profile_intern(profile, all);
     }
     const PartSummary *summary = part_summary(part->part);
     span_widen(&epoch->span, (Span){summary->first_start_ns, summary->end_ns});
@@ -274,6 +276,7 @@ static bool scan_folded_stacks(Scan *scan, HistoryPart part, GError **error) {
     for (uint32_t i = 0; i < manifest->images->len; i++) {
         scan->image = catalog_add(&run->profile->catalog, manifest_image(manifest, i), part.store);
         if (image_is_selected(scan->image, run->filters) &&
+            history_takes(&part, &scan->image->id) &&
             !part_read_counts(part.part, manifest, i, tally_group, scan, &failure) &&
             !history_tolerate(g_steal_pointer(&failure), run->profile->warnings, error))
             return false;
@@ -289,7 +292,8 @@ static bool scan_part(const HistoryPart *part, void *data, GError **error) {
     g_autofree MeterMark *meters = scan->meters = g_new0(MeterMark, manifest->meters->len);
     g_autofree bool *tasks = scan->tasks = g_new0(bool, manifest->tasks->len);
     uint32_t n_slices = mark_slices(scan, part), n_tasks = mark_tasks(scan);
-    if (n_slices)
+    catalog_note_archive(&run->profile->catalog, part->archive);
+    if (n_slices && !part->is_again)
         note_epoch(run->profile, part);
     bool totals_suffice = run->query->images_only && n_slices == manifest->slices->len &&
                           n_tasks == manifest->tasks->len && !run->filters[SELECT_EVENT] &&
@@ -303,7 +307,7 @@ static bool scan_part(const HistoryPart *part, void *data, GError **error) {
         const ImageEntry *entry = manifest_image(manifest, i);
         scan->image = catalog_add(&run->profile->catalog, entry, part->store);
         if (!image_is_selected(scan->image, run->filters) || !entry->samples || !n_slices ||
-            !n_tasks)
+            !n_tasks || !history_takes(part, &entry->id))
             continue;
         query_progress(run, "reading", part->progress);
         note_program(run, manifest, scan->image);
@@ -354,6 +358,10 @@ bool query_scan(QueryRun *run, GError **error) {
     const uint64_t *samples =
         g_hash_table_lookup(programs, profile_intern(run->profile, run->selected_program));
     run->program_samples = samples ? *samples : 0;
+    if (scan.has_too_many_events)
+        return FAIL(error, ERROR_TOO_MANY,
+                    "the selection has more than %d events; choose among them with --event",
+                    MOST_EVENTS);
     if (scan.overflowed)
         return FAIL(error, ERROR_UNSUPPORTED,
                     "the selection stands for more than 2^64 events; select fewer hosts or a "

@@ -8,12 +8,13 @@
 typedef struct {
     const Query *query;
     Profile *profile;
-    Filter *filters[N_SELECTORS]; /* NULL for a selector that is not used */
+    Filter **filters;             /* the profile's; NULL for a selector that is not used */
     RawStacks *stacks;            /* NULL unless they were asked for */
     Span stored;                  /* all that the stores hold */
     const char *selected_program; /* an image that was asked for, and is also a program */
     uint64_t program_samples, program_own_samples; /* in all images, and in that one */
     FoldedNotes folded;
+    GError *change; /* an archive was replaced before its names were read */
 } QueryRun;
 
 /* Fills each selected image's tally, and the profile's hosts, events, origins and coverage. */

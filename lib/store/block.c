@@ -8,6 +8,7 @@
 
 #define COMPRESSION_LEVEL 3
 #define SYMBOLS_COMPRESSION_LEVEL 1 /* megabytes at a time, and written once */
+#define MOST_COMPARED 1000          /* warnings, to leave out one that is there already */
 
 enum {
     AT_KIND = 3,
@@ -34,6 +35,11 @@ static uint64_t checksum(const uint8_t *header, const ImageId *owner, const void
     return XXH3_64bits_withSeed(stored, size, XXH3_64bits_withSeed(header, AT_CHECKSUM, seed));
 }
 
+static uint64_t least_stored(BlockKind kind, uint64_t size) {
+    bool is_text = kind == BLOCK_SYMBOLS || kind == BLOCK_BINARY;
+    return size / (is_text ? BLOCK_MAX_RATIO : BLOCK_MAX_RATIO / 2);
+}
+
 /* Adds a frame that zstd skips, and returns the new size. */
 static size_t pad(uint8_t *payload, size_t stored, size_t padding) {
     store_le(payload + stored, ZSTD_MAGIC_SKIPPABLE_START, 4);
@@ -55,8 +61,8 @@ void block_append(GString *out, BlockKind kind, const ImageId *owner, const void
         stored = size;
     if (stored == size && size > 0)
         memcpy(payload, data, size);
-    if (stored < size / BLOCK_MAX_RATIO)
-        stored = pad(payload, stored, size / BLOCK_MAX_RATIO - stored);
+    if (stored < least_stored(kind, size))
+        stored = pad(payload, stored, least_stored(kind, size) - stored);
 
     memcpy(header, BLOCK_MAGIC, AT_KIND);
     header[AT_KIND] = (uint8_t)kind;
@@ -88,7 +94,7 @@ static bool header_check(const uint8_t *header, BlockKind kind, const Extent *re
     if (size > BLOCK_MAX_SIZE)
         return FAIL(error, ERROR_DAMAGED, "has a block past the limit of %d MiB",
                     (int)(BLOCK_MAX_SIZE / MIB));
-    if (!blocks_can_hold(stored, size))
+    if (stored < least_stored(kind, size))
         return FAIL(error, ERROR_DAMAGED, "has a block that claims more than it can hold");
     return stored <= rest->end - rest->at || FAIL(error, ERROR_DAMAGED, "is cut short");
 }
@@ -123,7 +129,8 @@ bool damage_tolerate(GError *failure, GPtrArray *warnings, GError **error) {
         g_propagate_error(error, failure);
         return false;
     }
-    if (!g_ptr_array_find_with_equal_func(warnings, failure->message, g_str_equal, NULL))
+    if (warnings->len > MOST_COMPARED ||
+        !g_ptr_array_find_with_equal_func(warnings, failure->message, g_str_equal, NULL))
         g_ptr_array_add(warnings, g_strdup(failure->message));
     g_error_free(failure);
     return true;

@@ -11,7 +11,9 @@
 #define BLOCK_MAGIC "EPB" /* and the kind */
 #define BLOCK_HEADER_SIZE 20
 #define BLOCK_MAX_SIZE (256 * MIB) /* decoded */
-#define BLOCK_MAX_RATIO 256        /* of decoded to stored size; the writer pads to keep to it */
+/* Of decoded to stored size; the writer pads to keep to it. Half of it holds for the kinds whose
+ * items take far more memory than they take bytes. */
+#define BLOCK_MAX_RATIO 32
 
 typedef enum {
     BLOCK_SUMMARY = 'S',
@@ -22,6 +24,11 @@ typedef enum {
     BLOCK_RANGE = 'R',
     BLOCK_INDEX = 'I',
     BLOCK_SYMBOLS = 'Y',
+    BLOCK_ARCHIVE = 'A',
+    BLOCK_LINES = 'L',
+    BLOCK_BINARY = 'B',
+    BLOCK_CONTENTS = 'D',
+    BLOCK_END = 'Z',
 } BlockKind;
 
 /* The bytes [at, end) of an open file. */
@@ -39,7 +46,7 @@ GString *block_read(Extent *extent, BlockKind kind, const ImageId *owner, GError
 
 /* Whether that many bytes of blocks can decode to so much. Ask before allocating for a claim. */
 static inline bool blocks_can_hold(uint64_t stored, uint64_t decoded) {
-    return decoded <= 2 * MIB + BLOCK_MAX_RATIO * stored;
+    return decoded / BLOCK_MAX_RATIO <= stored;
 }
 
 /* Takes the failure. Damage stays, so it is passed over with a warning; any other failure may not,

@@ -5,6 +5,7 @@
 #include "lib/store/layout.h"
 #include "lib/store/saved.h"
 #include "lib/symbols/elf_image.h"
+#include "lib/symbols/line_set.h"
 
 #define MOST_ATTEMPTS 8
 
@@ -116,11 +117,40 @@ static bool check_images(Checker *checker, const Store *store, GError **error) {
     return names != NULL;
 }
 
+static bool check_archived_image(const Archive *archive, const ArchiveImage *image,
+                                 GError **error) {
+    g_autoptr(SymbolIndex) index = archive_load_index(archive, image, true, error);
+    g_autoptr(LineSet) lines = line_set_new();
+    if (!index || !archive_load_lines(archive, image, lines, error))
+        return false;
+    auto_fd int fd = image->binary_size ? archive_load_binary(archive, image, error) : -1;
+    return !image->binary_size || fd >= 0;
+}
+
+static bool check_archived_images(Checker *checker, const Archive *archive, GError **error) {
+    CheckResult *result = checker->result;
+    result->images = archive->images->len;
+    for (guint i = 0; i < archive->images->len; i++) {
+        const ArchiveImage *image = &g_array_index(archive->images, ArchiveImage, i);
+        GError *problem = NULL;
+        g_hash_table_remove(checker->wanted, &image->id);
+        if (!check_archived_image(archive, image, &problem) &&
+            !damage_tolerate(problem, result->damage, error))
+            return false;
+    }
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, checker->wanted);
+    for (void *path; g_hash_table_iter_next(&iterator, NULL, &path);)
+        g_ptr_array_add(result->unnamed,
+                        g_strdup_printf("%s has no names in %s", (char *)path, archive->path));
+    return true;
+}
+
 static bool check_once(const char *path, CheckResult *result, GError **error) {
     check_result_clear(result);
     *result = (CheckResult){.damage = g_ptr_array_new_with_free_func(g_free),
                             .unnamed = g_ptr_array_new_with_free_func(g_free)};
-    g_autoptr(Store) store = store_open(path, error);
+    g_autoptr(Store) store = store_open_any(path, error);
     if (!store)
         return false;
     for (guint i = 0; i < store->parts->len; i++) {
@@ -130,6 +160,9 @@ static bool check_once(const char *path, CheckResult *result, GError **error) {
     g_autoptr(GHashTable) wanted =
         g_hash_table_new_full(image_id_hash, image_id_equal, g_free, g_free);
     Checker checker = {result, wanted};
+    if (store->archive)
+        return check_parts(&checker, store, error) &&
+               check_archived_images(&checker, store->archive, error);
     return check_parts(&checker, store, error) && check_saved(&checker, store, error) &&
            check_images(&checker, store, error);
 }

@@ -1,4 +1,4 @@
-/* Reads every byte of a store, and names what is damaged. Takes no lock. */
+/* Reads every byte of a store or an archive, and names what is damaged. Takes no lock. */
 #pragma once
 
 #include <stdint.h>

@@ -140,35 +140,38 @@ static bool decode_symbols(Extent *extent, const ImageId *id, const Totals *tota
     return true;
 }
 
-static bool read_index(int store_fd, const ImageId *id, bool with_symbols, SymbolIndex *index,
-                       GError **error) {
-    auto_fd int fd = store_image_file(store_fd, id, INDEX_FILE);
-    struct stat status;
-    if (fd < 0 || fstat(fd, &status) < 0)
-        return FAIL_ERRNO(error, "cannot be opened");
-    Extent extent = {.fd = fd, .end = (uint64_t)status.st_size};
+SymbolIndex *index_read(Extent extent, const ImageId *id, bool with_symbols, GError **error) {
+    g_autoptr(SymbolIndex) index = symbol_index_new();
     g_autoptr(GString) header = block_read(&extent, BLOCK_INDEX, id, error);
     Totals totals;
-    return header && decode_header(header, index, &totals, error) &&
-           (!with_symbols || decode_symbols(&extent, id, &totals, index, error));
+    bool sound = header && decode_header(header, index, &totals, error) &&
+                 (!with_symbols || decode_symbols(&extent, id, &totals, index, error));
+    return sound ? g_steal_pointer(&index) : NULL;
 }
 
-bool store_index_coverage(int store_fd, const ImageId *id, SymbolCoverage *coverage) {
-    g_autoptr(SymbolIndex) index = symbol_index_new();
-    bool sound = read_index(store_fd, id, false, index, NULL);
-    *coverage = index->coverage;
-    return sound;
-}
-
-SymbolIndex *store_index_load(int store_fd, const ImageId *id, GError **error) {
-    g_autoptr(SymbolIndex) index = symbol_index_new();
-    if (read_index(store_fd, id, true, index, error))
-        return g_steal_pointer(&index);
-    g_prefix_error(error, STORE_IMAGES "/%s/" INDEX_FILE " ", image_id_text(id).text);
+static SymbolIndex *read_saved(int store_fd, const ImageId *id, bool with_symbols, GError **error) {
+    auto_fd int fd = store_image_file(store_fd, id, INDEX_FILE);
+    struct stat status;
+    if (fd >= 0 && fstat(fd, &status) == 0)
+        return index_read((Extent){fd, 0, (uint64_t)status.st_size}, id, with_symbols, error);
+    error_set_errno(error, "cannot be opened");
     return NULL;
 }
 
-bool store_index_save(int store_fd, const ImageId *id, const SymbolIndex *index, GError **error) {
+bool store_index_coverage(int store_fd, const ImageId *id, SymbolCoverage *coverage) {
+    g_autoptr(SymbolIndex) index = read_saved(store_fd, id, false, NULL);
+    *coverage = index ? index->coverage : SYMBOLS_NONE;
+    return index != NULL;
+}
+
+SymbolIndex *store_index_load(int store_fd, const ImageId *id, GError **error) {
+    SymbolIndex *index = read_saved(store_fd, id, true, error);
+    if (!index)
+        g_prefix_error(error, STORE_IMAGES "/%s/" INDEX_FILE " ", image_id_text(id).text);
+    return index;
+}
+
+bool index_encode(const SymbolIndex *index, const ImageId *id, GString *out, GError **error) {
     Totals totals = {.symbols = index->symbols->len};
     for (guint i = 0; i < totals.symbols && totals.name_bytes <= INDEX_MAX_NAME_BYTES; i++)
         totals.name_bytes +=
@@ -178,15 +181,20 @@ bool store_index_save(int store_fd, const ImageId *id, const SymbolIndex *index,
                     "an index holds at most %u symbols and %u MiB of names", INDEX_MAX_SYMBOLS,
                     INDEX_MAX_NAME_BYTES >> 20);
 
-    g_autoptr(GString) file = g_string_new(NULL);
     g_autoptr(GString) payload = g_string_new(NULL);
     encode_header(payload, index, &totals);
-    block_append(file, BLOCK_INDEX, id, payload->str, payload->len);
+    block_append(out, BLOCK_INDEX, id, payload->str, payload->len);
     for (guint next = 0; next < totals.symbols;) {
         encode_run(g_string_truncate(payload, 0), index, &next);
-        block_append(file, BLOCK_SYMBOLS, id, payload->str, payload->len);
+        block_append(out, BLOCK_SYMBOLS, id, payload->str, payload->len);
     }
-    return image_file_save(store_fd, id, INDEX_FILE, file->str, file->len, error);
+    return true;
+}
+
+bool store_index_save(int store_fd, const ImageId *id, const SymbolIndex *index, GError **error) {
+    g_autoptr(GString) file = g_string_new(NULL);
+    return index_encode(index, id, file, error) &&
+           image_file_save(store_fd, id, INDEX_FILE, file->str, file->len, error);
 }
 
 bool store_image_identify(int store_fd, ElfImage *image, ImageId *id, GError **error) {

@@ -5,9 +5,7 @@
 
 #include <sys/types.h>
 
-#include "lib/base/error.h"
-#include "lib/base/image.h"
-#include "lib/base/units.h"
+#include "lib/store/block.h"
 #include "lib/symbols/index.h"
 
 #define STORE_IMAGES_MAX 32768U
@@ -23,6 +21,10 @@ bool store_index_coverage(int store_fd, const ImageId *id, SymbolCoverage *cover
 SymbolIndex *store_index_load(int store_fd, const ImageId *id, GError **error);
 /* Replaces any index that is there. */
 bool store_index_save(int store_fd, const ImageId *id, const SymbolIndex *index, GError **error);
+
+/* An index as blocks, wherever they lie. A reader's message reads on from the file's name. */
+bool index_encode(const SymbolIndex *index, const ImageId *id, GString *out, GError **error);
+SymbolIndex *index_read(Extent extent, const ImageId *id, bool with_symbols, GError **error);
 
 /* Saves the index of an ELF file unless the store has one as good. An unstripped twin replaces an
  * index only if it agrees with it. `id` is from elf_image_identify(). */

@@ -58,6 +58,8 @@ static char *describe_file(const char *path) {
     ssize_t size = fd >= 0 ? read(fd, head, sizeof head) : -1;
     if (size <= 0)
         return g_strdup(size == 0 ? "an empty file" : "no folder");
+    if (memcmp(head, BLOCK_MAGIC, 3) == 0 && head[3] == BLOCK_ARCHIVE)
+        return g_strdup("an archive");
     if (block_describe(head))
         return g_strconcat(block_describe(head), " from inside a store", NULL);
     return g_strdup(memcmp(head, "\177ELF", 4) == 0         ? "a program or library"

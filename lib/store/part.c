@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "lib/base/files.h"
+#include "lib/store/archive_limits.h"
 #include "lib/store/layout.h"
 
 typedef struct {
@@ -18,8 +19,9 @@ struct Part {
     FoldLevel folding;
     char *path;
     char *epoch;    /* NULL for a record */
-    int fd;         /* of the folder that holds the epoch, or of the journal */
-    uint64_t start; /* of a record, in the journal */
+    int fd;         /* of the folder that holds the epoch, or of the journal or archive */
+    uint64_t start; /* in the journal or archive */
+    bool is_archived;
 };
 
 /* One of a part's pieces: a file of its own in an epoch, and a range of a file otherwise. */
@@ -37,9 +39,9 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Piece, piece_clear)
 
 static bool piece_blame(const Piece *piece, GError **error) {
     const Part *part = piece->part;
-    if (part->folding)
+    if (part->folding && !part->is_archived)
         g_prefix_error(error, "%s ", part->path);
-    else if (part->epoch)
+    else if (part->epoch && !part->is_archived)
         g_prefix_error(error, "%s/%s ", part->path, piece->name);
     else
         g_prefix_error(error, "%s (at byte %" G_GUINT64_FORMAT ") ", part->path, part->start);
@@ -48,7 +50,7 @@ static bool piece_blame(const Piece *piece, GError **error) {
 
 static bool piece_open(Piece *piece, uint64_t at_in_record, uint64_t size, GError **error) {
     const Part *part = piece->part;
-    if (!part->epoch) {
+    if (!part->epoch || part->is_archived) {
         piece->extent = (Extent){part->fd, at_in_record, at_in_record + size};
         return true;
     }
@@ -120,6 +122,46 @@ Part *part_open_record(Extent extent, const char *path, GError **error) {
     return read_summary(part, &piece, error) ? g_steal_pointer(&part) : NULL;
 }
 
+static bool read_archived_layer(Part *part, Piece *piece, LayerSizes sizes, GError **error) {
+    Extent *extent = &piece->extent;
+    uint64_t body_at = extent->end;
+    *extent = (Extent){part->fd, body_at + sizes.body, body_at + sizes.body + sizes.head};
+    if (sizes.head == 0) {
+        part->view = (View){0};
+        return true;
+    }
+    if (!read_summary(part, piece, error))
+        return false;
+    part->view.body_at = body_at;
+    const PartSummary *summary = &part->view.summary;
+    if (summary->body_size == sizes.body && summary->tables_size == extent->end - extent->at)
+        return true;
+    error_set(error, ERROR_DAMAGED, "does not match the table of contents");
+    return piece_blame(piece, error);
+}
+
+Part *part_open_archived(int fd, uint64_t at, const LayerSizes sizes[N_LAYERS], FoldLevel folding,
+                         const char *path, GError **error) {
+    g_autoptr(Part) part = g_new(Part, 1);
+    *part = (Part){
+        .folding = folding, .path = g_strdup(path), .fd = fd, .start = at, .is_archived = true};
+    Piece piece = {.part = part, .extent.end = at};
+    for (Layer layer = 0; layer < N_LAYERS; layer++) {
+        if (!read_archived_layer(part, &piece, sizes[layer], error))
+            return NULL;
+        part->layers[layer] = part->view;
+    }
+    part_choose_layer(part, LAYER_ADDRESSES);
+    const PartSummary *summary = part_summary(part);
+    g_autofree char *name = layout_epoch_name(summary->first_sequence, summary->first_start_ns);
+    part->epoch = g_strconcat(name,
+                              folding == FOLDING_HOURLY ? FOLDED_HOURLY_SUFFIX
+                              : folding                 ? FOLDED_DAILY_SUFFIX
+                                                        : "",
+                              NULL);
+    return g_steal_pointer(&part);
+}
+
 void part_free(Part *part) {
     if (!part)
         return;
@@ -170,6 +212,8 @@ Manifest *part_read_manifest(Part *part, GError **error) {
         return NULL;
     piece.extent.at = view->tables_at;
     Manifest *manifest = manifest_read(&piece.extent, &view->summary, error);
+    if (manifest && part->is_archived && !archive_check_manifest(manifest, part->folding, error))
+        g_clear_pointer(&manifest, manifest_free);
     if (!manifest)
         piece_blame(&piece, error);
     return manifest;
@@ -196,6 +240,8 @@ StackTree *part_read_stacks(Part *part, const Manifest *manifest, GError **error
     if (size > 0 && !piece_open(&piece, part_body(part).end - size, size, error))
         return NULL;
     StackTree *tree = stack_tree_read(piece.extent, manifest, error);
+    if (tree && part->is_archived && !archive_check_stacks(tree, error))
+        g_clear_pointer(&tree, stack_tree_free);
     if (!tree)
         piece_blame(&piece, error);
     return tree;

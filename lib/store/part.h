@@ -1,4 +1,5 @@
-/* Reads one part of a store's history: a sealed epoch, a folded day, or a record of the journal.
+/* Reads one part of a store's history: a sealed epoch, a folded day, or a record of the journal;
+ * or what an archive has of one.
  *
  * The summary is always at hand. The rest is read on request, and reading one image's counts
  * touches no other image's. Errors name the file: ERROR_DAMAGED for bad bytes, and ERROR_CHANGED if
@@ -31,10 +32,18 @@ typedef struct {
     uint64_t layer_at_le[N_LAYERS];
 } FoldedHead;
 
+/* On disk, in an archive: counts and stacks, then summary and tables. `head` is 0 for no layer. */
+typedef struct {
+    uint64_t body, head;
+} LayerSizes;
+
 /* An "epoch" may be a folded day. Both keep `folder_fd` or `extent.fd`, which must outlive the
  * part. `path` is for messages. */
 Part *part_open_epoch(int folder_fd, const char *name, const char *path, GError **error);
 Part *part_open_record(Extent extent, const char *path, GError **error);
+/* Its layers follow one another from `at`. It is named as an epoch is. */
+Part *part_open_archived(int fd, uint64_t at, const LayerSizes sizes[N_LAYERS], FoldLevel folding,
+                         const char *path, GError **error);
 void part_free(Part *part);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Part, part_free)
 

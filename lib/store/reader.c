@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <unistd.h>
 
 #include "lib/base/files.h"
 #include "lib/store/journal.h"
@@ -114,18 +115,26 @@ static int compare_parts(const void *a, const void *b) {
     return (x > y) - (x < y);
 }
 
-static Store *open_once(int fd, const char *path, const char *folder, GError **error) {
-    g_autoptr(Store) store = g_new(Store, 1);
+static Store *store_new(const char *path) {
+    Store *store = g_new(Store, 1);
     *store = (Store){
         .path = g_strdup(path),
-        .fd = folder_open(fd, "."),
-        .epochs_fd = folder_open(fd, folder),
+        .fd = -1,
+        .epochs_fd = -1,
         .replaced = g_ptr_array_new_with_free_func((GDestroyNotify)part_free),
         .parts = g_ptr_array_new_with_free_func((GDestroyNotify)part_free),
+        .archived = g_ptr_array_new(),
         .warnings = g_ptr_array_new_with_free_func(g_free),
         .journal_fds = g_array_new(FALSE, FALSE, sizeof(int)),
     };
     g_array_set_clear_func(store->journal_fds, (GDestroyNotify)fd_clear);
+    return store;
+}
+
+static Store *open_once(int fd, const char *path, const char *folder, GError **error) {
+    g_autoptr(Store) store = store_new(path);
+    store->fd = folder_open(fd, ".");
+    store->epochs_fd = folder_open(fd, folder);
     if (store->fd < 0 || store->epochs_fd < 0) {
         error_set_errno(error, "cannot open %s/%s", path, folder);
         return NULL;
@@ -171,11 +180,72 @@ Store *store_open(const char *path, GError **error) {
     return fd >= 0 ? store_open_fd(fd, path, error) : NULL;
 }
 
+static bool read_archive(Store *store, GError **error) {
+    int fd = file_open_regular(AT_FDCWD, store->path);
+    if (fd < 0)
+        return FAIL_ERRNO(error, "cannot open %s", store->path);
+    g_array_append_val(store->journal_fds, fd);
+    if (!(store->archive = archive_read(fd, store->path, error)))
+        return false;
+    for (guint i = 0; i < store->archive->parts->len; i++) {
+        ArchivePart *entry = &g_array_index(store->archive->parts, ArchivePart, i);
+        GError *problem = NULL;
+        Part *part =
+            part_open_archived(fd, entry->at, entry->layers, entry->folding, store->path, &problem);
+        if (part) {
+            g_ptr_array_add(store->parts, part);
+            g_ptr_array_add(store->archived, entry);
+        } else if (!damage_tolerate(problem, store->warnings, error)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool is_unreadable_file(const char *path) {
+    return g_file_test(path, G_FILE_TEST_IS_REGULAR) && access(path, R_OK) < 0;
+}
+
+Store *store_open_any(const char *path, GError **error) {
+    if (!archive_is_at(path) && !is_unreadable_file(path))
+        return store_open(path, error);
+    g_autoptr(Store) store = store_new(path);
+    return read_archive(store, error) ? g_steal_pointer(&store) : NULL;
+}
+
+bool store_list_sources(const char *path, GPtrArray *paths, GPtrArray *warnings) {
+    auto_fd int fd = folder_open(AT_FDCWD, path);
+    bool is_store = fd >= 0 && layout_check(fd, path, NULL);
+    g_autoptr(GPtrArray) names = fd >= 0 && !is_store ? folder_list(fd, ".", NULL) : NULL;
+    g_autoptr(GPtrArray) others = g_ptr_array_new_with_free_func(g_free);
+    guint before = paths->len;
+    for (guint i = 0; names && i < names->len; i++) {
+        const char *name = names->pdata[i];
+        if (*name == '.' || g_str_equal(name, "lost+found"))
+            continue;
+        char *inner = g_build_filename(path, name, NULL);
+        g_ptr_array_add(archive_is_at(inner) ? paths : others, inner);
+    }
+    if (paths->len == before) {
+        g_ptr_array_add(paths, g_strdup(path));
+        return false;
+    }
+    for (guint i = 0; warnings && i < others->len; i++) {
+        const char *other = others->pdata[i];
+        g_ptr_array_add(warnings, g_strdup_printf("%s %s, and is left out", other,
+                                                  is_unreadable_file(other) ? "may not be read"
+                                                                            : "is no archive"));
+    }
+    return true;
+}
+
 void store_free(Store *store) {
     if (!store)
         return;
     g_ptr_array_unref(store->parts);
     g_ptr_array_unref(store->replaced);
+    g_ptr_array_unref(store->archived);
+    archive_unref(store->archive);
     g_clear_pointer(&store->warnings, g_ptr_array_unref);
     g_array_unref(store->journal_fds);
     fd_clear(&store->epochs_fd);

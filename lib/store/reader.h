@@ -1,27 +1,37 @@
 /* A store's history at one moment: its epochs and its journal, as parts in sequence.
  *
  * Takes no lock and needs no daemon. Each slice is in exactly one part, whatever rotation and
- * folding do meanwhile. Opening reads each part's summary and nothing more. */
+ * folding do meanwhile. Opening reads each part's summary and nothing more.
+ *
+ * An archive is read in the same way, but its parts may share slices: see lib/query/history.h. */
 #pragma once
 
-#include "lib/store/part.h"
+#include "lib/store/archive.h"
 
 typedef struct {
     char *path;
-    int fd;              /* the folder, for lib/store/images.h */
+    int fd;              /* the folder, for lib/store/images.h; -1 for an archive */
     GPtrArray *parts;    /* Part *, oldest first */
     GPtrArray *warnings; /* char *: each names something damaged that was left out */
 
     GPtrArray *replaced; /* Part *: those that a folded part has taken the place of */
 
+    Archive *archive;    /* NULL for a store */
+    GPtrArray *archived; /* ArchivePart *, for each of an archive's `parts` */
+
     /* Private. */
     int epochs_fd;
-    GArray *journal_fds;
+    GArray *journal_fds; /* or the archive's */
 } Store;
 
 /* If `path` is no store, the error says what it is. A newer format is ERROR_UNSUPPORTED. */
 Store *store_open(const char *path, GError **error);
-/* The same, for a folder that is already open. `path` is for messages. */
+/* The same, or the archive that is at `path`. */
+Store *store_open_any(const char *path, GError **error);
+/* Adds `path` to `paths`; or, for a folder of archives, the path of each. Its other files get a
+ * line in `warnings`, which may be NULL. Returns whether it was such a folder. */
+bool store_list_sources(const char *path, GPtrArray *paths, GPtrArray *warnings);
+/* As store_open(), for a folder that is already open. `path` is for messages. */
 Store *store_open_fd(int fd, const char *path, GError **error);
 /* With the parts of a saved range in place of the history. See saved.h. */
 Store *store_open_saved(int fd, const char *path, const char *name, GError **error);

@@ -4,6 +4,7 @@
 #include "lib/symbols/debug_paths.h"
 #include "lib/symbols/dwarf_lines.h"
 #include "lib/symbols/kernel_layout.h"
+#include "lib/symbols/line_set.h"
 
 struct ImageNames {
     SymbolIndex *index;
@@ -15,6 +16,11 @@ struct ImageNames {
     DwarfFile *dwarf;
     DwarfLines *lines;
     KernelLayout *layout;
+
+    bool is_partial, has_archived_binary;
+    ArchivedImage archived;
+    LineSet *table; /* the archives' lines, unless this machine has the image's DWARF */
+    char *doubt;
 };
 
 static char *describe_missing(const ImageNames *names, const char *what, const char *remedy) {
@@ -23,15 +29,21 @@ static char *describe_missing(const ImageNames *names, const char *what, const c
                            refusal ? " (" : "", refusal ? refusal : "", refusal ? ")" : "", remedy);
 }
 
-static void improve_names(ImageNames *names) {
+static void improve_names(ImageNames *names, bool completes) {
+    /* To complete an index, a file need only have as many symbols as it was made from. */
+    SymbolCoverage coverage = names->index->coverage;
+    names->index->coverage -= completes && coverage > SYMBOLS_NONE;
     g_autoptr(DebugFile) file = debug_file_find(&names->search, WANT_SYMBOLS);
-    if (!file) {
+    names->index->coverage = coverage;
+    if ((!file || file->index->coverage == coverage) && coverage < SYMBOLS_FULL) {
         if (names->search.kind == IMAGE_FILE)
             names->names_notice =
                 describe_missing(names, "it is stripped, so some functions have no name",
                                  "install its debug package");
-        return;
     }
+    if (!file)
+        return;
+    names->is_partial = false;
     symbol_index_free(names->index);
     names->search.index = names->index = g_steal_pointer(&file->index);
     if (elf_image_has_dwarf(file->image))
@@ -54,8 +66,11 @@ ImageNames *image_names_new(const ImageSource *source, const NameOptions *option
         .index = names->index,
         .binary_fd = source->binary_fd,
     };
-    if (names->index->coverage < SYMBOLS_FULL)
-        improve_names(names);
+    names->is_partial = source->is_partial;
+    names->archived = source->archived;
+    bool completes = source->is_partial && source->wants_all_symbols;
+    if (names->index->coverage < SYMBOLS_FULL || completes)
+        improve_names(names, completes);
     return names;
 }
 
@@ -73,11 +88,49 @@ void image_names_free(ImageNames *names) {
     symbol_index_free(names->index);
     g_free(names->names_notice);
     g_free(names->lines_notice);
+    line_set_free(names->table);
+    g_free(names->doubt);
     g_free(names);
 }
 
 const SymbolIndex *image_names_index(const ImageNames *names) {
     return names->index;
+}
+
+bool image_names_are_all(const ImageNames *names) {
+    return !names->is_partial;
+}
+
+static void add_doubt(ImageNames *names, const char *what, const GError *error) {
+    if (error && !names->doubt)
+        names->doubt = g_strdup_printf("%s: %s", what, error->message);
+}
+
+/* Returns whether the kept copy is an archive's. */
+static bool load_archived_binary(ImageNames *names) {
+    if (names->archived.load_binary && names->search.binary_fd < 0) {
+        g_autoptr(GError) error = NULL;
+        names->search.binary_fd = names->archived.load_binary(names->archived.data, &error);
+        names->archived.load_binary = NULL;
+        names->has_archived_binary = names->search.binary_fd >= 0;
+        add_doubt(names, "its binary is not used", error);
+    }
+    return names->has_archived_binary;
+}
+
+/* An image's id does not cover its DWARF, so an archive's binary has the last word on no line. */
+static DebugFile *find_lines(ImageNames *names) {
+    int archived_fd = names->has_archived_binary ? g_steal_fd(&names->search.binary_fd) : -1;
+    DebugFile *file = names->debug_file ? g_steal_pointer(&names->debug_file)
+                                        : debug_file_find(&names->search, WANT_LINES);
+    if (archived_fd >= 0)
+        names->search.binary_fd = archived_fd;
+    if (file || !names->archived.load_lines)
+        return file;
+    g_autoptr(GError) error = NULL;
+    names->table = names->archived.load_lines(names->archived.data, &error);
+    add_doubt(names, "some of its lines are left out", error);
+    return load_archived_binary(names) ? debug_file_find(&names->search, WANT_LINES) : NULL;
 }
 
 static bool open_dwarf(ImageNames *names, DebugFile *file, GError **error) {
@@ -98,8 +151,9 @@ static void seek_lines(ImageNames *names) {
     ImageKind kind = names->search.kind;
     if (!image_kind_has_index(kind) || kind == IMAGE_JIT)
         return;
-    DebugFile *file = names->debug_file ? g_steal_pointer(&names->debug_file)
-                                        : debug_file_find(&names->search, WANT_LINES);
+    DebugFile *file = find_lines(names);
+    if (!file && names->table)
+        return;
     if (!file) {
         names->lines_notice =
             describe_missing(names, "it has no line numbers",
@@ -116,23 +170,51 @@ static void seek_lines(ImageNames *names) {
 
 /* Turns `address` into the one that DWARF uses. False if there are no lines for it. */
 static bool locate(ImageNames *names, uint64_t *address) {
-    if (!names->lines_sought)
-        seek_lines(names);
     return names->lines &&
            (!names->layout || kernel_layout_address(names->layout, *address, address));
 }
 
+static const AddressLines *find_archived(ImageNames *names, uint64_t address) {
+    if (!names->lines_sought)
+        seek_lines(names);
+    return names->table ? line_set_find(names->table, address) : NULL;
+}
+
+/* So that equal files are equal pointers, whether they come from the table or from DWARF. */
+static SourceLine unify(ImageNames *names, SourceLine line) {
+    line.file = names->table ? line_set_intern(names->table, line.file) : line.file;
+    return line;
+}
+
 SourceLine image_names_line(ImageNames *names, uint64_t address) {
-    return locate(names, &address) ? dwarf_lines_find(names->lines, address) : (SourceLine){0};
+    const AddressLines *entry = find_archived(names, address);
+    if (entry && entry->n_frames)
+        return (SourceLine){.file = entry->frames[0].file, .line = entry->frames[0].line};
+    return !entry && locate(names, &address) ? unify(names, dwarf_lines_find(names->lines, address))
+                                             : (SourceLine){0};
 }
 
 size_t image_names_inlined(ImageNames *names, uint64_t address, SourceLine *frames, size_t max) {
-    return locate(names, &address) ? dwarf_lines_inlined(names->lines, address, frames, max) : 0;
+    const AddressLines *entry = find_archived(names, address);
+    size_t n = 0;
+    if (entry && (entry->n_frames > 1 || (entry->n_frames && entry->frames[0].function)))
+        memcpy(frames, entry->frames, (n = MIN(entry->n_frames, max)) * sizeof *frames);
+    if (entry || !locate(names, &address))
+        return n;
+    n = dwarf_lines_inlined(names->lines, address, frames, max);
+    for (size_t i = 0; i < n; i++)
+        frames[i] = unify(names, frames[i]);
+    return n;
 }
 
 int image_names_open_binary(ImageNames *names) {
+    load_archived_binary(names);
     g_autoptr(DebugFile) file = debug_file_find(&names->search, WANT_CODE);
     return file ? g_steal_fd(&file->fd) : -1;
+}
+
+const char *image_names_doubt(const ImageNames *names) {
+    return names->doubt;
 }
 
 const char *image_names_notice(const ImageNames *names) {

@@ -5,6 +5,7 @@
  * for a line, and only the compilation units that are asked about are decoded. */
 #pragma once
 
+#include "lib/base/error.h"
 #include "lib/base/image.h"
 #include "lib/symbols/index.h"
 
@@ -12,12 +13,25 @@ typedef struct {
     const char *const *debug_dirs; /* searched before /usr/lib/debug; NULL-terminated, or NULL */
 } NameOptions;
 
+typedef struct LineSet LineSet;
+
+/* Fetches what archives carry of an image, when it is first needed. Each gives NULL or -1 with no
+ * error if they have none; lines may come with an error too. */
+typedef struct {
+    const void *data;
+    LineSet *(*load_lines)(const void *data, GError **error);
+    int (*load_binary)(const void *data, GError **error);
+} ArchivedImage;
+
 typedef struct {
     ImageId id;
     ImageKind kind;
     const char *const *paths; /* NULL-terminated; copied */
     SymbolIndex *index;       /* taken */
     int binary_fd;            /* the kept copy, or -1; taken */
+    bool is_partial;          /* the index has only some of its functions, as an archive's does */
+    bool wants_all_symbols;   /* so a file that has the others is to be sought */
+    ArchivedImage archived;   /* or zeros */
 } ImageSource;
 
 typedef struct {
@@ -34,6 +48,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(ImageNames, image_names_free)
 
 /* The saved index, or a better one where a debug file was found. */
 const SymbolIndex *image_names_index(const ImageNames *names);
+bool image_names_are_all(const ImageNames *names); /* false while the index is partial */
 
 /* Addresses are link-time. Strings last as long as `names`, and equal files are equal pointers.
  * Fastest in rising order of address. */
@@ -48,6 +63,8 @@ int image_names_open_binary(ImageNames *names);
 /* Why lines or names that were asked for are missing, with the remedy; NULL if nothing is. It reads
  * on from the image's path and a colon, and may hold paths that are not printable. */
 const char *image_names_notice(const ImageNames *names);
+/* In the same form, what was damaged or contradictory in archives; NULL if nothing was. */
+const char *image_names_doubt(const ImageNames *names);
 
 /* A C++, Rust, D or Go name as its author would write it; any other unchanged. */
 char *symbol_demangle(const char *name);

@@ -89,20 +89,27 @@ static void write_focus(const Report *report, FILE *out) {
     }
 }
 
-static void write_source(const Report *report, FILE *out) {
-    const char *const *stores = report->query->selection.stores;
-    const GPtrArray *hosts = report->profile->hosts;
-    guint n_stores = g_strv_length((char **)stores);
-    g_autoptr(GString) text = g_string_new(NULL);
+char *report_describe_stores(const Selection *selection) {
+    guint n_stores = g_strv_length((char **)selection->stores);
+    GString *text = g_string_new(NULL);
     for (guint i = 0; i < MIN(n_stores, MOST_LISTED); i++)
-        g_string_append_printf(text, "%s%s", i ? ", " : "", stores[i]);
+        g_string_append_printf(text, "%s%s", i ? ", " : "", selection->stores[i]);
     if (n_stores > MOST_LISTED)
         g_string_append_printf(text, " and %u more", n_stores - MOST_LISTED);
+    return g_string_free(text, FALSE);
+}
+
+static void write_source(const Report *report, FILE *out) {
+    const GPtrArray *hosts = report->profile->hosts;
+    g_autofree char *stores = report_describe_stores(&report->query->selection);
+    g_autoptr(GString) text = g_string_new(stores);
     if (hosts->len == 1)
         g_string_append_printf(text, " (host %s)", ((Host *)hosts->pdata[0])->name ?: UNKNOWN_NAME);
     else if (hosts->len > 1)
         g_string_append_printf(text, " (%u hosts)", hosts->len);
     table_write_fact(out, "Store", "%s", text->str);
+    if (report->profile->limits)
+        table_write_fact(out, "Partial", "%s", report->profile->limits);
 }
 
 static void write_time(const Profile *profile, const char *clock, FILE *out) {
