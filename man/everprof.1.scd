@@ -147,9 +147,24 @@ with an example. *everprof --version* gives the version.
 	*--format* text|json
 
 *check* [*--store* _PATH_]...
-	Reads all of a store. Lists what is damaged, and then exits with 1.
+	Reads all of a store or an archive. Lists what is damaged, and then exits with 1.
 
 # SENDING
+
+*archive* *-o* _FILE_ [_IMAGE_...]
+	Writes the selected samples, with their stacks, names and source lines, as one file that
+	*--store* reads on any machine. Given several stores or archives, it merges them. Of what is
+	not selected it keeps each slice's totals, and the callers that selected stacks pass through.
+	Takes every selector. *-o -* writes to a pipe.
+
+	*--binaries*
+		Add the sampled images themselves, for *annotate --asm* and loops.
+
+	*--no-lines*
+		Leave out source lines and inlined functions.
+
+	*--no-stacks*
+		Leave out call stacks, and the images that are only in them.
 
 *push* *--clickhouse* _URL_ [_IMAGE_...]
 	Sends the selected samples of sealed epochs to ClickHouse over HTTP or HTTPS, with their names
@@ -195,8 +210,9 @@ all hold. In a _GLOB_, \* also matches /. A selection that matches nothing fails
 nearest things that exist.
 
 *--store* _PATH_
-	The default is EVERPROF_STORE, else _./everprof.data_ if it is there, else
-	_/var/lib/everprof_.
+	A store, an archive or a folder of archives. Several are merged by image, and samples that are
+	in more than one count once. The default is EVERPROF_STORE, else _./everprof.data_ if it is
+	there, else _/var/lib/everprof_.
 
 *--since* _TIME_, *--until* _TIME_
 	Such as 10m, 14:05, 'yesterday 03:10', '2026-12-25 14:05' or ISO 8601; local time unless a

@@ -11,6 +11,7 @@ int command_cluster(int argc, char **argv);
 int command_top(int argc, char **argv);
 int command_list(int argc, char **argv);
 int command_check(int argc, char **argv);
+int command_archive(int argc, char **argv);
 int command_push(int argc, char **argv);
 
 /* Collecting and controlling. */

@@ -24,7 +24,8 @@ static const Command commands[] = {
     {"xml", command_xml, "the profile of some images as XML"},
     {"export", command_export, "the profile for flame graphs, pprof and other tools"},
     {"list", command_list, "the epochs, saved ranges and images of a store"},
-    {"check", command_check, "verify a store"},
+    {"check", command_check, "verify a store or an archive"},
+    {"archive", command_archive, "write a selection and its names as one file"},
     {"push", command_push, "send sealed epochs to ClickHouse"},
 
     {NULL, NULL, "Collect, and control the daemon"},

@@ -47,6 +47,8 @@ void report_write_csv(const Report *report, FILE *out);
 void report_write_header(const Report *report, const char *clock, FILE *out);
 /* "parse.c:41-48 (depth 2, at 0x1a60)", for a loop that may be NULL. */
 char *report_describe_loop(const Loop *loop);
+/* The first few, and how many more there are. */
+char *report_describe_stores(const Selection *selection);
 /* "0.2% lost, 0% throttled, 1.5% unnamed" */
 char *report_describe_missing(const Profile *profile);
 /* "1.2% cut, 0% failed", for a profile with stacks. */
