@@ -3,21 +3,20 @@
 #pragma once
 
 #include "daemon/config.h"
+#include "daemon/count_log.h"
 #include "daemon/tracking/processes.h"
-#include "lib/store/record.h"
 
-/* A slice closes early when it has this many distinct counts and frames. */
-#define TALLY_COUNTS_MAX (512 * 1024)
-#define TALLY_BATCH 64
+/* A slice closes early when it has this many counts and frames. */
+#define TALLY_COUNTS_MAX (1024 * 1024)
 
 typedef struct {
-    Task task; /* its strings are reference-counted, and the program's are not set yet */
+    Task task; /* its strings are the manifest's, and the program's are not set yet */
     Program *program;
 } TallyTask;
 
 typedef struct {
     Record *record;
-    GPtrArray *sources; /* Source * */
+    GPtrArray *sources; /* Source *; one stands for all that are known to be its image */
     GArray *tasks;      /* TallyTask */
     uint64_t stamp;     /* marks the sources and threads that are numbered here */
     uint64_t start_ns, longest_ns;
@@ -25,11 +24,8 @@ typedef struct {
     unsigned n_waiting; /* samples that are yet to be counted here, once they have their stacks */
 
     /* Private. */
-    GHashTable *source_numbers;
-    uint32_t *slots; /* open addressing over the record's counts, from 1 */
-    size_t n_slots;
-    RecordCount batch[TALLY_BATCH]; /* samples that are not yet in the record */
-    size_t n_batched;
+    GHashTable *source_numbers, *image_numbers;
+    CountLog *log;
 } Tally;
 
 Tally *tally_new(uint64_t stamp, uint64_t start_ns, uint64_t longest_ns);
@@ -48,7 +44,9 @@ static inline uint32_t tally_source_number(Tally *tally, Source *source) {
 /* Copies the strings. `program` may be NULL, and then `task->app` counts. */
 uint32_t tally_add_task(Tally *tally, const Task *task, Program *program);
 /* Adds one sample; `key->samples` is ignored. */
-void tally_count(Tally *tally, const RecordCount *key);
+static inline void tally_count(Tally *tally, const RecordCount *key) {
+    count_log_add(tally->log, key);
+}
 
 /* The addresses that were counted against `source`: an array of uint64_t. */
 GArray *tally_offsets_of(Tally *tally, const Source *source);

@@ -1,5 +1,7 @@
 #include "daemon/tracking/address_space.h"
 
+#define PREFETCHED_MAX 32
+
 struct AddressSpace {
     GArray *mappings; /* Mapping, by address, apart */
     size_t *total;
@@ -59,17 +61,12 @@ static AddressSpace *unshare_space(AddressSpace *space) {
     return copy;
 }
 
-/* The first mapping that ends after the address. */
+/* The first mapping that ends after the address. It has no branch that samples could mispredict. */
 static guint search(const AddressSpace *space, uint64_t address) {
-    guint low = 0, high = space->mappings->len;
-    while (low < high) {
-        guint middle = (low + high) / 2;
-        if (mapping_at(space, middle)->end <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    guint first = 0, n = space->mappings->len;
+    for (; n > 1; n -= n / 2)
+        first += mapping_at(space, first + n / 2 - 1)->end <= address ? n / 2 : 0;
+    return first + (n == 1 && mapping_at(space, first)->end <= address);
 }
 
 static Mapping part_from(Mapping mapping, uint64_t start) {
@@ -119,6 +116,15 @@ const Mapping *address_space_find(const AddressSpace *space, uint64_t address) {
     guint index = search(space, address);
     bool holds = index < space->mappings->len && mapping_at(space, index)->start <= address;
     return holds ? mapping_at(space, index) : NULL;
+}
+
+void address_space_prefetch(const AddressSpace *space) {
+    for (guint i = 0; i < space->mappings->len && space->mappings->len <= PREFETCHED_MAX; i++) {
+        const Source *source = mapping_at(space, i)->source;
+        __builtin_prefetch(source);
+        __builtin_prefetch(&source->inode);
+        __builtin_prefetch(&source->filtered, 1);
+    }
 }
 
 const GArray *address_space_mappings(const AddressSpace *space) {

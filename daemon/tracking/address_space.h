@@ -28,7 +28,9 @@ void address_space_map(AddressSpace **space, const Mapping *mapping);
 void address_space_map_since(AddressSpace **space, const AddressSpace *from, uint64_t since_ns);
 
 const Mapping *address_space_find(const AddressSpace *space,
-                                  uint64_t address);             /* NULL if unmapped */
+                                  uint64_t address); /* NULL if unmapped */
+/* Call it before a run of look-ups, so that their misses of the cache overlap. */
+void address_space_prefetch(const AddressSpace *space);
 const GArray *address_space_mappings(const AddressSpace *space); /* by address */
 bool address_space_overflowed(const AddressSpace *space);
 /* Whether it is below its own cap, and the common one would let it be made anew. */

@@ -29,6 +29,13 @@ static inline uint64_t cursor_fail(Cursor *cursor) {
 }
 
 static inline uint64_t cursor_varint(Cursor *cursor) {
+    const uint8_t *at = cursor->at;
+    if (G_LIKELY(cursor_left(cursor) >= 3 && (at[0] & at[1] & at[2]) < 0x80)) {
+        uint64_t two = at[0] >> 7, three = two & at[1] >> 7;
+        cursor->at += 1 + two + three;
+        return (at[0] & 0x7f) | ((uint64_t)(at[1] & 0x7f) << 7 & -two) |
+               ((uint64_t)at[2] << 14 & -three);
+    }
     uint64_t value = 0;
     for (unsigned shift = 0; shift < 64 && cursor->at < cursor->end; shift += 7) {
         uint8_t byte = *cursor->at++;
@@ -73,15 +80,46 @@ static inline void cursor_copy(Cursor *cursor, void *out, size_t size) {
     cursor->at += size;
 }
 
-/* Output goes to a GString, whose append of one byte is inline. */
-static inline void put_varint(GString *out, uint64_t value) {
+#define VARINT_MAX_BYTES 10
+
+/* For many values in a row: make room for `n`, write them, and then say where they end. */
+static inline uint8_t *varints_begin(GString *out, size_t n) {
+    size_t len = out->len;
+    if (len + n * VARINT_MAX_BYTES >= out->allocated_len)
+        g_string_truncate(g_string_set_size(out, len + n * VARINT_MAX_BYTES), len);
+    return (uint8_t *)out->str + len;
+}
+
+static inline uint8_t *varint_write(uint8_t *at, uint64_t value) {
+    /* Without a branch where it can be: the lengths of offsets cannot be predicted. */
+    if (G_LIKELY(value < 1 << 21)) {
+        unsigned two = value >= 1 << 7, three = value >= 1 << 14;
+        at[0] = (uint8_t)((value & 0x7f) | two << 7);
+        at[1] = (uint8_t)((value >> 7 & 0x7f) | three << 7);
+        at[2] = (uint8_t)(value >> 14);
+        return at + 1 + two + three;
+    }
     for (; value >= 0x80; value >>= 7)
-        g_string_append_c(out, (char)(value | 0x80));
-    g_string_append_c(out, (char)value);
+        *at++ = (uint8_t)(value | 0x80);
+    *at++ = (uint8_t)value;
+    return at;
+}
+
+static inline void varints_end(GString *out, uint8_t *end) {
+    *end = '\0';
+    out->len = (size_t)((char *)end - out->str);
+}
+
+static inline uint64_t zigzag(int64_t value) {
+    return (uint64_t)value << 1 ^ (uint64_t)(value >> 63);
+}
+
+static inline void put_varint(GString *out, uint64_t value) {
+    varints_end(out, varint_write(varints_begin(out, 1), value));
 }
 
 static inline void put_signed(GString *out, int64_t value) {
-    put_varint(out, (uint64_t)value << 1 ^ (uint64_t)(value >> 63));
+    put_varint(out, zigzag(value));
 }
 
 static inline void put_bytes(GString *out, const void *data, size_t size) {

@@ -19,13 +19,20 @@ typedef enum {
 struct CountEncoder {
     GString *columns[N_COLUMNS];
     uint32_t slice, task, caller; /* the last ones written */
-    bool has_callers, has_excess;
+    size_t n_counts;
+    bool bare;
 };
 
 CountEncoder *count_encoder_new(void) {
     CountEncoder *encoder = g_new0(CountEncoder, 1);
     for (Column c = 0; c < N_COLUMNS; c++)
         encoder->columns[c] = g_string_new(NULL);
+    return encoder;
+}
+
+CountEncoder *count_encoder_new_bare(void) {
+    CountEncoder *encoder = count_encoder_new();
+    encoder->bare = true;
     return encoder;
 }
 
@@ -45,43 +52,75 @@ static size_t encoder_size(const CountEncoder *encoder) {
 void count_encoder_flush(CountEncoder *encoder, const ImageId *image, GString *out) {
     if (encoder_size(encoder) == 0)
         return;
-    if (!encoder->has_callers)
-        g_string_truncate(encoder->columns[COLUMN_CALLERS], 0);
-    if (!encoder->has_excess)
-        g_string_truncate(encoder->columns[COLUMN_EXCESS], 0);
     g_autoptr(GString) raw = g_string_sized_new(encoder_size(encoder) + 32);
     for (Column c = 0; c < N_COLUMNS; c++) {
-        if (c != COLUMN_EXCESS || encoder->has_excess)
+        if (c != COLUMN_EXCESS || encoder->columns[c]->len > 0)
             put_span(raw, encoder->columns[c]->str, encoder->columns[c]->len);
         g_string_truncate(encoder->columns[c], 0);
     }
-    block_append(out, BLOCK_COUNTS, image, raw->str, raw->len);
+    if (encoder->bare)
+        put_span(out, raw->str, raw->len);
+    else
+        block_append(out, BLOCK_COUNTS, image, raw->str, raw->len);
     encoder->slice = encoder->task = encoder->caller = 0;
-    encoder->has_callers = encoder->has_excess = false;
+    encoder->n_counts = 0;
+}
+
+/* A column that is empty while all its values are 0 gets those zeros with the first other value. */
+static uint8_t *optional_begin(CountEncoder *encoder, Column c, size_t n) {
+    GString *column = encoder->columns[c];
+    if (column->len == 0)
+        memset(g_string_set_size(column, encoder->n_counts)->str, 0, encoder->n_counts);
+    return varints_begin(column, n);
+}
+
+static void put_optional(CountEncoder *encoder, const Count *counts, size_t n, bool callers,
+                         bool excess) {
+    if (callers || encoder->columns[COLUMN_CALLERS]->len > 0) {
+        uint8_t *at = optional_begin(encoder, COLUMN_CALLERS, n);
+        for (const Count *count = counts; count < counts + n; count++) {
+            at = varint_write(at, zigzag((int64_t)count->caller - encoder->caller));
+            encoder->caller = count->caller;
+        }
+        varints_end(encoder->columns[COLUMN_CALLERS], at);
+    }
+    if (excess || encoder->columns[COLUMN_EXCESS]->len > 0) {
+        uint8_t *at = optional_begin(encoder, COLUMN_EXCESS, n);
+        for (const Count *count = counts; count < counts + n; count++)
+            at = varint_write(at, zigzag((int64_t)count->excess));
+        varints_end(encoder->columns[COLUMN_EXCESS], at);
+    }
 }
 
 static void put_group(CountEncoder *encoder, const CountGroup *group, const Count *counts,
                       size_t n) {
-    GString *groups = encoder->columns[COLUMN_GROUPS];
-    put_signed(groups, (int64_t)group->slice - encoder->slice);
-    put_signed(groups, (int64_t)group->task - encoder->task);
-    put_varint(groups, group->meter);
-    put_varint(groups, (uint64_t)group->cpu + 1);
-    put_varint(groups, n);
+    uint8_t *head = varints_begin(encoder->columns[COLUMN_GROUPS], 5);
+    head = varint_write(head, zigzag((int64_t)group->slice - encoder->slice));
+    head = varint_write(head, zigzag((int64_t)group->task - encoder->task));
+    head = varint_write(head, group->meter);
+    head = varint_write(head, (uint64_t)group->cpu + 1);
+    varints_end(encoder->columns[COLUMN_GROUPS], varint_write(head, n));
     encoder->slice = group->slice;
     encoder->task = group->task;
 
-    uint64_t offset = 0;
-    for (const Count *count = counts; count < counts + n; count++) {
-        put_varint(encoder->columns[COLUMN_OFFSETS], count->offset - offset);
-        put_varint(encoder->columns[COLUMN_SAMPLES], count->samples);
-        put_signed(encoder->columns[COLUMN_CALLERS], (int64_t)count->caller - encoder->caller);
-        put_signed(encoder->columns[COLUMN_EXCESS], (int64_t)count->excess);
-        encoder->has_excess |= count->excess != 0;
-        offset = count->offset;
-        encoder->caller = count->caller;
-        encoder->has_callers |= count->caller != 0;
+    uint8_t *offsets = varints_begin(encoder->columns[COLUMN_OFFSETS], n);
+    uint8_t *samples = varints_begin(encoder->columns[COLUMN_SAMPLES], n);
+    uint64_t offset = 0, callers = 0, excess = 0;
+    for (size_t i = 0; i < n; i++) {
+        Count count = counts[i];
+        offsets = varint_write(offsets, count.offset - offset);
+        if (G_LIKELY(count.samples < 0x80))
+            *samples++ = (uint8_t)count.samples;
+        else
+            samples = varint_write(samples, count.samples);
+        offset = count.offset;
+        callers |= count.caller;
+        excess |= count.excess;
     }
+    varints_end(encoder->columns[COLUMN_OFFSETS], offsets);
+    varints_end(encoder->columns[COLUMN_SAMPLES], samples);
+    put_optional(encoder, counts, n, callers != 0, excess != 0);
+    encoder->n_counts += n;
 }
 
 void count_encoder_add(CountEncoder *encoder, const ImageId *image, const CountGroup *group,
@@ -100,9 +139,8 @@ static uint32_t get_index(Cursor *in, uint32_t last, uint64_t limit) {
     return index < limit ? index : cursor_fail(in);
 }
 
-static bool block_visit(const GString *raw, const CountLimits *limits, GArray *counts,
-                        CountVisitor *visit, void *data) {
-    Cursor in = cursor_over(raw->str, raw->len);
+static bool block_visit(Cursor in, const CountLimits *limits, GArray *counts, CountVisitor *visit,
+                        void *data) {
     Cursor groups = cursor_span(&in);
     Cursor offsets = cursor_span(&in);
     Cursor samples = cursor_span(&in);
@@ -118,7 +156,9 @@ static bool block_visit(const GString *raw, const CountLimits *limits, GArray *c
         group.meter = cursor_below(&groups, limits->slices[slice].n_meters);
         group.cpu = (int32_t)cursor_below(&groups, CPU_LIMIT + 1) - 1;
         group.n_counts = cursor_below(&groups, GROUP_MAX_COUNTS + 1);
-        group.counts = (void *)g_array_set_size(counts, group.n_counts)->data;
+        if (counts->len < group.n_counts)
+            g_array_set_size(counts, group.n_counts);
+        group.counts = (void *)counts->data;
 
         uint64_t offset = 0;
         for (size_t i = 0; i < group.n_counts; i++) {
@@ -143,8 +183,18 @@ bool counts_read(Extent extent, const CountLimits *limits, const ImageId *image,
         g_autoptr(GString) raw = block_read(&extent, BLOCK_COUNTS, image, error);
         if (!raw)
             return false;
-        if (!block_visit(raw, limits, counts, visit, data))
+        if (!block_visit(cursor_over(raw->str, raw->len), limits, counts, visit, data))
             return FAIL(error, ERROR_DAMAGED, "has malformed counts");
     }
+    return true;
+}
+
+bool counts_read_bare(const void *bytes, size_t size, const CountLimits *limits,
+                      CountVisitor *visit, void *data) {
+    g_autoptr(GArray) counts = g_array_new(FALSE, FALSE, sizeof(Count));
+    Cursor in = cursor_over(bytes, size);
+    while (cursor_left(&in) > 0)
+        if (!block_visit(cursor_span(&in), limits, counts, visit, data))
+            return false;
     return true;
 }

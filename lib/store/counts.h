@@ -37,6 +37,10 @@ typedef struct {
 bool counts_read(Extent extent, const CountLimits *limits, const ImageId *image,
                  CountVisitor *visit, void *data, GError **error);
 
+/* The same for what a bare encoder wrote. */
+bool counts_read_bare(const void *bytes, size_t size, const CountLimits *limits,
+                      CountVisitor *visit, void *data);
+
 /* For functions that order `a` and `b` by one field after another. */
 #define ORDER_BY(field)       \
     if (a->field != b->field) \
@@ -45,6 +49,8 @@ bool counts_read(Extent extent, const CountLimits *limits, const ImageId *image,
 typedef struct CountEncoder CountEncoder;
 
 CountEncoder *count_encoder_new(void);
+/* Writes what each block would hold as a span, with no header and no compression. */
+CountEncoder *count_encoder_new_bare(void);
 void count_encoder_free(CountEncoder *encoder);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(CountEncoder, count_encoder_free)
 

@@ -14,97 +14,177 @@ Record *record_new(void) {
     return record;
 }
 
+static void string_clear(GString **string) {
+    if (*string)
+        g_string_free(g_steal_pointer(string), TRUE);
+}
+
 void record_free(Record *record) {
     if (!record)
         return;
     manifest_free(record->manifest);
     stack_tree_free(record->stacks);
     g_array_unref(record->counts);
+    string_clear(&record->packed_counts);
+    string_clear(&record->packed_stacks);
     g_free(record);
+}
+
+struct RecordPacker {
+    Record *record;
+    CountEncoder *encoder;
+    GString *out, *blocks; /* of the images that have ended, and of the present one */
+    uint32_t image;
+    uint64_t *task_samples; /* by meter, and then by task */
+};
+
+RecordPacker *record_packer_new(Record *record) {
+    Manifest *manifest = record->manifest;
+    for (uint32_t i = 0; i < manifest->images->len; i++)
+        manifest_image(manifest, i)->samples = 0;
+    size_t n = (size_t)manifest_slice(manifest, 0)->n_meters * manifest->tasks->len;
+    RecordPacker *packer = g_new(RecordPacker, 1);
+    *packer =
+        (RecordPacker){record, count_encoder_new_bare(), g_string_new(NULL), g_string_new(NULL),
+                       0,      g_new0(uint64_t, n + 1)};
+    return packer;
+}
+
+/* Each image's counts are one span. */
+static void end_images_before(RecordPacker *packer, uint32_t next) {
+    for (; packer->image < next; packer->image++) {
+        count_encoder_flush(packer->encoder, NULL, packer->blocks);
+        put_span(packer->out, packer->blocks->str, packer->blocks->len);
+        g_string_truncate(packer->blocks, 0);
+    }
+}
+
+void record_packer_add(RecordPacker *packer, uint32_t image, const CountGroup *group) {
+    Manifest *manifest = packer->record->manifest;
+    end_images_before(packer, image);
+    count_encoder_add(packer->encoder, NULL, group, packer->blocks);
+    uint64_t samples = 0;
+    for (size_t i = 0; i < group->n_counts; i++)
+        samples += group->counts[i].samples;
+    manifest_image(manifest, image)->samples += samples;
+    packer->task_samples[(size_t)group->meter * manifest->tasks->len + group->task] += samples;
+}
+
+static void set_totals(Manifest *manifest, const uint64_t *task_samples) {
+    Slice *slice = manifest_slice(manifest, 0);
+    g_array_set_size(manifest->programs, slice->n_programs = 0);
+    g_hash_table_remove_all(manifest->program_numbers);
+    for (uint32_t m = 0; m < slice->n_meters; m++) {
+        manifest_meter(manifest, slice, m)->samples = 0;
+        for (uint32_t t = 0; t < manifest->tasks->len; t++) {
+            ProgramTotal total = {manifest_task(manifest, t)->app, m, *task_samples++};
+            manifest_meter(manifest, slice, m)->samples += total.samples;
+            if (total.app && total.samples > 0)
+                manifest_add_program(manifest, &total);
+        }
+    }
+}
+
+static GString *packer_end(RecordPacker *packer) {
+    Manifest *manifest = packer->record->manifest;
+    end_images_before(packer, manifest->images->len);
+    set_totals(manifest, packer->task_samples);
+    GString *out = packer->out;
+    count_encoder_free(packer->encoder);
+    g_string_free(packer->blocks, TRUE);
+    g_free(packer->task_samples);
+    g_free(packer);
+    return out;
+}
+
+static void encode_stacks(Record *record, GString *out) {
+    size_t start = out->len;
+    stack_tree_encode(record->stacks, out);
+    record->manifest->stacks_size = out->len - start;
+    record->manifest->n_frames = stack_tree_size(record->stacks);
+}
+
+void record_packer_finish(RecordPacker *packer) {
+    Record *record = packer->record;
+    record->packed_counts = packer_end(packer);
+    encode_stacks(record, record->packed_stacks = g_string_new(NULL));
+    stack_tree_free(record->stacks);
+    record->stacks = stack_tree_new();
 }
 
 static bool same_group(const RecordCount *a, const RecordCount *b) {
     return a->image == b->image && a->task == b->task && a->meter == b->meter && a->cpu == b->cpu;
 }
 
-/* Moves the group at `*at` into `counts`, and returns its samples. */
-static uint64_t gather_group(const RecordCount **at, const RecordCount *end, GArray *counts) {
-    const RecordCount *first = *at, *row = first;
-    uint64_t samples = 0;
-    g_array_set_size(counts, 0);
-    for (; row < end && same_group(first, row); row++) {
-        if (row > first && row->offset == row[-1].offset && row->caller == row[-1].caller)
+static GString *pack_rows(Record *record) {
+    record_counts_sort(record->counts);
+    RecordPacker *packer = record_packer_new(record);
+    g_autoptr(GArray) counts = g_array_new(FALSE, FALSE, sizeof(Count));
+    const RecordCount *rows = (const void *)record->counts->data;
+    for (guint i = 0, n = record->counts->len; i < n; i++) {
+        const RecordCount *row = &rows[i];
+        if (counts->len > 0 && row->offset == row[-1].offset && row->caller == row[-1].caller)
             g_array_index(counts, Count, counts->len - 1).samples += row->samples;
         else
             g_array_append_vals(counts, &(Count){row->offset, row->samples, row->caller, 0}, 1);
-        samples += row->samples;
+        if (i + 1 < n && same_group(row, row + 1))
+            continue;
+        record_packer_add(
+            packer, row->image,
+            &(CountGroup){0, row->task, row->meter, row->cpu, counts->len, (void *)counts->data});
+        g_array_set_size(counts, 0);
     }
-    *at = row;
-    return samples;
-}
-
-static void encode_counts(Record *record, GString *body) {
-    Manifest *manifest = record->manifest;
-    const Slice *slice = manifest_slice(manifest, 0);
-    for (uint32_t m = 0; m < slice->n_meters; m++)
-        manifest_meter(manifest, slice, m)->samples = 0;
-    if (record->counts->len == 0)
-        return;
-
-    record_counts_sort(record->counts);
-    const RecordCount *at = (const void *)record->counts->data, *end = at + record->counts->len;
-    g_autoptr(CountEncoder) encoder = count_encoder_new();
-    g_autoptr(GArray) counts = g_array_new(FALSE, FALSE, sizeof(Count));
-    for (uint32_t i = 0; i < manifest->images->len; i++) {
-        ImageEntry *image = manifest_image(manifest, i);
-        image->samples = 0;
-        image->position = body->len;
-        while (at < end && at->image == i) {
-            CountGroup group = {.task = at->task, .meter = at->meter, .cpu = at->cpu};
-            uint64_t samples = gather_group(&at, end, counts);
-            group.counts = (void *)counts->data;
-            group.n_counts = counts->len;
-            count_encoder_add(encoder, &image->id, &group, body);
-            image->samples += samples;
-            manifest_meter(manifest, slice, group.meter)->samples += samples;
-        }
-        count_encoder_flush(encoder, &image->id, body);
-        image->size = body->len - image->position;
-    }
-}
-
-static void total_programs(Record *record) {
-    Manifest *manifest = record->manifest;
-    Slice *slice = manifest_slice(manifest, 0);
-    g_array_set_size(manifest->programs, slice->n_programs = 0);
-    g_hash_table_remove_all(manifest->program_numbers);
-    size_t n_tasks = manifest->tasks->len;
-    g_autofree uint64_t *samples = g_new0(uint64_t, slice->n_meters * n_tasks + 1);
-    for (guint i = 0; i < record->counts->len; i++) {
-        const RecordCount *count = &g_array_index(record->counts, RecordCount, i);
-        samples[count->meter * n_tasks + count->task] += count->samples;
-    }
-    for (uint32_t m = 0; m < slice->n_meters; m++)
-        for (uint32_t t = 0; t < n_tasks; t++) {
-            ProgramTotal total = {manifest_task(manifest, t)->app, m, samples[m * n_tasks + t]};
-            if (total.app && total.samples > 0)
-                manifest_add_program(manifest, &total);
-        }
+    return packer_end(packer);
 }
 
 GString *record_encode(Record *record) {
-    total_programs(record);
+    g_autoptr(GString) from_rows = record->packed_counts ? NULL : pack_rows(record);
+    const GString *packed = from_rows ? from_rows : record->packed_counts;
+    Cursor in = cursor_over(packed->str, packed->len);
     g_autoptr(GString) body = g_string_new(NULL);
-    encode_counts(record, body);
-    size_t counts_size = body->len;
-    stack_tree_encode(record->stacks, body);
-    record->manifest->stacks_size = body->len - counts_size;
-    record->manifest->n_frames = stack_tree_size(record->stacks);
+    for (uint32_t i = 0; i < record->manifest->images->len; i++) {
+        ImageEntry *image = manifest_image(record->manifest, i);
+        image->position = body->len;
+        for (Cursor blocks = cursor_span(&in); cursor_left(&blocks) > 0;) {
+            Cursor block = cursor_span(&blocks);
+            block_append(body, BLOCK_COUNTS, &image->id, block.at, cursor_left(&block));
+        }
+        image->size = body->len - image->position;
+    }
+    if (record->packed_stacks)
+        put_bytes(body, record->packed_stacks->str, record->packed_stacks->len);
+    else
+        encode_stacks(record, body);
 
     GString *out = g_string_new(NULL);
     manifest_encode(record->manifest, out);
     put_bytes(out, body->str, body->len);
     return out;
+}
+
+typedef struct {
+    GArray *rows;
+    uint32_t image;
+} Unpacker;
+
+static void unpack_group(CountGroup *group, void *data) {
+    const Unpacker *unpacker = data;
+    for (const Count *count = group->counts; count < group->counts + group->n_counts; count++) {
+        RecordCount row = {count->offset, count->samples,      unpacker->image,       group->task,
+                           count->caller, (int16_t)group->cpu, (uint16_t)group->meter};
+        g_array_append_val(unpacker->rows, row);
+    }
+}
+
+static void unpack_counts(Record *record) {
+    g_autoptr(GString) packed = g_steal_pointer(&record->packed_counts);
+    const Manifest *manifest = record->manifest;
+    CountLimits limits = {manifest_slice(manifest, 0), 1, manifest->tasks->len, manifest->n_frames};
+    Cursor in = packed ? cursor_over(packed->str, packed->len) : cursor_over(NULL, 0);
+    for (Unpacker unpacker = {record->counts, 0}; cursor_left(&in) > 0; unpacker.image++) {
+        Cursor blocks = cursor_span(&in);
+        counts_read_bare(blocks.at, cursor_left(&blocks), &limits, unpack_group, &unpacker);
+    }
 }
 
 static int compare_falling(const void *left, const void *right) {
@@ -116,6 +196,7 @@ void record_limit_images(Record *record, uint32_t most) {
     uint32_t n_images = record->manifest->images->len;
     if (n_images <= most)
         return;
+    unpack_counts(record);
     g_autofree uint64_t *samples = g_new0(uint64_t, n_images);
     RecordCount *counts = (void *)record->counts->data;
     for (guint i = 0; i < record->counts->len; i++)
@@ -136,7 +217,17 @@ uint64_t record_samples(const Record *record) {
     uint64_t samples = 0;
     for (guint i = 0; i < record->counts->len; i++)
         samples += g_array_index(record->counts, RecordCount, i).samples;
+    for (guint i = 0; record->packed_counts && i < record->manifest->images->len; i++)
+        samples += manifest_image(record->manifest, i)->samples;
     return samples;
+}
+
+uint64_t record_memory_bytes(const Record *record) {
+    return 4096 + (uint64_t)record->counts->len * sizeof(RecordCount) +
+           (uint64_t)record->manifest->tasks->len * 256 +
+           (uint64_t)stack_tree_size(record->stacks) * 2 * sizeof(Frame) +
+           (record->packed_counts ? record->packed_counts->len : 0) +
+           (record->packed_stacks ? record->packed_stacks->len : 0);
 }
 
 Record *record_new_lost(const Record *record) {
