@@ -256,7 +256,7 @@ static void count(Attribution *self, const Sample *sample, uint32_t task, Source
     Process *process = self->last_thread ? self->last_thread->process : NULL;
     if (process)
         processes_renew(self->processes, process);
-    stacker_count(self->stacker, tally, &key, sample, process);
+    stacker_count(self->stacker, tally, &key, source, sample, process);
 }
 
 static void count_in_kernel(Attribution *self, const Sample *sample, uint32_t task) {
@@ -316,8 +316,11 @@ static void count_sample(const Sample *sample, void *data) {
         return;
     }
     Thread *thread = self->last_thread;
-    if (!thread || thread->tid != sample->tid || thread->process->pid != sample->pid)
+    if (!thread || thread->tid != sample->tid || thread->process->pid != sample->pid) {
         thread = self->last_thread = processes_thread(self->processes, sample->pid, sample->tid);
+        if (thread)
+            address_space_prefetch(thread->process->space);
+    }
     if (!thread) {
         count(self, sample, stand_in(self, NOBODY), self->overflow, 0);
         return;

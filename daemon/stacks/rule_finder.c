@@ -1,10 +1,13 @@
 #include "daemon/stacks/rule_finder.h"
 
 #include "daemon/stacks/rules.h"
+#include "daemon/stacks/walk.h"
 
 #define OVER_BUDGET_US G_TIME_SPAN_SECOND
 #define SINGLES_MAX 64
 #define AFTER_FAILURE_US G_TIME_SPAN_MINUTE
+/* Unwind data that did not fit on the disk is saved later. */
+#define WITHOUT_DATA_US (5 * G_TIME_SPAN_SECOND)
 
 struct RuleFinder {
     Pool *pool;
@@ -16,7 +19,8 @@ struct RuleFinder {
     bool asking;
     /* After a batch has failed, this many hold one image each, to find out whose fault it was. */
     unsigned n_single;
-    GHashTable *resting; /* from an image's id to when it may be asked about again */
+    /* From an image's id to when it may be asked about again. */
+    GHashTable *resting, *without_data;
 };
 
 static guint place_hash(gconstpointer place) {
@@ -37,6 +41,7 @@ RuleFinder *rule_finder_new(Pool *pool, void (*progress)(void *data), void *data
         .batch = g_new0(Job, 1),
         .wanted = g_hash_table_new(place_hash, place_equal),
         .resting = g_hash_table_new_full(image_id_hash, image_id_equal, g_free, g_free),
+        .without_data = g_hash_table_new_full(image_id_hash, image_id_equal, g_free, g_free),
     };
     finder->batch->type = JOB_RULES;
     return finder;
@@ -49,28 +54,39 @@ void rule_finder_free(RuleFinder *finder) {
     g_hash_table_unref(finder->wanted);
     g_free(finder->batch);
     g_hash_table_unref(finder->resting);
+    g_hash_table_unref(finder->without_data);
     g_free(finder);
 }
 
-const CfiRule *rule_finder_find(const RuleFinder *finder, const ImageId *image, uint64_t offset) {
-    return rules_find(finder->rules, image, offset);
-}
-
-bool rule_finder_gave_up(const RuleFinder *finder, const ImageId *image) {
-    const int64_t *until_us = g_hash_table_lookup(finder->resting, image);
+static bool is_paused(GHashTable *pauses, const ImageId *image) {
+    const int64_t *until_us = g_hash_table_lookup(pauses, image);
     if (until_us && *until_us > g_get_monotonic_time())
         return true;
     if (until_us)
-        g_hash_table_remove(finder->resting, image);
+        g_hash_table_remove(pauses, image);
     return false;
 }
 
-static void give_rest(RuleFinder *finder, const ImageId *image, int64_t duration_us) {
+static void pause_for(GHashTable *pauses, const ImageId *image, int64_t duration_us) {
     int64_t until_us = g_get_monotonic_time() + duration_us;
-    if (g_hash_table_size(finder->resting) >= JOB_PLACES_MAX)
-        g_hash_table_remove_all(finder->resting);
-    g_hash_table_insert(finder->resting, g_memdup2(image, sizeof *image),
+    if (g_hash_table_size(pauses) >= 2 * JOB_PLACES_MAX)
+        g_hash_table_remove_all(pauses);
+    g_hash_table_insert(pauses, g_memdup2(image, sizeof *image),
                         g_memdup2(&until_us, sizeof until_us));
+}
+
+const CfiRule *rule_finder_find(const RuleFinder *finder, const ImageId *image, uint64_t offset) {
+    static const CfiRule none = {.kind = CFI_NONE};
+    const CfiRule *rule = rules_find(finder->rules, image, offset);
+    return !rule && is_paused(finder->without_data, image) ? &none : rule;
+}
+
+bool rule_finder_gave_up(const RuleFinder *finder, const ImageId *image) {
+    return is_paused(finder->resting, image);
+}
+
+bool rule_finder_is_asking(const RuleFinder *finder) {
+    return finder->asking;
 }
 
 bool rule_finder_has_room(const RuleFinder *finder) {
@@ -90,7 +106,8 @@ void rule_finder_want(RuleFinder *finder, const ImageId *image, uint64_t offset)
 /* The worker has run libdw on a stranger's bytes, so what it says is checked. */
 static bool rule_is_sound(const CfiRule *rule) {
     bool steps = rule->kind == CFI_CALL || rule->kind == CFI_SIGNAL;
-    if (rule->n_steps > G_N_ELEMENTS(rule->steps) || (steps && rule->n_steps == 0))
+    if (rule->kind > CFI_UNUSABLE || rule->n_steps > G_N_ELEMENTS(rule->steps) ||
+        (steps && rule->n_steps == 0))
         return false;
     for (uint32_t i = 0; i < rule->n_steps; i++)
         if (rule->steps[i].target > CFI_PC || rule->steps[i].base > CFI_CFA)
@@ -102,11 +119,17 @@ static void take_answers(RuleFinder *finder, const RuleAnswer *answers, uint32_t
     rules_make_room(finder->rules, n);
     for (uint32_t i = 0; i < n; i++) {
         const CodePlace *place = &finder->batch->rules.places[i];
-        if (answers[i].end > place->offset && rule_is_sound(&answers[i].rule))
-            rules_add(finder->rules, &place->image, place->offset, answers[i].end,
-                      &answers[i].rule);
-        else
-            give_rest(finder, &place->image, OVER_BUDGET_US);
+        if (answers[i].end == UINT64_MAX) {
+            pause_for(finder->without_data, &place->image, WITHOUT_DATA_US);
+            continue;
+        }
+        CfiRule rule = answers[i].rule;
+        if (answers[i].end <= place->offset || !rule_is_sound(&rule)) {
+            pause_for(finder->resting, &place->image, OVER_BUDGET_US);
+            continue;
+        }
+        walk_prepare_rule(&rule);
+        rules_add(finder->rules, &place->image, place->offset, answers[i].end, &rule);
     }
 }
 
@@ -118,18 +141,27 @@ static void on_answered(const JobResult *result, GBytes *bytes, void *data) {
     if (result->outcome == JOB_DONE && bytes && g_bytes_get_size(bytes) == n * sizeof(RuleAnswer))
         take_answers(finder, g_bytes_get_data(bytes, NULL), n);
     else if (was_single)
-        give_rest(finder, &finder->batch->rules.places[0].image, AFTER_FAILURE_US);
+        pause_for(finder->resting, &finder->batch->rules.places[0].image, AFTER_FAILURE_US);
     else
         finder->n_single = MIN(n, SINGLES_MAX);
-    g_hash_table_remove_all(finder->wanted);
     finder->batch->rules.n_places = 0;
     finder->asking = false;
     finder->progress(finder->data);
 }
 
+static int compare_places(const void *left, const void *right) {
+    const CodePlace *a = left, *b = right;
+    int order = memcmp(&a->image, &b->image, sizeof a->image);
+    return order ? order : (a->offset > b->offset) - (a->offset < b->offset);
+}
+
+/* In order, so that the worker goes through one image's data at a time. */
 void rule_finder_ask(RuleFinder *finder) {
     if (finder->asking || finder->batch->rules.n_places == 0)
         return;
+    g_hash_table_remove_all(finder->wanted);
+    qsort(finder->batch->rules.places, finder->batch->rules.n_places, sizeof(CodePlace),
+          compare_places);
     finder->asking = true;
     pool_submit(finder->pool, finder->batch, URGENT, on_answered, finder);
 }

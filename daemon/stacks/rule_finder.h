@@ -16,6 +16,7 @@ const CfiRule *rule_finder_find(const RuleFinder *finder, const ImageId *image, 
 /* Whether the image has used up its time, or ended a worker, and is left alone for now. */
 bool rule_finder_gave_up(const RuleFinder *finder, const ImageId *image);
 
+bool rule_finder_is_asking(const RuleFinder *finder);
 /* Whether there is no batch under way, and room in the next. If not, want again after progress. */
 bool rule_finder_has_room(const RuleFinder *finder);
 void rule_finder_want(RuleFinder *finder, const ImageId *image, uint64_t offset);

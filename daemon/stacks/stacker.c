@@ -11,6 +11,8 @@
 #define GATHER_BYTES MIB
 #define GATHER_US (200 * G_TIME_SPAN_MILLISECOND)
 #define AHEAD_PER_BATCH 8
+/* The longest chain that fits a record, or else STACK_FRAMES_MAX, and the mark of its end. */
+#define FRAMES_ROOM (UINT16_MAX / sizeof(uint64_t) + 1)
 #define STACK_WAIT_US ((int64_t)(STACK_WAIT_NS / NS_PER_US))
 
 typedef enum {
@@ -27,28 +29,39 @@ typedef struct {
     pid_t pid;
     AddressSpace *space; /* as it was then */
     Source *generated;
-    GArray *frames; /* Frame, innermost first, with the numbers of sources for images */
+    Frame *frames; /* innermost first, with the numbers of sources for images */
+    guint n_frames;
 
     Walk walk;
     bool noted;     /* the walk's present frame is in `frames`, or is the sample's own */
     Source *source; /* of that frame */
     uint64_t offset;
-    uint8_t *bytes; /* once it waits */
-    Wait wait;
-    int64_t since_us;
-    unsigned n_asked; /* the batches of rules that it has waited for */
 } Climb;
+
+/* A climb that waits. It is in the queue of all, and in that of what it waits for. */
+typedef struct {
+    Climb climb;
+    GList age_link, wait_link;
+    GQueue *queue;
+    int64_t since_us;
+    size_t size;
+    unsigned n_asked; /* the batches of rules that it has waited for */
+    uint8_t bytes[];
+} Waiter;
 
 struct Stacker {
     StackerParts parts;
     RuleFinder *finder;
     Source *cut, *failed;
     size_t chain_max; /* the kernel's limit on the frames that it follows */
-    GArray *frames;   /* for the sample in hand */
-    GArray *last; /* the stack before it, outermost first: Frame, with its own number as caller */
+    Frame *frames;    /* for the sample in hand */
+    Frame *last;      /* the stack before it, outermost first, each with its own number as caller */
+    guint n_last;
     uint64_t last_stamp;
-    unsigned n_ahead; /* stacks that have asked ahead in this batch */
-    GQueue waiting;
+
+    GQueue waiting;        /* oldest first */
+    GHashTable *by_source; /* to a GQueue of those that wait for it */
+    GQueue unasked, asked; /* those that wait for a rule */
     size_t waiting_bytes, waiting_bytes_max;
 };
 
@@ -60,42 +73,42 @@ Stacker *stacker_new(const StackerParts *parts) {
         .cut = source_new(IMAGE_LABEL, STACK_CUT),
         .failed = source_new(IMAGE_LABEL, STACK_FAILED),
         .chain_max = (size_t)sysfs_read_number("/proc/sys/kernel/perf_event_max_stack", 127),
-        .frames = g_array_new(FALSE, FALSE, sizeof(Frame)),
-        .last = g_array_new(FALSE, FALSE, sizeof(Frame)),
+        .frames = g_new(Frame, FRAMES_ROOM),
+        .last = g_new(Frame, FRAMES_ROOM),
+        .by_source = g_hash_table_new_full(NULL, NULL, (GDestroyNotify)source_unref, g_free),
         .waiting_bytes_max = STACK_QUEUE_BYTES + STACK_QUEUE_BYTES_PER_CPU * (size_t)get_nprocs(),
     };
     return stacker;
 }
 
-static size_t climb_bytes(const Climb *climb) {
-    return sizeof *climb + climb->walk.size + 1024;
-}
-
-static void climb_free(void *data) {
-    Climb *climb = data;
-    climb->tally->n_waiting--;
-    address_space_unref(climb->space);
-    source_unref(climb->generated);
-    g_array_unref(climb->frames);
-    g_free(climb->bytes);
-    g_free(climb);
+static void waiter_free(Stacker *stacker, Waiter *waiter) {
+    g_queue_unlink(&stacker->waiting, &waiter->age_link);
+    stacker->waiting_bytes -= waiter->size;
+    waiter->climb.tally->n_waiting--;
+    address_space_unref(waiter->climb.space);
+    source_unref(waiter->climb.generated);
+    g_free(waiter);
 }
 
 void stacker_free(Stacker *stacker) {
     if (!stacker)
         return;
-    g_queue_clear_full(&stacker->waiting, climb_free);
+    for (Waiter *waiter; (waiter = g_queue_peek_head(&stacker->waiting));) {
+        g_free(waiter->climb.frames);
+        waiter_free(stacker, waiter);
+    }
+    g_hash_table_unref(stacker->by_source);
     rule_finder_free(stacker->finder);
     source_unref(stacker->cut);
     source_unref(stacker->failed);
-    g_array_unref(stacker->frames);
-    g_array_unref(stacker->last);
+    g_free(stacker->frames);
+    g_free(stacker->last);
     g_free(stacker);
 }
 
 static void add_frame(Climb *climb, Source *source, uint64_t offset) {
-    Frame frame = {offset, tally_source_number(climb->tally, source), 0};
-    g_array_append_val(climb->frames, frame);
+    climb->frames[climb->n_frames++] =
+        (Frame){offset, tally_source_number(climb->tally, source), 0};
 }
 
 /* Sets the climb's source and offset. NULL if the address is in no code that we know of. */
@@ -122,13 +135,14 @@ static void finish(Stacker *stacker, Climb *climb, WalkResult result) {
     if (result != WALK_ROOT)
         add_frame(climb, result == WALK_CUT ? stacker->cut : stacker->failed, 0);
     /* Stacks in a row share their outer frames, which spares those the tree's table. */
-    guint n = climb->frames->len;
-    guint n_known = stacker->last_stamp == climb->tally->stamp ? stacker->last->len : 0;
-    Frame *last = (void *)g_array_set_size(stacker->last, n)->data;
+    guint n = climb->n_frames;
+    guint n_known = stacker->last_stamp == climb->tally->stamp ? stacker->n_last : 0;
+    Frame *last = stacker->last;
+    stacker->n_last = n;
     stacker->last_stamp = climb->tally->stamp;
     climb->key.caller = 0;
     for (guint depth = 0; depth < n; depth++) {
-        Frame frame = g_array_index(climb->frames, Frame, n - 1 - depth);
+        Frame frame = climb->frames[n - 1 - depth];
         if (depth >= n_known || last[depth].offset != frame.offset ||
             last[depth].image != frame.image) {
             n_known = 0;
@@ -164,8 +178,8 @@ static Wait step(Stacker *stacker, Climb *climb, const Mapping *mapping, WalkRes
         *result = walk_by_rule(&climb->walk, rule);
 
     /* A handler returns to the very start of the trampoline, which no call precedes. */
-    if (rule && rule->kind == CFI_SIGNAL && climb->frames->len > 0) {
-        Frame *frame = &g_array_index(climb->frames, Frame, climb->frames->len - 1);
+    if (rule && rule->kind == CFI_SIGNAL && climb->n_frames > 0) {
+        Frame *frame = &climb->frames[climb->n_frames - 1];
         frame->offset += frame->offset == climb->offset;
     }
     return WAITS_FOR_NOTHING;
@@ -174,9 +188,15 @@ static Wait step(Stacker *stacker, Climb *climb, const Mapping *mapping, WalkRes
 /* Counts the sample, unless it has to wait. */
 static Wait ascend(Stacker *stacker, Climb *climb) {
     WalkResult result = WALK_ON;
+    const Mapping *mapping = NULL;
     while (result == WALK_ON) {
-        const Mapping *mapping = locate(stacker, climb, walk_address(&climb->walk));
-        if (!mapping || climb->frames->len >= STACK_FRAMES_MAX) {
+        uint64_t address = walk_address(&climb->walk);
+        if (mapping && address - mapping->start < mapping->end - mapping->start &&
+            climb->source == mapping->source)
+            climb->offset = address - mapping->start + mapping->offset;
+        else
+            mapping = locate(stacker, climb, address);
+        if (!mapping || climb->n_frames >= STACK_FRAMES_MAX) {
             result = mapping || (climb->space && address_space_overflowed(climb->space))
                          ? WALK_CUT
                          : WALK_FAILED;
@@ -194,20 +214,42 @@ static Wait ascend(Stacker *stacker, Climb *climb) {
     return WAITS_FOR_NOTHING;
 }
 
-static void park(Stacker *stacker, Climb *climb) {
-    if (stacker->waiting_bytes + climb_bytes(climb) > stacker->waiting_bytes_max) {
+static void enqueue(Stacker *stacker, Waiter *waiter, Wait wait) {
+    Climb *climb = &waiter->climb;
+    climb->frames = g_memdup2(climb->frames, climb->n_frames * sizeof(Frame));
+    waiter->queue = wait == WAITS_FOR_RULE ? &stacker->unasked
+                                           : g_hash_table_lookup(stacker->by_source, climb->source);
+    if (!waiter->queue) {
+        waiter->queue = g_new0(GQueue, 1);
+        g_hash_table_insert(stacker->by_source, source_ref(climb->source), waiter->queue);
+    }
+    g_queue_push_tail_link(waiter->queue, &waiter->wait_link);
+}
+
+static void park(Stacker *stacker, Climb *climb, Wait wait) {
+    walk_drop_passed(&climb->walk);
+    size_t size = sizeof(Waiter) + climb->walk.size + 1024;
+    if (stacker->waiting_bytes + size > stacker->waiting_bytes_max) {
         finish(stacker, climb, WALK_CUT);
         return;
     }
-    Climb *own = g_memdup2(climb, sizeof *climb);
-    own->bytes = walk_detach(&own->walk);
-    own->frames = g_array_copy(climb->frames);
-    own->space = address_space_fork(climb->space);
-    own->generated = climb->generated ? source_ref(climb->generated) : NULL;
-    own->since_us = g_get_monotonic_time();
-    own->tally->n_waiting++;
-    stacker->waiting_bytes += climb_bytes(own);
-    g_queue_push_tail(&stacker->waiting, own);
+    Waiter *waiter = g_malloc(sizeof *waiter + climb->walk.size);
+    *waiter = (Waiter){
+        .climb = *climb,
+        .age_link.data = waiter,
+        .wait_link.data = waiter,
+        .since_us = g_get_monotonic_time(),
+        .size = size,
+    };
+    if (climb->walk.size > 0)
+        waiter->climb.walk.bytes = memcpy(waiter->bytes, climb->walk.bytes, climb->walk.size);
+    address_space_fork(climb->space);
+    if (climb->generated)
+        source_ref(climb->generated);
+    climb->tally->n_waiting++;
+    stacker->waiting_bytes += size;
+    g_queue_push_tail_link(&stacker->waiting, &waiter->age_link);
+    enqueue(stacker, waiter, wait);
 }
 
 /* The chain begins with the sample's own address. Hidden addresses make one frame at most. */
@@ -235,8 +277,8 @@ static bool has_user_frames(const SampleStack *stack, const Walk *walk) {
     return stack->has_user_side && (!stack->registers || walk->registers[CFI_PC] != 0);
 }
 
-void stacker_count(Stacker *stacker, Tally *tally, const RecordCount *key, const Sample *sample,
-                   const Process *process) {
+void stacker_count(Stacker *stacker, Tally *tally, const RecordCount *key, Source *source,
+                   const Sample *sample, const Process *process) {
     const SampleStack *stack = &sample->stack;
     Climb climb = {
         .tally = tally,
@@ -245,15 +287,16 @@ void stacker_count(Stacker *stacker, Tally *tally, const RecordCount *key, const
         .pid = sample->pid,
         .space = process ? process->space : NULL,
         .generated = process ? process->generated : NULL,
-        .frames = g_array_set_size(stacker->frames, 0),
+        .frames = stacker->frames,
         .noted = sample->mode == MODE_USER,
-        .source = tally->sources->pdata[key->image],
+        .source = source,
     };
     if (sample->mode == MODE_KERNEL)
         add_kernel_frames(stacker, &climb, stack);
     if (stack->registers)
         walk_begin(&climb.walk, stack, sample->mode);
 
+    Wait wait;
     if (sample->stacks == STACKS_FRAME_POINTERS)
         finish(stacker, &climb, add_user_chain(stacker, &climb, stack));
     else if (stack->n_kernel >= stacker->chain_max)
@@ -262,8 +305,8 @@ void stacker_count(Stacker *stacker, Tally *tally, const RecordCount *key, const
         finish(stacker, &climb, sample->mode == MODE_USER ? WALK_FAILED : WALK_ROOT);
     else if (!stack->registers)
         finish(stacker, &climb, WALK_FAILED);
-    else if (ascend(stacker, &climb) != WAITS_FOR_NOTHING)
-        park(stacker, &climb);
+    else if ((wait = ascend(stacker, &climb)) != WAITS_FOR_NOTHING)
+        park(stacker, &climb, wait);
 }
 
 /* A stack that keeps missing is likely to miss at every frame. To spare it a round trip for
@@ -283,52 +326,89 @@ static void want_ahead(Stacker *stacker, const Climb *climb) {
     }
 }
 
-static void want_rules(Stacker *stacker, Climb *climb) {
-    if (!rule_finder_has_room(stacker->finder))
+/* Takes it as far as it can go. If that is not the end, it waits again or else is cut. */
+static void go_on(Stacker *stacker, Waiter *waiter, bool may_wait) {
+    Climb *climb = &waiter->climb;
+    g_queue_unlink(waiter->queue, &waiter->wait_link);
+    g_autofree Frame *own = climb->frames;
+    climb->frames =
+        own ? memcpy(stacker->frames, own, climb->n_frames * sizeof *own) : stacker->frames;
+    Wait wait = ascend(stacker, climb);
+    if (wait != WAITS_FOR_NOTHING && may_wait) {
+        enqueue(stacker, waiter, wait);
         return;
-    rule_finder_want(stacker->finder, &climb->source->id, climb->offset);
-    if (++climb->n_asked % 4 == 0 && stacker->n_ahead++ < AHEAD_PER_BATCH)
-        want_ahead(stacker, climb);
-}
-
-/* Returns whether any waits for a source that has not been asked about yet. */
-static bool resume_all(Stacker *stacker) {
-    int64_t now_us = g_get_monotonic_time();
-    bool unasked = false;
-    for (GList *link = stacker->waiting.head, *next; link; link = next) {
-        next = link->next;
-        Climb *climb = link->data;
-        Wait wait = climb->wait = ascend(stacker, climb);
-        if (wait != WAITS_FOR_NOTHING && now_us < climb->since_us + STACK_WAIT_US) {
-            unasked |= wait == WAITS_FOR_SOURCE && climb->source->state == SOURCE_UNCHECKED;
-            continue;
-        }
-        if (wait != WAITS_FOR_NOTHING)
-            finish(stacker, climb, WALK_CUT);
-        stacker->waiting_bytes -= climb_bytes(climb);
-        climb_free(climb);
-        g_queue_delete_link(&stacker->waiting, link);
     }
-    return unasked;
+    if (wait != WAITS_FOR_NOTHING)
+        finish(stacker, climb, WALK_CUT);
+    waiter_free(stacker, waiter);
 }
 
-static bool should_ask(const Stacker *stacker) {
-    const Climb *oldest = stacker->waiting.head ? stacker->waiting.head->data : NULL;
-    return oldest && (oldest->tally->closed || stacker->waiting_bytes > GATHER_BYTES ||
-                      g_get_monotonic_time() - oldest->since_us > GATHER_US);
+/* Those that must wait for the same thing again come behind the rest. */
+static void resume_queue(Stacker *stacker, GQueue *queue) {
+    for (guint n = queue->length; n > 0; n--)
+        go_on(stacker, queue->head->data, true);
+}
+
+/* Returns whether any source had its answer. */
+static bool resume_sources(Stacker *stacker) {
+    g_autoptr(GPtrArray) answered = g_ptr_array_new();
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, stacker->by_source);
+    for (void *source; g_hash_table_iter_next(&iterator, &source, NULL);)
+        if (!source_is_pending(source))
+            g_ptr_array_add(answered, source);
+    for (guint i = 0; i < answered->len; i++) {
+        GQueue *queue = g_hash_table_lookup(stacker->by_source, answered->pdata[i]);
+        resume_queue(stacker, queue);
+        if (queue->length == 0)
+            g_hash_table_remove(stacker->by_source, answered->pdata[i]);
+    }
+    return answered->len > 0;
+}
+
+static bool should_ask(const Stacker *stacker, int64_t now_us) {
+    const Waiter *oldest = stacker->waiting.head ? stacker->waiting.head->data : NULL;
+    return oldest && (oldest->climb.tally->closed || stacker->waiting_bytes > GATHER_BYTES ||
+                      now_us - oldest->since_us > GATHER_US);
+}
+
+static void ask_for_rules(Stacker *stacker) {
+    unsigned n_ahead = 0;
+    for (Waiter *waiter; rule_finder_has_room(stacker->finder) &&
+                         (waiter = g_queue_peek_head(&stacker->unasked));) {
+        const Climb *climb = &waiter->climb;
+        g_queue_unlink(waiter->queue, &waiter->wait_link);
+        g_queue_push_tail_link(waiter->queue = &stacker->asked, &waiter->wait_link);
+        rule_finder_want(stacker->finder, &climb->source->id, climb->offset);
+        if (++waiter->n_asked % 4 == 0 && n_ahead++ < AHEAD_PER_BATCH)
+            want_ahead(stacker, climb);
+    }
+    rule_finder_ask(stacker->finder);
+}
+
+/* An answer may also serve those that came while it was awaited. */
+static void resume_rules(Stacker *stacker) {
+    if (stacker->asked.length == 0 || rule_finder_is_asking(stacker->finder))
+        return;
+    for (guint n = stacker->unasked.length; n > 0; n--) {
+        Waiter *waiter = g_queue_peek_head(&stacker->unasked);
+        if (rule_finder_find(stacker->finder, &waiter->climb.source->id, waiter->climb.offset))
+            go_on(stacker, waiter, true);
+        else
+            g_queue_push_tail_link(&stacker->unasked, g_queue_pop_head_link(&stacker->unasked));
+    }
+    resume_queue(stacker, &stacker->asked);
 }
 
 void stacker_resume(Stacker *stacker) {
-    file_namer_flush(stacker->parts.files);
-    for (bool again = stacker->waiting.length > 0; again;) {
-        again = resume_all(stacker);
+    int64_t now_us = g_get_monotonic_time();
+    resume_rules(stacker);
+    for (Waiter *oldest; (oldest = g_queue_peek_head(&stacker->waiting)) &&
+                         now_us >= oldest->since_us + STACK_WAIT_US;)
+        go_on(stacker, oldest, false);
+    do
         file_namer_flush(stacker->parts.files);
-    }
-    if (!should_ask(stacker) || !rule_finder_has_room(stacker->finder))
-        return;
-    stacker->n_ahead = 0;
-    for (GList *link = stacker->waiting.head; link; link = link->next)
-        if (((Climb *)link->data)->wait == WAITS_FOR_RULE)
-            want_rules(stacker, link->data);
-    rule_finder_ask(stacker->finder);
+    while (resume_sources(stacker));
+    if (should_ask(stacker, now_us))
+        ask_for_rules(stacker);
 }

@@ -30,9 +30,10 @@ typedef struct Stacker Stacker;
 Stacker *stacker_new(const StackerParts *parts);
 void stacker_free(Stacker *stacker); /* after the pool, and before the tallies */
 
-/* `key` is the sample's count but for its caller. `process` is NULL if it is not known. */
-void stacker_count(Stacker *stacker, Tally *tally, const RecordCount *key, const Sample *sample,
-                   const Process *process);
+/* `key` is the sample's count but for its caller, and in `source`. `process` is NULL if it is not
+ * known. */
+void stacker_count(Stacker *stacker, Tally *tally, const RecordCount *key, Source *source,
+                   const Sample *sample, const Process *process);
 
 /* Takes waiting samples as far as they can go. Call it after a drain, and when a job has ended. */
 void stacker_resume(Stacker *stacker);

@@ -49,7 +49,7 @@ static WalkResult find_cfa(Walk *walk, const CfiRule *rule) {
     if (!walk->sp_unknown || rule->steps[0].base != CFI_SP)
         return evaluate(walk, &rule->steps[0], cfa) ? WALK_ON : WALK_CUT;
     for (const CfiStep *step = rule->steps + 1; step < rule->steps + rule->n_steps; step++) {
-        if (rule->kind == CFI_CALL && step->target == CFI_FP && step->base == CFI_CFA) {
+        if (rule->kind != CFI_SIGNAL && step->target == CFI_FP && step->base == CFI_CFA) {
             *cfa = walk->registers[CFI_FP] - (uint64_t)step->offset;
             return WALK_ON;
         }
@@ -63,8 +63,43 @@ static WalkResult arrive(Walk *walk, uint64_t pc, bool interrupted) {
     return pc == 0 ? WALK_ROOT : WALK_ON;
 }
 
+/* Nearly every rule says only that registers were pushed. The lowest place is put first. */
+void walk_prepare_rule(CfiRule *rule) {
+    if (rule->kind != CFI_CALL || rule->steps[0].load || rule->n_steps < 2)
+        return;
+    CfiStep *lowest = &rule->steps[1];
+    for (CfiStep *step = rule->steps + 1; step < rule->steps + rule->n_steps; step++) {
+        if (step->base != CFI_CFA || !step->load || step->addend != 0 || step->offset > -8 ||
+            step->target == CFI_SP || step->target >= CFI_REGISTERS)
+            return;
+        lowest = step->offset < lowest->offset ? step : lowest;
+    }
+    CfiStep first = rule->steps[1];
+    rule->steps[1] = *lowest;
+    *lowest = first;
+    rule->kind = CFI_PUSHES;
+}
+
+/* False, with nothing changed, unless all that was pushed is in the snapshot. */
+static bool pop_frame(Walk *walk, const CfiRule *rule) {
+    uint64_t *registers = walk->registers;
+    uint64_t cfa = registers[rule->steps[0].base] + (uint64_t)rule->steps[0].offset;
+    uint64_t top = cfa - walk->start;
+    if (top > walk->size || (int64_t)top + rule->steps[1].offset < 0 || cfa <= registers[CFI_SP] ||
+        walk->sp_unknown)
+        return false;
+    const uint8_t *end = walk->bytes + top;
+    __builtin_prefetch(end + 256);
+    for (uint32_t i = 1, n = rule->n_steps; i < n; i++)
+        memcpy(&registers[rule->steps[i].target], end + rule->steps[i].offset, sizeof *registers);
+    registers[CFI_SP] = registers[CFI_CFA] = cfa;
+    return true;
+}
+
 WalkResult walk_by_rule(Walk *walk, const CfiRule *rule) {
-    if (rule->kind != CFI_CALL && rule->kind != CFI_SIGNAL)
+    if (rule->kind == CFI_PUSHES && pop_frame(walk, rule))
+        return arrive(walk, walk->registers[CFI_RETURN], false);
+    if (rule->kind != CFI_CALL && rule->kind != CFI_PUSHES && rule->kind != CFI_SIGNAL)
         return rule->kind == CFI_ROOT ? WALK_ROOT : WALK_FAILED;
     WalkResult result = find_cfa(walk, rule);
     if (result != WALK_ON)
@@ -91,7 +126,7 @@ WalkResult walk_by_rule(Walk *walk, const CfiRule *rule) {
     }
 
     bool stuck = registers[CFI_SP] == old_sp && (registers[pc_from] & CODE_ADDRESS_MASK) == old_pc;
-    if (rule->kind == CFI_CALL && (stuck || (registers[CFI_SP] < old_sp && !walk->sp_unknown)))
+    if (rule->kind != CFI_SIGNAL && (stuck || (registers[CFI_SP] < old_sp && !walk->sp_unknown)))
         return WALK_FAILED;
     walk->sp_unknown = false;
     return arrive(walk, registers[pc_from], rule->kind == CFI_SIGNAL);
@@ -127,12 +162,10 @@ uint64_t walk_word_as_call(const Walk *walk, uint64_t place) {
     return (word & CODE_ADDRESS_MASK) - 1;
 }
 
-uint8_t *walk_detach(Walk *walk) {
+void walk_drop_passed(Walk *walk) {
     uint64_t sp = walk->registers[CFI_SP];
     uint64_t passed = sp > walk->start ? MIN(sp - walk->start, walk->size) : 0;
     walk->start += passed;
     walk->size -= passed;
-    uint8_t *copy = walk->size ? g_memdup2(walk->bytes + passed, walk->size) : NULL;
-    walk->bytes = copy;
-    return copy;
+    walk->bytes = walk->size ? walk->bytes + passed : NULL;
 }

@@ -27,6 +27,8 @@ static inline uint64_t walk_address(const Walk *walk) {
     return walk->registers[CFI_PC] - !walk->interrupted;
 }
 
+/* Makes a rule quicker to apply, where that can be done. */
+void walk_prepare_rule(CfiRule *rule);
 WalkResult walk_by_rule(Walk *walk, const CfiRule *rule);
 /* For code with no rule. [code_start, code_end) is the mapping that it is in. */
 WalkResult walk_by_frame_pointer(Walk *walk, uint64_t code_start, uint64_t code_end);
@@ -34,5 +36,5 @@ WalkResult walk_by_frame_pointer(Walk *walk, uint64_t code_start, uint64_t code_
 /* The address of the call, if the word at that place in the snapshot were a return address. */
 uint64_t walk_word_as_call(const Walk *walk, uint64_t place);
 
-/* Copies the bytes that are still needed, to outlive the ring. The caller frees the result. */
-uint8_t *walk_detach(Walk *walk);
+/* Narrows the snapshot to the bytes that are still needed. */
+void walk_drop_passed(Walk *walk);

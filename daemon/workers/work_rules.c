@@ -14,7 +14,7 @@
 
 typedef struct {
     ImageId id;
-    CfiTable *table; /* NULL if the store has none */
+    CfiTable *table;
     int64_t budget_us, used_at_us;
 } OpenTable;
 
@@ -22,10 +22,7 @@ typedef struct {
 static GQueue open_tables;
 static uint64_t open_bytes;
 
-static uint64_t bytes_of(const OpenTable *open) {
-    return open->table ? cfi_table_bytes(open->table) : 0;
-}
-
+/* NULL if the store has none, which is not remembered: it may yet be saved. */
 static OpenTable *table_of(int store_fd, const ImageId *id) {
     for (GList *link = open_tables.head; link; link = link->next) {
         if (image_id_equal(&((OpenTable *)link->data)->id, id)) {
@@ -34,14 +31,17 @@ static OpenTable *table_of(int store_fd, const ImageId *id) {
             return link->data;
         }
     }
+    CfiTable *table = store_unwind_data_open(store_fd, id);
+    if (!table)
+        return NULL;
     OpenTable *open = g_new(OpenTable, 1);
-    *open = (OpenTable){*id, store_unwind_data_open(store_fd, id), BUDGET_US, 0};
+    *open = (OpenTable){*id, table, BUDGET_US, 0};
     g_queue_push_head(&open_tables, open);
-    open_bytes += bytes_of(open);
+    open_bytes += cfi_table_bytes(table);
     while (open_tables.length > OPEN_TABLES_MAX ||
            (open_bytes > OPEN_TABLES_MAX_BYTES && open_tables.length > 1)) {
         g_autofree OpenTable *oldest = g_queue_pop_tail(&open_tables);
-        open_bytes -= bytes_of(oldest);
+        open_bytes -= cfi_table_bytes(oldest->table);
         cfi_table_free(oldest->table);
     }
     return open;
@@ -56,7 +56,7 @@ static int64_t cpu_time_us(void) {
 /* Reading CPU time takes a system call, so it only corrects a look-up that seemed slow: the worker
  * may have been kept waiting. */
 static void answer(OpenTable *open, uint64_t offset, RuleAnswer *answer, int64_t *cpu_us) {
-    if (!open->table) {
+    if (!open) {
         answer->end = UINT64_MAX;
         return;
     }
@@ -81,9 +81,12 @@ void work_rules(Work *work) {
     work->bytes = g_string_set_size(g_string_new(NULL), n * sizeof(RuleAnswer));
     RuleAnswer *answers = memset(work->bytes->str, 0, work->bytes->len);
     int64_t cpu_us = cpu_time_us();
+    const CodePlace *places = work->job->rules.places;
+    OpenTable *open = NULL;
     for (uint32_t i = 0; i < n; i++) {
-        const CodePlace *place = &work->job->rules.places[i];
-        answer(table_of(work->store_fd, &place->image), place->offset, &answers[i], &cpu_us);
+        if (i == 0 || !image_id_equal(&places[i].image, &places[i - 1].image))
+            open = table_of(work->store_fd, &places[i].image);
+        answer(open, places[i].offset, &answers[i], &cpu_us);
     }
     work->result.outcome = JOB_DONE;
 }

@@ -7,10 +7,11 @@
 
 struct StackTree {
     GArray *frames; /* Frame; number 1 is first */
-    /* Open addressing over frame numbers: every frame of every sample comes through here. Built at
-     * the first addition, so that readers do not pay for it. */
+    /* Open addressing over frame numbers. Built at the first addition that needs it, so that
+     * readers do not pay for it. A frame that directly follows its caller is found there, and has
+     * no slot: most new frames come in such chains. */
     uint32_t *slots;
-    size_t n_slots;
+    size_t n_slots, n_slotted;
 };
 
 StackTree *stack_tree_new(void) {
@@ -45,17 +46,31 @@ static uint32_t *slot_of(const StackTree *tree, const Frame *frame) {
     }
 }
 
-uint32_t stack_tree_add(StackTree *tree, const Frame *frame) {
-    if ((size_t)tree->frames->len * 2 >= tree->n_slots) {
-        tree->n_slots = (size_t)2 << g_bit_storage(MAX(tree->frames->len, 255));
-        g_free(tree->slots);
-        tree->slots = g_new0(uint32_t, tree->n_slots);
-        for (uint32_t number = 1; number <= tree->frames->len; number++)
+static void build_slots(StackTree *tree) {
+    tree->n_slotted = 0;
+    for (uint32_t number = 1; number <= tree->frames->len; number++)
+        tree->n_slotted += stack_tree_frame(tree, number)->caller != number - 1;
+    tree->n_slots = (size_t)4 << g_bit_storage(MAX(tree->n_slotted, 127));
+    g_free(tree->slots);
+    tree->slots = g_new0(uint32_t, tree->n_slots);
+    for (uint32_t number = 1; number <= tree->frames->len; number++)
+        if (stack_tree_frame(tree, number)->caller != number - 1)
             *slot_of(tree, stack_tree_frame(tree, number)) = number;
-    }
+}
+
+uint32_t stack_tree_add(StackTree *tree, const Frame *frame) {
+    if (frame->caller == tree->frames->len)
+        return g_array_append_vals(tree->frames, frame, 1)->len;
+    if (frame->caller < tree->frames->len &&
+        memcmp(stack_tree_frame(tree, frame->caller + 1), frame, sizeof *frame) == 0)
+        return frame->caller + 1;
+    if (tree->n_slotted * 2 >= tree->n_slots)
+        build_slots(tree);
     uint32_t *slot = slot_of(tree, frame);
-    if (*slot == 0)
+    if (*slot == 0) {
         *slot = g_array_append_vals(tree->frames, frame, 1)->len;
+        tree->n_slotted++;
+    }
     return *slot;
 }
 

@@ -49,6 +49,7 @@ typedef enum {
     CFI_SIGNAL, /* the caller was interrupted, and its address is no return address */
     CFI_ROOT,
     CFI_UNUSABLE,
+    CFI_PUSHES, /* never found: what the unwinder makes of the simplest CFI_CALL */
 } CfiKind;
 
 typedef struct {
