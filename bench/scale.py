@@ -25,9 +25,10 @@ MB = 1e6
 LIBC = ctypes.CDLL(None)
 KERNEL_TEXT_BYTES = 16 << 20
 # Images are copies of libraries that the daemon links: the first few of large ones, most of small.
-LARGE_LIBRARIES = ("libxml2.so", "libc.so", "libglib-2.0.so", "libzstd.so")
+LARGE_LIBRARIES = ("libdw.so", "libc.so", "libglib-2.0.so", "libzstd.so")
 SMALL_LIBRARIES = ("libelf.so", "libz.so", "liblzma.so", "libjson-c.so")
 LARGE_ONE_IN = 25
+WARM_UP_SLICES = 20
 BUILD_ID_NOTE = re.compile(rb"\x04\0\0\0\x14\0\0\0\x03\0\0\0GNU\0")
 SHARED = re.compile(r"RssShmem:\s+(\d+) kB")
 
@@ -142,12 +143,12 @@ def report_of(trial: Trial, store: Path, option: str) -> Any:
     return json.loads(output_of([*map(str, command), option]))
 
 
-def check_arrival(trial: Trial, store: Path, samples: int) -> None:
-    """Every sample must be in a sealed epoch, under an image that was identified."""
+def named_samples(trial: Trial, store: Path, samples: int) -> int:
+    """Those under an image that was identified. All must be in sealed epochs."""
     report = report_of(trial, store, "--by=image")
-    named = sum(row["samples"] for row in report["rows"] if row["image_id"])
-    if named != samples or report["lost"] or any((store / "journal").iterdir()):
-        raise Failure(f"of {samples} samples, {named} are in their images, {report['lost']} lost")
+    if report["samples"] != samples or report["lost"] or any((store / "journal").iterdir()):
+        raise Failure(f"{report['samples']} of {samples} samples are sealed, {report['lost']} lost")
+    return sum(row["samples"] for row in report["rows"] if row["image_id"])
 
 
 def whole_percent(trial: Trial, store: Path) -> float:
@@ -159,7 +160,8 @@ def whole_percent(trial: Trial, store: Path) -> float:
 def outcome(trial: Trial, machine: Machine, load: Load) -> Outcome:
     print(f"  scripting {machine.cpus} CPUs at {load.rate_hz} Hz", file=sys.stderr)
     store, socket = trial.folder / "scale-store", trial.folder / "scale.socket"
-    rotate = f"$ {trial.build}/everprof rotate --socket={socket} >/dev/null"
+    dump, rotate = (f"$ {trial.build}/everprof {command} --socket={socket} >/dev/null"
+                    for command in ("dump", "rotate"))
     with (
         tempfile.TemporaryDirectory(prefix="everprof-bench-", dir="/dev/shm") as memory,
         (trial.folder / "scale.log").open("w+") as log,
@@ -180,15 +182,17 @@ def outcome(trial: Trial, machine: Machine, load: Load) -> Outcome:
                     f"daemon --store={store} --socket={socket} --event=cpu-clock"
                     f" --rate={load.rate_hz} --stacks={load.stacks}",
                     f"crowd {machine.processes} {images(trial.build, machine.images)}",
-                    f"bustle {load.warm_up_ms}ms",
+                    *[f"bustle {load.warm_up_ms // WARM_UP_SLICES}ms", dump] * WARM_UP_SLICES,
                     rotate,
                 )
+                named_earlier = named_samples(trial, store, earlier)
                 warm_up_seconds = watch.cpu_seconds()
                 samples = play(kernel, f"bustle {load.measured_ms}ms", rotate)
                 seconds = watch.cpu_seconds() - warm_up_seconds
         except Failure as failure:
             raise Failure(f"{failure}: {Path(log.name).read_text()}") from None
-    check_arrival(trial, store, samples)
+    if named_samples(trial, store, samples) - named_earlier != samples - earlier:
+        raise Failure("some samples are not under their images")
     whole = whole_percent(trial, store) if load.stacks != "none" else 0
     shutil.rmtree(store)
     return Outcome((samples - earlier) / seconds, warm_up_seconds, watch.peak_bytes, whole)

@@ -68,6 +68,7 @@ static void show_thread(const Process *process, pid_t tid, const char *name) {
     g_autofree char *namespace = folder_path("/proc/self/ns/mnt");
     folder_link(namespace, "%s/ns/mnt", own);
     folder_link("/", "%s/root", own);
+    folder_put_bytes("HOME=/", sizeof "HOME=/", "%s/environ", own);
     if (process->program)
         folder_link(process->program, "%s/exe", own);
     show_regions(process, own);
