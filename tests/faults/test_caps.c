@@ -44,7 +44,7 @@ static void a_slice_is_full_at_its_cap(G_GNUC_UNUSED void **state) {
     uint64_t n = 0;
     while (!tally_is_full(tally) && n < 2 * TALLY_COUNTS_MAX)
         tally_count(tally, &(RecordCount){.offset = n++});
-    assert_in_range(n, TALLY_COUNTS_MAX, TALLY_COUNTS_MAX + TALLY_BATCH);
+    assert_int_equal(n, TALLY_COUNTS_MAX);
     tally_free(tally);
 }
 

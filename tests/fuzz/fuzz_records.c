@@ -46,8 +46,10 @@ static void walk_stack(const Sample *sample) {
     WalkResult result = WALK_ON;
     for (int depth = 0; depth < 64 && result == WALK_ON; depth++) {
         result = depth % 2 ? walk_by_rule(&walk, &rule) : walk_by_frame_pointer(&walk, 0, STACK);
-        if (depth == 2)
-            copy = walk_detach(&walk);
+        if (depth == 2) {
+            walk_drop_passed(&walk);
+            walk.bytes = copy = g_memdup2(walk.bytes, walk.size);
+        }
     }
 }
 

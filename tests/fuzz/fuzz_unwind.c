@@ -31,6 +31,9 @@ static void apply(const CfiRule *rule) {
                MODE_USER);
     if (walk_by_rule(&walk, rule) == WALK_ON)
         walk_by_rule(&walk, rule);
+    CfiRule prepared = *rule;
+    walk_prepare_rule(&prepared);
+    walk_by_rule(&walk, &prepared);
 }
 
 void fuzz_one(const uint8_t *data, size_t size) {
