@@ -6,3 +6,5 @@ test-mpi: all
 	@$(RUN_TESTS) tests/cluster/mpi/job.bats
 test-statistics: all $(BUILD)/tests/tools/make_store
 	@OMP_NUM_THREADS=1 $(RUN_TESTS) tests/cluster/peers/test_peers.py
+
+lint-tidy: ALL_CPPFLAGS += $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags ompi-c))
