@@ -10,8 +10,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-import defaults
 import cluster
+import defaults
 import dwarf
 import load
 import rows
