@@ -3,6 +3,8 @@
 #include <sys/sysmacros.h>
 #include <xxhash.h>
 
+#include "daemon/naming/copier.h"
+#include "daemon/naming/file_jobs.h"
 #include "daemon/naming/watches.h"
 #include "kernel-interface/kernel.h"
 #include "lib/base/units.h"
@@ -31,17 +33,6 @@ typedef struct {
     bool asked_live;       /* that job has a live thread to go through */
 } File;
 
-/* An image that has DWARF, and is to be kept. */
-typedef struct {
-    ImageId id;
-    uint64_t samples, next_try;
-} Candidate;
-
-typedef struct {
-    FileNamer *namer;
-    Source *source;
-} Keeping;
-
 struct FileNamer {
     const Config *config;
     Pool *pool;
@@ -49,7 +40,8 @@ struct FileNamer {
     Watches *watches;
     void (*progress)(void *data);
     void *data;
-    GHashTable *files, *candidates;
+    Copier *copier;
+    GHashTable *files;
     GPtrArray *touched; /* the sources that have fresh samples */
     GQueue unsaved;     /* Source *, one for each file */
     int64_t save_at_us; /* when the first of them is tried again; INT64_MAX during a try */
@@ -80,7 +72,7 @@ FileNamer *file_namer_new(const Config *config, Pool *pool, Processes *processes
         .progress = progress,
         .data = data,
         .files = g_hash_table_new_full(key_hash, key_equal, NULL, file_free),
-        .candidates = g_hash_table_new_full(image_id_hash, image_id_equal, NULL, g_free),
+        .copier = copier_new(config, pool, processes, progress, data),
         .touched = g_ptr_array_new_with_free_func((GDestroyNotify)source_unref),
     };
     pool_share_watches(pool, watches_fd(namer->watches));
@@ -92,75 +84,10 @@ void file_namer_free(FileNamer *namer) {
         return;
     watches_free(namer->watches);
     g_hash_table_unref(namer->files);
-    g_hash_table_unref(namer->candidates);
+    copier_free(namer->copier);
     g_ptr_array_unref(namer->touched);
     g_queue_clear_full(&namer->unsaved, (GDestroyNotify)source_unref);
     g_free(namer);
-}
-
-static bool still_maps(const Process *process, const Source *source) {
-    const Mapping *mapping = process ? address_space_find(process->space, source->start) : NULL;
-    return mapping && mapping->source == source;
-}
-
-static pid_t live_thread(const FileNamer *namer, const Source *source) {
-    const Process *process = processes_find(namer->processes, source->pid);
-    bool replaced =
-        process && process->changed_ns > source->mapped_ns && !still_maps(process, source);
-    return replaced ? 0 : process_live_thread(process);
-}
-
-static Job *job_for(FileNamer *namer, JobType type, const Source *source) {
-    Job *job = g_malloc0(job_size(&(Job){.type = type}));
-    job->type = type;
-    MappedFile *mapped = &job->file.mapped;
-    mapped->tid = live_thread(namer, source);
-    mapped->witness = processes_witness(
-        namer->processes, processes_find(namer->processes, source->pid), source->mount_namespace);
-    mapped->mount_namespace = source->mount_namespace;
-    mapped->start = source->start;
-    mapped->end = source->end;
-    mapped->device = source->device;
-    mapped->inode = source->inode;
-    g_strlcpy(mapped->path, source->path, sizeof mapped->path);
-    return job;
-}
-
-static void on_kept(const JobResult *result, GBytes *bytes, void *data) {
-    (void)bytes;
-    g_autofree Keeping *keeping = data;
-    FileNamer *namer = keeping->namer;
-    Candidate *candidate = g_hash_table_lookup(namer->candidates, &keeping->source->id);
-    if (candidate && result->outcome == JOB_FAILED)
-        candidate->next_try = 2 * candidate->samples;
-    keeping->source->jobs--;
-    source_unref(keeping->source);
-    namer->progress(namer->data);
-}
-
-static void consider_keeping(FileNamer *namer, Source *source, uint32_t samples) {
-    if (!source->has_dwarf || source->kind != IMAGE_FILE)
-        return;
-    Candidate *candidate = g_hash_table_lookup(namer->candidates, &source->id);
-    if (!candidate) {
-        if (g_hash_table_size(namer->candidates) >= KNOWN_FILES_MAX)
-            g_hash_table_remove_all(namer->candidates);
-        candidate = g_new(Candidate, 1);
-        *candidate = (Candidate){.id = source->id, .next_try = SAMPLES_BEFORE_KEEPING};
-        g_hash_table_insert(namer->candidates, &candidate->id, candidate);
-    }
-    candidate->samples += samples;
-    if (candidate->samples < candidate->next_try)
-        return;
-
-    candidate->next_try = UINT64_MAX;
-    g_autofree Job *job = job_for(namer, JOB_KEEP, source);
-    job->file.known.id = source->id;
-    job->file.quota_bytes = namer->config->max_bytes / 4;
-    Keeping *keeping = g_new(Keeping, 1);
-    *keeping = (Keeping){namer, source_ref(source)};
-    source->jobs++;
-    pool_submit(namer->pool, job, URGENT, on_kept, keeping);
 }
 
 static void save_again(FileNamer *namer);
@@ -183,7 +110,8 @@ static void save_again(FileNamer *namer) {
     if (namer->unsaved.length == 0 || g_get_monotonic_time() < namer->save_at_us)
         return;
     namer->save_at_us = INT64_MAX;
-    g_autofree Job *job = job_for(namer, JOB_IDENTIFY, g_queue_peek_head(&namer->unsaved));
+    g_autofree Job *job =
+        source_job_new(namer->processes, JOB_IDENTIFY, g_queue_peek_head(&namer->unsaved));
     job->file.unwind_data = namer->config->stacks == STACKS_UNWIND;
     pool_submit(namer->pool, job, BACKGROUND, on_saved_again, namer);
 }
@@ -208,7 +136,7 @@ static void accept_source(File *file, Source *source, uint32_t samples) {
     if (file->identity.unsaved && file->namer->unsaved.length < UNSAVED_FILES_MAX)
         g_queue_push_tail(&file->namer->unsaved, source_ref(source));
     file->identity.unsaved = false;
-    consider_keeping(file->namer, source, samples);
+    copier_count(file->namer->copier, source, samples);
 }
 
 static void reject_source(Source *source) {
@@ -243,7 +171,7 @@ static bool is_vouched_for(const File *file, const Source *source) {
 
 /* Whether the last look at the file settles the source, one way or the other. */
 static bool settle_from_memory(File *file, Source *source, uint32_t samples) {
-    bool live = live_thread(file->namer, source) != 0;
+    bool live = source_live_thread(file->namer->processes, source) != 0;
     if (source->doubted && !live) {
         reject_source(source);
         return true;
@@ -280,14 +208,15 @@ static void on_identified(const JobResult *result, GBytes *bytes, void *data);
 /* Asks for a source whose process lives, if there is one: the file may have no path any more. */
 static void ask(File *file) {
     GList *chosen = file->waiters.head;
-    while (chosen && !live_thread(file->namer, chosen->data))
+    while (chosen && !source_live_thread(file->namer->processes, chosen->data))
         chosen = chosen->next;
     file->asked_live = chosen != NULL;
     if (chosen) {
         g_queue_unlink(&file->waiters, chosen);
         g_queue_push_head_link(&file->waiters, chosen);
     }
-    g_autofree Job *job = job_for(file->namer, JOB_IDENTIFY, g_queue_peek_head(&file->waiters));
+    g_autofree Job *job =
+        source_job_new(file->namer->processes, JOB_IDENTIFY, g_queue_peek_head(&file->waiters));
     job->file.known = file->identity;
     job->file.unwind_data = file->namer->config->stacks == STACKS_UNWIND;
     pool_submit(file->namer->pool, job, URGENT, on_identified, file);
@@ -299,8 +228,7 @@ static void ask(File *file) {
 static void settle_asked(File *file, const JobResult *result, Source *source) {
     const FileStamp *stamp = &result->file.identity.stamp;
     bool through_process = !result->file.by_path;
-    bool same_mapping =
-        through_process && still_maps(processes_find(file->namer->processes, source->pid), source);
+    bool same_mapping = through_process && source_is_still_mapped(file->namer->processes, source);
     bool unchanged = is_before_mapping(stamp->changed_ns, source) ||
                      (same_mapping && is_before_mapping(stamp->modified_ns, source));
     if (result->outcome != JOB_FAILED && unchanged && (through_process || !source->doubted))
@@ -316,7 +244,7 @@ static void settle_waiters(File *file, bool hopeless) {
          link = next) {
         next = link->next;
         Source *source = link->data;
-        if (hopeless && !live_thread(file->namer, source)) {
+        if (hopeless && !source_live_thread(file->namer->processes, source)) {
             reject_source(source);
         } else if (!settle_from_memory(file, source, source->waiting_samples)) {
             n_passed++;
@@ -340,7 +268,7 @@ static void on_identified(const JobResult *result, GBytes *bytes, void *data) {
     file->room = result->file.room;
     file->room_ns = kernel_monotonic_ns();
     if (result->outcome == JOB_DONE && result->file.is_new)
-        g_hash_table_remove(file->namer->candidates, &file->identity.id);
+        copier_forget(file->namer->copier, &file->identity.id);
     Source *asked = g_queue_pop_head(&file->waiters);
     if (!settle_for_want_of_room(file, asked))
         settle_asked(file, result, asked);
@@ -374,7 +302,7 @@ static void note(FileNamer *namer, Source *source, uint32_t samples) {
     bool may_check = source->tried_stamp < source->wanted_stamp;
     source->tried_stamp = source->wanted_stamp;
     if (source->state == SOURCE_SETTLED) {
-        consider_keeping(namer, source, samples);
+        copier_count(namer->copier, source, samples);
         return;
     }
     if (source->state == SOURCE_CHECKING) {

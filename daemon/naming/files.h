@@ -12,7 +12,6 @@
 
 #define KNOWN_FILES_MAX 16384
 #define UNSAVED_FILES_MAX 1024 /* whose names wait for room on the disk */
-#define SAMPLES_BEFORE_KEEPING 20
 
 typedef struct FileNamer FileNamer;
 
