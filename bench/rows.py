@@ -1,16 +1,19 @@
 """The rows of the benchmark, with their targets. docs/performance.md explains each."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from statistics import median
 
 import load
-from process import Failure, seconds_to_write
-from profilers import SCRIPT_LIMIT_SECONDS, Recording
+from process import Failure, collect, output_of, seconds_to_write
+from profilers import SCRIPT_LIMIT_SECONDS, Perf, Recording
 from table import Figures, Row, Target
-from trial import Trial
+from trial import FAST_HZ, Trial
 
 MB = 1e6
+DRAIN_SECONDS = 5
 INTERPRETER = "_PyEval_EvalFrameDefault"
 # Where a program, its dynamic linker or a thread begins, less any leading underscores.
 ROOTS = {"start", "dl_start_user", "clone", "clone3", "GI___clone", "GI___clone3", "thread_start"}
@@ -26,6 +29,32 @@ def cpu_ns_a_sample(recording: Recording) -> float:
 
 def later_cpu_ms(recording: Recording) -> float:
     return 1e3 * recording.cost.later_cpu_seconds
+
+
+def later_ns_a_sample(recording: Recording) -> float:
+    return 2e9 * recording.cost.later_cpu_seconds / recording.totals.samples
+
+
+@cache
+def plain_perf(trial: Trial) -> Perf:
+    """As in `fast`, but perf only copies."""
+    sampling = replace(trial.fast.perf.sampling, perf_compresses=False)
+    perf = Perf(trial.folder / "plain-perf", sampling)
+    with load.compiler_and_python():
+        [perf.cost] = collect([perf.record_command()], perf.sampling.seconds)
+    return perf
+
+
+def beside_plain_perf(trial: Trial, figure: Callable[[Recording], float]) -> Figures:
+    return figure(trial.fast.ours), figure(plain_perf(trial))
+
+
+def beside_drain(trial: Trial) -> Figures:
+    program, count = trial.folder / "drain", trial.folder / "drain.out"
+    output_of(["cc", "-O2", "-o", program, load.BENCH / "drain.c"])
+    with load.compiler_and_python():
+        [cost] = collect([[program, trial.event, str(FAST_HZ), count]], DRAIN_SECONDS)
+    return cpu_ns_a_sample(trial.fast.ours), 1e9 * cost.cpu_seconds / int(count.read_text())
 
 
 def peak_mb(recording: Recording) -> float:
@@ -111,6 +140,11 @@ ROWS = [
         lambda trial: trial.fast.each(cpu_ns_a_sample), Target("≤", 1, of_ratio=True)),
     Row("flat-cpu-later", "9973 Hz: CPU in the second half, ms",
         lambda trial: trial.fast.each(later_cpu_ms)),
+    Row("flat-plain", "9973 Hz: CPU, ns a sample; perf without -z",
+        lambda trial: beside_plain_perf(trial, cpu_ns_a_sample), Target("≤", 1, of_ratio=True)),
+    Row("flat-plain-later", "the same in the second half",
+        lambda trial: beside_plain_perf(trial, later_ns_a_sample)),
+    Row("flat-drain", "9973 Hz: CPU, ns a sample; beside draining alone", beside_drain),
     Row("flat-lost", "9973 Hz: samples lost",
         lambda trial: trial.fast.each(lost), Target("≤", 0)),
     Row("flat-memory", "9973 Hz: peak memory, MB",
@@ -142,14 +176,14 @@ ROWS = [
 
     Row("stacks-cpu", "stacks: CPU, ms",
         lambda trial: trial.stacks.each(lambda each: 1e3 * each.cost.cpu_seconds),
-        Target("≤", 0.25, of_ratio=True)),
+        Target("≤", 1 / 6, of_ratio=True)),
     Row("stacks-cpu-later", "stacks: CPU in the second half, ms",
         lambda trial: trial.stacks.each(later_cpu_ms)),
     Row("stacks-lost", "stacks: samples lost",
         lambda trial: (lost(trial.stacks.ours), None), Target("≤", 0)),
     Row("stacks-memory", "stacks: peak memory, MB",
         lambda trial: trial.stacks.each(peak_mb), Target("<", 64)),
-    Row("stacks-disk", "stacks: bytes a sample", stack_bytes_a_sample, Target("≤", 20)),
+    Row("stacks-disk", "stacks: bytes a sample", stack_bytes_a_sample, Target("≤", 12)),
     Row("stacks-complete", "stacks: % complete",
         lambda trial: trial.unwound.each(complete_percent),
         Target("≥", 1, of_ratio=True, noise=0.001), digits=4),

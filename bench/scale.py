@@ -1,7 +1,6 @@
 """The daemon on a scripted machine of 256 CPUs. tests/simulation/README.md has the samples' model."""
 
 import contextlib
-import ctypes
 import json
 import re
 import shutil
@@ -9,7 +8,6 @@ import subprocess
 import sys
 import tempfile
 import threading
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -17,12 +15,11 @@ from pathlib import Path
 from typing import Any
 
 from memory import MemoryWatch, family, read
-from process import LOOK_SECONDS, Failure, output_of
+from process import LOOK_SECONDS, Failure, cpu_seconds_by_process, output_of
 from table import Row, Target
 from trial import FAST_HZ, USUAL_HZ, Trial
 
 MB = 1e6
-LIBC = ctypes.CDLL(None)
 KERNEL_TEXT_BYTES = 16 << 20
 # Images are copies of libraries that the daemon links: the first few of large ones, most of small.
 LARGE_LIBRARIES = ("libdw.so", "libc.so", "libglib-2.0.so", "libzstd.so")
@@ -94,8 +91,7 @@ class Watch(MemoryWatch):
             kib = sum(map(self.resident_kib, pids)) - (int(shared[1]) if shared else 0)
             if shared:
                 self.peak_bytes = max(self.peak_bytes, kib * 1024)
-            for pid in pids:
-                self.seconds[pid] = max(self.seconds.get(pid, 0), cpu_seconds_of(pid))
+                self.seconds.update(cpu_seconds_by_process(pids[0]))
 
     def cpu_seconds(self) -> float:
         """A worker ends only after it has long been idle, so the last look at it has all."""
@@ -117,14 +113,6 @@ class Watch(MemoryWatch):
         finally:
             ended.set()
             thread.join()
-
-
-def cpu_seconds_of(pid: int) -> float:
-    clock = ctypes.c_int()
-    with contextlib.suppress(OSError):
-        if LIBC.clock_getcpuclockid(pid, ctypes.byref(clock)) == 0:
-            return time.clock_gettime(clock.value)
-    return 0
 
 
 def play(kernel: "subprocess.Popen[str]", *lines: str) -> int:
