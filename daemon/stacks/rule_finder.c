@@ -7,7 +7,7 @@
 #define SINGLES_MAX 64
 #define AFTER_FAILURE_US G_TIME_SPAN_MINUTE
 /* Unwind data that did not fit on the disk is saved later. */
-#define WITHOUT_DATA_US (5 * G_TIME_SPAN_SECOND)
+#define WITHOUT_DATA_US (2 * G_TIME_SPAN_SECOND)
 
 struct RuleFinder {
     Pool *pool;
