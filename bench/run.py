@@ -15,11 +15,12 @@ import defaults
 import dwarf
 import load
 import rows
+import scale
 from process import Failure, adopt_orphans, output_of
 from table import Figures, Row, markdown
 from trial import Trial, common_event
 
-ROWS = [*rows.ROWS, *defaults.ROWS, *dwarf.ROWS, *cluster.ROWS]
+ROWS = [*rows.ROWS, *scale.ROWS, *defaults.ROWS, *dwarf.ROWS, *cluster.ROWS]
 
 
 def select_rows(text: str) -> list[Row]:

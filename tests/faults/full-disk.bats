@@ -126,3 +126,21 @@ has_name() {
     wait_until reads_without_warnings
     at_least 90 '.symbol != null' '.image == "[kernel]"'
 }
+
+has_whole_stacks() {
+    ./unseen libc 100
+    everprof dump
+    everprof export --format=folded --app "$PWD/unseen" | grep -q ';_start;.*;through_libc;'
+}
+
+@test "a program first seen while the disk was full gets whole stacks afterwards" {
+    mount_disk
+    gcc -D_GNU_SOURCE -O2 -fomit-frame-pointer -pthread -o unseen "$SOURCES/calls.c"
+    start_on_disk --slice=200ms --stacks=unwind --rate=199
+    everprof rotate
+    fill_disk
+    ./unseen libc 400
+    run -1 everprof dump
+    rm "$DISK/filler"
+    wait_until has_whole_stacks
+}
