@@ -115,6 +115,21 @@ teardown() {
     check_missing_tables
 }
 
+@test "the documented queries run when either shard is empty" {
+    local server heading
+    for server in $SERVERS; do
+        distributed_tables
+        sql "INSERT INTO everprof_shard.gaps (host) VALUES ('web1')" "$server"
+        sql "INSERT INTO everprof_shard.samples (time, event, image_id, samples, count)
+            VALUES (now(), 'cycles', '9f3c', 1, 1)" "$server"
+        for heading in 'Top functions of the fleet' 'One function by host' 'One build against another' \
+            'Folded stacks' Gaps; do
+            run -0 sql "$(documented "$heading")"
+            ((${#lines[@]} == 1))
+        done
+    done
+}
+
 @test "clickhouse-client takes the two files as they are" {
     drop_tables
     local file

@@ -128,7 +128,7 @@ check_gaps() {
     run -0 push --all
     # shellcheck disable=SC2154 # set by run
     [[ $output != *gap* ]]
-    same "$(sql "$(documented Gaps)")" $'web1\t2026-03-01 11:00:40\t2026-03-01 11:01:10\tfolded'
+    same "$(sql "$(documented Gaps)" | cut -f1-4)" $'web1\t2026-03-01 11:00:40\t2026-03-01 11:01:10\tfolded'
     same "$(sql 'SELECT sum(samples) FROM everprof.samples FINAL')" 2000
 }
 
