@@ -1,4 +1,4 @@
-"""The daemon on a scripted machine of 256 CPUs. tests/simulation/README.md has the samples' model."""
+"""The daemon on a scripted machine of 256 CPUs. tests/simulation/README.md has the model."""
 
 import contextlib
 import json
