@@ -154,17 +154,53 @@ static int compare_entries(const void *a, const void *b, void *keys) {
     return row_compare(x->row, y->row, keys) ?: (int)x->event - (int)y->event;
 }
 
+static unsigned magnitude(const void *row, uint32_t amount) {
+    return g_bit_storage(((const Row *)row)->amounts[amount].count);
+}
+
+void rows_drop_least(GPtrArray *rows, uint32_t amount, size_t top) {
+    if (rows->len <= top)
+        return;
+    size_t histogram[65] = {0};
+    for (guint i = 0; i < rows->len; i++)
+        histogram[magnitude(rows->pdata[i], amount)]++;
+    unsigned least = 64;
+    for (size_t n_above = histogram[least]; n_above < top;)
+        n_above += histogram[--least];
+    guint n = 0;
+    for (guint i = 0; i < rows->len; i++)
+        if (magnitude(rows->pdata[i], amount) >= least)
+            rows->pdata[n++] = rows->pdata[i];
+    g_ptr_array_set_size(rows, (gint)n);
+}
+
+GArray *rows_rank_top(const Profile *profile, const GPtrArray *rows, const Keys *keys,
+                      double threshold, size_t top) {
+    GArray *entries = g_array_new(FALSE, FALSE, sizeof(RowEntry));
+    for (uint32_t event = 0; event < profile->events->len; event++) {
+        g_autoptr(GPtrArray) large = g_ptr_array_new();
+        uint64_t total = profile_event(profile, event)->selected.count;
+        for (guint i = 0; i < rows->len; i++) {
+            const Amount *amount = &row_weight(profile, rows->pdata[i], keys)[event];
+            if (amount->samples && percent_of(amount->count, total) >= threshold)
+                g_ptr_array_add(large, rows->pdata[i]);
+        }
+        rows_drop_least(large, event, top);
+        for (guint i = 0; i < large->len; i++)
+            g_array_append_vals(entries, &(RowEntry){large->pdata[i], event}, 1);
+    }
+    g_array_sort_with_data(entries, compare_entries, (void *)keys);
+    g_autofree size_t *taken = g_new0(size_t, profile->events->len);
+    guint n = 0;
+    for (guint i = 0; i < entries->len; i++) {
+        RowEntry entry = g_array_index(entries, RowEntry, i);
+        if (taken[entry.event]++ < top)
+            g_array_index(entries, RowEntry, n++) = entry;
+    }
+    return g_array_set_size(entries, n);
+}
+
 GArray *rows_rank(const Profile *profile, const GPtrArray *rows, const Keys *keys,
                   double threshold) {
-    GArray *entries = g_array_new(FALSE, FALSE, sizeof(RowEntry));
-    for (guint i = 0; i < rows->len; i++)
-        for (RowEntry entry = {rows->pdata[i], 0}; entry.event < profile->events->len;
-             entry.event++) {
-            const Amount *amount = &row_weight(profile, entry.row, keys)[entry.event];
-            uint64_t total = profile_event(profile, entry.event)->selected.count;
-            if (amount->samples && percent_of(amount->count, total) >= threshold)
-                g_array_append_val(entries, entry);
-        }
-    g_array_sort_with_data(entries, compare_entries, (void *)keys);
-    return entries;
+    return rows_rank_top(profile, rows, keys, threshold, SIZE_MAX);
 }

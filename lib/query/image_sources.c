@@ -151,6 +151,13 @@ static bool load_index(const Image *image, ImageSource *source, GPtrArray *warni
     if (!has_archives || (stored && stored->coverage == SYMBOLS_FULL && image->kind != IMAGE_JIT))
         return (source->index = g_steal_pointer(&stored)) != NULL;
 
+    const ArchiveImage *only = image->holders->len == 1 ? archived(image, 0) : NULL;
+    if (only) {
+        source->is_partial = !only->has_all_symbols;
+        source->index = archive_load_index(holder_at(image, 0)->archive, only, true, error);
+        return source->index != NULL;
+    }
+
     g_autoptr(IndexMerge) merge = index_merge_new();
     if (stored)
         index_merge_add(merge, stored, (IndexOrigin){store, true, true});

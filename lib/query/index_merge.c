@@ -8,6 +8,7 @@
 
 /* A function that some sources have. */
 typedef struct {
+    uint64_t key; /* a hash of the address and the name; 0 for a free slot */
     uint64_t address;
     const char *name;
     const char *source; /* the first */
@@ -21,33 +22,49 @@ typedef struct {
     const char *source;
     uint32_t votes;
     int whole_coverage, partial_coverage; /* the best of whole indexes; the worst of the others */
-    GHashTable *candidates;               /* a set of Candidate */
+    /* Open addressing: every symbol of every archive comes through here. */
+    Candidate *slots;
+    size_t n_slots, n_candidates;
 } Party;
 
 struct IndexMerge {
     GPtrArray *parties;
     GStringChunk *names;
+    uint64_t seed; /* random, so that no archive can choose the keys */
 };
 
-static guint candidate_hash(const void *candidate) {
-    return (guint)XXH3_64bits(candidate, sizeof(uint64_t));
+static Candidate *slot_of(const Party *party, uint64_t key) {
+    for (size_t i = key >> 1;; i++) {
+        Candidate *slot = &party->slots[i & (party->n_slots - 1)];
+        if (slot->key == key || slot->key == 0)
+            return slot;
+    }
 }
 
-static gboolean candidate_equal(const void *left, const void *right) {
-    const Candidate *a = left, *b = right;
-    return a->address == b->address && g_str_equal(a->name, b->name);
+static void make_room(Party *party, size_t n_more) {
+    Party old = *party;
+    size_t n_wanted = (party->n_candidates + n_more) * 4 / 3;
+    if (n_wanted < party->n_slots)
+        return;
+    party->n_slots = (size_t)1 << g_bit_storage(n_wanted + 1);
+    party->slots = g_new0(Candidate, party->n_slots);
+    for (size_t i = 0; i < old.n_slots; i++)
+        if (old.slots[i].key)
+            *slot_of(party, old.slots[i].key) = old.slots[i];
+    g_free(old.slots);
 }
 
 static void party_free(void *data) {
     Party *party = data;
     symbol_index_free(party->model);
-    g_hash_table_unref(party->candidates);
+    g_free(party->slots);
     g_free(party);
 }
 
 IndexMerge *index_merge_new(void) {
     IndexMerge *merge = g_new(IndexMerge, 1);
-    *merge = (IndexMerge){g_ptr_array_new_with_free_func(party_free), g_string_chunk_new(4096)};
+    *merge = (IndexMerge){g_ptr_array_new_with_free_func(party_free), g_string_chunk_new(4096),
+                          (uint64_t)g_random_int() << 32 | g_random_int()};
     return merge;
 }
 
@@ -78,7 +95,6 @@ static Party *party_of(IndexMerge *merge, const SymbolIndex *index, const char *
         .source = source,
         .whole_coverage = -1,
         .partial_coverage = SYMBOLS_FULL + 1,
-        .candidates = g_hash_table_new_full(candidate_hash, candidate_equal, g_free, NULL),
     };
     g_ptr_array_add(merge->parties, party);
     return party;
@@ -92,17 +108,21 @@ void index_merge_add(IndexMerge *merge, const SymbolIndex *index, IndexOrigin or
         party->whole_coverage = MAX(party->whole_coverage, (int)index->coverage);
     else
         party->partial_coverage = MIN(party->partial_coverage, (int)index->coverage);
+    make_room(party, index->symbols->len);
     for (guint i = 0; i < index->symbols->len; i++) {
         const Symbol *symbol = &g_array_index(index->symbols, Symbol, i);
-        Candidate key = {.address = symbol->address,
-                         .name = symbol_index_name(index, symbol),
-                         .source = origin.source};
+        const char *name = symbol_index_name(index, symbol);
         if (symbol->size == 0) /* it names nothing, and could vote many times */
             continue;
-        Candidate *candidate = g_hash_table_lookup(party->candidates, &key);
-        if (!candidate) {
-            key.name = g_string_chunk_insert(merge->names, key.name);
-            g_hash_table_add(party->candidates, candidate = g_memdup2(&key, sizeof key));
+        uint64_t seed = XXH3_64bits_withSeed(&symbol->address, sizeof symbol->address, merge->seed);
+        uint64_t key = XXH3_64bits_withSeed(name, strlen(name), seed) | 1;
+        Candidate *candidate = slot_of(party, key);
+        if (!candidate->key) {
+            *candidate = (Candidate){.key = key,
+                                     .address = symbol->address,
+                                     .name = g_string_chunk_insert(merge->names, name),
+                                     .source = origin.source};
+            party->n_candidates++;
         }
         candidate->size = MAX(candidate->size, symbol->size);
         candidate->votes += votes;
@@ -124,10 +144,9 @@ static char *describe_clash(const Candidate *a, const Candidate *b) {
 /* No source's functions overlap, so at most one of each is compared with any other. */
 static void elect_symbols(Party *party, MergedIndex *merged) {
     g_autoptr(GPtrArray) all = g_ptr_array_new();
-    GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, party->candidates);
-    for (void *candidate; g_hash_table_iter_next(&iterator, &candidate, NULL);)
-        g_ptr_array_add(all, candidate);
+    for (size_t i = 0; i < party->n_slots; i++)
+        if (party->slots[i].key)
+            g_ptr_array_add(all, &party->slots[i]);
     g_ptr_array_sort(all, compare_candidates);
 
     SymbolIndex *index = merged->index;

@@ -1,5 +1,6 @@
 /* The first stage: decides what each part holds of the selection, and tallies it. */
 #include "lib/query/origins.h"
+#include "lib/query/rounding.h"
 #include "lib/query/stages.h"
 
 #define NO_EVENT UINT32_MAX
@@ -22,7 +23,8 @@ typedef struct {
     Origins *origins;
     GHashTable *hosts;    /* an interned name -> Host */
     GHashTable *programs; /* an interned path -> uint64_t, its samples */
-    bool by_offset;
+    Rounding *rounding;
+    bool by_offset, by_function; /* the second if rows need nothing finer */
     bool has_shared_cpus, overflowed, has_too_many_events;
     Span surveyed;
     uint64_t count; /* of all events; if this does not overflow, no sum does */
@@ -34,6 +36,7 @@ typedef struct {
     MeterMark *meters;
     bool *tasks;
     Image *image;
+    FunctionSums *sums;        /* or NULL */
     bool for_rows, for_stacks; /* a folded day has a layer for each */
 } Scan;
 
@@ -204,13 +207,16 @@ static void tally_group(CountGroup *group, void *data) {
         .origin = origins_find(scan->origins, group->task, slice->host, slice->time_ns, group->cpu),
         .event = meter->event};
     Cell cell = scan->by_offset ? whole : (Cell){.origin = ORIGIN_OF_OFFSETS};
+    bool has_offsets = scan->for_rows && !(stored->flags & SLICE_NO_OFFSETS);
     uint64_t *samples = &whole.amount.samples, excess = 0;
     for (const Count *count = group->counts; count < group->counts + group->n_counts; count++) {
         scan->overflowed |= __builtin_add_overflow(*samples, count->samples, samples);
         cell.offset = count->offset;
         cell.amount = (Amount){count->samples, count->samples * meter->weight + count->excess};
         excess += count->excess;
-        if (scan->for_rows && !(stored->flags & SLICE_NO_OFFSETS))
+        if (has_offsets && scan->sums)
+            function_sums_add(scan->sums, &cell);
+        else if (has_offsets)
             tally_add(&scan->image->tally, &cell);
         if (scan->for_stacks)
             raw_stacks_add(scan->run->stacks, scan->image, cell, count->caller,
@@ -284,6 +290,15 @@ static bool scan_folded_stacks(Scan *scan, HistoryPart part, GError **error) {
     return true;
 }
 
+static bool scan_counts(Scan *scan, const HistoryPart *part, uint32_t image, GError **error) {
+    GError *failure = NULL;
+    scan->sums = rounding_find(scan->rounding, scan->image);
+    bool sound = part_read_counts(part->part, part->manifest, image, tally_group, scan, &failure);
+    if (scan->sums)
+        function_sums_flush(scan->sums);
+    return sound || history_tolerate(failure, scan->run->profile->warnings, error);
+}
+
 static bool scan_part(const HistoryPart *part, void *data, GError **error) {
     Scan *scan = data;
     QueryRun *run = scan->run;
@@ -302,6 +317,7 @@ static bool scan_part(const HistoryPart *part, void *data, GError **error) {
     bool stacks_apart = run->stacks && part_has_layer(part->part, LAYER_STACKS);
     bool stacks_due = scan->for_stacks = run->stacks && !stacks_apart;
     scan->for_rows = true;
+    rounding_begin_part(scan->rounding, scan->by_function ? part->archive : NULL);
     origins_begin_part(scan->origins, manifest);
     for (uint32_t i = 0; i < manifest->images->len; i++) {
         const ImageEntry *entry = manifest_image(manifest, i);
@@ -314,11 +330,9 @@ static bool scan_part(const HistoryPart *part, void *data, GError **error) {
         if (stacks_due && !raw_stacks_begin_part(run->stacks, part, error))
             return false;
         stacks_due = false;
-        GError *failure = NULL;
         if (totals_suffice)
             scan->image->samples += entry->samples;
-        else if (!part_read_counts(part->part, manifest, i, tally_group, scan, &failure) &&
-                 !history_tolerate(failure, run->profile->warnings, error))
+        else if (!scan_counts(scan, part, i, error))
             return false;
     }
     origins_end_part(scan->origins);
@@ -343,7 +357,12 @@ bool query_scan(QueryRun *run, GError **error) {
     g_autoptr(Origins) origins = origins_new(run->profile, &run->query->keys);
     g_autoptr(GHashTable) hosts = g_hash_table_new(NULL, NULL);
     g_autoptr(GHashTable) programs = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    g_auto(Rounding) rounding = rounding_make();
+    const Keys *keys = &run->query->keys;
     Scan scan = {.run = run,
+                 .rounding = &rounding,
+                 .by_function = !keys_have(keys, KEY_LINE) && !keys_have(keys, KEY_ADDRESS) &&
+                                !keys_have(keys, KEY_LOOP),
                  .programs = programs,
                  .origins = origins,
                  .hosts = hosts,
