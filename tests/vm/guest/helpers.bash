@@ -46,6 +46,14 @@ exits() {
     [ "$status" -eq "$1" ]
 }
 
+# hand_over FILE...: gives those files of $SCRATCH to the host, once the test has passed.
+hand_over() {
+    local name
+    for name; do
+        base64 "$SCRATCH/$name" | sed "s/^/handed $name /" >>/tmp/handed
+    done
+}
+
 # eventually SECONDS COMMAND...
 eventually() {
     local deadline=$((SECONDS + $1))
