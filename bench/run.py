@@ -10,6 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import archives
 import cluster
 import defaults
 import dwarf
@@ -20,7 +21,14 @@ from process import Failure, adopt_orphans, output_of
 from table import Figures, Row, markdown
 from trial import Trial, common_event
 
-ROWS = [*rows.ROWS, *scale.ROWS, *defaults.ROWS, *dwarf.ROWS, *cluster.ROWS]
+ROWS = [
+    *rows.ROWS,
+    *scale.ROWS,
+    *defaults.ROWS,
+    *dwarf.ROWS,
+    *cluster.ROWS,
+    *archives.ROWS,
+]
 
 
 def select_rows(text: str) -> list[Row]:

@@ -53,7 +53,8 @@ Repeats of one are alternatives, and different ones must all hold. A time replac
 *everprof_group*() replaces the keys with a list such as "unit,symbol", as *--by* takes it.
 Only *loop* is refused.
 
-*everprof_option*() takes *store*, which adds a store; *debug-dir*, which adds a folder of debug
+*everprof_option*() takes *store*, which adds a store, an archive or a folder of archives;
+*debug-dir*, which adds a folder of debug
 files; and *step*, the width of a row of the key *time*.
 
 *everprof_run*() reads the stores as they are at that moment, from which a time such as "10m" also

@@ -34,6 +34,7 @@ vm-files: $(VM_ROOT)/root.img
 test-vm:
 	@scripts/install-packages build vm
 	@echo "Building for the guest..." >&2
+	+@$(SUBMAKE_PARALLEL) all
 	+@$(SUBMAKE_PARALLEL) vm-files
 	@VM_ROOT=$(VM_ROOT) VM_FILES=$(VM_FILES) VM_TESTS='$(VM_TESTS)' $(RUN_TESTS) tests/vm/boot
 

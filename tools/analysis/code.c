@@ -8,7 +8,8 @@ static const char *why_no_code(const Image *image) {
     switch (image->kind) {
     case IMAGE_FILE:
         return "its instructions are gone, since the store has no copy and no file at its path is "
-               "that build; put that build back, or in a folder given with --debug-dir";
+               "that build; put that build back, or in a folder given with --debug-dir; an archive "
+               "has them if it was written with --binaries";
     case IMAGE_KERNEL:
     case IMAGE_MODULE:
         return "the kernel patches its code as it runs, so no file holds its instructions; with "

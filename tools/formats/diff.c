@@ -13,7 +13,7 @@
 char *diff_describe_side(const Diff *diff, Side side) {
     const Profile *profile = diff->profiles[side];
     Span span = profile->coverage.span;
-    g_autofree char *stores = g_strjoinv(", ", (char **)diff->queries[side]->selection.stores);
+    g_autofree char *stores = report_describe_stores(&diff->queries[side]->selection);
     g_autofree char *time = span_is_empty(span) ? g_strdup("no time")
                                                 : time_format_span(span.from_ns, span.to_ns, "%T");
     g_autofree char *missing = report_describe_missing(profile);

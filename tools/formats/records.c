@@ -5,17 +5,8 @@
 #include "tools/formats/report.h"
 
 static GArray *choose_entries(const Report *report) {
-    const Profile *profile = report->profile;
-    GArray *entries =
-        rows_rank(profile, report_rows(report), &report->query->keys, report->threshold);
-    g_autofree size_t *taken = g_new0(size_t, profile->events->len);
-    guint n = 0;
-    for (guint i = 0; i < entries->len; i++) {
-        RowEntry entry = g_array_index(entries, RowEntry, i);
-        if (taken[entry.event]++ < report->top)
-            g_array_index(entries, RowEntry, n++) = entry;
-    }
-    return g_array_set_size(entries, n);
+    return rows_rank_top(report->profile, report_rows(report), &report->query->keys,
+                         report->threshold, report->top);
 }
 
 static void add_field(const Field *field, void *record) {
@@ -123,6 +114,7 @@ static json_object *head_of(const Report *report) {
     if (report->calls)
         add_calls(head, report);
     json_add_texts(head, "stores", stores, g_strv_length((char **)stores));
+    json_add_text(head, "limits", profile->limits);
     json_add_texts(head, "warnings", (const char *const *)profile->warnings->pdata,
                    profile->warnings->len);
     if (profile->step_ns)

@@ -72,6 +72,10 @@ static void choose_rows(View *view) {
         if (large)
             g_ptr_array_add(rows, row);
     }
+    const Row *any = rows->len ? rows->pdata[0] : NULL;
+    if (any && view->n_events)
+        rows_drop_least(rows, (uint32_t)(report_row_weight(report, any) - any->amounts),
+                        report->top);
     g_ptr_array_sort_with_data(rows, compare_counts, view);
     guint n = MIN(report->top, rows->len), tied = n;
     while (tied < rows->len && compare_counts(&rows->pdata[n - 1], &rows->pdata[tied], view) == 0)
