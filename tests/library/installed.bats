@@ -150,6 +150,7 @@ END
 }
 
 @test "it imports nothing that prints, exits or changes the process" {
+    [[ -z ${SANITIZE:-} ]] || skip "a sanitizer brings imports of its own"
     nm -D --undefined-only "$LIBRARY" | awk '{ sub("@.*", ""); print $2 }' >imports
     grep -qx g_malloc imports
     local printing='std(out|err)|(__)?v?[fd]?printf(_chk)?|f?puts|putchar|perror|v?(err|warn)x?|error'
