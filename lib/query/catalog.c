@@ -67,6 +67,8 @@ Image *catalog_add(Catalog *catalog, const ImageEntry *entry, const char *store)
         g_ptr_array_add(catalog->images, image);
         g_hash_table_insert(catalog->by_id, &image->id, image);
     }
+    image->kinds_differ |= image->kind != entry->kind;
+    image->kind = MIN(image->kind, entry->kind);
     ImageHolder *holder = holder_of(catalog, store);
     if (g_hash_table_add(holder->images, image))
         g_ptr_array_add(image->holders, holder);

@@ -25,7 +25,8 @@ typedef struct {
     bool in_stacks;      /* of the selected samples */
 
     /* Private to lib/query. */
-    GPtrArray *sites; /* Site * */
+    bool kinds_differ; /* among its sources, which only forgery can bring about */
+    GPtrArray *sites;  /* Site * */
     GHashTable *path_set;
     GPtrArray *holders; /* ImageHolder *, each once */
     enum {

@@ -181,6 +181,10 @@ ImageNames *image_open_names_for(const Image *image, NameUse use, const NameOpti
                           .paths = (const char *const *)image->paths->pdata,
                           .wants_all_symbols = use == NAMES_OF_ALL_CODE,
                           .archived = {image, load_archived_lines, load_archived_binary}};
+    if (image->kinds_differ)
+        warn(warnings, image,
+             "its sources disagree on what kind of image it is, so one is forged; read them one by "
+             "one with `everprof list`");
     if (!image_kind_has_index(image->kind) || !load_index(image, &source, warnings, error))
         return NULL;
     source.binary_fd = image_open_binary(image);

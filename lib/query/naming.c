@@ -309,6 +309,8 @@ static void name_image(Naming *naming, Image *image, bool surveying) {
         g_ptr_array_add(warnings, g_strdup_printf("%s: %s", image->path ?: UNKNOWN_NAME,
                                                   image_names_doubt(names)));
     g_hash_table_remove_all(naming->own);
+    if (naming->by[KEY_IMAGE]) /* no later image will add to these rows */
+        g_hash_table_remove_all(naming->rows);
 }
 
 static void name_images(Naming *naming, bool surveying) {

@@ -267,6 +267,18 @@ static void lines_and_layouts_that_archives_dispute_are_not_shown(G_GNUC_UNUSED 
     assert_non_null(strstr(layouts->warnings->pdata[0], "disagree on where its code lies"));
 }
 
+static void an_image_of_two_kinds_is_warned_of(G_GNUC_UNUSED void **state) {
+    g_autoptr(FILE) out = create_archive();
+    g_autoptr(ArchiveWriter) writer = archive_writer_new(out);
+    ArchiveLayer *label = forge_layer("/app", 1, 0);
+    manifest_image(label->manifest, 0)->kind = IMAGE_LABEL;
+    add_part(writer, label);
+    add_part(writer, forge_layer("/app", 2, 0));
+    archive_writer_finish(writer);
+    fflush(out);
+    assert_told("disagree on what kind of image");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         store_test(no_block_holds_a_name_that_the_selection_does_not_need),
@@ -280,6 +292,7 @@ int main(void) {
         store_test(a_fifo_at_an_images_path_is_not_waited_for),
         store_test(a_binary_that_is_not_the_image_is_not_used),
         store_test(lines_and_layouts_that_archives_dispute_are_not_shown),
+        store_test(an_image_of_two_kinds_is_warned_of),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

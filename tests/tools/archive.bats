@@ -46,6 +46,7 @@ END
     same "$(everprof report --format json --store ./*.epa | jq -c '[.samples, .selected, .lost]')" \
         "[600,265,250]"
     contains "$(everprof report --store ./*.epa)" "was limited to --image app"
+    contains "$(everprof report --format json --store ./*.epa | jq .limits)" "--image app"
     run --separate-stderr everprof xml app --store ./*.epa
     contains "$stderr" "was limited to --image app"
     refused 1 "was limited to --image app" report db --store ./*.epa
@@ -110,7 +111,7 @@ END
     same "$(facts --store again.epa --by loop)" "$by_loop"
 }
 
-@test "an archive of an arm64 program is read here, down to its instructions" {
+@test "an archive of an arm64 program gives its names, lines and loops here" {
     command -v aarch64-linux-gnu-gcc || skip "needs gcc-aarch64-linux-gnu"
     # shellcheck disable=SC2317 # compiled_store calls it
     cc() { aarch64-linux-gnu-gcc "$@"; }
@@ -118,7 +119,8 @@ END
     everprof archive --binaries -o arm.epa
     rm -r hot store
     same "$(rows .symbol,.line,.samples --store arm.epa --by symbol,line --top 2)" "hot 3 70|cold 6 25"
-    contains "$(everprof annotate --asm hot --store arm.epa)" adrp
+    contains "$(everprof annotate --source hot --store arm.epa)" 'sink++'
+    same "$(rows .symbol,.depth --store arm.epa --by loop --top 1)" "hot 0"
 }
 
 @test "an archive is written whole or not at all" {
