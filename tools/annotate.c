@@ -200,6 +200,7 @@ static void write_routines(const Listing *listing, Annotation *annotation, const
 
 static bool run(int argc, char **argv, GError **error) {
     g_auto(Reading) reading = READING_INIT;
+    reading.shows_limits = true;
     g_auto(Flags) flags = {0};
     g_autoptr(Sources) sources = NULL;
     if (!parse(&reading, &flags, argc, argv, error) ||

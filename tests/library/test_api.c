@@ -7,6 +7,7 @@
 #include <cmocka.h>
 
 #include "lib/everprof.h"
+#include "lib/query/archiving.h"
 #include "tests/support/scripted_store.h"
 #include <stdio.h>
 
@@ -222,6 +223,23 @@ static void a_handle_holds_no_descriptor_between_calls(G_GNUC_UNUSED void **stat
     assert_int_equal(count_descriptors(), before);
 }
 
+static void a_folder_of_archives_is_a_store(G_GNUC_UNUSED void **state) {
+    const char *const stores[] = {store, NULL}, *const images[] = {"app", NULL};
+    Query whole = {.selection = {.stores = stores,
+                                 .range = {TIME_EARLIEST, TIME_LATEST},
+                                 .patterns[SELECT_IMAGE] = images}};
+    g_autoptr(Profile) profile = query_run(&whole, NULL);
+    g_autofree char *path = g_build_filename(folder, "app.epa", NULL);
+    FILE *out = fopen(path, "we");
+    assert_true(
+        archive_write(&whole, profile, &(ArchiveOptions){0}, out, &(ArchiveTotals){0}, NULL));
+    fclose(out);
+    g_autoptr(EverprofQuery) query = everprof_open(folder);
+    assert_int_equal(selected(query), 95);
+    everprof_option(query, "store", store);
+    assert_int_equal(selected(query), 100);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(fields_come_as_text_and_as_numbers),
@@ -233,6 +251,7 @@ int main(void) {
         cmocka_unit_test(a_mistake_is_named_and_no_later_call_hides_it),
         cmocka_unit_test(separate_handles_work_from_separate_threads),
         cmocka_unit_test(a_handle_holds_no_descriptor_between_calls),
+        cmocka_unit_test(a_folder_of_archives_is_a_store),
     };
     return cmocka_run_group_tests(tests, make_store, remove_store);
 }
