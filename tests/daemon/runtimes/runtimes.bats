@@ -25,17 +25,19 @@ most_stacks() {
     }
 }
 
+# Low, so that the first stacks can wait some seconds for unwind data without being cut.
+RATE=149
 NODE_FLAGS=(--perf-basic-prof --interpreted-frames-native-stack --no-turbo-inlining)
 
 @test "Node.js functions are named, with their callers, after the map has gone" {
-    PID=$(everprof record --rate=499 -- node "${NODE_FLAGS[@]}" hot.js 1500)
+    PID=$(everprof record "--rate=$RATE" -- node "${NODE_FLAGS[@]}" hot.js 1500)
     rm "/tmp/perf-$PID.map"
     most_stacks 'innerLoop [^;]*$' '^node[^;]*;_start;.*outerLoop .*;[^;]*innerLoop '
 }
 
 @test "Node.js in a container with a private /tmp is named" {
     unshare --mount --pid --fork true || skip "namespaces cannot be made here"
-    start_daemon --rate=499
+    start_daemon "--rate=$RATE"
     unshare --mount --pid --fork sh -c \
         "mount -t tmpfs none /tmp && exec node ${NODE_FLAGS[*]} - 2500" <hot.js
     everprof dump
@@ -46,7 +48,7 @@ JAVA_FLAGS=(-XX:+PreserveFramePointer -XX:CompileCommand=quiet '-XX:CompileComma
 
 @test "Java methods are named by the map that the JVM writes at exit, in earlier slices too" {
     javac Hot.java
-    PID=$(everprof record --rate=499 --slice=500ms -- java "${JAVA_FLAGS[@]}" \
+    PID=$(everprof record "--rate=$RATE" --slice=500ms -- java "${JAVA_FLAGS[@]}" \
         -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit Hot 2000)
     most_stacks 'Hot.innerLoop[^;]*$' '^java;[^;]*clone.*JavaMain;.*Hot.innerLoop'
     everprof report --format json --image '[jit]' |
@@ -55,7 +57,7 @@ JAVA_FLAGS=(-XX:+PreserveFramePointer -XX:CompileCommand=quiet '-XX:CompileComma
 
 @test "Java methods are named after jcmd has asked for the map" {
     javac Hot.java
-    start_daemon --rate=499
+    start_daemon "--rate=$RATE"
     java "${JAVA_FLAGS[@]}" Hot 1500 finished >/dev/null 3>&- &
     PID=$! RUNNING=$!
     wait_until test -e finished
