@@ -35,6 +35,7 @@ class Machine:
     cpus: int
     processes: int
     images: int
+    times_longer: int  # so that a few slices do not make the figure
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class Outcome:
     whole_percent: float
 
 
-FULL, TENTH = Machine(256, 10_000, 2_000), Machine(26, 1_000, 200)
+FULL, TENTH = Machine(256, 10_000, 2_000, 1), Machine(26, 1_000, 200, 3)
 FLAT, STACKS = Load("none", FAST_HZ, 1_000, 8_000), Load("unwind", USUAL_HZ, 1_500, 2_500)
 
 
@@ -175,7 +176,8 @@ def outcome(trial: Trial, machine: Machine, load: Load) -> Outcome:
                 )
                 named_earlier = named_samples(trial, store, earlier)
                 warm_up_seconds = watch.cpu_seconds()
-                samples = play(kernel, f"bustle {load.measured_ms}ms", rotate)
+                measured_ms = load.measured_ms * machine.times_longer
+                samples = play(kernel, f"bustle {measured_ms}ms", rotate)
                 seconds = watch.cpu_seconds() - warm_up_seconds
         except Failure as failure:
             raise Failure(f"{failure}: {Path(log.name).read_text()}") from None

@@ -4,7 +4,7 @@
 
 #include "lib/store/count_order.h"
 
-#define RECENT_BITS 11
+#define RECENT_BITS 9
 #define FIRST_ENTRIES 1024
 #define SMALL_ENTRIES (64 * 1024)
 #define LARGE_ENTRIES (4 * 1024 * 1024) /* of which only the touched pages take memory */
@@ -20,6 +20,15 @@ typedef struct {
     uint32_t samples;
 } Entry;
 
+typedef struct {
+    uint64_t who, where;
+} GroupKey;
+
+typedef struct {
+    GroupKey key;
+    uint32_t group; /* from 1 */
+} Recent;
+
 struct CountLog {
     Entry *entries;
     size_t n_entries, capacity;
@@ -27,7 +36,7 @@ struct CountLog {
     /* RecordCount, with the high half of the offset. A key gets another group whenever it has
      * dropped out of `recent`, and sorting makes them one. */
     GArray *groups;
-    uint32_t recent[1 << RECENT_BITS]; /* groups, from 1 */
+    Recent recent[1 << RECENT_BITS];
 };
 
 /* Fresh pages cost more than all that is done with their entries. So large buffers have huge pages,
@@ -77,26 +86,33 @@ static inline RecordCount *group_at(const CountLog *log, uint32_t index) {
     return &g_array_index(log->groups, RecordCount, index);
 }
 
-static inline uint64_t group_hash(const RecordCount *key) {
-    return ((uint64_t)key->task << 20 ^ key->image ^ (uint64_t)key->meter << 40 ^
-            (uint64_t)(uint16_t)key->cpu << 44 ^ key->offset >> 32 << 10) *
-           UINT64_C(0x9e3779b97f4a7c15);
+static inline GroupKey key_of(const RecordCount *count) {
+    return (GroupKey){(uint64_t)count->task << 32 | (uint64_t)count->meter << 16 |
+                          (uint16_t)count->cpu,
+                      (count->offset & ~LOW_BITS) | count->image};
 }
 
-static inline bool is_in_group(const RecordCount *key, const RecordCount *group) {
-    return ((key->image ^ group->image) | (key->task ^ group->task) |
-            (uint32_t)(key->cpu ^ group->cpu) | (uint32_t)(key->meter ^ group->meter) |
-            (key->offset ^ group->offset) >> 32) == 0;
+static inline uint64_t key_hash(GroupKey key) {
+    return (key.who + (key.where << 8) + (key.where >> 40)) * UINT64_C(0x9e3779b97f4a7c15);
 }
 
-static inline Entry entry_of(CountLog *log, const RecordCount *key, uint32_t samples) {
-    uint32_t *recent = &log->recent[group_hash(key) >> (64 - RECENT_BITS)];
-    if (*recent == 0 || !is_in_group(key, group_at(log, *recent - 1))) {
-        RecordCount group = {
-            key->offset & ~LOW_BITS, 0, key->image, key->task, 0, key->cpu, key->meter};
-        *recent = g_array_append_val(log->groups, group)->len;
-    }
-    return (Entry){key->offset << 32 | key->caller, *recent - 1, samples};
+static inline bool key_equal(GroupKey a, GroupKey b) {
+    return ((a.who ^ b.who) | (a.where ^ b.where)) == 0;
+}
+
+static __attribute__((noinline)) void add_group(CountLog *log, const RecordCount *count,
+                                                Recent *recent) {
+    RecordCount group = *count;
+    group.offset &= ~LOW_BITS;
+    group.samples = group.caller = 0;
+    *recent = (Recent){key_of(count), g_array_append_val(log->groups, group)->len};
+}
+
+static inline Entry entry_of(CountLog *log, const RecordCount *count, uint32_t samples) {
+    Recent *recent = &log->recent[key_hash(key_of(count)) >> (64 - RECENT_BITS)];
+    if (recent->group == 0 || !key_equal(key_of(count), recent->key))
+        add_group(log, count, recent);
+    return (Entry){count->offset << 32 | count->caller, recent->group - 1, samples};
 }
 
 static RecordCount count_of(const CountLog *log, const Entry *entry) {
@@ -114,7 +130,7 @@ static uint32_t *sort_groups(CountLog *log) {
     record_counts_sort(log->groups);
     for (uint32_t i = 0; i < log->groups->len; i++) {
         RecordCount group = *group_at(log, i);
-        if (n == 0 || !is_in_group(&group, group_at(log, n - 1)))
+        if (n == 0 || !key_equal(key_of(&group), key_of(group_at(log, n - 1))))
             *group_at(log, n++) = group;
         numbers[group.samples] = n - 1;
         group_at(log, n - 1)->samples = 0;
@@ -213,7 +229,8 @@ static bool half_are_repeats(const CountLog *log) {
         uint64_t hash = (entry->place + 1) * UINT64_C(0xd6e8feb86659fd93);
         if (hash < UINT64_MAX / PROBED_ONE_IN)
             g_hash_table_add(
-                seen, GSIZE_TO_POINTER((hash ^ group_hash(group_at(log, entry->group))) >> 20));
+                seen,
+                GSIZE_TO_POINTER((hash ^ key_hash(key_of(group_at(log, entry->group)))) >> 20));
     }
     return (size_t)g_hash_table_size(seen) * PROBED_ONE_IN <= log->n_entries / 2;
 }

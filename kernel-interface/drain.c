@@ -74,6 +74,8 @@ uint64_t drain_samples(Sampler *sampler, SamplerCpu *cpu, uint64_t until_ns, Sam
             next_ns = sample.time_ns;
             break;
         }
+        if (header->size > RING_PREFETCH_BYTES)
+            ring_prefetch_next(ring, header);
         if (type == SAMPLE_RECORD_LOST)
             cpu->lost_in_records += sample.address;
         else if (type == SAMPLE_RECORD_OTHER || !find_meter(sampler, cpu, &sample))

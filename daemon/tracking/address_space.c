@@ -65,7 +65,7 @@ static AddressSpace *unshare_space(AddressSpace *space) {
 static guint search(const AddressSpace *space, uint64_t address) {
     guint first = 0, n = space->mappings->len;
     for (; n > 1; n -= n / 2)
-        first += mapping_at(space, first + n / 2 - 1)->end <= address ? n / 2 : 0;
+        first += n / 2 & -(guint)(mapping_at(space, first + n / 2 - 1)->end <= address);
     return first + (n == 1 && mapping_at(space, first)->end <= address);
 }
 
