@@ -5,8 +5,8 @@
 #include "lib/base/units.h"
 #include "lib/store/unwind_data.h"
 
-#define OPEN_TABLES_MAX 256
-#define OPEN_TABLES_MAX_BYTES (32 * MIB)
+#define OPEN_TABLES_MAX 4096
+#define OPEN_TABLES_MAX_BYTES (64 * MIB) /* mapped; few of those pages are touched */
 /* An image may take this much time at once, and earns it back at a twentieth of the clock. */
 #define BUDGET_US (500 * G_TIME_SPAN_MILLISECOND)
 #define BUDGET_SHARE 20
@@ -20,16 +20,18 @@ typedef struct {
 
 /* A worker does one job at a time, and these last as long as it does. The latest used is first. */
 static GQueue open_tables;
+static GHashTable *links; /* from an id to its place among them */
 static uint64_t open_bytes;
 
 /* NULL if the store has none, which is not remembered: it may yet be saved. */
 static OpenTable *table_of(int store_fd, const ImageId *id) {
-    for (GList *link = open_tables.head; link; link = link->next) {
-        if (image_id_equal(&((OpenTable *)link->data)->id, id)) {
-            g_queue_unlink(&open_tables, link);
-            g_queue_push_head_link(&open_tables, link);
-            return link->data;
-        }
+    if (!links)
+        links = g_hash_table_new(image_id_hash, image_id_equal);
+    GList *link = g_hash_table_lookup(links, id);
+    if (link) {
+        g_queue_unlink(&open_tables, link);
+        g_queue_push_head_link(&open_tables, link);
+        return link->data;
     }
     CfiTable *table = store_unwind_data_open(store_fd, id);
     if (!table)
@@ -37,10 +39,12 @@ static OpenTable *table_of(int store_fd, const ImageId *id) {
     OpenTable *open = g_new(OpenTable, 1);
     *open = (OpenTable){*id, table, BUDGET_US, 0};
     g_queue_push_head(&open_tables, open);
+    g_hash_table_insert(links, &open->id, open_tables.head);
     open_bytes += cfi_table_bytes(table);
     while (open_tables.length > OPEN_TABLES_MAX ||
            (open_bytes > OPEN_TABLES_MAX_BYTES && open_tables.length > 1)) {
         g_autofree OpenTable *oldest = g_queue_pop_tail(&open_tables);
+        g_hash_table_remove(links, &oldest->id);
         open_bytes -= cfi_table_bytes(oldest->table);
         cfi_table_free(oldest->table);
     }
