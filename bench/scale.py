@@ -2,8 +2,10 @@
 
 import contextlib
 import json
+import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -111,6 +113,12 @@ class Watch(MemoryWatch):
         thread.start()
         try:
             yield
+        except BaseException:
+            # The daemon has a process group of its own, and would outlive its kernel.
+            for pid in family(self.pid)[1:2]:
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(pid, signal.SIGKILL)
+            raise
         finally:
             ended.set()
             thread.join()

@@ -44,7 +44,9 @@ static void take_sample(Event *event, const Work *work) {
         rule_of(event)->samples++;
         rule_of(event)->periods += event->attr.sample_period;
     }
-    turn_give_if_wanted();
+    /* A real daemon would still be draining when the other CPUs of this step woke it. */
+    if (!work->crowded)
+        turn_give_if_wanted();
 }
 
 static void count(Event *event, const Work *work, uint64_t ns) {
@@ -97,6 +99,8 @@ static void pass_time(uint64_t ns, Work *work) {
         ns -= step_ns;
         if (ticks)
             turn_give();
+        else
+            turn_give_if_wanted();
     }
 }
 
