@@ -60,11 +60,12 @@ static bool parse(Reading *reading, int argc, char **argv, GError **error) {
 
 static bool run(int argc, char **argv, GError **error) {
     g_auto(Reading) reading = READING_INIT;
-    return parse(&reading, argc, argv, error) && reading_run(&reading, error) &&
-           (!reading.query.stacks || calls_check(reading.profile, error)) &&
-           reading_open_output(&reading, error) &&
-           xml_write_profile(reading.profile, &reading.query.keys, reading.output.stream, error) &&
-           output_finish(&reading.output, error);
+    if (!parse(&reading, argc, argv, error) || !reading_run(&reading, error) ||
+        (reading.query.stacks && !calls_check(reading.profile, error)) ||
+        !reading_open_output(&reading, error))
+        return false;
+    xml_write_profile(reading.profile, &reading.query.keys, reading.output.stream);
+    return output_finish(&reading.output, error);
 }
 
 int command_xml(int argc, char **argv) {

@@ -126,5 +126,5 @@ typedef struct {
 } OpRequest;
 
 /* As `opreport -X`, schema 3.1. Failed writes are left in the stream's error flag. */
-bool opreport_write_xml(const OpProfile *op, const OpRequest *request, FILE *out, GError **error);
+void opreport_write_xml(const OpProfile *op, const OpRequest *request, FILE *out);
 ExportWriter opreport_write;

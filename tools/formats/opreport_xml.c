@@ -328,7 +328,7 @@ static void write_samples(const Writer *writer) {
         write_detail_table(writer);
 }
 
-bool opreport_write_xml(const OpProfile *op, const OpRequest *request, FILE *out, GError **error) {
+void opreport_write_xml(const OpProfile *op, const OpRequest *request, FILE *out) {
     g_autoptr(Numbering) cited = numbering_new(sizeof(const OpSymbol *));
     g_autofree Details *details = g_new0(Details, (size_t)op->symbols->len + 1);
     Writer writer = {op, xml_stream_new(out), cited, details,
@@ -341,7 +341,7 @@ bool opreport_write_xml(const OpProfile *op, const OpRequest *request, FILE *out
         write_samples(&writer);
     for (guint i = 0; i < op->symbols->len; i++)
         g_clear_pointer(&details[i].runs, g_array_unref);
-    return xml_stream_finish(writer.xml, error);
+    xml_stream_finish(writer.xml);
 }
 
 bool opreport_write(const Query *query, const Profile *profile, FILE *out, GError **error) {
@@ -350,5 +350,6 @@ bool opreport_write(const Query *query, const Profile *profile, FILE *out, GErro
     g_autoptr(OpProfile) op = op_profile_new(query, profile, &(OpOptions){0});
     g_auto(GStrv) lines = export_describe(profile);
     g_autofree char *title = g_strjoinv("; ", lines);
-    return opreport_write_xml(op, &(OpRequest){.title = title}, out, error);
+    opreport_write_xml(op, &(OpRequest){.title = title}, out);
+    return true;
 }

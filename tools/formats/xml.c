@@ -326,7 +326,7 @@ static void start_profile(XmlStream *xml, const Profile *profile) {
         xml_number(xml, "throttled", coverage->throttled);
 }
 
-bool xml_write_profile(const Profile *profile, const Keys *keys, FILE *out, GError **error) {
+void xml_write_profile(const Profile *profile, const Keys *keys, FILE *out) {
     g_autoptr(GPtrArray) ends = profile->stacks ? calls_arcs(profile) : g_ptr_array_new();
     size_t n_rows = profile->rows->len;
     g_autofree Item *items = g_new0(Item, n_rows + ends->len + 1);
@@ -362,5 +362,5 @@ bool xml_write_profile(const Profile *profile, const Keys *keys, FILE *out, GErr
     }
     if (profile->stacks)
         write_calls(&doc, arcs);
-    return xml_stream_finish(doc.xml, error);
+    xml_stream_finish(doc.xml);
 }

@@ -21,13 +21,12 @@ XmlStream *xml_stream_new(FILE *out) {
     return xml;
 }
 
-bool xml_stream_finish(XmlStream *xml, G_GNUC_UNUSED GError **error) {
+void xml_stream_finish(XmlStream *xml) {
     while (xml->open->len)
         xml_end(xml);
     put(xml, "\n");
     g_ptr_array_unref(xml->open);
     g_free(xml);
-    return true;
 }
 
 static void put_content(XmlStream *xml, const char *text) {

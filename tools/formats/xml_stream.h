@@ -12,7 +12,7 @@ typedef struct XmlStream XmlStream;
 
 XmlStream *xml_stream_new(FILE *out);
 /* Ends the document and frees the stream. Failed writes are left in the error flag of `out`. */
-bool xml_stream_finish(XmlStream *xml, GError **error);
+void xml_stream_finish(XmlStream *xml);
 
 void xml_start(XmlStream *xml, const char *element);
 void xml_start_line(XmlStream *xml, const char *element); /* on a new line */

@@ -67,7 +67,7 @@ static Wanted wanted_by(char *const *values) {
     return wanted;
 }
 
-static bool write_xml(const Session *session, const Arguments *arguments, GError **error) {
+static void write_xml(const Session *session, const Arguments *arguments) {
     char *const *values = arguments->values;
     g_autofree char *words = *arguments->words ? g_strjoinv(" ", arguments->words) : NULL;
     OpRequest request = {.title = arguments->line,
@@ -76,7 +76,7 @@ static bool write_xml(const Session *session, const Arguments *arguments, GError
                          .excluded = values[FLAG_EXCLUDE],
                          .merged = values[FLAG_MERGE],
                          .excludes_dependent = values[FLAG_NO_DEPENDENT] != NULL};
-    return opreport_write_xml(session->op, &request, session->reading.output.stream, error);
+    opreport_write_xml(session->op, &request, session->reading.output.stream);
 }
 
 static void write_text(const Session *session, const OpProfile *base, char *const *values) {
@@ -128,8 +128,8 @@ static bool run(int argc, char **argv, GError **error) {
         return false;
     if (!arguments.values[FLAG_XML])
         write_text(&session, base.op, arguments.values);
-    else if (!write_xml(&session, &arguments, error))
-        return false;
+    else
+        write_xml(&session, &arguments);
     report_notice_missing(session.reading.profile);
     return output_finish(&session.reading.output, error);
 }
