@@ -306,7 +306,7 @@ static bool copy_part(const HistoryPart *part, void *data, GError **error) {
     if (query->progress)
         query->progress("writing", part->progress, query->progress_data);
     catalog_note_archive(&archiving->needs.profile->catalog, part->archive);
-    g_autofree bool *wanted = g_new(bool, from->slices->len);
+    g_autofree bool *wanted = g_new0(bool, from->slices->len);
     bool any = false;
     for (uint32_t i = 0; i < from->slices->len; i++) {
         const Host *host = manifest_host(from, manifest_slice(from, i)->host);

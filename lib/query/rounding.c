@@ -57,6 +57,18 @@ static FunctionSums *function_sums_new(SymbolIndex *index, Tally *tally) {
     return sums;
 }
 
+/* Most images have one executable segment. */
+static bool find_address(const SymbolIndex *index, uint64_t offset, uint64_t *address) {
+    const ImageSegment *first = (const ImageSegment *)index->segments->data;
+    if (index->segments->len == 0)
+        *address = offset;
+    else if (offset - first->offset < first->size)
+        *address = first->address + (offset - first->offset);
+    else
+        return symbol_index_address(index, offset, address);
+    return true;
+}
+
 static const Symbol *find_symbol(const FunctionSums *sums, uint64_t address) {
     uint64_t stretch = (address - sums->base) >> sums->shift;
     if (stretch >= sums->n_stretches)
@@ -84,9 +96,8 @@ void function_sums_flush(FunctionSums *sums) {
 
 void function_sums_add(FunctionSums *sums, const Cell *cell) {
     uint64_t address;
-    const Symbol *symbol = symbol_index_address(sums->index, cell->offset, &address)
-                               ? find_symbol(sums, address)
-                               : NULL;
+    const Symbol *symbol =
+        find_address(sums->index, cell->offset, &address) ? find_symbol(sums, address) : NULL;
     if (!symbol || address - symbol->address > cell->offset) {
         tally_add(sums->tally, cell);
         return;

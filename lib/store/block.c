@@ -82,6 +82,18 @@ static bool extent_read(Extent *extent, void *buffer, size_t size, GError **erro
                             : FAIL_ERRNO(error, "cannot be read");
 }
 
+/* Making a context asks the CPU what it can do, which traps in a virtual machine and then costs
+ * more than a small block does. So one is kept, for whichever thread comes next. */
+static size_t decompress(void *out, size_t size, const void *stored, size_t stored_size) {
+    static ZSTD_DCtx *spare;
+    ZSTD_DCtx *context = __atomic_exchange_n(&spare, NULL, __ATOMIC_ACQ_REL) ?: ZSTD_createDCtx();
+    if (!context)
+        g_error("out of memory");
+    size = ZSTD_decompressDCtx(context, out, size, stored, stored_size);
+    ZSTD_freeDCtx(__atomic_exchange_n(&spare, context, __ATOMIC_ACQ_REL));
+    return size;
+}
+
 static GString *string_of_size(size_t size) {
     return g_string_set_size(g_string_sized_new(size), size);
 }
@@ -117,7 +129,7 @@ GString *block_read(Extent *extent, BlockKind kind, const ImageId *owner, GError
         return g_steal_pointer(&stored);
 
     g_autoptr(GString) data = string_of_size(size);
-    if (ZSTD_decompress(data->str, size, stored->str, stored->len) != size) {
+    if (decompress(data->str, size, stored->str, stored->len) != size) {
         error_set(error, ERROR_DAMAGED, "has a block that does not decompress");
         return NULL;
     }
