@@ -81,6 +81,11 @@ const CfiRule *rule_finder_find(const RuleFinder *finder, const ImageId *image, 
     return !rule && is_paused(finder->without_data, image) ? &none : rule;
 }
 
+void rule_finder_prefetch(const RuleFinder *finder, const Mapping *mapping, const uint8_t *words,
+                          size_t size) {
+    rules_prefetch(finder->rules, mapping, words, size);
+}
+
 bool rule_finder_gave_up(const RuleFinder *finder, const ImageId *image) {
     return is_paused(finder->resting, image);
 }

@@ -1,6 +1,9 @@
 #include "daemon/stacks/rules.h"
 
+#include <sys/mman.h>
 #include <xxhash.h>
+
+#include "lib/base/units.h"
 
 #define GRANULE 256
 #define FIRST_SLOTS 8192
@@ -27,18 +30,26 @@ static gboolean rule_equal(gconstpointer a, gconstpointer b) {
     return cfi_rule_size(a) == cfi_rule_size(b) && memcmp(a, b, cfi_rule_size(a)) == 0;
 }
 
+/* In a large table, finding the page would cost as much as the probe. */
+static Slot *slots_new(size_t n) {
+    size_t bytes = n * sizeof(Slot);
+    Slot *slots = g_aligned_alloc(n, sizeof(Slot), MIN(bytes, 2 * MIB));
+    if (bytes >= 2 * MIB)
+        madvise(slots, bytes, MADV_HUGEPAGE);
+    return memset(slots, 0, bytes);
+}
+
 Rules *rules_new(void) {
     Rules *rules = g_new(Rules, 1);
-    *rules =
-        (Rules){g_new0(Slot, FIRST_SLOTS), FIRST_SLOTS, 0, g_ptr_array_new_with_free_func(g_free),
-                g_hash_table_new(rule_hash, rule_equal)};
+    *rules = (Rules){slots_new(FIRST_SLOTS), FIRST_SLOTS, 0, g_ptr_array_new_with_free_func(g_free),
+                     g_hash_table_new(rule_hash, rule_equal)};
     return rules;
 }
 
 void rules_free(Rules *rules) {
     if (!rules)
         return;
-    g_free(rules->slots);
+    g_aligned_free(rules->slots);
     g_hash_table_unref(rules->numbers);
     g_ptr_array_unref(rules->distinct);
     g_free(rules);
@@ -65,6 +76,17 @@ const CfiRule *rules_find(const Rules *rules, const ImageId *image, uint64_t off
     return slot->rule ? rules->distinct->pdata[slot->rule - 1] : NULL;
 }
 
+void rules_prefetch(const Rules *rules, const Mapping *mapping, const uint8_t *words, size_t size) {
+    for (size_t at = 0; at + sizeof(uint64_t) <= size; at += sizeof(uint64_t)) {
+        uint64_t within;
+        memcpy(&within, words + at, sizeof within);
+        within -= mapping->start + 1;
+        uint64_t key = key_of(&mapping->source->id, within + mapping->offset);
+        uint64_t wanted = -(uint64_t)(within < mapping->end - mapping->start);
+        __builtin_prefetch(&rules->slots[key >> 32 & (rules->n_slots - 1) & wanted]);
+    }
+}
+
 void rules_make_room(Rules *rules, size_t n) {
     size_t wanted = 2 * (rules->n_used + n);
     if (wanted > RULE_SLOTS_MAX || rules->distinct->len + n > DISTINCT_RULES_MAX) {
@@ -76,13 +98,14 @@ void rules_make_room(Rules *rules, size_t n) {
     }
     if (wanted <= rules->n_slots)
         return;
-    g_autofree Slot *old = rules->slots;
+    Slot *old = rules->slots;
     size_t n_old = rules->n_slots;
     rules->n_slots = (size_t)1 << g_bit_storage(wanted - 1);
-    rules->slots = g_new0(Slot, rules->n_slots);
+    rules->slots = slots_new(rules->n_slots);
     for (size_t i = 0; i < n_old; i++)
         if (old[i].rule)
             *probe(rules, old[i].key, GRANULE) = old[i];
+    g_aligned_free(old);
 }
 
 static uint32_t number_of(Rules *rules, const CfiRule *rule) {

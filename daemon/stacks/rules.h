@@ -2,7 +2,7 @@
  * of a table, for every frame of every sample. When the table is full it starts again. */
 #pragma once
 
-#include "lib/base/image.h"
+#include "daemon/tracking/address_space.h"
 #include "lib/symbols/cfi.h"
 
 #define RULE_SLOTS_MAX (1u << 20) /* of 16 bytes */
@@ -15,6 +15,10 @@ void rules_free(Rules *rules);
 
 /* NULL if it is not remembered. Valid until rules_make_room(). */
 const CfiRule *rules_find(const Rules *rules, const ImageId *image, uint64_t offset);
+
+/* Words of a stack, of which those in the mapping may be return addresses. Has
+ * their part of the table fetched, so that the misses overlap. */
+void rules_prefetch(const Rules *rules, const Mapping *mapping, const uint8_t *words, size_t size);
 
 /* Call it before each batch of at most `n` additions, none of which is then forgotten. */
 void rules_make_room(Rules *rules, size_t n);

@@ -11,6 +11,7 @@
 #define GATHER_BYTES MIB
 #define GATHER_US (200 * G_TIME_SPAN_MILLISECOND)
 #define AHEAD_PER_BATCH 8
+#define LOOK_AHEAD_BYTES 512
 /* The longest chain that fits a record, or else STACK_FRAMES_MAX, and the mark of its end. */
 #define FRAMES_ROOM (UINT16_MAX / sizeof(uint64_t) + 1)
 #define STACK_WAIT_US ((int64_t)(STACK_WAIT_NS / NS_PER_US))
@@ -185,17 +186,35 @@ static Wait step(Stacker *stacker, Climb *climb, const Mapping *mapping, WalkRes
     return WAITS_FOR_NOTHING;
 }
 
+/* Each frame needs its rule before the next is known, and both the stack and the table are cold.
+ * `*seen` is how much of the snapshot has been looked through for addresses in this mapping. */
+static void look_ahead(const Stacker *stacker, const Walk *walk, const Mapping *mapping,
+                       uint64_t *seen) {
+    uint64_t at = walk->registers[CFI_SP] - walk->start;
+    if (at >= walk->size || at + LOOK_AHEAD_BYTES / 2 <= *seen)
+        return;
+    uint64_t from = MAX(at, *seen);
+    *seen = MIN(at + LOOK_AHEAD_BYTES, walk->size);
+    for (uint64_t line = *seen; line < MIN(*seen + LOOK_AHEAD_BYTES, walk->size); line += 64)
+        __builtin_prefetch(walk->bytes + line);
+    if (from < *seen)
+        rule_finder_prefetch(stacker->finder, mapping, walk->bytes + from, *seen - from);
+}
+
 /* Counts the sample, unless it has to wait. */
 static Wait ascend(Stacker *stacker, Climb *climb) {
     WalkResult result = WALK_ON;
     const Mapping *mapping = NULL;
+    uint64_t seen = 0;
     while (result == WALK_ON) {
         uint64_t address = walk_address(&climb->walk);
         if (mapping && address - mapping->start < mapping->end - mapping->start &&
-            climb->source == mapping->source)
+            climb->source == mapping->source) {
             climb->offset = address - mapping->start + mapping->offset;
-        else
+        } else {
             mapping = locate(stacker, climb, address);
+            seen = 0;
+        }
         if (!mapping || climb->n_frames >= STACK_FRAMES_MAX) {
             result = mapping || (climb->space && address_space_overflowed(climb->space))
                          ? WALK_CUT
@@ -205,6 +224,7 @@ static Wait ascend(Stacker *stacker, Climb *climb) {
         if (!climb->noted)
             add_frame(climb, climb->source, climb->offset);
         climb->noted = true;
+        look_ahead(stacker, &climb->walk, mapping, &seen);
         Wait wait = step(stacker, climb, mapping, &result);
         if (wait != WAITS_FOR_NOTHING)
             return wait;
