@@ -27,7 +27,7 @@ static CountLog *log_samples(Record *record, uint32_t n) {
         counts[i].samples = 0;
     CountLog *log = count_log_new();
     for (uint32_t i = 0; i < n; i++) {
-        RecordCount *count = &counts[g_rand_int(random) % record->counts->len];
+        RecordCount *count = &counts[g_rand_int_range(random, 0, (int)record->counts->len)];
         count_log_add(log, count);
         count->samples++;
     }
