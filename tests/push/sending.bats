@@ -107,6 +107,17 @@ folded_rows() {
     [ ! -e "$MOCK/gaps.json" ]
 }
 
+@test "several stores are all sent, and an archive is refused before any is" {
+    write_store 10 seal
+    HOST=web2 EVERPROF_STORE=other write_store 10 seal
+    everprof archive -o one.archive
+    run -1 push --all --store store --store one.archive
+    [[ $output == *"is an archive"*"on the host that has the store" && ! -e $MOCK/requests ]]
+    run -0 push --all --store store --store other
+    [[ $output == *"2000 samples from 2 sealed epochs" ]]
+    same "$(total) $(rows 'map(.host) | unique | join(" ")')" "2000 web1 web2"
+}
+
 @test "a range picks whole epochs" {
     write_store 10 seal 11 seal 12 seal
     push --all --since '2026-03-01 11:01' --until '2026-03-01 11:30'

@@ -18,7 +18,8 @@
 typedef struct {
     const PushSettings *settings;
     ClickHouse *server;
-    PushState *state;
+    const char *store;        /* the one in hand */
+    PushState *state;         /* of that store */
     uint64_t samples, epochs; /* sent */
     bool has_journal;
 } Push;
@@ -74,7 +75,7 @@ static bool look_at_part(Push *push, Look *look, Part *part, GError **error) {
 
 /* What is seen is saved before the server is asked, so that an outage hides no gap. */
 static bool look_at_store(Push *push, Look *look, GError **error) {
-    if (!(look->store = store_open(push->settings->store, error)))
+    if (!(look->store = store_open(push->store, error)))
         return false;
     for (guint i = 0; i < look->store->parts->len; i++)
         if (!look_at_part(push, look, look->store->parts->pdata[i], error))
@@ -118,8 +119,8 @@ static bool send_epoch(Push *push, Part *part, GError **error) {
     g_autoptr(Manifest) manifest = part_read_manifest(part, error);
     if (!manifest)
         return false;
-    g_autoptr(PushEpoch) epoch = push_epoch_load(settings->store, part, manifest, settings->filters,
-                                                 &settings->names, error);
+    g_autoptr(PushEpoch) epoch =
+        push_epoch_load(push->store, part, manifest, settings->filters, &settings->names, error);
     if (!epoch || !push_rows(epoch, push->server, settings->batch_bytes, &push->samples, error))
         return false;
     g_autoptr(GArray) stretches = stretches_of(manifest);
@@ -181,19 +182,41 @@ static void summarize(const Push *push) {
                push->samples == 1 ? "" : "s", push->epochs, push->epochs == 1 ? "" : "s");
 }
 
+static bool send_store(Push *push, const char *store, GError **error) {
+    g_autoptr(PushState) state =
+        push_state_open(push->settings->state, store, clickhouse_destination(push->server), error);
+    push->store = store;
+    push->state = state;
+    bool sent = state && send_all(push, error);
+    push->state = NULL;
+    return sent;
+}
+
+/* An archive may hold a part of a row, which would replace the whole. */
+static bool check_store(const char *path, GError **error) {
+    g_autoptr(GError) failure = NULL;
+    auto_fd int fd = layout_open(path, &failure);
+    return fd >= 0 ||
+           FAIL(error, failure->code, "%s%s", failure->message,
+                error_is(failure, ERROR_FAILED)
+                    ? "\n  archives cannot be pushed, so run push on the host that has the store"
+                    : "");
+}
+
 static bool run(int argc, char **argv, GError **error) {
     g_auto(PushSettings) settings = {0};
     if (!push_settings_parse(&settings, argc, argv, error))
         return false;
     g_autoptr(ClickHouse) server = clickhouse_new(&settings.server, error);
-    auto_fd int store_fd = server ? layout_open(settings.store, error) : -1;
-    if (store_fd < 0)
+    if (!server)
         return false;
-    g_autoptr(PushState) state =
-        push_state_open(settings.state, settings.store, clickhouse_destination(server), error);
-    Push push = {.settings = &settings, .server = server, .state = state};
-    if (!state || !send_all(&push, error))
-        return false;
+    for (char **store = settings.stores; *store; store++)
+        if (!check_store(*store, error))
+            return false;
+    Push push = {.settings = &settings, .server = server};
+    for (char **store = settings.stores; *store; store++)
+        if (!send_store(&push, *store, error))
+            return false;
     summarize(&push);
     return true;
 }

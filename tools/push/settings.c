@@ -41,10 +41,11 @@ void push_settings_clear(PushSettings *settings) {
         g_strfreev(settings->patterns[selector]);
     }
     g_strfreev(settings->debug_dirs);
-    char *strings[] = {settings->store,      settings->state,    settings->selection,
-                       settings->url,        settings->database, settings->credentials,
-                       settings->ca_file,    settings->timeout,  settings->config,
-                       settings->batch_size, settings->since,    settings->until};
+    g_strfreev(settings->stores);
+    char *strings[] = {settings->state,    settings->selection,   settings->url,
+                       settings->database, settings->credentials, settings->ca_file,
+                       settings->timeout,  settings->config,      settings->batch_size,
+                       settings->since,    settings->until};
     for (size_t i = 0; i < G_N_ELEMENTS(strings); i++)
         g_free(strings[i]);
 }
@@ -135,7 +136,8 @@ static bool read_options(PushSettings *settings, int argc, char **argv, GError *
         TEXT("ca-file", ca_file, "Trust these authorities, not the system's", "FILE"),
         TEXT("timeout", timeout, "Give up a request after this long; by default 2m", "TIME"),
         TEXT("batch-size", batch_size, "Rows in a request, uncompressed; by default 16M", "SIZE"),
-        TEXT("store", store, "Read this store", "PATH"),
+        {"store", 0, 0, G_OPTION_ARG_STRING_ARRAY, &settings->stores,
+         "Read this store; several are sent in turn", "PATH"},
         {"debug-dir", 0, 0, G_OPTION_ARG_STRING_ARRAY, &settings->debug_dirs,
          "Look here first for debug files", "FOLDER"},
         {"all", 0, 0, G_OPTION_ARG_NONE, &settings->all, "Send every image", NULL}};
@@ -225,7 +227,8 @@ bool push_settings_parse(PushSettings *settings, int argc, char **argv, GError *
     settings->names.debug_dirs = (const char *const *)settings->debug_dirs;
     if (!settings->state)
         settings->state = g_build_filename(g_get_user_state_dir(), "everprof-push", NULL);
-    if (!settings->store)
-        settings->store = g_strdup(reading_default_store(error));
-    return settings->store != NULL;
+    const char *store = settings->stores ? NULL : reading_default_store(error);
+    if (store)
+        append(&settings->stores, store);
+    return settings->stores != NULL;
 }

@@ -7,7 +7,7 @@
 
 typedef struct {
     ClickHouseOptions server;
-    char *store, *state;
+    char **stores, *state;
     TimeRange range;
     Filter *filters[N_SELECTORS]; /* NULL for a selector that is not used */
     char *selection;              /* the selectors as flags; printable, and never empty */
