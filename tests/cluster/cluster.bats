@@ -166,9 +166,15 @@ GROUPS_OF_JOB='[.clusters[] | [.members[].rank]] == [[range(7), range(8; 16)], [
 @test "CSV holds the matrix, whose samples add up to the selection" {
     job_store
     everprof cluster --format csv --raw >raw.csv
-    [ "$(head -1 raw.csv)" = 'host,pid,tid,comm,job,rank,group,"solve","opal_progress","boundary","assemble"' ]
-    grep -x '"web1",107,,"solver","9",7,3,3100,200,0,500' raw.csv
+    [ "$(head -1 raw.csv)" = 'host,pid,tid,comm,job,rank,group,solve,opal_progress,boundary,assemble' ]
+    grep -x 'web1,107,,solver,9,7,3,3100,200,0,500' raw.csv
     holds ".selected == $(awk -F, '{ n += $8 + $9 + $10 + $11 } END { print n }' raw.csv)"
+}
+
+@test "names stay text in CSV" {
+    { solver && echo "symbol app '=f(a,\"b\")' 0x402000 9" && worker pid=1 9 9 9 && echo 'count t app 0x2000 99'; } | make_store
+    run -0 everprof cluster --format csv
+    [[ ${lines[0]} == *",group,\"'=f(a,\"\"b\"\")\","* ]]
 }
 
 @test "past the cap on features, the rest are summed and a straggler's own is kept" {

@@ -5,6 +5,7 @@
 
 #include "lib/base/text.h"
 #include "tools/cluster/members.h"
+#include "tools/formats/csv.h"
 #include "tools/formats/report.h"
 #include "tools/formats/table.h"
 
@@ -131,13 +132,10 @@ void cluster_write_text(const Query *query, const Analysis *analysis, size_t top
         write_components(analysis, out);
 }
 
-/* The apostrophe keeps a spreadsheet from running a name that starts like a formula. */
 static void write_name(const char *name, const char *after, FILE *out) {
     g_autofree char *printable = text_printable(name ?: "");
-    g_autoptr(GString) text = g_string_new(printable);
-    g_string_replace(text, "\"", "\"\"", 0);
-    bool is_formula = strspn(printable + strspn(printable, " "), "=+-@") > 0;
-    fprintf(out, "\"%s%s\"%s", is_formula ? "'" : "", text->str, after);
+    csv_write_cell(printable, out);
+    fputs(after, out);
 }
 
 static void write_number(int32_t number, FILE *out) {

@@ -1,6 +1,7 @@
 /* A report for programs: one record for each row and event, as JSON or as CSV. */
 #include <math.h>
 
+#include "tools/formats/csv.h"
 #include "tools/formats/json.h"
 #include "tools/formats/report.h"
 
@@ -149,26 +150,11 @@ void report_write_json(const Report *report, FILE *out) {
     fputs("\n]}\n", out);
 }
 
-/* A spreadsheet runs a cell that starts like a formula, even a quoted one, unless an apostrophe
- * comes first. Some split at semicolons too. */
-static void write_cell(const char *text, FILE *out) {
-    char first = text[strspn(text, " ")];
-    bool is_formula = first && strchr("=+-@", first), quoted = strpbrk(text, ",;\"");
-    fputs(quoted ? "\"" : "", out);
-    fputs(is_formula ? "'" : "", out);
-    for (; *text; text++) {
-        if (*text == '"')
-            fputc('"', out);
-        fputc(*text, out);
-    }
-    fputs(quoted ? "\"" : "", out);
-}
-
 static void write_line(json_object *record, bool names, FILE *out) {
     const char *separator = "";
     json_object_object_foreach(record, name, value) {
         fputs(separator, out);
-        write_cell(names ? name : value ? json_object_get_string(value) : "", out);
+        csv_write_cell(names ? name : value ? json_object_get_string(value) : "", out);
         separator = ",";
     }
     fputc('\n', out);
