@@ -104,6 +104,12 @@ static void a_row_that_differs_a_little_in_many_features_is_found(G_GNUC_UNUSED 
     assert_int_equal(mistakes(w, true, 4), 0);
 }
 
+static void a_few_such_rows_among_thousands_are_found(G_GNUC_UNUSED void **state) {
+    Workers w = {3000,        60,          1000,       .odd = 60,
+                 .factor = 4, .first = 20, .last = 59, .alternates = true};
+    assert_int_equal(mistakes(w, true, 1), 0);
+}
+
 static void groups_in_a_line_are_all_found(G_GNUC_UNUSED void **state) {
     assert_int_equal(
         mistakes((Workers){20, 10, 1e5, 0.01, .odd = 15, .levels = 3, .factor = 2}, true, 10), 0);
@@ -127,6 +133,7 @@ int main(void) {
         cmocka_unit_test(a_straggler_is_found_among_20_and_10000),
         cmocka_unit_test(a_straggler_with_the_same_mix_is_found),
         cmocka_unit_test(a_row_that_differs_a_little_in_many_features_is_found),
+        cmocka_unit_test(a_few_such_rows_among_thousands_are_found),
         cmocka_unit_test(groups_in_a_line_are_all_found),
         cmocka_unit_test(large_groups_whose_tails_touch_are_found),
         cmocka_unit_test(two_rows_that_differ_threefold_are_two_groups),

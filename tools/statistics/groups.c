@@ -15,12 +15,15 @@
 #define CHANCE_MARGIN 1.25
 #define FEW_ROWS 1000
 
+/* Among rows that are alike, k-means takes more rounds to settle the more of them there are. */
+static const Effort proposing = {.starts = 3, .rounds = 12, .most_points = FEW_ROWS};
+
 typedef struct {
     const Counts *counts;
     Method method;
     GRand *random;
     uint32_t *labels;
-    uint32_t *orders; /* for each column, the rows by rising count */
+    GPtrArray *orders; /* for each column, the rows by rising count; NULL if it cannot matter */
 
     /* The group in hand. */
     uint32_t group;
@@ -45,16 +48,28 @@ static void run_method(Method method, const Points *points, size_t k, Effort eff
     dendrogram_cut(tree, k, labels);
 }
 
-static void sort_columns(Search *search) {
+static uint32_t *sort_column(const Search *search, size_t column) {
     const Counts *counts = search->counts;
     size_t n = counts->n_rows;
     g_autofree size_t *order = g_new(size_t, n);
-    for (size_t j = 0; j < counts->width; j++) {
-        for (size_t i = 0; i < n; i++)
-            search->values[i] = counts->scaled[i * counts->width + j];
-        gsl_sort_index(order, search->values, 1, n);
-        for (size_t i = 0; i < n; i++)
-            search->orders[j * n + i] = order[i];
+    for (size_t i = 0; i < n; i++)
+        search->values[i] = counts->scaled[i * counts->width + column];
+    gsl_sort_index(order, search->values, 1, n);
+    uint32_t *rows = g_new(uint32_t, n);
+    for (size_t i = 0; i < n; i++)
+        rows[i] = order[i];
+    return rows;
+}
+
+static void sort_columns(const Search *search) {
+    const Counts *counts = search->counts;
+    g_ptr_array_set_size(search->orders, (int)counts->width);
+    for (size_t i = 0; i < counts->n_rows; i++) {
+        const double *row = counts->raw + i * counts->width;
+        for (size_t j = 0; j < counts->width; j++)
+            if (!search->orders->pdata[j] &&
+                row[j] > LEAST_SHARE * row[counts_total_column(counts, j)])
+                search->orders->pdata[j] = sort_column(search, j);
     }
 }
 
@@ -84,7 +99,9 @@ static void try_axis(const Search *search, Axis axis, Split *best) {
 
 static void try_column(const Search *search, size_t column, Split *best) {
     const Counts *counts = search->counts;
-    const uint32_t *order = search->orders + column * counts->n_rows;
+    const uint32_t *order = search->orders->pdata[column];
+    if (!order)
+        return;
     size_t n = 0;
     for (size_t i = 0; i < counts->n_rows; i++)
         if (search->labels[order[i]] == search->group) {
@@ -167,8 +184,7 @@ static bool split_group(const Search *search, uint32_t new_group) {
     if (!best.cut.is_gap || MIN(best.cut.below, n - best.cut.below) > n / STRAGGLERS_ONE_IN) {
         Cut by_column = best.cut;
         best.cut.clarity = by_column.is_gap ? 1 : 0;
-        run_method(search->method, &search->scaled, 2, (Effort){.starts = 3, .rounds = 12},
-                   search->random, sides);
+        run_method(search->method, &search->scaled, 2, proposing, search->random, sides);
         try_sides(search, sides, &best);
     }
     if (!best.cut.below) {
@@ -182,7 +198,7 @@ static bool split_group(const Search *search, uint32_t new_group) {
 
 static void choose_groups(const Counts *counts, Method method, GRand *random, uint32_t *labels) {
     size_t n = counts->n_rows;
-    g_autofree uint32_t *orders = g_new(uint32_t, n * counts->width);
+    g_autoptr(GPtrArray) orders = g_ptr_array_new_with_free_func(g_free);
     g_autofree uint32_t *rows = g_new(uint32_t, n), *ranked = g_new0(uint32_t, n);
     g_autofree double *values = g_new(double, n);
     g_autofree const double **at = g_new(const double *, 2 * n);

@@ -56,7 +56,8 @@ static size_t assign(const Points *points, const double *centres, size_t k, uint
     return moved;
 }
 
-void kmeans(const Points *points, size_t k, Effort effort, GRand *random, uint32_t *labels) {
+static void run_starts(const Points *points, size_t k, Effort effort, GRand *random,
+                       uint32_t *labels) {
     g_autofree double *centres = g_new0(double, k * points->dimensions);
     g_autofree size_t *sizes = g_new(size_t, k);
     g_autofree uint32_t *tried = g_new(uint32_t, points->n);
@@ -75,4 +76,24 @@ void kmeans(const Points *points, size_t k, Effort effort, GRand *random, uint32
             memcpy(labels, tried, points->n * sizeof *labels);
         }
     }
+}
+
+void kmeans(const Points *points, size_t k, Effort effort, GRand *random, uint32_t *labels) {
+    if (!effort.most_points || points->n <= effort.most_points) {
+        run_starts(points, k, effort, random, labels);
+        return;
+    }
+    g_autofree const double **at = g_new(const double *, effort.most_points);
+    Points sample = {at, effort.most_points, points->dimensions};
+    for (size_t i = 0; i < sample.n; i++)
+        at[i] = points->at[g_rand_int(random) % points->n];
+    memset(labels, 0, points->n * sizeof *labels);
+    run_starts(&sample, k, effort, random, labels);
+
+    g_autofree double *centres = g_new0(double, k * points->dimensions);
+    g_autofree size_t *sizes = g_new(size_t, k);
+    points_means(&sample, labels, k, centres, sizes);
+    assign(points, centres, k, labels);
+    points_means(points, labels, k, centres, sizes);
+    assign(points, centres, k, labels);
 }

@@ -4,8 +4,9 @@
 #include "tools/statistics/points.h"
 
 typedef struct {
-    unsigned starts; /* the one that ends with the least scatter wins */
-    unsigned rounds; /* at most; a start ends once no more than one point in 2,000 moves */
+    unsigned starts;    /* the one that ends with the least scatter wins */
+    unsigned rounds;    /* at most; a start ends once no more than one point in 2,000 moves */
+    size_t most_points; /* if not 0, starts see a sample of this many; two rounds on all follow */
 } Effort;
 
 /* Needs a point. Some groups stay empty if there are fewer than `k` distinct ones. */
