@@ -77,6 +77,21 @@ GROUPS_OF_JOB='[.clusters[] | [.members[].rank]] == [[range(7), range(8; 16)], [
     [[ $output == *'rank 9 takes 2.0 times as many samples, in the same mix of functions.'* ]]
 }
 
+@test "with few samples, more in the hottest function alone is not called the same mix" {
+    { solver && ranks 0 6 90 38 26 && ranks 7 7 207 43 31; } | make_store
+    run -0 everprof cluster
+    [[ $output == *"rank 7 spends 2.3 times as much in \`solve\`;"* ]]
+    { solver && ranks 0 6 90 38 26 && ranks 7 7 207 80 65; } | make_store all
+    run -0 everprof cluster --store all
+    [[ $output == *'in the same mix of functions'* ]]
+}
+
+@test "one group of rows with few samples is said to prove little" {
+    { solver && ranks 0 1 120 40 30 && ranks 2 2 180 40 30 && ranks 3 5 1000 500 500; } | make_store
+    holds '.notes[0] | contains("about 210 samples each, only a large difference")' --rank 0-2
+    holds '.notes == []' --rank 3-5
+}
+
 @test "a slope across the ranks is one group, and its range is said" {
     { solver && for r in {0..19}; do ranks "$r" "$r" $((1000 + 100 * r)) 500 500; done; } | make_store
     run -0 everprof cluster
@@ -123,6 +138,7 @@ GROUPS_OF_JOB='[.clusters[] | [.members[].rank]] == [[range(7), range(8; 16)], [
         done
     } | make_store
     holds '.clusters[1].members[0].rank == 2 and (.features | map(.name)) == ["solve (cache-misses)"]'
+    holds '.clusters[1].finding | contains("9.0 times as many samples of cache-misses")'
 }
 
 @test "a process whose rank was learnt late is one row" {

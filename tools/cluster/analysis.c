@@ -5,15 +5,47 @@
 /* In units of noise, and in standard errors. */
 #define LEAST_DIFFERENCE 2.5
 #define LEAST_ERRORS 3.5
+/* A squared misfit, in units of the least distance that counts. */
+#define PRICE_OF_FEATURE 0.5
 
-bool analysis_differs(const Analysis *analysis, size_t group, size_t column, double factor) {
+/* On the scale, between a group's mean and group 0's times `factor`. */
+static double distance(const Analysis *analysis, size_t group, size_t column, double factor) {
     const Counts *counts = analysis->matrix->counts;
-    double distance =
-        fabs(counts_scale(counts, column, analysis_mean(analysis, group, column)) -
-             counts_scale(counts, column, factor * analysis_mean(analysis, 0, column)));
+    return fabs(counts_scale(counts, column, analysis_mean(analysis, group, column)) -
+                counts_scale(counts, column, factor * analysis_mean(analysis, 0, column)));
+}
+
+/* A shorter one is too small to matter, or may be chance. */
+static double least_distance(const Analysis *analysis, size_t group, size_t column) {
     double variance = fmax(1, analysis->anova[column].within) *
                       (1 / (double)analysis->sizes[group] + 1 / (double)analysis->sizes[0]);
-    return distance >= fmax(LEAST_DIFFERENCE, LEAST_ERRORS * sqrt(variance));
+    return fmax(LEAST_DIFFERENCE, LEAST_ERRORS * sqrt(variance));
+}
+
+bool analysis_differs(const Analysis *analysis, size_t group, size_t column) {
+    return distance(analysis, group, column, 1) >= least_distance(analysis, group, column);
+}
+
+/* With few samples, more in the hottest function alone is not clearly another mix. So one factor
+ * must also fit as well as changing only the features that differ, each of which has a price. */
+bool analysis_has_same_mix(const Analysis *analysis, size_t group) {
+    const Counts *counts = analysis->matrix->counts;
+    double by_factor = 0, by_features = -PRICE_OF_FEATURE;
+    for (size_t j = 0; j < counts->n_features; j++) {
+        size_t total = counts_total_column(counts, j);
+        double own = analysis_mean(analysis, group, total);
+        double usual = analysis_mean(analysis, 0, total);
+        if ((own > 0) != (usual > 0))
+            return false;
+        double least = least_distance(analysis, group, j);
+        double misfit = own > 0 ? distance(analysis, group, j, own / usual) / least : 0;
+        if (misfit >= 1)
+            return false;
+        double change = distance(analysis, group, j, 1) / least;
+        by_factor += misfit * misfit;
+        by_features += change >= 1 ? PRICE_OF_FEATURE : change * change;
+    }
+    return by_factor <= by_features;
 }
 
 static int compare_scores(const void *a, const void *b, void *data) {
@@ -27,7 +59,7 @@ GArray *analysis_differences(const Analysis *analysis, size_t group) {
     g_autofree double *sizes = g_new(double, n);
     for (uint32_t j = 0; j < n; j++) {
         sizes[j] = fabs(analysis_mean(analysis, group, j) - analysis_mean(analysis, 0, j));
-        if (analysis_differs(analysis, group, j, 1))
+        if (analysis_differs(analysis, group, j))
             g_array_append_val(columns, j);
     }
     g_array_sort_with_data(columns, compare_scores, sizes);
@@ -41,7 +73,7 @@ static void rank_features(Analysis *analysis) {
     for (uint32_t j = 0; j < n; j++) {
         bool separates = false;
         for (size_t group = 1; group < analysis->n_groups; group++)
-            separates |= analysis_differs(analysis, group, j, 1);
+            separates |= analysis_differs(analysis, group, j);
         analysis->n_separating += separates;
         analysis->ranked[j] = j;
         scores[j] =

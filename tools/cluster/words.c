@@ -10,6 +10,7 @@
 #define NEXT_TO_NONE 0.02
 /* In units of noise. */
 #define WIDE_DEVIATION 3
+#define FEW_SAMPLES 500
 
 typedef struct {
     const Analysis *analysis;
@@ -87,26 +88,13 @@ static void add_totals(const Sentence *sentence) {
         size_t j = counts->n_features + e;
         double own = analysis_mean(analysis, sentence->group, j);
         double usual = analysis_mean(analysis, 0, j);
-        if (!analysis_differs(analysis, sentence->group, j, 1))
+        if (!analysis_differs(analysis, sentence->group, j))
             continue;
         g_autofree char *amount = usual > 0 && own > 0 ? describe_ratio(own / usual, "many")
                                                        : g_strdup(own > 0 ? "some" : "no");
-        add_clause(sentence->clauses, "%s %s", amount,
-                   counts->n_events > 1 ? profile_event(analysis->profile, e)->name : "samples");
+        add_clause(sentence->clauses, "%s samples%s%s", amount, counts->n_events > 1 ? " of " : "",
+                   counts->n_events > 1 ? profile_event(analysis->profile, e)->name : "");
     }
-}
-
-static bool has_same_mix(const Analysis *analysis, size_t group) {
-    const Counts *counts = analysis->matrix->counts;
-    for (size_t j = 0; j < counts->n_features; j++) {
-        size_t total = counts_total_column(counts, j);
-        double own = analysis_mean(analysis, group, total),
-               usual = analysis_mean(analysis, 0, total);
-        if ((own > 0) != (usual > 0) ||
-            (own > 0 && analysis_differs(analysis, group, j, own / usual)))
-            return false;
-    }
-    return true;
 }
 
 static char *describe_group(const Analysis *analysis, size_t group, const char *name) {
@@ -116,8 +104,10 @@ static char *describe_group(const Analysis *analysis, size_t group, const char *
     add_totals(&(Sentence){analysis, group, totals});
     g_autofree char *where = join_clauses(features), *in_all = join_clauses(totals);
     const char *s = analysis->sizes[group] == 1 ? "s" : "";
-    if (totals->len && (!features->len || has_same_mix(analysis, group)))
-        return g_strdup_printf("%s take%s %s, in the same mix of functions.", name, s, in_all);
+    bool same_mix = analysis_has_same_mix(analysis, group);
+    if (totals->len && (same_mix || !features->len))
+        return g_strdup_printf("%s take%s %s%s.", name, s, in_all,
+                               same_mix ? ", in the same mix of functions" : "");
     if (totals->len)
         return g_strdup_printf("%s spend%s %s; %s in all.", name, s, where, in_all);
     if (features->len)
@@ -174,6 +164,21 @@ static char *give_verdict(const Analysis *analysis) {
     return g_strdup_printf("The %zu %s fall into %zu groups.", n, noun, k);
 }
 
+/* One group is weak evidence where sampling noise would hide a difference. */
+static void note_few_samples(const Analysis *analysis, const Words *words) {
+    const GArray *members = analysis->matrix->members;
+    if (analysis->n_groups != 1 || analysis->grouping.n_groups || members->len < 2)
+        return;
+    double mean = 0;
+    for (guint i = 0; i < members->len; i++)
+        mean += (double)matrix_member(analysis->matrix, i)->samples / members->len;
+    if (mean < FEW_SAMPLES)
+        add_clause(words->notes,
+                   "With about %.0f samples each, only a large difference would show. Widen the "
+                   "range, or sample faster.",
+                   mean);
+}
+
 static void add_notes(const Analysis *analysis, const Words *words) {
     const Matrix *matrix = analysis->matrix;
     g_autoptr(GPtrArray) few = g_ptr_array_new();
@@ -211,6 +216,7 @@ Words *words_new(const Analysis *analysis) {
         words->findings[0] = describe_spread(analysis, words);
     words->notes = g_ptr_array_new_with_free_func(g_free);
     add_notes(analysis, words);
+    note_few_samples(analysis, words);
     return words;
 }
 
