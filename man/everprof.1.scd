@@ -173,7 +173,7 @@ with an example. *everprof --version* gives the version.
 	_PREFIX/share/everprof/clickhouse.sql_.
 
 	Needs an image, *--image-id*, *--app*, *--cgroup*, *--unit*, *--container*, *--job* or *--all*.
-	Also takes *--exclude-image*, *--event*, *--rank*, *--host*, *--debug-dir* and one *--store*.
+	Also takes *--exclude-image*, *--event*, *--rank*, *--host*, *--debug-dir* and *--store*, but no archive.
 	*--since* and *--until* pick whole epochs.
 
 	*--database* _NAME_

@@ -52,6 +52,11 @@ upgrade_to() {
     [[ $(everprof --version) == *" $(dpkg-deb --field "$PACKAGE" Version)" ]]
 }
 
+@test "the packages name the sources of what they link statically" {
+    [[ $(dpkg-deb --field "$PACKAGE" Built-Using) == "binutils (= "*"), gsl (= "*"), libiberty (= "*")" ]]
+    [[ $(dpkg-deb --field "$BUILD"/deb/libeverprof1_*.deb Built-Using) == "libiberty (= "*")" ]]
+}
+
 @test "installing brings the user, the manuals and the schemas, and starts nothing" {
     inside dpkg --install /opt/everprof.deb
     [ "$(inside id -gn everprof)" = everprof ]
