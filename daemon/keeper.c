@@ -43,17 +43,11 @@ struct Keeper {
     int64_t epoch_start_ns; /* 0 while the journal is empty */
 };
 
-static uint64_t record_bytes(const Record *record) {
-    return 4096 + (uint64_t)record->counts->len * sizeof(RecordCount) +
-           (uint64_t)record->manifest->tasks->len * 256 +
-           (uint64_t)stack_tree_size(record->stacks) * 2 * sizeof(Frame);
-}
-
 /* With the lock held. The newest always stays. */
 static void trim_backlog(Keeper *keeper) {
     while (keeper->backlog_bytes > KEEPER_BACKLOG_MAX_BYTES && keeper->backlog.length > 1) {
         g_autoptr(Record) record = g_queue_pop_head(&keeper->backlog);
-        keeper->backlog_bytes -= record_bytes(record);
+        keeper->backlog_bytes -= record_memory_bytes(record);
         keeper->n_taken++;
         uint64_t samples = record_samples(record);
         keeper->status.lost += samples;
@@ -133,7 +127,7 @@ static bool write_backlog(Keeper *keeper, uint64_t until, GError **sealing, GErr
     g_mutex_lock(&keeper->lock);
     while (written && keeper->n_taken < until) {
         Record *record = g_queue_pop_head(&keeper->backlog);
-        uint64_t bytes = record_bytes(record);
+        uint64_t bytes = record_memory_bytes(record);
         manifest_slice(record->manifest, 0)->lost += keeper->unrecorded_lost;
         keeper->unrecorded_lost = 0;
         keeper->backlog_bytes -= bytes;
@@ -324,7 +318,7 @@ void keeper_free(Keeper *keeper) {
 void keeper_append(Keeper *keeper, Record *record) {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&keeper->lock);
     g_queue_push_tail(&keeper->backlog, record);
-    keeper->backlog_bytes += record_bytes(record);
+    keeper->backlog_bytes += record_memory_bytes(record);
     keeper->n_appended++;
     trim_backlog(keeper);
     keeper->has_news = true;
