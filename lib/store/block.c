@@ -5,10 +5,12 @@
 #include <zstd.h>
 
 #include "lib/base/files.h"
+#include "lib/store/bytes.h"
 
 #define COMPRESSION_LEVEL 3
-#define SYMBOLS_COMPRESSION_LEVEL 1 /* megabytes at a time, and written once */
-#define MOST_COMPARED 1000          /* warnings, to leave out one that is there already */
+#define COLUMN_MIN_BYTES 1024
+#define QUICKLY_STORED_BYTES (16 * KIB)
+#define MOST_COMPARED 1000 /* warnings, to leave out one that is there already */
 
 enum {
     AT_KIND = 3,
@@ -48,15 +50,52 @@ static size_t pad(uint8_t *payload, size_t stored, size_t padding) {
     return stored + 8 + padding;
 }
 
+/* Counts hardly repeat, so what they gain comes from a table of codes for each column. That makes
+ * the lowest level as good as the usual one, at a third of the cost. */
+static size_t compress_columns(void *payload, size_t room, const void *data, size_t size) {
+    ZSTD_CCtx *context = ZSTD_createCCtx();
+    if (!context)
+        return size;
+    ZSTD_CCtx_setParameter(context, ZSTD_c_compressionLevel, 1);
+    ZSTD_CCtx_setPledgedSrcSize(context, size);
+    ZSTD_outBuffer out = {payload, room, 0};
+    size_t unwritten = 0;
+    for (Cursor in = cursor_over(data, size); cursor_left(&in) > 0 && unwritten == 0;) {
+        const uint8_t *start = in.at;
+        cursor_span(&in);
+        while (cursor_left(&in) > 0 && in.at - start < COLUMN_MIN_BYTES)
+            cursor_span(&in);
+        ZSTD_inBuffer column = {start, (size_t)(in.at - start), 0};
+        unwritten = ZSTD_compressStream2(context, &out, &column,
+                                         cursor_left(&in) > 0 ? ZSTD_e_flush : ZSTD_e_end);
+    }
+    ZSTD_freeCCtx(context);
+    return unwritten == 0 ? out.pos : size;
+}
+
+static size_t compress(BlockKind kind, BlockEffort effort, void *payload, const void *data,
+                       size_t size) {
+    if (size <= (effort == EFFORT_LEAST ? QUICKLY_STORED_BYTES : 64))
+        return size;
+    if (kind == BLOCK_COUNTS && effort != EFFORT_USUAL)
+        return compress_columns(payload, size - 1, data, size);
+    bool quick = kind == BLOCK_SYMBOLS || effort == EFFORT_LEAST;
+    return ZSTD_compress(payload, size - 1, data, size, quick ? 1 : COMPRESSION_LEVEL);
+}
+
 void block_append(GString *out, BlockKind kind, const ImageId *owner, const void *data,
                   size_t size) {
+    block_append_with(out, kind, owner, data, size, EFFORT_USUAL);
+}
+
+void block_append_with(GString *out, BlockKind kind, const ImageId *owner, const void *data,
+                       size_t size, BlockEffort effort) {
     size_t start = out->len;
     g_string_set_size(out, start + BLOCK_HEADER_SIZE + size);
     uint8_t *header = (uint8_t *)out->str + start, *payload = header + BLOCK_HEADER_SIZE;
 
     /* What does not shrink is stored as it is, which equal sizes mark. */
-    int level = kind == BLOCK_SYMBOLS ? SYMBOLS_COMPRESSION_LEVEL : COMPRESSION_LEVEL;
-    size_t stored = size > 64 ? ZSTD_compress(payload, size - 1, data, size, level) : size;
+    size_t stored = compress(kind, effort, payload, data, size);
     if (ZSTD_isError(stored))
         stored = size;
     if (stored == size && size > 0)

@@ -40,6 +40,15 @@ typedef struct {
 void block_append(GString *out, BlockKind kind, const ImageId *owner, const void *data,
                   size_t size);
 
+typedef enum {
+    EFFORT_LEAST, /* for the journal, which is soon written anew */
+    EFFORT_LESS,  /* for the counts of an epoch */
+    EFFORT_USUAL,
+} BlockEffort;
+
+void block_append_with(GString *out, BlockKind kind, const ImageId *owner, const void *data,
+                       size_t size, BlockEffort effort);
+
 /* Decodes the block at the start of `extent`, and advances past it. Fails with ERROR_DAMAGED and
  * a message that reads on from the file's name. The result is followed by a NUL. */
 GString *block_read(Extent *extent, BlockKind kind, const ImageId *owner, GError **error);

@@ -21,10 +21,16 @@ struct CountEncoder {
     uint32_t slice, task, caller; /* the last ones written */
     size_t n_counts;
     bool bare;
+    BlockEffort effort;
 };
 
 CountEncoder *count_encoder_new(void) {
+    return count_encoder_new_with(EFFORT_USUAL);
+}
+
+CountEncoder *count_encoder_new_with(BlockEffort effort) {
     CountEncoder *encoder = g_new0(CountEncoder, 1);
+    encoder->effort = effort;
     for (Column c = 0; c < N_COLUMNS; c++)
         encoder->columns[c] = g_string_new(NULL);
     return encoder;
@@ -61,7 +67,7 @@ void count_encoder_flush(CountEncoder *encoder, const ImageId *image, GString *o
     if (encoder->bare)
         put_span(out, raw->str, raw->len);
     else
-        block_append(out, BLOCK_COUNTS, image, raw->str, raw->len);
+        block_append_with(out, BLOCK_COUNTS, image, raw->str, raw->len, encoder->effort);
     encoder->slice = encoder->task = encoder->caller = 0;
     encoder->n_counts = 0;
 }

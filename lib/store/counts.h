@@ -49,6 +49,7 @@ bool counts_read_bare(const void *bytes, size_t size, const CountLimits *limits,
 typedef struct CountEncoder CountEncoder;
 
 CountEncoder *count_encoder_new(void);
+CountEncoder *count_encoder_new_with(BlockEffort effort);
 /* Writes what each block would hold as a span, with no header and no compression. */
 CountEncoder *count_encoder_new_bare(void);
 void count_encoder_free(CountEncoder *encoder);

@@ -99,7 +99,7 @@ static GString *packer_end(RecordPacker *packer) {
 
 static void encode_stacks(Record *record, GString *out) {
     size_t start = out->len;
-    stack_tree_encode(record->stacks, out);
+    stack_tree_encode_with(record->stacks, out, EFFORT_LEAST);
     record->manifest->stacks_size = out->len - start;
     record->manifest->n_frames = stack_tree_size(record->stacks);
 }
@@ -147,7 +147,8 @@ GString *record_encode(Record *record) {
         image->position = body->len;
         for (Cursor blocks = cursor_span(&in); cursor_left(&blocks) > 0;) {
             Cursor block = cursor_span(&blocks);
-            block_append(body, BLOCK_COUNTS, &image->id, block.at, cursor_left(&block));
+            block_append_with(body, BLOCK_COUNTS, &image->id, block.at, cursor_left(&block),
+                              EFFORT_LEAST);
         }
         image->size = body->len - image->position;
     }

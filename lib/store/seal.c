@@ -210,7 +210,7 @@ bool epoch_seal(int epochs_fd, Part *const *records, size_t n_records, GPtrArray
         .renumberings = g_ptr_array_new_with_free_func(renumbering_free),
         .sources = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref),
         .warnings = warnings,
-        .encoder = count_encoder_new(),
+        .encoder = count_encoder_new_with(EFFORT_LESS),
         .out = g_string_new(NULL),
         .folder_fd = -1,
     };

@@ -75,6 +75,10 @@ uint32_t stack_tree_add(StackTree *tree, const Frame *frame) {
 }
 
 void stack_tree_encode(const StackTree *tree, GString *out) {
+    stack_tree_encode_with(tree, out, EFFORT_USUAL);
+}
+
+void stack_tree_encode_with(const StackTree *tree, GString *out, BlockEffort effort) {
     for (uint32_t first = 1; first <= tree->frames->len; first += FRAMES_PER_BLOCK) {
         uint32_t n = MIN(tree->frames->len - first + 1, FRAMES_PER_BLOCK);
         g_autoptr(GString) callers = g_string_new(NULL);
@@ -88,7 +92,7 @@ void stack_tree_encode(const StackTree *tree, GString *out) {
         g_autoptr(GString) raw = g_string_new(NULL);
         put_span(raw, callers->str, callers->len);
         put_span(raw, places->str, places->len);
-        block_append(out, BLOCK_STACKS, NULL, raw->str, raw->len);
+        block_append_with(out, BLOCK_STACKS, NULL, raw->str, raw->len, effort);
     }
 }
 

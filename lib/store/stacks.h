@@ -30,4 +30,5 @@ uint32_t stack_tree_size(const StackTree *tree);
 const Frame *stack_tree_frame(const StackTree *tree, uint32_t number);
 
 void stack_tree_encode(const StackTree *tree, GString *out);
+void stack_tree_encode_with(const StackTree *tree, GString *out, BlockEffort effort);
 StackTree *stack_tree_read(Extent extent, const Manifest *manifest, GError **error);
