@@ -3,9 +3,9 @@
 #include <malloc.h>
 #include <sys/eventfd.h>
 
+#include "daemon/age_clock.h"
 #include "daemon/log.h"
 #include "daemon/tracking/source.h"
-#include "kernel-interface/kernel.h"
 #include "lib/base/files.h"
 #include "lib/store/images.h"
 #include "lib/store/sweep.h"
@@ -39,8 +39,9 @@ struct Keeper {
     KeeperSettings settings;
     StoreWriter *writer;
     Retention *retention;
+    AgeClock clock;
     int64_t applied_us;     /* when retention last was, by the monotonic clock */
-    int64_t epoch_start_ns; /* 0 while the journal is empty */
+    int64_t epoch_start_ns; /* that of the journal's first slice */
 };
 
 /* With the lock held. The newest always stays. */
@@ -86,8 +87,6 @@ static void publish_status(Keeper *keeper) {
 }
 
 static void after_retention(Keeper *keeper) {
-    if (store_writer_journal_bytes(keeper->writer) == 0)
-        keeper->epoch_start_ns = 0;
     keeper->applied_us = g_get_monotonic_time();
     malloc_trim(0);
 }
@@ -107,15 +106,18 @@ static bool epoch_is_due(const Keeper *keeper, int64_t end_ns) {
            store_writer_journal_bytes(keeper->writer) >= keeper->settings.rotate_bytes;
 }
 
-/* A failure to seal is reported in `*sealing`, and does not hold up the journal. */
+/* A failure to seal is reported in `*sealing`, and does not hold up the journal. With no `sealing`,
+ * nothing is sealed. */
 static bool append(Keeper *keeper, Record *record, GError **sealing, GError **error) {
-    if (!retention_append(keeper->retention, record, kernel_wall_ns(), error))
-        return false;
     const Slice *slice = manifest_slice(record->manifest, 0);
-    if (keeper->epoch_start_ns == 0)
+    if (store_writer_journal_bytes(keeper->writer) == 0)
         keeper->epoch_start_ns = slice->start_ns;
+    if (!sealing)
+        return retention_append_if_room(keeper->retention, record, error);
+    if (!retention_append(keeper->retention, record, age_clock_read(&keeper->clock), error))
+        return false;
     if (!*sealing && epoch_is_due(keeper, slice->start_ns + (int64_t)slice->duration_ns)) {
-        retention_seal(keeper->retention, kernel_wall_ns(), sealing);
+        retention_seal(keeper->retention, age_clock_read(&keeper->clock), sealing);
         after_retention(keeper);
     }
     return true;
@@ -178,9 +180,34 @@ static void save_indexes(Keeper *keeper, GError **error) {
     }
 }
 
+/* With the lock held. */
+static void finish(Keeper *keeper, Call *call) {
+    g_queue_push_tail(&keeper->finished, call);
+    eventfd_write(keeper->done_fd, 1);
+}
+
+/* While a fold runs, slices are still written and synced. Whatever fails, and any other call, waits
+ * for the fold to end. */
+static void serve_during_fold(void *data) {
+    Keeper *keeper = data;
+    for (;;) {
+        g_mutex_lock(&keeper->lock);
+        Call *call = g_queue_peek_head(&keeper->calls);
+        uint64_t until = call ? call->after : keeper->n_appended;
+        g_mutex_unlock(&keeper->lock);
+        g_autoptr(GError) error = NULL;
+        save_indexes(keeper, &error);
+        if (!write_backlog(keeper, until, NULL, NULL) || !call ||
+            call->request.action != KEEPER_SYNC || !store_writer_sync(keeper->writer, NULL))
+            return;
+        g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&keeper->lock);
+        finish(keeper, g_queue_pop_head(&keeper->calls));
+    }
+}
+
 static bool tend(Keeper *keeper, const KeeperRequest *request, GError **error) {
     Retention *retention = keeper->retention;
-    int64_t now_ns = kernel_wall_ns();
+    int64_t now_ns = age_clock_read(&keeper->clock);
     switch (request->action) {
     case KEEPER_SAVE:
         return retention_save(retention, request->name, request->range, now_ns, error);
@@ -207,7 +234,7 @@ static void serve(Keeper *keeper, Call *call, uint64_t until) {
     } else if (call && call->request.action == KEEPER_SEAL) {
         g_clear_error(&sealing);
         /* The journal is as good as an epoch to readers, so make it durable if sealing fails. */
-        if (written && !retention_seal(keeper->retention, kernel_wall_ns(), &error))
+        if (written && !retention_seal(keeper->retention, age_clock_read(&keeper->clock), &error))
             store_writer_sync(keeper->writer, NULL);
         after_retention(keeper);
     } else if (call) {
@@ -215,7 +242,7 @@ static void serve(Keeper *keeper, Call *call, uint64_t until) {
         tend(keeper, &call->request, &call->error);
         after_retention(keeper);
     } else if (g_get_monotonic_time() >= retention_due_us(keeper)) {
-        retention_apply(keeper->retention, kernel_wall_ns());
+        retention_apply(keeper->retention, age_clock_read(&keeper->clock));
         after_retention(keeper);
     }
     publish_status(keeper);
@@ -237,10 +264,8 @@ static void *run(void *data) {
         g_mutex_unlock(&keeper->lock);
         serve(keeper, call, until);
         g_mutex_lock(&keeper->lock);
-        if (call) {
-            g_queue_push_tail(&keeper->finished, call);
-            eventfd_write(keeper->done_fd, 1);
-        }
+        if (call)
+            finish(keeper, call);
     }
     g_mutex_unlock(&keeper->lock);
     return NULL;
@@ -287,7 +312,9 @@ Keeper *keeper_new(sd_event *loop, const Config *config, int store_fd, StoreWrit
     g_cond_init(&keeper->changed);
     keeper->retention = retention_new(store_fd, config->store, writer, &keeper->settings.limits,
                                       list_images_in_use, keeper);
+    retention_set_pause(keeper->retention, serve_during_fold);
     publish_status(keeper);
+    keeper->clock.now_ns = keeper->status.store.last_ns;
     keeper_request(keeper, (KeeperRequest){.action = KEEPER_SEAL}, NULL, NULL);
     keeper->thread = g_thread_new("everprofd-store", run, keeper);
     return keeper;

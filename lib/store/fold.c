@@ -1,5 +1,6 @@
 #include "lib/store/fold.h"
 
+#include <math.h>
 #include <unistd.h>
 
 #include "lib/base/files.h"
@@ -8,7 +9,7 @@
 #include "lib/store/layout.h"
 #include "lib/store/sums.h"
 
-#define BYTES_PER_FRAME 8 /* with its counts, at the least */
+#define BYTES_PER_FRAME 16 /* with its counts, as a first guess */
 
 typedef struct {
     const Store *store;
@@ -33,7 +34,7 @@ typedef struct {
     /* How the indices of the part that is being read become the layer's. */
     const Manifest *from;
     const MeterPlace *meters;
-    const uint32_t *tasks, *frames;
+    const uint32_t *tasks;
     uint32_t image;
 } Maker;
 
@@ -86,7 +87,7 @@ static void copy_group(CountGroup *group, void *data) {
     Count total = {0};
     for (Count *count = group->counts; count < group->counts + group->n_counts; count++) {
         count->excess += count->samples * place->excess;
-        count->caller = maker->frames ? maker->frames[count->caller] : 0;
+        count->caller = maker->functions ? count->caller : 0;
         total.samples += count->samples;
         total.excess += count->excess;
     }
@@ -102,7 +103,7 @@ static void copy_group(CountGroup *group, void *data) {
         own.counts = group->counts;
     }
     if (maker->functions)
-        function_tree_round(maker->functions, image, &own);
+        function_tree_count(maker->functions, maker->image, &own);
     sums_add(maker->sums, maker->image, &own);
 }
 
@@ -125,15 +126,13 @@ static bool copy_part(Maker *maker, Part *part, uint32_t most_new_frames, GError
     g_autofree MeterPlace *meters = from ? buckets_place(maker->manifest, from) : NULL;
     if (!meters)
         return true;
-    g_autofree uint32_t *frames = NULL;
-    if (maker->functions && !(frames = function_tree_add(maker->functions, part, from,
-                                                         most_new_frames, warnings, error)))
+    if (maker->functions &&
+        !function_tree_add(maker->functions, part, from, most_new_frames, warnings, error))
         return false;
     g_autofree uint32_t *tasks = fold_tasks(maker->manifest, from);
     maker->from = from;
     maker->meters = meters;
     maker->tasks = tasks;
-    maker->frames = frames;
     for (uint32_t i = 0; i < from->images->len; i++) {
         if (manifest_image(from, i)->samples == 0 && !maker->functions)
             continue;
@@ -143,11 +142,18 @@ static bool copy_part(Maker *maker, Part *part, uint32_t most_new_frames, GError
             !damage_tolerate(problem, warnings, error))
             return false;
     }
-    return sums_check(maker->sums, error);
+    if (maker->functions)
+        function_tree_end_part(maker->functions);
+    return sums_spill(maker->sums, error);
 }
 
-/* Each part may add its share, by samples, of the frames that are left. Those that it has in common
- * with earlier parts leave more for later ones. */
+static void pause_fold(const Fold *fold) {
+    if (fold->options->pause)
+        fold->options->pause(fold->options->data);
+}
+
+/* Each part may add its share, by samples, of the frames that are left, or else a third of them:
+ * most of a later part's frames are there already. */
 static bool copy_parts(Maker *maker, uint32_t most_frames, GError **error) {
     const Fold *fold = maker->fold;
     double samples_left = 0;
@@ -155,13 +161,13 @@ static bool copy_parts(Maker *maker, uint32_t most_frames, GError **error) {
         samples_left += (double)part_summary(fold->parts[i])->samples + 1;
     for (guint i = 0; i < fold->n_parts; i++) {
         double samples = (double)part_summary(fold->parts[i])->samples + 1;
-        double share = samples / MAX(samples_left, samples);
-        uint32_t left = most_frames - MIN(maker->manifest->n_frames, most_frames);
+        double share = MAX(samples / MAX(samples_left, samples), 1.0 / 3);
+        uint32_t taken = maker->functions ? function_tree_size(maker->functions) : 0;
+        uint32_t left = most_frames - MIN(taken, most_frames);
         if (!copy_part(maker, fold->parts[i], (uint32_t)(left * share), error))
             return false;
-        if (maker->functions)
-            maker->manifest->n_frames = stack_tree_size(function_tree_frames(maker->functions));
         samples_left -= samples;
+        pause_fold(fold);
     }
     return true;
 }
@@ -174,6 +180,44 @@ static bool cut_back(Spool *spool, uint64_t size, GError **error) {
     return true;
 }
 
+static bool write_sums(Maker *maker, uint32_t most_frames, FoldedHead *head, GError **error) {
+    Fold *fold = maker->fold;
+    g_autoptr(GString) bytes = g_string_new(NULL);
+    g_autoptr(Pruning) pruning =
+        maker->functions ? function_tree_prune(maker->functions, most_frames) : NULL;
+    if (!sums_write(maker->sums, pruning, &fold->out, error))
+        return false;
+    if (pruning) {
+        stack_tree_encode(pruning_frames(pruning), bytes);
+        maker->manifest->n_frames = stack_tree_size(pruning_frames(pruning));
+        maker->manifest->stacks_size = bytes->len;
+    }
+    head->layer_at_le[maker->layer] = GUINT64_TO_LE(fold->out.size + bytes->len);
+    manifest_encode(maker->manifest, bytes);
+    pause_fold(fold);
+    return spool_write(&fold->out, bytes, error);
+}
+
+/* Tries with fewer and fewer frames, while that helps: every innermost function stays. */
+static bool write_pruned(Maker *maker, FoldedHead *head, GError **error) {
+    Spool *out = &maker->fold->out;
+    uint64_t start = out->size, wanted_bytes = maker->fold->options->stacks_bytes;
+    uint64_t most = MIN(MAX(wanted_bytes / BYTES_PER_FRAME, FOLD_MIN_FRAMES),
+                        function_tree_size(maker->functions));
+    for (double before_bytes = INFINITY;;) {
+        if (!write_sums(maker, (uint32_t)most, head, error))
+            return false;
+        double bytes = (double)(out->size - start), fraction = (double)wanted_bytes / bytes;
+        if (fraction >= 1 || bytes > 0.9 * before_bytes || most <= FOLD_MIN_FRAMES)
+            return true;
+        if (!cut_back(out, start, error))
+            return false;
+        /* Some bytes are there however few the frames. */
+        most = MAX((uint64_t)((double)most * 0.8 * fraction * fraction), FOLD_MIN_FRAMES);
+        before_bytes = bytes;
+    }
+}
+
 static bool write_layer(Fold *fold, Layer layer, uint32_t most_frames, FoldedHead *head,
                         GError **error) {
     g_auto(Maker) maker = {.fold = fold, .layer = layer, .manifest = manifest_new()};
@@ -182,41 +226,26 @@ static bool write_layer(Fold *fold, Layer layer, uint32_t most_frames, FoldedHea
         maker.functions = function_tree_new(fold->store->fd, maker.manifest);
     if (!cut_back(&fold->scratch, 0, error) || !make_buckets(&maker, error))
         return false;
-    if (fold->is_empty)
-        return true;
-    if (!copy_parts(&maker, most_frames, error) || !sums_write(maker.sums, &fold->out, error))
-        return false;
-
-    g_autoptr(GString) bytes = g_string_new(NULL);
-    if (maker.functions)
-        stack_tree_encode(function_tree_frames(maker.functions), bytes);
-    maker.manifest->stacks_size = bytes->len;
-    head->layer_at_le[layer] = GUINT64_TO_LE(fold->out.size + bytes->len);
-    manifest_encode(maker.manifest, bytes);
-    return spool_write(&fold->out, bytes, error);
+    return fold->is_empty || (copy_parts(&maker, most_frames, error) &&
+                              (maker.functions ? write_pruned(&maker, head, error)
+                                               : write_sums(&maker, 0, head, error)));
 }
 
-/* Tries with fewer and fewer frames, while that helps: every innermost function stays. */
+/* With no room for that, starts again with a smaller tree, and last with none. */
 static bool write_stacks(Fold *fold, FoldedHead *head, GError **error) {
-    uint64_t start = fold->out.size, wanted_bytes = fold->options->stacks_bytes;
-    uint64_t before_bytes = UINT64_MAX;
-    for (uint32_t most =
-             (uint32_t)CLAMP(wanted_bytes / BYTES_PER_FRAME, FOLD_MIN_FRAMES, FOLD_MAX_FRAMES);
-         ;) {
+    uint64_t start = fold->out.size;
+    uint64_t most = CLAMP(8 * (fold->options->stacks_bytes / BYTES_PER_FRAME),
+                          (uint64_t)16 * FOLD_MIN_FRAMES, FOLD_MAX_FRAMES);
+    for (;; most = most > FOLD_MIN_FRAMES ? MAX(most / 16, FOLD_MIN_FRAMES) : 0) {
         g_autoptr(GError) problem = NULL;
-        bool written = write_layer(fold, LAYER_STACKS, most, head, &problem);
-        uint64_t bytes = fold->out.size - start;
-        if (written &&
-            (bytes <= wanted_bytes || bytes > before_bytes / 3 * 2 || most <= FOLD_MIN_FRAMES))
+        if (write_layer(fold, LAYER_STACKS, (uint32_t)most, head, &problem))
             return true;
-        before_bytes = written ? bytes : UINT64_MAX;
-        if (!written && (most == 0 || !error_is(problem, ERROR_OVER_QUOTA))) {
+        if (most == 0 || !error_is(problem, ERROR_OVER_QUOTA)) {
             g_propagate_error(error, g_steal_pointer(&problem));
             return false;
         }
         if (!cut_back(&fold->out, start, error))
             return false;
-        most = most > FOLD_MIN_FRAMES ? MAX(most / 8, FOLD_MIN_FRAMES) : 0;
     }
 }
 

@@ -7,14 +7,19 @@
 
 #include "lib/store/reader.h"
 
-#define FOLD_MAX_FRAMES (512U << 10)
+#define FOLD_MAX_FRAMES (1U << 20)
 #define FOLD_MIN_FRAMES 4096U /* unless there is no room at all */
+
+/* Called after each input of each layer. It may append to the journal. */
+typedef void FoldPause(void *data);
 
 typedef struct {
     FoldLevel folding;   /* no finer than any input's */
     uint64_t room_bytes; /* for all that it writes at any moment; else ERROR_OVER_QUOTA */
-    uint64_t
-        stacks_bytes; /* more branches count as rare until the stacks take no more, if that helps */
+    /* More branches count as rare until the stacks take no more, if that helps. */
+    uint64_t stacks_bytes;
+    FoldPause *pause; /* or NULL */
+    void *data;
 } FoldOptions;
 
 /* Folds `n` consecutive sealed parts of the store, from `first`. The result is published and

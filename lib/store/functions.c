@@ -1,39 +1,34 @@
 #include "lib/store/functions.h"
 
-#include "lib/store/images.h"
+#include "lib/store/rounding.h"
 
-#define REMEMBERED_SYMBOLS_MAX (1U << 20)
+#define IS_RARE (1U << 31) /* marks a frame's number: all that it called is rare too */
 
 struct FunctionTree {
-    int store_fd;
     Manifest *folded;
-    StackTree *frames;
-    GHashTable *indexes; /* ImageId -> SymbolIndex, without the names */
-    size_t n_symbols;
+    Rounding *rounding; /* NULL once pruned */
+    uint32_t rare_image;
+
+    /* Frame 0 comes first in both. */
+    GArray *frames;  /* Frame */
+    GArray *samples; /* uint64_t: a frame's own, and once pruned those of all that it called too */
+    /* Open addressing over frame numbers. Unlike a StackTree, it can be asked without growing. */
+    uint32_t *slots;
+    size_t n_slots;
+
+    /* Of the part that was added last. */
+    uint32_t *numbers; /* for each of its frames; NULL if they are damaged */
+    uint32_t counted_image;
 };
-
-/* One part's stacks. */
-typedef struct {
-    StackTree *frames; /* as functions, with the part's images */
-    uint32_t *numbers; /* for each frame of the part, its number in `frames` */
-    uint64_t *samples; /* for each of `frames`: in it, and in all that it called */
-} Branches;
-
-static void branches_clear(Branches *branches) {
-    stack_tree_free(branches->frames);
-    g_free(branches->numbers);
-    g_free(branches->samples);
-}
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Branches, branches_clear)
 
 FunctionTree *function_tree_new(int store_fd, Manifest *folded) {
     FunctionTree *tree = g_new(FunctionTree, 1);
     *tree = (FunctionTree){
-        .store_fd = store_fd,
         .folded = folded,
-        .frames = stack_tree_new(),
-        .indexes = g_hash_table_new_full(image_id_hash, image_id_equal, g_free,
-                                         (GDestroyNotify)symbol_index_free),
+        .rounding = rounding_new(store_fd),
+        .rare_image = NO_IMAGE,
+        .frames = g_array_set_size(g_array_new(FALSE, TRUE, sizeof(Frame)), 1),
+        .samples = g_array_set_size(g_array_new(FALSE, TRUE, sizeof(uint64_t)), 1),
     };
     return tree;
 }
@@ -41,151 +36,142 @@ FunctionTree *function_tree_new(int store_fd, Manifest *folded) {
 void function_tree_free(FunctionTree *tree) {
     if (!tree)
         return;
-    stack_tree_free(tree->frames);
-    g_hash_table_unref(tree->indexes);
+    rounding_free(tree->rounding);
+    g_array_unref(tree->frames);
+    g_array_unref(tree->samples);
+    g_free(tree->slots);
+    g_free(tree->numbers);
     g_free(tree);
 }
 
-const StackTree *function_tree_frames(const FunctionTree *tree) {
-    return tree->frames;
+uint32_t function_tree_size(const FunctionTree *tree) {
+    return tree->frames->len - 1;
 }
 
-/* Lasts until the next call. Has no symbols if the store has none. */
-static const SymbolIndex *index_of(FunctionTree *tree, const ImageEntry *image) {
-    SymbolIndex *index = g_hash_table_lookup(tree->indexes, &image->id);
-    if (index)
-        return index;
-    if (tree->n_symbols > REMEMBERED_SYMBOLS_MAX) {
-        g_hash_table_remove_all(tree->indexes);
-        tree->n_symbols = 0;
+static const Frame *frame_at(const FunctionTree *tree, uint32_t number) {
+    return &g_array_index(tree->frames, Frame, number);
+}
+
+static uint32_t *slot_of(const FunctionTree *tree, const Frame *frame) {
+    uint64_t place = (uint64_t)frame->image << 32 | frame->caller;
+    uint64_t hash = frame->offset * UINT64_C(0x9e3779b97f4a7c15) + place;
+    size_t i = (hash ^ hash >> 32) * UINT64_C(0xd6e8feb86659fd93) >> 32 & (tree->n_slots - 1);
+    while (tree->slots[i] && memcmp(frame_at(tree, tree->slots[i]), frame, sizeof *frame) != 0)
+        i = (i + 1) & (tree->n_slots - 1);
+    return &tree->slots[i];
+}
+
+/* 0 if the frame is new and may not be added. */
+static uint32_t number_of(FunctionTree *tree, const Frame *frame, bool may_add) {
+    if ((size_t)tree->frames->len * 2 > tree->n_slots) {
+        tree->n_slots = MAX(tree->n_slots * 2, 1024);
+        g_free(tree->slots);
+        tree->slots = g_new0(uint32_t, tree->n_slots);
+        for (uint32_t number = 1; number < tree->frames->len; number++)
+            *slot_of(tree, frame_at(tree, number)) = number;
     }
-    if (image_kind_has_index(image->kind))
-        index = store_index_load(tree->store_fd, &image->id, NULL);
-    index = index ?: symbol_index_new();
-    g_string_free(index->names, TRUE);
-    index->names = g_string_new(NULL);
-    tree->n_symbols += index->symbols->len + 32;
-    g_hash_table_insert(tree->indexes, g_memdup2(&image->id, sizeof image->id), index);
-    return index;
+    uint32_t *slot = slot_of(tree, frame);
+    if (*slot == 0 && may_add)
+        *slot = g_array_append_vals(tree->frames, frame, 1)->len - 1;
+    return *slot;
 }
 
-static uint64_t function_start(const SymbolIndex *index, uint64_t offset) {
-    uint64_t address, start_address;
-    const Symbol *symbol =
-        symbol_index_address(index, offset, &address) ? symbol_index_find(index, address) : NULL;
-    if (!symbol)
-        return offset;
-    uint64_t start = offset - (address - symbol->address);
-    bool same_segment =
-        symbol_index_address(index, start, &start_address) && start_address == symbol->address;
-    return same_segment ? start : offset;
-}
-
-void function_tree_round(FunctionTree *tree, const ImageEntry *image, CountGroup *group) {
-    const SymbolIndex *index = index_of(tree, image);
-    for (Count *count = group->counts; count < group->counts + group->n_counts; count++)
-        count->offset = function_start(index, count->offset);
-}
-
-/* Goes image by image, so that each index is loaded once. */
-static uint64_t *round_frames(FunctionTree *tree, const StackTree *raw, const Manifest *manifest) {
-    size_t n = stack_tree_size(raw);
-    g_autofree uint32_t *latest = g_new0(uint32_t, manifest->images->len + 1);
-    g_autofree uint32_t *earlier = g_new(uint32_t, n + 1);
-    for (uint32_t number = 1; number <= n; number++) {
-        uint32_t image = stack_tree_frame(raw, number)->image;
-        earlier[number] = latest[image];
-        latest[image] = number;
-    }
-    uint64_t *offsets = g_new0(uint64_t, n + 1);
-    for (uint32_t i = 0; i < manifest->images->len; i++) {
-        const SymbolIndex *index = latest[i] ? index_of(tree, manifest_image(manifest, i)) : NULL;
-        for (uint32_t number = latest[i]; number; number = earlier[number])
-            offsets[number] = function_start(index, stack_tree_frame(raw, number)->offset);
-    }
-    return offsets;
-}
-
-static bool read_branches(FunctionTree *tree, Part *part, const Manifest *manifest,
-                          Branches *branches, GError **error) {
-    g_autoptr(StackTree) raw = part_read_stacks(part, manifest, error);
-    if (!raw)
-        return false;
-    g_autofree uint64_t *offsets = round_frames(tree, raw, manifest);
-    for (uint32_t number = 1; number <= stack_tree_size(raw); number++) {
-        const Frame *frame = stack_tree_frame(raw, number);
-        Frame own = {offsets[number], frame->image, branches->numbers[frame->caller]};
-        branches->numbers[number] = stack_tree_add(branches->frames, &own);
-    }
-    return true;
+static uint32_t add_capped(uint32_t samples, uint64_t more) {
+    return samples + (uint32_t)MIN(more, UINT32_MAX - samples);
 }
 
 static void weigh_group(CountGroup *group, void *data) {
-    Branches *branches = data;
+    uint32_t *samples = data;
     for (const Count *count = group->counts; count < group->counts + group->n_counts; count++)
-        branches->samples[branches->numbers[count->caller]] += count->samples;
+        samples[count->caller] = add_capped(samples[count->caller], count->samples);
 }
 
-/* Counts that cannot be read are reported when they are copied. */
-static void weigh(Branches *branches, Part *part, const Manifest *manifest) {
-    uint32_t n = stack_tree_size(branches->frames);
-    branches->samples = g_new0(uint64_t, (size_t)n + 1);
-    for (uint32_t i = 0; n > 0 && i < manifest->images->len; i++)
-        part_read_counts(part, manifest, i, weigh_group, branches, NULL);
-    for (uint32_t number = n; number > 0; number--)
-        branches->samples[stack_tree_frame(branches->frames, number)->caller] +=
-            branches->samples[number];
-}
-
-/* The fewest samples with which at most `most` frames are kept. */
-static uint64_t least_kept(const Branches *branches, uint32_t most) {
-    for (uint64_t least = 1;; least += least / 4 + 1) {
-        uint32_t kept = 0;
-        for (uint32_t number = 1; number <= stack_tree_size(branches->frames); number++)
-            kept += branches->samples[number] >= least;
-        if (kept <= most || least > UINT64_MAX / 2)
-            return least;
+/* Fills in the samples in and under each frame, and returns the fewest to keep. Counts that
+ * cannot be read are reported when they are copied. */
+static uint64_t weigh(Part *part, const Manifest *manifest, const StackTree *raw, uint32_t *samples,
+                      uint32_t most) {
+    for (uint32_t i = 0; manifest->n_frames > 0 && i < manifest->images->len; i++)
+        part_read_counts(part, manifest, i, weigh_group, samples, NULL);
+    Ranking ranking = {0};
+    for (uint32_t number = manifest->n_frames; number > 0; number--) {
+        uint32_t caller = stack_tree_frame(raw, number)->caller;
+        samples[caller] = add_capped(samples[caller], samples[number]);
+        ranking_add(&ranking, samples[number]);
     }
+    return ranking_least(&ranking, most);
 }
 
-/* Returns the tree's number for each frame of the branches. */
-static uint32_t *graft(FunctionTree *tree, const Branches *branches, const Manifest *manifest,
-                       uint64_t least) {
-    size_t n = stack_tree_size(branches->frames);
-    uint32_t *numbers = g_new0(uint32_t, n + 1);
-    g_autofree bool *rare = g_new0(bool, n + 1);
-    uint32_t rare_image = UINT32_MAX;
-    for (uint32_t number = 1; number <= n; number++) {
-        const Frame *frame = stack_tree_frame(branches->frames, number);
-        rare[number] = rare[frame->caller] || branches->samples[number] < least;
-        numbers[number] = numbers[frame->caller];
-        if (rare[frame->caller])
+/* For each frame, how far it lies into its function. Until then the array chains each image's
+ * frames. Fills in the tree's index for each image that has any. */
+static uint32_t *round_frames(FunctionTree *tree, const StackTree *raw, const Manifest *manifest,
+                              uint32_t *images) {
+    g_autofree uint32_t *latest = g_new0(uint32_t, manifest->images->len + 1);
+    uint32_t *distances = g_new0(uint32_t, (size_t)manifest->n_frames + 1);
+    for (uint32_t number = 1; number <= manifest->n_frames; number++) {
+        uint32_t image = stack_tree_frame(raw, number)->image;
+        distances[number] = latest[image];
+        latest[image] = number;
+    }
+    for (uint32_t i = 0; i < manifest->images->len; i++) {
+        if (!latest[i])
             continue;
-        if (rare[number] && rare_image == UINT32_MAX)
-            rare_image = manifest_add_label(tree->folded, RARE_CALLS);
-        Frame own = {0, rare_image, numbers[frame->caller]};
-        if (!rare[number]) {
-            const ImageEntry *image = manifest_image(manifest, frame->image);
-            own.offset = frame->offset;
-            own.image = manifest_add_image(tree->folded, &image->id, image->kind, NULL);
+        const ImageEntry *image = manifest_image(manifest, i);
+        images[i] = manifest_copy_image(tree->folded, image);
+        rounding_choose_image(tree->rounding, image);
+        for (uint32_t number = latest[i], earlier; number; number = earlier) {
+            earlier = distances[number];
+            distances[number] =
+                rounding_distance(tree->rounding, stack_tree_frame(raw, number)->offset);
         }
-        numbers[number] = stack_tree_add(tree->frames, &own);
     }
-    return numbers;
+    return distances;
 }
 
-uint32_t *function_tree_add(FunctionTree *tree, Part *part, const Manifest *manifest,
-                            uint32_t most_new, GPtrArray *warnings, GError **error) {
-    g_auto(Branches) branches = {stack_tree_new(), g_new0(uint32_t, (size_t)manifest->n_frames + 1),
-                                 NULL};
+bool function_tree_add(FunctionTree *tree, Part *part, const Manifest *manifest, uint32_t most_new,
+                       GPtrArray *warnings, GError **error) {
+    tree->counted_image = NO_IMAGE;
     GError *problem = NULL;
-    if (!read_branches(tree, part, manifest, &branches, &problem))
-        return damage_tolerate(problem, warnings, error) ? g_steal_pointer(&branches.numbers)
-                                                         : NULL;
-    weigh(&branches, part, manifest);
-    g_autofree uint32_t *grafted =
-        graft(tree, &branches, manifest, least_kept(&branches, most_new));
-    for (size_t number = 1; number <= manifest->n_frames; number++)
-        branches.numbers[number] = grafted[branches.numbers[number]];
-    return g_steal_pointer(&branches.numbers);
+    g_autoptr(StackTree) raw = part_read_stacks(part, manifest, &problem);
+    if (!raw)
+        return damage_tolerate(problem, warnings, error);
+    g_autofree uint32_t *samples = g_new0(uint32_t, (size_t)manifest->n_frames + 1);
+    uint64_t least = weigh(part, manifest, raw, samples, most_new);
+    g_autofree uint32_t *images = g_new0(uint32_t, manifest->images->len + 1);
+    /* Each distance in turn gives way to the frame's number. */
+    uint32_t *numbers = tree->numbers = round_frames(tree, raw, manifest, images);
+    for (uint32_t i = 1; i <= manifest->n_frames; i++) {
+        const Frame *frame = stack_tree_frame(raw, i);
+        Frame own = {frame->offset - numbers[i], images[frame->image], numbers[frame->caller]};
+        numbers[i] = own.caller & IS_RARE ? own.caller : number_of(tree, &own, samples[i] >= least);
+        if (numbers[i] == 0) {
+            own = rare_frame(tree->folded, &tree->rare_image, own.caller);
+            numbers[i] = number_of(tree, &own, true) | IS_RARE;
+        }
+    }
+    g_array_set_size(tree->samples, tree->frames->len);
+    return true;
+}
+
+void function_tree_count(FunctionTree *tree, uint32_t image, CountGroup *group) {
+    if (image != tree->counted_image)
+        rounding_choose_image(tree->rounding, manifest_image(tree->folded, image));
+    tree->counted_image = image;
+    for (Count *count = group->counts; count < group->counts + group->n_counts; count++) {
+        count->offset -= rounding_distance(tree->rounding, count->offset);
+        count->caller = tree->numbers ? tree->numbers[count->caller] & ~IS_RARE : 0;
+        g_array_index(tree->samples, uint64_t, count->caller) += count->samples;
+    }
+}
+
+void function_tree_end_part(FunctionTree *tree) {
+    g_clear_pointer(&tree->numbers, g_free);
+}
+
+Pruning *function_tree_prune(FunctionTree *tree, uint32_t most) {
+    uint64_t *samples = (void *)tree->samples->data;
+    for (uint32_t i = function_tree_size(tree); tree->rounding && i > 0; i--)
+        samples[frame_at(tree, i)->caller] += samples[i];
+    g_clear_pointer(&tree->rounding, rounding_free);
+    g_clear_pointer(&tree->slots, g_free);
+    return pruning_new(tree->folded, frame_at(tree, 0), samples, function_tree_size(tree), most);
 }

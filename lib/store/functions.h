@@ -1,13 +1,11 @@
 /* Turns the stacks of one part after another into one tree of functions, of a bounded size.
  *
- * Each frame moves to its function's first byte, by the image's saved index; one in no known
- * function stays where it is. The branches with the fewest samples give way to one frame,
- * RARE_CALLS, under the last caller that is kept. */
+ * A part's branches with the fewest samples give way to RARE_CALLS, only so far as memory demands.
+ * The tree is pruned to fit the disk once all its samples are known. */
 #pragma once
 
 #include "lib/store/part.h"
-
-#define RARE_CALLS "[rare calls]"
+#include "lib/store/pruning.h"
 
 typedef struct FunctionTree FunctionTree;
 
@@ -16,11 +14,17 @@ FunctionTree *function_tree_new(int store_fd, Manifest *folded);
 void function_tree_free(FunctionTree *tree);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(FunctionTree, function_tree_free)
 
-/* Adds at most `most_new` of the part's frames, and a RARE_CALLS under some. Returns for each of
- * its frames, from 0, the tree's number, for the caller to free. Damaged stacks give a warning. */
-uint32_t *function_tree_add(FunctionTree *tree, Part *part, const Manifest *manifest,
-                            uint32_t most_new, GPtrArray *warnings, GError **error);
-/* Moves each count to its function's first byte. */
-void function_tree_round(FunctionTree *tree, const ImageEntry *image, CountGroup *group);
+uint32_t function_tree_size(const FunctionTree *tree);
 
-const StackTree *function_tree_frames(const FunctionTree *tree);
+/* Adds at most `most_new` of the part's frames, and a RARE_CALLS under some. Damaged stacks give a
+ * warning. */
+bool function_tree_add(FunctionTree *tree, Part *part, const Manifest *manifest, uint32_t most_new,
+                       GPtrArray *warnings, GError **error);
+/* Takes counts of the part that was added last, image by image: moves each to its function's first
+ * byte and to the tree's frames. */
+void function_tree_count(FunctionTree *tree, uint32_t image, CountGroup *group);
+/* Once they have all been counted. */
+void function_tree_end_part(FunctionTree *tree);
+
+/* No part may be added afterwards. The caller frees the result. */
+Pruning *function_tree_prune(FunctionTree *tree, uint32_t most);

@@ -45,7 +45,7 @@ uint64_t plan_stacks_bytes(const Survey *survey, Step step);
 
 typedef struct {
     uint64_t span_ns;   /* of history that will fit at the rate so far; 0 while none is known */
-    uint64_t detail_ns; /* of that, how much is not folded */
+    uint64_t detail_ns; /* of that, the least that stays unfolded */
 } Forecast;
 
 /* The journal has grown by that much since the survey. */

@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include "lib/store/fold.h"
 #include "lib/store/images.h"
 #include "lib/store/layout.h"
 #include "lib/store/sweep.h"
@@ -15,6 +14,7 @@ struct Retention {
     char *path;
     StoreWriter *writer;
     ImagesInUse *in_use;
+    FoldPause *pause;
     void *data;
     GPtrArray *warnings;
     int64_t opened_ns; /* by the real clock */
@@ -94,6 +94,7 @@ static bool share_out(Retention *retention, GError **error) {
     for (guint i = 0; i < survey->store->parts->len; i++) {
         const PartSummary *summary = part_summary(survey->store->parts->pdata[i]);
         widen(status, summary->first_start_ns, summary->end_ns);
+        status->last_ns = summary->end_ns;
     }
     return true;
 }
@@ -130,7 +131,14 @@ static bool fold(Retention *retention, Step step, GError **error) {
         .room_bytes = free_bytes(retention, 0) ? free_bytes(retention, retention->granted_bytes)
                                                : survey->usage.bytes / 4,
         .stacks_bytes = plan_stacks_bytes(survey, step),
+        .pause = retention->appending ? NULL : retention->pause,
+        .data = retention->data,
     };
+    if (options.pause) {
+        uint64_t journal_bytes = MIN(options.room_bytes, plan_reserve_bytes(&survey->limits)) / 4;
+        store_writer_set_room(retention->writer, journal_bytes);
+        options.room_bytes -= journal_bytes;
+    }
     for (;;) {
         g_autoptr(GError) problem = NULL;
         if (fold_parts(store, step.first, step.n, &options, retention->warnings, &problem))
@@ -155,8 +163,10 @@ static bool collect_images(Retention *retention, GError **error) {
     if (retention->appending)
         image_set_add_manifest(kept, retention->appending->manifest);
     retention->swept_ns = retention->survey.now_ns;
-    return sweep_images(retention->survey.store, kept, stale_ns(retention), error) &&
-           grant(retention, false, error);
+    GError *problem = NULL;
+    if (!sweep_images(retention->survey.store, kept, stale_ns(retention), &problem))
+        warn(retention, "remove unused images", problem);
+    return grant(retention, false, error);
 }
 
 /* Returns whether there may be more to do. */
@@ -184,9 +194,14 @@ static bool take_step(Retention *retention, bool *may_fold, GError **error) {
 static bool tidy(Retention *retention, GError **error) {
     const Survey *survey = &retention->survey;
     bool due = ABS(survey->now_ns - retention->swept_ns) >= (int64_t)SWEEP_INTERVAL_NS;
-    if (!survey_history(retention, error) ||
-        !sweep_leftovers(survey->store, stale_ns(retention), error) ||
-        (survey->store->replaced->len > 0 && !survey_history(retention, error)))
+    g_autoptr(Store) unswept = store_open_fd(retention->fd, retention->path, error);
+    if (!unswept)
+        return false;
+    GError *problem = NULL;
+    if (!sweep_leftovers(unswept, stale_ns(retention), &problem))
+        warn(retention, "remove unfinished files", problem);
+    /* What was swept must not count, or history would be removed to make room for it. */
+    if (!survey_history(retention, error))
         return false;
     uint64_t share_bytes = plan_images_share_bytes(&survey->limits);
     return (survey->images.binaries_bytes <= share_bytes ||
@@ -267,26 +282,41 @@ static bool append_anew(Retention *retention, Record *record, int64_t now_ns, GE
     return true;
 }
 
-bool retention_append(Retention *retention, Record *record, int64_t now_ns, GError **error) {
-    if (!room_peek(retention->fd, &(Allowance){0}))
-        share_out(retention, NULL); /* the last grant could not be written */
+static void note_appended(Retention *retention, const Record *record) {
+    const Slice *slice = manifest_slice(record->manifest, 0);
+    widen(&retention->measured, slice->start_ns, slice->start_ns + (int64_t)slice->duration_ns);
+    retention->journal_ns += slice->duration_ns;
+}
+
+bool retention_append_if_room(Retention *retention, Record *record, GError **error) {
     /* Each image will have a file, and those may take half of the journal's room. */
     uint64_t most_images =
         plan_reserve_bytes(&retention->survey.limits) / 4 / layout_block_bytes(retention->fd);
     record_limit_images(record, (uint32_t)CLAMP(most_images, 2, SLICE_IMAGES_MAX));
-    g_autoptr(GError) problem = NULL;
-    if (!store_writer_append(retention->writer, record, &problem)) {
-        if (!error_is(problem, ERROR_OVER_QUOTA)) {
-            g_propagate_error(error, g_steal_pointer(&problem));
-            return false;
-        }
-        if (!append_anew(retention, record, now_ns, error))
-            return false;
-    }
-    const Slice *slice = manifest_slice(record->manifest, 0);
-    widen(&retention->measured, slice->start_ns, slice->start_ns + (int64_t)slice->duration_ns);
-    retention->journal_ns += slice->duration_ns;
+    if (!store_writer_append(retention->writer, record, error))
+        return false;
+    note_appended(retention, record);
     return true;
+}
+
+bool retention_append(Retention *retention, Record *record, int64_t now_ns, GError **error) {
+    if (!room_peek(retention->fd, &(Allowance){0}))
+        share_out(retention, NULL); /* the last grant could not be written */
+    g_autoptr(GError) problem = NULL;
+    if (retention_append_if_room(retention, record, &problem))
+        return true;
+    if (!error_is(problem, ERROR_OVER_QUOTA)) {
+        g_propagate_error(error, g_steal_pointer(&problem));
+        return false;
+    }
+    if (!append_anew(retention, record, now_ns, error))
+        return false;
+    note_appended(retention, record);
+    return true;
+}
+
+void retention_set_pause(Retention *retention, FoldPause *pause) {
+    retention->pause = pause;
 }
 
 void retention_set_limits(Retention *retention, const RetentionLimits *limits, int64_t now_ns) {

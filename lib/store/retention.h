@@ -6,6 +6,7 @@
  * that seal may fold a day. Only the writer's thread may call. */
 #pragma once
 
+#include "lib/store/fold.h"
 #include "lib/store/plan.h"
 #include "lib/store/room.h"
 #include "lib/store/saved.h"
@@ -27,6 +28,11 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Retention, retention_free)
 /* Seals first if the journal has used its room. The samples of a slice that is larger than all of
  * that room are stored as lost. */
 bool retention_append(Retention *retention, Record *record, int64_t now_ns, GError **error);
+/* Fails with ERROR_OVER_QUOTA instead. */
+bool retention_append_if_room(Retention *retention, Record *record, GError **error);
+/* A fold takes seconds. Now and then it calls `pause`, with the data of `in_use`, which may call
+ * retention_append_if_room() and sync the writer; but not while a slice waits for the seal. */
+void retention_set_pause(Retention *retention, FoldPause *pause);
 /* Seals the journal, and applies the limits. Only a failure to seal is an error. */
 bool retention_seal(Retention *retention, int64_t now_ns, GError **error);
 /* For when time passes and nothing is sealed. */
@@ -43,6 +49,7 @@ bool retention_reset(Retention *retention, int64_t now_ns, GError **error);
 typedef struct {
     uint64_t bytes;
     int64_t from_ns, to_ns; /* both 0 if the store has no slice */
+    int64_t last_ns;        /* the end of the last part, which is to_ns unless the clock stepped */
     Forecast forecast;
     uint64_t lost; /* of slices that were too large */
     /* Files of images that did not fit since the limits were set. */

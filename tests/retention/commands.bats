@@ -41,6 +41,35 @@ END
     everprof check
 }
 
+@test "a clock that leaps years ahead ages nothing until it has stayed there for a day" {
+    configure 'slice = 1h'
+    simulate <<END
+$DAEMON
+tick 1h
+$PROCESSES
+sample 100 0x401000 30 cpu=0
+wait 1h
+step 3650d
+wait 3h
+$ everprof rotate; everprof report --by symbol,process --format json >ahead.json
+step -3650d
+wait 1h
+END
+    same "$(jq -c '[.rows[] | [.symbol, .pid, .samples]]' ahead.json)" '[["alpha",100,30]]'
+    simulate <<END
+step 365d
+$DAEMON
+tick 1h
+$PROCESSES
+sample 200 0x401000 7 cpu=0
+wait 3h
+$ everprof rotate; everprof report --by symbol --format json >started.json
+wait 1d
+END
+    same "$(jq -c '[.rows[] | [.symbol, .samples]]' started.json)" '[["alpha",30],["beta",7]]'
+    same "$(rows symbol)" 'beta 7'
+}
+
 @test "reset erases all but saved ranges, and forget gives one up" {
     configure
     simulate <<END

@@ -115,7 +115,7 @@ static void a_small_cap_seals_early_and_gives_up_the_oldest(G_GNUC_UNUSED void *
     RetentionLimits limits = MONTH;
     limits.max_bytes = 2 * MIB;
     g_autoptr(BusyHost) host = busy_host_new(limits, 5 * NS_PER_MINUTE, 1500);
-    run_under_cap(host, 2 * NS_PER_DAY);
+    run_under_cap(host, 4 * NS_PER_DAY);
 
     RetentionStatus status = retention_status(host->retention);
     assert_true(status.from_ns > FIRST_DAY_NS);
@@ -146,6 +146,29 @@ static void lowering_the_cap_folds_before_it_removes(G_GNUC_UNUSED void **state)
     assert_true(tree_allocated_bytes(host->fd, ".") <= host->limits.max_bytes);
     assert_day_is_whole(host, 0);
     assert_day_is_whole(host, 1);
+}
+
+static void what_a_killed_fold_left_costs_no_history(G_GNUC_UNUSED void **state) {
+    g_autoptr(BusyHost) host =
+        busy_host_new((RetentionLimits){NS_PER_DAY, NS_PER_DAY, 4 * MIB}, NS_PER_HOUR, 100);
+    busy_run(host, 3 * NS_PER_HOUR);
+    auto_fd int fd = openat(host->fd, "epochs/" TEMPORARY_PREFIX "fold", O_WRONLY | O_CREAT, 0600);
+    assert_int_equal(posix_fallocate(fd, 0, 3 * MIB), 0);
+    retention_apply(host->retention, host->now_ns);
+    assert_int_equal(count_parts(host, FOLDING_NONE), 3);
+    assert_true(tree_allocated_bytes(host->fd, ".") < MIB);
+}
+
+static void a_stray_file_among_saved_ranges_does_not_stop_ageing(G_GNUC_UNUSED void **state) {
+    g_autoptr(BusyHost) host = busy_host_new(MONTH, NS_PER_HOUR, 100);
+    busy_run(host, 3 * NS_PER_HOUR);
+    auto_fd int fd = folder_ensure(host->fd, "saved", 0700, NULL);
+    assert_true(file_publish(fd, "notes.txt", "", 0, 0600, NULL));
+    retention_apply(host->retention, host->now_ns + 31 * (int64_t)NS_PER_DAY);
+    assert_int_equal(count_parts(host, FOLDING_NONE), 0);
+    g_autoptr(GPtrArray) warnings = retention_take_warnings(host->retention);
+    assert_true(warnings->len > 0);
+    assert_non_null(strstr(warnings->pdata[0], "notes.txt"));
 }
 
 static void a_saved_range_is_never_folded_and_counts_toward_the_cap(G_GNUC_UNUSED void **state) {
@@ -256,6 +279,8 @@ int main(void) {
         cmocka_unit_test(a_small_cap_seals_early_and_gives_up_the_oldest),
         cmocka_unit_test(with_room_epochs_are_folded_by_age_into_a_file_a_day),
         cmocka_unit_test(lowering_the_cap_folds_before_it_removes),
+        cmocka_unit_test(what_a_killed_fold_left_costs_no_history),
+        cmocka_unit_test(a_stray_file_among_saved_ranges_does_not_stop_ageing),
         cmocka_unit_test(a_saved_range_is_never_folded_and_counts_toward_the_cap),
         cmocka_unit_test(a_slice_larger_than_the_room_is_stored_as_lost),
         cmocka_unit_test(the_rarest_branches_are_gathered_under_a_label),

@@ -134,18 +134,15 @@ static void more_keys_than_the_table_holds_are_summed_all_the_same(G_GNUC_UNUSED
     const uint64_t n_keys = SUMS_MAX_ROWS + SUMS_MAX_ROWS / 8;
     for (uint64_t i = 0; i < 2 * n_keys; i++) {
         Count count = {.offset = i % n_keys, .samples = 1, .excess = -(i % n_keys)};
-        sums_add(sums, i % 2, &(CountGroup){.n_counts = 1, .counts = &count});
+        sums_add(sums, 0, &(CountGroup){.task = i % 2, .n_counts = 1, .counts = &count});
     }
-    assert_true(sums_write(sums, &out, NULL));
+    assert_true(sums_write(sums, NULL, &out, NULL));
     assert_true(scratch.size > 0);
 
     uint64_t rows = 0;
-    Extent extent = {out_fd, 0, 0};
-    for (uint32_t i = 0; i < 2; i++) {
-        extent = (Extent){out_fd, extent.end, extent.end + manifest_image(manifest, i)->size};
-        assert_true(counts_read(extent, &(CountLimits){manifest_slice(manifest, 0), 1, 1, 0},
-                                &manifest_image(manifest, i)->id, count_rows, &rows, NULL));
-    }
+    assert_true(counts_read((Extent){out_fd, 0, manifest_image(manifest, 0)->size},
+                            &(CountLimits){manifest_slice(manifest, 0), 1, 2, 0},
+                            &manifest_image(manifest, 0)->id, count_rows, &rows, NULL));
     assert_int_equal(rows, n_keys);
 }
 
