@@ -15,6 +15,7 @@ import cluster
 import defaults
 import dwarf
 import load
+import month
 import rows
 import scale
 from process import Failure, adopt_orphans, output_of
@@ -28,6 +29,7 @@ ROWS = [
     *dwarf.ROWS,
     *cluster.ROWS,
     *archives.ROWS,
+    *month.ROWS,
 ]
 
 

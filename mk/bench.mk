@@ -8,6 +8,6 @@ bench:
 	@$(NEED_ROOT)
 	@scripts/install-packages build bench
 	+@$(SUBMAKE_PARALLEL) all $(BUILD)/make_fleet $(BUILD)/tests/tools/make_store \
-		$(BUILD)/tests/simulation/everprofd $(BUILD)/tests/simulation/simulate
+		$(BUILD)/tests/simulation/everprofd $(BUILD)/tests/simulation/simulate $(BUILD)/bench/month
 	@/usr/bin/python3 -B bench/run.py --build '$(BUILD)' --rows '$(BENCH_ROWS)' \
 		--repeats '$(BENCH_REPEATS)'

@@ -222,7 +222,7 @@ static bool on_fold(Script *script, GError **error) {
     if (!on_seal(script, error) || !save_indexes(script, error))
         return false;
     bool daily = g_str_equal(script->words[1], "daily");
-    FoldOptions options = {daily ? FOLDING_DAILY : FOLDING_HOURLY, GIB, MIB};
+    FoldOptions options = {daily ? FOLDING_DAILY : FOLDING_HOURLY, GIB, .stacks_bytes = MIB};
     g_autoptr(Store) before = store_open_fd(script->fd, ".", error);
     if (!before || !fold_parts(before, 0, before->parts->len, &options, before->warnings, error))
         return false;
