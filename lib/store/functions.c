@@ -1,12 +1,12 @@
 #include "lib/store/functions.h"
 
-#include "lib/store/rounding.h"
+#include "lib/store/starts.h"
 
 #define IS_RARE (1U << 31) /* marks a frame's number: all that it called is rare too */
 
 struct FunctionTree {
     Manifest *folded;
-    Rounding *rounding; /* NULL once pruned */
+    Starts *starts; /* NULL once pruned */
     uint32_t rare_image;
 
     /* Frame 0 comes first in both. */
@@ -25,7 +25,7 @@ FunctionTree *function_tree_new(int store_fd, Manifest *folded) {
     FunctionTree *tree = g_new(FunctionTree, 1);
     *tree = (FunctionTree){
         .folded = folded,
-        .rounding = rounding_new(store_fd),
+        .starts = starts_new(store_fd),
         .rare_image = NO_IMAGE,
         .frames = g_array_set_size(g_array_new(FALSE, TRUE, sizeof(Frame)), 1),
         .samples = g_array_set_size(g_array_new(FALSE, TRUE, sizeof(uint64_t)), 1),
@@ -36,7 +36,7 @@ FunctionTree *function_tree_new(int store_fd, Manifest *folded) {
 void function_tree_free(FunctionTree *tree) {
     if (!tree)
         return;
-    rounding_free(tree->rounding);
+    starts_free(tree->starts);
     g_array_unref(tree->frames);
     g_array_unref(tree->samples);
     g_free(tree->slots);
@@ -117,11 +117,11 @@ static uint32_t *round_frames(FunctionTree *tree, const StackTree *raw, const Ma
             continue;
         const ImageEntry *image = manifest_image(manifest, i);
         images[i] = manifest_copy_image(tree->folded, image);
-        rounding_choose_image(tree->rounding, image);
+        starts_choose_image(tree->starts, image);
         for (uint32_t number = latest[i], earlier; number; number = earlier) {
             earlier = distances[number];
             distances[number] =
-                rounding_distance(tree->rounding, stack_tree_frame(raw, number)->offset);
+                starts_distance(tree->starts, stack_tree_frame(raw, number)->offset);
         }
     }
     return distances;
@@ -154,10 +154,10 @@ bool function_tree_add(FunctionTree *tree, Part *part, const Manifest *manifest,
 
 void function_tree_count(FunctionTree *tree, uint32_t image, CountGroup *group) {
     if (image != tree->counted_image)
-        rounding_choose_image(tree->rounding, manifest_image(tree->folded, image));
+        starts_choose_image(tree->starts, manifest_image(tree->folded, image));
     tree->counted_image = image;
     for (Count *count = group->counts; count < group->counts + group->n_counts; count++) {
-        count->offset -= rounding_distance(tree->rounding, count->offset);
+        count->offset -= starts_distance(tree->starts, count->offset);
         count->caller = tree->numbers ? tree->numbers[count->caller] & ~IS_RARE : 0;
         g_array_index(tree->samples, uint64_t, count->caller) += count->samples;
     }
@@ -169,9 +169,9 @@ void function_tree_end_part(FunctionTree *tree) {
 
 Pruning *function_tree_prune(FunctionTree *tree, uint32_t most) {
     uint64_t *samples = (void *)tree->samples->data;
-    for (uint32_t i = function_tree_size(tree); tree->rounding && i > 0; i--)
+    for (uint32_t i = function_tree_size(tree); tree->starts && i > 0; i--)
         samples[frame_at(tree, i)->caller] += samples[i];
-    g_clear_pointer(&tree->rounding, rounding_free);
+    g_clear_pointer(&tree->starts, starts_free);
     g_clear_pointer(&tree->slots, g_free);
     return pruning_new(tree->folded, frame_at(tree, 0), samples, function_tree_size(tree), most);
 }

@@ -1,6 +1,6 @@
 /* How a fold makes stacks smaller. */
 #include "lib/store/pruning.h"
-#include "lib/store/rounding.h"
+#include "lib/store/starts.h"
 #include "tests/retention/busy_host.h"
 
 /* A frame's offset is its letter. */
@@ -46,14 +46,14 @@ static void every_offset_rounds_to_the_symbol_that_names_it(G_GNUC_UNUSED void *
         }
         ImageEntry image = {.id = busy_image_id(n, 0), .kind = IMAGE_FILE};
         assert_true(store_index_save(host->fd, &image.id, index, NULL));
-        Rounding *rounding = rounding_new(host->fd);
-        rounding_choose_image(rounding, &image);
+        Starts *starts = starts_new(host->fd);
+        starts_choose_image(starts, &image);
         for (uint64_t offset = 0; offset < end + 5000; offset++) {
             const Symbol *symbol = symbol_index_find(index, offset);
-            assert_int_equal(rounding_distance(rounding, offset),
+            assert_int_equal(starts_distance(starts, offset),
                              symbol ? offset - symbol->address : 0);
         }
-        rounding_free(rounding);
+        starts_free(starts);
     }
 }
 

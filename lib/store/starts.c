@@ -1,4 +1,4 @@
-#include "lib/store/rounding.h"
+#include "lib/store/starts.h"
 
 #include "lib/store/images.h"
 
@@ -13,7 +13,7 @@ typedef struct {
     uint32_t *before; /* how many symbols start before each stretch, and before the end */
 } Functions;
 
-struct Rounding {
+struct Starts {
     int store_fd;
     GHashTable *remembered; /* ImageId -> Functions */
     size_t n_symbols;
@@ -64,43 +64,43 @@ static const Symbol *functions_find(const Functions *functions, uint64_t address
     return address - symbols[last].address < symbols[last].size ? &symbols[last] : NULL;
 }
 
-Rounding *rounding_new(int store_fd) {
-    Rounding *rounding = g_new0(Rounding, 1);
-    rounding->store_fd = store_fd;
-    rounding->remembered =
+Starts *starts_new(int store_fd) {
+    Starts *starts = g_new0(Starts, 1);
+    starts->store_fd = store_fd;
+    starts->remembered =
         g_hash_table_new_full(image_id_hash, image_id_equal, g_free, functions_free);
-    return rounding;
+    return starts;
 }
 
-void rounding_free(Rounding *rounding) {
-    if (!rounding)
+void starts_free(Starts *starts) {
+    if (!starts)
         return;
-    g_hash_table_unref(rounding->remembered);
-    g_clear_pointer(&rounding->surplus, functions_free);
-    g_free(rounding);
+    g_hash_table_unref(starts->remembered);
+    g_clear_pointer(&starts->surplus, functions_free);
+    g_free(starts);
 }
 
 /* Every part asks for the same images in turn, so the first stay: to drop the oldest would drop
  * each just before it is wanted. */
-void rounding_choose_image(Rounding *rounding, const ImageEntry *image) {
-    if ((rounding->chosen = g_hash_table_lookup(rounding->remembered, &image->id)))
+void starts_choose_image(Starts *starts, const ImageEntry *image) {
+    if ((starts->chosen = g_hash_table_lookup(starts->remembered, &image->id)))
         return;
-    g_clear_pointer(&rounding->surplus, functions_free);
-    Functions *functions = functions_load(rounding->store_fd, image);
-    rounding->chosen = functions;
-    if (rounding->n_symbols > REMEMBERED_SYMBOLS_MAX) {
-        rounding->surplus = functions;
+    g_clear_pointer(&starts->surplus, functions_free);
+    Functions *functions = functions_load(starts->store_fd, image);
+    starts->chosen = functions;
+    if (starts->n_symbols > REMEMBERED_SYMBOLS_MAX) {
+        starts->surplus = functions;
         return;
     }
-    rounding->n_symbols += functions->index->symbols->len + 32;
-    g_hash_table_insert(rounding->remembered, g_memdup2(&image->id, sizeof image->id), functions);
+    starts->n_symbols += functions->index->symbols->len + 32;
+    g_hash_table_insert(starts->remembered, g_memdup2(&image->id, sizeof image->id), functions);
 }
 
-uint32_t rounding_distance(const Rounding *rounding, uint64_t offset) {
-    const SymbolIndex *index = rounding->chosen->index;
+uint32_t starts_distance(const Starts *starts, uint64_t offset) {
+    const SymbolIndex *index = starts->chosen->index;
     uint64_t address, start_address;
     const Symbol *symbol = symbol_index_address(index, offset, &address)
-                               ? functions_find(rounding->chosen, address)
+                               ? functions_find(starts->chosen, address)
                                : NULL;
     if (!symbol)
         return 0;

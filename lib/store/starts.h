@@ -4,12 +4,12 @@
 
 #include "lib/store/manifest.h"
 
-typedef struct Rounding Rounding;
+typedef struct Starts Starts;
 
-Rounding *rounding_new(int store_fd);
-void rounding_free(Rounding *rounding);
+Starts *starts_new(int store_fd);
+void starts_free(Starts *starts);
 
 /* May load an index, so go image by image. */
-void rounding_choose_image(Rounding *rounding, const ImageEntry *image);
+void starts_choose_image(Starts *starts, const ImageEntry *image);
 /* How far the offset lies into its function, in the chosen image. */
-uint32_t rounding_distance(const Rounding *rounding, uint64_t offset);
+uint32_t starts_distance(const Starts *starts, uint64_t offset);
