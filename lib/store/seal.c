@@ -23,7 +23,7 @@ typedef struct {
 
 typedef struct {
     Manifest *manifest;
-    StackTree *stacks;
+    StackTree *stacks; /* the frames after the manifest's n_frames, which have been written */
     GPtrArray *renumberings;
     GPtrArray *sources; /* for each image, an array of Source */
     GPtrArray *warnings;
@@ -53,6 +53,42 @@ static void sealer_clear(Sealer *sealer) {
     fd_clear(&sealer->folder_fd);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Sealer, sealer_clear)
+
+/* Appends what has been encoded to a file of the epoch, and adds its length to *size. */
+static bool write_out(Sealer *sealer, const char *name, uint64_t *size, GError **error) {
+    if (sealer->out->len == 0)
+        return true;
+    auto_fd int fd =
+        openat(sealer->folder_fd, name, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, STORE_FILE_MODE);
+    if (fd < 0 || !fd_write_all(fd, sealer->out->str, sealer->out->len))
+        return FAIL_ERRNO(error, "cannot write an epoch");
+    /* Started now and awaited later, the writes of all files overlap. */
+    sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE);
+    *size += sealer->out->len;
+    g_string_truncate(sealer->out, 0);
+    return true;
+}
+
+static bool write_frames(Sealer *sealer, GError **error) {
+    stack_tree_encode(sealer->stacks, sealer->out);
+    sealer->manifest->n_frames += stack_tree_size(sealer->stacks);
+    stack_tree_free(sealer->stacks);
+    sealer->stacks = stack_tree_new();
+    return write_out(sealer, EPOCH_STACKS, &sealer->manifest->stacks_size, error);
+}
+
+/* Returns the number of each in the epoch. A caller is stored as a distance, so in the tree "no
+ * frame" lies as far before the first as there are written ones. */
+static uint32_t *merge_frames(Sealer *sealer, const StackTree *stacks, const uint32_t *images) {
+    uint32_t n = stack_tree_size(stacks), n_written = sealer->manifest->n_frames;
+    uint32_t *numbers = g_new0(uint32_t, (size_t)n + 1);
+    for (uint32_t number = 1; number <= n; number++) {
+        const Frame *frame = stack_tree_frame(stacks, number);
+        Frame own = {frame->offset, images[frame->image], numbers[frame->caller] - n_written};
+        numbers[number] = stack_tree_add(sealer->stacks, &own) + n_written;
+    }
+    return numbers;
+}
 
 /* Every sample starts as lost, and is moved back when its count has been copied. */
 static void merge_slices(Manifest *epoch, const Manifest *record) {
@@ -103,15 +139,13 @@ static bool merge_record(Sealer *sealer, Part *part, GError **error) {
     for (uint32_t i = 0; i < record->images->len; i++)
         images[i] = merge_image(sealer, manifest_image(record, i), part_body(part), numbers);
 
+    if ((uint64_t)stack_tree_size(sealer->stacks) + record->n_frames > SEAL_FRAMES_MAX &&
+        !write_frames(sealer, error))
+        return false;
     g_autoptr(StackTree) stacks = part_read_stacks(part, record, &problem);
     if (!stacks)
         return damage_tolerate(problem, sealer->warnings, error);
-    numbers->frames = g_new0(uint32_t, (size_t)record->n_frames + 1);
-    for (uint32_t number = 1; number <= record->n_frames; number++) {
-        const Frame *frame = stack_tree_frame(stacks, number);
-        Frame own = {frame->offset, images[frame->image], numbers->frames[frame->caller]};
-        numbers->frames[number] = stack_tree_add(sealer->stacks, &own);
-    }
+    numbers->frames = merge_frames(sealer, stacks, images);
     return true;
 }
 
@@ -130,21 +164,6 @@ static void copy_group(CountGroup *group, void *data) {
     manifest_meter(sealer->manifest, slice, group->meter)->samples += samples;
     sealer->image->samples += samples;
     count_encoder_add(sealer->encoder, &sealer->image->id, group, sealer->out);
-}
-
-/* Appends what has been encoded to a file of the epoch, and adds its length to *size. */
-static bool write_out(Sealer *sealer, const char *name, uint64_t *size, GError **error) {
-    if (sealer->out->len == 0)
-        return true;
-    auto_fd int fd =
-        openat(sealer->folder_fd, name, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, STORE_FILE_MODE);
-    if (fd < 0 || !fd_write_all(fd, sealer->out->str, sealer->out->len))
-        return FAIL_ERRNO(error, "cannot write an epoch");
-    /* Started now and awaited later, the writes of all files overlap. */
-    sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE);
-    *size += sealer->out->len;
-    g_string_truncate(sealer->out, 0);
-    return true;
 }
 
 static bool write_image(Sealer *sealer, uint32_t index, GError **error) {
@@ -182,14 +201,11 @@ static bool sync_folder(int folder_fd, GError **error) {
 
 static bool write_epoch(Sealer *sealer, GError **error) {
     Manifest *manifest = sealer->manifest;
+    if (!write_frames(sealer, error))
+        return false;
     for (uint32_t i = 0; i < manifest->images->len; i++)
         if (!write_image(sealer, i, error))
             return false;
-
-    stack_tree_encode(sealer->stacks, sealer->out);
-    manifest->n_frames = stack_tree_size(sealer->stacks);
-    if (!write_out(sealer, EPOCH_STACKS, &manifest->stacks_size, error))
-        return false;
 
     manifest_encode(manifest, sealer->out);
     return write_out(sealer, EPOCH_MANIFEST, &(uint64_t){0}, error) &&
@@ -204,6 +220,8 @@ static bool publish(int epochs_fd, const Slice *first, GError **error) {
 
 bool epoch_seal(int epochs_fd, Part *const *records, size_t n_records, GPtrArray *warnings,
                 GError **error) {
+    if (n_records == 0)
+        return true;
     g_auto(Sealer) sealer = {
         .manifest = manifest_new(),
         .stacks = stack_tree_new(),
@@ -214,18 +232,16 @@ bool epoch_seal(int epochs_fd, Part *const *records, size_t n_records, GPtrArray
         .out = g_string_new(NULL),
         .folder_fd = -1,
     };
-    for (size_t i = 0; i < n_records; i++)
-        if (!merge_record(&sealer, records[i], error))
-            return false;
-    if (sealer.manifest->slices->len == 0)
-        return true;
-
     if (!tree_remove(epochs_fd, UNSEALED, error))
         return false;
     sealer.folder_fd = folder_ensure(epochs_fd, UNSEALED, STORE_FOLDER_MODE, error);
-    if (sealer.folder_fd >= 0 && write_epoch(&sealer, error) &&
+    bool sound = sealer.folder_fd >= 0;
+    for (size_t i = 0; sound && i < n_records; i++)
+        sound = merge_record(&sealer, records[i], error);
+    bool empty = sealer.manifest->slices->len == 0;
+    if (sound && !empty && write_epoch(&sealer, error) &&
         publish(epochs_fd, manifest_slice(sealer.manifest, 0), error))
         return true;
     tree_remove(epochs_fd, UNSEALED, NULL);
-    return false;
+    return sound && empty;
 }

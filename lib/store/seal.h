@@ -1,8 +1,11 @@
 /* Regroups records of the journal into an epoch: one file for each image.
- * Memory follows the tasks and frames of the epoch, not its counts. */
+ * Memory follows the tasks of the epoch, and 4 bytes for each frame, but not its counts. */
 #pragma once
 
 #include "lib/store/part.h"
+
+/* Slices share their frames until there are this many. Those are then written and forgotten. */
+#define SEAL_FRAMES_MAX (1536 * 1024)
 
 /* Publishes the epoch under `epochs_fd` with one rename, once its files are synced; the caller
  * syncs that folder. What is damaged in `records` gives a warning, and its samples count as lost.
