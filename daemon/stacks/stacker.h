@@ -15,6 +15,7 @@
 /* For the samples that wait. */
 #define STACK_QUEUE_BYTES (16 * MIB)
 #define STACK_QUEUE_BYTES_PER_CPU (512 * KIB)
+#define STACK_QUEUE_BYTES_MAX (48 * MIB)
 
 typedef struct {
     Pool *pool;

@@ -1,0 +1,226 @@
+#include "daemon/stacks/climb.h"
+
+#include "kernel-interface/sysfs.h"
+
+#define LOOK_AHEAD_BYTES 512
+/* The longest chain that fits a record, or else STACK_FRAMES_MAX, and the mark of its end. */
+#define FRAMES_ROOM (UINT16_MAX / sizeof(uint64_t) + 1)
+
+struct Climber {
+    const StackerParts *parts;
+    const RuleFinder *finder;
+    Source *cut, *failed;
+    size_t chain_max; /* the kernel's limit on the frames that it follows */
+    Frame *frames;    /* for the sample in hand */
+    Frame *last;      /* the stack before it, outermost first, each with its own number as caller */
+    guint n_last;
+    uint64_t last_stamp;
+};
+
+Climber *climber_new(const StackerParts *parts, const RuleFinder *finder) {
+    Climber *climber = g_new(Climber, 1);
+    *climber = (Climber){
+        .parts = parts,
+        .finder = finder,
+        .cut = source_new(IMAGE_LABEL, STACK_CUT),
+        .failed = source_new(IMAGE_LABEL, STACK_FAILED),
+        .chain_max = (size_t)sysfs_read_number("/proc/sys/kernel/perf_event_max_stack", 127),
+        .frames = g_new(Frame, FRAMES_ROOM),
+        .last = g_new(Frame, FRAMES_ROOM),
+    };
+    return climber;
+}
+
+void climber_free(Climber *climber) {
+    if (!climber)
+        return;
+    source_unref(climber->cut);
+    source_unref(climber->failed);
+    g_free(climber->frames);
+    g_free(climber->last);
+    g_free(climber);
+}
+
+static void add_frame(Climb *climb, Source *source, uint64_t offset) {
+    climb->frames[climb->n_frames++] =
+        (Frame){offset, tally_source_number(climb->tally, source), 0};
+}
+
+/* Sets the climb's source and offset. NULL if the address is in no code that we know of. */
+static const Mapping *locate(Climber *climber, Climb *climb, uint64_t address) {
+    const Mapping *mapping = climb->space ? address_space_find(climb->space, address) : NULL;
+    if (!mapping || mapping->source->kind == IMAGE_UNKNOWN)
+        return NULL;
+    Source *source = mapping->source;
+    if (source->anonymous && climb->generated) {
+        climb->source = climb->generated;
+        climb->offset = jit_namer_mark(climber->parts->jit, climb->tally, climb->source, address,
+                                       climb->time_ns, JIT_CALLER);
+        return mapping;
+    }
+    /* A run of frames in one file counts once toward keeping it. */
+    if (source != climb->source && source_is_file(source))
+        file_namer_touch(climber->parts->files, source, climb->pid, climb->tally->stamp);
+    climb->source = source;
+    climb->offset = address - mapping->start + mapping->offset;
+    return mapping;
+}
+
+void climb_finish(Climber *climber, Climb *climb, WalkResult result) {
+    if (result != WALK_ROOT)
+        add_frame(climb, result == WALK_CUT ? climber->cut : climber->failed, 0);
+    /* Stacks in a row share their outer frames, which spares those the tree's table. */
+    guint n = climb->n_frames;
+    guint n_known = climber->last_stamp == climb->tally->stamp ? climber->n_last : 0;
+    Frame *last = climber->last;
+    climber->n_last = n;
+    climber->last_stamp = climb->tally->stamp;
+    climb->key.caller = 0;
+    for (guint depth = 0; depth < n; depth++) {
+        Frame frame = climb->frames[n - 1 - depth];
+        if (depth >= n_known || last[depth].offset != frame.offset ||
+            last[depth].image != frame.image) {
+            n_known = 0;
+            frame.caller = climb->key.caller;
+            last[depth] = (Frame){frame.offset, frame.image,
+                                  stack_tree_add(climb->tally->record->stacks, &frame)};
+        }
+        climb->key.caller = last[depth].caller;
+    }
+    tally_count(climb->tally, &climb->key);
+}
+
+static Wait step(Climber *climber, Climb *climb, const Mapping *mapping, WalkResult *result) {
+    const Source *source = climb->source;
+    if (source_is_pending(source))
+        return WAITS_FOR_SOURCE;
+    const CfiRule *rule = NULL;
+    if (source->kind == IMAGE_FILE || source->kind == IMAGE_VDSO) {
+        rule = rule_finder_find(climber->finder, &source->id, climb->offset);
+        if (!rule && !rule_finder_gave_up(climber->finder, &source->id))
+            return WAITS_FOR_RULE;
+        if (!rule) {
+            *result = WALK_CUT;
+            return WAITS_FOR_NOTHING;
+        }
+    }
+    /* Nothing says that a file which could not be read keeps frame pointers. */
+    if (source->kind == IMAGE_UNVERIFIED)
+        *result = WALK_FAILED;
+    else if (!rule || rule->kind == CFI_NONE)
+        *result = walk_by_frame_pointer(&climb->walk, mapping->start, mapping->end);
+    else
+        *result = walk_by_rule(&climb->walk, rule);
+
+    /* A handler returns to the very start of the trampoline, which no call precedes. */
+    if (rule && rule->kind == CFI_SIGNAL && climb->n_frames > 0) {
+        Frame *frame = &climb->frames[climb->n_frames - 1];
+        frame->offset += frame->offset == climb->offset;
+    }
+    return WAITS_FOR_NOTHING;
+}
+
+/* Each frame needs its rule before the next is known, and both the stack and the table are cold.
+ * `*seen` is how much of the snapshot has been looked through for addresses in this mapping. */
+static void look_ahead(const Climber *climber, const Walk *walk, const Mapping *mapping,
+                       uint64_t *seen) {
+    uint64_t at = walk->registers[CFI_SP] - walk->start;
+    if (at >= walk->size || at + LOOK_AHEAD_BYTES / 2 <= *seen)
+        return;
+    uint64_t from = MAX(at, *seen);
+    *seen = MIN(at + LOOK_AHEAD_BYTES, walk->size);
+    for (uint64_t line = *seen; line < MIN(*seen + LOOK_AHEAD_BYTES, walk->size); line += 64)
+        __builtin_prefetch(walk->bytes + line);
+    if (from < *seen)
+        rule_finder_prefetch(climber->finder, mapping, walk->bytes + from, *seen - from);
+}
+
+static Wait ascend(Climber *climber, Climb *climb) {
+    WalkResult result = WALK_ON;
+    const Mapping *mapping = NULL;
+    uint64_t seen = 0;
+    while (result == WALK_ON) {
+        uint64_t address = walk_address(&climb->walk);
+        if (mapping && address - mapping->start < mapping->end - mapping->start &&
+            climb->source == mapping->source) {
+            climb->offset = address - mapping->start + mapping->offset;
+        } else {
+            mapping = locate(climber, climb, address);
+            seen = 0;
+        }
+        if (!mapping || climb->n_frames >= STACK_FRAMES_MAX) {
+            result = mapping || (climb->space && address_space_overflowed(climb->space))
+                         ? WALK_CUT
+                         : WALK_FAILED;
+            break;
+        }
+        if (!climb->noted)
+            add_frame(climb, climb->source, climb->offset);
+        climb->noted = true;
+        look_ahead(climber, &climb->walk, mapping, &seen);
+        Wait wait = step(climber, climb, mapping, &result);
+        if (wait != WAITS_FOR_NOTHING)
+            return wait;
+        climb->noted = false;
+    }
+    climb_finish(climber, climb, result);
+    return WAITS_FOR_NOTHING;
+}
+
+/* The chain begins with the sample's own address. Hidden addresses make one frame at most. */
+static void add_kernel_frames(const Climber *climber, Climb *climb, const SampleStack *stack) {
+    const KernelMap *kernel = climber->parts->kernel;
+    for (size_t i = 1; i < stack->n_kernel && !kernel_map_is_restricted(kernel); i++) {
+        uint64_t offset;
+        Source *source = kernel_map_locate(kernel, stack->kernel[i] - 1, &offset);
+        add_frame(climb, source, offset);
+    }
+}
+
+/* Where the chain simply ends, there is no telling whether it has reached the root. */
+static WalkResult add_user_chain(Climber *climber, Climb *climb, const SampleStack *stack) {
+    for (size_t i = climb->noted ? 1 : 0; i < stack->n_user; i++) {
+        if (!locate(climber, climb, stack->user[i] - (i > 0)))
+            return stack->user[i] == 0 ? WALK_ROOT : WALK_FAILED;
+        add_frame(climb, climb->source, climb->offset);
+    }
+    return stack->n_kernel + stack->n_user >= climber->chain_max ? WALK_CUT : WALK_ROOT;
+}
+
+/* io_uring's workers, and a task that has given up its memory, have registers of no meaning. */
+static bool has_user_frames(const SampleStack *stack, const Walk *walk) {
+    return stack->has_user_side && (!stack->registers || walk->registers[CFI_PC] != 0);
+}
+
+Wait climb_begin(Climber *climber, Climb *climb, const Sample *sample) {
+    const SampleStack *stack = &sample->stack;
+    climb->frames = climber->frames;
+    climb->noted = sample->mode == MODE_USER;
+    if (sample->mode == MODE_KERNEL)
+        add_kernel_frames(climber, climb, stack);
+    if (stack->registers)
+        walk_begin(&climb->walk, stack, sample->mode);
+
+    if (sample->stacks == STACKS_FRAME_POINTERS)
+        climb_finish(climber, climb, add_user_chain(climber, climb, stack));
+    else if (stack->n_kernel >= climber->chain_max)
+        climb_finish(climber, climb, WALK_CUT);
+    else if (!has_user_frames(stack, &climb->walk))
+        climb_finish(climber, climb, sample->mode == MODE_USER ? WALK_FAILED : WALK_ROOT);
+    else if (!stack->registers)
+        climb_finish(climber, climb, WALK_FAILED);
+    else
+        return ascend(climber, climb);
+    return WAITS_FOR_NOTHING;
+}
+
+void climb_put_aside(Climb *climb) {
+    climb->frames = g_memdup2(climb->frames, climb->n_frames * sizeof(Frame));
+}
+
+Wait climb_resume(Climber *climber, Climb *climb) {
+    g_autofree Frame *own = climb->frames;
+    climb->frames =
+        own ? memcpy(climber->frames, own, climb->n_frames * sizeof *own) : climber->frames;
+    return ascend(climber, climb);
+}
