@@ -31,14 +31,18 @@ static void check(bool done, const char *path) {
         die("%s: %s", path, g_strerror(errno));
 }
 
-static void make_parent(const char *path) {
+/* After a failure: whether the path's folder was missing, and has been made. */
+static bool make_parent(const char *path) {
+    if (errno != ENOENT)
+        return false;
     g_autofree char *parent = g_path_get_dirname(path);
-    check(g_mkdir_with_parents(parent, 0755) == 0, parent);
+    return mkdir(parent, 0755) == 0 || (make_parent(parent) && mkdir(parent, 0755) == 0);
 }
 
 static void put(const char *path, const void *bytes, size_t size) {
-    make_parent(path);
     auto_fd int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
+    if (fd < 0 && make_parent(path))
+        fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
     check(fd >= 0 && fd_write_all(fd, bytes, size) && ftruncate(fd, (off_t)size) == 0, path);
 }
 
@@ -54,8 +58,7 @@ void folder_put_bytes(const void *bytes, size_t size, const char *format, ...) {
 
 void folder_link(const char *target, const char *format, ...) {
     g_autofree char *path = FORMATTED_PATH(format);
-    make_parent(path);
-    check(symlink(target, path) == 0, path);
+    check(symlink(target, path) == 0 || (make_parent(path) && symlink(target, path) == 0), path);
 }
 
 void folder_remove(const char *format, ...) {
