@@ -60,7 +60,8 @@ static void fold_and_discard(void) {
     guint n = 0;
     while (store && n < store->parts->len && part_epoch_name(store->parts->pdata[n]))
         n++;
-    if (n == 0 || !fold_parts(store, 0, n, &(FoldOptions){FOLDING_DAILY, MIB, MIB}, warnings, NULL))
+    FoldOptions options = {.folding = FOLDING_DAILY, .room_bytes = MIB, .stacks_bytes = MIB};
+    if (n == 0 || !fold_parts(store, 0, n, &options, warnings, NULL))
         return;
     g_autoptr(GPtrArray) epochs = folder_list(store->epochs_fd, ".", NULL);
     for (guint i = 0; i < epochs->len; i++)
