@@ -15,18 +15,19 @@ from pathlib import Path
 
 import load
 from memory import family, read
-from process import Collector, Failure, started, watch
+from process import Collector, Failure, output_of, started, watch
 from profilers import Everprof, Perf, Recording, Sampling
 from table import Figures, Row, Target
-from trial import Pair, Trial
+from trial import USUAL_HZ, Pair, Trial
 
 DEFAULT_HZ = 49
 MAGNIFICATION = 40  # of the rate, where the workload's slowing is measured
 EXECS_A_SECOND = 1000
 SLICE_SECONDS = 10
-SETTLE_SECONDS = 2
+WARM_UP_SECONDS = 6  # at USUAL_HZ, which meets as much code as two minutes at the default rate
+SETTLE_SECONDS = 1
 PACE_SECONDS = 1.5
-IDLE_LOOKS_A_SECOND = 3  # a worker waits half a second before it ends, so none is missed
+IDLE_LOOK_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -44,10 +45,27 @@ def pair_for(trial: Trial, name: str, rate_hz: int = DEFAULT_HZ) -> Pair:
     )
 
 
+def control(recording: Everprof, *arguments: str) -> None:
+    output_of([recording.build / "everprof", *arguments, f"--socket={recording.path}.socket"])
+
+
 @contextlib.contextmanager
-def side_by_side(pair: Pair) -> Iterator[list[Collector]]:
-    with started(pair.perf.record_command()) as perf, started(pair.ours.record_command()) as ours:
-        yield [ours, perf]
+def warmed_up(pair: Pair) -> Iterator[tuple[list[Collector], float]]:
+    """Both collectors, and the CPU seconds that sealing a second of our samples takes."""
+    fast = [*pair.ours.record_command(), f"--rate={USUAL_HZ}"]
+    with started(pair.perf.record_command()) as perf, started(fast) as ours:
+        watch([ours, perf], WARM_UP_SECONDS)
+        control(pair.ours, "start", f"--rate={DEFAULT_HZ}")
+        control(pair.ours, "dump")
+        unsealed = ours.cpu_seconds_so_far()
+        control(pair.ours, "rotate")
+        sealing = ours.cpu_seconds_so_far() - unsealed
+        watch([ours, perf], SETTLE_SECONDS)
+        yield [ours, perf], sealing * DEFAULT_HZ / (USUAL_HZ * WARM_UP_SECONDS)
+        interrupt([ours, perf])
+        for collector in ours, perf:
+            collector.cost(0)
+    require_no_loss(pair.ours)
 
 
 def interrupt(collectors: list[Collector]) -> None:
@@ -62,19 +80,20 @@ def require_no_loss(recording: Everprof) -> None:
 
 
 def standing_costs(
-    pair: Pair, workload: AbstractContextManager[None], warm_up_seconds: int, seconds: int
+    pair: Pair, workload: AbstractContextManager[None], seconds: int
 ) -> list[Standing]:
-    """From the end of the warm-up to the exit, so with sealing."""
-    with workload, side_by_side(pair) as collectors:
-        watch(collectors, warm_up_seconds)
+    with workload, warmed_up(pair) as (collectors, sealing):
         earlier = list(map(Collector.cpu_seconds_so_far, collectors))
         for collector in collectors:
             collector.memory.peak_bytes = 0
         watch(collectors, seconds)
-        interrupt(collectors)
-        costs = list(map(Collector.cost, collectors, earlier))
-    require_no_loss(pair.ours)
-    return [Standing(100 * c.later_cpu_seconds / seconds, c.peak_bytes / 1e6) for c in costs]
+        return [
+            Standing(
+                100 * ((collector.cpu_seconds_so_far() - before) / seconds + more),
+                collector.memory.peak_bytes / 1e6,
+            )
+            for collector, before, more in zip(collectors, earlier, (sealing, 0))
+        ]
 
 
 def forks_so_far() -> int:
@@ -94,7 +113,7 @@ def many_execs() -> Iterator[None]:
 
 @functools.cache
 def busy(trial: Trial) -> list[Standing]:
-    return standing_costs(pair_for(trial, "busy"), load.compiler_and_python(), 8, 2 * SLICE_SECONDS)
+    return standing_costs(pair_for(trial, "busy"), load.compiler_and_python(), 2 * SLICE_SECONDS)
 
 
 def cpu_percent(costs: list[Standing], cpus: int = 1) -> Figures:
@@ -103,12 +122,12 @@ def cpu_percent(costs: list[Standing], cpus: int = 1) -> Figures:
 
 def build_percent(trial: Trial) -> Figures:
     workload = load.parallel_build(trial.folder / "defaults-build")
-    return cpu_percent(standing_costs(pair_for(trial, "make"), workload, 4, SLICE_SECONDS))
+    return cpu_percent(standing_costs(pair_for(trial, "make"), workload, SLICE_SECONDS))
 
 
 def execs_percent(trial: Trial) -> Figures:
     pair = pair_for(trial, "execs")
-    return cpu_percent(standing_costs(pair, many_execs(), SETTLE_SECONDS, SLICE_SECONDS))
+    return cpu_percent(standing_costs(pair, many_execs(), SLICE_SECONDS))
 
 
 def sleeps_by_thread(collector: Collector) -> dict[Path, int]:
@@ -122,17 +141,13 @@ def sleeps_by_thread(collector: Collector) -> dict[Path, int]:
 
 def idle_wakes(trial: Trial) -> Figures:
     """Each time that a thread goes to sleep counts, be it only for the disk."""
-    with side_by_side(pair_for(trial, "idle")) as collectors:
-        time.sleep(SETTLE_SECONDS)
+    with warmed_up(pair_for(trial, "idle")) as (collectors, _):
         before = list(map(sleeps_by_thread, collectors))
         after = [dict(counts) for counts in before]
-        for _ in range(SLICE_SECONDS * IDLE_LOOKS_A_SECOND):
-            time.sleep(1 / IDLE_LOOKS_A_SECOND)
+        for _ in range(SLICE_SECONDS // IDLE_LOOK_SECONDS):
+            time.sleep(IDLE_LOOK_SECONDS)
             for counts, collector in zip(after, collectors):
                 counts.update(sleeps_by_thread(collector))
-        interrupt(collectors)
-        for collector in collectors:
-            collector.cost(0)
     ours, perf = (sum(b.values()) - sum(a.values()) for a, b in zip(before, after))
     return ours / SLICE_SECONDS, perf / SLICE_SECONDS
 

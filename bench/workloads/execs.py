@@ -9,4 +9,4 @@ rate = float(sys.argv[1])
 start = time.monotonic()
 for n in itertools.count():
     time.sleep(max(start + n / rate - time.monotonic(), 0))
-    os.waitpid(os.posix_spawn("/bin/true", ["true"], {}), 0)
+    os.waitpid(os.posix_spawn("/bin/true", ["true"], {"LC_ALL": "C"}), 0)
