@@ -1,6 +1,7 @@
 #include "lib/query/history.h"
 
 #include "lib/base/files.h"
+#include "lib/base/hash.h"
 #include "lib/query/overlaps.h"
 #include "lib/store/layout.h"
 #include "lib/store/saved.h"
@@ -21,7 +22,7 @@ typedef struct {
     GPtrArray *warnings;
     GArray *sources;
     Overlaps *overlaps;
-    GStringChunk *strings;
+    GHashTable *strings;
     unsigned rank; /* of the parts that this pass visits */
 } Walk;
 
@@ -128,7 +129,7 @@ static const char **intern_rows(const Walk *walk, const Archive *archive) {
     const char **rows = g_new(const char *, n + 1);
     for (guint i = 0; i < n; i++) {
         const char *text = g_array_index(archive->selections, ArchiveSelection, i).rows;
-        rows[i] = *text ? g_string_chunk_insert_const(walk->strings, text) : NULL;
+        rows[i] = *text ? text_set_intern(walk->strings, text) : NULL;
     }
     return rows;
 }
@@ -174,8 +175,7 @@ static void list_sources(Walk *walk) {
         g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
         bool is_folder = store_list_sources(*path, paths, walk->warnings);
         for (guint i = 0; i < paths->len; i++) {
-            Source source = {is_folder ? g_string_chunk_insert(walk->strings, paths->pdata[i])
-                                       : *path,
+            Source source = {is_folder ? text_set_intern(walk->strings, paths->pdata[i]) : *path,
                              is_folder, 1};
             g_array_append_val(walk->sources, source);
         }
@@ -186,7 +186,7 @@ bool history_walk(const Selection *selection, HistoryVisitor *visit, void *data,
                   GPtrArray *warnings, GError **error) {
     g_autoptr(GArray) sources = g_array_new(FALSE, FALSE, sizeof(Source));
     g_autoptr(Overlaps) overlaps = overlaps_new();
-    g_autoptr(GStringChunk) strings = g_string_chunk_new(KIB);
+    g_autoptr(GHashTable) strings = text_set_new();
     Walk walk = {selection, visit, data, whole, warnings, sources, overlaps, strings, 0};
     list_sources(&walk);
     for (; walk.rank < N_RANKS; walk.rank++)

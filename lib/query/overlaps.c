@@ -1,5 +1,6 @@
 #include "lib/query/overlaps.h"
 
+#include "lib/base/hash.h"
 #include "lib/query/history.h"
 
 /* Each share has the part read again, and each part is compared with those that overlap it. */
@@ -81,9 +82,9 @@ static void share_clear(void *data) {
 
 Overlaps *overlaps_new(void) {
     Overlaps *overlaps = g_new0(Overlaps, 1);
-    /* A run's id is as long and as random as an image's. */
-    overlaps->runs = g_hash_table_new_full(image_id_hash, image_id_equal, run_free, NULL);
-    overlaps->images = g_hash_table_new_full(image_id_hash, image_id_equal, g_free, NULL);
+    /* A run's id is as long as an image's. */
+    overlaps->runs = g_hash_table_new_full(hash_id, image_id_equal, run_free, NULL);
+    overlaps->images = g_hash_table_new_full(hash_id, image_id_equal, g_free, NULL);
     overlaps->holders = g_ptr_array_new_with_free_func(holder_free);
     overlaps->allowed_steps = FREE_STEPS;
     return overlaps;
@@ -252,7 +253,7 @@ static void add_share(Entry *entry) {
     for (uint32_t i = 0; i < manifest->images->len; i++) {
         if (!verdicts->data[i])
             continue;
-        share.repeated = share.repeated ?: g_hash_table_new(image_id_hash, image_id_equal);
+        share.repeated = share.repeated ?: g_hash_table_new(hash_id, image_id_equal);
         g_hash_table_add(share.repeated, &manifest_image(manifest, i)->id);
     }
     g_array_append_val(entry->shares, share);

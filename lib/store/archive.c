@@ -30,8 +30,14 @@ static uint64_t get_piece(Cursor *in, Extent *rest) {
     return size;
 }
 
-static void get_selections(Cursor *in, Archive *archive) {
-    for (size_t n = cursor_count(in); n > 0 && !in->failed; n--) {
+/* The length of a list whose items each stand for at least one block of `rest`. A reader keeps the
+ * contents of all its archives, so they must not be larger than what they describe. */
+static size_t get_length(Cursor *in, const Extent *rest) {
+    return cursor_below(in, (rest->end - rest->at) / BLOCK_HEADER_SIZE + 1);
+}
+
+static void get_selections(Cursor *in, Archive *archive, const Extent *rest) {
+    for (size_t n = get_length(in, rest); n > 0 && !in->failed; n--) {
         ArchiveSelection selection;
         selection.slices = get_text(in, archive);
         selection.images = get_text(in, archive);
@@ -64,7 +70,7 @@ static int compare_ids(const void *a, const void *b) {
 
 static void get_images(Cursor *in, Archive *archive, Extent *rest) {
     ImageId last = {0};
-    for (size_t i = 0, n = cursor_count(in); i < n && !in->failed; i++) {
+    for (size_t i = 0, n = get_length(in, rest); i < n && !in->failed; i++) {
         ArchiveImage image = {.at = rest->at};
         cursor_copy(in, image.id.bytes, sizeof image.id.bytes);
         image.has_all_symbols = cursor_below(in, 2);
@@ -117,7 +123,7 @@ static bool decode(int fd, Archive *archive, GError **error) {
     if (!contents)
         return false;
     Cursor in = cursor_over(contents->str, contents->len);
-    get_selections(&in, archive);
+    get_selections(&in, archive, &rest);
     get_parts(&in, archive, &rest);
     get_images(&in, archive, &rest);
     return (!in.failed && rest.at == rest.end) ||

@@ -1,6 +1,7 @@
 #include "lib/store/check.h"
 
 #include "lib/base/files.h"
+#include "lib/base/hash.h"
 #include "lib/store/images.h"
 #include "lib/store/layout.h"
 #include "lib/store/saved.h"
@@ -157,8 +158,7 @@ static bool check_once(const char *path, CheckResult *result, GError **error) {
         result->parts += part_epoch_name(store->parts->pdata[i]) != NULL;
         result->samples += part_summary(store->parts->pdata[i])->samples;
     }
-    g_autoptr(GHashTable) wanted =
-        g_hash_table_new_full(image_id_hash, image_id_equal, g_free, g_free);
+    g_autoptr(GHashTable) wanted = g_hash_table_new_full(hash_id, image_id_equal, g_free, g_free);
     Checker checker = {result, wanted};
     if (store->archive)
         return check_parts(&checker, store, error) &&
@@ -167,11 +167,17 @@ static bool check_once(const char *path, CheckResult *result, GError **error) {
            check_images(&checker, store, error);
 }
 
+static int compare_texts(const void *a, const void *b) {
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
 bool store_check(const char *path, CheckResult *result, GError **error) {
     for (int attempts = 1;; attempts++) {
         g_autoptr(GError) problem = NULL;
-        if (check_once(path, result, &problem))
+        if (check_once(path, result, &problem)) {
+            g_ptr_array_sort(result->unnamed, compare_texts);
             return true;
+        }
         if (!error_is(problem, ERROR_CHANGED) || attempts == MOST_ATTEMPTS) {
             g_propagate_error(error, g_steal_pointer(&problem));
             return false;

@@ -1,7 +1,9 @@
 #include <zstd.h>
 
+#include "lib/base/hash.h"
 #include "lib/query/archiving.h"
 #include "lib/store/archive_writer.h"
+#include "lib/store/bytes.h"
 #include "lib/store/check.h"
 #include "lib/store/saved.h"
 #include "lib/symbols/line_set.h"
@@ -214,6 +216,54 @@ static void pieces_that_do_not_fill_the_file_exactly_are_refused(G_GNUC_UNUSED v
     assert_told("does not match its table of contents");
 }
 
+/* An archive with no pieces, whose contents list that many selections and images. */
+static void forge_contents(uint8_t n_selections, uint8_t n_images) {
+    g_autoptr(GString) raw = g_string_new(NULL);
+    put_varint(raw, n_selections);
+    for (uint8_t i = 0; i < n_selections; i++)
+        put_bytes(raw, (uint8_t[3]){0}, 3);
+    put_varint(raw, 0);
+    put_varint(raw, n_images);
+    for (uint8_t i = 0; i < n_images; i++)
+        put_bytes(raw, (uint8_t[sizeof(ImageId) + 5]){i}, sizeof(ImageId) + 5);
+    g_autoptr(GString) bytes = g_string_new(NULL);
+    block_append(bytes, BLOCK_ARCHIVE, NULL, &(uint8_t){ARCHIVE_FORMAT}, 1);
+    size_t start = bytes->len;
+    block_append(bytes, BLOCK_CONTENTS, NULL, raw->str, raw->len);
+    uint64_t size_le = GUINT64_TO_LE(bytes->len - start);
+    block_append(bytes, BLOCK_END, NULL, &size_le, sizeof size_le);
+    g_autoptr(FILE) out = create_archive();
+    fwrite(bytes->str, 1, bytes->len, out);
+}
+
+static void contents_that_list_more_than_the_file_holds_are_refused(G_GNUC_UNUSED void **state) {
+    forge_contents(0, 0);
+    g_autoptr(Profile) empty = read_archive(NULL);
+    assert_non_null(empty);
+    forge_contents(100, 0);
+    assert_told("does not match its table of contents");
+    forge_contents(0, 100);
+    assert_told("does not match its table of contents");
+}
+
+/* These names all have one g_str_hash(), and these ids all start alike. */
+static void keys_that_are_made_to_collide_are_spread(G_GNUC_UNUSED void **state) {
+    enum {
+        BITS = 10
+    };
+    g_autoptr(GHashTable) of_names = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) of_ids = g_hash_table_new(NULL, NULL);
+    for (unsigned i = 0; i < 1U << BITS; i++) {
+        g_autoptr(GString) name = g_string_new(NULL);
+        for (unsigned bit = 0; bit < BITS; bit++)
+            g_string_append(name, i >> bit & 1 ? "Ez" : "FY");
+        ImageId id = {{[14] = (uint8_t)(i >> 8), (uint8_t)i}};
+        g_hash_table_add(of_names, GUINT_TO_POINTER(hash_text(name->str)));
+        g_hash_table_add(of_ids, GUINT_TO_POINTER(hash_id(&id)));
+    }
+    assert_true(g_hash_table_size(of_names) > 1000 && g_hash_table_size(of_ids) > 1000);
+}
+
 static void parts_that_overlap_in_too_many_ways_are_refused(G_GNUC_UNUSED void **state) {
     g_autoptr(FILE) out = create_archive();
     g_autoptr(ArchiveWriter) writer = archive_writer_new(out);
@@ -288,6 +338,8 @@ int main(void) {
         store_test(names_stacks_and_events_past_their_limits_are_refused),
         store_test(a_block_that_expands_too_far_is_refused_unread),
         store_test(pieces_that_do_not_fill_the_file_exactly_are_refused),
+        store_test(contents_that_list_more_than_the_file_holds_are_refused),
+        store_test(keys_that_are_made_to_collide_are_spread),
         store_test(parts_that_overlap_in_too_many_ways_are_refused),
         store_test(a_fifo_at_an_images_path_is_not_waited_for),
         store_test(a_binary_that_is_not_the_image_is_not_used),
