@@ -206,9 +206,21 @@ static bool is_unreadable_file(const char *path) {
     return g_file_test(path, G_FILE_TEST_IS_REGULAR) && access(path, R_OK) < 0;
 }
 
+/* A store's refusal says what kind of file it is. */
+static Store *refuse_file(const char *path, GError **error) {
+    g_autoptr(GError) problem = NULL;
+    Store *store = store_open(path, &problem);
+    if (!store)
+        error_set(error, problem->code, "%s; nor does it start as an archive does",
+                  problem->message);
+    return store;
+}
+
 Store *store_open_any(const char *path, GError **error) {
-    if (!archive_is_at(path) && !is_unreadable_file(path))
+    if (!g_file_test(path, G_FILE_TEST_IS_REGULAR))
         return store_open(path, error);
+    if (!archive_is_at(path) && !is_unreadable_file(path))
+        return refuse_file(path, error);
     g_autoptr(Store) store = store_new(path);
     return read_archive(store, error) ? g_steal_pointer(&store) : NULL;
 }

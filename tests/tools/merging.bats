@@ -130,6 +130,8 @@ END
     [[ $stderr != *unfinished* ]]
     refused 1 "copy it or write it again" report --store hosts/b.epa
     run ! everprof check --store hosts
+    : >unsent.epa
+    refused 1 "nor does it start as an archive does" report --store unsent.epa
 }
 
 @test "a thousand archives need few descriptors, and have a short header" {
