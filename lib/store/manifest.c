@@ -2,6 +2,8 @@
 
 #include <xxhash.h>
 
+#include "lib/base/hash.h"
+
 uint64_t meter_weight(const Meter *meter) {
     if (meter->running_ns == 0 || meter->running_ns >= meter->enabled_ns)
         return meter->period;
@@ -42,10 +44,10 @@ Manifest *manifest_new(void) {
         .programs = g_array_new(FALSE, FALSE, sizeof(ProgramTotal)),
         .tasks = g_array_new(FALSE, FALSE, sizeof(Task)),
         .images = g_array_new(FALSE, FALSE, sizeof(ImageEntry)),
-        .strings = g_string_chunk_new(2048),
+        .strings = text_set_new(),
         .task_numbers = g_hash_table_new_full(task_hash, task_equal, g_free, NULL),
         .program_numbers = g_hash_table_new_full(program_hash, program_equal, g_free, NULL),
-        .image_numbers = g_hash_table_new_full(image_id_hash, image_id_equal, g_free, NULL),
+        .image_numbers = g_hash_table_new_full(hash_id, image_id_equal, g_free, NULL),
     };
     g_array_set_clear_func(manifest->images, image_entry_clear);
     return manifest;
@@ -60,7 +62,7 @@ void manifest_free(Manifest *manifest) {
     g_array_unref(manifest->programs);
     g_array_unref(manifest->tasks);
     g_array_unref(manifest->images);
-    g_string_chunk_free(manifest->strings);
+    g_hash_table_unref(manifest->strings);
     g_hash_table_unref(manifest->task_numbers);
     g_hash_table_unref(manifest->image_numbers);
     g_hash_table_unref(manifest->program_numbers);
@@ -68,7 +70,7 @@ void manifest_free(Manifest *manifest) {
 }
 
 const char *manifest_intern(Manifest *manifest, const char *text) {
-    return text ? g_string_chunk_insert_const(manifest->strings, text) : NULL;
+    return text_set_intern(manifest->strings, text);
 }
 
 uint32_t manifest_add_host(Manifest *manifest, const Host *host) {

@@ -109,7 +109,7 @@ typedef struct {
     uint32_t n_frames;
 
     /* Private. */
-    GStringChunk *strings;
+    GHashTable *strings;
     GHashTable *task_numbers, *image_numbers;
     GHashTable *program_numbers; /* of the last slice */
 } Manifest;

@@ -1,15 +1,17 @@
 #include "lib/symbols/line_set.h"
 
+#include "lib/base/hash.h"
+
 struct LineSet {
     GHashTable *entries; /* a set of AddressLines, by address */
-    GStringChunk *strings;
+    GHashTable *strings;
     bool has_disputes;
 };
 
 LineSet *line_set_new(void) {
     LineSet *set = g_new0(LineSet, 1);
-    set->entries = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
-    set->strings = g_string_chunk_new(4096);
+    set->entries = g_hash_table_new_full(hash_uint64, g_int64_equal, g_free, NULL);
+    set->strings = text_set_new();
     return set;
 }
 
@@ -17,12 +19,12 @@ void line_set_free(LineSet *set) {
     if (!set)
         return;
     g_hash_table_unref(set->entries);
-    g_string_chunk_free(set->strings);
+    g_hash_table_unref(set->strings);
     g_free(set);
 }
 
 const char *line_set_intern(LineSet *set, const char *text) {
-    return text ? g_string_chunk_insert_const(set->strings, text) : NULL;
+    return text_set_intern(set->strings, text);
 }
 
 /* A host that lacked a dwz or split file has the line, and not the functions. */
