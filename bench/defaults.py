@@ -5,7 +5,6 @@ import functools
 import os
 import re
 import signal
-import subprocess
 import sys
 import time
 from collections.abc import Iterator
@@ -17,6 +16,7 @@ import load
 from memory import family, read
 from process import Collector, Failure, output_of, started, watch
 from profilers import Everprof, Perf, Recording, Sampling
+from slowing import share_lost_to
 from table import Figures, Row, Target
 from trial import USUAL_HZ, Pair, Trial
 
@@ -26,8 +26,7 @@ EXECS_A_SECOND = 1000
 SLICE_SECONDS = 10
 WARM_UP_SECONDS = 6  # at USUAL_HZ, which meets as much code as two minutes at the default rate
 SETTLE_SECONDS = 1
-PACE_SECONDS = 1.5
-IDLE_LOOK_SECONDS = 2
+IDLE_SECONDS = 20  # less than an idle worker lives, so that its wakes are not missed
 
 
 @dataclass(frozen=True)
@@ -143,44 +142,28 @@ def idle_wakes(trial: Trial) -> Figures:
     """Each time that a thread goes to sleep counts, be it only for the disk."""
     with warmed_up(pair_for(trial, "idle")) as (collectors, _):
         before = list(map(sleeps_by_thread, collectors))
-        after = [dict(counts) for counts in before]
-        for _ in range(SLICE_SECONDS // IDLE_LOOK_SECONDS):
-            time.sleep(IDLE_LOOK_SECONDS)
-            for counts, collector in zip(after, collectors):
-                counts.update(sleeps_by_thread(collector))
-    ours, perf = (sum(b.values()) - sum(a.values()) for a, b in zip(before, after))
-    return ours / SLICE_SECONDS, perf / SLICE_SECONDS
-
-
-def pace() -> float:
-    """The rounds a second of a Python program on every CPU."""
-    command = [sys.executable, "-I", str(load.BENCH / "workloads/pace.py"), str(PACE_SECONDS)]
-    runs = [subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range(load.CPUS)]
-    outputs = [run.communicate()[0] for run in runs]
-    if any(run.returncode for run in runs):
-        raise Failure(f"the workload failed: {' '.join(command)}")
-    return sum(map(float, outputs))
-
-
-def pace_under(recording: Recording) -> float:
-    with started(recording.record_command()) as collector:
-        pace()  # has its images indexed
-        rounds = pace()
-        interrupt([collector])
-        collector.cost(0)
-    return rounds
+        time.sleep(IDLE_SECONDS)
+        after = list(map(sleeps_by_thread, collectors))
+    ours, perf = (
+        sum(sleeps - earlier.get(thread, 0) for thread, sleeps in later.items())
+        + len(earlier.keys() - later.keys())
+        for earlier, later in zip(before, after)
+    )
+    return ours / IDLE_SECONDS, perf / IDLE_SECONDS
 
 
 def slowed_percent(trial: Trial) -> Figures:
-    """Each is compared with the unprofiled runs before and after it."""
+    def percent_of(recording: Recording) -> float:
+        with started(recording.record_command()) as collector:
+            share = share_lost_to(collector.process.pid)
+            interrupt([collector])
+            collector.cost(0)
+        return 100 * max(share, 0) / MAGNIFICATION
+
     pair = pair_for(trial, "magnified", MAGNIFICATION * DEFAULT_HZ)
-    slowed = {}
-    after = pace()
-    for recording in (pair.perf, pair.ours) if trial.perf_first else (pair.ours, pair.perf):
-        before, under, after = after, pace_under(recording), pace()
-        slowed[recording] = max(100 * (1 - 2 * under / (before + after)) / MAGNIFICATION, 0)
+    figures = pair.each(percent_of)
     require_no_loss(pair.ours)
-    return pair.each(slowed.__getitem__)
+    return figures
 
 
 ROWS = [

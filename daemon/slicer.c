@@ -6,7 +6,7 @@
 #include "kernel-interface/sysfs.h"
 
 /* A new program's file is best opened while it runs, so rings are drained sooner after one. */
-#define QUIET_INTERVAL_NS (750 * NS_PER_MS)
+#define QUIET_INTERVAL_NS NS_PER_SECOND
 #define LIVELY_INTERVAL_NS (100 * NS_PER_MS)
 /* The first slice with a guessed period is short, to retune soon. */
 #define TRIAL_SLICE_NS NS_PER_SECOND
