@@ -105,7 +105,7 @@ static void slow_jobs_get_few_workers_and_a_short_queue(G_GNUC_UNUSED void **sta
     Pool *pool = pool_new(loop, &broker);
     g_autofree Job *job = g_new0(Job, 1);
     unsigned n_failed = 0;
-    for (int i = 0; i < POOL_URGENT_JOBS_MAX + 5; i++)
+    for (job->pid = 1; job->pid <= POOL_URGENT_JOBS_MAX + 5; job->pid++)
         pool_submit(pool, job, URGENT, count_failure, &n_failed);
     while (sd_event_run(loop, G_USEC_PER_SEC) > 0)
         continue;

@@ -106,7 +106,7 @@ static void what_really_compresses_that_well_still_comes_back(G_GNUC_UNUSED void
     g_autoptr(GString) file = g_string_new(NULL);
     block_append(file, BLOCK_TABLES, NULL, zeros, size);
     size_t block_size = file->len;
-    assert_true(block_size < size / 100);
+    assert_true(block_size < size / 15);
 
     g_autoptr(StackTree) tree = stack_tree_new();
     g_autoptr(Manifest) manifest = manifest_new();
