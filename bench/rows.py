@@ -158,7 +158,7 @@ ROWS = [
         lambda trial: trial.reading.each(lambda each: each.totals.samples)),
     Row("report-time", "report, ms",
         lambda trial: trial.reading.each(lambda each: 1e3 * each.report_seconds),
-        Target("≤", 0.2, of_ratio=True)),
+        Target("≤", 0.05, of_ratio=True)),
     Row("xml-time", "XML by line, ms", xml_ms, Target("≤", 1, of_ratio=True)),
     Row("xml-line", "XML, bytes a line",
         lambda trial: xml_bytes_each(trial, "line", b"<l "), Target("≤", 45)),

@@ -2,6 +2,8 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "lib/base/hash.h"
+#include "lib/base/pipeline.h"
 #include "lib/query/stages.h"
 
 #define ROW_KEY_SIZE offsetof(Row, amounts)
@@ -17,7 +19,17 @@ typedef struct {
     GHashTable *loops;     /* the finder's Loop -> the profile's; of one image */
     Row *row;              /* the last one used */
     GPtrArray *notes;      /* Note */
+    bool is_surveying;
+    GArray *jobs; /* Job */
 } Naming;
+
+/* An image whose names are opened ahead, on another thread. */
+typedef struct {
+    Image *image;
+    ImageNames *names;
+    GPtrArray *warnings;
+    GError *failure;
+} Job;
 
 /* Why an image lacks names or lines. */
 typedef struct {
@@ -32,6 +44,7 @@ typedef struct {
     const SymbolIndex *index;
     void *loops; /* what the finder opened, or NULL */
     const Symbol *symbol;
+    guint next_symbol; /* where the search goes on */
     bool selected;
     Place place;
 } Position;
@@ -95,7 +108,7 @@ static Function *function_of(Naming *naming, const Symbol *symbol, const char *n
     return function;
 }
 
-static const Symbol *find_symbol(const Position *at, uint64_t offset, uint64_t *address,
+static const Symbol *find_symbol(Position *at, uint64_t offset, uint64_t *address,
                                  bool *has_address) {
     *address = offset;
     *has_address = at->index ? symbol_index_address(at->index, offset, address)
@@ -104,7 +117,7 @@ static const Symbol *find_symbol(const Position *at, uint64_t offset, uint64_t *
         return NULL;
     if (at->symbol && *address - at->symbol->address < at->symbol->size)
         return at->symbol;
-    return symbol_index_find(at->index, *address);
+    return symbol_index_find_from(at->index, *address, &at->next_symbol);
 }
 
 static const char *name_of(const Position *at, const Symbol *symbol) {
@@ -271,25 +284,39 @@ static void survey_cells(Naming *naming, Position *at) {
     }
 }
 
-static void name_image(Naming *naming, Image *image, bool surveying) {
+static void open_image(size_t number, void *data) {
+    const Naming *naming = data;
     const Query *query = naming->run->query;
-    g_autoptr(GError) failure = NULL;
-    GPtrArray *warnings = naming->run->profile->warnings;
+    Job *job = &g_array_index(naming->jobs, Job, number);
     NameUse use = naming->by[KEY_LOOP] ? NAMES_OF_ALL_CODE : NAMES_OF_SAMPLES;
-    g_autoptr(ImageNames) names = query->images_only && !naming->by_offset
-                                      ? NULL
-                                      : image_open_names_for(image, use, &query->names,
-                                                             surveying ? NULL : warnings, &failure);
+    tally_sort(&job->image->tally);
+    job->warnings = g_ptr_array_new_with_free_func(g_free);
+    if (!query->images_only || naming->by_offset)
+        job->names =
+            image_open_names_for(job->image, use, &query->names, job->warnings, &job->failure);
+}
+
+static void name_image(size_t number, void *data) {
+    Naming *naming = data;
+    const Query *query = naming->run->query;
+    const Job *job = &g_array_index(naming->jobs, Job, number);
+    Image *image = job->image;
+    g_autoptr(ImageNames) names = job->names;
+    g_autoptr(GError) failure = job->failure;
+    GPtrArray *warnings = naming->run->profile->warnings;
+    query_progress(naming->run, "naming", (double)number / naming->jobs->len);
     if (error_is(failure, ERROR_CHANGED) && !naming->run->change)
         naming->run->change = g_steal_pointer(&failure);
     Position at = {.image = image,
                    .names = names,
                    .index = names ? image_names_index(names) : NULL,
                    .place.image = naming->by[KEY_IMAGE] ? image : NULL};
-    if (surveying) {
+    if (naming->is_surveying) {
         survey_cells(naming, &at);
+        g_ptr_array_unref(job->warnings);
         return;
     }
+    g_ptr_array_extend_and_steal(warnings, job->warnings);
     if (naming->by[KEY_LOOP] && query->loops)
         name_cells_by_loop(naming, &at, query->loops);
     else
@@ -309,18 +336,23 @@ static void name_image(Naming *naming, Image *image, bool surveying) {
         g_ptr_array_add(warnings, g_strdup_printf("%s: %s", image->path ?: UNKNOWN_NAME,
                                                   image_names_doubt(names)));
     g_hash_table_remove_all(naming->own);
-    if (naming->by[KEY_IMAGE]) /* no later image will add to these rows */
+    if (naming->by[KEY_IMAGE]) { /* no later image will add to these rows */
         g_hash_table_remove_all(naming->rows);
+        g_hash_table_remove_all(naming->functions);
+    }
 }
 
 static void name_images(Naming *naming, bool surveying) {
     const GPtrArray *images = naming->run->profile->catalog.images;
+    g_autoptr(GArray) jobs = naming->jobs = g_array_new(FALSE, FALSE, sizeof(Job));
     for (guint i = 0; i < images->len; i++) {
-        Image *image = images->pdata[i];
-        query_progress(naming->run, "naming", (double)i / images->len);
-        if (image->tally.n_cells || (image->sites->len && !surveying))
-            name_image(naming, image, surveying);
+        Job job = {.image = images->pdata[i]};
+        if (job.image->tally.n_cells || (job.image->sites->len && !surveying))
+            g_array_append_val(jobs, job);
     }
+    naming->is_surveying = surveying;
+    pipeline_run((Pipeline){.prepare = open_image, .finish = name_image, .data = naming},
+                 jobs->len);
 }
 
 /* A machine runs many stripped programs; only those that matter to this profile are news. */
@@ -337,7 +369,7 @@ static void pass_on_notes(const Naming *naming) {
 
 void query_name(QueryRun *run) {
     g_autoptr(GHashTable) rows = g_hash_table_new(row_hash, row_equal);
-    g_autoptr(GHashTable) functions = g_hash_table_new(g_str_hash, g_str_equal);
+    g_autoptr(GHashTable) functions = g_hash_table_new(hash_text, g_str_equal);
     g_autoptr(GHashTable) own = g_hash_table_new(NULL, NULL);
     g_autoptr(GHashTable) loops = g_hash_table_new(NULL, NULL);
     g_autoptr(GPtrArray) notes = g_ptr_array_new_with_free_func(g_free);
@@ -353,8 +385,6 @@ void query_name(QueryRun *run) {
 
     Profile *profile = run->profile;
     const GPtrArray *images = profile->catalog.images;
-    for (guint i = 0; i < images->len; i++)
-        tally_sort(&((Image *)images->pdata[i])->tally);
     if (filter_needs_survey(run->filters[SELECT_SYMBOL]))
         name_images(&naming, true);
     name_images(&naming, false);

@@ -50,6 +50,15 @@ void origins_begin_part(Origins *origins, const Manifest *manifest) {
     origins->latest = g_new0(Origin *, manifest->tasks->len);
 }
 
+bool origins_are_one(const Origins *origins) {
+    static const Key keys[] = {KEY_APP, KEY_CPU,  KEY_CGROUP, KEY_UNIT,
+                               KEY_JOB, KEY_RANK, KEY_TIME,   KEY_CONTAINER};
+    for (size_t i = 0; i < G_N_ELEMENTS(keys); i++)
+        if (origins->by[keys[i]])
+            return false;
+    return !origins->by[KEY_HOST] || origins->manifest->hosts->len == 1;
+}
+
 static int32_t rank_number(const char *rank) {
     guint64 number;
     bool known = rank && g_ascii_string_to_unsigned(rank, 10, 0, G_MAXINT32, &number, NULL);

@@ -17,3 +17,5 @@ uint32_t origins_find(Origins *origins, uint32_t task, const Host *host, int64_t
                       int32_t cpu);
 /* Gives the part's processes and threads their latest names. */
 void origins_end_part(Origins *origins);
+/* Whether all counts of the part have the same origin. */
+bool origins_are_one(const Origins *origins);

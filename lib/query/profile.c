@@ -1,5 +1,9 @@
 #include "lib/query/profile.h"
 
+#include "lib/base/pipeline.h"
+
+#define ROWS_IN_A_JOB 256
+
 bool keys_have(const Keys *keys, Key key) {
     for (size_t i = 0; i < keys->n; i++)
         if (keys->at[i] == key)
@@ -16,6 +20,24 @@ const char *function_name(Function *function) {
     if (function && !function->name)
         function->name = symbol_demangle(function->linker_name);
     return function ? function->name : NULL;
+}
+
+/* Rows share functions, so the first thread to have a name sets it. */
+static void demangle_some(size_t job, void *data) {
+    const GPtrArray *rows = data;
+    for (size_t i = job * ROWS_IN_A_JOB; i < MIN(rows->len, (job + 1) * ROWS_IN_A_JOB); i++) {
+        Function *function = ((const Row *)rows->pdata[i])->place.function;
+        if (!function || g_atomic_pointer_get(&function->name))
+            continue;
+        char *name = symbol_demangle(function->linker_name);
+        if (!g_atomic_pointer_compare_and_exchange(&function->name, NULL, name))
+            g_free(name);
+    }
+}
+
+void rows_demangle(GPtrArray *rows) {
+    pipeline_run((Pipeline){.prepare = demangle_some, .data = rows},
+                 (rows->len + ROWS_IN_A_JOB - 1) / ROWS_IN_A_JOB);
 }
 
 static void function_free(void *function) {

@@ -79,6 +79,8 @@ typedef struct {
 
 /* Demangles at the first call. NULL for a NULL function. */
 const char *function_name(Function *function);
+/* Does on several threads what function_name() would do for each of these rows. */
+void rows_demangle(GPtrArray *rows);
 
 /* What ran. */
 typedef struct {

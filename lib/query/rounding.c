@@ -88,6 +88,8 @@ static const Symbol *find_symbol(const FunctionSums *sums, uint64_t address) {
 void function_sums_flush(FunctionSums *sums) {
     for (uint32_t i = 0; i < sums->n_used; i++) {
         Cell *cell = &sums->cells[sums->used[i]];
+        if (i + TALLY_LOOK_AHEAD < sums->n_used)
+            tally_expect(sums->tally, sums->cells[sums->used[i + TALLY_LOOK_AHEAD]]);
         tally_add(sums->tally, cell);
         sums->is_used[sums->used[i]] = false;
     }
@@ -135,17 +137,24 @@ void rounding_begin_part(Rounding *rounding, Archive *archive) {
     rounding->archive = archive ? archive_ref(archive) : NULL;
 }
 
+G_LOCK_DEFINE_STATIC(images);
+
 /* With fewer than all symbols, a debug file may yet find one function inside another. Damage is
  * left for naming to report. */
 FunctionSums *rounding_find(Rounding *rounding, Image *image) {
     void *sums = NULL;
-    if (!rounding->archive || g_hash_table_lookup_extended(rounding->images, image, NULL, &sums))
+    G_LOCK(images);
+    bool is_known = g_hash_table_lookup_extended(rounding->images, image, NULL, &sums);
+    G_UNLOCK(images);
+    if (is_known || !rounding->archive)
         return sums;
     const ArchiveImage *entry = archive_find_image(rounding->archive, &image->id);
     g_autoptr(SymbolIndex) index =
         entry ? archive_load_index(rounding->archive, entry, true, NULL) : NULL;
     if (index && index->coverage == SYMBOLS_FULL && index->symbols->len)
         sums = function_sums_new(g_steal_pointer(&index), &image->tally);
+    G_LOCK(images);
     g_hash_table_insert(rounding->images, image, sums);
+    G_UNLOCK(images);
     return sums;
 }

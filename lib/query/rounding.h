@@ -19,7 +19,8 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Rounding, rounding_clear)
 
 /* Before each part. `archive` is NULL for a store, or if offsets must be kept. */
 void rounding_begin_part(Rounding *rounding, Archive *archive);
-/* NULL if the image's counts are to go to its tally as they are. */
+/* NULL if the image's counts are to go to its tally as they are. Threads may ask at once,
+ * for different images. */
 FunctionSums *rounding_find(Rounding *rounding, Image *image);
 
 /* Cells reach the image's tally, at their functions' first bytes, by the next flush. */

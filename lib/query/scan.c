@@ -1,53 +1,7 @@
 /* The first stage: decides what each part holds of the selection, and tallies it. */
-#include "lib/query/origins.h"
-#include "lib/query/rounding.h"
-#include "lib/query/stages.h"
+#include "lib/query/counting.h"
 
-#define NO_EVENT UINT32_MAX
-#define REMEMBERED_CPUS 4096
 #define MOST_EVENTS 256 /* each takes room in every row */
-
-typedef struct {
-    const Host *host; /* NULL if the slice is not selected */
-    int64_t time_ns;
-} SliceMark;
-
-typedef struct {
-    uint32_t event; /* or NO_EVENT */
-    uint64_t weight;
-} MeterMark;
-
-typedef struct {
-    QueryRun *run;
-    Selection selection;
-    Origins *origins;
-    GHashTable *hosts;    /* an interned name -> Host */
-    GHashTable *programs; /* an interned path -> uint64_t, its samples */
-    Rounding *rounding;
-    bool by_offset, by_function; /* the second if rows need nothing finer */
-    bool has_shared_cpus, overflowed, has_too_many_events;
-    Span surveyed;
-    uint64_t count; /* of all events; if this does not overflow, no sum does */
-    int8_t cpu_verdicts[REMEMBERED_CPUS];
-
-    /* Of the part that is being read. */
-    const Manifest *manifest;
-    SliceMark *slices;
-    MeterMark *meters;
-    bool *tasks;
-    Image *image;
-    FunctionSums *sums;        /* or NULL */
-    bool for_rows, for_stacks; /* a folded day has a layer for each */
-} Scan;
-
-static bool cpu_is_selected(Scan *scan, int32_t cpu) {
-    Filter *filter = scan->run->filters[SELECT_CPU];
-    if (!filter || cpu < 0 || cpu >= REMEMBERED_CPUS)
-        return filter_keeps_number(filter, cpu);
-    if (!scan->cpu_verdicts[cpu])
-        scan->cpu_verdicts[cpu] = filter_keeps_number(filter, cpu) ? 1 : -1;
-    return scan->cpu_verdicts[cpu] > 0;
-}
 
 static bool survey_part(const HistoryPart *part, void *data, GError **error) {
     (void)error;
@@ -193,49 +147,6 @@ static uint32_t mark_tasks(Scan *scan) {
     return n_selected;
 }
 
-static void tally_group(CountGroup *group, void *data) {
-    Scan *scan = data;
-    const SliceMark *slice = &scan->slices[group->slice];
-    if (!slice->host || !scan->tasks[group->task] || !cpu_is_selected(scan, group->cpu))
-        return;
-    const Slice *stored = manifest_slice(scan->manifest, group->slice);
-    const MeterMark *meter = &scan->meters[stored->first_meter + group->meter];
-    if (meter->event == NO_EVENT)
-        return;
-
-    Cell whole = {
-        .origin = origins_find(scan->origins, group->task, slice->host, slice->time_ns, group->cpu),
-        .event = meter->event};
-    Cell cell = scan->by_offset ? whole : (Cell){.origin = ORIGIN_OF_OFFSETS};
-    bool has_offsets = scan->for_rows && !(stored->flags & SLICE_NO_OFFSETS);
-    uint64_t *samples = &whole.amount.samples, excess = 0;
-    for (const Count *count = group->counts; count < group->counts + group->n_counts; count++) {
-        scan->overflowed |= __builtin_add_overflow(*samples, count->samples, samples);
-        cell.offset = count->offset;
-        cell.amount = (Amount){count->samples, count->samples * meter->weight + count->excess};
-        excess += count->excess;
-        if (has_offsets && scan->sums)
-            function_sums_add(scan->sums, &cell);
-        else if (has_offsets)
-            tally_add(&scan->image->tally, &cell);
-        if (scan->for_stacks)
-            raw_stacks_add(scan->run->stacks, scan->image, cell, count->caller,
-                           stored->flags & SLICE_STACKS);
-    }
-    if (!scan->for_rows)
-        return;
-    scan->overflowed |= __builtin_mul_overflow(*samples, meter->weight, &whole.amount.count);
-    whole.amount.count += excess;
-    profile_event(scan->run->profile, meter->event)->scaled |= excess && meter->weight;
-    scan->overflowed |= __builtin_add_overflow(scan->count, whole.amount.count, &scan->count);
-    if (!scan->by_offset)
-        tally_add(&scan->image->tally, &whole);
-    const char *program = scan->run->selected_program;
-    if (program && g_strcmp0(scan->image->path, program) == 0 &&
-        g_strcmp0(manifest_task(scan->manifest, group->task)->app, program) == 0)
-        scan->run->program_own_samples += *samples;
-}
-
 static void note_epoch(Profile *profile, const HistoryPart *part) {
     const char *name = profile_intern(profile, part_epoch_name(part->part));
     const char *store = profile_intern(profile, part->store);
@@ -279,24 +190,13 @@ static bool scan_folded_stacks(Scan *scan, HistoryPart part, GError **error) {
     scan->for_stacks = true;
     if (!raw_stacks_begin_part(run->stacks, &part, error))
         return false;
+    g_autofree Image **images = g_new0(Image *, manifest->images->len);
     for (uint32_t i = 0; i < manifest->images->len; i++) {
-        scan->image = catalog_add(&run->profile->catalog, manifest_image(manifest, i), part.store);
-        if (image_is_selected(scan->image, run->filters) &&
-            history_takes(&part, &scan->image->id) &&
-            !part_read_counts(part.part, manifest, i, tally_group, scan, &failure) &&
-            !history_tolerate(g_steal_pointer(&failure), run->profile->warnings, error))
-            return false;
+        Image *image = catalog_add(&run->profile->catalog, manifest_image(manifest, i), part.store);
+        if (image_is_selected(image, run->filters) && history_takes(&part, &image->id))
+            images[i] = image;
     }
-    return true;
-}
-
-static bool scan_counts(Scan *scan, const HistoryPart *part, uint32_t image, GError **error) {
-    GError *failure = NULL;
-    scan->sums = rounding_find(scan->rounding, scan->image);
-    bool sound = part_read_counts(part->part, part->manifest, image, tally_group, scan, &failure);
-    if (scan->sums)
-        function_sums_flush(scan->sums);
-    return sound || history_tolerate(failure, scan->run->profile->warnings, error);
+    return count_images(scan, &part, images, error);
 }
 
 static bool scan_part(const HistoryPart *part, void *data, GError **error) {
@@ -310,6 +210,7 @@ static bool scan_part(const HistoryPart *part, void *data, GError **error) {
     catalog_note_archive(&run->profile->catalog, part->archive);
     if (n_slices && !part->is_again)
         note_epoch(run->profile, part);
+    query_progress(run, "reading", part->progress);
     bool totals_suffice = run->query->images_only && n_slices == manifest->slices->len &&
                           n_tasks == manifest->tasks->len && !run->filters[SELECT_EVENT] &&
                           !run->filters[SELECT_CPU] && !run->filters[SELECT_SYMBOL];
@@ -319,22 +220,24 @@ static bool scan_part(const HistoryPart *part, void *data, GError **error) {
     scan->for_rows = true;
     rounding_begin_part(scan->rounding, scan->by_function ? part->archive : NULL);
     origins_begin_part(scan->origins, manifest);
+    g_autofree Image **images = g_new0(Image *, manifest->images->len);
     for (uint32_t i = 0; i < manifest->images->len; i++) {
         const ImageEntry *entry = manifest_image(manifest, i);
-        scan->image = catalog_add(&run->profile->catalog, entry, part->store);
-        if (!image_is_selected(scan->image, run->filters) || !entry->samples || !n_slices ||
-            !n_tasks || !history_takes(part, &entry->id))
+        Image *image = catalog_add(&run->profile->catalog, entry, part->store);
+        if (!image_is_selected(image, run->filters) || !entry->samples || !n_slices || !n_tasks ||
+            !history_takes(part, &entry->id))
             continue;
-        query_progress(run, "reading", part->progress);
-        note_program(run, manifest, scan->image);
+        note_program(run, manifest, image);
         if (stacks_due && !raw_stacks_begin_part(run->stacks, part, error))
             return false;
         stacks_due = false;
         if (totals_suffice)
-            scan->image->samples += entry->samples;
-        else if (!scan_counts(scan, part, i, error))
-            return false;
+            image->samples += entry->samples;
+        else
+            images[i] = image;
     }
+    if (!count_images(scan, part, images, error))
+        return false;
     origins_end_part(scan->origins);
     return !stacks_apart || !n_slices || !n_tasks || scan_folded_stacks(scan, *part, error);
 }

@@ -8,9 +8,7 @@
 
 /* The cell with that key, or the free one where it belongs. A free cell has no samples. */
 static inline Cell *find(const Tally *tally, const Cell *key) {
-    uint64_t hash = key->offset ^ (uint64_t)key->origin << 32 ^ (uint64_t)key->event << 58;
-    hash *= UINT64_C(0x9e3779b97f4a7c15);
-    for (size_t i = hash >> (__builtin_clzll(tally->capacity) + 1);; i++) {
+    for (size_t i = tally_home(tally, key);; i++) {
         Cell *cell = &tally->cells[i & (tally->capacity - 1)];
         if (!cell->amount.samples || (cell->offset == key->offset && cell->origin == key->origin &&
                                       cell->event == key->event))
@@ -55,6 +53,8 @@ static void sort_by_digit(const Cell *from, Cell *to, size_t n, unsigned shift) 
 
 /* A radix sort: offsets have three or four bytes, and qsort() would be a third of a report. */
 void tally_sort(Tally *tally) {
+    if (tally->capacity == tally->n_cells) /* as no table is, but a sorted one */
+        return;
     size_t n = 0;
     uint64_t used_bits = 0;
     for (size_t i = 0; i < tally->capacity; i++) {
@@ -62,7 +62,7 @@ void tally_sort(Tally *tally) {
         used_bits |= cell.offset;
         n += cell.amount.samples != 0;
     }
-    tally->n_cells = n;
+    tally->capacity = tally->n_cells = n;
     Cell *spare = g_new(Cell, n);
     for (unsigned shift = 0; shift < 64 && used_bits >> shift; shift += DIGIT_BITS) {
         Cell *sorted = spare;

@@ -26,6 +26,19 @@ static inline void amount_add(Amount *sum, Amount amount) {
     sum->count += amount.count;
 }
 
+/* Where the search for a cell starts, in a tally that has some. */
+static inline size_t tally_home(const Tally *tally, const Cell *key) {
+    uint64_t hash = key->offset ^ (uint64_t)key->origin << 32 ^ (uint64_t)key->event << 58;
+    return hash * UINT64_C(0x9e3779b97f4a7c15) >> (__builtin_clzll(tally->capacity) + 1);
+}
+
+#define TALLY_LOOK_AHEAD 12
+/* Announces a cell that many additions early, since a large tally misses the cache at each. */
+static inline void tally_expect(const Tally *tally, Cell key) {
+    if (tally->cells)
+        __builtin_prefetch(&tally->cells[tally_home(tally, &key)], 1);
+}
+
 void tally_add(Tally *tally, const Cell *cell);
 /* Leaves the cells at the start of `cells`, by offset. Nothing may be added afterwards. */
 void tally_sort(Tally *tally);

@@ -122,14 +122,16 @@ static bool extent_read(Extent *extent, void *buffer, size_t size, GError **erro
 }
 
 /* Making a context asks the CPU what it can do, which traps in a virtual machine and then costs
- * more than a small block does. So one is kept, for whichever thread comes next. */
+ * more than a small block does. So they are kept, for whichever thread comes next. */
 static size_t decompress(void *out, size_t size, const void *stored, size_t stored_size) {
-    static ZSTD_DCtx *spare;
-    ZSTD_DCtx *context = __atomic_exchange_n(&spare, NULL, __ATOMIC_ACQ_REL) ?: ZSTD_createDCtx();
+    static GAsyncQueue *spares;
+    if (g_once_init_enter(&spares))
+        g_once_init_leave(&spares, g_async_queue_new());
+    ZSTD_DCtx *context = g_async_queue_try_pop(spares) ?: ZSTD_createDCtx();
     if (!context)
         g_error("out of memory");
     size = ZSTD_decompressDCtx(context, out, size, stored, stored_size);
-    ZSTD_freeDCtx(__atomic_exchange_n(&spare, context, __ATOMIC_ACQ_REL));
+    g_async_queue_push_front(spares, context);
     return size;
 }
 

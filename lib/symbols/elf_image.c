@@ -2,7 +2,7 @@
 
 #include <elfutils/libdwelf.h>
 #include <errno.h>
-#include <lzma.h>
+#include <libdeflate.h>
 #include <sys/stat.h>
 #include <xxhash.h>
 
@@ -137,7 +137,7 @@ static void digest_xxh3(void *state, const void *bytes, size_t size) {
 }
 
 static void digest_crc(void *state, const void *bytes, size_t size) {
-    *(uint32_t *)state = lzma_crc32(bytes, size, *(uint32_t *)state);
+    *(uint32_t *)state = libdeflate_crc32(*(uint32_t *)state, bytes, size);
 }
 
 static void hash_number(XXH3_state_t *state, uint64_t number) {

@@ -78,6 +78,8 @@ void symbol_index_fill(SymbolIndex *index, SymbolList *list);
 /* False if no segment holds the offset. */
 bool symbol_index_address(const SymbolIndex *index, uint64_t offset, uint64_t *address);
 const Symbol *symbol_index_find(const SymbolIndex *index, uint64_t address); /* NULL if in none */
+/* The same, and quicker for addresses that mostly rise. *place starts as 0, and is kept up. */
+const Symbol *symbol_index_find_from(const SymbolIndex *index, uint64_t address, guint *place);
 
 static inline const char *symbol_index_name(const SymbolIndex *index, const Symbol *symbol) {
     return index->names->str + symbol->name;

@@ -11,9 +11,10 @@
 #define WIDEST_PADDING 60
 #define ELLIPSIS "..." /* two dots before a slash would read as a relative path */
 #define BOLD "1"
+#define BATCH_BYTES (64 << 10)
 
 typedef struct {
-    char *text;
+    const char *text;
     size_t width;
     const char *attributes;
 } TableCell;
@@ -21,17 +22,14 @@ typedef struct {
 struct Table {
     GArray *alignments; /* Alignment, for each column */
     GArray *cells;      /* TableCell; the headings are the first row */
+    GStringChunk *texts;
 };
-
-static void cell_clear(void *cell) {
-    g_free(((TableCell *)cell)->text);
-}
 
 Table *table_new(void) {
     Table *table = g_new(Table, 1);
     table->alignments = g_array_new(FALSE, FALSE, sizeof(Alignment));
     table->cells = g_array_new(FALSE, FALSE, sizeof(TableCell));
-    g_array_set_clear_func(table->cells, cell_clear);
+    table->texts = g_string_chunk_new(BATCH_BYTES);
     return table;
 }
 
@@ -40,6 +38,7 @@ void table_free(Table *table) {
         return;
     g_array_unref(table->alignments);
     g_array_unref(table->cells);
+    g_string_chunk_free(table->texts);
     g_free(table);
 }
 
@@ -49,16 +48,21 @@ static size_t character_width(const char *at) {
 }
 
 void table_take(Table *table, char *text) {
-    TableCell cell = {.text = text};
-    while (g_ascii_isprint(text[cell.width]))
-        cell.width++;
-    if (text[cell.width]) {
-        cell.text = text_printable(text);
-        g_free(text);
-        for (const char *at = cell.text + cell.width; *at; at = g_utf8_next_char(at))
-            cell.width += character_width(at);
-    }
+    size_t width = 0;
+    while (text[width] >= ' ' && text[width] <= '~')
+        width++;
+    g_autofree char *printable = text[width] ? text_printable(text) : NULL;
+    TableCell cell = {g_string_chunk_insert(table->texts, printable ?: text), width, NULL};
+    for (const char *at = cell.text + width; *at; at = g_utf8_next_char(at))
+        cell.width += character_width(at);
     g_array_append_val(table->cells, cell);
+    g_free(text);
+}
+
+void table_repeat(Table *table, unsigned n_cells) {
+    guint end = table->cells->len;
+    TableCell *cells = (void *)g_array_set_size(table->cells, end + n_cells)->data;
+    memcpy(cells + end, cells + end - table->alignments->len, n_cells * sizeof *cells);
 }
 
 void table_add(Table *table, const char *format, ...) {
@@ -155,8 +159,13 @@ void table_write(const Table *table, FILE *out) {
             g_string_append(line, "\033[0m");
         if (i % n < n - 1) {
             append_spaces(line, (right ? 0 : padding) + GUTTER);
-        } else {
-            fprintf(out, "%s\n", g_strchomp(line->str));
+            continue;
+        }
+        while (line->len && line->str[line->len - 1] == ' ')
+            line->len--;
+        g_string_append_c(line, '\n');
+        if (line->len >= BATCH_BYTES || i == table->cells->len - 1) {
+            fwrite(line->str, 1, line->len, out);
             g_string_truncate(line, 0);
         }
     }

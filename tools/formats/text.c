@@ -15,6 +15,7 @@
 typedef struct {
     const Report *report;
     guint n_events;
+    guint weight;     /* the first of a row's amounts that rank it */
     GPtrArray *rows;  /* those that are shown */
     uint64_t largest; /* count of the first event among them */
     guint n_others;
@@ -24,8 +25,8 @@ typedef struct {
 
 static int compare_counts(const void *a, const void *b, void *data) {
     const View *view = data;
-    const Amount *x = report_row_weight(view->report, *(Row *const *)a);
-    const Amount *y = report_row_weight(view->report, *(Row *const *)b);
+    const Amount *x = (*(Row *const *)a)->amounts + view->weight;
+    const Amount *y = (*(Row *const *)b)->amounts + view->weight;
     for (guint e = 0; e < view->n_events; e++)
         if (x[e].count != y[e].count)
             return x[e].count > y[e].count ? -1 : 1;
@@ -68,19 +69,19 @@ static void choose_rows(View *view) {
         Row *row = report_rows(report)->pdata[i];
         bool large = false;
         for (guint e = 0; e < view->n_events; e++)
-            large |= share(view, report_row_weight(report, row), e) >= report->threshold;
+            large |= share(view, row->amounts + view->weight, e) >= report->threshold;
         if (large)
             g_ptr_array_add(rows, row);
     }
-    const Row *any = rows->len ? rows->pdata[0] : NULL;
-    if (any && view->n_events)
-        rows_drop_least(rows, (uint32_t)(report_row_weight(report, any) - any->amounts),
-                        report->top);
-    g_ptr_array_sort_with_data(rows, compare_counts, view);
+    if (rows->len && view->n_events)
+        rows_drop_least(rows, view->weight, report->top);
     guint n = MIN(report->top, rows->len), tied = n;
+    if (n < rows->len)
+        g_ptr_array_sort_with_data(rows, compare_counts, view);
     while (tied < rows->len && compare_counts(&rows->pdata[n - 1], &rows->pdata[tied], view) == 0)
         tied++;
     g_ptr_array_set_size(rows, (gint)tied);
+    rows_demangle(rows);
     g_ptr_array_sort_with_data(rows, compare_rows, view);
     g_ptr_array_set_size(rows, (gint)n);
     view->largest = n && view->n_events ? ((Row *)rows->pdata[0])->amounts[0].count : 0;
@@ -237,9 +238,15 @@ static char *bar_text(const View *view, const Row *row) {
     return g_string_free(bar, FALSE);
 }
 
-static void add_row(const View *view, Table *table, const Row *row) {
+/* `above` may be NULL. Most rows of a long report have the figures of the row above. */
+static void add_row(const View *view, Table *table, const Row *row, const Row *above) {
     const Keys *keys = &view->report->query->keys;
-    add_amounts(view, table, row->amounts, false);
+    bool has_totals = report_has_self(view->report) || report_has_loops(view->report);
+    if (above && !has_totals &&
+        memcmp(row->amounts, above->amounts, view->n_events * sizeof(Amount)) == 0)
+        table_repeat(table, 2 * view->n_events + view->report->ratios->len);
+    else
+        add_amounts(view, table, row->amounts, false);
     for (size_t k = 0; k < keys->n; k++) {
         char *text = key_text(view, row, keys->at[k]);
         bool unknown = g_str_equal(text, UNKNOWN_NAME);
@@ -262,7 +269,7 @@ static void add_quiet_steps(const View *view, Table *table, const Row *before, c
     g_autofree Row *quiet = g_malloc0(sizeof(Row) + 2 * sizeof(Amount) * view->n_events);
     quiet->origin = &origin;
     while ((origin.time_ns += step_ns) < after->origin->time_ns)
-        add_row(view, table, quiet);
+        add_row(view, table, quiet, NULL);
 }
 
 static void write_table(const View *view, FILE *out) {
@@ -284,9 +291,10 @@ static void write_table(const View *view, FILE *out) {
         table_add_columns(table, ALIGN_LEFT, "", NULL);
 
     for (guint i = 0; i < view->rows->len; i++) {
-        if (i > 0 && keys->at[0] == KEY_TIME)
-            add_quiet_steps(view, table, view->rows->pdata[i - 1], view->rows->pdata[i]);
-        add_row(view, table, view->rows->pdata[i]);
+        const Row *above = i > 0 ? view->rows->pdata[i - 1] : NULL;
+        if (above && keys->at[0] == KEY_TIME)
+            add_quiet_steps(view, table, g_steal_pointer(&above), view->rows->pdata[i]);
+        add_row(view, table, view->rows->pdata[i], above);
     }
     if (view->n_others) {
         add_amounts(view, table, view->others, true);
@@ -352,6 +360,7 @@ void report_write_text(const Report *report, FILE *out) {
     g_autofree Amount *others = g_new0(Amount, 2 * (size_t)report->profile->events->len);
     View view = {.report = report,
                  .n_events = report->profile->events->len,
+                 .weight = report_has_loops(report) ? report->profile->events->len : 0,
                  .rows = rows,
                  .others = others,
                  .labels = labels};

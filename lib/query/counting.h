@@ -1,0 +1,44 @@
+/* Adds a part's counts to the tallies of its images, once scan.c has marked what is selected.
+ * Images are counted side by side where all their counts have one origin. Private to lib/query. */
+#pragma once
+
+#include "lib/query/origins.h"
+#include "lib/query/rounding.h"
+#include "lib/query/stages.h"
+
+#define NO_EVENT UINT32_MAX
+#define REMEMBERED_CPUS 4096
+
+typedef struct {
+    const Host *host; /* NULL if the slice is not selected */
+    int64_t time_ns;
+} SliceMark;
+
+typedef struct {
+    uint32_t event; /* or NO_EVENT */
+    uint64_t weight;
+} MeterMark;
+
+typedef struct {
+    QueryRun *run;
+    Selection selection;
+    Origins *origins;
+    GHashTable *hosts;    /* an interned name -> Host */
+    GHashTable *programs; /* an interned path -> uint64_t, its samples */
+    Rounding *rounding;
+    bool by_offset, by_function; /* the second if rows need nothing finer */
+    bool has_shared_cpus, overflowed, has_too_many_events;
+    Span surveyed;
+    uint64_t count; /* of all events; if this does not overflow, no sum does */
+    int8_t cpu_verdicts[REMEMBERED_CPUS];
+
+    /* Of the part that is being read. */
+    const Manifest *manifest;
+    SliceMark *slices;
+    MeterMark *meters;
+    bool *tasks;
+    bool for_rows, for_stacks; /* a folded day has a layer for each */
+} Scan;
+
+/* `images` has an Image, or NULL to skip it, for each of the manifest of `part`. */
+bool count_images(Scan *scan, const HistoryPart *part, Image *const *images, GError **error);
