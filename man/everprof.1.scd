@@ -86,7 +86,7 @@ with an example. *everprof --version* gives the version.
 		noise.
 
 	*--top* _N_, *--no-inline*, *--format* text|json|html
-		As for *report*. The page has a differential flame graph.
+		As for *report*, but text shows 20 rows. The page has a differential flame graph.
 
 *cluster* [_IMAGE_...]
 	Groups processes, threads or hosts by their samples in each function, and says which differ and
@@ -198,15 +198,16 @@ with an example. *everprof --version* gives the version.
 
 	*--config* _FILE_
 		Take what the flags do not give from lines of _key_ = _value_. The keys are clickhouse,
-		database, ca-file, timeout, batch-size, store, debug-dir, all, and the selectors.
+		database, ca-file, timeout, batch-size, store, debug-dir, all, and the selectors other than
+		since and until.
 
 *everprof-push.timer* runs *push* every 10 to 20 minutes once it is enabled, with
 _/etc/everprof/push.conf_ and, if it is there, _/etc/everprof/push.credentials_.
 
 # SELECTING
 
-Every reading command but *check* takes these. Repeats of one flag are alternatives, and different flags must
-all hold. In a _GLOB_, \* also matches /. A selection that matches nothing fails, and names the
+*archive* and every reading command but *check* take these. Repeats of one flag are alternatives,
+and different flags must all hold. In a _GLOB_, \* also matches /. A selection that matches nothing fails, and names the
 nearest things that exist.
 
 *--store* _PATH_
@@ -364,6 +365,9 @@ with what to use instead.
 *EVERPROF_STORE*, *EVERPROF_SOCKET*
 	The defaults of *--store*, except for *record*, and of *--socket*.
 
+*DEBUGINFOD_URLS*
+	Servers to ask for the debug files that this machine lacks.
+
 *NO_COLOR*, *TERM*
 	There is no colour if the first is set or the second is dumb.
 
@@ -378,8 +382,10 @@ the number of a signal that killed it, 126 if it cannot be run, and 127 if it is
 everprof record -- make -j8 && everprof report
 everprof report --unit postgresql --since 'yesterday 03:00' --until 03:10
 everprof dump && everprof xml /opt/app/bin/app --detail line -o app.xml
+everprof archive --since 1h --app solver -o /shared/hosts/%h.epa
+everprof cluster --store /shared/hosts --by host
 ```
 
 # SEE ALSO
 
-*everprofd*(8), *everprof.conf*(5)
+*everprofd*(8), *everprof.conf*(5), *libeverprof*(3)
