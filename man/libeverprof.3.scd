@@ -99,6 +99,7 @@ The library neither prints nor exits, unless memory runs out, which aborts the p
 # THREADS
 
 Separate handles may be used by separate threads at once. One handle takes one call at a time.
+*everprof_run*() starts up to three threads of its own, which end before it returns.
 
 # ENVIRONMENT
 
