@@ -78,6 +78,7 @@ static bool parse(Request *request, Reading *reading, int argc, char **argv, GEr
     request->format = method < 0 ? -1 : cli_choice("--format", format_name, format_names, error);
     if (by < 0 || request->format < 0)
         return false;
+    reading->shows_limits = request->format == FORMAT_TEXT;
     request->by = row_keys[by];
     request->grouping = (Grouping){method, (uint32_t)seed, n_groups};
     reading->query.keys = matrix_keys(request->by);

@@ -53,6 +53,14 @@ END
     contains "$(everprof list --store ./*.epa)" "--image app --since 2026-03-01T10:00:10Z"
 }
 
+@test "cluster says once that an archive is partial" {
+    usual_store
+    everprof archive app -o app.epa
+    for format in text json; do
+        same "$(everprof cluster --store app.epa --format $format 2>&1 | grep -c "was limited")" 1
+    done
+}
+
 @test "every selector gives an archive the rows that it gives a report" {
     usual_store
     for selector in --pid=7 --tid=8 --app=db --unit=app --symbol=memcpy '--symbol=ns::*' \
