@@ -1,5 +1,6 @@
 /* The second stage: names each image's offsets in rising order, and sums them into rows. */
 #define XXH_INLINE_ALL
+#include <malloc.h>
 #include <xxhash.h>
 
 #include "lib/base/hash.h"
@@ -8,6 +9,7 @@
 
 #define ROW_KEY_SIZE offsetof(Row, amounts)
 #define MOST_INLINED 1024
+#define IMAGES_BETWEEN_TRIMS 256
 
 typedef struct {
     QueryRun *run;
@@ -64,7 +66,7 @@ static Row *row_of(Naming *naming, const Place *place, const Cell *cell) {
         naming->row = g_hash_table_lookup(naming->rows, &key);
     if (!naming->row) {
         size_t n_amounts = (size_t)profile->events->len << naming->by[KEY_LOOP];
-        naming->row = g_malloc0(sizeof key + n_amounts * sizeof(Amount));
+        naming->row = profile_allocate(profile, sizeof key + n_amounts * sizeof(Amount));
         *naming->row = key;
         g_ptr_array_add(profile->rows, naming->row);
         g_hash_table_add(naming->rows, naming->row);
@@ -94,7 +96,7 @@ static Function *function_of(Naming *naming, const Symbol *symbol, const char *n
     if (function)
         return function;
     Profile *profile = naming->run->profile;
-    function = g_new0(Function, 1);
+    function = profile_allocate(profile, sizeof *function);
     function->linker_name = g_string_chunk_insert(profile->strings, name);
     g_ptr_array_add(profile->functions, function);
     if (shared) {
@@ -322,6 +324,9 @@ static void name_image(size_t number, void *data) {
     else
         name_cells(naming, &at);
     tally_clear(&image->tally);
+    /* Rows cannot take the place of tallies that lay in another thread's heap. */
+    if ((number + 1) % IMAGES_BETWEEN_TRIMS == 0)
+        malloc_trim(0);
     if (failure)
         g_ptr_array_add(warnings, g_strdup_printf("%s is shown without names: %s",
                                                   image->path ?: UNKNOWN_NAME, failure->message));

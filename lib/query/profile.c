@@ -3,6 +3,7 @@
 #include "lib/base/pipeline.h"
 
 #define ROWS_IN_A_JOB 256
+#define BLOCK_BYTES (16 * KIB)
 
 bool keys_have(const Keys *keys, Key key) {
     for (size_t i = 0; i < keys->n; i++)
@@ -40,9 +41,18 @@ void rows_demangle(GPtrArray *rows) {
                  (rows->len + ROWS_IN_A_JOB - 1) / ROWS_IN_A_JOB);
 }
 
-static void function_free(void *function) {
+static void function_clear(void *function) {
     g_free(((Function *)function)->name);
-    g_free(function);
+}
+
+/* A fleet has millions of rows, and malloc() would add a third to their size. */
+void *profile_allocate(Profile *profile, size_t size) {
+    if (size > profile->block_left) {
+        profile->block_left = MAX(size, BLOCK_BYTES);
+        g_ptr_array_add(profile->blocks, g_malloc0(profile->block_left));
+    }
+    profile->block_left -= size;
+    return (char *)profile->blocks->pdata[profile->blocks->len - 1] + profile->block_left;
 }
 
 Profile *profile_new(void) {
@@ -52,12 +62,13 @@ Profile *profile_new(void) {
     profile->hosts = g_ptr_array_new_with_free_func(g_free);
     profile->events = g_array_new(FALSE, FALSE, sizeof(Event));
     profile->epochs = g_array_new(FALSE, FALSE, sizeof(Epoch));
-    profile->rows = g_ptr_array_new_with_free_func(g_free);
+    profile->rows = g_ptr_array_new();
+    profile->blocks = g_ptr_array_new_with_free_func(g_free);
     profile->warnings = g_ptr_array_new_with_free_func(g_free);
     profile->notices = g_ptr_array_new_with_free_func(g_free);
     profile->strings = g_string_chunk_new(64 * KIB);
     profile->origins = g_ptr_array_new_with_free_func(g_free);
-    profile->functions = g_ptr_array_new_with_free_func(function_free);
+    profile->functions = g_ptr_array_new_with_free_func(function_clear);
     profile->loops = g_ptr_array_new_with_free_func(g_free);
     return profile;
 }
@@ -77,6 +88,7 @@ void profile_free(Profile *profile) {
     g_ptr_array_unref(profile->origins);
     g_ptr_array_unref(profile->functions);
     g_ptr_array_unref(profile->loops);
+    g_ptr_array_unref(profile->blocks);
     stacks_free(profile->stacks);
     g_free(profile->why_empty);
     g_free(profile->limits);

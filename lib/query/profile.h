@@ -133,7 +133,12 @@ typedef struct {
     Filter *filters[N_SELECTORS];
     GStringChunk *strings;
     GPtrArray *origins, *functions, *loops;
+    GPtrArray *blocks; /* that rows and functions are cut from */
+    size_t block_left;
 } Profile;
+
+/* Zeroed, and freed with the profile. `size` is a multiple of 8. */
+void *profile_allocate(Profile *profile, size_t size);
 
 Profile *profile_new(void);
 void profile_free(Profile *profile);
