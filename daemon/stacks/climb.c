@@ -1,8 +1,9 @@
 #include "daemon/stacks/climb.h"
 
+#include "daemon/stacks/rules.h"
 #include "kernel-interface/sysfs.h"
 
-#define LOOK_AHEAD_BYTES 512
+#define LOOK_AHEAD_BYTES RULES_PREFETCH_MAX_BYTES
 /* The longest chain that fits a record, or else STACK_FRAMES_MAX, and the mark of its end. */
 #define FRAMES_ROOM (UINT16_MAX / sizeof(uint64_t) + 1)
 

@@ -76,14 +76,22 @@ const CfiRule *rules_find(const Rules *rules, const ImageId *image, uint64_t off
     return slot->rule ? rules->distinct->pdata[slot->rule - 1] : NULL;
 }
 
+/* Few words are in the mapping, and which cannot be predicted, so they are picked with no branch.
+ */
 void rules_prefetch(const Rules *rules, const Mapping *mapping, const uint8_t *words, size_t size) {
-    for (size_t at = 0; at + sizeof(uint64_t) <= size; at += sizeof(uint64_t)) {
-        uint64_t within;
-        memcpy(&within, words + at, sizeof within);
-        within -= mapping->start + 1;
-        uint64_t key = key_of(&mapping->source->id, within + mapping->offset);
-        uint64_t wanted = -(uint64_t)(within < mapping->end - mapping->start);
-        __builtin_prefetch(&rules->slots[key >> 32 & (rules->n_slots - 1) & wanted]);
+    uint64_t found[RULES_PREFETCH_MAX_BYTES / sizeof(uint64_t)];
+    uint64_t start = mapping->start + 1, length = mapping->end - mapping->start;
+    size_t n = 0, n_words = MIN(size / sizeof(uint64_t), G_N_ELEMENTS(found));
+#pragma GCC unroll 4
+    for (size_t i = 0; i < n_words; i++) {
+        uint64_t word;
+        memcpy(&word, words + i * sizeof word, sizeof word);
+        found[n] = word - start;
+        n += word - start < length;
+    }
+    for (size_t i = 0; i < n; i++) {
+        uint64_t key = key_of(&mapping->source->id, found[i] + mapping->offset);
+        __builtin_prefetch(&rules->slots[key >> 32 & (rules->n_slots - 1)]);
     }
 }
 

@@ -7,6 +7,7 @@
 
 #define RULE_SLOTS_MAX (1u << 20) /* of 16 bytes */
 #define DISTINCT_RULES_MAX 65536
+#define RULES_PREFETCH_MAX_BYTES 512
 
 typedef struct Rules Rules;
 

@@ -120,10 +120,10 @@ const Mapping *address_space_find(const AddressSpace *space, uint64_t address) {
 
 void address_space_prefetch(const AddressSpace *space) {
     for (guint i = 0; i < space->mappings->len && space->mappings->len <= PREFETCHED_MAX; i++) {
-        const Source *source = mapping_at(space, i)->source;
-        __builtin_prefetch(source);
-        __builtin_prefetch(&source->inode);
-        __builtin_prefetch(&source->filtered, 1);
+        const char *source = (const char *)mapping_at(space, i)->source;
+        for (size_t at = 0; at < sizeof(Source); at += 64)
+            __builtin_prefetch(source + at);
+        __builtin_prefetch(source + sizeof(Source) - 1);
     }
 }
 

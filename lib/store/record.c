@@ -141,7 +141,7 @@ GString *record_encode(Record *record) {
     g_autoptr(GString) from_rows = record->packed_counts ? NULL : pack_rows(record);
     const GString *packed = from_rows ? from_rows : record->packed_counts;
     Cursor in = cursor_over(packed->str, packed->len);
-    g_autoptr(GString) body = g_string_new(NULL);
+    GString *body = g_string_new(NULL);
     for (uint32_t i = 0; i < record->manifest->images->len; i++) {
         ImageEntry *image = manifest_image(record->manifest, i);
         image->position = body->len;
@@ -157,10 +157,9 @@ GString *record_encode(Record *record) {
     else
         encode_stacks(record, body);
 
-    GString *out = g_string_new(NULL);
-    manifest_encode(record->manifest, out);
-    put_bytes(out, body->str, body->len);
-    return out;
+    g_autoptr(GString) head = g_string_new(NULL);
+    manifest_encode(record->manifest, head);
+    return g_string_prepend_len(body, head->str, (gssize)head->len);
 }
 
 typedef struct {

@@ -9,11 +9,33 @@
 #define EXPRESSION_DEPTH_MAX 8
 #define CONSTANT 0x7f /* as a base */
 
+/* An empty section, which says what lies at its addresses. */
+typedef struct {
+    uint64_t address, size;
+    const char *name;
+} Mark;
+
 struct CfiTable {
     Elf *elf;
     Dwarf_CFI *cfi; /* NULL if the image has none */
     uint64_t bytes;
+    GArray *marks; /* Mark */
 };
+
+static GArray *read_marks(Elf *elf) {
+    GArray *marks = g_array_new(FALSE, FALSE, sizeof(Mark));
+    size_t names;
+    if (elf_getshdrstrndx(elf, &names) < 0)
+        return marks;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+        GElf_Shdr header;
+        if (gelf_getshdr(section, &header) && header.sh_type == SHT_NOBITS) {
+            Mark mark = {header.sh_addr, header.sh_size, elf_strptr(elf, names, header.sh_name)};
+            g_array_append_val(marks, mark);
+        }
+    }
+    return marks;
+}
 
 CfiTable *cfi_table_open(int fd) {
     auto_fd int own = fd;
@@ -25,7 +47,7 @@ CfiTable *cfi_table_open(int fd) {
         return NULL;
     }
     CfiTable *table = g_new(CfiTable, 1);
-    *table = (CfiTable){elf, dwarf_getcfi_elf(elf), size};
+    *table = (CfiTable){elf, dwarf_getcfi_elf(elf), size, read_marks(elf)};
     return table;
 }
 
@@ -34,6 +56,7 @@ void cfi_table_free(CfiTable *table) {
         return;
     if (table->cfi)
         dwarf_cfi_end(table->cfi);
+    g_array_unref(table->marks);
     elf_end(table->elf);
     g_free(table);
 }
@@ -215,23 +238,18 @@ static CfiKind describe_sigreturn(CfiRule *rule) {
 /* `described` is whether the image has call-frame information of its own there. */
 static CfiKind describe_mark(const CfiTable *table, uint64_t address, bool described,
                              CfiRule *rule) {
-    size_t names;
-    if (elf_getshdrstrndx(table->elf, &names) < 0)
-        return CFI_NONE;
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(table->elf, section));) {
-        GElf_Shdr mark;
-        if (!gelf_getshdr(section, &mark) || mark.sh_type != SHT_NOBITS ||
-            address - mark.sh_addr >= mark.sh_size)
+    for (guint i = 0; i < table->marks->len; i++) {
+        Mark mark = g_array_index(table->marks, Mark, i);
+        if (address - mark.address >= mark.size)
             continue;
-        const char *name = elf_strptr(table->elf, names, mark.sh_name);
-        if (g_strcmp0(name, CFI_SECTION_SIGRETURN) == 0)
+        if (g_strcmp0(mark.name, CFI_SECTION_SIGRETURN) == 0)
             return describe_sigreturn(rule);
         if (described)
             continue;
-        if (g_strcmp0(name, CFI_SECTION_ENTRY) == 0)
+        if (g_strcmp0(mark.name, CFI_SECTION_ENTRY) == 0)
             return CFI_ROOT;
-        return describe_stub(rule, g_strcmp0(name, CFI_SECTION_LAZY_PLT) == 0,
-                             address - mark.sh_addr);
+        return describe_stub(rule, g_strcmp0(mark.name, CFI_SECTION_LAZY_PLT) == 0,
+                             address - mark.address);
     }
     return CFI_NONE;
 }
