@@ -4,13 +4,13 @@ import contextlib
 import json
 import os
 import re
-import shutil
 import signal
 import subprocess
 import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -27,7 +27,7 @@ KERNEL_TEXT_BYTES = 16 << 20
 LARGE_LIBRARIES = ("libdw.so", "libc.so", "libglib-2.0.so", "libzstd.so")
 SMALL_LIBRARIES = ("libelf.so", "libz.so", "liblzma.so", "libjson-c.so")
 LARGE_ONE_IN = 25
-WARM_UP_SLICES = 20
+WARM_UP_SLICES = 20  # each asks about at most 1,024 new processes
 BUILD_ID_NOTE = re.compile(rb"\x04\0\0\0\x14\0\0\0\x03\0\0\0GNU\0")
 SHARED = re.compile(r"RssShmem:\s+(\d+) kB")
 
@@ -56,8 +56,8 @@ class Outcome:
     whole_percent: float
 
 
-FULL, TENTH = Machine(256, 10_000, 2_000, 1), Machine(26, 1_000, 200, 3)
-FLAT, STACKS = Load("none", FAST_HZ, 1_000, 8_000), Load("unwind", USUAL_HZ, 1_500, 2_500)
+FULL, TENTH = Machine(256, 10_000, 2_000, 1), Machine(26, 1_000, 200, 2)
+FLAT, STACKS = Load("none", FAST_HZ, 1_000, 4_500), Load("unwind", USUAL_HZ, 1_250, 2_000)
 
 
 @cache
@@ -124,17 +124,6 @@ class Watch(MemoryWatch):
             thread.join()
 
 
-def play(kernel: "subprocess.Popen[str]", *lines: str) -> int:
-    """Waits until the lines have run, and returns the samples that have reached the rings."""
-    assert kernel.stdin and kernel.stdout
-    with contextlib.suppress(BrokenPipeError):
-        print(*lines, "account cpu-clock", sep="\n", file=kernel.stdin, flush=True)
-    answer = kernel.stdout.readline()
-    if not answer:
-        raise Failure("the scripted kernel has stopped")
-    return int(answer.split()[0])
-
-
 def report_of(trial: Trial, store: Path, option: str) -> Any:
     command = [trial.build / "everprof", "report", f"--store={store}", "--format=json", "--top=0"]
     return json.loads(output_of([*map(str, command), option]))
@@ -153,54 +142,93 @@ def whole_percent(trial: Trial, store: Path) -> float:
     return float(100 - 100 * sum(report["stacks"].values()) / report["samples"])
 
 
+class Script:
+    """One scripted kernel and its daemon, which is stopped whenever no line is running."""
+
+    def __init__(self, trial: Trial, machine: Machine, load: Load, memory: Path,
+                 stack: contextlib.ExitStack) -> None:
+        self.trial, self.machine, self.load = trial, machine, load
+        name = f"scale-{machine.cpus}-{load.stacks}"
+        self.store, socket = trial.folder / name, trial.folder / f"{name}.socket"
+        self.log = trial.folder / f"{name}.log"
+        dump, self.rotate = (f"$ {trial.build}/everprof {command} --socket={socket} >/dev/null"
+                             for command in ("dump", "rotate"))
+        self.kernel = stack.enter_context(subprocess.Popen(
+            [trial.build / "tests/simulation/simulate", memory / name], stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE, stderr=stack.enter_context(self.log.open("w")), text=True))
+        self.watch = Watch(self.kernel.pid)
+        stack.enter_context(self.watch.running())
+        self.send(
+            f"online 0-{machine.cpus - 1}",
+            f"kernel text={KERNEL_TEXT_BYTES}",
+            "event cpu-clock",
+            "tick 750ms",
+            f"daemon --store={self.store} --socket={socket} --event=cpu-clock"
+            f" --rate={load.rate_hz} --stacks={load.stacks}",
+            f"crowd {machine.processes} {images(trial.build, machine.images)}",
+            *[f"bustle {load.warm_up_ms // WARM_UP_SLICES}ms", dump] * WARM_UP_SLICES,
+        )
+
+    def send(self, *lines: str) -> None:
+        with contextlib.suppress(BrokenPipeError):
+            print(*lines, self.rotate, "account cpu-clock", sep="\n", file=self.kernel.stdin,
+                  flush=True)
+
+    def samples_so_far(self) -> int:
+        """Waits until the lines have run, and returns the samples that have reached the rings."""
+        assert self.kernel.stdout
+        answer = self.kernel.stdout.readline()
+        if not answer:
+            raise Failure(f"the scripted kernel has stopped: {self.log.read_text()}")
+        return int(answer.split()[0])
+
+    def await_warm_up(self) -> None:
+        self.earlier = self.samples_so_far()
+        self.named_earlier = named_samples(self.trial, self.store, self.earlier)
+        self.warm_up_seconds = self.watch.cpu_seconds()
+
+    def measure(self) -> None:
+        self.send(f"bustle {self.load.measured_ms * self.machine.times_longer}ms")
+        self.measured = self.samples_so_far() - self.earlier
+        self.seconds = self.watch.cpu_seconds() - self.warm_up_seconds
+
+    def outcome(self) -> Outcome:
+        named = named_samples(self.trial, self.store, self.earlier + self.measured)
+        if named - self.named_earlier != self.measured:
+            raise Failure("some samples are not under their images")
+        whole = whole_percent(self.trial, self.store) if self.load.stacks != "none" else 0
+        return Outcome(self.measured / self.seconds, self.warm_up_seconds, self.watch.peak_bytes,
+                       whole)
+
+
 @cache
-def outcome(trial: Trial, machine: Machine, load: Load) -> Outcome:
-    print(f"  scripting {machine.cpus} CPUs at {load.rate_hz} Hz", file=sys.stderr)
-    store, socket = trial.folder / "scale-store", trial.folder / "scale.socket"
-    dump, rotate = (f"$ {trial.build}/everprof {command} --socket={socket} >/dev/null"
-                    for command in ("dump", "rotate"))
+def outcomes(trial: Trial, machine: Machine) -> dict[Load, Outcome]:
+    """The loads warm up and are checked side by side, but each is measured alone."""
+    if f"scale-{machine.cpus}" in trial.tried:
+        raise Failure(f"scripting {machine.cpus} CPUs failed")
+    trial.tried.add(f"scale-{machine.cpus}")
+    print(f"  scripting {machine.cpus} CPUs", file=sys.stderr)
+    loads = STACKS, FLAT  # stacks first, before its idle worker ends
     with (
+        ThreadPoolExecutor() as checks,
         tempfile.TemporaryDirectory(prefix="everprof-bench-", dir="/dev/shm") as memory,
-        (trial.folder / "scale.log").open("w+") as log,
-        subprocess.Popen([trial.build / "tests/simulation/simulate", f"{memory}/machine"],
-                         stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log,
-                         text=True) as kernel,
     ):
         Path(memory).chmod(0o755)
-        watch = Watch(kernel.pid)
-        try:
-            with watch.running():
-                earlier = play(
-                    kernel,
-                    f"online 0-{machine.cpus - 1}",
-                    f"kernel text={KERNEL_TEXT_BYTES}",
-                    "event cpu-clock",
-                    "tick 750ms",
-                    f"daemon --store={store} --socket={socket} --event=cpu-clock"
-                    f" --rate={load.rate_hz} --stacks={load.stacks}",
-                    f"crowd {machine.processes} {images(trial.build, machine.images)}",
-                    *[f"bustle {load.warm_up_ms // WARM_UP_SLICES}ms", dump] * WARM_UP_SLICES,
-                    rotate,
-                )
-                named_earlier = named_samples(trial, store, earlier)
-                warm_up_seconds = watch.cpu_seconds()
-                measured_ms = load.measured_ms * machine.times_longer
-                samples = play(kernel, f"bustle {measured_ms}ms", rotate)
-                seconds = watch.cpu_seconds() - warm_up_seconds
-        except Failure as failure:
-            raise Failure(f"{failure}: {Path(log.name).read_text()}") from None
-    if named_samples(trial, store, samples) - named_earlier != samples - earlier:
-        raise Failure("some samples are not under their images")
-    whole = whole_percent(trial, store) if load.stacks != "none" else 0
-    shutil.rmtree(store)
-    return Outcome((samples - earlier) / seconds, warm_up_seconds, watch.peak_bytes, whole)
+        with contextlib.ExitStack() as stack:
+            scripts = [Script(trial, machine, load, Path(memory), stack) for load in loads]
+            for script in reversed(scripts):
+                script.await_warm_up()
+            for script in scripts:
+                script.measure()
+        checked = checks.map(Script.outcome, scripts)
+    return dict(zip(loads, checked))
 
 
 def rows(name: str, title: str, machine: Machine) -> Iterator[Row]:
     def row(suffix: str, text: str, load: Load, figure: Callable[[Outcome], float],
             target: Target | None = None) -> Row:
         return Row(f"{name}-{suffix}", f"{title}, {text}",
-                   lambda trial: (figure(outcome(trial, machine, load)), None), target)
+                   lambda trial: (figure(outcomes(trial, machine)[load]), None), target)
 
     for kind, load, least in (("flat", FLAT, 5000), ("stacks", STACKS, 100)):
         yield row(kind, f"{kind}: thousand samples a CPU second", load,

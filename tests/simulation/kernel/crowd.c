@@ -50,17 +50,19 @@ static uint64_t chance(void) {
 }
 
 static double fraction_of(uint64_t bits) {
-    return (double)(bits >> 11) * 0x1p-53;
+    return (double)(int64_t)(bits >> 11) * 0x1p-53;
 }
 
 /* A rank below `n`, where rank r is as likely as 1 / (r + 1). */
 static uint32_t zipf(uint64_t bits, uint32_t n) {
-    return MIN((uint32_t)exp(fraction_of(bits) * log(n + 1.0)) - 1, n - 1);
+    return MIN((uint32_t)exp2f((float)fraction_of(bits) * log2f((float)n + 1)) - 1, n - 1);
 }
 
 /* Neighbours in rank lie together, as a loop's instructions do, and those runs lie all over. */
 static uint32_t scatter(uint32_t rank, uint64_t seed, uint32_t n) {
-    return (mix(seed << 32 | rank / SITES_PER_FUNCTION) + rank % SITES_PER_FUNCTION) % n;
+    uint32_t run = (mix(seed << 32 | rank / SITES_PER_FUNCTION) >> 32) * n >> 32;
+    uint32_t place = run + rank % SITES_PER_FUNCTION;
+    return place < n ? place : place % n;
 }
 
 static const Site *site_at(const Layout *layout, unsigned slot, uint32_t rank) {

@@ -61,6 +61,11 @@ static void show_thread(const Process *process, pid_t tid, const char *name) {
                                                : g_strdup_printf("/unlisted/proc/%d", tid);
     if (tid != process->pid)
         folder_remove("%s", own);
+    if (tid != process->pid && !process->leader_exited) {
+        g_autofree char *leader = folder_path("/proc/%d", process->pid);
+        folder_link(leader, "%s", own);
+        return;
+    }
     if (zombie) {
         folder_put("", "%s/maps", own);
         return;
