@@ -140,7 +140,7 @@ has_whole_stacks() {
     everprof rotate
     fill_disk
     ./unseen libc 400
-    run -1 everprof dump
+    wait_until grep -q 'No space left' "$DAEMON_LOG"
     rm "$DISK/filler"
     wait_until has_whole_stacks
 }
