@@ -1,5 +1,7 @@
 #include "lib/query/catalog.h"
 
+#include "lib/base/hash.h"
+
 static void holder_free(void *data) {
     ImageHolder *holder = data;
     archive_unref(holder->archive);
@@ -21,7 +23,7 @@ static void image_free(void *data) {
 
 void catalog_init(Catalog *catalog) {
     catalog->images = g_ptr_array_new_with_free_func(image_free);
-    catalog->by_id = g_hash_table_new(image_id_hash, image_id_equal);
+    catalog->by_id = g_hash_table_new(hash_id, image_id_equal);
     catalog->holders = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, holder_free);
 }
 
@@ -36,7 +38,7 @@ static Image *image_new(const ImageEntry *entry) {
     image->id = entry->id;
     image->kind = entry->kind;
     image->paths = g_ptr_array_new_null_terminated(1, g_free, TRUE);
-    image->path_set = g_hash_table_new(g_str_hash, g_str_equal);
+    image->path_set = g_hash_table_new(hash_text, g_str_equal);
     image->holders = g_ptr_array_new();
     image->sites = g_ptr_array_new();
     return image;

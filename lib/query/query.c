@@ -15,6 +15,13 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(QueryRun, query_run_clear)
 static char *explain_empty_range(const QueryRun *run) {
     const char *const *stores = run->query->selection.stores;
     const char *store = stores[1] ? "these stores" : stores[0];
+    TimeRange range = run->query->selection.range;
+    bool misses_all = !span_is_empty(run->stored) && (run->stored.to_ns <= range.since_ns ||
+                                                      run->stored.from_ns >= range.until_ns);
+    if (run->profile->warnings->len && !misses_all)
+        return g_strdup_printf("no sample of %s could be read in that time; `everprof check` names "
+                               "what is damaged",
+                               store);
     if (span_is_empty(run->stored))
         return g_strdup_printf("there are no samples in %s yet; if everprofd is sampling, "
                                "`everprof dump` writes what it has",

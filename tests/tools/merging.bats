@@ -134,6 +134,17 @@ END
     refused 1 "nor does it start as an archive does" report --store unsent.epa
 }
 
+@test "when all is damaged, the error says so, and not to wait or to widen the range" {
+    host_archive a parse
+    cp hosts/a.epa tables.epa
+    truncate -s -1 hosts/a.epa
+    refused 1 "names what is damaged" report --store hosts
+    printf 'rot' | dd of=tables.epa bs=1 conv=notrunc status=none \
+        seek=$(($(grep -abo "$(head -c 3 tables.epa)T" tables.epa | cut -d: -f1) + 24))
+    refused 1 "names what is damaged" report --store tables.epa
+    refused 1 "widen --since" report --store tables.epa --since 2026-04-01
+}
+
 @test "a thousand archives need few descriptors, and have a short header" {
     host_archive a parse
     tee hosts/{1..1000}.epa <hosts/a.epa >/dev/null
