@@ -1,6 +1,7 @@
 /* everprof annotate: counts beside source lines, instructions or both. */
 #include <stdlib.h>
 
+#include "lib/base/hash.h"
 #include "tools/commands.h"
 #include "tools/formats/listing.h"
 #include "tools/formats/report.h"
@@ -209,7 +210,7 @@ static bool run(int argc, char **argv, GError **error) {
         return false;
 
     g_autoptr(Annotation) annotation = annotation_new(reading.profile, &reading.query.names);
-    g_autoptr(GHashTable) warned = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GHashTable) warned = g_hash_table_new_full(hash_text, g_str_equal, g_free, NULL);
     Listing listing = {
         .profile = reading.profile, .sources = sources, .context = flags.context, .warned = warned};
     if (!check(&listing, annotation, &flags, error) || !reading_open_output(&reading, error))

@@ -66,7 +66,7 @@ static bool parse(Request *request, int argc, char **argv, GError **error) {
     request->has_limit = limit != NULL;
     new->query.keys = (Keys)KEYS(KEY_IMAGE, KEY_SYMBOL);
     if (request->format == FORMAT_HTML)
-        new->query.stacks = no_inline ? STACKS_REAL : STACKS_INLINED;
+        new->query.stacks = no_inline ? FRAMES_REAL : FRAMES_INLINED;
     return (!top || cli_parse_top(top, &request->top, error)) &&
            (!limit || cli_parse_percent("--fail-above", limit, &request->limit_points, error)) &&
            reading_complete_base(base, new, error);

@@ -17,13 +17,13 @@ typedef struct {
 } Format;
 
 static const Format formats[] = {
-    {"folded", folded_write, STACKS_INLINED, KEYS(KEY_APP), NULL},
-    {"pprof", pprof_write, STACKS_INLINED,
+    {"folded", folded_write, FRAMES_INLINED, KEYS(KEY_APP), NULL},
+    {"pprof", pprof_write, FRAMES_INLINED,
      KEYS(KEY_LINE, KEY_ADDRESS, KEY_THREAD, KEY_CGROUP, KEY_UNIT, KEY_CONTAINER), NULL},
-    {"callgrind", callgrind_write, STACKS_INLINED, KEYS(KEY_LINE), NULL},
-    {"cachegrind", cachegrind_write, STACKS_NONE, KEYS(KEY_IMAGE, KEY_SYMBOL, KEY_LINE), NULL},
-    {"html", html_write, STACKS_INLINED, KEYS(KEY_PROCESS, KEY_UNIT, KEY_TIME), html_prepare},
-    {"opreport", opreport_write, STACKS_NONE, OPREPORT_KEYS, NULL},
+    {"callgrind", callgrind_write, FRAMES_INLINED, KEYS(KEY_LINE), NULL},
+    {"cachegrind", cachegrind_write, FRAMES_NONE, KEYS(KEY_IMAGE, KEY_SYMBOL, KEY_LINE), NULL},
+    {"html", html_write, FRAMES_INLINED, KEYS(KEY_PROCESS, KEY_UNIT, KEY_TIME), html_prepare},
+    {"opreport", opreport_write, FRAMES_NONE, OPREPORT_KEYS, NULL},
 };
 
 static const Usage usage = {
@@ -75,7 +75,7 @@ static bool apply_modes(const Modes *modes, const Format *format, Query *query, 
         keys_add(&query->keys, KEY_ADDRESS);
     if (modes->debug_info)
         keys_add(&query->keys, KEY_LINE);
-    query->stacks = modes->calls ? STACKS_REAL : STACKS_NONE;
+    query->stacks = modes->calls ? FRAMES_REAL : FRAMES_NONE;
     return reading_parse_separate(modes->separate, &query->keys, error);
 }
 
@@ -100,7 +100,7 @@ static const Format *parse(Reading *reading, int argc, char **argv, GError **err
     if (format) {
         reading->prepare = format->prepare;
         reading->query.keys = format->keys;
-        reading->query.stacks = no_inline ? MIN(format->stacks, STACKS_REAL) : format->stacks;
+        reading->query.stacks = no_inline ? MIN(format->stacks, FRAMES_REAL) : format->stacks;
     }
     return format && apply_modes(&modes, format, &reading->query, error) ? format : NULL;
 }

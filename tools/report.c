@@ -61,7 +61,7 @@ static bool parse_calls(const CallFlags *flags, Query *query, GError **error) {
         return FAIL(error, ERROR_USAGE,
                     "--by loop counts the samples in a loop's own code, and not in what it calls; "
                     "for a call graph, use --by line");
-    query->stacks = !n_views ? STACKS_NONE : flags->no_inline ? STACKS_REAL : STACKS_INLINED;
+    query->stacks = !n_views ? FRAMES_NONE : flags->no_inline ? FRAMES_REAL : FRAMES_INLINED;
     return true;
 }
 

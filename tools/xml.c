@@ -50,7 +50,7 @@ static bool parse(Reading *reading, int argc, char **argv, GError **error) {
     if (calls && keys_have(&reading->query.keys, KEY_LOOP))
         return FAIL(error, ERROR_USAGE,
                     "--calls cannot go with --detail loop; export each by itself");
-    reading->query.stacks = calls ? STACKS_REAL : STACKS_NONE;
+    reading->query.stacks = calls ? FRAMES_REAL : FRAMES_NONE;
     const char *const *const *patterns = reading->query.selection.patterns;
     return all || patterns[SELECT_IMAGE] || patterns[SELECT_IMAGE_ID] || patterns[SELECT_APP] ||
            FAIL(error, ERROR_USAGE,

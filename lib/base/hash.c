@@ -1,27 +1,30 @@
 #include "lib/base/hash.h"
 
-#include <stdint.h>
 #include <sys/random.h>
 #include <xxhash.h>
 
-static uint64_t seed;
+uint64_t hash_seeds[2] = {UINT64_C(0x9e3779b97f4a7c15), UINT64_C(0xd6e8feb86659fd93)};
 
 /* Early in a boot there may be no randomness yet, and none is worth waiting for. */
-__attribute__((constructor)) static void choose_seed(void) {
-    if (getrandom(&seed, sizeof seed, GRND_NONBLOCK) < 0)
-        seed = (uintptr_t)&seed;
+__attribute__((constructor)) static void choose_seeds(void) {
+    if (getrandom(hash_seeds, sizeof hash_seeds, GRND_NONBLOCK) < 0)
+        hash_seeds[0] ^= (uintptr_t)hash_seeds;
+}
+
+guint hash_bytes(const void *bytes, size_t size) {
+    return (guint)XXH3_64bits_withSeed(bytes, size, hash_seeds[0]);
 }
 
 guint hash_text(gconstpointer text) {
-    return (guint)XXH3_64bits_withSeed(text, strlen(text), seed);
+    return hash_bytes(text, strlen(text));
 }
 
 guint hash_uint64(gconstpointer number) {
-    return (guint)XXH3_64bits_withSeed(number, sizeof(uint64_t), seed);
+    return hash_bytes(number, sizeof(uint64_t));
 }
 
 guint hash_id(gconstpointer id) {
-    return (guint)XXH3_64bits_withSeed(id, 16, seed);
+    return hash_bytes(id, 16);
 }
 
 GHashTable *text_set_new(void) {

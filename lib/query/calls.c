@@ -1,5 +1,6 @@
 #include "lib/query/calls.h"
 
+#include "lib/base/hash.h"
 #include "lib/query/numbering.h"
 
 bool calls_check(const Profile *profile, GError **error) {
@@ -104,7 +105,7 @@ static bool *match_frames(const Stacks *stacks, Filter *filter, CallView *view) 
     for (guint i = 0; filter_needs_survey(filter) && i < stacks->frames->len; i++)
         if (matched[i])
             filter_keeps(filter, frame_name(stacks->frames->pdata[i]));
-    g_autoptr(GHashTable) names = g_hash_table_new(g_str_hash, g_str_equal);
+    g_autoptr(GHashTable) names = g_hash_table_new(hash_text, g_str_equal);
     for (guint i = 0; i < stacks->frames->len; i++) {
         const char *name = frame_name(stacks->frames->pdata[i]);
         matched[i] = matched[i] && filter_keeps(filter, name);

@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 #include <stdlib.h>
 
+#include "lib/base/hash.h"
 #include "lib/query/cgroups.h"
 #include "lib/query/nearest.h"
 #include "lib/symbols/names.h"
@@ -202,7 +203,7 @@ Filter *filter_new(Selector selector, const char *const *patterns, GError **erro
     filter->selector = selector;
     filter->patterns = g_array_new(FALSE, FALSE, sizeof(Pattern));
     g_array_set_clear_func(filter->patterns, pattern_clear);
-    filter->names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    filter->names = g_hash_table_new_full(hash_text, g_str_equal, g_free, NULL);
     for (; *patterns; patterns++)
         if (!add_pattern(filter, *patterns, error))
             return NULL;

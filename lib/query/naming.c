@@ -1,7 +1,5 @@
 /* The second stage: names each image's offsets in rising order, and sums them into rows. */
-#define XXH_INLINE_ALL
 #include <malloc.h>
-#include <xxhash.h>
 
 #include "lib/base/hash.h"
 #include "lib/base/pipeline.h"
@@ -52,7 +50,7 @@ typedef struct {
 } Position;
 
 static guint row_hash(const void *row) {
-    return (guint)XXH3_64bits(row, ROW_KEY_SIZE);
+    return hash_bytes(row, ROW_KEY_SIZE);
 }
 
 static gboolean row_equal(const void *a, const void *b) {
@@ -97,7 +95,7 @@ static Function *function_of(Naming *naming, const Symbol *symbol, const char *n
         return function;
     Profile *profile = naming->run->profile;
     function = profile_allocate(profile, sizeof *function);
-    function->linker_name = g_string_chunk_insert(profile->strings, name);
+    function->linker_name = g_string_chunk_insert(profile->names, name);
     g_ptr_array_add(profile->functions, function);
     if (shared) {
         g_hash_table_insert(naming->functions, (char *)function->linker_name, function);
@@ -197,7 +195,7 @@ static void name_site(Naming *naming, Position *at, Site *site) {
 
     /* In stacks that were folded, a function's first byte stands for all of it. */
     bool expands =
-        naming->run->query->stacks == STACKS_INLINED && symbol && address != symbol->address;
+        naming->run->query->stacks == FRAMES_INLINED && symbol && address != symbol->address;
     SourceLine lines[MOST_INLINED];
     size_t n = expands ? image_names_inlined(at->names, address, lines, MOST_INLINED) : 0;
     if (n == 0)

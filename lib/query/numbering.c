@@ -1,7 +1,6 @@
 #include "lib/query/numbering.h"
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
+#include "lib/base/hash.h"
 
 typedef struct {
     const void *key; /* follows the entry, except in a probe */
@@ -16,7 +15,7 @@ struct Numbering {
 
 static guint entry_hash(const void *data) {
     const Entry *entry = data;
-    return (guint)XXH3_64bits(entry->key, entry->size);
+    return hash_bytes(entry->key, entry->size);
 }
 
 static gboolean entry_equal(const void *a, const void *b) {

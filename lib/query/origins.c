@@ -1,8 +1,6 @@
 #include "lib/query/origins.h"
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
+#include "lib/base/hash.h"
 #include "lib/query/cgroups.h"
 
 #define IDENTITY_SIZE offsetof(Origin, number)
@@ -16,7 +14,7 @@ struct Origins {
 };
 
 static guint origin_hash(const void *origin) {
-    return (guint)XXH3_64bits(origin, IDENTITY_SIZE);
+    return hash_bytes(origin, IDENTITY_SIZE);
 }
 
 static gboolean origin_equal(const void *a, const void *b) {

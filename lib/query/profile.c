@@ -1,5 +1,6 @@
 #include "lib/query/profile.h"
 
+#include "lib/base/hash.h"
 #include "lib/base/pipeline.h"
 
 #define ROWS_IN_A_JOB 256
@@ -66,7 +67,8 @@ Profile *profile_new(void) {
     profile->blocks = g_ptr_array_new_with_free_func(g_free);
     profile->warnings = g_ptr_array_new_with_free_func(g_free);
     profile->notices = g_ptr_array_new_with_free_func(g_free);
-    profile->strings = g_string_chunk_new(64 * KIB);
+    profile->strings = text_set_new();
+    profile->names = g_string_chunk_new(64 * KIB);
     profile->origins = g_ptr_array_new_with_free_func(g_free);
     profile->functions = g_ptr_array_new_with_free_func(function_clear);
     profile->loops = g_ptr_array_new_with_free_func(g_free);
@@ -84,7 +86,8 @@ void profile_free(Profile *profile) {
     g_ptr_array_unref(profile->rows);
     g_ptr_array_unref(profile->warnings);
     g_ptr_array_unref(profile->notices);
-    g_string_chunk_free(profile->strings);
+    g_hash_table_unref(profile->strings);
+    g_string_chunk_free(profile->names);
     g_ptr_array_unref(profile->origins);
     g_ptr_array_unref(profile->functions);
     g_ptr_array_unref(profile->loops);
@@ -98,7 +101,7 @@ void profile_free(Profile *profile) {
 }
 
 const char *profile_intern(Profile *profile, const char *text) {
-    return text ? g_string_chunk_insert_const(profile->strings, text) : NULL;
+    return text_set_intern(profile->strings, text);
 }
 
 bool profile_has_weights(const Profile *profile) {

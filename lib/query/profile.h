@@ -131,7 +131,8 @@ typedef struct {
 
     /* Private. */
     Filter *filters[N_SELECTORS];
-    GStringChunk *strings;
+    GHashTable *strings;
+    GStringChunk *names; /* of functions */
     GPtrArray *origins, *functions, *loops;
     GPtrArray *blocks; /* that rows and functions are cut from */
     size_t block_left;

@@ -11,9 +11,9 @@
 typedef void QueryProgress(const char *stage, double done, void *data);
 
 typedef enum {
-    STACKS_NONE,    /* their files are not opened */
-    STACKS_REAL,    /* a frame for each call that was really made */
-    STACKS_INLINED, /* and one for each inlined function, where DWARF has them */
+    FRAMES_NONE,    /* their files are not opened */
+    FRAMES_REAL,    /* a frame for each call that was really made */
+    FRAMES_INLINED, /* and one for each inlined function, where DWARF has them */
 } StackDetail;
 
 typedef struct {

@@ -1,7 +1,6 @@
 #include "lib/query/raw_stacks.h"
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
+#include "lib/base/hash.h"
 
 #define FRAME_KEY_SIZE offsetof(NamedFrame, number)
 /* A cell's offset is its node, shifted to make room for this. */
@@ -26,7 +25,7 @@ struct RawStacks {
 };
 
 static guint frame_hash(const void *frame) {
-    return (guint)XXH3_64bits(frame, FRAME_KEY_SIZE);
+    return hash_bytes(frame, FRAME_KEY_SIZE);
 }
 
 static gboolean frame_equal(const void *a, const void *b) {

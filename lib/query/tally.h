@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "lib/base/hash.h"
+
 typedef struct {
     uint64_t samples;
     uint64_t count; /* of events: samples times their weights */
@@ -28,8 +30,8 @@ static inline void amount_add(Amount *sum, Amount amount) {
 
 /* Where the search for a cell starts, in a tally that has some. */
 static inline size_t tally_home(const Tally *tally, const Cell *key) {
-    uint64_t hash = key->offset ^ (uint64_t)key->origin << 32 ^ (uint64_t)key->event << 58;
-    return hash * UINT64_C(0x9e3779b97f4a7c15) >> (__builtin_clzll(tally->capacity) + 1);
+    uint64_t hash = hash_pair(key->offset, (uint64_t)key->origin << 32 | key->event);
+    return hash >> (__builtin_clzll(tally->capacity) + 1);
 }
 
 #define TALLY_LOOK_AHEAD 12

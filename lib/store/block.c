@@ -129,7 +129,7 @@ static size_t decompress(void *out, size_t size, const void *stored, size_t stor
         g_once_init_leave(&spares, g_async_queue_new());
     ZSTD_DCtx *context = g_async_queue_try_pop(spares) ?: ZSTD_createDCtx();
     if (!context)
-        g_error("out of memory");
+        return 0;
     size = ZSTD_decompressDCtx(context, out, size, stored, stored_size);
     g_async_queue_push_front(spares, context);
     return size;

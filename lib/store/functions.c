@@ -1,5 +1,6 @@
 #include "lib/store/functions.h"
 
+#include "lib/base/hash.h"
 #include "lib/store/starts.h"
 
 #define IS_RARE (1U << 31) /* marks a frame's number: all that it called is rare too */
@@ -53,9 +54,8 @@ static const Frame *frame_at(const FunctionTree *tree, uint32_t number) {
 }
 
 static uint32_t *slot_of(const FunctionTree *tree, const Frame *frame) {
-    uint64_t place = (uint64_t)frame->image << 32 | frame->caller;
-    uint64_t hash = frame->offset * UINT64_C(0x9e3779b97f4a7c15) + place;
-    size_t i = (hash ^ hash >> 32) * UINT64_C(0xd6e8feb86659fd93) >> 32 & (tree->n_slots - 1);
+    uint64_t hash = hash_pair(frame->offset, (uint64_t)frame->image << 32 | frame->caller);
+    size_t i = hash >> 32 & (tree->n_slots - 1);
     while (tree->slots[i] && memcmp(frame_at(tree, tree->slots[i]), frame, sizeof *frame) != 0)
         i = (i + 1) & (tree->n_slots - 1);
     return &tree->slots[i];

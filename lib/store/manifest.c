@@ -1,7 +1,5 @@
 #include "lib/store/manifest.h"
 
-#include <xxhash.h>
-
 #include "lib/base/hash.h"
 
 uint64_t meter_weight(const Meter *meter) {
@@ -15,7 +13,7 @@ uint64_t meter_weight(const Meter *meter) {
 G_STATIC_ASSERT(sizeof(Task) == 16 + 6 * sizeof(char *));
 
 static guint task_hash(gconstpointer task) {
-    return (guint)XXH3_64bits(task, sizeof(Task));
+    return hash_bytes(task, sizeof(Task));
 }
 
 static gboolean task_equal(gconstpointer a, gconstpointer b) {

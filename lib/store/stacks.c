@@ -1,5 +1,6 @@
 #include "lib/store/stacks.h"
 
+#include "lib/base/hash.h"
 #include "lib/store/bytes.h"
 
 #define FRAMES_PER_BLOCK 65536
@@ -37,8 +38,7 @@ const Frame *stack_tree_frame(const StackTree *tree, uint32_t number) {
 }
 
 static uint32_t *slot_of(const StackTree *tree, const Frame *frame) {
-    uint64_t hash = (frame->offset ^ (uint64_t)frame->image << 40) * UINT64_C(0x9e3779b97f4a7c15);
-    hash = (hash ^ hash >> 32 ^ frame->caller) * UINT64_C(0xd6e8feb86659fd93);
+    uint64_t hash = hash_pair(frame->offset, (uint64_t)frame->image << 32 | frame->caller);
     for (size_t i = hash >> 32;; i++) {
         uint32_t *slot = &tree->slots[i & (tree->n_slots - 1)];
         if (*slot == 0 || memcmp(stack_tree_frame(tree, *slot), frame, sizeof *frame) == 0)

@@ -45,7 +45,7 @@ static void seed_with(const char *path) {
 
 static void seed_selection(Selector selector, const char *pattern, const char *path) {
     const char *const stores[] = {store, NULL}, *const patterns[] = {pattern, NULL};
-    Query query = query_of(stores, (Keys)KEYS(KEY_IMAGE), STACKS_NONE);
+    Query query = query_of(stores, (Keys)KEYS(KEY_IMAGE), FRAMES_NONE);
     query.selection.patterns[selector] = patterns;
     require(write_archive(&query, path));
     seed_with(path);
@@ -85,10 +85,10 @@ void fuzz_one(const uint8_t *data, size_t size) {
     if (!store_check(input, &result, NULL))
         return;
     const char *const both[] = {input, sound, NULL}, *const written[] = {output, NULL};
-    Query by_time = query_of(both, (Keys)KEYS(KEY_TIME, KEY_APP), STACKS_NONE);
+    Query by_time = query_of(both, (Keys)KEYS(KEY_TIME, KEY_APP), FRAMES_NONE);
     profile_free(query_run(&by_time, NULL));
     Query by_line =
-        query_of(both, (Keys)KEYS(KEY_SYMBOL, KEY_LINE, KEY_THREAD, KEY_UNIT), STACKS_INLINED);
+        query_of(both, (Keys)KEYS(KEY_SYMBOL, KEY_LINE, KEY_THREAD, KEY_UNIT), FRAMES_INLINED);
     if (!write_archive(&by_line, output))
         return;
     by_line.selection.stores = written;

@@ -84,8 +84,8 @@ void fuzz_one(const uint8_t *data, size_t size) {
 
     g_auto(CheckResult) result = {0};
     store_check(fuzz_folder, &result, NULL);
-    report((Keys){{KEY_TIME, KEY_APP}, 2}, STACKS_NONE);
-    report((Keys){{KEY_SYMBOL, KEY_THREAD, KEY_HOST, KEY_UNIT}, 4}, STACKS_REAL);
+    report((Keys){{KEY_TIME, KEY_APP}, 2}, FRAMES_NONE);
+    report((Keys){{KEY_SYMBOL, KEY_THREAD, KEY_HOST, KEY_UNIT}, 4}, FRAMES_REAL);
     fold_and_discard();
 
     const void *bytes = g_bytes_get_data(contents->pdata[chosen], &size);

@@ -64,7 +64,7 @@ static void assert_day_is_whole(const BusyHost *host, int day) {
                    .keys = {{KEY_APP}, 1}};
     g_autoptr(Profile) by_program = busy_query(host, query, NULL);
     query.keys = (Keys){{KEY_SYMBOL}, 1};
-    query.stacks = STACKS_REAL;
+    query.stacks = FRAMES_REAL;
     g_autoptr(Profile) by_stack = busy_query(host, query, NULL);
     Amount totals[] = {profile_total(by_program), profile_total(by_stack),
                        stacks_total(by_stack->stacks)};
@@ -212,7 +212,7 @@ static void the_rarest_branches_are_gathered_under_a_label(G_GNUC_UNUSED void **
     RetentionLimits limits = {NS_PER_SECOND, 365 * NS_PER_DAY, 16 * MIB};
     g_autoptr(BusyHost) host = busy_host_new(limits, 20 * NS_PER_MINUTE, 20000);
     busy_run(host, NS_PER_HOUR);
-    Query query = {.keys = {{KEY_IMAGE, KEY_SYMBOL}, 2}, .stacks = STACKS_REAL};
+    Query query = {.keys = {{KEY_IMAGE, KEY_SYMBOL}, 2}, .stacks = FRAMES_REAL};
     g_autoptr(Profile) before = busy_query(host, query, NULL);
     retention_apply(host->retention, host->now_ns + (int64_t)NS_PER_HOUR);
     g_autoptr(Profile) after = busy_query(host, query, NULL);

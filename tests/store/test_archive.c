@@ -37,7 +37,7 @@ static const ImageId forged_id = {{1}};
 static Query query_of(const char *const *stores) {
     return (Query){.selection = {.stores = stores, .range = {TIME_EARLIEST, TIME_LATEST}},
                    .keys = KEYS(KEY_IMAGE, KEY_SYMBOL, KEY_LINE),
-                   .stacks = STACKS_INLINED};
+                   .stacks = FRAMES_INLINED};
 }
 
 static FILE *create_archive(void) {

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 
 #include "lib/base/files.h"
+#include "lib/base/hash.h"
 #include "tools/analysis/code.h"
 
 #define LARGEST_SOURCE_MIB 64
@@ -41,7 +42,7 @@ Sources *sources_new(char *const *folders, char *const *mappings, GError **error
         return NULL;
     Sources *sources = g_new(Sources, 1);
     *sources = (Sources){folders, mappings,
-                         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, source_file_free)};
+                         g_hash_table_new_full(hash_text, g_str_equal, g_free, source_file_free)};
     return sources;
 }
 

@@ -1,5 +1,6 @@
 /* The data of the differential flame graph: both sides' stacks, merged by name into one tree.
  * tools/formats/html/data.d.ts describes it. */
+#include "lib/base/hash.h"
 #include "lib/query/stacks.h"
 #include "lib/store/stacks.h"
 #include "tools/formats/diff.h"
@@ -93,7 +94,7 @@ static json_object *node_json(const Merger *merger, uint32_t number, uint32_t n_
 }
 
 bool diff_write_html(const Diff *diff, FILE *out, GError **error) {
-    g_autoptr(GHashTable) numbers = g_hash_table_new(g_str_hash, g_str_equal);
+    g_autoptr(GHashTable) numbers = g_hash_table_new(hash_text, g_str_equal);
     g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(StackTree) tree = stack_tree_new();
     g_autoptr(GArray) paths = g_array_set_size(g_array_new(FALSE, TRUE, sizeof(Path)), 1);

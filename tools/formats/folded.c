@@ -3,6 +3,7 @@
  */
 #include <inttypes.h>
 
+#include "lib/base/hash.h"
 #include "lib/base/text.h"
 #include "tools/cli.h"
 #include "tools/formats/export.h"
@@ -150,7 +151,7 @@ static uint32_t choose_event(const Profile *profile) {
 
 bool folded_write(G_GNUC_UNUSED const Query *query, const Profile *profile, FILE *out,
                   G_GNUC_UNUSED GError **error) {
-    g_autoptr(GHashTable) numbers = g_hash_table_new(g_str_hash, g_str_equal);
+    g_autoptr(GHashTable) numbers = g_hash_table_new(hash_text, g_str_equal);
     g_autoptr(GPtrArray) words = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(StackTree) tree = stack_tree_new();
     g_autoptr(GArray) samples = g_array_new(FALSE, TRUE, sizeof(uint64_t));

@@ -1,10 +1,11 @@
 #include "tools/formats/html_list.h"
 
+#include "lib/base/hash.h"
 #include "lib/base/text.h"
 
 void html_list_init(HtmlList *list, json_object *data, const char *key) {
     list->array = json_add_array(data, key);
-    list->indexes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    list->indexes = g_hash_table_new_full(hash_text, g_str_equal, g_free, NULL);
 }
 
 void html_list_clear(HtmlList *list) {

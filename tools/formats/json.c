@@ -36,11 +36,6 @@ void json_add_real(json_object *object, const char *key, double value) {
                            isnan(value) ? NULL : json_object_new_double_s(value, text));
 }
 
-void json_add_time(json_object *object, const char *key, int64_t ns) {
-    g_autofree char *text = time_format_utc(ns);
-    json_add_text(object, key, text);
-}
-
 json_object *json_add_array(json_object *object, const char *key) {
     json_object *array = json_object_new_array();
     json_object_object_add(object, key, array);

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "lib/base/hash.h"
 #include "lib/base/text.h"
 #include "tools/analysis/instructions.h"
 #include "tools/formats/listing.h"
@@ -34,7 +35,7 @@ static Annotator annotator_new(const OpListing *listing, FILE *out) {
                        op,
                        annotation_new(op->profile, &op->query->names),
                        {.sources = listing->sources,
-                        .warned = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)},
+                        .warned = g_hash_table_new_full(hash_text, g_str_equal, g_free, NULL)},
                        op_entries(op, op->all, OP_BY_SYMBOL, OP_OWN),
                        out};
 }
@@ -116,7 +117,7 @@ static int compare_lines(const void *a, const void *b) {
 /* File *, hottest first. */
 static GPtrArray *gather_files(const Annotator *to) {
     GPtrArray *files = g_ptr_array_new_with_free_func(file_free);
-    g_autoptr(GHashTable) by_path = g_hash_table_new(g_str_hash, g_str_equal);
+    g_autoptr(GHashTable) by_path = g_hash_table_new(hash_text, g_str_equal);
     uint64_t unplaced = 0;
     for (const OpCell *cell = to->op->all.first; cell != to->op->all.end; cell++) {
         if (!cell->place->file) {

@@ -1,6 +1,7 @@
 /* OProfile's list of symbols, with their details, their calls or their change. */
 #include <inttypes.h>
 
+#include "lib/base/hash.h"
 #include "lib/base/text.h"
 #include "tools/formats/opreport_text.h"
 
@@ -182,7 +183,7 @@ static char *pairing_key(const Columns *columns, const OpEntry *entry) {
 
 /* Key -> the first entry that has it, to which the sums of the others are added. */
 static GHashTable *index_symbols(const Columns *columns, const GArray *symbols) {
-    GHashTable *index = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    GHashTable *index = g_hash_table_new_full(hash_text, g_str_equal, g_free, NULL);
     for (guint i = 0; i < symbols->len; i++) {
         const OpEntry *entry = op_entry(symbols, i);
         char *key = pairing_key(columns, entry);

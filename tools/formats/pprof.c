@@ -4,6 +4,7 @@
 #include <unistd.h>
 #include <zlib.h>
 
+#include "lib/base/hash.h"
 #include "lib/base/text.h"
 #include "lib/query/numbering.h"
 #include "tools/formats/export.h"
@@ -248,7 +249,7 @@ static void put_profile(const Profile *profile, gzFile file) {
     }
     g_autofree bool *written = g_new0(bool, (size_t)numbering_size(locations) + 1);
     g_autoptr(GByteArray) bytes = g_byte_array_new();
-    g_autoptr(GHashTable) strings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GHashTable) strings = g_hash_table_new_full(hash_text, g_str_equal, g_free, NULL);
     g_autoptr(Numbering) functions = numbering_new(sizeof(Place));
     Encoder encoder = {profile, file, bytes, strings, functions, locations, nodes, written};
     put_head(&encoder);

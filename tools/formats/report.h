@@ -31,10 +31,6 @@ static inline bool report_has_loops(const Report *report) {
     return keys_have(&report->query->keys, KEY_LOOP);
 }
 
-static inline const Amount *report_row_weight(const Report *report, const Row *row) {
-    return row_weight(report->profile, row, &report->query->keys);
-}
-
 static inline bool report_row_is_inlined(const Report *report, const Row *row) {
     return report->calls && !g_hash_table_contains(report->calls->real_rows, row);
 }

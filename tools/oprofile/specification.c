@@ -276,7 +276,7 @@ static bool read_samples(Session *session, Specification *spec, const Wanted *wa
                          GError **error) {
     Reading *reading = &session->reading;
     reading->query.keys = wanted->keys;
-    reading->query.stacks = wanted->calls ? STACKS_REAL : STACKS_NONE;
+    reading->query.stacks = wanted->calls ? FRAMES_REAL : FRAMES_NONE;
     add_selector(spec, TAG_CPU, "cpu");
     add_selector(spec, TAG_TGID, "pid");
     add_selector(spec, TAG_TID, "tid");

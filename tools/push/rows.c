@@ -48,7 +48,7 @@ static void rows_clear(Rows *rows) {
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Rows, rows_clear)
 
-static uint64_t hash_text(uint64_t hash, const char *text) {
+static uint64_t digest_text(uint64_t hash, const char *text) {
     return XXH3_64bits_withSeed(text ?: "", text ? strlen(text) + 1 : 0, hash);
 }
 
@@ -70,8 +70,8 @@ static const char *members_of(const Rows *rows, json_object *object) {
 }
 
 static uint64_t hash_task(const Task *task) {
-    return hash_text(hash_text(hash_text(hash_text(0, task->app), task->cgroup), task->job),
-                     task->rank);
+    return digest_text(digest_text(digest_text(digest_text(0, task->app), task->cgroup), task->job),
+                       task->rank);
 }
 
 static const char *task_json(const Rows *rows, const Task *task) {
@@ -118,7 +118,7 @@ static void describe_meters(Rows *rows) {
     g_autoptr(GHashTable) firsts = g_hash_table_new(g_int64_hash, g_int64_equal);
     for (uint32_t i = 0; i < meters->len; i++) {
         const char *event = g_array_index(meters, Meter, i).event ?: UNKNOWN_NAME;
-        rows->of_meter[i].hash = hash_text(0, event);
+        rows->of_meter[i].hash = digest_text(0, event);
         if ((rows->events[i] = first_alike(firsts, rows->of_meter, i)) != i)
             continue;
         g_autoptr(json_object) object = json_object_new_object();
