@@ -5,9 +5,9 @@
 
 #include "kernel-interface/events.h"
 #include "lib/base/config_file.h"
+#include "lib/base/nearest.h"
 #include "lib/base/units.h"
 #include "lib/control/paths.h"
-#include "lib/query/nearest.h"
 
 #define SYSTEM_CONFIG "/etc/everprof/everprof.conf"
 #define GLOBS_MAX 256

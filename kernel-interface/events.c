@@ -6,8 +6,8 @@
 #include "kernel-interface/event_model.h"
 #include "kernel-interface/event_names.h"
 #include "kernel-interface/sysfs.h"
+#include "lib/base/nearest.h"
 #include "lib/base/text.h"
-#include "lib/query/nearest.h"
 
 #define NAME_CHARACTERS G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_-.:="
 #define RATE_HZ_MAX 1000000000

@@ -7,8 +7,6 @@
 #include "tools/commands.h"
 #include "tools/reading.h"
 
-#define MOST_ATTEMPTS 8
-
 static const Usage usage = {
     .arguments = "[IMAGE...]",
     .summary = "Writes the selected samples, with their stacks, names and source lines, as one\n"
@@ -85,7 +83,8 @@ static bool run(int argc, char **argv, GError **error) {
         return false;
     /* Retention may remove an epoch meanwhile. What went into a pipe cannot be taken back. */
     for (int attempts = 1; !attempt(&reading, &options, error); attempts++) {
-        if (!error_is(*error, ERROR_CHANGED) || !reading.output.name || attempts == MOST_ATTEMPTS)
+        if (!error_is(*error, ERROR_CHANGED) || !reading.output.name ||
+            attempts == CHANGED_ATTEMPTS_MAX)
             return false;
         g_clear_error(error);
         g_clear_pointer(&reading.profile, profile_free);

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "lib/query/nearest.h"
+#include "lib/base/nearest.h"
 #include "tools/cli.h"
 #include "tools/commands.h"
 #include "tools/oprofile/commands.h"

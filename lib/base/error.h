@@ -22,6 +22,8 @@ typedef enum {
     ERROR_TOO_MANY,   /* a cap on a number of things */
 } ErrorCode;
 
+#define CHANGED_ATTEMPTS_MAX 8 /* before a reader gives up on ERROR_CHANGED */
+
 void error_set(GError **error, ErrorCode code, const char *format, ...) G_GNUC_PRINTF(3, 4);
 /* Appends ": " and the text of errno, and derives the code from it. Keeps errno. */
 void error_set_errno(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);

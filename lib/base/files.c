@@ -6,6 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "lib/base/text.h"
+
 void fd_clear(int *fd) {
     int saved = errno;
     if (*fd >= 0)
@@ -115,10 +117,6 @@ int folder_ensure(int parent_fd, const char *name, mode_t mode, GError **error) 
     return fd;
 }
 
-static int compare_names(const void *a, const void *b) {
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 GPtrArray *folder_list(int parent_fd, const char *name, GError **error) {
     struct dirent **entries;
     int n = scandirat(parent_fd, name, &entries, NULL, NULL);
@@ -134,7 +132,7 @@ GPtrArray *folder_list(int parent_fd, const char *name, GError **error) {
         free(entries[i]);
     }
     free(entries);
-    g_ptr_array_sort(names, compare_names);
+    g_ptr_array_sort(names, text_compare_at);
     return names;
 }
 

@@ -3,6 +3,7 @@
 #include <glib.h>
 #include <pthread.h>
 #include <sched.h>
+#include <signal.h>
 
 typedef struct {
     Pipeline steps;
@@ -63,6 +64,9 @@ static size_t start_helpers(Run *run, pthread_t *helpers, size_t n_wanted) {
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setaffinity_np(&attributes, sizeof others, &others);
+    sigset_t all; /* signals are for the threads of the program that uses the library */
+    sigfillset(&all);
+    pthread_attr_setsigmask_np(&attributes, &all);
     size_t n = 0;
     while (n < MIN(n_wanted, (size_t)CPU_COUNT(&others)) &&
            pthread_create(&helpers[n], &attributes, help, run) == 0)

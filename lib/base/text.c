@@ -22,3 +22,7 @@ char *text_printable(const char *name) {
     }
     return g_string_free(text, FALSE);
 }
+
+int text_compare_at(const void *a, const void *b) {
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}

@@ -4,3 +4,6 @@
 
 /* Valid UTF-8 with no control character and nothing that XML 1.0 forbids. */
 char *text_printable(const char *name);
+
+/* For sorting arrays of strings: each argument points to a pointer to text. */
+int text_compare_at(const void *a, const void *b);

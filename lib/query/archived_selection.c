@@ -1,16 +1,13 @@
 #include "lib/query/archived_selection.h"
 
+#include "lib/base/text.h"
 #include "lib/query/filter.h"
 
 #define PLAIN G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "/._-+,:@="
 
-static int compare_texts(const void *a, const void *b) {
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 /* Sorts them, and leaves out those that are empty or repeated. */
 static char *join_set(char **texts, char separator) {
-    qsort(texts, g_strv_length(texts), sizeof *texts, compare_texts);
+    qsort(texts, g_strv_length(texts), sizeof *texts, text_compare_at);
     GString *all = g_string_new(NULL);
     for (char **text = texts; *text; text++) {
         if (!**text || (text > texts && g_str_equal(*text, text[-1])))

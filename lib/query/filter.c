@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "lib/base/hash.h"
+#include "lib/base/nearest.h"
 #include "lib/query/cgroups.h"
-#include "lib/query/nearest.h"
 #include "lib/symbols/names.h"
 
 #define CGROUP_MOUNT "/sys/fs/cgroup"

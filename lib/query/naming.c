@@ -6,7 +6,6 @@
 #include "lib/query/stages.h"
 
 #define ROW_KEY_SIZE offsetof(Row, amounts)
-#define MOST_INLINED 1024
 #define IMAGES_BETWEEN_TRIMS 256
 
 typedef struct {
@@ -196,8 +195,8 @@ static void name_site(Naming *naming, Position *at, Site *site) {
     /* In stacks that were folded, a function's first byte stands for all of it. */
     bool expands =
         naming->run->query->stacks == FRAMES_INLINED && symbol && address != symbol->address;
-    SourceLine lines[MOST_INLINED];
-    size_t n = expands ? image_names_inlined(at->names, address, lines, MOST_INLINED) : 0;
+    SourceLine lines[LINE_MAX_FRAMES];
+    size_t n = expands ? image_names_inlined(at->names, address, lines, LINE_MAX_FRAMES) : 0;
     if (n == 0)
         lines[n++] = line_at(at, address, has_address && naming->by[KEY_LINE]);
 

@@ -2,7 +2,6 @@
 
 #include "lib/query/stages.h"
 
-#define MOST_ATTEMPTS 8
 #define MOST_LIMITS 3U
 
 static void query_run_clear(QueryRun *run) {
@@ -146,7 +145,7 @@ Profile *query_run(const Query *query, GError **error) {
         Profile *profile = attempt(query, &failure);
         if (profile)
             return profile;
-        if (!error_is(failure, ERROR_CHANGED) || attempts == MOST_ATTEMPTS) {
+        if (!error_is(failure, ERROR_CHANGED) || attempts == CHANGED_ATTEMPTS_MAX) {
             g_propagate_error(error, g_steal_pointer(&failure));
             return NULL;
         }

@@ -2,13 +2,12 @@
 
 #include "lib/base/files.h"
 #include "lib/base/hash.h"
+#include "lib/base/text.h"
 #include "lib/store/images.h"
 #include "lib/store/layout.h"
 #include "lib/store/saved.h"
 #include "lib/symbols/elf_image.h"
 #include "lib/symbols/line_set.h"
-
-#define MOST_ATTEMPTS 8
 
 typedef struct {
     CheckResult *result;
@@ -167,18 +166,14 @@ static bool check_once(const char *path, CheckResult *result, GError **error) {
            check_images(&checker, store, error);
 }
 
-static int compare_texts(const void *a, const void *b) {
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 bool store_check(const char *path, CheckResult *result, GError **error) {
     for (int attempts = 1;; attempts++) {
         g_autoptr(GError) problem = NULL;
         if (check_once(path, result, &problem)) {
-            g_ptr_array_sort(result->unnamed, compare_texts);
+            g_ptr_array_sort(result->unnamed, text_compare_at);
             return true;
         }
-        if (!error_is(problem, ERROR_CHANGED) || attempts == MOST_ATTEMPTS) {
+        if (!error_is(problem, ERROR_CHANGED) || attempts == CHANGED_ATTEMPTS_MAX) {
             g_propagate_error(error, g_steal_pointer(&problem));
             return false;
         }

@@ -3,8 +3,6 @@
 
 #include "lib/symbols/names.h"
 
-#define LINE_MAX_FRAMES 1024
-
 typedef struct {
     uint64_t address;    /* link-time */
     uint32_t n_frames;   /* 0 if it was given different lines */

@@ -53,6 +53,9 @@ bool image_names_are_all(const ImageNames *names); /* false while the index is p
 /* Addresses are link-time. Strings last as long as `names`, and equal files are equal pointers.
  * Fastest in rising order of address. */
 SourceLine image_names_line(ImageNames *names, uint64_t address);
+
+#define LINE_MAX_FRAMES 1024
+
 /* The functions at an address, from the innermost inlined one out to the real one, each with its
  * line there. Returns how many of `max` were filled; 0 without DWARF. */
 size_t image_names_inlined(ImageNames *names, uint64_t address, SourceLine *frames, size_t max);

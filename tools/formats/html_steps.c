@@ -3,7 +3,6 @@
 #include "lib/query/stacks.h"
 
 #define MOST_STEPS 240
-#define MOST_ATTEMPTS 8
 
 typedef struct {
     Span span;
@@ -24,7 +23,7 @@ static bool walk(const Selection *selection, HistoryVisitor *visit, void *data, 
         Span stored = SPAN_EMPTY;
         if (history_walk(selection, visit, data, &stored, NULL, &failure))
             return true;
-        if (!error_is(failure, ERROR_CHANGED) || attempts == MOST_ATTEMPTS) {
+        if (!error_is(failure, ERROR_CHANGED) || attempts == CHANGED_ATTEMPTS_MAX) {
             g_propagate_error(error, g_steal_pointer(&failure));
             return false;
         }

@@ -13,8 +13,6 @@
 #include "tools/push/settings.h"
 #include "tools/push/state.h"
 
-#define MOST_ATTEMPTS 8
-
 typedef struct {
     const PushSettings *settings;
     ClickHouse *server;
@@ -158,7 +156,7 @@ static bool send_all(Push *push, GError **error) {
         g_autoptr(GError) failure = NULL;
         if (attempt(push, &failure))
             return true;
-        if (!error_is(failure, ERROR_CHANGED) || attempts == MOST_ATTEMPTS) {
+        if (!error_is(failure, ERROR_CHANGED) || attempts == CHANGED_ATTEMPTS_MAX) {
             g_propagate_error(error, g_steal_pointer(&failure));
             return false;
         }

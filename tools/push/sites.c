@@ -6,8 +6,6 @@
 #include "tools/cli.h"
 #include "tools/formats/json.h"
 
-#define MOST_INLINED 1024
-
 struct Sites {
     StackTree *places; /* frames with no caller */
     SiteNames *names;
@@ -74,10 +72,10 @@ static SiteNames name_site(const Naming *naming, uint64_t offset) {
         return (SiteNames){"\"\"", quote(naming, NULL)};
 
     const char *function = quote(naming, symbol_index_name(index, symbol));
-    SourceLine lines[MOST_INLINED];
+    SourceLine lines[LINE_MAX_FRAMES];
     size_t n = address == symbol->address
                    ? 0
-                   : image_names_inlined(naming->names, address, lines, MOST_INLINED);
+                   : image_names_inlined(naming->names, address, lines, LINE_MAX_FRAMES);
     if (n <= 1)
         return (SiteNames){function, function};
     g_autoptr(GString) frames = g_string_new(function);

@@ -1,4 +1,4 @@
-#include "lib/query/nearest.h"
+#include "lib/base/nearest.h"
 
 #include <stdbool.h>
 #include <stdint.h>
