@@ -341,6 +341,17 @@ static uint64_t get_images(Decoder *decoder) {
     return position + manifest->stacks_size;
 }
 
+/* Parts are chosen and ordered by their summaries alone. */
+static bool has_span_of(const Manifest *manifest, const PartSummary *summary) {
+    if (manifest->slices->len == 0)
+        return false;
+    PartSummary own = summarise(manifest);
+    return own.first_sequence == summary->first_sequence &&
+           own.last_sequence == summary->last_sequence &&
+           own.first_start_ns == summary->first_start_ns &&
+           own.last_start_ns == summary->last_start_ns;
+}
+
 Manifest *manifest_read(Extent *extent, const PartSummary *summary, GError **error) {
     g_autoptr(GString) raw = block_read(extent, BLOCK_TABLES, NULL, error);
     if (!raw)
@@ -353,7 +364,7 @@ Manifest *manifest_read(Extent *extent, const PartSummary *summary, GError **err
     get_slices(&decoder);
     get_tasks(&decoder);
     uint64_t body_size = get_images(&decoder);
-    if (decoder.in.failed || manifest->slices->len == 0 || body_size != summary->body_size) {
+    if (decoder.in.failed || body_size != summary->body_size || !has_span_of(manifest, summary)) {
         error_set(error, ERROR_DAMAGED, "has malformed tables");
         return NULL;
     }

@@ -95,7 +95,7 @@ status_of() {
     for turn in 1 2 3 4; do
         kill -STOP "$INNER_PID"
         "${INSIDE[@]}" "$PWD/steps" storm 1500 second 300
-        background "${INSIDE[@]}" "$PWD/spin" "$PWD/go" 50 "$PWD/end$turn"
+        background "${INSIDE[@]}" "$PWD/spin" "$PWD/go" 500 "$PWD/end$turn"
         reached go
         kill -CONT "$INNER_PID"
         everprof dump
@@ -104,8 +104,10 @@ status_of() {
         everprof dump
         used+=("$(awk '/^RssAnon:/ { print $2 }' "/proc/$INNER_PID/status")")
     done
-    read_profile
-    took 200 '.symbol == "hot"'
+    # Each is unnamed until /proc has been read again.
+    read_profile --by process,symbol
+    (($(distinct pid '.symbol == "hot"') == 4))
+    (($(samples '.symbol == "hot"') >= RATE))
     jq -e --argjson lost "$(status_of lost)" '.lost > 0 and .lost == $lost' profile.json
     # Whatever else ran, these were taken, and are either in the store or counted as lost.
     jq -e ".samples + .lost >= 4 * 350 * $RATE / 1000" profile.json
