@@ -154,6 +154,14 @@ static void add_last_days(Month *month, const Store *hours) {
     apply(month);
 }
 
+/* Not getrusage(), whose peak begins at that of the program that started this one. */
+static double peak_bytes(void) {
+    g_autofree char *status = NULL;
+    must(g_file_get_contents("/proc/self/status", &status, NULL, &error));
+    const char *peak = strstr(status, "VmHWM:");
+    return peak ? g_ascii_strtod(peak + strlen("VmHWM:"), NULL) * KIB : 0;
+}
+
 static void print_figures(const Month *month, unsigned percent) {
     uint64_t samples = 0;
     for (guint i = 0; i < month->store->parts->len; i++)
@@ -165,14 +173,11 @@ static void print_figures(const Month *month, unsigned percent) {
     double fold_seconds = 0;
     for (FoldLevel level = FOLDING_HOURLY; level <= FOLDING_DAILY; level++)
         fold_seconds += month->cpu_seconds[level] / MAX(month->folded_hours[level], 1);
-    struct rusage usage;
-    getrusage(RUSAGE_SELF, &usage);
     g_print("{\"end\": %.0f, \"days\": %f, \"bytes\": %.0f, \"hourly_days\": %f, "
             "\"detail_hours\": %f, \"fold_cpu_seconds\": %f, \"fold_bytes\": %.0f}\n",
             (double)status.to_ns / NS_PER_SECOND, (double)(slices * SLICE_NS) / NS_PER_DAY,
             (double)tree_allocated_bytes(month->fd, "."), month->hours[FOLDING_HOURLY] / 24,
-            (double)status.forecast.detail_ns / NS_PER_HOUR, fold_seconds,
-            (double)usage.ru_maxrss * KIB);
+            (double)status.forecast.detail_ns / NS_PER_HOUR, fold_seconds, peak_bytes());
 }
 
 static void live_month(const char *hours_path, unsigned percent, const char *path) {
