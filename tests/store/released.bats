@@ -39,3 +39,13 @@ unpack() {
         "$RELEASED/describe-store" | diff "${archive%.tar.gz}.json" -
     done
 }
+
+@test "every released archive is sound, and holds what its store does" {
+    local archive rows=(report --format json --by 'image,symbol,line,process')
+    for archive in "$RELEASED"/*.archive; do
+        unpack "${archive%.archive}.tar.gz"
+        everprof check --store "$archive"
+        everprof "${rows[@]}" --store "$archive" | jq -e '.rows | select(length > 0)' >archived
+        everprof "${rows[@]}" | jq .rows | diff - archived
+    done
+}
