@@ -16,14 +16,7 @@ typedef struct {
 } LineBlock;
 
 static void put_string(LineBlock *block, const char *text) {
-    guint number = text ? GPOINTER_TO_UINT(g_hash_table_lookup(block->numbers, text)) : 0;
-    if (text && number == 0) {
-        number = g_hash_table_size(block->numbers) + 1;
-        g_hash_table_insert(block->numbers, (void *)text, GUINT_TO_POINTER(number));
-        put_bytes(block->strings, text, strnlen(text, SYMBOL_MAX_NAME));
-        g_string_append_c(block->strings, '\0');
-    }
-    put_varint(block->entries, number);
+    put_string_number(block->entries, block->strings, block->numbers, text, SYMBOL_MAX_NAME);
 }
 
 void lines_encode(const LineSet *table, const ImageId *id, GString *out) {

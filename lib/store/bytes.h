@@ -130,3 +130,17 @@ static inline void put_span(GString *out, const void *data, size_t size) {
     put_varint(out, size);
     put_bytes(out, data, size);
 }
+
+/* Writes an interned string's number, from 1, or 0 for NULL. One that is new to `numbers` is added
+ * to `strings`, cut at `most` bytes. */
+static inline void put_string_number(GString *out, GString *strings, GHashTable *numbers,
+                                     const char *text, size_t most) {
+    guint number = text ? GPOINTER_TO_UINT(g_hash_table_lookup(numbers, text)) : 0;
+    if (text && number == 0) {
+        number = g_hash_table_size(numbers) + 1;
+        g_hash_table_insert(numbers, (void *)text, GUINT_TO_POINTER(number));
+        put_bytes(strings, text, strnlen(text, most));
+        g_string_append_c(strings, '\0');
+    }
+    put_varint(out, number);
+}

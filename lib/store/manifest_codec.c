@@ -12,13 +12,7 @@ typedef struct {
 } Encoder;
 
 static void put_string(Encoder *encoder, const char *text) {
-    guint number = text ? GPOINTER_TO_UINT(g_hash_table_lookup(encoder->numbers, text)) : 0;
-    if (text && number == 0) {
-        number = g_hash_table_size(encoder->numbers) + 1;
-        g_hash_table_insert(encoder->numbers, (void *)text, GUINT_TO_POINTER(number));
-        put_bytes(encoder->strings, text, strlen(text) + 1);
-    }
-    put_varint(encoder->tables, number);
+    put_string_number(encoder->tables, encoder->strings, encoder->numbers, text, G_MAXINT32);
 }
 
 static void put_hosts(Encoder *encoder, const Manifest *manifest) {
