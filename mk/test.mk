@@ -26,7 +26,7 @@ test-heavy:
 
 # Its packages come first, since some of the ordinary tests skip themselves without them.
 test-all: test
-	+@$(SUBMAKE) -j1 test-heavy
+	+@$(SUBMAKE) -j1 -k test-heavy
 	@scripts/sum-tally '$(TALLY)'
 
 LINTS := lint-format lint-tidy lint-shell lint-python

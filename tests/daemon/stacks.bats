@@ -153,7 +153,8 @@ build() {
     fold
     read_profile
     (($(stacks .) == $(samples)))
-    (($(stacks ';leaf$') == $(samples '.symbol == "leaf"')))
+    # Reading the clock is inlined there.
+    (($(stacks ';leaf(;cpu_time_us)?$') == $(samples '.symbol == "leaf"')))
 }
 
 @test "damaged unwind data costs that program's stacks and nothing else" {
