@@ -82,11 +82,13 @@ static bool run(int argc, char **argv, GError **error) {
     if (!parse(&reading, &options, argc, argv, error))
         return false;
     /* Retention may remove an epoch meanwhile. What went into a pipe cannot be taken back. */
-    for (int attempts = 1; !attempt(&reading, &options, error); attempts++) {
-        if (!error_is(*error, ERROR_CHANGED) || !reading.output.name ||
-            attempts == CHANGED_ATTEMPTS_MAX)
+    for (Retry retry = {0}; !attempt(&reading, &options, &retry.failure);) {
+        if (!reading.output.name) {
+            g_propagate_error(error, retry.failure);
             return false;
-        g_clear_error(error);
+        }
+        if (!retry_if_changed(&retry, error))
+            return false;
         g_clear_pointer(&reading.profile, profile_free);
         output_clear(&reading.output);
         reading.output = (Output)OUTPUT_INIT;

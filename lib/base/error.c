@@ -43,3 +43,12 @@ void error_set_errno(GError **error, const char *format, ...) {
     g_free(context);
     errno = number;
 }
+
+bool retry_if_changed(Retry *retry, GError **error) {
+    if (error_is(retry->failure, ERROR_CHANGED) && ++retry->attempts < CHANGED_ATTEMPTS_MAX) {
+        g_clear_error(&retry->failure);
+        return true;
+    }
+    g_propagate_error(error, g_steal_pointer(&retry->failure));
+    return false;
+}

@@ -22,8 +22,6 @@ typedef enum {
     ERROR_TOO_MANY,   /* a cap on a number of things */
 } ErrorCode;
 
-#define CHANGED_ATTEMPTS_MAX 8 /* before a reader gives up on ERROR_CHANGED */
-
 void error_set(GError **error, ErrorCode code, const char *format, ...) G_GNUC_PRINTF(3, 4);
 /* Appends ": " and the text of errno, and derives the code from it. Keeps errno. */
 void error_set_errno(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);
@@ -35,3 +33,19 @@ void error_set_errno(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3
 static inline bool error_is(const GError *error, ErrorCode code) {
     return g_error_matches(error, EVERPROF_ERROR, (int)code);
 }
+
+/* For a reader that starts again after ERROR_CHANGED:
+ *
+ *     for (Retry retry = {0}; !attempt(&retry.failure);)
+ *         if (!retry_if_changed(&retry, error))
+ *             return false;
+ */
+typedef struct {
+    GError *failure;
+    int attempts;
+} Retry;
+
+#define CHANGED_ATTEMPTS_MAX 8
+
+/* Drops the failure if another attempt is due, and otherwise moves it to `error`. */
+bool retry_if_changed(Retry *retry, GError **error);

@@ -140,14 +140,9 @@ static Profile *attempt(const Query *query, GError **error) {
 }
 
 Profile *query_run(const Query *query, GError **error) {
-    for (int attempts = 1;; attempts++) {
-        g_autoptr(GError) failure = NULL;
-        Profile *profile = attempt(query, &failure);
-        if (profile)
-            return profile;
-        if (!error_is(failure, ERROR_CHANGED) || attempts == CHANGED_ATTEMPTS_MAX) {
-            g_propagate_error(error, g_steal_pointer(&failure));
+    Profile *profile;
+    for (Retry retry = {0}; !(profile = attempt(query, &retry.failure));)
+        if (!retry_if_changed(&retry, error))
             return NULL;
-        }
-    }
+    return profile;
 }

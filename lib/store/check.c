@@ -167,15 +167,9 @@ static bool check_once(const char *path, CheckResult *result, GError **error) {
 }
 
 bool store_check(const char *path, CheckResult *result, GError **error) {
-    for (int attempts = 1;; attempts++) {
-        g_autoptr(GError) problem = NULL;
-        if (check_once(path, result, &problem)) {
-            g_ptr_array_sort(result->unnamed, text_compare_at);
-            return true;
-        }
-        if (!error_is(problem, ERROR_CHANGED) || attempts == CHANGED_ATTEMPTS_MAX) {
-            g_propagate_error(error, g_steal_pointer(&problem));
+    for (Retry retry = {0}; !check_once(path, result, &retry.failure);)
+        if (!retry_if_changed(&retry, error))
             return false;
-        }
-    }
+    g_ptr_array_sort(result->unnamed, text_compare_at);
+    return true;
 }

@@ -18,16 +18,11 @@ typedef struct {
 
 /* Retention may remove an epoch meanwhile. Neither visitor minds seeing a part twice. */
 static bool walk(const Selection *selection, HistoryVisitor *visit, void *data, GError **error) {
-    for (int attempts = 1;; attempts++) {
-        g_autoptr(GError) failure = NULL;
-        Span stored = SPAN_EMPTY;
-        if (history_walk(selection, visit, data, &stored, NULL, &failure))
-            return true;
-        if (!error_is(failure, ERROR_CHANGED) || attempts == CHANGED_ATTEMPTS_MAX) {
-            g_propagate_error(error, g_steal_pointer(&failure));
+    Span stored = SPAN_EMPTY;
+    for (Retry retry = {0}; !history_walk(selection, visit, data, &stored, NULL, &retry.failure);)
+        if (!retry_if_changed(&retry, error))
             return false;
-        }
-    }
+    return true;
 }
 
 static const char *host_of(const HistoryPart *part, const Slice *slice) {

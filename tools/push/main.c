@@ -152,15 +152,10 @@ static bool attempt(Push *push, GError **error) {
 
 /* Starts again if retention removes an epoch meanwhile. */
 static bool send_all(Push *push, GError **error) {
-    for (int attempts = 1;; attempts++) {
-        g_autoptr(GError) failure = NULL;
-        if (attempt(push, &failure))
-            return true;
-        if (!error_is(failure, ERROR_CHANGED) || attempts == CHANGED_ATTEMPTS_MAX) {
-            g_propagate_error(error, g_steal_pointer(&failure));
+    for (Retry retry = {0}; !attempt(push, &retry.failure);)
+        if (!retry_if_changed(&retry, error))
             return false;
-        }
-    }
+    return true;
 }
 
 static void summarize(const Push *push) {
