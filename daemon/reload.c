@@ -1,6 +1,7 @@
 #include "daemon/reload.h"
 
 #include "kernel-interface/events.h"
+#include "lib/base/text.h"
 
 static void keep_path(const char *key, char **path, const char *present, GPtrArray *need_restart) {
     if (!g_str_equal(*path, present))
@@ -36,19 +37,12 @@ bool reload_same_events(const GArray *a, const GArray *b) {
     return a->len == b->len;
 }
 
-static bool same_globs(const GPtrArray *a, const GPtrArray *b) {
-    for (guint i = 0; a->len == b->len && i < a->len; i++)
-        if (!g_str_equal(a->pdata[i], b->pdata[i]))
-            return false;
-    return a->len == b->len;
-}
-
 bool reload_changes_sampling(const Config *a, const Config *b) {
     return !reload_same_events(a->events, b->events) || a->rate_hz != b->rate_hz ||
            a->stack_bytes != b->stack_bytes || a->ring_memory_bytes != b->ring_memory_bytes ||
            a->per_cpu != b->per_cpu || a->slice_ns != b->slice_ns ||
-           !same_globs(a->images, b->images) || !same_globs(a->apps, b->apps) ||
-           !same_globs(a->cgroups, b->cgroups);
+           !text_lists_equal(a->images, b->images) || !text_lists_equal(a->apps, b->apps) ||
+           !text_lists_equal(a->cgroups, b->cgroups);
 }
 
 void reload_swap(Config *a, Config *b) {

@@ -1,7 +1,5 @@
 #include "lib/base/text.h"
 
-#include <glib.h>
-
 char *text_printable(const char *name) {
     const char *plain = name;
     while (g_ascii_isprint(*plain))
@@ -25,4 +23,11 @@ char *text_printable(const char *name) {
 
 int text_compare_at(const void *a, const void *b) {
     return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+bool text_lists_equal(const GPtrArray *a, const GPtrArray *b) {
+    for (guint i = 0; a->len == b->len && i < a->len; i++)
+        if (!g_str_equal(a->pdata[i], b->pdata[i]))
+            return false;
+    return a->len == b->len;
 }

@@ -2,8 +2,13 @@
  * came, and pass through here on their way to any output. */
 #pragma once
 
+#include <glib.h>
+#include <stdbool.h>
+
 /* Valid UTF-8 with no control character and nothing that XML 1.0 forbids. */
 char *text_printable(const char *name);
 
 /* For sorting arrays of strings: each argument points to a pointer to text. */
 int text_compare_at(const void *a, const void *b);
+/* Whether two arrays hold the same strings in the same order. */
+bool text_lists_equal(const GPtrArray *a, const GPtrArray *b);

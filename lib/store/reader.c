@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "lib/base/files.h"
+#include "lib/base/text.h"
 #include "lib/store/journal.h"
 #include "lib/store/layout.h"
 
@@ -40,20 +41,13 @@ static bool read_journal(Store *store, GPtrArray *records, GError **error) {
     return names != NULL;
 }
 
-static bool same_names(const GPtrArray *a, const GPtrArray *b) {
-    for (guint i = 0; a->len == b->len && i < a->len; i++)
-        if (!g_str_equal(a->pdata[i], b->pdata[i]))
-            return false;
-    return a->len == b->len;
-}
-
 static bool read_epochs(Store *store, const char *folder, GError **error) {
     /* A listing may miss a name that is added meanwhile, and yet have a later one. */
     g_autoptr(GPtrArray) names = list_published(store, folder, error);
     g_autoptr(GPtrArray) again = names ? list_published(store, folder, error) : NULL;
     if (!again)
         return false;
-    if (!same_names(names, again))
+    if (!text_lists_equal(names, again))
         return FAIL(error, ERROR_CHANGED, "%s keeps changing; try again", store->path);
 
     for (guint i = 0; i < names->len; i++) {
