@@ -51,9 +51,7 @@ bool image_need_selects(const ImageNeeds *needs, ImageNeed *need, uint64_t offse
     if (!need->is_judged)
         judge_symbols(needs, need, filter);
     uint64_t address;
-    const Symbol *symbol = need->verdicts && symbol_index_address(need->verdicts, offset, &address)
-                               ? symbol_index_find(need->verdicts, address)
-                               : NULL;
+    const Symbol *symbol = symbol_index_at_offset(need->verdicts, offset, &address);
     return symbol ? symbol->name : need->keeps_unnamed;
 }
 

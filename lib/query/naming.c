@@ -192,11 +192,9 @@ static void name_site(Naming *naming, Position *at, Site *site) {
     const char *name = name_of(at, symbol);
     site->selected = site->is_leaf && filter_keeps(naming->run->filters[SELECT_SYMBOL], name);
 
-    /* In stacks that were folded, a function's first byte stands for all of it. */
-    bool expands =
-        naming->run->query->stacks == FRAMES_INLINED && symbol && address != symbol->address;
+    bool expands = naming->run->query->stacks == FRAMES_INLINED;
     SourceLine lines[LINE_MAX_FRAMES];
-    size_t n = expands ? image_names_inlined(at->names, address, lines, LINE_MAX_FRAMES) : 0;
+    size_t n = expands ? image_names_expand_frame(at->names, symbol, address, lines) : 0;
     if (n == 0)
         lines[n++] = line_at(at, address, has_address && naming->by[KEY_LINE]);
 

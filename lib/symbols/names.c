@@ -207,6 +207,13 @@ size_t image_names_inlined(ImageNames *names, uint64_t address, SourceLine *fram
     return n;
 }
 
+size_t image_names_expand_frame(ImageNames *names, const Symbol *symbol, uint64_t address,
+                                SourceLine frames[LINE_MAX_FRAMES]) {
+    return symbol && address != symbol->address
+               ? image_names_inlined(names, address, frames, LINE_MAX_FRAMES)
+               : 0;
+}
+
 int image_names_open_binary(ImageNames *names) {
     load_archived_binary(names);
     g_autoptr(DebugFile) file = debug_file_find(&names->search, WANT_CODE);

@@ -59,6 +59,10 @@ SourceLine image_names_line(ImageNames *names, uint64_t address);
 /* The functions at an address, from the innermost inlined one out to the real one, each with its
  * line there. Returns how many of `max` were filled; 0 without DWARF. */
 size_t image_names_inlined(ImageNames *names, uint64_t address, SourceLine *frames, size_t max);
+/* The same for a frame of a stack, which lies in `symbol` or in none. Gives 0 at a function's first
+ * byte, since that stands for all of it in stacks that were folded. */
+size_t image_names_expand_frame(ImageNames *names, const Symbol *symbol, uint64_t address,
+                                SourceLine frames[LINE_MAX_FRAMES]);
 
 /* Opens a file that is proven to hold the image's code, for disassembly; -1 if there is none. */
 int image_names_open_binary(ImageNames *names);

@@ -64,18 +64,14 @@ static const char *quote(const Naming *naming, const char *name) {
 /* The frames are those that `export --format folded` gives. */
 static SiteNames name_site(const Naming *naming, uint64_t offset) {
     const SymbolIndex *index = naming->names ? image_names_index(naming->names) : NULL;
-    uint64_t address = 0;
-    const Symbol *symbol = index && symbol_index_address(index, offset, &address)
-                               ? symbol_index_find(index, address)
-                               : NULL;
+    uint64_t address;
+    const Symbol *symbol = symbol_index_at_offset(index, offset, &address);
     if (!symbol)
         return (SiteNames){"\"\"", quote(naming, NULL)};
 
     const char *function = quote(naming, symbol_index_name(index, symbol));
     SourceLine lines[LINE_MAX_FRAMES];
-    size_t n = address == symbol->address
-                   ? 0
-                   : image_names_inlined(naming->names, address, lines, LINE_MAX_FRAMES);
+    size_t n = image_names_expand_frame(naming->names, symbol, address, lines);
     if (n <= 1)
         return (SiteNames){function, function};
     g_autoptr(GString) frames = g_string_new(function);
