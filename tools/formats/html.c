@@ -8,25 +8,26 @@
     extern const char(name)[] __attribute__((visibility("hidden")))
 
 /* clang-format off */
-EMBED(html_template, SOURCE("page.html"));
+EMBED(html_frame, SOURCE("frame.html"));
 EMBED(html_style, SOURCE("page.css"));
+EMBED(html_body, SOURCE("page.html"));
 EMBED(html_script, ".ascii \"'use strict';\\n\"\n"
       SOURCE("view.js") SOURCE("model.js") SOURCE("colours.js") SOURCE("flame.js")
       SOURCE("timeline.js") SOURCE("tables.js") SOURCE("header.js") SOURCE("page.js"));
-EMBED(diff_template, SOURCE("diff.html"));
+EMBED(diff_body, SOURCE("diff.html"));
 EMBED(diff_script, ".ascii \"'use strict';\\n\"\n"
       SOURCE("view.js") SOURCE("model.js") SOURCE("flame.js") SOURCE("header.js") SOURCE("diff.js"));
-EMBED(cluster_template, SOURCE("cluster.html"));
+EMBED(cluster_body, SOURCE("cluster.html"));
 EMBED(cluster_script, ".ascii \"'use strict';\\n\"\n"
       SOURCE("view.js") SOURCE("header.js") SOURCE("plots.js") SOURCE("cluster.js"));
 /* clang-format on */
 
 static const struct {
-    const char *template, *script;
+    const char *title, *noun, *body, *script;
 } pages[] = {
-    [HTML_PROFILE] = {html_template, html_script},
-    [HTML_DIFF] = {diff_template, diff_script},
-    [HTML_CLUSTER] = {cluster_template, cluster_script},
+    [HTML_PROFILE] = {"everprof", "profile", html_body, html_script},
+    [HTML_DIFF] = {"everprof diff", "comparison", diff_body, diff_script},
+    [HTML_CLUSTER] = {"everprof cluster", "page", cluster_body, cluster_script},
 };
 
 static char *hash_for_policy(const char *text) {
@@ -63,7 +64,10 @@ bool html_write_page(HtmlPage which, json_object *data, FILE *out, GError **erro
                     "the selection is too large for one page; select fewer programs or a shorter "
                     "range");
     g_autofree char *policy = policy_new(script);
-    g_autoptr(GString) page = g_string_new(pages[which].template);
+    g_autoptr(GString) page = g_string_new(html_frame);
+    g_string_replace(page, "{{title}}", pages[which].title, 1);
+    g_string_replace(page, "{{noun}}", pages[which].noun, 1);
+    g_string_replace(page, "{{body}}", pages[which].body, 1);
     g_string_replace(page, "{{policy}}", policy, 1);
     g_string_replace(page, "{{style}}", html_style, 1);
     g_string_replace(page, "{{script}}", script, 1);
