@@ -3,12 +3,13 @@
 #include "daemon/filter.h"
 #include "daemon/naming/launches.h"
 #include "daemon/stacks/stacker.h"
+#include "daemon/tracking/scanner.h"
 #include "kernel-interface/cgroups.h"
 #include "kernel-interface/kernel.h"
 #include "kernel-interface/sysfs.h"
 #include "lib/base/units.h"
 
-#define ASK_AGAIN_NS (10 * NS_PER_SECOND)
+#define CGROUP_SCAN_INTERVAL_NS (10 * NS_PER_SECOND)
 #define ANCESTORS_MAX 16
 #define TASK_FILTERED UINT32_MAX
 
@@ -21,10 +22,7 @@ typedef enum {
 
 struct Attribution {
     const Config *config;
-    Pool *pool;
     const KernelMap *kernel;
-    void (*progress)(void *data);
-    void *data;
 
     Processes *processes;
     FileNamer *files;
@@ -32,15 +30,12 @@ struct Attribution {
     Launches *launches;
     Stacker *stacker;
     Order *order;
+    Scanner *scanner;
     CgroupNames *cgroups;
     uint64_t cgroups_scanned_ns;
     bool sees_all_pids;
     Source *unknown, *filtered, *outside, *guest, *overflow;
     Thread stand_ins[N_STAND_INS]; /* only their stamp and task are used */
-
-    unsigned scans_running; /* snapshots of a rescan */
-    GHashTable *scanned;    /* the pids of its first round, while that runs */
-    bool rescan_wanted;
 
     /* During a drain. */
     Harvest *harvest;
@@ -48,77 +43,19 @@ struct Attribution {
     Thread *last_thread;
 };
 
-static void on_snapshot(const JobResult *result, GBytes *bytes, void *data) {
-    Attribution *self = data;
-    Snapshot *snapshot = result->outcome == JOB_DONE && bytes ? snapshot_parse(bytes) : NULL;
-    if (snapshot)
-        order_add_snapshot(self->order, snapshot);
-}
-
-static JobDone on_scanned;
-
-static void scan_process(Attribution *self, pid_t pid) {
-    self->scans_running++;
-    pool_submit(self->pool, &(Job){.type = JOB_SNAPSHOT, .pid = pid}, BACKGROUND, on_scanned, self);
-}
-
-/* A child that was forked before its parent's snapshot has inherited no mappings here. */
-static void scan_newcomers(Attribution *self) {
-    g_autoptr(GHashTable) scanned = g_steal_pointer(&self->scanned);
-    g_autoptr(GArray) listed = procfs_list_processes();
-    for (guint i = 0; i < listed->len; i++)
-        if (!g_hash_table_contains(scanned, GINT_TO_POINTER(g_array_index(listed, pid_t, i))))
-            scan_process(self, g_array_index(listed, pid_t, i));
-}
-
-static void on_scanned(const JobResult *result, GBytes *bytes, void *data) {
-    Attribution *self = data;
-    on_snapshot(result, bytes, self);
-    if (self->scans_running == 1 && self->scanned)
-        scan_newcomers(self);
-    if (--self->scans_running == 0)
-        self->progress(self->data);
-}
-
-static void ask_for_snapshot(Attribution *self, Process *process, uint64_t time_ns) {
-    bool asked_lately = process->asked_ns && time_ns < process->asked_ns + ASK_AGAIN_NS;
-    if (asked_lately || !process_live_thread(process))
-        return;
-    process->asked_ns = time_ns;
-    pool_submit(self->pool, &(Job){.type = JOB_SNAPSHOT, .pid = process->pid}, URGENT, on_snapshot,
-                self);
-}
-
-/* Those that only the table has are asked for too, to learn that they have ended. */
-static void scan_processes(Attribution *self) {
-    self->rescan_wanted = false;
-    g_autoptr(GArray) pids = processes_list(self->processes);
-    g_autoptr(GArray) listed = self->config->follow ? NULL : procfs_list_processes();
-    for (guint i = 0; listed && i < listed->len; i++)
-        if (!processes_find(self->processes, g_array_index(listed, pid_t, i)))
-            g_array_append_val(pids, g_array_index(listed, pid_t, i));
-    self->scanned = listed && pids->len > 0 ? g_hash_table_new(NULL, NULL) : NULL;
-    for (guint i = 0; i < pids->len; i++) {
-        if (self->scanned)
-            g_hash_table_add(self->scanned, GINT_TO_POINTER(g_array_index(pids, pid_t, i)));
-        scan_process(self, g_array_index(pids, pid_t, i));
-    }
-}
-
 void attribution_doubt(Attribution *self) {
     processes_doubt(self->processes, kernel_monotonic_ns());
-    self->rescan_wanted = true;
+    scanner_want_all(self->scanner);
     self->cgroups_scanned_ns = 0;
 }
 
 void attribution_rescan(Attribution *self) {
     attribution_doubt(self);
-    if (self->scans_running == 0)
-        scan_processes(self);
+    scanner_poll(self->scanner);
 }
 
 bool attribution_is_scanning(const Attribution *self) {
-    return self->scans_running > 0;
+    return scanner_is_running(self->scanner);
 }
 
 static void apply_record(const TaskRecord *record, void *data) {
@@ -143,8 +80,8 @@ static void apply_snapshot(const Snapshot *snapshot, void *data) {
 
 static char *cgroup_by_id(Attribution *self, const Sample *sample) {
     char *path = cgroup_names_find(self->cgroups, sample->cgroup);
-    bool scanned_lately =
-        self->cgroups_scanned_ns && sample->time_ns < self->cgroups_scanned_ns + ASK_AGAIN_NS;
+    bool scanned_lately = self->cgroups_scanned_ns &&
+                          sample->time_ns < self->cgroups_scanned_ns + CGROUP_SCAN_INTERVAL_NS;
     if (!path && !scanned_lately) {
         self->cgroups_scanned_ns = sample->time_ns;
         cgroup_names_scan(self->cgroups);
@@ -180,7 +117,7 @@ static void number_thread(Attribution *self, Thread *thread, const Sample *sampl
     Tally *tally = self->harvest->tally;
     Process *process = thread->process;
     if (processes_in_doubt(self->processes, process))
-        ask_for_snapshot(self, process, sample->time_ns);
+        scanner_ask(self->scanner, process, sample->time_ns);
     char *cgroup = self->cgroup_ids ? cgroup_by_id(self, sample) : cgroup_by_asking(self, thread);
     Task task = {
         .pid = process->pid,
@@ -279,11 +216,11 @@ static void count_in_process(Attribution *self, const Sample *sample, const Thre
               has_offsets ? sample->address - mapping->start + mapping->offset : 0);
     } else if (address_space_overflowed(process->space)) {
         if (address_space_has_room(process->space))
-            ask_for_snapshot(self, process, sample->time_ns);
+            scanner_ask(self->scanner, process, sample->time_ns);
         count(self, sample, thread->task, self->overflow, 0);
     } else {
         /* mremap moves code without a record. */
-        ask_for_snapshot(self, process, sample->time_ns);
+        scanner_ask(self->scanner, process, sample->time_ns);
         count(self, sample, thread->task, self->unknown, 0);
     }
 }
@@ -348,8 +285,7 @@ void attribution_drain(Attribution *self, Sampler *sampler, uint64_t until_ns, H
     jit_namer_poll(self->jit, NULL);
     launches_flush(self->launches);
     processes_expire(self->processes, until_ns);
-    if (self->rescan_wanted && self->scans_running == 0)
-        scan_processes(self);
+    scanner_poll(self->scanner);
 }
 
 void attribution_resume(Attribution *self) {
@@ -365,10 +301,7 @@ Attribution *attribution_new(const Config *config, Pool *pool, const KernelMap *
     Attribution *self = g_new(Attribution, 1);
     *self = (Attribution){
         .config = config,
-        .pool = pool,
         .kernel = kernel,
-        .progress = progress,
-        .data = data,
         .processes = processes_new(kernel->vdso),
         .order = order_new(&(OrderHandlers){count_sample, apply_record, apply_snapshot}, self),
         .cgroups = cgroup_names_new(),
@@ -379,6 +312,7 @@ Attribution *attribution_new(const Config *config, Pool *pool, const KernelMap *
         .guest = source_new(IMAGE_LABEL, "[guest]"),
         .overflow = source_new(IMAGE_LABEL, LABEL_OVERFLOW),
     };
+    self->scanner = scanner_new(config, pool, self->processes, self->order, progress, data);
     self->files = file_namer_new(config, pool, self->processes, progress, data);
     self->jit = jit_namer_new(config, pool, self->processes, progress, data);
     self->launches = launches_new(pool, self->processes, progress, data);
@@ -394,6 +328,7 @@ void attribution_free(Attribution *self) {
     launches_free(self->launches);
     jit_namer_free(self->jit);
     file_namer_free(self->files);
+    scanner_free(self->scanner);
     order_free(self->order);
     processes_free(self->processes);
     cgroup_names_free(self->cgroups);

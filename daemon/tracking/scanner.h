@@ -1,0 +1,23 @@
+/* Has workers read processes from /proc where the kernel's records do not suffice: one that is
+ * found wanting, or all of them in a scan. The snapshots go to the order, for a later drain. */
+#pragma once
+
+#include "daemon/config.h"
+#include "daemon/tracking/order.h"
+#include "daemon/tracking/processes.h"
+#include "daemon/workers/pool.h"
+
+typedef struct Scanner Scanner;
+
+/* `progress` is called when a scan has ended. */
+Scanner *scanner_new(const Config *config, Pool *pool, const Processes *processes, Order *order,
+                     void (*progress)(void *data), void *data);
+void scanner_free(Scanner *self); /* after the pool */
+
+/* Does nothing if the process has ended, or was asked for shortly before `time_ns`. */
+void scanner_ask(Scanner *self, Process *process, uint64_t time_ns);
+
+/* A scan that is wanted starts at the first poll that finds none running. */
+void scanner_want_all(Scanner *self);
+void scanner_poll(Scanner *self);
+bool scanner_is_running(const Scanner *self);
