@@ -19,7 +19,9 @@ typedef struct {
 static const Format formats[] = {
     {"folded", folded_write, FRAMES_INLINED, KEYS(KEY_APP), NULL},
     {"pprof", pprof_write, FRAMES_INLINED,
-     KEYS(KEY_LINE, KEY_ADDRESS, KEY_THREAD, KEY_CGROUP, KEY_UNIT, KEY_CONTAINER), NULL},
+     KEYS(KEY_LINE, KEY_ADDRESS, KEY_THREAD, KEY_CGROUP, KEY_UNIT, KEY_CONTAINER, KEY_JOB,
+          KEY_RANK),
+     NULL},
     {"callgrind", callgrind_write, FRAMES_INLINED, KEYS(KEY_LINE), NULL},
     {"cachegrind", cachegrind_write, FRAMES_NONE, KEYS(KEY_IMAGE, KEY_SYMBOL, KEY_LINE), NULL},
     {"html", html_write, FRAMES_INLINED, KEYS(KEY_PROCESS, KEY_UNIT, KEY_TIME), html_prepare},

@@ -33,6 +33,26 @@ top() {
     contains "$(top -tagfocus=unit=app@1.service)" "470 620 parse|200 200 memcpy|"
 }
 
+@test "pprof selects by job and by rank, even rank 0" {
+    need_pprof
+    make_store <<END
+$(declarations)
+task first pid=20 job=41 rank=0
+task second pid=21 job=41 rank=1
+task other pid=22 job=solo
+slice 2026-03-01T10:00:00Z
+count first app parse 5
+count second libc memcpy 3
+count other db query 2
+count main kernel schedule 1
+END
+    everprof export --format pprof -o out
+    same "$(top -tagfocus=rank=0)" "5 5 parse"
+    same "$(top -tagfocus=rank=1)" "3 3 memcpy"
+    same "$(top -tagfocus=job=solo)" "2 2 query"
+    same "$(top -tagfocus='job=^41$')" "5 5 parse|3 3 memcpy"
+}
+
 @test "pprof gets mappings, build IDs, lines and inlined frames, and needs no binary" {
     need_pprof
     inlined_store

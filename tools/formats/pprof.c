@@ -10,7 +10,7 @@
 #include "tools/formats/export.h"
 #include "tools/formats/pprof.pb-c.h"
 
-#define MOST_LABELS 9
+#define MOST_LABELS 11
 
 /* A real frame with some of those that are inlined in it. */
 typedef struct {
@@ -65,10 +65,8 @@ static void put_events(const Encoder *encoder) {
         g_autofree char *samples = g_strconcat(event->name, "-samples", NULL);
         if (profile->events->len > 1)
             put_value_type(encoder, samples, "count");
-        bool is_time = g_str_has_prefix(event->name, "cpu-clock") ||
-                       g_str_has_prefix(event->name, "task-clock");
-        Pprof__ValueType type =
-            put_value_type(encoder, event->name, is_time ? "nanoseconds" : "count");
+        Pprof__ValueType type = put_value_type(
+            encoder, event->name, event_counts_time(event->name) ? "nanoseconds" : "count");
         if (e == 0)
             put(encoder, (Pprof__Profile){.period_type = &type,
                                           .period = (int64_t)event_mean_period(event),
@@ -195,20 +193,23 @@ static void list_labels(const Encoder *encoder, const Origin *origin, Labels *la
         const char *key, *text;
         int32_t number;
     } all[MOST_LABELS] = {
-        {"host", origin->host->name, 0},    {"app", origin->app, 0},
-        {"comm", origin->comm, 0},          {"thread_comm", origin->thread_comm, 0},
-        {"pid", NULL, origin->pid},         {"tid", NULL, origin->tid},
-        {"cgroup", origin->cgroup, 0},      {"unit", origin->unit, 0},
-        {"container", origin->container, 0}};
+        {"host", origin->host->name, -1},     {"app", origin->app, -1},
+        {"comm", origin->comm, -1},           {"thread_comm", origin->thread_comm, -1},
+        {"pid", NULL, origin->pid ?: -1},     {"tid", NULL, origin->tid ?: -1},
+        {"cgroup", origin->cgroup, -1},       {"unit", origin->unit, -1},
+        {"container", origin->container, -1}, {"job", origin->job, -1},
+        {"rank", NULL, origin->rank}};
     labels->n = 0;
     for (size_t i = 0; i < MOST_LABELS; i++) {
-        if (!all[i].text && all[i].number <= 0)
+        if (!all[i].text && all[i].number < 0)
             continue;
         Pprof__Label *label = labels->list[labels->n] = &labels->at[labels->n];
         pprof__label__init(label);
         label->key_string = string_of(encoder, all[i].key);
         label->value_string = string_of(encoder, all[i].text);
-        label->number = all[i].number;
+        label->number = MAX(all[i].number, 0);
+        /* pprof drops a zero that has no unit. The key is the unit that it assumes otherwise. */
+        label->unit_string = all[i].number == 0 ? label->key_string : 0;
         labels->n++;
     }
 }
