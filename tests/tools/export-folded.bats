@@ -69,6 +69,29 @@ END
     same "$(everprof report --format json | jq -c '[.selected, .warnings]')" "[1000,[]]"
 }
 
+@test "a selection with no stacks is told why, and to turn them on only if they were off" {
+    stack_store
+    run -0 everprof export --format folded --since 2026-03-01T10:00:20Z
+    contains "$output" "each stands alone; set stacks = unwind"
+    truncate -s 10 store/epochs/*/stacks
+    run -0 everprof export --format folded --until 2026-03-01T10:00:10Z
+    contains "$output" "each stands alone; stacks were recorded, but the files named above are damaged"
+    [[ $output != *"stacks = unwind"* ]]
+    everprof export --format html --until 2026-03-01T10:00:10Z -o page.html
+    grep -q "image and symbol; stacks were recorded, but" page.html
+    run ! grep -q "stacks = unwind" page.html
+
+    make_store mixed <<END
+$(stack_declarations)
+slice 2026-03-01T10:00:00Z stacks=1
+count main app parse 2 from=app:main+4
+slice 2026-03-01T10:00:10Z
+count db db query 1
+END
+    run -0 everprof export --store mixed --format folded --app db
+    contains "$output" "each stands alone; stacks were on only for other samples"
+}
+
 @test "export needs a format that it knows, and may be empty" {
     stack_store
     refused 2 "--format: folded" export

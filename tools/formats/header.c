@@ -36,6 +36,13 @@ char *report_describe_stacks(const Profile *profile) {
     return g_string_free(text, FALSE);
 }
 
+const char *report_explain_absent_stacks(const Profile *profile) {
+    if (!(profile->coverage.flags & SLICE_STACKS))
+        return STACKS_REMEDY;
+    return profile->warnings->len ? "stacks were recorded, but the files named above are damaged"
+                                  : "stacks were on only for other samples of this time range";
+}
+
 void report_notice_missing(const Profile *profile) {
     if (profile->coverage.lost || profile->coverage.throttled || profile->unnamed) {
         g_autofree char *missing = report_describe_missing(profile);
@@ -45,7 +52,8 @@ void report_notice_missing(const Profile *profile) {
         return;
     g_autofree char *incomplete = report_describe_stacks(profile);
     if (profile->stacks->absent == profile->selected)
-        cli_notice("these samples have no call stacks, so each stands alone; " STACKS_REMEDY);
+        cli_notice("these samples have no call stacks, so each stands alone; %s",
+                   report_explain_absent_stacks(profile));
     else
         cli_notice("of the stacks, %s", incomplete);
 }

@@ -5,6 +5,7 @@
 
 #include "lib/base/units.h"
 #include "lib/query/stacks.h"
+#include "tools/formats/report.h"
 
 static void add_selection(json_object *data, const Selection *selection, const Profile *profile) {
     g_autoptr(GString) flags = g_string_new(NULL);
@@ -61,6 +62,15 @@ static void note_gaps(GPtrArray *notes, const Coverage *coverage) {
             g_strdup_printf("%s of CPU time went unsampled while sampling was on.", unsampled));
 }
 
+static char *note_absent_stacks(const Profile *profile) {
+    const char *effect = "so the graph groups samples by program, image and symbol";
+    if (profile->coverage.flags & SLICE_STACKS)
+        return g_strdup_printf("These samples have no call stacks, %s; %s.", effect,
+                               report_explain_absent_stacks(profile));
+    return g_strdup_printf("No call stacks were recorded, %s. Set stacks = unwind to see callers.",
+                           effect);
+}
+
 static void add_notes(json_object *data, const Profile *profile) {
     const Coverage *coverage = &profile->coverage;
     g_autoptr(GPtrArray) notes = g_ptr_array_new_with_free_func(g_free);
@@ -74,6 +84,8 @@ static void add_notes(json_object *data, const Profile *profile) {
                                                coverage->lost_records));
     for (guint i = 0; i < profile->warnings->len; i++)
         g_ptr_array_add(notes, g_strconcat("Warning: ", profile->warnings->pdata[i], NULL));
+    if (profile->stacks->absent == profile->selected)
+        g_ptr_array_add(notes, note_absent_stacks(profile));
     json_add_texts(data, "notes", (const char *const *)notes->pdata, notes->len);
 }
 

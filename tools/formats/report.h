@@ -49,6 +49,8 @@ char *report_describe_stores(const Selection *selection);
 char *report_describe_missing(const Profile *profile);
 /* "1.2% cut, 0% failed", for a profile with stacks. */
 char *report_describe_stacks(const Profile *profile);
+/* The cause or the remedy, where no selected sample has a stack. */
+const char *report_explain_absent_stacks(const Profile *profile);
 /* Says both on stderr, for formats that have no place for them. */
 void report_notice_missing(const Profile *profile);
 

@@ -53,11 +53,7 @@ function drawHeader(data, clock, programs) {
 /** @param {PageData} data */
 function stackNotes(data) {
   const pruned = data.events.reduce((sum, event) => sum + event.pruned, 0);
-  if (!data.has_stacks) {
-    return ["No call stacks were recorded, so the graph groups samples by program, image and symbol. " +
-      "Set stacks = unwind to see callers."];
-  }
-  if (!pruned) return [];
+  if (!data.has_stacks || !pruned) return [];
   const share = formatShare(pruned, data.samples.selected);
   return [`To keep this page small, the rarest call paths are pruned: in ${share} of samples, [pruned] stands for ` +
     "the innermost callers. Figures marked ≥ leave those callers out. All others in the tables are exact."];
