@@ -76,13 +76,6 @@ const Symbol *symbol_index_find(const SymbolIndex *index, uint64_t address) {
     return NULL;
 }
 
-const Symbol *symbol_index_at_offset(const SymbolIndex *index, uint64_t offset, uint64_t *address) {
-    *address = offset;
-    return index && symbol_index_address(index, offset, address)
-               ? symbol_index_find(index, *address)
-               : NULL;
-}
-
 /* *place is the last symbol that starts at or below the address. */
 const Symbol *symbol_index_find_from(const SymbolIndex *index, uint64_t address, guint *place) {
     const Symbol *symbols = (const Symbol *)index->symbols->data;

@@ -80,8 +80,15 @@ bool symbol_index_address(const SymbolIndex *index, uint64_t offset, uint64_t *a
 const Symbol *symbol_index_find(const SymbolIndex *index, uint64_t address); /* NULL if in none */
 /* The same, and quicker for addresses that mostly rise. *place starts as 0, and is kept up. */
 const Symbol *symbol_index_find_from(const SymbolIndex *index, uint64_t address, guint *place);
+
 /* Both steps: the symbol at an offset, or NULL. The index may be NULL. */
-const Symbol *symbol_index_at_offset(const SymbolIndex *index, uint64_t offset, uint64_t *address);
+static inline const Symbol *symbol_index_at_offset(const SymbolIndex *index, uint64_t offset,
+                                                   uint64_t *address) {
+    *address = offset;
+    return index && symbol_index_address(index, offset, address)
+               ? symbol_index_find(index, *address)
+               : NULL;
+}
 
 static inline const char *symbol_index_name(const SymbolIndex *index, const Symbol *symbol) {
     return index->names->str + symbol->name;
