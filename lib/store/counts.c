@@ -3,8 +3,6 @@
 #include "lib/store/bytes.h"
 
 #define BLOCK_TARGET_SIZE (256 * KIB)
-#define GROUP_MAX_COUNTS 16384
-#define CPU_LIMIT 32768
 
 /* Like values lie together, which compresses better, and lets a flat report skip the callers. */
 typedef enum {
@@ -137,70 +135,4 @@ void count_encoder_add(CountEncoder *encoder, const ImageId *image, const CountG
         if (encoder_size(encoder) >= BLOCK_TARGET_SIZE)
             count_encoder_flush(encoder, image, out);
     }
-}
-
-/* The next index, from its difference to the last. */
-static uint32_t get_index(Cursor *in, uint32_t last, uint64_t limit) {
-    uint64_t index = last + (uint64_t)cursor_signed(in);
-    return index < limit ? index : cursor_fail(in);
-}
-
-static bool block_visit(Cursor in, const CountLimits *limits, GArray *counts, CountVisitor *visit,
-                        void *data) {
-    Cursor groups = cursor_span(&in);
-    Cursor offsets = cursor_span(&in);
-    Cursor samples = cursor_span(&in);
-    Cursor callers = cursor_span(&in);
-    bool has_callers = cursor_left(&callers) > 0, has_excess = cursor_left(&in) > 0;
-    Cursor excess = has_excess ? cursor_span(&in) : in;
-
-    uint32_t slice = 0, task = 0, caller = 0;
-    while (!in.failed && cursor_left(&groups) > 0) {
-        CountGroup group;
-        group.slice = slice = get_index(&groups, slice, limits->n_slices);
-        group.task = task = get_index(&groups, task, limits->n_tasks);
-        group.meter = cursor_below(&groups, limits->slices[slice].n_meters);
-        group.cpu = (int32_t)cursor_below(&groups, CPU_LIMIT + 1) - 1;
-        group.n_counts = cursor_below(&groups, GROUP_MAX_COUNTS + 1);
-        if (counts->len < group.n_counts)
-            g_array_set_size(counts, group.n_counts);
-        group.counts = (void *)counts->data;
-
-        uint64_t offset = 0;
-        for (size_t i = 0; i < group.n_counts; i++) {
-            offset += cursor_varint(&offsets);
-            if (has_callers)
-                caller = get_index(&callers, caller, (uint64_t)limits->n_frames + 1);
-            group.counts[i] = (Count){offset, cursor_varint(&samples), caller,
-                                      has_excess ? (uint64_t)cursor_signed(&excess) : 0};
-        }
-        if (groups.failed || offsets.failed || samples.failed || callers.failed || excess.failed)
-            return false;
-        if (group.n_counts > 0)
-            visit(&group, data);
-    }
-    return !in.failed;
-}
-
-bool counts_read(Extent extent, const CountLimits *limits, const ImageId *image,
-                 CountVisitor *visit, void *data, GError **error) {
-    g_autoptr(GArray) counts = g_array_new(FALSE, FALSE, sizeof(Count));
-    while (extent.at < extent.end) {
-        g_autoptr(GString) raw = block_read(&extent, BLOCK_COUNTS, image, error);
-        if (!raw)
-            return false;
-        if (!block_visit(cursor_over(raw->str, raw->len), limits, counts, visit, data))
-            return FAIL(error, ERROR_DAMAGED, "has malformed counts");
-    }
-    return true;
-}
-
-bool counts_read_bare(const void *bytes, size_t size, const CountLimits *limits,
-                      CountVisitor *visit, void *data) {
-    g_autoptr(GArray) counts = g_array_new(FALSE, FALSE, sizeof(Count));
-    Cursor in = cursor_over(bytes, size);
-    while (cursor_left(&in) > 0)
-        if (!block_visit(cursor_span(&in), limits, counts, visit, data))
-            return false;
-    return true;
 }

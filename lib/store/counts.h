@@ -5,6 +5,7 @@
 #include "lib/store/manifest.h"
 
 #define CPU_ANY (-1)
+#define GROUP_MAX_COUNTS 16384 /* as stored; a longer group is written as several */
 
 typedef struct {
     uint64_t offset;
@@ -25,6 +26,15 @@ typedef struct {
 
 /* The group and its counts are the visitor's to change, and last until it returns. */
 typedef void CountVisitor(CountGroup *group, void *data);
+/* Likewise for several. Each group's counts follow those of the one before it in memory. */
+typedef void CountBatchVisitor(CountGroup *groups, size_t n_groups, void *data);
+
+/* The batch visitor that shows each group to the visitor in `data`, an EachGroup. */
+typedef struct {
+    CountVisitor *visit;
+    void *data;
+} EachGroup;
+void counts_visit_each(CountGroup *groups, size_t n_groups, void *data);
 
 /* The sizes of the tables that counts refer to. */
 typedef struct {
@@ -36,6 +46,8 @@ typedef struct {
  * been visited. */
 bool counts_read(Extent extent, const CountLimits *limits, const ImageId *image,
                  CountVisitor *visit, void *data, GError **error);
+bool counts_read_batches(Extent extent, const CountLimits *limits, const ImageId *image,
+                         CountBatchVisitor *visit, void *data, GError **error);
 
 /* The same for what a bare encoder wrote. */
 bool counts_read_bare(const void *bytes, size_t size, const CountLimits *limits,

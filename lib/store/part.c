@@ -221,6 +221,12 @@ Manifest *part_read_manifest(Part *part, GError **error) {
 
 bool part_read_counts(Part *part, const Manifest *manifest, uint32_t image, CountVisitor *visit,
                       void *data, GError **error) {
+    return part_read_batches(part, manifest, image, counts_visit_each, &(EachGroup){visit, data},
+                             error);
+}
+
+bool part_read_batches(Part *part, const Manifest *manifest, uint32_t image,
+                       CountBatchVisitor *visit, void *data, GError **error) {
     const ImageEntry *entry = manifest_image(manifest, image);
     if (entry->size == 0)
         return true;
@@ -230,7 +236,7 @@ bool part_read_counts(Part *part, const Manifest *manifest, uint32_t image, Coun
         return false;
     CountLimits limits = {manifest_slice(manifest, 0), manifest->slices->len, manifest->tasks->len,
                           manifest->n_frames};
-    return counts_read(piece.extent, &limits, &entry->id, visit, data, error) ||
+    return counts_read_batches(piece.extent, &limits, &entry->id, visit, data, error) ||
            piece_blame(&piece, error);
 }
 

@@ -60,8 +60,10 @@ bool part_choose_layer(Part *part, Layer layer);
 /* Of a record of the journal: where the counts of its first image start, and the record ends. */
 Extent part_body(const Part *part);
 
-/* The caller frees the manifest, and passes it to the two below. */
+/* The caller frees the manifest, and passes it to those below. */
 Manifest *part_read_manifest(Part *part, GError **error);
 bool part_read_counts(Part *part, const Manifest *manifest, uint32_t image, CountVisitor *visit,
                       void *data, GError **error);
+bool part_read_batches(Part *part, const Manifest *manifest, uint32_t image,
+                       CountBatchVisitor *visit, void *data, GError **error);
 StackTree *part_read_stacks(Part *part, const Manifest *manifest, GError **error);
