@@ -17,6 +17,7 @@ static void image_free(void *data) {
     g_ptr_array_unref(image->holders);
     g_ptr_array_unref(image->sites);
     symbol_index_free(image->layout);
+    function_sums_free(image->sums);
     tally_clear(&image->tally);
     g_free(image);
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/query/filter.h"
-#include "lib/query/tally.h"
+#include "lib/query/function_sums.h"
 #include "lib/store/archive.h"
 #include "lib/symbols/names.h"
 
@@ -35,6 +35,8 @@ typedef struct {
         IMAGE_REJECTED
     } verdict;
     Tally tally;
+    FunctionSums *sums;       /* of stores, still to join the tally; or NULL. See rounding.h. */
+    size_t cells_before_sums; /* of the tally; SIZE_MAX once it is settled whether there are any */
 } Image;
 
 typedef struct {
@@ -66,5 +68,8 @@ ImageNames *image_open_names_for(const Image *image, NameUse use, const NameOpti
 /* The same, of all its code. */
 ImageNames *image_open_names(const Image *image, const NameOptions *options, GError **error);
 SymbolCoverage image_saved_symbols(const Image *image);
+/* The store whose index will name the image, whatever other sources and debug files are found
+ * later. NULL if that is still open. */
+const char *image_final_store(const Image *image);
 int image_open_binary(const Image *image); /* a store's kept copy, or -1 */
 bool image_has_binary(const Image *image); /* in a store or an archive */

@@ -8,7 +8,8 @@
 typedef struct {
     Scan *scan;
     const HistoryPart *part;
-    GArray *jobs; /* Job */
+    GPtrArray *queue;    /* Job *, in the order in which they are begun */
+    bool has_one_origin; /* and no CPU is left out */
     bool is_serial;
     GError *failure;
 } Counting;
@@ -21,6 +22,7 @@ typedef struct {
     FunctionSums *sums; /* or NULL */
     uint32_t origin;
     uint64_t count, program_own_samples;
+    bool is_program; /* the one that was selected */
     bool overflowed;
     GError *failure;
 } Job;
@@ -36,7 +38,7 @@ static bool cpu_is_selected(Scan *scan, int32_t cpu) {
 
 static uint32_t find_origin(Job *job, const CountGroup *group, const SliceMark *slice) {
     G_LOCK_DEFINE_STATIC(origins);
-    if (job->origin == NO_ORIGIN || job->counting->is_serial) {
+    if (job->origin == NO_ORIGIN || !job->counting->has_one_origin) {
         G_LOCK(origins);
         job->origin = origins_find(job->counting->scan->origins, group->task, slice->host,
                                    slice->time_ns, group->cpu);
@@ -45,8 +47,43 @@ static uint32_t find_origin(Job *job, const CountGroup *group, const SliceMark *
     return job->origin;
 }
 
-static void tally_group(CountGroup *group, void *data) {
-    Job *job = data;
+/* `cell` gives the origin and event. */
+static void tally_offsets(Job *job, const CountGroup *group, Cell cell, uint64_t weight) {
+    const Count *counts = group->counts;
+    job->sums = job->sums ?: rounding_find(job->counting->scan->rounding, job->image);
+    if (job->sums) {
+        function_sums_add(job->sums, cell, counts, group->n_counts, weight);
+        return;
+    }
+    for (size_t i = 0; i < group->n_counts; i++) {
+        if (i + TALLY_LOOK_AHEAD < group->n_counts) {
+            cell.offset = counts[i + TALLY_LOOK_AHEAD].offset;
+            tally_expect(&job->image->tally, cell);
+        }
+        cell.offset = counts[i].offset;
+        cell.amount = count_amount(&counts[i], weight);
+        tally_add(&job->image->tally, &cell);
+    }
+}
+
+static Amount total_group(Job *job, const CountGroup *group, const MeterMark *meter) {
+    uint64_t samples = 0, count, excess = 0, any_excess = 0;
+    bool overflowed = false;
+    for (size_t i = 0; i < group->n_counts; i++) {
+        overflowed |= __builtin_add_overflow(samples, group->counts[i].samples, &samples);
+        excess += group->counts[i].excess;
+        any_excess |= group->counts[i].excess;
+    }
+    overflowed |= __builtin_mul_overflow(samples, meter->weight, &count);
+    count += excess;
+    job->overflowed |= __builtin_add_overflow(job->count, count, &job->count) || overflowed;
+    if (any_excess && meter->weight)
+        __atomic_store_n(&profile_event(job->counting->scan->run->profile, meter->event)->scaled,
+                         true, __ATOMIC_RELAXED);
+    return (Amount){samples, count};
+}
+
+static void tally_group(Job *job, const CountGroup *group) {
     Scan *scan = job->counting->scan;
     const SliceMark *slice = &scan->slices[group->slice];
     if (!slice->host || !scan->tasks[group->task] || !cpu_is_selected(scan, group->cpu))
@@ -58,59 +95,71 @@ static void tally_group(CountGroup *group, void *data) {
 
     Cell whole = {.origin = find_origin(job, group, slice), .event = meter->event};
     Cell cell = scan->by_offset ? whole : (Cell){.origin = ORIGIN_OF_OFFSETS};
-    bool has_offsets = scan->for_rows && !(stored->flags & SLICE_NO_OFFSETS);
-    uint64_t *samples = &whole.amount.samples, excess = 0;
-    for (const Count *count = group->counts; count < group->counts + group->n_counts; count++) {
-        job->overflowed |= __builtin_add_overflow(*samples, count->samples, samples);
+    for (size_t i = 0; scan->for_stacks && i < group->n_counts; i++) {
+        const Count *count = &group->counts[i];
         cell.offset = count->offset;
-        cell.amount = (Amount){count->samples, count->samples * meter->weight + count->excess};
-        excess += count->excess;
-        if (!job->sums && group->counts + group->n_counts - count > TALLY_LOOK_AHEAD)
-            tally_expect(&job->image->tally, (Cell){.offset = count[TALLY_LOOK_AHEAD].offset,
-                                                    .origin = cell.origin,
-                                                    .event = cell.event});
-        if (has_offsets && job->sums)
-            function_sums_add(job->sums, &cell);
-        else if (has_offsets)
-            tally_add(&job->image->tally, &cell);
-        if (scan->for_stacks)
-            raw_stacks_add(scan->run->stacks, job->image, cell, count->caller,
-                           stored->flags & SLICE_STACKS);
+        cell.amount = count_amount(count, meter->weight);
+        raw_stacks_add(scan->run->stacks, job->image, cell, count->caller,
+                       stored->flags & SLICE_STACKS);
     }
     if (!scan->for_rows)
         return;
-    job->overflowed |= __builtin_mul_overflow(*samples, meter->weight, &whole.amount.count);
-    whole.amount.count += excess;
-    if (excess && meter->weight)
-        __atomic_store_n(&profile_event(scan->run->profile, meter->event)->scaled, true,
-                         __ATOMIC_RELAXED);
-    job->overflowed |= __builtin_add_overflow(job->count, whole.amount.count, &job->count);
+    if (!(stored->flags & SLICE_NO_OFFSETS))
+        tally_offsets(job, group, cell, meter->weight);
+    whole.amount = total_group(job, group, meter);
     if (!scan->by_offset)
         tally_add(&job->image->tally, &whole);
-    const char *program = scan->run->selected_program;
-    if (program && g_strcmp0(job->image->path, program) == 0 &&
-        g_strcmp0(manifest_task(scan->manifest, group->task)->app, program) == 0)
-        job->program_own_samples += *samples;
+    if (job->is_program &&
+        g_strcmp0(manifest_task(scan->manifest, group->task)->app, job->image->path) == 0)
+        job->program_own_samples += whole.amount.samples;
+}
+
+/* Most groups have a few counts, so neighbours that the query does not tell apart go as one. */
+static void tally_batch(CountGroup *groups, size_t n_groups, void *data) {
+    Job *job = data;
+    const bool *tasks = job->counting->scan->tasks;
+    bool may_join = job->counting->has_one_origin && !job->is_program;
+    for (const CountGroup *next = groups, *end = groups + n_groups; next < end;) {
+        CountGroup group = *next++;
+        while (may_join && next < end && next->slice == group.slice && next->meter == group.meter &&
+               tasks[next->task] == tasks[group.task])
+            group.n_counts += next++->n_counts;
+        tally_group(job, &group);
+    }
 }
 
 static void count_image(size_t number, void *data) {
     const Counting *counting = data;
     const HistoryPart *part = counting->part;
     /* A copy, since neighbours in the array share cache lines. */
-    Job job = g_array_index(counting->jobs, Job, number);
-    job.sums = counting->scan->for_rows ? rounding_find(counting->scan->rounding, job.image) : NULL;
-    part_read_counts(part->part, part->manifest, job.entry - manifest_image(part->manifest, 0),
-                     tally_group, &job, &job.failure);
-    if (job.sums)
-        function_sums_flush(job.sums);
-    g_array_index(counting->jobs, Job, number) = job;
+    Job *queued = counting->queue->pdata[number], job = *queued;
+    part_read_batches(part->part, part->manifest, job.entry - manifest_image(part->manifest, 0),
+                      tally_batch, &job, &job.failure);
+    rounding_end_part(counting->scan->rounding, job.image);
+    *queued = job;
 }
 
-static void finish_image(size_t number, void *data) {
-    Counting *counting = data;
+static void show_progress(G_GNUC_UNUSED size_t number, void *data) {
+    const Counting *counting = data;
+    query_progress(counting->scan->run, "reading", counting->part->progress);
+}
+
+static int compare_sizes(const void *a, const void *b) {
+    return ORDER((*(Job *const *)b)->entry->size, (*(Job *const *)a)->entry->size);
+}
+
+/* The largest go first, since a thread can get only a few jobs ahead of one that takes long. */
+static void run_jobs(Counting *counting, GArray *jobs) {
+    g_autoptr(GPtrArray) queue = counting->queue = g_ptr_array_sized_new(jobs->len);
+    for (guint i = 0; i < jobs->len; i++)
+        g_ptr_array_add(queue, &g_array_index(jobs, Job, i));
+    if (!counting->is_serial)
+        g_ptr_array_sort(queue, compare_sizes);
+    pipeline_run((Pipeline){count_image, show_progress, counting, counting->is_serial}, jobs->len);
+}
+
+static void finish_image(Counting *counting, const Job *job) {
     Scan *scan = counting->scan;
-    const Job *job = &g_array_index(counting->jobs, Job, number);
-    query_progress(scan->run, "reading", counting->part->progress);
     scan->overflowed |= job->overflowed;
     scan->overflowed |= __builtin_add_overflow(scan->count, job->count, &scan->count);
     scan->run->program_own_samples += job->program_own_samples;
@@ -124,9 +173,10 @@ bool count_images(Scan *scan, const HistoryPart *part, Image *const *images, GEr
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
     Counting counting = {.scan = scan,
                          .part = part,
-                         .jobs = jobs,
-                         .is_serial = scan->for_stacks || scan->run->filters[SELECT_CPU] ||
-                                      !origins_are_one(scan->origins)};
+                         .has_one_origin =
+                             !scan->run->filters[SELECT_CPU] && origins_are_one(scan->origins)};
+    counting.is_serial = scan->for_stacks || !counting.has_one_origin;
+    const char *program = scan->run->selected_program;
     uint64_t bytes = 0;
     for (uint32_t i = 0; i < part->manifest->images->len; i++) {
         if (!images[i])
@@ -134,14 +184,17 @@ bool count_images(Scan *scan, const HistoryPart *part, Image *const *images, GEr
         Job job = {.counting = &counting,
                    .entry = manifest_image(part->manifest, i),
                    .image = images[i],
-                   .origin = NO_ORIGIN};
+                   .origin = NO_ORIGIN,
+                   .is_program = program && g_strcmp0(images[i]->path, program) == 0};
         g_array_append_val(jobs, job);
         bytes += job.entry->size;
         /* Only a forged manifest lists an image twice. */
         counting.is_serial |= !g_hash_table_add(seen, images[i]);
     }
     counting.is_serial |= bytes < LEAST_SHARED_BYTES;
-    pipeline_run((Pipeline){count_image, finish_image, &counting, counting.is_serial}, jobs->len);
+    run_jobs(&counting, jobs);
+    for (guint i = 0; i < jobs->len; i++)
+        finish_image(&counting, &g_array_index(jobs, Job, i));
     if (counting.failure)
         g_propagate_error(error, counting.failure);
     return !counting.failure;

@@ -26,8 +26,7 @@ typedef struct {
     GHashTable *hosts;    /* an interned name -> Host */
     GHashTable *programs; /* an interned path -> uint64_t, its samples */
     Rounding *rounding;
-    bool by_offset, by_function; /* the second if rows need nothing finer */
-    bool has_shared_cpus, overflowed, has_too_many_events;
+    bool by_offset, has_shared_cpus, overflowed, has_too_many_events;
     Span surveyed;
     uint64_t count; /* of all events; if this does not overflow, no sum does */
     int8_t cpu_verdicts[REMEMBERED_CPUS];

@@ -40,6 +40,18 @@ static const char *best_store(const Image *image, SymbolCoverage *best) {
     return store;
 }
 
+/* The index of generated code grows, so there may be a later one. */
+static bool is_final(const Image *image, SymbolCoverage coverage) {
+    return coverage == SYMBOLS_FULL && image->kind != IMAGE_JIT;
+}
+
+/* Holders are only added, and the first with all symbols is the best. */
+const char *image_final_store(const Image *image) {
+    SymbolCoverage coverage;
+    const char *store = image_kind_has_index(image->kind) ? best_store(image, &coverage) : NULL;
+    return store && is_final(image, coverage) ? store : NULL;
+}
+
 SymbolCoverage image_saved_symbols(const Image *image) {
     SymbolCoverage best;
     best_store(image, &best);
@@ -147,8 +159,7 @@ static bool load_index(const Image *image, ImageSource *source, GPtrArray *warni
                                                                 : holder_at(image, 0)->path;
     g_autoptr(SymbolIndex) stored =
         store ? load_stored_index(image, store, has_archives ? NULL : error) : NULL;
-    /* The index of generated code grows, so an archive may have a later one. */
-    if (!has_archives || (stored && stored->coverage == SYMBOLS_FULL && image->kind != IMAGE_JIT))
+    if (!has_archives || (stored && is_final(image, stored->coverage)))
         return (source->index = g_steal_pointer(&stored)) != NULL;
 
     const ArchiveImage *only = image->holders->len == 1 ? archived(image, 0) : NULL;

@@ -3,6 +3,7 @@
 
 #include "lib/base/hash.h"
 #include "lib/base/pipeline.h"
+#include "lib/query/rounding.h"
 #include "lib/query/stages.h"
 
 #define ROW_KEY_SIZE offsetof(Row, amounts)
@@ -286,6 +287,7 @@ static void open_image(size_t number, void *data) {
     const Query *query = naming->run->query;
     Job *job = &g_array_index(naming->jobs, Job, number);
     NameUse use = naming->by[KEY_LOOP] ? NAMES_OF_ALL_CODE : NAMES_OF_SAMPLES;
+    rounding_finish(job->image);
     tally_sort(&job->image->tally);
     job->warnings = g_ptr_array_new_with_free_func(g_free);
     if (!query->images_only || naming->by_offset)

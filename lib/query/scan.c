@@ -218,7 +218,7 @@ static bool scan_part(const HistoryPart *part, void *data, GError **error) {
     bool stacks_apart = run->stacks && part_has_layer(part->part, LAYER_STACKS);
     bool stacks_due = scan->for_stacks = run->stacks && !stacks_apart;
     scan->for_rows = true;
-    rounding_begin_part(scan->rounding, scan->by_function ? part->archive : NULL);
+    rounding_begin_part(scan->rounding, part->archive);
     origins_begin_part(scan->origins, manifest);
     g_autofree Image **images = g_new0(Image *, manifest->images->len);
     for (uint32_t i = 0; i < manifest->images->len; i++) {
@@ -260,12 +260,11 @@ bool query_scan(QueryRun *run, GError **error) {
     g_autoptr(Origins) origins = origins_new(run->profile, &run->query->keys);
     g_autoptr(GHashTable) hosts = g_hash_table_new(NULL, NULL);
     g_autoptr(GHashTable) programs = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    g_auto(Rounding) rounding = rounding_make();
     const Keys *keys = &run->query->keys;
+    g_auto(Rounding) rounding = rounding_make(
+        !keys_have(keys, KEY_LINE) && !keys_have(keys, KEY_ADDRESS) && !keys_have(keys, KEY_LOOP));
     Scan scan = {.run = run,
                  .rounding = &rounding,
-                 .by_function = !keys_have(keys, KEY_LINE) && !keys_have(keys, KEY_ADDRESS) &&
-                                !keys_have(keys, KEY_LOOP),
                  .programs = programs,
                  .origins = origins,
                  .hosts = hosts,

@@ -140,32 +140,44 @@ static bool decode_symbols(Extent *extent, const ImageId *id, const Totals *tota
     return true;
 }
 
-SymbolIndex *index_read(Extent extent, const ImageId *id, bool with_symbols, GError **error) {
+static SymbolIndex *read_blocks(Extent extent, const ImageId *id, bool with_symbols, Totals *totals,
+                                GError **error) {
     g_autoptr(SymbolIndex) index = symbol_index_new();
     g_autoptr(GString) header = block_read(&extent, BLOCK_INDEX, id, error);
-    Totals totals;
-    bool sound = header && decode_header(header, index, &totals, error) &&
-                 (!with_symbols || decode_symbols(&extent, id, &totals, index, error));
+    bool sound = header && decode_header(header, index, totals, error) &&
+                 (!with_symbols || decode_symbols(&extent, id, totals, index, error));
     return sound ? g_steal_pointer(&index) : NULL;
 }
 
-static SymbolIndex *read_saved(int store_fd, const ImageId *id, bool with_symbols, GError **error) {
+SymbolIndex *index_read(Extent extent, const ImageId *id, bool with_symbols, GError **error) {
+    return read_blocks(extent, id, with_symbols, &(Totals){0}, error);
+}
+
+static SymbolIndex *read_saved(int store_fd, const ImageId *id, bool with_symbols, Totals *totals,
+                               GError **error) {
     auto_fd int fd = store_image_file(store_fd, id, INDEX_FILE);
     struct stat status;
     if (fd >= 0 && fstat(fd, &status) == 0)
-        return index_read((Extent){fd, 0, (uint64_t)status.st_size}, id, with_symbols, error);
+        return read_blocks((Extent){fd, 0, (uint64_t)status.st_size}, id, with_symbols, totals,
+                           error);
     error_set_errno(error, "cannot be opened");
     return NULL;
 }
 
 bool store_index_coverage(int store_fd, const ImageId *id, SymbolCoverage *coverage) {
-    g_autoptr(SymbolIndex) index = read_saved(store_fd, id, false, NULL);
+    g_autoptr(SymbolIndex) index = read_saved(store_fd, id, false, &(Totals){0}, NULL);
     *coverage = index ? index->coverage : SYMBOLS_NONE;
     return index != NULL;
 }
 
+size_t store_index_count_symbols(int store_fd, const ImageId *id) {
+    Totals totals;
+    g_autoptr(SymbolIndex) index = read_saved(store_fd, id, false, &totals, NULL);
+    return index ? totals.symbols : 0;
+}
+
 SymbolIndex *store_index_load(int store_fd, const ImageId *id, GError **error) {
-    SymbolIndex *index = read_saved(store_fd, id, true, error);
+    SymbolIndex *index = read_saved(store_fd, id, true, &(Totals){0}, error);
     if (!index)
         g_prefix_error(error, STORE_IMAGES "/%s/" INDEX_FILE " ", image_id_text(id).text);
     return index;

@@ -18,6 +18,8 @@ bool store_image_touch(int store_fd, const ImageId *id);
 
 /* Cheap: reads no symbols. False if there is no sound index. */
 bool store_index_coverage(int store_fd, const ImageId *id, SymbolCoverage *coverage);
+size_t store_index_count_symbols(int store_fd,
+                                 const ImageId *id); /* as cheap; 0 if there is none */
 SymbolIndex *store_index_load(int store_fd, const ImageId *id, GError **error);
 /* Replaces any index that is there. */
 bool store_index_save(int store_fd, const ImageId *id, const SymbolIndex *index, GError **error);

@@ -1,0 +1,155 @@
+#include "lib/query/function_sums.h"
+
+#define MOST_BYTES (UINT32_MAX - 1) /* from the first function on; later ones are not summed */
+#define SPARE_USED 256
+
+typedef struct {
+    uint32_t start, size; /* from `base` */
+    Amount amount;
+} Sum;
+
+struct FunctionSums {
+    Tally *tally;
+    uint64_t base, span; /* the offsets that the functions lie in */
+    Sum *functions;      /* rising, and then one that starts after them all */
+    uint32_t n_functions;
+
+    /* For each stretch of 2^shift offsets, the last function that starts at or before its start.
+     * There are more of them than functions, so most look-ups need no search. */
+    uint32_t *firsts;
+    unsigned shift;
+
+    /* What waits, all of one origin and event. */
+    Cell key;
+    uint32_t *used; /* the functions that have an amount; counts of no samples may repeat one */
+    uint32_t n_used;
+};
+
+/* The largest. Of two that hold an offset the first gives its address, so one that may overlap an
+ * earlier one is passed over. */
+static ImageSegment choose_segment(const SymbolIndex *index) {
+    ImageSegment best = {.size = index->segments->len ? 0 : UINT64_MAX};
+    uint64_t floor = 0;
+    for (guint i = 0; i < index->segments->len; i++) {
+        ImageSegment segment = g_array_index(index->segments, ImageSegment, i);
+        if (segment.size > UINT64_MAX - MAX(segment.offset, segment.address))
+            break;
+        if (segment.offset >= floor && segment.size > best.size)
+            best = segment;
+        floor = MAX(floor, segment.offset + segment.size);
+    }
+    return best;
+}
+
+/* Those that start in the segment, cut at its end. */
+static void list_functions(FunctionSums *sums, const SymbolIndex *index) {
+    ImageSegment segment = choose_segment(index);
+    sums->functions = g_new(Sum, index->symbols->len + 1);
+    for (guint i = 0; i < index->symbols->len; i++) {
+        const Symbol *symbol = &g_array_index(index->symbols, Symbol, i);
+        uint64_t into = symbol->address - segment.address;
+        if (symbol->address < segment.address || into >= segment.size || symbol->size == 0)
+            continue;
+        if (sums->n_functions == 0)
+            sums->base = segment.offset + into;
+        uint64_t start = segment.offset + into - sums->base;
+        uint64_t size = MIN(symbol->size, segment.size - into);
+        if (start + size > MOST_BYTES)
+            break;
+        sums->functions[sums->n_functions++] = (Sum){.start = start, .size = size};
+        sums->span = start + size;
+    }
+    sums->functions[sums->n_functions] = (Sum){.start = UINT32_MAX};
+}
+
+static void cut_into_stretches(FunctionSums *sums) {
+    while (sums->span >> sums->shift > 2 * (uint64_t)sums->n_functions)
+        sums->shift++;
+    size_t n = (sums->span >> sums->shift) + 2;
+    uint64_t almost_one = (UINT64_C(1) << sums->shift) - 1;
+    sums->firsts = g_new0(uint32_t, n);
+    for (uint32_t i = 1; i < sums->n_functions; i++)
+        sums->firsts[(sums->functions[i].start + almost_one) >> sums->shift] = i;
+    for (size_t i = 1; i < n; i++)
+        sums->firsts[i] = MAX(sums->firsts[i], sums->firsts[i - 1]);
+}
+
+FunctionSums *function_sums_new(const SymbolIndex *index, Tally *tally) {
+    FunctionSums *sums = g_new0(FunctionSums, 1);
+    sums->tally = tally;
+    list_functions(sums, index);
+    if (sums->n_functions == 0) {
+        function_sums_free(sums);
+        return NULL;
+    }
+    cut_into_stretches(sums);
+    sums->used = g_new(uint32_t, sums->n_functions + SPARE_USED);
+    return sums;
+}
+
+void function_sums_free(FunctionSums *sums) {
+    if (!sums)
+        return;
+    g_free(sums->functions);
+    g_free(sums->firsts);
+    g_free(sums->used);
+    g_free(sums);
+}
+
+static Cell cell_of(const FunctionSums *sums, const Sum *sum) {
+    return (Cell){sums->base + sum->start, sums->key.origin, sums->key.event, sum->amount};
+}
+
+void function_sums_flush(FunctionSums *sums) {
+    for (uint32_t i = 0; i < sums->n_used; i++) {
+        if (i + TALLY_LOOK_AHEAD < sums->n_used)
+            tally_expect(sums->tally,
+                         cell_of(sums, &sums->functions[sums->used[i + TALLY_LOOK_AHEAD]]));
+        Sum *sum = &sums->functions[sums->used[i]];
+        Cell cell = cell_of(sums, sum);
+        tally_add(sums->tally, &cell);
+        sum->amount = (Amount){0};
+    }
+    sums->n_used = 0;
+}
+
+/* The last function that starts at or before `at`, which is within the span. */
+static inline uint32_t find_function(const FunctionSums *sums, uint64_t at) {
+    const uint32_t *first = &sums->firsts[at >> sums->shift];
+    uint32_t found = *first + (sums->functions[*first + 1].start <= at);
+    if (G_UNLIKELY(sums->functions[found + 1].start <= at))
+        for (uint32_t n = first[1] - found + 1; n > 1; n -= n / 2)
+            found += sums->functions[found + n / 2].start <= at ? n / 2 : 0;
+    return found;
+}
+
+/* At most SPARE_USED. */
+static void add_some(FunctionSums *shared, const Count *counts, size_t n, uint64_t weight) {
+    FunctionSums sums = *shared; /* stays in registers */
+    for (const Count *count = counts; count < counts + n; count++) {
+        uint64_t at = count->offset - sums.base;
+        uint32_t number = at < sums.span ? find_function(&sums, at) : 0;
+        Sum *sum = &sums.functions[number];
+        Amount amount = count_amount(count, weight);
+        if (G_UNLIKELY(at - sum->start >= sum->size)) {
+            tally_add(sums.tally, &(Cell){count->offset, sums.key.origin, sums.key.event, amount});
+            continue;
+        }
+        sums.used[sums.n_used] = number;
+        sums.n_used += sum->amount.samples == 0;
+        amount_add(&sum->amount, amount);
+    }
+    shared->n_used = sums.n_used;
+}
+
+void function_sums_add(FunctionSums *sums, Cell key, const Count *counts, size_t n,
+                       uint64_t weight) {
+    if (key.origin != sums->key.origin || key.event != sums->key.event)
+        function_sums_flush(sums);
+    sums->key = key;
+    for (size_t done = 0; done < n; done += SPARE_USED) {
+        if (sums->n_used > sums->n_functions)
+            function_sums_flush(sums);
+        add_some(sums, counts + done, MIN(n - done, SPARE_USED), weight);
+    }
+}
