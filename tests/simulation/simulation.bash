@@ -24,7 +24,7 @@ setup() {
 }
 
 teardown() {
-    cat "$DAEMON_LOG"
+    [[ ! -e $DAEMON_LOG ]] || cat "$DAEMON_LOG"
 }
 
 # Boots a machine and runs the script on standard input. Each call is a new boot, on the same store.

@@ -260,6 +260,14 @@ await_recorder() {
     [ -z "$(find . ! -uid "$NOBODY" -o ! -gid "$NOBODY")" ]
 }
 
+@test "under sudo, record runs from a folder that only root may enter" {
+    admit_other_users
+    chmod 700 "$PUBLIC_BIN"
+    cd "$NOBODY_HOME"
+    SUDO_UID=$NOBODY SUDO_GID=$NOBODY "$PUBLIC_BIN/everprof" record -- ../programs/first ../input
+    [ "$(programs_in everprof.data)" = first ]
+}
+
 @test "under sudo, record writes only where the invoking user may" {
     admit_other_users
     SUDO_UID=$NOBODY SUDO_GID=$NOBODY run -1 everprof record -- true

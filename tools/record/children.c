@@ -66,7 +66,8 @@ static char *find_collector(GError **error) {
     static const char *const places[] = {"everprofd", "../sbin/everprofd"};
     for (size_t i = 0; i < G_N_ELEMENTS(places); i++) {
         g_autofree char *path = g_canonicalize_filename(places[i], folder);
-        if (g_file_test(path, G_FILE_TEST_IS_EXECUTABLE))
+        /* As the real user, who runs it: under sudo, the effective one may not reach it. */
+        if (access(path, X_OK) == 0)
             return g_steal_pointer(&path);
     }
     error_set(error, ERROR_NOT_FOUND,
