@@ -10,7 +10,8 @@
 #define COMPRESSION_LEVEL 3
 #define COLUMN_MIN_BYTES 1024
 #define QUICKLY_STORED_BYTES (16 * KIB)
-#define MOST_COMPARED 1000 /* warnings, to leave out one that is there already */
+#define KEPT_CONTEXT_MAX_BYTES (256 * KIB) /* a larger would stay resident in the daemon */
+#define MOST_COMPARED 1000                 /* warnings, to leave out one that is there already */
 
 enum {
     AT_KIND = 3,
@@ -50,12 +51,27 @@ static size_t pad(uint8_t *payload, size_t stored, size_t padding) {
     return stored + 8 + padding;
 }
 
+typedef enum {
+    COMPRESSING,
+    DECOMPRESSING,
+} Direction;
+
+/* Making a context asks the CPU what it can do, which traps in a virtual machine and then costs
+ * more than a small block does. So they are kept, for whichever thread comes next. */
+static GAsyncQueue *spare_contexts(Direction direction) {
+    static GAsyncQueue *spares[2];
+    if (g_once_init_enter(&spares[direction]))
+        g_once_init_leave(&spares[direction], g_async_queue_new());
+    return spares[direction];
+}
+
 /* Counts hardly repeat, so what they gain comes from a table of codes for each column. That makes
  * the lowest level as good as the usual one, at a third of the cost. */
 static size_t compress_columns(void *payload, size_t room, const void *data, size_t size) {
-    ZSTD_CCtx *context = ZSTD_createCCtx();
+    ZSTD_CCtx *context = g_async_queue_try_pop(spare_contexts(COMPRESSING)) ?: ZSTD_createCCtx();
     if (!context)
         return size;
+    ZSTD_CCtx_reset(context, ZSTD_reset_session_only); /* the last block may not have fitted */
     ZSTD_CCtx_setParameter(context, ZSTD_c_compressionLevel, 1);
     ZSTD_CCtx_setPledgedSrcSize(context, size);
     ZSTD_outBuffer out = {payload, room, 0};
@@ -69,7 +85,10 @@ static size_t compress_columns(void *payload, size_t room, const void *data, siz
         unwritten = ZSTD_compressStream2(context, &out, &column,
                                          cursor_left(&in) > 0 ? ZSTD_e_flush : ZSTD_e_end);
     }
-    ZSTD_freeCCtx(context);
+    if (ZSTD_sizeof_CCtx(context) <= KEPT_CONTEXT_MAX_BYTES)
+        g_async_queue_push_front(spare_contexts(COMPRESSING), context);
+    else
+        ZSTD_freeCCtx(context);
     return unwritten == 0 ? out.pos : size;
 }
 
@@ -121,17 +140,12 @@ static bool extent_read(Extent *extent, void *buffer, size_t size, GError **erro
                             : FAIL_ERRNO(error, "cannot be read");
 }
 
-/* Making a context asks the CPU what it can do, which traps in a virtual machine and then costs
- * more than a small block does. So they are kept, for whichever thread comes next. */
 static size_t decompress(void *out, size_t size, const void *stored, size_t stored_size) {
-    static GAsyncQueue *spares;
-    if (g_once_init_enter(&spares))
-        g_once_init_leave(&spares, g_async_queue_new());
-    ZSTD_DCtx *context = g_async_queue_try_pop(spares) ?: ZSTD_createDCtx();
+    ZSTD_DCtx *context = g_async_queue_try_pop(spare_contexts(DECOMPRESSING)) ?: ZSTD_createDCtx();
     if (!context)
         return 0;
     size = ZSTD_decompressDCtx(context, out, size, stored, stored_size);
-    g_async_queue_push_front(spares, context);
+    g_async_queue_push_front(spare_contexts(DECOMPRESSING), context);
     return size;
 }
 
