@@ -1,8 +1,7 @@
-#include <gelf.h>
-
 #include "lib/base/files.h"
 #include "lib/symbols/cfi.h"
 #include "lib/symbols/cfi_sections.h"
+#include "lib/symbols/elf_sections.h"
 
 #define SEGMENTS_MAX 64
 #define ENTRY_CODE_BYTES 64
@@ -39,16 +38,11 @@ static void add_mark(Extract *extract, const char *name, uint64_t address, uint6
 }
 
 static void read_sections(Extract *extract, Elf *elf) {
-    size_t names;
-    if (elf_getshdrstrndx(elf, &names) < 0)
-        return;
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-        GElf_Shdr header;
-        const char *name =
-            gelf_getshdr(section, &header) ? elf_strptr(elf, names, header.sh_name) : NULL;
-        if (!name || header.sh_type == SHT_NOBITS)
+    for (Section section = {0}; section_next(elf, &section);) {
+        const char *name = section.name;
+        if (section.header.sh_type == SHT_NOBITS)
             continue;
-        Piece piece = {header.sh_offset, header.sh_addr, header.sh_size};
+        Piece piece = {section.header.sh_offset, section.header.sh_addr, section.header.sh_size};
         if (g_str_equal(name, CFI_SECTION_FRAMES))
             extract->frames = piece;
         else if (g_str_equal(name, ".plt"))
@@ -166,8 +160,7 @@ bool cfi_extract(int fd, int out_fd, GError **error) {
     add_section(&extract, "", SHT_NULL, (Piece){0});
 
     /* A file for another machine gives data that says nothing. */
-    elf_version(EV_CURRENT);
-    Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
+    Elf *elf = elf_open(fd, ELF_C_READ, NULL);
     GElf_Ehdr header;
     if (gelf_getehdr(elf, &header) && header.e_machine == CFI_MACHINE &&
         gelf_getclass(elf) == ELFCLASS64) {
