@@ -114,14 +114,9 @@ int cli_choice(const char *flag, const char *value, const char *const *choices, 
     return -1;
 }
 
-/* A line break is kept only before an indented line, so that a name cannot pose as a message. */
 static void say(const char *kind, const char *message) {
-    g_auto(GStrv) lines = g_strsplit(message, "\n  ", -1);
-    fprintf(stderr, "everprof: %s", kind);
-    for (char **line = lines; *line; line++) {
-        g_autofree char *text = text_printable(*line);
-        fprintf(stderr, "%s%s\n", line == lines ? "" : "  ", text);
-    }
+    g_autofree char *text = text_printable_message(message);
+    fprintf(stderr, "everprof: %s%s\n", kind, text);
 }
 
 G_GNUC_PRINTF(2, 0)
@@ -163,6 +158,32 @@ void cli_warning(const char *format, ...) {
     va_start(arguments, format);
     say_formatted("warning: ", format, arguments);
     va_end(arguments);
+}
+
+char *cli_find_program(const char *name, const char *installed_in, GError **error) {
+    g_autofree char *self = g_file_read_link("/proc/self/exe", error);
+    if (!self)
+        return NULL;
+    g_autofree char *folder = g_path_get_dirname(self);
+    g_autofree char *installed = g_build_filename("..", installed_in, name, NULL);
+    const char *places[] = {name, installed};
+    for (size_t i = 0; i < G_N_ELEMENTS(places); i++) {
+        g_autofree char *path = g_canonicalize_filename(places[i], folder);
+        /* As the real user, who runs it: under sudo, the effective one may not reach it. */
+        if (access(path, F_OK) == 0)
+            return g_steal_pointer(&path);
+    }
+    error_set(error, ERROR_NOT_FOUND,
+              "%s is neither in %s nor in the %s beside it; build or install it too", name, folder,
+              installed_in);
+    return NULL;
+}
+
+void cli_append(char ***list, const char *item) {
+    guint length = *list ? g_strv_length(*list) : 0;
+    *list = g_renew(char *, *list, length + 2);
+    (*list)[length] = g_strdup(item);
+    (*list)[length + 1] = NULL;
 }
 
 bool cli_has_colour(int fd) {

@@ -35,6 +35,12 @@ int cli_fail(const GError *error);
 void cli_notice(const char *format, ...) G_GNUC_PRINTF(1, 2);
 void cli_warning(const char *format, ...) G_GNUC_PRINTF(1, 2);
 
+/* The path of one of our programs: beside this one, as in a build, or else in ../`installed_in`. */
+char *cli_find_program(const char *name, const char *installed_in, GError **error);
+
+/* Adds a copy of `item` to the value of a repeatable option, which may be NULL so far. */
+void cli_append(char ***list, const char *item);
+
 /* Whether `fd` is a terminal that takes colour, by NO_COLOR and TERM. */
 bool cli_has_colour(int fd);
 

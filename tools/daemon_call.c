@@ -1,6 +1,7 @@
 #include "tools/daemon_call.h"
 
 #include <stdlib.h>
+#include <sys/stat.h>
 
 #include "lib/base/units.h"
 #include "lib/control/paths.h"
@@ -74,6 +75,12 @@ size_t status_list_length(json_object *status, const char *field) {
 
 json_object *status_list_item(json_object *status, const char *field, size_t index) {
     return json_object_array_get_idx(json_object_object_get(status, field), index);
+}
+
+bool status_has_store(json_object *status, const char *path) {
+    struct stat written, named;
+    return stat(status_text(status, "store"), &written) == 0 && stat(path, &named) == 0 &&
+           written.st_dev == named.st_dev && written.st_ino == named.st_ino;
 }
 
 void status_print_notices(json_object *status) {

@@ -27,4 +27,6 @@ uint64_t status_number(json_object *status, const char *field);
 size_t status_list_length(json_object *status, const char *field);
 json_object *status_list_item(json_object *status, const char *field, size_t index);
 
+/* Whether the daemon writes to the store at `path`, by whatever name. `status` may be NULL. */
+bool status_has_store(json_object *status, const char *path);
 void status_print_notices(json_object *status);

@@ -1,15 +1,14 @@
 /* everprof doctor: what on this host will limit the profile, and the remedy. */
 #include <fcntl.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "lib/base/files.h"
 #include "lib/base/units.h"
-#include "lib/control/paths.h"
 #include "lib/query/query.h"
 #include "lib/store/layout.h"
 #include "tools/commands.h"
 #include "tools/doctor/checks.h"
+#include "tools/reading.h"
 
 #define EXAMINED_NS (3600 * (int64_t)NS_PER_SECOND)
 
@@ -34,14 +33,6 @@ static void patient_clear(Patient *patient) {
     profile_free(patient->profile);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Patient, patient_clear)
-
-/* The one that `everprof report` would read. */
-static const char *default_store(void) {
-    const char *variable = getenv(STORE_VARIABLE);
-    return variable && *variable             ? variable
-           : access(RECORD_STORE, F_OK) == 0 ? "./" RECORD_STORE
-                                             : SYSTEM_STORE;
-}
 
 static bool is_yet_to_be_made(const char *path, const GError *error) {
     auto_fd int fd = folder_open(AT_FDCWD, path);
@@ -87,7 +78,7 @@ int command_doctor(int argc, char **argv) {
 
     g_auto(Patient) patient = {
         .access = access_probe(),
-        .store = store ?: default_store(),
+        .store = store ?: reading_default_path(),
         .names = &(NameOptions){.debug_dirs = (const char *const *)debug_dirs},
     };
     auto_json json_object *reply = daemon_call(&link, "Status", NULL, &patient.status_error);

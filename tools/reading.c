@@ -10,11 +10,12 @@
 #include "lib/store/layout.h"
 #include "tools/analysis/loops.h"
 
-#define LOCAL_STORE "./" RECORD_STORE
 #define PROGRESS_DELAY_US 500000
 #define PROGRESS_INTERVAL_US 100000
 #define MOST_WARNINGS 20
 #define REUSED_MEMORY (16 * MIB)
+
+static const char local_store[] = "./" RECORD_STORE, system_store[] = SYSTEM_STORE;
 
 static const struct {
     const char *value, *help;
@@ -49,13 +50,6 @@ void reading_clear(Reading *reading) {
     g_free(reading->output_pattern);
 }
 
-static void append(char ***list, const char *item) {
-    guint length = *list ? g_strv_length(*list) : 0;
-    *list = g_renew(char *, *list, length + 2);
-    (*list)[length] = g_strdup(item);
-    (*list)[length + 1] = NULL;
-}
-
 static bool take_images(Reading *reading, char **arguments, GError **error) {
     for (; *arguments; arguments++) {
         auto_fd int store_fd = layout_open(*arguments, NULL);
@@ -68,37 +62,37 @@ static bool take_images(Reading *reading, char **arguments, GError **error) {
             return FAIL(error, ERROR_USAGE,
                         "%s is %s, and a bare argument names an image; use --store %s", *arguments,
                         what, *arguments);
-        append(&reading->patterns[SELECT_IMAGE], *arguments);
+        cli_append(&reading->patterns[SELECT_IMAGE], *arguments);
     }
     return true;
 }
 
-static const char *store_in_environment(void) {
-    const char *path = getenv(STORE_VARIABLE);
-    return path && *path ? path : NULL;
+const char *reading_default_path(void) {
+    const char *variable = getenv(STORE_VARIABLE);
+    return variable && *variable            ? variable
+           : access(local_store, F_OK) == 0 ? local_store
+                                            : system_store;
 }
 
 const char *reading_default_store(GError **error) {
-    bool has_system = access(SYSTEM_STORE, F_OK) == 0;
-    if (store_in_environment())
-        return store_in_environment();
-    if (access(LOCAL_STORE, F_OK) == 0) {
-        if (has_system)
-            cli_notice("reading " LOCAL_STORE
-                       "; for the system's profile, add --store " SYSTEM_STORE);
-        return LOCAL_STORE;
-    }
-    if (!has_system)
-        error_set(error, ERROR_NOT_FOUND,
-                  "there is no store at " LOCAL_STORE " or " SYSTEM_STORE "; make one with "
-                  "`everprof record -- COMMAND`, start everprofd, or name one with --store");
-    return has_system ? SYSTEM_STORE : NULL;
+    const char *path = reading_default_path();
+    bool has_system = access(system_store, F_OK) == 0;
+    if (path == local_store && has_system)
+        cli_notice("reading %s; for the system's profile, add --store %s", local_store,
+                   system_store);
+    if (path != system_store || has_system)
+        return path;
+    error_set(error, ERROR_NOT_FOUND,
+              "there is no store at %s or %s; make one with `everprof record -- COMMAND`, start "
+              "everprofd, or name one with --store",
+              local_store, system_store);
+    return NULL;
 }
 
 static bool choose_store(Reading *reading, GError **error) {
     const char *store = reading_default_store(error);
     if (store)
-        append(&reading->stores, store);
+        cli_append(&reading->stores, store);
     return store != NULL;
 }
 
@@ -265,12 +259,16 @@ bool reading_complete_base(Reading *base, Reading *new, GError **error) {
     return has_source || has_build || new->saved || part_ranges(base, new, error);
 }
 
+void reading_check_debug_dirs(char *const *folders) {
+    for (; folders && *folders; folders++)
+        if (!g_file_test(*folders, G_FILE_TEST_IS_DIR))
+            cli_warning("--debug-dir %s is not a folder", *folders);
+}
+
 bool reading_run(Reading *reading, GError **error) {
     if (!reading_choose_stores(reading, error))
         return false;
-    for (char **folder = reading->debug_dirs; folder && *folder; folder++)
-        if (!g_file_test(*folder, G_FILE_TEST_IS_DIR))
-            cli_warning("--debug-dir %s is not a folder", *folder);
+    reading_check_debug_dirs(reading->debug_dirs);
 
     if (reading->prepare)
         reading->prepare(&reading->query);

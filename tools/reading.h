@@ -43,8 +43,11 @@ bool reading_parse(Reading *reading, const Usage *usage, const GOptionEntry *ent
 bool reading_parse_separate(char **lists, Keys *keys, GError **error);
 /* Whether any selector or time was given. */
 bool reading_selects(const Reading *reading);
-/* The store to read when none is named; NULL if there is none. */
+/* The store to read when none is named. The second is NULL if there is none, and may say which. */
+const char *reading_default_path(void);
 const char *reading_default_store(GError **error);
+/* Warns of each that is no folder. `folders` may be NULL. */
+void reading_check_debug_dirs(char *const *folders);
 /* Settles query.selection.stores, for a command that needs them before it runs its query. */
 bool reading_choose_stores(Reading *reading, GError **error);
 /* For the two sides of a comparison. `base` holds what the --base flags gave, and gets the rest

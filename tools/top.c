@@ -1,6 +1,5 @@
 /* everprof top: the hottest images, functions and lines, live. */
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "lib/base/text.h"
@@ -62,11 +61,8 @@ static json_object *ask_daemon(Top *top, const char *method, GError **error) {
 
 static bool daemon_writes_the_store(Top *top) {
     auto_json json_object *reply = ask_daemon(top, "Status", NULL);
-    const char *path = reply ? status_text(json_object_object_get(reply, "status"), "store") : "";
-    struct stat written, read;
     for (const char *const *store = top->reading.query.selection.stores; *store; store++)
-        if (stat(path, &written) == 0 && stat(*store, &read) == 0 &&
-            written.st_dev == read.st_dev && written.st_ino == read.st_ino)
+        if (status_has_store(json_object_object_get(reply, "status"), *store))
             return true;
     return false;
 }

@@ -21,6 +21,15 @@ char *text_printable(const char *name) {
     return g_string_free(text, FALSE);
 }
 
+char *text_printable_message(const char *message) {
+    g_auto(GStrv) lines = g_strsplit(message, "\n  ", -1);
+    for (char **line = lines; *line; line++) {
+        g_autofree char *raw = *line;
+        *line = text_printable(raw);
+    }
+    return g_strjoinv("\n  ", lines);
+}
+
 int text_compare_at(const void *a, const void *b) {
     return strcmp(*(char *const *)a, *(char *const *)b);
 }

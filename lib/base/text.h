@@ -7,6 +7,9 @@
 
 /* Valid UTF-8 with no control character and nothing that XML 1.0 forbids. */
 char *text_printable(const char *name);
+/* The same for a message. A line break is kept only before an indented line, so that a name cannot
+ * pose as a message. */
+char *text_printable_message(const char *message);
 
 /* For sorting arrays of strings: each argument points to a pointer to text. */
 int text_compare_at(const void *a, const void *b);

@@ -1,4 +1,5 @@
 /* EverprofQuery: takes a query one name at a time, and checks each as it comes. */
+#include "lib/base/text.h"
 #include "lib/control/paths.h"
 #include "lib/public/rows.h"
 #include "lib/query/fields.h"
@@ -91,7 +92,7 @@ static bool set_keys(EverprofQuery *query, G_GNUC_UNUSED const char *name, const
 
 static void keep_error(EverprofQuery *query, const GError *error) {
     g_free(query->error);
-    query->error = error ? public_message(error->message) : NULL;
+    query->error = error ? text_printable_message(error->message) : NULL;
 }
 
 typedef bool Setter(EverprofQuery *query, const char *name, const char *value, GError **error);

@@ -22,19 +22,10 @@ struct EverprofRows {
     double percent;
 };
 
-char *public_message(const char *message) {
-    g_auto(GStrv) lines = g_strsplit(message, "\n  ", -1);
-    for (char **line = lines; *line; line++) {
-        g_autofree char *raw = *line;
-        *line = text_printable(raw);
-    }
-    return g_strjoinv("\n  ", lines);
-}
-
 static void make_printable(GPtrArray *messages) {
     for (guint i = 0; i < messages->len; i++) {
         g_autofree char *raw = messages->pdata[i];
-        messages->pdata[i] = public_message(raw);
+        messages->pdata[i] = text_printable_message(raw);
     }
 }
 

@@ -6,6 +6,3 @@
 
 /* Runs the query. The rows borrow nothing from it. */
 EverprofRows *public_rows_new(const Query *query, GError **error);
-
-/* A message that is safe to print. Indented lines stay lines. */
-char *public_message(const char *message);

@@ -1,6 +1,5 @@
 /* How the daemon and the store are doing. */
 #include <inttypes.h>
-#include <sys/stat.h>
 #include <sys/statvfs.h>
 
 #include "lib/base/units.h"
@@ -11,13 +10,6 @@
 #define LOW_SPACE_BYTES (64 * MIB) /* an epoch at the default rotate-size, and its journal */
 #define MISSED_PERCENT 0.1
 #define MOST_DAMAGE 5
-
-static bool daemon_writes_store(const Patient *patient) {
-    struct stat theirs, ours;
-    return patient->status && stat(status_text(patient->status, "store"), &theirs) == 0 &&
-           stat(patient->store, &ours) == 0 && theirs.st_dev == ours.st_dev &&
-           theirs.st_ino == ours.st_ino;
-}
 
 void check_daemon(const Patient *patient, Findings *findings) {
     json_object *status = patient->status;
@@ -56,7 +48,7 @@ void check_daemon(const Patient *patient, Findings *findings) {
 
 static void check_space(const Patient *patient, Findings *findings) {
     uint64_t wanted = LOW_SPACE_BYTES;
-    if (daemon_writes_store(patient)) {
+    if (status_has_store(patient->status, patient->store)) {
         uint64_t cap = status_number(patient->status, "store_max_bytes");
         wanted = cap - MIN(cap, status_number(patient->status, "store_bytes"));
     }
@@ -122,7 +114,7 @@ void check_store(const Patient *patient, Findings *findings) {
         findings_advise(findings, "start everprofd, make one with `everprof record`, or name "
                                   "another with --store");
     }
-    if (patient->status && !daemon_writes_store(patient)) {
+    if (patient->status && !status_has_store(patient->status, patient->store)) {
         findings_add(findings, LEVEL_NOTE, "the daemon writes another store, %s",
                      status_text(patient->status, "store"));
         findings_advise(findings, "to read that one, give --store or set " STORE_VARIABLE);

@@ -6,12 +6,6 @@
 
 #define PLOTTED_FEATURES 5
 
-static json_object *add_element(json_object *array) {
-    json_object *element = json_object_new_object();
-    json_object_array_add(array, element);
-    return element;
-}
-
 static void append_real(json_object *array, double value) {
     char text[G_ASCII_DTOSTR_BUF_SIZE];
     g_ascii_formatd(text, sizeof text, "%.8g", value);
@@ -20,7 +14,7 @@ static void append_real(json_object *array, double value) {
 
 static json_object *add_member(json_object *array, const Member *member) {
     const Origin *origin = &member->origin;
-    json_object *object = add_element(array);
+    json_object *object = json_add_element(array);
     json_add_text(object, "host", origin->host->name);
     json_add_number(object, "pid", origin->pid);
     json_add_number(object, "tid", origin->tid);
@@ -48,7 +42,7 @@ static void add_clusters(json_object *root, const Analysis *analysis, const Word
     const Matrix *matrix = analysis->matrix;
     json_object *clusters = json_add_array(root, "clusters"), *members[MOST_GROUPS] = {0};
     for (size_t group = 0; group < analysis->n_groups; group++) {
-        json_object *cluster = add_element(clusters);
+        json_object *cluster = json_add_element(clusters);
         json_add_count(cluster, "group", group + 1);
         json_add_text(cluster, "name", words->names[group]);
         json_add_text(cluster, "finding", words->findings[group]);
@@ -56,7 +50,7 @@ static void add_clusters(json_object *root, const Analysis *analysis, const Word
         g_autoptr(GArray) columns = analysis_differences(analysis, group);
         for (guint i = 0; i < columns->len; i++) {
             uint32_t column = g_array_index(columns, uint32_t, i);
-            json_object *difference = add_element(differences);
+            json_object *difference = json_add_element(differences);
             json_add_text(difference, "name", matrix_feature(matrix, column)->name);
             json_add_real(difference, "mean", analysis_mean(analysis, group, column));
             json_add_real(difference, "usual_mean", analysis_mean(analysis, 0, column));
@@ -84,7 +78,7 @@ static void add_features(json_object *root, const Analysis *analysis) {
     for (size_t i = 0; i < analysis->matrix->features->len; i++) {
         uint32_t column = analysis->ranked[i];
         const Feature *feature = matrix_feature(analysis->matrix, column);
-        json_object *object = add_element(i < analysis->n_separating ? separating : others);
+        json_object *object = json_add_element(i < analysis->n_separating ? separating : others);
         json_add_text(object, "name", feature->name);
         json_add_real(object, "f_ratio", analysis->anova[column].f_ratio);
         json_add_text(object, "event", feature->event);
@@ -102,13 +96,13 @@ static void add_components(json_object *root, const Analysis *analysis) {
     size_t p = analysis->matrix->features->len;
     json_object *array = json_add_array(root, "components");
     for (size_t c = 0; c < components->n; c++) {
-        json_object *object = add_element(array);
+        json_object *object = json_add_element(array);
         json_add_real(object, "variance", components->variances[c]);
         json_add_real(object, "percent",
                       100 * components->variances[c] / components->total_variance);
         json_object *loadings = json_add_array(object, "loadings");
         for (size_t j = 0; j < p; j++) {
-            json_object *loading = add_element(loadings);
+            json_object *loading = json_add_element(loadings);
             json_add_text(loading, "name", matrix_feature(analysis->matrix, j)->name);
             json_add_real(loading, "loading", components->loadings[c * p + j]);
         }
@@ -143,7 +137,7 @@ static json_object *analysis_json(const Analysis *analysis, bool for_page) {
     json_add_texts(root, "notes", (const char *const *)words->notes->pdata, words->notes->len);
     json_object *events = json_add_array(root, "events");
     for (guint e = 0; e < profile->events->len; e++) {
-        json_object *event = add_element(events);
+        json_object *event = json_add_element(events);
         json_add_text(event, "name", profile_event(profile, e)->name);
         json_add_real(event, "period", matrix->periods[e]);
     }

@@ -42,6 +42,12 @@ json_object *json_add_array(json_object *object, const char *key) {
     return array;
 }
 
+json_object *json_add_element(json_object *array) {
+    json_object *element = json_object_new_object();
+    json_object_array_add(array, element);
+    return element;
+}
+
 void json_add_span(json_object *object, Span span) {
     g_autofree char *from = span_is_empty(span) ? NULL : time_format_utc(span.from_ns);
     g_autofree char *to = span_is_empty(span) ? NULL : time_format_utc(span.to_ns);

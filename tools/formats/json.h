@@ -12,9 +12,11 @@ void json_add_texts(json_object *object, const char *key, const char *const *tex
 void json_add_count(json_object *object, const char *key, uint64_t count);
 void json_add_number(json_object *object, const char *key, int64_t number); /* null if negative */
 void json_add_real(json_object *object, const char *key, double value);     /* null for NAN */
-json_object *json_add_array(json_object *object, const char *key); /* returns the new, empty one */
-void json_add_span(json_object *object, Span span);                /* "from" and "to" */
-void json_add_image(json_object *object, const Image *image);      /* "image" and "image_id" */
+/* Each returns the new array or object, which is empty. */
+json_object *json_add_array(json_object *object, const char *key);
+json_object *json_add_element(json_object *array);
+void json_add_span(json_object *object, Span span);           /* "from" and "to" */
+void json_add_image(json_object *object, const Image *image); /* "image" and "image_id" */
 
 /* On one line. Lasts as long as the object. */
 const char *json_text(json_object *object);

@@ -57,12 +57,6 @@ static json_object *record_at(const Report *report, const GArray *entries, guint
     return record_of(report, entry->row, profile_event(report->profile, entry->event));
 }
 
-static json_object *add_element(json_object *array) {
-    json_object *element = json_object_new_object();
-    json_object_array_add(array, element);
-    return element;
-}
-
 static void add_coverage(json_object *head, const Profile *profile) {
     const Coverage *coverage = &profile->coverage;
     json_add_span(head, coverage->span);
@@ -80,7 +74,7 @@ static void add_coverage(json_object *head, const Profile *profile) {
     json_add_count(head, "unsampled_ns", coverage->unsampled_ns);
     json_object *gaps = json_add_array(head, "gaps");
     for (guint i = 0; i < coverage->gaps->len; i++) {
-        json_object *gap = add_element(gaps);
+        json_object *gap = json_add_element(gaps);
         json_add_text(gap, "host", g_array_index(coverage->gaps, Gap, i).host);
         json_add_span(gap, g_array_index(coverage->gaps, Gap, i).span);
     }
@@ -99,7 +93,7 @@ static void add_calls(json_object *head, const Report *report) {
     for (guint e = 0; e < profile->events->len; e++) {
         const Event *event = profile_event(profile, e);
         const Focus *focus = &report->calls->focus[e];
-        json_object *element = add_element(list);
+        json_object *element = json_add_element(list);
         json_add_text(element, "event", event->name);
         add_amount(element, total_names, focus->total, event);
         add_amount(element, self_names, focus->self, event);
@@ -122,14 +116,14 @@ static json_object *head_of(const Report *report) {
         json_add_count(head, "step_ns", profile->step_ns);
     json_object *events = json_add_array(head, "events");
     for (guint i = 0; i < profile->events->len; i++) {
-        json_object *event = add_element(events);
+        json_object *event = json_add_element(events);
         json_add_text(event, "name", profile_event(profile, i)->name);
         json_add_count(event, "samples", profile_event(profile, i)->selected.samples);
         json_add_count(event, "count", profile_event(profile, i)->selected.count);
     }
     json_object *ratios = json_add_array(head, "ratios");
     for (guint i = 0; i < report->ratios->len; i++) {
-        json_object *ratio = add_element(ratios);
+        json_object *ratio = json_add_element(ratios);
         json_add_text(ratio, "name", g_array_index(report->ratios, Ratio, i).name);
         json_add_text(ratio, "formula", g_array_index(report->ratios, Ratio, i).formula);
     }

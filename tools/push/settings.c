@@ -50,15 +50,6 @@ void push_settings_clear(PushSettings *settings) {
         g_free(strings[i]);
 }
 
-static void append(char ***list, const char *item) {
-    g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
-    if (*list)
-        g_strv_builder_addv(builder, (const char **)*list);
-    g_strv_builder_add(builder, item);
-    g_strfreev(*list);
-    *list = g_strv_builder_end(builder);
-}
-
 static gboolean refuse_secret(const char *flag, G_GNUC_UNUSED const char *value,
                               G_GNUC_UNUSED void *data, GError **error) {
     return FAIL(error, ERROR_USAGE,
@@ -92,7 +83,7 @@ static bool take_setting(const char *key, const char *value, void *data, GError 
     if (!*value)
         return FAIL(error, ERROR_USAGE, "%s needs a value", entry->long_name);
     if (entry->arg == G_OPTION_ARG_STRING_ARRAY) {
-        append(entry->arg_data, value);
+        cli_append(entry->arg_data, value);
     } else if (entry->arg == G_OPTION_ARG_NONE) {
         bool on;
         if (!switch_parse(value, &on, error))
@@ -119,7 +110,7 @@ static bool take_images(PushSettings *settings, char **arguments, GError **error
         if (strstr(*arguments, "://"))
             return FAIL(error, ERROR_USAGE,
                         "a bare argument names an image; give the URL with --clickhouse");
-        append(&settings->patterns[SELECT_IMAGE], *arguments);
+        cli_append(&settings->patterns[SELECT_IMAGE], *arguments);
     }
     return true;
 }
@@ -221,14 +212,12 @@ bool push_settings_parse(PushSettings *settings, int argc, char **argv, GError *
     if (!read_options(settings, argc, argv, error) || !settle_server(settings, error) ||
         !settle_selection(settings, error))
         return false;
-    for (char **folder = settings->debug_dirs; folder && *folder; folder++)
-        if (!g_file_test(*folder, G_FILE_TEST_IS_DIR))
-            cli_warning("--debug-dir %s is not a folder", *folder);
+    reading_check_debug_dirs(settings->debug_dirs);
     settings->names.debug_dirs = (const char *const *)settings->debug_dirs;
     if (!settings->state)
         settings->state = g_build_filename(g_get_user_state_dir(), "everprof-push", NULL);
     const char *store = settings->stores ? NULL : reading_default_store(error);
     if (store)
-        append(&settings->stores, store);
+        cli_append(&settings->stores, store);
     return settings->stores != NULL;
 }

@@ -58,24 +58,6 @@ bool child_release_command(Child *child, const char *name, GError **error) {
                                                         : "");
 }
 
-static char *find_collector(GError **error) {
-    g_autofree char *self = g_file_read_link("/proc/self/exe", error);
-    if (!self)
-        return NULL;
-    g_autofree char *folder = g_path_get_dirname(self);
-    static const char *const places[] = {"everprofd", "../sbin/everprofd"};
-    for (size_t i = 0; i < G_N_ELEMENTS(places); i++) {
-        g_autofree char *path = g_canonicalize_filename(places[i], folder);
-        /* As the real user, who runs it: under sudo, the effective one may not reach it. */
-        if (access(path, X_OK) == 0)
-            return g_steal_pointer(&path);
-    }
-    error_set(error, ERROR_NOT_FOUND,
-              "everprofd is neither in %s nor in the sbin beside it; build or install it too",
-              folder);
-    return NULL;
-}
-
 G_GNUC_NORETURN static void run_collector(int fd, char *path, char **flags, const Invoker *invoker,
                                           const sigset_t *mask) {
     GPtrArray *argv = g_ptr_array_new();
@@ -93,7 +75,7 @@ G_GNUC_NORETURN static void run_collector(int fd, char *path, char **flags, cons
 
 bool child_start_collector(Child *child, char **flags, const Invoker *invoker, const sigset_t *mask,
                            GError **error) {
-    g_autofree char *path = find_collector(error);
+    g_autofree char *path = cli_find_program("everprofd", "sbin", error);
     if (!path || !fork_with_socket(child, error))
         return false;
     if (child->pid == 0)
