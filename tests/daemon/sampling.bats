@@ -41,7 +41,8 @@ has_pmu() {
     { time ./steps first 400 random 400 spawn 1 ./sleep 0.5; } 2>used.jq
     profile
     took "$(jq -nf used.jq)" true
-    jq -e '.lost == 0 and .selected == ([.rows[].samples] | add)' profile.json
+    # Some kernels drop a few samples of the machine however large the rings are.
+    jq -e '.lost < .samples / 100 and .selected == ([.rows[].samples] | add)' profile.json
     jq -e --argjson period $((1000000000 / RATE)) \
         'all(.rows[]; (.count / .samples / $period - 1 | fabs) < 0.01)' profile.json
 }

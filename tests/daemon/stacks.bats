@@ -63,7 +63,8 @@ build() {
 @test "kernel frames join the user frames that made the system call" {
     ./calls kernel 300
     fold
-    all_of ';vfs_read' "${FROM_START}into_kernel;.*read.*;vfs_read"
+    # The loader reads too, before main.
+    all_of ';(main|[[]stack [a-z]+]);.*vfs_read' "${FROM_START}into_kernel;.*read.*;vfs_read"
 }
 
 @test "a realigned frame is unwound" {
