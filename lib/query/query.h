@@ -1,8 +1,9 @@
 /* The pipeline behind every view: select, name, group.
  *
- * Selecting (scan.c) reads the counts of the selected images only, and sums them by offset. Naming
- * (naming.c) then opens one image's symbols at a time, and groups its offsets into rows. Memory
- * follows the number of distinct offsets and rows, not the length of the range. */
+ * Selecting (scan.c) reads the counts of the selected images only, and sums them by offset, or by
+ * function where that changes no row (rounding.h). Naming (naming.c) then opens one image's symbols
+ * at a time, and groups its offsets into rows. Memory follows the number of distinct offsets and
+ * rows, not the length of the range. */
 #pragma once
 
 #include "lib/query/profile.h"

@@ -58,8 +58,10 @@ agrees() {
     contains "$expected" '"symbol":"' && same "$(sums "$@")" "$expected"
 }
 
+# Not by --event, for which every store would be surveyed before any counts are read.
 cycles() {
-    rows .symbol,.samples --by symbol --event cycles "$@"
+    everprof report --format json --by symbol "$@" 2>/dev/null |
+        jq -r '[.rows[] | select(.event == "cycles") | "\(.symbol) \(.samples)"] | join("|")'
 }
 
 ALL_NAMES='outer 8192|inner 4096|hidden 2048|null 1024'
