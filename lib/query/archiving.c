@@ -6,9 +6,6 @@
 
 #define NOT_COPIED UINT32_MAX
 #define MOST_HOSTS_IN_A_PART 1024
-/* Stated as limits, so that a reader takes the same samples from a better source if it has one. */
-#define LIMIT_NO_STACKS "--no-stacks"
-#define LIMIT_DAMAGED "(the samples that were not damaged)"
 
 /* A part of the archive. The records of a journal make one. */
 typedef struct {

@@ -3,10 +3,20 @@
 #include "lib/base/hash.h"
 #include "lib/query/numbering.h"
 
+const char *calls_explain_loss(const Profile *profile) {
+    if (profile->stacks->some_damaged)
+        return "stacks were recorded, but the files named above are damaged";
+    return profile->stacks->some_not_archived
+               ? "read the store itself, or an archive that was written without --no-stacks"
+               : NULL;
+}
+
 bool calls_check(const Profile *profile, GError **error) {
+    const char *remedy =
+        profile->coverage.flags & SLICE_STACKS ? "try another time range" : STACKS_REMEDY;
     return !profile->selected || profile->stacks->absent < profile->selected ||
            FAIL(error, ERROR_UNSUPPORTED, "the selected samples have no call stacks; %s",
-                profile->coverage.flags & SLICE_STACKS ? "try another time range" : STACKS_REMEDY);
+                calls_explain_loss(profile) ?: remedy);
 }
 
 typedef struct {

@@ -9,6 +9,8 @@
 
 #define STACKS_REMEDY "set stacks = unwind in everprof.conf, or record with --stacks=unwind"
 
+/* Why samples have no stacks, if these are damaged or were left out of an archive; else NULL. */
+const char *calls_explain_loss(const Profile *profile);
 /* Fails if samples were selected and none has a stack. */
 bool calls_check(const Profile *profile, GError **error);
 

@@ -1,6 +1,7 @@
 #include "lib/query/raw_stacks.h"
 
 #include "lib/base/hash.h"
+#include "lib/query/archived_selection.h"
 
 #define FRAME_KEY_SIZE offsetof(NamedFrame, number)
 /* A cell's offset is its node, shifted to make room for this. */
@@ -70,11 +71,18 @@ void raw_stacks_free(RawStacks *raw) {
     g_free(raw);
 }
 
+static bool was_archived_without_stacks(const HistoryPart *part) {
+    g_auto(GStrv) flags = g_strsplit(part->limits ? part->limits->rows : "", "\n", -1);
+    return g_strv_contains((const char *const *)flags, LIMIT_NO_STACKS);
+}
+
 bool raw_stacks_begin_part(RawStacks *raw, const HistoryPart *part, GError **error) {
     const Manifest *manifest = part->manifest;
     GError *failure = NULL;
     forget_part(raw);
     raw->part_tree = part_read_stacks(part->part, manifest, &failure);
+    raw->profile->stacks->some_damaged |= !raw->part_tree;
+    raw->profile->stacks->some_not_archived |= was_archived_without_stacks(part);
     if (!raw->part_tree)
         return history_tolerate(failure, raw->profile->warnings, error);
     raw->part_nodes = g_new0(uint32_t, (size_t)manifest->n_frames + 1);

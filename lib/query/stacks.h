@@ -37,6 +37,9 @@ struct Stacks {
     /* Of the selected samples. */
     uint64_t cut, failed;
     uint64_t absent; /* taken while stacks were off, or their stacks are damaged */
+
+    /* Of the parts that were read. */
+    bool some_damaged, some_not_archived;
 };
 
 static inline const StackNode *stacks_node(const Stacks *stacks, uint32_t number) {

@@ -37,10 +37,10 @@ char *report_describe_stacks(const Profile *profile) {
 }
 
 const char *report_explain_absent_stacks(const Profile *profile) {
-    if (!(profile->coverage.flags & SLICE_STACKS))
-        return STACKS_REMEDY;
-    return profile->warnings->len ? "stacks were recorded, but the files named above are damaged"
-                                  : "stacks were on only for other samples of this time range";
+    const char *otherwise = profile->coverage.flags & SLICE_STACKS
+                                ? "stacks were on only for other samples of this time range"
+                                : STACKS_REMEDY;
+    return calls_explain_loss(profile) ?: otherwise;
 }
 
 void report_notice_missing(const Profile *profile) {

@@ -64,7 +64,7 @@ static void note_gaps(GPtrArray *notes, const Coverage *coverage) {
 
 static char *note_absent_stacks(const Profile *profile) {
     const char *effect = "so the graph groups samples by program, image and symbol";
-    if (profile->coverage.flags & SLICE_STACKS)
+    if (profile->coverage.flags & SLICE_STACKS || calls_explain_loss(profile))
         return g_strdup_printf("These samples have no call stacks, %s; %s.", effect,
                                report_explain_absent_stacks(profile));
     return g_strdup_printf("No call stacks were recorded, %s. Set stacks = unwind to see callers.",
