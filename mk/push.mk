@@ -49,6 +49,7 @@ CLICKHOUSE := $(BUILD)/clickhouse-server
 
 $(CLICKHOUSE)/usr/sbin/clickhouse-server:
 	@rm -rf $(CLICKHOUSE) && mkdir -p $(CLICKHOUSE)
+	@apt-get update -qq || :
 	@cd $(CLICKHOUSE) && apt-get -qq -o APT::Sandbox::User=root download clickhouse-server && \
 		dpkg-deb --extract ./*.deb .
 

@@ -27,6 +27,7 @@ MIDDLE = ("--since", "2026-03-01T10:00:10Z", "--until", "2026-03-01T10:00:30Z")
 
 
 def start_browser():
+    os.environ["no_proxy"] = "*"  # Selenium would reach even the driver through a proxy
     options = webdriver.ChromeOptions()
     options.binary_location = shutil.which("chromium")
     for flag in ("headless", "disable-gpu", "disable-quic", "no-first-run", "disable-sync",

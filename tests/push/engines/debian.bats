@@ -64,8 +64,8 @@ setup_file() {
     export SECURE=https://127.0.0.1:${ports[1]} NATIVE=http://127.0.0.1:${ports[2]}
     start_server first
     start_server second
-    start_mock "$MOCK" --upstream "${SERVERS%% *}"
     await_servers
+    start_mock "$MOCK" --upstream "${SERVERS%% *}"
     echo "# ClickHouse $(sql 'SELECT version()')" >&3
 }
 
