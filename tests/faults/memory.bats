@@ -15,22 +15,21 @@ anonymous_memory() {
 }
 
 @test "memory is flat over many short processes" {
-    ! grep -qa __asan_init "$BUILD/everprofd" || skip "a sanitizer holds freed memory back"
+    ! is_sanitized || skip "a sanitizer holds freed memory back"
     cp "$BUILD/tests/faults/churn" .
-    start_daemon --event=cpu-clock --rate=499 --slice=1s
+    start_daemon --event=cpu-clock --rate=499 --slice=1s --app="$PWD/*"
     local i
     for ((i = 0; i < 2 * READINGS; i++)); do
         ./churn $((PROCESSES / READINGS / 2))
         everprof dump
         anonymous_memory >>readings
     done
-    # Workers come and go with what else runs on the machine; a leak raises even the least reading.
-    local first second
-    first=$(head -n "$READINGS" readings | tail -n 3 | sort -n | head -n 1)
-    second=$(tail -n 3 readings | sort -n | head -n 1)
-    echo "# $PROCESSES processes: $first KiB after the first half, $second after the second" >&3
-    xargs <readings
-    ((second <= first + 2048))
+    # What else runs on the machine moves a few readings; a leak raises nearly each over the last.
+    local step
+    step=$(awk -v half="$READINGS" 'NR > half { print $1 - last } { last = $1 }' readings |
+        sort -n | sed -n "$((READINGS / 2))p")
+    echo "# $PROCESSES processes, in KiB: $(xargs <readings)" >&3
+    ((step <= 256))
     read_profile --by process
     (($(jq '.selected' profile.json) > 0))
 }

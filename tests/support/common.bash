@@ -10,6 +10,10 @@ everprof() {
     "$BUILD/everprof" "$@"
 }
 
+is_sanitized() {
+    grep -qa __asan_init "$BUILD/everprofd"
+}
+
 # Exports a private store and socket, so that no command reaches the system's.
 use_private_paths() {
     export EVERPROF_STORE=$BATS_TEST_TMPDIR/store EVERPROF_SOCKET=$BATS_TEST_TMPDIR/control
