@@ -62,7 +62,8 @@ static inline size_t cfi_rule_size(const CfiRule *rule) {
     return offsetof(CfiRule, steps) + rule->n_steps * sizeof(CfiStep);
 }
 
-/* Writes the unwind data of the ELF file `fd` to `out_fd`. The file may change meanwhile. */
+/* Writes the unwind data of the ELF file `fd`, which may change meanwhile, to the empty file
+ * `out_fd`, which must be open for reading too. An .eh_frame past the caps is left out. */
 bool cfi_extract(int fd, int out_fd, GError **error);
 
 typedef struct CfiTable CfiTable;

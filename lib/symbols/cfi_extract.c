@@ -1,5 +1,8 @@
+#include <unistd.h>
+
 #include "lib/base/files.h"
 #include "lib/symbols/cfi.h"
+#include "lib/symbols/cfi_check.h"
 #include "lib/symbols/cfi_sections.h"
 #include "lib/symbols/elf_sections.h"
 
@@ -152,6 +155,30 @@ static bool write_file(Extract *extract, int out_fd, GError **error) {
            copy_piece(extract->fd, extract->frames, out_fd, error);
 }
 
+/* The image may change at any moment, so it is the copy that is checked. The pieces end it. */
+static bool write_checked(Extract *extract, int out_fd, GError **error) {
+    guint n_marks = extract->sections->len;
+    size_t names_size = extract->names->len;
+    if (!write_file(extract, out_fd, error))
+        return false;
+    g_autoptr(GMappedFile) copy = g_mapped_file_new_from_fd(out_fd, FALSE, NULL);
+    if (!copy)
+        return FAIL(error, ERROR_FAILED, "its unwind data does not fit in memory");
+    const uint8_t *frames = (const uint8_t *)g_mapped_file_get_contents(copy) +
+                            g_mapped_file_get_length(copy) - extract->frames.size;
+    if (cfi_check((CfiBytes){frames - extract->header.size, extract->header.size,
+                             extract->header.address},
+                  (CfiBytes){frames, extract->frames.size, extract->frames.address}))
+        return true;
+
+    extract->header = extract->frames = (Piece){0};
+    g_array_set_size(extract->sections, n_marks);
+    g_string_truncate(extract->names, names_size);
+    if (ftruncate(out_fd, 0) < 0 || lseek(out_fd, 0, SEEK_SET) < 0)
+        return FAIL_ERRNO(error, "cannot write its unwind data");
+    return write_file(extract, out_fd, error);
+}
+
 bool cfi_extract(int fd, int out_fd, GError **error) {
     g_autoptr(GArray) segments = g_array_new(FALSE, FALSE, sizeof(Elf64_Phdr));
     g_autoptr(GArray) sections = g_array_new(FALSE, FALSE, sizeof(Elf64_Shdr));
@@ -172,5 +199,5 @@ bool cfi_extract(int fd, int out_fd, GError **error) {
     elf_end(elf);
     if (extract.header.size > CFI_MAX_BYTES || extract.frames.size > CFI_MAX_BYTES)
         extract.header = extract.frames = (Piece){0};
-    return write_file(&extract, out_fd, error);
+    return write_checked(&extract, out_fd, error);
 }
