@@ -1,4 +1,5 @@
 /* Looks up unwind rules in the unwind data that the store has of each image. */
+#include <malloc.h>
 #include <time.h>
 
 #include "daemon/workers/worker.h"
@@ -11,6 +12,8 @@
 #define BUDGET_US (500 * G_TIME_SPAN_MILLISECOND)
 #define BUDGET_SHARE 20
 #define SLOW_LOOK_UP_US 100
+#define HEAP_MAX_BYTES (64 * MIB)
+#define HEAP_CHECK_US (10 * G_TIME_SPAN_MILLISECOND)
 
 typedef struct {
     ImageId id;
@@ -57,6 +60,21 @@ static int64_t cpu_time_us(void) {
     return time.tv_sec * G_USEC_PER_SEC + time.tv_nsec / 1000;
 }
 
+/* libdw keeps every entry and expression that it has parsed. Measuring the heap is not cheap, so it
+ * is done whenever look-ups have had the time to add a few megabytes. */
+static void limit_heap(int64_t spent_us) {
+    static int64_t unchecked_us;
+    unchecked_us += spent_us;
+    if (unchecked_us < HEAP_CHECK_US)
+        return;
+    unchecked_us = 0;
+    if (mallinfo2().uordblks <= HEAP_MAX_BYTES)
+        return;
+    for (GList *link = open_tables.head; link; link = link->next)
+        cfi_table_forget(((OpenTable *)link->data)->table);
+    malloc_trim(0);
+}
+
 /* Reading CPU time takes a system call, so it only corrects a look-up that seemed slow: the worker
  * may have been kept waiting. */
 static void answer(OpenTable *open, uint64_t offset, RuleAnswer *answer, int64_t *cpu_us) {
@@ -78,6 +96,7 @@ static void answer(OpenTable *open, uint64_t offset, RuleAnswer *answer, int64_t
         spent_us = MIN(spent_us, *cpu_us - before_us);
     }
     open->budget_us -= spent_us;
+    limit_heap(spent_us);
 }
 
 void work_rules(Work *work) {

@@ -63,7 +63,8 @@ static inline size_t cfi_rule_size(const CfiRule *rule) {
 }
 
 /* Writes the unwind data of the ELF file `fd`, which may change meanwhile, to the empty file
- * `out_fd`, which must be open for reading too. An .eh_frame past the caps is left out. */
+ * `out_fd`, which must be open for reading too. An .eh_frame that is too large or fails
+ * cfi_check() is left out. */
 bool cfi_extract(int fd, int out_fd, GError **error);
 
 typedef struct CfiTable CfiTable;
@@ -72,6 +73,8 @@ typedef struct CfiTable CfiTable;
 CfiTable *cfi_table_open(int fd);
 void cfi_table_free(CfiTable *table);
 uint64_t cfi_table_bytes(const CfiTable *table);
+/* Frees what libdw has kept from earlier look-ups. */
+void cfi_table_forget(CfiTable *table);
 
 /* Finds the rule at a file offset of the image, and returns the offset at which it ends. A look-up
  * takes microseconds as a rule, but tens of milliseconds in a huge function. */

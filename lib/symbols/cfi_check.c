@@ -1,11 +1,10 @@
 #include "lib/symbols/cfi_check.h"
 
-#include <dwarf.h>
-#include <elfutils/libdw.h>
 #include <glib.h>
 
 #include "lib/symbols/dwarf_input.h"
 
+#define AUGMENTATION_LETTERS_MAX 8
 #define OPERAND_IN_OPCODE 0x3f
 #define CFA_NEGATE_RA_STATE_WITH_PC 0x2c
 
@@ -48,7 +47,7 @@ typedef struct {
 } Layout;
 
 typedef struct {
-    Elf_Data data;
+    CfiBytes frames;
     uint8_t *visited;    /* a bit for each offset */
     GHashTable *layouts; /* from a CIE's offset */
     int64_t bytes_left;  /* entries that overlap would be gone through again and again */
@@ -81,83 +80,115 @@ static bool check_instructions(Input in, Layout layout) {
                               : g_ascii_isdigit(*kind) ? take_fixed(&in, (size_t)(*kind - '0'))
                                                        : take_leb(&in, false);
             take(&in, *kind == 'b' ? number : 0);
-            in.failed |= *kind == 'r' && number > CFI_REGISTER_NUMBER_MAX;
+            in.failed |= (*kind == 'r' && number > CFI_REGISTER_NUMBER_MAX) ||
+                         (*kind == 'b' && number > CFI_EXPRESSION_MAX_BYTES);
         }
     }
     return !in.failed;
 }
 
-static bool check_cie(const Dwarf_CIE *cie, Layout *layout) {
-    *layout = (Layout){DW_EH_PE_absptr, cie->augmentation[0] == 'z'};
-    if (!layout->has_augmentation && cie->augmentation[0] != '\0')
+/* `in` starts at the version. */
+static bool check_cie(Input in, Layout *layout) {
+    uint64_t version = take_fixed(&in, 1);
+    const char *letters = take_string(&in);
+    if (!letters || strlen(letters) > AUGMENTATION_LETTERS_MAX || (*letters && *letters != 'z'))
         return false;
-    Input in = {cie->augmentation_data, cie->augmentation_data + cie->augmentation_data_size,
-                false};
-    for (const char *letter = cie->augmentation; *letter; letter++) {
-        uint8_t encoding = strchr("LPR", *letter) ? (uint8_t)take_fixed(&in, 1) : 0;
-        if (*letter == 'P')
-            take_pointer(&in, encoding);
-        else if (*letter == 'R')
+    take(&in, version >= 4 ? 2 : 0); /* the sizes of an address and a segment */
+    take_leb(&in, false);            /* the units of code and data */
+    take_leb(&in, true);
+    take(&in, version == 1); /* the return register */
+    if (version != 1)
+        take_leb(&in, false);
+
+    *layout = (Layout){DW_EH_PE_absptr, *letters == 'z'};
+    const uint8_t *bytes = take(&in, layout->has_augmentation ? take_leb(&in, false) : 0);
+    Input data = {bytes ? bytes : in.at, in.at, false};
+    for (; *letters; letters++) {
+        uint8_t encoding = strchr("LPR", *letters) ? (uint8_t)take_fixed(&data, 1) : 0;
+        if (*letters == 'P')
+            take_pointer(&data, encoding);
+        else if (*letters == 'R')
             layout->address_encoding = encoding;
     }
-    return !in.failed &&
-           check_instructions(
-               (Input){cie->initial_instructions, cie->initial_instructions_end, false}, *layout);
+    return !data.failed && check_instructions(in, *layout);
 }
 
-/* `next` is `offset` if the length there is unusable, and past the data after the last entry. */
-static bool read_entry(Check *check, Dwarf_Off offset, Dwarf_Off *next, Dwarf_CFI_Entry *entry) {
-    static const unsigned char ident[EI_NIDENT] = {
-        [EI_CLASS] = ELFCLASS64, [EI_DATA] = ELFDATA2LSB};
-    *next = offset;
-    int outcome = dwarf_next_cfi(ident, &check->data, true, offset, next, entry);
-    if (outcome <= 0)
-        check->bytes_left -= (int64_t)(*next - offset);
-    return outcome == 0;
+typedef struct {
+    Input rest;
+    uint64_t next, cie; /* offsets; a CIE's `cie` is its own */
+    bool is_cie;
+} Entry;
+
+/* False at a terminator, and where no entry fits. dwarf_next_cfi() cannot be asked: it reads past
+ * the end of a damaged CIE. */
+static bool read_entry(Check *check, uint64_t offset, Entry *entry) {
+    const uint8_t *start = check->frames.bytes;
+    Input in = {start, start + check->frames.size, false};
+    take(&in, offset);
+    uint8_t id_size;
+    uint64_t length = take_length(&in, &id_size);
+    const uint8_t *body = take(&in, length);
+    if (in.failed || length <= id_size)
+        return false;
+    entry->rest = (Input){body, in.at, false};
+    uint64_t distance = take_fixed(&entry->rest, id_size);
+    entry->next = (uint64_t)(in.at - start);
+    entry->is_cie = distance == 0;
+    entry->cie = entry->is_cie ? offset : (uint64_t)(body - start) - distance;
+    return true;
 }
 
-static bool check_fde(Check *check, const Dwarf_FDE *fde) {
-    Layout *layout = g_hash_table_lookup(check->layouts, GSIZE_TO_POINTER(fde->CIE_pointer));
+static bool spend(Check *check, const Entry *entry) {
+    check->bytes_left -= entry->rest.end - entry->rest.at;
+    return check->bytes_left >= 0;
+}
+
+/* Checks the entry's CIE, unless that has been done, and the entry itself. */
+static bool check_entry(Check *check, const Entry *entry) {
+    Layout *layout = g_hash_table_lookup(check->layouts, GSIZE_TO_POINTER(entry->cie));
     if (!layout) {
-        Dwarf_CFI_Entry entry;
-        Dwarf_Off next;
-        if (!read_entry(check, fde->CIE_pointer, &next, &entry) || !dwarf_cfi_cie_p(&entry))
+        Entry cie;
+        if (!read_entry(check, entry->cie, &cie) || !cie.is_cie)
             return true; /* libdw has no use for it either */
         layout = g_new(Layout, 1);
-        g_hash_table_insert(check->layouts, GSIZE_TO_POINTER(fde->CIE_pointer), layout);
-        if (!check_cie(&entry.cie, layout))
+        g_hash_table_insert(check->layouts, GSIZE_TO_POINTER(entry->cie), layout);
+        if (g_hash_table_size(check->layouts) > CFI_ENTRIES_MAX || !spend(check, &cie) ||
+            !check_cie(cie.rest, layout))
             return false;
     }
-    Input in = {fde->start, fde->end, false};
+    if (entry->is_cie)
+        return true;
+    Input in = entry->rest;
     take_pointer(&in, layout->address_encoding); /* the start and size of its code */
     take_pointer(&in, layout->address_encoding);
     take(&in, layout->has_augmentation ? take_leb(&in, false) : 0);
-    return check_instructions(in, *layout);
+    return spend(check, entry) && check_instructions(in, *layout);
 }
 
-static bool check_entry(Check *check, Dwarf_Off offset, Dwarf_Off *next) {
-    *next = offset;
-    if (offset >= check->data.d_size || check->visited[offset / 8] & 1 << offset % 8)
-        return true;
+static bool check_once(Check *check, uint64_t offset, const Entry *entry) {
+    bool visited = check->visited[offset / 8] & 1 << offset % 8;
     check->visited[offset / 8] |= 1 << offset % 8;
-    Dwarf_CFI_Entry entry;
-    bool is_fde = read_entry(check, offset, next, &entry) && !dwarf_cfi_cie_p(&entry);
-    return check->bytes_left >= 0 && (!is_fde || check_fde(check, &entry.fde));
+    return visited || check_entry(check, entry);
 }
 
-static bool check_search_table(Check *check, CfiBytes header, uint64_t frames_address) {
+/* `usable` is whether libdw will search it. Otherwise it keeps each entry that it goes past. */
+static bool check_search_table(Check *check, CfiBytes header, bool *usable) {
     Input in = {header.bytes, header.bytes + header.size, false};
     const uint8_t *start = take(&in, 4);
     if (!start || start[2] == DW_EH_PE_omit || start[3] == DW_EH_PE_omit)
         return true;
     uint8_t encoding = start[3];
-    if ((start[2] & 0xf0) != DW_EH_PE_absptr || (encoding & 0xf0) != DW_EH_PE_datarel)
+    if ((start[1] & 0xf0) != DW_EH_PE_pcrel || (start[2] & 0xf0) != DW_EH_PE_absptr ||
+        (encoding & 0xf0) != DW_EH_PE_datarel)
         return false;
-    take_pointer(&in, start[1]); /* where .eh_frame is */
-    for (uint64_t n = take_pointer(&in, start[2]); n > 0 && !in.failed; n--) {
+    uint64_t frames_address = header.address + 4 + take_pointer(&in, start[1]);
+    uint64_t n = take_pointer(&in, start[2]);
+    *usable = start[0] == 1 && frames_address == check->frames.address && n > 0;
+    for (; n > 0 && !in.failed; n--) {
         take_pointer(&in, encoding);
-        Dwarf_Off offset = header.address + take_pointer(&in, encoding) - frames_address, next;
-        in.failed |= !check_entry(check, offset, &next);
+        uint64_t offset = header.address + take_pointer(&in, encoding) - check->frames.address;
+        Entry entry;
+        in.failed |= read_entry(check, offset, &entry) && !check_once(check, offset, &entry);
     }
     return !in.failed;
 }
@@ -165,15 +196,13 @@ static bool check_search_table(Check *check, CfiBytes header, uint64_t frames_ad
 bool cfi_check(CfiBytes header, CfiBytes frames) {
     g_autofree uint8_t *visited = g_malloc0(frames.size / 8 + 1);
     g_autoptr(GHashTable) layouts = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    /* A CIE is read in its turn, and again for its first FDE. */
-    Check check = {{.d_buf = (void *)frames.bytes, .d_size = frames.size},
-                   visited,
-                   layouts,
-                   2 * (int64_t)frames.size};
-    for (Dwarf_Off offset = 0, next;; offset = next) {
-        if (!check_entry(&check, offset, &next))
+    Check check = {frames, visited, layouts, (int64_t)frames.size};
+    uint64_t n_entries = 0;
+    Entry entry;
+    for (uint64_t offset = 0; read_entry(&check, offset, &entry); offset = entry.next, n_entries++)
+        if (!check_once(&check, offset, &entry))
             return false;
-        if (next == offset)
-            return check_search_table(&check, header, frames.address);
-    }
+    bool searchable = false;
+    return check_search_table(&check, header, &searchable) &&
+           (searchable || n_entries <= CFI_ENTRIES_MAX);
 }

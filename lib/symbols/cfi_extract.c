@@ -155,7 +155,8 @@ static bool write_file(Extract *extract, int out_fd, GError **error) {
            copy_piece(extract->fd, extract->frames, out_fd, error);
 }
 
-/* The image may change at any moment, so it is the copy that is checked. The pieces end it. */
+/* The image may change at any moment, so it is the copy that is checked. That ends with
+ * .eh_frame_hdr and then .eh_frame. */
 static bool write_checked(Extract *extract, int out_fd, GError **error) {
     guint n_marks = extract->sections->len;
     size_t names_size = extract->names->len;

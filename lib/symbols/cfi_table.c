@@ -65,6 +65,13 @@ uint64_t cfi_table_bytes(const CfiTable *table) {
     return table->bytes;
 }
 
+void cfi_table_forget(CfiTable *table) {
+    if (!table->cfi)
+        return;
+    dwarf_cfi_end(table->cfi);
+    table->cfi = dwarf_getcfi_elf(table->elf);
+}
+
 /* The value of an expression in terms of one register, as in CfiStep. */
 typedef struct {
     unsigned base;

@@ -1,9 +1,10 @@
-/* The numbers that DWARF data is made of, taken from bytes that may be damaged. */
+/* The numbers and strings that DWARF data is made of, taken from bytes that may be damaged. */
 #pragma once
 
+#include <dwarf.h>
 #include <stdbool.h>
-#include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 /* Reads past the end give zeros, and set `failed`. */
 typedef struct {
@@ -36,4 +37,14 @@ static inline uint64_t take_leb(Input *in, bool is_signed) {
     }
     take(in, UINT64_MAX);
     return 0;
+}
+
+static inline const char *take_string(Input *in) {
+    return (const char *)take(in, strnlen((const char *)in->at, (size_t)(in->end - in->at)) + 1);
+}
+
+static inline uint64_t take_length(Input *in, uint8_t *offset_size) {
+    uint64_t length = take_fixed(in, 4);
+    *offset_size = length == DWARF3_LENGTH_64_BIT ? 8 : 4;
+    return *offset_size == 8 ? take_fixed(in, 8) : length;
 }

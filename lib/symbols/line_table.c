@@ -4,16 +4,6 @@
 
 #include "lib/symbols/dwarf_input.h"
 
-static const char *take_string(Input *in) {
-    return (const char *)take(in, strnlen((const char *)in->at, (size_t)(in->end - in->at)) + 1);
-}
-
-static uint64_t take_length(Input *in, uint8_t *offset_size) {
-    uint64_t length = take_fixed(in, 4);
-    *offset_size = length == DWARF3_LENGTH_64_BIT ? 8 : 4;
-    return *offset_size == 8 ? take_fixed(in, 8) : length;
-}
-
 uint64_t line_table_size(const uint8_t *bytes, size_t size) {
     Input in = {bytes, bytes + size, false};
     uint8_t offset_size;
