@@ -61,7 +61,7 @@ static int64_t cpu_time_us(void) {
 }
 
 /* libdw keeps every entry and expression that it has parsed. Measuring the heap is not cheap, so it
- * is done whenever look-ups have had the time to add a few megabytes. */
+ * is done whenever look-ups have had the time to add 25 MiB or so. */
 static void limit_heap(int64_t spent_us) {
     static int64_t unchecked_us;
     unchecked_us += spent_us;

@@ -6,13 +6,14 @@
 #include "tests/symbols/workshop.h"
 
 #define N_FUNCTIONS 128
-#define N_IMAGES 32
+#define FUNCTION_BYTES UINT64_C(4)
+#define N_IMAGES 48
 
-/* Functions of one byte, each with eight expressions of 256 bytes: 20 MiB for libdw in all. */
+/* Each function has eight expressions of 256 bytes. libdw keeps 8 MiB for them all. */
 static void build_library(void) {
     sh("printf %%s '.text; first: .rept %d; .cfi_startproc; .irp r,0,1,2,3,4,5,8,9;"
        ".cfi_escape 0x10, \\r, 0x80, 2; .rept 256; .cfi_escape 0x96; .endr; .endr;"
-       "ret; .cfi_endproc; .endr\n' >f.s; gcc -shared -nostdlib f.s -o lib",
+       "ret; .cfi_endproc; .balign 4; .endr\n' >f.s; gcc -shared -nostdlib f.s -o lib",
        N_FUNCTIONS);
 }
 
@@ -20,7 +21,7 @@ static void ask_about_each_function(int store_fd, ImageId id, uint64_t first) {
     g_autofree Job *job = g_new0(Job, 1);
     job->rules.n_places = N_FUNCTIONS;
     for (int i = 0; i < N_FUNCTIONS; i++)
-        job->rules.places[i] = (CodePlace){id, first + i};
+        job->rules.places[i] = (CodePlace){id, first + i * FUNCTION_BYTES};
     Work work = {.store_fd = store_fd, .job = job};
     work_rules(&work);
     g_autoptr(GString) bytes = work.bytes;
