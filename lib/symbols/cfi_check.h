@@ -1,7 +1,7 @@
 /* libdw trusts .eh_frame too far. It allocates for every register up to the highest that gets a
  * rule, again for each remembered state, and tens of bytes for each byte of an expression, so that
- * a small file can ask it for gigabytes. It also reads past a CIE whose augmentation does not fit.
- */
+ * a small file can ask it for gigabytes. It also reads past the end of a CIE whose augmentation
+ * does not fit. */
 #pragma once
 
 #include <stdbool.h>
