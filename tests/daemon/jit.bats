@@ -22,7 +22,7 @@ teardown() {
 
 # generate STEP...: sets MAP, the path of its perf map, which does not exist yet. Then `proceed`.
 generate() {
-    background ./generate gate:ready "$@"
+    background "./${GENERATOR:-generate}" gate:ready "$@"
     PID=$! MAP=/tmp/perf-$!.map
     reached ready
     rm -f "$MAP"
@@ -61,8 +61,32 @@ proceed() {
     took 400 '.symbol == "second"'
 }
 
-@test "a map that is written only at the end names the samples before it" {
-    generate anonymous run:200 name:late
+# The first 200 ms are in the store before there is a map.
+run_before_and_after_the_map() {
+    generate anonymous run:200 gate:between name:late run:100
+    rm ready
+    reached between
+    everprof dump
+    rm between
+    wait "$PID"
+    profile
+}
+
+@test "a JVM's map names the samples that were stored before it" {
+    cp generate java
+    GENERATOR=java run_before_and_after_the_map
+    took 300 '.symbol == "late"'
+}
+
+@test "another program's samples stay anonymous if they were stored before its first map" {
+    run_before_and_after_the_map
+    took 200 '.image == "[anonymous]" and .symbol == null'
+    took 100 '.symbol == "late"'
+}
+
+@test "a map that is written only at exit names the samples before it" {
+    cp generate java
+    GENERATOR=java generate anonymous run:200 name:late
     proceed
     profile
     took 200 '.symbol == "late"'
