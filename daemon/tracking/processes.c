@@ -7,6 +7,7 @@
 /* Between the start time that /proc gives and the time of the fork record. */
 #define BIRTH_TOLERANCE_NS NS_PER_SECOND
 #define ANCESTORS_MAX 16
+#define YOUNG_NS (5 * NS_PER_SECOND)
 #define BRIEF_NS NS_PER_SECOND
 #define BRIEF_GRACE_NS (10 * NS_PER_MS)
 
@@ -430,27 +431,45 @@ static pid_t witness_in(const Process *process, uint64_t mount_namespace) {
                                                                   : 0;
 }
 
+static bool is_young(const Process *process, uint64_t now_ns) {
+    return process->changed_ns > now_ns - MIN(YOUNG_NS, now_ns);
+}
+
+/* One that is not young, or else the oldest. */
+static const Process *steadiest_in(const Processes *table, uint64_t mount_namespace,
+                                   uint64_t now_ns) {
+    const Process *oldest = NULL;
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, table->processes);
+    for (void *value; g_hash_table_iter_next(&iterator, NULL, &value);) {
+        const Process *other = value;
+        if (!witness_in(other, mount_namespace))
+            continue;
+        if (!is_young(other, now_ns))
+            return other;
+        if (!oldest || other->changed_ns < oldest->changed_ns)
+            oldest = other;
+    }
+    return oldest;
+}
+
 pid_t processes_witness(Processes *table, const Process *process, uint64_t mount_namespace) {
-    /* An ancestor is likelier than any other to share a chroot. The process itself comes last: it
-     * may have gone since, and the broker tries it first anyway. */
+    /* An ancestor is likelier than any other to share a chroot. */
     const Process *ancestor = process;
     for (int depth = 0; ancestor && depth < ANCESTORS_MAX; depth++) {
         ancestor = processes_find(table, ancestor->parent);
         if (witness_in(ancestor, mount_namespace))
             return witness_in(ancestor, mount_namespace);
     }
-    if (witness_in(process, mount_namespace))
+    /* A young process, such as a container's health check, may have ended since the last record. */
+    uint64_t now_ns = kernel_monotonic_ns();
+    if (witness_in(process, mount_namespace) && !is_young(process, now_ns))
         return witness_in(process, mount_namespace);
 
-    if (!witness_in(processes_find(table, table->last_witness), mount_namespace)) {
-        GHashTableIter iterator;
-        g_hash_table_iter_init(&iterator, table->processes);
-        for (void *other; g_hash_table_iter_next(&iterator, NULL, &other);) {
-            if (witness_in(other, mount_namespace)) {
-                table->last_witness = ((Process *)other)->pid;
-                break;
-            }
-        }
-    }
-    return witness_in(processes_find(table, table->last_witness), mount_namespace);
+    const Process *other = processes_find(table, table->last_witness);
+    if (!witness_in(other, mount_namespace) || is_young(other, now_ns))
+        other = steadiest_in(table, mount_namespace, now_ns);
+    if (other)
+        table->last_witness = other->pid;
+    return witness_in(other, mount_namespace);
 }
