@@ -36,7 +36,7 @@ lint:
 	+@$(SUBMAKE) -k $(LINTS) lint-javascript
 
 $(LINTS): lint-%:
-	@scripts/lint $* $(ALL_CPPFLAGS) -std=gnu11
+	@scripts/lint $* $(ALL_CPPFLAGS) -std=gnu11 $(TIDY_FLAGS)
 
 $(BUILD)/demo/workload: demo/workload.c
 	@mkdir -p $(@D)
