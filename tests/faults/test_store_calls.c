@@ -12,6 +12,12 @@
 #include "tests/store/history.h"
 
 #define COUNTS 12
+/* Under ASan a fork is slow, so there the three kinds of fault share the calls among them. */
+#ifdef __SANITIZE_ADDRESS__
+#define STRIDE 3
+#else
+#define STRIDE 1
+#endif
 
 /* Open, append, dump, save an index, rotate, save a range, and fold days later. */
 static const char life[] = "OAADIARASAFADOAFAD";
@@ -160,7 +166,7 @@ static void go_wrong_at_each_call(Fault fault, int error_number) {
     start_afresh();
     run(life, FAULT_NONE, 0, 0);
     unsigned n_calls = progress->calls, n_noticed = 0;
-    for (unsigned call = 1; call <= n_calls; call++) {
+    for (unsigned call = 1 + fault % STRIDE; call <= n_calls; call += STRIDE) {
         start_afresh();
         run(life, fault, call, error_number);
         n_noticed += progress->failures > 0;
@@ -170,7 +176,7 @@ static void go_wrong_at_each_call(Fault fault, int error_number) {
         assert_one_folded_day(call);
     }
     print_message("# %u calls\n", n_calls);
-    assert_true(fault == FAULT_KILL || n_noticed > n_calls / 4);
+    assert_true(fault == FAULT_KILL || n_noticed > n_calls / STRIDE / 4);
 }
 
 static void nothing_is_published_replaced_or_acknowledged_unsynced(G_GNUC_UNUSED void **state) {
