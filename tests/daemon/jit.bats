@@ -3,7 +3,7 @@
 
 load stacks
 
-# Only the last test has stacks, and a daemon of its own.
+# Only the last test has stacks.
 STACKS_RATE=$RATE RATE=1999
 
 setup_file() {
@@ -33,6 +33,13 @@ proceed() {
     wait "$PID"
 }
 
+proceed_with_a_dump_between() {
+    rm ready
+    reached between
+    everprof dump
+    rm between
+}
+
 @test "names are kept after the process and its map have gone" {
     generate anonymous 'name:JS:*hot /srv/app.js:1:2' run:300
     proceed
@@ -51,10 +58,7 @@ proceed() {
 
 @test "at a reused address the later entry wins from then on" {
     generate anonymous name:first run:400 gate:between name:second run:400 gate:end
-    rm ready
-    reached between
-    everprof dump
-    rm between
+    proceed_with_a_dump_between
     reached end
     profile
     took 400 '.symbol == "first"'
@@ -64,10 +68,7 @@ proceed() {
 # The first 200 ms are in the store before there is a map.
 run_before_and_after_the_map() {
     generate anonymous run:200 gate:between name:late run:100
-    rm ready
-    reached between
-    everprof dump
-    rm between
+    proceed_with_a_dump_between
     wait "$PID"
     profile
 }
@@ -85,8 +86,8 @@ run_before_and_after_the_map() {
 }
 
 @test "a map that is written only at exit names the samples before it" {
-    cp generate java
-    GENERATOR=java generate anonymous run:200 name:late
+    start_sampling --stacks=none "--rate=$RATE" --slice=1h
+    generate anonymous run:200 name:late
     proceed
     profile
     took 200 '.symbol == "late"'
@@ -103,10 +104,7 @@ run_before_and_after_the_map() {
 
 @test "a map that grows past the cap is followed no further, and names nothing from then on" {
     generate anonymous name:before run:200 gate:between flood:80000 run:200 gate:end
-    rm ready
-    reached between
-    everprof dump
-    rm between
+    proceed_with_a_dump_between
     reached end
     profile
     took 200 '.symbol == "before"'

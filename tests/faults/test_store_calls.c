@@ -32,12 +32,6 @@ static struct {
 
 static const ImageId image = {{9}};
 
-/* Each fork would copy the page tables of the 256 MB of freed memory that ASan holds back. */
-const char *__asan_default_options(void);
-const char *__asan_default_options(void) {
-    return "quarantine_size_mb=4";
-}
-
 static G_GNUC_NORETURN void complain(const char *text) {
     g_strlcpy(progress->complaint, text, sizeof progress->complaint);
     _exit(1);
