@@ -45,16 +45,19 @@ static bool inflate(void *plain, size_t size, const void *packed, size_t packed_
 
 /* libelf's zlib takes twice as long, and it learned zstd only in 0.189. */
 static bool decompress(DwarfFile *file, Section *section, const GElf_Chdr *packing) {
-    Elf_Data *data = elf_getdata(section->handle, NULL);
+    Elf_Data *data = elf_getdata(section->handle, NULL), *raw = elf_rawdata(section->handle, NULL);
     size_t skip = gelf_fsize(file->elf, ELF_T_CHDR, 1, EV_CURRENT), size = packing->ch_size;
     const char *packed = (char *)data->d_buf + skip;
     void *plain = g_try_malloc(MAX(size, 1));
     g_ptr_array_add(file->buffers, plain);
-    if (!plain || !(packing->ch_type == COMPRESSED_BY_ZSTD
-                        ? ZSTD_decompress(plain, size, packed, data->d_size - skip) == size
-                        : inflate(plain, size, packed, data->d_size - skip)))
+    if (!raw || !plain ||
+        !(packing->ch_type == COMPRESSED_BY_ZSTD
+              ? ZSTD_decompress(plain, size, packed, data->d_size - skip) == size
+              : inflate(plain, size, packed, data->d_size - skip)))
         return false;
-    *data = (Elf_Data){.d_buf = plain, .d_size = size, .d_version = EV_CURRENT, .d_align = 1};
+    /* Older versions of libdw read the one, and newer ones the other. */
+    *data = *raw =
+        (Elf_Data){.d_buf = plain, .d_size = size, .d_version = EV_CURRENT, .d_align = 1};
     section->header.sh_flags &= ~(uint64_t)SHF_COMPRESSED;
     return gelf_update_shdr(section->handle, &section->header);
 }
