@@ -1,5 +1,6 @@
 #include "lib/symbols/dwarf_lines.h"
 
+#include "lib/base/hash.h"
 #include "lib/symbols/dwarf_units.h"
 #include "lib/symbols/line_table.h"
 #include "lib/symbols/ranges.h"
@@ -25,6 +26,13 @@ typedef struct {
     GArray *rows; /* LineRow; NULL until asked for */
 } Sequence;
 
+/* What the tables that were asked about say of one source file's text. */
+typedef struct {
+    const uint8_t *md5; /* the first that one gave, or NULL */
+    bool is_lacking;    /* in one of them */
+    bool has_varied;    /* the file was edited between the compiling of two units */
+} Checksum;
+
 struct DwarfLines {
     DwarfFile *file;
     GArray *tables, *sequences;
@@ -34,6 +42,7 @@ struct DwarfLines {
     DwarfUnits *units; /* NULL until needed */
     GByteArray *buffer;
     GStringChunk *strings;
+    GHashTable *checksums; /* path -> Checksum */
     char *notice;
 };
 
@@ -118,6 +127,7 @@ DwarfLines *dwarf_lines_new(DwarfFile *file) {
     lines->ranges = g_array_new(FALSE, FALSE, sizeof(Range));
     lines->buffer = g_byte_array_new();
     lines->strings = g_string_chunk_new(4096);
+    lines->checksums = g_hash_table_new_full(hash_text, g_str_equal, NULL, g_free);
     index_tables(lines);
     ranges_sort(lines->ranges);
     if (!lines->notice && lines->ranges->len == 0)
@@ -133,6 +143,7 @@ void dwarf_lines_free(DwarfLines *lines) {
     g_array_unref(lines->sequences);
     g_array_unref(lines->ranges);
     g_byte_array_unref(lines->buffer);
+    g_hash_table_unref(lines->checksums);
     g_string_chunk_free(lines->strings);
     g_free(lines->notice);
     g_free(lines);
@@ -185,6 +196,30 @@ static char *make_path(DwarfLines *lines, const Table *table, const LineFile *fi
                                       : path_in_tree(folder, stated);
 }
 
+static void add_checksum(DwarfLines *lines, const char *path, const uint8_t *md5) {
+    Checksum *known = g_hash_table_lookup(lines->checksums, path);
+    if (!known)
+        g_hash_table_insert(lines->checksums, (char *)path, known = g_new0(Checksum, 1));
+    known->md5 = known->md5 ?: md5;
+    known->is_lacking |= !md5;
+    known->has_varied |= md5 && memcmp(known->md5, md5, LINE_MD5_BYTES) != 0;
+}
+
+SourceMatch dwarf_lines_match_source(const DwarfLines *lines, const char *file,
+                                     const uint8_t *md5) {
+    const Checksum *known = g_hash_table_lookup(lines->checksums, file);
+    if (!known || !known->md5)
+        return SOURCE_UNPROVEN;
+    bool same = true, mirrored = true; /* the GNU assembler writes it as a little-endian number */
+    for (size_t i = 0; i < LINE_MD5_BYTES; i++) {
+        same &= known->md5[i] == md5[i];
+        mirrored &= known->md5[i] == md5[LINE_MD5_BYTES - 1 - i];
+    }
+    if (known->has_varied || !(same || mirrored))
+        return SOURCE_DIFFERS;
+    return known->is_lacking ? SOURCE_UNPROVEN : SOURCE_SAME;
+}
+
 static const char *source_path(DwarfLines *lines, const Table *table, uint64_t number) {
     OpenTable *open = table->open;
     if (!open->files || number >= open->files->len)
@@ -193,6 +228,7 @@ static const char *source_path(DwarfLines *lines, const Table *table, uint64_t n
     if (!open->paths[number] && file->name) {
         g_autofree char *path = make_path(lines, table, file);
         open->paths[number] = g_string_chunk_insert_const(lines->strings, path);
+        add_checksum(lines, open->paths[number], file->md5);
     }
     return open->paths[number];
 }

@@ -46,22 +46,23 @@ typedef struct {
     GArray *folders; /* LineFile, by their `name` */
 } Lists;
 
-static void add_file(Lists *lists, GArray *files, uint64_t folder, const char *name) {
+static void add_file(Lists *lists, GArray *files, uint64_t folder, const char *name,
+                     const uint8_t *md5) {
     LineFile file = {0};
     if (files == lists->folders)
         file.name = name;
     else if (folder < lists->folders->len)
-        file = (LineFile){g_array_index(lists->folders, LineFile, folder).name, name};
+        file = (LineFile){g_array_index(lists->folders, LineFile, folder).name, name, md5};
     g_array_append_val(files, file);
 }
 
 static void read_old_lists(Lists *lists, GArray *files) {
-    add_file(lists, lists->folders, 0, NULL);
+    add_file(lists, lists->folders, 0, NULL, NULL);
     for (const char *name; (name = take_string(&lists->in)) && *name;)
-        add_file(lists, lists->folders, 0, name);
-    add_file(lists, files, 0, NULL);
+        add_file(lists, lists->folders, 0, name, NULL);
+    add_file(lists, files, 0, NULL, NULL);
     for (const char *name; (name = take_string(&lists->in)) && *name;) {
-        add_file(lists, files, take_leb(&lists->in, false), name);
+        add_file(lists, files, take_leb(&lists->in, false), name, NULL);
         take_leb(&lists->in, false); /* its time and size */
         take_leb(&lists->in, false);
     }
@@ -101,6 +102,13 @@ static uint64_t take_field(Lists *lists, uint64_t form, const char **text) {
     }
 }
 
+/* An assembler writes zeros for a file that has no checksum where others have one. */
+static const uint8_t *take_md5(Input *in) {
+    static const uint8_t none[LINE_MD5_BYTES];
+    const uint8_t *md5 = take(in, LINE_MD5_BYTES);
+    return md5 && memcmp(md5, none, sizeof none) != 0 ? md5 : NULL;
+}
+
 static void read_list(Lists *lists, GArray *entries) {
     Input *in = &lists->in;
     uint64_t n_fields = take_fixed(in, 1);
@@ -109,16 +117,21 @@ static void read_list(Lists *lists, GArray *entries) {
         take_leb(in, false);
     for (uint64_t n = take_leb(in, false); n > 0 && n_fields > 0 && !in->failed; n--) {
         const char *name = NULL;
+        const uint8_t *md5 = NULL;
         uint64_t folder = 0;
         Input fields = format;
         for (uint64_t i = 0; i < n_fields; i++) {
             const char *text = NULL;
-            uint64_t meaning = take_leb(&fields, false);
-            uint64_t number = take_field(lists, take_leb(&fields, false), &text);
+            uint64_t meaning = take_leb(&fields, false), form = take_leb(&fields, false);
+            if (meaning == DW_LNCT_MD5 && form == DW_FORM_data16) {
+                md5 = take_md5(in);
+                continue;
+            }
+            uint64_t number = take_field(lists, form, &text);
             name = meaning == DW_LNCT_path ? text : name;
             folder = meaning == DW_LNCT_directory_index ? number : folder;
         }
-        add_file(lists, entries, folder, name);
+        add_file(lists, entries, folder, name, md5);
     }
 }
 

@@ -10,6 +10,7 @@
 #include <stdint.h>
 
 #define LINE_TABLE_MAX_LENGTH_BYTES 12
+#define LINE_MD5_BYTES 16
 
 typedef struct {
     uint16_t version;
@@ -30,6 +31,7 @@ bool line_header_parse(LineHeader *header, const uint8_t *bytes, size_t size);
 typedef struct {
     const char *folder; /* NULL for the compiler's, before DWARF 5 */
     const char *name;   /* NULL if unknown */
+    const uint8_t *md5; /* of its text, LINE_MD5_BYTES; NULL if the compiler gave none */
 } LineFile;
 
 /* The string at an offset of .debug_line_str, or else of .debug_str; or NULL. */

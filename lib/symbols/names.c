@@ -214,6 +214,11 @@ size_t image_names_expand_frame(ImageNames *names, const Symbol *symbol, uint64_
                : 0;
 }
 
+SourceMatch image_names_match_source(const ImageNames *names, const char *file,
+                                     const uint8_t md5[16]) {
+    return names->lines ? dwarf_lines_match_source(names->lines, file, md5) : SOURCE_UNPROVEN;
+}
+
 int image_names_open_binary(ImageNames *names) {
     load_archived_binary(names);
     g_autoptr(DebugFile) file = debug_file_find(&names->search, WANT_CODE);

@@ -64,6 +64,16 @@ size_t image_names_inlined(ImageNames *names, uint64_t address, SourceLine *fram
 size_t image_names_expand_frame(ImageNames *names, const Symbol *symbol, uint64_t address,
                                 SourceLine frames[LINE_MAX_FRAMES]);
 
+typedef enum {
+    SOURCE_SAME,
+    SOURCE_UNPROVEN, /* the compiler recorded no checksum */
+    SOURCE_DIFFERS,
+} SourceMatch;
+
+/* Whether the text with this MD5 is what was compiled for the lines of `file` found so far. */
+SourceMatch image_names_match_source(const ImageNames *names, const char *file,
+                                     const uint8_t md5[16]);
+
 /* Opens a file that is proven to hold the image's code, for disassembly; -1 if there is none. */
 int image_names_open_binary(ImageNames *names);
 

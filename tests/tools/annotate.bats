@@ -29,7 +29,7 @@ store_of() {
     contains "$output" $' 70.0% 70 2 void hot(void) {\n 3 sink++;'
     contains "$output" " 25.0% 25 5 void cold(void) {"
     same "$(grep -o '^[a-z_]* in' <<<"$output" | xargs)" "hot in cold in _start in"
-    same "$(grep warning said)" ""
+    same "$(grep warning said | grep -v 'lacks checksums')" ""
 }
 
 @test "every view accounts for every sample" {
@@ -83,7 +83,7 @@ store_of() {
     contains "$(<said)" "cannot find $PWD/hot.c; say where it is now with --source-dir"
     for option in "--source-dir=moved here/src/" "--map-prefix=$PWD/=moved here/src"; do
         contains "$(squeezed hot "$option")" "70 2 void hot(void) {"
-        same "$(grep warning said)" ""
+        same "$(grep warning said | grep -v 'lacks checksums')" ""
     done
     mkdir "moved here/${PWD##*/}" && mv "moved here/src/hot.c" "moved here/${PWD##*/}"
     contains "$(squeezed hot --source-dir "moved here")" "70 2 void hot(void) {"
@@ -105,6 +105,37 @@ store_of() {
     echo >hot.c && touch -d '1 hour ago' hot.c
     same "$(squeezed hot | column_sum)" 100
     contains "$(<said)" "hot.c is too short"
+}
+
+# warnings_of PROGRAM: what each view that shows source says about p.c, a line for each.
+warnings_of() {
+    local view
+    for view in annotate "annotate --source --asm" "annotate --full" "opannotate -s" \
+        "opannotate -s -a"; do
+        # shellcheck disable=SC2086 # several words
+        everprof $view "$1" 2>&1 >/dev/null | grep 'warning.*p\.c' || true
+    done
+}
+
+@test "a source's checksum decides whether it was edited, and the files' times do not" {
+    for assembler in -fintegrated-as -fno-integrated-as; do
+        echo 'int main(void) { return 0; }' >p.c
+        clang -gdwarf-5 "$assembler" -o p p.c
+        rm -rf store && store_of p "main 5"
+        touch -d '1 minute' p.c
+        same "$(warnings_of p)" ""
+        sed -i s/0/1/ p.c && touch -d '1 hour ago' p.c
+        same "$(warnings_of p | grep -c "p.c is not the text that was compiled into $PWD/p,")" 5
+    done
+}
+
+@test "a source with no checksum is never taken on trust, however new the binary" {
+    echo 'int main(void) { return 0; }' >p.c
+    cc -gdwarf-4 -o built p.c
+    sed -i s/0/1/ p.c && touch -d '1 hour ago' p.c
+    cp built p
+    store_of p "main 5"
+    same "$(warnings_of p | grep -c "p.c cannot be shown to match $PWD/p,")" 5
 }
 
 @test "line ends and a byte order mark change nothing" {

@@ -116,6 +116,9 @@ static void read_file(SourceFile *file) {
     if (fd >= 0 && fstat(fd, &status) == 0 &&
         (file->bytes = fd_read_all(fd, LARGEST_SOURCE_MIB * MIB, &size))) {
         file->modified_ns = modified_ns(&status);
+        g_autoptr(GChecksum) checksum = g_checksum_new(G_CHECKSUM_MD5);
+        g_checksum_update(checksum, (const guchar *)file->bytes, (gssize)size);
+        g_checksum_get_digest(checksum, file->md5, &(gsize){sizeof file->md5});
         split_lines(file, size);
     } else {
         file->problem = g_strdup_printf(

@@ -10,6 +10,7 @@ typedef struct {
     char *problem;    /* why it has no lines, with the remedy; or NULL */
     GPtrArray *lines; /* char *, without their ends; not printable */
     int64_t modified_ns;
+    uint8_t md5[16]; /* of its bytes as they were read */
 
     char *bytes; /* private */
 } SourceFile;

@@ -96,20 +96,40 @@ void listing_warn(const Listing *listing, const char *format, ...) {
         cli_warning("%s", text);
 }
 
-const SourceFile *listing_source(const Listing *listing, const Subject *subject, SourceLine line) {
-    const SourceFile *file = sources_find(listing->sources, line.file);
+/* Times can show that a file has changed, but not that it has not: a binary may be a later copy. */
+static void warn_unless_compiled(const Listing *listing, const Subject *subject, SourceLine line,
+                                 const SourceFile *file) {
+    SourceMatch match = subject->names
+                            ? image_names_match_source(subject->names, line.file, file->md5)
+                            : SOURCE_UNPROVEN;
+    if (match == SOURCE_SAME)
+        return;
     const char *image = subject->image->path ?: UNKNOWN_NAME;
     bool is_newer = subject->code && file->modified_ns > subject->code->built_ns;
+    const char *sign = match == SOURCE_DIFFERS        ? "not the text that was compiled into"
+                       : is_newer                     ? "newer than"
+                       : line.line > file->lines->len ? "too short to be the source of"
+                                                      : NULL;
+    if (sign)
+        listing_warn(listing,
+                     "%s is %s %s, so counts may stand beside the wrong lines; give --source-dir "
+                     "with the sources of that build",
+                     file->path, sign, image);
+    else if (g_hash_table_add(listing->warned, g_strdup(image))) /* once for all of its files */
+        cli_warning("%s cannot be shown to match %s, which lacks checksums of its sources; if any "
+                    "was edited since the build, counts may stand beside the wrong lines",
+                    file->path, image);
+}
+
+const SourceFile *listing_source(const Listing *listing, const Subject *subject, SourceLine line) {
+    const SourceFile *file = sources_find(listing->sources, line.file);
     /* A distribution's library brings dozens of sources that nobody has. */
     if (file->problem && g_hash_table_size(listing->warned) >= MANY_WARNINGS &&
         !g_hash_table_contains(listing->warned, file->problem))
         listing_warn(listing, "further sources cannot be read, and their lines have no text");
     else if (file->problem)
         listing_warn(listing, "%s", file->problem);
-    else if (is_newer || line.line > file->lines->len)
-        listing_warn(listing,
-                     "%s is %s %s, so counts may stand beside the wrong lines; give --source-dir "
-                     "with the sources of that build",
-                     file->path, is_newer ? "newer than" : "too short to be the source of", image);
+    else
+        warn_unless_compiled(listing, subject, line, file);
     return file;
 }

@@ -31,7 +31,8 @@ char *listing_expand(const char *text);
 
 /* Says each thing once, on stderr. */
 void listing_warn(const Listing *listing, const char *format, ...) G_GNUC_PRINTF(2, 3);
-/* Warns if the file is missing, newer than the subject, or too short to have the line. */
+/* Warns if the file is missing, or cannot be shown to be the text that the subject was compiled
+ * from. `line` is one that subject_line() gave. */
 const SourceFile *listing_source(const Listing *listing, const Subject *subject, SourceLine line);
 
 /* Lists the loops that have samples among the rows: all, or those whose lines are in `file`.

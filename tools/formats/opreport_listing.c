@@ -14,7 +14,6 @@
 /* One source file's samples, by line, and the functions that start in it. */
 typedef struct {
     const char *path;
-    const Image *image; /* one that has code from it */
     GArray *cells;      /* OpCell */
     GPtrArray *symbols; /* const OpEntry * */
     uint64_t samples;
@@ -94,12 +93,11 @@ static void file_free(void *data) {
     g_free(file);
 }
 
-static File *file_for(GPtrArray *files, GHashTable *by_path, const char *path, const Image *image) {
+static File *file_for(GPtrArray *files, GHashTable *by_path, const char *path) {
     File *file = g_hash_table_lookup(by_path, path);
     if (!file) {
         file = g_new(File, 1);
-        *file =
-            (File){path, image, g_array_new(FALSE, FALSE, sizeof(OpCell)), g_ptr_array_new(), 0};
+        *file = (File){path, g_array_new(FALSE, FALSE, sizeof(OpCell)), g_ptr_array_new(), 0};
         g_ptr_array_add(files, file);
         g_hash_table_insert(by_path, (char *)path, file);
     }
@@ -124,7 +122,7 @@ static GPtrArray *gather_files(const Annotator *to) {
             unplaced += cell->samples;
             continue;
         }
-        File *file = file_for(files, by_path, cell->place->file, cell->symbol->image);
+        File *file = file_for(files, by_path, cell->place->file);
         g_array_append_vals(file->cells, cell, 1);
         file->samples += cell->samples;
     }
@@ -197,6 +195,17 @@ static bool save_file(const Annotator *to, const File *file, const SourceFile *s
     return output_finish(&output, error);
 }
 
+/* Several builds may have code from one path, and the text may suit only some of them. */
+static void check_source(const Annotator *to, const File *file) {
+    for (guint i = file->cells->len; i-- > 0;) {
+        const OpCell *cell = &g_array_index(file->cells, OpCell, i);
+        const Subject *subject = annotation_subject(to->annotation, cell->symbol->image);
+        SourceLine line = subject_line(subject, cell->place->address);
+        if (line.file)
+            listing_source(&to->warner, subject, line);
+    }
+}
+
 bool opannotate_write_sources(const OpListing *listing, const char *folder, FILE *out,
                               GError **error) {
     g_auto(Annotator) to = annotator_new(listing, out);
@@ -209,11 +218,8 @@ bool opannotate_write_sources(const OpListing *listing, const char *folder, FILE
     for (guint i = 0; i < files->len; i++) {
         const File *file = files->pdata[i];
         g_array_sort(file->cells, compare_lines);
-        SourceLine last = {
-            .file = file->path,
-            .line = g_array_index(file->cells, OpCell, file->cells->len - 1).place->line};
-        const SourceFile *source =
-            listing_source(&to.warner, annotation_subject(to.annotation, file->image), last);
+        check_source(&to, file);
+        const SourceFile *source = sources_find(listing->sources, file->path);
         if (!folder)
             write_file(&to, file, source);
         else if (!save_file(&to, file, source, folder, error))
