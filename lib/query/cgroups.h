@@ -1,11 +1,16 @@
-/* What a cgroup's path says about its tasks. Each takes NULL, and each result is the caller's. */
+/* What a cgroup's path says about its tasks. Each takes NULL for a path, and each result is the
+ * caller's. */
 #pragma once
 
-/* The systemd units that hold the cgroup, slices included, outermost first. Units inside a
- * container belong to another systemd, and are left out. NULL-terminated. */
+/* The systemd units that hold the cgroup, slices included, outermost first. NULL-terminated. A unit
+ * inside a container belongs to another systemd, and is named as in "101/nginx.service". */
 char **cgroup_units(const char *path);
 /* The innermost of those that is not a slice, or NULL. */
 char *cgroup_unit(const char *path);
-/* The id of the innermost container, as Docker, Podman, containerd and CRI-O write it with either
- * cgroup driver; for LXC its name. NULL outside containers. */
+/* The innermost container, or NULL. Docker, Podman, containerd and CRI-O give an id; LXC, Proxmox
+ * and systemd-nspawn a name. Any other systemd below the host's is named after its cgroup. */
 char *cgroup_container(const char *path);
+/* The path as that container's systemd sees it; NULL unless it is in a unit of one. */
+char *cgroup_inside_container(const char *path);
+/* The first 12 digits of an id, or the whole of a name. */
+char *container_short_name(const char *container);

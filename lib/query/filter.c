@@ -267,7 +267,12 @@ bool filters_keep_task(Filter *const *filters, const Task *task) {
     kept &= filter_keeps_number(filters[SELECT_PID], task->pid);
     kept &= filter_keeps_number(filters[SELECT_TID], task->tid);
     kept &= filter_keeps(filters[SELECT_CGROUP], task->cgroup);
-    kept &= filter_keeps(filters[SELECT_UNIT], task->cgroup);
+    /* Once a container is chosen, its units go by their own names too. */
+    g_autofree char *inside = filters[SELECT_UNIT] && filters[SELECT_CONTAINER]
+                                  ? cgroup_inside_container(task->cgroup)
+                                  : NULL;
+    kept &= filter_keeps(filters[SELECT_UNIT], task->cgroup) ||
+            (inside && filter_keeps(filters[SELECT_UNIT], inside));
     kept &= filter_keeps(filters[SELECT_CONTAINER], task->cgroup);
     kept &= filter_keeps(filters[SELECT_JOB], task->job);
     kept &= filter_keeps(filters[SELECT_RANK], task->rank);
