@@ -5,6 +5,9 @@
 #include "tools/formats/report.h"
 #include "tools/reading.h"
 
+#define DEFAULT_TOP 30
+#define DEFAULT_TOP_OF_STEP 3
+
 enum {
     FORMAT_TEXT,
     FORMAT_JSON,
@@ -111,7 +114,9 @@ static bool parse(Reading *reading, Report *report, CallFlags *calls, int *forma
         keys_have(&query->keys, KEY_LOOP))
         keys_add(&query->keys, KEY_SYMBOL);
     reading->shows_limits = *format == FORMAT_TEXT;
-    report->top = *format == FORMAT_TEXT && !threshold && !step ? QUERY_BUCKETS : SIZE_MAX;
+    bool is_cut = *format == FORMAT_TEXT && !threshold && !step && !top;
+    report->top_of_each_step = is_cut && query->keys.at[0] == KEY_TIME && query->keys.n > 1;
+    report->top = !is_cut ? SIZE_MAX : report->top_of_each_step ? DEFAULT_TOP_OF_STEP : DEFAULT_TOP;
     return (!top || cli_parse_top(top, &report->top, error)) &&
            (!threshold || cli_parse_percent("--threshold", threshold, &report->threshold, error)) &&
            (!step || parse_step(step, query, error));

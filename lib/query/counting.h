@@ -5,6 +5,7 @@
 #include "lib/query/origins.h"
 #include "lib/query/rounding.h"
 #include "lib/query/stages.h"
+#include "lib/query/steps.h"
 
 #define NO_EVENT UINT32_MAX
 #define REMEMBERED_CPUS 4096
@@ -27,7 +28,7 @@ typedef struct {
     GHashTable *programs; /* an interned path -> uint64_t, its samples */
     Rounding *rounding;
     bool by_offset, has_shared_cpus, overflowed, has_too_many_events;
-    Span surveyed;
+    StepChooser *steps;
     uint64_t count; /* of all events; if this does not overflow, no sum does */
     int8_t cpu_verdicts[REMEMBERED_CPUS];
 

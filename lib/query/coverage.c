@@ -31,7 +31,6 @@ static bool extend(Gap *stretch, const Gap *next) {
 void coverage_count_time(Coverage *coverage, const Slice *slice, const char *host) {
     Gap stretch = {host, slice_span(slice)};
     span_widen(&coverage->span, stretch.span);
-    coverage->longest_slice_ns = MAX(coverage->longest_slice_ns, slice->duration_ns);
     coverage->busy_ns += slice->busy_ns;
     coverage->capacity_ns += slice->capacity_ns;
     coverage->unsampled_ns += slice->gap_ns;

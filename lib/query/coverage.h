@@ -17,9 +17,8 @@ typedef struct {
     /* Of the selected hosts. */
     Span span;
     uint64_t busy_ns, capacity_ns, unsampled_ns; /* CPU time, summed over CPUs */
-    uint64_t longest_slice_ns;
-    uint32_t flags; /* the SliceFlags that any slice has */
-    GArray *gaps;   /* Gap; complete after coverage_finish() */
+    uint32_t flags;                              /* the SliceFlags that any slice has */
+    GArray *gaps;                                /* Gap; complete after coverage_finish() */
 
     /* Private. */
     GArray *sampled;

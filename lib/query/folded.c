@@ -1,13 +1,11 @@
 #include "lib/query/folded.h"
 
-void folded_note(FoldedNotes *notes, const Slice *slice, TimeRange range, uint64_t step_ns) {
+void folded_note(FoldedNotes *notes, const Slice *slice, TimeRange range) {
     if (!(slice->flags & SLICE_FOLDED))
         return;
     int64_t last_ns = slice_last_start_ns(slice);
     span_widen(&notes->span, slice_span(slice));
     notes->widened |= slice->start_ns < range.since_ns || last_ns >= range.until_ns;
-    notes->wider_than_step |=
-        step_ns && time_floor(slice->start_ns, step_ns) != time_floor(last_ns, step_ns);
 }
 
 bool folded_check_selectors(const FoldedNotes *notes, Filter *const *filters, GError **error) {
@@ -32,8 +30,6 @@ void folded_add_notices(const FoldedNotes *notes, const Query *query, Profile *p
     g_autoptr(GString) losses = g_string_new(NULL);
     if (notes->widened)
         g_string_append(losses, "; the range is widened to the folded buckets that it overlaps");
-    if (notes->wider_than_step)
-        g_string_append(losses, "; a bucket's samples all count at its start");
     if (keys_have(keys, KEY_PROCESS) || keys_have(keys, KEY_THREAD) || keys_have(keys, KEY_CPU))
         g_string_append(losses, "; their processes, threads and CPUs are unknown");
     if (keys_have(keys, KEY_JOB) || keys_have(keys, KEY_RANK))

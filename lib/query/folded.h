@@ -4,13 +4,12 @@
 #include "lib/query/query.h"
 
 typedef struct {
-    Span span;            /* of the selected buckets */
-    bool widened;         /* some hold slices from outside the range */
-    bool wider_than_step; /* some hold slices of several steps of time */
+    Span span;    /* of the selected buckets */
+    bool widened; /* some hold slices from outside the range */
 } FoldedNotes;
 
-/* For each selected slice. `step_ns` is 0 unless rows are by time. */
-void folded_note(FoldedNotes *notes, const Slice *slice, TimeRange range, uint64_t step_ns);
+/* For each selected slice. */
+void folded_note(FoldedNotes *notes, const Slice *slice, TimeRange range);
 /* Fails for a selector whose key folding has dropped. `filters` is indexed by Selector. */
 bool folded_check_selectors(const FoldedNotes *notes, Filter *const *filters, GError **error);
 void folded_add_notices(const FoldedNotes *notes, const Query *query, Profile *profile);

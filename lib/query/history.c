@@ -23,7 +23,10 @@ typedef struct {
     GArray *sources;
     Overlaps *overlaps;
     GHashTable *strings;
-    unsigned rank; /* of the parts that this pass visits */
+    unsigned rank;  /* of the parts that this pass visits */
+    bool widens;    /* any slice in which the range starts is wanted */
+    bool may_widen; /* there is such a slice */
+    bool has_visited;
 } Walk;
 
 Span slice_span(const Slice *slice) {
@@ -76,13 +79,27 @@ static bool visit_shares(const Walk *walk, HistoryPart *current, const Offer *of
     return shares != NULL;
 }
 
+/* Ranges that meet must not share a slice, so a slice belongs to the range in which it starts. A
+ * range that is shorter than a slice, or that would be empty, also takes the one that it starts in.
+ */
+static bool is_wanted(Walk *walk, const Slice *slice, TimeRange range) {
+    if (slice->start_ns >= range.until_ns || slice_last_start_ns(slice) >= range.since_ns)
+        return slice->start_ns < range.until_ns;
+    uint64_t length_ns = span_ns((Span){range.since_ns, range.until_ns});
+    int64_t end_ns = slice_span(slice).to_ns;
+    if (length_ns == 0 || span_ns((Span){range.since_ns, end_ns}) < MIN(SHORTEST_GAP_NS, length_ns))
+        return false;
+    walk->may_widen = true;
+    return walk->widens || length_ns < span_ns((Span){slice_last_start_ns(slice), end_ns});
+}
+
 /* `offer` is NULL where no slice can come twice. */
-static bool walk_part(const Walk *walk, HistoryPart *current, const Offer *offer, GError **error) {
+static bool walk_part(Walk *walk, HistoryPart *current, const Offer *offer, GError **error) {
     choose_layer(walk, current->part);
     const PartSummary *summary = part_summary(current->part);
     TimeRange range = current->range;
     span_widen(walk->whole, (Span){summary->first_start_ns, summary->end_ns});
-    if (summary->last_start_ns < range.since_ns || summary->first_start_ns >= range.until_ns)
+    if (summary->end_ns < range.since_ns || summary->first_start_ns >= range.until_ns)
         return true;
 
     GError *failure = NULL;
@@ -92,11 +109,10 @@ static bool walk_part(const Walk *walk, HistoryPart *current, const Offer *offer
     g_autofree bool *wanted = g_new(bool, manifest->slices->len);
     bool any = false;
     for (uint32_t i = 0; i < manifest->slices->len; i++) {
-        const Slice *slice = manifest_slice(manifest, i);
-        wanted[i] =
-            slice_last_start_ns(slice) >= range.since_ns && slice->start_ns < range.until_ns;
+        wanted[i] = is_wanted(walk, manifest_slice(manifest, i), range);
         any |= wanted[i];
     }
+    walk->has_visited |= any;
     current->manifest = manifest;
     current->wanted = wanted;
     return !any || (offer ? visit_shares(walk, current, offer, error)
@@ -135,7 +151,7 @@ static const char **intern_rows(const Walk *walk, const Archive *archive) {
 }
 
 /* Folding only raises a part's rank, so a later pass meets whatever changes between two. */
-static bool walk_source(const Walk *walk, guint number, GError **error) {
+static bool walk_source(Walk *walk, guint number, GError **error) {
     Source *source = &g_array_index(walk->sources, Source, number);
     GError *failure = NULL;
     TimeRange range;
@@ -182,17 +198,29 @@ static void list_sources(Walk *walk) {
     }
 }
 
+static bool walk_ranks(Walk *walk, GError **error) {
+    for (walk->rank = 0; walk->rank < N_RANKS; walk->rank++)
+        for (guint i = 0; i < walk->sources->len; i++)
+            if (g_array_index(walk->sources, Source, i).ranks >> walk->rank & 1 &&
+                !walk_source(walk, i, error))
+                return false;
+    return true;
+}
+
 bool history_walk(const Selection *selection, HistoryVisitor *visit, void *data, Span *whole,
                   GPtrArray *warnings, GError **error) {
     g_autoptr(GArray) sources = g_array_new(FALSE, FALSE, sizeof(Source));
     g_autoptr(Overlaps) overlaps = overlaps_new();
     g_autoptr(GHashTable) strings = text_set_new();
-    Walk walk = {selection, visit, data, whole, warnings, sources, overlaps, strings, 0};
+    Walk walk = {selection, visit, data, whole, warnings, sources, overlaps, .strings = strings};
     list_sources(&walk);
-    for (; walk.rank < N_RANKS; walk.rank++)
-        for (guint i = 0; i < sources->len; i++)
-            if (g_array_index(sources, Source, i).ranks >> walk.rank & 1 &&
-                !walk_source(&walk, i, error))
-                return false;
-    return true;
+    guint n_warnings = warnings ? warnings->len : 0;
+    if (!walk_ranks(&walk, error))
+        return false;
+    if (walk.has_visited || !walk.may_widen)
+        return true;
+    if (warnings)
+        g_ptr_array_set_size(warnings, (gint)n_warnings);
+    walk.widens = true;
+    return walk_ranks(&walk, error);
 }

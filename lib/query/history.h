@@ -13,8 +13,8 @@ typedef struct {
     const char *store; /* one of the selection's strings; in a folder, lasts as long as the walk */
     Part *part;
     const Manifest *manifest;
-    const bool *wanted; /* for each slice: it starts in the range, and has something new.
-                         * For a bucket: some slice of it starts there. */
+    const bool *wanted; /* for each slice: it belongs to the range, and has something new.
+                         * For a bucket: some slice of it belongs there. */
     TimeRange range;    /* the selection's, within any saved range */
     double progress;    /* of the walk, from 0 to 1 */
 

@@ -26,7 +26,7 @@ static char *explain_empty_range(const QueryRun *run) {
                                "`everprof dump` writes what it has",
                                store);
     g_autofree char *span = time_format_span(run->stored.from_ns, run->stored.to_ns, "%T");
-    return g_strdup_printf("no slice with samples starts in that time range; those of %s run from "
+    return g_strdup_printf("nothing was sampled in that time range; the samples of %s run from "
                            "%s, so widen --since or --until",
                            store, span);
 }
@@ -76,6 +76,12 @@ static char *describe_program(const QueryRun *run) {
 static void add_notices(const QueryRun *run) {
     GPtrArray *notices = run->profile->notices;
     folded_add_notices(&run->folded, run->query, run->profile);
+    if (run->query->step_ns && run->profile->step_ns > run->query->step_ns) {
+        g_autofree char *step = duration_format(run->profile->step_ns);
+        g_ptr_array_add(notices, g_strdup_printf("the step is widened to %s, so that each holds "
+                                                 "whole slices or folded buckets",
+                                                 step));
+    }
     for (Selector selector = 0; selector < N_SELECTORS; selector++) {
         /* Lists of numbers and of exclusions are often broader than what ran. */
         bool telling = selector != SELECT_EXCLUDE_IMAGE && selector != SELECT_PID &&

@@ -20,7 +20,8 @@ typedef enum {
 typedef struct {
     Selection selection;
     Keys keys;
-    uint64_t step_ns;   /* for KEY_TIME; 0 picks a round one that gives at most QUERY_BUCKETS */
+    uint64_t step_ns;   /* for KEY_TIME; it is widened to whole slices, and 0 picks a round one */
+    bool step_is_exact; /* it is not widened, for a caller that allows for uneven steps */
     bool images_only;   /* gives each image's samples, but no rows and no totals of events */
     StackDetail stacks; /* see stacks.h; rows are the same with and without */
     NameOptions names;
@@ -28,8 +29,6 @@ typedef struct {
     QueryProgress *progress; /* or NULL */
     void *progress_data;
 } Query;
-
-#define QUERY_BUCKETS 30
 
 /* An empty selection is no failure: see Profile.why_empty. Starts again by itself if retention
  * removes an epoch meanwhile. */

@@ -13,7 +13,7 @@ static bool survey_part(const HistoryPart *part, void *data, GError **error) {
         const Slice *slice = manifest_slice(manifest, i);
         if (!part->wanted[i])
             continue;
-        span_widen(&scan->surveyed, slice_span(slice));
+        step_chooser_add(scan->steps, slice, part_folding(part->part));
         filter_keeps(filters[SELECT_HOST], manifest_host(manifest, slice->host)->name);
         for (uint32_t m = 0; m < slice->n_meters; m++)
             filter_keeps(filters[SELECT_EVENT], manifest_meter(manifest, slice, m)->event);
@@ -27,30 +27,21 @@ static bool survey_part(const HistoryPart *part, void *data, GError **error) {
     return true;
 }
 
-static uint64_t round_step_ns(Span span) {
-    static const uint32_t seconds[] = {1,   2,    5,    10,   20,   30,    60,    120,  300,
-                                       600, 1200, 1800, 3600, 7200, 10800, 21600, 43200};
-    uint64_t least_ns = span_ns(span) / (QUERY_BUCKETS - 1), day_ns = 86400 * NS_PER_SECOND;
-    for (size_t i = 0; i < G_N_ELEMENTS(seconds); i++)
-        if (seconds[i] * NS_PER_SECOND >= least_ns)
-            return seconds[i] * NS_PER_SECOND;
-    return (least_ns + day_ns - 1) / day_ns * day_ns;
-}
-
 /* Reads the manifests once beforehand if the answer to a part depends on later ones: on a path at
- * which an image was seen only later, on an exact name, or on the length of the range. */
+ * which an image was seen only later, on an exact name, or on the slices of the range. */
 static bool survey(Scan *scan, GError **error) {
     QueryRun *run = scan->run;
     bool by_time = keys_have(&run->query->keys, KEY_TIME);
-    bool needed = run->filters[SELECT_IMAGE] || run->filters[SELECT_EXCLUDE_IMAGE] ||
-                  (by_time && !run->query->step_ns);
+    bool chooses_step = by_time && !run->query->step_is_exact;
+    bool needed = run->filters[SELECT_IMAGE] || run->filters[SELECT_EXCLUDE_IMAGE] || chooses_step;
     for (Selector selector = 0; selector < SELECT_SYMBOL; selector++)
         needed |= filter_needs_survey(run->filters[selector]);
     if (needed && !history_walk(&scan->selection, survey_part, scan, &run->stored, NULL, error))
         return false;
     catalog_forget_verdicts(&run->profile->catalog);
     if (by_time)
-        run->profile->step_ns = run->query->step_ns ?: round_step_ns(scan->surveyed);
+        run->profile->step_ns = chooses_step ? step_chooser_pick(scan->steps, run->query->step_ns)
+                                             : run->query->step_ns;
     return true;
 }
 
@@ -121,7 +112,7 @@ static uint32_t mark_slices(Scan *scan, const HistoryPart *part) {
         if (!(scan->slices[i].host = hosts[slice->host]))
             continue;
         n_selected++;
-        folded_note(&scan->run->folded, slice, part->range, profile->step_ns);
+        folded_note(&scan->run->folded, slice, part->range);
         profile->coverage.flags |= slice->flags;
         if (!part->is_counted)
             coverage_count_time(&profile->coverage, slice, scan->slices[i].host->name);
@@ -260,6 +251,7 @@ bool query_scan(QueryRun *run, GError **error) {
     g_autoptr(Origins) origins = origins_new(run->profile, &run->query->keys);
     g_autoptr(GHashTable) hosts = g_hash_table_new(NULL, NULL);
     g_autoptr(GHashTable) programs = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    g_autoptr(StepChooser) steps = step_chooser_new();
     const Keys *keys = &run->query->keys;
     g_auto(Rounding) rounding = rounding_make(
         !keys_have(keys, KEY_LINE) && !keys_have(keys, KEY_ADDRESS) && !keys_have(keys, KEY_LOOP));
@@ -270,7 +262,7 @@ bool query_scan(QueryRun *run, GError **error) {
                  .hosts = hosts,
                  .by_offset = query_rows_need_offsets(run),
                  .selection = run->query->selection,
-                 .surveyed = SPAN_EMPTY};
+                 .steps = steps};
     scan.selection.by_minute = !scan.by_offset;
     if (!survey(&scan, error) || !history_walk(&scan.selection, scan_part, &scan, &run->stored,
                                                run->profile->warnings, error))

@@ -37,26 +37,54 @@ static GTimeZone *zone_of(const GMatchInfo *match) {
     return utc ? g_time_zone_new_utc() : g_time_zone_new_local();
 }
 
-/* The matched moment, taking a missing date from `days` days after `base`. */
-static bool moment_on(const GMatchInfo *match, GDateTime *base, int days, int64_t *ns) {
-    g_autoptr(GDateTime) date = g_date_time_add_days(base, days);
-    g_autoptr(GDateTime) moment = g_date_time_new(
-        g_date_time_get_timezone(base), group_number(match, "year", g_date_time_get_year(date)),
-        group_number(match, "month", g_date_time_get_month(date)),
-        group_number(match, "day", g_date_time_get_day_of_month(date)),
-        group_number(match, "hour", 0), group_number(match, "minute", 0),
-        group_number(match, "second", 0));
-    /* Abbreviations are ambiguous, so only the local one, which reports print, is taken. */
-    g_autofree char *zone = group_text(match, "zone");
-    if (!moment ||
-        (zone && g_ascii_strcasecmp(zone, g_date_time_get_timezone_abbreviation(moment)) != 0))
-        return false;
+/* The moments that a text can mean, earliest first. */
+typedef struct {
+    int64_t ns[6];
+    size_t n;
+} Moments;
+
+static int64_t utc_offset_at(GTimeZone *zone, int64_t seconds) {
+    return g_time_zone_get_offset(zone,
+                                  g_time_zone_find_interval(zone, G_TIME_TYPE_UNIVERSAL, seconds));
+}
+
+/* Abbreviations are ambiguous, so only the local one, which reports print, is taken. */
+static void add_moment(Moments *moments, const GMatchInfo *match, GTimeZone *zone,
+                       int64_t seconds) {
+    g_autofree char *typed_zone = group_text(match, "zone");
+    const char *abbreviation = g_time_zone_get_abbreviation(
+        zone, g_time_zone_find_interval(zone, G_TIME_TYPE_UNIVERSAL, seconds));
+    if (typed_zone && g_ascii_strcasecmp(typed_zone, abbreviation) != 0)
+        return;
     g_autofree char *fraction = group_text(match, "fraction");
     char digits[] = "000000000";
     if (fraction)
         memcpy(digits, fraction, strnlen(fraction, sizeof digits - 1));
-    *ns = ns_of(g_date_time_to_unix(moment), strtol(digits, NULL, 10));
-    return true;
+    moments->ns[moments->n++] = ns_of(seconds, strtol(digits, NULL, 10));
+}
+
+/* Takes a missing date from `days` days after `base`. When the clocks go back, a time of day comes
+ * twice: once by the zone's offset of the day before, and once by that of the day after. */
+static void add_moments(Moments *moments, const GMatchInfo *match, GDateTime *base, int days) {
+    GTimeZone *zone = g_date_time_get_timezone(base);
+    g_autoptr(GDateTime) date = g_date_time_add_days(base, days);
+    g_autoptr(GDateTime) moment =
+        g_date_time_new(zone, group_number(match, "year", g_date_time_get_year(date)),
+                        group_number(match, "month", g_date_time_get_month(date)),
+                        group_number(match, "day", g_date_time_get_day_of_month(date)),
+                        group_number(match, "hour", 0), group_number(match, "minute", 0),
+                        group_number(match, "second", 0));
+    if (!moment)
+        return;
+    int64_t seconds = g_date_time_to_unix(moment), day = NS_PER_DAY / NS_PER_SECOND;
+    int64_t on_the_clock = seconds + utc_offset_at(zone, seconds);
+    int64_t first = on_the_clock - utc_offset_at(zone, seconds - day);
+    int64_t second = on_the_clock - utc_offset_at(zone, seconds + day);
+    bool comes_twice = first < second && first + utc_offset_at(zone, first) == on_the_clock &&
+                       second + utc_offset_at(zone, second) == on_the_clock;
+    add_moment(moments, match, zone, comes_twice ? first : seconds);
+    if (comes_twice)
+        add_moment(moments, match, zone, second);
 }
 
 static bool parse_calendar(const char *text, int64_t now_ns, int64_t after_ns, int64_t *ns) {
@@ -70,14 +98,20 @@ static bool parse_calendar(const char *text, int64_t now_ns, int64_t after_ns, i
     if (!zone || (!has_date && group_number(match, "hour", -1) < 0))
         return false;
 
-    bool forward = !has_date && after_ns != TIME_EARLIEST;
-    g_autoptr(GDateTime) utc = utc_of(forward ? after_ns : now_ns);
+    bool forward = after_ns != TIME_EARLIEST;
+    g_autoptr(GDateTime) utc = utc_of(forward && !has_date ? after_ns : now_ns);
     g_autoptr(GDateTime) base = g_date_time_to_timezone(utc, zone);
-    if (!moment_on(match, base, word && g_ascii_tolower(*word) == 'y' ? -1 : 0, ns))
-        return false;
-    if (has_date || (forward ? *ns > after_ns : *ns <= now_ns))
-        return true;
-    return moment_on(match, base, forward ? 1 : -1, ns);
+    Moments moments = {0};
+    if (has_date)
+        add_moments(&moments, match, base, word && g_ascii_tolower(*word) == 'y' ? -1 : 0);
+    for (int days = -1; !has_date && days <= 1; days++)
+        add_moments(&moments, match, base, days);
+    size_t chosen = 0;
+    while (chosen + 1 < moments.n &&
+           (forward ? moments.ns[chosen] <= after_ns : moments.ns[chosen + 1] <= now_ns))
+        chosen++;
+    *ns = moments.ns[chosen];
+    return moments.n > 0;
 }
 
 static bool parse_iso8601(const char *text, int64_t *ns) {
@@ -88,11 +122,19 @@ static bool parse_iso8601(const char *text, int64_t *ns) {
     return moment;
 }
 
-static bool parse_relative(const char *text, int64_t now_ns, int64_t *ns) {
-    size_t length = strlen(text) - (g_str_has_suffix(text, " ago") ? strlen(" ago") : 0);
-    g_autofree char *duration = g_strchomp(g_strndup(text, length));
+static bool parse_relative(const char *text, int64_t now_ns, int64_t *ns, GError **error) {
+    g_autofree char *lower = g_ascii_strdown(text, -1);
+    size_t length = strlen(text) - (g_str_has_suffix(lower, " ago") ? strlen(" ago") : 0);
+    g_autofree char *whole = g_strchomp(g_strndup(text, length));
+    const char *duration = whole + (*whole == '-');
+    if (g_ascii_isdigit(*duration) && !duration[strspn(duration, "0123456789.")])
+        return FAIL(error, ERROR_USAGE,
+                    "'%s' is ambiguous; write a time of day like 02:15, a date like 2026-12-30, an "
+                    "age with its unit like 90s, or seconds since 1970 like @1798200000",
+                    text);
     uint64_t ago_ns = 0;
-    if (!g_str_equal(text, "now") && !duration_parse(duration + (*text == '-'), &ago_ns, NULL))
+    bool is_age = g_ascii_isdigit(*duration) && !strpbrk(duration, ":-/");
+    if (!g_str_equal(lower, "now") && !duration_parse(duration, &ago_ns, is_age ? error : NULL))
         return false;
     *ns = now_ns - (int64_t)MIN(ago_ns, (uint64_t)now_ns);
     return true;
@@ -109,11 +151,15 @@ static bool parse_unix(const char *text, int64_t *ns) {
 static bool parse_time(const char *typed, int64_t now_ns, int64_t after_ns, int64_t *ns,
                        GError **error) {
     g_autofree char *text = g_strstrip(g_strdup(typed));
-    g_autofree char *lower = g_ascii_strdown(text, -1);
+    GError *failure = NULL;
     if (g_str_is_ascii(text) &&
         (parse_calendar(text, now_ns, after_ns, ns) || parse_iso8601(text, ns) ||
-         parse_unix(text, ns) || parse_relative(lower, now_ns, ns)))
+         parse_unix(text, ns) || parse_relative(text, now_ns, ns, &failure)))
         return true;
+    if (failure) {
+        g_propagate_error(error, failure);
+        return false;
+    }
     return FAIL(error, ERROR_USAGE,
                 "'%s' is not a time; write it like 10m, '2h ago', 14:05, 'yesterday 03:10', "
                 "'2026-12-25 14:05' or 2026-12-25T14:05:00+01:00",

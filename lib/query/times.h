@@ -14,8 +14,9 @@ typedef struct {
 } TimeRange;
 
 /* Takes "10m", "2h ago", "now", "yesterday 03:10", "14:05", "2026-12-25 14:05", ISO 8601 and
- * "@SECONDS"; NULL leaves that end open. A bare time of day is the latest one past, except that in
- * `until` it is the first one after `since`. Fails with ERROR_USAGE. */
+ * "@SECONDS"; NULL leaves that end open. Where the text fits several moments, as a bare time of
+ * day does, it is the latest one past; in `until`, the first one after `since`. Fails with
+ * ERROR_USAGE. */
 bool time_range_parse(const char *since, const char *until, int64_t now_ns, TimeRange *range,
                       GError **error);
 

@@ -64,6 +64,39 @@ static void what_is_no_time_is_a_usage_error(G_GNUC_UNUSED void **state) {
     }
 }
 
+static void a_bare_number_is_ambiguous(G_GNUC_UNUSED void **state) {
+    static const char *const cases[] = {"0215", "20261230", "1798200000", "2.15", "5 ago", "1M"};
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autoptr(GError) error = NULL;
+        TimeRange range;
+        assert_false(time_range_parse(cases[i], NULL, NOW_NS, &range, &error));
+        assert_non_null(strstr(error->message, "ambiguous"));
+    }
+}
+
+/* On 2026-10-25, 02:00 to 03:00 comes first from 00:00 UTC, and again from 01:00 UTC. */
+static void a_repeated_time_of_day_is_the_latest_past(G_GNUC_UNUSED void **state) {
+    static const char *const cases[][5] = {
+        {"00:30", "02:10", NULL, "2026-10-25T00:10:00Z"},
+        {"01:05", "02:10", NULL, "2026-10-25T00:10:00Z"},
+        {"01:30", "02:10", NULL, "2026-10-25T01:10:00Z"},
+        {"00:30", "today 02:10", NULL, "2026-10-25T00:10:00Z"},
+        {"09:00", "02:10 CEST", NULL, "2026-10-25T00:10:00Z"},
+        {"09:00", "02:10 CEST", "02:20", "2026-10-25T00:10:00Z", "2026-10-25T00:20:00Z"},
+        {"09:00", "02:50 CEST", "02:20", "2026-10-25T00:50:00Z", "2026-10-25T01:20:00Z"},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autofree char *text = g_strdup_printf("2026-10-25T%s:00Z", cases[i][0]);
+        g_autoptr(GDateTime) now = g_date_time_new_from_iso8601(text, NULL);
+        TimeRange range;
+        assert_true(time_range_parse(cases[i][1], cases[i][2],
+                                     g_date_time_to_unix(now) * 1000000000, &range, NULL));
+        assert_time(range.since_ns, cases[i][3]);
+        if (cases[i][2])
+            assert_time(range.until_ns, cases[i][4]);
+    }
+}
+
 static void a_range_must_run_forward(G_GNUC_UNUSED void **state) {
     TimeRange range;
     assert_false(time_range_parse("10m", "1h", NOW_NS, &range, NULL));
@@ -80,6 +113,8 @@ int main(void) {
         cmocka_unit_test(every_form_gives_its_moment),
         cmocka_unit_test(a_bare_until_is_the_first_after_since),
         cmocka_unit_test(what_is_no_time_is_a_usage_error),
+        cmocka_unit_test(a_bare_number_is_ambiguous),
+        cmocka_unit_test(a_repeated_time_of_day_is_the_latest_past),
         cmocka_unit_test(a_range_must_run_forward),
         cmocka_unit_test(a_span_names_both_zones_if_they_differ),
     };

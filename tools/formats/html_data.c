@@ -19,6 +19,7 @@ typedef struct {
 
 void html_prepare(Query *query) {
     query->step_ns = html_steps_choose(&query->selection);
+    query->step_is_exact = query->step_ns > 0;
 }
 
 static uint32_t add_process(HtmlList *processes, const Origin *origin) {

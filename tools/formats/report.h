@@ -14,6 +14,7 @@ typedef struct {
     const CallView *calls; /* its rows replace the profile's; or NULL */
     const GArray *ratios;  /* Ratio */
     size_t top;            /* at most this many rows; in JSON and CSV, for each event */
+    bool top_of_each_step; /* in text whose first key is time: that many for each step */
     double threshold;      /* a percentage */
 } Report;
 

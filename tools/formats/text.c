@@ -2,11 +2,12 @@
 #include <inttypes.h>
 
 #include "lib/base/text.h"
+#include "lib/query/cgroups.h"
+#include "lib/query/steps.h"
 #include "tools/cli.h"
 #include "tools/formats/report.h"
 #include "tools/formats/table.h"
 
-#define SHORT_CONTAINER_ID 12
 #define BAR_WIDTH 30
 #define HOT "1;31"
 #define WARM "33"
@@ -15,9 +16,10 @@
 typedef struct {
     const Report *report;
     guint n_events;
-    guint weight;     /* the first of a row's amounts that rank it */
-    GPtrArray *rows;  /* those that are shown */
-    uint64_t largest; /* count of the first event among them */
+    guint weight;         /* the first of a row's amounts that rank it */
+    const GPtrArray *all; /* the report's rows, or those of one step of time */
+    GPtrArray *rows;      /* those that are shown */
+    uint64_t largest;     /* count of the first event among them */
     guint n_others;
     Amount *others;
     GHashTable *labels; /* Image -> char * */
@@ -49,9 +51,10 @@ static double share(const View *view, const Amount *amounts, guint event) {
 }
 
 static void sum_others(View *view) {
-    const GPtrArray *all = report_rows(view->report);
+    const GPtrArray *all = view->all;
     guint width = report_has_self(view->report) ? 2 * view->n_events : view->n_events;
     for (guint e = 0; e < width; e++) {
+        view->others[e] = (Amount){0};
         for (guint i = 0; i < all->len; i++)
             amount_add(&view->others[e], ((Row *)all->pdata[i])->amounts[e]);
         for (guint i = 0; i < view->rows->len; i++) {
@@ -65,8 +68,9 @@ static void sum_others(View *view) {
 static void choose_rows(View *view) {
     const Report *report = view->report;
     GPtrArray *rows = view->rows;
-    for (guint i = 0; i < report_rows(report)->len; i++) {
-        Row *row = report_rows(report)->pdata[i];
+    g_ptr_array_set_size(rows, 0);
+    for (guint i = 0; i < view->all->len; i++) {
+        Row *row = view->all->pdata[i];
         bool large = false;
         for (guint e = 0; e < view->n_events; e++)
             large |= share(view, row->amounts + view->weight, e) >= report->threshold;
@@ -84,11 +88,12 @@ static void choose_rows(View *view) {
     rows_demangle(rows);
     g_ptr_array_sort_with_data(rows, compare_rows, view);
     g_ptr_array_set_size(rows, (gint)n);
-    view->largest = n && view->n_events ? ((Row *)rows->pdata[0])->amounts[0].count : 0;
+    if (n && view->n_events)
+        view->largest = MAX(view->largest, ((Row *)rows->pdata[0])->amounts[0].count);
     if (report->query->keys.at[0] == KEY_TIME)
         g_ptr_array_sort(rows, compare_times);
 
-    view->n_others = report_rows(report)->len - n;
+    view->n_others = view->all->len - n;
     sum_others(view);
 }
 
@@ -134,11 +139,6 @@ static char *task_text(const Origin *origin, bool with_thread) {
                            origin->pid, origin->tid);
 }
 
-static char *container_text(const char *id) {
-    bool is_hash = id && strspn(id, "0123456789abcdef") > 2 * SHORT_CONTAINER_ID;
-    return is_hash ? g_strndup(id, SHORT_CONTAINER_ID) : name_text(id);
-}
-
 char *report_describe_loop(const Loop *loop) {
     if (!loop || !loop->depth)
         return name_text(loop ? "(no loop)" : NULL);
@@ -175,7 +175,7 @@ static char *key_text(const View *view, const Row *row, Key key) {
     case KEY_UNIT:
         return name_text(origin->unit);
     case KEY_CONTAINER:
-        return container_text(origin->container);
+        return container_short_name(origin->container ?: UNKNOWN_NAME);
     case KEY_JOB:
         return name_text(origin->job);
     case KEY_RANK:
@@ -257,19 +257,53 @@ static void add_row(const View *view, Table *table, const Row *row, const Row *a
         table_take(table, bar_text(view, row));
 }
 
-/* Keeps the time axis even, where that takes only a few rows. A step within a slice is empty only
- * because the slice counts at its start. */
+/* Keeps the time axis even, where that takes only a few rows. */
 static void add_quiet_steps(const View *view, Table *table, const Row *before, const Row *after) {
     int64_t step_ns = (int64_t)view->report->profile->step_ns;
     Origin origin = *before->origin;
     if (view->report->query->keys.n > 1 || view->n_others ||
-        (uint64_t)step_ns < view->report->profile->coverage.longest_slice_ns ||
-        (after->origin->time_ns - origin.time_ns) / step_ns > QUERY_BUCKETS)
+        (after->origin->time_ns - origin.time_ns) / step_ns > MOST_ROUND_STEPS)
         return;
     g_autofree Row *quiet = g_malloc0(sizeof(Row) + 2 * sizeof(Amount) * view->n_events);
     quiet->origin = &origin;
     while ((origin.time_ns += step_ns) < after->origin->time_ns)
         add_row(view, table, quiet, NULL);
+}
+
+static void add_rows(const View *view, Table *table) {
+    const Keys *keys = &view->report->query->keys;
+    for (guint i = 0; i < view->rows->len; i++) {
+        const Row *above = i > 0 ? view->rows->pdata[i - 1] : NULL;
+        if (above && keys->at[0] == KEY_TIME)
+            add_quiet_steps(view, table, g_steal_pointer(&above), view->rows->pdata[i]);
+        add_row(view, table, view->rows->pdata[i], above);
+    }
+    if (view->n_others) {
+        add_amounts(view, table, view->others, true);
+        for (size_t k = 0; k < keys->n; k++) {
+            table_take(table, k == keys->n - 1 ? others_text(view) : g_strdup(""));
+            table_colour(table, FAINT);
+        }
+        if (keys_have(keys, KEY_TIME))
+            table_add(table, "%s", "");
+    }
+}
+
+static void add_steps(const View *whole, Table *table) {
+    g_autoptr(GPtrArray) by_time = g_ptr_array_new();
+    g_ptr_array_extend(by_time, (GPtrArray *)whole->all, NULL, NULL);
+    g_ptr_array_sort(by_time, compare_times);
+    g_autoptr(GPtrArray) step = g_ptr_array_new();
+    View view = *whole;
+    view.all = step;
+    for (guint i = 0; i < by_time->len; i++) {
+        g_ptr_array_add(step, by_time->pdata[i]);
+        if (i + 1 < by_time->len && compare_times(&by_time->pdata[i], &by_time->pdata[i + 1]) == 0)
+            continue;
+        choose_rows(&view);
+        add_rows(&view, table);
+        g_ptr_array_set_size(step, 0);
+    }
 }
 
 static void write_table(const View *view, FILE *out) {
@@ -290,21 +324,10 @@ static void write_table(const View *view, FILE *out) {
     if (keys_have(keys, KEY_TIME))
         table_add_columns(table, ALIGN_LEFT, "", NULL);
 
-    for (guint i = 0; i < view->rows->len; i++) {
-        const Row *above = i > 0 ? view->rows->pdata[i - 1] : NULL;
-        if (above && keys->at[0] == KEY_TIME)
-            add_quiet_steps(view, table, g_steal_pointer(&above), view->rows->pdata[i]);
-        add_row(view, table, view->rows->pdata[i], above);
-    }
-    if (view->n_others) {
-        add_amounts(view, table, view->others, true);
-        for (size_t k = 0; k < keys->n; k++) {
-            table_take(table, k == keys->n - 1 ? others_text(view) : g_strdup(""));
-            table_colour(table, FAINT);
-        }
-        if (keys_have(keys, KEY_TIME))
-            table_add(table, "%s", "");
-    }
+    if (report->top_of_each_step)
+        add_steps(view, table);
+    else
+        add_rows(view, table);
     table_write(table, out);
 }
 
@@ -361,6 +384,7 @@ void report_write_text(const Report *report, FILE *out) {
     View view = {.report = report,
                  .n_events = report->profile->events->len,
                  .weight = report_has_loops(report) ? report->profile->events->len : 0,
+                 .all = report_rows(report),
                  .rows = rows,
                  .others = others,
                  .labels = labels};
