@@ -24,6 +24,8 @@ static const Unit duration_units[] = {
     {" h hr hrs hour hours ", NS_PER_HOUR},
     {" d day days ", NS_PER_DAY},
     {" w week weeks ", 7 * NS_PER_DAY},
+    {" mo mos mon month months ", 30 * NS_PER_DAY},
+    {" y yr yrs year years ", 365 * NS_PER_DAY},
     {0},
 };
 
@@ -87,6 +89,17 @@ bool size_parse(const char *text, uint64_t *bytes, GError **error) {
     return quantity_store(text, quantity, bytes, error);
 }
 
+/* "M" is months to systemd and minutes to many others. After hours it can only be minutes. */
+static bool has_ambiguous_m(const char *text) {
+    for (const char *at = text; *at && g_ascii_tolower(*at) != 'h'; at++) {
+        if (*at == 'M' && at > text && !g_ascii_isalpha(at[-1]) && !g_ascii_isalpha(at[1]))
+            return true;
+        while (g_ascii_isalpha(at[0]) && g_ascii_isalpha(at[1]))
+            at++;
+    }
+    return false;
+}
+
 bool duration_parse(const char *text, uint64_t *ns, GError **error) {
     const char *rest = text;
     long double total = 0;
@@ -99,6 +112,10 @@ bool duration_parse(const char *text, uint64_t *ns, GError **error) {
                         "'%.40s' is not a duration; write it like 500ms, 10s, 1h30m or 3d", text);
         total += quantity;
     } while (*rest);
+    if (has_ambiguous_m(text))
+        return FAIL(error, ERROR_USAGE,
+                    "'%.40s' is ambiguous; in place of M, write min for minutes or mo for months",
+                    text);
     return quantity_store(text, total, ns, error);
 }
 

@@ -17,7 +17,8 @@
 
 /* "512", "32K", "1.5g", "1GB", "1 GiB": all powers of 1024. Fails with ERROR_USAGE. */
 bool size_parse(const char *text, uint64_t *bytes, GError **error);
-/* "500ms", "10s", "5 min", "1h30m", "1.5 hours", "3d", "2w"; a bare number is seconds. */
+/* "500ms", "10s", "5 min", "1h30m", "1.5 hours", "3d", "2w", "6mo", "1 year"; a bare number is
+ * seconds. A month is 30 days, and a year 365. "1M" is refused as ambiguous. */
 bool duration_parse(const char *text, uint64_t *ns, GError **error);
 /* "49" or "49 Hz", from 1 to RATE_MAX_HZ. */
 #define RATE_MAX_HZ 1000000

@@ -52,7 +52,26 @@ static void durations_add_up_their_parts(void **state G_GNUC_UNUSED) {
 
 static void what_is_not_plainly_a_duration_is_refused(void **state G_GNUC_UNUSED) {
     assert_all_refused(duration_parse, (const char *[]){"", "s", "-1s", "1h30", "1 2", "1.2.3s",
-                                                        "3mo", "1:30", "999999w", NULL});
+                                                        "3mi", "1:30", "999999w", NULL});
+}
+
+static void months_and_years_are_whole_days(void **state G_GNUC_UNUSED) {
+    const char *const texts[] = {"6mo", "6 months", "6 Months", "6MO", "5mo 30d"};
+    for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
+        assert_int_equal(parsed(duration_parse, texts[i]), 180 * NS_PER_DAY);
+    assert_int_equal(parsed(duration_parse, "1 year"), 365 * NS_PER_DAY);
+}
+
+static void a_capital_m_is_ambiguous_unless_it_follows_hours(void **state G_GNUC_UNUSED) {
+    const char *const texts[] = {"1M", "6 M", "1.5M", "1y6M", "1M2d", "1M 1h", "1 month 1M"};
+    for (size_t i = 0; i < G_N_ELEMENTS(texts); i++) {
+        g_autoptr(GError) error = NULL;
+        uint64_t ns;
+        assert_false(duration_parse(texts[i], &ns, &error));
+        assert_non_null(strstr(error->message, "ambiguous"));
+    }
+    assert_int_equal(parsed(duration_parse, "1H30M"), 90 * NS_PER_MINUTE);
+    assert_int_equal(parsed(duration_parse, "5MS"), 5 * NS_PER_MS);
 }
 
 static void a_rate_is_a_whole_number_in_range(void **state G_GNUC_UNUSED) {
@@ -81,6 +100,8 @@ int main(void) {
         cmocka_unit_test(what_is_not_plainly_a_size_is_refused),
         cmocka_unit_test(durations_add_up_their_parts),
         cmocka_unit_test(what_is_not_plainly_a_duration_is_refused),
+        cmocka_unit_test(months_and_years_are_whole_days),
+        cmocka_unit_test(a_capital_m_is_ambiguous_unless_it_follows_hours),
         cmocka_unit_test(a_rate_is_a_whole_number_in_range),
         cmocka_unit_test(rounding_carries_into_the_next_unit),
     };

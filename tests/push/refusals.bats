@@ -42,7 +42,7 @@ fails() {
     fails 2 "--clickhouse URL" everprof push --all
     fails 2 "name an image, or give --app, --unit or --all" push --event cycles
     fails 2 "--batch-size takes" push --all --batch-size 0
-    fails 2 "--timeout takes" push --all --timeout soon
+    fails 2 "--timeout: 'soon' is not a duration" push --all --timeout soon
     fails 1 "nowhere" push --all --store nowhere
     fails 1 "cannot keep state*--state" push --all --state /dev/null/state
     fails 2 "such as http://localhost:8123" everprof push --all --clickhouse "${URL#*//}"

@@ -198,8 +198,11 @@ static bool settle_server(PushSettings *settings, GError **error) {
                                            .database = settings->database ?: "everprof",
                                            .credentials = settings->credentials,
                                            .ca_file = settings->ca_file};
-    if (!duration_parse(settings->timeout ?: "2m", &settings->server.timeout_ns, NULL) ||
-        settings->server.timeout_ns == 0)
+    if (!duration_parse(settings->timeout ?: "2m", &settings->server.timeout_ns, error)) {
+        g_prefix_error(error, "--timeout: ");
+        return false;
+    }
+    if (settings->server.timeout_ns == 0)
         return FAIL(error, ERROR_USAGE, "--timeout takes a time, such as 30s or 5m, not '%s'",
                     settings->timeout);
     return (size_parse(settings->batch_size ?: "16M", &settings->batch_bytes, NULL) &&
