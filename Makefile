@@ -19,14 +19,22 @@ endif
 
 PACKAGE_CFLAGS := $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES) 2>/dev/null))
 PACKAGE_LIBS := $(shell $(PKG_CONFIG) --libs $(PACKAGES) 2>/dev/null)
-ALL_CPPFLAGS = -I. -D_GNU_SOURCE -DEVERPROF_VERSION='"$(VERSION)"' $(PACKAGE_CFLAGS) $(CPPFLAGS)
+# The oldest GLib that must serve is RHEL 9's. The compiler warns of any newer function.
+GLIB_VERSION := 2.68
+GLIB_CPPFLAGS := $(foreach bound,MIN_REQUIRED MAX_ALLOWED, \
+	-DGLIB_VERSION_$(bound)=GLIB_VERSION_$(subst .,_,$(GLIB_VERSION)))
+ALL_CPPFLAGS = -I. -D_GNU_SOURCE -DEVERPROF_VERSION='"$(VERSION)"' $(GLIB_CPPFLAGS) \
+	$(PACKAGE_CFLAGS) $(CPPFLAGS)
 ALL_CFLAGS = -std=gnu11 -pthread $(WARNINGS) $(SANITIZER_FLAGS) $(CFLAGS)
 ALL_LDFLAGS = -pthread -Wl,--as-needed -Wl,-z,relro,-z,now $(SANITIZER_FLAGS) $(LDFLAGS)
+has_library = $(filter /%,$(shell $(CC) $(LDFLAGS) -print-file-name=$(1) 2>/dev/null))
 # Static, as binutils keeps no ABI between versions. Only a program that disassembles takes them.
-OPCODES_LIBS ?= -l:libopcodes.a -l:libbfd.a -l:libsframe.a
-# Static, since loading GSL would slow every start.
-GSL_LIBS ?= -l:libgsl.a -l:libgslcblas.a
-ALL_LIBS = $(OPCODES_LIBS) $(GSL_LIBS) $(PACKAGE_LIBS) -lpfm -liberty -lm $(LDLIBS)
+OPCODES_LIBS ?= -l:libopcodes.a -l:libbfd.a $(if $(call has_library,libsframe.a),-l:libsframe.a)
+# Static where the system has it so, since loading GSL slows every start.
+GSL_LIBS ?= $(if $(call has_library,libgsl.a),-l:libgsl.a -l:libgslcblas.a,-lgsl -lgslcblas)
+# Those that pkg-config does not give.
+OTHER_LIBS := $(OPCODES_LIBS) $(GSL_LIBS) -lpfm -liberty
+ALL_LIBS = $(OTHER_LIBS) $(PACKAGE_LIBS) -lm $(LDLIBS)
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
 LIB_OBJECTS := $(call objects,lib/*/*.c)
@@ -61,12 +69,17 @@ $(BUILD)/everprof: $(BUILD)/obj/tools/main.o $(TOOLS) $(KERNEL) $(LIB)
 
 # Says which packages are missing, before the compiler says so in its own way.
 $(BUILD)/obj/can-build: Makefile
-	@CC='$(CC) $(CPPFLAGS)' PKG_CONFIG='$(PKG_CONFIG)' scripts/check-build $(PACKAGES)
+	@CC='$(CC) $(CPPFLAGS)' LDFLAGS='$(LDFLAGS)' PKG_CONFIG='$(PKG_CONFIG)' scripts/check-build \
+		'glib-2.0 >= $(GLIB_VERSION)' $(filter-out glib-2.0,$(PACKAGES)) $(OTHER_LIBS)
 	@mkdir -p $(@D) && touch $@
 
 $(BUILD)/obj/%.o: %.c | $(BUILD)/obj/can-build
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
+
+# libopcodes has taken a second printer, for styled text, since binutils 2.39.
+$(BUILD)/obj/tools/analysis/instructions.o: ALL_CPPFLAGS += $(shell $(CC) $(CPPFLAGS) -DPACKAGE \
+	-E -include dis-asm.h -x c /dev/null 2>/dev/null | grep -q fprintf_styled_ftype || echo -DOPCODES_UNSTYLED)
 
 # Embedded with .incbin.
 $(BUILD)/obj/daemon/control_request.o: schema/org.everprof.control.varlink

@@ -6,7 +6,7 @@ ALL_CPPFLAGS += -isystem $(GENERATED)
 
 $(PPROF).c $(PPROF).h &: tools/formats/pprof.proto | $(BUILD)/obj/can-build
 	@mkdir -p $(GENERATED)
-	protoc-c --c_out=$(GENERATED) $<
+	protoc --c_out=$(GENERATED) $<
 
 $(PPROF).o: $(PPROF).c
 	$(CC) $(ALL_CPPFLAGS) $(filter-out $(WARNINGS),$(ALL_CFLAGS)) -c -o $@ $<

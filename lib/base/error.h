@@ -2,8 +2,9 @@
  * in lower case and has no final stop, so that callers can put context before it. */
 #pragma once
 
-#include <glib.h>
 #include <stdbool.h>
+
+#include "lib/base/glib_compat.h"
 
 #define EVERPROF_ERROR (everprof_error_quark())
 GQuark everprof_error_quark(void);

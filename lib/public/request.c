@@ -19,8 +19,9 @@ const char *everprof_version(void) {
 
 static void list_add(GPtrArray **list, const char *item) {
     if (!*list)
-        *list = g_ptr_array_new_null_terminated(1, g_free, TRUE);
+        *list = g_ptr_array_new_with_free_func(g_free);
     g_ptr_array_add(*list, g_strdup(item));
+    ptr_array_terminate(*list);
 }
 
 static const char *const *list_items(const GPtrArray *list) {

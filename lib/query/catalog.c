@@ -38,7 +38,7 @@ static Image *image_new(const ImageEntry *entry) {
     Image *image = g_new0(Image, 1);
     image->id = entry->id;
     image->kind = entry->kind;
-    image->paths = g_ptr_array_new_null_terminated(1, g_free, TRUE);
+    image->paths = ptr_array_terminate(g_ptr_array_new_with_free_func(g_free));
     image->path_set = g_hash_table_new(hash_text, g_str_equal);
     image->holders = g_ptr_array_new();
     image->sites = g_ptr_array_new();
@@ -80,6 +80,7 @@ Image *catalog_add(Catalog *catalog, const ImageEntry *entry, const char *store)
             continue;
         char *path = g_strdup(entry->paths->pdata[i]);
         g_ptr_array_add(image->paths, path);
+        ptr_array_terminate(image->paths);
         g_hash_table_add(image->path_set, path);
         image->path = image->path ?: path;
         image->verdict = IMAGE_UNDECIDED;

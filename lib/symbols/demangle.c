@@ -1,6 +1,10 @@
 #include "lib/symbols/names.h"
 
+#if __has_include(<libiberty/demangle.h>)
 #include <libiberty/demangle.h>
+#else
+#include <demangle.h>
+#endif
 
 /* Go escapes the dots in the last part of a package's path: "gopkg.in/yaml%2ev3.Unmarshal". */
 static char *go_unescape(const char *name) {

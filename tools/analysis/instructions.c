@@ -84,6 +84,7 @@ G_GNUC_PRINTF(2, 3) static int print_plain(void *data, const char *format, ...) 
     return 0;
 }
 
+#ifndef OPCODES_UNSTYLED
 G_GNUC_PRINTF(3, 4)
 static int print_styled(void *data, G_GNUC_UNUSED enum disassembler_style style, const char *format,
                         ...) {
@@ -93,6 +94,7 @@ static int print_styled(void *data, G_GNUC_UNUSED enum disassembler_style style,
     va_end(arguments);
     return 0;
 }
+#endif
 
 static void print_address(bfd_vma address, disassemble_info *info) {
     Printout *printout = info->stream;
@@ -122,7 +124,11 @@ void instructions_decode(Instructions *instructions, const Code *code, uint64_t 
                          .index = names_targets ? code->index : NULL,
                          .function = symbol_index_find(code->index, address)};
     disassemble_info info;
+#ifdef OPCODES_UNSTYLED
+    init_disassemble_info(&info, &printout, print_plain);
+#else
     init_disassemble_info(&info, &printout, print_plain, print_styled);
+#endif
     info.arch = machine->architecture;
     info.mach = machine->variant;
     info.endian = info.endian_code = BFD_ENDIAN_LITTLE;

@@ -211,6 +211,13 @@ static bool settle_server(PushSettings *settings, GError **error) {
                 settings->batch_size);
 }
 
+static char *default_state_folder(void) {
+    const char *chosen = g_getenv("XDG_STATE_HOME");
+    return chosen && *chosen
+               ? g_build_filename(chosen, "everprof-push", NULL)
+               : g_build_filename(g_get_home_dir(), ".local/state/everprof-push", NULL);
+}
+
 bool push_settings_parse(PushSettings *settings, int argc, char **argv, GError **error) {
     if (!read_options(settings, argc, argv, error) || !settle_server(settings, error) ||
         !settle_selection(settings, error))
@@ -218,7 +225,7 @@ bool push_settings_parse(PushSettings *settings, int argc, char **argv, GError *
     reading_check_debug_dirs(settings->debug_dirs);
     settings->names.debug_dirs = (const char *const *)settings->debug_dirs;
     if (!settings->state)
-        settings->state = g_build_filename(g_get_user_state_dir(), "everprof-push", NULL);
+        settings->state = default_state_folder();
     const char *store = settings->stores ? NULL : reading_default_store(error);
     if (store)
         cli_append(&settings->stores, store);

@@ -139,7 +139,8 @@ static void run_daemon(Line *line) {
     turns_end();
     rings_reset();
     g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
-    g_strv_builder_add_many(builder, daemon_program, "--config=/dev/null", NULL);
+    g_strv_builder_add(builder, daemon_program);
+    g_strv_builder_add(builder, "--config=/dev/null");
     for (guint i = 0; i < line->n_words; i++)
         g_strv_builder_add(builder, line_word(line, i));
     g_auto(GStrv) argv = g_strv_builder_end(builder);
