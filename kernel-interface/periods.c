@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "kernel-interface/lockstep.h"
 #include "kernel-interface/sysfs.h"
 #include "lib/base/units.h"
 
@@ -35,8 +36,8 @@ static double guess_events_per_second(const char *name, const EventCode *code) {
 }
 
 /* Odd, so that it is less likely to keep step with a loop. */
-static uint64_t period_for(double events_per_second, uint32_t rate_hz) {
-    return (uint64_t)(events_per_second / rate_hz) | 1;
+static uint64_t period_for(double events_per_second, const Pace *pace) {
+    return (uint64_t)(events_per_second * (double)pace->interval_ns / NS_PER_SECOND) | 1;
 }
 
 Pace pace_choose(const EventRequest *request, const EventCode *code, uint32_t default_rate_hz,
@@ -61,9 +62,10 @@ Pace pace_choose(const EventRequest *request, const EventCode *code, uint32_t de
                                                          : 0;
     pace.guessed = known == 0;
     pace.of_cycles = code->unit == EVENT_COUNTS_CYCLES;
-    pace.period = is_clock ? NS_PER_SECOND / pace.rate_hz
-                  : known  ? period_for((double)known, pace.rate_hz)
-                           : period_for(guess_events_per_second(request->name, code), pace.rate_hz);
+    pace.interval_ns = lockstep_free_interval_ns(pace.rate_hz);
+    pace.period = is_clock ? pace.interval_ns
+                  : known  ? period_for((double)known, &pace)
+                           : period_for(guess_events_per_second(request->name, code), &pace);
     return pace;
 }
 
@@ -74,7 +76,7 @@ uint64_t pace_retune(const Pace *pace, double count, uint64_t busy_ns) {
     /* Some CPUs count cycles while idle too, so that only a busy slice tells their rate. */
     if (pace->of_cycles && per_second > CYCLES_MAX_HZ)
         return pace->period;
-    double wanted = (double)period_for(per_second, pace->rate_hz);
+    double wanted = (double)period_for(per_second, pace);
     double now = (double)pace->period;
     if (wanted < now * RETUNE_FACTOR && wanted > now / RETUNE_FACTOR)
         return pace->period;

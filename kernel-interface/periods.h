@@ -1,12 +1,13 @@
-/* From a rate in Hz to the fixed period that gives it on a busy CPU. */
+/* From a rate in Hz to the fixed period that gives it, within 1%, on a busy CPU. */
 #pragma once
 
 #include "kernel-interface/events.h"
 
 typedef struct {
     uint64_t period;
-    uint32_t rate_hz; /* 0 if the period was given */
-    bool guessed;     /* the event's own rate is not known, so the period wants retuning */
+    uint32_t rate_hz;     /* 0 if the period was given */
+    uint64_t interval_ns; /* between samples at that rate; see lockstep.h */
+    bool guessed;         /* the event's own rate is not known, so the period wants retuning */
     bool of_cycles;
 } Pace;
 

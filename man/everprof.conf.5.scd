@@ -43,7 +43,8 @@ for it.
 
 *rate* = _HZ_
 	Samples a second on each CPU, for events with no @. From 1 to 1000000, and lowered to the
-	kernel's limit. The default is 49.
+	kernel's limit. The true rate is up to 1% lower, so that it keeps no step with periodic work.
+	The default is 49.
 
 *ring-memory* = _SIZE_
 	A cap on the kernel's rings together, from 64K to 64G. A CPU gets at most 4M. The default is

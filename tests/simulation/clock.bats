@@ -5,7 +5,7 @@ load simulation
 # The machine starts a quarter of a second into 2020; after this, a slice has just begun.
 START="fork 1 100
 exec 100 a
-daemon --stacks=none --rate=100
+daemon --stacks=none --event=cpu-clock@10000000
 wait 9750ms"
 
 timeline() {
@@ -16,7 +16,7 @@ timeline() {
     simulate <<END
 fork 1 100
 exec 100 a
-daemon --stacks=none --rate=100 --rotate=1m
+daemon --stacks=none --event=cpu-clock@10000000 --rotate=1m
 run 100 0x401000 150s
 END
     same "$(timeline --step 1m)" "00:00:00 5975|00:01:00 6000|00:02:00 3025"

@@ -9,7 +9,7 @@ exec 100 a"
     simulate <<END
 online 0,2-3
 $SPIN
-daemon --stacks=none --per-cpu=yes --rate=100
+daemon --stacks=none --per-cpu=yes --event=cpu-clock@10000000
 run 100 0x401000 2s cpu=0,2-3
 END
     logged "on 3 CPUs"
@@ -20,7 +20,7 @@ END
 @test "a CPU that goes offline and comes back is sampled again, and its gap recorded" {
     simulate <<END
 $SPIN
-daemon --stacks=none --per-cpu=yes --rate=100
+daemon --stacks=none --per-cpu=yes --event=cpu-clock@10000000
 run 100 0x401000 1750ms cpu=0-1
 online 0
 run 100 0x401000 3s
@@ -87,8 +87,8 @@ daemon --stacks=none --per-cpu=yes --rate=100
 sample 100 0x401000 10 cpu=0-3
 END
     logged "sampling cycles on 4 CPUs"
-    same "$(report '[.rows[] | [.event, .cpu, .count]] | sort' --by cpu)" \
-        '[["cycles",0,500000010],["cycles",1,500000010],["cycles",2,200000010],["cycles",3,200000010]]'
+    same "$(report '[.rows[] | [.event, .cpu, (.count / 1e7 | floor)]] | sort' --by cpu)" \
+        '[["cycles",0,50],["cycles",1,50],["cycles",2,20],["cycles",3,20]]'
 }
 
 SIX=cycles,instructions,branches,branch-misses,cache-references,cache-misses
@@ -121,7 +121,7 @@ END
     simulate <<END
 lockable 100K
 $SPIN
-daemon --stacks=none --rate=10000
+daemon --stacks=none --event=cpu-clock@100000
 run 100 0x401000 1s cpu=0-1
 END
     logged "to fit the limit on locked memory"
@@ -148,7 +148,7 @@ END
 @test "snapshots shrink with rings that could not hold three of them" {
     simulate <<END
 $SPIN
-daemon --ring-memory=64K --rate=100
+daemon --ring-memory=64K --event=cpu-clock@10000000
 run 100 0x401000 1s cpu=0-1
 END
     logged "stack-size was lowered to 5K, to fit ring-memory"
@@ -162,5 +162,5 @@ $SPIN
 daemon
 run 100 0x401000 20s cpu=0-255
 END
-    same "$(rows symbol) $(report .lost)" "alpha $((256 * 49 * 20)) 0"
+    same "$(report '[.rows[].symbol, (.samples / 256 / 20 | round), .lost]')" '["alpha",49,0]'
 }

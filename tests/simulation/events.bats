@@ -17,7 +17,7 @@ daemon --stacks=none --rate=100
 run 100 0x401000 1s
 END
     logged "no PMU), so cpu-clock is sampled"
-    same "$(counts)" "cpu-clock alpha 100 1000000000"
+    same "$(report '[.rows[] | .event, .samples, (.count / 1e8 | round)]')" '["cpu-clock",99,10]'
 }
 
 @test "without a PMU a hardware event fails clearly" {
@@ -60,7 +60,7 @@ daemon --stacks=none --rate=20000
 run 100 0x401000 2s
 END
     logged "sampled at 500 Hz, the kernel's limit"
-    same "$(counts)" "cpu-clock alpha 1000 2000000000"
+    same "$(report '.samples | . >= 990 and . <= 1000')" true
 }
 
 @test "precise sampling steps down to what is accepted, and says so" {
@@ -140,7 +140,7 @@ run 100 0x401000 19750ms
 $ everprof status --format json >fast.json
 event instructions per-second=4000000000
 run 100 0x401000 25s"
-    same "$(jq '.events[0].period / 1e7 | round' fast.json status.json | xargs)" "100 20"
+    same "$(jq '.events[0].period / 1e8 | round' fast.json status.json | xargs)" "10 2"
 }
 
 @test "a period that the kernel refuses is not recorded" {
@@ -154,13 +154,13 @@ run 100 0x401000 20s"
 run 100 0x401000 4s
 turn
 run 100 0x401000 20s"
-    same "$(jq '.events[0].period / 1e7 | round' status.json)" 100
+    same "$(jq '.events[0].period / 1e8 | round' status.json)" 10
 }
 
 @test "throttling is reported as the samples that it cost" {
     simulate <<END
 $SPIN
-daemon --stacks=none --rate=10000
+daemon --stacks=none --event=cpu-clock@100000
 run 100 0x401000 6ms
 throttle cpu-clock 4ms
 run 100 0x401000 9ms cpu=1
@@ -172,12 +172,12 @@ END
 @test "nothing is sampled between stop and start, and what changed meanwhile is known" {
     simulate <<END
 $SPIN
-daemon --stacks=none --rate=100
+daemon --stacks=none --event=cpu-clock@10000000
 run 100 0x401000 2s
 $ everprof stop
 exec 100 b
 run 100 0x401000 30s
-$ everprof start --rate 200
+$ everprof start --event cpu-clock@5000000
 run 100 0x401000 2s
 END
     same "$(counts)" "cpu-clock alpha 200 2000000000|cpu-clock beta 400 2000000000"
