@@ -75,15 +75,19 @@ with an example. *everprof --version* gives the version.
 		The daemon to ask for its latest samples.
 
 *diff* [_IMAGE_...]
-	Shows which functions changed from a base, and marks what is more than sampling noise. Selectors
-	apply to both sides.
+	Shows how the cost of the whole and of each function changed from a base, and marks what is more
+	than sampling noise. Cost is the total of a run when both sides are recorded commands, and
+	otherwise the count a second. Selectors apply to both sides.
 
 	*--base-since* _TIME_, *--base-until* _TIME_, *--base-saved* _NAME_, *--base-store* _PATH_, *--base-image-id* _PREFIX_
 		The base: a range, a saved range, another store, or another build.
 
 	*--fail-above* _PCT_
-		Exit with 3 if a function's share rises by more than that many points, and by more than
-		noise.
+		Exit with 3 if a function's cost rises beyond noise by more than _PCT_% of the base's whole
+		cost.
+
+	*--compare* cost|share
+		With *share*, judge each function's share of its side, and take _PCT_ as points of share.
 
 	*--top* _N_, *--no-inline*, *--format* text|json|html
 		As for *report*, but text shows 20 rows. The page has a differential flame graph.

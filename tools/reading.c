@@ -215,15 +215,15 @@ bool reading_choose_stores(Reading *reading, GError **error) {
     return true;
 }
 
-/* Where both sides are the same samples but for their times, the base ends where the other starts.
- */
+/* In one history, the base ends where the other range starts. Only two builds may share a time. */
 static bool part_ranges(Reading *base, Reading *new, GError **error) {
     TimeRange *before = &base->query.selection.range, *after = &new->query.selection.range;
     if (!base->until && after->since_ns > before->since_ns)
         before->until_ns = after->since_ns;
     if (!new->since && before->until_ns < after->until_ns)
         after->since_ns = before->until_ns;
-    return before->until_ns <= after->since_ns || after->until_ns <= before->since_ns ||
+    return base->patterns[SELECT_IMAGE_ID] || before->until_ns <= after->since_ns ||
+           after->until_ns <= before->since_ns ||
            FAIL(error, ERROR_USAGE,
                 "the two ranges overlap; end the base with --base-until, before --since");
 }
@@ -256,7 +256,7 @@ bool reading_complete_base(Reading *base, Reading *new, GError **error) {
         g_prefix_error(error, "in the base: ");
         return false;
     }
-    return has_source || has_build || new->saved || part_ranges(base, new, error);
+    return has_source || new->saved || part_ranges(base, new, error);
 }
 
 void reading_check_debug_dirs(char *const *folders) {

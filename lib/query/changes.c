@@ -8,22 +8,31 @@ static double log_likelihood_term(double observed, double expected) {
     return observed > 0 ? observed * log(observed / expected) : 0;
 }
 
-/* A G-test of the two-by-two table. Moving each cell half a sample toward what is expected keeps it
- * from overstating what a few samples show. */
-double change_p_value(const uint64_t part[N_SIDES], const uint64_t whole[N_SIDES]) {
-    double all = (double)whole[SIDE_BASE] + (double)whole[SIDE_NEW];
-    double share = all > 0 ? ((double)part[SIDE_BASE] + (double)part[SIDE_NEW]) / all : 0;
-    double g = 0;
-    for (Side side = 0; side < N_SIDES; side++) {
-        double n = (double)whole[side], expected = share * n;
-        double excess = (double)part[side] - expected;
-        if (fabs(excess) <= 0.5)
-            return 1;
-        double observed = expected + excess - copysign(0.5, excess);
-        g += 2 * (log_likelihood_term(observed, expected) +
-                  log_likelihood_term(n - observed, n - expected));
-    }
+/* What `part` of `n` adds to a G-test, where `share` of them was expected. Moving it half a sample
+ * toward that keeps the test from overstating what a few samples show. */
+static double g_statistic(double part, double n, double share) {
+    double expected = share * n, excess = part - expected;
+    if (!(fabs(excess) > 0.5))
+        return 0;
+    double observed = part - copysign(0.5, excess);
+    return 2 * (log_likelihood_term(observed, expected) +
+                log_likelihood_term(n - observed, n - expected));
+}
+
+static double p_value_of(double g) {
     return erfc(sqrt(MAX(g, 0) / 2));
+}
+
+double share_p_value(const double part[N_SIDES], const double whole[N_SIDES]) {
+    double share = (part[SIDE_BASE] + part[SIDE_NEW]) / (whole[SIDE_BASE] + whole[SIDE_NEW]);
+    return p_value_of(g_statistic(part[SIDE_BASE], whole[SIDE_BASE], share) +
+                      g_statistic(part[SIDE_NEW], whole[SIDE_NEW], share));
+}
+
+/* At one rate, each sample falls to a side in proportion to that side's time. */
+double rate_p_value(const double samples[N_SIDES], const double times[N_SIDES]) {
+    return p_value_of(g_statistic(samples[SIDE_NEW], samples[SIDE_BASE] + samples[SIDE_NEW],
+                                  times[SIDE_NEW] / (times[SIDE_BASE] + times[SIDE_NEW])));
 }
 
 char *pairing_image_name(const char *path) {
@@ -62,12 +71,12 @@ static int compare_names(const void *a, const void *b) {
 }
 
 static int rank_of(const Change *change) {
-    return !change->significant ? 2 : change_points(change) < 0;
+    return !change->significant ? 2 : change->rise < 0;
 }
 
 static int compare_importance(const void *a, const void *b) {
-    return ORDER(rank_of(a), rank_of(b))                               ?:
-           ORDER(fabs(change_points(b)), fabs(change_points(a))) ?: compare_names(a, b);
+    const Change *x = a, *y = b;
+    return ORDER(rank_of(x), rank_of(y)) ?: ORDER(fabs(y->rise), fabs(x->rise)) ?: compare_names(x, y);
 }
 
 static int compare_p_values(const void *a, const void *b) {
@@ -111,21 +120,41 @@ static void gather(Comparison *comparison, const Profile *const profiles[N_SIDES
     }
 }
 
-/* Shares are weighted by period, so the test takes the samples that such a share would have. Holm's
- * method then allows for the number of functions. */
+double change_of_cost(const Comparison *comparison, const Change *change) {
+    double base =
+        (double)comparison->whole.amounts[SIDE_BASE].count / comparison->divisor[SIDE_BASE];
+    return base > 0 ? 100 * (change->cost[SIDE_NEW] - change->cost[SIDE_BASE]) / base : 0;
+}
+
+/* Counts are weighted by period, so the tests take the samples that such a count would have at its
+ * side's mean period. A side with a longer period is as if it were watched for a shorter time. */
+static void measure(const Comparison *comparison, CompareBy by, Change *change) {
+    double part[N_SIDES], whole[N_SIDES], times[N_SIDES];
+    for (Side side = 0; side < N_SIDES; side++) {
+        Amount all = comparison->whole.amounts[side];
+        change->percent[side] = percent_of(change->amounts[side].count, all.count);
+        change->cost[side] = (double)change->amounts[side].count / comparison->divisor[side];
+        whole[side] = (double)all.samples;
+        part[side] = change->percent[side] / 100 * whole[side];
+        times[side] = comparison->divisor[side] * whole[side] / (double)MAX(all.count, 1);
+    }
+    change->rise = by == COMPARE_COST ? change_of_cost(comparison, change) : change_points(change);
+    change->p_value = by == COMPARE_COST ? rate_p_value(part, times) : share_p_value(part, whole);
+}
+
+Change comparison_measure(const Comparison *comparison, const Amount amounts[N_SIDES]) {
+    Change change = {.amounts = {amounts[SIDE_BASE], amounts[SIDE_NEW]}};
+    measure(comparison, comparison->by, &change);
+    return change;
+}
+
+/* Holm's method allows for the number of functions. */
 static void judge(Comparison *comparison) {
     GArray *changes = comparison->changes;
-    for (guint i = 0; i < changes->len; i++) {
-        Change *change = &g_array_index(changes, Change, i);
-        uint64_t part[N_SIDES], whole[N_SIDES];
-        for (Side side = 0; side < N_SIDES; side++) {
-            whole[side] = comparison->selected[side].samples;
-            change->percent[side] =
-                percent_of(change->amounts[side].count, comparison->selected[side].count);
-            part[side] = (uint64_t)(change->percent[side] / 100 * (double)whole[side] + 0.5);
-        }
-        change->p_value = change_p_value(part, whole);
-    }
+    measure(comparison, COMPARE_COST, &comparison->whole);
+    comparison->whole.significant = comparison->whole.p_value <= CHANGE_FALSE_ALARM_RATE;
+    for (guint i = 0; i < changes->len; i++)
+        measure(comparison, comparison->by, &g_array_index(changes, Change, i));
     g_array_sort(changes, compare_p_values);
     for (guint i = 0; i < changes->len; i++) {
         Change *change = &g_array_index(changes, Change, i);
@@ -136,12 +165,10 @@ static void judge(Comparison *comparison) {
     g_array_sort(changes, compare_importance);
 }
 
-static double sampled_seconds(const Profile *profile) {
-    const Coverage *coverage = &profile->coverage;
-    uint64_t ns = span_ns(coverage->span);
-    for (guint i = 0; profile->hosts->len == 1 && i < coverage->gaps->len; i++)
-        ns -= MIN(span_ns(g_array_index(coverage->gaps, Gap, i).span), ns);
-    return (double)ns / NS_PER_SECOND;
+/* Of the samples that the range should have had. */
+static double kept_share(const Coverage *coverage) {
+    double kept = (double)MAX(coverage->samples, 1);
+    return kept / (kept + (double)coverage->lost + (double)coverage->throttled);
 }
 
 /* Where cycles are all that was sampled of a whole machine, its samples share its busy time. */
@@ -163,20 +190,30 @@ static bool find_event(const Profile *profile, const char *name, uint32_t *index
     return false;
 }
 
-GArray *changes_compare(const Profile *const profiles[N_SIDES], bool all_events) {
+GArray *changes_compare(const Sides *sides) {
+    const Profile *const *profiles = sides->profiles;
+    bool per_run =
+        profiles[SIDE_BASE]->coverage.flags & profiles[SIDE_NEW]->coverage.flags & SLICE_COMMAND;
     GArray *comparisons = g_array_new(FALSE, FALSE, sizeof(Comparison));
     g_array_set_clear_func(comparisons, comparison_clear);
     for (guint e = 0; e < profiles[SIDE_NEW]->events->len; e++) {
-        Comparison comparison = {.event = profile_event(profiles[SIDE_NEW], e)->name};
+        Comparison comparison = {.event = profile_event(profiles[SIDE_NEW], e)->name,
+                                 .by = sides->by,
+                                 .per_run = per_run};
         if (!find_event(profiles[SIDE_BASE], comparison.event,
                         &comparison.event_index[SIDE_BASE]) ||
             !find_event(profiles[SIDE_NEW], comparison.event, &comparison.event_index[SIDE_NEW]))
             continue;
         for (Side side = 0; side < N_SIDES; side++) {
             const Event *event = profile_event(profiles[side], comparison.event_index[side]);
-            comparison.selected[side] = event->selected;
-            comparison.seconds[side] = sampled_seconds(profiles[side]);
-            comparison.cpu_ns_per_count[side] = cpu_ns_per_count(profiles[side], event, all_events);
+            const Coverage *coverage = &profiles[side]->coverage;
+            comparison.whole.amounts[side] = event->selected;
+            comparison.seconds[side] = MAX(sides->seconds[side], 1e-9) * kept_share(coverage);
+            comparison.divisor[side] =
+                per_run ? g_hash_table_size(coverage->runs) * kept_share(coverage)
+                        : comparison.seconds[side];
+            comparison.cpu_ns_per_count[side] =
+                cpu_ns_per_count(profiles[side], event, sides->all_events);
         }
         comparison.changes = g_array_new(FALSE, FALSE, sizeof(Change));
         g_array_set_clear_func(comparison.changes, change_clear);
@@ -188,7 +225,7 @@ GArray *changes_compare(const Profile *const profiles[N_SIDES], bool all_events)
 }
 
 double comparison_rate(const Comparison *comparison, Side side, Amount amount) {
-    return comparison->seconds[side] > 0 ? (double)amount.count / comparison->seconds[side] : NAN;
+    return (double)amount.count / comparison->seconds[side];
 }
 
 double comparison_cpu(const Comparison *comparison, Side side, Amount amount) {

@@ -1,8 +1,9 @@
 /* What changed between two profiles, and whether it is more than sampling noise.
  *
- * Functions pair by the name of their image and their own, so that two builds can be compared. A
- * change is significant if draws from one distribution would give any such change, among all the
- * functions compared, less than once in a hundred comparisons. */
+ * A function's cost is its count in a run if both sides are recorded commands, and otherwise its
+ * count a second. Functions pair by the name of their image and their own, so that two builds can
+ * be compared. A change is significant if draws from one distribution would give any such change,
+ * among all the functions compared, less than once in a hundred comparisons. */
 #pragma once
 
 #include "lib/query/profile.h"
@@ -15,10 +16,24 @@ typedef enum {
     N_SIDES,
 } Side;
 
+typedef enum {
+    COMPARE_COST,
+    COMPARE_SHARE, /* of each side's whole, for hosts whose speed wanders */
+} CompareBy;
+
+typedef struct {
+    const Profile *profiles[N_SIDES]; /* their keys include image and symbol */
+    double seconds[N_SIDES];          /* for which each side existed */
+    CompareBy by;
+    bool all_events; /* no event was left out by the selection */
+} Sides;
+
 typedef struct {
     char *image, *symbol; /* NULL where unknown */
     Amount amounts[N_SIDES];
-    double percent[N_SIDES];
+    double percent[N_SIDES]; /* of its own side */
+    double cost[N_SIDES];
+    double rise;    /* in percent of the base's whole cost; or in points, if shares are compared */
     double p_value; /* for this function alone */
     bool significant;
 } Change;
@@ -27,28 +42,37 @@ typedef struct {
 typedef struct {
     const char *event;
     uint32_t event_index[N_SIDES];
-    Amount selected[N_SIDES];
-    double seconds[N_SIDES];          /* that were sampled */
+    CompareBy by;
+    bool per_run;            /* costs are for a run, and not for a second */
+    double seconds[N_SIDES]; /* less the share in which samples were lost or throttled */
+    double divisor[N_SIDES]; /* turns a count into a cost: those seconds, or likewise the runs */
     double cpu_ns_per_count[N_SIDES]; /* 0 if the event says nothing of time */
-    GArray
-        *changes; /* Change: significant rises, significant falls, the rest; each largest first */
+    Change whole;                     /* of all the selected samples; always judged by cost */
+    /* Change: significant rises, significant falls, the rest; each largest first. */
+    GArray *changes;
 } Comparison;
 
-/* An array of Comparison, which borrows from the profiles. Their keys include image and symbol.
- * `all_events` says that no event was left out by the selection. */
-GArray *changes_compare(const Profile *const profiles[N_SIDES], bool all_events);
+/* An array of Comparison, which borrows from the profiles. */
+GArray *changes_compare(const Sides *sides);
+/* Any part of the samples, measured as the comparison's functions are. It is not yet significant.
+ */
+Change comparison_measure(const Comparison *comparison, const Amount amounts[N_SIDES]);
 
+/* CPU seconds for each second; NAN if the event does not tell. */
+double comparison_cpu(const Comparison *comparison, Side side, Amount amount);
+/* Events a second. */
+double comparison_rate(const Comparison *comparison, Side side, Amount amount);
+
+/* In percent of the base's whole cost. */
+double change_of_cost(const Comparison *comparison, const Change *change);
 static inline double change_points(const Change *change) {
     return change->percent[SIDE_NEW] - change->percent[SIDE_BASE];
 }
 
-/* CPU seconds for each second sampled; NAN if the event does not tell. */
-double comparison_cpu(const Comparison *comparison, Side side, Amount amount);
-double comparison_rate(const Comparison *comparison, Side side,
-                       Amount amount); /* events a second */
-
 /* The chance that two draws from one distribution differ this much in the share of a part. */
-double change_p_value(const uint64_t part[N_SIDES], const uint64_t whole[N_SIDES]);
+double share_p_value(const double part[N_SIDES], const double whole[N_SIDES]);
+/* The chance that one rate of samples, watched for these lengths of time, gives such counts. */
+double rate_p_value(const double samples[N_SIDES], const double times[N_SIDES]);
 
 /* The names by which builds pair: "libssl.so" for libssl.so.3, and "parse" for parse.isra.0. Both
  * take and give NULL. */

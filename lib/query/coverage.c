@@ -2,12 +2,16 @@
 
 void coverage_init(Coverage *coverage) {
     *coverage = (Coverage){.span = SPAN_EMPTY,
+                           .runs = g_hash_table_new_full(g_bytes_hash, g_bytes_equal,
+                                                         (GDestroyNotify)g_bytes_unref, NULL),
                            .gaps = g_array_new(FALSE, FALSE, sizeof(Gap)),
                            .sampled = g_array_new(FALSE, FALSE, sizeof(Gap))};
 }
 
 void coverage_clear(Coverage *coverage) {
     g_array_unref(coverage->gaps);
+    g_clear_pointer(&coverage->slices, g_array_unref);
+    g_hash_table_unref(coverage->runs);
     g_array_unref(coverage->sampled);
 }
 
@@ -35,6 +39,10 @@ void coverage_count_time(Coverage *coverage, const Slice *slice, const char *hos
     coverage->capacity_ns += slice->capacity_ns;
     coverage->unsampled_ns += slice->gap_ns;
     coverage->flags |= slice->flags;
+    if (coverage->slices)
+        g_array_append_val(coverage->slices, stretch);
+    if (slice->flags & SLICE_COMMAND)
+        g_hash_table_add(coverage->runs, g_bytes_new(slice->run, sizeof slice->run));
     GArray *sampled = coverage->sampled;
     if (sampled->len == 0 || !extend(&g_array_index(sampled, Gap, sampled->len - 1), &stretch))
         g_array_append_val(sampled, stretch);
@@ -60,4 +68,23 @@ void coverage_finish(Coverage *coverage) {
         }
         stretch = next;
     }
+}
+
+static int compare_starts(const void *a, const void *b) {
+    int64_t x = ((const Gap *)a)->span.from_ns, y = ((const Gap *)b)->span.from_ns;
+    return (x > y) - (x < y);
+}
+
+/* The time in which any host was sampled. */
+double coverage_seconds(const Coverage *coverage) {
+    g_autoptr(GArray) stretches = g_array_copy(coverage->sampled);
+    g_array_sort(stretches, compare_starts);
+    uint64_t ns = 0;
+    int64_t counted_to_ns = TIME_EARLIEST;
+    for (guint i = 0; i < stretches->len; i++) {
+        Span span = g_array_index(stretches, Gap, i).span;
+        ns += span_ns((Span){MAX(span.from_ns, counted_to_ns), span.to_ns});
+        counted_to_ns = MAX(counted_to_ns, span.to_ns);
+    }
+    return (double)ns / NS_PER_SECOND;
 }

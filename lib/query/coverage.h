@@ -19,6 +19,8 @@ typedef struct {
     uint64_t busy_ns, capacity_ns, unsampled_ns; /* CPU time, summed over CPUs */
     uint32_t flags;                              /* the SliceFlags that any slice has */
     GArray *gaps;                                /* Gap; complete after coverage_finish() */
+    GArray *slices;   /* Gap, here the time of each slice; NULL unless the query lists them */
+    GHashTable *runs; /* of `everprof record -- COMMAND`: a set of GBytes */
 
     /* Private. */
     GArray *sampled;
@@ -30,3 +32,5 @@ void coverage_count_samples(Coverage *coverage, const Manifest *manifest, const 
 /* `host` must outlive the coverage, and equal hosts must be equal pointers. */
 void coverage_count_time(Coverage *coverage, const Slice *slice, const char *host);
 void coverage_finish(Coverage *coverage);
+/* How long the range was sampled for. */
+double coverage_seconds(const Coverage *coverage);

@@ -22,6 +22,7 @@ typedef struct {
     Keys keys;
     uint64_t step_ns;   /* for KEY_TIME; it is widened to whole slices, and 0 picks a round one */
     bool step_is_exact; /* it is not widened, for a caller that allows for uneven steps */
+    bool lists_slices;  /* fills Coverage.slices */
     bool images_only;   /* gives each image's samples, but no rows and no totals of events */
     StackDetail stacks; /* see stacks.h; rows are the same with and without */
     NameOptions names;

@@ -263,6 +263,8 @@ bool query_scan(QueryRun *run, GError **error) {
                  .by_offset = query_rows_need_offsets(run),
                  .selection = run->query->selection,
                  .steps = steps};
+    if (run->query->lists_slices)
+        run->profile->coverage.slices = g_array_new(FALSE, FALSE, sizeof(Gap));
     scan.selection.by_minute = !scan.by_offset;
     if (!survey(&scan, error) || !history_walk(&scan.selection, scan_part, &scan, &run->stored,
                                                run->profile->warnings, error))

@@ -368,14 +368,15 @@ def test_a_diff_colours_what_rose_and_fell_and_can_show_the_base(page):
         count t i fell 3000 from=i:main+1
         count t i rose 1000 from=i:main+1
         slice 2026-03-01T10:00:10Z stacks=1
-        count t i fell 3000 from=i:main+1
-        count t i rose 5000 from=i:main+1
+        count t i fell 2000 from=i:main+1
+        count t i rose 2000 from=i:main+1
         """)
     page.everprof("diff", "--base-until", "2026-03-01T10:00:10Z", "--format", "html",
                   "-o", page.store + ".diff.html")
     page.browser.get(f"file://{page.store}.diff.html")
-    same(page.rows()[0], ["+37.5 *", "25.0%", "62.5%", "+400.0", "rose", "app"])
-    same(page.hover(2, 0.5)[:2], ["rose", "25.0% to 62.5% with its callees"])
+    same(page.rows()[0], ["+25.0 *", "25.0%", "50.0%", "rose", "app"])
+    same(page.hover(2, 0.6)[:2],
+         ["rose", "25.0% to 50.0% of the base's whole cost, with its callees"])
     rose, fell, main = (page.colour(*at, y=1) for at in ((2, 0.9), (2, 0.3), (1, 0.9)))
     same((rose[0] > rose[2], fell[0] < fell[2], main[0] == main[2]), (True, True, True))
     Select(page.find("widths")).select_by_visible_text("base")

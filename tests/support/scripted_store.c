@@ -144,7 +144,8 @@ static bool on_slice(Script *script, GError **error) {
                    .duration_ns = duration_ns,
                    .host = manifest_add_host(script->record->manifest, &script->host),
                    .flags = (number(script, "per-cpu", 0) ? SLICE_PER_CPU : 0) |
-                            (number(script, "stacks", 0) ? SLICE_STACKS : 0),
+                            (number(script, "stacks", 0) ? SLICE_STACKS : 0) |
+                            (number(script, "command", 0) ? SLICE_COMMAND : 0),
                    .busy_ns = duration_ns / 100 * number(script, "busy", 50),
                    .capacity_ns = duration_ns,
                    .gap_ns = number(script, "unsampled", 0) * NS_PER_SECOND,

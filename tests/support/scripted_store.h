@@ -9,6 +9,7 @@
  *     symbol IMAGE NAME ADDRESS SIZE                           in rising order; a file's addresses
  *                                                              are its offsets plus 0x400000
  *     slice START [seconds=10] [busy=50] [lost=] [unsampled=] [per-cpu=1] [stacks=1]
+ *           [command=1]                                      as `record -- COMMAND` writes it
  *     count TASK IMAGE OFFSET SAMPLES [event=] [cpu=] [path=]  an OFFSET may be SYMBOL+NUMBER
  *           [from=IMAGE:OFFSET,...]                            its callers, outermost first
  *     seal

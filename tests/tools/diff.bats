@@ -75,11 +75,87 @@ changes() {
 @test "functions pair across builds, with their shares and CPU time a second" {
     two_builds
     same "$(changes '.image, .symbol, .base.percent, .new.percent, .base.cpu, .new.cpu, .significant' \
-        "${RANGES[@]}")" \
+        "${RANGES[@]}" --compare share)" \
         "app parse 25 50 0.1 0.3 true|libc.so memcpy 74.75 50 0.299 0.3 true|app gone 0.25 0 0.001 0 true"
-    run -0 everprof diff "${RANGES[@]}"
+    run -0 everprof diff "${RANGES[@]}" --compare share
     contains "$output" "from 400 to 600 ms of CPU time a second"
     [[ $output =~ \+25\.0\ \*\ +25\.0%\ +50\.0%\ +\+200\.0\ +100\.0\ +300\.0\ +app\ +parse ]]
+}
+
+@test "cost a second is compared, so a function whose share fell is not marked" {
+    two_builds
+    same "$(changes '.symbol, (.change_percent * 100 | round), .significant' "${RANGES[@]}")" \
+        "parse 5000 true|gone -25 true|memcpy 25 false"
+    run -0 everprof diff "${RANGES[@]}"
+    contains "$output" "from 400 to 600 ms of CPU time a second: +50.0%, more than sampling noise"
+    [[ $output =~ \+50\.0%\ \*\ +\+200\.0\ +100\.0\ +300\.0\ +app\ +parse ]]
+}
+
+# recording STORE HOT COLD [OPTION]: one more run of a command that is always busy, in two functions.
+recording() {
+    make_store "$1" <<END
+event cpu-clock period=1000000
+task t pid=1
+image app path=/bin/app
+symbol app hot 0x401000 16
+symbol app cold 0x401100 16
+slice 2026-03-01T10:00:00Z seconds=$((($2 + $3 + 999) / 1000)) command=1 ${4:-}
+count t app hot $2
+count t app cold $3
+END
+}
+
+@test "a recorded command's only hot function fails when it is ten times slower" {
+    recording before 999 1
+    recording after 9990 10
+    run -3 everprof diff --base-store before --store after --fail-above 2
+    contains "$output" "from 1000 to 10000 ms of CPU time in a run: +900.0%"
+    contains "$output" "hot in app rose from 99.9% to 999.0% of the base's whole cost"
+    everprof diff --base-store before --store after --fail-above 2 --compare share
+}
+
+@test "one function getting faster does not fail the others" {
+    recording before 3000 1000
+    recording after 1000 1000
+    same "$(changes '.symbol, (.change_percent | round), .significant' --base-store before \
+        --store after)" "hot -50 true|cold 0 false"
+    everprof diff --base-store before --store after --fail-above 0
+    run -3 everprof diff --base-store before --store after --fail-above 2 --compare share
+}
+
+@test "appended runs and lost samples do not pass for a change in cost" {
+    recording before 3000 1000
+    recording before 3000 1000
+    recording after 1500 500 lost=2000
+    everprof diff --base-store before --store after --format json |
+        jq -e '.totals[0] | .cost_per == "run" and .change_percent == 0 and (.significant | not)'
+}
+
+# in_turn WORD...: a slice of ten seconds for each word, such as old:2620, or - for no sample.
+in_turn() {
+    local word i=0
+    {
+        printf '%s\n' 'event cpu-clock period=1000000' 'task t pid=1' 'image old path=/v1/app' \
+            'symbol old work 0x401000 16' 'image new path=/v2/app' 'symbol new work 0x402000 16'
+        for word; do
+            printf 'slice 2026-03-01T10:%02d:%02dZ\n' $((i / 6)) $((i % 6 * 10))
+            [[ $word == - ]] || echo "count t ${word%:*} work ${word#*:}"
+            i=$((i + 1))
+        done
+    } | make_store
+    BUILDS=(--base-image-id "$(rows .image_id /v1/app --by image)"
+        --image-id "$(rows .image_id /v2/app --by image)")
+}
+
+@test "builds that ran in turn are each measured over their own time" {
+    in_turn - - old:500 old:2620 old:2620 old:1000 - new:900 new:4420 new:4420 - old:2620 - - -
+    same "$(changes '(.base.cpu, .new.cpu) * 1000 | round' "${BUILDS[@]}")" "262 442"
+}
+
+@test "the base of two builds ends where the new range starts" {
+    in_turn old:100 old:100 old:100 old:900 new:200 new:200 new:200
+    same "$(changes '.base.samples, .new.samples' "${BUILDS[@]}" --base-since 2026-03-01T10:00:00Z \
+        --since 2026-03-01T10:00:30Z)" "300 600"
 }
 
 @test "two builds of one store are compared by their ids" {
@@ -106,10 +182,10 @@ changes() {
 
 @test "--fail-above exits with 3 only for a rise past the limit, and names it" {
     two_builds
-    run -3 --separate-stderr everprof diff "${RANGES[@]}" --fail-above 20 -o result
-    contains "${stderr:-}" "parse in app rose from 25.0% to 50.0%"
+    run -3 --separate-stderr everprof diff "${RANGES[@]}" --fail-above 45 -o result
+    contains "${stderr:-}" "parse in app rose from 25.0% to 75.0%"
     [[ -s result ]]
-    everprof diff "${RANGES[@]}" --fail-above 25%
+    everprof diff "${RANGES[@]}" --fail-above 51%
 }
 
 @test "a missing, overlapping or empty base is refused with the remedy" {
@@ -132,7 +208,7 @@ changes() {
     everprof diff "${RANGES[@]}" --format html -o page.html
     sed -n 's|^<script id="data"[^>]*>\(.*\)</script>$|\1|p' page.html >data.json
     same "$(jq -r '[.nodes[] | "\(.name) \(.base) \(.new) \(.significant)"] | sort | join("|")' data.json)" \
-        "all 100 100 false|gone 0.25 0 true|main 100 100 false|memcpy 74.75 50 true|parse 25 50 true"
+        "all 100 150 true|gone 0.25 0 true|main 100 150 true|memcpy 74.75 75 false|parse 25 75 true"
 }
 
 @test "names stay text in every format of diff" {

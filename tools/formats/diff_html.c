@@ -74,22 +74,22 @@ static uint32_t choose_drawn(const Merger *merger) {
     return n;
 }
 
-static json_object *node_json(const Merger *merger, uint32_t number, uint32_t n_drawn) {
-    const Path *path = path_at(merger, number), *root = path_at(merger, 0);
+/* `comparison` is NULL if nothing was selected. */
+static json_object *node_json(const Merger *merger, const Comparison *comparison, uint32_t number,
+                              uint32_t n_drawn) {
+    const Path *path = path_at(merger, number);
     const Frame *frame = number ? stack_tree_frame(merger->tree, number) : NULL;
-    const Amount *parts = path->totals, *wholes = root->totals;
+    Change change =
+        comparison ? comparison_measure(comparison, path->totals) : (Change){.p_value = 1};
     json_object *node = json_object_new_object();
     json_add_text(node, "name", frame ? merger->names->pdata[frame->offset] : "all");
     json_add_count(node, "up",
                    frame ? path->drawn_as - path_at(merger, frame->caller)->drawn_as : 0);
-    json_add_real(node, "base", percent_of(parts[SIDE_BASE].count, wholes[SIDE_BASE].count));
-    json_add_real(node, "new", percent_of(parts[SIDE_NEW].count, wholes[SIDE_NEW].count));
-    double p_value =
-        change_p_value((uint64_t[]){parts[SIDE_BASE].samples, parts[SIDE_NEW].samples},
-                       (uint64_t[]){wholes[SIDE_BASE].samples, wholes[SIDE_NEW].samples});
+    json_add_real(node, "base", change.percent[SIDE_BASE]);
+    json_add_real(node, "new", change.percent[SIDE_BASE] + change.rise);
     json_object_object_add(
         node, "significant",
-        json_object_new_boolean(p_value * MAX(n_drawn, 1) <= CHANGE_FALSE_ALARM_RATE));
+        json_object_new_boolean(change.p_value * MAX(n_drawn, 1) <= CHANGE_FALSE_ALARM_RATE));
     return node;
 }
 
@@ -108,6 +108,8 @@ bool diff_write_html(const Diff *diff, FILE *out, GError **error) {
 
     g_autoptr(json_object) data = diff_json_new(diff);
     json_add_text(data, "event", first ? first->event : "");
+    g_autofree char *whole = first ? diff_describe_whole(first) : NULL;
+    json_add_text(data, "whole", whole);
     json_object *sides = json_add_array(data, "sides"), *nodes = json_add_array(data, "nodes");
     for (Side side = 0; side < N_SIDES; side++) {
         json_object *object = json_object_new_object();
@@ -117,6 +119,6 @@ bool diff_write_html(const Diff *diff, FILE *out, GError **error) {
     }
     for (uint32_t i = 0; i <= stack_tree_size(tree); i++)
         if (i == 0 || path_at(&merger, i)->drawn_as)
-            json_object_array_add(nodes, node_json(&merger, i, n_drawn));
+            json_object_array_add(nodes, node_json(&merger, first, i, n_drawn));
     return html_write_page(HTML_DIFF, data, out, error);
 }

@@ -58,7 +58,8 @@ interface PageData {
   events: EventData[];
 }
 
-/** A call path of `diff`, with its callees. Shares are in percent; the parent is `up` nodes before. */
+/** A call path of `diff`, with its callees. The parent is `up` nodes before.
+ * `base` and `new` are in percent: of the base's whole cost, or of each side where shares are compared. */
 interface DiffNode {
   name: string;
   up: number;
@@ -70,6 +71,8 @@ interface DiffNode {
 /** What `diff --format json` gives, and more. */
 interface DiffData {
   event: string;
+  compare: "cost" | "share";
+  whole: string | null;
   sides: { text: string }[];
   nodes: DiffNode[];
   rows: {
@@ -77,9 +80,8 @@ interface DiffData {
     image: string | null;
     symbol: string | null;
     base: { percent: number };
-    new: { percent: number };
+    change_percent: number;
     change_points: number;
-    change_cpu: number | null;
     significant: boolean;
   }[];
 }

@@ -4,6 +4,7 @@ class DiffPage {
   /** @param {DiffData} data */
   constructor(data) {
     this.data = data;
+    this.byCost = data.compare === "cost";
     const { nodes } = data;
     const frames = nodes.map(({ name }) => /** @type {Frame} */ ({ name }));
     const tree = new Tree({ up: nodes.map((node) => node.up), frame: [...nodes.keys()] }, frames);
@@ -11,9 +12,9 @@ class DiffPage {
     this.lightness = 0;
     this.flame = new FlameGraph(byId("flame"), tree, {
       colour: (node) => this.colour(nodes[node]),
-      describe: (node) => DiffPage.describe(nodes[node]),
+      describe: (node) => this.describe(nodes[node]),
       onCursor: (node) => {
-        byId("frame").textContent = DiffPage.describe(nodes[node]).map((text) => shorten(text, 100)).join(" · ");
+        byId("frame").textContent = this.describe(nodes[node]).map((text) => shorten(text, 100)).join(" · ");
       },
       onZoom: () => { byId("unzoom").hidden = !this.flame.zoomed; },
     });
@@ -25,9 +26,10 @@ class DiffPage {
   }
 
   /** @param {DiffNode} node */
-  static describe(node) {
+  describe(node) {
     const verdict = node.significant ? "more than sampling noise" : "within sampling noise";
-    return [node.name, `${node.base.toFixed(1)}% to ${node.new.toFixed(1)}% with its callees`,
+    const whole = this.byCost ? " of the base's whole cost," : "";
+    return [node.name, `${node.base.toFixed(1)}% to ${node.new.toFixed(1)}%${whole} with its callees`,
       `${DiffPage.signed(node.new - node.base)} points, ${verdict}`];
   }
 
@@ -41,10 +43,10 @@ class DiffPage {
   fillTable() {
     for (const row of this.data.rows.filter(({ event }) => event === this.data.event)) {
       const line = append(byId("rows"), "tr");
-      append(line, "td", `${DiffPage.signed(row.change_points)}${row.significant ? " *" : ""}`, "share");
+      const rise = this.byCost ? row.change_percent : row.change_points;
+      append(line, "td", `${DiffPage.signed(rise)}${row.significant ? " *" : ""}`, "share");
       append(line, "td", `${row.base.percent.toFixed(1)}%`, "share");
-      append(line, "td", `${row.new.percent.toFixed(1)}%`, "share");
-      append(line, "td", row.change_cpu === null ? "" : DiffPage.signed(1000 * row.change_cpu), "number");
+      append(line, "td", `${(row.base.percent + rise).toFixed(1)}%`, "share");
       append(line, "td", shorten(row.symbol || "[unknown]", LONGEST_SHOWN));
       append(line, "td", row.image || "[unknown]", "detail");
     }
@@ -55,6 +57,9 @@ class DiffPage {
     const show = () => this.flame.show(Float64Array.from(nodes, (node) => choice.selectedIndex ? node.base : node.new));
     byId("title").textContent = `what changed in ${event}`;
     sides.forEach(({ text }, side) => append(byId("about"), "p", `${side ? "New" : "Base"}: ${text}`));
+    if (this.data.whole) append(byId("about"), "p", `Cost: ${this.data.whole}`);
+    byId("measure").textContent = this.data.compare;
+    byId("percent-of").textContent = this.byCost ? "the base's whole cost" : "each side";
     this.fillTable();
     choice.addEventListener("change", show);
     byId("unzoom").addEventListener("click", () => this.flame.zoom(0));
