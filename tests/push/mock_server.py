@@ -11,6 +11,7 @@ It is steered and observed through files in its folder:
                 first. `lose` takes the request and drops the connection. `hang` takes it, makes
                 the file `hung`, and replies once the fault is removed. `answer STATUS BODY` does
                 not take it.
+    deduplicate if there, a batch that came before is dropped, unless the request has this parameter
 """
 
 import argparse
@@ -54,8 +55,9 @@ class Server(http.server.ThreadingHTTPServer):
             return []
 
     def select(self, query: str) -> bytes:
-        if "system.settings" in query:
-            return b"async_insert\t1\n"
+        if setting := re.search(r"system.settings WHERE name = '(\w+)'", query):
+            known = setting[1] in ("async_insert", self.read("deduplicate").split("=")[0])
+            return f"{setting[1]}\t{known:d}\n".encode()
         asked = re.search(r"FROM (\w+) WHERE run = '(\w+)'", query)
         if not asked:
             return b""
@@ -78,13 +80,23 @@ class Handler(http.server.BaseHTTPRequestHandler):
         response = connection.getresponse()
         return response.status, response.read()
 
+    def is_dropped(self, batch: bytes) -> bool:
+        off = self.server.read("deduplicate").strip()
+        if not off or off in self.path.split("&"):
+            return False
+        digest = f"{zlib.crc32(batch):08x}\n"
+        seen = digest in self.server.read("batches")
+        self.server.append("batches", digest.encode())
+        return seen
+
     def take(self, table: str, plain: bytes) -> Reply:
         given = base64.b64decode(self.headers.get("Authorization", "").removeprefix("Basic "))
         if self.server.read("login").strip().encode() not in (b"", given):
             return 403, b"Code: 516. DB::Exception: " + given + b" is wrong."
         if not table:
             return 200, self.server.select(plain.decode())
-        self.server.append(table + ".json", plain)
+        if not self.is_dropped(plain):
+            self.server.append(table + ".json", plain)
         return 200, b""
 
     def do_POST(self) -> None:

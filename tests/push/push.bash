@@ -35,7 +35,7 @@ make_certificate() {
 setup_push() {
     export TZ=UTC EVERPROF_STORE=$BATS_TEST_TMPDIR/store XDG_STATE_HOME=$BATS_TEST_TMPDIR/state
     cd "$BATS_TEST_TMPDIR" || return
-    rm -f "$MOCK"/{*.json,requests,login,fault,hung}
+    rm -f "$MOCK"/{*.json,requests,login,fault,hung,deduplicate,batches}
     URL=$(<"$MOCK/url")
 }
 

@@ -192,6 +192,24 @@ folded_rows() {
     same "$(folded_rows)" $'stripped;main;cold 30\nstripped;main;hot 70'
 }
 
+@test "where inserts are deduplicated, a retry is dropped and --again restores deleted rows" {
+    write_store 10 seal
+    local off
+    for off in insert_deduplicate=0 deduplicate_insert=disable; do
+        rm -rf state "$MOCK"/{*.json,batches}
+        echo "$off" >"$MOCK/deduplicate"
+        fault 0 lose
+        run -1 push --all
+        no_fault
+        push --all
+        same "$(jq -s 'map(.samples) | add' "$MOCK/samples.json")" 1000
+        rm "$MOCK"/*.json
+        push --all --again
+        same "$(jq -s 'map(.samples) | add' "$MOCK/samples.json")" 1000
+        [ -s "$MOCK/epochs.json" ]
+    done
+}
+
 @test "an epoch that was folded first is a gap, once, even if the state is lost" {
     write_store 10 seal
     push --all

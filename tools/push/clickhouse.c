@@ -25,6 +25,7 @@ struct ClickHouse {
     char *destination; /* requests add their parameters to this */
     char *user, *password;
     bool has_async_insert;
+    const char *deduplication; /* parameters of an insert */
     GString *reply;
     char detail[CURL_ERROR_SIZE];
 };
@@ -249,23 +250,39 @@ char *clickhouse_select(ClickHouse *server, const char *query, GError **error) {
 }
 
 /* A server refuses a setting that it does not know, so it is asked. */
-bool clickhouse_greet(ClickHouse *server, GError **error) {
-    g_autofree char *reply = clickhouse_select(
-        server, "SELECT 'async_insert', count() FROM system.settings WHERE name = 'async_insert'",
-        error);
+static bool ask_for_setting(ClickHouse *server, const char *name, bool *is_known, GError **error) {
+    g_autofree char *query =
+        g_strdup_printf("SELECT '%s', count() FROM system.settings WHERE name = '%s'", name, name);
+    g_autofree char *reply = clickhouse_select(server, query, error);
     if (!reply)
         return false;
-    server->has_async_insert = g_str_equal(reply, "async_insert\t1\n");
-    return server->has_async_insert || g_str_equal(reply, "async_insert\t0\n") ||
-           fail_as_stranger(server, error);
+    *is_known = g_str_has_prefix(reply, name) && g_str_equal(reply + strlen(name), "\t1\n");
+    return true;
+}
+
+bool clickhouse_greet(ClickHouse *server, GError **error) {
+    if (!ask_for_setting(server, "async_insert", &server->has_async_insert, error))
+        return false;
+    if (!server->has_async_insert && !g_str_equal(server->reply->str, "async_insert\t0\n"))
+        return fail_as_stranger(server, error);
+    server->deduplication = "";
+    if (!server->options->stores_repeats)
+        return true;
+    /* Since ClickHouse 26.2, which overrules insert_deduplicate by it. */
+    bool is_newer;
+    if (!ask_for_setting(server, "deduplicate_insert", &is_newer, error))
+        return false;
+    server->deduplication =
+        is_newer ? "&insert_deduplicate=0&deduplicate_insert=disable" : "&insert_deduplicate=0";
+    return true;
 }
 
 /* By default, a Distributed table acknowledges rows that it has only queued. */
 bool clickhouse_insert(ClickHouse *server, const char *table, const GString *rows, GError **error) {
     g_autofree char *parameters =
         g_strconcat("&insert_distributed_sync=1&input_format_skip_unknown_fields=0",
-                    server->has_async_insert ? "&async_insert=0" : "", "&query=INSERT%20INTO%20",
-                    table, "%20FORMAT%20JSONEachRow", NULL);
+                    server->has_async_insert ? "&async_insert=0" : "", server->deduplication,
+                    "&query=INSERT%20INTO%20", table, "%20FORMAT%20JSONEachRow", NULL);
     struct libdeflate_compressor *compressor = libdeflate_alloc_compressor(1);
     if (!compressor)
         return FAIL(error, ERROR_FAILED, "there is no memory to compress a batch");

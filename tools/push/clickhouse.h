@@ -11,6 +11,9 @@ typedef struct {
     const char *credentials; /* a file that holds USER:PASSWORD; or NULL */
     const char *ca_file;     /* trusted in place of the system's authorities; or NULL */
     uint64_t timeout_ns;     /* of one request */
+    /* Replicated tables drop a batch that they have seen before, even if its rows were deleted
+     * since. This makes them store it. */
+    bool stores_repeats;
 } ClickHouseOptions;
 
 typedef struct ClickHouse ClickHouse;

@@ -197,7 +197,8 @@ static bool settle_server(PushSettings *settings, GError **error) {
     settings->server = (ClickHouseOptions){.url = settings->url,
                                            .database = settings->database ?: "everprof",
                                            .credentials = settings->credentials,
-                                           .ca_file = settings->ca_file};
+                                           .ca_file = settings->ca_file,
+                                           .stores_repeats = settings->again};
     if (!duration_parse(settings->timeout ?: "2m", &settings->server.timeout_ns, error)) {
         g_prefix_error(error, "--timeout: ");
         return false;

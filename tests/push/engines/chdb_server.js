@@ -13,12 +13,17 @@ const session = new Session(`${folder}/data`, { connectionArgs: [`--config-file=
 
 function answer(parameters, body) {
   session.query(`USE ${parameters.get("database") ?? "default"}`);
-  for (const [name, value] of parameters) {
-    if (!["database", "query", "wait_end_of_query"].includes(name)) {
-      session.query(`SET ${name} = ${value}`);
+  const settings = [...parameters].filter(([name]) => !["database", "query", "wait_end_of_query"].includes(name));
+  for (const [name, value] of settings) {
+    session.query(`SET ${name} = '${value}'`);
+  }
+  try {
+    return session.query(`${parameters.get("query") ?? ""}\n${body}`, "TabSeparated");
+  } finally {
+    for (const [name] of settings) {
+      session.query(`SET ${name} = DEFAULT`);
     }
   }
-  return session.query(`${parameters.get("query") ?? ""}\n${body}`, "TabSeparated");
 }
 
 const server = http.createServer(async (request, response) => {

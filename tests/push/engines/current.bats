@@ -58,6 +58,20 @@ setup() {
     check_gaps
 }
 
+@test "where inserts are deduplicated, a retry adds no row and --again restores deleted ones" {
+    plain_tables
+    sql 'ALTER TABLE everprof.samples MODIFY SETTING non_replicated_deduplication_window = 100'
+    write_store 10 seal
+    fault 0 lose
+    run -1 push --all
+    no_fault
+    push --all
+    same "$(sql 'SELECT sum(samples) FROM everprof.samples')" 1000
+    sql "DELETE FROM everprof.samples WHERE symbol = 'parse'"
+    push --all --again
+    matches_report
+}
+
 @test "names stay text" {
     plain_tables
     check_names_stay_text
