@@ -21,10 +21,12 @@
 
 static struct { FUNCTIONS(DECLARE); } pfm;
 
-static bool library_load(void) {
+bool model_events_load(GError **error) {
     void *library = dlopen(LIBRARY, RTLD_NOW);
     if (!library)
-        return false;
+        return FAIL(error, ERROR_UNSUPPORTED,
+                    "a CPU's own event names need the library libpfm4, which cannot be loaded (%s)",
+                    dlerror());
     FUNCTIONS(FIND);
     pfm.initialize(); /* a failure shows in the next call */
     return true;
@@ -89,9 +91,10 @@ bool model_event_encode(const char *name, EventCode *code, bool *architectural, 
     struct perf_event_attr attr = {0};
     pfm_perf_encode_arg_t result = {.attr = &attr, .size = sizeof result};
     int levels = (code->exclude_user ? 0 : PFM_PLM3) | (code->exclude_kernel ? 0 : PFM_PLM0);
-    if (!library_load())
-        return FAIL(error, ERROR_UNSUPPORTED,
-                    "event '%s' needs " LIBRARY "; install libpfm4, or use a generic name", name);
+    g_autoptr(GError) cause = NULL;
+    if (!model_events_load(&cause))
+        return FAIL(error, ERROR_UNSUPPORTED, "'%s' is no generic event, and %s; install libpfm4",
+                    name, cause->message);
     int status = pfm.get_os_event_encoding(name, levels, PFM_OS_PERF_EVENT_EXT, &result);
     if (status != PFM_SUCCESS)
         return refuse(name, status, error);
@@ -129,7 +132,7 @@ static void model_event_clear(void *event) {
 GArray *model_events_list(void) {
     GArray *events = g_array_new(FALSE, FALSE, sizeof(ModelEvent));
     g_array_set_clear_func(events, model_event_clear);
-    if (!library_load())
+    if (!model_events_load(NULL))
         return events;
     for (pfm_pmu_t id = PFM_PMU_NONE; id < PFM_PMU_MAX; id++) {
         pfm_pmu_info_t table;

@@ -5,6 +5,9 @@
 
 #include "kernel-interface/events.h"
 
+/* Fails if the library is missing. The calls below load it by themselves. */
+bool model_events_load(GError **error);
+
 /* `code` comes with the privilege levels to leave out where `name` does not say. `architectural`
  * tells whether every type of core gives the code the same meaning. ERROR_NOT_FOUND only if there
  * is no such event; a bad unit mask is ERROR_USAGE. */
@@ -22,5 +25,6 @@ typedef struct {
     GArray *masks; /* UnitMask */
 } ModelEvent;
 
-/* An array of ModelEvent that frees its members. Empty if libpfm4 does not know the CPU. */
+/* An array of ModelEvent that frees its members. Empty if libpfm4 is missing or does not know the
+ * CPU. */
 GArray *model_events_list(void);

@@ -140,7 +140,10 @@ static void print_limits(const Listing *listing) {
         cli_notice("this machine has no PMU, as is usual in a virtual machine, so only software "
                    "events work, and the default is cpu-clock; `everprof events --all` also "
                    "lists the rest");
-    else if (listing->model_events->len == 0)
+    g_autoptr(GError) error = NULL;
+    if (!model_events_load(&error))
+        cli_notice("%s; install libpfm4", error->message);
+    else if (listing->has_pmu && listing->model_events->len == 0)
         cli_notice("libpfm4 does not know this CPU; use generic names, or raw codes such as r1a8");
     if (listing->refusal)
         cli_notice("no event could be tried, since perf_event_open says: %s; run as root, outside "

@@ -53,6 +53,19 @@ stripped_store() {
     store_of "$PWD/app"
 }
 
+@test "a missing libpfm4 is named as the cause, and the CPU is not" {
+    needs_mounts
+    local library
+    library=$(realpath "$(cc -print-file-name=libpfm.so.4)")
+    doctor with_file "$library" ''
+    found pmu warning "libpfm4, which cannot be loaded" "install libpfm4"
+    run -1 grep "does not know" doctor.json
+    run -0 with_file "$library" '' "$BUILD/everprof" events
+    [[ $output == *"libpfm4, which cannot be loaded"* && $output != *"does not know"* ]]
+    run ! with_file "$library" '' "$BUILD/everprofd" --config=/dev/null --check --event=INST_RETIRED
+    [[ $output == *"'INST_RETIRED'"*"install libpfm4"* ]]
+}
+
 @test "with no store and no daemon, every check answers and nothing is made" {
     doctor
     same "$status" 0

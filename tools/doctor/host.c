@@ -89,7 +89,7 @@ static bool samples_cycles(void) {
 
 static void check_counters(Findings *findings) {
     g_autoptr(GArray) events = model_events_list();
-    if (events->len == 0) {
+    if (events->len == 0 && model_events_load(NULL)) {
         findings_add(findings, LEVEL_NOTE, "libpfm4 does not know this CPU's own events");
         findings_advise(findings, "use generic names or raw codes, or upgrade libpfm4");
     }
@@ -102,6 +102,11 @@ static void check_counters(Findings *findings) {
 
 void check_pmu(const Patient *patient, Findings *findings) {
     g_autoptr(GArray) pmus = sysfs_core_pmus();
+    g_autoptr(GError) error = NULL;
+    if (!model_events_load(&error)) {
+        findings_add(findings, LEVEL_WARNING, "%s", error->message);
+        findings_advise(findings, "install libpfm4; generic names and raw codes work without it");
+    }
     if (samples_cycles()) {
         findings_add(findings, LEVEL_OK, "hardware counters can be sampled");
         check_counters(findings);
