@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "daemon/filter.h"
 #include "kernel-interface/events.h"
 #include "lib/base/config_file.h"
 #include "lib/base/nearest.h"
@@ -35,6 +36,8 @@ struct Key {
 static bool set_path(const Key *key G_GNUC_UNUSED, const char *value, void *field, GError **error) {
     if (!*value)
         return FAIL(error, ERROR_USAGE, "the path is empty");
+    if (!path_check_expanded(value, error))
+        return false;
     g_free(*(char **)field);
     *(char **)field = g_strdup(value);
     return true;
@@ -96,8 +99,8 @@ static bool add_event(const Key *key G_GNUC_UNUSED, const char *value, void *fie
 
 static bool add_glob(const Key *key G_GNUC_UNUSED, const char *value, void *field, GError **error) {
     GPtrArray *globs = *(GPtrArray **)field;
-    if (!*value)
-        return FAIL(error, ERROR_USAGE, "the pattern is empty; leave it out to keep everything");
+    if (!filter_check_value(value, error))
+        return false;
     if (globs->len == GLOBS_MAX)
         return FAIL(error, ERROR_USAGE, "more than %d patterns; use wildcards", GLOBS_MAX);
     g_ptr_array_add(globs, g_strdup(value));
@@ -333,20 +336,27 @@ static Config *config_new(void) {
     return config;
 }
 
+static Config *with_filters(Config *config) {
+    config->image_filter = name_filter_new(config->images, false);
+    config->app_filter = name_filter_new(config->apps, false);
+    config->cgroup_filter = name_filter_new(config->cgroups, true);
+    return config;
+}
+
 Config *config_load(char **argv, GError **error) {
     /* Flags come last, but they also say which file comes first. */
     g_autoptr(Config) flags = config_new();
     if (!apply_flags(flags, argv, error))
         return NULL;
     if (flags->control_fd >= 0)
-        return g_steal_pointer(&flags);
+        return with_filters(g_steal_pointer(&flags));
 
     g_autoptr(Config) config = config_new();
     if (!apply_file(config, flags->file, error) || !apply_environment(config, error) ||
         !apply_flags(config, argv, error))
         return NULL;
     config->argv = argv;
-    return g_steal_pointer(&config);
+    return with_filters(g_steal_pointer(&config));
 }
 
 void config_free(Config *config) {
@@ -359,5 +369,8 @@ void config_free(Config *config) {
     g_ptr_array_unref(config->images);
     g_ptr_array_unref(config->apps);
     g_ptr_array_unref(config->cgroups);
+    name_filter_unref(config->image_filter);
+    name_filter_unref(config->app_filter);
+    name_filter_unref(config->cgroup_filter);
     g_free(config);
 }

@@ -7,6 +7,8 @@
 #include "kernel-interface/records.h"
 #include "lib/base/error.h"
 
+typedef struct NameFilter NameFilter; /* see filter.h */
+
 typedef struct {
     char *store, *socket;
     GArray *events; /* EventRequest; empty for the default */
@@ -14,7 +16,8 @@ typedef struct {
     StackMode stacks;
     uint64_t stack_bytes, ring_memory_bytes;
     bool per_cpu, paused;
-    GPtrArray *images, *apps, *cgroups; /* globs; empty for all */
+    GPtrArray *images, *apps, *cgroups;                    /* as typed; empty for all */
+    NameFilter *image_filter, *app_filter, *cgroup_filter; /* made of those */
     uint64_t slice_ns, rotate_ns, rotate_bytes;
     uint64_t fold_age_ns, max_age_ns, max_bytes;
 

@@ -1,5 +1,6 @@
 #include "daemon/reload.h"
 
+#include "daemon/filter.h"
 #include "kernel-interface/events.h"
 #include "lib/base/text.h"
 
@@ -8,6 +9,14 @@ static void keep_path(const char *key, char **path, const char *present, GPtrArr
         g_ptr_array_add(need_restart, (char *)key);
     g_free(*path);
     *path = g_strdup(present);
+}
+
+/* A filter knows what it has matched, and where its links have led. */
+static void keep_filter(bool is_same, NameFilter **filter, NameFilter *present) {
+    if (!is_same)
+        return;
+    name_filter_unref(*filter);
+    *filter = name_filter_ref(present);
 }
 
 Config *reload_read(const Config *present, GPtrArray *need_restart, GError **error) {
@@ -24,6 +33,12 @@ Config *reload_read(const Config *present, GPtrArray *need_restart, GError **err
     if (config->stacks != present->stacks)
         g_ptr_array_add(need_restart, (char *)"stacks");
     config->stacks = present->stacks;
+    keep_filter(text_lists_equal(config->images, present->images), &config->image_filter,
+                present->image_filter);
+    keep_filter(text_lists_equal(config->apps, present->apps), &config->app_filter,
+                present->app_filter);
+    keep_filter(text_lists_equal(config->cgroups, present->cgroups), &config->cgroup_filter,
+                present->cgroup_filter);
     return g_steal_pointer(&config);
 }
 

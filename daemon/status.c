@@ -3,6 +3,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "daemon/filter.h"
 #include "kernel-interface/kernel.h"
 #include "lib/base/text.h"
 
@@ -138,6 +139,9 @@ json_object *status_reply(Collector *collector, const Broker *broker, uint64_t s
     json_object *notices = json_object_new_array();
     for (guint i = 0; i < collector->notices->len; i++)
         json_object_array_add(notices, text_value(collector->notices->pdata[i]));
+    g_autoptr(GPtrArray) unmatched = filter_describe_unmatched(config);
+    for (guint i = 0; i < unmatched->len; i++)
+        json_object_array_add(notices, text_value(unmatched->pdata[i]));
     add_refusals(notices, &store);
     json_object_object_add(report, "notices", notices);
 

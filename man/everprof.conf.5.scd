@@ -19,8 +19,9 @@ a key, indentation, line endings and a UTF-8 byte-order mark make no difference.
 adds to a list; for any other, the last line wins. A line may have 8192 bytes, and the file 1 MiB.
 
 A _SIZE_ is a number with K, M, G or T, each a power of 1024: 1G, 1GB and 1 GiB are the same. A
-_TIME_ is written like 500ms, 10s, 1h30m, 3d or 2w. A switch is yes or no, true or false, on or
-off, or 1 or 0.
+_TIME_ is written like 500ms, 10s, 1h30m, 3d, 2w, 6mo or 1 year. A month is 30 days, and a year 365.
+1m is a minute, and 1M is refused as ambiguous. A switch is yes or no, true or false, on or off, or
+1 or 0. A path is written in full: ~ and variables are refused.
 
 # PLACES
 
@@ -55,7 +56,10 @@ for it.
 
 *image* = _GLOB_, *app* = _GLOB_, *cgroup* = _GLOB_
 	Keep detail only for these images, programs or cgroups, and count the rest as one row. Each
-	may be repeated up to 256 times. The default is to keep everything.
+	may be repeated up to 256 times. The default is to keep everything. A value may be a list, as
+	in _postgres, nginx_. A file goes by its base name, its path or a folder above it. Symbolic
+	links are followed, and so is a link in PATH for a base name. When a link is moved, its old
+	and new targets both match. *everprof status* names each filter that has matched nothing.
 
 *paused* = yes|no
 	Come up with sampling off, until *everprof start*. The default is no.

@@ -126,3 +126,9 @@ bool config_file_read(const char *path, ConfigFileVisit *visit, void *data, GErr
     return bad_line == 0 ||
            FAIL(error, ERROR_FAILED, "%s:%d: expected `key = value`", path, bad_line);
 }
+
+bool path_check_expanded(const char *path, GError **error) {
+    return (*path != '~' && *path != '$') ||
+           FAIL(error, ERROR_USAGE, "the %c in '%.40s' is not expanded; write the whole path",
+                *path, path);
+}

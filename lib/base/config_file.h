@@ -11,3 +11,7 @@ typedef bool ConfigFileVisit(const char *key, const char *value, void *data, GEr
 /* Visits each setting, without its quotes and comment, and stops at the first error. That error
  * is ERROR_NOT_FOUND only if there is no such file, never ERROR_USAGE, and names file and line. */
 bool config_file_read(const char *path, ConfigFileVisit *visit, void *data, GError **error);
+
+/* Refuses a path that starts with ~ or a variable. No shell expands those in a file, nor ~ in
+ * --flag=VALUE, and whose home or environment was meant cannot be known. */
+bool path_check_expanded(const char *path, GError **error);

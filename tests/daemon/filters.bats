@@ -55,3 +55,33 @@ run_three_images() {
     rest_is_one_row 200
     nothing_is_saved_of in_child
 }
+
+@test "status names a filter that has matched nothing, until it does" {
+    start_sampling --app="spin, steps"
+    ./steps first 100
+    everprof dump
+    everprof reload
+    run -0 everprof status
+    [[ $output == *"the app filter 'spin' has matched nothing"* && $output != *"filter 'steps'"* ]]
+    ./spin 100
+    everprof dump
+    run -0 everprof status
+    [[ $output != *"matched nothing"* ]]
+}
+
+@test "a path through a link keeps the program that the link is moved to" {
+    mkdir one two
+    compile one/server in_one
+    compile two/server in_two
+    ln -s one current
+    start_sampling --app="$PWD/current/server"
+    ./steps spawn 1 current/server 100
+    ln -sfn two current
+    # The daemon looks at a link at most a second after it last did.
+    sleep 1
+    ./steps first 100 spawn 1 current/server 100
+    profile
+    took 100 '.symbol == "in_one"'
+    took 100 '.symbol == "in_two"'
+    none '.symbol == "first"'
+}

@@ -87,6 +87,8 @@ static void a_file_reads_the_same_however_it_was_saved(void **state G_GNUC_UNUSE
         "store = /a b\rmax-size = 1g\rper-cpu = 1",
         "# note\n\n  Store = \"/a b\" # here\n\tMAX_SIZE = 1 GiB ; cap\n  Per-CPU = 'On'  \n",
         "store\u00a0=\u00a0/a b\u00a0\nmax-size = 1\u00a0GiB\nper-cpu = yes\n",
+        "store = “/a b”\nmax-size = ‘1G’ # cap\nper-cpu = „yes“\n",
+        "store = “/a b\"\nmax-size = '1G’\nper-cpu = ”yes”\n",
         "[everprof]\nstore: /a b\nmax-size: 5M\nmax-size: 1024M\nper-cpu: YES\n",
     };
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++) {
@@ -146,6 +148,14 @@ static void mistakes_in_the_file_name_their_line(void **state G_GNUC_UNUSED) {
     assert_refused("event = $(id)\n", "", "*.conf:1: event: *");
     assert_refused("rate = 9\nevent = cpu-clok\n", "", "*.conf:2: event: unknown event*");
     assert_refused("[other]\nrate = 9\n", "", "*.conf:2: *no sections*");
+    assert_refused("max-age = 1M\n", "", "*.conf:1: max-age: '1M' is ambiguous*");
+    assert_refused("store = ~/x\n", "", "*.conf:1: store: the ~ in '~/x' is not expanded*");
+    assert_refused("socket = $HOME/x\n", "", "*.conf:1: socket: the $ *not expanded*");
+    assert_refused("app = a, ~/b\n", "", "*.conf:1: app: the ~ in '~/b'*");
+    assert_refused("app = [\"a\", \"b\"]\n", "", "*.conf:1: app: *a list in brackets*");
+    assert_refused("image = /opt/{a,b}/*\n", "", "*.conf:1: image: *a list in brackets*");
+    assert_refused("app = “a”, “b”\n", "", "*.conf:1: quotes*repeat the key");
+    assert_refused("app = ,\n", "", "*.conf:1: app: *empty*");
     assert_refused("owner = 0:0\n", "", "*.conf:1: unknown key 'owner'*");
 }
 

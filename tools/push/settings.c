@@ -227,6 +227,8 @@ bool push_settings_parse(PushSettings *settings, int argc, char **argv, GError *
     settings->names.debug_dirs = (const char *const *)settings->debug_dirs;
     if (!settings->state)
         settings->state = default_state_folder();
+    if (!path_check_expanded(settings->state, error))
+        return false;
     const char *store = settings->stores ? NULL : reading_default_store(error);
     if (store)
         cli_append(&settings->stores, store);

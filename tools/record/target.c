@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "lib/base/config_file.h"
 #include "lib/base/files.h"
 #include "lib/store/layout.h"
 
@@ -46,6 +47,8 @@ static bool stage(Target *target, GError **error) {
 bool target_prepare(Target *target, const char *path, bool append, GError **error) {
     if (!*path)
         return FAIL(error, ERROR_USAGE, "--store is empty");
+    if (!path_check_expanded(path, error))
+        return false;
     target->store = realpath(path, NULL);
     if (!target->store)
         target->store = g_canonicalize_filename(path, NULL);
