@@ -97,7 +97,7 @@ static void add_tables(Maker *maker, int host) {
         int pid = 1000 + host + i / 8 * 8;
         manifest_add_task(manifest,
                           &(Task){pid, pid + i % 8, START_NS / (int64_t)NS_PER_MS, "service",
-                                  "worker", program, "/system.slice/fleet.service", NULL, NULL});
+                                  "worker", program, "/system.slice/fleet.service", .job = NULL});
     }
 }
 

@@ -24,6 +24,7 @@ typedef struct {
     GStringChunk *strings;
     ArchiveSelection selection;
     Batch batch;
+    bool has_skipped; /* a section of a newer everprof's, which may hold what is not selected */
 } Archiving;
 
 /* One layer of a part as it is copied. The arrays give each item's index in the copy. */
@@ -312,6 +313,8 @@ static bool copy_part(const HistoryPart *part, void *data, GError **error) {
     }
     if (!any)
         return true;
+    archiving->has_skipped |=
+        part_has_unknown(part->part) || (part->archive && part->archive->has_unknown);
     g_autofree uint32_t *tasks = map_new(from->tasks->len);
     if (!begin_batch(archiving, part, error) ||
         !copy_layer(archiving, part, LAYER_ADDRESSES, from, wanted, tasks, error))
@@ -342,6 +345,10 @@ bool archive_write(const Query *query, Profile *profile, const ArchiveOptions *o
         !flush(&archiving, error) ||
         !image_needs_write(&archiving.needs, archiving.writer, totals, error))
         return false;
+    if (archiving.has_skipped)
+        g_ptr_array_add(profile->warnings,
+                        g_strdup("a newer everprof stored more about these samples, which this one "
+                                 "leaves out; upgrade everprof to archive that too"));
     totals->bytes = archive_writer_finish(archiving.writer);
     return true;
 }

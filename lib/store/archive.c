@@ -4,8 +4,8 @@
 
 #include "lib/base/files.h"
 #include "lib/store/archive_pieces.h"
-#include "lib/store/bytes.h"
 #include "lib/store/images.h"
+#include "lib/store/section.h"
 
 bool archive_is_at(const char *path) {
     auto_fd int fd =
@@ -46,12 +46,15 @@ static void get_selections(Cursor *in, Archive *archive, const Extent *rest) {
     }
 }
 
-static void get_parts(Cursor *in, Archive *archive, Extent *rest) {
+static bool get_parts(Cursor *in, Archive *archive, Extent *rest, GError **error) {
     for (size_t n = cursor_count(in); n > 0 && !in->failed; n--) {
         ArchivePart part = {.at = rest->at};
         part.selection = cursor_below(in, archive->selections->len);
         part.is_whole = cursor_below(in, 2);
-        part.folding = cursor_below(in, FOLDING_DAILY + 1);
+        uint64_t folding = cursor_varint(in);
+        if (folding > FOLDING_DAILY)
+            return fail_newer(error, "part kind", folding);
+        part.folding = (FoldLevel)folding;
         for (Layer layer = 0; layer < N_LAYERS; layer++) {
             LayerSizes *sizes = &part.layers[layer];
             sizes->body = get_piece(in, rest);
@@ -62,6 +65,7 @@ static void get_parts(Cursor *in, Archive *archive, Extent *rest) {
         }
         g_array_append_val(archive->parts, part);
     }
+    return true;
 }
 
 static int compare_ids(const void *a, const void *b) {
@@ -91,11 +95,7 @@ static bool read_head(Extent *rest, GError **error) {
         return false;
     Cursor in = cursor_over(head->str, head->len);
     uint64_t format = cursor_varint(&in);
-    return format <= ARCHIVE_FORMAT ||
-           FAIL(error, ERROR_UNSUPPORTED,
-                "has format %" G_GUINT64_FORMAT ", and this everprof reads formats up to %d; "
-                "upgrade it",
-                format, ARCHIVE_FORMAT);
+    return format <= ARCHIVE_FORMAT || fail_newer(error, "format", format);
 }
 
 /* Takes the last two blocks off `rest`, and gives the first of them. */
@@ -124,9 +124,15 @@ static bool decode(int fd, Archive *archive, GError **error) {
         return false;
     Cursor in = cursor_over(contents->str, contents->len);
     get_selections(&in, archive, &rest);
-    get_parts(&in, archive, &rest);
+    if (!get_parts(&in, archive, &rest, error))
+        return false;
     get_images(&in, archive, &rest);
-    return (!in.failed && rest.at == rest.end) ||
+    Sections sections;
+    if (!sections_read(&in, &sections, error))
+        return false;
+    /* An unknown section may describe pieces that follow the images. */
+    archive->has_unknown = sections.has_unknown;
+    return (!in.failed && (rest.at == rest.end || sections.has_unknown)) ||
            FAIL(error, ERROR_DAMAGED, "does not match its table of contents");
 }
 

@@ -9,7 +9,7 @@
 #include "lib/store/part.h"
 #include "lib/symbols/names.h"
 
-#define ARCHIVE_FORMAT 1
+#define ARCHIVE_FORMAT 2
 #define ARCHIVE_END_SIZE (BLOCK_HEADER_SIZE + 8)
 #define ARCHIVE_MAX_SELECTION_BYTES (256 * KIB) /* of each of its texts */
 
@@ -41,6 +41,7 @@ typedef struct {
     GArray *selections; /* ArchiveSelection */
     GArray *parts;      /* ArchivePart */
     GArray *images;     /* ArchiveImage, by id */
+    bool has_unknown;   /* its contents have a section that this version skips */
 
     /* Private. */
     GStringChunk *strings;

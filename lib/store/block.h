@@ -7,7 +7,7 @@
 #include "lib/base/image.h"
 #include "lib/base/units.h"
 
-#define STORE_FORMAT 1
+#define STORE_FORMAT 2
 #define BLOCK_MAGIC "EPB" /* and the kind */
 #define BLOCK_HEADER_SIZE 20
 #define BLOCK_MAX_SIZE (256 * MIB) /* decoded */

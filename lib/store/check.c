@@ -98,6 +98,8 @@ static bool check_images(Checker *checker, const Store *store, GError **error) {
         g_autoptr(SymbolIndex) index = store_index_load(store->fd, &id, &problem);
         if (error_is(problem, ERROR_NOT_FOUND))
             continue;
+        if (error_is(problem, ERROR_UNSUPPORTED))
+            return FAIL(error, ERROR_UNSUPPORTED, "%s/%s", store->path, problem->message);
         result->images++;
         g_hash_table_remove(checker->wanted, &id);
         if (!index)

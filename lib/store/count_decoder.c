@@ -1,7 +1,7 @@
 /* Reads counts a column at a time. Most groups have two or three, so a loop for each group would
  * end in a wrong guess of the CPU's, and cost more than its counts do. */
-#include "lib/store/bytes.h"
 #include "lib/store/counts.h"
+#include "lib/store/section.h"
 
 #define CPU_LIMIT 32768
 #define GROUP_FIELDS 5
@@ -162,21 +162,23 @@ static bool visit_groups(Decoder *decoder, const uint64_t *fields, const uint64_
 }
 
 /* `decoder` is a copy, since differences start from 0 in each block. */
-static bool visit_block(Decoder decoder, Cursor in) {
+static bool visit_block(Decoder decoder, Cursor in, GError **error) {
     Cursor groups = cursor_span(&in);
     decoder.offsets = cursor_span(&in);
     decoder.samples = cursor_span(&in);
     decoder.callers = cursor_span(&in);
     decoder.has_callers = cursor_left(&decoder.callers) > 0;
-    decoder.has_excess = cursor_left(&in) > 0;
-    decoder.excess = decoder.has_excess ? cursor_span(&in) : in;
+    decoder.excess = cursor_left(&in) > 0 ? cursor_span(&in) : in;
+    decoder.has_excess = cursor_left(&decoder.excess) > 0;
+    if (!sections_read(&in, &(Sections){0}, error))
+        return false;
     while (!in.failed && cursor_left(&groups) > 0) {
         uint64_t fields[BATCH_GROUPS * GROUP_FIELDS];
         size_t n = read_varints(&groups, fields, G_N_ELEMENTS(fields));
         if (groups.failed || n % GROUP_FIELDS || !visit_groups(&decoder, fields, fields + n))
-            return false;
+            cursor_fail(&in);
     }
-    return !in.failed;
+    return !in.failed || FAIL(error, ERROR_DAMAGED, "has malformed counts");
 }
 
 bool counts_read_batches(Extent extent, const CountLimits *limits, const ImageId *image,
@@ -185,10 +187,8 @@ bool counts_read_batches(Extent extent, const CountLimits *limits, const ImageId
     Decoder decoder = {.limits = limits, .visit = visit, .data = data, .counts = counts};
     while (extent.at < extent.end) {
         g_autoptr(GString) raw = block_read(&extent, BLOCK_COUNTS, image, error);
-        if (!raw)
+        if (!raw || !visit_block(decoder, cursor_over(raw->str, raw->len), error))
             return false;
-        if (!visit_block(decoder, cursor_over(raw->str, raw->len)))
-            return FAIL(error, ERROR_DAMAGED, "has malformed counts");
     }
     return true;
 }
@@ -213,7 +213,7 @@ bool counts_read_bare(const void *bytes, size_t size, const CountLimits *limits,
         .limits = limits, .visit = counts_visit_each, .data = &each, .counts = counts};
     Cursor in = cursor_over(bytes, size);
     while (cursor_left(&in) > 0)
-        if (!visit_block(decoder, cursor_span(&in)))
+        if (!visit_block(decoder, cursor_span(&in), NULL))
             return false;
     return true;
 }

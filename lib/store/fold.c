@@ -111,8 +111,11 @@ static uint32_t *fold_tasks(Manifest *folded, const Manifest *from) {
     uint32_t *numbers = g_new(uint32_t, from->tasks->len + 1);
     for (uint32_t i = 0; i < from->tasks->len; i++) {
         const Task *task = manifest_task(from, i);
-        Task kept = {
-            .pid = PID_UNKNOWN, .tid = PID_UNKNOWN, .app = task->app, .cgroup = task->cgroup};
+        Task kept = {.pid = PID_UNKNOWN,
+                     .tid = PID_UNKNOWN,
+                     .app = task->app,
+                     .cgroup = task->cgroup,
+                     .user = task->user};
         numbers[i] = manifest_add_task(folded, &kept);
     }
     return numbers;

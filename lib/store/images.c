@@ -4,9 +4,9 @@
 
 #include "lib/base/files.h"
 #include "lib/store/block.h"
-#include "lib/store/bytes.h"
 #include "lib/store/layout.h"
 #include "lib/store/room.h"
+#include "lib/store/section.h"
 #include "lib/symbols/elf_image.h"
 
 #define INDEX_FILE "index"
@@ -15,6 +15,7 @@
 
 typedef struct {
     uint64_t symbols, name_bytes;
+    bool has_unknown; /* an optional section was skipped */
 } Totals;
 
 bool store_image_touch(int store_fd, const ImageId *id) {
@@ -57,10 +58,14 @@ static void encode_header(GString *out, const SymbolIndex *index, const Totals *
 static bool decode_header(const GString *block, SymbolIndex *index, Totals *totals,
                           GError **error) {
     Cursor in = cursor_over(block->str, block->len);
-    if (cursor_varint(&in) > STORE_FORMAT)
-        return FAIL(error, ERROR_UNSUPPORTED, "is of a newer format; upgrade everprof to read it");
+    uint64_t format = cursor_varint(&in);
+    if (format > STORE_FORMAT)
+        return fail_newer(error, "format", format);
     index->machine = (uint16_t)cursor_below(&in, UINT16_MAX + 1);
-    index->coverage = (SymbolCoverage)cursor_below(&in, SYMBOLS_FULL + 1);
+    uint64_t coverage = cursor_varint(&in);
+    if (coverage > SYMBOLS_FULL)
+        return fail_newer(error, "symbol coverage", coverage);
+    index->coverage = (SymbolCoverage)coverage;
     Cursor build_id = cursor_span(&in), link = cursor_span(&in);
     if (cursor_left(&build_id))
         index->build_id = g_bytes_new(build_id.at, cursor_left(&build_id));
@@ -81,6 +86,10 @@ static bool decode_header(const GString *block, SymbolIndex *index, Totals *tota
     }
     totals->symbols = cursor_below(&in, INDEX_MAX_SYMBOLS + 1);
     totals->name_bytes = cursor_below(&in, INDEX_MAX_NAME_BYTES + 1);
+    Sections sections;
+    if (!sections_read(&in, &sections, error))
+        return false;
+    totals->has_unknown = sections.has_unknown;
     return !in.failed || FAIL(error, ERROR_DAMAGED, "has a header that does not parse");
 }
 
@@ -203,7 +212,17 @@ bool index_encode(const SymbolIndex *index, const ImageId *id, GString *out, GEr
     return true;
 }
 
+/* Whether the saved index holds something that writing it anew would lose. */
+static bool is_of_newer_version(int store_fd, const ImageId *id) {
+    Totals totals = {0};
+    g_autoptr(GError) problem = NULL;
+    symbol_index_free(read_saved(store_fd, id, false, &totals, &problem));
+    return totals.has_unknown || error_is(problem, ERROR_UNSUPPORTED);
+}
+
 bool store_index_save(int store_fd, const ImageId *id, const SymbolIndex *index, GError **error) {
+    if (is_of_newer_version(store_fd, id))
+        return true;
     g_autoptr(GString) file = g_string_new(NULL);
     return index_encode(index, id, file, error) &&
            image_file_save(store_fd, id, INDEX_FILE, file->str, file->len, error);

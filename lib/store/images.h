@@ -21,7 +21,7 @@ bool store_index_coverage(int store_fd, const ImageId *id, SymbolCoverage *cover
 size_t store_index_count_symbols(int store_fd,
                                  const ImageId *id); /* as cheap; 0 if there is none */
 SymbolIndex *store_index_load(int store_fd, const ImageId *id, GError **error);
-/* Replaces any index that is there. */
+/* Replaces any index that is there, but leaves one that a newer everprof has added to. */
 bool store_index_save(int store_fd, const ImageId *id, const SymbolIndex *index, GError **error);
 
 /* An index as blocks, wherever they lie. A reader's message reads on from the file's name. */

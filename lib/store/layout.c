@@ -10,6 +10,7 @@
 
 #include "lib/base/files.h"
 #include "lib/store/block.h"
+#include "lib/store/section.h"
 
 #define FORMAT_PREFIX "everprof store "
 #define EXPECTED "a store is the folder that everprofd or `everprof record` writes"
@@ -28,6 +29,16 @@ static bool fail_denied(const char *path, GError **error) {
                 path);
 }
 
+/* 0 if the file is not a sound one. */
+static uint64_t read_format(int format_fd) {
+    g_autofree char *text = format_fd >= 0 ? fd_read_all(format_fd, 64, NULL) : NULL;
+    guint64 format = 0;
+    if (text && g_str_has_prefix(text, FORMAT_PREFIX))
+        g_ascii_string_to_unsigned(g_strchomp(text) + strlen(FORMAT_PREFIX), 10, 1, G_MAXUINT32,
+                                   &format, NULL);
+    return format;
+}
+
 bool layout_check(int fd, const char *path, GError **error) {
     auto_fd int format_fd = file_open_regular(fd, STORE_FORMAT_FILE);
     if (format_fd < 0 && errno == EACCES)
@@ -35,21 +46,19 @@ bool layout_check(int fd, const char *path, GError **error) {
     if (format_fd < 0 && errno != ENOENT && errno != EISDIR)
         return FAIL_ERRNO(error, "cannot read %s/" STORE_FORMAT_FILE, path);
 
-    g_autofree char *text = format_fd >= 0 ? fd_read_all(format_fd, 64, NULL) : NULL;
-    guint64 format;
-    if (!text || !g_str_has_prefix(text, FORMAT_PREFIX) ||
-        !g_ascii_string_to_unsigned(g_strchomp(text) + strlen(FORMAT_PREFIX), 10, 1, G_MAXUINT32,
-                                    &format, NULL)) {
+    uint64_t format = read_format(format_fd);
+    if (format == 0) {
         const char *what = has(fd, EPOCH_MANIFEST) ? "one epoch of a store"
                            : layout_is_blank(fd)   ? "an empty folder"
                            : has(fd, STORE_EPOCHS) ? "a folder with no sound `format` file"
                                                    : "a folder of other files";
         return FAIL(error, ERROR_FAILED, "%s is %s, not a store; " EXPECTED, path, what);
     }
-    return format <= STORE_FORMAT ||
-           FAIL(error, ERROR_UNSUPPORTED,
-                "the store %s has format %u, and this everprof reads formats up to %d; upgrade it",
-                path, (unsigned)format, STORE_FORMAT);
+    if (format <= STORE_FORMAT)
+        return true;
+    fail_newer(error, "format", format);
+    g_prefix_error(error, "the store %s ", path);
+    return false;
 }
 
 static char *describe_file(const char *path) {
@@ -112,7 +121,8 @@ bool layout_create(int fd, GError **error) {
             return false;
     }
     static const char text[] = FORMAT_PREFIX G_STRINGIFY(STORE_FORMAT) "\n";
-    return has(fd, STORE_FORMAT_FILE) ||
+    auto_fd int format_fd = file_open_regular(fd, STORE_FORMAT_FILE);
+    return read_format(format_fd) >= STORE_FORMAT ||
            file_publish(fd, STORE_FORMAT_FILE, text, strlen(text), STORE_FILE_MODE, error);
 }
 

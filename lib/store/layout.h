@@ -15,6 +15,7 @@
 #define STORE_ROOM_FILE "room"
 #define FOLDED_HOURLY_SUFFIX ".hourly"
 #define FOLDED_DAILY_SUFFIX ".daily"
+#define KEPT_RECORD_SUFFIX ".record"
 #define EPOCH_MANIFEST "manifest"
 #define EPOCH_STACKS "stacks"
 #define EPOCH_SAMPLES_SUFFIX ".samples"
@@ -28,6 +29,8 @@ bool layout_check(int fd, const char *path, GError **error);
 int layout_open(const char *path, GError **error);
 /* Whether the folder holds nothing but what an unfinished layout_create() or mkfs leaves. */
 bool layout_is_blank(int fd);
+/* Makes what is missing, and raises an older store's format to this version's. Call it with the
+ * writer's lock held. */
 bool layout_create(int fd, GError **error);
 
 /* The writer's lock, held until the descriptor is closed. ERROR_BUSY if another has it. */

@@ -36,6 +36,7 @@ typedef enum {
     SLICE_USER_ONLY = 1 << 3,  /* the kernel could not be sampled, for want of privilege */
     SLICE_FOLDED = 1 << 4,     /* a bucket: several slices, with no processes, threads or CPUs */
     SLICE_NO_OFFSETS = 1 << 5, /* a bucket whose counts all have offset 0 */
+    SLICE_KNOWN_FLAGS = (1 << 6) - 1,
 } SliceFlags;
 
 typedef struct {
@@ -76,6 +77,18 @@ typedef struct {
 
 #define PID_UNKNOWN (-1)
 
+typedef enum {
+    USER_UNKNOWN,
+    USER_OF_HOST,
+    USER_IN_CONTAINER, /* in a pid namespace of its own, so it may not see the host's files */
+} UserScope;
+
+/* Who ran a process. */
+typedef struct {
+    uint32_t scope; /* UserScope */
+    uint32_t uid;   /* the real one, as the host numbers it; 0 if the scope is USER_UNKNOWN */
+} User;
+
 /* A thread as it was when sampled. An exec, a rename or a move between cgroups gives another. */
 typedef struct {
     int32_t pid, tid; /* 0 for work done on an idle CPU; or PID_UNKNOWN */
@@ -85,6 +98,7 @@ typedef struct {
     const char *app; /* the program's path; "[kernel]" for kernel threads */
     const char *cgroup;
     const char *job, *rank; /* from a batch system's or MPI launcher's environment */
+    User user;
 } Task;
 
 #define IMAGE_PATHS_MAX 4096 /* in one part */

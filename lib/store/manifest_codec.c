@@ -1,6 +1,6 @@
 #include "lib/store/manifest_codec.h"
 
-#include "lib/store/bytes.h"
+#include "lib/store/section.h"
 
 /* Bounds on what is decoded, so that no sum or difference of two values overflows. */
 #define TIME_LIMIT_NS (UINT64_C(1) << 62)
@@ -9,6 +9,7 @@
 typedef struct {
     GString *tables, *strings;
     GHashTable *numbers; /* an interned string's number, from 1 */
+    GString *announced;  /* the sections of the summary */
 } Encoder;
 
 static void put_string(Encoder *encoder, const char *text) {
@@ -114,6 +115,25 @@ static void put_images(Encoder *encoder, const Manifest *manifest) {
     put_varint(out, manifest->stacks_size);
 }
 
+/* The summary gets an empty section of the same kind, so that it tells all that the part has. */
+static void add_section(Encoder *encoder, SectionKind kind, SectionNeed need,
+                        const GString *content) {
+    put_section(encoder->tables, kind, need, content->str, content->len);
+    put_section(encoder->announced, kind, need, "", 0);
+}
+
+static void put_users(Encoder *encoder, const Manifest *manifest) {
+    g_autoptr(GString) out = g_string_new(NULL);
+    bool any = false;
+    for (uint32_t i = 0; i < manifest->tasks->len; i++) {
+        User user = manifest_task(manifest, i)->user;
+        put_varint(out, (uint64_t)user.uid << 2 | user.scope);
+        any |= user.scope != USER_UNKNOWN;
+    }
+    if (any)
+        add_section(encoder, SECTION_USERS, SECTION_OPTIONAL, out);
+}
+
 static PartSummary summarise(const Manifest *manifest) {
     PartSummary summary = {
         .first_sequence = manifest_slice(manifest, 0)->sequence,
@@ -135,7 +155,7 @@ static PartSummary summarise(const Manifest *manifest) {
     return summary;
 }
 
-static void put_summary(GString *out, const PartSummary *summary) {
+static void put_summary(GString *out, const PartSummary *summary, const GString *sections) {
     const uint64_t fields[] = {
         STORE_FORMAT,
         summary->first_sequence,
@@ -151,6 +171,7 @@ static void put_summary(GString *out, const PartSummary *summary) {
     g_autoptr(GString) raw = g_string_new(NULL);
     for (size_t i = 0; i < G_N_ELEMENTS(fields); i++)
         put_varint(raw, fields[i]);
+    put_bytes(raw, sections->str, sections->len);
     block_append(out, BLOCK_SUMMARY, NULL, raw->str, raw->len);
 }
 
@@ -158,11 +179,13 @@ void manifest_encode(const Manifest *manifest, GString *out) {
     g_autoptr(GString) tables = g_string_new(NULL);
     g_autoptr(GString) strings = g_string_new(NULL);
     g_autoptr(GHashTable) numbers = g_hash_table_new(NULL, NULL);
-    Encoder encoder = {.tables = tables, .strings = strings, .numbers = numbers};
+    g_autoptr(GString) announced = g_string_new(NULL);
+    Encoder encoder = {tables, strings, numbers, announced};
     put_hosts(&encoder, manifest);
     put_slices(&encoder, manifest);
     put_tasks(&encoder, manifest);
     put_images(&encoder, manifest);
+    put_users(&encoder, manifest);
 
     g_autoptr(GString) raw = g_string_new(NULL);
     put_span(raw, strings->str, strings->len);
@@ -172,7 +195,7 @@ void manifest_encode(const Manifest *manifest, GString *out) {
 
     PartSummary summary = summarise(manifest);
     summary.tables_size = block->len;
-    put_summary(out, &summary);
+    put_summary(out, &summary, announced);
     put_bytes(out, block->str, block->len);
 }
 
@@ -183,10 +206,7 @@ bool summary_read(Extent *extent, PartSummary *summary, GError **error) {
     Cursor in = cursor_over(raw->str, raw->len);
     uint64_t format = cursor_varint(&in);
     if (format > STORE_FORMAT)
-        return FAIL(error, ERROR_UNSUPPORTED,
-                    "has format %" G_GUINT64_FORMAT ", newer than this version reads; upgrade "
-                    "everprof",
-                    format);
+        return fail_newer(error, "format", format);
     summary->first_sequence = cursor_below(&in, INT64_MAX);
     summary->last_sequence = cursor_below(&in, INT64_MAX);
     summary->first_start_ns = (int64_t)cursor_below(&in, TIME_LIMIT_NS);
@@ -196,6 +216,10 @@ bool summary_read(Extent *extent, PartSummary *summary, GError **error) {
     summary->lost = cursor_varint(&in);
     summary->tables_size = cursor_below(&in, SIZE_LIMIT);
     summary->body_size = cursor_below(&in, SIZE_LIMIT);
+    Sections sections;
+    if (!sections_read(&in, &sections, error))
+        return false;
+    summary->has_unknown = sections.has_unknown;
     return (!in.failed && summary->first_sequence <= summary->last_sequence) ||
            FAIL(error, ERROR_DAMAGED, "has a malformed summary");
 }
@@ -204,7 +228,14 @@ typedef struct {
     Cursor in;
     Manifest *manifest;
     GPtrArray *strings;
+    GError *newer;
 } Decoder;
+
+/* Nothing after an unknown value can be trusted to parse, so the cursor ends here. */
+static void refuse(Decoder *decoder, const char *what, uint64_t number) {
+    fail_newer(&decoder->newer, what, number);
+    cursor_fail(&decoder->in);
+}
 
 static void get_strings(Decoder *decoder) {
     Cursor all = cursor_span(&decoder->in);
@@ -276,7 +307,10 @@ static void get_slices(Decoder *decoder) {
         slice.start_ns = (int64_t)(start_ns < TIME_LIMIT_NS ? start_ns : cursor_fail(in));
         slice.duration_ns = cursor_below(in, TIME_LIMIT_NS);
         slice.host = cursor_below(in, manifest->hosts->len);
-        slice.flags = cursor_below(in, UINT32_MAX);
+        uint64_t flags = cursor_varint(in);
+        if (flags & ~(uint64_t)SLICE_KNOWN_FLAGS)
+            refuse(decoder, "slice flags", flags);
+        slice.flags = (uint32_t)flags;
         bool folded = slice.flags & SLICE_FOLDED;
         slice.more_slices = folded ? cursor_below(in, UINT32_MAX) : 0;
         slice.last_start_after_ns = folded ? cursor_below(in, TIME_LIMIT_NS) : 0;
@@ -319,8 +353,10 @@ static uint64_t get_images(Decoder *decoder) {
     for (size_t i = 0, n = cursor_count(in); i < n && !in->failed; i++) {
         ImageId id;
         cursor_copy(in, id.bytes, sizeof id.bytes);
-        ImageKind kind = cursor_below(in, IMAGE_UNKNOWN + 1);
-        if (manifest_add_image(manifest, &id, kind, NULL) != i)
+        uint64_t kind = cursor_varint(in);
+        if (kind > IMAGE_UNKNOWN)
+            refuse(decoder, "image kind", kind);
+        if (in->failed || manifest_add_image(manifest, &id, (ImageKind)kind, NULL) != i)
             return cursor_fail(in);
         ImageEntry *image = manifest_image(manifest, i);
         image->samples = cursor_varint(in);
@@ -333,6 +369,16 @@ static uint64_t get_images(Decoder *decoder) {
     manifest->n_frames = cursor_below(in, UINT32_MAX);
     manifest->stacks_size = cursor_below(in, SIZE_LIMIT);
     return position + manifest->stacks_size;
+}
+
+static bool get_users(Manifest *manifest, Cursor in) {
+    for (uint32_t i = 0; in.at && i < manifest->tasks->len; i++) {
+        uint64_t value = cursor_below(&in, UINT64_C(1) << 34);
+        UserScope scope = value & 3;
+        if (scope == USER_OF_HOST || scope == USER_IN_CONTAINER)
+            manifest_task(manifest, i)->user = (User){scope, (uint32_t)(value >> 2)};
+    }
+    return !in.failed;
 }
 
 /* Parts are chosen and ordered by their summaries alone. */
@@ -352,13 +398,22 @@ Manifest *manifest_read(Extent *extent, const PartSummary *summary, GError **err
         return NULL;
     g_autoptr(Manifest) manifest = manifest_new();
     g_autoptr(GPtrArray) strings = g_ptr_array_new();
-    Decoder decoder = {cursor_over(raw->str, raw->len), manifest, strings};
+    Decoder decoder = {cursor_over(raw->str, raw->len), manifest, strings, NULL};
     get_strings(&decoder);
     get_hosts(&decoder);
     get_slices(&decoder);
     get_tasks(&decoder);
     uint64_t body_size = get_images(&decoder);
-    if (decoder.in.failed || body_size != summary->body_size || !has_span_of(manifest, summary)) {
+    Sections sections;
+    if (decoder.newer || !sections_read(&decoder.in, &sections, &decoder.newer)) {
+        g_propagate_error(error, decoder.newer);
+        return NULL;
+    }
+    /* An unknown section may describe pieces that follow the stacks. */
+    bool fills_body =
+        summary->has_unknown ? body_size <= summary->body_size : body_size == summary->body_size;
+    if (decoder.in.failed || !fills_body || !has_span_of(manifest, summary) ||
+        !get_users(manifest, sections.of[SECTION_USERS])) {
         error_set(error, ERROR_DAMAGED, "has malformed tables");
         return NULL;
     }

@@ -10,7 +10,10 @@ typedef struct {
     int64_t end_ns;                        /* the latest end of a slice */
     uint64_t samples, lost;
     uint64_t tables_size; /* on disk */
-    uint64_t body_size;   /* of all counts and stacks on disk */
+    uint64_t body_size;   /* of all counts, stacks and further pieces on disk */
+    /* The part has an optional section that this version skips. It can be read, but whatever is
+     * written from it lacks that section, so it must not take the part's place. */
+    bool has_unknown;
 } PartSummary;
 
 /* The manifest has a slice, and the sizes of its images and stacks are set. */

@@ -21,7 +21,7 @@ struct Part {
     char *epoch;    /* NULL for a record */
     int fd;         /* of the folder that holds the epoch, or of the journal or archive */
     uint64_t start; /* in the journal or archive */
-    bool is_archived;
+    bool is_archived, is_folder;
 };
 
 /* One of a part's pieces: a file of its own in an epoch, and a range of a file otherwise. */
@@ -39,10 +39,10 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Piece, piece_clear)
 
 static bool piece_blame(const Piece *piece, GError **error) {
     const Part *part = piece->part;
-    if (part->folding && !part->is_archived)
-        g_prefix_error(error, "%s ", part->path);
-    else if (part->epoch && !part->is_archived)
+    if (part->is_folder)
         g_prefix_error(error, "%s/%s ", part->path, piece->name);
+    else if (part->epoch && !part->is_archived)
+        g_prefix_error(error, "%s ", part->path);
     else
         g_prefix_error(error, "%s (at byte %" G_GUINT64_FORMAT ") ", part->path, part->start);
     return false;
@@ -54,11 +54,12 @@ static bool piece_open(Piece *piece, uint64_t at_in_record, uint64_t size, GErro
         piece->extent = (Extent){part->fd, at_in_record, at_in_record + size};
         return true;
     }
-    g_autofree char *name = g_build_filename(part->epoch, part->folding ? NULL : piece->name, NULL);
+    g_autofree char *name =
+        g_build_filename(part->epoch, part->is_folder ? piece->name : NULL, NULL);
     piece->own_fd = file_open_regular(part->fd, name);
     struct stat status;
     if (piece->own_fd >= 0 && fstat(piece->own_fd, &status) == 0) {
-        uint64_t at = part->folding ? at_in_record : 0;
+        uint64_t at = part->is_folder ? 0 : at_in_record;
         piece->extent = (Extent){piece->own_fd, at, size ? at + size : (uint64_t)status.st_size};
         return true;
     }
@@ -108,6 +109,7 @@ Part *part_open_epoch(int folder_fd, const char *name, const char *path, GError 
     part->folding = g_str_has_suffix(name, FOLDED_HOURLY_SUFFIX)  ? FOLDING_HOURLY
                     : g_str_has_suffix(name, FOLDED_DAILY_SUFFIX) ? FOLDING_DAILY
                                                                   : FOLDING_NONE;
+    part->is_folder = !part->folding && !g_str_has_suffix(name, KEPT_RECORD_SUFFIX);
     g_auto(Piece) piece = PIECE(part, EPOCH_MANIFEST);
     if (!piece_open(&piece, 0, 0, error) ||
         !(part->folding ? read_layers : read_summary)(part, &piece, error))
@@ -174,6 +176,17 @@ const PartSummary *part_summary(const Part *part) {
     return &part->view.summary;
 }
 
+bool part_is_folder(const Part *part) {
+    return part->is_folder;
+}
+
+bool part_has_unknown(const Part *part) {
+    bool has_unknown = part->view.summary.has_unknown;
+    for (Layer layer = 0; layer < N_LAYERS; layer++)
+        has_unknown |= part->layers[layer].summary.has_unknown;
+    return has_unknown;
+}
+
 FoldLevel part_folding(const Part *part) {
     return part->folding;
 }
@@ -219,6 +232,21 @@ Manifest *part_read_manifest(Part *part, GError **error) {
     return manifest;
 }
 
+bool part_check_version(Part *part, GError **error) {
+    View chosen = part->view;
+    g_autoptr(GError) problem = NULL;
+    for (Layer layer = 0; layer < N_LAYERS && !error_is(problem, ERROR_UNSUPPORTED); layer++) {
+        g_clear_error(&problem);
+        if (part_choose_layer(part, layer) || layer == LAYER_ADDRESSES)
+            manifest_free(part_read_manifest(part, &problem));
+    }
+    part->view = chosen;
+    if (!error_is(problem, ERROR_UNSUPPORTED))
+        return true;
+    g_propagate_error(error, g_steal_pointer(&problem));
+    return false;
+}
+
 bool part_read_counts(Part *part, const Manifest *manifest, uint32_t image, CountVisitor *visit,
                       void *data, GError **error) {
     return part_read_batches(part, manifest, image, counts_visit_each, &(EachGroup){visit, data},
@@ -243,7 +271,10 @@ bool part_read_batches(Part *part, const Manifest *manifest, uint32_t image,
 StackTree *part_read_stacks(Part *part, const Manifest *manifest, GError **error) {
     g_auto(Piece) piece = PIECE(part, EPOCH_STACKS);
     uint64_t size = manifest->stacks_size;
-    if (size > 0 && !piece_open(&piece, part_body(part).end - size, size, error))
+    uint32_t n_images = manifest->images->len;
+    const ImageEntry *last = n_images ? manifest_image(manifest, n_images - 1) : &(ImageEntry){0};
+    uint64_t at = part_body(part).at + last->position + last->size;
+    if (size > 0 && !piece_open(&piece, at, size, error))
         return NULL;
     StackTree *tree = stack_tree_read(piece.extent, manifest, error);
     if (tree && part->is_archived && !archive_check_stacks(tree, error))

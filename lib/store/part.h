@@ -37,8 +37,8 @@ typedef struct {
     uint64_t body, head;
 } LayerSizes;
 
-/* An "epoch" may be a folded day. Both keep `folder_fd` or `extent.fd`, which must outlive the
- * part. `path` is for messages. */
+/* An "epoch" may be a folded day or a kept record. Both keep `folder_fd` or `extent.fd`, which must
+ * outlive the part. `path` is for messages. */
 Part *part_open_epoch(int folder_fd, const char *name, const char *path, GError **error);
 Part *part_open_record(Extent extent, const char *path, GError **error);
 /* Its layers follow one another from `at`. It is named as an epoch is. */
@@ -51,6 +51,9 @@ const PartSummary *part_summary(const Part *part);
 const char *part_epoch_name(const Part *part); /* NULL for a record of the journal */
 uint64_t part_disk_bytes(const Part *part);    /* the sum of its files' lengths */
 
+bool part_is_folder(const Part *part);   /* an epoch, with a file for each piece */
+bool part_has_unknown(const Part *part); /* in any layer; see PartSummary */
+
 FoldLevel part_folding(const Part *part);
 bool part_has_layer(const Part *part, Layer layer);
 /* Chooses what the summary and the readers below give; at first it is LAYER_ADDRESSES. Returns
@@ -59,6 +62,10 @@ bool part_choose_layer(Part *part, Layer layer);
 
 /* Of a record of the journal: where the counts of its first image start, and the record ends. */
 Extent part_body(const Part *part);
+
+/* Reads the tables of every layer, and fails if a newer everprof wrote something there that this
+ * one cannot read. Damage passes. Ask before removing a part. */
+bool part_check_version(Part *part, GError **error);
 
 /* The caller frees the manifest, and passes it to those below. */
 Manifest *part_read_manifest(Part *part, GError **error);

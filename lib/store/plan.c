@@ -68,16 +68,21 @@ static uint64_t unsaved_bytes(const Survey *survey, guint index) {
     return g_array_index(survey->usage.unsaved, uint64_t, index);
 }
 
+/* Folding would drop what a newer everprof has added to a part, so such a part stays as it is. */
+static bool is_foldable_epoch(const Survey *survey, guint index) {
+    return !part_folding(part_at(survey, index)) && !part_has_unknown(part_at(survey, index));
+}
+
 /* Folds the oldest epochs of one day that are past `age_ns`, until they amount to `enough_bytes`,
  * together with the day's last folded file if that is small. */
 static Step fold_epochs(const Survey *survey, uint64_t age_ns, uint64_t enough_bytes) {
     guint sealed = count_sealed(survey), first = 0;
     while (first < sealed &&
-           (part_folding(part_at(survey, first)) || (age_ns && !is_older(survey, first, age_ns))))
+           (!is_foldable_epoch(survey, first) || (age_ns && !is_older(survey, first, age_ns))))
         first++;
     guint end = first;
     for (uint64_t bytes = 0; end < sealed && bytes < enough_bytes; end++) {
-        if (part_folding(part_at(survey, end)) || day_of(survey, end) != day_of(survey, first) ||
+        if (!is_foldable_epoch(survey, end) || day_of(survey, end) != day_of(survey, first) ||
             (age_ns && !is_older(survey, end, age_ns)))
             break;
         bytes += unsaved_bytes(survey, end);
@@ -86,6 +91,7 @@ static Step fold_epochs(const Survey *survey, uint64_t age_ns, uint64_t enough_b
         return (Step){STEP_NONE};
     if (first > 0 && day_of(survey, first - 1) == day_of(survey, first) &&
         part_folding(part_at(survey, first - 1)) == FOLDING_HOURLY &&
+        !part_has_unknown(part_at(survey, first - 1)) &&
         g_array_index(survey->usage.parts, uint64_t, first - 1) < GROWING_MAX_BYTES)
         first--;
     return (Step){STEP_FOLD, FOLDING_HOURLY, first, end - first};
@@ -97,7 +103,7 @@ static Step fold_day(const Survey *survey) {
     for (guint first = 0, end = 0; first < sealed; first = end) {
         bool folded = true, hourly = false;
         for (; end < sealed && day_of(survey, end) == day_of(survey, first); end++) {
-            folded &= part_folding(part_at(survey, end)) != FOLDING_NONE;
+            folded &= part_folding(part_at(survey, end)) && !part_has_unknown(part_at(survey, end));
             hourly |= part_folding(part_at(survey, end)) == FOLDING_HOURLY;
         }
         if (folded && hourly && end < sealed)
@@ -111,12 +117,12 @@ static Step fold_day(const Survey *survey) {
 static Step relieve(const Survey *survey) {
     uint64_t detail_bytes = 0, least_bytes = eighth(&survey->limits);
     for (guint i = 0, sealed = count_sealed(survey); i < sealed; i++)
-        detail_bytes += part_folding(part_at(survey, i)) ? 0 : unsaved_bytes(survey, i);
+        detail_bytes += is_foldable_epoch(survey, i) ? unsaved_bytes(survey, i) : 0;
     if (detail_bytes > 2 * least_bytes)
         return fold_epochs(survey, 0, detail_bytes - least_bytes);
     Step step = fold_day(survey);
     if (step.action || count_sealed(survey) == 0 ||
-        (part_folding(part_at(survey, 0)) && detail_bytes <= least_bytes))
+        (!is_foldable_epoch(survey, 0) && detail_bytes <= least_bytes))
         return step;
     return fold_epochs(survey, 0, less(detail_bytes, least_bytes / 2) + 1);
 }

@@ -106,6 +106,13 @@ static bool remove_parts(const Store *store, guint first, guint n, GError **erro
     return true;
 }
 
+static bool check_versions(const Store *store, guint first, guint n, GError **error) {
+    for (guint i = first; i < first + n; i++)
+        if (!part_check_version(store->parts->pdata[i], error))
+            return false;
+    return true;
+}
+
 /* Everything in epochs/ up to that name, or all if it is NULL. Returns how many, or -1. */
 static int remove_through(const Store *store, const char *last, GError **error) {
     g_autoptr(GPtrArray) names = folder_list(store->epochs_fd, ".", error);
@@ -181,7 +188,7 @@ static bool take_step(Retention *retention, bool *may_fold, GError **error) {
         g_clear_error(&problem);
         return survey_history(retention, error);
     }
-    if (step.action == STEP_NONE)
+    if (step.action == STEP_NONE || !check_versions(store, step.first, step.n, error))
         return false;
     const char *last =
         step.n ? part_epoch_name(store->parts->pdata[step.first + step.n - 1]) : NULL;
@@ -379,10 +386,12 @@ bool retention_forget(Retention *retention, const char *name, int64_t now_ns, GE
 }
 
 bool retention_reset(Retention *retention, int64_t now_ns, GError **error) {
-    bool done = store_writer_seal(retention->writer, error) && survey_history(retention, error) &&
-                remove_through(retention->survey.store, NULL, error) >= 0 &&
-                (fsync(retention->survey.store->epochs_fd) == 0 ||
-                 FAIL_ERRNO(error, "cannot sync the epochs"));
+    bool done =
+        store_writer_seal(retention->writer, error) && survey_history(retention, error) &&
+        check_versions(retention->survey.store, 0, retention->survey.store->parts->len, error) &&
+        remove_through(retention->survey.store, NULL, error) >= 0 &&
+        (fsync(retention->survey.store->epochs_fd) == 0 ||
+         FAIL_ERRNO(error, "cannot sync the epochs"));
     retention->swept_ns = 0;
     retention_apply(retention, now_ns);
     return done;

@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "lib/base/files.h"
-#include "lib/store/bytes.h"
 #include "lib/store/layout.h"
+#include "lib/store/section.h"
 
 #define RANGE_FILE "range"
 #define UNFINISHED TEMPORARY_PREFIX "saving"
@@ -46,13 +46,14 @@ static bool read_range(int store_fd, const char *file, SavedRange *range, GError
     if (fd < 0)
         return errno == ENOENT ? FAIL(error, ERROR_DAMAGED, "is missing")
                                : FAIL_ERRNO(error, "cannot be opened");
-    g_autoptr(GString) raw = block_read(&(Extent){fd, 0, KIB}, BLOCK_RANGE, NULL, error);
+    g_autoptr(GString) raw = block_read(&(Extent){fd, 0, MIB}, BLOCK_RANGE, NULL, error);
     if (!raw)
         return false;
     Cursor in = cursor_over(raw->str, raw->len);
     range->since_ns = cursor_signed(&in);
     range->until_ns = cursor_signed(&in);
-    return !in.failed || FAIL(error, ERROR_DAMAGED, "is malformed");
+    return sections_read(&in, &(Sections){0}, error) &&
+           (!in.failed || FAIL(error, ERROR_DAMAGED, "is malformed"));
 }
 
 Store *saved_open(int store_fd, const char *path, const char *name, SavedRange *range,
@@ -88,7 +89,7 @@ static bool link_epoch(int epochs_fd, int saved_fd, const char *name, GError **e
 static bool fill(int fd, const Store *store, SavedRange range, GError **error) {
     for (guint i = 0; i < store->parts->len; i++) {
         const Part *part = store->parts->pdata[i];
-        if (saved_overlaps(range, part) && !(part_folding(part) ? link_file : link_epoch)(
+        if (saved_overlaps(range, part) && !(part_is_folder(part) ? link_epoch : link_file)(
                                                store->epochs_fd, fd, part_epoch_name(part), error))
             return false;
     }

@@ -218,8 +218,8 @@ static bool publish(int epochs_fd, const Slice *first, GError **error) {
            FAIL_ERRNO(error, "cannot publish the epoch %s", name);
 }
 
-bool epoch_seal(int epochs_fd, Part *const *records, size_t n_records, GPtrArray *warnings,
-                GError **error) {
+static bool seal_run(int epochs_fd, Part *const *records, size_t n_records, GPtrArray *warnings,
+                     GError **error) {
     if (n_records == 0)
         return true;
     g_auto(Sealer) sealer = {
@@ -244,4 +244,31 @@ bool epoch_seal(int epochs_fd, Part *const *records, size_t n_records, GPtrArray
         return true;
     tree_remove(epochs_fd, UNSEALED, NULL);
     return sound && empty;
+}
+
+static bool keep_record(int epochs_fd, const Part *record, GError **error) {
+    const PartSummary *summary = part_summary(record);
+    g_autofree char *start = layout_epoch_name(summary->first_sequence, summary->first_start_ns);
+    g_autofree char *name = g_strconcat(start, KEPT_RECORD_SUFFIX, NULL);
+    Extent body = part_body(record);
+    size_t size = part_disk_bytes(record);
+    g_autofree char *bytes = g_malloc(size);
+    return (fd_read_at(body.fd, bytes, size, body.end - size) ||
+            FAIL_ERRNO(error, "cannot read the journal")) &&
+           file_publish(epochs_fd, name, bytes, size, STORE_FILE_MODE, error);
+}
+
+bool epoch_seal(int epochs_fd, Part *const *records, size_t n_records, GPtrArray *warnings,
+                GError **error) {
+    size_t first = 0;
+    for (size_t i = 0; i < n_records; i++) {
+        if (!part_has_unknown(records[i]))
+            continue;
+        if (!seal_run(epochs_fd, records + first, i - first, warnings, error) ||
+            !keep_record(epochs_fd, records[i], error))
+            return false;
+        first = i + 1;
+    }
+    return first == n_records ||
+           seal_run(epochs_fd, records + first, n_records - first, warnings, error);
 }

@@ -9,6 +9,6 @@
 
 /* Publishes the epoch under `epochs_fd` with one rename, once its files are synced; the caller
  * syncs that folder. What is damaged in `records` gives a warning, and its samples count as lost.
- */
+ * A record that has an unknown section is published as it is, between the epochs of the others. */
 bool epoch_seal(int epochs_fd, Part *const *records, size_t n_records, GPtrArray *warnings,
                 GError **error);

@@ -1,7 +1,7 @@
 #include "lib/store/stacks.h"
 
 #include "lib/base/hash.h"
-#include "lib/store/bytes.h"
+#include "lib/store/section.h"
 
 #define FRAMES_PER_BLOCK 65536
 #define FRAME_MIN_BYTES 3
@@ -96,10 +96,8 @@ void stack_tree_encode_with(const StackTree *tree, GString *out, BlockEffort eff
     }
 }
 
-static bool block_decode(StackTree *tree, const GString *raw, const Manifest *manifest) {
-    Cursor in = cursor_over(raw->str, raw->len);
-    Cursor callers = cursor_span(&in);
-    Cursor places = cursor_span(&in);
+static bool decode_frames(StackTree *tree, Cursor callers, Cursor places,
+                          const Manifest *manifest) {
     while (cursor_left(&callers) > 0 && tree->frames->len < manifest->n_frames && !places.failed) {
         Frame frame;
         frame.caller = tree->frames->len - cursor_below(&callers, (uint64_t)tree->frames->len + 1);
@@ -118,7 +116,12 @@ StackTree *stack_tree_read(Extent extent, const Manifest *manifest, GError **err
         g_autoptr(GString) raw = block_read(&extent, BLOCK_STACKS, NULL, error);
         if (!raw)
             return NULL;
-        sound = block_decode(tree, raw, manifest);
+        Cursor in = cursor_over(raw->str, raw->len);
+        Cursor callers = cursor_span(&in);
+        Cursor places = cursor_span(&in);
+        if (!sections_read(&in, &(Sections){0}, error))
+            return NULL;
+        sound = !in.failed && decode_frames(tree, callers, places, manifest);
     }
     if (!sound || tree->frames->len != manifest->n_frames) {
         error_set(error, ERROR_DAMAGED, "has malformed stacks");

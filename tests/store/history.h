@@ -47,9 +47,16 @@ static inline void fill_tables(Manifest *manifest, GRand *random) {
     static const char *const names[] = {"spin", "", "a\nb", "\xff\x01<&\"", NULL};
     for (int i = 0; i < 6; i++) {
         int n = g_rand_int_range(random, 0, 10);
-        manifest_add_task(manifest, &(Task){n - 1, n * 3 - 1, n * INT64_C(1000000007), names[n % 5],
-                                            names[(n + 1) % 5], names[n % 3], names[n % 4],
-                                            names[n / 2], names[4 - n / 2]});
+        manifest_add_task(manifest, &(Task){n - 1,
+                                            n * 3 - 1,
+                                            n * INT64_C(1000000007),
+                                            names[n % 5],
+                                            names[(n + 1) % 5],
+                                            names[n % 3],
+                                            names[n % 4],
+                                            names[n / 2],
+                                            names[4 - n / 2],
+                                            {n % 3, n % 3 ? UINT32_MAX >> n : 0}});
         n = g_rand_int_range(random, 0, 10);
         g_autofree char *path = g_strdup_printf("/lib/%d\n.so", n);
         manifest_add_image(manifest, &(ImageId){{n, 7}}, (ImageKind)(n % IMAGE_UNKNOWN), path);
@@ -122,7 +129,8 @@ static inline void found_add(Found *found, const Manifest *manifest, const Slice
                                 meter->period,      meter->enabled_ns,   meter->running_ns,
                                 meter->idle,        meter->throttled,    slice->duration_ns,
                                 slice->flags,       slice->busy_ns,      slice->gap_ns,
-                                slice->capacity_ns, slice->lost_records, count->cpu};
+                                slice->capacity_ns, slice->lost_records, count->cpu,
+                                task->user.scope,   task->user.uid};
     const char *const texts[] = {task->comm, task->thread_comm, task->app,    task->cgroup,
                                  task->job,  task->rank,        meter->event, host->name,
                                  host->cpu,  host->kernel,      host->machine};

@@ -49,3 +49,28 @@ unpack() {
         everprof "${rows[@]}" | jq .rows | diff - archived
     done
 }
+
+@test "a store of format 1 takes new samples, and old and new are folded and archived together" {
+    rows() {
+        everprof report --format json --by image,app "$@" | jq -c '[.rows[] | {image, app, samples}] | sort'
+    }
+    unpack "$RELEASED/format-1.tar.gz"
+    local old mixed
+    old=$(rows --app /srv/calls)
+    everprof record --store store --append --rate 499 --event cpu-clock:u -- \
+        "$BUILD/tests/daemon/programs/calls" libc 100
+    [[ $(<store/format) == "everprof store 2" ]]
+    [[ $(rows --app /srv/calls) == "$old" ]]
+    mixed=$(rows)
+    [[ $mixed == *tests/daemon/programs/calls* ]]
+
+    ! id everprof &>/dev/null || chown -R everprof: store
+    start_daemon --paused --fold-age=1s --max-age=3650d
+    wait_until bash -c '! ls store/epochs | grep -qE "Z$"'
+    stop_daemon
+    everprof check
+    [[ $(rows) == "$mixed" ]]
+    everprof archive -o both.archive
+    [[ $(rows --store both.archive) == "$mixed" ]]
+    [[ $(rows --store both.archive --store "$RELEASED/format-1.archive" --app /srv/calls) == "$old" ]]
+}
