@@ -175,8 +175,10 @@ static void count(Attribution *self, const Sample *sample, uint32_t task, Source
         task = stand_in(self, NOBODY);
         offset = 0;
     }
-    if (source_is_file(source))
+    if (source_is_file(source)) {
+        source->sampled_ns = sample->time_ns;
         file_namer_touch(self->files, source, sample->pid, tally->stamp);
+    }
     RecordCount key = {
         .offset = offset,
         .image = tally_source_number(tally, source),
@@ -290,6 +292,11 @@ void attribution_drain(Attribution *self, Sampler *sampler, uint64_t until_ns, H
 
 void attribution_resume(Attribution *self) {
     stacker_resume(self->stacker);
+}
+
+void attribution_close_slice(Attribution *self, const Tally *tally) {
+    stacker_resume(self->stacker);
+    file_namer_close_slice(self->files, tally->stamp);
 }
 
 JitNamer *attribution_jit(const Attribution *self) {

@@ -26,6 +26,8 @@ bool attribution_is_scanning(const Attribution *self);
 
 /* Call it when a job has ended: samples that wait for their stacks may be able to go on. */
 void attribution_resume(Attribution *self);
+/* Call it before a closed slice goes to the outbox. */
+void attribution_close_slice(Attribution *self, const Tally *tally);
 JitNamer *attribution_jit(const Attribution *self);
 
 typedef struct {

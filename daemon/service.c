@@ -316,7 +316,7 @@ static void finish(Service *service) {
 
 bool service_run(Config *config, Premises *premises, GError **error) {
     __attribute__((cleanup(sd_event_unrefp))) sd_event *loop = NULL;
-    int result = sd_event_new(&loop);
+    int result = sd_event_default(&loop);
     if (result < 0)
         return FAIL(error, ERROR_FAILED, "cannot make an event loop: %s", g_strerror(-result));
     Service service = {

@@ -112,7 +112,7 @@ static void close_slice(Slicer *slicer, uint64_t end_ns) {
     totals->lost += slice.lost;
     manifest_add_slice(manifest, &slice, meters);
     slicer->harvest.tally->closed = true;
-    attribution_resume(slicer->pipeline->attribution);
+    attribution_close_slice(slicer->pipeline->attribution, slicer->harvest.tally);
     outbox_add(slicer->pipeline->outbox, g_steal_pointer(&slicer->harvest.tally));
 }
 

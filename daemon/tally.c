@@ -15,7 +15,8 @@ static guint image_hash(gconstpointer source) {
 
 static gboolean image_equal(gconstpointer left, gconstpointer right) {
     const Source *a = left, *b = right;
-    return a->path == b->path && image_id_equal(&a->id, &b->id);
+    return a->path == b->path && image_id_equal(&a->id, &b->id) && a->base == b->base &&
+           a->vouched_stamp == b->vouched_stamp;
 }
 
 Tally *tally_new(uint64_t stamp, uint64_t start_ns, uint64_t longest_ns) {
@@ -129,6 +130,8 @@ static void name_place(Namer *namer, uint32_t *image, uint64_t *offset) {
         *offset = naming->jit_offset(namer->tally, source, *offset, naming->data);
     else if (source->kind == IMAGE_LABEL || source->kind == IMAGE_UNKNOWN)
         *offset = 0;
+    else
+        *offset -= source->base;
 }
 
 static uint32_t name_task(Namer *namer, uint32_t number) {
@@ -176,7 +179,7 @@ static bool name_group(RecordCount *group, void *data) {
     Namer *namer = data;
     const Source *source = namer->tally->sources->pdata[group->image];
     if (source == namer->naming->dynamic || source->kind == IMAGE_JIT ||
-        source->kind == IMAGE_LABEL || source->kind == IMAGE_UNKNOWN)
+        source->kind == IMAGE_LABEL || source->kind == IMAGE_UNKNOWN || source->base)
         return false;
     group->task = name_task(namer, group->task);
     name_place(namer, &group->image, &group->offset);

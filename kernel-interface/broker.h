@@ -11,6 +11,7 @@
 #include "kernel-interface/events.h"
 #include "kernel-interface/privilege.h"
 #include "kernel-interface/records.h"
+#include "lib/base/elf_member.h"
 
 #define BROKER_WORKERS_MAX 16 /* with those that are stuck in the kernel */
 #define BROKER_DEADLINE_SECONDS 10
@@ -100,14 +101,36 @@ typedef struct {
     pid_t tid;     /* a live thread that has the mapping, or 0 */
     pid_t witness; /* a live thread in `mount_namespace`, or 0 */
     uint64_t mount_namespace;
+    uint64_t namespace_ns;    /* the witness's namespace has had that number since then */
+    uint64_t witness_exec_ns; /* its fork or last exec */
     uint64_t start, end, device, inode;
+    uint64_t archive_offset; /* the mapping's offset, if the code is of an ELF file inside; or 0 */
+    bool mount_is_new;       /* to the caller, so that every proof of its age is wanted */
     char path[PATH_MAX];
 } MappedFile;
+
+#define MOUNT_TIME_UNKNOWN UINT64_MAX
+
+/* Of the mount on which a file was found. */
+typedef struct {
+    uint64_t device;     /* as stat gives it */
+    uint64_t id;         /* never reused; 0 if the device is the mapping's, or before Linux 6.8 */
+    uint64_t since_ns;   /* it was mounted no later than this */
+    bool in_own_table;   /* the daemon's mount namespace has its file system */
+    bool has_subvolumes; /* its inode numbers repeat under one device */
+} MountFacts;
+
+typedef struct {
+    bool by_path; /* not through the process that has it mapped */
+    MountFacts mount;
+    ElfMember member; /* zeros unless it is an archive */
+} FileOrigin;
 
 /* /tmp/perf-NUMBER.map as a thread sees it, or the daemon if `tid` is 0, if it is a regular file
  * with no other name; EMEDIUMTYPE if it is something else. */
 int broker_open_jit_map(const Broker *broker, pid_t tid, pid_t number);
 
 /* The file of a mapping, if it is a regular ELF file with that inode; ENOEXEC if it is no ELF file.
- * `*by_path` says that it was not reached through the process that has it mapped. */
-int broker_open_mapped_file(const Broker *broker, const MappedFile *file, bool *by_path);
+ * With `archive_offset`, it must hold an ELF file whose code is there, and itself be an ELF file, a
+ * zip archive, or readable by all. */
+int broker_open_mapped_file(const Broker *broker, const MappedFile *file, FileOrigin *origin);

@@ -63,9 +63,9 @@ int broker_open_jit_map(const Broker *broker, pid_t tid, pid_t number) {
     return ask(broker, &(BrokerRequest){.ask = ASK_JIT_MAP, .jit = {tid, number}}, &reply);
 }
 
-int broker_open_mapped_file(const Broker *broker, const MappedFile *file, bool *by_path) {
+int broker_open_mapped_file(const Broker *broker, const MappedFile *file, FileOrigin *origin) {
     BrokerReply reply;
     int fd = ask(broker, &(BrokerRequest){.ask = ASK_MAPPED_FILE, .file = *file}, &reply);
-    *by_path = reply.by_path;
+    *origin = reply.origin;
     return fd;
 }

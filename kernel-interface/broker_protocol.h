@@ -34,7 +34,7 @@ typedef struct {
         pid_t pids[2];
         ProcessFacts process;
         LaunchFacts launch;
-        bool by_path;
+        FileOrigin origin;
     };
 } BrokerReply;
 
@@ -43,4 +43,15 @@ int privileged_list_bpf_functions(void);
 int privileged_open_maps(pid_t tid, ProcessFacts *facts);
 int privileged_read_launch(pid_t tid, LaunchFacts *facts); /* 0 or an errno */
 int privileged_open_jit_map(pid_t tid, pid_t number);
-int privileged_open_mapped_file(const MappedFile *file, bool *by_path);
+int privileged_open_mapped_file(const MappedFile *file, FileOrigin *origin);
+/* An O_PATH descriptor of that path as the task sees it, which follows no symbolic link. */
+int privileged_find_in_root(int task_fd, const char *path);
+
+/* Folders under /proc. The witness's is -1 unless it is in the mapping's mount namespace. */
+typedef struct {
+    int witness_fd, own_fd;
+} MountViews;
+
+/* False if a file that was found by its path lies on a mount that the mapping cannot be of. */
+bool privileged_examine_mount(int fd, const MappedFile *file, const MountViews *views, bool by_path,
+                              MountFacts *facts);

@@ -80,7 +80,7 @@ static int open_for_worker(BrokerRequest *request, BrokerReply *reply) {
         return privileged_open_jit_map(request->jit.tid, request->jit.number);
     case ASK_MAPPED_FILE:
         request->file.path[sizeof request->file.path - 1] = '\0';
-        return privileged_open_mapped_file(&request->file, &reply->by_path);
+        return privileged_open_mapped_file(&request->file, &reply->origin);
     default:
         return refuse(EOPNOTSUPP);
     }

@@ -61,7 +61,7 @@ static int reopen(int path_fd) {
 
 /* The kernel gives a mapping's path without symbolic links or "..", so neither is followed.
  * openat2 could see to that, but systemd's RestrictSUIDSGID denies it. */
-static int find_in_root(int task_fd, const char *path) {
+int privileged_find_in_root(int task_fd, const char *path) {
     g_auto(GStrv) names = g_strsplit(path, "/", -1);
     int fd = openat(task_fd, "root", O_PATH | O_DIRECTORY | O_CLOEXEC);
     for (char **name = names; fd >= 0 && *name; name++) {
@@ -78,7 +78,7 @@ int privileged_open_jit_map(pid_t tid, pid_t number) {
     char path[32];
     g_snprintf(path, sizeof path, "/tmp/perf-%d.map", number);
     auto_fd int task_fd = tid ? task_open(tid) : own_task_open();
-    auto_fd int path_fd = find_in_root(task_fd, path);
+    auto_fd int path_fd = privileged_find_in_root(task_fd, path);
     struct statx status;
     if (path_fd < 0 || statx(path_fd, "", AT_EMPTY_PATH, STATX_TYPE | STATX_NLINK, &status) < 0)
         return -1;
@@ -88,49 +88,73 @@ int privileged_open_jit_map(pid_t tid, pid_t number) {
     return S_ISREG(status.stx_mode) && has_one_name ? reopen(path_fd) : -1;
 }
 
+/* Not every file with an ELF file inside may be handed over: a disk image has them too. */
+static bool holds_code(int fd, const MappedFile *file, ElfMember *member) {
+    char magic[SELFMAG];
+    struct stat status;
+    if (!fd_read_at(fd, magic, SELFMAG, 0) || fstat(fd, &status) < 0)
+        return false;
+    bool is_elf = memcmp(magic, ELFMAG, SELFMAG) == 0;
+    if (!file->archive_offset)
+        return is_elf;
+    return (is_elf || memcmp(magic, "PK\3\4", SELFMAG) == 0 || (status.st_mode & S_IROTH)) &&
+           elf_member_mapped_at(fd, file->archive_offset, file->end - file->start, member);
+}
+
+typedef struct {
+    const MappedFile *file;
+    MountViews views;
+    FileOrigin *origin;
+} Search;
+
 /* Takes `path_fd`. */
-static int open_elf(int path_fd, const MappedFile *file, bool same_view) {
+static int open_elf(const Search *search, int path_fd, bool same_view) {
     auto_fd int found = path_fd;
-    if (found < 0 || !is_the_file(found, file, same_view)) {
+    FileOrigin *origin = search->origin;
+    if (found < 0 || !is_the_file(found, search->file, same_view) ||
+        !privileged_examine_mount(found, search->file, &search->views, origin->by_path,
+                                  &origin->mount)) {
         errno = ENOENT;
         return -1;
     }
-    char magic[SELFMAG];
     auto_fd int fd = reopen(found);
-    if (fd >= 0 && (!fd_read_at(fd, magic, SELFMAG, 0) || memcmp(magic, ELFMAG, SELFMAG) != 0)) {
+    if (fd >= 0 && !holds_code(fd, search->file, &origin->member)) {
         errno = ENOEXEC;
         return -1;
     }
     return g_steal_fd(&fd);
 }
 
-static int open_through_process(const MappedFile *file) {
+static int open_through_process(const Search *search) {
+    const MappedFile *file = search->file;
     auto_fd int task_fd = task_open(file->tid);
     char name[64];
     g_snprintf(name, sizeof name, "map_files/%" PRIx64 "-%" PRIx64, file->start, file->end);
-    int fd = open_elf(openat(task_fd, name, O_PATH | O_CLOEXEC), file, true);
+    int fd = open_elf(search, openat(task_fd, name, O_PATH | O_CLOEXEC), true);
     /* map_files needs a capability even for one's own processes; exe does not. */
     if (fd < 0 && errno == ENOENT)
-        fd = open_elf(openat(task_fd, "exe", O_PATH | O_CLOEXEC), file, true);
+        fd = open_elf(search, openat(task_fd, "exe", O_PATH | O_CLOEXEC), true);
     return fd;
 }
 
-static int open_by_path(int task_fd, const MappedFile *file) {
-    int path_fd = find_in_root(task_fd, file->path);
-    bool same_view = file->mount_namespace && mount_namespace_of(task_fd) == file->mount_namespace;
-    return open_elf(path_fd, file, same_view);
+static bool shares_view(int task_fd, const MappedFile *file) {
+    return file->mount_namespace && mount_namespace_of(task_fd) == file->mount_namespace;
 }
 
-int privileged_open_mapped_file(const MappedFile *file, bool *by_path) {
-    int fd = open_through_process(file);
+static int open_by_path(const Search *search, int task_fd) {
+    int path_fd = privileged_find_in_root(task_fd, search->file->path);
+    return open_elf(search, path_fd, shares_view(task_fd, search->file));
+}
+
+int privileged_open_mapped_file(const MappedFile *file, FileOrigin *origin) {
+    auto_fd int witness_fd = task_open(file->witness);
+    auto_fd int own_fd = own_task_open();
+    Search search = {file, {shares_view(witness_fd, file) ? witness_fd : -1, own_fd}, origin};
+    int fd = open_through_process(&search);
     if (fd >= 0 || errno == ENOEXEC)
         return fd;
 
-    *by_path = true;
-    auto_fd int witness_fd = task_open(file->witness);
-    fd = open_by_path(witness_fd, file);
-    if (fd >= 0 || errno == ENOEXEC)
-        return fd;
-    auto_fd int own_fd = own_task_open();
-    return open_by_path(own_fd, file);
+    origin->by_path = true;
+    fd = open_by_path(&search, witness_fd);
+    return fd >= 0 || errno == ENOEXEC ? fd : open_by_path(&search, own_fd);
 }

@@ -5,7 +5,8 @@
 
 #include "daemon/naming/copier.h"
 #include "daemon/naming/file_jobs.h"
-#include "daemon/naming/watches.h"
+#include "daemon/naming/mounts.h"
+#include "daemon/naming/vouched.h"
 #include "kernel-interface/kernel.h"
 #include "lib/base/units.h"
 #include "lib/store/images.h"
@@ -17,7 +18,8 @@
 
 typedef struct {
     uint64_t device, inode, mount_namespace;
-    char *path; /* interned */
+    uint64_t archive_offset; /* as in MappedFile */
+    char *path;              /* interned */
 } FileKey;
 
 typedef struct {
@@ -25,7 +27,11 @@ typedef struct {
     FileNamer *namer;
     FileIdentity identity; /* as of `checked_ns` */
     uint64_t checked_ns;   /* 0 if it never was */
+    uint64_t opened_ns;    /* a moment later, when the look had it open */
     int watch;             /* since then; or 0 */
+    MountFacts mount;      /* on which it was found then */
+    uint64_t mounted_ns;   /* that mount has been there since this time at least */
+    Vouched *vouched;      /* in the open slice; or NULL */
     bool refused;          /* it was no ELF file then */
     FileRoom room;         /* what the store said last */
     uint64_t room_ns;      /* and when */
@@ -38,13 +44,16 @@ struct FileNamer {
     Pool *pool;
     Processes *processes;
     Watches *watches;
+    Mounts *mounts;
     void (*progress)(void *data);
     void *data;
     Copier *copier;
     GHashTable *files;
-    GPtrArray *touched; /* the sources that have fresh samples */
-    GQueue unsaved;     /* Source *, one for each file */
-    int64_t save_at_us; /* when the first of them is tried again; INT64_MAX during a try */
+    GPtrArray *touched;    /* the sources that have fresh samples */
+    GPtrArray *vouching;   /* the files that may have a Vouched */
+    uint64_t closed_stamp; /* of the last slice to close */
+    GQueue unsaved;        /* Source *, one for each file */
+    int64_t save_at_us;    /* when the first of them is tried again; INT64_MAX during a try */
 };
 
 static guint key_hash(gconstpointer key) {
@@ -58,6 +67,7 @@ static gboolean key_equal(gconstpointer a, gconstpointer b) {
 static void file_free(void *data) {
     File *file = data;
     g_ref_string_release(file->key.path);
+    vouched_free(file->vouched);
     g_free(file);
 }
 
@@ -74,7 +84,9 @@ FileNamer *file_namer_new(const Config *config, Pool *pool, Processes *processes
         .files = g_hash_table_new_full(key_hash, key_equal, NULL, file_free),
         .copier = copier_new(config, pool, processes, progress, data),
         .touched = g_ptr_array_new_with_free_func((GDestroyNotify)source_unref),
+        .vouching = g_ptr_array_new(),
     };
+    namer->mounts = mounts_new(namer->watches);
     pool_share_watches(pool, watches_fd(namer->watches));
     return namer;
 }
@@ -82,7 +94,9 @@ FileNamer *file_namer_new(const Config *config, Pool *pool, Processes *processes
 void file_namer_free(FileNamer *namer) {
     if (!namer)
         return;
+    mounts_free(namer->mounts);
     watches_free(namer->watches);
+    g_ptr_array_unref(namer->vouching);
     g_hash_table_unref(namer->files);
     copier_free(namer->copier);
     g_ptr_array_unref(namer->touched);
@@ -124,14 +138,30 @@ static bool is_before_mapping(int64_t file_time_ns, const Source *source) {
     return file_time_ns <= mapped_ns || file_time_ns > wall_ns + (int64_t)NS_PER_SECOND;
 }
 
+/* Has the next flush take it up again, as a source of another File. */
+static void seek_in_archive(FileNamer *namer, Source *source, uint32_t samples) {
+    source->in_archive = true;
+    source->state = SOURCE_UNCHECKED;
+    source->tried_stamp = 0;
+    if (source->fresh_samples == 0)
+        g_ptr_array_add(namer->touched, source_ref(source));
+    source->fresh_samples += MAX(samples, 1);
+}
+
 static void accept_source(File *file, Source *source, uint32_t samples) {
+    if (!source->in_archive && source->offset > 0 && source->offset >= file->identity.code_end) {
+        seek_in_archive(file->namer, source, samples);
+        return;
+    }
     source->state = SOURCE_SETTLED;
+    source->vouched_stamp = 0;
     if (file->refused) {
         if (g_str_has_prefix(source->path, "/memfd:"))
             source_become(source, LABEL_ANONYMOUS);
         return;
     }
     source_identify(source, IMAGE_FILE, &file->identity.id);
+    source->base = file->identity.base;
     source->has_dwarf = file->identity.has_dwarf;
     if (file->identity.unsaved && file->namer->unsaved.length < UNSAVED_FILES_MAX)
         g_queue_push_tail(&file->namer->unsaved, source_ref(source));
@@ -165,8 +195,36 @@ static bool is_leased(const File *file) {
 static bool is_vouched_for(const File *file, const Source *source) {
     return file->watch && !source->doubted && source->mapped_ns > file->checked_ns &&
            file->room == ROOM_ENOUGH && is_leased(file) &&
+           source->wanted_stamp > file->namer->closed_stamp &&
            is_before_mapping(file->identity.stamp.changed_ns, source) &&
            watches_vouch(file->namer->watches, file->watch, file->checked_ns, source->mapped_ns);
+}
+
+static void accept_vouched(File *file, Source *source, uint32_t samples) {
+    accept_source(file, source, samples);
+    if (source->kind != IMAGE_FILE)
+        return;
+    FileNamer *namer = file->namer;
+    if (!file->vouched) {
+        VouchedParts parts = {namer->pool, namer->processes, namer->watches, namer->progress,
+                              namer->data};
+        file->vouched = vouched_new(&parts, &file->identity, file->watch);
+        g_ptr_array_add(namer->vouching, file);
+    }
+    vouched_add(file->vouched, source);
+}
+
+void file_namer_close_slice(FileNamer *namer, uint64_t slice_stamp) {
+    namer->closed_stamp = slice_stamp;
+    for (guint i = 0; i < namer->vouching->len; i++)
+        vouched_confirm(g_steal_pointer(&((File *)namer->vouching->pdata[i])->vouched));
+    g_ptr_array_set_size(namer->vouching, 0);
+}
+
+/* Two file systems never have one device at the same time, but two subvolumes do. */
+static bool is_on_same_mount(const File *file, const Source *source) {
+    return file->mounted_ns <=
+           MAX(source->mapped_ns, file->mount.has_subvolumes ? 0 : source->sampled_ns);
 }
 
 /* Whether the last look at the file settles the source, one way or the other. */
@@ -179,7 +237,7 @@ static bool settle_from_memory(File *file, Source *source, uint32_t samples) {
     if (settle_for_want_of_room(file, source))
         return true;
     if (is_vouched_for(file, source)) {
-        accept_source(file, source, samples);
+        accept_vouched(file, source, samples);
         return true;
     }
     if (!file->refused && !is_leased(file))
@@ -189,7 +247,8 @@ static bool settle_from_memory(File *file, Source *source, uint32_t samples) {
     if (source->doubted || source->mapped_ns > file->checked_ns ||
         (live && major(source->device) == 0))
         return false;
-    if (file->refused || is_before_mapping(file->identity.stamp.changed_ns, source))
+    if (file->refused || (is_before_mapping(file->identity.stamp.changed_ns, source) &&
+                          is_on_same_mount(file, source)))
         accept_source(file, source, samples);
     else if (!live)
         reject_source(source);
@@ -215,23 +274,32 @@ static void ask(File *file) {
         g_queue_unlink(&file->waiters, chosen);
         g_queue_push_head_link(&file->waiters, chosen);
     }
-    g_autofree Job *job =
-        source_job_new(file->namer->processes, JOB_IDENTIFY, g_queue_peek_head(&file->waiters));
-    job->file.known = file->identity;
+    const Source *source = g_queue_peek_head(&file->waiters);
+    g_autofree Job *job = source_job_new(file->namer->processes, JOB_IDENTIFY, source);
+    /* The kernel runs no program that is open for writing. */
+    if (!file->identity.is_fresh || source_is_program(file->namer->processes, source))
+        job->file.known = file->identity;
+    job->file.mapped.mount_is_new =
+        !file->checked_ns || !mounts_is_watched(file->namer->mounts, &file->mount);
     job->file.unwind_data = file->namer->config->stacks == STACKS_UNWIND;
     pool_submit(file->namer->pool, job, URGENT, on_identified, file);
+}
+
+static bool came_through_mapping(const File *file, const JobResult *result, const Source *source) {
+    return !result->file.origin.by_path && source_is_still_mapped(file->namer->processes, source);
 }
 
 /* Through its process, the file is the one that runs, and it is enough that its content has not
  * been modified. Deleting it, which upgrades do, moves only the time of change. But a file that was
  * mapped anew may have been overwritten by a copy that set the time of modification back. */
 static void settle_asked(File *file, const JobResult *result, Source *source) {
-    const FileStamp *stamp = &result->file.identity.stamp;
-    bool through_process = !result->file.by_path;
-    bool same_mapping = through_process && source_is_still_mapped(file->namer->processes, source);
+    const FileStamp *stamp = &file->identity.stamp;
+    bool through_process = !result->file.origin.by_path;
+    bool same_mapping = came_through_mapping(file, result, source);
     bool unchanged = is_before_mapping(stamp->changed_ns, source) ||
                      (same_mapping && is_before_mapping(stamp->modified_ns, source));
-    if (result->outcome != JOB_FAILED && unchanged && (through_process || !source->doubted))
+    if (result->outcome != JOB_FAILED && unchanged && is_on_same_mount(file, source) &&
+        (through_process || !source->doubted))
         accept_source(file, source, source->waiting_samples);
     else
         reject_source(source);
@@ -255,16 +323,45 @@ static void settle_waiters(File *file, bool hopeless) {
     }
 }
 
+/* False if the look went by a stamp that may be of another mount, and must be taken again. */
+static bool take_look(File *file, const JobResult *result) {
+    const Source *asked = g_queue_peek_head(&file->waiters);
+    file->mount = result->file.origin.mount;
+    if (came_through_mapping(file, result, asked))
+        file->mount.since_ns = MIN(file->mount.since_ns, asked->mapped_ns);
+    file->mounted_ns =
+        mounts_note(file->namer->mounts, &file->mount, result->file.watch, result->file.opened_ns);
+    if (result->file.by_stamp && file->mounted_ns > file->opened_ns) {
+        file->identity = (FileIdentity){0};
+        file->checked_ns = file->watch = 0;
+        return false;
+    }
+    FileIdentity before = file->identity;
+    file->refused = result->outcome == JOB_REFUSED;
+    file->identity = file->refused ? (FileIdentity){0} : result->file.identity;
+    file->checked_ns = result->file.checked_ns;
+    int watch = !file->refused && result->file.shows_changes ? result->file.watch : 0;
+    if (file->vouched && watch != file->watch) {
+        g_ptr_array_remove_fast(file->namer->vouching, file);
+        vouched_confirm(g_steal_pointer(&file->vouched));
+    }
+    file->watch = watch;
+    /* Other content under one stamp was written through a mapping, at a time that nothing tells. */
+    if (file->mounted_ns <= file->opened_ns && !image_id_equal(&before.id, &file->identity.id) &&
+        memcmp(&before.stamp, &file->identity.stamp, sizeof before.stamp) == 0)
+        file->identity.stamp.changed_ns = kernel_wall_ns();
+    file->opened_ns = result->file.opened_ns;
+    return true;
+}
+
 static void on_identified(const JobResult *result, GBytes *bytes, void *data) {
     (void)bytes;
     File *file = data;
-    if (result->outcome != JOB_FAILED) {
-        file->refused = result->outcome == JOB_REFUSED;
-        file->identity = file->refused ? (FileIdentity){0} : result->file.identity;
-        file->checked_ns = result->file.checked_ns;
-        file->watch = file->refused ? 0 : result->file.watch;
-    }
     watches_note(file->namer->watches, result->file.watch);
+    if (result->outcome != JOB_FAILED && !take_look(file, result)) {
+        ask(file);
+        return;
+    }
     file->room = result->file.room;
     file->room_ns = kernel_monotonic_ns();
     if (result->outcome == JOB_DONE && result->file.is_new)
@@ -281,11 +378,12 @@ static void on_identified(const JobResult *result, GBytes *bytes, void *data) {
 
 static gboolean is_unused(void *key, void *file, void *data) {
     (void)key, (void)data;
-    return ((File *)file)->waiters.length == 0;
+    return ((File *)file)->waiters.length == 0 && !((File *)file)->vouched;
 }
 
 static File *file_of(FileNamer *namer, const Source *source) {
-    FileKey key = {source->device, source->inode, source->mount_namespace, source->path};
+    FileKey key = {source->device, source->inode, source->mount_namespace,
+                   source->in_archive ? source->offset : 0, source->path};
     File *file = g_hash_table_lookup(namer->files, &key);
     if (file)
         return file;
@@ -330,14 +428,15 @@ void file_namer_touch(FileNamer *namer, Source *source, pid_t pid, uint64_t slic
     /* At once if it can be, so that the sample's stack need not be set aside. */
     File *file = source->state == SOURCE_UNCHECKED ? file_of(namer, source) : NULL;
     if (file && is_vouched_for(file, source))
-        accept_source(file, source, 0);
+        accept_vouched(file, source, 0);
 }
 
 void file_namer_flush(FileNamer *namer) {
     for (guint i = 0; i < namer->touched->len; i++) {
         Source *source = namer->touched->pdata[i];
-        note(namer, source, source->fresh_samples);
+        uint32_t samples = source->fresh_samples;
         source->fresh_samples = 0;
+        note(namer, source, samples);
     }
     g_ptr_array_set_size(namer->touched, 0);
     save_again(namer);

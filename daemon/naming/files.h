@@ -1,9 +1,9 @@
 /* Settles which image each sampled mapping of a file is, and has binaries with DWARF kept.
  *
  * A device and inode name a file, not its content, which can be overwritten. So a mapping is given
- * an image only if the file was looked at after it was mapped, and had not changed in between. One
- * look serves all the mappings made until then, and later ones for as long as a watch shows that
- * the file has not changed. */
+ * an image only if the file was looked at after it was mapped, on the same mount, and had not
+ * changed in between. One look serves all the mappings made until then, and later ones for as long
+ * as a watch shows that the file has not changed. */
 #pragma once
 
 #include "daemon/config.h"
@@ -24,3 +24,5 @@ void file_namer_free(FileNamer *namer);
 void file_namer_touch(FileNamer *namer, Source *source, pid_t pid, uint64_t slice_stamp);
 /* Acts on what has been noted. */
 void file_namer_flush(FileNamer *namer);
+/* Has what watches vouched for in that slice confirmed. Call it before the slice is stored. */
+void file_namer_close_slice(FileNamer *namer, uint64_t slice_stamp);

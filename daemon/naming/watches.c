@@ -2,7 +2,6 @@
 
 #include <linux/magic.h>
 #include <sys/inotify.h>
-#include <sys/stat.h>
 #include <sys/statfs.h>
 #include <unistd.h>
 
@@ -17,8 +16,8 @@
 /* A watch ends at its first event, and inotify numbers watches in rising order. */
 struct Watches {
     int fd;
-    int first; /* those before it have been dropped */
-    bool ended[WATCHES_MAX];
+    int first;                  /* those before it have been dropped */
+    uint8_t ended[WATCHES_MAX]; /* WatchState */
     uint64_t read_ns;
     uint64_t overflowed_ns; /* events from before it may be missing */
 };
@@ -31,11 +30,16 @@ static bool announces_changes(int fd) {
             system.f_type == F2FS_SUPER_MAGIC);
 }
 
-int watch_add(int watches_fd, int fd) {
+bool file_is_fresh(const struct stat *status) {
+    return status->st_mtime > kernel_wall_ns() / (int64_t)NS_PER_SECOND - SETTLED_SECONDS;
+}
+
+bool watch_would_show_changes(int fd) {
     struct stat status;
-    if (watches_fd < 0 || !announces_changes(fd) || fstat(fd, &status) < 0 ||
-        status.st_mtime > kernel_wall_ns() / (int64_t)NS_PER_SECOND - SETTLED_SECONDS)
-        return 0;
+    return announces_changes(fd) && fstat(fd, &status) == 0 && !file_is_fresh(&status);
+}
+
+int watch_add(int watches_fd, int fd) {
     char link[32];
     g_snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
     int watch = inotify_add_watch(watches_fd, link, CHANGES | IN_ONESHOT);
@@ -81,9 +85,23 @@ static void read_events(Watches *watches) {
             if (event.wd < watches->first)
                 continue;
             watches_note(watches, event.wd);
-            watches->ended[event.wd - watches->first] = true;
+            if (!watches->ended[event.wd - watches->first])
+                watches->ended[event.wd - watches->first] =
+                    event.mask & IN_CLOSE_WRITE ? WATCH_WRITER_LEFT : WATCH_CHANGED;
         }
     }
+}
+
+WatchState watches_state(Watches *watches, int watch) {
+    read_events(watches);
+    return watch < watches->first ? WATCH_SILENT : watches->ended[watch - watches->first];
+}
+
+void watches_drop(Watches *watches, int watch) {
+    if (watch < watches->first)
+        return;
+    watches->ended[watch - watches->first] = WATCH_WRITER_LEFT;
+    inotify_rm_watch(watches->fd, watch);
 }
 
 bool watches_vouch(Watches *watches, int watch, uint64_t since_ns, uint64_t until_ns) {

@@ -48,6 +48,11 @@ static Thread *find_thread(const Processes *table, pid_t tid) {
     return g_hash_table_lookup(table->threads, GINT_TO_POINTER(tid));
 }
 
+const Process *processes_owner(const Processes *table, pid_t tid) {
+    const Thread *thread = find_thread(table, tid);
+    return thread ? thread->process : NULL;
+}
+
 static void leave_grave(Processes *table, Thread *thread) {
     if (table->unswept == &thread->grave_link)
         table->unswept = table->unswept->next;
@@ -159,6 +164,12 @@ static void set_program(Process *process, Program *program) {
     process->program = program;
 }
 
+static void set_namespace(Process *process, uint64_t mount_namespace, uint64_t time_ns) {
+    if (process->mount_namespace != mount_namespace)
+        process->namespace_ns = time_ns;
+    process->mount_namespace = mount_namespace;
+}
+
 static void set_space(Process *process, AddressSpace *space) {
     address_space_unref(process->space);
     process->space = space;
@@ -219,6 +230,7 @@ static void apply_fork(Processes *table, const TaskRecord *record) {
         return;
     process->trusted_ns = parent->trusted_ns;
     process->mount_namespace = parent->mount_namespace;
+    process->namespace_ns = parent->namespace_ns;
     set_program(process, g_rc_box_acquire(parent->program));
     set_space(process, address_space_fork(parent->space));
     if (parent->generated)
@@ -309,7 +321,7 @@ void processes_apply(Processes *table, const TaskRecord *record) {
     else if (record->type == TASK_MAP)
         map_into(table, thread->process, &thread->process->space, record);
     else if (record->type == TASK_NAMESPACE)
-        thread->process->mount_namespace = record->mount_namespace;
+        set_namespace(thread->process, record->mount_namespace, record->time_ns);
 }
 
 /* Threads that the snapshot lacks have ended, unless they were born after it. */
@@ -348,7 +360,7 @@ void processes_apply_snapshot(Processes *table, const Snapshot *snapshot) {
     process->parent = header->parent;
     if (!header->kernel_thread && header->n_mappings == 0)
         return; /* it was on its way out, or may not be looked at */
-    process->mount_namespace = header->mount_namespace;
+    set_namespace(process, header->mount_namespace, header->time_ns);
     process->trusted_ns = header->time_ns;
     process->awaits_program = false;
     const char *path = header->kernel_thread ? PATH_KERNEL : snapshot->program;

@@ -31,6 +31,8 @@ typedef struct {
     uint64_t trusted_ns; /* its last exec or snapshot, or its parent's */
     uint64_t asked_ns;   /* when a snapshot was last asked for */
     uint64_t mount_namespace;
+    uint64_t
+        namespace_ns; /* since then, that number has meant this namespace; numbers are reused */
     char name[TASK_NAME_SIZE];
     uint32_t n_renames;
     Program *program;
@@ -81,5 +83,7 @@ void processes_renew(Processes *table, Process *process);
 const Mapping *processes_mapping(Processes *table, Process *process, uint64_t address);
 
 pid_t process_live_thread(const Process *process); /* 0 if there is none, or for NULL */
+/* The process of a thread; NULL if it is not known. */
+const Process *processes_owner(const Processes *table, pid_t tid);
 /* A live thread that sees the files of that namespace, near to `process` if it can be; or 0. */
 pid_t processes_witness(Processes *table, const Process *process, uint64_t mount_namespace);

@@ -53,6 +53,7 @@ Source *source_new_file(const TaskRecord *record, uint64_t mount_namespace) {
     source->state = SOURCE_UNCHECKED;
     source->start = record->map.start;
     source->end = record->map.end;
+    source->offset = record->map.offset;
     source->device = record->map.device;
     source->inode = record->map.inode;
     source->mapped_ns = record->time_ns;
@@ -64,7 +65,7 @@ Source *source_new_doubted(const Source *source, pid_t pid, uint64_t since_ns) {
     TaskRecord record = {
         .time_ns = since_ns,
         .text = source->path,
-        .map = {source->start, source->end, 0, source->device, source->inode},
+        .map = {source->start, source->end, source->offset, source->device, source->inode},
     };
     Source *copy = source_new_file(&record, source->mount_namespace);
     copy->pid = pid;

@@ -21,11 +21,15 @@ typedef struct {
     bool anonymous; /* stands for the generated code of whichever process has it mapped */
 
     /* Of a mapped file; a process's generated code has the time, the namespace and the pid. */
-    uint64_t start, end, device, inode;
+    uint64_t start, end, offset, device, inode;
     uint64_t mapped_ns, mount_namespace;
     pid_t pid;    /* the process that it was last sampled in */
     bool doubted; /* records were lost, so only that process itself can vouch for the mapping */
     bool has_dwarf;
+    bool in_archive;          /* its code is of an ELF file inside the mapped one */
+    uint64_t base;            /* where that starts; to be taken off the offsets of its samples */
+    uint64_t sampled_ns;      /* the mapping was still in use then; or 0 */
+    uint64_t vouched_stamp;   /* of the slice, while it waits as in naming/vouched.h; or 0 */
     uint32_t waiting_samples; /* since it was asked for; they count toward keeping it */
 
     uint64_t wanted_stamp, tried_stamp; /* of slices: a file gets one try in each */

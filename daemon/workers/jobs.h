@@ -20,7 +20,7 @@ typedef enum {
     JOB_LAUNCH,      /* the job and rank of a thread, if it still runs that program */
 } JobType;
 
-/* Equal stamps mean the same file, unchanged. */
+/* On one mount, equal stamps mean the same file, unchanged. */
 typedef struct {
     uint64_t device, inode, size;
     int64_t modified_ns, changed_ns;
@@ -29,8 +29,11 @@ typedef struct {
 typedef struct {
     FileStamp stamp;
     ImageId id;
+    uint64_t base;     /* as in Source */
+    uint64_t code_end; /* the offset at which its last executable segment ends */
     bool has_dwarf;
-    bool unsaved; /* the disk was too full for its index or its unwind data */
+    bool is_fresh; /* a shared mapping may still write to it without moving its stamp */
+    bool unsaved;  /* the disk was too full for its index or its unwind data */
 } FileIdentity;
 
 typedef struct {
@@ -82,7 +85,8 @@ typedef struct {
             MappedFile mapped;
             FileIdentity known; /* what it was when last seen; or zeros */
             uint64_t quota_bytes;
-            bool unwind_data; /* is wanted too */
+            bool unwind_data;  /* is wanted too */
+            bool only_compare; /* gives `known` if the content is unmodified, and else zeros */
         } file;
         struct {
             uint32_t n_places;
@@ -126,9 +130,12 @@ typedef struct {
         struct {
             FileIdentity identity;
             uint64_t checked_ns; /* from before it was opened */
-            int watch;           /* as in naming/watches.h */
-            bool by_path;
-            bool is_new; /* to the store, which may have had it and collected it */
+            uint64_t opened_ns;  /* from while it was open */
+            FileOrigin origin;
+            int watch;          /* as in naming/watches.h */
+            bool shows_changes; /* that watch does */
+            bool by_stamp;      /* the identity is `known`, and the file was not read */
+            bool is_new;        /* to the store, which may have had it and collected it */
             FileRoom room;
         } file;
         KernelIdentity kernel;

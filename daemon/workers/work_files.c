@@ -13,6 +13,9 @@
 #include "lib/store/unwind_data.h"
 #include "lib/symbols/elf_image.h"
 
+/* A fresh file is read at each look, which a larger one would make costly. */
+#define FRESH_MAX_BYTES (8 * MIB)
+
 static int64_t nanoseconds(struct timespec time) {
     return CLAMP(time.tv_sec, 0, INT64_MAX / 2000000000) * 1000000000 + time.tv_nsec;
 }
@@ -34,8 +37,8 @@ static void find_piece(const TaskRecord *record, void *data) {
 /* map_files wants a mapping's exact bounds, and mprotect or munmap may have moved them. */
 static int open_mapped(Work *work) {
     const MappedFile *asked = &work->job->file.mapped;
-    bool *by_path = &work->result.file.by_path;
-    int fd = broker_open_mapped_file(work->broker, asked, by_path);
+    FileOrigin *origin = &work->result.file.origin;
+    int fd = broker_open_mapped_file(work->broker, asked, origin);
     if (fd >= 0 || errno != ENOENT || asked->tid == 0)
         return fd;
 
@@ -46,7 +49,7 @@ static int open_mapped(Work *work) {
         procfs_read_maps(maps_fd, find_piece, piece);
     errno = ENOENT;
     bool moved = piece->start != asked->start || piece->end != asked->end;
-    return moved ? broker_open_mapped_file(work->broker, piece, by_path) : -1;
+    return moved ? broker_open_mapped_file(work->broker, piece, origin) : -1;
 }
 
 /* A file that is unsound or has changed is its owner's affair; a store that cannot be written is
@@ -58,28 +61,70 @@ static JobOutcome outcome_of(GError *problem, const char *path, GError **error) 
     return unsound ? JOB_REFUSED : JOB_FAILED;
 }
 
-void work_identify(Work *work, GError **error) {
+/* Replaces an archive's descriptor with one of the ELF file inside it. */
+static bool take_member(const Work *work, int *fd) {
+    const ElfMember *member = &work->result.file.origin.member;
+    if (!member->offset)
+        return true;
+    auto_fd int archive_fd = *fd;
+    struct stat before, after;
+    bool known = fstat(archive_fd, &before) == 0;
+    *fd = elf_member_copy(archive_fd, member);
+    return known && *fd >= 0 && fstat(archive_fd, &after) == 0 &&
+           nanoseconds(before.st_mtim) == nanoseconds(after.st_mtim);
+}
+
+/* Opens, watches and stamps the file. -1 if there is no more to do. */
+static int begin_look(Work *work) {
     JobResult *result = &work->result;
     result->file.checked_ns = kernel_monotonic_ns();
     auto_fd int fd = open_mapped(work);
-    result->file.watch = fd >= 0 ? watch_add(work->watches_fd, fd) : 0;
-    struct stat status;
-    if (fd < 0 || fstat(fd, &status) < 0) {
+    result->file.opened_ns = kernel_monotonic_ns();
+    if (fd < 0) {
         result->outcome = errno == ENOEXEC ? JOB_REFUSED : JOB_FAILED;
-        return;
+        return -1;
     }
+    result->file.shows_changes = !work->job->file.only_compare && watch_would_show_changes(fd);
+    if (result->file.shows_changes ||
+        (work->job->file.mapped.mount_is_new && result->file.origin.mount.since_ns != 0))
+        result->file.watch = watch_add(work->watches_fd, fd);
+    struct stat status;
+    if (fstat(fd, &status) < 0)
+        return -1;
+    result->file.identity = (FileIdentity){
+        .stamp = stamp_of(&status),
+        .base = result->file.origin.member.offset,
+        .is_fresh = file_is_fresh(&status) && (uint64_t)status.st_size <= FRESH_MAX_BYTES,
+    };
+    result->outcome = JOB_DONE;
+    return g_steal_fd(&fd);
+}
 
+void work_identify(Work *work, GError **error) {
+    JobResult *result = &work->result;
+    auto_fd int fd = begin_look(work);
+    if (fd < 0)
+        return;
     FileIdentity *identity = &result->file.identity;
     const FileIdentity *known = &work->job->file.known;
-    identity->stamp = stamp_of(&status);
-    result->outcome = JOB_DONE;
-    if (memcmp(&identity->stamp, &known->stamp, sizeof known->stamp) == 0 &&
-        store_image_touch(work->store_fd, &known->id)) {
+    if (work->job->file.only_compare) {
+        bool same = identity->stamp.modified_ns == known->stamp.modified_ns;
+        *identity = same ? *known : (FileIdentity){0};
+        return;
+    }
+    result->file.by_stamp = memcmp(&identity->stamp, &known->stamp, sizeof known->stamp) == 0 &&
+                            store_image_touch(work->store_fd, &known->id);
+    if (result->file.by_stamp) {
         *identity = *known;
+        return;
+    }
+    if (!take_member(work, &fd)) {
+        result->outcome = JOB_FAILED;
         return;
     }
     g_autoptr(GError) problem = NULL;
     g_autoptr(ElfImage) image = elf_image_open(fd, &problem);
+    identity->code_end = image ? elf_image_code_end(image) : 0;
     bool identified = image && store_image_identify(work->store_fd, image, &identity->id, &problem);
     result->file.is_new = identified && !store_image_touch(work->store_fd, &identity->id);
     if (identified && store_index_offer(work->store_fd, &identity->id, image, &problem) &&
@@ -135,7 +180,7 @@ static bool user_could_read(int fd, const struct stat *status, pid_t tid, uid_t 
 static bool is_surely_the_file(const Work *work, const struct stat *status) {
     const MappedFile *mapped = &work->job->file.mapped;
     struct stat reached;
-    return !work->result.file.by_path || status->st_dev == mapped->device ||
+    return !work->result.file.origin.by_path || status->st_dev == mapped->device ||
            (stat(mapped->path, &reached) == 0 && reached.st_dev == status->st_dev &&
             reached.st_ino == status->st_ino);
 }
@@ -152,10 +197,13 @@ void work_keep(Work *work, GError **error) {
     struct stat status;
     /* Reached by path, the file says nothing of who has the thread's number now. */
     if (fd < 0 || fstat(fd, &status) < 0 || !is_surely_the_file(work, &status) ||
-        !user_could_read(fd, &status, work->result.file.by_path ? 0 : job->file.mapped.tid, &user))
+        !user_could_read(fd, &status, work->result.file.origin.by_path ? 0 : job->file.mapped.tid,
+                         &user))
         return;
 
     g_autoptr(GError) problem = NULL;
+    if (!take_member(work, &fd))
+        return;
     if (store_binary_keep(work->store_fd, id, fd, user, job->file.quota_bytes, &problem))
         work->result.outcome = JOB_DONE;
     else if (!error_is(problem, ERROR_CHANGED))

@@ -244,6 +244,15 @@ uint64_t elf_image_layout(const ElfImage *image) {
     return layout;
 }
 
+uint64_t elf_image_code_end(const ElfImage *image) {
+    uint64_t end = 0;
+    for (guint i = 0; i < image->segments->len; i++) {
+        const ImageSegment *segment = &g_array_index(image->segments, ImageSegment, i);
+        end = MAX(end, segment->offset + segment->size);
+    }
+    return end;
+}
+
 bool elf_image_has_code(const ElfImage *image) {
     for (Section section = {0}; section_next(image->elf, &section);)
         if (section_is_code(&section))

@@ -35,6 +35,7 @@ SymbolIndex *elf_image_improve_index(ElfImage *image, const SymbolIndex *saved, 
 /* As in SymbolIndex; the build ID is borrowed. */
 GBytes *elf_image_build_id(const ElfImage *image);
 uint64_t elf_image_layout(const ElfImage *image);
+uint64_t elf_image_code_end(const ElfImage *image); /* as an offset in the file */
 /* False for a separate debug file. */
 bool elf_image_has_code(const ElfImage *image);
 /* The checksum of the whole file that .gnu_debuglink states. */

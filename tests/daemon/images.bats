@@ -282,3 +282,46 @@ need_watches() {
     ./app 100
     two_images_with_their_own_names
 }
+
+# write_through_mapping FROM GATE...: puts each file's bytes into plugin.so, and waits at its gate.
+write_through_mapping() {
+    exec /usr/bin/python3 -c '
+import mmap, os, sys, time
+with open("plugin.so", "r+b") as file:
+    mapping = mmap.mmap(file.fileno(), 0)
+for source, gate in zip(sys.argv[1::2], sys.argv[2::2]):
+    content = open(source, "rb").read()
+    mapping[: len(content)] = content
+    open(gate, "w").close()
+    while os.path.exists(gate):
+        time.sleep(0.01)' "$@"
+}
+
+@test "a library that is rewritten through a mapping that stays never gets its old names" {
+    need_watches
+    compile v1 hot_v1 -shared -fPIC
+    compile v2 hot_v2 -shared -fPIC
+    cp v1 plugin.so
+    truncate -s 1M plugin.so
+    touch -d yesterday plugin.so
+    ./steps call ./plugin.so hot_v1 100
+    everprof dump
+    background write_through_mapping v2 written v1 restored
+    reached written
+    ./steps call ./plugin.so hot_v2 200
+    profile
+    took 100 '.symbol == "hot_v1"'
+    took 200 'file("plugin.so") and .symbol != "hot_v1"'
+    ./steps call ./plugin.so hot_v2 100
+    profile
+    local before
+    before=$(samples '.symbol == "hot_v2"')
+    ((before > 0))
+
+    # The pages are dirty now, so this write does not even move the time of modification.
+    rm written
+    reached restored
+    ./steps call ./plugin.so hot_v1 100
+    profile
+    (($(samples '.symbol == "hot_v2"') == before))
+}

@@ -85,6 +85,130 @@ two_containers() {
     took 100 '.symbol == "layered"'
 }
 
+# Two programs with the same size and times, in the folders one and two, and in images of them.
+two_images() {
+    command -v mksquashfs >/dev/null || skip "mksquashfs is not installed"
+    local name
+    for name in one two; do
+        mkdir "$name"
+        compile "$name/app" "in_$name"
+        SOURCE_DATE_EPOCH=1700000000 mksquashfs "$name" "$name.img" -quiet -no-progress
+    done
+    new_namespace
+}
+
+mount_image() {
+    "${INSIDE[@]}" mount -o loop,ro "$PWD/$1.img" "$PWD/${2:-mnt}" || skip "images cannot be mounted"
+}
+
+# mount_overlay NAME: over the image that is mounted on that folder.
+mount_overlay() {
+    mkdir -p upper
+    mountpoint -q "/proc/${INSIDE[-1]}/root$PWD/upper" || "${INSIDE[@]}" mount -t tmpfs tmpfs "$PWD/upper"
+    "${INSIDE[@]}" mkdir -p "$PWD/upper/files" "$PWD/upper/work"
+    "${INSIDE[@]}" mount -t overlay overlay "$PWD/mnt" \
+        -o "lowerdir=$PWD/$1,upperdir=$PWD/upper/files,workdir=$PWD/upper/work" ||
+        skip "the kernel has no overlayfs"
+}
+
+unmount() {
+    wait_until "${INSIDE[@]}" umount "$PWD/mnt"
+}
+
+# swap_unseen MOUNTER: runs each program from mnt in turn, while the daemon is stopped.
+swap_unseen() {
+    start_sampling
+    kill -STOP "$DAEMON_PID"
+    "$1" one
+    "${INSIDE[@]}" "$PWD/mnt/app" 200
+    unmount
+    "$1" two
+    background "${INSIDE[@]}" "$PWD/mnt/app" 100 "$PWD/end"
+    reached end
+    kill -CONT "$DAEMON_PID"
+    profile
+    took 200 'file("mnt/app") and .symbol == null and .image_id == null'
+    took 100 '.symbol == "in_two"'
+}
+
+@test "programs with equal stat fields, on images that are mounted in turn, have their own names" {
+    two_images
+    local name
+    for name in one two; do
+        mount_image "$name"
+        background "${INSIDE[@]}" "$PWD/mnt/app" 100 "$PWD/end"
+        reached end
+        everprof dump
+        rm end
+        wait $!
+        unmount
+    done
+    read_profile
+    took 100 '.symbol == "in_one"'
+    took 100 '.symbol == "in_two"'
+}
+
+@test "a program that has ended is not named after the file on the next image at its place" {
+    two_images
+    swap_unseen mount_image
+}
+
+@test "a program that has ended is not named after the file on the next overlay at its place" {
+    two_images
+    mount_image one one
+    mount_image two two
+    swap_unseen mount_overlay
+}
+
+@test "a program that has ended is not named after the file in the next container" {
+    two_images
+    local name
+    for name in one two; do
+        compile "$name/app" "in_$name" -static
+        mkdir "$name"/{old,gates}
+        mksquashfs "$name" "$name.img" -quiet -no-progress -noappend -all-time 1700000000
+    done
+    # shellcheck disable=SC2016
+    local enter='mount -o loop,ro "$0.img" mnt && mount --bind . mnt/gates && cd mnt &&
+        pivot_root . old && exec /app "$@"'
+    start_sampling
+    kill -STOP "$DAEMON_PID"
+    unshare --mount sh -c "$enter" one 200 || skip "images cannot be mounted"
+    background unshare --mount sh -c "$enter" two 100 /gates/end
+    reached end
+    kill -CONT "$DAEMON_PID"
+    everprof dump
+    everprof report --format json --app /app >profile.json
+    took 100 '.symbol == "in_two"'
+}
+
+@test "a program that has ended is named on an image that has stayed mounted since another ran" {
+    two_images
+    compile one/other other
+    mksquashfs one one.img -quiet -no-progress -noappend
+    mount_image one
+    start_sampling
+    "${INSIDE[@]}" "$PWD/mnt/other" 20
+    everprof dump
+    kill -STOP "$DAEMON_PID"
+    "${INSIDE[@]}" "$PWD/mnt/app" 100
+    kill -CONT "$DAEMON_PID"
+    profile
+    took 100 '.symbol == "in_one"'
+}
+
+@test "a program that has ended is named on an image that the daemon has seen stay mounted" {
+    two_images
+    start_sampling_under "${INSIDE[@]}" --
+    mount_image one
+    everprof dump
+    kill -STOP "$DAEMON_PID"
+    "${INSIDE[@]}" "$PWD/mnt/app" 100
+    kill -CONT "$DAEMON_PID"
+    profile
+    took 100 '.symbol == "in_one"'
+}
+
 @test "a program that is copied up and overwritten in an overlay is another image" {
     on_overlay below
     compile above above

@@ -42,7 +42,7 @@ static int watch_new_file(const Scene *scene, int number, time_t modified) {
     assert_int_equal(truncate(path, 1), 0);
     utimensat(AT_FDCWD, path, (struct timespec[]){{modified, 0}, {modified, 0}}, 0);
     auto_fd int fd = open(path, O_RDONLY);
-    int watch = watch_add(watches_fd(scene->watches), fd);
+    int watch = watch_would_show_changes(fd) ? watch_add(watches_fd(scene->watches), fd) : 0;
     watches_note(scene->watches, watch);
     return watch;
 }

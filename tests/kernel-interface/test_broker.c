@@ -15,6 +15,14 @@
 static Broker broker, opener;
 static int worker_channel;
 
+uint64_t kernel_monotonic_ns(void) {
+    return (uint64_t)g_get_monotonic_time() * 1000;
+}
+
+int64_t kernel_wall_ns(void) {
+    return g_get_real_time() * 1000;
+}
+
 int kernel_perf_open(const struct perf_event_attr *attr, G_GNUC_UNUSED pid_t pid,
                      G_GNUC_UNUSED int cpu) {
     int fd = memfd_create("event", MFD_CLOEXEC);
@@ -81,7 +89,8 @@ static void each_connection_gets_only_its_own_requests(G_GNUC_UNUSED void **stat
     assert_refused(broker_open_kallsyms(&broker), EOPNOTSUPP);
     assert_refused(broker_open_modules(&broker), EOPNOTSUPP);
     assert_refused(broker_open_maps(&broker, 1, &facts), EOPNOTSUPP);
-    assert_refused(broker_open_mapped_file(&broker, &(MappedFile){0}, &(bool){0}), EOPNOTSUPP);
+    assert_refused(broker_open_mapped_file(&broker, &(MappedFile){0}, &(FileOrigin){0}),
+                   EOPNOTSUPP);
     assert_refused(broker_open_perf(&opener, &(PerfRequest){0}), EOPNOTSUPP);
     assert_refused(broker_start_worker(&opener, pids), EOPNOTSUPP);
     assert_holds(broker_open_kallsyms(&opener), "symbols");
@@ -139,7 +148,7 @@ static MappedFile mapping_of(const char *path) {
 }
 
 static int open_mapped(MappedFile file) {
-    return broker_open_mapped_file(&opener, &file, &(bool){0});
+    return broker_open_mapped_file(&opener, &file, &(FileOrigin){0});
 }
 
 static void only_the_regular_elf_file_of_that_inode_is_opened(G_GNUC_UNUSED void **state) {
