@@ -10,11 +10,11 @@
 #include "lib/base/files.h"
 
 #define DEPTH_MAX 64
-#define ADDITIONS_PER_SCAN 8192
+#define ENTRY_BYTES 128 /* besides the path */
 
 struct CgroupNames {
     GHashTable *current, *previous; /* from an id to a path */
-    unsigned additions;
+    size_t added_bytes;
 };
 
 static int unified_root_open(void) {
@@ -77,29 +77,49 @@ void cgroup_names_free(CgroupNames *names) {
     g_free(names);
 }
 
-static void insert(CgroupNames *names, uint64_t id, const char *path) {
-    if (g_hash_table_size(names->current) < CGROUPS_MAX)
-        g_hash_table_insert(names->current, g_memdup2(&id, sizeof id),
-                            g_ref_string_new_intern(path));
+/* Returns what it costs. */
+static size_t insert(CgroupNames *names, uint64_t id, const char *path) {
+    g_hash_table_insert(names->current, g_memdup2(&id, sizeof id), g_ref_string_new_intern(path));
+    return ENTRY_BYTES + strlen(path);
 }
 
-/* A cgroup's id is its folder's inode number. Takes `fd`. */
-static void scan_folder(CgroupNames *names, int fd, GString *path, unsigned depth) {
+typedef struct {
+    CgroupNames *names;
+    GString *path;
+    size_t bytes;
+    GHashTable *user_bytes; /* by the owner of the folder */
+} Scan;
+
+/* A cgroup's id is its folder's inode number. */
+static bool scan_add(Scan *scan, const struct stat *status) {
+    void *user = GUINT_TO_POINTER(status->st_uid);
+    size_t held = GPOINTER_TO_SIZE(g_hash_table_lookup(scan->user_bytes, user));
+    if (scan->path->len >= PATH_MAX || (user && held >= CGROUP_NAME_BYTES_PER_USER_MAX))
+        return false;
+    size_t bytes = insert(scan->names, status->st_ino, scan->path->len ? scan->path->str : "/");
+    g_hash_table_insert(scan->user_bytes, user, GSIZE_TO_POINTER(held + bytes));
+    scan->bytes += bytes;
+    return true;
+}
+
+/* Takes `fd`. */
+static void scan_folder(Scan *scan, int fd, unsigned depth) {
     struct stat status;
-    DIR *folder = fd >= 0 && fstat(fd, &status) == 0 ? fdopendir(fd) : NULL;
+    DIR *folder =
+        fd >= 0 && fstat(fd, &status) == 0 && scan_add(scan, &status) ? fdopendir(fd) : NULL;
     if (!folder) {
         fd_clear(&fd);
         return;
     }
-    insert(names, status.st_ino, path->len ? path->str : "/");
-    size_t length = path->len;
-    for (struct dirent *entry; depth < DEPTH_MAX && (entry = readdir(folder));) {
+    size_t length = scan->path->len;
+    for (struct dirent *entry;
+         depth < DEPTH_MAX && scan->bytes < CGROUP_NAME_BYTES_MAX && (entry = readdir(folder));) {
         if (entry->d_type != DT_DIR || g_str_equal(entry->d_name, ".") ||
-            g_str_equal(entry->d_name, "..") || g_hash_table_size(names->current) >= CGROUPS_MAX)
+            g_str_equal(entry->d_name, ".."))
             continue;
-        g_string_append_printf(path, "/%s", entry->d_name);
-        scan_folder(names, folder_open(fd, entry->d_name), path, depth + 1);
-        g_string_truncate(path, length);
+        g_string_append_printf(scan->path, "/%s", entry->d_name);
+        scan_folder(scan, folder_open(fd, entry->d_name), depth + 1);
+        g_string_truncate(scan->path, length);
     }
     closedir(folder);
 }
@@ -108,13 +128,28 @@ void cgroup_names_scan(CgroupNames *names) {
     g_hash_table_unref(names->previous);
     *names = (CgroupNames){.current = table_new(), .previous = names->current};
     g_autoptr(GString) path = g_string_new(NULL);
-    scan_folder(names, unified_root_open(), path, 0);
+    g_autoptr(GHashTable) user_bytes = g_hash_table_new(NULL, NULL);
+    scan_folder(&(Scan){names, path, 0, user_bytes}, unified_root_open(), 0);
 }
 
 void cgroup_names_add(CgroupNames *names, uint64_t id, const char *path) {
-    if (++names->additions > ADDITIONS_PER_SCAN)
+    if (names->added_bytes >= CGROUP_ADDED_BYTES_MAX)
         cgroup_names_scan(names);
-    insert(names, id, path);
+    names->added_bytes += insert(names, id, path);
+}
+
+void cgroup_names_learn(CgroupNames *names, uint64_t id, pid_t pid, pid_t tid) {
+    g_autofree char *text = sysfs_read("/proc/%d/task/%d/cgroup", pid, tid);
+    g_auto(GStrv) lines = g_strsplit(text ? text : "", "\n", -1);
+    for (char **line = lines; *line; line++) {
+        if (!g_str_has_prefix(*line, "0::/"))
+            continue;
+        const char *path = *line + strlen("0::");
+        auto_fd int root_fd = unified_root_open();
+        struct stat status;
+        if (fstatat(root_fd, path + 1, &status, AT_EMPTY_PATH) == 0 && status.st_ino == id)
+            cgroup_names_add(names, id, path);
+    }
 }
 
 char *cgroup_names_find(const CgroupNames *names, uint64_t id) {

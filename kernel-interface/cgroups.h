@@ -9,7 +9,11 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#define CGROUPS_MAX 65536
+/* Of the names that one scan finds, in all and for each owner but root; and of those added since.
+ */
+#define CGROUP_NAME_BYTES_MAX (12 << 20)
+#define CGROUP_NAME_BYTES_PER_USER_MAX (1 << 20)
+#define CGROUP_ADDED_BYTES_MAX (2 << 20)
 
 bool cgroups_sampled_ids_serve(void);
 
@@ -25,6 +29,9 @@ void cgroup_names_free(CgroupNames *names);
  * those that had gone at the scan before. */
 void cgroup_names_add(CgroupNames *names, uint64_t id, const char *path);
 void cgroup_names_scan(CgroupNames *names);
+
+/* Adds the cgroup that the thread is in now, if that has the id. For one that a scan left out. */
+void cgroup_names_learn(CgroupNames *names, uint64_t id, pid_t pid, pid_t tid);
 
 /* A reference-counted string, borrowed; NULL if the id is unknown. */
 char *cgroup_names_find(const CgroupNames *names, uint64_t id);

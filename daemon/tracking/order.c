@@ -1,5 +1,10 @@
 #include "daemon/tracking/order.h"
 
+#include "lib/base/units.h"
+
+#define WAITING_BYTES_MAX (64 * MIB) /* of which large snapshots may take half */
+#define LARGE_SNAPSHOT_BYTES (256 * KIB)
+
 typedef struct {
     TaskRecord record;
     Snapshot *snapshot; /* if set, only the record's time counts */
@@ -9,6 +14,7 @@ struct Order {
     OrderHandlers handlers;
     void *data;
     GPtrArray *snapshots;
+    size_t waiting_bytes;
 };
 
 typedef struct {
@@ -19,7 +25,7 @@ typedef struct {
 Order *order_new(const OrderHandlers *handlers, void *data) {
     Order *order = g_new(Order, 1);
     *order =
-        (Order){*handlers, data, g_ptr_array_new_with_free_func((GDestroyNotify)snapshot_free)};
+        (Order){*handlers, data, g_ptr_array_new_with_free_func((GDestroyNotify)snapshot_free), 0};
     return order;
 }
 
@@ -30,7 +36,18 @@ void order_free(Order *order) {
     g_free(order);
 }
 
+/* It is held as it came, and parsed. */
+static size_t snapshot_bytes(const Snapshot *snapshot) {
+    return 2 * g_bytes_get_size(snapshot->bytes);
+}
+
 void order_add_snapshot(Order *order, Snapshot *snapshot) {
+    size_t bytes = snapshot_bytes(snapshot);
+    if (order->waiting_bytes + bytes > WAITING_BYTES_MAX / (bytes > LARGE_SNAPSHOT_BYTES ? 2 : 1)) {
+        snapshot_free(snapshot);
+        return;
+    }
+    order->waiting_bytes += bytes;
     g_ptr_array_add(order->snapshots, snapshot);
 }
 
@@ -49,6 +66,7 @@ static void gather_snapshots(Order *order, Batch *batch, uint64_t until_ns) {
             continue;
         Change change = {{.time_ns = time_ns},
                          g_ptr_array_steal_index_fast(order->snapshots, i - 1)};
+        order->waiting_bytes -= snapshot_bytes(change.snapshot);
         g_array_append_val(batch->changes, change);
     }
 }

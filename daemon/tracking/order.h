@@ -16,7 +16,8 @@ typedef struct Order Order;
 Order *order_new(const OrderHandlers *handlers, void *data);
 void order_free(Order *order);
 
-/* Takes it, for the next drain that reaches its time. */
+/* Takes it, for the next drain that reaches its time. It is dropped if too many bytes wait, and
+ * sooner if it is large; its process is then read again when it is sampled. */
 void order_add_snapshot(Order *order, Snapshot *snapshot);
 
 /* `until_ns` must not be in the future. A record that a sample depends on was written before the

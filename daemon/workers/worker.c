@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "daemon/tracking/snapshot.h"
+#include "daemon/workers/memory_cap.h"
 #include "kernel-interface/channel.h"
 #include "kernel-interface/kernel.h"
 #include "lib/base/files.h"
@@ -95,17 +96,42 @@ static bool send_reply(int channel, const JobResult *result, const GString *byte
     return channel_send(channel, reply, offsetof(JobReply, bytes), fd);
 }
 
-static bool serve(int channel, Work work) {
+/* The job in hand. */
+typedef struct {
+    int channel;
+    const Work *work;
+} Serving;
+
+/* A file that took too much would do so again, so it is refused and not failed. */
+static void reply_without_memory(void *data) {
+    static JobReply reply;
+    const Serving *serving = data;
+    if (!serving->work)
+        return;
+    const Job *job = serving->work->job;
+    bool of_file = job->type == JOB_IDENTIFY;
+    reply.result = serving->work->result;
+    reply.result.outcome = of_file ? JOB_REFUSED : JOB_FAILED;
+    g_snprintf(reply.result.problem, sizeof reply.result.problem,
+               "a worker needed more than its %u MiB of memory%s%s",
+               (unsigned)(WORKER_MEMORY_BYTES_MAX / MIB),
+               of_file ? ", so there are no names for " : "", of_file ? job->file.mapped.path : "");
+    channel_send(serving->channel, &reply, offsetof(JobReply, bytes), -1);
+}
+
+static bool serve(Serving *serving, Work work) {
     work.result.outcome = JOB_FAILED;
     g_autoptr(GError) error = NULL;
+    serving->work = &work;
     do_work(&work, &error);
+    serving->work = NULL;
     g_autoptr(GString) bytes = work.bytes;
     /* Without its opener a worker can read nothing. If it ends, the job goes to another. */
     if (poll(&(struct pollfd){.fd = work.broker->fd, .events = POLLRDHUP}, 1, 0) > 0)
         return false;
     if (error)
         g_strlcpy(work.result.problem, error->message, sizeof work.result.problem);
-    return send_reply(channel, &work.result, bytes);
+    return send_reply(serving->channel, &work.result, bytes);
 }
 
 /* Without its opener a worker would fail every job, so it ends and another takes its place. */
@@ -121,10 +147,12 @@ void worker_run(int channel, const Broker *broker, int store_fd) {
     mallopt(M_MMAP_THRESHOLD, 2 * MIB);
     mallopt(M_TRIM_THRESHOLD, 8 * MIB);
     Work work = {.broker = broker, .store_fd = store_fd, .job = job};
-    for (bool serving = true; serving && next_job(channel, broker, job, &work.watches_fd);) {
+    Serving serving = {channel, NULL};
+    memory_cap_apply(reply_without_memory, &serving);
+    for (bool served = true; served && next_job(channel, broker, job, &work.watches_fd);) {
         uint64_t start_ns = kernel_monotonic_ns();
         alarm(job_deadline_seconds(job));
-        serving = serve(channel, work);
+        served = serve(&serving, work);
         fd_clear(&work.watches_fd);
         alarm(0);
         if (job->type != JOB_RULES && kernel_monotonic_ns() - start_ns > HEAVY_JOB_NS)
