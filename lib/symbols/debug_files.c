@@ -7,6 +7,8 @@
 #include "lib/base/files.h"
 #include "lib/symbols/debug_paths.h"
 #include "lib/symbols/debuginfod.h"
+#include "lib/symbols/dwarf_input.h"
+#include "lib/symbols/elf_sections.h"
 
 void debug_file_free(DebugFile *file) {
     if (!file)
@@ -188,6 +190,24 @@ DebugFile *debug_file_find(DebugSearch *search, DebugWant want) {
     return file;
 }
 
+/* The programs that use a shared file state its checksum too, but with a flag of 0. */
+static bool is_supplement(const DebugFile *file, GBytes *checksum) {
+    g_autoptr(Elf) elf = elf_open(file->fd, ELF_C_READ, NULL);
+    Section section;
+    const Elf_Data *data =
+        elf && section_named(elf, ".debug_sup", &section) ? section_read(&section, NULL) : NULL;
+    if (!data || data->d_size == 0)
+        return false;
+    Input in = {data->d_buf, (uint8_t *)data->d_buf + data->d_size, false};
+    take(&in, 2); /* the version */
+    bool is_shared = take_fixed(&in, 1) == 1;
+    take_string(&in);
+    uint64_t size = take_leb(&in, false);
+    const uint8_t *bytes = take(&in, size);
+    return is_shared && bytes && size == g_bytes_get_size(checksum) &&
+           memcmp(bytes, g_bytes_get_data(checksum, NULL), size) == 0;
+}
+
 DebugFile *debug_file_find_shared(DebugSearch *search, const DebugFile *owner, const char *path,
                                   GBytes *build_id) {
     g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
@@ -207,7 +227,7 @@ DebugFile *debug_file_find_shared(DebugSearch *search, const DebugFile *owner, c
     for (guint i = 0; i <= paths->len; i++) {
         g_autoptr(DebugFile) file = i < paths->len ? debug_file_open(search, paths->pdata[i])
                                                    : debug_file_fetch(search, build_id);
-        if (file && has_build_id(file, build_id))
+        if (file && (has_build_id(file, build_id) || is_supplement(file, build_id)))
             return g_steal_pointer(&file);
     }
     return NULL;

@@ -35,7 +35,8 @@ void debug_file_free(DebugFile *file);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(DebugFile, debug_file_free)
 
 DebugFile *debug_file_find(DebugSearch *search, DebugWant want); /* NULL if there is none */
-/* The file of shared DWARF that dwz split off from `owner`, which calls it `path`. */
+/* The file of shared DWARF that dwz split off from `owner`, which calls it `path`. DWARF 5 gives it
+ * a checksum, which serves as its build ID. */
 DebugFile *debug_file_find_shared(DebugSearch *search, const DebugFile *owner, const char *path,
                                   GBytes *build_id);
 

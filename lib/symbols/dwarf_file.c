@@ -6,6 +6,7 @@
 #include <zstd.h>
 
 #include "lib/base/files.h"
+#include "lib/symbols/dwarf_input.h"
 #include "lib/symbols/elf_sections.h"
 #include "lib/symbols/kernel_layout.h"
 
@@ -195,20 +196,29 @@ static bool begin_dwarf(DwarfFile *file, GError **error) {
     return file->dwarf || FAIL(error, ERROR_DAMAGED, "%s", dwarf_errmsg(-1));
 }
 
-/* The link is a path, a NUL and a build ID. */
-static void open_shared(DwarfFile *file) {
+/* GNU's link is a path and a build ID. DWARF 5's has a version and a flag before the path, and the
+ * size of a checksum after it. NULL if the file has neither. */
+static const char *read_link(DwarfFile *file, GBytes **id) {
     Section section;
-    Elf_Data *link = section_named(file->elf, SHARED_LINK_SECTION, &section)
-                         ? section_read(&section, NULL)
-                         : NULL;
-    if (!link || link->d_size == 0)
-        return;
-    const char *path = link->d_buf;
-    size_t id_at = strnlen(path, link->d_size) + 1;
-    if (id_at >= link->d_size)
-        return;
-    g_autoptr(GBytes) build_id = g_bytes_new(path + id_at, link->d_size - id_at);
-    DebugFile *source = debug_file_find_shared(file->search, file->source, path, build_id);
+    bool is_standard = find_part(file, "_sup", &section);
+    if (!is_standard && !section_named(file->elf, SHARED_LINK_SECTION, &section))
+        return NULL;
+    const Elf_Data *link = load(file, &section, NULL);
+    if (!link || !link->d_buf || link->d_size == 0)
+        return NULL;
+    Input in = {link->d_buf, (uint8_t *)link->d_buf + link->d_size, false};
+    take(&in, is_standard ? 3 : 0);
+    const char *path = take_string(&in);
+    uint64_t size = is_standard ? take_leb(&in, false) : (uint64_t)(in.end - in.at);
+    const uint8_t *bytes = take(&in, size);
+    *id = !in.failed && size ? g_bytes_new(bytes, size) : NULL;
+    return path;
+}
+
+static void open_shared(DwarfFile *file) {
+    g_autoptr(GBytes) id = NULL;
+    const char *path = read_link(file, &id);
+    DebugFile *source = id ? debug_file_find_shared(file->search, file->source, path, id) : NULL;
     g_autoptr(DwarfFile) shared = source ? dwarf_file_new(source, NULL) : NULL;
     if (shared && begin_dwarf(shared, NULL))
         file->shared = g_steal_pointer(&shared);

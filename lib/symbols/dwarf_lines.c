@@ -1,7 +1,8 @@
 #include "lib/symbols/dwarf_lines.h"
 
 #include "lib/base/hash.h"
-#include "lib/symbols/dwarf_units.h"
+#include "lib/symbols/aliases.h"
+#include "lib/symbols/dwarf_twins.h"
 #include "lib/symbols/line_table.h"
 #include "lib/symbols/ranges.h"
 
@@ -23,7 +24,8 @@ typedef struct {
 typedef struct {
     uint64_t at;
     uint32_t size, table;
-    GArray *rows; /* LineRow; NULL until asked for */
+    uint32_t file, line; /* of its first row */
+    GArray *rows;        /* LineRow; NULL until asked for */
 } Sequence;
 
 /* What the tables that were asked about say of one source file's text. */
@@ -40,6 +42,9 @@ struct DwarfLines {
      * the one that it kept, that is the first, and so must win. */
     GArray *ranges;
     DwarfUnits *units; /* NULL until needed */
+    const SymbolIndex *index;
+    GHashTable *aliased; /* a set of addresses */
+    GHashTable *twins;   /* Symbol -> Twin, or NULL for a function that has none */
     GByteArray *buffer;
     GStringChunk *strings;
     GHashTable *checksums; /* path -> Checksum */
@@ -77,7 +82,8 @@ static bool index_table(DwarfLines *lines, uint64_t table_at) {
          line_sequence_run(&header, bytes->data + at, bytes->len - at, &found, NULL);
          at += found.size) {
         Range range = {.start = found.start, .end = found.end, .number = ~lines->sequences->len};
-        Sequence sequence = {table_at + at, (uint32_t)found.size, lines->tables->len - 1, NULL};
+        Sequence sequence = {table_at + at, (uint32_t)found.size, lines->tables->len - 1,
+                             found.file,    found.line,           NULL};
         if (found.start < found.end) {
             g_array_append_val(lines->ranges, range);
             g_array_append_val(lines->sequences, sequence);
@@ -117,9 +123,12 @@ static void sequence_clear(void *sequence) {
     g_clear_pointer(&((Sequence *)sequence)->rows, g_array_unref);
 }
 
-DwarfLines *dwarf_lines_new(DwarfFile *file) {
+DwarfLines *dwarf_lines_new(DwarfFile *file, const SymbolIndex *index) {
     DwarfLines *lines = g_new0(DwarfLines, 1);
     lines->file = file;
+    lines->index = index;
+    lines->aliased = index ? aliases_find(file->elf) : NULL;
+    lines->twins = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)twin_free);
     lines->tables = g_array_new(FALSE, FALSE, sizeof(Table));
     g_array_set_clear_func(lines->tables, table_clear);
     lines->sequences = g_array_new(FALSE, FALSE, sizeof(Sequence));
@@ -138,6 +147,8 @@ DwarfLines *dwarf_lines_new(DwarfFile *file) {
 void dwarf_lines_free(DwarfLines *lines) {
     if (!lines)
         return;
+    g_hash_table_unref(lines->twins);
+    g_clear_pointer(&lines->aliased, g_hash_table_unref);
     dwarf_units_free(lines->units);
     g_array_unref(lines->tables);
     g_array_unref(lines->sequences);
@@ -245,14 +256,17 @@ static const LineRow *find_row(const GArray *rows, uint64_t offset) {
     return low ? &g_array_index(rows, LineRow, low - 1) : NULL;
 }
 
-/* Returns the table that covers the address, or NULL. */
-static const Table *find_line(DwarfLines *lines, uint64_t address, SourceLine *line) {
-    *line = (SourceLine){0};
-    const Range *range = ranges_find(lines->ranges, address);
-    if (!range)
-        return NULL;
-    Sequence *sequence = &g_array_index(lines->sequences, Sequence, ~range->number);
-    Table *table = &g_array_index(lines->tables, Table, sequence->table);
+static Sequence *sequence_of(const DwarfLines *lines, const Range *range) {
+    return &g_array_index(lines->sequences, Sequence, ~range->number);
+}
+
+static Table *table_of(const DwarfLines *lines, const Range *range) {
+    return &g_array_index(lines->tables, Table, sequence_of(lines, range)->table);
+}
+
+static SourceLine line_in(DwarfLines *lines, const Range *range, uint64_t address) {
+    Sequence *sequence = sequence_of(lines, range);
+    Table *table = table_of(lines, range);
     if (!table->open)
         open_table(lines, table);
     if (!sequence->rows) {
@@ -261,25 +275,112 @@ static const Table *find_line(DwarfLines *lines, uint64_t address, SourceLine *l
             line_sequence_run(&table->open->header, lines->buffer->data, lines->buffer->len,
                               &(LineSequence){0}, sequence->rows);
     }
-    const LineRow *row = find_row(sequence->rows, address - range->start);
-    if (row)
-        *line = (SourceLine){.file = source_path(lines, table, row->file), .line = row->line};
-    return table;
+    const LineRow *row =
+        address < range->end ? find_row(sequence->rows, address - range->start) : NULL;
+    return row ? (SourceLine){.file = source_path(lines, table, row->file), .line = row->line}
+               : (SourceLine){0};
+}
+
+static int compare_to_table(const void *at, const void *table) {
+    uint64_t a = *(const uint64_t *)at, b = ((const Table *)table)->at;
+    return (a > b) - (a < b);
+}
+
+static const char *path_in_table(void *data, uint64_t table_at, uint64_t file) {
+    DwarfLines *lines = data;
+    Table *table = bsearch(&table_at, lines->tables->data, lines->tables->len, sizeof(Table),
+                           compare_to_table);
+    if (table && !table->open)
+        open_table(lines, table);
+    return table ? source_path(lines, table, file) : NULL;
+}
+
+static TwinSearch twin_search(DwarfLines *lines) {
+    return (TwinSearch){units_of(lines), path_in_table, lines};
+}
+
+/* NULL for a function whose code is its own. The copies of an inline function are not twins: they
+ * have one name, start at one line, and lie in different units. */
+static Twin *find_twin(DwarfLines *lines, const Symbol *symbol) {
+    uint64_t address = symbol->address;
+    bool is_shared = g_hash_table_contains(lines->aliased, &address);
+    g_autoptr(GArray) found = g_array_new(FALSE, FALSE, sizeof(TwinSequence));
+    for (const Range *range = ranges_find(lines->ranges, address); range;
+         range = ranges_find_next(lines->ranges, range, address)) {
+        const Sequence *sequence = sequence_of(lines, range);
+        TwinSequence next = {table_of(lines, range)->at, range->start == address, sequence->file,
+                             sequence->line, (guint)(range - (const Range *)lines->ranges->data)};
+        const TwinSequence *last =
+            found->len ? &g_array_index(found, TwinSequence, found->len - 1) : NULL;
+        is_shared |= last && (last->table == next.table || last->line != next.line);
+        g_array_append_val(found, next);
+    }
+    if (!is_shared || found->len == 0)
+        return NULL;
+    const char *name = symbol_index_name(lines->index, symbol);
+    TwinSearch search = twin_search(lines);
+    Twin *twin = twin_new(&search, name, address, found);
+    /* A name that DWARF lacks is an alias in C, unless it may be a twin built without -g. */
+    bool is_mangled = g_str_has_prefix(name, "_Z") || g_str_has_prefix(name, "_R");
+    if (!twin->is_defined && found->len == 1 && !is_mangled &&
+        !aliases_may_be_folded(lines->file->elf))
+        g_clear_pointer(&twin, twin_free);
+    return twin;
+}
+
+static const Twin *twin_at(DwarfLines *lines, uint64_t address) {
+    const Symbol *symbol = lines->index ? symbol_index_find(lines->index, address) : NULL;
+    void *twin = NULL;
+    if (symbol && !g_hash_table_lookup_extended(lines->twins, symbol, NULL, &twin))
+        g_hash_table_insert(lines->twins, (Symbol *)symbol, twin = find_twin(lines, symbol));
+    return twin;
+}
+
+/* Returns the table that covers the address, or NULL. */
+static const Table *find_line(DwarfLines *lines, const Twin *twin, uint64_t address,
+                              SourceLine *line) {
+    const Range *range = twin ? NULL : ranges_find(lines->ranges, address);
+    *line = range ? line_in(lines, range, address) : (SourceLine){0};
+    for (guint i = 0; twin && i < twin->sequences->len; i++) {
+        guint number = g_array_index(twin->sequences, TwinSequence, i).number;
+        range = &g_array_index(lines->ranges, Range, number);
+        SourceLine next = line_in(lines, range, address);
+        bool agrees = i == 0 || (next.file == line->file && next.line == line->line);
+        *line = agrees ? next : (SourceLine){0};
+    }
+    return range ? table_of(lines, range) : NULL;
 }
 
 SourceLine dwarf_lines_find(DwarfLines *lines, uint64_t address) {
     SourceLine line;
-    find_line(lines, address, &line);
+    find_line(lines, twin_at(lines, address), address, &line);
     return line;
+}
+
+/* For a real function with no declared line, as in assembly and before Go 1.21. */
+static uint32_t entry_line(DwarfLines *lines, const Table *table, const DwarfCall *function,
+                           uint64_t address) {
+    const Symbol *symbol = lines->index ? symbol_index_find(lines->index, address) : NULL;
+    return symbol && dwarf_units_find(lines->units, table->at, symbol->address) == function
+               ? dwarf_lines_find(lines, symbol->address).line
+               : 0;
 }
 
 size_t dwarf_lines_inlined(DwarfLines *lines, uint64_t address, SourceLine *frames, size_t max) {
     SourceLine at;
-    const Table *table = find_line(lines, address, &at);
-    const DwarfCall *call = table ? dwarf_units_find(units_of(lines), table->at, address) : NULL;
+    const Twin *twin = twin_at(lines, address);
+    const Table *table = find_line(lines, twin, address, &at);
+    if (!table)
+        return 0;
+    TwinSearch search = twin_search(lines);
+    const DwarfCall *call = twin ? twin_find_call(&search, twin, address, at.file, at.line)
+                                 : dwarf_units_find(search.units, table->at, address);
     size_t count = 0;
     for (; call && count < max; call = call->caller) {
         at.function = call->function;
+        at.start_line = call->declared.line;
+        if (!at.start_line && !call->caller)
+            at.start_line = entry_line(lines, table, call, address);
         frames[count++] = at;
         at = (SourceLine){.file = source_path(lines, table, call->file), .line = call->line};
     }

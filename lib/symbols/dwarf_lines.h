@@ -1,8 +1,8 @@
 /* Source lines and inlined functions by address.
  *
- * One pass over .debug_line notes which addresses each sequence covers, in 56 bytes. A sequence's
+ * One pass over .debug_line notes which addresses each sequence covers, in 64 bytes. A sequence's
  * rows are decoded at its first use. The far larger .debug_info is read only for inlined functions,
- * and for the compiler's folder before DWARF 5. */
+ * for code that several functions share, and for the compiler's folder before DWARF 5. */
 #pragma once
 
 #include "lib/symbols/dwarf_file.h"
@@ -10,8 +10,9 @@
 
 typedef struct DwarfLines DwarfLines;
 
-/* Borrows `file`. */
-DwarfLines *dwarf_lines_new(DwarfFile *file);
+/* Borrows both. Where functions share their code, lines are those of the one that `index` names.
+ * It is NULL if its addresses are not the file's. */
+DwarfLines *dwarf_lines_new(DwarfFile *file, const SymbolIndex *index);
 void dwarf_lines_free(DwarfLines *lines);
 
 /* As image_names_line(), image_names_inlined() and image_names_match_source(). */

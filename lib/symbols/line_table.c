@@ -159,6 +159,7 @@ typedef struct {
     uint64_t address;
     uint32_t file, line;
     uint64_t start, last; /* of its rows; `last` is 0 before the first */
+    uint32_t first_file, first_line;
     bool placed, unusable;
 } Machine;
 
@@ -172,7 +173,11 @@ static void keep_row(GArray *rows, LineRow row) {
 }
 
 static inline void add_row(Machine *machine, GArray *rows) {
-    machine->start = machine->last ? machine->start : machine->address;
+    if (!machine->last) {
+        machine->start = machine->address;
+        machine->first_file = machine->file;
+        machine->first_line = machine->line;
+    }
     machine->unusable |= machine->address < machine->last || machine->address == 0;
     machine->last = machine->address;
     if (rows)
@@ -217,8 +222,9 @@ bool line_sequence_run(const LineHeader *header, const uint8_t *bytes, size_t si
             add_row(&machine, NULL);
             bool usable =
                 machine.placed && !machine.unusable && machine.last - machine.start <= UINT32_MAX;
-            *sequence = (LineSequence){machine.start, usable ? machine.last : machine.start,
-                                       (size_t)(in.at - bytes)};
+            *sequence =
+                (LineSequence){machine.start, usable ? machine.last : machine.start,
+                               (size_t)(in.at - bytes), machine.first_file, machine.first_line};
             return true;
         case DW_LNS_copy:
             add_row(&machine, rows);

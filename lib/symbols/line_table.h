@@ -45,6 +45,7 @@ GArray *line_header_files(const LineHeader *header, const uint8_t *bytes, LineSt
 typedef struct {
     uint64_t start, end; /* addresses; equal for code that was dropped or is out of order */
     size_t size;         /* of its part of the program */
+    uint32_t file, line; /* of its first row, which a later one at that address may replace */
 } LineSequence;
 
 /* It holds up to the next row. */

@@ -11,7 +11,7 @@ struct ImageNames {
     DebugSearch search;
     char *names_notice, *lines_notice;
 
-    bool lines_sought;
+    bool lines_sought, has_dwarf;
     DebugFile *debug_file; /* the one that gave names, until lines are asked for */
     DwarfFile *dwarf;
     DwarfLines *lines;
@@ -142,7 +142,7 @@ static bool open_dwarf(ImageNames *names, DebugFile *file, GError **error) {
         if (!names->layout)
             return false;
     }
-    names->lines = dwarf_lines_new(names->dwarf);
+    names->lines = dwarf_lines_new(names->dwarf, names->layout ? NULL : names->index);
     return true;
 }
 
@@ -161,6 +161,7 @@ static void seek_lines(ImageNames *names) {
                                                 : "install the kernel's debug package");
         return;
     }
+    names->has_dwarf = true;
     g_autofree char *path = g_strdup(file->path);
     g_autoptr(GError) error = NULL;
     if (!open_dwarf(names, file, &error))
@@ -227,6 +228,10 @@ int image_names_open_binary(ImageNames *names) {
 
 const char *image_names_doubt(const ImageNames *names) {
     return names->doubt;
+}
+
+const char *image_names_fault(const ImageNames *names) {
+    return names->has_dwarf ? image_names_notice(names) : NULL;
 }
 
 const char *image_names_notice(const ImageNames *names) {

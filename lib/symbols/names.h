@@ -35,9 +35,12 @@ typedef struct {
 } ImageSource;
 
 typedef struct {
-    const char *file;     /* absolute where DWARF allows; NULL if unknown */
-    uint32_t line;        /* 0 if unknown */
-    const char *function; /* only from image_names_inlined(); not demangled */
+    const char *file; /* absolute where DWARF allows; NULL if unknown */
+    uint32_t line;    /* 0 if unknown */
+
+    /* Only from image_names_inlined(). */
+    uint32_t start_line;  /* where the function is declared; 0 if unknown */
+    const char *function; /* not demangled */
 } SourceLine;
 
 typedef struct ImageNames ImageNames;
@@ -80,6 +83,8 @@ int image_names_open_binary(ImageNames *names);
 /* Why lines or names that were asked for are missing, with the remedy; NULL if nothing is. It reads
  * on from the image's path and a colon, and may hold paths that are not printable. */
 const char *image_names_notice(const ImageNames *names);
+/* The same, but only if the image has DWARF, of which some could not be read. */
+const char *image_names_fault(const ImageNames *names);
 /* In the same form, what was damaged or contradictory in archives; NULL if nothing was. */
 const char *image_names_doubt(const ImageNames *names);
 

@@ -25,8 +25,12 @@ const Range *ranges_find(const GArray *ranges, uint64_t address) {
         else
             high = middle;
     }
-    for (; low > 0 && g_array_index(ranges, Range, low - 1).reach > address; low--)
-        if (g_array_index(ranges, Range, low - 1).end > address)
-            return &g_array_index(ranges, Range, low - 1);
+    return low ? ranges_find_next(ranges, &g_array_index(ranges, Range, low), address) : NULL;
+}
+
+const Range *ranges_find_next(const GArray *ranges, const Range *found, uint64_t address) {
+    for (; found > (const Range *)ranges->data && found[-1].reach > address; found--)
+        if (found[-1].end > address)
+            return found - 1;
     return NULL;
 }

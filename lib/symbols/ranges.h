@@ -14,3 +14,5 @@ typedef struct {
 void ranges_sort(GArray *ranges);
 /* Of those that hold the address, the one that starts last, then has the highest number. */
 const Range *ranges_find(const GArray *ranges, uint64_t address);
+/* The next that holds it, in the same order; NULL after the last. */
+const Range *ranges_find_next(const GArray *ranges, const Range *found, uint64_t address);

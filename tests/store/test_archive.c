@@ -170,8 +170,8 @@ static void forge(ArchiveLayer *layer, uint64_t link_address, uint32_t line, int
     g_array_append_vals(index->segments, &(ImageSegment){0, 16, link_address}, 1);
     g_autoptr(LineSet) lines = line_set_new();
     if (line)
-        line_set_add(lines, link_address, &(SourceLine){line_set_intern(lines, "a.c"), line, NULL},
-                     1);
+        line_set_add(lines, link_address,
+                     &(SourceLine){.file = line_set_intern(lines, "a.c"), .line = line}, 1);
     ImagePieces pieces = {forged_id, index, false, lines, binary_fd};
     assert_true(archive_writer_add_image(writer, &pieces, NULL));
     archive_writer_finish(writer);

@@ -9,6 +9,9 @@ static void assert_inlined(ImageNames *names, const char *file) {
         assert_non_null(frames[i].function);
         assert_string_equal(frames[i].function, expected[i]);
         assert_line(frames[i], "inlined.c", expected[i]);
+        assert_int_equal(
+            frames[i].start_line,
+            g_ascii_strtoull(sh("grep -n 'void %s(.*{' inlined.c", expected[i]), NULL, 10));
     }
     assert_ptr_equal(frames[2].file, image_names_line(names, marker).file);
     assert_int_equal(image_names_inlined(names, marker, frames, 2), 2);
@@ -74,20 +77,26 @@ static void split_dwarf_gives_lines_and_says_when_its_files_are_gone(G_GNUC_UNUS
 
 static void dwz_gives_lines_and_its_shared_file_must_match(G_GNUC_UNUSED void **state) {
     need_program("dwz");
-    sh("gcc -O1 -g spin.c inlined.c -o a; cp a b; dwz -m shared -M shared a b;"
-       "gcc -O1 -g spin.c -DHOT=other -o c; cp c d; dwz -m foreign c d");
-    assert_lines_and_inlined("a");
-    install_by_build_id("shared", "shared");
-    sh("mv foreign shared");
-    assert_lines_and_inlined("a");
+    for (int is_standard = 0; is_standard < 2; is_standard++) {
+        sh("gcc -O1 -g spin.c inlined.c -o a; cp a b; gcc -O1 -g spin.c -DHOT=other -o c; cp c d;"
+           "form=%s; dwz $form -m shared -M shared a b; dwz $form -m foreign c d",
+           is_standard ? "-5" : "");
+        assert_lines_and_inlined("a");
+        if (is_standard)
+            sh("mkdir debug; cp shared debug");
+        else
+            install_by_build_id("shared", "shared");
+        sh("mv foreign shared");
+        assert_lines_and_inlined("a");
 
-    sh("rm -r debug");
-    g_autoptr(ImageNames) names = names_of("a");
-    SourceLine frames[8];
-    assert_line(image_names_line(names, address_of("a", "hot")), "spin.c", "hot");
-    assert_int_equal(image_names_inlined(names, address_of("a", "marker"), frames, 8), 3);
-    assert_null(frames[0].function);
-    assert_contains(image_names_notice(names), "shared, which is missing or of another build");
+        sh("rm -r debug");
+        g_autoptr(ImageNames) names = names_of("a");
+        SourceLine frames[8];
+        assert_line(image_names_line(names, address_of("a", "hot")), "spin.c", "hot");
+        assert_int_equal(image_names_inlined(names, address_of("a", "marker"), frames, 8), 3);
+        assert_null(frames[0].function);
+        assert_contains(image_names_fault(names), "shared, which is missing or of another build");
+    }
 }
 
 static void a_relative_source_path_is_made_absolute(G_GNUC_UNUSED void **state) {
@@ -193,6 +202,22 @@ static void lines_of_dwarf_5_need_no_debug_info(G_GNUC_UNUSED void **state) {
     assert_contains(image_names_notice(names), "damaged");
 }
 
+static void whatever_libdw_cannot_read_gives_a_notice(G_GNUC_UNUSED void **state) {
+    const char *damages[] = {
+        "objcopy --update-section .debug_str=empty",
+        "objcopy --update-section .debug_abbrev=cut",
+        "objcopy --remove-section .debug_abbrev",
+    };
+    sh("gcc -O1 -gdwarf-5 inlined.c spin.c -o sound; printf '\\0' >empty;"
+       "objcopy --dump-section .debug_abbrev=abbrev sound; head -c 60 abbrev >cut");
+    for (size_t i = 0; i < G_N_ELEMENTS(damages); i++) {
+        sh("%s sound spin", damages[i]);
+        g_autoptr(ImageNames) names = names_of("spin");
+        image_names_inlined(names, address_of("spin", "marker"), (SourceLine[8]){0}, 8);
+        assert_contains(image_names_fault(names), here("spin"));
+    }
+}
+
 static void
 missing_or_damaged_dwarf_gives_a_notice_once_lines_are_asked_for(G_GNUC_UNUSED void **state) {
     sh("gcc -O1 spin.c -o plain; gcc -O1 -g spin.c -o damaged; head -c 99 spin.c >noise;"
@@ -201,6 +226,7 @@ missing_or_damaged_dwarf_gives_a_notice_once_lines_are_asked_for(G_GNUC_UNUSED v
     assert_null(image_names_notice(plain));
     assert_null(image_names_line(plain, address_of("plain", "hot")).file);
     assert_contains(image_names_notice(plain), "build it with -g");
+    assert_null(image_names_fault(plain));
 
     g_autoptr(ImageNames) damaged = names_of("damaged");
     assert_null(image_names_line(damaged, address_of("damaged", "hot")).file);
@@ -222,6 +248,7 @@ int main(void) {
         workshop_test(a_function_inside_another_has_its_inlined_calls),
         workshop_test(a_file_that_changes_between_look_ups_is_read_no_further),
         workshop_test(lines_of_dwarf_5_need_no_debug_info),
+        workshop_test(whatever_libdw_cannot_read_gives_a_notice),
         workshop_test(missing_or_damaged_dwarf_gives_a_notice_once_lines_are_asked_for),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
