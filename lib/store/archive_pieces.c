@@ -9,6 +9,7 @@
 
 #define LINES_BLOCK_BYTES (256 * KIB)
 #define MOST_DWARF_RATIO 32 /* of a binary's sections, decompressed, to its size in the archive */
+#define WITH_START_LINES ((size_t)LINE_MAX_FRAMES) /* added to an entry's number of frames */
 
 typedef struct {
     GString *strings, *entries;
@@ -30,11 +31,12 @@ void lines_encode(const LineSet *table, const ImageId *id, GString *out) {
              next++) {
             const AddressLines *entry = all->pdata[next];
             put_varint(entries, entry->address - last);
-            put_varint(entries, entry->n_frames - 1);
+            put_varint(entries, entry->n_frames - 1 + WITH_START_LINES);
             for (uint32_t i = 0; i < entry->n_frames; i++) {
                 put_string(&block, entry->frames[i].file);
                 put_varint(entries, entry->frames[i].line);
                 put_string(&block, entry->frames[i].function);
+                put_varint(entries, entry->frames[i].start_line);
             }
             last = entry->address;
         }
@@ -58,11 +60,13 @@ static bool decode_lines(const GString *raw, LineSet *into) {
     SourceLine frames[LINE_MAX_FRAMES];
     for (uint64_t address = 0; cursor_left(&in);) {
         address += cursor_varint(&in);
-        size_t n = cursor_below(&in, LINE_MAX_FRAMES) + 1;
+        size_t form = cursor_below(&in, 2 * WITH_START_LINES), n = form % WITH_START_LINES + 1;
         for (size_t i = 0; i < n; i++) {
             frames[i].file = strings->pdata[cursor_below(&in, strings->len)];
             frames[i].line = cursor_below(&in, UINT64_C(1) << 32);
             frames[i].function = strings->pdata[cursor_below(&in, strings->len)];
+            frames[i].start_line =
+                form >= WITH_START_LINES ? cursor_below(&in, UINT64_C(1) << 32) : 0;
         }
         if (!in.failed)
             line_set_add(into, address, frames, n);
