@@ -9,11 +9,11 @@ typedef struct LinkTargets LinkTargets;
 
 /* Follows the links at once. A glob that is not absolute gets no target. */
 LinkTargets *link_targets_new(char *const *globs);
-void link_targets_free(LinkTargets *targets);
+void link_targets_free(LinkTargets *self);
 
 /* The other spellings of the glob at `index`, as globs. Valid until the next refresh. */
-const GPtrArray *link_targets_of(const LinkTargets *targets, guint index);
+const GPtrArray *link_targets_of(const LinkTargets *self, guint index);
 
 /* Follows the links again, unless that was done a moment ago, and tells whether one has moved.
  * A file system that does not answer holds the caller up once, and briefly. */
-bool link_targets_refresh(LinkTargets *targets);
+bool link_targets_refresh(LinkTargets *self);
