@@ -78,7 +78,7 @@ a_module_s_functions_have_lines_wherever_the_kernel_put_them(G_GNUC_UNUSED void 
 }
 
 static void an_arm64_module_has_lines(G_GNUC_UNUSED void **state) {
-    need_program("aarch64-linux-gnu-gcc");
+    need_arm64_compiler();
     assert_module_lines("aarch64-linux-gnu-", "--only-keep-debug");
 }
 

@@ -42,7 +42,7 @@ static void x86_64_entries_are_named_for_every_linker_and_binding(G_GNUC_UNUSED 
 }
 
 static void arm64_entries_are_named_with_and_without_branch_protection(G_GNUC_UNUSED void **state) {
-    need_program("aarch64-linux-gnu-gcc");
+    need_arm64_compiler();
     const char *gcc = "aarch64-linux-gnu-gcc", *objdump = "aarch64-linux-gnu-objdump";
     const char *clang = "clang --target=aarch64-linux-gnu -fuse-ld=lld";
     const char *protected = "-mbranch-protection=standard -Wl,-z,force-bti,-z,pac-plt";

@@ -61,6 +61,14 @@ static inline void need_program(const char *name) {
     skip();
 }
 
+/* Debian installs the cross compiler without its libc, unless that is asked for. */
+static inline void need_arm64_compiler(void) {
+    if (!*sh("echo '#include <stdio.h>' | aarch64-linux-gnu-gcc -E - >/dev/null 2>&1 || echo no"))
+        return;
+    print_message("skipped: needs gcc-aarch64-linux-gnu and libc6-dev-arm64-cross\n");
+    skip();
+}
+
 static inline const char *here(const char *name) {
     g_autofree char *path = g_canonicalize_filename(name, NULL);
     return g_intern_string(path);

@@ -120,7 +120,8 @@ END
 }
 
 @test "an archive of an arm64 program gives its names, lines and loops here" {
-    command -v aarch64-linux-gnu-gcc || skip "needs gcc-aarch64-linux-gnu"
+    echo '#include <stdio.h>' | aarch64-linux-gnu-gcc -E - >/dev/null ||
+        skip "needs gcc-aarch64-linux-gnu and libc6-dev-arm64-cross"
     # shellcheck disable=SC2317 # compiled_store calls it
     cc() { aarch64-linux-gnu-gcc "$@"; }
     compiled_store

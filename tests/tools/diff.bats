@@ -50,8 +50,9 @@ END
 RANGES=(--base-until 2026-03-01T10:00:10Z)
 
 # changes FIELDS OPTION...
+# Newer versions of jq print a number as it was written, such as 50.0, until something is added.
 changes() {
-    everprof diff --format json "${@:2}" | jq -r "[.rows[] | [$1] | map(tostring) | join(\" \")] | join(\"|\")"
+    everprof diff --format json "${@:2}" | jq -r "[.rows[] | [$1] | map(numbers += 0 | tostring) | join(\" \")] | join(\"|\")"
 }
 
 @test "a slowdown of one hot function by a tenth ranks first, and is marked" {
@@ -207,7 +208,7 @@ in_turn() {
     two_builds
     everprof diff "${RANGES[@]}" --format html -o page.html
     sed -n 's|^<script id="data"[^>]*>\(.*\)</script>$|\1|p' page.html >data.json
-    same "$(jq -r '[.nodes[] | "\(.name) \(.base) \(.new) \(.significant)"] | sort | join("|")' data.json)" \
+    same "$(jq -r '[.nodes[] | "\(.name) \(.base + 0) \(.new + 0) \(.significant)"] | sort | join("|")' data.json)" \
         "all 100 150 true|gone 0.25 0 true|main 100 150 true|memcpy 74.75 75 false|parse 25 75 true"
 }
 

@@ -7,7 +7,10 @@ load stacks
 annotated() {
     "$1" --auto=no "${@:2}" out >annotated.out 2>annotated.err || return
     cat annotated.err
-    sed -nE 's/\( *[0-9.]+%\)//g; s/ \[(\/.*|\?\?\?|\[.*\])\]$//; s/([0-9]),([0-9])/\1\2/g
+    # Since Valgrind 3.21 cg_annotate has two tables. The second has rows of "> 10 name:file".
+    sed -nE '/^-- File:function/,/^-- Function:file/d; s/\( *[0-9.]+%(, *[0-9.]+%)?\)//g
+        s/^> (( *[0-9][0-9,]* )+) *(.*):\?\?\?$/\1???:\3/
+        s/ \[(\/.*|\?\?\?|\[.*\])\]$//; s/([0-9]),([0-9])/\1\2/g
         s/ +/ /g; s/^ ?([0-9]+ .*)/\1/p' annotated.out | paste -sd'|'
 }
 
@@ -36,7 +39,7 @@ annotated() {
 @test "both readers put the samples beside their source lines" {
     inlined_store
     everprof export --format cachegrind -o out
-    contains "$(cg_annotate out)" "70 (70.00%)  volatile int sink;"
+    cg_annotate out | grep -E '^ *70 \(70\.0+%\) +volatile int sink;'
     everprof export --format callgrind -o out
     contains "$(callgrind_annotate out)" "void inner(void) { leaf(); }
 70 (70.00%)  => nest.c:leaf (70x)"

@@ -26,10 +26,11 @@ record_program() {
     everprof record "${@:2}" -- "../programs/$1" ../input
 }
 
-# The test's programs that have samples in a store, sorted.
+# The test's programs that have samples in a store, sorted. Their time may all be in a library.
 programs_in() {
-    everprof report --store "$1" --by image --format json |
-        jq -r '[.rows[].image // "" | capture("/programs/(?<name>.*)").name] | sort | join(" ")'
+    everprof report --store "$1" --by app --format json |
+        jq -r --arg folder "$(realpath "$BATS_TEST_TMPDIR")/programs/" \
+            '[.rows[].app // "" | select(startswith($folder)) | ltrimstr($folder)] | sort | join(" ")'
 }
 
 # Records a command that works and then waits, and returns once it waits.
