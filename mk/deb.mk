@@ -23,7 +23,7 @@ deb:
 test-heavy: test-package
 test-package: workloads
 	@$(NEED_ROOT)
-	@scripts/install-packages build deb package
+	@scripts/install-packages build test deb package
 	@echo "Building the package..." >&2
 	@$(SUBMAKE) deb >$(BUILD)/deb.log 2>&1 || { tail -n 40 $(BUILD)/deb.log; exit 1; }
 	@$(RUN_TESTS) tests/package/installed/package.bats

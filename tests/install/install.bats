@@ -55,6 +55,20 @@ flags_of() {
     [ ! -e "$BATS_TEST_TMPDIR/build" ]
 }
 
+@test "make names a GLib that is too old, and every library that pkg-config does not cover" {
+    run -2 make BUILD="$BATS_TEST_TMPDIR/build" GLIB_VERSION=2.998 OPCODES_LIBS=-l:libabsent.a GSL_LIBS=-lgone
+    [[ $output == *"Cannot build everprof without: libabsent.a, libgone, glib-2.0 >= 2.998."* ]]
+}
+
+@test "without static GSL and libsframe, the link asks for neither" {
+    local cc=$BATS_TEST_TMPDIR/cc
+    # shellcheck disable=SC2016 # the compiler's own arguments
+    printf '%s\n' '#!/bin/sh' 'case $1 in -print-file-name=*) echo "${1#*=}" ;; *) exec cc "$@" ;; esac' >"$cc"
+    chmod +x "$cc"
+    run -0 make -n -W "$BUILD/obj/tools/main.o" BUILD="$BUILD" CC="$cc" "$BUILD/everprof"
+    [[ $output == *" -lgsl "* && $output != *libgsl.a* && $output != *sframe* ]]
+}
+
 @test "every command and flag of everprof is in its man page" {
     local commands command flag
     commands=$(everprof --help | sed '/^Examples:/,$d' | awk '/^  [a-z]/ { print $1 }')

@@ -4,14 +4,11 @@
 
 # make_root PACKAGE...: sets TEMPLATE, which is kept until the list or the host's release changes.
 make_root() {
-    local network
     TEMPLATE=$BUILD/deb/root-$(cat /etc/os-release - <<<"$*" | sha256sum | cut -c-12).tar
     [[ ! -e $TEMPLATE ]] || return 0
     rm -f "$BUILD"/deb/root-*.tar
-    network=$(apt-config dump | sed -nE '/^Acquire::(https?::|Check-)/p')
-    "$BATS_TEST_DIRNAME/../../vm/debian-sources" |
-        mmdebstrap --quiet --variant=essential --format=tar --include="$*" \
-            --dpkgopt=force-unsafe-io --aptopt="${network:-Acquire::Retries 3}" '' "$TEMPLATE.new" -
+    "$BATS_TEST_DIRNAME/../../debian/bootstrap" host "$TEMPLATE.new" --variant=essential \
+        --format=tar --include="$*" --dpkgopt=force-unsafe-io
     mv "$TEMPLATE.new" "$TEMPLATE"
 }
 

@@ -14,7 +14,7 @@ setup_file() {
     mkdir -m 755 "$ROOT"
     tar -xf "$TEMPLATE" -C "$ROOT"
     cp "$PACKAGE" "$ROOT/opt/everprof.deb"
-    cp "$BUILD/tests/daemon/programs/spin" "$ROOT/opt"
+    cp "$BUILD"/tests/daemon/programs/{spin,steps} "$ROOT/opt"
     boot "$ROOT"
 }
 
@@ -69,6 +69,16 @@ upgrade_to() {
         everprof/{everprof.xsd,org.everprof.control.varlink} bash-completion/completions/everprof{,d}
 }
 
+@test "a CPU's own event name is encoded, and doctor misses no library" {
+    local table=skx name=MEM_LOAD_RETIRED:L3_MISS
+    [ "$(uname -m)" = x86_64 ] || table=arm_ac57 name=L1D_CACHE_REFILL
+    inside LIBPFM_FORCE_PMU=$table everprofd --check --event="$name"
+    run ! inside LIBPFM_FORCE_PMU=$table everprofd --check --event="X$name"
+    [[ $output == *"unknown event"* ]]
+    run inside everprof doctor
+    [[ $output == *pmu* && $output != *"cannot be loaded"* ]]
+}
+
 @test "systemd accepts the unit, and rates its exposure at 2.5 or better" {
     run -0 inside systemd-analyze verify --man=no everprof.service
     [ -z "$output" ]
@@ -92,6 +102,22 @@ upgrade_to() {
     xmllint --noout --schema "$ROOT/usr/share/everprof/everprof.xsd" "$ROOT/opt/spin.xml"
     local expected='count(//image) = 1 and //sym[@name = "hot"]/@n > 100 and //l'
     [ "$(xmllint --xpath "$expected" "$ROOT/opt/spin.xml")" = true ]
+}
+
+@test "stop and start bound what is sampled, and the XML of two named binaries holds those alone" {
+    inside everprof stop
+    status_holds '.state != "sampling"'
+    inside /opt/steps first 300
+    inside everprof start
+    inside /opt/steps second 300
+    inside everprof dump
+    inside everprof stop
+    inside everprof xml /opt/spin /opt/steps -o /opt/two.xml
+    xmllint --noout --schema "$ROOT/usr/share/everprof/everprof.xsd" "$ROOT/opt/two.xml"
+    local expected='count(//image) = 2 and //sym[@name = "hot"] and //sym[@name = "second"]/@n > 75
+        and not(//sym[@name = "first"])'
+    [ "$(xmllint --xpath "$expected" "$ROOT/opt/two.xml")" = true ]
+    inside everprof start
 }
 
 @test "push's timer sends a sealed epoch, with credentials that only root can read" {
