@@ -146,6 +146,20 @@ def test_the_header_says_what_was_selected_and_what_is_missing(page):
                           "throttled": "0%", "unnamed": "0%", "stacks cut": "6.3%"})
 
 
+def test_the_header_tells_failed_stacks_from_cut_ones(page):
+    page.open("failed", script="""event cpu-clock period=10000000
+task app pid=7 app=/opt/app
+image app path=/opt/app
+symbol app main 0x401000 0x100
+image cut kind=label 'path=[stack cut]'
+image failed kind=label 'path=[stack failed]'
+slice 2026-03-01T10:00:00Z stacks=1
+count app app main 25 from=cut:0
+count app app main 75 from=failed:0
+""")
+    same((page.figures()["stacks cut"], page.figures()["stacks failed"]), ("25.0%", "75.0%"))
+
+
 def test_every_table_agrees_with_report(page):
     page.open("stacks")
     page.agrees_with_report()

@@ -233,6 +233,19 @@ END
         $'warning  symbols    10.0% of samples have no name in /tmp/gone\\x1b[31m: the file'
 }
 
+@test "unnamed generated code gets the runtime's remedy, and no advice on debug files" {
+    make_store <<END
+$(declarations)
+image jit kind=jit path=[jit]
+symbol jit compiled 0x100 0x100
+slice 2026-03-01T10:00:00Z
+count main jit 0x9000 200
+END
+    doctor
+    found symbols warning "generated code" "DumpPerfMapAtExit"
+    jq -e 'tostring | contains("--debug-dir") | not' doctor.json
+}
+
 @test "a stripped program is listed until its debug file is given" {
     stripped_store
     doctor

@@ -10,6 +10,7 @@
 #define LISTED_PERCENT 0.1
 #define WARNED_PERCENT 1.0
 #define DEBUG_FILES "give --debug-dir a folder with its debug file, or set DEBUGINFOD_URLS"
+#define RUNTIME_FLAGS "node --perf-basic-prof, python -X perf, DOTNET_PerfMapEnabled=1"
 
 typedef struct {
     const char *cause, *remedy;
@@ -22,8 +23,8 @@ static Explanation explain_label(const char *label) {
     } labels[] = {
         {"[anonymous]",
          {"generated code, which has no file",
-          "have the runtime write a perf map; `everprof report --image '[anonymous]' --by app` "
-          "says which program it is"}},
+          "have the runtime write a perf map or a jitdump file (" RUNTIME_FLAGS "); `everprof "
+          "report --image '[anonymous]' --by app` says which program it is"}},
         {"[kernel] (restricted)",
          {"the kernel's addresses were hidden",
           "sample as root or with CAP_SYSLOG, and with kernel.kptr_restrict at 1 or less"}},
@@ -41,6 +42,12 @@ static Explanation explain(const Image *image) {
     switch (image->kind) {
     case IMAGE_LABEL:
         return explain_label(image->path);
+    case IMAGE_JIT:
+        return (Explanation){
+            "generated code that its runtime had not named at the time",
+            "for a JVM, sample as root and give java -XX:+UnlockDiagnosticVMOptions "
+            "-XX:+DumpPerfMapAtExit; for others, have the perf map or jitdump file written from "
+            "the start, and keep it until the program has ended"};
     case IMAGE_UNKNOWN:
         return (Explanation){"addresses in no known mapping",
                              "sample as root, with a ring-memory that loses no records"};

@@ -43,7 +43,8 @@ static void add_samples(json_object *data, const Profile *profile) {
     json_add_count(samples, "throttled", profile->coverage.throttled);
     json_add_count(samples, "selected", profile->selected);
     json_add_count(samples, "unnamed", profile->unnamed);
-    json_add_count(samples, "cut", profile->stacks->cut + profile->stacks->failed);
+    json_add_count(samples, "cut", profile->stacks->cut);
+    json_add_count(samples, "failed", profile->stacks->failed);
     json_add_count(samples, "stackless", profile->stacks->absent);
     json_object_object_add(data, "samples", samples);
 }

@@ -44,7 +44,7 @@ interface PageData {
   zone: { name: string; offset_ms: number };
   has_stacks: boolean;
   /** `all`, `lost` and `throttled` are of the whole time range, the others of the selection. */
-  samples: Record<"all" | "lost" | "throttled" | "selected" | "unnamed" | "cut" | "stackless", number>;
+  samples: Record<"all" | "lost" | "throttled" | "selected" | "unnamed" | "cut" | "failed" | "stackless", number>;
   notes: string[];
   steps: Step[];
   images: string[];

@@ -42,7 +42,10 @@ function drawHeader(data, clock, programs) {
   share("throttled", samples.throttled, due, "Samples that the kernel did not take");
   share("unnamed", samples.unnamed, samples.selected, "Selected samples that have no symbol");
   if (data.has_stacks) {
-    share("stacks cut", samples.cut, samples.selected, "Selected samples whose stack was cut or failed");
+    share("stacks cut", samples.cut, samples.selected, "Selected samples whose stack lacks its outer frames");
+  }
+  if (data.has_stacks && samples.failed) {
+    share("stacks failed", samples.failed, samples.selected, "Selected samples whose stack could not be unwound");
   }
   if (data.has_stacks && samples.stackless) {
     share("without stacks", samples.stackless, samples.selected, "These sit directly below their program");
