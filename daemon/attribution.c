@@ -22,7 +22,7 @@ typedef enum {
 
 struct Attribution {
     const Config *config;
-    const KernelMap *kernel;
+    KernelMap *kernel;
 
     Processes *processes;
     FileNamer *files;
@@ -31,6 +31,7 @@ struct Attribution {
     Stacker *stacker;
     Order *order;
     Scanner *scanner;
+    MoveChecks *moves;
     CgroupNames *cgroups;
     uint64_t cgroups_scanned_ns;
     bool sees_all_pids;
@@ -179,9 +180,14 @@ static void count(Attribution *self, const Sample *sample, uint32_t task, Source
         source->sampled_ns = sample->time_ns;
         file_namer_touch(self->files, source, sample->pid, tally->stamp);
     }
+    Process *process = self->last_thread ? self->last_thread->process : NULL;
+    Source *counted = source;
+    if (process && move_checks_apply(process->generated, source))
+        counted = move_checks_stand_in(self->moves, tally, process->generated, source, &offset,
+                                       sample->time_ns);
     RecordCount key = {
         .offset = offset,
-        .image = tally_source_number(tally, source),
+        .image = tally_source_number(tally, counted),
         .task = task,
         .cpu = (int16_t)(self->config->per_cpu ? sample->cpu : CPU_ANY),
         .meter = (uint16_t)sample->meter,
@@ -192,7 +198,6 @@ static void count(Attribution *self, const Sample *sample, uint32_t task, Source
         tally_count(tally, &key);
         return;
     }
-    Process *process = self->last_thread ? self->last_thread->process : NULL;
     if (process)
         processes_renew(self->processes, process);
     stacker_count(self->stacker, tally, &key, source, sample, process);
@@ -201,6 +206,8 @@ static void count(Attribution *self, const Sample *sample, uint32_t task, Source
 static void count_in_kernel(Attribution *self, const Sample *sample, uint32_t task) {
     uint64_t offset;
     Source *source = kernel_map_locate(self->kernel, sample->address, &offset);
+    if (source == self->kernel->dynamic)
+        offset = timed_offset_make(self->harvest->tally, offset, sample->time_ns, TIMED_FINELY);
     count(self, sample, task, source, offset);
 }
 
@@ -285,6 +292,8 @@ void attribution_drain(Attribution *self, Sampler *sampler, uint64_t until_ns, H
 
     stacker_resume(self->stacker);
     jit_namer_poll(self->jit, NULL);
+    move_checks_poll(self->moves, NULL);
+    kernel_map_refresh(self->kernel);
     launches_flush(self->launches);
     processes_expire(self->processes, until_ns);
     scanner_poll(self->scanner);
@@ -303,7 +312,11 @@ JitNamer *attribution_jit(const Attribution *self) {
     return self->jit;
 }
 
-Attribution *attribution_new(const Config *config, Pool *pool, const KernelMap *kernel,
+MoveChecks *attribution_moves(const Attribution *self) {
+    return self->moves;
+}
+
+Attribution *attribution_new(const Config *config, Pool *pool, KernelMap *kernel,
                              void (*progress)(void *data), void *data) {
     Attribution *self = g_new(Attribution, 1);
     *self = (Attribution){
@@ -320,11 +333,12 @@ Attribution *attribution_new(const Config *config, Pool *pool, const KernelMap *
         .overflow = source_new(IMAGE_LABEL, LABEL_OVERFLOW),
     };
     self->scanner = scanner_new(config, pool, self->processes, self->order, progress, data);
+    self->moves = move_checks_new(pool, self->processes, self->scanner, progress, data);
     self->files = file_namer_new(config, pool, self->processes, progress, data);
     self->jit = jit_namer_new(config, pool, self->processes, progress, data);
     self->launches = launches_new(pool, self->processes, progress, data);
-    self->stacker =
-        stacker_new(&(StackerParts){pool, kernel, self->files, self->jit, progress, data});
+    self->stacker = stacker_new(
+        &(StackerParts){pool, kernel, self->files, self->jit, self->moves, progress, data});
     return self;
 }
 
@@ -335,6 +349,7 @@ void attribution_free(Attribution *self) {
     launches_free(self->launches);
     jit_namer_free(self->jit);
     file_namer_free(self->files);
+    move_checks_free(self->moves);
     scanner_free(self->scanner);
     order_free(self->order);
     processes_free(self->processes);

@@ -5,6 +5,7 @@
 #include "daemon/naming/jit.h"
 #include "daemon/naming/kernel_map.h"
 #include "daemon/tally.h"
+#include "daemon/tracking/move_checks.h"
 #include "daemon/tracking/order.h"
 
 typedef struct Attribution Attribution;
@@ -14,7 +15,7 @@ typedef struct {
 } MeterTotals;
 
 /* `progress` is called whenever a job has ended. */
-Attribution *attribution_new(const Config *config, Pool *pool, const KernelMap *kernel,
+Attribution *attribution_new(const Config *config, Pool *pool, KernelMap *kernel,
                              void (*progress)(void *data), void *data);
 void attribution_free(Attribution *self); /* after the pool, and before any tally */
 
@@ -29,6 +30,7 @@ void attribution_resume(Attribution *self);
 /* Call it before a closed slice goes to the outbox. */
 void attribution_close_slice(Attribution *self, const Tally *tally);
 JitNamer *attribution_jit(const Attribution *self);
+MoveChecks *attribution_moves(const Attribution *self);
 
 typedef struct {
     Tally *tally;

@@ -46,9 +46,9 @@ Collector *collector_new(sd_event *loop, const Config *config, const Broker *bro
     collector->kernel = kernel_map_new(collector->pool);
     collector->pipeline.attribution =
         attribution_new(config, collector->pool, collector->kernel, on_progress, collector);
-    collector->pipeline.outbox =
-        outbox_new(loop, config, collector->kernel,
-                   attribution_jit(collector->pipeline.attribution), collector->keeper);
+    collector->pipeline.outbox = outbox_new(
+        loop, config, collector->kernel, attribution_jit(collector->pipeline.attribution),
+        attribution_moves(collector->pipeline.attribution), collector->keeper);
     return collector;
 }
 

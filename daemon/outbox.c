@@ -1,5 +1,7 @@
 #include "daemon/outbox.h"
 
+#include "kernel-interface/kernel.h"
+
 typedef struct {
     Outbox *outbox;
     Tally *tally; /* NULL for a request */
@@ -19,6 +21,7 @@ struct Outbox {
     const Config *config;
     KernelMap *kernel;
     JitNamer *jit;
+    MoveChecks *moves;
     Keeper *keeper;
     GQueue items;
     sd_event_source *timer;
@@ -56,6 +59,7 @@ static void complete(Outbox *outbox, Item *item) {
         return;
     item->complete = true;
     jit_namer_poll(outbox->jit, item->tally);
+    move_checks_poll(outbox->moves, item->tally);
     g_autoptr(GArray) addresses = tally_offsets_of(item->tally, outbox->kernel->dynamic);
     item->looking = addresses->len > 0;
     if (item->looking)
@@ -115,6 +119,7 @@ static void on_regions(GArray *regions, void *data) {
 }
 
 void outbox_add(Outbox *outbox, Tally *tally) {
+    tally->end_ns = kernel_monotonic_ns();
     Item *item = g_new(Item, 1);
     *item = (Item){
         .outbox = outbox,
@@ -133,9 +138,10 @@ void outbox_request(Outbox *outbox, KeeperRequest request, KeeperDone *done, voi
 }
 
 Outbox *outbox_new(sd_event *loop, const Config *config, KernelMap *kernel, JitNamer *jit,
-                   Keeper *keeper) {
+                   MoveChecks *moves, Keeper *keeper) {
     Outbox *outbox = g_new(Outbox, 1);
-    *outbox = (Outbox){.config = config, .kernel = kernel, .jit = jit, .keeper = keeper};
+    *outbox =
+        (Outbox){.config = config, .kernel = kernel, .jit = jit, .moves = moves, .keeper = keeper};
     if (sd_event_add_time(loop, &outbox->timer, CLOCK_MONOTONIC, UINT64_MAX, 0, on_timer, outbox) <
         0)
         g_error("cannot add to the event loop");

@@ -6,13 +6,14 @@
 #include "daemon/naming/jit.h"
 #include "daemon/naming/kernel_map.h"
 #include "daemon/tally.h"
+#include "daemon/tracking/move_checks.h"
 
 #define OUTBOX_WAIT_NS (20 * NS_PER_SECOND)
 
 typedef struct Outbox Outbox;
 
 Outbox *outbox_new(sd_event *loop, const Config *config, KernelMap *kernel, JitNamer *jit,
-                   Keeper *keeper);
+                   MoveChecks *moves, Keeper *keeper);
 void outbox_free(Outbox *outbox); /* after the pool */
 
 /* Takes the tally, whose record has its slice. */

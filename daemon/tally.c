@@ -28,6 +28,7 @@ Tally *tally_new(uint64_t stamp, uint64_t start_ns, uint64_t longest_ns) {
         .stamp = stamp,
         .start_ns = start_ns,
         .longest_ns = longest_ns,
+        .end_ns = UINT64_MAX,
         .source_numbers = g_hash_table_new(NULL, NULL),
         .image_numbers = g_hash_table_new(image_hash, image_equal),
         .log = count_log_new(),
@@ -106,32 +107,43 @@ typedef struct {
     uint32_t *images, *tasks;
 } Namer;
 
-static const KernelRegion *region_at(const TallyNaming *naming, uint64_t address) {
-    return naming->regions ? kernel_region_find(naming->regions, address) : NULL;
+static const KernelRegion *region_at(const Namer *namer, uint64_t *offset) {
+    const GArray *regions = namer->naming->regions;
+    return regions ? kernel_region_of_sample(regions, namer->tally, offset) : NULL;
+}
+
+static uint32_t add_image(Namer *namer, const Source *source) {
+    ImageId id = source_image_id(source);
+    return manifest_add_image(namer->manifest, &id, source->kind, source->path);
+}
+
+static uint64_t image_offset(const Source *source, uint64_t counted) {
+    bool has_offsets = source->kind != IMAGE_LABEL && source->kind != IMAGE_UNKNOWN;
+    return has_offsets ? counted - source->base : 0;
 }
 
 /* From a source's number and what was counted against it, to an image's index and offset. */
 static void name_place(Namer *namer, uint32_t *image, uint64_t *offset) {
     const TallyNaming *naming = namer->naming;
     const Source *source = namer->tally->sources->pdata[*image];
-    const KernelRegion *region = source == naming->dynamic ? region_at(naming, *offset) : NULL;
+    const KernelRegion *region = source == naming->dynamic ? region_at(namer, offset) : NULL;
     if (region) {
         *image = manifest_add_image(namer->manifest, &region->id, IMAGE_MODULE, region->path);
-        *offset -= region->start;
         return;
     }
-    if (namer->images[*image] == NOT_YET) {
-        ImageId id = source_image_id(source);
-        namer->images[*image] =
-            manifest_add_image(namer->manifest, &id, source->kind, source->path);
+    if (source->stands_for && MIN(timed_offset_span(namer->tally, *offset).last_ns,
+                                  source->sampled_ns) <= source->present_ns) {
+        source = source->stands_for;
+        *image = add_image(namer, source);
+        *offset = image_offset(source, timed_offset_plain(*offset));
+        return;
     }
+    if (namer->images[*image] == NOT_YET)
+        namer->images[*image] = add_image(namer, source);
     *image = namer->images[*image];
-    if (source->kind == IMAGE_JIT)
-        *offset = naming->jit_offset(namer->tally, source, *offset, naming->data);
-    else if (source->kind == IMAGE_LABEL || source->kind == IMAGE_UNKNOWN)
-        *offset = 0;
-    else
-        *offset -= source->base;
+    *offset = source->kind == IMAGE_JIT
+                  ? naming->jit_offset(namer->tally, source, *offset, naming->data)
+                  : image_offset(source, *offset);
 }
 
 static uint32_t name_task(Namer *namer, uint32_t number) {
@@ -153,7 +165,7 @@ static bool is_unwanted_module(const Namer *namer, const RecordCount *count) {
     const TallyNaming *naming = namer->naming;
     if (namer->tally->sources->pdata[count->image] != naming->dynamic)
         return false;
-    const KernelRegion *region = region_at(naming, count->offset);
+    const KernelRegion *region = region_at(namer, &(uint64_t){count->offset});
     return !filter_keeps_image(naming->config, region ? region->path : naming->dynamic->path);
 }
 

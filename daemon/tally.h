@@ -20,6 +20,7 @@ typedef struct {
     GArray *tasks;      /* TallyTask */
     uint64_t stamp;     /* marks the sources and threads that are numbered here */
     uint64_t start_ns, longest_ns;
+    uint64_t end_ns; /* no sample is later; UINT64_MAX until it is in the outbox */
     bool closed;
     unsigned n_waiting; /* samples that are yet to be counted here, once they have their stacks */
 
@@ -53,7 +54,7 @@ GArray *tally_offsets_of(Tally *tally, const Source *source);
 
 typedef struct {
     const Config *config;
-    const Source *dynamic; /* whose offsets are addresses, to be looked up in `regions` */
+    const Source *dynamic; /* whose offsets are timed addresses, to be looked up in `regions` */
     const GArray *regions; /* KernelRegion; or NULL */
     /* The offset to store, for one that was counted against a source of IMAGE_JIT. */
     uint64_t (*jit_offset)(const Tally *tally, const Source *source, uint64_t counted, void *data);

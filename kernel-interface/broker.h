@@ -69,7 +69,8 @@ int broker_open_modules(const Broker *broker);
 
 typedef struct {
     uint64_t address, size;
-    uint8_t tag[8]; /* a hash of the program's instructions */
+    uint64_t loaded_ns; /* since boot */
+    uint8_t tag[8];     /* a hash of the program's instructions */
     char name[16];
     uint32_t function; /* 0 for the program's main one */
 } BpfFunction;
@@ -129,6 +130,10 @@ typedef struct {
 /* /tmp/perf-NUMBER.map as a thread sees it, or the daemon if `tid` is 0, if it is a regular file
  * with no other name; EMEDIUMTYPE if it is something else. */
 int broker_open_jit_map(const Broker *broker, pid_t tid, pid_t number);
+/* The file of a mapping, if it has that inode and starts as a jitdump file does. */
+int broker_open_jitdump(const Broker *broker, const MappedFile *file);
+/* The thread's /proc/TID/mem, for reading, if it has libjvm.so mapped. */
+int broker_open_jvm_memory(const Broker *broker, pid_t tid);
 
 /* The file of a mapping, if it is a regular ELF file with that inode; ENOEXEC if it is no ELF file.
  * With `archive_offset`, it must hold an ELF file whose code is there, and itself be an ELF file, a

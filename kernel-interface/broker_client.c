@@ -63,6 +63,16 @@ int broker_open_jit_map(const Broker *broker, pid_t tid, pid_t number) {
     return ask(broker, &(BrokerRequest){.ask = ASK_JIT_MAP, .jit = {tid, number}}, &reply);
 }
 
+int broker_open_jitdump(const Broker *broker, const MappedFile *file) {
+    BrokerReply reply;
+    return ask(broker, &(BrokerRequest){.ask = ASK_JITDUMP, .file = *file}, &reply);
+}
+
+int broker_open_jvm_memory(const Broker *broker, pid_t tid) {
+    BrokerReply reply;
+    return ask(broker, &(BrokerRequest){.ask = ASK_JVM_MEMORY, .tid = tid}, &reply);
+}
+
 int broker_open_mapped_file(const Broker *broker, const MappedFile *file, FileOrigin *origin) {
     BrokerReply reply;
     int fd = ask(broker, &(BrokerRequest){.ask = ASK_MAPPED_FILE, .file = *file}, &reply);

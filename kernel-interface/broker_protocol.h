@@ -13,6 +13,8 @@ typedef enum {
     ASK_MAPPED_FILE,
     ASK_JIT_MAP,
     ASK_LAUNCH,
+    ASK_JITDUMP,
+    ASK_JVM_MEMORY,
 } BrokerAsk;
 
 typedef struct {
@@ -43,6 +45,8 @@ int privileged_list_bpf_functions(void);
 int privileged_open_maps(pid_t tid, ProcessFacts *facts);
 int privileged_read_launch(pid_t tid, LaunchFacts *facts); /* 0 or an errno */
 int privileged_open_jit_map(pid_t tid, pid_t number);
+int privileged_open_jitdump(const MappedFile *file);
+int privileged_open_jvm_memory(pid_t tid);
 int privileged_open_mapped_file(const MappedFile *file, FileOrigin *origin);
 /* An O_PATH descriptor of that path as the task sees it, which follows no symbolic link. */
 int privileged_find_in_root(int task_fd, const char *path);

@@ -78,6 +78,11 @@ static int open_for_worker(BrokerRequest *request, BrokerReply *reply) {
         return -1;
     case ASK_JIT_MAP:
         return privileged_open_jit_map(request->jit.tid, request->jit.number);
+    case ASK_JITDUMP:
+        request->file.path[sizeof request->file.path - 1] = '\0';
+        return privileged_open_jitdump(&request->file);
+    case ASK_JVM_MEMORY:
+        return privileged_open_jvm_memory(request->tid);
     case ASK_MAPPED_FILE:
         request->file.path[sizeof request->file.path - 1] = '\0';
         return privileged_open_mapped_file(&request->file, &reply->origin);

@@ -4,9 +4,11 @@
 #include <link.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "kernel-interface/kernel.h"
+#include "kernel-interface/sysfs.h"
 #include "lib/base/files.h"
 #include "lib/base/units.h"
 
@@ -66,6 +68,17 @@ GArray *kernel_modules_read(int fd) {
             g_array_append_val(modules, module);
     }
     return modules;
+}
+
+uint64_t kernel_module_instance(const char *module) {
+    g_autofree char *path = g_strdup_printf("/sys/module/%s", module);
+    auto_fd int fd = kernel_open(path, O_PATH);
+    struct stat status;
+    return fd >= 0 && fstat(fd, &status) == 0 ? status.st_ino : 0;
+}
+
+uint64_t kernel_uevent_count(void) {
+    return (uint64_t)sysfs_read_number("/sys/kernel/uevent_seqnum", 0);
 }
 
 static size_t note_padded(size_t size) {

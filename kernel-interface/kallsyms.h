@@ -24,6 +24,10 @@ typedef struct {
 
 /* An array of KernelModule, from /proc/modules. */
 GArray *kernel_modules_read(int fd);
+/* A number that differs each time the module is loaded. */
+uint64_t kernel_module_instance(const char *module);
+/* Rises by one when a module has been loaded or is unloaded, and for devices. 0 if not known. */
+uint64_t kernel_uevent_count(void);
 
 /* Of a module, or of the kernel if `module` is NULL. NULL if it has none. */
 GBytes *kernel_build_id(const char *module);

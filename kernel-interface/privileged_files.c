@@ -101,14 +101,20 @@ static bool holds_code(int fd, const MappedFile *file, ElfMember *member) {
            elf_member_mapped_at(fd, file->archive_offset, file->end - file->start, member);
 }
 
+static bool is_jitdump(int fd) {
+    char magic[4];
+    return fd_read_at(fd, magic, sizeof magic, 0) && memcmp(magic, "DTiJ", sizeof magic) == 0;
+}
+
 typedef struct {
     const MappedFile *file;
     MountViews views;
     FileOrigin *origin;
+    bool for_jitdump;
 } Search;
 
 /* Takes `path_fd`. */
-static int open_elf(const Search *search, int path_fd, bool same_view) {
+static int open_found(const Search *search, int path_fd, bool same_view) {
     auto_fd int found = path_fd;
     FileOrigin *origin = search->origin;
     if (found < 0 || !is_the_file(found, search->file, same_view) ||
@@ -118,7 +124,8 @@ static int open_elf(const Search *search, int path_fd, bool same_view) {
         return -1;
     }
     auto_fd int fd = reopen(found);
-    if (fd >= 0 && !holds_code(fd, search->file, &origin->member)) {
+    if (fd >= 0 &&
+        !(search->for_jitdump ? is_jitdump(fd) : holds_code(fd, search->file, &origin->member))) {
         errno = ENOEXEC;
         return -1;
     }
@@ -130,10 +137,10 @@ static int open_through_process(const Search *search) {
     auto_fd int task_fd = task_open(file->tid);
     char name[64];
     g_snprintf(name, sizeof name, "map_files/%" PRIx64 "-%" PRIx64, file->start, file->end);
-    int fd = open_elf(search, openat(task_fd, name, O_PATH | O_CLOEXEC), true);
+    int fd = open_found(search, openat(task_fd, name, O_PATH | O_CLOEXEC), true);
     /* map_files needs a capability even for one's own processes; exe does not. */
     if (fd < 0 && errno == ENOENT)
-        fd = open_elf(search, openat(task_fd, "exe", O_PATH | O_CLOEXEC), true);
+        fd = open_found(search, openat(task_fd, "exe", O_PATH | O_CLOEXEC), true);
     return fd;
 }
 
@@ -143,13 +150,14 @@ static bool shares_view(int task_fd, const MappedFile *file) {
 
 static int open_by_path(const Search *search, int task_fd) {
     int path_fd = privileged_find_in_root(task_fd, search->file->path);
-    return open_elf(search, path_fd, shares_view(task_fd, search->file));
+    return open_found(search, path_fd, shares_view(task_fd, search->file));
 }
 
-int privileged_open_mapped_file(const MappedFile *file, FileOrigin *origin) {
+static int open_mapped(const MappedFile *file, FileOrigin *origin, bool for_jitdump) {
     auto_fd int witness_fd = task_open(file->witness);
     auto_fd int own_fd = own_task_open();
-    Search search = {file, {shares_view(witness_fd, file) ? witness_fd : -1, own_fd}, origin};
+    Search search = {
+        file, {shares_view(witness_fd, file) ? witness_fd : -1, own_fd}, origin, for_jitdump};
     int fd = open_through_process(&search);
     if (fd >= 0 || errno == ENOEXEC)
         return fd;
@@ -157,4 +165,12 @@ int privileged_open_mapped_file(const MappedFile *file, FileOrigin *origin) {
     origin->by_path = true;
     fd = open_by_path(&search, witness_fd);
     return fd >= 0 || errno == ENOEXEC ? fd : open_by_path(&search, own_fd);
+}
+
+int privileged_open_mapped_file(const MappedFile *file, FileOrigin *origin) {
+    return open_mapped(file, origin, false);
+}
+
+int privileged_open_jitdump(const MappedFile *file) {
+    return open_mapped(file, &(FileOrigin){0}, true);
 }

@@ -106,6 +106,7 @@ static void list_program(uint32_t id, int out) {
         function.address = addresses[i];
         function.size = sizes[i];
         function.function = i;
+        function.loaded_ns = program.load_time;
         memcpy(function.tag, program.tag, sizeof function.tag);
         memcpy(function.name, program.name, sizeof function.name - 1);
         fd_write_all(out, &function, sizeof function);

@@ -13,7 +13,8 @@ FUZZ_PROGRAMS := $(addprefix $(FUZZ)/,$(FUZZERS))
 FUZZED := $(wildcard lib/store/*.c lib/query/*.c daemon/tracking/*.c lib/symbols/cfi_*.c) \
 	lib/symbols/line_table.c \
 	lib/control/varlink.c lib/symbols/index.c lib/symbols/line_set.c \
-	lib/symbols/perf_map.c daemon/control_request.c \
+	lib/symbols/perf_map.c lib/symbols/jitdump.c lib/symbols/jit_entry.c \
+	daemon/control_request.c \
 	daemon/naming/jit_table.c daemon/stacks/walk.c kernel-interface/records.c \
 	kernel-interface/events.c lib/base/units.c lib/base/text.c tests/support/scripted_store.c
 

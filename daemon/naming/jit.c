@@ -1,27 +1,25 @@
 #include "daemon/naming/jit.h"
 
 #include "daemon/log.h"
-#include "daemon/naming/jit_table.h"
+#include "daemon/naming/file_jobs.h"
+#include "daemon/naming/jvm.h"
 #include "kernel-interface/kernel.h"
-
-/* A mark is an address, and above it the time since the slice began, in ticks. */
-#define TIME_SHIFT 48
-#define TICKS_PER_SLICE 65000
-#define TICK_MIN_NS (50 * NS_PER_MS)
-#define CALLER_TICKS 16
 
 #define YOUNG_NS (5 * NS_PER_SECOND)
 #define YOUNG_INTERVAL_NS (90 * NS_PER_MS)
 #define INTERVAL_NS (700 * NS_PER_MS)
 #define NO_MAP_INTERVAL_NS (5 * NS_PER_SECOND)
 #define REPLACED_KEPT_NS (60 * NS_PER_SECOND) /* past a slice's end */
+#define JVM_RECHECK_NS (5 * NS_PER_SECOND)
+#define FILE_TIME_LAG_NS (10 * NS_PER_MS) /* file times go by the kernel's tick */
 
 typedef struct {
     JitNamer *namer;
     Source *source;
     JitTable *table;
     JitMapPlace place;
-    uint64_t first_ns;
+    Source *dump; /* the mapping of its jitdump file, which is then read in place of a perf map */
+    uint64_t first_ns, sampled_ns;
     uint64_t read_ns; /* from before the last read that reached the end; 0 if none has */
     uint64_t asked_ns;
     uint64_t modified_ns, bytes_read;
@@ -29,7 +27,15 @@ typedef struct {
     bool reading;
     bool again; /* a slice has closed since the read under way began */
     bool ended; /* the last read began after the process had ended */
-    bool closed, told;
+    bool closed, told, refused_dump;
+
+    Jvm *jvm;       /* NULL for other runtimes */
+    Mapping libjvm; /* has no source until it is found */
+    HotspotLayout layout;
+    uint64_t looked_ns,
+        look_again_ns;       /* the second: what was last seen before then is owed a look */
+    unsigned n_failed_looks; /* in a row */
+    bool looking;
 } Jit;
 
 struct JitNamer {
@@ -45,6 +51,9 @@ struct JitNamer {
 static void jit_free(void *data) {
     Jit *jit = data;
     source_unref(jit->source);
+    source_unref(jit->dump);
+    source_unref(jit->libjvm.source);
+    jvm_free(jit->jvm);
     jit_table_free(jit->table);
     g_free(jit);
 }
@@ -78,6 +87,33 @@ static void become_image(Source *source) {
     source_identify(source, IMAGE_JIT, &id);
 }
 
+/* A writer of jitdump maps its file as code, to make it known. A child inherits that mapping. */
+static void recognise_runtime(Jit *jit) {
+    const Process *process = process_of(jit);
+    if (!process || jit->dump || jit->libjvm.source)
+        return;
+    const GArray *mappings = address_space_mappings(process->space);
+    for (guint i = 0; i < mappings->len; i++) {
+        const Mapping *mapping = &g_array_index(mappings, Mapping, i);
+        const char *name =
+            source_is_file(mapping->source) ? strrchr(mapping->source->path, '/') : NULL;
+        if (!name)
+            continue;
+        if (!jit->libjvm.source && g_str_equal(name, "/libjvm.so")) {
+            jit->libjvm = *mapping;
+            source_ref(mapping->source);
+        } else if (!jit->dump && !jit->refused_dump && g_str_has_prefix(name, "/jit-") &&
+                   g_str_has_suffix(name, ".dump") && mapping->mapped_ns >= process->changed_ns) {
+            jit->dump = source_ref(mapping->source);
+        }
+    }
+    bool is_java = process->program->path && g_str_has_suffix(process->program->path, "/java");
+    if (!jit->jvm && !jit->dump && (jit->libjvm.source || is_java))
+        jit->jvm = jvm_new(jit->table);
+    if (jit->jvm || jit->dump)
+        become_image(jit->source);
+}
+
 static Jit *jit_of(JitNamer *namer, Source *source) {
     Jit *jit = g_hash_table_lookup(namer->jits, source);
     if (jit || g_hash_table_size(namer->jits) >= JIT_PROCESSES_MAX)
@@ -86,33 +122,31 @@ static Jit *jit_of(JitNamer *namer, Source *source) {
     *jit = (Jit){namer, source_ref(source), jit_table_new(&namer->n_unnamed),
                  .first_ns = kernel_monotonic_ns()};
     g_hash_table_insert(namer->jits, source, jit);
-    /* A JVM writes its map only when told to, so its samples must be ready for one. */
-    const Process *process = process_of(jit);
-    if (process && process->program->path && g_str_has_suffix(process->program->path, "/java"))
-        become_image(source);
+    recognise_runtime(jit);
     return jit;
-}
-
-static uint64_t tick_ns(const Tally *tally) {
-    return MAX(tally->longest_ns / TICKS_PER_SLICE, TICK_MIN_NS);
 }
 
 uint64_t jit_namer_mark(JitNamer *namer, const Tally *tally, Source *generated, uint64_t address,
                         uint64_t time_ns, JitRole role) {
     Jit *jit = jit_of(namer, generated);
-    if (!jit || address >= PERF_MAP_ADDRESS_LIMIT)
+    if (!jit || address >= JIT_ADDRESS_LIMIT)
         return 0;
     jit->sampled = true;
-    uint64_t ticks = (time_ns - MIN(tally->start_ns, time_ns)) / tick_ns(tally);
-    ticks |= role == JIT_CALLER ? CALLER_TICKS - 1 : 0;
-    return address | MIN(ticks, UINT16_MAX) << TIME_SHIFT;
+    jit->sampled_ns = MAX(jit->sampled_ns, time_ns);
+    if (jit->jvm)
+        jvm_note_sample(jit->jvm, address);
+    return timed_offset_make(tally, address, time_ns,
+                             role == JIT_LEAF ? TIMED_FINELY : TIMED_COARSELY);
 }
 
 uint64_t jit_namer_offset(JitNamer *namer, const Tally *tally, const Source *generated,
                           uint64_t mark) {
     Jit *jit = g_hash_table_lookup(namer->jits, generated);
-    uint64_t time_ns = tally->start_ns + (mark >> TIME_SHIFT) * tick_ns(tally) + tick_ns(tally) / 2;
-    return jit ? jit_table_offset(jit->table, mark % PERF_MAP_ADDRESS_LIMIT, time_ns) : JIT_NOWHERE;
+    if (!jit)
+        return JIT_NOWHERE;
+    TimeSpan when = timed_offset_span(tally, mark);
+    when.last_ns = MIN(when.last_ns, jit->sampled_ns);
+    return jit_table_offset(jit->table, timed_offset_plain(mark), when, !jit->jvm);
 }
 
 static void tell_once(Jit *jit, const char *what) {
@@ -122,10 +156,16 @@ static void tell_once(Jit *jit, const char *what) {
     jit->told = true;
 }
 
-/* A line was written after the read before; only for the last does the file tell when. */
-static void add_entry(const PerfMapEntry *entry, void *data) {
+/* An entry with no time of its own was written between the read before and the file's last change.
+ * A jitdump's times count only if they can be our clock's. */
+static void add_entry(const JitEntry *entry, void *data) {
     Jit *jit = data;
-    jit_table_add(jit->table, entry, MAX(jit->read_ns, entry->is_last ? jit->modified_ns : 0));
+    JitTimes times = {jit->read_ns, 0, jit->modified_ns + FILE_TIME_LAG_NS, UINT64_MAX};
+    if (!jit->dump)
+        times.before_ns = MAX(times.before_ns, entry->time_ns);
+    else if (entry->time_ns > jit->source->mapped_ns && entry->time_ns <= kernel_monotonic_ns())
+        times.before_ns = times.earliest_ns = times.since_ns = entry->time_ns;
+    jit_table_add(jit->table, entry, &times);
 }
 
 static bool is_past_cap(const Jit *jit) {
@@ -138,19 +178,106 @@ static bool is_past_cap(const Jit *jit) {
            jit->bytes_read > JIT_MAP_MAX_BYTES;
 }
 
-static void take_text(Jit *jit, const JobResult *result, GBytes *bytes) {
-    size_t size;
-    const char *text = g_bytes_get_data(bytes, &size);
-    jit->modified_ns = result->jit.more ? 0 : result->jit.modified_ns;
-    jit->bytes_read += size;
-    become_image(jit->source);
-    if (!is_past_cap(jit))
-        perf_map_parse(text, size, add_entry, jit);
-    if (is_past_cap(jit)) {
-        jit->closed = true;
+static void close_past_cap(Jit *jit) {
+    if (jit->closed || !is_past_cap(jit))
+        return;
+    jit->closed = true;
+    if (!jit->jvm)
         jit_table_close(jit->table, jit->read_ns);
-        tell_once(jit, "its perf map has grown past the limit");
+    tell_once(jit, "its names have grown past the limit");
+}
+
+static void take_entries(Jit *jit, const JobResult *result, GBytes *bytes) {
+    jit->modified_ns = result->jit.modified_ns;
+    /* Each of a JVM's maps repeats the one before. */
+    jit->bytes_read = jit->jvm ? jit->place.offset : jit->bytes_read + result->jit.n_read;
+    become_image(jit->source);
+    if (!is_past_cap(jit)) {
+        if (jit->jvm && !jit->dump)
+            jvm_take_map(jit->jvm, bytes, jit->modified_ns + FILE_TIME_LAG_NS);
+        else
+            jit_entries_unpack(bytes, add_entry, jit);
     }
+    close_past_cap(jit);
+}
+
+/* What a jitdump said before its flaw holds only as far as it was followed. */
+static void refuse(Jit *jit, const char *flaw) {
+    tell_once(jit, flaw);
+    if (!jit->dump)
+        return;
+    jit->closed = jit->place.dump.offset > 0;
+    if (jit->closed)
+        jit_table_close(jit->table, jit->read_ns);
+    jit->refused_dump = true;
+    g_clear_pointer(&jit->dump, source_unref);
+}
+
+static Job *job_new(Jit *jit, JitKind kind, Source *file) {
+    const Source *source = jit->source;
+    const Process *process = process_of(jit);
+    Job *job = g_new0(Job, 1);
+    job->type = JOB_JIT_MAP;
+    job->jit.kind = kind;
+    job->jit.pid = source->pid;
+    job->jit.tid = process_live_thread(process);
+    job->jit.witness = processes_witness(jit->namer->processes, process, source->mount_namespace);
+    job->jit.shares_our_files = jit->namer->config->follow != 0;
+    job->jit.since_ns = source->mapped_ns;
+    job->jit.mount_namespace = source->mount_namespace;
+    job->jit.place = jit->place;
+    job->jit.place.hotspot = jit->layout;
+    if (file) {
+        file->pid = source->pid;
+        g_autofree Job *other = source_job_new(jit->namer->processes, JOB_IDENTIFY, file);
+        job->jit.file = other->file.mapped;
+    }
+    return job;
+}
+
+static void look_into_jvm(Jit *jit, uint64_t stale_ns);
+
+static void on_looked(const JobResult *result, GBytes *bytes, void *data) {
+    Jit *jit = data;
+    bool done = result->outcome == JOB_DONE && bytes;
+    jit->n_failed_looks = done ? 0 : jit->n_failed_looks + 1;
+    if (done) {
+        jit->layout = result->jit.place.hotspot;
+        jvm_take_entries(jit->jvm, bytes, jit->looked_ns);
+        close_past_cap(jit);
+    }
+    jit->looking = false;
+    jit->source->jobs--;
+    if (jit->look_again_ns)
+        look_into_jvm(jit, jit->look_again_ns);
+    jit->namer->progress(jit->namer->data);
+}
+
+static void look_into_jvm(Jit *jit, uint64_t stale_ns) {
+    jit->look_again_ns = jit->looking ? MAX(jit->look_again_ns, stale_ns) : 0;
+    if (jit->looking || jit->closed || !process_live_thread(process_of(jit)))
+        return;
+    g_autofree Job *job = job_new(jit, JIT_HOTSPOT, jit->libjvm.source);
+    job->jit.file.start = jit->libjvm.start;
+    job->jit.file_offset = jit->libjvm.offset;
+    if (!jvm_fill_job(jit->jvm, job, stale_ns))
+        return;
+    jit->look_again_ns = job->jit.n_addresses == JOB_ADDRESSES_MAX ? stale_ns : 0;
+    jit->looked_ns = kernel_monotonic_ns();
+    jit->looking = true;
+    jit->source->jobs++;
+    pool_submit(jit->namer->pool, job, URGENT, on_looked, jit);
+}
+
+/* New code is looked at soon. Known code is seen again often enough that little is lost if the JVM
+ * ends without a map. */
+static void poll_jvm(Jit *jit, bool closing, uint64_t now_ns) {
+    uint64_t pause_ns = YOUNG_INTERVAL_NS << MIN(jit->n_failed_looks, 10);
+    if (!jit->jvm || !jit->libjvm.source ||
+        (now_ns - jit->looked_ns < pause_ns && (!closing || jit->n_failed_looks > 1)))
+        return;
+    uint64_t age_ns = closing ? 0 : MIN((now_ns - jit->first_ns) / 8, JVM_RECHECK_NS);
+    look_into_jvm(jit, now_ns - age_ns);
 }
 
 static void read_map(Jit *jit);
@@ -159,10 +286,14 @@ static void on_read(const JobResult *result, GBytes *bytes, void *data) {
     Jit *jit = data;
     if (result->jit.place.number != 0)
         jit->place = result->jit.place;
+    if (result->outcome != JOB_FAILED && bytes && result->jit.n_read > 0)
+        take_entries(jit, result, bytes);
     if (result->outcome == JOB_REFUSED)
-        tell_once(jit, result->jit.flaw);
-    if (result->outcome == JOB_DONE && bytes)
-        take_text(jit, result, bytes);
+        refuse(jit, result->jit.flaw);
+    /* Its last entries have gone with the file, and in such a process they may have replaced
+     * others. */
+    if (result->outcome == JOB_FAILED && jit->ended && !jit->jvm && jit_table_has_reuse(jit->table))
+        jit_table_close(jit->table, jit->read_ns);
     bool more = result->outcome == JOB_DONE && result->jit.more;
     if (result->outcome == JOB_DONE && !more)
         jit->read_ns = jit->asked_ns;
@@ -178,17 +309,9 @@ static void read_map(Jit *jit) {
     jit->again = jit->reading;
     if (jit->reading || jit->closed)
         return;
-    const Source *source = jit->source;
-    const Process *process = process_of(jit);
-    g_autofree Job *job = g_new0(Job, 1);
-    job->type = JOB_JIT_MAP;
-    job->jit.pid = source->pid;
-    job->jit.tid = process_live_thread(process);
-    job->jit.witness = processes_witness(jit->namer->processes, process, source->mount_namespace);
-    job->jit.shares_our_files = jit->namer->config->follow != 0;
-    job->jit.since_ns = source->mapped_ns;
-    job->jit.mount_namespace = source->mount_namespace;
-    job->jit.place = jit->place;
+    recognise_runtime(jit);
+    JitKind kind = jit->dump ? JIT_DUMP : jit->jvm ? JIT_SNAPSHOT_MAP : JIT_PERF_MAP;
+    g_autofree Job *job = job_new(jit, kind, jit->dump);
     jit->ended = job->jit.tid == 0;
     jit->asked_ns = kernel_monotonic_ns();
     jit->sampled = false;
@@ -218,7 +341,8 @@ void jit_namer_poll(JitNamer *namer, Tally *closing) {
         bool has_news = !jit->ended && (jit->sampled || jit_table_has_unnamed(jit->table));
         if (is_due(jit, now_ns) || (closing && has_news))
             read_map(jit);
-        if (closing && jit->reading)
+        poll_jvm(jit, closing != NULL, now_ns);
+        if (closing && (jit->reading || jit->looking))
             tally_source_number(closing, jit->source);
         jit_table_expire(jit->table, now_ns - MIN(kept_ns, now_ns));
     }
@@ -234,7 +358,8 @@ void jit_namer_take_indexes(JitNamer *namer, JitIndexHandler *take, void *data) 
             jit->source->kind == IMAGE_JIT ? jit_table_take_index(jit->table) : NULL;
         if (index)
             take(&jit->source->id, index, data);
-        if (jit->source->references == 1 && !jit->reading && (jit->ended || jit->closed))
+        if (jit->source->references == 1 && !jit->reading && !jit->looking &&
+            (jit->ended || jit->closed))
             g_hash_table_iter_remove(&iterator);
     }
 }

@@ -1,11 +1,12 @@
-/* Names generated code from perf map files, which are followed while their process lives.
+/* Names generated code from a perf map or a jitdump file, which is followed while its process
+ * lives, and a JVM's as naming/jvm.h says.
  *
- * All of a process's anonymous code is one source. It stays "[anonymous]" until a map is found, and
- * is then an image of its own. Its samples are counted by address and time, and get their offsets
- * when the slice has closed and the map has been read once more. */
+ * All of a process's anonymous code is one source. It stays "[anonymous]" until there is something
+ * to name it by, and is then an image of its own. Its samples are counted by address and time, and
+ * get their offsets when the slice has closed and the names have been read once more. */
 #pragma once
 
-#include "daemon/tally.h"
+#include "daemon/timed_offset.h"
 #include "daemon/workers/pool.h"
 #include "lib/symbols/index.h"
 

@@ -8,20 +8,30 @@
 /* In a GRcBox. Trees hold functions that do not overlap, by their start. */
 typedef struct {
     uint64_t start, end;
-    uint64_t since_ns, until_ns;
-    uint64_t offset; /* of its start in the index */
+    uint64_t earliest_ns, since_ns, until_ns; /* as in JitTimes */
+    uint64_t gone_ns;                         /* when its successor was certainly there */
+    uint64_t sampled_ns;                      /* the latest sample that it has been given */
+    uint64_t offset;                          /* of its start in the index */
+    uint32_t id;
     char name[];
 } Function;
+
+/* The stored samples at an address that has no name. */
+typedef struct {
+    uint64_t first_ns, last_ns;
+    bool passed_over; /* the function that they may belong to has come and not taken them */
+} Unnamed;
 
 struct JitTable {
     GTree *current;
     GQueue replaced; /* the latest first */
     GTree *indexed;  /* by offset */
-    GTree *unnamed;  /* addresses */
+    GTree *unnamed;  /* Unnamed, by address */
     size_t *n_unnamed;
     uint64_t next_offset, closed_ns;
+    uint64_t forgotten_ns; /* what was gone by then may have been dropped */
     size_t bytes;
-    bool changed;
+    bool changed, has_reuse;
 };
 
 static int compare_keys(gconstpointer a, gconstpointer b, void *data) {
@@ -38,9 +48,9 @@ JitTable *jit_table_new(size_t *n_unnamed) {
     *table = (JitTable){
         .current = g_tree_new_full(compare_keys, NULL, NULL, g_rc_box_release),
         .indexed = g_tree_new_full(compare_keys, NULL, NULL, g_rc_box_release),
-        .unnamed = g_tree_new_full(compare_keys, NULL, NULL, NULL),
+        .unnamed = g_tree_new_full(compare_keys, NULL, NULL, g_free),
         .n_unnamed = n_unnamed,
-        .next_offset = PERF_MAP_ADDRESS_LIMIT,
+        .next_offset = JIT_ADDRESS_LIMIT,
         .closed_ns = UINT64_MAX,
         .changed = true,
     };
@@ -70,9 +80,16 @@ static Function *overlapping(GTree *tree, uint64_t start, uint64_t end) {
     return function && function->end > start ? function : NULL;
 }
 
+/* The first unnamed address in [start, end), or NULL. */
+static GTreeNode *unnamed_in(const JitTable *table, uint64_t start, uint64_t end) {
+    GTreeNode *node = g_tree_lower_bound(table->unnamed, key(start));
+    return node && g_tree_node_key(node) < key(end) ? node : NULL;
+}
+
 static void index_function(JitTable *table, Function *function) {
     function->offset = function->start;
-    if (overlapping(table->indexed, function->start, function->end)) {
+    if (overlapping(table->indexed, function->start, function->end) ||
+        unnamed_in(table, function->start, function->end)) {
         function->offset = table->next_offset;
         table->next_offset += function->end - function->start;
     }
@@ -83,43 +100,100 @@ static void index_function(JitTable *table, Function *function) {
 
 static void drop_oldest_replaced(JitTable *table) {
     Function *function = g_queue_pop_tail(&table->replaced);
+    table->forgotten_ns = MAX(table->forgotten_ns, function->gone_ns);
     table->bytes -= function_bytes(function);
     g_rc_box_release(function);
 }
 
+/* They were stored by their addresses, so it takes all in its range or none. */
 static void name_earlier_samples(JitTable *table, Function *function) {
-    for (GTreeNode *node; (node = g_tree_lower_bound(table->unnamed, key(function->start))) &&
-                          g_tree_node_key(node) < key(function->end);) {
-        if (function->offset == NOT_INDEXED)
-            index_function(table, function);
+    GTreeNode *node = unnamed_in(table, function->start, function->end);
+    bool takes = node && !overlapping(table->indexed, function->start, function->end);
+    for (; node && g_tree_node_key(node) < key(function->end); node = g_tree_node_next(node)) {
+        Unnamed *unnamed = g_tree_node_value(node);
+        takes &= !unnamed->passed_over && unnamed->first_ns >= function->earliest_ns;
+        unnamed->passed_over = true;
+    }
+    if (!takes)
+        return;
+    while ((node = unnamed_in(table, function->start, function->end))) {
+        const Unnamed *unnamed = g_tree_node_value(node);
+        function->sampled_ns = MAX(function->sampled_ns, unnamed->last_ns);
         g_tree_remove(table->unnamed, g_tree_node_key(node));
         --*table->n_unnamed;
     }
+    index_function(table, function);
 }
 
-void jit_table_add(JitTable *table, const PerfMapEntry *entry, uint64_t since_ns) {
-    uint64_t end = entry->start + entry->size;
-    for (Function *old; (old = overlapping(table->current, entry->start, end));) {
-        if (old->start == entry->start && old->end == end && g_str_equal(old->name, entry->name))
-            return;
-        old->until_ns = since_ns;
-        g_tree_steal(table->current, key(old->start));
-        g_queue_push_head(&table->replaced, old);
-        if (table->replaced.length > REPLACED_MAX)
-            drop_oldest_replaced(table);
-    }
-    size_t length = strlen(entry->name);
+static bool has_others_samples(const Function *function) {
+    return function->sampled_ns > function->until_ns;
+}
+
+static void retire(JitTable *table, Function *old, const JitTimes *times) {
+    if (old->until_ns == UINT64_MAX)
+        old->until_ns = times->before_ns;
+    old->gone_ns = MAX(times->since_ns, old->until_ns);
+    table->changed |= has_others_samples(old);
+    g_tree_steal(table->current, key(old->start));
+    g_queue_push_head(&table->replaced, old);
+    if (table->replaced.length > REPLACED_MAX)
+        drop_oldest_replaced(table);
+}
+
+bool jit_table_confirm(JitTable *table, const JitEntry *entry, uint64_t until_ns) {
+    Function *known = overlapping(table->current, entry->start, entry->start + 1);
+    if (!known || known->end < entry->start + entry->size ||
+        (entry->id ? entry->id != known->id : !g_str_equal(entry->name, known->name)))
+        return false;
+    known->until_ns = MAX(known->until_ns, until_ns);
+    return true;
+}
+
+static Function *function_new(const JitEntry *entry, const char *name, const JitTimes *times) {
+    size_t length = strlen(name);
     Function *function = g_rc_box_alloc(sizeof *function + length + 1);
-    *function = (Function){entry->start, end, since_ns, UINT64_MAX, NOT_INDEXED};
-    memcpy(function->name, entry->name, length + 1);
+    *function = (Function){
+        .start = entry->start,
+        .end = entry->start + entry->size,
+        .earliest_ns = times->earliest_ns,
+        .since_ns = times->since_ns,
+        .until_ns = times->until_ns,
+        .offset = NOT_INDEXED,
+        .id = entry->id,
+    };
+    memcpy(function->name, name, length + 1);
+    return function;
+}
+
+void jit_table_add(JitTable *table, const JitEntry *entry, const JitTimes *times) {
+    if (!entry->moved_from && jit_table_confirm(table, entry, times->until_ns))
+        return;
+    Function *moved =
+        entry->moved_from ? g_tree_lookup(table->current, key(entry->moved_from)) : NULL;
+    Function *function = function_new(entry, moved ? moved->name : entry->name, times);
+    if (moved)
+        retire(table, moved, times);
+    for (Function *old; (old = overlapping(table->current, function->start, function->end));) {
+        table->has_reuse |= !g_str_equal(old->name, function->name);
+        retire(table, old, times);
+    }
     g_tree_insert(table->current, key(function->start), function);
     table->bytes += function_bytes(function);
     name_earlier_samples(table, function);
 }
 
+uint64_t jit_table_known_until(const JitTable *table, uint64_t address) {
+    const Function *function = overlapping(table->current, address, address + 1);
+    return function ? function->until_ns : 0;
+}
+
+bool jit_table_has_reuse(const JitTable *table) {
+    return table->has_reuse;
+}
+
 void jit_table_expire(JitTable *table, uint64_t before_ns) {
     while (table->replaced.length > 0 &&
-           ((Function *)g_queue_peek_tail(&table->replaced))->until_ns < before_ns)
+           ((Function *)g_queue_peek_tail(&table->replaced))->gone_ns < before_ns)
         drop_oldest_replaced(table);
 }
 
@@ -131,34 +205,50 @@ size_t jit_table_bytes(const JitTable *table) {
     return table->bytes;
 }
 
+/* The first that may have been there at that time or later. */
 static Function *function_at(const JitTable *table, uint64_t address, uint64_t time_ns) {
     Function *found = overlapping(table->current, address, address + 1);
     if (found && found->since_ns <= time_ns)
         return found;
     for (const GList *link = table->replaced.head; link; link = link->next) {
         Function *old = link->data;
-        if (old->start <= address && address < old->end && time_ns < old->until_ns)
+        if (old->start <= address && address < old->end && time_ns < old->gone_ns)
             found = old;
     }
     return found;
 }
 
-uint64_t jit_table_offset(JitTable *table, uint64_t address, uint64_t time_ns) {
-    if (time_ns >= table->closed_ns)
-        return JIT_NOWHERE;
-    Function *function = function_at(table, address, time_ns);
-    if (function) {
-        if (function->offset == NOT_INDEXED)
-            index_function(table, function);
-        return function->offset + (address - function->start);
-    }
+static uint64_t leave_unnamed(JitTable *table, uint64_t address, uint64_t time_ns) {
     if (overlapping(table->indexed, address, address + 1))
         return JIT_NOWHERE; /* the index has a function there that has since been replaced */
-    int before = g_tree_nnodes(table->unnamed);
-    if (before < UNNAMED_PER_TABLE_MAX && *table->n_unnamed < JIT_UNNAMED_MAX)
-        g_tree_insert(table->unnamed, key(address), NULL);
-    *table->n_unnamed += (size_t)(g_tree_nnodes(table->unnamed) - before);
+    Unnamed *unnamed = g_tree_lookup(table->unnamed, key(address));
+    if (!unnamed) {
+        if (g_tree_nnodes(table->unnamed) >= UNNAMED_PER_TABLE_MAX ||
+            *table->n_unnamed >= JIT_UNNAMED_MAX)
+            return JIT_NOWHERE;
+        unnamed = g_new(Unnamed, 1);
+        *unnamed = (Unnamed){.first_ns = time_ns};
+        g_tree_insert(table->unnamed, key(address), unnamed);
+        ++*table->n_unnamed;
+    }
+    unnamed->first_ns = MIN(unnamed->first_ns, time_ns);
+    unnamed->last_ns = MAX(unnamed->last_ns, time_ns);
     return address;
+}
+
+uint64_t jit_table_offset(JitTable *table, uint64_t address, TimeSpan when, bool may_wait) {
+    Function *function = function_at(table, address, when.first_ns);
+    bool is_certain = function && function->since_ns <= when.first_ns;
+    if (when.last_ns > table->closed_ns || (!is_certain && when.first_ns < table->forgotten_ns))
+        return JIT_NOWHERE;
+    if (!function)
+        return may_wait ? leave_unnamed(table, address, when.last_ns) : JIT_NOWHERE;
+    if (when.last_ns < function->earliest_ns || when.last_ns > function->until_ns)
+        return JIT_NOWHERE;
+    if (function->offset == NOT_INDEXED)
+        index_function(table, function);
+    function->sampled_ns = MAX(function->sampled_ns, when.last_ns);
+    return function->offset + (address - function->start);
 }
 
 bool jit_table_has_unnamed(const JitTable *table) {
@@ -167,8 +257,9 @@ bool jit_table_has_unnamed(const JitTable *table) {
 
 static gboolean list_function(void *offset, void *value, void *list) {
     const Function *function = value;
-    symbol_list_add(list, function->name, GPOINTER_TO_SIZE(offset), function->end - function->start,
-                    UINT64_MAX, BINDING_GLOBAL);
+    if (function->name[0] && !has_others_samples(function))
+        symbol_list_add(list, function->name, GPOINTER_TO_SIZE(offset),
+                        function->end - function->start, UINT64_MAX, BINDING_GLOBAL);
     return FALSE;
 }
 

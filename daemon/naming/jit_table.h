@@ -1,12 +1,14 @@
-/* What one process's perf map has said, and the symbol index that is made of it.
+/* What is known of one process's generated code, and the symbol index that is made of it.
  *
- * Code may be replaced at an address, so a look-up is by address and time. Only functions that have
- * samples go into the index. The first at an address lies there in the index too; one that comes
- * later gets a place of its own, above all real addresses. */
+ * Code may be replaced at an address, so a look-up is by address and time, and a sample gets no
+ * name while it is in doubt what was there. Only functions that have samples go into the index. The
+ * first at an address lies there in the index too; one that comes later gets a place of its own,
+ * above all real addresses. */
 #pragma once
 
+#include "daemon/timed_offset.h"
 #include "lib/symbols/index.h"
-#include "lib/symbols/perf_map.h"
+#include "lib/symbols/jit_entry.h"
 
 /* An offset that no symbol will ever hold. */
 #define JIT_NOWHERE (UINT64_C(1) << 60)
@@ -14,23 +16,39 @@
 /* Sampled addresses that wait for a name, in all tables. */
 #define JIT_UNNAMED_MAX (512 * 1024)
 
+/* When an entry holds. The first three rise in this order, unless `earliest_ns` is 0. */
+typedef struct {
+    uint64_t before_ns;   /* what it replaces was still there then */
+    uint64_t earliest_ns; /* where it replaces nothing, it names the samples from then on */
+    uint64_t since_ns;    /* it was certainly there then */
+    uint64_t until_ns;    /* and until then; UINT64_MAX if we are told when it is replaced */
+} JitTimes;
+
 typedef struct JitTable JitTable;
 
 /* `*n_unnamed` counts them, for that cap. */
 JitTable *jit_table_new(size_t *n_unnamed);
 void jit_table_free(JitTable *table);
 
-/* From `since_ns` on, it replaces whatever it overlaps. */
-void jit_table_add(JitTable *table, const PerfMapEntry *entry, uint64_t since_ns);
+/* It replaces whatever it overlaps. If that proves to have been given samples that were not its
+ * own, as it can when a runtime writes late, it loses its name. */
+void jit_table_add(JitTable *table, const JitEntry *entry, const JitTimes *times);
+/* If the table has that very code, notes that it holds until then, and returns true. */
+bool jit_table_confirm(JitTable *table, const JitEntry *entry, uint64_t until_ns);
+/* Until when the latest code at that address is known to hold; 0 if there is none. */
+uint64_t jit_table_known_until(const JitTable *table, uint64_t address);
+/* Whether any code has been replaced by other code. */
+bool jit_table_has_reuse(const JitTable *table);
+
 /* Lets go of what was replaced before then. */
 void jit_table_expire(JitTable *table, uint64_t before_ns);
 /* The map is followed no further, so nothing that it said can be relied on from then on. */
 void jit_table_close(JitTable *table, uint64_t at_ns);
 size_t jit_table_bytes(const JitTable *table); /* of names */
 
-/* The offset in the index of a sample. One that has no name yet gets that of the first function to
- * be entered at its address, since some runtimes write their map only on request or at exit. */
-uint64_t jit_table_offset(JitTable *table, uint64_t address, uint64_t time_ns);
+/* The offset in the index of a sample. With `may_wait`, one that has no name yet gets that of the
+ * first function to be entered at its address, since a runtime's writes may be buffered. */
+uint64_t jit_table_offset(JitTable *table, uint64_t address, TimeSpan when, bool may_wait);
 bool jit_table_has_unnamed(const JitTable *table);
 
 /* NULL if nothing has changed since the last one was taken. */

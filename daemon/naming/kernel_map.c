@@ -1,8 +1,12 @@
 #include "daemon/naming/kernel_map.h"
 
+#include "kernel-interface/kallsyms.h"
+#include "kernel-interface/kernel.h"
+
 /* Each try may read all of kallsyms, so the pause doubles. */
 #define SAVE_AGAIN_MIN_US G_TIME_SPAN_SECOND
 #define SAVE_AGAIN_MAX_US G_TIME_SPAN_MINUTE
+#define REFRESH_INTERVAL_NS NS_PER_SECOND
 
 typedef struct {
     KernelMap *map;
@@ -113,7 +117,7 @@ static int compare_regions(const void *a, const void *b) {
     return compare_numbers(&((const KernelRegion *)a)->start, &((const KernelRegion *)b)->start);
 }
 
-const KernelRegion *kernel_region_find(const GArray *regions, uint64_t address) {
+static const KernelRegion *region_find(const GArray *regions, uint64_t address) {
     guint low = 0, high = regions->len;
     while (low < high) {
         guint middle = (low + high) / 2;
@@ -126,45 +130,98 @@ const KernelRegion *kernel_region_find(const GArray *regions, uint64_t address) 
     return region && address < region->end ? region : NULL;
 }
 
-static bool is_loaded(const GArray *regions, const KernelRegion *region) {
-    const KernelRegion *now = kernel_region_find(regions, region->start);
-    return now && now->start == region->start && now->signature == region->signature;
+/* Modules and BPF programs lie in the highest 2^48 addresses. */
+static uint64_t address_of(uint64_t timed) {
+    return timed | ~(TIMED_OFFSET_LIMIT - 1);
 }
 
-/* Whether something that has gone since the last look lay there, and may have had the samples. */
+const KernelRegion *kernel_region_of_sample(const GArray *regions, const Tally *tally,
+                                            uint64_t *timed) {
+    const KernelRegion *region = region_find(regions, address_of(*timed));
+    if (!region || timed_offset_span(tally, *timed).first_ns < region->since_ns)
+        return NULL;
+    *timed = address_of(*timed) - region->start;
+    return region;
+}
+
+static const KernelRegion *same_in(const GArray *regions, const KernelRegion *region) {
+    const KernelRegion *other = region_find(regions, region->start);
+    return other && other->start == region->start && other->signature == region->signature ? other
+                                                                                           : NULL;
+}
+
 static bool took_over(const KernelRegion *region, const GArray *before, const GArray *now) {
-    if (is_loaded(before, region))
-        return false;
     for (guint i = 0; i < before->len; i++) {
         const KernelRegion *old = &g_array_index(before, KernelRegion, i);
-        if (old->start < region->end && region->start < old->end && !is_loaded(now, old))
+        if (old->start < region->end && region->start < old->end && !same_in(now, old))
             return true;
     }
     return false;
 }
 
+/* A BPF program tells when it was loaded. A new module has the samples since the look before only
+ * if its loading is all that has happened; otherwise another may have come and gone at its address.
+ */
+static void date_regions(KernelMap *map, const GArray *before, uint64_t uevents) {
+    uint64_t now_ns = kernel_monotonic_ns();
+    KernelRegion *new_module = NULL;
+    unsigned n_new = 0;
+    for (guint i = 0; i < map->regions->len; i++) {
+        KernelRegion *region = &g_array_index(map->regions, KernelRegion, i);
+        const KernelRegion *old = same_in(before, region);
+        if (old) {
+            region->since_ns = old->since_ns;
+        } else if (region->since_ns == 0) {
+            region->since_ns = now_ns;
+            new_module = region;
+            n_new++;
+        }
+    }
+    if (n_new == 1 && map->uevents > 0 && uevents == map->uevents + 1 &&
+        !took_over(new_module, before, map->regions))
+        new_module->since_ns = map->looked_ns;
+}
+
 static void on_looked(const JobResult *result, GBytes *bytes, void *data) {
     g_autofree Request *request = data;
     KernelMap *map = request->map;
-    GArray *trusted = g_array_new(FALSE, FALSE, sizeof(KernelRegion));
+    GArray *indexed = g_array_new(FALSE, FALSE, sizeof(KernelRegion));
     if (result->outcome == JOB_DONE) {
         g_autoptr(GArray) before = map->regions;
         map->regions = g_array_new(FALSE, FALSE, sizeof(KernelRegion));
         fill_array(map->regions, bytes);
         g_array_sort(map->regions, compare_regions);
-        for (guint i = 0; i < map->regions->len; i++) {
-            const KernelRegion *region = &g_array_index(map->regions, KernelRegion, i);
-            if (region->indexed && !took_over(region, before, map->regions))
-                g_array_append_vals(trusted, region, 1);
-        }
+        date_regions(map, before, result->code.uevents_after);
+        map->uevents = result->code.uevents_before;
+        map->looked_ns = kernel_monotonic_ns();
+        for (guint i = 0; i < map->regions->len; i++)
+            if (g_array_index(map->regions, KernelRegion, i).indexed)
+                g_array_append_vals(indexed, &g_array_index(map->regions, KernelRegion, i), 1);
     }
-    request->looked(trusted, request->data);
+    request->looked(indexed, request->data);
+}
+
+static void on_refreshed(GArray *regions, void *map) {
+    g_array_unref(regions);
+    ((KernelMap *)map)->refreshing = false;
+}
+
+void kernel_map_refresh(KernelMap *map) {
+    uint64_t now_ns = kernel_monotonic_ns();
+    if (map->refreshing || now_ns - map->looked_ns < REFRESH_INTERVAL_NS ||
+        kernel_uevent_count() == map->uevents)
+        return;
+    map->refreshing = true;
+    g_autoptr(GArray) none = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    kernel_map_look(map, none, on_refreshed, map);
 }
 
 void kernel_map_look(KernelMap *map, GArray *addresses, RegionsDone *done, void *data) {
     g_autofree Job *job = g_new0(Job, 1);
     job->type = JOB_KERNEL_CODE;
     job->code.kernel_id = map->text->id;
+    for (guint i = 0; i < addresses->len; i++)
+        g_array_index(addresses, uint64_t, i) = address_of(g_array_index(addresses, uint64_t, i));
     g_array_sort(addresses, compare_numbers);
     uint32_t n = 0;
     for (guint i = 0; i < addresses->len && n <= JOB_ADDRESSES_MAX; i++) {

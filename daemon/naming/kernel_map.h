@@ -1,9 +1,10 @@
 /* Where the kernel's code lies. Its own text stays put, so samples there get their offset at once.
  * Modules and BPF programs come and go without a record, so their samples keep their address until
- * the slice closes, and are then matched with what is loaded. */
+ * the slice closes, and are then matched with what is loaded. A sample keeps its time too, and is
+ * given only to code that is known to have been there by then. */
 #pragma once
 
-#include "daemon/tracking/source.h"
+#include "daemon/timed_offset.h"
 #include "daemon/workers/pool.h"
 
 typedef struct {
@@ -14,8 +15,11 @@ typedef struct {
 
     /* Private. */
     Pool *pool;
-    GArray *idle;          /* AddressRange */
-    GArray *regions;       /* KernelRegion, by address, at the last look */
+    GArray *idle;       /* AddressRange */
+    GArray *regions;    /* KernelRegion, by address, at the last look */
+    uint64_t looked_ns; /* when that look had ended */
+    uint64_t uevents;   /* their count from before it */
+    bool refreshing;
     int64_t save_pause_us; /* not 0 while an index waits for room on the disk */
 } KernelMap;
 
@@ -29,7 +33,8 @@ static inline bool kernel_map_is_restricted(const KernelMap *map) {
     return map->text_range.end == 0;
 }
 
-/* The source that holds a kernel address, and what to count as the offset in it. */
+/* The source that holds a kernel address, and what to count as the offset in it. In `dynamic` that
+ * is the address, which must be made a timed offset. */
 static inline Source *kernel_map_locate(const KernelMap *map, uint64_t address, uint64_t *offset) {
     bool in_text = address >= map->text_range.start && address < map->text_range.end;
     *offset = in_text                         ? address - map->text_range.start
@@ -41,8 +46,13 @@ static inline Source *kernel_map_locate(const KernelMap *map, uint64_t address, 
 /* For a sample of the idle task. Where addresses are hidden, all of them count as idle. */
 bool kernel_map_is_idle(const KernelMap *map, uint64_t address);
 
-/* Calls `done` with a new array of the regions that can be trusted to have held those addresses
- * (uint64_t; reordered) since the look before. */
+/* Looks again if a module may have been loaded, so that few of its samples precede a look. */
+void kernel_map_refresh(KernelMap *map);
+
+/* Calls `done` with a new array of the regions that hold those timed offsets (uint64_t; spoilt). */
 typedef void RegionsDone(GArray *regions, void *data);
 void kernel_map_look(KernelMap *map, GArray *addresses, RegionsDone *done, void *data);
-const KernelRegion *kernel_region_find(const GArray *regions, uint64_t address); /* or NULL */
+/* The region that certainly had the sample, or NULL. If found, `*timed` becomes the offset in it.
+ */
+const KernelRegion *kernel_region_of_sample(const GArray *regions, const Tally *tally,
+                                            uint64_t *timed);

@@ -9,6 +9,7 @@
 #include "daemon/naming/jit.h"
 #include "daemon/naming/kernel_map.h"
 #include "daemon/tally.h"
+#include "daemon/tracking/move_checks.h"
 
 #define STACK_FRAMES_MAX 1024
 #define STACK_WAIT_NS (15 * NS_PER_SECOND)
@@ -22,6 +23,7 @@ typedef struct {
     const KernelMap *kernel;
     FileNamer *files;
     JitNamer *jit;
+    MoveChecks *moves;
     void (*progress)(void *data); /* called when a job has ended */
     void *data;
 } StackerParts;

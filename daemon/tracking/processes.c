@@ -1,5 +1,6 @@
 #include "daemon/tracking/processes.h"
 
+#include "daemon/tracking/mapping_kinds.h"
 #include "kernel-interface/kernel.h"
 #include "lib/base/units.h"
 
@@ -117,7 +118,7 @@ Processes *processes_new(Source *vdso) {
         .vdso = source_ref(vdso),
         .anonymous = source_new(IMAGE_LABEL, LABEL_ANONYMOUS),
     };
-    table->anonymous->anonymous = true;
+    table->anonymous->anonymous = table->anonymous->movable = true;
     table->empty = address_space_new(&table->n_mappings);
     return table;
 }
@@ -255,18 +256,8 @@ static void apply_exec(Processes *table, Thread *thread, const TaskRecord *recor
     set_program(process, program_new(NULL));
     set_space(process, address_space_new(&table->n_mappings));
     g_clear_pointer(&process->generated, source_unref);
-    process->awaits_program = true;
+    process->awaits_program = process->awaits_libc = true;
     process->changed_ns = process->trusted_ns = record->time_ns;
-}
-
-static bool is_anonymous(const TaskRecord *record) {
-    static const char *const disguises[] = {"//", "/dev/zero", "/anon_hugepage", "/SYSV"};
-    for (size_t i = 0; i < G_N_ELEMENTS(disguises); i++)
-        if (g_str_has_prefix(record->text, disguises[i]))
-            return true;
-    /* Runtimes map a memfd twice, to write code and to run it. A loader maps privately. */
-    return record->text[0] != '/' || record->map.inode == 0 ||
-           (record->map.shared && g_str_has_prefix(record->text, "/memfd:"));
 }
 
 static Source *source_for(const Processes *table, const Process *process,
@@ -277,8 +268,25 @@ static Source *source_for(const Processes *table, const Process *process,
                                             : source_new(IMAGE_LABEL, "[vdso32]");
     if (g_str_equal(record->text, "[vsyscall]") || g_str_has_prefix(record->text, "[uprobes"))
         return source_new(IMAGE_LABEL, record->text);
-    return is_anonymous(record) ? source_ref(table->anonymous)
-                                : source_new_file(record, process->mount_namespace);
+    return mapping_is_anonymous(record) ? source_ref(table->anonymous)
+                                        : source_new_file(record, process->mount_namespace);
+}
+
+/* What was mapped before the C library was loaded with the program, and cannot be unloaded. */
+static void classify_file(Process *process, const AddressSpace *space, Source *source,
+                          const TaskRecord *record) {
+    MappedFileKind kind = mapped_file_kind(source->path, record->map.shared);
+    source->permanent = kind >= FILE_RUNTIME || source->path == process->program->path;
+    source->movable = kind == FILE_NO_LIBRARY && !source->permanent;
+    if (kind != FILE_LIBC || !process->awaits_libc)
+        return;
+    process->awaits_libc = false;
+    const GArray *mappings = address_space_mappings(space);
+    for (guint i = 0; i < mappings->len; i++) {
+        Source *earlier = g_array_index(mappings, Mapping, i).source;
+        if (source_is_file(earlier) && !earlier->movable)
+            earlier->permanent = true;
+    }
 }
 
 static void map_into(const Processes *table, Process *process, AddressSpace **space,
@@ -291,13 +299,15 @@ static void map_into(const Processes *table, Process *process, AddressSpace **sp
     address_space_map(space, &mapping);
     if (record->time_ns < table->doubt_until_ns)
         process->renewed_ns = 0;
-    if (source->anonymous && !process->generated)
-        add_generated(process);
     /* exec maps the program first, and its interpreter after it. */
     if (process->awaits_program && source_is_file(source)) {
         process->awaits_program = false;
         process->program->path = g_ref_string_acquire(source->path);
     }
+    if (source_is_file(source))
+        classify_file(process, *space, source, record);
+    if (source->movable && !process->generated)
+        add_generated(process);
     source_unref(source);
 }
 
@@ -362,7 +372,7 @@ void processes_apply_snapshot(Processes *table, const Snapshot *snapshot) {
         return; /* it was on its way out, or may not be looked at */
     set_namespace(process, header->mount_namespace, header->time_ns);
     process->trusted_ns = header->time_ns;
-    process->awaits_program = false;
+    process->awaits_program = process->awaits_libc = false;
     const char *path = header->kernel_thread ? PATH_KERNEL : snapshot->program;
     if (!process->program->path && path)
         process->program->path = g_ref_string_new_intern(path);

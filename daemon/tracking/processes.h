@@ -37,9 +37,10 @@ typedef struct {
     uint32_t n_renames;
     Program *program;
     bool awaits_program;
+    bool awaits_libc; /* since its exec */
     AddressSpace *space;
     uint64_t renewed_ns; /* the doubt that its mappings were last marked for */
-    Source *generated;   /* for its anonymous code; NULL while it has none */
+    Source *generated;   /* for its anonymous code; NULL while it has no code that may move */
     GQueue threads;
 } Process;
 

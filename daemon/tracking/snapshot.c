@@ -62,10 +62,10 @@ static pid_t take_threads(Taker *taker) {
     return live;
 }
 
-GString *snapshot_take(const Broker *broker, pid_t pid) {
+static GString *take(const Broker *broker, pid_t pid, bool with_threads) {
     Taker taker = {{.time_ns = kernel_monotonic_ns(), .pid = pid}, g_string_new(NULL)};
     g_string_set_size(taker.out, sizeof taker.header);
-    pid_t live = take_threads(&taker);
+    pid_t live = with_threads ? take_threads(&taker) : pid;
 
     ProcessFacts facts = {0};
     int maps_fd = live && !taker.header.kernel_thread ? broker_open_maps(broker, live, &facts) : -1;
@@ -76,6 +76,14 @@ GString *snapshot_take(const Broker *broker, pid_t pid) {
         procfs_read_maps(maps_fd, take_mapping, &taker);
     memcpy(taker.out->str, &taker.header, sizeof taker.header);
     return taker.out;
+}
+
+GString *snapshot_take(const Broker *broker, pid_t pid) {
+    return take(broker, pid, true);
+}
+
+GString *snapshot_take_mappings(const Broker *broker, pid_t tid) {
+    return take(broker, tid, false);
 }
 
 typedef struct {

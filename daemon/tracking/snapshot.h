@@ -30,6 +30,8 @@ typedef struct {
 } Snapshot;
 
 GString *snapshot_take(const Broker *broker, pid_t pid);
+/* Only the header's time and the mappings, as that thread has them. */
+GString *snapshot_take_mappings(const Broker *broker, pid_t tid);
 
 Snapshot *snapshot_parse(GBytes *bytes); /* NULL if they are malformed */
 void snapshot_free(Snapshot *snapshot);

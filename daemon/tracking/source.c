@@ -70,6 +70,8 @@ Source *source_new_doubted(const Source *source, pid_t pid, uint64_t since_ns) {
     Source *copy = source_new_file(&record, source->mount_namespace);
     copy->pid = pid;
     copy->doubted = true;
+    copy->movable = source->movable;
+    copy->permanent = source->permanent;
     return copy;
 }
 
@@ -83,6 +85,7 @@ void source_unref(Source *source) {
         return;
     count_holder(source, -1);
     g_clear_pointer(&source->path, g_ref_string_release);
+    source_unref(source->stands_for);
     g_free(source);
 }
 

@@ -11,7 +11,7 @@ typedef enum {
     SOURCE_CHECKING,
 } SourceState;
 
-typedef struct {
+typedef struct Source {
     ImageKind kind; /* with `id`, the best answer so far */
     ImageId id;     /* only for kinds that have an index */
     char *path;     /* reference-counted; NULL for IMAGE_UNKNOWN */
@@ -19,6 +19,13 @@ typedef struct {
     unsigned jobs; /* workers' jobs that a slice with this source waits for */
 
     bool anonymous; /* stands for the generated code of whichever process has it mapped */
+
+    /* See tracking/move_checks.h. */
+    bool movable;              /* code that no loader has mapped */
+    bool permanent;            /* a file that its process never unloads */
+    bool displaced;            /* of a stand-in: nothing more can bear its library out */
+    struct Source *stands_for; /* that library; or NULL */
+    uint64_t present_ns;       /* until when it is known to have been there */
 
     /* Of a mapped file; a process's generated code has the time, the namespace and the pid. */
     uint64_t start, end, offset, device, inode;

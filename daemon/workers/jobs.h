@@ -4,6 +4,8 @@
 #include "kernel-interface/broker.h"
 #include "lib/base/image.h"
 #include "lib/symbols/cfi.h"
+#include "lib/symbols/hotspot.h"
+#include "lib/symbols/jitdump.h"
 
 #define JOB_ADDRESSES_MAX 4096
 #define JOB_PLACES_MAX 1024
@@ -16,7 +18,7 @@ typedef enum {
     JOB_KERNEL,      /* the kernel and the vDSO; gives the idle loop's AddressRanges */
     JOB_KERNEL_CODE, /* gives a KernelRegion for each module and BPF function */
     JOB_RULES,       /* gives a RuleAnswer for each place */
-    JOB_JIT_MAP,     /* gives the next lines of a perf map */
+    JOB_JIT_MAP,     /* gives packed JitEntries */
     JOB_LAUNCH,      /* the job and rank of a thread, if it still runs that program */
 } JobType;
 
@@ -50,6 +52,7 @@ typedef struct {
 typedef struct {
     uint64_t start, end;
     uint64_t signature; /* differs if something else is loaded there */
+    uint64_t since_ns;  /* it has been there since then; a worker gives 0 for a module */
     bool indexed;       /* only those with samples are; `end` is then exact, and `id` set */
     ImageId id;
     char path[72];
@@ -65,18 +68,31 @@ typedef struct {
     CfiRule rule;
 } RuleAnswer;
 
+typedef enum {
+    JIT_PERF_MAP,
+    JIT_SNAPSHOT_MAP, /* a perf map that is read from its start whenever it has changed */
+    JIT_DUMP,
+    JIT_HOTSPOT, /* the code at some addresses, from the JVM's memory */
+} JitKind;
+
 /* Which perf map is a process's, and how far it has been read. All zeros at first. */
 typedef struct {
     pid_t number;
     uid_t owner;
     uint64_t inode, offset;
     uint64_t tail_hash; /* of the bytes before the offset, to notice a file that was written anew */
+    int64_t stamp_ns;   /* its time of modification */
+    JitdumpPlace dump;
+    HotspotLayout hotspot;
 } JitMapPlace;
 
 typedef struct {
     JobType type;
     union {
-        pid_t pid;
+        struct {
+            pid_t pid;
+            bool mappings_only;
+        };
         struct {
             pid_t tid;
             char program[PATH_MAX];
@@ -98,6 +114,11 @@ typedef struct {
             uint64_t since_ns;       /* an older map is an earlier process's */
             uint64_t mount_namespace;
             JitMapPlace place;
+            JitKind kind;
+            MappedFile file;      /* the jitdump file, or libjvm.so */
+            uint64_t file_offset; /* of that mapping */
+            uint32_t n_addresses;
+            uint64_t addresses[JOB_ADDRESSES_MAX]; /* sorted */
         } jit;
         struct {
             ImageId kernel_id;
@@ -139,10 +160,13 @@ typedef struct {
             FileRoom room;
         } file;
         KernelIdentity kernel;
+        struct {
+            uint64_t uevents_before, uevents_after; /* their count, around the list of modules */
+        } code;
         Launch launch;
         struct {
             JitMapPlace place;
-            uint64_t modified_ns;
+            uint64_t modified_ns, n_read;
             bool more;
             char flaw[96]; /* why it is refused */
         } jit;

@@ -1,4 +1,4 @@
-/* Reads the next part of a process's perf map. */
+/* Reads the next part of a process's perf map or jitdump file, or asks a JVM's memory. */
 #include <errno.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -9,6 +9,7 @@
 #include "kernel-interface/procfs.h"
 #include "lib/base/files.h"
 #include "lib/base/units.h"
+#include "lib/symbols/perf_map.h"
 
 #define CHUNK_BYTES (512 * KIB)
 #define TAIL_BYTES 256
@@ -31,58 +32,120 @@ static uint64_t modified_ns(const struct stat *status) {
 }
 
 /* Some runtimes append, and others write the whole map anew. */
-static void read_on(Work *work, int fd, const struct stat *status) {
+static void read_perf_map(Work *work, int fd, const struct stat *status) {
     JitMapPlace *place = &work->result.jit.place;
-    if (place->inode != status->st_ino || place->tail_hash != tail_hash(fd, place->offset))
+    int64_t stamp_ns =
+        status->st_mtim.tv_sec % UINT32_MAX * (int64_t)NS_PER_SECOND + status->st_mtim.tv_nsec;
+    if (place->inode != status->st_ino || place->tail_hash != tail_hash(fd, place->offset) ||
+        (work->job->jit.kind == JIT_SNAPSHOT_MAP && place->stamp_ns != stamp_ns))
         place->offset = 0;
-    place->inode = status->st_ino;
+    place->stamp_ns = stamp_ns;
     uint64_t left = (uint64_t)status->st_size - MIN(place->offset, (uint64_t)status->st_size);
     size_t size = MIN(left, CHUNK_BYTES);
-    g_autoptr(GString) text = g_string_set_size(g_string_new(NULL), size);
-    if (!fd_read_at(fd, text->str, size, place->offset))
+    g_autofree char *text = g_malloc(size + 1);
+    if (!fd_read_at(fd, text, size, place->offset))
         return;
     /* Half a line is left for the next time, unless it fills a whole chunk. */
-    const char *newline = memrchr(text->str, '\n', size);
+    const char *newline = memrchr(text, '\n', size);
     if (newline || size < CHUNK_BYTES)
-        g_string_truncate(text, newline ? (size_t)(newline + 1 - text->str) : 0);
-    place->offset += text->len;
+        size = newline ? (size_t)(newline + 1 - text) : 0;
+    perf_map_parse(text, size, size == left ? work->result.jit.modified_ns : 0, jit_entry_pack,
+                   work->bytes);
+    place->offset += size;
     place->tail_hash = tail_hash(fd, place->offset);
+    work->result.jit.n_read = size;
     work->result.jit.more = left > CHUNK_BYTES;
     work->result.outcome = JOB_DONE;
-    if (text->len > 0)
-        work->bytes = g_steal_pointer(&text);
 }
 
-void work_jit(Work *work) {
+/* Returns its flaw, or NULL. */
+static const char *read_jitdump(Work *work, int fd) {
+    JitdumpPlace *place = &work->result.jit.place.dump;
+    uint64_t from = place->offset;
+    JitdumpProgress progress = jitdump_read(fd, place, CHUNK_BYTES, jit_entry_pack, work->bytes);
+    work->result.jit.n_read = MIN(place->offset - from, CHUNK_BYTES);
+    work->result.jit.more = progress == JITDUMP_MORE;
+    work->result.outcome = JOB_DONE;
+    return progress == JITDUMP_MALFORMED ? "is malformed" : NULL;
+}
+
+static int open_perf_map(const Work *work, bool live) {
+    const Job *job = work->job;
+    errno = ENOENT;
+    if (!live && !job->jit.witness && !job->jit.shares_our_files)
+        return -1;
+    return broker_open_jit_map(work->broker, live ? job->jit.tid : job->jit.witness,
+                               work->result.jit.place.number);
+}
+
+static bool is_named_for(const char *dump_path, pid_t number) {
+    g_autofree char *name = g_strdup_printf("/jit-%d.dump", number);
+    return g_str_has_suffix(dump_path, name);
+}
+
+static void read_file(Work *work) {
     const Job *job = work->job;
     JitMapPlace *place = &work->result.jit.place;
-    *place = job->jit.place;
     bool live = job->jit.tid && procfs_read_own_view(job->jit.tid, &place->owner, &place->number);
-    bool has_witness = job->jit.witness != 0 || job->jit.shares_our_files;
     /* A process that ended unseen is taken to have been like the one that stands in for it. */
     if (!live && place->number == 0) {
         pid_t stand_in = job->jit.witness ? job->jit.witness : getpid();
-        if (!has_witness || !procfs_read_own_view(stand_in, &place->owner, &place->number))
+        if ((!job->jit.witness && !job->jit.shares_our_files) ||
+            !procfs_read_own_view(stand_in, &place->owner, &place->number))
             return;
         place->number = job->jit.pid;
     }
-    errno = ENOENT;
-    auto_fd int fd = live ? broker_open_jit_map(work->broker, job->jit.tid, place->number) : -1;
-    if (!live && has_witness)
-        fd = broker_open_jit_map(work->broker, job->jit.witness, place->number);
+    bool is_dump = job->jit.kind == JIT_DUMP;
+    auto_fd int fd =
+        is_dump ? broker_open_jitdump(work->broker, &job->jit.file) : open_perf_map(work, live);
 
     struct stat status;
     const char *flaw = NULL;
-    if (fd < 0 || fstat(fd, &status) < 0)
+    if (fd < 0 || fstat(fd, &status) < 0) {
         flaw = errno == EMEDIUMTYPE ? "is not a regular file with one name" : NULL;
-    else if (status.st_uid != place->owner && status.st_ino != place->inode)
+    } else if (status.st_uid != place->owner && status.st_ino != place->inode) {
         flaw = "belongs to another user";
-    else if ((work->result.jit.modified_ns = modified_ns(&status)) + STALE_MARGIN_NS >=
-             job->jit.since_ns)
-        read_on(work, fd, &status);
-    if (flaw) {
-        work->result.outcome = JOB_REFUSED;
-        g_snprintf(work->result.jit.flaw, sizeof work->result.jit.flaw, "/tmp/perf-%d.map %s",
-                   place->number, flaw);
+    } else if (is_dump && live && !is_named_for(job->jit.file.path, place->number)) {
+        flaw = "is another process's";
+    } else if ((work->result.jit.modified_ns = modified_ns(&status)) + STALE_MARGIN_NS >=
+               job->jit.since_ns) {
+        if (is_dump)
+            flaw = read_jitdump(work, fd);
+        else
+            read_perf_map(work, fd, &status);
+        place->inode = status.st_ino;
     }
+    if (flaw) {
+        g_autofree char *name = is_dump ? g_strdup("its jitdump file")
+                                        : g_strdup_printf("/tmp/perf-%d.map", place->number);
+        work->result.outcome = JOB_REFUSED;
+        g_snprintf(work->result.jit.flaw, sizeof work->result.jit.flaw, "%s %s", name, flaw);
+    }
+}
+
+static void read_hotspot(Work *work) {
+    const Job *job = work->job;
+    HotspotLayout *layout = &work->result.jit.place.hotspot;
+    auto_fd int memory_fd = broker_open_jvm_memory(work->broker, job->jit.tid);
+    FileOrigin origin;
+    auto_fd int library_fd = memory_fd >= 0 && !layout->known
+                                 ? broker_open_mapped_file(work->broker, &job->jit.file, &origin)
+                                 : -1;
+    if (library_fd >= 0)
+        hotspot_read_layout(memory_fd, library_fd, job->jit.file.start, job->jit.file_offset,
+                            layout);
+    if (memory_fd < 0 || !layout->known)
+        return;
+    hotspot_describe(memory_fd, layout, job->jit.addresses, job->jit.n_addresses, jit_entry_pack,
+                     work->bytes);
+    work->result.outcome = JOB_DONE;
+}
+
+void work_jit(Work *work) {
+    work->bytes = g_string_new(NULL);
+    work->result.jit.place = work->job->jit.place;
+    if (work->job->jit.kind == JIT_HOTSPOT)
+        read_hotspot(work);
+    else
+        read_file(work);
 }

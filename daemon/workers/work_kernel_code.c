@@ -5,6 +5,7 @@
 
 #include "daemon/workers/kernel_index.h"
 #include "daemon/workers/worker.h"
+#include "kernel-interface/kernel.h"
 #include "lib/base/files.h"
 #include "lib/store/images.h"
 
@@ -87,7 +88,8 @@ static void list_modules(Work *work, GError **error) {
         KernelRegion *region = &regions[i];
         region->start = module->base;
         region->end = module->base + module->size;
-        region->signature = XXH3_64bits_withSeed(module->name, strlen(module->name), module->size);
+        region->signature = XXH3_64bits_withSeed(module->name, strlen(module->name),
+                                                 kernel_module_instance(module->name));
         g_snprintf(region->path, sizeof region->path, "[%s]", module->name);
         g_autoptr(GBytes) build_id = kernel_build_id(module->name);
         if (!build_id)
@@ -143,6 +145,9 @@ static void list_bpf(Work *work, GError **error) {
         KernelRegion region = {function.address, function.address + function.size, .path = "[bpf]"};
         region.signature = XXH3_64bits_withSeed(name, strlen(name), function.size);
         region.id = id_under_kernel(work->job, &region.signature, sizeof region.signature);
+        region.signature ^= function.loaded_ns;
+        region.since_ns =
+            MAX(function.loaded_ns - MIN(kernel_suspended_ns(), function.loaded_ns), 1);
         region.indexed = has_samples(work->job, region.start, region.end) &&
                          index_bpf(work, &region, name, error);
         g_string_append_len(work->bytes, (const char *)&region, sizeof region);
@@ -151,7 +156,9 @@ static void list_bpf(Work *work, GError **error) {
 
 void work_kernel_code(Work *work, GError **error) {
     work->bytes = g_string_new(NULL);
+    work->result.code.uevents_before = kernel_uevent_count();
     list_modules(work, error);
+    work->result.code.uevents_after = kernel_uevent_count();
     list_bpf(work, error);
     g_prefix_error(error, "cannot save a kernel module's names: ");
     work->result.outcome = JOB_DONE;

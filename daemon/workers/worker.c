@@ -26,11 +26,11 @@ size_t job_size(const Job *job) {
     case JOB_RULES:
         return offsetof(Job, rules.places) + job->rules.n_places * sizeof(CodePlace);
     case JOB_JIT_MAP:
-        return offsetof(Job, jit) + sizeof job->jit;
+        return offsetof(Job, jit.addresses) + job->jit.n_addresses * sizeof(uint64_t);
     case JOB_LAUNCH:
         return offsetof(Job, launch.program) + strlen(job->launch.program) + 1;
     default:
-        return offsetof(Job, pid) + sizeof job->pid;
+        return offsetof(Job, mappings_only) + sizeof job->mappings_only;
     }
 }
 
@@ -55,7 +55,9 @@ static void work_launch(Work *work) {
 static void do_work(Work *work, GError **error) {
     switch (work->job->type) {
     case JOB_SNAPSHOT:
-        work->bytes = snapshot_take(work->broker, work->job->pid);
+        work->bytes = work->job->mappings_only
+                          ? snapshot_take_mappings(work->broker, work->job->pid)
+                          : snapshot_take(work->broker, work->job->pid);
         work->result.outcome = JOB_DONE;
         break;
     case JOB_IDENTIFY:

@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# Generated code, named by perf map files. runtimes/ has the same with real runtimes.
+# Generated code, named by perf maps and jitdump files. runtimes/ has the same with real runtimes.
 
 load stacks
 
@@ -65,22 +65,22 @@ proceed_with_a_dump_between() {
     took 400 '.symbol == "second"'
 }
 
-# The first 200 ms are in the store before there is a map.
-run_before_and_after_the_map() {
+@test "a JVM's map alone names nothing, and two that agree name the samples between them" {
+    start_sampling --stacks=none "--rate=$RATE" --slice=1h
+    cp generate java
+    GENERATOR=java generate anonymous run:200 name:seen gate:between run:400 name:seen
+    proceed_with_a_dump_between
+    wait "$PID"
+    profile
+    took 200 '.image == "[jit]" and .symbol == null'
+    took 400 '.symbol == "seen"'
+}
+
+@test "samples stay anonymous if they were stored before the first map" {
     generate anonymous run:200 gate:between name:late run:100
     proceed_with_a_dump_between
     wait "$PID"
     profile
-}
-
-@test "a JVM's map names the samples that were stored before it" {
-    cp generate java
-    GENERATOR=java run_before_and_after_the_map
-    took 300 '.symbol == "late"'
-}
-
-@test "another program's samples stay anonymous if they were stored before its first map" {
-    run_before_and_after_the_map
     took 200 '.image == "[anonymous]" and .symbol == null'
     took 100 '.symbol == "late"'
 }
@@ -153,6 +153,63 @@ ignored_with_notice() {
     reached end
     profile
     took 300 '.symbol == "contained"'
+}
+
+@test "a jitdump names each function at an address for its own time, and follows a move" {
+    start_sampling --stacks=none "--rate=$RATE" --slice=1h
+    ./generate anonymous run:100 dump:first run:200 dump:second run:200 move: run:200
+    profile
+    took 100 '.image == "[jit]" and .symbol == null'
+    took 200 '.symbol == "first"'
+    took 400 '.symbol == "second"'
+}
+
+@test "a jitdump that is flushed late names the samples that were stored before" {
+    generate anonymous dump:buffered run:200 gate:between
+    proceed_with_a_dump_between
+    wait "$PID"
+    profile
+    took 200 '.symbol == "buffered"'
+}
+
+@test "a replacement that is flushed late leaves its predecessor none of its samples" {
+    generate anonymous dump:first flush: dump:second run:200 gate:between
+    proceed_with_a_dump_between
+    wait "$PID"
+    profile
+    took 200 '.image == "[jit]" and .symbol != "first"'
+}
+
+@test "a jitdump is found in a container's own folder, under its own pid" {
+    need_namespaces
+    mkdir private
+    background unshare --mount --pid --fork --kill-child sh -c \
+        "mount -t tmpfs none private && cd private &&
+        exec ../generate anonymous dump:contained flush: run:300 gate:../end"
+    reached end
+    profile
+    took 300 '.symbol == "contained"'
+}
+
+# spoilt_dump NOTICE COMMAND...: the command is given the file.
+spoilt_dump() {
+    generate anonymous dump:spoilt flush: gate:written run:150 gate:end
+    rm ready
+    reached written
+    "${@:2}" "jit-$PID.dump"
+    rm written
+    reached end
+    profile
+    none '.symbol == "spoilt"'
+    grep "process $PID .*jitdump file $1" "$BATS_FILE_TMPDIR/daemon.log"
+}
+
+@test "another user's jitdump is ignored, with a notice" {
+    spoilt_dump "belongs to another user" chown "$NOBODY"
+}
+
+@test "a jitdump with a record of no size is followed no further, with a notice" {
+    spoilt_dump "is malformed" truncate --size=+64
 }
 
 @test "a stack goes from generated code into the program that made it" {

@@ -50,6 +50,37 @@ END
     same "$(rows symbol)" "new_work 11|null 12|old_work 3"
 }
 
+@test "a module that comes and goes between two looks never gives its samples to its successor" {
+    simulate <<END
+daemon --stacks=none
+wait 11s
+load brief $BASE brief_work
+sample 1 brief_work 3
+unload brief
+load second $BASE second_work
+sample 1 second_work 5
+wait 2s
+sample 1 second_work 7
+END
+    same "$(rows image,symbol)" "[kernel] (dynamic code) null 8|[second] second_work 7"
+}
+
+@test "a module that is loaded again does not get the samples of one that stood in for it" {
+    simulate <<END
+load steady $BASE steady_work
+daemon --stacks=none
+wait 11s
+unload steady
+load brief $BASE brief_work
+sample 1 brief_work 3
+unload brief
+load steady $BASE steady_work
+wait 10s
+sample 1 steady_work 7
+END
+    same "$(rows image,symbol)" "[kernel] (dynamic code) null 3|[steady] steady_work 7"
+}
+
 boot() {
     simulate <<END
 kernel $1

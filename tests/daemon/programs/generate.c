@@ -3,8 +3,12 @@
  *     anonymous, memfd:N    where code goes: anonymous memory, or N shared mappings of a memfd
  *     name:NAME             enters every piece of code in the perf map under that name
  *     flood:N               adds N lines about other addresses
+ *     dump:NAME             enters the first piece in a jitdump file, which is buffered
+ *     flush:                writes that buffer
+ *     move:                 copies that piece to a new address, with a record of the move
  *     run:MS                runs the pieces in turn
  *     gate:FILE             waits for the test */
+#include <stdint.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -61,6 +65,42 @@ static void write_map(const char *name, long n_other) {
     fclose(map);
 }
 
+static FILE *dump;
+
+static void open_dump(void) {
+    char path[64];
+    snprintf(path, sizeof path, "jit-%d.dump", getpid());
+    dump = fopen(path, "w+");
+    if (!dump || mmap(NULL, 1, PROT_READ | PROT_EXEC, MAP_PRIVATE, fileno(dump), 0) == MAP_FAILED)
+        err(1, "%s", path);
+    uint32_t header[10] = {0x4A695444, 1, sizeof header, 0, 0, getpid()};
+    fwrite(header, sizeof header, 1, dump);
+}
+
+/* A load has a name, and a move the old address. */
+static void write_record(const char *name, const char *from) {
+    if (!dump)
+        open_dump();
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    uint64_t time = now.tv_sec * UINT64_C(1000000000) + now.tv_nsec, at = (uintptr_t)pieces[0];
+    uint64_t load[] = {time, getpid(), at, at, sizeof code, 1};
+    uint64_t move[] = {time, getpid(), at, (uintptr_t)from, at, sizeof code, 1};
+    size_t size = name ? sizeof load + strlen(name) + 1 + sizeof code : sizeof move;
+    fwrite((uint32_t[]){name ? 0 : 1, 8 + size}, 8, 1, dump);
+    fwrite(name ? load : move, name ? sizeof load : sizeof move, 1, dump);
+    if (name) {
+        fwrite(name, strlen(name) + 1, 1, dump);
+        fwrite(code, sizeof code, 1, dump);
+    }
+}
+
+static void move_piece(void) {
+    const char *from = pieces[0];
+    place_anonymously();
+    write_record(NULL, from);
+}
+
 static OWN_FUNCTION void run_code(long ms) {
     long turn = 0;
     FOR_CPU_MS(ms)
@@ -81,6 +121,12 @@ int main(int argc, char **argv) {
             write_map(value, 0);
         else if (strcmp(argv[i], "flood") == 0)
             write_map(NULL, number(value));
+        else if (strcmp(argv[i], "dump") == 0)
+            write_record(value, NULL);
+        else if (strcmp(argv[i], "move") == 0)
+            move_piece();
+        else if (strcmp(argv[i], "flush") == 0)
+            fflush(dump);
         else if (strcmp(argv[i], "run") == 0 && n_pieces > 0)
             run_code(number(value));
         else

@@ -5,7 +5,7 @@ load ../../support/common
 
 setup() {
     cd -P "$BATS_TEST_TMPDIR" || return
-    cp "$BATS_TEST_DIRNAME"/{hot.js,Hot.java} .
+    cp "$BATS_TEST_DIRNAME"/{hot.js,Hot.java,Phases.java} .
 }
 
 teardown() {
@@ -44,6 +44,11 @@ NODE_FLAGS=(--perf-basic-prof --interpreted-frames-native-stack --no-turbo-inlin
     most_stacks 'innerLoop [^;]*$' 'outerLoop ' --symbol '*innerLoop*'
 }
 
+@test "Node.js functions are named by a jitdump, with no step after the run" {
+    everprof record "--rate=$RATE" -- node --perf-prof "${NODE_FLAGS[@]:1}" hot.js 1000
+    most_stacks 'innerLoop [^;]*$' '^node[^;]*;_start;.*outerLoop .*;[^;]*innerLoop '
+}
+
 JAVA_FLAGS=(-XX:+PreserveFramePointer -XX:CompileCommand=quiet '-XX:CompileCommand=dontinline,Hot::*')
 
 @test "Java methods are named by the map that the JVM writes at exit, in earlier slices too" {
@@ -65,6 +70,21 @@ JAVA_FLAGS=(-XX:+PreserveFramePointer -XX:CompileCommand=quiet '-XX:CompileComma
     jcmd "$PID" Compiler.perfmap
     everprof dump
     most_stacks 'Hot.innerLoop[^;]*$' 'JavaMain;.*Hot.innerLoop' --pid "$PID"
+}
+
+@test "Java methods that were unloaded keep their names, and get none of their successors'" {
+    javac Phases.java
+    mkdir phases
+    mv Phases?Early.class Phases?Late.class phases
+    everprof record "--rate=$RATE" -- java -XX:ReservedCodeCacheSize=8m -XX:-TieredCompilation \
+        -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit Phases >pid
+    PID=$(<pid)
+    # Each phase has a thread of its name.
+    everprof report --format json --image '[jit]' --by thread,symbol >report.json
+    jq -e 'def n($thread; $class): [.rows[] | select(.thread_comm == $thread)
+            | select(.symbol // "" | contains($class)) | .samples] | add // 0;
+        n("Early"; "Late") == 0 and n("Late"; "Early") == 0 and
+        n("Early"; "Early") > 50 and n("Late"; "Late") > 50' report.json
 }
 
 @test "a Go program, which has no .eh_frame, has whole stacks" {

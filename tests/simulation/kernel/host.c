@@ -2,6 +2,7 @@
 
 #include <elf.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 
 #include "kernel-interface/event_names.h"
@@ -174,6 +175,10 @@ static void run_unload(Line *line) {
     for (guint i = modules->len; i > 0; i--)
         if (g_str_equal(g_array_index(modules, Module, i - 1).name, line_word(line, 0)))
             g_array_remove_index(modules, i - 1);
+    /* Held open, the folder keeps its inode number, which sysfs would not use again either. */
+    g_autofree char *path = folder_path("/sys/module/%s", line_word(line, 0));
+    if (open(path, O_PATH | O_CLOEXEC) < 0)
+        g_error("%s is not loaded", line_word(line, 0));
     folder_remove("/sys/module/%s", line_word(line, 0));
     publish_code();
     publish_cpus();

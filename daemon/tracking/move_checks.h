@@ -1,0 +1,34 @@
+/* Guards against code that has moved to where an unloaded library was. Neither munmap nor mremap
+ * gives a record, so the process table would go on showing the library there.
+ *
+ * In a process that has code which it may move, places in a library that it may unload are counted
+ * against a stand-in, with their times. They go to the library only if it is shown to have been
+ * there at that time or later: by /proc/PID/maps, or by a stack that its own rules have unwound. */
+#pragma once
+
+#include "daemon/tally.h"
+#include "daemon/tracking/scanner.h"
+
+typedef struct MoveChecks MoveChecks;
+
+/* `progress` is called when a job has ended. */
+MoveChecks *move_checks_new(Pool *pool, Processes *processes, Scanner *scanner,
+                            void (*progress)(void *data), void *data);
+void move_checks_free(MoveChecks *checks); /* after the pool */
+
+/* `generated` is the process's, and may be NULL. */
+static inline bool move_checks_apply(const Source *generated, const Source *source) {
+    return generated && source_is_file(source) && !source->permanent;
+}
+
+/* Returns the stand-in for a source that the checks apply to, and adds the time to `*offset`. */
+Source *move_checks_stand_in(MoveChecks *checks, Tally *tally, Source *generated, Source *source,
+                             uint64_t *offset, uint64_t time_ns);
+
+/* Notes that a library's own rule has led from that frame to its caller. Does nothing unless the
+ * frame is a stand-in's. */
+void move_checks_note_unwound(const Tally *tally, Frame *frame, uint64_t time_ns);
+
+/* Has the mappings read of the processes that are due. With `closing`, a slice's tally, that is all
+ * that have unchecked samples, and the tally waits for them. */
+void move_checks_poll(MoveChecks *checks, Tally *closing);
