@@ -5,7 +5,7 @@ BUILD ?= build
 PKG_CONFIG ?= pkg-config
 
 PACKAGES := glib-2.0 libelf libdw libzstd libxxhash liblzma json-c inih libsystemd \
-	libprotobuf-c zlib libdeflate ncursesw libcurl
+	libprotobuf-c zlib libdeflate ncursesw libcurl libxml-2.0
 
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wvla \
@@ -54,7 +54,8 @@ all: $(BUILD)/everprofd $(BUILD)/everprof
 $(LIB): $(LIB_OBJECTS)
 $(KERNEL): $(KERNEL_OBJECTS)
 $(DAEMON): $(filter-out %/main.o,$(DAEMON_OBJECTS))
-$(TOOLS): $(filter-out %/main.o,$(TOOL_OBJECTS))
+XML_WRITERS := $(BUILD)/obj/tools/xml_writers_linked.o
+$(TOOLS): $(filter-out %/main.o $(XML_WRITERS),$(TOOL_OBJECTS))
 $(LIB) $(KERNEL) $(DAEMON) $(TOOLS):
 	@mkdir -p $(@D) && rm -f $@
 	$(AR) qcs $@ $^

@@ -179,6 +179,14 @@ char *cli_find_program(const char *name, const char *installed_in, GError **erro
     return NULL;
 }
 
+char **cli_command_line;
+
+void cli_exec_helper(const char *name, char **argv, GError **error) {
+    g_autofree char *path = cli_find_program(name, "libexec/everprof", error);
+    if (path && execv(path, argv) != 0)
+        error_set_errno(error, "cannot run %s", path);
+}
+
 void cli_append(char ***list, const char *item) {
     guint length = *list ? g_strv_length(*list) : 0;
     *list = g_renew(char *, *list, length + 2);

@@ -38,6 +38,11 @@ void cli_warning(const char *format, ...) G_GNUC_PRINTF(1, 2);
 /* The path of one of our programs: beside this one, as in a build, or else in ../`installed_in`. */
 char *cli_find_program(const char *name, const char *installed_in, GError **error);
 
+/* Becomes one of our programs under libexec. Returns only if that fails. */
+void cli_exec_helper(const char *name, char **argv, GError **error);
+/* The arguments that the program was started with, before any was parsed. */
+extern char **cli_command_line;
+
 /* Adds a copy of `item` to the value of a repeatable option, which may be NULL so far. */
 void cli_append(char ***list, const char *item);
 

@@ -4,9 +4,9 @@
 #include "tools/commands.h"
 #include "tools/formats/export.h"
 #include "tools/formats/html.h"
-#include "tools/formats/opreport.h"
 #include "tools/formats/report.h"
 #include "tools/reading.h"
+#include "tools/xml_writers.h"
 
 typedef struct {
     const char *name;
@@ -15,6 +15,17 @@ typedef struct {
     Keys keys;
     void (*prepare)(Query *query); /* or NULL */
 } Format;
+
+static bool opreport_write(const Query *query, const Profile *profile, FILE *out, GError **error) {
+    const XmlWriters *writers = xml_writers_get(error);
+    if (!writers || (query->stacks && !calls_check(profile, error)))
+        return false;
+    g_autoptr(OpProfile) op = op_profile_new(query, profile, &(OpOptions){0});
+    g_auto(GStrv) lines = export_describe(profile);
+    g_autofree char *title = g_strjoinv("; ", lines);
+    writers->opreport(op, &(OpRequest){.title = title}, out);
+    return true;
+}
 
 static const Format formats[] = {
     {"folded", folded_write, FRAMES_INLINED, KEYS(KEY_APP), NULL},
@@ -78,7 +89,7 @@ static bool apply_modes(const Modes *modes, const Format *format, Query *query, 
     if (modes->debug_info)
         keys_add(&query->keys, KEY_LINE);
     query->stacks = modes->calls ? FRAMES_REAL : FRAMES_NONE;
-    return reading_parse_separate(modes->separate, &query->keys, error);
+    return reading_parse_separate(modes->separate, &query->keys, error) && xml_writers_get(error);
 }
 
 static const Format *parse(Reading *reading, int argc, char **argv, GError **error) {
@@ -109,6 +120,7 @@ static const Format *parse(Reading *reading, int argc, char **argv, GError **err
 
 static bool run(int argc, char **argv, GError **error) {
     g_auto(Reading) reading = READING_INIT;
+    reading.needs_every_name = true;
     const Format *format = parse(&reading, argc, argv, error);
     if (!format || !reading_run(&reading, error) || !reading_open_output(&reading, error) ||
         !format->write(&reading.query, reading.profile, reading.output.stream, error) ||

@@ -127,5 +127,6 @@ static int run(int argc, char **argv) {
 }
 
 int main(int argc, char **argv) {
+    cli_command_line = g_strdupv(argv);
     return cli_finish(run(argc, argv));
 }

@@ -279,6 +279,9 @@ bool reading_run(Reading *reading, GError **error) {
     reading_show_warnings(reading, 0);
     if (profile->limits && (!reading->shows_limits || profile->why_empty))
         cli_notice("%s", profile->limits);
+    if (reading->needs_every_name && profile->unknown_files && !profile->why_empty &&
+        !reading->allow_empty)
+        return FAIL(error, ERROR_NOT_FOUND, "%s", profile->unknown_files);
     for (guint i = 0; i < profile->notices->len; i++)
         cli_notice("%s", (const char *)profile->notices->pdata[i]);
     return !profile->why_empty || reading->allow_empty ||

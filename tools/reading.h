@@ -14,7 +14,8 @@ typedef struct {
     Query query;
     gboolean allow_empty;
     void (*prepare)(Query *query); /* or NULL; called before the query, once the stores are known */
-    bool shows_limits; /* the output says what archives were limited to, so no notice need */
+    bool needs_every_name; /* an image or program that does not exist is an error, not a notice */
+    bool shows_limits;     /* the output says what archives were limited to, so no notice need */
     Profile *profile;
     Output output;
 

@@ -3,8 +3,8 @@
 
 #include "lib/query/calls.h"
 #include "tools/commands.h"
-#include "tools/formats/xml.h"
 #include "tools/reading.h"
+#include "tools/xml_writers.h"
 
 static const Usage usage = {
     .arguments = "[IMAGE...]",
@@ -60,11 +60,13 @@ static bool parse(Reading *reading, int argc, char **argv, GError **error) {
 
 static bool run(int argc, char **argv, GError **error) {
     g_auto(Reading) reading = READING_INIT;
-    if (!parse(&reading, argc, argv, error) || !reading_run(&reading, error) ||
+    reading.needs_every_name = true;
+    const XmlWriters *writers = xml_writers_get(error);
+    if (!writers || !parse(&reading, argc, argv, error) || !reading_run(&reading, error) ||
         (reading.query.stacks && !calls_check(reading.profile, error)) ||
         !reading_open_output(&reading, error))
         return false;
-    xml_write_profile(reading.profile, &reading.query.keys, reading.output.stream);
+    writers->profile(reading.profile, &reading.query.keys, reading.output.stream);
     return output_finish(&reading.output, error);
 }
 

@@ -6,9 +6,11 @@
 #include "lib/base/hash.h"
 #include "lib/base/nearest.h"
 #include "lib/query/cgroups.h"
+#include "lib/query/named_file.h"
 #include "lib/symbols/names.h"
 
 #define CGROUP_MOUNT "/sys/fs/cgroup"
+#define COMM_LENGTH 15 /* the kernel cuts a process's name there */
 
 typedef enum {
     MATCH_NONE,
@@ -18,7 +20,9 @@ typedef enum {
 
 typedef struct {
     char *text;
-    char *resolved; /* the same in the form that a store has, or NULL */
+    char *resolved;       /* the same in the form that a store has, or NULL */
+    bool is_file;         /* that is a program or a library on this machine */
+    GHashTable *programs; /* the paths of programs that were started by this name; or NULL */
     guint64 low, high;
     Match best;
 } Pattern;
@@ -45,7 +49,10 @@ static Match or_start(Match match, const Pattern *pattern, const char *name, siz
 static Match match_path(const Pattern *pattern, const char *path) {
     if (g_strcmp0(pattern->resolved, path) == 0)
         return MATCH_EXACT;
-    return or_start(match_name(pattern, path), pattern, path_base(path), strlen(path_base(path)));
+    Match match =
+        or_start(match_name(pattern, path), pattern, path_base(path), strlen(path_base(path)));
+    bool was_started = pattern->programs && g_hash_table_contains(pattern->programs, path);
+    return was_started ? MAX(match, MATCH_LOOSE) : match;
 }
 
 /* "cycles" stands for "cycles:u" where there is no plain "cycles". */
@@ -143,11 +150,12 @@ const char *path_base(const char *path) {
 }
 
 /* The kernel reports absolute paths without symbolic links. */
-static char *resolve_path(const char *text) {
-    if (!strchr(text, '/'))
-        return NULL;
-    char *real = realpath(text, NULL);
-    return real ? real : g_canonicalize_filename(text, NULL);
+static void resolve_path(Pattern *pattern) {
+    pattern->resolved = named_file_find(pattern->text);
+    pattern->is_file = pattern->resolved != NULL;
+    if (!pattern->is_file && strchr(pattern->text, '/'))
+        pattern->resolved =
+            realpath(pattern->text, NULL) ?: g_canonicalize_filename(pattern->text, NULL);
 }
 
 static char *resolve_cgroup(const char *text) {
@@ -185,7 +193,7 @@ static bool add_pattern(Filter *filter, const char *text, GError **error) {
                     "--image-id takes hex digits, not '%s'; `everprof list` gives the ids", text);
     Pattern pattern = {.text = g_strdup(text)};
     if (selectors[selector].match == match_path)
-        pattern.resolved = resolve_path(text);
+        resolve_path(&pattern);
     if (selector == SELECT_CGROUP)
         pattern.resolved = resolve_cgroup(text);
     g_array_append_val(filter->patterns, pattern);
@@ -196,6 +204,7 @@ static void pattern_clear(void *data) {
     Pattern *pattern = data;
     g_free(pattern->text);
     g_free(pattern->resolved);
+    g_clear_pointer(&pattern->programs, g_hash_table_unref);
 }
 
 Filter *filter_new(Selector selector, const char *const *patterns, GError **error) {
@@ -222,9 +231,13 @@ static Pattern *pattern_at(const Filter *filter, guint index) {
     return &g_array_index(filter->patterns, Pattern, index);
 }
 
+static bool is_glob(const Pattern *pattern) {
+    return strpbrk(pattern->text, "*?[\\");
+}
+
 bool filter_needs_survey(const Filter *filter) {
     for (guint i = 0; filter && i < filter->patterns->len; i++)
-        if (strpbrk(pattern_at(filter, i)->text, "*?[\\") || filter->selector == SELECT_EVENT ||
+        if (is_glob(pattern_at(filter, i)) || filter->selector == SELECT_EVENT ||
             filter->selector == SELECT_CONTAINER)
             return true;
     return false;
@@ -262,7 +275,21 @@ bool filter_would_keep(const Filter *filter, const char *name) {
     return false;
 }
 
+/* A process is named after the path that it was started by, which may be a symbolic link. */
+static void learn_program(const Filter *filter, const Task *task) {
+    for (guint i = 0; filter && task->comm && task->app && i < filter->patterns->len; i++) {
+        Pattern *pattern = pattern_at(filter, i);
+        if (*task->app != '/' || strncmp(pattern->text, task->comm, COMM_LENGTH) != 0)
+            continue;
+        if (!pattern->programs)
+            pattern->programs = text_set_new();
+        text_set_intern(pattern->programs, task->app);
+    }
+}
+
 bool filters_keep_task(Filter *const *filters, const Task *task) {
+    learn_program(filters[SELECT_IMAGE], task);
+    learn_program(filters[SELECT_EXCLUDE_IMAGE], task);
     bool kept = filter_keeps(filters[SELECT_APP], task->app);
     kept &= filter_keeps_number(filters[SELECT_PID], task->pid);
     kept &= filter_keeps_number(filters[SELECT_TID], task->tid);
@@ -299,12 +326,24 @@ static GPtrArray *names_to_show(const Filter *filter) {
     return shown;
 }
 
-char *filter_describe_misses(const Filter *filter) {
+void filter_list_idle_files(const Filter *filter, const GPtrArray *sampled, GPtrArray *idle) {
+    for (guint i = 0; i < filter->patterns->len; i++) {
+        const Pattern *pattern = pattern_at(filter, i);
+        bool is_idle = pattern->is_file || (pattern->best != MATCH_NONE && !is_glob(pattern));
+        for (guint p = 0; is_idle && p < sampled->len; p++)
+            is_idle = match_path(pattern, sampled->pdata[p]) < MAX(pattern->best, MATCH_LOOSE);
+        const char *path = pattern->is_file ? pattern->resolved : pattern->text;
+        if (is_idle && !g_ptr_array_find_with_equal_func(idle, path, g_str_equal, NULL))
+            g_ptr_array_add(idle, g_strdup(path));
+    }
+}
+
+static char *describe_misses(const Filter *filter, bool only_unknown) {
     g_autoptr(GString) text = g_string_new(NULL);
     const char *noun = selectors[filter->selector].noun, *first = NULL;
     for (guint i = 0; i < filter->patterns->len; i++) {
         const Pattern *pattern = pattern_at(filter, i);
-        if (pattern->best != MATCH_NONE)
+        if (pattern->best != MATCH_NONE || (only_unknown && (pattern->is_file || is_glob(pattern))))
             continue;
         g_string_append_printf(text, "%s'%s'", first ? " or " : "", pattern->text);
         first = first ? first : pattern->text;
@@ -319,4 +358,12 @@ char *filter_describe_misses(const Filter *filter) {
     g_autofree char *nearest = names_nearest(first, names);
     return g_strdup_printf("no %s matches %s; the nearest with samples:%s", noun, text->str,
                            nearest);
+}
+
+char *filter_describe_misses(const Filter *filter) {
+    return describe_misses(filter, false);
+}
+
+char *filter_describe_unknown_files(const Filter *filter) {
+    return filter ? describe_misses(filter, true) : NULL;
 }

@@ -29,6 +29,10 @@ bool filter_has_matched(const Filter *filter);
 /* Names the patterns that matched nothing, and the nearest names that exist. NULL if all matched.
  */
 char *filter_describe_misses(const Filter *filter);
+/* The same, but only of names that are no glob and no file on this machine. Takes NULL. */
+char *filter_describe_unknown_files(const Filter *filter);
+/* Adds to `idle` each file that a pattern names and that is none of the paths in `sampled`. */
+void filter_list_idle_files(const Filter *filter, const GPtrArray *sampled, GPtrArray *idle);
 
 const char *selector_flag(Selector selector); /* without its dashes */
 /* What follows the last slash. */

@@ -66,6 +66,7 @@ Profile *profile_new(void) {
     profile->rows = g_ptr_array_new();
     profile->blocks = g_ptr_array_new_with_free_func(g_free);
     profile->warnings = g_ptr_array_new_with_free_func(g_free);
+    profile->idle_files = g_ptr_array_new_with_free_func(g_free);
     profile->notices = g_ptr_array_new_with_free_func(g_free);
     profile->strings = text_set_new();
     profile->names = g_string_chunk_new(64 * KIB);
@@ -93,6 +94,8 @@ void profile_free(Profile *profile) {
     g_ptr_array_unref(profile->loops);
     g_ptr_array_unref(profile->blocks);
     stacks_free(profile->stacks);
+    g_ptr_array_unref(profile->idle_files);
+    g_free(profile->unknown_files);
     g_free(profile->why_empty);
     g_free(profile->limits);
     for (Selector selector = 0; selector < N_SELECTORS; selector++)

@@ -122,12 +122,14 @@ typedef struct {
     GArray *events;             /* Event, the selected ones */
     GArray *epochs;             /* Epoch, those that the range touches */
     Catalog catalog;
-    GPtrArray *rows;     /* Row *, in no order */
-    Stacks *stacks;      /* NULL unless they were asked for */
-    GPtrArray *warnings; /* char *: damage that was passed over */
-    GPtrArray *notices;  /* char *: what would give a better answer */
-    char *why_empty;     /* with the remedy; NULL if something was selected */
-    char *limits;        /* what archives were limited to, as a sentence; NULL if none was */
+    GPtrArray *rows;       /* Row *, in no order */
+    Stacks *stacks;        /* NULL unless they were asked for */
+    GPtrArray *warnings;   /* char *: damage that was passed over */
+    GPtrArray *notices;    /* char *: what would give a better answer */
+    GPtrArray *idle_files; /* char *: images that were asked for by name, and have no samples */
+    char *unknown_files;   /* says which names are neither in the range nor files; or NULL */
+    char *why_empty;       /* with the remedy; NULL if something was selected */
+    char *limits;          /* what archives were limited to, as a sentence; NULL if none was */
 
     /* Private. */
     Filter *filters[N_SELECTORS];

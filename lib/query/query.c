@@ -118,6 +118,19 @@ static char *describe_limits(const GArray *epochs) {
                     : g_strdup_printf("%u archives were limited to %s", n, text->str);
 }
 
+static void account_for_names(const QueryRun *run) {
+    Profile *profile = run->profile;
+    profile->unknown_files = filter_describe_unknown_files(run->filters[SELECT_IMAGE])
+                                 ?: filter_describe_unknown_files(run->filters[SELECT_APP]);
+    if (!run->filters[SELECT_IMAGE])
+        return;
+    g_autoptr(GPtrArray) images = profile_shown_images(profile);
+    g_autoptr(GPtrArray) paths = g_ptr_array_new();
+    for (guint i = 0; i < images->len; i++)
+        g_ptr_array_extend(paths, ((const Image *)images->pdata[i])->paths, NULL, NULL);
+    filter_list_idle_files(run->filters[SELECT_IMAGE], paths, profile->idle_files);
+}
+
 static Profile *attempt(const Query *query, GError **error) {
     g_auto(QueryRun) run = {
         .query = query, .profile = profile_new(), .stored = SPAN_EMPTY, .folded.span = SPAN_EMPTY};
@@ -138,6 +151,7 @@ static Profile *attempt(const Query *query, GError **error) {
     run.profile->limits = describe_limits(run.profile->epochs);
     if (run.stacks)
         raw_stacks_finish(run.stacks);
+    account_for_names(&run);
     if (run.profile->selected)
         add_notices(&run);
     else

@@ -78,7 +78,7 @@ stop_daemon() {
 admit_other_users() {
     PUBLIC_BIN=$BATS_TEST_TMPDIR/bin NOBODY_HOME=$BATS_TEST_TMPDIR/home
     chmod a+x "$BATS_RUN_TMPDIR" "$(dirname "$BATS_TEST_TMPDIR")" "$BATS_TEST_TMPDIR"
-    install -D -m 755 -t "$PUBLIC_BIN" "$BUILD/everprof" "$BUILD/everprofd"
+    install -D -m 755 -t "$PUBLIC_BIN" "$BUILD"/everprof{,d,-xml}
     install -d -o "$NOBODY" -g "$NOBODY" "$NOBODY_HOME"
 }
 

@@ -33,7 +33,8 @@ arc() {
     stack_store
     export_sound libc.so.6
     same "$(arc query memcpy)" 120
-    same "$(value "count(//image[@path='/usr/bin/db'][@n='']/sym[@n=''])")" 2
+    same "$(value "count(//image[@path='/usr/bin/db'][@n=0]/sym[@n=0])")" 2
+    same "$(value 'sum(//image/@n)')" "$(value 'string(/profile/@selected)')"
 }
 
 @test "arcs are kept apart by thread, CPU and event" {

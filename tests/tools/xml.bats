@@ -165,3 +165,55 @@ END
     refused 2 'image, symbol, line, address' xml --all --detail full
     refused 2 'thread, cpu' xml --all --separate lib
 }
+
+# server, a link to it called alias, and a program that never ran.
+linked_store() {
+    mkdir bin
+    for name in server idle; do install -m 755 /bin/true "bin/$name"; done
+    ln -s server bin/alias
+    make_store <<END
+$(declarations)
+task s pid=20 comm=server app=$PWD/bin/server
+task c pid=21 comm=started-by-this app=/in/container/multi-call
+image server path=$PWD/bin/server
+image multi path=/in/container/multi-call
+slice 2026-03-01T10:00:00Z
+count main app parse 5
+count s server 0 3
+count c multi 0 2
+END
+}
+
+images() {
+    everprof xml "$@" -o images.xml && xmllint --noout --schema "$ROOT/schema/everprof.xsd" images.xml 2>/dev/null &&
+        xmllint --xpath '//image/@path | //image/@n' images.xml | xargs
+}
+
+@test "a name that a program was started by selects it" {
+    linked_store
+    same "$(PATH=$PWD/bin:$PATH images app alias)" "path=/opt/app/bin/app n=5 path=$PWD/bin/server n=3"
+    same "$(images app started-by-this-link)" "path=/opt/app/bin/app n=5 path=/in/container/multi-call n=2"
+}
+
+@test "an idle file is listed with no samples, and a name that is no file is an error" {
+    linked_store
+    same "$(images app bin/idle)" "path=/opt/app/bin/app n=5 path=$PWD/bin/idle n=0"
+    same "$(images app server --pid 7)" "path=/opt/app/bin/app n=5 path=server n=0"
+    refused 1 "no image matches 'sevrer'" xml app sevrer
+    refused 1 "no program matches 'sevrer'" xml --app app --app sevrer
+    refused 1 "no image matches 'sevrer'" export --format folded app sevrer
+    same "$(images app sevrer --allow-empty)" "path=/opt/app/bin/app n=5"
+}
+
+@test "libxml2 is loaded by the commands that write XML, and by no other" {
+    usual_store
+    local command
+    for command in 'xml --all' 'opreport -X' 'export --format opreport'; do
+        # shellcheck disable=SC2086 # a command and its flags
+        contains "$(LD_DEBUG=files everprof $command 2>&1 >/dev/null)" libxml2.so
+    done
+    for command in report opreport 'export --format folded'; do
+        # shellcheck disable=SC2086
+        [[ $(LD_DEBUG=files everprof $command 2>&1 >/dev/null) != *libxml2.so* ]]
+    done
+}

@@ -10,9 +10,9 @@ def total(elements: Iterable[Element], attribute: str) -> Counter[str]:
     for element in elements:
         for item in element.get(attribute, "").split():
             group, _, count = item.rpartition(":")
-            assert int(count) > 0, "zeros are left out"
+            assert int(count) > 0 or element.get(attribute) == "0", "zeros are left out"
             sums[group or "0"] += int(count)
-    return sums
+    return +sums
 
 
 def check(whole: Element, parts: list[Element]) -> None:

@@ -127,4 +127,3 @@ typedef struct {
 
 /* As `opreport -X`, schema 3.1. Failed writes are left in the stream's error flag. */
 void opreport_write_xml(const OpProfile *op, const OpRequest *request, FILE *out);
-ExportWriter opreport_write;

@@ -343,13 +343,3 @@ void opreport_write_xml(const OpProfile *op, const OpRequest *request, FILE *out
         g_clear_pointer(&details[i].runs, g_array_unref);
     xml_stream_finish(writer.xml);
 }
-
-bool opreport_write(const Query *query, const Profile *profile, FILE *out, GError **error) {
-    if (query->stacks && !calls_check(profile, error))
-        return false;
-    g_autoptr(OpProfile) op = op_profile_new(query, profile, &(OpOptions){0});
-    g_auto(GStrv) lines = export_describe(profile);
-    g_autofree char *title = g_strjoinv("; ", lines);
-    opreport_write_xml(op, &(OpRequest){.title = title}, out);
-    return true;
-}

@@ -55,8 +55,9 @@ static void write_sums(const Document *doc, Run run, size_t first, const char *s
             append_count(weights, class_id, sum->count);
         *sum = (Amount){0};
     }
-    xml_text(doc->xml, samples_name, samples->str);
-    xml_text(doc->xml, weights_name, weights ? weights->str : NULL);
+    xml_text(doc->xml, samples_name, samples->len ? samples->str : "0");
+    if (weights)
+        xml_text(doc->xml, weights_name, weights->len ? weights->str : "0");
 }
 
 static void write_counts(const Document *doc, Run run) {
@@ -122,8 +123,9 @@ static void write_symbol(const Document *doc, Run symbol) {
 
 static void write_images(const Document *doc) {
     XmlStream *xml = doc->xml;
+    uint32_t n_images = 0;
     xml_start_line(xml, "images");
-    for (Run run = {0}; run_next(doc->all, &run, by_image, NULL);) {
+    for (Run run = {0}; run_next(doc->all, &run, by_image, NULL); n_images++) {
         const Image *image = run.at->row->place.image;
         ImageIdText id = image_id_text(&image->id);
         xml_start_line(xml, "image");
@@ -134,6 +136,13 @@ static void write_images(const Document *doc) {
         if (doc->has_symbols)
             for (Run symbol = {0}; run_next(run, &symbol, by_symbol, NULL);)
                 write_symbol(doc, symbol);
+        xml_end(xml);
+    }
+    for (guint i = 0; i < doc->profile->idle_files->len; i++) {
+        xml_start_line(xml, "image");
+        xml_number(xml, "id", n_images++);
+        xml_text(xml, "path", doc->profile->idle_files->pdata[i]);
+        write_counts(doc, (Run){0});
         xml_end(xml);
     }
     xml_end(xml);

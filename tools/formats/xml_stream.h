@@ -1,6 +1,5 @@
-/* XML on a stdio stream, with attributes that take any bytes. It adds no white space by itself.
- * Elements' names must outlast it. libxml2 has such a writer, but loads ICU and libstdc++, which
- * would slow the start of every command. */
+/* libxml2's streaming writer on a stdio stream, with attributes that take any bytes. It adds no
+ * white space by itself. */
 #pragma once
 
 #include <stdint.h>
@@ -8,7 +7,7 @@
 
 #include "lib/base/error.h"
 
-typedef struct XmlStream XmlStream;
+typedef struct _xmlTextWriter XmlStream;
 
 XmlStream *xml_stream_new(FILE *out);
 /* Ends the document and frees the stream. Failed writes are left in the error flag of `out`. */

@@ -5,6 +5,7 @@
 #include "tools/formats/report.h"
 #include "tools/oprofile/commands.h"
 #include "tools/oprofile/specification.h"
+#include "tools/xml_writers.h"
 
 enum {
     FLAG_SYMBOLS = N_SELECTING_FLAGS,
@@ -67,7 +68,8 @@ static Wanted wanted_by(char *const *values) {
     return wanted;
 }
 
-static void write_xml(const Session *session, const Arguments *arguments) {
+static void write_xml(const XmlWriters *writers, const Session *session,
+                      const Arguments *arguments) {
     char *const *values = arguments->values;
     g_autofree char *words = *arguments->words ? g_strjoinv(" ", arguments->words) : NULL;
     OpRequest request = {.title = arguments->line,
@@ -76,7 +78,7 @@ static void write_xml(const Session *session, const Arguments *arguments) {
                          .excluded = values[FLAG_EXCLUDE],
                          .merged = values[FLAG_MERGE],
                          .excludes_dependent = values[FLAG_NO_DEPENDENT] != NULL};
-    opreport_write_xml(session->op, &request, session->reading.output.stream);
+    writers->opreport(session->op, &request, session->reading.output.stream);
 }
 
 static void write_text(const Session *session, const OpProfile *base, char *const *values) {
@@ -118,7 +120,9 @@ static bool run(int argc, char **argv, GError **error) {
     g_auto(Arguments) arguments = {0};
     g_auto(Session) base = SESSION_INIT;
     g_auto(Session) session = SESSION_INIT;
-    if (!arguments_parse(&arguments, &syntax, argc, argv, error))
+    const XmlWriters *xml = NULL;
+    if (!arguments_parse(&arguments, &syntax, argc, argv, error) ||
+        (arguments.values[FLAG_XML] && !(xml = xml_writers_get(error))))
         return false;
     Wanted wanted = wanted_by(arguments.values);
     bool was_read = specification_compares(arguments.words)
@@ -126,10 +130,10 @@ static bool run(int argc, char **argv, GError **error) {
                         : session_read(&session, &arguments, 0, &wanted, error);
     if (!was_read || !reading_open_output(&session.reading, error))
         return false;
-    if (!arguments.values[FLAG_XML])
+    if (!xml)
         write_text(&session, base.op, arguments.values);
     else
-        write_xml(&session, &arguments);
+        write_xml(xml, &session, &arguments);
     report_notice_missing(session.reading.profile);
     return output_finish(&session.reading.output, error);
 }
