@@ -11,7 +11,7 @@ annotated() {
     sed -nE '/^-- File:function/,/^-- Function:file/d; s/\( *[0-9.]+%(, *[0-9.]+%)?\)//g
         s/^> (( *[0-9][0-9,]* )+) *(.*):\?\?\?$/\1???:\3/
         s/ \[(\/.*|\?\?\?|\[.*\])\]$//; s/([0-9]),([0-9])/\1\2/g
-        s/ +/ /g; s/^ ?([0-9]+ .*)/\1/p' annotated.out | paste -sd'|'
+        s/ \([0-9a-f]{8}\)$//; s/ +/ /g; s/^ ?([0-9]+ .*)/\1/p' annotated.out | paste -sd'|'
 }
 
 @test "cg_annotate reads the flat counts" {
@@ -24,8 +24,8 @@ annotated() {
 @test "callgrind_annotate reads the flat counts" {
     stack_store
     everprof export --format callgrind -o out
-    same "$(annotated callgrind_annotate)" \
-        "1000 PROGRAM TOTALS|470 ???:parse|320 ???:memcpy|80 ???:schedule|70 ???:query|60 ???:main"
+    same "$(annotated callgrind_annotate)" "1000 PROGRAM TOTALS|470 ???:parse|320 ???:memcpy|\
+80 ???:schedule|70 ???:query|60 ???:main in /opt/app/bin/app"
     contains "$(<annotated.out)" "Stacks: 7.0% cut, 3.0% failed"
 }
 
@@ -33,7 +33,8 @@ annotated() {
     stack_store
     everprof export --format callgrind -o out
     contains "$(annotated callgrind_annotate --inclusive=yes --threshold=100)" \
-        "1000 ???:[all]|860 ???:main|620 ???:parse|320 ???:memcpy|190 ???:query|"
+        "1000 ???:[all]|660 ???:main in /opt/app/bin/app|620 ???:parse|320 ???:memcpy|\
+200 ???:main in /usr/bin/db|190 ???:query|"
 }
 
 @test "both readers put the samples beside their source lines" {
@@ -69,4 +70,20 @@ END
     same "$(annotated cg_annotate | tr -s x)" "$expected"
     everprof export --format callgrind -o out
     same "$(annotated callgrind_annotate | tr -s x)" "$expected"
+}
+
+@test "functions of one name in two images stay apart" {
+    make_store <<END
+$(declarations)
+symbol db parse 0x401200 0x100
+slice 2026-03-01T10:00:00Z stacks=1
+count main app parse 5
+count db db parse 3
+count db db query 2
+END
+    local expected="10 PROGRAM TOTALS|5 ???:parse in /opt/app/bin/app|3 ???:parse in /usr/bin/db|2 ???:query"
+    everprof export --format cachegrind -o out
+    same "$(annotated cg_annotate)" "$expected"
+    everprof export --format callgrind -o out
+    same "$(annotated callgrind_annotate)" "$expected"
 }
