@@ -386,3 +386,9 @@ size_t dwarf_lines_inlined(DwarfLines *lines, uint64_t address, SourceLine *fram
     }
     return count;
 }
+
+bool dwarf_lines_declares_noreturn(DwarfLines *lines, uint64_t address, const char *function) {
+    const Range *range = ranges_find(lines->ranges, address);
+    return range &&
+           dwarf_units_declares_noreturn(units_of(lines), table_of(lines, range)->at, function);
+}

@@ -15,9 +15,10 @@ typedef struct DwarfLines DwarfLines;
 DwarfLines *dwarf_lines_new(DwarfFile *file, const SymbolIndex *index);
 void dwarf_lines_free(DwarfLines *lines);
 
-/* As image_names_line(), image_names_inlined() and image_names_match_source(). */
+/* As image_names_line() and the functions after it in names.h. */
 SourceLine dwarf_lines_find(DwarfLines *lines, uint64_t address);
 size_t dwarf_lines_inlined(DwarfLines *lines, uint64_t address, SourceLine *frames, size_t max);
+bool dwarf_lines_declares_noreturn(DwarfLines *lines, uint64_t address, const char *function);
 SourceMatch dwarf_lines_match_source(const DwarfLines *lines, const char *file, const uint8_t *md5);
 
 /* What was found missing in the look-ups so far, with the remedy; or NULL. */

@@ -2,6 +2,7 @@
 
 #include <dwarf.h>
 
+#include "lib/base/hash.h"
 #include "lib/symbols/ranges.h"
 
 #define MAX_DIE_DEPTH 1024
@@ -35,6 +36,7 @@ struct Unit {
     Dwarf_Die die;
     Listed listed;
     GArray *functions, *ranges, *definitions; /* NULL until asked for */
+    GHashTable *never_return;                 /* a set of names; it comes with the definitions */
     Unit *next; /* with the same table, as when LLVM's LTO goes through an assembler */
 };
 
@@ -90,6 +92,7 @@ static void unit_free(void *first) {
         g_clear_pointer(&unit->functions, g_array_unref);
         g_clear_pointer(&unit->ranges, g_array_unref);
         g_clear_pointer(&unit->definitions, g_array_unref);
+        g_clear_pointer(&unit->never_return, g_hash_table_unref);
         g_free(unit);
     }
 }
@@ -315,6 +318,11 @@ static void add_definitions(DwarfUnits *units, Unit *first, Dwarf_Die *parent, i
     if (depth > MAX_DIE_DEPTH || !stepped(units, dwarf_child(parent, die)))
         return;
     do {
+        const char *stopper = dwarf_hasattr(die, DW_AT_noreturn)
+                                  ? entry_linker_name(die) ?: entry_source_name(die)
+                                  : NULL;
+        if (stopper)
+            g_hash_table_add(first->never_return, (char *)stopper);
         if (dwarf_hasattr(die, DW_AT_declaration) && dwarf_tag(die) == DW_TAG_subprogram)
             continue;
         if (dwarf_tag(die) == DW_TAG_subprogram) {
@@ -333,6 +341,7 @@ const GArray *dwarf_units_definitions(DwarfUnits *units, uint64_t table) {
         return first ? first->definitions : NULL;
     first->definitions = g_array_new(FALSE, FALSE, sizeof(DwarfDefinition));
     g_array_set_clear_func(first->definitions, definition_clear);
+    first->never_return = g_hash_table_new(hash_text, g_str_equal);
     for (Unit *unit = first; unit; unit = unit->next) {
         Dwarf_Die root;
         if (find_root(units, unit, &root))
@@ -340,4 +349,10 @@ const GArray *dwarf_units_definitions(DwarfUnits *units, uint64_t table) {
         count_unit_read(units);
     }
     return first->definitions;
+}
+
+bool dwarf_units_declares_noreturn(DwarfUnits *units, uint64_t table, const char *function) {
+    const Unit *first = g_hash_table_lookup(units->by_table, &table);
+    return first && dwarf_units_definitions(units, table) &&
+           g_hash_table_contains(first->never_return, function);
 }

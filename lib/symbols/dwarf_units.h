@@ -51,5 +51,7 @@ DwarfCode dwarf_function_code(DwarfFunction *function, uint64_t address);
 const DwarfCall *dwarf_function_call(DwarfFunction *function, guint number);
 const DwarfCall *dwarf_function_find(DwarfFunction *function, uint64_t address); /* or NULL */
 
+bool dwarf_units_declares_noreturn(DwarfUnits *units, uint64_t table, const char *function);
+
 /* What was found missing or unreadable so far, with the remedy; or NULL. */
 const char *dwarf_units_notice(const DwarfUnits *units);

@@ -215,6 +215,13 @@ size_t image_names_expand_frame(ImageNames *names, const Symbol *symbol, uint64_
                : 0;
 }
 
+bool image_names_declares_noreturn(ImageNames *names, uint64_t address, const char *function) {
+    if (!names->lines_sought)
+        seek_lines(names);
+    return locate(names, &address) &&
+           dwarf_lines_declares_noreturn(names->lines, address, function);
+}
+
 SourceMatch image_names_match_source(const ImageNames *names, const char *file,
                                      const uint8_t md5[16]) {
     return names->lines ? dwarf_lines_match_source(names->lines, file, md5) : SOURCE_UNPROVEN;

@@ -67,6 +67,9 @@ size_t image_names_inlined(ImageNames *names, uint64_t address, SourceLine *fram
 size_t image_names_expand_frame(ImageNames *names, const Symbol *symbol, uint64_t address,
                                 SourceLine frames[LINE_MAX_FRAMES]);
 
+/* Whether the source of the code at an address declares that a function never returns. */
+bool image_names_declares_noreturn(ImageNames *names, uint64_t address, const char *function);
+
 typedef enum {
     SOURCE_SAME,
     SOURCE_UNPROVEN, /* the compiler recorded no checksum */

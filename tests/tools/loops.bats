@@ -110,6 +110,18 @@ assemble() {
     same "$(rows .depth,.samples --by loop)" "0 2"
 }
 
+@test "a long function with no way out, or one that is declared noreturn, closes no loop" {
+    assemble '1: call depth0' 'call stop' 'jmp 1b' 'function stop' '.fill 4000, 1, 0x90' ud2
+    same "$(rows .depth --by loop)" 0
+    printf '%s\n' 'void depth0(void) {} _Noreturn void quit(void);' 'void f(void) { depth0();' \
+        '__asm__ volatile("1: call depth0; call quit@PLT; jmp 1b"); quit(); }' >p.c
+    cc -g -shared -fPIC -fno-semantic-interposition -Wl,-Bsymbolic -o p p.c
+    sample_calls
+    same "$(rows .depth --by loop)" 0
+    strip -g p
+    same "$(rows .depth --by loop)" "1|0"
+}
+
 @test "a cycle with two ways in is one irreducible loop" {
     assemble 'je 2f' '1: call depth1' '2: call depth1' 'jne 1b' 'call depth0' ret
     same "$(rows .depth,.entries,.samples --by loop)" "1 2 20|0 null 1"

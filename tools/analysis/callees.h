@@ -1,12 +1,12 @@
 /* Which functions never return. The code after a call to one is whatever the compiler put there. */
 #pragma once
 
-#include "tools/analysis/code.h"
+#include "tools/analysis/instructions.h"
 
 typedef struct Callees Callees;
 
-Callees *callees_new(const Code *code); /* borrows it */
+Callees *callees_new(const Code *code, ImageNames *names); /* borrows both; `names` may be NULL */
 void callees_free(Callees *callees);
 
-/* True only for a function that is known for it by name, or whose code has no way out. */
-bool callee_never_returns(Callees *callees, uint64_t address);
+/* True only if the callee is known for it by name, has no way out, or is declared so in DWARF. */
+bool call_never_returns(Callees *callees, const Instruction *call);

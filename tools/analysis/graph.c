@@ -101,7 +101,7 @@ static void add_edges(const Builder *builder, int node, Callees *callees) {
     if (flow == FLOW_COMPUTED)
         add_computed_edges(builder, node);
     if (flow == FLOW_NEXT || flow == FLOW_PADDING || flow == FLOW_BRANCH ||
-        (flow == FLOW_CALL && !callee_never_returns(callees, instruction->target)))
+        (flow == FLOW_CALL && !call_never_returns(callees, instruction)))
         add_edge_to(builder, instruction->address + instruction->size);
 }
 

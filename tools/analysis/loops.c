@@ -23,7 +23,7 @@ LoopMap *loop_map_new(const Code *code, ImageNames *names, GError **error) {
     if (!instructions_have_flow(code, error))
         return NULL;
     LoopMap *map = g_new0(LoopMap, 1);
-    map->callees = callees_new(code);
+    map->callees = callees_new(code, names);
     map->code = code;
     map->names = names;
     map->stretches = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
