@@ -23,5 +23,6 @@ test-debian-package:
 
 lint-clang: $(BUILD)/generated/tools/formats/pprof.pb-c.h
 	@scripts/install-packages build test
-	@find lib kernel-interface daemon tools -name '*.c' -print0 | \
+	@find lib kernel-interface daemon tools demo tests/support tests/simulation tests/*/test_*.c \
+		-name '*.c' -print0 | \
 		xargs -0 -n 40 -P $(JOBS) clang $(ALL_CPPFLAGS) -std=gnu11 $(WARNINGS) -Werror -fsyntax-only

@@ -93,7 +93,7 @@ END
 # rows FIELDS OPTION...: those fields of a report's rows, as "a b|a b".
 rows() {
     everprof report --format json "${@:2}" 2>/dev/null |
-        jq -r "[.rows[] | [$1] | map(tostring) | join(\" \")] | join(\"|\")"
+        jq -r "[.rows[] | [$1] | map(numbers += 0 | tostring) | join(\" \")] | join(\"|\")"
 }
 
 selected() {

@@ -25,7 +25,7 @@ END
 @test "JSON gives the totals, and null for what is unknown" {
     usual_store
     everprof report --format json >report.json
-    same "$(jq -c '[.from, .to, .samples, .selected, .lost, .unnamed, .busy_percent]' report.json)" \
+    same "$(jq -c '[.from, .to, .samples, .selected, .lost, .unnamed, .busy_percent + 0]' report.json)" \
         '["2026-03-01T10:00:00Z","2026-03-01T10:01:10Z",1000,1000,250,20,50]'
     same "$(jq -c '.rows[0] | .image_id |= length' report.json)" \
         '{"event":"cpu-clock","image":"/opt/app/bin/app","image_id":32,"symbol":"parse","samples":400,"count":400000,"percent":40}'
