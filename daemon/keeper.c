@@ -23,6 +23,7 @@ typedef struct {
 struct Keeper {
     int store_fd, done_fd;
     sd_event_source *done_source;
+    KeeperHandlers handlers;
     GThread *thread;
 
     GMutex lock;
@@ -33,12 +34,16 @@ struct Keeper {
     uint64_t backlog_bytes, n_appended, n_taken;
     uint64_t unrecorded_lost; /* of dropped slices, for the next that is written */
     bool has_news, ending;
+    bool moved;      /* both are for the handlers */
+    GArray *missing; /* MissingNames */
     KeeperStatus status;
 
     /* The thread's own. */
     KeeperSettings settings;
     StoreWriter *writer;
     Retention *retention;
+    Census *census;
+    bool census_due; /* of the whole store */
     AgeClock clock;
     int64_t applied_us;     /* when retention last was, by the monotonic clock */
     int64_t epoch_start_ns; /* that of the journal's first slice */
@@ -106,6 +111,70 @@ static bool epoch_is_due(const Keeper *keeper, int64_t end_ns) {
            store_writer_journal_bytes(keeper->writer) >= keeper->settings.rotate_bytes;
 }
 
+static void report_missing(Keeper *keeper, const GArray *missing, bool moved) {
+    guint n = missing ? missing->len : 0;
+    if (n == 0 && !moved)
+        return;
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&keeper->lock);
+    g_array_append_vals(keeper->missing, n ? missing->data : NULL, n);
+    keeper->moved |= moved;
+    eventfd_write(keeper->done_fd, 1);
+}
+
+static void check_names_of(Keeper *keeper, const Record *record) {
+    g_autoptr(GArray) missing = g_array_new(FALSE, FALSE, sizeof(MissingNames));
+    keeper->census_due |= census_check_slice(keeper->census, record->manifest, missing);
+    report_missing(keeper, missing, false);
+}
+
+static void check_all_names(Keeper *keeper, bool moved) {
+    g_autoptr(GArray) missing = g_array_new(FALSE, FALSE, sizeof(MissingNames));
+    if (keeper->census_due)
+        census_check_all(keeper->census, missing);
+    keeper->census_due = false;
+    report_missing(keeper, missing, moved);
+    if (missing->len == 0)
+        return;
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&keeper->lock);
+    keeper->status.has_lost_names = true;
+}
+
+static void report_repairs(Keeper *keeper, WriterRepairs repairs, uint64_t removed) {
+    if (repairs.moved)
+        log_line(LOG_WARNING, "the store was removed, moved or replaced; it goes on at its path");
+    else if (repairs.journal_put_back)
+        log_line(LOG_WARNING, "the journal was removed from the store, and has been put back");
+    if (removed > 0)
+        log_line(LOG_WARNING,
+                 "%" G_GUINT64_FORMAT " samples were removed from the store, and count as lost",
+                 removed);
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&keeper->lock);
+    keeper->status.lost += removed;
+    keeper->status.removed += removed;
+    keeper->status.has_moved |= repairs.moved;
+    keeper->status.has_put_back_journal |= repairs.journal_put_back;
+}
+
+/* Returns whether writing may be tried, which it may after some errors too. */
+static bool mend(Keeper *keeper, GError **error) {
+    bool mended = store_writer_mend(keeper->writer, error);
+    WriterRepairs repairs = store_writer_take_repairs(keeper->writer);
+    uint64_t removed = census_count_removed(keeper->census, retention_history(keeper->retention));
+    keeper->census_due |= repairs.moved || repairs.journal_put_back;
+    /* Before workers hear of a new folder, so that no image there takes the id of another. */
+    if (mended)
+        check_all_names(keeper, repairs.moved);
+    else
+        report_missing(keeper, NULL, repairs.moved);
+    report_repairs(keeper, repairs, removed + repairs.lost);
+    if (mended) /* they may have come while the store was another's */
+        retention_set_limits(keeper->retention, &keeper->settings.limits,
+                             age_clock_read(&keeper->clock));
+    if (mended && (repairs.moved || removed > 0 || repairs.lost > 0))
+        retention_apply(keeper->retention, age_clock_read(&keeper->clock));
+    return mended || error_is(*error, ERROR_DENIED);
+}
+
 /* A failure to seal is reported in `*sealing`, and does not hold up the journal. With no `sealing`,
  * nothing is sealed. */
 static bool append(Keeper *keeper, Record *record, GError **sealing, GError **error) {
@@ -130,15 +199,17 @@ static bool write_backlog(Keeper *keeper, uint64_t until, GError **sealing, GErr
     while (written && keeper->n_taken < until) {
         Record *record = g_queue_pop_head(&keeper->backlog);
         uint64_t bytes = record_memory_bytes(record);
-        manifest_slice(record->manifest, 0)->lost += keeper->unrecorded_lost;
+        store_writer_count_lost(keeper->writer, keeper->unrecorded_lost);
         keeper->unrecorded_lost = 0;
         keeper->backlog_bytes -= bytes;
         keeper->n_taken++;
         g_mutex_unlock(&keeper->lock);
 
         written = append(keeper, record, sealing, error);
-        if (written)
+        if (written) {
+            check_names_of(keeper, record);
             record_free(record);
+        }
 
         g_mutex_lock(&keeper->lock);
         if (!written) {
@@ -168,8 +239,10 @@ static void save_indexes(Keeper *keeper, GError **error) {
         g_autoptr(GError) problem = NULL;
         if (store_index_save(keeper->store_fd, id, index, &problem))
             continue;
-        /* What the cap refuses has a notice of its own. */
-        if (!*error && !error_is(problem, ERROR_OVER_QUOTA) && !error_is(problem, ERROR_TOO_MANY))
+        /* What the cap refuses has a notice of its own, and is asked for again when it is due. */
+        if (error_is(problem, ERROR_OVER_QUOTA) || error_is(problem, ERROR_TOO_MANY))
+            continue;
+        if (!*error)
             *error = g_steal_pointer(&problem);
         g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&keeper->lock);
         if (!g_hash_table_contains(keeper->indexes, id) &&
@@ -217,12 +290,23 @@ static bool tend(Keeper *keeper, const KeeperRequest *request, GError **error) {
         return retention_reset(retention, now_ns, error);
     default:
         keeper->settings = request->settings;
+        census_forget(keeper->census);
         retention_set_limits(retention, &request->settings.limits, now_ns);
         return true;
     }
 }
 
 static void serve(Keeper *keeper, Call *call, uint64_t until) {
+    g_autoptr(GError) mending = NULL;
+    if (!mend(keeper, &mending)) {
+        keeper->applied_us = g_get_monotonic_time();
+        set_problem(keeper, mending);
+        if (call && call->request.action == KEEPER_CONFIGURE)
+            keeper->settings = call->request.settings;
+        if (call)
+            call->error = g_steal_pointer(&mending);
+        return;
+    }
     g_autoptr(GError) sealing = NULL;
     g_autoptr(GError) error = NULL;
     g_autoptr(GError) naming = NULL;
@@ -245,10 +329,11 @@ static void serve(Keeper *keeper, Call *call, uint64_t until) {
         retention_apply(keeper->retention, age_clock_read(&keeper->clock));
         after_retention(keeper);
     }
+    check_all_names(keeper, false);
     publish_status(keeper);
-    set_problem(keeper, error ? error : sealing ? sealing : naming);
+    set_problem(keeper, mending ?: error ?: sealing ?: naming);
     if (call && call->request.action <= KEEPER_SEAL)
-        call->error = g_steal_pointer(&error);
+        call->error = mending ? g_steal_pointer(&mending) : g_steal_pointer(&error);
 }
 
 static void *run(void *data) {
@@ -275,7 +360,16 @@ static void tell_finished(Keeper *keeper) {
     g_mutex_lock(&keeper->lock);
     GQueue finished = keeper->finished;
     g_queue_init(&keeper->finished);
+    g_autoptr(GArray) missing = keeper->missing;
+    keeper->missing = g_array_new(FALSE, FALSE, sizeof(MissingNames));
+    bool moved = keeper->moved;
+    keeper->moved = false;
     g_mutex_unlock(&keeper->lock);
+    const KeeperHandlers *handlers = &keeper->handlers;
+    if (moved && handlers->moved)
+        handlers->moved(handlers->data);
+    for (guint i = 0; handlers->missing && i < missing->len; i++)
+        handlers->missing(&g_array_index(missing, MissingNames, i), handlers->data);
     for (Call *call; (call = g_queue_pop_head(&finished));) {
         if (call->done)
             call->done(call->error, call->data);
@@ -305,6 +399,8 @@ Keeper *keeper_new(sd_event *loop, const Config *config, int store_fd, StoreWrit
         .done_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
         .writer = writer,
         .indexes = indexes_new(),
+        .missing = g_array_new(FALSE, FALSE, sizeof(MissingNames)),
+        .census = census_new(store_fd, config->stacks == STACKS_UNWIND),
     };
     if (sd_event_add_io(loop, &keeper->done_source, keeper->done_fd, EPOLLIN, on_done, keeper) < 0)
         g_error("cannot add to the event loop");
@@ -320,6 +416,10 @@ Keeper *keeper_new(sd_event *loop, const Config *config, int store_fd, StoreWrit
     return keeper;
 }
 
+void keeper_set_handlers(Keeper *keeper, KeeperHandlers handlers) {
+    keeper->handlers = handlers;
+}
+
 void keeper_free(Keeper *keeper) {
     if (!keeper)
         return;
@@ -328,8 +428,11 @@ void keeper_free(Keeper *keeper) {
     g_cond_signal(&keeper->changed);
     g_mutex_unlock(&keeper->lock);
     g_thread_join(keeper->thread);
+    keeper->handlers = (KeeperHandlers){0};
     tell_finished(keeper);
 
+    census_free(keeper->census);
+    g_array_unref(keeper->missing);
     retention_free(keeper->retention);
     store_writer_free(keeper->writer);
     g_queue_clear_full(&keeper->backlog, (GDestroyNotify)record_free);

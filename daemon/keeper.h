@@ -3,12 +3,16 @@
  * order. Slices and syncs do not wait for a fold to end.
  *
  * Slices that cannot be written wait in memory, and are tried again with the next. Past the cap the
- * oldest are dropped, and their samples counted as lost. */
+ * oldest are dropped, and their samples counted as lost.
+ *
+ * Before it writes, it makes again whatever has been removed from the store, or the store itself.
+ */
 #pragma once
 
 #include <systemd/sd-event.h>
 
 #include "daemon/config.h"
+#include "lib/store/census.h"
 #include "lib/store/retention.h"
 #include "lib/symbols/index.h"
 
@@ -41,13 +45,23 @@ typedef void KeeperDone(const GError *error, void *data);
 typedef struct {
     RetentionStatus store;
     uint64_t lost;
+    uint64_t removed; /* of those, the samples that someone took out of the store */
+    bool has_moved, has_put_back_journal, has_lost_names;
     char *problem; /* why the last write failed, or NULL; the caller frees it */
 } KeeperStatus;
+
+/* Called from the event loop, before any request that was served after the finding is done. */
+typedef struct {
+    void (*moved)(void *data); /* the store's descriptor is now that of another folder */
+    void (*missing)(const MissingNames *image, void *data);
+    void *data;
+} KeeperHandlers;
 
 typedef struct Keeper Keeper;
 
 /* Takes the writer, and begins by sealing what an earlier daemon left. */
 Keeper *keeper_new(sd_event *loop, const Config *config, int store_fd, StoreWriter *writer);
+void keeper_set_handlers(Keeper *keeper, KeeperHandlers handlers);
 /* Waits for what was asked, calls what is left to call, and releases the store. */
 void keeper_free(Keeper *keeper);
 

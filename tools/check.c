@@ -19,6 +19,8 @@ static bool check_one(const char *store) {
         return !cli_fail(error);
     for (guint i = 0; i < result.unnamed->len; i++)
         cli_warning("%s", (char *)result.unnamed->pdata[i]);
+    for (guint i = 0; i < result.missing->len; i++)
+        g_ptr_array_add(result.damage, g_strdup(result.missing->pdata[i]));
     for (guint i = 0; i < result.damage->len; i++) {
         g_autofree char *line = text_printable(result.damage->pdata[i]);
         puts(line);

@@ -74,6 +74,15 @@ int file_open_regular(int folder_fd, const char *name) {
     return g_steal_fd(&fd);
 }
 
+bool fd_is_at(int fd, int folder_fd, const char *path) {
+    struct stat held, named;
+    if (fstat(fd, &held) < 0)
+        return false;
+    if (fstatat(folder_fd, path, &named, 0) < 0)
+        return errno != ENOENT && errno != ENOTDIR && held.st_nlink > 0;
+    return held.st_dev == named.st_dev && held.st_ino == named.st_ino;
+}
+
 bool pending_file_create(PendingFile *file, int folder_fd, mode_t mode, GError **error) {
     file->folder_fd = folder_fd;
     /* The pid keeps apart processes that were forked with one random state. */
@@ -134,6 +143,16 @@ GPtrArray *folder_list(int parent_fd, const char *name, GError **error) {
     free(entries);
     g_ptr_array_sort(names, text_compare_at);
     return names;
+}
+
+char *folder_unused_name(int folder_fd, const char *stem, const char *suffix) {
+    char *name = g_strconcat(stem, suffix, NULL);
+    struct stat status;
+    for (unsigned n = 2; fstatat(folder_fd, name, &status, AT_SYMLINK_NOFOLLOW) == 0; n++) {
+        g_free(name);
+        name = g_strdup_printf("%s+%u%s", stem, n, suffix);
+    }
+    return name;
 }
 
 static int subfolder_open(int parent_fd, const char *name) {

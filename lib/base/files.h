@@ -24,6 +24,10 @@ char *fd_read_all(int fd, size_t limit, size_t *size);
 /* Opens a regular file for reading without blocking on a FIFO. -1 with errno set. */
 int file_open_regular(int folder_fd, const char *name);
 
+/* False if the path leads nowhere or to another file. Where it may not be followed, whether the
+ * file still has any name. */
+bool fd_is_at(int fd, int folder_fd, const char *path);
+
 /* A file that appears whole, synced, by rename, or not at all. Until then it has a name that
  * starts with TEMPORARY_PREFIX, in the same folder. Leaving the scope discards it. */
 #define TEMPORARY_PREFIX ".tmp-"
@@ -48,6 +52,8 @@ int folder_open(int parent_fd, const char *name); /* -1 with errno set */
 int folder_ensure(int parent_fd, const char *name, mode_t mode, GError **error);
 /* The names in a folder, sorted, without "." and "..". */
 GPtrArray *folder_list(int parent_fd, const char *name, GError **error);
+/* STEM and then SUFFIX; with "+2", "+3" and so on between them, if the folder has that name. */
+char *folder_unused_name(int folder_fd, const char *stem, const char *suffix);
 
 /* Neither follows symbolic links, and for both a missing name is no error. */
 bool tree_remove(int parent_fd, const char *name, GError **error);

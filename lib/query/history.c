@@ -10,7 +10,7 @@
 
 typedef struct {
     const char *path;
-    bool is_in_folder;
+    bool is_in_folder, overlaps_itself;
     unsigned ranks; /* a bit for each that it has been seen to have parts of */
 } Source;
 
@@ -162,7 +162,8 @@ static bool walk_source(Walk *walk, guint number, GError **error) {
     for (guint i = 0; walk->warnings && walk->rank == 0 && i < store->warnings->len; i++)
         g_ptr_array_add(walk->warnings, g_strdup(store->warnings->pdata[i]));
 
-    bool may_repeat = walk->sources->len > 1 || store->archive;
+    source->overlaps_itself |= store->overlaps->len > 0;
+    bool may_repeat = walk->sources->len > 1 || store->archive || source->overlaps_itself;
     g_autofree const char **rows = intern_rows(walk, store->archive);
     for (guint i = 0; i < store->parts->len; i++) {
         const ArchivePart *entry = store->archive ? store->archived->pdata[i] : NULL;
@@ -178,6 +179,11 @@ static bool walk_source(Walk *walk, guint number, GError **error) {
                                .is_whole = !entry || (entry->is_whole && !rows[entry->selection])};
         Offer offer = {source->path, entry ? rows[entry->selection] : NULL, current.is_whole,
                        part_folding(current.part)};
+        if (source->overlaps_itself && part_epoch_name(current.part)) {
+            g_autofree char *path =
+                g_build_filename(source->path, STORE_EPOCHS, part_epoch_name(current.part), NULL);
+            offer.source = text_set_intern(walk->strings, path);
+        }
         unsigned rank = may_repeat ? offer_rank(&offer) : 0;
         source->ranks |= 1U << rank;
         if (rank == walk->rank && !walk_part(walk, &current, may_repeat ? &offer : NULL, error))
@@ -192,7 +198,7 @@ static void list_sources(Walk *walk) {
         bool is_folder = store_list_sources(*path, paths, walk->warnings);
         for (guint i = 0; i < paths->len; i++) {
             Source source = {is_folder ? text_set_intern(walk->strings, paths->pdata[i]) : *path,
-                             is_folder, 1};
+                             is_folder, .ranks = 1};
             g_array_append_val(walk->sources, source);
         }
     }

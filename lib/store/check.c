@@ -1,10 +1,14 @@
 #include "lib/store/check.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include "lib/base/files.h"
 #include "lib/base/hash.h"
 #include "lib/base/text.h"
 #include "lib/store/images.h"
 #include "lib/store/layout.h"
+#include "lib/store/marks.h"
 #include "lib/store/saved.h"
 #include "lib/symbols/elf_image.h"
 #include "lib/symbols/line_set.h"
@@ -16,6 +20,7 @@ typedef struct {
 
 void check_result_clear(CheckResult *result) {
     g_clear_pointer(&result->damage, g_ptr_array_unref);
+    g_clear_pointer(&result->missing, g_ptr_array_unref);
     g_clear_pointer(&result->unnamed, g_ptr_array_unref);
 }
 
@@ -42,12 +47,35 @@ static bool check_counts(Checker *checker, const Store *store, Part *part, const
     return true;
 }
 
+/* As when two stores had an epoch of one name, and one was copied over the other. */
+static void check_no_strays(Checker *checker, const Store *store, const Part *part,
+                            const Manifest *manifest) {
+    const char *epoch = store->archive ? NULL : part_epoch_name(part);
+    g_autoptr(GPtrArray) names = epoch ? folder_list(store->epochs_fd, epoch, NULL) : NULL;
+    g_autoptr(GHashTable) ids = g_hash_table_new(hash_id, image_id_equal);
+    for (uint32_t i = 0; names && i < manifest->images->len; i++)
+        g_hash_table_add(ids, &manifest_image(manifest, i)->id);
+    for (guint i = 0; names && i < names->len; i++) {
+        const char *name = names->pdata[i];
+        g_autofree char *stem = g_strndup(name, strcspn(name, "."));
+        ImageId id;
+        if (g_str_has_suffix(name, EPOCH_SAMPLES_SUFFIX) && image_id_parse(stem, &id) &&
+            !g_hash_table_contains(ids, &id))
+            g_ptr_array_add(
+                checker->result->damage,
+                g_strdup_printf("%s: %s in %s belongs to another epoch, and is not read",
+                                store->path, name, epoch));
+    }
+}
+
 static bool check_layer(Checker *checker, const Store *store, Part *part, GError **error) {
     GError *problem = NULL;
     g_autoptr(Manifest) manifest = part_read_manifest(part, &problem);
     for (uint32_t i = 0; manifest && i < manifest->images->len; i++)
         if (!check_counts(checker, store, part, manifest, i, error))
             return false;
+    if (manifest && !part_folding(part))
+        check_no_strays(checker, store, part, manifest);
     g_autoptr(StackTree) stacks = manifest ? part_read_stacks(part, manifest, &problem) : NULL;
     return stacks || damage_tolerate(problem, checker->result->damage, error);
 }
@@ -55,6 +83,8 @@ static bool check_layer(Checker *checker, const Store *store, Part *part, GError
 static bool check_parts(Checker *checker, const Store *store, GError **error) {
     for (guint i = 0; i < store->warnings->len; i++)
         g_ptr_array_add(checker->result->damage, g_strdup(store->warnings->pdata[i]));
+    for (guint i = 0; i < store->overlaps->len; i++)
+        g_ptr_array_add(checker->result->damage, g_strdup(store->overlaps->pdata[i]));
     for (guint i = 0; i < store->parts->len; i++) {
         Part *part = store->parts->pdata[i];
         for (Layer layer = 0; layer < N_LAYERS; layer++)
@@ -82,9 +112,37 @@ static bool check_saved(Checker *checker, const Store *store, GError **error) {
 static bool binary_is_sound(int store_fd, const ImageId *id) {
     auto_fd int fd = store_binary_open(store_fd, id);
     g_autoptr(ElfImage) image = fd >= 0 ? elf_image_open(fd, NULL) : NULL;
-    ImageId found;
-    return fd < 0 ||
-           (image && elf_image_identify(image, &found, NULL) && image_id_equal(&found, id));
+    bool has_id;
+    return fd < 0 || (image && elf_image_has_id(image, id, &has_id, NULL) && has_id);
+}
+
+static bool check_unchanged(const Store *store, GError **error) {
+    for (guint i = 0; i < store->parts->len; i++) {
+        const char *name = part_epoch_name(store->parts->pdata[i]);
+        if (name && faccessat(store->epochs_fd, name, F_OK, AT_EACCESS) < 0)
+            return FAIL(error, ERROR_CHANGED, "%s keeps changing; try again", store->path);
+    }
+    return true;
+}
+
+/* An index may have come since its folder was read, or gone with the last epoch that needed it. */
+static bool check_missing(Checker *checker, const Store *store, GError **error) {
+    CheckResult *result = checker->result;
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, checker->wanted);
+    for (void *id, *path; g_hash_table_iter_next(&iterator, &id, &path);) {
+        if (mark_exists(store->fd, id, MARK_DROPPED))
+            g_ptr_array_add(result->unnamed,
+                            g_strdup_printf("%s has no names: they did not fit in %s", (char *)path,
+                                            store->path));
+        else if (!store_index_coverage(store->fd, id, &(SymbolCoverage){0}))
+            g_ptr_array_add(result->missing,
+                            g_strdup_printf("%s has no names: %s/" STORE_IMAGES
+                                            "/%s/index is missing",
+                                            (char *)path, store->path, image_id_text(id).text));
+    }
+    g_ptr_array_sort(result->missing, text_compare_at);
+    return result->missing->len == 0 || check_unchanged(store, error);
 }
 
 static bool check_images(Checker *checker, const Store *store, GError **error) {
@@ -110,13 +168,7 @@ static bool check_images(Checker *checker, const Store *store, GError **error) {
                                             " is not the binary that was kept",
                                             store->path, image_id_text(&id).text));
     }
-    GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, checker->wanted);
-    for (void *id, *path; g_hash_table_iter_next(&iterator, &id, &path);)
-        g_ptr_array_add(result->unnamed,
-                        g_strdup_printf("%s has no names: %s/" STORE_IMAGES "/%s/index is missing",
-                                        (char *)path, store->path, image_id_text(id).text));
-    return names != NULL;
+    return names && check_missing(checker, store, error);
 }
 
 static bool check_archived_image(const Archive *archive, const ArchiveImage *image,
@@ -151,6 +203,7 @@ static bool check_archived_images(Checker *checker, const Archive *archive, GErr
 static bool check_once(const char *path, CheckResult *result, GError **error) {
     check_result_clear(result);
     *result = (CheckResult){.damage = g_ptr_array_new_with_free_func(g_free),
+                            .missing = g_ptr_array_new_with_free_func(g_free),
                             .unnamed = g_ptr_array_new_with_free_func(g_free)};
     g_autoptr(Store) store = store_open_any(path, error);
     if (!store)

@@ -8,7 +8,8 @@
 typedef struct {
     uint64_t parts, samples, images;
     GPtrArray *damage;  /* char * */
-    GPtrArray *unnamed; /* char *: images that have samples and no index, as when it did not fit */
+    GPtrArray *missing; /* char *: indexes that a store should have, which is damage too */
+    GPtrArray *unnamed; /* char *: images whose index did not fit, or is not in an archive */
 } CheckResult;
 
 void check_result_clear(CheckResult *result);

@@ -272,10 +272,12 @@ static bool write_layers(Fold *fold, GError **error) {
 static char *folded_name(const Fold *fold) {
     const PartSummary *first = part_summary(fold->parts[0]);
     g_autofree char *start = layout_epoch_name(first->first_sequence, first->first_start_ns);
-    return g_strdup_printf("%s-%012" G_GUINT64_FORMAT "%s", start,
-                           part_summary(fold->parts[fold->n_parts - 1])->last_sequence,
-                           fold->options->folding == FOLDING_HOURLY ? FOLDED_HOURLY_SUFFIX
-                                                                    : FOLDED_DAILY_SUFFIX);
+    g_autofree char *stem =
+        g_strdup_printf("%s-%012" G_GUINT64_FORMAT, start,
+                        part_summary(fold->parts[fold->n_parts - 1])->last_sequence);
+    return folder_unused_name(fold->store->epochs_fd, stem,
+                              fold->options->folding == FOLDING_HOURLY ? FOLDED_HOURLY_SUFFIX
+                                                                       : FOLDED_DAILY_SUFFIX);
 }
 
 bool fold_parts(const Store *store, guint first, guint n, const FoldOptions *options,

@@ -5,11 +5,12 @@
 #include "lib/base/files.h"
 #include "lib/store/block.h"
 #include "lib/store/layout.h"
+#include "lib/store/marks.h"
+#include "lib/store/names_share.h"
 #include "lib/store/room.h"
 #include "lib/store/section.h"
 #include "lib/symbols/elf_image.h"
 
-#define INDEX_FILE "index"
 /* Symbols go in blocks of about this many bytes of names, so that saving needs little memory. */
 #define RUN_NAME_BYTES (256 * KIB)
 
@@ -164,7 +165,7 @@ SymbolIndex *index_read(Extent extent, const ImageId *id, bool with_symbols, GEr
 
 static SymbolIndex *read_saved(int store_fd, const ImageId *id, bool with_symbols, Totals *totals,
                                GError **error) {
-    auto_fd int fd = store_image_file(store_fd, id, INDEX_FILE);
+    auto_fd int fd = store_image_file(store_fd, id, IMAGE_INDEX_FILE);
     struct stat status;
     if (fd >= 0 && fstat(fd, &status) == 0)
         return read_blocks((Extent){fd, 0, (uint64_t)status.st_size}, id, with_symbols, totals,
@@ -187,8 +188,13 @@ size_t store_index_count_symbols(int store_fd, const ImageId *id) {
 
 SymbolIndex *store_index_load(int store_fd, const ImageId *id, GError **error) {
     SymbolIndex *index = read_saved(store_fd, id, true, &(Totals){0}, error);
-    if (!index)
-        g_prefix_error(error, STORE_IMAGES "/%s/" INDEX_FILE " ", image_id_text(id).text);
+    if (!index && error && error_is(*error, ERROR_NOT_FOUND) &&
+        mark_exists(store_fd, id, MARK_DROPPED)) {
+        g_clear_error(error);
+        error_set(error, ERROR_NOT_FOUND, "its names did not fit in the store; raise max-size");
+    } else if (!index) {
+        g_prefix_error(error, STORE_IMAGES "/%s/" IMAGE_INDEX_FILE " ", image_id_text(id).text);
+    }
     return index;
 }
 
@@ -225,18 +231,41 @@ bool store_index_save(int store_fd, const ImageId *id, const SymbolIndex *index,
         return true;
     g_autoptr(GString) file = g_string_new(NULL);
     return index_encode(index, id, file, error) &&
-           image_file_save(store_fd, id, INDEX_FILE, file->str, file->len, error);
+           names_share_save(store_fd, id, IMAGE_INDEX_FILE, file->str, file->len, error);
+}
+
+/* Gives the file's plain id, if that is its own, and otherwise the one that sets it apart. */
+static bool identify(int store_fd, ElfImage *image, bool had_plain_id, ImageId *id,
+                     GError **error) {
+    if (!elf_image_identify(image, id, error))
+        return false;
+    if (!elf_image_build_id(image) || elf_image_coverage(image) != SYMBOLS_FULL)
+        return true;
+    ImageId apart = *id;
+    if (!elf_image_set_apart(image, &apart, error))
+        return false;
+    g_autoptr(SymbolIndex) saved = store_index_load(store_fd, id, NULL);
+    bool has_names = saved && saved->coverage == SYMBOLS_FULL;
+    g_autoptr(SymbolIndex) agreeing =
+        has_names ? elf_image_improve_index(image, saved, NULL) : NULL;
+    bool is_proven = agreeing || (had_plain_id && !mark_is_claimed(store_fd, id));
+    if ((has_names && !agreeing) || !mark_claim(store_fd, id, &apart, is_proven))
+        *id = apart;
+    return true;
 }
 
 bool store_image_identify(int store_fd, ElfImage *image, ImageId *id, GError **error) {
-    if (!elf_image_identify(image, id, error))
+    return identify(store_fd, image, false, id, error);
+}
+
+bool store_image_reclaim(int store_fd, ElfImage *image, const ImageId *id) {
+    ImageId own;
+    bool has_id;
+    if (!elf_image_has_id(image, id, &has_id, NULL) || !has_id ||
+        !elf_image_identify(image, &own, NULL))
         return false;
-    bool has_names = elf_image_build_id(image) && elf_image_coverage(image) == SYMBOLS_FULL;
-    g_autoptr(SymbolIndex) saved = has_names ? store_index_load(store_fd, id, NULL) : NULL;
-    if (!saved || saved->coverage != SYMBOLS_FULL)
-        return true;
-    g_autoptr(SymbolIndex) agreeing = elf_image_improve_index(image, saved, NULL);
-    return agreeing || elf_image_set_apart(image, id, error);
+    return !image_id_equal(&own, id) ||
+           (identify(store_fd, image, true, &own, NULL) && image_id_equal(&own, id));
 }
 
 bool store_index_offer(int store_fd, const ImageId *id, ElfImage *image, GError **error) {

@@ -1,6 +1,6 @@
 /* STORE/images/<id>/: an image's symbol index, and its binary where that is kept.
- * Files appear by rename, so several processes may save at once. Saving fails as room.h says when
- * retention has no room for the file. */
+ * Files appear by rename, so several processes may save at once. Saving makes room as names_share.h
+ * says, and otherwise fails as room.h says. */
 #pragma once
 
 #include <sys/types.h>
@@ -9,6 +9,8 @@
 #include "lib/symbols/index.h"
 
 #define STORE_IMAGES_MAX 32768U
+#define IMAGE_INDEX_FILE "index"
+#define IMAGE_UNWIND_FILE "unwind"
 #define IMAGE_BINARY_FILE "binary"
 #define IMAGE_LEASE_NS (10 * NS_PER_MINUTE)
 
@@ -36,6 +38,9 @@ bool store_index_offer(int store_fd, const ImageId *id, ElfImage *image, GError 
 /* The file's id in this store: the plain one, unless that is taken by a program with the same code
  * and other names. */
 bool store_image_identify(int store_fd, ElfImage *image, ImageId *id, GError **error);
+
+/* For a file that is known to have been image `id`: whether that id is still its own. */
+bool store_image_reclaim(int store_fd, ElfImage *image, const ImageId *id);
 
 /* Copies the file for the user who ran it, and publishes the copy only if it has that id.
  * Where all copies together would pass `quota_bytes`, the oldest of users who have more than this

@@ -15,7 +15,7 @@
 #define FORMAT_PREFIX "everprof store "
 #define EXPECTED "a store is the folder that everprofd or `everprof record` writes"
 
-static const char *const folders[] = {STORE_JOURNAL, STORE_EPOCHS, STORE_IMAGES, NULL};
+static const char *const folders[] = {STORE_JOURNAL, STORE_EPOCHS, STORE_IMAGES, STORE_MARKS, NULL};
 
 static bool has(int fd, const char *name) {
     struct stat status;

@@ -11,6 +11,7 @@
 #define STORE_JOURNAL "journal"
 #define STORE_EPOCHS "epochs"
 #define STORE_IMAGES "images"
+#define STORE_MARKS "marks"
 #define STORE_SAVED "saved"
 #define STORE_ROOM_FILE "room"
 #define FOLDED_HOURLY_SUFFIX ".hourly"

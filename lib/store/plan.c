@@ -60,6 +60,14 @@ static int64_t day_of(const Survey *survey, guint index) {
     return part_summary(part_at(survey, index))->first_start_ns / (int64_t)NS_PER_DAY;
 }
 
+/* Whether one fold can take the part with the one before. Another store's may repeat its numbers.
+ */
+static bool continues(const Survey *survey, guint index) {
+    return day_of(survey, index) == day_of(survey, index - 1) &&
+           part_summary(part_at(survey, index))->first_sequence >
+               part_summary(part_at(survey, index - 1))->last_sequence;
+}
+
 static bool is_older(const Survey *survey, guint index, uint64_t age_ns) {
     return part_summary(part_at(survey, index))->end_ns < survey->now_ns - (int64_t)age_ns;
 }
@@ -82,14 +90,14 @@ static Step fold_epochs(const Survey *survey, uint64_t age_ns, uint64_t enough_b
         first++;
     guint end = first;
     for (uint64_t bytes = 0; end < sealed && bytes < enough_bytes; end++) {
-        if (!is_foldable_epoch(survey, end) || day_of(survey, end) != day_of(survey, first) ||
+        if (!is_foldable_epoch(survey, end) || (end > first && !continues(survey, end)) ||
             (age_ns && !is_older(survey, end, age_ns)))
             break;
         bytes += unsaved_bytes(survey, end);
     }
     if (end == first)
         return (Step){STEP_NONE};
-    if (first > 0 && day_of(survey, first - 1) == day_of(survey, first) &&
+    if (first > 0 && continues(survey, first) &&
         part_folding(part_at(survey, first - 1)) == FOLDING_HOURLY &&
         !part_has_unknown(part_at(survey, first - 1)) &&
         g_array_index(survey->usage.parts, uint64_t, first - 1) < GROWING_MAX_BYTES)
@@ -102,7 +110,7 @@ static Step fold_day(const Survey *survey) {
     guint sealed = count_sealed(survey);
     for (guint first = 0, end = 0; first < sealed; first = end) {
         bool folded = true, hourly = false;
-        for (; end < sealed && day_of(survey, end) == day_of(survey, first); end++) {
+        for (; end < sealed && (end == first || continues(survey, end)); end++) {
             folded &= part_folding(part_at(survey, end)) && !part_has_unknown(part_at(survey, end));
             hourly |= part_folding(part_at(survey, end)) == FOLDING_HOURLY;
         }

@@ -11,6 +11,7 @@
 #include "lib/base/text.h"
 #include "lib/store/journal.h"
 #include "lib/store/layout.h"
+#include "lib/store/slice_ranges.h"
 
 #define ATTEMPTS 100
 
@@ -24,7 +25,7 @@ static GPtrArray *list_published(const Store *store, const char *folder, GError 
     return names;
 }
 
-static bool read_journal(Store *store, GPtrArray *records, GError **error) {
+static bool read_journal(Store *store, GError **error) {
     g_autoptr(GPtrArray) names = list_published(store, STORE_JOURNAL, error);
     for (guint i = 0; names && i < names->len; i++) {
         g_autofree char *name = g_build_filename(STORE_JOURNAL, names->pdata[i], NULL);
@@ -35,7 +36,7 @@ static bool read_journal(Store *store, GPtrArray *records, GError **error) {
         if (fd < 0)
             return FAIL_ERRNO(error, "cannot open %s", path);
         g_array_append_val(store->journal_fds, fd);
-        if (!journal_scan(fd, path, records, store->warnings, error))
+        if (!journal_scan(fd, path, store->parts, store->warnings, error))
             return false;
     }
     return names != NULL;
@@ -66,47 +67,71 @@ static bool read_epochs(Store *store, const char *folder, GError **error) {
     return true;
 }
 
-static bool replaces(const Part *folded, const Part *part) {
-    const PartSummary *outer = part_summary(folded), *inner = part_summary(part);
-    if (!part_folding(folded) || inner->first_sequence < outer->first_sequence ||
-        inner->last_sequence > outer->last_sequence)
-        return false;
-    if (inner->first_sequence > outer->first_sequence ||
-        inner->last_sequence < outer->last_sequence)
-        return true;
-    if (part_folding(folded) != part_folding(part))
-        return part_folding(folded) > part_folding(part);
-    /* One of the two had an input more, which was too damaged to add a slice. */
-    return strcmp(part_epoch_name(folded), part_epoch_name(part)) > 0;
+/* Sealed parts come first, and then the journal's records. */
+static int compare_parts(const void *left, const void *right) {
+    const Part *a = *(Part *const *)left, *b = *(Part *const *)right;
+    uint64_t x = part_summary(a)->first_sequence, y = part_summary(b)->first_sequence;
+    if (!part_epoch_name(a) != !part_epoch_name(b))
+        return part_epoch_name(a) ? -1 : 1;
+    return x != y ? (x > y) - (x < y) : g_strcmp0(part_epoch_name(a), part_epoch_name(b));
 }
 
-static void set_aside_replaced(Store *store) {
-    g_autoptr(GPtrArray) folded = g_ptr_array_new();
-    for (guint i = 0; i < store->parts->len; i++)
-        if (part_folding(store->parts->pdata[i]))
-            g_ptr_array_add(folded, store->parts->pdata[i]);
-    for (guint i = store->parts->len; i-- > 0;)
-        for (guint f = 0; f < folded->len; f++)
-            if (replaces(folded->pdata[f], store->parts->pdata[i])) {
-                g_ptr_array_add(store->replaced, g_ptr_array_steal_index(store->parts, i));
-                break;
-            }
+/* Puts a part before every part that it can replace. Of two folds of one range, the later name had
+ * an input more, which was too damaged to add a slice. */
+static int compare_reach(const void *left, const void *right) {
+    const Part *a = *(Part *const *)left, *b = *(Part *const *)right;
+    const PartSummary *x = part_summary(a), *y = part_summary(b);
+    if (x->first_sequence != y->first_sequence)
+        return x->first_sequence > y->first_sequence ? 1 : -1;
+    if (x->last_sequence != y->last_sequence)
+        return x->last_sequence < y->last_sequence ? 1 : -1;
+    return (int)part_folding(b) - (int)part_folding(a)
+               ?: g_strcmp0(part_epoch_name(b), part_epoch_name(a));
 }
 
-static bool is_sealed(const Store *store, guint n_epochs, const Part *record) {
-    uint64_t sequence = part_summary(record)->first_sequence;
-    for (guint i = 0; i < n_epochs; i++) {
-        const PartSummary *epoch = part_summary(store->parts->pdata[i]);
-        if (epoch->first_sequence <= sequence && sequence <= epoch->last_sequence)
-            return true;
+/* `rivals` are the parts so far that are kept, and whose numbers may reach those of `part`. */
+static bool is_replaced(Store *store, SliceRanges *ranges, GPtrArray *rivals, Part *part,
+                        bool *replaced, GError **error) {
+    const Part *sharer = NULL;
+    for (guint i = rivals->len; i-- > 0 && !*replaced;) {
+        Part *rival = rivals->pdata[i];
+        Sharing sharing;
+        if (!slice_ranges_compare(ranges, part, rival, &sharing, error))
+            return false;
+        *replaced = sharing == SHARES_ALL;
+        sharer = sharing == SHARES_SOME ? rival : sharer;
+        if (part_summary(rival)->last_sequence < part_summary(part)->first_sequence)
+            g_ptr_array_remove_index_fast(rivals, i);
     }
-    return false;
+    if (sharer && !*replaced)
+        g_ptr_array_add(store->overlaps,
+                        g_strdup_printf("%s: %s and %s have some of the same slices, as copies of "
+                                        "a store do that went separate ways",
+                                        store->path, part_epoch_name(sharer) ?: STORE_JOURNAL,
+                                        part_epoch_name(part) ?: STORE_JOURNAL));
+    return true;
 }
 
-static int compare_parts(const void *a, const void *b) {
-    uint64_t x = part_summary(*(Part *const *)a)->first_sequence;
-    uint64_t y = part_summary(*(Part *const *)b)->first_sequence;
-    return (x > y) - (x < y);
+/* Takes out each part all of whose slices are in another. */
+static bool set_aside_replaced(Store *store, GError **error) {
+    g_autoptr(GPtrArray) found = g_steal_pointer(&store->parts);
+    store->parts = g_ptr_array_new_with_free_func((GDestroyNotify)part_free);
+    g_autoptr(SliceRanges) ranges = slice_ranges_new();
+    g_autoptr(GPtrArray) rivals = g_ptr_array_new();
+    g_ptr_array_sort(found, compare_reach);
+    for (guint i = 0; i < found->len; i++) {
+        Part *part = found->pdata[i];
+        bool replaced = false;
+        if (!is_replaced(store, ranges, rivals, part, &replaced, error))
+            return false;
+        if (!replaced)
+            g_ptr_array_add(rivals, part);
+        if (!replaced || part_epoch_name(part))
+            g_ptr_array_add(replaced ? store->replaced : store->parts,
+                            g_steal_pointer(&found->pdata[i]));
+    }
+    g_ptr_array_sort(store->parts, compare_parts);
+    return true;
 }
 
 static Store *store_new(const char *path) {
@@ -117,6 +142,7 @@ static Store *store_new(const char *path) {
         .epochs_fd = -1,
         .replaced = g_ptr_array_new_with_free_func((GDestroyNotify)part_free),
         .parts = g_ptr_array_new_with_free_func((GDestroyNotify)part_free),
+        .overlaps = g_ptr_array_new_with_free_func(g_free),
         .archived = g_ptr_array_new(),
         .warnings = g_ptr_array_new_with_free_func(g_free),
         .journal_fds = g_array_new(FALSE, FALSE, sizeof(int)),
@@ -134,16 +160,9 @@ static Store *open_once(int fd, const char *path, const char *folder, GError **e
         return NULL;
     }
 
-    g_autoptr(GPtrArray) records = g_ptr_array_new_with_free_func((GDestroyNotify)part_free);
-    if ((g_str_equal(folder, STORE_EPOCHS) && !read_journal(store, records, error)) ||
-        !read_epochs(store, folder, error))
+    if ((g_str_equal(folder, STORE_EPOCHS) && !read_journal(store, error)) ||
+        !read_epochs(store, folder, error) || !set_aside_replaced(store, error))
         return NULL;
-    set_aside_replaced(store);
-    guint n_epochs = store->parts->len;
-    for (guint i = 0; i < records->len; i++)
-        if (!is_sealed(store, n_epochs, records->pdata[i]))
-            g_ptr_array_add(store->parts, g_steal_pointer(&records->pdata[i]));
-    g_ptr_array_sort(store->parts, compare_parts);
     return g_steal_pointer(&store);
 }
 
@@ -250,6 +269,7 @@ void store_free(Store *store) {
         return;
     g_ptr_array_unref(store->parts);
     g_ptr_array_unref(store->replaced);
+    g_ptr_array_unref(store->overlaps);
     g_ptr_array_unref(store->archived);
     archive_unref(store->archive);
     g_clear_pointer(&store->warnings, g_ptr_array_unref);

@@ -1,7 +1,8 @@
 /* A store's history at one moment: its epochs and its journal, as parts in sequence.
  *
  * Takes no lock and needs no daemon. Each slice is in exactly one part, whatever rotation and
- * folding do meanwhile. Opening reads each part's summary and nothing more.
+ * folding do meanwhile, unless `overlaps` says otherwise. Opening reads each part's summary, and
+ * the manifests of those whose sequence numbers meet.
  *
  * An archive is read in the same way, but its parts may share slices: see lib/query/history.h. */
 #pragma once
@@ -14,7 +15,8 @@ typedef struct {
     GPtrArray *parts;    /* Part *, oldest first */
     GPtrArray *warnings; /* char *: each names something damaged that was left out */
 
-    GPtrArray *replaced; /* Part *: those that a folded part has taken the place of */
+    GPtrArray *replaced; /* Part *: those all of whose slices are in another */
+    GPtrArray *overlaps; /* char *: each names two of `parts` that share some slices */
 
     Archive *archive;    /* NULL for a store */
     GPtrArray *archived; /* ArchivePart *, for each of an archive's `parts` */

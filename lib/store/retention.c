@@ -414,6 +414,10 @@ RetentionStatus retention_status(const Retention *retention) {
     return status;
 }
 
+const Store *retention_history(const Retention *retention) {
+    return retention->survey.store;
+}
+
 GPtrArray *retention_take_warnings(Retention *retention) {
     GPtrArray *warnings = store_writer_take_warnings(retention->writer);
     g_ptr_array_extend_and_steal(warnings, retention->warnings);

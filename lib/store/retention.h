@@ -58,5 +58,7 @@ typedef struct {
 
 /* Cheap: follows what was written since the store was last measured. */
 RetentionStatus retention_status(const Retention *retention);
+/* The store as it was last measured; NULL if that failed. Lasts until the next call that writes. */
+const Store *retention_history(const Retention *retention);
 /* Messages on what was damaged or has failed since the last call. */
 GPtrArray *retention_take_warnings(Retention *retention);

@@ -51,6 +51,27 @@ static uint64_t in_blocks(uint64_t size, uint64_t block_bytes) {
     return (size + block_bytes - 1) / block_bytes * block_bytes;
 }
 
+/* A new folder takes a block, and may make images/ grow by one. */
+static uint64_t bytes_taken(uint64_t size, bool is_new, uint64_t block_bytes) {
+    return in_blocks(size, block_bytes) + (is_new ? 2 * block_bytes : 0);
+}
+
+RoomNeed room_need(const Room *room, const ImageId *id, uint64_t size) {
+    g_autofree char *folder = g_build_filename(STORE_IMAGES, image_id_text(id).text, NULL);
+    bool is_new = faccessat(room->store_fd, folder, F_OK, AT_EACCESS) < 0;
+    uint64_t bytes = bytes_taken(size, is_new, layout_block_bytes(room->store_fd));
+    return (RoomNeed){bytes - MIN(bytes, MIN(room->left.bytes, room->left.names_bytes)),
+                      is_new && room->left.images == 0};
+}
+
+void room_probe(int store_fd) {
+    g_auto(Room) room = ROOM_INIT;
+    room_lock(&room, store_fd, false, NULL);
+    room_unlock(&room);
+    if (futimens(store_fd, NULL) == 0)
+        fsync(store_fd);
+}
+
 static bool take(Room *room, uint64_t bytes, bool is_binary, bool is_new, GError **error) {
     Allowance *left = &room->left;
     if (is_new && left->images == 0) {
@@ -91,8 +112,7 @@ bool image_file_create(ImageFile *file, Room *room, const ImageId *id, uint64_t 
     ImageIdText name = image_id_text(id);
     bool is_new = utimensat(file->images_fd, name.text, NULL, 0) < 0;
     uint64_t block_bytes = layout_block_bytes(room->store_fd);
-    /* A new folder takes a block, and may make images/ grow by one. */
-    uint64_t bytes = in_blocks(size, block_bytes) + (is_new ? 2 * block_bytes : 0);
+    uint64_t bytes = bytes_taken(size, is_new, block_bytes);
     Allowance before = room->left;
     if (!take(room, bytes, is_binary, is_new, error))
         return false;

@@ -32,6 +32,17 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Room, room_unlock)
 /* Takes no lock. False if there is no limit. */
 bool room_peek(int store_fd, Allowance *left);
 
+/* What is lacking for an index or unwind data of that size. */
+typedef struct {
+    uint64_t lacks_bytes;
+    bool lacks_folder;
+} RoomNeed;
+
+RoomNeed room_need(const Room *room, const ImageId *id, uint64_t size);
+
+/* Returns once the store's disk has taken a write, however long that is. */
+void room_probe(int store_fd);
+
 /* A file of an image as it is written. It lies in images/, at its full size from the start. */
 typedef struct {
     PendingFile pending;

@@ -213,7 +213,8 @@ static bool write_epoch(Sealer *sealer, GError **error) {
 }
 
 static bool publish(int epochs_fd, const Slice *first, GError **error) {
-    g_autofree char *name = layout_epoch_name(first->sequence, first->start_ns);
+    g_autofree char *start = layout_epoch_name(first->sequence, first->start_ns);
+    g_autofree char *name = folder_unused_name(epochs_fd, start, "");
     return renameat(epochs_fd, UNSEALED, epochs_fd, name) == 0 ||
            FAIL_ERRNO(error, "cannot publish the epoch %s", name);
 }
@@ -249,7 +250,7 @@ static bool seal_run(int epochs_fd, Part *const *records, size_t n_records, GPtr
 static bool keep_record(int epochs_fd, const Part *record, GError **error) {
     const PartSummary *summary = part_summary(record);
     g_autofree char *start = layout_epoch_name(summary->first_sequence, summary->first_start_ns);
-    g_autofree char *name = g_strconcat(start, KEPT_RECORD_SUFFIX, NULL);
+    g_autofree char *name = folder_unused_name(epochs_fd, start, KEPT_RECORD_SUFFIX);
     Extent body = part_body(record);
     size_t size = part_disk_bytes(record);
     g_autofree char *bytes = g_malloc(size);

@@ -4,9 +4,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "lib/store/image_totals.h"
 #include "lib/store/layout.h"
+#include "lib/store/marks.h"
 #include "lib/store/room.h"
-#include "lib/store/saved.h"
 
 static bool is_stale(int folder_fd, const char *name, int64_t stale_ns) {
     struct stat status;
@@ -48,46 +49,41 @@ void image_set_add_manifest(GHashTable *set, const Manifest *manifest) {
         g_hash_table_add(set, g_memdup2(&manifest_image(manifest, i)->id, sizeof(ImageId)));
 }
 
-/* Damage may yet be mended from a backup, but until then nobody can read what it refers to. */
-static bool mark_parts(const Store *store, GHashTable *kept, GError **error) {
-    g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
-    for (guint i = 0; i < store->parts->len; i++)
-        for (Layer layer = LAYER_ADDRESSES; layer < N_LAYERS; layer++) {
-            if (!part_choose_layer(store->parts->pdata[i], layer) && layer != LAYER_ADDRESSES)
-                continue;
-            GError *problem = NULL;
-            g_autoptr(Manifest) manifest = part_read_manifest(store->parts->pdata[i], &problem);
-            if (manifest)
-                image_set_add_manifest(kept, manifest);
-            else if (!damage_tolerate(problem, warnings, error))
-                return false;
-        }
+static bool sweep_marks(int store_fd, GHashTable *kept, int64_t stale_ns, GError **error) {
+    auto_fd int fd = folder_open(store_fd, STORE_MARKS);
+    g_autoptr(GPtrArray) names = fd >= 0 ? folder_list(fd, ".", NULL) : NULL;
+    for (guint i = 0; names && i < names->len; i++) {
+        ImageId id;
+        if (mark_parse(names->pdata[i], &id) && !g_hash_table_contains(kept, &id) &&
+            is_stale(fd, names->pdata[i], stale_ns) && !tree_remove(fd, names->pdata[i], error))
+            return false;
+    }
     return true;
 }
 
-static bool mark_all(const Store *store, GHashTable *kept, GError **error) {
-    g_autoptr(GPtrArray) names = saved_list(store->fd, error);
-    for (guint i = 0; names && i < names->len; i++) {
-        g_autoptr(Store) saved = store_open_saved(store->fd, store->path, names->pdata[i], error);
-        if (!saved || !mark_parts(saved, kept, error))
-            return false;
-    }
-    return names && mark_parts(store, kept, error);
+static void add_id(void *id, G_GNUC_UNUSED void *total, void *set) {
+    g_hash_table_add(set, g_memdup2(id, sizeof(ImageId)));
 }
 
+/* Damage may yet be mended from a backup, but until then nobody can read what it refers to. */
 bool sweep_images(const Store *store, GHashTable *kept, int64_t stale_ns, GError **error) {
     auto_fd int fd = folder_open(store->fd, STORE_IMAGES);
     g_autoptr(GPtrArray) names = folder_list(store->fd, STORE_IMAGES, error);
-    if (!names || !mark_all(store, kept, error))
+    g_autoptr(GHashTable) totals = names ? image_totals_read(store, error) : NULL;
+    if (!totals)
         return false;
+    g_hash_table_foreach(totals, add_id, kept);
     for (guint i = 0; i < names->len; i++) {
         ImageId id;
         if (!image_id_parse(names->pdata[i], &id) || g_hash_table_contains(kept, &id))
             continue;
         g_auto(Room) room = ROOM_INIT;
-        if (!room_lock(&room, store->fd, false, error) ||
-            (is_stale(fd, names->pdata[i], stale_ns) && !layout_remove(fd, names->pdata[i], error)))
+        if (!room_lock(&room, store->fd, false, error))
+            return false;
+        if (!is_stale(fd, names->pdata[i], stale_ns))
+            add_id(&id, NULL, kept);
+        else if (!layout_remove(fd, names->pdata[i], error))
             return false;
     }
-    return true;
+    return sweep_marks(store->fd, kept, stale_ns, error);
 }

@@ -8,8 +8,9 @@
  */
 bool sweep_leftovers(const Store *store, int64_t stale_ns, GError **error);
 
-/* Images that no part or saved range refers to, that are not in `kept`, a set of ImageId which
- * gains those referred to, and that store_image_touch() has not touched since `stale_ns`. */
+/* The files and marks of images that no part or saved range refers to, that are not in `kept`, a
+ * set of ImageId which gains those that stay, and that store_image_touch() has not touched since
+ * `stale_ns`. */
 bool sweep_images(const Store *store, GHashTable *kept, int64_t stale_ns, GError **error);
 
 GHashTable *image_set_new(void);

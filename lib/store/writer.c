@@ -1,23 +1,24 @@
 #include "lib/store/writer.h"
 
-#include <fcntl.h>
 #include <sys/random.h>
 #include <unistd.h>
 
 #include "lib/base/files.h"
+#include "lib/store/journal_file.h"
 #include "lib/store/layout.h"
 #include "lib/store/reader.h"
 #include "lib/store/seal.h"
+#include "lib/store/tenure.h"
 
 #define OTHER_FILES 4 /* the journal, and the epoch's folder, manifest and stacks */
 
 struct StoreWriter {
-    int fd, lock_fd, journal_folder_fd;
-    int journal_fd; /* -1 until the first append after a seal */
-    char *path;
+    Tenure tenure;
+    JournalFile journal;
     uint8_t run[16];
     uint64_t next_sequence;
-    uint64_t journal_bytes;
+    uint64_t unrecorded_lost; /* for the next slice */
+    WriterRepairs repairs;
     uint64_t room_bytes, block_bytes;
     GHashTable *sampled; /* the ids of the journal's images that will get a file */
     /* A sync failed, after which the kernel may call pages clean that never reached the disk; or a
@@ -27,80 +28,82 @@ struct StoreWriter {
 };
 
 static bool blame(const StoreWriter *writer, GError **error) {
-    g_prefix_error(error, "%s: ", writer->path);
+    g_prefix_error(error, "%s: ", writer->tenure.path);
     return false;
 }
 
-/* Names count too, so that a damaged epoch or an empty file of the journal is never overwritten. */
-static bool find_next_sequence(StoreWriter *writer, GError **error) {
-    g_autoptr(Store) store = store_open_fd(writer->fd, writer->path, error);
-    if (!store)
-        return false;
+/* Names count too, so that a damaged epoch or an empty file of the journal keeps its place. */
+static bool pass_last_sequence(StoreWriter *writer, const Store *store, GError **error) {
     uint64_t last = 0;
     for (guint i = 0; i < store->parts->len; i++)
         last = MAX(last, part_summary(store->parts->pdata[i])->last_sequence);
 
     static const char *const folders[] = {STORE_EPOCHS, STORE_JOURNAL};
     for (size_t f = 0; f < G_N_ELEMENTS(folders); f++) {
-        g_autoptr(GPtrArray) names = folder_list(writer->fd, folders[f], error);
+        g_autoptr(GPtrArray) names = folder_list(store->fd, folders[f], error);
         if (!names)
             return blame(writer, error);
         for (guint i = 0; i < names->len; i++)
             last = MAX(last, g_ascii_strtoull(names->pdata[i], NULL, 10));
     }
-    writer->next_sequence = last + 1;
+    writer->next_sequence = MAX(writer->next_sequence, last + 1);
     return true;
 }
 
+/* Whatever was copied into the store, new slices are numbered after it. */
+static Store *open_store(StoreWriter *writer, GError **error) {
+    g_autoptr(Store) store = store_open_fd(writer->tenure.fd, writer->tenure.path, error);
+    return store && pass_last_sequence(writer, store, error) ? g_steal_pointer(&store) : NULL;
+}
+
 StoreWriter *store_writer_open(int fd, const char *path, GError **error) {
-    if (!layout_is_blank(fd) && !layout_check(fd, path, error))
-        return NULL;
     g_autoptr(StoreWriter) writer = g_new(StoreWriter, 1);
     *writer = (StoreWriter){
-        .fd = fd,
-        .lock_fd = layout_lock(fd, path, error),
-        .journal_folder_fd = -1,
-        .journal_fd = -1,
-        .path = g_strdup(path),
+        .journal = {.store_fd = fd, .fd = -1},
         .room_bytes = UINT64_MAX,
         .block_bytes = layout_block_bytes(fd),
         .sampled = g_hash_table_new_full(image_id_hash, image_id_equal, g_free, NULL),
         .warnings = g_ptr_array_new_with_free_func(g_free),
     };
-    if (writer->lock_fd < 0)
+    if (!tenure_begin(&writer->tenure, fd, path, error))
         return NULL;
     if (getrandom(writer->run, sizeof writer->run, 0) != sizeof writer->run) {
         error_set_errno(error, "cannot get random bytes");
         return NULL;
     }
-    if (layout_create(fd, error))
-        writer->journal_folder_fd = folder_ensure(fd, STORE_JOURNAL, STORE_FOLDER_MODE, error);
-    if (writer->journal_folder_fd < 0) {
-        blame(writer, error);
-        return NULL;
-    }
-    return find_next_sequence(writer, error) ? g_steal_pointer(&writer) : NULL;
+    g_autoptr(Store) store = open_store(writer, error);
+    return store ? g_steal_pointer(&writer) : NULL;
 }
 
 void store_writer_free(StoreWriter *writer) {
     if (!writer)
         return;
-    fd_clear(&writer->journal_fd);
-    fd_clear(&writer->journal_folder_fd);
-    fd_clear(&writer->lock_fd);
+    journal_file_close(&writer->journal);
+    tenure_end(&writer->tenure);
     g_ptr_array_unref(writer->warnings);
     g_hash_table_unref(writer->sampled);
-    g_free(writer->path);
     g_free(writer);
 }
 
-static bool journal_create(StoreWriter *writer, GError **error) {
-    g_autofree char *name = g_strdup_printf("%012" G_GUINT64_FORMAT, writer->next_sequence);
-    writer->journal_fd =
-        openat(writer->journal_folder_fd, name, O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC,
-               STORE_FILE_MODE);
-    writer->journal_bytes = 0;
-    return writer->journal_fd >= 0 || FAIL_ERRNO(error, "cannot create the journal");
+static bool mend_journal(StoreWriter *writer, GError **error) {
+    JournalFile *journal = &writer->journal;
+    uint64_t samples = journal->samples, lost = journal->lost;
+    bool mended = journal_file_mend(journal, writer->run, &writer->repairs.journal_put_back, error);
+    samples -= MIN(journal->samples, samples);
+    writer->repairs.lost += samples;
+    writer->unrecorded_lost += samples + lost - MIN(journal->lost, lost);
+    return mended || blame(writer, error);
+}
+
+bool store_writer_mend(StoreWriter *writer, GError **error) {
+    return tenure_renew(&writer->tenure, &writer->repairs.moved, error) &&
+           mend_journal(writer, error);
+}
+
+WriterRepairs store_writer_take_repairs(StoreWriter *writer) {
+    WriterRepairs repairs = writer->repairs;
+    writer->repairs = (WriterRepairs){0};
+    return repairs;
 }
 
 void store_writer_set_room(StoreWriter *writer, uint64_t bytes) {
@@ -115,78 +118,94 @@ static bool has_room(StoreWriter *writer, const Manifest *manifest, size_t recor
             g_hash_table_add(writer->sampled, g_memdup2(&image->id, sizeof image->id));
     }
     uint64_t files = g_hash_table_size(writer->sampled) + OTHER_FILES;
-    return 3 * (writer->journal_bytes + record_bytes) + files * writer->block_bytes <=
+    return 3 * (writer->journal.bytes + record_bytes) + files * writer->block_bytes <=
            writer->room_bytes;
 }
 
 bool store_writer_append(StoreWriter *writer, Record *record, GError **error) {
+    if (!mend_journal(writer, error))
+        return false;
+    JournalFile *journal = &writer->journal;
     Slice *slice = manifest_slice(record->manifest, 0);
     memcpy(slice->run, writer->run, sizeof slice->run);
     slice->sequence = writer->next_sequence;
+    slice->lost += writer->unrecorded_lost;
     g_autoptr(GString) bytes = record_encode(record);
-    if (writer->journal_bytes == 0)
+    slice->lost -= writer->unrecorded_lost;
+    if (journal->bytes == 0)
         g_hash_table_remove_all(writer->sampled);
     if (!has_room(writer, record->manifest, bytes->len))
         return FAIL(error, ERROR_OVER_QUOTA,
                     "%s has no room for samples; raise max-size, or forget a saved range",
-                    writer->path);
-    if (writer->journal_fd < 0 && !journal_create(writer, error))
+                    writer->tenure.path);
+    bool had_records = journal->bytes > 0;
+    if (!journal_file_append(journal, writer->next_sequence, bytes, error)) {
+        writer->journal_suspect |= had_records && journal->fd < 0;
         return blame(writer, error);
-    if (fd_write_all(writer->journal_fd, bytes->str, bytes->len)) {
-        writer->next_sequence++;
-        writer->journal_bytes += bytes->len;
-        return true;
     }
+    writer->next_sequence++;
+    journal->samples += record_samples(record);
+    journal->lost += slice->lost + writer->unrecorded_lost;
+    writer->unrecorded_lost = 0;
+    return true;
+}
 
-    error_set_errno(error, "cannot write the journal");
-    /* Readers pass over half a record only at the end of a file. */
-    if (ftruncate(writer->journal_fd, (off_t)writer->journal_bytes) < 0) {
-        fd_clear(&writer->journal_fd);
-        writer->next_sequence++;
-        writer->journal_suspect = true;
-    }
-    return blame(writer, error);
+void store_writer_count_lost(StoreWriter *writer, uint64_t samples) {
+    writer->unrecorded_lost += samples;
 }
 
 bool store_writer_sync(StoreWriter *writer, GError **error) {
     if (writer->journal_suspect)
         return store_writer_seal(writer, error);
-    if (writer->journal_fd < 0 ||
-        (fdatasync(writer->journal_fd) == 0 && fsync(writer->journal_folder_fd) == 0))
-        return true;
-    writer->journal_suspect = true;
-    error_set_errno(error, "cannot sync the journal");
-    return blame(writer, error);
+    if (!mend_journal(writer, error))
+        return false;
+    writer->journal_suspect = !journal_file_sync(&writer->journal, error);
+    return !writer->journal_suspect || blame(writer, error);
 }
 
 static bool journal_remove(StoreWriter *writer, GError **error) {
-    if (writer->journal_fd >= 0 && writer->journal_bytes == 0)
-        writer->next_sequence++; /* its name is taken, should the removal fail */
-    fd_clear(&writer->journal_fd);
-    writer->journal_bytes = 0;
+    journal_file_close(&writer->journal);
     writer->journal_suspect = false;
-    g_autoptr(GPtrArray) names = folder_list(writer->fd, STORE_JOURNAL, error);
+    auto_fd int folder_fd = folder_open(writer->tenure.fd, STORE_JOURNAL);
+    g_autoptr(GPtrArray) names = folder_list(writer->tenure.fd, STORE_JOURNAL, error);
     for (guint i = 0; names && i < names->len; i++)
-        if (!tree_remove(writer->journal_folder_fd, names->pdata[i], error))
+        if (!tree_remove(folder_fd, names->pdata[i], error))
             return false;
     return names != NULL;
 }
 
+/* An epoch's sequence numbers rise. Records of another store may repeat them, and then get an epoch
+ * of their own. */
+static bool seal_records(StoreWriter *writer, const Store *store, GError **error) {
+    g_autoptr(GPtrArray) epochs = g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref);
+    uint64_t previous = 0;
+    for (guint i = 0, repeats = 0; i < store->parts->len; i++) {
+        Part *part = store->parts->pdata[i];
+        if (part_epoch_name(part))
+            continue;
+        repeats = epochs->len && part_summary(part)->first_sequence == previous ? repeats + 1 : 0;
+        previous = part_summary(part)->first_sequence;
+        if (repeats == epochs->len)
+            g_ptr_array_add(epochs, g_ptr_array_new());
+        g_ptr_array_add(epochs->pdata[repeats], part);
+    }
+    for (guint i = 0; i < epochs->len; i++) {
+        const GPtrArray *records = epochs->pdata[i];
+        if (!epoch_seal(store->epochs_fd, (Part *const *)records->pdata, records->len,
+                        writer->warnings, error))
+            return false;
+    }
+    return true;
+}
+
 bool store_writer_seal(StoreWriter *writer, GError **error) {
-    g_autoptr(Store) store = store_open_fd(writer->fd, writer->path, error);
+    g_autoptr(Store) store = mend_journal(writer, error) ? open_store(writer, error) : NULL;
     if (!store)
         return false;
     if (store->journal_fds->len == 0)
         return true;
-
-    g_autoptr(GPtrArray) records = g_ptr_array_new();
-    for (guint i = 0; i < store->parts->len; i++)
-        if (!part_epoch_name(store->parts->pdata[i]))
-            g_ptr_array_add(records, store->parts->pdata[i]);
     g_ptr_array_extend_and_steal(writer->warnings, g_steal_pointer(&store->warnings));
-
-    bool sealed = epoch_seal(store->epochs_fd, (Part *const *)records->pdata, records->len,
-                             writer->warnings, error) &&
+    bool sealed = seal_records(writer, store, error) &&
                   (fsync(store->epochs_fd) == 0 || FAIL_ERRNO(error, "cannot sync the epochs")) &&
                   journal_remove(writer, error);
     return sealed || blame(writer, error);
@@ -199,5 +218,5 @@ GPtrArray *store_writer_take_warnings(StoreWriter *writer) {
 }
 
 uint64_t store_writer_journal_bytes(const StoreWriter *writer) {
-    return writer->journal_bytes;
+    return writer->journal.bytes;
 }

@@ -148,13 +148,14 @@ static void slices_that_wait_too_long_for_the_disk_count_as_lost(G_GNUC_UNUSED v
     Keeper *keeper = keeper_new(loop, config, store_fd, writer_open());
     assert_true(sync_keeper(keeper, loop));
 
-    /* The journal's first file cannot be made while its name is taken. */
-    assert_int_equal(symlinkat("nowhere", store_fd, "journal/000000000001"), 0);
+    /* The journal's folder cannot be made while its name is taken. */
+    assert_int_equal(unlinkat(store_fd, "journal", AT_REMOVEDIR), 0);
+    assert_int_equal(symlinkat("nowhere", store_fd, "journal"), 0);
     for (uint32_t number = 1; number <= n_slices; number++) {
         keeper_append(keeper, bulky_record(number, n_counts));
         assert_false(sync_keeper(keeper, loop));
     }
-    assert_int_equal(unlinkat(store_fd, "journal/000000000001", 0), 0);
+    assert_int_equal(unlinkat(store_fd, "journal", 0), 0);
     assert_true(sync_keeper(keeper, loop));
     KeeperStatus status = keeper_status(keeper);
     keeper_free(keeper);

@@ -1,0 +1,22 @@
+/* A writer's hold on the store at a path: its folder, its layout and its lock. Any of them can be
+ * deleted, moved or replaced while the writer runs, and the store is wherever the path leads. */
+#pragma once
+
+#include "lib/base/error.h"
+
+typedef struct {
+    int fd; /* of the folder; borrowed */
+    int lock_fd;
+    char *path;
+    bool is_recording;
+} Tenure;
+
+/* Takes the lock (ERROR_BUSY if it is held). An empty folder becomes a store; any other that is
+ * not one is refused untouched. Call tenure_end() whether or not it succeeds. */
+bool tenure_begin(Tenure *tenure, int fd, const char *path, GError **error);
+void tenure_end(Tenure *tenure);
+
+/* Makes again whatever is missing. If the path no longer leads to the folder, it begins anew there
+ * and sets `*moved`: the descriptor keeps its number, and is then that of the new folder.
+ * After ERROR_DENIED, writing may still be tried. After any other error the store is not ours. */
+bool tenure_renew(Tenure *tenure, bool *moved, GError **error);
