@@ -92,6 +92,7 @@ static void recognise_runtime(Jit *jit) {
     const Process *process = process_of(jit);
     if (!process || jit->dump || jit->libjvm.source)
         return;
+    bool is_openj9 = false; /* it has a libjvm.so too, but appends to its map as it compiles */
     const GArray *mappings = address_space_mappings(process->space);
     for (guint i = 0; i < mappings->len; i++) {
         const Mapping *mapping = &g_array_index(mappings, Mapping, i);
@@ -99,6 +100,7 @@ static void recognise_runtime(Jit *jit) {
             source_is_file(mapping->source) ? strrchr(mapping->source->path, '/') : NULL;
         if (!name)
             continue;
+        is_openj9 |= g_str_has_prefix(name, "/libj9vm");
         if (!jit->libjvm.source && g_str_equal(name, "/libjvm.so")) {
             jit->libjvm = *mapping;
             source_ref(mapping->source);
@@ -108,7 +110,7 @@ static void recognise_runtime(Jit *jit) {
         }
     }
     bool is_java = process->program->path && g_str_has_suffix(process->program->path, "/java");
-    if (!jit->jvm && !jit->dump && (jit->libjvm.source || is_java))
+    if (!jit->jvm && !jit->dump && !is_openj9 && (jit->libjvm.source || is_java))
         jit->jvm = jvm_new(jit->table);
     if (jit->jvm || jit->dump)
         become_image(jit->source);

@@ -172,6 +172,26 @@ static void only_the_regular_elf_file_of_that_inode_is_opened(G_GNUC_UNUSED void
     assert_refused(open_mapped(file), ENOENT);
 }
 
+static void only_a_jitdump_file_is_opened_as_one(G_GNUC_UNUSED void **state) {
+    machine_write("/proc/self/root/jit-1.dump", "DTiJ and so on");
+    machine_write("/proc/self/root/jit-2.dump", ELF_TEXT);
+    MappedFile file = mapping_of("/jit-1.dump");
+    assert_holds(broker_open_jitdump(&opener, &file), "DTiJ and so on");
+    file.inode++;
+    assert_refused(broker_open_jitdump(&opener, &file), ENOENT);
+    file = mapping_of("/jit-2.dump");
+    assert_refused(broker_open_jitdump(&opener, &file), ENOEXEC);
+}
+
+static void only_a_jvm_s_memory_is_opened(G_GNUC_UNUSED void **state) {
+    machine_write("/proc/7/mem", "objects");
+    machine_write("/proc/7/maps", "1000-2000 r-xp 0 08:01 5 /jdk/lib/server/libjvm.so\n");
+    machine_write("/proc/8/mem", "secrets");
+    machine_write("/proc/8/maps", "1000-2000 r-xp 0 08:01 6 /usr/sbin/sshd\n");
+    assert_holds(broker_open_jvm_memory(&opener, 7), "objects");
+    assert_refused(broker_open_jvm_memory(&opener, 8), EPERM);
+}
+
 static void workers_are_capped(G_GNUC_UNUSED void **state) {
     int channels[BROKER_WORKERS_MAX - 1];
     pid_t pids[2];
@@ -188,6 +208,8 @@ int main(void) {
         broker_test(unknown_and_short_requests_are_refused),
         broker_test(only_events_that_sample_a_cpu_s_work_are_opened),
         broker_test(only_the_regular_elf_file_of_that_inode_is_opened),
+        broker_test(only_a_jitdump_file_is_opened_as_one),
+        broker_test(only_a_jvm_s_memory_is_opened),
         broker_test(workers_are_capped),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

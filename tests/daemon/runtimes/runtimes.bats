@@ -60,16 +60,17 @@ JAVA_FLAGS=(-XX:+PreserveFramePointer -XX:CompileCommand=quiet '-XX:CompileComma
         jq -e '([.rows[] | select(.symbol) | .samples] | add) > 0.95 * .selected'
 }
 
-@test "Java methods are named after jcmd has asked for the map" {
+@test "Java methods are named with no map, and as the JVM's own map names them" {
     javac Hot.java
     start_daemon "--rate=$RATE"
     java "${JAVA_FLAGS[@]}" Hot 1500 finished >/dev/null 3>&- &
     PID=$! RUNNING=$!
     wait_until test -e finished
     everprof dump
-    jcmd "$PID" Compiler.perfmap
-    everprof dump
     most_stacks 'Hot.innerLoop[^;]*$' 'JavaMain;.*Hot.innerLoop' --pid "$PID"
+    jcmd "$PID" Compiler.perfmap
+    everprof report --format json --pid "$PID" --symbol '*innerLoop*' | jq -r '.rows[].symbol' >ours
+    cut -d ' ' -f 3- "/tmp/perf-$PID.map" | grep -Fx "$(sort -u ours)"
 }
 
 @test "Java methods that were unloaded keep their names, and get none of their successors'" {
