@@ -265,6 +265,16 @@ void count_log_list_offsets(const CountLog *log, uint32_t image, GArray *offsets
             g_array_append_vals(offsets, &(uint64_t){count_of(log, &log->entries[i]).offset}, 1);
 }
 
+void count_log_visit(const CountLog *log,
+                     void (*visit)(uint32_t image, uint32_t task, uint32_t caller, void *data),
+                     void *data) {
+    for (const Entry *entry = log->entries; entry && entry < log->entries + log->n_entries;
+         entry++) {
+        const RecordCount *group = group_at(log, entry->group);
+        visit(group->image, group->task, (uint32_t)entry->place, data);
+    }
+}
+
 static void rename_counts(CountLog *log, const CountRenaming *renaming) {
     bool some_unnamed = false;
     for (uint32_t i = 0; i < log->groups->len; i++) {

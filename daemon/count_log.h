@@ -19,6 +19,11 @@ size_t count_log_size(const CountLog *log);
 /* Appends the offsets that were counted in that image to an array of uint64_t. */
 void count_log_list_offsets(const CountLog *log, uint32_t image, GArray *offsets);
 
+/* Shows every count, in no order and with repeats. */
+void count_log_visit(const CountLog *log,
+                     void (*visit)(uint32_t image, uint32_t task, uint32_t caller, void *data),
+                     void *data);
+
 typedef struct {
     /* Changes a group's image and task; or returns false, and then each of its counts is asked. */
     bool (*group)(RecordCount *group, void *data);

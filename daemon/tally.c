@@ -2,6 +2,8 @@
 
 #include "daemon/filter.h"
 #include "daemon/naming/kernel_map.h"
+#include "daemon/source_tasks.h"
+#include "lib/store/path_links.h"
 
 #define NOT_YET UINT32_MAX
 
@@ -152,8 +154,9 @@ static uint32_t name_task(Namer *namer, uint32_t number) {
         Task task = entry->task;
         if (entry->program) {
             task.app = entry->program->path;
-            task.job = entry->program->job;
-            task.rank = entry->program->rank;
+            task.job = program_origin(entry->program)->job;
+            task.rank = program_origin(entry->program)->rank;
+            task.user = entry->program->user_pid == task.pid ? entry->program->user : (User){0};
         }
         namer->tasks[number] = manifest_add_task(namer->manifest, &task);
     }
@@ -211,13 +214,25 @@ static void name_count(RecordCount *count, void *data) {
     name_place(namer, &count->image, &count->offset);
 }
 
+static void link_paths(const Namer *namer, const GArray *pairs) {
+    for (guint i = 0; i < pairs->len; i++) {
+        SourceTask pair = g_array_index(pairs, SourceTask, i);
+        const Source *source = namer->tally->sources->pdata[pair.source];
+        uint32_t image = namer->images[pair.source], task = namer->tasks[pair.task];
+        if (source->kind == IMAGE_FILE && image != NOT_YET && task != NOT_YET)
+            manifest_link_path(namer->manifest, image, source->path, task);
+    }
+}
+
 Record *tally_finish(Tally *tally, const TallyNaming *naming) {
     Record *record = tally->record;
     g_autofree uint32_t *images = numbers_new(tally->sources->len);
     g_autofree uint32_t *tasks = numbers_new(tally->tasks->len);
     Namer namer = {tally, naming, record->manifest, images, tasks};
+    g_autoptr(GArray) pairs = source_tasks_find(tally->log, record->stacks, tally->sources->len);
     g_autofree uint32_t *frames =
         stack_tree_size(record->stacks) ? name_frames(&namer, record) : NULL;
     count_log_pack(tally->log, &(CountRenaming){name_group, name_count, frames, &namer}, record);
+    link_paths(&namer, pairs);
     return g_steal_pointer(&tally->record);
 }

@@ -188,3 +188,15 @@ bool procfs_read_own_view(pid_t tid, uid_t *file_uid, pid_t *pid) {
     *pid = (pid_t)number;
     return true;
 }
+
+bool procfs_read_runner(pid_t tid, uid_t *uid, bool *is_contained) {
+    g_autofree char *text = sysfs_read("/proc/%d/status", tid);
+    const char *user = text ? strstr(text, "\nUid:\t") : NULL;
+    const char *pids = text ? strstr(text, "\nNStgid:\t") : NULL;
+    if (!user)
+        return false;
+    *uid = (uid_t)g_ascii_strtoull(user + strlen("\nUid:\t"), NULL, 10);
+    pids = pids ? pids + strlen("\nNStgid:\t") : "";
+    *is_contained = pids[strcspn(pids, "\t\n")] == '\t';
+    return true;
+}

@@ -35,5 +35,7 @@ void procfs_trim_deleted(char *path);
 
 /* The thread's real ids. `groups` is an array of gid_t, which gains the primary group too. */
 bool procfs_read_user(pid_t tid, uid_t *uid, GArray *groups);
+/* Its real uid, and whether it is in a pid namespace below ours. */
+bool procfs_read_runner(pid_t tid, uid_t *uid, bool *is_contained);
 /* Who owns the files that the thread makes, and its process's id in its own pid namespace. */
 bool procfs_read_own_view(pid_t tid, uid_t *file_uid, pid_t *pid);

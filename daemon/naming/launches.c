@@ -15,6 +15,7 @@ struct Launches {
 typedef struct {
     Launches *launches;
     Program *program;
+    pid_t pid;
 } Question;
 
 static bool is_due(const Program *program) {
@@ -27,31 +28,35 @@ void launches_note(Launches *launches, const Process *sampled) {
         g_array_append_val(launches->noted, sampled->pid);
 }
 
-static void take_answer(Program *program, Launch launch) {
+static void take_launch(Program *program, Launch launch) {
     launch.job[sizeof launch.job - 1] = launch.rank[sizeof launch.rank - 1] = '\0';
-    if (launch.job[0])
+    if (!program->job && launch.job[0])
         program->job = g_ref_string_new_intern(launch.job);
-    if (g_ascii_string_to_unsigned(launch.rank, 10, 0, G_MAXINT32, NULL, NULL))
+    if (!program->rank && g_ascii_string_to_unsigned(launch.rank, 10, 0, G_MAXINT32, NULL, NULL))
         program->rank = g_ref_string_new_intern(launch.rank);
-    program->tries = TRIES_MAX;
 }
 
 static void on_answer(const JobResult *result, GBytes *bytes, void *data) {
     (void)bytes;
     g_autofree Question *question = data;
     Launches *launches = question->launches;
-    if (result->outcome == JOB_DONE)
-        take_answer(question->program, result->launch);
+    if (result->outcome == JOB_DONE) {
+        take_launch(program_origin(question->program), result->launch.variables);
+        question->program->user = result->launch.user;
+        question->program->user_pid = question->pid;
+        question->program->tries = TRIES_MAX;
+    }
     question->program->asking = false;
     program_unref(question->program);
     launches->n_asking--;
     launches->progress(launches->data);
 }
 
-static void ask(Launches *launches, Program *program, pid_t tid) {
-    Job job = {.type = JOB_LAUNCH, .launch.tid = tid};
+static void ask(Launches *launches, const Process *process) {
+    Program *program = process->program;
+    Job job = {.type = JOB_LAUNCH, .launch.tid = process_live_thread(process)};
     g_strlcpy(job.launch.program, program->path, sizeof job.launch.program);
-    Question question = {launches, g_rc_box_acquire(program)};
+    Question question = {launches, g_rc_box_acquire(program), process->pid};
     program->asking = true;
     program->tries++;
     launches->n_asking++;
@@ -63,7 +68,7 @@ void launches_flush(Launches *launches) {
         const Process *process =
             processes_find(launches->processes, g_array_index(launches->noted, pid_t, i));
         if (process_live_thread(process) && is_due(process->program))
-            ask(launches, process->program, process_live_thread(process));
+            ask(launches, process);
     }
     g_array_set_size(launches->noted, 0);
 }

@@ -1,5 +1,6 @@
-/* Finds the job and rank of each sampled program, in the environment that it started with.
- * A program is asked once, and only if it outlives the drain that first met it. */
+/* Finds the job and rank of each sampled program, in the environment that it started with, and
+ * the user of each sampled process. A process is asked once, and only if it outlives the drain that
+ * first met it. */
 #pragma once
 
 #include "daemon/tracking/processes.h"

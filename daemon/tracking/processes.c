@@ -29,8 +29,19 @@ static Program *program_new(const char *path) {
     return program;
 }
 
+/* While the path is unknown the two share one, so that both get it. */
+static Program *program_fork(Program *parent) {
+    if (!parent->path)
+        return g_rc_box_acquire(parent);
+    Program *program = g_rc_box_new0(Program);
+    program->path = g_ref_string_acquire(parent->path);
+    program->forked_from = g_rc_box_acquire(program_origin(parent));
+    return program;
+}
+
 static void program_clear(void *data) {
     Program *program = data;
+    program_unref(program->forked_from);
     g_clear_pointer(&program->path, g_ref_string_release);
     g_clear_pointer(&program->job, g_ref_string_release);
     g_clear_pointer(&program->rank, g_ref_string_release);
@@ -232,7 +243,7 @@ static void apply_fork(Processes *table, const TaskRecord *record) {
     process->trusted_ns = parent->trusted_ns;
     process->mount_namespace = parent->mount_namespace;
     process->namespace_ns = parent->namespace_ns;
-    set_program(process, g_rc_box_acquire(parent->program));
+    set_program(process, program_fork(parent->program));
     set_space(process, address_space_fork(parent->space));
     if (parent->generated)
         add_generated(process);

@@ -7,22 +7,31 @@
 
 #include "daemon/tracking/address_space.h"
 #include "daemon/tracking/snapshot.h"
+#include "lib/store/manifest.h"
 
 #define THREADS_MAX 262144
 #define BIRTH_TICK_NS 10000000 /* how finely /proc gives the start of a process */
 
 /* What a process runs, in a GRcBox. The path comes a moment after the exec, with the first mapping;
- * holding this, the samples in between get it too. */
-typedef struct {
-    char *path; /* reference-counted; NULL while unknown */
+ * holding this, the samples in between get it too. A forked process has a copy, since it may become
+ * another user. */
+typedef struct Program {
+    struct Program *forked_from; /* the one that the exec made; NULL for that one */
+    char *path;                  /* reference-counted; NULL while unknown */
 
     /* See naming/launches.h. */
-    char *job, *rank; /* like the path */
+    char *job, *rank; /* like the path; only in program_origin() */
+    User user;        /* of the process `user_pid` */
+    pid_t user_pid;
     uint8_t tries;
     bool asking;
 } Program;
 
 void program_unref(Program *program);
+
+static inline Program *program_origin(Program *program) {
+    return program->forked_from ?: program;
+}
 
 typedef struct {
     pid_t pid, parent;

@@ -3,6 +3,7 @@
 
 #include "kernel-interface/broker.h"
 #include "lib/base/image.h"
+#include "lib/store/manifest.h"
 #include "lib/symbols/cfi.h"
 #include "lib/symbols/hotspot.h"
 #include "lib/symbols/jitdump.h"
@@ -163,7 +164,10 @@ typedef struct {
         struct {
             uint64_t uevents_before, uevents_after; /* their count, around the list of modules */
         } code;
-        Launch launch;
+        struct {
+            Launch variables;
+            User user;
+        } launch;
         struct {
             JitMapPlace place;
             uint64_t modified_ns, n_read;

@@ -40,15 +40,26 @@ unsigned job_deadline_seconds(const Job *job) {
     return writes_much ? COPY_DEADLINE_SECONDS : BROKER_DEADLINE_SECONDS;
 }
 
-/* A process in a chroot has a shorter path for its program than we see. */
+static User read_user(pid_t tid) {
+    uid_t uid;
+    bool is_contained;
+    if (!procfs_read_runner(tid, &uid, &is_contained))
+        return (User){0};
+    return (User){is_contained ? USER_IN_CONTAINER : USER_OF_HOST, uid};
+}
+
+/* A process in a chroot has a shorter path for its program than we see. The program is looked at
+ * last, so the user is not that of a later one, such as sudo. */
 static void work_launch(Work *work) {
+    User user = read_user(work->job->launch.tid);
     LaunchFacts facts;
     if (!broker_read_launch(work->broker, work->job->launch.tid, &facts))
         return;
     procfs_trim_deleted(facts.program);
     if (!g_str_has_suffix(facts.program, work->job->launch.program))
         return;
-    work->result.launch = facts.launch;
+    work->result.launch.variables = facts.launch;
+    work->result.launch.user = user;
     work->result.outcome = JOB_DONE;
 }
 

@@ -3,8 +3,10 @@
 #include "lib/query/archived_images.h"
 #include "lib/query/archived_selection.h"
 #include "lib/query/folded.h"
+#include "lib/query/shown_paths.h"
+#include "lib/store/path_links.h"
 
-#define NOT_COPIED UINT32_MAX
+#define NOT_COPIED TASK_LEFT_OUT
 #define MOST_HOSTS_IN_A_PART 1024
 
 /* A part of the archive. The records of a journal make one. */
@@ -85,10 +87,29 @@ static Image *catalogue(const Copy *copy, uint32_t index) {
 }
 
 static uint32_t copy_image(Copy *copy, uint32_t index) {
+    const ImageEntry *image = manifest_image(copy->from, index);
     if (copy->images[index] == NOT_COPIED)
-        copy->images[index] =
-            manifest_copy_image(copy->to->manifest, manifest_image(copy->from, index));
+        copy->images[index] = manifest_add_image(copy->to->manifest, &image->id, image->kind, NULL);
     return copy->images[index];
+}
+
+/* Comes last, when it is known which tasks were copied. */
+static void copy_paths(Copy *copy) {
+    Filter *const *filters = copy->archiving->filters;
+    g_auto(PartUse) use = part_use_make(copy->from, copy->part, filters);
+    for (uint32_t i = 0; i < copy->from->tasks->len; i++)
+        use.tasks[i] = copy->tasks[i] != NOT_COPIED;
+    for (uint32_t i = 0; i < copy->from->images->len; i++) {
+        const ImageEntry *image = manifest_image(copy->from, i);
+        if (!(use.images[i] = copy->images[i] != NOT_COPIED))
+            continue;
+        g_autoptr(GPtrArray) paths =
+            part_use_paths(&use, i, image_is_selected(copy->needs[i]->image, filters));
+        for (guint p = 0; p < paths->len; p++)
+            manifest_add_image(copy->to->manifest, &image->id, image->kind, paths->pdata[p]);
+        manifest_copy_links(copy->to->manifest, copy->images[i], image, copy->tasks);
+    }
+    part_use_show(&use, &copy->archiving->needs.profile->catalog, filters);
 }
 
 static uint32_t copy_stack(Copy *copy, uint32_t number) {
@@ -223,6 +244,7 @@ static bool copy_layer(Archiving *archiving, const HistoryPart *part, Layer laye
             !tolerate(archiving, failure, error))
             return false;
     }
+    copy_paths(&copy);
     return true;
 }
 

@@ -14,6 +14,7 @@ static void image_free(void *data) {
     Image *image = data;
     g_hash_table_unref(image->path_set);
     g_ptr_array_unref(image->paths);
+    g_ptr_array_unref(image->all_paths);
     g_ptr_array_unref(image->holders);
     g_ptr_array_unref(image->sites);
     symbol_index_free(image->layout);
@@ -38,7 +39,8 @@ static Image *image_new(const ImageEntry *entry) {
     Image *image = g_new0(Image, 1);
     image->id = entry->id;
     image->kind = entry->kind;
-    image->paths = ptr_array_terminate(g_ptr_array_new_with_free_func(g_free));
+    image->paths = g_ptr_array_new_with_free_func(g_free);
+    image->all_paths = ptr_array_terminate(g_ptr_array_new_with_free_func(g_free));
     image->path_set = g_hash_table_new(hash_text, g_str_equal);
     image->holders = g_ptr_array_new();
     image->sites = g_ptr_array_new();
@@ -79,13 +81,33 @@ Image *catalog_add(Catalog *catalog, const ImageEntry *entry, const char *store)
         if (g_hash_table_contains(image->path_set, entry->paths->pdata[i]))
             continue;
         char *path = g_strdup(entry->paths->pdata[i]);
-        g_ptr_array_add(image->paths, path);
-        ptr_array_terminate(image->paths);
-        g_hash_table_add(image->path_set, path);
-        image->path = image->path ?: path;
+        g_ptr_array_add(image->all_paths, path);
+        ptr_array_terminate(image->all_paths);
+        g_hash_table_insert(image->path_set, path, NULL);
         image->verdict = IMAGE_UNDECIDED;
+        /* Only a file can have copies; the path of anything else tells nothing of other tasks. */
+        if (image->kind != IMAGE_FILE)
+            image_show_path(image, path, NULL);
     }
     return image;
+}
+
+void image_show_path(Image *image, const char *path, const Filter *asked) {
+    void *key = NULL, *is_shown = NULL;
+    g_hash_table_lookup_extended(image->path_set, path, &key, &is_shown);
+    if (is_shown || (image->path && *path != '/'))
+        return;
+    if (image->path && *image->path != '/') {
+        g_ptr_array_set_size(image->paths, 0);
+        image->path = NULL;
+    }
+    if (key)
+        g_hash_table_insert(image->path_set, key, key);
+    char *own = g_strdup(path);
+    g_ptr_array_add(image->paths, own);
+    if (!image->path ||
+        (asked && !filter_would_keep(asked, image->path) && filter_would_keep(asked, own)))
+        image->path = own;
 }
 
 void catalog_forget_verdicts(Catalog *catalog) {
@@ -95,10 +117,10 @@ void catalog_forget_verdicts(Catalog *catalog) {
 
 /* Shows the filter every path, and gives the first that it keeps. */
 static bool keeps_any_path(Filter *filter, const Image *image, const char **first) {
-    bool kept = image->paths->len == 0 && filter_keeps(filter, NULL);
-    for (guint i = image->paths->len; i-- > 0;)
-        if (filter_keeps(filter, image->paths->pdata[i])) {
-            *first = image->paths->pdata[i];
+    bool kept = image->all_paths->len == 0 && filter_keeps(filter, NULL);
+    for (guint i = image->all_paths->len; i-- > 0;)
+        if (filter_keeps(filter, image->all_paths->pdata[i])) {
+            *first = image->all_paths->pdata[i];
             kept = true;
         }
     return kept;
@@ -109,7 +131,7 @@ bool image_is_selected(Image *image, Filter *const *filters) {
         Filter *exclude = filters[SELECT_EXCLUDE_IMAGE];
         const char *excluded_path;
         ImageIdText id = image_id_text(&image->id);
-        bool kept = keeps_any_path(filters[SELECT_IMAGE], image, &image->path);
+        bool kept = keeps_any_path(filters[SELECT_IMAGE], image, &image->asked_path);
         kept &= filter_keeps(filters[SELECT_IMAGE_ID],
                              image_kind_has_index(image->kind) ? id.text : NULL);
         kept &= !exclude || !keeps_any_path(exclude, image, &excluded_path);

@@ -1,6 +1,7 @@
 /* The images that a query met, one for each id across all parts and stores. */
 #pragma once
 
+#include "lib/base/user_files.h"
 #include "lib/query/filter.h"
 #include "lib/query/function_sums.h"
 #include "lib/store/archive.h"
@@ -17,7 +18,8 @@ typedef struct {
     ImageId id;
     ImageKind kind;
     const char *path; /* the one to show: the first that was asked for, else the first; or NULL */
-    GPtrArray *paths; /* char *, in the order first seen */
+    GPtrArray *paths; /* char *: those that belong to the selection; see shown_paths.h */
+    UserSet users;    /* those of this machine who are known to have run it, in the selection */
     uint64_t samples; /* selected */
     uint64_t unnamed; /* of those, the ones that should have a symbol and do not */
     SymbolIndex *layout; /* with stacks: its segments and build ID, but no symbols; or NULL */
@@ -25,10 +27,12 @@ typedef struct {
     bool in_stacks;      /* of the selected samples */
 
     /* Private to lib/query. */
-    bool kinds_differ; /* among its sources, which only forgery can bring about */
-    GPtrArray *sites;  /* Site * */
-    GHashTable *path_set;
-    GPtrArray *holders; /* ImageHolder *, each once */
+    bool kinds_differ;    /* among its sources, which only forgery can bring about */
+    GPtrArray *sites;     /* Site * */
+    GPtrArray *all_paths; /* char *, in the order first seen; to select it and to find its files */
+    GHashTable *path_set; /* a key for each of those; its value is NULL until it is shown */
+    const char *asked_path; /* the first of them that --image matches */
+    GPtrArray *holders;     /* ImageHolder *, each once */
     enum {
         IMAGE_UNDECIDED,
         IMAGE_SELECTED,
@@ -50,6 +54,8 @@ void catalog_clear(Catalog *catalog);
 /* Says that the store at its path is that archive. Does nothing for NULL. */
 void catalog_note_archive(Catalog *catalog, Archive *archive);
 Image *catalog_add(Catalog *catalog, const ImageEntry *entry, const char *store);
+/* Adds to `paths`. A file's stand-in gives way to a real path. `asked` may be NULL. */
+void image_show_path(Image *image, const char *path, const Filter *asked);
 /* Makes image_is_selected() ask the filters again. */
 void catalog_forget_verdicts(Catalog *catalog);
 

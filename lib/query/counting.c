@@ -8,6 +8,7 @@
 typedef struct {
     Scan *scan;
     const HistoryPart *part;
+    PartUse *use;
     GPtrArray *queue;    /* Job *, in the order in which they are begun */
     bool has_one_origin; /* and no CPU is left out */
     bool is_serial;
@@ -23,7 +24,7 @@ typedef struct {
     uint32_t origin;
     uint64_t count, program_own_samples;
     bool is_program; /* the one that was selected */
-    bool overflowed;
+    bool is_used, overflowed;
     GError *failure;
 } Job;
 
@@ -83,15 +84,16 @@ static Amount total_group(Job *job, const CountGroup *group, const MeterMark *me
     return (Amount){samples, count};
 }
 
-static void tally_group(Job *job, const CountGroup *group) {
+/* Returns whether the group is selected. */
+static bool tally_group(Job *job, const CountGroup *group) {
     Scan *scan = job->counting->scan;
     const SliceMark *slice = &scan->slices[group->slice];
     if (!slice->host || !scan->tasks[group->task] || !cpu_is_selected(scan, group->cpu))
-        return;
+        return false;
     const Slice *stored = manifest_slice(scan->manifest, group->slice);
     const MeterMark *meter = &scan->meters[stored->first_meter + group->meter];
     if (meter->event == NO_EVENT)
-        return;
+        return false;
 
     Cell whole = {.origin = find_origin(job, group, slice), .event = meter->event};
     Cell cell = scan->by_offset ? whole : (Cell){.origin = ORIGIN_OF_OFFSETS};
@@ -103,28 +105,36 @@ static void tally_group(Job *job, const CountGroup *group) {
                        stored->flags & SLICE_STACKS);
     }
     if (!scan->for_rows)
-        return;
+        return true;
     if (!(stored->flags & SLICE_NO_OFFSETS))
         tally_offsets(job, group, cell, meter->weight);
     whole.amount = total_group(job, group, meter);
     if (!scan->by_offset)
         tally_add(&job->image->tally, &whole);
     if (job->is_program &&
-        g_strcmp0(manifest_task(scan->manifest, group->task)->app, job->image->path) == 0)
+        g_strcmp0(manifest_task(scan->manifest, group->task)->app, job->image->asked_path) == 0)
         job->program_own_samples += whole.amount.samples;
+    return true;
 }
 
 /* Most groups have a few counts, so neighbours that the query does not tell apart go as one. */
 static void tally_batch(CountGroup *groups, size_t n_groups, void *data) {
     Job *job = data;
     const bool *tasks = job->counting->scan->tasks;
+    bool *used_tasks = job->counting->use->tasks;
     bool may_join = job->counting->has_one_origin && !job->is_program;
     for (const CountGroup *next = groups, *end = groups + n_groups; next < end;) {
-        CountGroup group = *next++;
+        const CountGroup *first = next++;
+        CountGroup group = *first;
         while (may_join && next < end && next->slice == group.slice && next->meter == group.meter &&
                tasks[next->task] == tasks[group.task])
             group.n_counts += next++->n_counts;
-        tally_group(job, &group);
+        if (!tally_group(job, &group))
+            continue;
+        job->is_used = true;
+        for (; first < next; first++) /* other threads mark tasks too */
+            if (!__atomic_load_n(&used_tasks[first->task], __ATOMIC_RELAXED))
+                __atomic_store_n(&used_tasks[first->task], true, __ATOMIC_RELAXED);
     }
 }
 
@@ -160,6 +170,7 @@ static void run_jobs(Counting *counting, GArray *jobs) {
 
 static void finish_image(Counting *counting, const Job *job) {
     Scan *scan = counting->scan;
+    counting->use->images[job->entry - manifest_image(counting->part->manifest, 0)] |= job->is_used;
     scan->overflowed |= job->overflowed;
     scan->overflowed |= __builtin_add_overflow(scan->count, job->count, &scan->count);
     scan->run->program_own_samples += job->program_own_samples;
@@ -168,11 +179,13 @@ static void finish_image(Counting *counting, const Job *job) {
                          counting->failure ? NULL : &counting->failure);
 }
 
-bool count_images(Scan *scan, const HistoryPart *part, Image *const *images, GError **error) {
+bool count_images(Scan *scan, const HistoryPart *part, Image *const *images, PartUse *use,
+                  GError **error) {
     g_autoptr(GArray) jobs = g_array_new(FALSE, FALSE, sizeof(Job));
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
     Counting counting = {.scan = scan,
                          .part = part,
+                         .use = use,
                          .has_one_origin =
                              !scan->run->filters[SELECT_CPU] && origins_are_one(scan->origins)};
     counting.is_serial = scan->for_stacks || !counting.has_one_origin;
@@ -185,7 +198,7 @@ bool count_images(Scan *scan, const HistoryPart *part, Image *const *images, GEr
                    .entry = manifest_image(part->manifest, i),
                    .image = images[i],
                    .origin = NO_ORIGIN,
-                   .is_program = program && g_strcmp0(images[i]->path, program) == 0};
+                   .is_program = program && g_strcmp0(images[i]->asked_path, program) == 0};
         g_array_append_val(jobs, job);
         bytes += job.entry->size;
         /* Only a forged manifest lists an image twice. */

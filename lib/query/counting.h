@@ -4,6 +4,7 @@
 
 #include "lib/query/origins.h"
 #include "lib/query/rounding.h"
+#include "lib/query/shown_paths.h"
 #include "lib/query/stages.h"
 #include "lib/query/steps.h"
 
@@ -40,5 +41,7 @@ typedef struct {
     bool for_rows, for_stacks; /* a folded day has a layer for each */
 } Scan;
 
-/* `images` has an Image, or NULL to skip it, for each of the manifest of `part`. */
-bool count_images(Scan *scan, const HistoryPart *part, Image *const *images, GError **error);
+/* `images` has an Image, or NULL to skip it, for each of the manifest of `part`. What has selected
+ * samples is marked in `use`. */
+bool count_images(Scan *scan, const HistoryPart *part, Image *const *images, PartUse *use,
+                  GError **error);

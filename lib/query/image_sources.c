@@ -189,7 +189,7 @@ ImageNames *image_open_names_for(const Image *image, NameUse use, const NameOpti
                                  GPtrArray *warnings, GError **error) {
     ImageSource source = {.id = image->id,
                           .kind = image->kind,
-                          .paths = (const char *const *)image->paths->pdata,
+                          .paths = (const char *const *)image->all_paths->pdata,
                           .wants_all_symbols = use == NAMES_OF_ALL_CODE,
                           .archived = {image, load_archived_lines, load_archived_binary}};
     if (image->kinds_differ)

@@ -142,6 +142,11 @@ void raw_stacks_add(RawStacks *raw, Image *image, Cell cell, uint32_t caller, bo
     tally_add(&raw->tally, &cell);
 }
 
+void raw_stacks_mark_images(const RawStacks *raw, bool *images) {
+    for (uint32_t number = 1; raw->part_tree && number <= stack_tree_size(raw->part_tree); number++)
+        images[stack_tree_frame(raw->part_tree, number)->image] |= raw->part_nodes[number] != 0;
+}
+
 void raw_stacks_name(RawStacks *raw, Site *site, const Place *place, bool inlined) {
     GPtrArray *frames = raw->profile->stacks->frames;
     NamedFrame key = {*place, inlined, frames->len};

@@ -25,6 +25,9 @@ bool raw_stacks_begin_part(RawStacks *raw, const HistoryPart *part, GError **err
 /* `cell` is the leaf in `image`. */
 void raw_stacks_add(RawStacks *raw, Image *image, Cell cell, uint32_t caller, bool stacks_were_on);
 
+/* Sets the entry of each of the part's images that a stack which was added passes through. */
+void raw_stacks_mark_images(const RawStacks *raw, bool *images);
+
 /* Naming. A site's frames come together, outermost first. */
 void raw_stacks_name(RawStacks *raw, Site *site, const Place *place, bool inlined);
 

@@ -161,12 +161,35 @@ static void note_epoch(Profile *profile, const HistoryPart *part) {
     epoch->bytes += part_disk_bytes(part->part);
 }
 
-static void note_program(QueryRun *run, const Manifest *manifest, const Image *image) {
+static void note_program(const Scan *scan, const Image *image) {
+    QueryRun *run = scan->run;
+    const Manifest *manifest = scan->manifest;
     if (!run->filters[SELECT_IMAGE] || run->selected_program || image->kind != IMAGE_FILE)
         return;
-    for (uint32_t i = 0; image->path && i < manifest->tasks->len; i++)
-        if (g_strcmp0(manifest_task(manifest, i)->app, image->path) == 0)
-            run->selected_program = image->path;
+    for (uint32_t i = 0; image->asked_path && i < manifest->tasks->len; i++)
+        if (scan->tasks[i] && g_strcmp0(manifest_task(manifest, i)->app, image->asked_path) == 0)
+            run->selected_program = image->asked_path;
+}
+
+/* A task that was selected may have had no samples in the range. */
+static bool is_shown(const Catalog *catalog, const char *asked_path) {
+    for (guint i = 0; i < catalog->images->len; i++) {
+        const Image *image = catalog->images->pdata[i];
+        if (g_hash_table_lookup(image->path_set, asked_path))
+            return true;
+    }
+    return false;
+}
+
+/* Counts the images, and then gives them the paths that the selected samples had for them. */
+static bool count_and_show(Scan *scan, const HistoryPart *part, Image *const *images, PartUse *use,
+                           bool has_stacks, GError **error) {
+    if (!count_images(scan, part, images, use, error))
+        return false;
+    if (has_stacks)
+        raw_stacks_mark_images(scan->run->stacks, use->images);
+    part_use_show(use, &scan->run->profile->catalog, scan->run->filters);
+    return true;
 }
 
 /* The layer's slices and tasks are those that are marked. */
@@ -176,6 +199,7 @@ static bool scan_folded_stacks(Scan *scan, HistoryPart part, GError **error) {
     g_autoptr(Manifest) manifest = folded_read_stacks_layer(&part, &failure);
     if (!manifest)
         return history_tolerate(failure, run->profile->warnings, error);
+    g_auto(PartUse) use = part_use_make(manifest, &part, run->filters);
     part.manifest = manifest;
     scan->for_rows = false;
     scan->for_stacks = true;
@@ -187,7 +211,7 @@ static bool scan_folded_stacks(Scan *scan, HistoryPart part, GError **error) {
         if (image_is_selected(image, run->filters) && history_takes(&part, &image->id))
             images[i] = image;
     }
-    return count_images(scan, &part, images, error);
+    return count_and_show(scan, &part, images, &use, true, error);
 }
 
 static bool scan_part(const HistoryPart *part, void *data, GError **error) {
@@ -209,6 +233,9 @@ static bool scan_part(const HistoryPart *part, void *data, GError **error) {
     bool stacks_apart = run->stacks && part_has_layer(part->part, LAYER_STACKS);
     bool stacks_due = scan->for_stacks = run->stacks && !stacks_apart;
     scan->for_rows = true;
+    g_auto(PartUse) use = part_use_make(manifest, part, run->filters);
+    if (totals_suffice)
+        memset(use.tasks, true, manifest->tasks->len);
     rounding_begin_part(scan->rounding, part->archive);
     origins_begin_part(scan->origins, manifest);
     g_autofree Image **images = g_new0(Image *, manifest->images->len);
@@ -218,16 +245,17 @@ static bool scan_part(const HistoryPart *part, void *data, GError **error) {
         if (!image_is_selected(image, run->filters) || !entry->samples || !n_slices || !n_tasks ||
             !history_takes(part, &entry->id))
             continue;
-        note_program(run, manifest, image);
+        note_program(scan, image);
         if (stacks_due && !raw_stacks_begin_part(run->stacks, part, error))
             return false;
         stacks_due = false;
+        use.images[i] = totals_suffice;
         if (totals_suffice)
             image->samples += entry->samples;
         else
             images[i] = image;
     }
-    if (!count_images(scan, part, images, error))
+    if (!count_and_show(scan, part, images, &use, scan->for_stacks && !stacks_due, error))
         return false;
     origins_end_part(scan->origins);
     return !stacks_apart || !n_slices || !n_tasks || scan_folded_stacks(scan, *part, error);
@@ -270,6 +298,8 @@ bool query_scan(QueryRun *run, GError **error) {
                                                run->profile->warnings, error))
         return false;
     coverage_finish(&run->profile->coverage);
+    if (run->selected_program && !is_shown(&run->profile->catalog, run->selected_program))
+        run->selected_program = NULL;
     const uint64_t *samples =
         g_hash_table_lookup(programs, profile_intern(run->profile, run->selected_program));
     run->program_samples = samples ? *samples : 0;

@@ -1,6 +1,7 @@
 #include "lib/store/manifest.h"
 
 #include "lib/base/hash.h"
+#include "lib/store/path_links.h"
 
 uint64_t meter_weight(const Meter *meter) {
     if (meter->running_ns == 0 || meter->running_ns >= meter->enabled_ns)
@@ -31,6 +32,7 @@ static gboolean program_equal(gconstpointer left, gconstpointer right) {
 
 static void image_entry_clear(void *entry) {
     g_ptr_array_unref(((ImageEntry *)entry)->paths);
+    g_array_unref(((ImageEntry *)entry)->links);
 }
 
 Manifest *manifest_new(void) {
@@ -125,7 +127,10 @@ uint32_t manifest_add_image(Manifest *manifest, const ImageId *id, ImageKind kin
                             const char *path) {
     uint32_t index = number_of(manifest->image_numbers, manifest->images, id, sizeof *id);
     if (index == manifest->images->len) {
-        ImageEntry entry = {.id = *id, .kind = kind, .paths = g_ptr_array_new()};
+        ImageEntry entry = {.id = *id,
+                            .kind = kind,
+                            .paths = g_ptr_array_new(),
+                            .links = g_array_new(FALSE, FALSE, sizeof(PathLink))};
         g_array_append_val(manifest->images, entry);
     }
     GPtrArray *paths = manifest_image(manifest, index)->paths;

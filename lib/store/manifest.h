@@ -110,6 +110,10 @@ typedef struct {
     uint64_t samples;  /* 0 for an image that is only in stacks */
     uint64_t size;     /* of its counts on disk */
     uint64_t position; /* the sum of the sizes of the images before it */
+    GArray *links;     /* PathLink; see path_links.h */
+
+    /* Private. */
+    uint32_t n_sorted_links;
 } ImageEntry;
 
 typedef struct {
@@ -142,7 +146,7 @@ uint32_t manifest_add_task(Manifest *manifest, const Task *task);
 uint32_t manifest_add_image(Manifest *manifest, const ImageId *id, ImageKind kind,
                             const char *path);
 
-/* With all its paths. */
+/* With all its paths, but not their links. */
 uint32_t manifest_copy_image(Manifest *manifest, const ImageEntry *image);
 /* The image of a row such as "[overflow]". */
 uint32_t manifest_add_label(Manifest *manifest, const char *label);

@@ -1,5 +1,6 @@
 #include "lib/store/manifest_codec.h"
 
+#include "lib/store/path_links.h"
 #include "lib/store/section.h"
 
 /* Bounds on what is decoded, so that no sum or difference of two values overflows. */
@@ -186,6 +187,9 @@ void manifest_encode(const Manifest *manifest, GString *out) {
     put_tasks(&encoder, manifest);
     put_images(&encoder, manifest);
     put_users(&encoder, manifest);
+    g_autoptr(GString) links = g_string_new(NULL);
+    if (path_links_encode(manifest, links))
+        add_section(&encoder, SECTION_PATH_LINKS, SECTION_OPTIONAL, links);
 
     g_autoptr(GString) raw = g_string_new(NULL);
     put_span(raw, strings->str, strings->len);
@@ -413,7 +417,8 @@ Manifest *manifest_read(Extent *extent, const PartSummary *summary, GError **err
     bool fills_body =
         summary->has_unknown ? body_size <= summary->body_size : body_size == summary->body_size;
     if (decoder.in.failed || !fills_body || !has_span_of(manifest, summary) ||
-        !get_users(manifest, sections.of[SECTION_USERS])) {
+        !get_users(manifest, sections.of[SECTION_USERS]) ||
+        !path_links_decode(manifest, sections.of[SECTION_PATH_LINKS])) {
         error_set(error, ERROR_DAMAGED, "has malformed tables");
         return NULL;
     }

@@ -9,6 +9,7 @@
 /* One numbering serves all blocks. The values are stored, so none is ever used again. */
 typedef enum {
     SECTION_USERS = 1,
+    SECTION_PATH_LINKS,
     N_SECTION_KINDS,
 } SectionKind;
 

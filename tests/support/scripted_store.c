@@ -6,6 +6,7 @@
 #include "lib/store/fold.h"
 #include "lib/store/images.h"
 #include "lib/store/layout.h"
+#include "lib/store/path_links.h"
 #include "lib/store/sweep.h"
 #include "lib/store/writer.h"
 #include "lib/symbols/elf_image.h"
@@ -26,7 +27,8 @@ typedef struct {
     GArray *meters;
     GHashTable *tasks, *images; /* by name */
     Record *record;
-    char **words; /* of the current line */
+    bool has_links; /* the record */
+    char **words;   /* of the current line */
 } Script;
 
 static const char *option(const Script *script, const char *key, const char *otherwise) {
@@ -79,6 +81,9 @@ static bool on_task(Script *script, G_GNUC_UNUSED GError **error) {
                  .job = option(script, "job", NULL),
                  .rank = option(script, "rank", NULL)};
     task.tid = (int32_t)number(script, "tid", task.pid);
+    if (number(script, "uid", 0) >= 0)
+        task.user = (User){number(script, "contained", 0) ? USER_IN_CONTAINER : USER_OF_HOST,
+                           (uint32_t)number(script, "uid", 0)};
     task.thread_comm = option(script, "thread", task.comm);
     g_hash_table_insert(script->tasks, script->words[1], g_memdup2(&task, sizeof task));
     return true;
@@ -139,6 +144,7 @@ static bool on_slice(Script *script, GError **error) {
     if (!end_slice(script, error))
         return false;
     script->record = record_new();
+    script->has_links = number(script, "links", 1);
     uint64_t duration_ns = number(script, "seconds", 10) * NS_PER_SECOND;
     Slice slice = {.start_ns = g_date_time_to_unix(start) * (int64_t)NS_PER_SECOND,
                    .duration_ns = duration_ns,
@@ -171,7 +177,15 @@ static bool parse_offset(const SymbolIndex *index, const char *text, uint64_t *o
     return length == 0;
 }
 
-static bool parse_callers(const Script *script, uint32_t *caller) {
+static uint32_t add_image(const Script *script, const ScriptImage *image, const char *path,
+                          uint32_t task) {
+    uint32_t index = manifest_add_image(script->record->manifest, &image->id, image->kind, path);
+    if (script->has_links && path && image->kind == IMAGE_FILE)
+        manifest_link_path(script->record->manifest, index, path, task);
+    return index;
+}
+
+static bool parse_callers(const Script *script, uint32_t task, uint32_t *caller) {
     g_auto(GStrv) callers = g_strsplit(option(script, "from", ""), ",", -1);
     for (char **text = callers; *text; text++) {
         g_auto(GStrv) halves = g_strsplit(*text, ":", 2);
@@ -180,8 +194,7 @@ static bool parse_callers(const Script *script, uint32_t *caller) {
         Frame frame = {.caller = *caller};
         if (!image || !parse_offset(image->index, halves[1] ?: "0", &frame.offset))
             return false;
-        frame.image =
-            manifest_add_image(script->record->manifest, &image->id, image->kind, image->path);
+        frame.image = add_image(script, image, image->path, task);
         *caller = stack_tree_add(script->record->stacks, &frame);
     }
     return true;
@@ -194,12 +207,12 @@ static bool on_count(Script *script, GError **error) {
                          .cpu = (int16_t)number(script, "cpu", CPU_ANY),
                          .meter = find_meter(script, option(script, "event", NULL))};
     if (!task || !image || !script->record || count.meter >= script->meters->len ||
-        !parse_offset(image->index, script->words[3], &count.offset) ||
-        !parse_callers(script, &count.caller))
+        !parse_offset(image->index, script->words[3], &count.offset))
         return FAIL(error, ERROR_USAGE, "no such task, image, slice, event or symbol");
     count.task = manifest_add_task(script->record->manifest, task);
-    count.image = manifest_add_image(script->record->manifest, &image->id, image->kind,
-                                     option(script, "path", image->path));
+    if (!parse_callers(script, count.task, &count.caller))
+        return FAIL(error, ERROR_USAGE, "no such image or symbol among the callers");
+    count.image = add_image(script, image, option(script, "path", image->path), count.task);
     g_array_append_val(script->record->counts, count);
     return true;
 }
@@ -261,8 +274,8 @@ bool scripted_store_write(const char *path, const char *text, GError **error) {
     g_autoptr(GHashTable) tasks = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
     g_autoptr(GHashTable) images =
         g_hash_table_new_full(g_str_hash, g_str_equal, NULL, script_image_free);
-    Script script = {fd,   writer, {"web1", "Test CPU", "6.1.0", "x86_64"}, meters, tasks, images,
-                     NULL, NULL};
+    Script script = {fd,     writer,        {"web1", "Test CPU", "6.1.0", "x86_64"}, meters, tasks,
+                     images, .record = NULL};
     g_autofree char *lines = g_strdup(text);
     char *rest = lines;
     for (char *line; writer && (line = strsep(&rest, "\n"));) {

@@ -4,12 +4,14 @@
  *     host NAME
  *     event NAME [period=1000] [running=100] [throttled=0]     running is a percentage
  *     task NAME [pid=] [tid=PID] [born=] [comm=NAME] [thread=COMM] [app=] [cgroup=] [job=] [rank=]
+ *          [uid=0] [contained=1]                               a uid of -1 is unknown
  *     image NAME [path=] [kind=file] [elf=FILE]                a kind is also kernel, unverified,
  *                                                              label or unknown
  *     symbol IMAGE NAME ADDRESS SIZE                           in rising order; a file's addresses
  *                                                              are its offsets plus 0x400000
  *     slice START [seconds=10] [busy=50] [lost=] [unsampled=] [per-cpu=1] [stacks=1]
  *           [command=1]                                      as `record -- COMMAND` writes it
+ *           [links=0]                                        no path has tasks, as in format 1
  *     count TASK IMAGE OFFSET SAMPLES [event=] [cpu=] [path=]  an OFFSET may be SYMBOL+NUMBER
  *           [from=IMAGE:OFFSET,...]                            its callers, outermost first
  *     seal

@@ -1,5 +1,7 @@
 #include "tools/push/epoch.h"
 
+#include "lib/query/shown_paths.h"
+
 /* Asks every filter about every name, so that each learns those that exist. */
 static void mark(PushEpoch *epoch, Filter *const *filters) {
     const Manifest *manifest = epoch->manifest;
@@ -31,6 +33,7 @@ static void mark(PushEpoch *epoch, Filter *const *filters) {
 
 typedef struct {
     PushEpoch *epoch;
+    PartUse *use;
     uint32_t image;
     uint32_t slice; /* the latest */
     bool disordered;
@@ -43,21 +46,24 @@ static void add_sites(CountGroup *group, void *data) {
     survey->slice = group->slice;
     if (!push_epoch_keeps(epoch, group))
         return;
+    survey->use->tasks[group->task] = survey->use->images[survey->image] = true;
     for (const Count *count = group->counts; count < group->counts + group->n_counts; count++) {
         sites_add(epoch->sites, survey->image, count->offset);
         for (uint32_t number = count->caller; number && !epoch->frame_sites[number];) {
             const Frame *frame = stack_tree_frame(epoch->stacks, number);
             epoch->frame_sites[number] = sites_add(epoch->sites, frame->image, frame->offset);
+            survey->use->images[frame->image] = true;
             number = frame->caller;
         }
     }
 }
 
-static bool survey_image(PushEpoch *epoch, uint32_t image, GError **error) {
-    Survey survey = {.epoch = epoch, .image = image};
+static bool survey_image(PushEpoch *epoch, PartUse *use, uint32_t image, GError **error) {
+    Survey survey = {.epoch = epoch, .use = use, .image = image};
     return part_read_counts(epoch->part, epoch->manifest, image, add_sites, &survey, error) &&
-           (!survey.disordered || FAIL(error, ERROR_DAMAGED, "the counts of %s are out of order",
-                                       epoch->images[image]->path ?: UNKNOWN_NAME));
+           (!survey.disordered ||
+            FAIL(error, ERROR_DAMAGED, "the counts of image %s are out of order",
+                 image_id_text(&epoch->images[image]->id).text));
 }
 
 static bool note_damage(PushEpoch *epoch, GError *failure, GError **error) {
@@ -73,7 +79,7 @@ static bool note_damage(PushEpoch *epoch, GError *failure, GError **error) {
 /* A row is known by its stack and replaces its like, so one that lacked its callers or some of its
  * samples could spoil what an earlier push had sent. What is damaged is therefore left out whole.
  */
-static bool survey_images(PushEpoch *epoch, GError **error) {
+static bool survey_images(PushEpoch *epoch, PartUse *use, GError **error) {
     const Manifest *manifest = epoch->manifest;
     GError *failure = NULL;
     for (uint32_t i = 0; i < manifest->images->len; i++) {
@@ -85,7 +91,7 @@ static bool survey_images(PushEpoch *epoch, GError **error) {
             return note_damage(epoch, failure, error);
         }
         epoch->frame_sites = epoch->frame_sites ?: g_new0(uint32_t, (size_t)manifest->n_frames + 1);
-        epoch->keeps_image[i] = survey_image(epoch, i, &failure);
+        epoch->keeps_image[i] = survey_image(epoch, use, i, &failure);
         if (failure && !note_damage(epoch, g_steal_pointer(&failure), error))
             return false;
     }
@@ -108,8 +114,10 @@ PushEpoch *push_epoch_load(const char *store, Part *part, const Manifest *manife
     /* The first time is the filters' survey. */
     mark(epoch, filters);
     mark(epoch, filters);
-    if (!survey_images(epoch, error))
+    g_auto(PartUse) use = part_use_make(manifest, NULL, filters);
+    if (!survey_images(epoch, &use, error))
         return NULL;
+    part_use_show(&use, &epoch->catalog, filters);
     sites_name(epoch->sites, epoch->images, options);
     return g_steal_pointer(&epoch);
 }
