@@ -42,12 +42,12 @@ static bool ask_for_samples(const PerfRequest *request, struct perf_event_attr *
     attr->sample_type = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID |
                         PERF_SAMPLE_TIME | (request->flags & PERF_CGROUPS ? PERF_SAMPLE_CGROUP : 0);
     attr->wakeup_watermark = request->ring_bytes / 2;
-    if (request->stacks != STACKS_NONE)
-        attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
-    if (request->stacks == STACKS_UNWIND) {
-        attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
-        attr->exclude_callchain_user = 1;
+    if (request->stacks != STACKS_NONE) {
+        attr->sample_type |= PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
         attr->sample_regs_user = SAMPLED_REGISTER_MASK;
+        attr->sample_stack_user = SHORT_SNAPSHOT_BYTES;
+    }
+    if (request->stacks == STACKS_UNWIND) {
         attr->sample_stack_user = request->stack_bytes & ~7u;
         attr->wakeup_watermark = request->ring_bytes / 3; /* such a ring holds few samples */
     }

@@ -70,8 +70,6 @@ static void decode_stack(Words *words, Sample *sample) {
     uint64_t n = words_next(words);
     const uint64_t *chain = words_take(words, n);
     decode_chain(chain, chain ? n : 0, stack);
-    if (sample->stacks != STACKS_UNWIND)
-        return;
 
     uint64_t abi = words_next(words);
     stack->has_user_side = abi != PERF_SAMPLE_REGS_ABI_NONE;

@@ -14,11 +14,15 @@ typedef enum {
     MODE_GUEST, /* a virtual machine's code, or a hypervisor's */
 } SampleMode;
 
+/* With either kind of stacks, the kernel follows frame pointers and gives the user registers and
+ * the top of the stack. They differ in how much of that. */
 typedef enum {
     STACKS_NONE,
-    STACKS_FRAME_POINTERS, /* the kernel follows them, in user code too */
-    STACKS_UNWIND,         /* the kernel gives user registers and the top of the stack */
+    STACKS_FRAME_POINTERS, /* SHORT_SNAPSHOT_BYTES, for the frames that have no record */
+    STACKS_UNWIND,
 } StackMode;
+
+#define SHORT_SNAPSHOT_BYTES 512
 
 /* It all points into the ring. Stack bytes hold others' secrets, and are never written anywhere. */
 typedef struct {

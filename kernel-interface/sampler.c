@@ -135,8 +135,10 @@ static bool open_missing_cpus(Sampler *sampler, const GArray *online, GError **e
 
 /* Every record takes the full size of a snapshot, however little of it is filled. */
 static uint64_t sample_bytes(const Sampler *sampler) {
-    return SAMPLE_BYTES + (sampler->stacks != STACKS_NONE ? CHAIN_BYTES : 0) +
-           (sampler->stacks == STACKS_UNWIND ? sampler->stack_bytes : 0);
+    if (sampler->stacks == STACKS_NONE)
+        return SAMPLE_BYTES;
+    return SAMPLE_BYTES + CHAIN_BYTES +
+           (sampler->stacks == STACKS_UNWIND ? sampler->stack_bytes : SHORT_SNAPSHOT_BYTES);
 }
 
 static uint32_t wanted_sample_ring_bytes(const Sampler *sampler) {

@@ -126,7 +126,7 @@ static void save_again(FileNamer *namer) {
     namer->save_at_us = INT64_MAX;
     g_autofree Job *job =
         source_job_new(namer->processes, JOB_IDENTIFY, g_queue_peek_head(&namer->unsaved));
-    job->file.unwind_data = namer->config->stacks == STACKS_UNWIND;
+    job->file.unwind_data = namer->config->stacks != STACKS_NONE;
     pool_submit(namer->pool, job, BACKGROUND, on_saved_again, namer);
 }
 
@@ -281,7 +281,7 @@ static void ask(File *file) {
         job->file.known = file->identity;
     job->file.mapped.mount_is_new =
         !file->checked_ns || !mounts_is_watched(file->namer->mounts, &file->mount);
-    job->file.unwind_data = file->namer->config->stacks == STACKS_UNWIND;
+    job->file.unwind_data = file->namer->config->stacks != STACKS_NONE;
     pool_submit(file->namer->pool, job, URGENT, on_identified, file);
 }
 

@@ -4,13 +4,13 @@
 #include "kernel-interface/sysfs.h"
 
 #define LOOK_AHEAD_BYTES RULES_PREFETCH_MAX_BYTES
-/* The longest chain that fits a record, or else STACK_FRAMES_MAX, and the mark of its end. */
-#define FRAMES_ROOM (UINT16_MAX / sizeof(uint64_t) + 1)
+/* The longest chain that fits a record, or else STACK_FRAMES_MAX, and two marks. */
+#define FRAMES_ROOM (UINT16_MAX / sizeof(uint64_t) + 2)
 
 struct Climber {
     const StackerParts *parts;
     const RuleFinder *finder;
-    Source *cut, *failed;
+    Source *cut, *failed, *gap;
     size_t chain_max; /* the kernel's limit on the frames that it follows */
     Frame *frames;    /* for the sample in hand */
     Frame *last;      /* the stack before it, outermost first, each with its own number as caller */
@@ -25,6 +25,7 @@ Climber *climber_new(const StackerParts *parts, const RuleFinder *finder) {
         .finder = finder,
         .cut = source_new(IMAGE_LABEL, STACK_CUT),
         .failed = source_new(IMAGE_LABEL, STACK_FAILED),
+        .gap = source_new(IMAGE_LABEL, STACK_GAP),
         .chain_max = (size_t)sysfs_read_number("/proc/sys/kernel/perf_event_max_stack", 127),
         .frames = g_new(Frame, FRAMES_ROOM),
         .last = g_new(Frame, FRAMES_ROOM),
@@ -37,6 +38,7 @@ void climber_free(Climber *climber) {
         return;
     source_unref(climber->cut);
     source_unref(climber->failed);
+    source_unref(climber->gap);
     g_free(climber->frames);
     g_free(climber->last);
     g_free(climber);
@@ -67,7 +69,15 @@ static const Mapping *locate(Climber *climber, Climb *climb, uint64_t address) {
     return mapping;
 }
 
+static bool ends_in_gap(const Climb *climb) {
+    return climb->after_gap && climb->after_gap == climb->n_frames;
+}
+
 void climb_finish(Climber *climber, Climb *climb, WalkResult result) {
+    if (ends_in_gap(climb)) {
+        climb->n_frames--;
+        result = result == WALK_ROOT ? WALK_FAILED : result;
+    }
     if (result != WALK_ROOT)
         add_frame(climb, result == WALK_CUT ? climber->cut : climber->failed, 0);
     /* Stacks in a row share their outer frames, which spares those the tree's table. */
@@ -91,33 +101,112 @@ void climb_finish(Climber *climber, Climb *climb, WalkResult result) {
     tally_count(climb->tally, &climb->key);
 }
 
+static void add_gap(const Climber *climber, Climb *climb) {
+    add_frame(climb, climber->gap, 0);
+    climb->after_gap = climb->n_frames;
+}
+
+/* If the frame has no record, the frame pointer is an outer frame's, and the return address lies
+ * between it and the stack pointer. So where no word there could be one, the record is its own. */
+static bool may_lack_record(const Climb *climb, const Mapping *mapping) {
+    const Walk *walk = &climb->walk;
+    if (walk->on_chain || walk_link_is_ambiguous(walk, mapping->start, mapping->end))
+        return true;
+    uint64_t end = walk->registers[CFI_FP] - walk->start;
+    for (uint64_t at = walk->registers[CFI_SP] - walk->start; at < end; at += sizeof(uint64_t))
+        if (at >= walk->size || address_space_find(climb->space, walk_word_as_call(walk, at)))
+            return true;
+    return false;
+}
+
+/* Generated code that calls keeps a frame pointer, if its runtime does at all. Nothing says so of
+ * the innermost frame, or of a file's code. */
+static WalkResult step_without_rule(const Climber *climber, Climb *climb, const Mapping *mapping,
+                                    bool is_bare) {
+    Walk *walk = &climb->walk;
+    bool in_doubt = (is_bare || !walk->after_call) && may_lack_record(climb, mapping);
+    WalkResult result =
+        walk->on_chain ? WALK_CUT : walk_by_frame_pointer(walk, mapping->start, mapping->end);
+    if (result == WALK_CUT)
+        result = walk_by_chain(walk);
+    if (result == WALK_ON && in_doubt)
+        add_gap(climber, climb);
+    return result;
+}
+
+/* Go's runtime leaves the frame pointer on the goroutine's stack. A function that switches without
+ * a record of its own has its return address only there, out of reach. */
+static WalkResult step_over_switch(const Climber *climber, Climb *climb, const CfiRule *rule) {
+    bool in_doubt = !rule->has_record || !climb->walk.after_call;
+    WalkResult result = walk_by_chain(&climb->walk);
+    if (result == WALK_ON && in_doubt)
+        add_gap(climber, climb);
+    return result;
+}
+
+static WalkResult step_by_rule(const Climber *climber, Climb *climb, const CfiRule *rule) {
+    Walk *walk = &climb->walk;
+    if (rule->kind == CFI_SWITCH && (walk->on_chain || !walk_owns_record(walk, rule)))
+        return step_over_switch(climber, climb, rule);
+    if (walk->on_chain)
+        return rule->kind == CFI_ROOT ? WALK_ROOT
+               : rule->has_record     ? walk_by_chain(walk)
+                                      : WALK_CUT;
+    WalkResult result = walk_by_rule(walk, rule);
+    return result == WALK_CUT && walk_owns_record(walk, rule) ? walk_by_chain(walk) : result;
+}
+
+/* A coroutine's first function is made to return somewhere. But without a table's word for it, an
+ * address that no call leads to is more likely a pointer that was taken for a return address. */
+static WalkResult end_at_planted(Climb *climb) {
+    if (climb->by_table || (!climb->walk.on_chain && climb->walk.registers[CFI_FP] == 0))
+        return WALK_ROOT;
+    climb->n_frames -= climb->walk.after_call;
+    return WALK_FAILED;
+}
+
+/* NULL if it is not remembered; `wanted` then says what to ask about. */
+static const CfiRule *find_rule(const Climber *climber, Climb *climb) {
+    const Walk *walk = &climb->walk;
+    climb->wanted = climb->offset - climb->source->base;
+    const CfiRule *rule = rule_finder_find(climber->finder, &climb->source->id, climb->wanted);
+    if (!rule || rule->kind != CFI_BARE)
+        return rule;
+    climb->wanted +=
+        !walk->interrupted + (walk->after_call ? CFI_FROM_RETURN_ADDRESS : CFI_FROM_INSTRUCTION);
+    return rule_finder_find(climber->finder, &climb->source->id, climb->wanted);
+}
+
 static Wait step(Climber *climber, Climb *climb, const Mapping *mapping, WalkResult *result) {
+    static const CfiRule none = {.kind = CFI_NONE};
     const Source *source = climb->source;
     if (source_is_pending(source))
         return WAITS_FOR_SOURCE;
-    const CfiRule *rule = NULL;
-    if (source->kind == IMAGE_FILE || source->kind == IMAGE_VDSO) {
-        rule = rule_finder_find(climber->finder, &source->id, climb->offset);
-        if (!rule && !rule_finder_gave_up(climber->finder, &source->id))
-            return WAITS_FOR_RULE;
-        if (!rule) {
-            *result = WALK_CUT;
-            return WAITS_FOR_NOTHING;
-        }
+    bool has_rules = source->kind == IMAGE_FILE || source->kind == IMAGE_VDSO;
+    const CfiRule *rule = has_rules ? find_rule(climber, climb) : &none;
+    if (!rule && !rule_finder_gave_up(climber->finder, &source->id))
+        return WAITS_FOR_RULE;
+    if (!rule) {
+        *result = WALK_CUT;
+        return WAITS_FOR_NOTHING;
     }
+
+    /* A handler returns to the very start of the trampoline, which no call precedes. */
+    if ((rule->kind == CFI_SIGNAL || rule->kind == CFI_PLANTED) && climb->n_frames > 0) {
+        Frame *frame = &climb->frames[climb->n_frames - 1];
+        frame->offset += climb->walk.after_call && frame->offset == climb->offset;
+    }
+    bool is_bare = has_rules && climb->wanted >= CFI_OFFSET_LIMIT;
     /* Nothing says that a file which could not be read keeps frame pointers. */
     if (source->kind == IMAGE_UNVERIFIED)
         *result = WALK_FAILED;
-    else if (!rule || rule->kind == CFI_NONE)
-        *result = walk_by_frame_pointer(&climb->walk, mapping->start, mapping->end);
+    else if (rule->kind == CFI_NONE)
+        *result = step_without_rule(climber, climb, mapping, is_bare);
+    else if (rule->kind == CFI_PLANTED)
+        *result = end_at_planted(climb);
     else
-        *result = walk_by_rule(&climb->walk, rule);
-
-    /* A handler returns to the very start of the trampoline, which no call precedes. */
-    if (rule && rule->kind == CFI_SIGNAL && climb->n_frames > 0) {
-        Frame *frame = &climb->frames[climb->n_frames - 1];
-        frame->offset += frame->offset == climb->offset;
-    }
+        *result = step_by_rule(climber, climb, rule);
+    climb->by_table = rule->kind != CFI_NONE && !is_bare;
     return WAITS_FOR_NOTHING;
 }
 
@@ -178,14 +267,15 @@ static void add_kernel_frames(const Climber *climber, Climb *climb, const Sample
     }
 }
 
-/* Where the chain simply ends, there is no telling whether it has reached the root. */
-static WalkResult add_user_chain(Climber *climber, Climb *climb, const SampleStack *stack) {
-    for (size_t i = climb->noted ? 1 : 0; i < stack->n_user; i++) {
-        if (!locate(climber, climb, stack->user[i] - (i > 0)))
-            return stack->user[i] == 0 ? WALK_ROOT : WALK_FAILED;
+/* A 32-bit program has only the chain, and nothing shows that each of its frames has a record. */
+static void add_user_chain(Climber *climber, Climb *climb, const SampleStack *stack) {
+    for (size_t i = climb->noted ? 1 : 0; i < stack->n_user && climb->n_frames < STACK_FRAMES_MAX &&
+                                          locate(climber, climb, stack->user[i] - (i > 0));
+         i++) {
+        if (i == 1)
+            add_gap(climber, climb);
         add_frame(climb, climb->source, climb->offset);
     }
-    return stack->n_kernel + stack->n_user >= climber->chain_max ? WALK_CUT : WALK_ROOT;
 }
 
 /* io_uring's workers, and a task that has given up its memory, have registers of no meaning. */
@@ -201,10 +291,10 @@ Wait climb_begin(Climber *climber, Climb *climb, const Sample *sample) {
         add_kernel_frames(climber, climb, stack);
     if (stack->registers)
         walk_begin(&climb->walk, stack, sample->mode);
+    else if (sample->stacks == STACKS_FRAME_POINTERS)
+        add_user_chain(climber, climb, stack);
 
-    if (sample->stacks == STACKS_FRAME_POINTERS)
-        climb_finish(climber, climb, add_user_chain(climber, climb, stack));
-    else if (stack->n_kernel >= climber->chain_max)
+    if (stack->n_kernel >= climber->chain_max)
         climb_finish(climber, climb, WALK_CUT);
     else if (!has_user_frames(stack, &climb->walk))
         climb_finish(climber, climb, sample->mode == MODE_USER ? WALK_FAILED : WALK_ROOT);

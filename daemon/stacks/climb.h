@@ -21,11 +21,14 @@ typedef struct {
     Source *generated;
     Frame *frames; /* innermost first, with the numbers of sources for images */
     guint n_frames;
+    guint after_gap; /* how many there were when the latest STACK_GAP had been added */
 
     Walk walk;
     bool noted;     /* the walk's present frame is in `frames`, or is the sample's own */
     Source *source; /* of that frame */
     uint64_t offset;
+    uint64_t wanted; /* what to ask about, when it waits for a rule */
+    bool by_table;   /* an unwind table led to that frame */
 } Climb;
 
 typedef struct Climber Climber;

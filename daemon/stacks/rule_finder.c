@@ -110,9 +110,8 @@ void rule_finder_want(RuleFinder *finder, const ImageId *image, uint64_t offset)
 
 /* The worker has run libdw on a stranger's bytes, so what it says is checked. */
 static bool rule_is_sound(const CfiRule *rule) {
-    bool steps = rule->kind == CFI_CALL || rule->kind == CFI_SIGNAL;
     if (rule->kind > CFI_UNUSABLE || rule->n_steps > G_N_ELEMENTS(rule->steps) ||
-        (steps && rule->n_steps == 0))
+        (cfi_kind_has_steps(rule->kind) && rule->n_steps == 0))
         return false;
     for (uint32_t i = 0; i < rule->n_steps; i++)
         if (rule->steps[i].target > CFI_PC || rule->steps[i].base > CFI_CFA)

@@ -90,7 +90,8 @@ void rules_prefetch(const Rules *rules, const Mapping *mapping, const uint8_t *w
         n += word - start < length;
     }
     for (size_t i = 0; i < n; i++) {
-        uint64_t key = key_of(&mapping->source->id, found[i] + mapping->offset);
+        uint64_t key =
+            key_of(&mapping->source->id, found[i] + mapping->offset - mapping->source->base);
         __builtin_prefetch(&rules->slots[key >> 32 & (rules->n_slots - 1)]);
     }
 }

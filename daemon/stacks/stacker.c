@@ -18,7 +18,7 @@ typedef struct {
     int64_t since_us;
     size_t size;
     unsigned n_asked; /* the batches of rules that it has waited for */
-    uint8_t bytes[];
+    uint64_t words[]; /* what is left of the chain, and of the snapshot */
 } Waiter;
 
 struct Stacker {
@@ -83,12 +83,14 @@ static void enqueue(Stacker *stacker, Waiter *waiter, Wait wait) {
 
 static void park(Stacker *stacker, Climb *climb, Wait wait) {
     walk_drop_passed(&climb->walk);
-    size_t size = sizeof(Waiter) + climb->walk.size + 1024;
+    const Walk *walk = &climb->walk;
+    size_t chain_bytes = walk->chain_length * sizeof *walk->chain;
+    size_t size = sizeof(Waiter) + chain_bytes + walk->size + 1024;
     if (stacker->waiting_bytes + size > stacker->waiting_bytes_max) {
         climb_finish(stacker->climber, climb, WALK_CUT);
         return;
     }
-    Waiter *waiter = g_malloc(sizeof *waiter + climb->walk.size);
+    Waiter *waiter = g_malloc(sizeof *waiter + chain_bytes + walk->size);
     *waiter = (Waiter){
         .climb = *climb,
         .age_link.data = waiter,
@@ -96,8 +98,11 @@ static void park(Stacker *stacker, Climb *climb, Wait wait) {
         .since_us = g_get_monotonic_time(),
         .size = size,
     };
-    if (climb->walk.size > 0)
-        waiter->climb.walk.bytes = memcpy(waiter->bytes, climb->walk.bytes, climb->walk.size);
+    if (chain_bytes > 0)
+        waiter->climb.walk.chain = memcpy(waiter->words, walk->chain, chain_bytes);
+    if (walk->size > 0)
+        waiter->climb.walk.bytes =
+            memcpy(waiter->words + walk->chain_length, walk->bytes, walk->size);
     address_space_fork(climb->space);
     if (climb->generated)
         source_ref(climb->generated);
@@ -133,7 +138,7 @@ static void want_ahead(Stacker *stacker, const Climb *climb) {
         if (!mapping || mapping->source->kind != IMAGE_FILE)
             continue;
         const ImageId *image = &mapping->source->id;
-        uint64_t offset = address - mapping->start + mapping->offset;
+        uint64_t offset = address - mapping->start + mapping->offset - mapping->source->base;
         if (!rule_finder_find(stacker->finder, image, offset) &&
             !rule_finder_gave_up(stacker->finder, image))
             rule_finder_want(stacker->finder, image, offset);
@@ -190,7 +195,7 @@ static void ask_for_rules(Stacker *stacker) {
         const Climb *climb = &waiter->climb;
         g_queue_unlink(waiter->queue, &waiter->wait_link);
         g_queue_push_tail_link(waiter->queue = &stacker->asked, &waiter->wait_link);
-        rule_finder_want(stacker->finder, &climb->source->id, climb->offset);
+        rule_finder_want(stacker->finder, &climb->source->id, climb->wanted);
         if (++waiter->n_asked % 4 == 0 && n_ahead++ < AHEAD_PER_BATCH)
             want_ahead(stacker, climb);
     }
@@ -203,7 +208,7 @@ static void resume_rules(Stacker *stacker) {
         return;
     for (guint n = stacker->unasked.length; n > 0; n--) {
         Waiter *waiter = g_queue_peek_head(&stacker->unasked);
-        if (rule_finder_find(stacker->finder, &waiter->climb.source->id, waiter->climb.offset))
+        if (rule_finder_find(stacker->finder, &waiter->climb.source->id, waiter->climb.wanted))
             go_on(stacker, waiter, true);
         else
             g_queue_push_tail_link(&stacker->unasked, g_queue_pop_head_link(&stacker->unasked));

@@ -7,9 +7,11 @@
 
 #if defined(__aarch64__)
 #define HAS_LINK_REGISTER true
+#define RECORD_BELOW_BYTES 8
 #define CODE_ADDRESS_MASK ((UINT64_C(1) << 48) - 1) /* the rest may be a signature */
 #else
 #define HAS_LINK_REGISTER false
+#define RECORD_BELOW_BYTES 16
 #define CODE_ADDRESS_MASK UINT64_MAX
 #endif
 
@@ -17,10 +19,13 @@ void walk_begin(Walk *walk, const SampleStack *stack, SampleMode mode) {
     walk->registers[CFI_PC] = registers_unpack(stack->registers, walk->registers);
     walk->registers[CFI_CFA] = 0;
     walk->interrupted = mode == MODE_USER || !registers_after_system_call(stack->registers);
-    walk->sp_unknown = false;
+    walk->after_call = walk->sp_unknown = walk->on_chain = false;
     walk->bytes = stack->bytes;
     walk->start = walk->registers[CFI_SP];
     walk->size = stack->n_bytes;
+    walk->chain = stack->n_user > 1 ? stack->user + 1 : NULL;
+    walk->chain_length = stack->n_user > 1 ? stack->n_user - 1 : 0;
+    walk->chain_record = walk->registers[CFI_FP];
 }
 
 static bool load(const Walk *walk, uint64_t address, uint64_t *value) {
@@ -60,6 +65,7 @@ static WalkResult find_cfa(Walk *walk, const CfiRule *rule) {
 static WalkResult arrive(Walk *walk, uint64_t pc, bool interrupted) {
     walk->registers[CFI_PC] = pc & CODE_ADDRESS_MASK;
     walk->interrupted = interrupted;
+    walk->after_call = !interrupted;
     return pc == 0 ? WALK_ROOT : WALK_ON;
 }
 
@@ -96,11 +102,30 @@ static bool pop_frame(Walk *walk, const CfiRule *rule) {
     return true;
 }
 
+static void pass_record(Walk *walk, uint64_t next_record) {
+    walk->chain_record = next_record;
+    walk->chain += walk->chain_length > 0;
+    walk->chain_length -= walk->chain_length > 0;
+}
+
+/* Go may have the first record just below the stack pointer, and so outside the snapshot. On arm64
+ * that is the frame's own. On x86-64 it is a spare one, which leads to the frame's own. */
+static void pass_record_below(Walk *walk, const CfiRule *rule) {
+    if (walk->chain_record < walk->start &&
+        walk->chain_record == walk->registers[CFI_SP] - RECORD_BELOW_BYTES && rule->has_record &&
+        rule->n_steps > 0 && rule->steps[0].base == CFI_SP)
+        pass_record(walk, walk->chain_record + (uint64_t)rule->steps[0].offset);
+}
+
 WalkResult walk_by_rule(Walk *walk, const CfiRule *rule) {
+    pass_record_below(walk, rule);
     if (rule->kind == CFI_PUSHES && pop_frame(walk, rule))
         return arrive(walk, walk->registers[CFI_RETURN], false);
-    if (rule->kind != CFI_CALL && rule->kind != CFI_PUSHES && rule->kind != CFI_SIGNAL)
-        return rule->kind == CFI_ROOT ? WALK_ROOT : WALK_FAILED;
+    if (rule->kind == CFI_ROOT ||
+        (rule->kind == CFI_CLONE && !walk->after_call && walk->registers[CFI_RESULT] == 0))
+        return WALK_ROOT;
+    if (!cfi_kind_has_steps(rule->kind))
+        return rule->kind == CFI_CUT ? WALK_CUT : WALK_FAILED;
     WalkResult result = find_cfa(walk, rule);
     if (result != WALK_ON)
         return result;
@@ -156,6 +181,48 @@ WalkResult walk_by_frame_pointer(Walk *walk, uint64_t code_start, uint64_t code_
     return arrive(walk, return_address, false);
 }
 
+bool walk_owns_record(const Walk *walk, const CfiRule *rule) {
+    uint64_t cfa = 0;
+    bool has_cfa = rule->n_steps > 0 && evaluate(walk, &rule->steps[0], &cfa);
+    for (uint32_t i = 1; rule->has_record && i < rule->n_steps; i++) {
+        const CfiStep *step = &rule->steps[i];
+        uint64_t base = step->base == CFI_CFA ? cfa : walk->registers[step->base];
+        if (step->target == CFI_FP && (has_cfa || step->base != CFI_CFA))
+            return (walk->sp_unknown && walk->after_call) ||
+                   base + (uint64_t)step->offset == walk->registers[CFI_FP];
+    }
+    return false;
+}
+
+bool walk_link_is_ambiguous(const Walk *walk, uint64_t code_start, uint64_t code_end) {
+    uint64_t link = walk->registers[CFI_RETURN] & CODE_ADDRESS_MASK, saved;
+    if (!HAS_LINK_REGISTER || walk->after_call)
+        return false;
+    return !load(walk, walk->registers[CFI_FP] + 8, &saved) ||
+           (link != (saved & CODE_ADDRESS_MASK) && link >= code_start && link < code_end);
+}
+
+/* Follows the chain through the records that the snapshot has, up to the frame pointer's, or else
+ * to the first that lies at or above `limit`. */
+static void pass_records(Walk *walk, uint64_t limit) {
+    for (uint64_t next; walk->chain_length > 0 && walk->chain_record != walk->registers[CFI_FP] &&
+                        walk->chain_record < limit && load(walk, walk->chain_record, &next);)
+        pass_record(walk, next);
+}
+
+WalkResult walk_by_chain(Walk *walk) {
+    if (!walk->on_chain)
+        pass_records(walk, UINT64_MAX);
+    if (walk->chain_length == 0 ||
+        (!walk->on_chain && walk->chain_record != walk->registers[CFI_FP]))
+        return WALK_CUT;
+    uint64_t return_address = *walk->chain;
+    walk->on_chain = true;
+    walk->size = 0;
+    pass_record(walk, 0);
+    return arrive(walk, return_address, false);
+}
+
 uint64_t walk_word_as_call(const Walk *walk, uint64_t place) {
     uint64_t word = 0;
     load(walk, walk->start + place, &word);
@@ -163,8 +230,9 @@ uint64_t walk_word_as_call(const Walk *walk, uint64_t place) {
 }
 
 void walk_drop_passed(Walk *walk) {
-    uint64_t sp = walk->registers[CFI_SP];
-    uint64_t passed = sp > walk->start ? MIN(sp - walk->start, walk->size) : 0;
+    uint64_t kept = walk->registers[CFI_SP] - 8; /* Go on arm64 has a record there */
+    pass_records(walk, kept);
+    uint64_t passed = kept > walk->start ? MIN(kept - walk->start, walk->size) : 0;
     walk->start += passed;
     walk->size -= passed;
     walk->bytes = walk->size ? walk->bytes + passed : NULL;

@@ -10,6 +10,8 @@
  * frame. */
 #define STACK_CUT "[stack cut]"       /* the snapshot, the depth or the queue ran out */
 #define STACK_FAILED "[stack failed]" /* no unwind data, or a bad frame */
+/* This one lies between two frames, where one or more callers may be missing. */
+#define STACK_GAP "[stack gap]"
 
 typedef struct {
     uint64_t offset; /* inside the call instruction */

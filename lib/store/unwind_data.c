@@ -11,7 +11,7 @@
 
 bool store_unwind_data_save(int store_fd, const ImageId *id, int fd, GError **error) {
     auto_fd int saved_fd = store_image_file(store_fd, id, UNWIND_FILE);
-    if (saved_fd >= 0)
+    if (saved_fd >= 0 && cfi_is_current(saved_fd))
         return true;
     /* Its size must be known before the store has room for it. */
     auto_fd int memory_fd = memfd_create(UNWIND_FILE, MFD_CLOEXEC);

@@ -1,10 +1,10 @@
 #include "lib/symbols/cfi_check.h"
 
-#include <glib.h>
-
 #include "lib/symbols/dwarf_input.h"
+#include "lib/symbols/ranges.h"
 
 #define AUGMENTATION_LETTERS_MAX 8
+#define DESCRIBED_MAX (2u << 20)
 #define OPERAND_IN_OPCODE 0x3f
 #define CFA_NEGATE_RA_STATE_WITH_PC 0x2c
 
@@ -51,6 +51,7 @@ typedef struct {
     uint8_t *visited;    /* a bit for each offset */
     GHashTable *layouts; /* from a CIE's offset */
     int64_t bytes_left;  /* entries that overlap would be gone through again and again */
+    GArray *described;
 } Check;
 
 static uint64_t take_pointer(Input *in, uint8_t encoding) {
@@ -144,7 +145,7 @@ static bool spend(Check *check, const Entry *entry) {
 }
 
 /* Checks the entry's CIE, unless that has been done, and the entry itself. */
-static bool check_entry(Check *check, const Entry *entry) {
+static bool check_entry(Check *check, uint64_t offset, const Entry *entry) {
     Layout *layout = g_hash_table_lookup(check->layouts, GSIZE_TO_POINTER(entry->cie));
     if (!layout) {
         Entry cie;
@@ -159,8 +160,13 @@ static bool check_entry(Check *check, const Entry *entry) {
     if (entry->is_cie)
         return true;
     Input in = entry->rest;
-    take_pointer(&in, layout->address_encoding); /* the start and size of its code */
-    take_pointer(&in, layout->address_encoding);
+    Range code = {.number = (guint)offset};
+    if ((layout->address_encoding & 0x70) == DW_EH_PE_pcrel)
+        code.start = check->frames.address + (uint64_t)(in.at - check->frames.bytes);
+    code.start += take_pointer(&in, layout->address_encoding);
+    code.end = code.start + take_pointer(&in, layout->address_encoding);
+    if (check->described && check->described->len < DESCRIBED_MAX)
+        g_array_append_val(check->described, code);
     take(&in, layout->has_augmentation ? take_leb(&in, false) : 0);
     return spend(check, entry) && check_instructions(in, *layout);
 }
@@ -168,7 +174,7 @@ static bool check_entry(Check *check, const Entry *entry) {
 static bool check_once(Check *check, uint64_t offset, const Entry *entry) {
     bool visited = check->visited[offset / 8] & 1 << offset % 8;
     check->visited[offset / 8] |= 1 << offset % 8;
-    return visited || check_entry(check, entry);
+    return visited || check_entry(check, offset, entry);
 }
 
 /* `usable` is whether libdw will search it. Otherwise it keeps each entry that it goes past. */
@@ -193,10 +199,10 @@ static bool check_search_table(Check *check, CfiBytes header, bool *usable) {
     return !in.failed;
 }
 
-bool cfi_check(CfiBytes header, CfiBytes frames) {
+bool cfi_check(CfiBytes header, CfiBytes frames, GArray *described) {
     g_autofree uint8_t *visited = g_malloc0(frames.size / 8 + 1);
     g_autoptr(GHashTable) layouts = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    Check check = {frames, visited, layouts, (int64_t)frames.size};
+    Check check = {frames, visited, layouts, (int64_t)frames.size, described};
     uint64_t n_entries = 0;
     Entry entry;
     for (uint64_t offset = 0; read_entry(&check, offset, &entry); offset = entry.next, n_entries++)

@@ -4,6 +4,7 @@
  * does not fit. */
 #pragma once
 
+#include <glib.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -19,5 +20,6 @@ typedef struct {
 
 /* Whether each entry that libdw can reach, in order or through .eh_frame_hdr, is whole, has
  * pointers of a fixed size, and is within the caps. What libdw refuses by itself may pass. The time
- * taken is in proportion to the sizes. */
-bool cfi_check(CfiBytes header, CfiBytes frames);
+ * taken is in proportion to the sizes. `described`, unless NULL, gets a Range for the code of each
+ * FDE, with the FDE's offset as its number. */
+bool cfi_check(CfiBytes header, CfiBytes frames, GArray *described);

@@ -1,13 +1,10 @@
-#include <dwarf.h>
-#include <elfutils/libdw.h>
-#include <gelf.h>
-
 #include "lib/base/files.h"
+#include "lib/symbols/bare_frame.h"
 #include "lib/symbols/cfi.h"
+#include "lib/symbols/cfi_dwarf.h"
+#include "lib/symbols/cfi_go.h"
 #include "lib/symbols/cfi_sections.h"
-
-#define EXPRESSION_DEPTH_MAX 8
-#define CONSTANT 0x7f /* as a base */
+#include "lib/symbols/elf_sections.h"
 
 /* An empty section, which says what lies at its addresses. */
 typedef struct {
@@ -16,47 +13,83 @@ typedef struct {
 } Mark;
 
 struct CfiTable {
-    Elf *elf;
-    Dwarf_CFI *cfi; /* NULL if the image has none */
+    Elf *elf, *debug_elf;
+    Dwarf_CFI *cfi, *debug_cfi; /* NULL if the image has none */
     uint64_t bytes;
     GArray *marks; /* Mark */
+    const GoRow *go_rows;
+    uint64_t n_go_rows, go_address;
+    BareCode bare;
 };
 
-static GArray *read_marks(Elf *elf) {
-    GArray *marks = g_array_new(FALSE, FALSE, sizeof(Mark));
-    size_t names;
-    if (elf_getshdrstrndx(elf, &names) < 0)
-        return marks;
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-        GElf_Shdr header;
-        if (gelf_getshdr(section, &header) && header.sh_type == SHT_NOBITS) {
-            Mark mark = {header.sh_addr, header.sh_size, elf_strptr(elf, names, header.sh_name)};
-            g_array_append_val(marks, mark);
-        }
+static void take_section(CfiTable *table, const Section *section, char *bytes) {
+    uint64_t size = section->header.sh_size;
+    if (g_str_equal(section->name, CFI_SECTION_DEBUG_FRAMES) && !table->debug_elf) {
+        table->debug_elf = elf_open_memory(bytes, size);
+    } else if (g_str_equal(section->name, CFI_SECTION_GO)) {
+        table->go_rows = (const void *)bytes;
+        table->n_go_rows = size / sizeof(GoRow);
+        table->go_address = section->header.sh_addr;
+    } else if (g_str_equal(section->name, CFI_SECTION_BARE_BYTES)) {
+        table->bare.bytes = (const void *)bytes;
+        table->bare.n_bytes = size;
+    } else if (g_str_equal(section->name, CFI_SECTION_BARE_PIECES)) {
+        table->bare.pieces = (const void *)bytes;
+        table->bare.n_pieces = size / sizeof(BarePiece);
+    } else if (g_str_equal(section->name, CFI_SECTION_BARE_FUNCTIONS)) {
+        table->bare.functions = (const void *)bytes;
+        table->bare.n_functions = size / sizeof(BareFunction);
     }
-    return marks;
+}
+
+static void read_sections(CfiTable *table, char *file) {
+    for (Section section = {0}; section_next(table->elf, &section);) {
+        Mark mark = {section.header.sh_addr, section.header.sh_size, section.name};
+        uint64_t offset = section.header.sh_offset;
+        if (section.header.sh_type == SHT_NOBITS)
+            g_array_append_val(table->marks, mark);
+        else if (offset % 8 == 0 && offset <= table->bytes && mark.size <= table->bytes - offset)
+            take_section(table, &section, file + offset);
+    }
+}
+
+static void begin_dwarf(CfiTable *table) {
+    table->cfi = dwarf_getcfi_elf(table->elf);
+    table->debug_cfi = table->debug_elf ? dwarf_getcfi_elf(table->debug_elf) : NULL;
+}
+
+static void end_look_ups(CfiTable *table) {
+    g_clear_pointer(&table->cfi, dwarf_cfi_end);
+    g_clear_pointer(&table->debug_cfi, dwarf_cfi_end);
+    bare_code_clear(&table->bare);
 }
 
 CfiTable *cfi_table_open(int fd) {
     auto_fd int own = fd;
     elf_version(EV_CURRENT);
-    Elf *elf = elf_begin(own, ELF_C_READ_MMAP, NULL);
+    g_autoptr(Elf) elf = cfi_is_current(own) ? elf_begin(own, ELF_C_READ_MMAP, NULL) : NULL;
     size_t size = 0;
-    if (elf_kind(elf) != ELF_K_ELF || !elf_rawfile(elf, &size) || elf_cntl(elf, ELF_C_FDDONE) < 0) {
-        elf_end(elf);
+    char *file = elf_kind(elf) == ELF_K_ELF ? elf_rawfile(elf, &size) : NULL;
+    if (!file || elf_cntl(elf, ELF_C_FDDONE) < 0)
         return NULL;
-    }
     CfiTable *table = g_new(CfiTable, 1);
-    *table = (CfiTable){elf, dwarf_getcfi_elf(elf), size, read_marks(elf)};
+    *table = (CfiTable){
+        .elf = g_steal_pointer(&elf),
+        .bytes = size,
+        .marks = g_array_new(FALSE, FALSE, sizeof(Mark)),
+        .bare.set = &CFI_INSTRUCTION_SET,
+    };
+    read_sections(table, file);
+    begin_dwarf(table);
     return table;
 }
 
 void cfi_table_free(CfiTable *table) {
     if (!table)
         return;
-    if (table->cfi)
-        dwarf_cfi_end(table->cfi);
+    end_look_ups(table);
     g_array_unref(table->marks);
+    elf_end(table->debug_elf);
     elf_end(table->elf);
     g_free(table);
 }
@@ -66,199 +99,154 @@ uint64_t cfi_table_bytes(const CfiTable *table) {
 }
 
 void cfi_table_forget(CfiTable *table) {
-    if (!table->cfi)
-        return;
-    dwarf_cfi_end(table->cfi);
-    table->cfi = dwarf_getcfi_elf(table->elf);
+    end_look_ups(table);
+    begin_dwarf(table);
 }
 
-/* The value of an expression in terms of one register, as in CfiStep. */
-typedef struct {
-    unsigned base;
-    int64_t offset, addend;
-    bool load;
-} Term;
-
-typedef struct {
-    Term stack[EXPRESSION_DEPTH_MAX];
-    size_t depth;
-    uint64_t address;
-    bool used_address; /* the result then holds for this one address only */
-} Evaluation;
-
-static bool push(Evaluation *evaluation, uint64_t base, uint64_t offset) {
-    /* The PLT's rule looks at the low bits of the program counter, which linking has fixed. */
-    if (CFI_MACHINE == EM_X86_64 && base == CFI_RETURN) {
-        base = CONSTANT;
-        offset += evaluation->address;
-        evaluation->used_address = true;
-    }
-    if (evaluation->depth == EXPRESSION_DEPTH_MAX)
-        return false;
-    evaluation->stack[evaluation->depth++] = (Term){.base = base, .offset = (int64_t)offset};
-    return true;
-}
-
-static bool push_register(Evaluation *evaluation, uint64_t number, uint64_t offset) {
-    return number < CFI_REGISTERS && push(evaluation, number, offset);
-}
-
-static bool term_add(Term *term, uint64_t amount) {
-    int64_t *field = term->load ? &term->addend : &term->offset;
-    *field = (int64_t)((uint64_t)*field + amount);
-    return true;
-}
-
-static bool term_load(Term *term) {
-    bool possible = !term->load && term->base != CONSTANT;
-    term->load = true;
-    return possible;
-}
-
-static bool combine(Term *left, Term right, unsigned operation) {
-    if (operation == DW_OP_plus && left->base == CONSTANT) {
-        Term constant = *left;
-        *left = right;
-        right = constant;
-    }
-    uint64_t a = (uint64_t)left->offset, b = (uint64_t)right.offset;
-    if (right.base != CONSTANT)
-        return false;
-    if (operation == DW_OP_plus || operation == DW_OP_minus)
-        return term_add(left, operation == DW_OP_plus ? b : -b);
-    if (operation == DW_OP_and)
-        left->offset = (int64_t)(a & b);
-    else if (operation == DW_OP_ge)
-        left->offset = left->offset >= right.offset;
-    else if (operation == DW_OP_shl && b < 64)
-        left->offset = (int64_t)(a << b);
-    else
-        return false;
-    return left->base == CONSTANT;
-}
-
-static bool apply(Evaluation *evaluation, const Dwarf_Op *op) {
-    Term *top = evaluation->depth ? &evaluation->stack[evaluation->depth - 1] : NULL;
-    if (op->atom >= DW_OP_lit0 && op->atom <= DW_OP_lit31)
-        return push(evaluation, CONSTANT, op->atom - DW_OP_lit0);
-    if (op->atom >= DW_OP_const1u && op->atom <= DW_OP_consts)
-        return push(evaluation, CONSTANT, op->number);
-    if (op->atom >= DW_OP_breg0 && op->atom <= DW_OP_breg31)
-        return push_register(evaluation, op->atom - DW_OP_breg0, op->number);
-    switch (op->atom) {
-    case DW_OP_bregx:
-        return push_register(evaluation, op->number, op->number2);
-    case DW_OP_regx:
-        return push_register(evaluation, op->number, 0);
-    case DW_OP_call_frame_cfa:
-        return push(evaluation, CFI_CFA, 0);
-    case DW_OP_stack_value:
-        return true;
-    case DW_OP_plus_uconst:
-        return top && term_add(top, op->number);
-    case DW_OP_deref:
-        return top && term_load(top);
-    default:
-        return evaluation->depth >= 2 &&
-               combine(top - 1, evaluation->stack[--evaluation->depth], op->atom);
-    }
-}
-
-static void add_step(CfiRule *rule, unsigned target, Term term) {
-    rule->steps[rule->n_steps++] =
-        (CfiStep){(int32_t)term.offset, (int16_t)term.addend, target, term.base, term.load};
-}
-
-/* A register's expression gives the place where it is saved, unless it ends by saying otherwise. */
-static bool add_expression(CfiRule *rule, unsigned target, const Dwarf_Op *ops, size_t n_ops,
-                           Evaluation *evaluation) {
-    evaluation->depth = 0;
-    for (size_t i = 0; i < n_ops; i++)
-        if (!apply(evaluation, &ops[i]))
-            return false;
-    if (evaluation->depth == 0)
-        return false;
-    Term term = evaluation->stack[evaluation->depth - 1];
-    bool is_value = target == CFI_CFA || ops[n_ops - 1].atom == DW_OP_stack_value ||
-                    ops[n_ops - 1].atom == DW_OP_regx;
-    if ((!is_value && !term_load(&term)) || term.base == CONSTANT ||
-        term.offset != (int32_t)term.offset || term.addend != (int16_t)term.addend)
-        return false;
-    bool is_implied = target == CFI_SP && term.base == CFI_CFA && !term.load && term.offset == 0;
-    if (!is_implied)
-        add_step(rule, target, term);
-    return true;
-}
-
-/* Where the row starts is not asked: after a restored state, libdw gives that state's start. */
-static CfiKind boil_down(Dwarf_Frame *frame, CfiRule *rule, Evaluation *evaluation, uint64_t *end) {
-    bool is_signal;
-    int return_register = dwarf_frame_info(frame, NULL, end, &is_signal);
-    Dwarf_Op room[3], *ops;
-    size_t n_ops;
-    if (return_register < 0 || return_register >= CFI_REGISTERS ||
-        dwarf_frame_register(frame, return_register, room, &ops, &n_ops) < 0)
-        return CFI_UNUSABLE;
-    if (n_ops == 0 && ops)
-        return CFI_ROOT; /* the return address is undefined */
-    if (dwarf_frame_cfa(frame, &ops, &n_ops) < 0 ||
-        !add_expression(rule, CFI_CFA, ops, n_ops, evaluation))
-        return CFI_UNUSABLE;
-
-    for (int number = 0; number < CFI_REGISTERS; number++) {
-        if (dwarf_frame_register(frame, number, room, &ops, &n_ops) < 0)
-            n_ops = 0;
-        unsigned target = number == return_register && number != CFI_RETURN ? CFI_PC : number;
-        bool needed = number == return_register || number == CFI_SP;
-        if (n_ops > 0 && !add_expression(rule, target, ops, n_ops, evaluation) && needed)
-            return CFI_UNUSABLE;
-        if (n_ops == 0 && target == CFI_PC)
-            add_step(rule, CFI_PC, (Term){.base = number});
-    }
-    return is_signal ? CFI_SIGNAL : CFI_CALL;
+static void add_step(CfiRule *rule, unsigned target, unsigned base, int32_t offset, bool load) {
+    rule->steps[rule->n_steps++] = (CfiStep){offset, 0, target, base, load};
 }
 
 /* A stub only jumps, but on x86-64 the lazy ones push a word for the linker on their way to the
  * first, which pushes another. */
-static CfiKind describe_stub(CfiRule *rule, bool lazy, uint64_t position) {
+static void describe_stub(CfiRule *rule, bool lazy, uint64_t position) {
+    rule->kind = CFI_CALL;
     if (CFI_MACHINE != EM_X86_64) {
         bool saved = lazy && position >= 4 && position < 32;
-        add_step(rule, CFI_CFA, (Term){.base = CFI_SP, .offset = saved ? 16 : 0});
-        return CFI_CALL;
+        add_step(rule, CFI_CFA, CFI_SP, saved ? 16 : 0, false);
+        return;
     }
     int pushed = !lazy ? 0 : position < 16 ? 1 + (position >= 6) : position % 16 >= 11;
-    add_step(rule, CFI_CFA, (Term){.base = CFI_SP, .offset = 8 + 8 * pushed});
-    add_step(rule, CFI_RETURN, (Term){.base = CFI_CFA, .offset = -8, .load = true});
-    return CFI_CALL;
+    add_step(rule, CFI_CFA, CFI_SP, 8 + 8 * pushed, false);
+    add_step(rule, CFI_RETURN, CFI_CFA, -8, true);
 }
 
-/* arm64: the registers, sp and pc lie in a row, behind a siginfo_t and the start of a ucontext_t.
- */
-static CfiKind describe_sigreturn(CfiRule *rule) {
-    add_step(rule, CFI_CFA, (Term){.base = CFI_SP, .offset = 128 + 176 + 8});
-    for (int number = 0; number <= CFI_REGISTERS; number++)
-        add_step(rule, number < CFI_REGISTERS ? number : CFI_PC,
-                 (Term){.base = CFI_CFA, .offset = 8 * number, .load = true});
-    return CFI_SIGNAL;
-}
-
-/* `described` is whether the image has call-frame information of its own there. */
-static CfiKind describe_mark(const CfiTable *table, uint64_t address, bool described,
-                             CfiRule *rule) {
-    for (guint i = 0; i < table->marks->len; i++) {
-        Mark mark = g_array_index(table->marks, Mark, i);
-        if (address - mark.address >= mark.size)
-            continue;
-        if (g_strcmp0(mark.name, CFI_SECTION_SIGRETURN) == 0)
-            return describe_sigreturn(rule);
-        if (described)
-            continue;
-        if (g_strcmp0(mark.name, CFI_SECTION_ENTRY) == 0)
-            return CFI_ROOT;
-        return describe_stub(rule, g_strcmp0(mark.name, CFI_SECTION_LAZY_PLT) == 0,
-                             address - mark.address);
+/* The registers lie in a row within a ucontext_t, which on arm64 follows a siginfo_t. */
+static void describe_sigreturn(CfiRule *rule) {
+    static const uint8_t x86_64_order[] = {8, 9, 10, 11, 12, 13, 14, 15, 5,
+                                           4, 6, 3,  1,  0,  2,  7,  16};
+    rule->kind = CFI_SIGNAL;
+    if (CFI_MACHINE == EM_X86_64) {
+        add_step(rule, CFI_CFA, CFI_SP, 40, false);
+        for (int i = 0; i < (int)sizeof x86_64_order; i++)
+            add_step(rule, x86_64_order[i], CFI_CFA, 8 * i, true);
+        return;
     }
-    return CFI_NONE;
+    add_step(rule, CFI_CFA, CFI_SP, 128 + 176 + 8, false);
+    for (int number = 0; number <= CFI_REGISTERS; number++)
+        add_step(rule, number < CFI_REGISTERS ? number : CFI_PC, CFI_CFA, 8 * number, true);
+}
+
+static const Mark *find_mark(const CfiTable *table, const char *name, uint64_t address) {
+    for (guint i = 0; i < table->marks->len; i++) {
+        const Mark *mark = &g_array_index(table->marks, Mark, i);
+        if (address - mark->address < mark->size && g_str_equal(mark->name, name))
+            return mark;
+    }
+    return NULL;
+}
+
+/* These shapes overrule what a table says of them. */
+static bool describe_shape(const CfiTable *table, uint64_t address, CfiRule *rule) {
+    if (find_mark(table, CFI_SECTION_SIGRETURN, address)) {
+        describe_sigreturn(rule);
+    } else if (find_mark(table, CFI_SECTION_CLONE, address)) {
+        describe_stub(rule, false, 0);
+        rule->kind = CFI_CLONE;
+    } else if (find_mark(table, CFI_SECTION_ROOT, address)) {
+        rule->kind = CFI_ROOT;
+    } else if (find_mark(table, CFI_SECTION_PLANTED, address)) {
+        rule->kind = CFI_PLANTED;
+    }
+    return rule->kind != CFI_NONE;
+}
+
+/* Whether the program runs straight from its entry point to there, in one function. */
+static bool is_entry_code(CfiTable *table, uint64_t address) {
+    const Mark *mark = find_mark(table, CFI_SECTION_ENTRY, address);
+    Effect effect;
+    for (uint64_t at = mark ? mark->address : 0;
+         mark && bare_code_decode(&table->bare, at, &effect); at += effect.size) {
+        if (address < at + effect.size)
+            return bare_code_likely_start(&table->bare, address) <= mark->address;
+        if (effect.flow >= FLOW_JUMP)
+            break;
+    }
+    return false;
+}
+
+static void describe_without_table(CfiTable *table, uint64_t address, CfiRule *rule,
+                                   uint64_t *end) {
+    const Mark *lazy = find_mark(table, CFI_SECTION_LAZY_PLT, address);
+    const BarePiece *piece = bare_code_piece(&table->bare, address);
+    *end = address + 1;
+    if (lazy || find_mark(table, CFI_SECTION_STUBS, address)) {
+        describe_stub(rule, lazy != NULL, lazy ? address - lazy->address : 0);
+    } else if (is_entry_code(table, address)) {
+        rule->kind = CFI_ROOT;
+    } else {
+        rule->kind = CFI_BARE;
+        *end = piece ? piece->end : *end;
+    }
+}
+
+/* Returns where the rule ends. */
+static uint64_t describe(CfiTable *table, uint64_t address, CfiRule *rule) {
+    uint64_t end = 0;
+    cfi_go_find(table->go_rows, table->n_go_rows, address - table->go_address, rule, &end);
+    if (rule->kind != CFI_NONE)
+        return table->go_address + end;
+    if (describe_shape(table, address, rule))
+        return address + 1;
+    if (!cfi_dwarf_find(table->cfi, address, rule, &end) &&
+        !cfi_dwarf_find(table->debug_cfi, address, rule, &end))
+        describe_without_table(table, address, rule, &end);
+    for (guint i = 0; i < table->marks->len; i++) {
+        uint64_t start = g_array_index(table->marks, Mark, i).address;
+        end = start > address ? MIN(end, start) : end;
+    }
+    return end;
+}
+
+/* False if no step can give that value. */
+static bool add_value(CfiRule *rule, unsigned target, BareValue value, BareValue cfa) {
+    int32_t offset;
+    if (target != CFI_CFA && bare_value_is_loaded_from(value, cfa, &offset)) {
+        add_step(rule, target, CFI_CFA, offset, true);
+        return true;
+    }
+    if (value.base >= CFI_REGISTERS || value.n_loads > 1 ||
+        value.offsets[1] != (int16_t)value.offsets[1])
+        return false;
+    if (value.base != target || value.n_loads > 0 || value.offsets[0] != 0)
+        rule->steps[rule->n_steps++] = (CfiStep){value.offsets[0], (int16_t)value.offsets[1],
+                                                 target, value.base, value.n_loads};
+    return true;
+}
+
+static void describe_bare(CfiTable *table, uint64_t address, bool after_call, CfiRule *rule) {
+    BareFrame frame;
+    if (after_call && !bare_code_may_follow_call(&table->bare, address)) {
+        if (find_mark(table, CFI_SECTION_SIGRETURN, address))
+            describe_sigreturn(rule);
+        else
+            rule->kind = CFI_PLANTED;
+        return;
+    }
+    if (!bare_frame_find(&table->bare, address, after_call, &frame))
+        return;
+    BareValue cfa = frame.registers[CFI_SP];
+    if (!add_value(rule, CFI_CFA, cfa, cfa) ||
+        !add_value(rule, CFI_RETURN, frame.return_address, cfa) ||
+        !add_value(rule, CFI_FP, frame.registers[CFI_FP], cfa)) {
+        memset(rule, 0, sizeof *rule);
+        return;
+    }
+    for (unsigned number = 0; number < CFI_REGISTERS; number++)
+        if (number != CFI_FP && (table->bare.set->preserved >> number & 1))
+            add_value(rule, number, frame.registers[number], cfa);
+    rule->kind = CFI_CALL;
+    rule->has_record = frame.has_record;
 }
 
 static bool find_segment(const CfiTable *table, uint64_t offset, GElf_Phdr *segment) {
@@ -271,21 +259,13 @@ static bool find_segment(const CfiTable *table, uint64_t offset, GElf_Phdr *segm
 uint64_t cfi_table_find(CfiTable *table, uint64_t offset, CfiRule *rule) {
     memset(rule, 0, sizeof *rule);
     GElf_Phdr segment;
-    if (!find_segment(table, offset, &segment))
+    if (!find_segment(table, offset % CFI_OFFSET_LIMIT, &segment))
         return offset + 1;
-    uint64_t address = offset - segment.p_offset + segment.p_vaddr;
-
-    g_autofree Dwarf_Frame *frame = NULL;
-    if (table->cfi && dwarf_cfi_addrframe(table->cfi, address, &frame) < 0)
-        frame = NULL;
-    rule->kind = describe_mark(table, address, frame != NULL, rule);
-    if (rule->kind != CFI_NONE || !frame)
+    uint64_t address = offset % CFI_OFFSET_LIMIT - segment.p_offset + segment.p_vaddr;
+    if (offset >= CFI_OFFSET_LIMIT) {
+        describe_bare(table, address, offset & CFI_FROM_RETURN_ADDRESS, rule);
         return offset + 1;
-
-    Evaluation evaluation = {.address = address};
-    uint64_t end = address;
-    rule->kind = boil_down(frame, rule, &evaluation, &end);
-    if (rule->kind == CFI_UNUSABLE)
-        rule->n_steps = 0;
-    return offset + (evaluation.used_address || end <= address ? 1 : end - address);
+    }
+    uint64_t end = describe(table, address, rule);
+    return offset + (end <= address ? 1 : MIN(end - address, UINT32_MAX));
 }

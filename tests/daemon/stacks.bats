@@ -117,11 +117,11 @@ build() {
     all_of ';leaf$' '^calls;[[]stack cut];recurse;.*;leaf$'
 }
 
-@test "code with neither unwind data nor frame pointers gives a failed stack, not a guess" {
+@test "code with neither unwind data nor frame pointers is unwound by its instructions" {
     build bare -fno-asynchronous-unwind-tables -fno-unwind-tables
     ./bare recurse 150 3
     fold
-    all_of ';leaf$' '^bare;[[]stack failed];leaf$'
+    all_of ';leaf$' "${FROM_START}recurse;recurse;recurse;leaf\$"
 }
 
 @test "code with frame pointers and no unwind data is followed" {
@@ -137,7 +137,6 @@ build() {
     ./framed recurse 200 3
     fold
     all_of ';leaf$' ';main;recurse;recurse;recurse;leaf$'
-    [[ -z $(find "$EVERPROF_STORE/images" -name unwind -size +8k) ]]
 }
 
 @test "a new program's first samples have stacks, though it has ended" {
@@ -158,7 +157,7 @@ build() {
     (($(stacks ';leaf(;cpu_time_us)?$') == $(samples '.symbol == "leaf"')))
 }
 
-@test "damaged unwind data costs that program's stacks and nothing else" {
+@test "damaged unwind data is done without" {
     build damaged -Wl,--build-id=0xda3a9ed0
     read -r size offset < <(objdump -h damaged | awk '$2 == ".eh_frame" { print $3, $6 }')
     head -c $((16#$size)) /dev/zero | tr '\0' '\377' |
@@ -166,7 +165,7 @@ build() {
     ./damaged recurse 150 3
     ./calls libc 150
     fold
-    all_of '^damaged;.*leaf$' '^damaged;[[]stack (failed|cut)];leaf$'
+    all_of '^damaged;.*leaf$' '^damaged;_start;.*;main;recurse;recurse;recurse;leaf$'
     all_of '^calls;.*leaf$' '^calls;_start;.*;leaf$'
 }
 

@@ -10,6 +10,7 @@
 
 static CfiRule rule_of_pushes(GRand *random) {
     CfiRule rule = {CFI_CALL,
+                    false,
                     1,
                     {{.offset = 8 * g_rand_int_range(random, -1, 12),
                       .target = CFI_CFA,

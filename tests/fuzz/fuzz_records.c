@@ -36,6 +36,7 @@ void fuzz_prepare(void) {
 static void walk_stack(const Sample *sample) {
     static const CfiRule rule = {
         CFI_CALL,
+        true,
         3,
         {{.target = CFI_CFA, .base = CFI_FP, .offset = 16},
          {.target = CFI_FP, .base = CFI_CFA, .offset = -16, .load = true},
@@ -46,6 +47,8 @@ static void walk_stack(const Sample *sample) {
     WalkResult result = WALK_ON;
     for (int depth = 0; depth < 64 && result == WALK_ON; depth++) {
         result = depth % 2 ? walk_by_rule(&walk, &rule) : walk_by_frame_pointer(&walk, 0, STACK);
+        if (result == WALK_CUT && walk_owns_record(&walk, &rule))
+            result = walk_by_chain(&walk);
         if (depth == 2) {
             walk_drop_passed(&walk);
             walk.bytes = copy = g_memdup2(walk.bytes, walk.size);

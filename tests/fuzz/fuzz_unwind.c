@@ -44,6 +44,9 @@ void fuzz_one(const uint8_t *data, size_t size) {
         CfiRule rule;
         cfi_table_find(table, offset, &rule);
         apply(&rule);
+        cfi_table_find(
+            table, offset + (offset % 2 ? CFI_FROM_INSTRUCTION : CFI_FROM_RETURN_ADDRESS), &rule);
+        apply(&rule);
     }
     cfi_table_free(table);
 }

@@ -47,7 +47,7 @@ static bool check(const GByteArray *header, const GByteArray *frames) {
     g_autofree uint8_t *copy = g_memdup2(frames->data, frames->len);
     return cfi_check(
         (CfiBytes){header ? header->data : copy, header ? header->len : 0, HEADER_ADDRESS},
-        (CfiBytes){copy, frames->len, FRAMES_ADDRESS});
+        (CfiBytes){copy, frames->len, FRAMES_ADDRESS}, NULL);
 }
 
 static bool passes(const char *cie, const char *fde) {
