@@ -7,6 +7,7 @@
 #include "lib/store/buckets.h"
 #include "lib/store/functions.h"
 #include "lib/store/layout.h"
+#include "lib/store/path_links.h"
 #include "lib/store/sums.h"
 
 #define BYTES_PER_FRAME 16 /* with its counts, as a first guess */
@@ -140,6 +141,7 @@ static bool copy_part(Maker *maker, Part *part, uint32_t most_new_frames, GError
         if (manifest_image(from, i)->samples == 0 && !maker->functions)
             continue;
         maker->image = manifest_copy_image(maker->manifest, manifest_image(from, i));
+        manifest_copy_links(maker->manifest, maker->image, manifest_image(from, i), tasks);
         GError *problem = NULL;
         if (!part_read_counts(part, from, i, copy_group, maker, &problem) &&
             !damage_tolerate(problem, warnings, error))

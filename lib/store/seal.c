@@ -5,6 +5,7 @@
 
 #include "lib/base/files.h"
 #include "lib/store/layout.h"
+#include "lib/store/path_links.h"
 
 #define UNSEALED TEMPORARY_PREFIX "epoch"
 
@@ -109,6 +110,7 @@ static void merge_slices(Manifest *epoch, const Manifest *record) {
 static uint32_t merge_image(Sealer *sealer, const ImageEntry *image, Extent body,
                             const Renumbering *numbers) {
     uint32_t index = manifest_copy_image(sealer->manifest, image);
+    manifest_copy_links(sealer->manifest, index, image, numbers->tasks);
     if (index == sealer->sources->len)
         g_ptr_array_add(sealer->sources, g_array_new(FALSE, FALSE, sizeof(Source)));
     uint64_t at = body.at + image->position;
