@@ -56,10 +56,15 @@ $(CLICKHOUSE)/usr/sbin/clickhouse-server:
 CLICKHOUSE_SERVER = $(or $(wildcard /usr/sbin/clickhouse-server), \
 	$(CLICKHOUSE)/usr/sbin/clickhouse-server)
 
+# Debian 13 has no ClickHouse.
+IF_DEBIAN_ENGINE = $(if $(shell grep -sx VERSION_CODENAME=bookworm /etc/os-release),$(1))
+
 .PHONY: test-clickhouse
 test-heavy: test-clickhouse
 test-clickhouse: all workloads $(BUILD)/tests/tools/make_store
-	@scripts/install-packages clickhouse $$(command -v npm >/dev/null || echo npm)
-	+@$(SUBMAKE) -s $(CHDB)/installed $(CLICKHOUSE_SERVER)
+	@scripts/install-packages clickhouse $(call IF_DEBIAN_ENGINE,clickhouse-18) \
+		$$(command -v npm >/dev/null || echo npm)
+	+@$(SUBMAKE) -s $(CHDB)/installed $(call IF_DEBIAN_ENGINE,$(CLICKHOUSE_SERVER))
 	@CHDB='$(abspath $(CHDB))' CLICKHOUSE_SERVER='$(abspath $(CLICKHOUSE_SERVER))' \
-		$(RUN_TESTS) tests/push/engines/debian.bats tests/push/engines/current.bats
+		$(RUN_TESTS) $(call IF_DEBIAN_ENGINE,tests/push/engines/debian.bats) \
+		tests/push/engines/current.bats

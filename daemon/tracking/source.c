@@ -65,7 +65,7 @@ Source *source_new_doubted(const Source *source, pid_t pid, uint64_t since_ns) {
     TaskRecord record = {
         .time_ns = since_ns,
         .text = source->path,
-        .map = {source->start, source->end, source->offset, source->device, source->inode},
+        .map = {source->start, source->end, source->offset, source->device, source->inode, false},
     };
     Source *copy = source_new_file(&record, source->mount_namespace);
     copy->pid = pid;

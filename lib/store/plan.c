@@ -96,7 +96,7 @@ static Step fold_epochs(const Survey *survey, uint64_t age_ns, uint64_t enough_b
         bytes += unsaved_bytes(survey, end);
     }
     if (end == first)
-        return (Step){STEP_NONE};
+        return (Step){.action = STEP_NONE};
     if (first > 0 && continues(survey, first) &&
         part_folding(part_at(survey, first - 1)) == FOLDING_HOURLY &&
         !part_has_unknown(part_at(survey, first - 1)) &&
@@ -117,7 +117,7 @@ static Step fold_day(const Survey *survey) {
         if (folded && hourly && end < sealed)
             return (Step){STEP_FOLD, FOLDING_DAILY, first, end - first};
     }
-    return (Step){STEP_NONE};
+    return (Step){.action = STEP_NONE};
 }
 
 /* Epochs may take a quarter of the cap before older history suffers for them, and are then folded
@@ -151,8 +151,8 @@ Step plan_next(const Survey *survey, bool may_fold) {
     if (may_fold && fold_epochs(survey, overdue_ns, UINT64_MAX).action)
         return fold_epochs(survey, limits->fold_age_ns, UINT64_MAX);
     if (survey->usage.bytes <= history_room_bytes(survey))
-        return (Step){STEP_NONE};
-    Step step = may_fold ? relieve(survey) : (Step){STEP_NONE};
+        return (Step){.action = STEP_NONE};
+    Step step = may_fold ? relieve(survey) : (Step){.action = STEP_NONE};
     return step.action ? step : (Step){STEP_REMOVE, .n = MIN(sealed, 1)};
 }
 
