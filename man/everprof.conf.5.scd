@@ -66,8 +66,8 @@ for it.
 
 *stacks* = unwind|fp|none
 	How call stacks are collected. *unwind*, the default, copies the top of the stack with each
-	sample and unwinds it by each image's .eh_frame. *fp* has the kernel follow frame pointers, which
-	is cheaper, but right only where all code keeps them. *none* gives flat profiles.
+	sample and unwinds it. *fp* copies only 512 bytes and has the kernel follow frame pointers from
+	there, which costs less but needs code that keeps them. *none* gives flat profiles.
 
 *stack-size* = _SIZE_
 	How much of the stack *unwind* copies, from 1K to 63K. A deeper stack is marked as cut. The default is 32K.

@@ -11,6 +11,7 @@ FUZZ_FLAGS := -std=gnu11 -pthread -O1 -gline-tables-only -fsanitize=address,unde
 FUZZ_PROGRAMS := $(addprefix $(FUZZ)/,$(FUZZERS))
 
 FUZZED := $(wildcard lib/store/*.c lib/query/*.c daemon/tracking/*.c lib/symbols/cfi_*.c) \
+	$(wildcard lib/symbols/bare_*.c lib/symbols/effect_*.c) lib/symbols/go_table.c \
 	lib/symbols/line_table.c \
 	lib/control/varlink.c lib/symbols/index.c lib/symbols/line_set.c \
 	lib/symbols/perf_map.c lib/symbols/jitdump.c lib/symbols/jit_entry.c \

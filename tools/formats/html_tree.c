@@ -119,7 +119,8 @@ void html_tree_free(HtmlTree *tree) {
 
 static bool marks_missing_callers(const Image *image) {
     return image->kind == IMAGE_LABEL &&
-           (g_strcmp0(image->path, STACK_CUT) == 0 || g_strcmp0(image->path, STACK_FAILED) == 0);
+           (g_strcmp0(image->path, STACK_CUT) == 0 || g_strcmp0(image->path, STACK_FAILED) == 0 ||
+            g_strcmp0(image->path, STACK_GAP) == 0);
 }
 
 static const char *kind_of(const Image *image) {
