@@ -186,6 +186,13 @@ static void move_to(Naming *naming, Position *at, uint64_t offset, bool first) {
         enter_loop(naming, at, address);
 }
 
+/* For a frame that stands for a real function and all that is inlined in it. */
+static uint32_t start_line_at(const Position *at, uint64_t address, const char *file) {
+    SourceLine lines[LINE_MAX_FRAMES];
+    size_t n = file ? image_names_inlined(at->names, address, lines, LINE_MAX_FRAMES) : 0;
+    return n > 0 && lines[n - 1].file == file ? lines[n - 1].start_line : 0;
+}
+
 static void name_site(Naming *naming, Position *at, Site *site) {
     uint64_t address;
     bool has_address;
@@ -196,8 +203,11 @@ static void name_site(Naming *naming, Position *at, Site *site) {
     bool expands = naming->run->query->stacks == FRAMES_INLINED;
     SourceLine lines[LINE_MAX_FRAMES];
     size_t n = expands ? image_names_expand_frame(at->names, symbol, address, lines) : 0;
-    if (n == 0)
+    bool wants_starts = naming->by[KEY_LINE] && naming->by[KEY_ADDRESS];
+    if (n == 0) {
         lines[n++] = line_at(at, address, has_address && naming->by[KEY_LINE]);
+        lines->start_line = wants_starts ? start_line_at(at, address, lines->file) : 0;
+    }
 
     Place place = {.image = at->image, .has_address = has_address && naming->by[KEY_ADDRESS]};
     place.address = place.has_address ? address : 0;
@@ -207,7 +217,8 @@ static void name_site(Naming *naming, Position *at, Site *site) {
         place.function = name ? function_of(naming, inlined ? NULL : symbol, name) : NULL;
         if (naming->by[KEY_LINE])
             set_line(naming, &place, lines[i]);
-        raw_stacks_name(naming->run->stacks, site, &place, inlined);
+        raw_stacks_name(naming->run->stacks, site, &place, inlined,
+                        wants_starts ? lines[i].start_line : 0);
     }
 }
 
@@ -329,11 +340,15 @@ static void name_image(size_t number, void *data) {
                                                   image->path ?: UNKNOWN_NAME, failure->message));
     const char *notice = names && naming->by_offset ? image_names_notice(names) : NULL;
     bool wants_lines = naming->by[KEY_LINE] || naming->by[KEY_LOOP];
-    if (notice)
+    if (notice && notice != image_names_fault(names))
         add_note(naming, image, wants_lines ? image->samples : image->unnamed, notice);
     /* Last, so that the want of DWARF is no news to those who asked for no lines. */
     if (naming->run->stacks)
         name_sites(naming, &at);
+    if (names && image_names_fault(names))
+        g_ptr_array_add(
+            naming->run->profile->notices,
+            g_strdup_printf("%s: %s", image->path ?: UNKNOWN_NAME, image_names_fault(names)));
     if (names && image_names_doubt(names))
         g_ptr_array_add(warnings, g_strdup_printf("%s: %s", image->path ?: UNKNOWN_NAME,
                                                   image_names_doubt(names)));

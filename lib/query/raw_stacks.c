@@ -147,9 +147,10 @@ void raw_stacks_mark_images(const RawStacks *raw, bool *images) {
         images[stack_tree_frame(raw->part_tree, number)->image] |= raw->part_nodes[number] != 0;
 }
 
-void raw_stacks_name(RawStacks *raw, Site *site, const Place *place, bool inlined) {
+void raw_stacks_name(RawStacks *raw, Site *site, const Place *place, bool inlined,
+                     uint32_t start_line) {
     GPtrArray *frames = raw->profile->stacks->frames;
-    NamedFrame key = {*place, inlined, frames->len};
+    NamedFrame key = {*place, inlined, frames->len, start_line};
     NamedFrame *frame = g_hash_table_lookup(raw->frame_set, &key);
     if (!frame) {
         frame = g_memdup2(&key, sizeof key);

@@ -29,7 +29,8 @@ void raw_stacks_add(RawStacks *raw, Image *image, Cell cell, uint32_t caller, bo
 void raw_stacks_mark_images(const RawStacks *raw, bool *images);
 
 /* Naming. A site's frames come together, outermost first. */
-void raw_stacks_name(RawStacks *raw, Site *site, const Place *place, bool inlined);
+void raw_stacks_name(RawStacks *raw, Site *site, const Place *place, bool inlined,
+                     uint32_t start_line);
 
 /* Grouping, once every site is named: sets the profile's stacks. */
 void raw_stacks_finish(RawStacks *raw);

@@ -14,6 +14,7 @@ typedef struct {
     Place place;      /* always has its image; in a caller, the line and address are the call's */
     uint32_t inlined; /* into its caller, whose address it shares; its function has no address */
     uint32_t number;  /* in Stacks.frames */
+    uint32_t start_line; /* of its function, if the query has lines and addresses; 0 if unknown */
 } NamedFrame;
 
 /* A path from a root. Node 0 stands for no frame, and a node's number is above its caller's. */

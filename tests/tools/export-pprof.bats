@@ -63,6 +63,78 @@ END
 0 100 main $PWD/nest.c:5|0 100 middle $PWD/nest.c:3 (inline)|0 100 outer $PWD/nest.c:4"
 }
 
+# fields: the mappings, locations and functions of `out` in the file's order, as "KIND ID", and for
+# a function also its name and start line.
+fields() {
+    python3 - <<'END'
+import gzip
+
+def parse(data):
+    stream = iter(data)
+    def number(byte):
+        return byte if byte < 128 else byte - 128 + 128 * number(next(stream))
+    for byte in stream:
+        key, value = number(byte), number(next(stream))
+        yield key >> 3, bytes(next(stream) for _ in range(value)) if key & 7 == 2 else value
+
+parts = list(parse(gzip.open("out").read()))
+strings = [value.decode() for key, value in parts if key == 6]
+for key, value in parts:
+    if key in (3, 4, 5):
+        field = dict(parse(value))
+        more = [strings[field[2]], field.get(5, 0)] if key == 5 else []
+        print(["mapping", "location", "function"][key - 3], field[1], *more)
+END
+}
+
+start_lines() {
+    fields | awk '$1 == "function" { print $3 "=" $4 }' | sort | xargs
+}
+
+@test "ids count up from 1 in the file's order" {
+    stack_store
+    for selection in "" --app=db --symbol=memcpy; do
+        everprof export --format pprof ${selection:+"$selection"} -o out
+        fields >listed
+        same "$(cut -d' ' -f1 listed | sort -u | xargs)" "function location mapping"
+        same "$(awk '$2 != ++n[$1]' listed)" ""
+    done
+}
+
+@test "functions have their start lines, inlined or not, also from an archive" {
+    inlined_store
+    everprof export --format pprof -o out
+    same "$(start_lines)" "inner=2 leaf=1 main=5 middle=3 outer=4"
+    everprof export --format pprof --no-inline -o out
+    same "$(start_lines)" "leaf=1 main=5 outer=4"
+    everprof archive -o all.epa
+    rm nest
+    everprof export --format pprof --store all.epa -o out
+    same "$(start_lines)" "inner=2 leaf=1 main=5 middle=3 outer=4"
+}
+
+@test "a Go function has its start line" {
+    need_pprof
+    printf '%s\n' 'package main' '' 'func main() {' 'println(1)' 'println(2)' '}' >p.go
+    go build -o p p.go
+    make_store <<END
+event cpu-clock
+task p pid=1
+image p elf=$PWD/p
+slice 2026-03-01T10:00:00Z
+count p p main.main 1
+count p p main.main+32 1
+END
+    everprof export --format pprof -o out
+    same "$(start_lines)" main.main=3
+}
+
+@test "DWARF that cannot be read gets a notice where only inlined frames were asked for" {
+    inlined_store
+    objcopy --remove-section .debug_abbrev nest
+    contains "$(everprof export --format folded 2>&1)" "$PWD/nest: the DWARF in $PWD/nest is damaged"
+}
+
 @test "each event has its samples and its count" {
     need_pprof
     make_store <<END

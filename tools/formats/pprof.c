@@ -1,5 +1,6 @@
 /* pprof's gzipped protocol buffer. Messages that follow each other read as one, with their lists
- * joined, so each string, function, location and sample is written when it is first met. */
+ * joined, so each string, function, location and sample is written when it is first met. Ids count
+ * up from 1 in that order, as some readers require. */
 #include <fcntl.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -23,10 +24,11 @@ typedef struct {
     gzFile file;
     GByteArray *bytes;
     GHashTable *strings;  /* -> its index */
-    Numbering *functions; /* Place, with no line or address */
+    Numbering *functions; /* Place, with its start for a line, and no address */
     Numbering *locations; /* Location */
     uint32_t *nodes;      /* the location of each */
-    bool *written;        /* for each location */
+    Numbering *written;   /* uint64_t: a location's number, by its id */
+    uint32_t *mappings;   /* the id of each image's */
 } Encoder;
 
 static void put(const Encoder *encoder, Pprof__Profile piece) {
@@ -92,7 +94,7 @@ static void put_head(const Encoder *encoder) {
 static void put_mapping(const Encoder *encoder, const Image *image, uint64_t last_address) {
     Pprof__Mapping mapping = PPROF__MAPPING__INIT;
     const SymbolIndex *layout = image->layout;
-    mapping.id = (uint64_t)image->number + 1;
+    mapping.id = encoder->mappings[image->number];
     mapping.end = last_address + 1;
     for (guint i = 0; layout && i < layout->segments->len; i++) {
         const ImageSegment *segment = &g_array_index(layout->segments, ImageSegment, i);
@@ -125,13 +127,18 @@ static void put_mappings(const Encoder *encoder) {
     g_autoptr(GPtrArray) images = profile_shown_images(encoder->profile);
     for (guint i = 0; i < images->len; i++) {
         const Image *image = images->pdata[i];
+        encoder->mappings[image->number] = i + 1;
         put_mapping(encoder, image, last[image->number]);
     }
 }
 
-static uint32_t function_of(const Encoder *encoder, const Place *place) {
+static uint32_t function_of(const Encoder *encoder, const NamedFrame *frame) {
+    const Place *place = &frame->place;
     uint32_t known = numbering_size(encoder->functions);
-    Place key = {.image = place->image, .function = place->function, .file = place->file};
+    Place key = {.image = place->image,
+                 .function = place->function,
+                 .file = place->file,
+                 .line = frame->start_line};
     uint32_t number = numbering_add(encoder->functions, &key);
     if (number <= known)
         return number;
@@ -143,22 +150,23 @@ static uint32_t function_of(const Encoder *encoder, const Place *place) {
     if (place->function && !g_str_equal(name, place->function->linker_name))
         function.linker_name_string = string_of(encoder, place->function->linker_name);
     function.file_string = string_of(encoder, place->file);
+    function.start_line = frame->start_line;
     put(encoder, (Pprof__Profile){.n_functions = 1, .functions = &(Pprof__Function *){&function}});
     return number;
 }
 
-static void put_location(const Encoder *encoder, uint32_t number) {
+static void put_location(const Encoder *encoder, uint32_t number, uint64_t id) {
     g_autoptr(GPtrArray) lines = g_ptr_array_new_with_free_func(g_free);
     Pprof__Location location = PPROF__LOCATION__INIT;
-    location.id = number;
+    location.id = id;
     while (number) {
         const Location *at = numbering_key(encoder->locations, number);
         const NamedFrame *frame = encoder->profile->stacks->frames->pdata[at->frame];
         Pprof__Line line = PPROF__LINE__INIT;
-        line.function = function_of(encoder, &frame->place);
+        line.function = function_of(encoder, frame);
         line.line = frame->place.line;
         g_ptr_array_add(lines, g_memdup2(&line, sizeof line));
-        location.mapping = (uint64_t)frame->place.image->number + 1;
+        location.mapping = encoder->mappings[frame->place.image->number];
         location.address = frame->place.address;
         number = at->outer;
     }
@@ -174,10 +182,11 @@ static void list_locations(const Encoder *encoder, uint32_t innermost, GArray *l
     for (uint32_t number = innermost; number; number = stacks_node(stacks, number)->caller) {
         uint64_t location = encoder->nodes[number];
         if (!is_covered) {
-            if (!encoder->written[location])
-                put_location(encoder, (uint32_t)location);
-            encoder->written[location] = true;
-            g_array_append_val(locations, location);
+            uint32_t known = numbering_size(encoder->written);
+            uint64_t id = numbering_add(encoder->written, &location);
+            if (id > known)
+                put_location(encoder, (uint32_t)location, id);
+            g_array_append_val(locations, id);
         }
         is_covered = stacks_node(stacks, number)->frame->inlined;
     }
@@ -248,11 +257,13 @@ static void put_profile(const Profile *profile, gzFile file) {
         Location location = {node->frame->number, node->frame->inlined ? nodes[node->caller] : 0};
         nodes[i] = numbering_add(locations, &location);
     }
-    g_autofree bool *written = g_new0(bool, (size_t)numbering_size(locations) + 1);
+    g_autoptr(Numbering) written = numbering_new(sizeof(uint64_t));
+    g_autofree uint32_t *mappings = g_new0(uint32_t, profile->catalog.images->len);
     g_autoptr(GByteArray) bytes = g_byte_array_new();
     g_autoptr(GHashTable) strings = g_hash_table_new_full(hash_text, g_str_equal, g_free, NULL);
     g_autoptr(Numbering) functions = numbering_new(sizeof(Place));
-    Encoder encoder = {profile, file, bytes, strings, functions, locations, nodes, written};
+    Encoder encoder = {profile,   file,  bytes,   strings, functions,
+                       locations, nodes, written, mappings};
     put_head(&encoder);
     put_mappings(&encoder);
     put_samples(&encoder);
