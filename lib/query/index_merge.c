@@ -120,6 +120,8 @@ void index_merge_add(IndexMerge *merge, const SymbolIndex *index, IndexOrigin or
         party->whole_coverage = MAX(party->whole_coverage, (int)index->coverage);
     else
         party->partial_coverage = MIN(party->partial_coverage, (int)index->coverage);
+    digests_merge(&party->model->digests, &index->digests);
+    party->model->shares_build_id |= index->shares_build_id;
     make_room(party, index->symbols->len);
     g_autofree uint64_t *keys = keys_of(merge, index);
     for (guint i = 0; i < index->symbols->len; i++) {

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "lib/base/elf_member.h"
 #include "lib/base/files.h"
 #include "lib/symbols/debug_paths.h"
 #include "lib/symbols/debuginfod.h"
@@ -59,8 +60,34 @@ static DebugFile *debug_file_new(DebugSearch *search, const char *path, int fd) 
     return NULL;
 }
 
+static bool is_path_of_image(const DebugSearch *search, const char *path) {
+    return search->kind == IMAGE_FILE && g_strv_contains((const char *const *)search->paths, path);
+}
+
+/* Replaces an archive's descriptor with one of the image, if that is inside. */
+static void enter_archive(const DebugSearch *search, int *fd) {
+    g_autoptr(ElfImage) outer = elf_image_open(*fd, NULL);
+    const GArray *segments = search->index->segments;
+    if (outer || segments->len == 0)
+        return;
+    const ImageSegment *last = &g_array_index(segments, ImageSegment, segments->len - 1);
+    for (ElfMember member = {0}; elf_member_next(*fd, &member);) {
+        auto_fd int copy_fd =
+            member.code_end == last->offset + last->size ? elf_member_copy(*fd, &member) : -1;
+        g_autoptr(ElfImage) image = copy_fd >= 0 ? elf_image_open(copy_fd, NULL) : NULL;
+        bool has_id;
+        if (image && elf_image_has_id(image, &search->id, &has_id, NULL) && has_id) {
+            fd_clear(fd);
+            *fd = g_steal_fd(&copy_fd);
+            return;
+        }
+    }
+}
+
 static DebugFile *debug_file_open(DebugSearch *search, const char *path) {
     int fd = open_only_if_regular(path);
+    if (fd >= 0 && is_path_of_image(search, path))
+        enter_archive(search, &fd);
     if (fd < 0 && errno == EACCES)
         refuse(search, path, "permission denied");
     DebugFile *file = fd >= 0 ? debug_file_new(search, path, fd) : NULL;
@@ -103,8 +130,50 @@ static bool improve(const DebugSearch *search, DebugFile *file, GError **error) 
     return file->index != NULL;
 }
 
+/* Where the build ID is known to be another build's too, a part that the image lacked is no proof.
+ */
+static bool check_digests(const DebugSearch *search, DebugFile *file, GError **error) {
+    const Digests *own = &search->index->digests, *found = elf_image_digests(file->image);
+    Digests merged = *own;
+    return (!digests_conflict(own, found) &&
+            !(search->index->shares_build_id && digests_merge(&merged, found))) ||
+           FAIL(error, ERROR_CHANGED, "its names or lines are those of another build");
+}
+
+/* Whether one of the image's paths now holds other code under its build ID. */
+static bool was_rebuilt(const DebugSearch *search) {
+    for (size_t i = 0; search->paths[i] && i < DEBUG_MAX_PATHS; i++) {
+        auto_fd int fd = open_only_if_regular(search->paths[i]);
+        DebugFile file = {.image = fd >= 0 ? elf_image_open(fd, NULL) : NULL};
+        bool has_id = true;
+        if (file.image && has_build_id(&file, search->index->build_id))
+            elf_image_has_id(file.image, &search->id, &has_id, NULL);
+        elf_image_free(file.image);
+        if (!has_id)
+            return true;
+    }
+    return false;
+}
+
+/* For a file with no code and no link to it. Nothing in it can be compared with the image's code.
+ */
+static bool prove_by_build_id(DebugSearch *search, DebugFile *file, GError **error) {
+    const SymbolIndex *index = search->index;
+    if (!index->build_id || !index->layout)
+        return FAIL(error, ERROR_CHANGED, "the image has too little left to prove it by");
+    if (!improve(search, file, error) || !check_digests(search, file, error))
+        return false;
+    if (elf_image_digests(file->image)->of[DIGEST_DWARF] && index->digests.of[DIGEST_DWARF])
+        return true;
+    if (index->shares_build_id || was_rebuilt(search))
+        return FAIL(error, ERROR_CHANGED,
+                    "several builds have its build ID, and no debug link "
+                    "says which it is of");
+    return true;
+}
+
 /* A build ID is only a claim: it can be set by hand, and survives patching. */
-static bool prove(const DebugSearch *search, DebugFile *file, GError **error) {
+static bool prove(DebugSearch *search, DebugFile *file, GError **error) {
     const SymbolIndex *index = search->index;
     if (!has_build_id(file, index->build_id))
         return FAIL(error, ERROR_CHANGED, "it is of another build");
@@ -118,17 +187,15 @@ static bool prove(const DebugSearch *search, DebugFile *file, GError **error) {
     if (has_code && !elf_image_has_id(file->image, &search->id, &has_id, error))
         return false;
     if (has_id)
-        return true;
+        return check_digests(search, file, error);
     uint32_t crc;
-    if (index->debuglink)
+    if (index->debuglink && index->digests.of[DIGEST_DEBUG_LINK] != DIGEST_DISPUTED)
         return elf_image_crc(file->image, &crc, error) &&
                (crc == index->debuglink_crc ||
                 FAIL(error, ERROR_CHANGED, "its checksum is not that in the image's debug link"));
     if (has_code)
         return FAIL(error, ERROR_CHANGED, "its code or symbols differ from the image's");
-    if (!index->build_id || !index->layout)
-        return FAIL(error, ERROR_CHANGED, "the image has too little left to prove it by");
-    return improve(search, file, error);
+    return prove_by_build_id(search, file, error);
 }
 
 /* Takes `candidate`, which may be NULL, and gives it back if it serves. */
@@ -150,7 +217,10 @@ static DebugFile *try_kept(DebugSearch *search, DebugWant want) {
     DebugFile *file = fd >= 0 ? debug_file_new(search, "the kept binary", fd) : NULL;
     if (file)
         file->may_map = true;
-    return accept_file(search, file, want, true);
+    const uint64_t *digests = search->index->digests.of;
+    return accept_file(search, file, want,
+                       digests[DIGEST_DWARF] != DIGEST_DISPUTED &&
+                           digests[DIGEST_PACKED_DWARF] != DIGEST_DISPUTED);
 }
 
 /* Tries the paths from *next on, each once. */

@@ -21,7 +21,9 @@ static void add_file_paths(GPtrArray *out, char *const *dirs, const char *path,
     g_autofree char *base = g_path_get_basename(path);
     g_autofree char *usual = g_strconcat(base, ".debug", NULL);
     g_autofree char *link = g_path_get_basename(debuglink ? debuglink : usual);
-    g_ptr_array_add(out, g_strdup(path));
+    /* A link proves more than a twin does, whose build ID may have been set by hand. */
+    if (!debuglink)
+        g_ptr_array_add(out, g_strdup(path));
     g_ptr_array_add(out, g_build_filename(folder, link, NULL));
     g_ptr_array_add(out, g_build_filename(folder, ".debug", link, NULL));
     const char *names[] = {link, usual, base};
@@ -31,6 +33,7 @@ static void add_file_paths(GPtrArray *out, char *const *dirs, const char *path,
             g_ptr_array_add(out, g_build_filename(*dirs, names[i], NULL));
         }
     }
+    g_ptr_array_add(out, g_strdup(path));
 }
 
 static void add_matches(GPtrArray *out, const char *dir, const char *below, const char *name) {

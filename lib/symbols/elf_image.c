@@ -8,6 +8,7 @@
 
 #include "lib/base/files.h"
 #include "lib/symbols/elf_symbols.h"
+#include "lib/symbols/elf_tables.h"
 #include "lib/symbols/plt.h"
 
 #define MAX_NOTE_BYTES (64 * KIB)
@@ -19,6 +20,12 @@ struct ElfImage {
     GElf_Ehdr header;
     GBytes *build_id;
     GArray *segments; /* ImageSegment */
+    bool owns_fd;     /* it is a copy of the tables */
+
+    /* Each is read when first wanted. */
+    bool has_code_id, has_digests;
+    ImageId code_id;
+    Digests digests;
 };
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(XXH3_state_t, XXH3_freeState)
@@ -100,6 +107,8 @@ void elf_image_free(ElfImage *image) {
     if (!image)
         return;
     elf_end(image->elf);
+    if (image->owns_fd)
+        fd_clear(&image->fd);
     g_bytes_unref(image->build_id);
     g_array_unref(image->segments);
     g_free(image);
@@ -191,7 +200,10 @@ static bool finish_id(const ElfImage *image, XXH3_state_t *state, ImageId *id, G
     return elf_image_unchanged(image, error);
 }
 
-bool elf_image_identify(ElfImage *image, ImageId *id, GError **error) {
+/* The build ID, or else the symbol tables, with the executable segments. */
+static bool read_code_id(ElfImage *image, GError **error) {
+    if (image->has_code_id)
+        return elf_image_unchanged(image, error);
     g_autoptr(XXH3_state_t) state = XXH3_createState();
     XXH3_128bits_reset(state);
     if (image->build_id)
@@ -203,23 +215,68 @@ bool elf_image_identify(ElfImage *image, ImageId *id, GError **error) {
     for (guint i = 0; i < image->segments->len; i++)
         if (!hash_segment(image, &g_array_index(image->segments, ImageSegment, i), state, error))
             return false;
-    return finish_id(image, state, id, error);
+    return image->has_code_id = finish_id(image, state, &image->code_id, error);
 }
 
-bool elf_image_set_apart(ElfImage *image, ImageId *id, GError **error) {
+/* Through a handle that ends here, as read_symbols() does. */
+const Digests *elf_image_digests(ElfImage *image) {
+    g_autoptr(Elf) elf = image->has_digests ? NULL : elf_open(image->fd, ELF_C_READ, NULL);
+    if (elf)
+        image->digests = digests_read(elf, image->fd);
+    image->has_digests = true;
+    return &image->digests;
+}
+
+/* Format 1 had no digests. */
+static bool derive_id(ElfImage *image, bool with_digests, ImageId *id, GError **error) {
     g_autoptr(XXH3_state_t) state = XXH3_createState();
     XXH3_128bits_reset(state);
     digest_xxh3(state, id->bytes, sizeof id->bytes);
+    if (with_digests && !digests_are_empty(elf_image_digests(image)))
+        for (int kind = 0; kind < N_DIGESTS; kind++)
+            hash_number(state, image->digests.of[kind]);
     return hash_table(image, SHT_SYMTAB, state, error) && finish_id(image, state, id, error);
 }
 
-bool elf_image_has_id(ElfImage *image, const ImageId *id, bool *has, GError **error) {
-    ImageId own;
-    if (!elf_image_identify(image, &own, error) ||
-        (!image_id_equal(&own, id) && !elf_image_set_apart(image, &own, error)))
+bool elf_image_set_apart(ElfImage *image, ImageId *id, GError **error) {
+    return derive_id(image, true, id, error);
+}
+
+bool elf_image_identify(ElfImage *image, ImageId *id, GError **error) {
+    if (!read_code_id(image, error))
         return false;
-    *has = image_id_equal(&own, id);
+    *id = image->code_id;
+    return image->build_id || elf_image_set_apart(image, id, error);
+}
+
+bool elf_image_has_id(ElfImage *image, const ImageId *id, bool *has, GError **error) {
+    if (!read_code_id(image, error))
+        return false;
+    *has = image_id_equal(&image->code_id, id);
+    for (int with_digests = 1; with_digests >= 0 && !*has; with_digests--) {
+        ImageId own = image->code_id;
+        if (!derive_id(image, with_digests, &own, error))
+            return false;
+        *has = image_id_equal(&own, id);
+    }
     return true;
+}
+
+bool elf_image_detach(ElfImage *image) {
+    if (!read_code_id(image, NULL))
+        return false;
+    elf_image_digests(image);
+    auto_fd int fd = elf_tables_copy(image->elf, image->fd);
+    struct stat status;
+    bool copied = fd >= 0 && fstat(fd, &status) == 0 && elf_image_unchanged(image, NULL);
+    Elf *elf = copied ? elf_open(fd, ELF_C_READ, NULL) : NULL;
+    if (!elf)
+        return false;
+    elf_end(image->elf);
+    image->elf = elf;
+    image->fd = g_steal_fd(&fd);
+    image->status = status;
+    return image->owns_fd = true;
 }
 
 bool elf_image_crc(ElfImage *image, uint32_t *crc, GError **error) {
@@ -316,6 +373,7 @@ SymbolIndex *elf_image_read_index(ElfImage *image, GError **error) {
     index->coverage = elf_image_coverage(image);
     index->build_id = image->build_id ? g_bytes_ref(image->build_id) : NULL;
     index->layout = elf_image_layout(image);
+    index->digests = *elf_image_digests(image);
     g_array_append_vals(index->segments, image->segments->data, image->segments->len);
     read_debuglink(image, index);
 

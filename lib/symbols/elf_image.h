@@ -18,14 +18,19 @@ ElfImage *elf_image_open(int fd, GError **error);
 void elf_image_free(ElfImage *image);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(ElfImage, elf_image_free)
 
-/* The build ID, else the symbol tables, hashed with the executable segments. Stripping a file that
- * has a build ID does not change it. */
+/* The build ID hashed with the executable segments, so that stripping does not change it. Without a
+ * build ID, all that names and lines come from is hashed instead. */
 bool elf_image_identify(ElfImage *image, ImageId *id, GError **error);
-/* Linkers leave .symtab out of the build ID, so programs that differ only in their functions' names
- * share an id. This turns it into the one for whichever came second. */
+/* Linkers leave .symtab out of the build ID, and one that is set by hand covers nothing, so builds
+ * that differ only in names or lines share an id. This turns it into the one for whichever came
+ * second. */
 bool elf_image_set_apart(ElfImage *image, ImageId *id, GError **error);
-/* Whether either of the two is `id`. */
+/* Whether `id` is either of the two, or what store format 1 made of this file. */
 bool elf_image_has_id(ElfImage *image, const ImageId *id, bool *has, GError **error);
+const Digests *elf_image_digests(ElfImage *image);
+/* Reads now all that its ids and its index need, after which the descriptor may be closed; its
+ * checksum can then no longer be had. False, and nothing changes, if that fails. */
+bool elf_image_detach(ElfImage *image);
 SymbolCoverage elf_image_coverage(const ElfImage *image);
 bool elf_image_has_dwarf(const ElfImage *image);
 SymbolIndex *elf_image_read_index(ElfImage *image, GError **error);

@@ -32,6 +32,8 @@ SymbolIndex *symbol_index_new_like(const SymbolIndex *model) {
     index->debuglink = g_strdup(model->debuglink);
     index->debuglink_crc = model->debuglink_crc;
     index->layout = model->layout;
+    index->digests = model->digests;
+    index->shares_build_id = model->shares_build_id;
     g_array_append_vals(index->segments, model->segments->data, model->segments->len);
     g_array_append_vals(index->landmarks, model->landmarks->data, model->landmarks->len);
     return index;

@@ -6,6 +6,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "lib/symbols/digests.h"
+
 #define INDEX_MAX_SYMBOLS (4U << 20)
 #define INDEX_MAX_NAME_BYTES (256U << 20) /* of all names together */
 #define INDEX_MAX_SEGMENTS 256U
@@ -45,6 +47,8 @@ typedef struct {
     /* What a debug file, which has no code to compare, must share with the image. */
     uint64_t layout;   /* a hash of where the sections lie; 0 if unknown */
     GArray *landmarks; /* uint64_t: a sample of the addresses where functions start, rising */
+    Digests digests; /* of every file that was found to be this image */
+    bool shares_build_id; /* another build with the same code is known to have it too */
 } SymbolIndex;
 
 SymbolIndex *symbol_index_new(void);

@@ -126,6 +126,29 @@ a_debug_file_with_the_same_sections_in_another_order_is_not_used(G_GNUC_UNUSED v
     assert_unnamed(record("spin"), "its functions are not where the image has them");
 }
 
+static void a_rebuild_that_only_moves_lines_is_not_used(G_GNUC_UNUSED void **state) {
+    const char *flags[] = {"-Wl,--build-id=none", ONE_BUILD_ID, ONE_BUILD_ID " -gz"};
+    for (size_t i = 0; i < G_N_ELEMENTS(flags); i++) {
+        sh("gcc -O1 -g spin.c %s -o spin", flags[i]);
+        ImageSource source = record("spin");
+        sh("sed -i '1i\\\n' spin.c; gcc -O1 -g spin.c %s -o spin;"
+           "objcopy --only-keep-debug spin spin.debug",
+           flags[i]);
+        g_autoptr(ImageNames) names = names_from(source, "spin");
+        assert_null(image_names_line(names, address_of("spin", "hot")).file);
+        assert_contains(image_names_notice(names), "was not used");
+    }
+}
+
+static void a_build_id_is_no_proof_once_other_code_is_seen_to_have_it(G_GNUC_UNUSED void **state) {
+    build_stripped("spin", ONE_BUILD_ID);
+    build_stripped("alike", ONE_BUILD_ID " -DSTEP=5 -DHOT=hit");
+    install_by_build_id("spin", "alike.dbg");
+    ImageSource source = record("spin");
+    sh("cp alike spin");
+    assert_unnamed(source, "several builds have its build ID");
+}
+
 static void a_wrong_file_does_not_hide_the_right_one(G_GNUC_UNUSED void **state) {
     build_stripped("spin", "");
     install_by_build_id("spin", "spin.c");
@@ -203,6 +226,8 @@ int main(void) {
         workshop_test(a_program_with_the_same_build_id_and_other_code_is_not_used),
         workshop_test(the_debug_file_of_a_program_with_the_same_build_id_is_not_used),
         workshop_test(a_debug_file_with_the_same_sections_in_another_order_is_not_used),
+        workshop_test(a_rebuild_that_only_moves_lines_is_not_used),
+        workshop_test(a_build_id_is_no_proof_once_other_code_is_seen_to_have_it),
         workshop_test(a_wrong_file_does_not_hide_the_right_one),
         workshop_test(only_a_file_with_the_image_s_code_is_opened_for_disassembly),
         workshop_test(debuginfod_is_loaded_only_on_request_and_its_files_are_checked),

@@ -79,6 +79,33 @@ static void without_a_build_id_code_and_names_both_tell_images_apart(G_GNUC_UNUS
     assert_false(same_image("a", "name"));
 }
 
+static void without_a_build_id_each_source_of_names_tells_images_apart(G_GNUC_UNUSED void **state) {
+    const char *sections[] = {".debug_line", ".gnu_debuglink", ".gnu_debugdata", ".gopclntab"};
+    sh("gcc -s -Wl,--build-id=none spin.c -o bare; printf AAAABBBB >1; printf AAAACCCC >2");
+    for (size_t i = 0; i < G_N_ELEMENTS(sections); i++) {
+        sh("for n in 1 2; do objcopy --add-section %s=$n bare with$n; done", sections[i]);
+        if (same_image("with1", "with2"))
+            fail_msg("%s does not tell them apart", sections[i]);
+    }
+}
+
+static void a_detached_image_has_the_same_id_and_functions(G_GNUC_UNUSED void **state) {
+    sh("cp \"$(gcc -print-file-name=libc.so.6)\" libc");
+    ImageId expected_id = identify("libc"), id;
+    g_autoptr(SymbolIndex) expected = index_of("libc");
+    int fd = file_open_regular(AT_FDCWD, "libc");
+    g_autoptr(ElfImage) image = elf_image_open(fd, NULL);
+    assert_true(elf_image_detach(image));
+    close(fd);
+    sh(": >libc");
+    g_autoptr(SymbolIndex) index = elf_image_read_index(image, NULL);
+    assert_true(index && elf_image_identify(image, &id, NULL) && image_id_equal(&id, &expected_id));
+    assert_true(g_string_equal(index->names, expected->names));
+    assert_int_equal(index->symbols->len, expected->symbols->len);
+    assert_memory_equal(index->symbols->data, expected->symbols->data,
+                        index->symbols->len * sizeof(Symbol));
+}
+
 static void a_stripped_file_names_its_exports_and_never_a_neighbour(G_GNUC_UNUSED void **state) {
     sh("gcc -O1 -fno-toplevel-reorder -rdynamic spin.c -o spin; strip spin -o stripped");
     g_autoptr(SymbolIndex) index = index_of("stripped");
@@ -249,6 +276,8 @@ int main(void) {
         workshop_test(a_32_bit_file_is_read),
         workshop_test(two_programs_with_one_build_id_are_two_images),
         workshop_test(without_a_build_id_code_and_names_both_tell_images_apart),
+        workshop_test(without_a_build_id_each_source_of_names_tells_images_apart),
+        workshop_test(a_detached_image_has_the_same_id_and_functions),
         workshop_test(a_stripped_file_names_its_exports_and_never_a_neighbour),
         workshop_test(a_symbol_with_no_size_ends_at_the_next_or_with_its_section),
         workshop_test(a_symbol_with_no_size_does_not_cover_a_stripped_neighbour),

@@ -1,0 +1,47 @@
+#include "lib/symbols/elf_tables.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+#include <sys/sendfile.h>
+#include <unistd.h>
+
+#include "lib/base/files.h"
+
+#define SMALL_BYTES (64 * KIB)
+
+static bool is_table(const Section *section) {
+    static const char *const words[] = {"plt", ".got", "gopclntab", ".eh_frame_hdr", "debugdata"};
+    for (size_t i = 0; i < G_N_ELEMENTS(words); i++)
+        if (strstr(section->name, words[i]))
+            return true;
+    uint32_t type = section->header.sh_type;
+    return type == SHT_SYMTAB || type == SHT_DYNSYM || type == SHT_STRTAB || type == SHT_RELA ||
+           type == SHT_REL || section->header.sh_size <= SMALL_BYTES;
+}
+
+static bool copy_range(int fd, int copy_fd, uint64_t offset, uint64_t size, uint64_t *room) {
+    if (__builtin_sub_overflow(*room, size, room) || offset > INT64_MAX - size ||
+        lseek(copy_fd, (off_t)offset, SEEK_SET) < 0)
+        return false;
+    for (off_t at = (off_t)offset, end = at + (off_t)size; at < end;)
+        if (TEMP_FAILURE_RETRY(sendfile(copy_fd, fd, &at, (size_t)(end - at))) <= 0)
+            return false;
+    return true;
+}
+
+int elf_tables_copy(Elf *elf, int fd) {
+    auto_fd int copy_fd = memfd_create("tables", MFD_CLOEXEC);
+    uint64_t room = ELF_TABLES_MAX_BYTES;
+    GElf_Ehdr file;
+    off_t size = lseek(fd, 0, SEEK_END);
+    if (copy_fd < 0 || !gelf_getehdr(elf, &file) || ftruncate(copy_fd, size) < 0 ||
+        !copy_range(fd, copy_fd, 0, sizeof file, &room) ||
+        !copy_range(fd, copy_fd, file.e_phoff, (uint64_t)file.e_phnum * file.e_phentsize, &room) ||
+        !copy_range(fd, copy_fd, file.e_shoff, (uint64_t)file.e_shnum * file.e_shentsize, &room))
+        return -1;
+    for (Section section = {0}; section_next(elf, &section);)
+        if (section.header.sh_type != SHT_NOBITS && is_table(&section) &&
+            !copy_range(fd, copy_fd, section.header.sh_offset, section.header.sh_size, &room))
+            return -1;
+    return g_steal_fd(&copy_fd);
+}
