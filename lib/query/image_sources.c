@@ -115,6 +115,16 @@ static LineSet *load_archived_lines(const void *data, GError **error) {
     return table;
 }
 
+static bool has_namesake(const void *data, GBytes *build_id) {
+    const Image *image = data;
+    for (guint i = 0; i < image->holders->len; i++) {
+        auto_fd int fd = open_store(image, i);
+        if (fd >= 0 && store_build_id_has_other_image(fd, build_id, &image->id))
+            return true;
+    }
+    return false;
+}
+
 static SymbolIndex *load_stored_index(const Image *image, const char *store, GError **error) {
     auto_fd int fd = folder_open(AT_FDCWD, store);
     if (fd >= 0)
@@ -191,6 +201,7 @@ ImageNames *image_open_names_for(const Image *image, NameUse use, const NameOpti
                           .kind = image->kind,
                           .paths = (const char *const *)image->all_paths->pdata,
                           .wants_all_symbols = use == NAMES_OF_ALL_CODE,
+                          .namesakes = {image, has_namesake},
                           .archived = {image, load_archived_lines, load_archived_binary}};
     if (image->kinds_differ)
         warn(warnings, image,

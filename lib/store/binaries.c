@@ -130,7 +130,7 @@ static bool create_copy(ImageFile *file, int store_fd, const ImageId *id, uid_t 
            image_file_create(file, &room, id, size, true, error);
 }
 
-static bool copy_verified(int from_fd, off_t size, int to_fd, const ImageId *id, GError **error) {
+static bool copy_unchanged(int from_fd, off_t size, int to_fd, GError **error) {
     g_autoptr(ElfImage) original = elf_image_open(from_fd, error);
     if (!original)
         return false;
@@ -141,12 +141,17 @@ static bool copy_verified(int from_fd, off_t size, int to_fd, const ImageId *id,
         if (n == 0)
             return FAIL(error, ERROR_CHANGED, "the binary was cut short while it was copied");
     }
-    g_autoptr(ElfImage) copy = elf_image_open(to_fd, error);
+    return elf_image_unchanged(original, error);
+}
+
+static bool verify_copy(int store_fd, const ImageId *id, int fd, GError **error) {
+    g_autoptr(ElfImage) copy = elf_image_open(fd, error);
     bool has_id;
-    if (!copy || !elf_image_unchanged(original, error) ||
-        !elf_image_has_id(copy, id, &has_id, error))
+    if (!copy || !elf_image_has_id(copy, id, &has_id, error))
         return false;
-    return has_id || FAIL(error, ERROR_CHANGED, "the binary is no longer the one that was sampled");
+    g_autoptr(SymbolIndex) saved = store_index_header(store_fd, id);
+    return (has_id && !(saved && digests_conflict(&saved->digests, elf_image_digests(copy)))) ||
+           FAIL(error, ERROR_CHANGED, "the binary is no longer the one that was sampled");
 }
 
 bool store_binary_keep(int store_fd, const ImageId *id, int fd, uid_t user, uint64_t quota_bytes,
@@ -160,7 +165,8 @@ bool store_binary_keep(int store_fd, const ImageId *id, int fd, uid_t user, uint
     g_auto(ImageFile) file = IMAGE_FILE_INIT;
     g_autofree char *line = g_strdup_printf("%u\n", user);
     return create_copy(&file, store_fd, id, user, (uint64_t)status.st_size, quota_bytes, error) &&
-           copy_verified(fd, status.st_size, file.pending.fd, id, error) &&
+           copy_unchanged(fd, status.st_size, file.pending.fd, error) &&
+           verify_copy(store_fd, id, file.pending.fd, error) &&
            image_file_save(store_fd, id, USER_FILE, line, strlen(line), error) &&
            image_file_publish(&file, IMAGE_BINARY_FILE, error);
 }

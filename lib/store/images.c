@@ -31,6 +31,25 @@ int store_image_file(int store_fd, const ImageId *id, const char *name) {
     return file_open_regular(store_fd, path);
 }
 
+static void encode_digests(GString *out, const SymbolIndex *index) {
+    if (digests_are_empty(&index->digests) && !index->shares_build_id)
+        return;
+    g_autoptr(GString) section = g_string_new(NULL);
+    put_varint(section, index->shares_build_id);
+    for (int kind = 0; kind < N_DIGESTS; kind++)
+        put_varint(section, index->digests.of[kind]);
+    put_section(out, SECTION_DIGESTS, SECTION_OPTIONAL, section->str, section->len);
+}
+
+static bool decode_digests(Cursor in, SymbolIndex *index) {
+    if (!in.at)
+        return true;
+    index->shares_build_id = cursor_below(&in, 2);
+    for (int kind = 0; kind < N_DIGESTS; kind++)
+        index->digests.of[kind] = cursor_varint(&in);
+    return !in.failed;
+}
+
 static void encode_header(GString *out, const SymbolIndex *index, const Totals *totals) {
     put_varint(out, STORE_FORMAT);
     put_varint(out, index->machine);
@@ -54,6 +73,7 @@ static void encode_header(GString *out, const SymbolIndex *index, const Totals *
     }
     put_varint(out, totals->symbols);
     put_varint(out, totals->name_bytes);
+    encode_digests(out, index);
 }
 
 static bool decode_header(const GString *block, SymbolIndex *index, Totals *totals,
@@ -91,7 +111,8 @@ static bool decode_header(const GString *block, SymbolIndex *index, Totals *tota
     if (!sections_read(&in, &sections, error))
         return false;
     totals->has_unknown = sections.has_unknown;
-    return !in.failed || FAIL(error, ERROR_DAMAGED, "has a header that does not parse");
+    return (!in.failed && decode_digests(sections.of[SECTION_DIGESTS], index)) ||
+           FAIL(error, ERROR_DAMAGED, "has a header that does not parse");
 }
 
 /* Encodes the symbols from *next on, as many as make a block. */
@@ -174,8 +195,24 @@ static SymbolIndex *read_saved(int store_fd, const ImageId *id, bool with_symbol
     return NULL;
 }
 
+SymbolIndex *store_index_header(int store_fd, const ImageId *id) {
+    return read_saved(store_fd, id, false, &(Totals){0}, NULL);
+}
+
+bool store_build_id_has_other_image(int store_fd, GBytes *build_id, const ImageId *id) {
+    g_autoptr(GPtrArray) names = folder_list(store_fd, STORE_IMAGES, NULL);
+    for (guint i = 0; names && i < names->len; i++) {
+        ImageId other;
+        bool is_other = image_id_parse(names->pdata[i], &other) && !image_id_equal(&other, id);
+        g_autoptr(SymbolIndex) index = is_other ? store_index_header(store_fd, &other) : NULL;
+        if (index && index->build_id && g_bytes_equal(index->build_id, build_id))
+            return true;
+    }
+    return false;
+}
+
 bool store_index_coverage(int store_fd, const ImageId *id, SymbolCoverage *coverage) {
-    g_autoptr(SymbolIndex) index = read_saved(store_fd, id, false, &(Totals){0}, NULL);
+    g_autoptr(SymbolIndex) index = store_index_header(store_fd, id);
     *coverage = index ? index->coverage : SYMBOLS_NONE;
     return index != NULL;
 }
@@ -234,52 +271,28 @@ bool store_index_save(int store_fd, const ImageId *id, const SymbolIndex *index,
            names_share_save(store_fd, id, IMAGE_INDEX_FILE, file->str, file->len, error);
 }
 
-/* Gives the file's plain id, if that is its own, and otherwise the one that sets it apart. */
-static bool identify(int store_fd, ElfImage *image, bool had_plain_id, ImageId *id,
-                     GError **error) {
-    if (!elf_image_identify(image, id, error))
-        return false;
-    if (!elf_image_build_id(image) || elf_image_coverage(image) != SYMBOLS_FULL)
-        return true;
-    ImageId apart = *id;
-    if (!elf_image_set_apart(image, &apart, error))
-        return false;
-    g_autoptr(SymbolIndex) saved = store_index_load(store_fd, id, NULL);
-    bool has_names = saved && saved->coverage == SYMBOLS_FULL;
-    g_autoptr(SymbolIndex) agreeing =
-        has_names ? elf_image_improve_index(image, saved, NULL) : NULL;
-    bool is_proven = agreeing || (had_plain_id && !mark_is_claimed(store_fd, id));
-    if ((has_names && !agreeing) || !mark_claim(store_fd, id, &apart, is_proven))
-        *id = apart;
-    return true;
-}
-
-bool store_image_identify(int store_fd, ElfImage *image, ImageId *id, GError **error) {
-    return identify(store_fd, image, false, id, error);
-}
-
-bool store_image_reclaim(int store_fd, ElfImage *image, const ImageId *id) {
-    ImageId own;
-    bool has_id;
-    if (!elf_image_has_id(image, id, &has_id, NULL) || !has_id ||
-        !elf_image_identify(image, &own, NULL))
-        return false;
-    return !image_id_equal(&own, id) ||
-           (identify(store_fd, image, true, &own, NULL) && image_id_equal(&own, id));
+static bool is_set_apart(ElfImage *image, const ImageId *id) {
+    ImageId plain;
+    return elf_image_build_id(image) && elf_image_identify(image, &plain, NULL) &&
+           !image_id_equal(&plain, id);
 }
 
 bool store_index_offer(int store_fd, const ImageId *id, ElfImage *image, GError **error) {
     store_image_touch(store_fd, id);
     /* Loaded whole, so that a damaged index is replaced while the file is at hand. */
     g_autoptr(SymbolIndex) saved = store_index_load(store_fd, id, NULL);
-    if (saved && saved->coverage >= elf_image_coverage(image))
-        return true;
-    g_autoptr(SymbolIndex) index =
-        saved ? elf_image_improve_index(image, saved, NULL) : elf_image_read_index(image, error);
-    if (!index)
+    bool has_new_parts = saved && digests_merge(&saved->digests, elf_image_digests(image));
+    g_autoptr(SymbolIndex) better = NULL;
+    if (!saved)
+        better = elf_image_read_index(image, error);
+    else if (saved->coverage < elf_image_coverage(image))
+        better = elf_image_improve_index(image, saved, NULL);
+    if (!better && !has_new_parts)
         return saved != NULL;
+    SymbolIndex *index = better ? better : saved;
+    index->shares_build_id |= is_set_apart(image, id);
     g_autoptr(GError) problem = NULL;
-    if (store_index_save(store_fd, id, index, &problem) ||
+    if (store_index_save(store_fd, id, index, &problem) || !better ||
         (saved && error_is(problem, ERROR_OVER_QUOTA)))
         return true;
     g_propagate_error(error, g_steal_pointer(&problem));

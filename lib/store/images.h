@@ -18,6 +18,9 @@
  * the store does not have it. */
 bool store_image_touch(int store_fd, const ImageId *id);
 
+SymbolIndex *store_index_header(int store_fd, const ImageId *id); /* no symbols; or NULL */
+/* Reads the header of every index. */
+bool store_build_id_has_other_image(int store_fd, GBytes *build_id, const ImageId *id);
 /* Cheap: reads no symbols. False if there is no sound index. */
 bool store_index_coverage(int store_fd, const ImageId *id, SymbolCoverage *coverage);
 size_t store_index_count_symbols(int store_fd,
@@ -36,7 +39,7 @@ typedef struct ElfImage ElfImage;
 bool store_index_offer(int store_fd, const ImageId *id, ElfImage *image, GError **error);
 
 /* The file's id in this store: the plain one, unless that is taken by a program with the same code
- * and other names. */
+ * and other names or lines. */
 bool store_image_identify(int store_fd, ElfImage *image, ImageId *id, GError **error);
 
 /* For a file that is known to have been image `id`: whether that id is still its own. */

@@ -10,6 +10,7 @@
 typedef enum {
     SECTION_USERS = 1,
     SECTION_PATH_LINKS,
+    SECTION_DIGESTS,
     N_SECTION_KINDS,
 } SectionKind;
 

@@ -155,6 +155,16 @@ static bool was_rebuilt(const DebugSearch *search) {
     return false;
 }
 
+/* Linkers write hashes of these lengths, in which successive bytes seldom differ by the same step.
+ */
+static bool looks_like_a_hash(GBytes *build_id) {
+    size_t size, n_regular = 0;
+    const uint8_t *bytes = g_bytes_get_data(build_id, &size);
+    for (size_t i = 2; i < size; i++)
+        n_regular += (uint8_t)(bytes[i] - bytes[i - 1]) == (uint8_t)(bytes[i - 1] - bytes[i - 2]);
+    return (size == 8 || size == 16 || size == 20 || size == 32) && n_regular < 3;
+}
+
 /* For a file with no code and no link to it. Nothing in it can be compared with the image's code.
  */
 static bool prove_by_build_id(DebugSearch *search, DebugFile *file, GError **error) {
@@ -165,10 +175,13 @@ static bool prove_by_build_id(DebugSearch *search, DebugFile *file, GError **err
         return false;
     if (elf_image_digests(file->image)->of[DIGEST_DWARF] && index->digests.of[DIGEST_DWARF])
         return true;
-    if (index->shares_build_id || was_rebuilt(search))
+    const Namesakes *namesakes = &search->namesakes;
+    if (index->shares_build_id || was_rebuilt(search) ||
+        (namesakes->exist && namesakes->exist(namesakes->data, index->build_id)))
         return FAIL(error, ERROR_CHANGED,
                     "several builds have its build ID, and no debug link "
                     "says which it is of");
+    search->trusted_build_id = !looks_like_a_hash(index->build_id);
     return true;
 }
 

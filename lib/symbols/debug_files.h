@@ -4,6 +4,7 @@
 
 #include "lib/base/image.h"
 #include "lib/symbols/elf_image.h"
+#include "lib/symbols/names.h"
 
 #define DEBUG_MAX_PATHS 16 /* of the paths that an image was seen at, those that are searched */
 
@@ -15,6 +16,8 @@ typedef struct {
     const SymbolIndex *index;
     int binary_fd; /* the kept copy, or -1 */
     char *refusal; /* why a likely file was not used, until a search succeeds */
+    Namesakes namesakes;
+    bool trusted_build_id; /* a file was used on the word of one that is plainly no hash */
 } DebugSearch;
 
 typedef enum {

@@ -45,9 +45,9 @@ typedef struct {
     GString *names;
 
     /* What a debug file, which has no code to compare, must share with the image. */
-    uint64_t layout;   /* a hash of where the sections lie; 0 if unknown */
-    GArray *landmarks; /* uint64_t: a sample of the addresses where functions start, rising */
-    Digests digests; /* of every file that was found to be this image */
+    uint64_t layout;      /* a hash of where the sections lie; 0 if unknown */
+    GArray *landmarks;    /* uint64_t: a sample of the addresses where functions start, rising */
+    Digests digests;      /* of every file that was found to be this image */
     bool shares_build_id; /* another build with the same code is known to have it too */
 } SymbolIndex;
 

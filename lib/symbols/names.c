@@ -65,6 +65,7 @@ ImageNames *image_names_new(const ImageSource *source, const NameOptions *option
         .dirs = g_strv_builder_end(dirs),
         .index = names->index,
         .binary_fd = source->binary_fd,
+        .namesakes = source->namesakes,
     };
     names->is_partial = source->is_partial;
     names->archived = source->archived;
@@ -234,6 +235,9 @@ int image_names_open_binary(ImageNames *names) {
 }
 
 const char *image_names_doubt(const ImageNames *names) {
+    if (!names->doubt && names->search.trusted_build_id)
+        return "only a build ID that was set by hand ties it to its debug file, so its names and "
+               "lines may be another build's; add a debug link with `objcopy --add-gnu-debuglink`";
     return names->doubt;
 }
 

@@ -23,6 +23,12 @@ typedef struct {
     int (*load_binary)(const void *data, GError **error);
 } ArchivedImage;
 
+/* Tells whether another image that was recorded beside this one has that build ID. */
+typedef struct {
+    const void *data;
+    bool (*exist)(const void *data, GBytes *build_id);
+} Namesakes;
+
 typedef struct {
     ImageId id;
     ImageKind kind;
@@ -32,6 +38,7 @@ typedef struct {
     bool is_partial;          /* the index has only some of its functions, as an archive's does */
     bool wants_all_symbols;   /* so a file that has the others is to be sought */
     ArchivedImage archived;   /* or zeros */
+    Namesakes namesakes;      /* or zeros */
 } ImageSource;
 
 typedef struct {

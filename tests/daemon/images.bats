@@ -157,6 +157,77 @@ run_as_nobody() {
     two_images_with_their_own_names
 }
 
+# moved_lines FLAG...: v1, and v2, whose source has 20 more lines at the top.
+moved_lines() {
+    cp "$SOURCES"/{spin.c,burn.h} .
+    gcc -O1 -g "-DHOT=moved_$BATS_TEST_NUMBER" spin.c -o v1 "$@"
+    { seq -f '// %g' 20 && cat "$SOURCES/spin.c"; } >spin.c
+    gcc -O1 -g "-DHOT=moved_$BATS_TEST_NUMBER" spin.c -o v2 "$@"
+}
+
+each_has_its_own_lines() {
+    local line
+    line=$(grep -n 'BURN(ms)' "$SOURCES/spin.c" | cut -d: -f1)
+    cp v1 app
+    ./app 200
+    everprof dump
+    cp v2 app
+    ./app 100
+    profile --by symbol,line
+    took 200 ".file == \"$PWD/spin.c\" and .line == $line"
+    took 100 ".file == \"$PWD/spin.c\" and .line == $line + 20"
+    everprof check
+}
+
+@test "a rebuild that only moves lines has its own, with no build ID" {
+    moved_lines -Wl,--build-id=none
+    each_has_its_own_lines
+}
+
+@test "a rebuild that only moves lines has its own, with a fixed build ID" {
+    moved_lines -Wl,--build-id=0xf17ed1d0
+    each_has_its_own_lines
+}
+
+@test "a stripped rebuild that only moves lines has those of its own debug link" {
+    moved_lines -Wl,--build-id=0xf17ed1d1
+    local version
+    for version in v1 v2; do
+        objcopy --only-keep-debug "$version" "$version.debug"
+        objcopy --strip-all "--add-gnu-debuglink=$version.debug" "$version"
+    done
+    each_has_its_own_lines
+}
+
+@test "a stripped copy is the image of its twin, whichever runs first" {
+    local order name
+    for order in "full bare" "bare full"; do
+        compile full "twin_${order% *}"
+        objcopy --only-keep-debug full full.debug
+        objcopy --strip-all --add-gnu-debuglink=full.debug full bare
+        for name in $order; do
+            "./$name" 50
+            everprof dump
+        done
+        read_profile
+        took 100 ".symbol == \"twin_${order% *}\""
+        (($(distinct image_id ".symbol == \"twin_${order% *}\"") == 1))
+    done
+}
+
+@test "one debug file names neither of two stripped programs that have its build ID" {
+    compile v1 hot_v1 -Wl,--build-id=0x51a3ed51a3ed0001
+    sed 's/value \* 5/value * 9/' "$SOURCES/spin.c" >other.c
+    gcc -O1 -g -DHOT=hot_v2 "-I$SOURCES" other.c -o v2 -Wl,--build-id=0x51a3ed51a3ed0001
+    mkdir -p debug/.build-id/51
+    objcopy --only-keep-debug v1 debug/.build-id/51/a3ed51a3ed0001.debug
+    strip v1 v2
+    ./v1 50
+    ./v2 100
+    profile --debug-dir debug
+    took 100 'file("v2") and .symbol == null'
+}
+
 @test "one program at two paths is one image" {
     compile here twice
     cp here there

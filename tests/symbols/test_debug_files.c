@@ -144,6 +144,8 @@ static void a_build_id_is_no_proof_once_other_code_is_seen_to_have_it(G_GNUC_UNU
     build_stripped("spin", ONE_BUILD_ID);
     build_stripped("alike", ONE_BUILD_ID " -DSTEP=5 -DHOT=hit");
     install_by_build_id("spin", "alike.dbg");
+    g_autoptr(ImageNames) doubted = names_of("spin");
+    assert_contains(image_names_doubt(doubted), "set by hand");
     ImageSource source = record("spin");
     sh("cp alike spin");
     assert_unnamed(source, "several builds have its build ID");
