@@ -264,7 +264,7 @@ static Table *table_of(const DwarfLines *lines, const Range *range) {
     return &g_array_index(lines->tables, Table, sequence_of(lines, range)->table);
 }
 
-static SourceLine line_in(DwarfLines *lines, const Range *range, uint64_t address) {
+static const GArray *rows_of(DwarfLines *lines, const Range *range) {
     Sequence *sequence = sequence_of(lines, range);
     Table *table = table_of(lines, range);
     if (!table->open)
@@ -275,8 +275,13 @@ static SourceLine line_in(DwarfLines *lines, const Range *range, uint64_t addres
             line_sequence_run(&table->open->header, lines->buffer->data, lines->buffer->len,
                               &(LineSequence){0}, sequence->rows);
     }
+    return sequence->rows;
+}
+
+static SourceLine line_in(DwarfLines *lines, const Range *range, uint64_t address) {
+    const Table *table = table_of(lines, range);
     const LineRow *row =
-        address < range->end ? find_row(sequence->rows, address - range->start) : NULL;
+        address < range->end ? find_row(rows_of(lines, range), address - range->start) : NULL;
     return row ? (SourceLine){.file = source_path(lines, table, row->file), .line = row->line}
                : (SourceLine){0};
 }
@@ -295,8 +300,13 @@ static const char *path_in_table(void *data, uint64_t table_at, uint64_t file) {
     return table ? source_path(lines, table, file) : NULL;
 }
 
+static const GArray *rows_of_range(void *data, guint number) {
+    DwarfLines *lines = data;
+    return rows_of(lines, &g_array_index(lines->ranges, Range, number));
+}
+
 static TwinSearch twin_search(DwarfLines *lines) {
-    return (TwinSearch){units_of(lines), path_in_table, lines};
+    return (TwinSearch){units_of(lines), path_in_table, rows_of_range, lines};
 }
 
 /* NULL for a function whose code is its own. The copies of an inline function are not twins: they
@@ -308,8 +318,9 @@ static Twin *find_twin(DwarfLines *lines, const Symbol *symbol) {
     for (const Range *range = ranges_find(lines->ranges, address); range;
          range = ranges_find_next(lines->ranges, range, address)) {
         const Sequence *sequence = sequence_of(lines, range);
-        TwinSequence next = {table_of(lines, range)->at, range->start == address, sequence->file,
-                             sequence->line, (guint)(range - (const Range *)lines->ranges->data)};
+        bool is_alone = range->start == address && range->end <= address + symbol->size;
+        TwinSequence next = {table_of(lines, range)->at, is_alone, sequence->file, sequence->line,
+                             (guint)(range - (const Range *)lines->ranges->data)};
         const TwinSequence *last =
             found->len ? &g_array_index(found, TwinSequence, found->len - 1) : NULL;
         is_shared |= last && (last->table == next.table || last->line != next.line);

@@ -43,15 +43,24 @@ static bool is_between(const TwinSearch *search, DwarfDeclaration declared, cons
            search->path(search->data, declared.table, declared.file) == file;
 }
 
-/* A function's first row is at its opening brace, before any other function starts. */
-static bool opens_with(const TwinSearch *search, const GArray *definitions,
+/* Whether some row lies in the function's text, which ends where the next function starts. */
+static bool has_row_in(const TwinSearch *search, const GArray *definitions,
                        const DwarfDefinition *own, const TwinSequence *sequence) {
-    const char *file = search->path(search->data, sequence->table, sequence->file);
-    bool opens = is_between(search, own->declared, file, 1, sequence->line);
-    for (guint i = 0; opens && i < definitions->len; i++)
-        opens = !is_between(search, g_array_index(definitions, DwarfDefinition, i).declared, file,
-                            own->declared.line + 1, sequence->line);
-    return opens;
+    const char *file = search->path(search->data, own->declared.table, own->declared.file);
+    uint32_t first = own->declared.line, last = UINT32_MAX;
+    for (guint i = 0; i < definitions->len; i++) {
+        DwarfDeclaration next = g_array_index(definitions, DwarfDefinition, i).declared;
+        last = is_between(search, next, file, first + 1, last) ? next.line - 1 : last;
+    }
+    DwarfDeclaration at = {sequence->table, sequence->file, sequence->line};
+    const GArray *rows = search->rows(search->data, sequence->number);
+    for (guint i = 0; !is_between(search, at, file, first, last); i++) {
+        if (i == rows->len)
+            return false;
+        at.file = g_array_index(rows, LineRow, i).file;
+        at.line = g_array_index(rows, LineRow, i).line;
+    }
+    return first > 0;
 }
 
 static void search_unit(const TwinSearch *search, Twin *twin, const char *symbol, uint64_t address,
@@ -68,8 +77,8 @@ static void search_unit(const TwinSearch *search, Twin *twin, const char *symbol
         bool is_own;
         if (n == 1 && code == CODE_HERE)
             is_own = true;
-        else if (sequences[i].opens_function && !strstr(symbol, ".cold"))
-            is_own = opens_with(search, definitions, own, &sequences[i]);
+        else if (sequences[i].is_alone)
+            is_own = has_row_in(search, definitions, own, &sequences[i]);
         else
             is_own = n > 1 || !dwarf_units_find(search->units, sequences->table, address);
         if (is_own)

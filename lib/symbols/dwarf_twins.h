@@ -6,11 +6,12 @@
 #pragma once
 
 #include "lib/symbols/dwarf_units.h"
+#include "lib/symbols/line_table.h"
 
 /* A line sequence that covers the code. */
 typedef struct {
     uint64_t table;
-    bool opens_function; /* it starts where the function does */
+    bool is_alone;       /* it covers no other function */
     uint32_t file, line; /* of its first row */
     guint number;        /* the caller's */
 } TwinSequence;
@@ -19,6 +20,7 @@ typedef struct {
     DwarfUnits *units;
     /* A file of a line table, or NULL. Equal paths are equal pointers. */
     const char *(*path)(void *data, uint64_t table, uint64_t file);
+    const GArray *(*rows)(void *data, guint number); /* a sequence's LineRow */
     void *data;
 } TwinSearch;
 
