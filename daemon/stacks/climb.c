@@ -119,12 +119,24 @@ static bool may_lack_record(const Climb *climb, const Mapping *mapping) {
     return false;
 }
 
-/* Generated code that calls keeps a frame pointer, if its runtime does at all. Nothing says so of
- * the innermost frame, or of a file's code. */
+/* Generated code that calls has a record, if its runtime keeps frame pointers at all; and its
+ * frames are full of stale return addresses. The exception is a trampoline, which does no more than
+ * align the stack, and was called from a file. */
+static bool may_be_trampoline(const Climb *climb) {
+    const Walk *walk = &climb->walk;
+    uint64_t place = walk->registers[CFI_SP] + sizeof(uint64_t);
+    if (walk->on_chain || place >= walk->registers[CFI_FP])
+        return false;
+    const Mapping *caller =
+        address_space_find(climb->space, walk_word_as_call(walk, place - walk->start));
+    return caller && source_is_file(caller->source);
+}
+
 static WalkResult step_without_rule(const Climber *climber, Climb *climb, const Mapping *mapping,
-                                    bool is_bare) {
+                                    bool is_file) {
     Walk *walk = &climb->walk;
-    bool in_doubt = (is_bare || !walk->after_call) && may_lack_record(climb, mapping);
+    bool in_doubt =
+        is_file || !walk->after_call ? may_lack_record(climb, mapping) : may_be_trampoline(climb);
     WalkResult result =
         walk->on_chain ? WALK_CUT : walk_by_frame_pointer(walk, mapping->start, mapping->end);
     if (result == WALK_CUT)
@@ -196,17 +208,19 @@ static Wait step(Climber *climber, Climb *climb, const Mapping *mapping, WalkRes
         Frame *frame = &climb->frames[climb->n_frames - 1];
         frame->offset += climb->walk.after_call && frame->offset == climb->offset;
     }
-    bool is_bare = has_rules && climb->wanted >= CFI_OFFSET_LIMIT;
     /* Nothing says that a file which could not be read keeps frame pointers. */
     if (source->kind == IMAGE_UNVERIFIED)
         *result = WALK_FAILED;
-    else if (rule->kind == CFI_NONE)
-        *result = step_without_rule(climber, climb, mapping, is_bare);
+    else if (rule->kind == CFI_CLEARED && !climb->walk.on_chain &&
+             climb->walk.registers[CFI_FP] == 0)
+        *result = WALK_ROOT;
+    else if (rule->kind == CFI_NONE || rule->kind == CFI_CLEARED)
+        *result = step_without_rule(climber, climb, mapping, has_rules);
     else if (rule->kind == CFI_PLANTED)
         *result = end_at_planted(climb);
     else
         *result = step_by_rule(climber, climb, rule);
-    climb->by_table = rule->kind != CFI_NONE && !is_bare;
+    climb->by_table = rule->kind != CFI_NONE && climb->wanted < CFI_OFFSET_LIMIT;
     return WAITS_FOR_NOTHING;
 }
 

@@ -159,9 +159,6 @@ WalkResult walk_by_rule(Walk *walk, const CfiRule *rule) {
 
 WalkResult walk_by_frame_pointer(Walk *walk, uint64_t code_start, uint64_t code_end) {
     uint64_t *registers = walk->registers, frame = registers[CFI_FP];
-    /* A runtime clears it in its first function; but where the sample fell, 0 may be any value. */
-    if (frame == 0)
-        return walk->interrupted ? WALK_FAILED : WALK_ROOT;
     if (frame % 8 != 0 || frame - registers[CFI_SP] > FRAME_MAX_BYTES)
         return WALK_FAILED;
     uint64_t next_frame, return_address;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #define CALL_MAX_BYTES 8
+#define RESET_MAX_BYTES 24
 
 void bare_code_clear(BareCode *code) {
     g_clear_pointer(&code->referenced, g_array_unref);
@@ -49,6 +50,20 @@ bool bare_code_may_follow_call(const BareCode *code, uint64_t address) {
         Effect effect;
         if (!decode_in(code, piece, address - size, &effect) ||
             (effect.flow == FLOW_CALL && effect.size == size))
+            return true;
+    }
+    return false;
+}
+
+bool bare_code_resets_fp_before(const BareCode *code, uint64_t address) {
+    for (uint64_t start = address - RESET_MAX_BYTES; start < address; start++) {
+        Effect effect;
+        if (!bare_code_decode(code, start, &effect) || effect.clobbered != 1u << code->set->fp)
+            continue;
+        uint64_t at = start;
+        while (at < address && bare_code_decode(code, at, &effect) && effect.flow < FLOW_JUMP)
+            at += effect.size;
+        if (at == address)
             return true;
     }
     return false;

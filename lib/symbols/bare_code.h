@@ -35,6 +35,9 @@ const BarePiece *bare_code_piece(const BareCode *code, uint64_t address); /* or 
 bool bare_code_decode(const BareCode *code, uint64_t address, Effect *effect);
 /* False only if it is certain that no call instruction ends at that address. */
 bool bare_code_may_follow_call(const BareCode *code, uint64_t address);
+/* Whether the frame pointer is overwritten shortly before the address, as a thread's or coroutine's
+ * first code does to end the chain. */
+bool bare_code_resets_fp_before(const BareCode *code, uint64_t address);
 
 /* The function whose symbol covers the address, or NULL. */
 const BareFunction *bare_code_function(const BareCode *code, uint64_t address);

@@ -59,6 +59,7 @@ typedef enum {
     CFI_CLONE,  /* a call in the parent, and a root in the new thread, whose CFI_RESULT is 0 */
     CFI_SWITCH, /* a call, unless it has moved to another stack; it leaves the frame pointer */
     CFI_ROOT,
+    CFI_CLEARED, /* as CFI_NONE, but a root if the frame pointer, which it has just set, is 0 */
     CFI_PLANTED, /* no call leads to this return address; one that is really there is a root */
     CFI_CUT,     /* the caller is out of reach */
     CFI_BARE,    /* no table describes it; ask again with a CFI_FROM flag */

@@ -233,8 +233,11 @@ static void describe_bare(CfiTable *table, uint64_t address, bool after_call, Cf
             rule->kind = CFI_PLANTED;
         return;
     }
-    if (!bare_frame_find(&table->bare, address, after_call, &frame))
+    if (!bare_frame_find(&table->bare, address, after_call, &frame)) {
+        if (after_call && bare_code_resets_fp_before(&table->bare, address))
+            rule->kind = CFI_CLEARED;
         return;
+    }
     BareValue cfa = frame.registers[CFI_SP];
     if (!add_value(rule, CFI_CFA, cfa, cfa) ||
         !add_value(rule, CFI_RETURN, frame.return_address, cfa) ||

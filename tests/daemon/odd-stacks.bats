@@ -51,6 +51,13 @@ build() {
     (($(stacks '^other;.*anonymous') >= 5))
 }
 
+@test "nor does a generated trampoline" {
+    build kept -fno-omit-frame-pointer
+    ./kept trampoline 100
+    fold
+    all_of ';plain$' ';main;[[]stack gap];[[]anonymous][^;]*;plain$'
+}
+
 @test "stacks = fp finds the caller of a leaf, and marks a chain that ends early" {
     start_sampling --stacks=fp
     build kept -fno-omit-frame-pointer
@@ -86,11 +93,12 @@ build() {
     (($(stacks "$MARK.*;plain\$") == 0))
 }
 
-@test "a stack that makecontext began is whole" {
+@test "a stack that makecontext or a coroutine's assembly began is whole" {
     build odd
-    ./odd context 100
+    ./odd context 80
+    ./odd coroutine 80
     fold
-    all_of ';plain$' '^odd;[^;]*;in_context;outer;direct;plain$'
+    all_of ';plain$' '^odd;([^;]*;in_context|on_new_stack;coroutine);outer;direct;plain$'
     (($(stacks "$MARK.*;plain\$") == 0))
 }
 

@@ -15,8 +15,9 @@
 #define FUNCTION(name, code) \
     ".text; .type " #name ", @function;" #name ":" code "; .size " #name ", . - " #name ";"
 
+void on_new_stack(char *top, void (*function)(void));
 void plain(long turns), pushing(long turns), calling(long turns), hidden_cfa(long turns);
-extern const char framed_code[], frameless_code[], end_of_code[];
+extern const char framed_code[], frameless_code[], trampoline_code[], end_of_code[];
 
 /* clang-format off */
 #if defined(__x86_64__)
@@ -31,6 +32,8 @@ __asm__(FUNCTION(plain, LOOP "ret")
                              "and $-64, %rsp; mov %rax, -8(%rsp);"
                              ".cfi_escape 0x0f, 5, 0x77, 0x78, 0x06, 0x23, 8; xor %eax, %eax;"
                              LOOP "mov -8(%rsp), %rsp; .cfi_def_cfa %rsp, 8; ret; .cfi_endproc")
+        FUNCTION(on_new_stack, "mov %rdi, %rsp; xor %ebp, %ebp; call *%rsi; ud2")
+        "trampoline_code: push $0; call *%rsi; pop %rax; ret;"
         "framed_code: push %rbp; mov %rsp, %rbp; push $0;" LOOP "leave; ret;"
         "frameless_code: push $0; push $0;" LOOP "add $16, %rsp; ret; end_of_code:");
 #else
@@ -40,6 +43,8 @@ __asm__(FUNCTION(plain, LOOP "ret")
                           LOOP "ldp x29, x30, [sp], 32; ret")
         FUNCTION(calling, "str x30, [sp, -16]!; bl pushing; ldr x30, [sp], 16; ret")
         FUNCTION(hidden_cfa, "ret")
+        FUNCTION(on_new_stack, "mov sp, x0; mov x29, 0; blr x1; brk 0")
+        "trampoline_code: stp xzr, x30, [sp, -16]!; blr x1; ldp xzr, x30, [sp], 16; ret;"
         "framed_code: stp x29, x30, [sp, -16]!; mov x29, sp;" LOOP "ldp x29, x30, [sp], 16; ret;"
         "frameless_code:" LOOP "ret; end_of_code:");
 #endif
@@ -67,6 +72,18 @@ static void (*generated(const char *code))(long) {
     memcpy(copy, code, size);
     __builtin___clear_cache(copy, copy + size);
     return (void (*)(long))copy;
+}
+
+static OWN_FUNCTION void through_trampoline(void) {
+    void (*trampoline)(long, void (*)(long)) = (void *)generated(trampoline_code);
+    FOR_CPU_MS(burn_ms)
+    trampoline(TURNS, plain);
+    RETURN_HERE();
+}
+
+static OWN_FUNCTION void coroutine(void) {
+    outer(plain);
+    _exit(0);
 }
 
 static OWN_FUNCTION void handler(int signal_number) {
@@ -122,6 +139,10 @@ int main(int argc, char **argv) {
         outer(generated(framed_code));
     else if (strcmp(way, "frameless") == 0)
         outer(generated(frameless_code));
+    else if (strcmp(way, "trampoline") == 0)
+        through_trampoline();
+    else if (strcmp(way, "coroutine") == 0)
+        on_new_stack((char *)malloc(65536) + 32768, coroutine);
     else if (strcmp(way, "signal") == 0 && signal(SIGUSR1, handler) != SIG_ERR)
         raise(SIGUSR1);
     else if (strcmp(way, "thread") == 0)
