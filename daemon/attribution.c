@@ -308,6 +308,14 @@ void attribution_close_slice(Attribution *self, const Tally *tally) {
     file_namer_close_slice(self->files, tally->stamp);
 }
 
+Processes *attribution_processes(const Attribution *self) {
+    return self->processes;
+}
+
+FileNamer *attribution_files(const Attribution *self) {
+    return self->files;
+}
+
 JitNamer *attribution_jit(const Attribution *self) {
     return self->jit;
 }

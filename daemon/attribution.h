@@ -2,6 +2,7 @@
  * process table up to date, asking /proc where the kernel's records do not suffice. */
 #pragma once
 
+#include "daemon/naming/files.h"
 #include "daemon/naming/jit.h"
 #include "daemon/naming/kernel_map.h"
 #include "daemon/tally.h"
@@ -29,6 +30,8 @@ bool attribution_is_scanning(const Attribution *self);
 void attribution_resume(Attribution *self);
 /* Call it before a closed slice goes to the outbox. */
 void attribution_close_slice(Attribution *self, const Tally *tally);
+Processes *attribution_processes(const Attribution *self);
+FileNamer *attribution_files(const Attribution *self);
 JitNamer *attribution_jit(const Attribution *self);
 MoveChecks *attribution_moves(const Attribution *self);
 

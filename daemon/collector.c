@@ -1,7 +1,14 @@
 #include "daemon/collector.h"
 
+#include "daemon/log.h"
 #include "kernel-interface/cgroups.h"
 #include "kernel-interface/sysfs.h"
+
+typedef struct {
+    Collector *collector;
+    KeeperDone *done;
+    void *data;
+} Flush;
 
 static void begin_if_ready(Collector *collector) {
     if (!collector->started || collector->loading_kernel ||
@@ -26,6 +33,53 @@ static void on_progress(void *data) {
     begin_if_ready(collector);
 }
 
+/* The names of generated code go through the keeper, hence one more sync. */
+static void on_restored(void *data) {
+    Collector *collector = data;
+    while (collector->flushes.length > 0 &&
+           !(collector->restorer && restorer_is_busy(collector->restorer))) {
+        g_autofree Flush *flush = g_queue_pop_head(&collector->flushes);
+        outbox_request(collector->pipeline.outbox, (KeeperRequest){.action = KEEPER_SYNC},
+                       flush->done, flush->data);
+    }
+}
+
+static void on_flushed(const GError *error, void *data) {
+    g_autofree Flush *flush = data;
+    Collector *collector = flush->collector;
+    if (error || !collector->restorer ||
+        (!collector->names_went_missing && !restorer_is_busy(collector->restorer))) {
+        flush->done(error, flush->data);
+        return;
+    }
+    collector->names_went_missing = false;
+    g_queue_push_tail(&collector->flushes, g_steal_pointer(&flush));
+    on_restored(collector);
+}
+
+static void on_names_missing(const MissingNames *image, void *data) {
+    Collector *collector = data;
+    collector->names_went_missing = true;
+    restorer_restore(collector->restorer, image);
+}
+
+static void on_store_moved(void *data) {
+    Collector *collector = data;
+    pool_move_store(collector->pool, collector->store_fd);
+}
+
+static void on_stall_changed(void *data) {
+    Collector *collector = data;
+    bool is_stalled = pool_store_is_stalled(collector->pool);
+    const char *store = collector->pipeline.config->store;
+    if (is_stalled)
+        log_line(LOG_WARNING, "the disk of the store %s is stalled; samples and names wait for it",
+                 store);
+    else
+        log_line(LOG_NOTICE, "the disk of the store %s answers again", store);
+    outbox_set_stalled(collector->pipeline.outbox, is_stalled);
+}
+
 static void on_kernel_loaded(void *data) {
     Collector *collector = data;
     collector->loading_kernel = false;
@@ -42,13 +96,21 @@ Collector *collector_new(sd_event *loop, const Config *config, const Broker *bro
         .notices = g_ptr_array_new_with_free_func(g_free),
         .loop = loop,
         .broker = broker,
+        .store_fd = store_fd,
     };
     collector->kernel = kernel_map_new(collector->pool);
     collector->pipeline.attribution =
         attribution_new(config, collector->pool, collector->kernel, on_progress, collector);
-    collector->pipeline.outbox = outbox_new(
-        loop, config, collector->kernel, attribution_jit(collector->pipeline.attribution),
-        attribution_moves(collector->pipeline.attribution), collector->keeper);
+    Attribution *attribution = collector->pipeline.attribution;
+    collector->restorer = restorer_new(&(RestorerParts){
+        config, collector->pool, attribution_processes(attribution), collector->kernel,
+        attribution_files(attribution), attribution_jit(attribution), on_restored, collector});
+    collector->pipeline.outbox =
+        outbox_new(loop, config, collector->kernel, attribution_jit(attribution),
+                   attribution_moves(attribution), collector->restorer, collector->keeper);
+    keeper_set_handlers(collector->keeper,
+                        (KeeperHandlers){on_store_moved, on_names_missing, collector});
+    pool_watch_store(collector->pool, on_stall_changed, collector);
     return collector;
 }
 
@@ -56,7 +118,10 @@ void collector_free(Collector *collector) {
     if (!collector)
         return;
     collector_stop(collector);
+    Restorer *restorer = g_steal_pointer(&collector->restorer);
+    on_restored(collector);
     pool_free(collector->pool);
+    restorer_free(restorer);
     attribution_free(collector->pipeline.attribution);
     outbox_free(collector->pipeline.outbox);
     kernel_map_free(collector->kernel);
@@ -105,5 +170,10 @@ void collector_stop(Collector *collector) {
 void collector_flush(Collector *collector, KeeperRequest request, KeeperDone *done, void *data) {
     if (collector->slicer)
         slicer_cut(collector->slicer);
+    if (request.action <= KEEPER_SEAL) {
+        Flush flush = {collector, done, data};
+        data = g_memdup2(&flush, sizeof flush);
+        done = on_flushed;
+    }
     outbox_request(collector->pipeline.outbox, request, done, data);
 }

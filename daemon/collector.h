@@ -14,6 +14,10 @@ typedef struct {
     sd_event *loop;
     const Broker *broker;
     KernelMap *kernel;
+    int store_fd;
+    Restorer *restorer;      /* NULL once it is being freed */
+    bool names_went_missing; /* since the last flush */
+    GQueue flushes;          /* that wait for the restorer */
     bool loading_kernel;
     void (*started)(void *data);
     void *started_data;
@@ -31,5 +35,6 @@ bool collector_start(Collector *collector, const GArray *events, uint32_t rate_h
                      void (*started)(void *data), void *data, GError **error);
 void collector_stop(Collector *collector);
 
-/* The keeper gets the request after every sample taken before this call. */
+/* The keeper gets the request after every sample taken before this call. If it finds names
+ * missing from the store, a sync or a seal is done only once they have been saved again. */
 void collector_flush(Collector *collector, KeeperRequest request, KeeperDone *done, void *data);

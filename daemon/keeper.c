@@ -8,6 +8,7 @@
 #include "daemon/tracking/source.h"
 #include "lib/base/files.h"
 #include "lib/store/images.h"
+#include "lib/store/marks.h"
 #include "lib/store/sweep.h"
 
 #define UNSAVED_INDEXES_MAX 64
@@ -20,6 +21,11 @@ typedef struct {
     GError *error;
 } Call;
 
+typedef struct {
+    SymbolIndex *index;
+    uid_t user;
+} Unsaved;
+
 struct Keeper {
     int store_fd, done_fd;
     sd_event_source *done_source;
@@ -30,7 +36,7 @@ struct Keeper {
     GCond changed;
     GQueue backlog; /* Record * */
     GQueue calls, finished;
-    GHashTable *indexes; /* to be saved, by image */
+    GHashTable *indexes; /* Unsaved, by image */
     uint64_t backlog_bytes, n_appended, n_taken;
     uint64_t unrecorded_lost; /* of dropped slices, for the next that is written */
     bool has_news, ending;
@@ -222,9 +228,13 @@ static bool write_backlog(Keeper *keeper, uint64_t until, GError **sealing, GErr
     return written;
 }
 
+static void unsaved_free(void *unsaved) {
+    symbol_index_free(((Unsaved *)unsaved)->index);
+    g_free(unsaved);
+}
+
 static GHashTable *indexes_new(void) {
-    return g_hash_table_new_full(image_id_hash, image_id_equal, g_free,
-                                 (GDestroyNotify)symbol_index_free);
+    return g_hash_table_new_full(image_id_hash, image_id_equal, g_free, unsaved_free);
 }
 
 /* One that cannot be saved is kept for the next time, unless a newer has come or too many wait. */
@@ -235,9 +245,12 @@ static void save_indexes(Keeper *keeper, GError **error) {
     g_mutex_unlock(&keeper->lock);
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, indexes);
-    for (void *id, *index; g_hash_table_iter_next(&iterator, &id, &index);) {
+    for (void *id, *value; g_hash_table_iter_next(&iterator, &id, &value);) {
+        Unsaved *unsaved = value;
+        if (unsaved->user != 0)
+            mark_user(keeper->store_fd, id, unsaved->user);
         g_autoptr(GError) problem = NULL;
-        if (store_index_save(keeper->store_fd, id, index, &problem))
+        if (store_index_save(keeper->store_fd, id, unsaved->index, &problem))
             continue;
         /* What the cap refuses has a notice of its own, and is asked for again when it is due. */
         if (error_is(problem, ERROR_OVER_QUOTA) || error_is(problem, ERROR_TOO_MANY))
@@ -248,7 +261,7 @@ static void save_indexes(Keeper *keeper, GError **error) {
         if (!g_hash_table_contains(keeper->indexes, id) &&
             g_hash_table_size(keeper->indexes) < UNSAVED_INDEXES_MAX) {
             g_hash_table_iter_steal(&iterator);
-            g_hash_table_insert(keeper->indexes, id, index);
+            g_hash_table_insert(keeper->indexes, id, unsaved);
         }
     }
 }
@@ -455,9 +468,11 @@ void keeper_append(Keeper *keeper, Record *record) {
     g_cond_signal(&keeper->changed);
 }
 
-void keeper_save_index(Keeper *keeper, const ImageId *id, SymbolIndex *index) {
+void keeper_save_index(Keeper *keeper, const ImageId *id, SymbolIndex *index, uid_t user) {
+    Unsaved unsaved = {index, user};
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&keeper->lock);
-    g_hash_table_insert(keeper->indexes, g_memdup2(id, sizeof *id), index);
+    g_hash_table_insert(keeper->indexes, g_memdup2(id, sizeof *id),
+                        g_memdup2(&unsaved, sizeof unsaved));
 }
 
 void keeper_request(Keeper *keeper, KeeperRequest request, KeeperDone *done, void *data) {

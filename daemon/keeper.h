@@ -67,6 +67,6 @@ void keeper_free(Keeper *keeper);
 
 void keeper_append(Keeper *keeper, Record *record); /* takes it */
 /* Takes the index, and saves it before the next slice. */
-void keeper_save_index(Keeper *keeper, const ImageId *id, SymbolIndex *index);
+void keeper_save_index(Keeper *keeper, const ImageId *id, SymbolIndex *index, uid_t user);
 void keeper_request(Keeper *keeper, KeeperRequest request, KeeperDone *done, void *data);
 KeeperStatus keeper_status(Keeper *keeper);

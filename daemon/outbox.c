@@ -22,8 +22,10 @@ struct Outbox {
     KernelMap *kernel;
     JitNamer *jit;
     MoveChecks *moves;
+    Restorer *restorer;
     Keeper *keeper;
     GQueue items;
+    bool is_stalled;
     sd_event_source *timer;
 };
 
@@ -70,16 +72,40 @@ static uint64_t jit_offset(const Tally *tally, const Source *source, uint64_t ma
     return jit_namer_offset(jit, tally, source, mark);
 }
 
-static void save_index(const ImageId *id, SymbolIndex *index, void *keeper) {
-    keeper_save_index(keeper, id, index);
+static void save_index(const ImageId *id, SymbolIndex *index, uid_t user, void *keeper) {
+    keeper_save_index(keeper, id, index, user);
 }
 
 static void send_slice(Outbox *outbox, const Item *item) {
     TallyNaming naming = {outbox->config, outbox->kernel->dynamic, item->regions, jit_offset,
                           outbox->jit};
+    restorer_note(outbox->restorer, item->tally->sources);
     Record *record = tally_finish(item->tally, &naming);
     jit_namer_take_indexes(outbox->jit, save_index, outbox->keeper);
     keeper_append(outbox->keeper, record);
+}
+
+static int64_t usual_deadline_us(void) {
+    return g_get_monotonic_time() + (int64_t)(OUTBOX_WAIT_NS / NS_PER_US);
+}
+
+static int64_t deadline_us(const Outbox *outbox, const Item *item) {
+    size_t size = 0;
+    for (const GList *link = outbox->items.head; outbox->is_stalled && link; link = link->next) {
+        const Tally *tally = ((const Item *)link->data)->tally;
+        size += tally ? tally_size(tally) : 0;
+    }
+    bool waits = outbox->is_stalled && size <= OUTBOX_STALL_COUNTS_MAX;
+    return item->deadline_us + (waits ? (int64_t)(OUTBOX_STALL_NS / NS_PER_US) : 0);
+}
+
+void outbox_set_stalled(Outbox *outbox, bool is_stalled) {
+    for (GList *link = outbox->items.head; !is_stalled && link; link = link->next)
+        ((Item *)link->data)->deadline_us = usual_deadline_us();
+    outbox->is_stalled = is_stalled;
+    jit_namer_keep_replaced(outbox->jit,
+                            is_stalled ? UINT64_MAX : kernel_monotonic_ns() + 2 * OUTBOX_WAIT_NS);
+    outbox_advance(outbox);
 }
 
 void outbox_advance(Outbox *outbox) {
@@ -88,13 +114,14 @@ void outbox_advance(Outbox *outbox) {
     sd_event_source_set_enabled(outbox->timer, SD_EVENT_OFF);
     for (Item *item; (item = g_queue_peek_head(&outbox->items));) {
         if (!item->tally) {
+            jit_namer_take_indexes(outbox->jit, save_index, outbox->keeper);
             keeper_request(outbox->keeper, item->request, item->done, item->data);
         } else if (!item->complete) {
             return; /* waiting samples have a deadline of their own */
-        } else if (is_ready(item) || g_get_monotonic_time() >= item->deadline_us) {
+        } else if (is_ready(item) || g_get_monotonic_time() >= deadline_us(outbox, item)) {
             send_slice(outbox, item);
         } else {
-            sd_event_source_set_time(outbox->timer, (uint64_t)item->deadline_us);
+            sd_event_source_set_time(outbox->timer, (uint64_t)deadline_us(outbox, item));
             sd_event_source_set_enabled(outbox->timer, SD_EVENT_ONESHOT);
             return;
         }
@@ -124,7 +151,7 @@ void outbox_add(Outbox *outbox, Tally *tally) {
     *item = (Item){
         .outbox = outbox,
         .tally = tally,
-        .deadline_us = g_get_monotonic_time() + (int64_t)(OUTBOX_WAIT_NS / NS_PER_US),
+        .deadline_us = usual_deadline_us(),
     };
     g_queue_push_tail(&outbox->items, item);
     outbox_advance(outbox);
@@ -138,10 +165,14 @@ void outbox_request(Outbox *outbox, KeeperRequest request, KeeperDone *done, voi
 }
 
 Outbox *outbox_new(sd_event *loop, const Config *config, KernelMap *kernel, JitNamer *jit,
-                   MoveChecks *moves, Keeper *keeper) {
+                   MoveChecks *moves, Restorer *restorer, Keeper *keeper) {
     Outbox *outbox = g_new(Outbox, 1);
-    *outbox =
-        (Outbox){.config = config, .kernel = kernel, .jit = jit, .moves = moves, .keeper = keeper};
+    *outbox = (Outbox){.config = config,
+                       .kernel = kernel,
+                       .jit = jit,
+                       .moves = moves,
+                       .restorer = restorer,
+                       .keeper = keeper};
     if (sd_event_add_time(loop, &outbox->timer, CLOCK_MONOTONIC, UINT64_MAX, 0, on_timer, outbox) <
         0)
         g_error("cannot add to the event loop");

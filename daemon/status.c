@@ -91,18 +91,41 @@ static void add_refusals(json_object *notices, const RetentionStatus *store) {
         uint64_t n;
         const char *text;
     } refusals[] = {
-        {store->refused_names, "the names or unwind data of some images did not fit in the store, "
-                               "so they are unverified or their stacks are cut; raise max-size"},
+        {store->refused_names,
+         "the names or unwind data of some images did not fit in the store, "
+         "so the least sampled are unnamed or their stacks are cut; raise max-size"},
         {store->refused_binaries, "some binaries did not fit in the store, so their lines last "
                                   "only as long as their files; raise max-size"},
-        {store->refused_images, "the store has the most images that it may, so new ones are "
-                                "counted as " LABEL_OVERFLOW "; lower max-age"},
+        {store->refused_images, "the store has the most images that it may, so the least "
+                                "sampled are unnamed; lower max-age"},
         {store->lost, "some slices were too large for the store, so their samples are counted as "
                       "lost; raise max-size, or shorten slice"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(refusals); i++)
         if (refusals[i].n > 0)
             json_object_array_add(notices, text_value(refusals[i].text));
+}
+
+static void add_repairs(json_object *notices, const KeeperStatus *keeper) {
+    g_autofree char *removed = g_strdup_printf(
+        "%" G_GUINT64_FORMAT " samples were removed from the store, and are counted as lost; to "
+        "free disk space, lower max-size or run `everprof reset`",
+        keeper->removed);
+    const char *texts[] = {
+        keeper->has_moved ? "the store was removed, moved or replaced, and goes on at its path"
+                          : NULL,
+        keeper->has_put_back_journal
+            ? "the journal was removed from the store, and has been put back"
+            : NULL,
+        keeper->removed ? removed : NULL,
+        keeper->has_lost_names
+            ? "the names of some images were missing from the store, and are saved again where "
+              "their files are still there; `everprof check` lists the others"
+            : NULL,
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
+        if (texts[i])
+            json_object_array_add(notices, text_value(texts[i]));
 }
 
 json_object *status_reply(Collector *collector, const Broker *broker, uint64_t started_ns) {
@@ -114,6 +137,8 @@ json_object *status_reply(Collector *collector, const Broker *broker, uint64_t s
     KeeperStatus keeper = keeper_status(collector->keeper);
     RetentionStatus store = keeper.store;
     g_autofree char *problem = keeper.problem;
+    if (!problem && pool_store_is_stalled(collector->pool))
+        problem = g_strdup("the store's disk is stalled; samples and names wait for it");
 
     json_object *report = json_object_new_object();
     json_object_object_add(report, "version", text_value(EVERPROF_VERSION));
@@ -143,6 +168,7 @@ json_object *status_reply(Collector *collector, const Broker *broker, uint64_t s
     for (guint i = 0; i < unmatched->len; i++)
         json_object_array_add(notices, text_value(unmatched->pdata[i]));
     add_refusals(notices, &store);
+    add_repairs(notices, &keeper);
     json_object_object_add(report, "notices", notices);
 
     json_object *reply = json_object_new_object();

@@ -51,8 +51,12 @@ void tally_free(Tally *tally) {
     g_free(tally);
 }
 
+size_t tally_size(const Tally *tally) {
+    return count_log_size(tally->log) + stack_tree_size(tally->record->stacks);
+}
+
 bool tally_is_full(const Tally *tally) {
-    return count_log_size(tally->log) + stack_tree_size(tally->record->stacks) >= TALLY_COUNTS_MAX;
+    return tally_size(tally) >= TALLY_COUNTS_MAX;
 }
 
 /* A source remembers its number in one tally, but a waiting sample may be counted in an older.

@@ -32,6 +32,7 @@ typedef struct {
 Tally *tally_new(uint64_t stamp, uint64_t start_ns, uint64_t longest_ns);
 void tally_free(Tally *tally);
 
+size_t tally_size(const Tally *tally); /* its counts and frames */
 bool tally_is_full(const Tally *tally);
 
 void tally_add_source(Tally *tally, Source *source);

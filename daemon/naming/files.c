@@ -11,10 +11,8 @@
 #include "lib/base/units.h"
 #include "lib/store/images.h"
 
-#define NO_ROOM_PAUSE_NS NS_PER_MINUTE
 /* On an overlay each process is asked in turn, and thousands may wait for one file. */
 #define WAITERS_PASSED_MAX 64
-#define SAVE_AGAIN_US (2 * G_TIME_SPAN_SECOND)
 
 typedef struct {
     uint64_t device, inode, mount_namespace;
@@ -33,8 +31,6 @@ typedef struct {
     uint64_t mounted_ns;   /* that mount has been there since this time at least */
     Vouched *vouched;      /* in the open slice; or NULL */
     bool refused;          /* it was no ELF file then */
-    FileRoom room;         /* what the store said last */
-    uint64_t room_ns;      /* and when */
     GQueue waiters;        /* Source *; a job is running for the first */
     bool asked_live;       /* that job has a live thread to go through */
 } File;
@@ -52,8 +48,6 @@ struct FileNamer {
     GPtrArray *touched;    /* the sources that have fresh samples */
     GPtrArray *vouching;   /* the files that may have a Vouched */
     uint64_t closed_stamp; /* of the last slice to close */
-    GQueue unsaved;        /* Source *, one for each file */
-    int64_t save_at_us;    /* when the first of them is tried again; INT64_MAX during a try */
 };
 
 static guint key_hash(gconstpointer key) {
@@ -100,34 +94,11 @@ void file_namer_free(FileNamer *namer) {
     g_hash_table_unref(namer->files);
     copier_free(namer->copier);
     g_ptr_array_unref(namer->touched);
-    g_queue_clear_full(&namer->unsaved, (GDestroyNotify)source_unref);
     g_free(namer);
 }
 
-static void save_again(FileNamer *namer);
-
-static void on_saved_again(const JobResult *result, GBytes *bytes, void *data) {
-    (void)bytes;
-    FileNamer *namer = data;
-    bool still_full = result->outcome == JOB_DONE && result->file.identity.unsaved;
-    Source *source = g_queue_pop_head(&namer->unsaved);
-    if (still_full)
-        g_queue_push_tail(&namer->unsaved, source);
-    else
-        source_unref(source);
-    namer->save_at_us = still_full ? g_get_monotonic_time() + SAVE_AGAIN_US : 0;
-    save_again(namer);
-}
-
-/* One file at a time, so that a disk that stays full costs little. */
-static void save_again(FileNamer *namer) {
-    if (namer->unsaved.length == 0 || g_get_monotonic_time() < namer->save_at_us)
-        return;
-    namer->save_at_us = INT64_MAX;
-    g_autofree Job *job =
-        source_job_new(namer->processes, JOB_IDENTIFY, g_queue_peek_head(&namer->unsaved));
-    job->file.unwind_data = namer->config->stacks != STACKS_NONE;
-    pool_submit(namer->pool, job, BACKGROUND, on_saved_again, namer);
+void file_namer_keep_again(FileNamer *namer, const ImageId *id) {
+    copier_forget(namer->copier, id);
 }
 
 /* A time in the future comes from a clock that was set back, or another machine's, and is no sign
@@ -163,9 +134,6 @@ static void accept_source(File *file, Source *source, uint32_t samples) {
     source_identify(source, IMAGE_FILE, &file->identity.id);
     source->base = file->identity.base;
     source->has_dwarf = file->identity.has_dwarf;
-    if (file->identity.unsaved && file->namer->unsaved.length < UNSAVED_FILES_MAX)
-        g_queue_push_tail(&file->namer->unsaved, source_ref(source));
-    file->identity.unsaved = false;
     copier_count(file->namer->copier, source, samples);
 }
 
@@ -173,17 +141,6 @@ static void reject_source(Source *source) {
     source->state = SOURCE_UNCHECKED;
     if (source->doubted)
         source_become(source, NULL);
-}
-
-/* Reading a file again for every slice would cost much, and seldom help. */
-static bool settle_for_want_of_room(const File *file, Source *source) {
-    if (file->room == ROOM_ENOUGH || kernel_monotonic_ns() - file->room_ns > NO_ROOM_PAUSE_NS)
-        return false;
-    if (file->room == ROOM_TOO_MANY_IMAGES)
-        source_become(source, LABEL_OVERFLOW);
-    else
-        reject_source(source);
-    return true;
 }
 
 /* An image that no source is may be collected once its lease has run out. */
@@ -194,8 +151,7 @@ static bool is_leased(const File *file) {
 /* Whether the source was mapped after the last look, from a file that has not changed since. */
 static bool is_vouched_for(const File *file, const Source *source) {
     return file->watch && !source->doubted && source->mapped_ns > file->checked_ns &&
-           file->room == ROOM_ENOUGH && is_leased(file) &&
-           source->wanted_stamp > file->namer->closed_stamp &&
+           is_leased(file) && source->wanted_stamp > file->namer->closed_stamp &&
            is_before_mapping(file->identity.stamp.changed_ns, source) &&
            watches_vouch(file->namer->watches, file->watch, file->checked_ns, source->mapped_ns);
 }
@@ -234,8 +190,6 @@ static bool settle_from_memory(File *file, Source *source, uint32_t samples) {
         reject_source(source);
         return true;
     }
-    if (settle_for_want_of_room(file, source))
-        return true;
     if (is_vouched_for(file, source)) {
         accept_vouched(file, source, samples);
         return true;
@@ -362,13 +316,10 @@ static void on_identified(const JobResult *result, GBytes *bytes, void *data) {
         ask(file);
         return;
     }
-    file->room = result->file.room;
-    file->room_ns = kernel_monotonic_ns();
     if (result->outcome == JOB_DONE && result->file.is_new)
         copier_forget(file->namer->copier, &file->identity.id);
     Source *asked = g_queue_pop_head(&file->waiters);
-    if (!settle_for_want_of_room(file, asked))
-        settle_asked(file, result, asked);
+    settle_asked(file, result, asked);
     end_waiting(asked);
     settle_waiters(file, result->outcome == JOB_FAILED && !file->asked_live);
     if (file->waiters.length > 0)
@@ -439,5 +390,4 @@ void file_namer_flush(FileNamer *namer) {
         note(namer, source, samples);
     }
     g_ptr_array_set_size(namer->touched, 0);
-    save_again(namer);
 }

@@ -11,7 +11,6 @@
 #include "daemon/workers/pool.h"
 
 #define KNOWN_FILES_MAX 16384
-#define UNSAVED_FILES_MAX 1024 /* whose names wait for room on the disk */
 
 typedef struct FileNamer FileNamer;
 
@@ -26,3 +25,5 @@ void file_namer_touch(FileNamer *namer, Source *source, pid_t pid, uint64_t slic
 void file_namer_flush(FileNamer *namer);
 /* Has what watches vouched for in that slice confirmed. Call it before the slice is stored. */
 void file_namer_close_slice(FileNamer *namer, uint64_t slice_stamp);
+/* For an image that the store had lost: its binary is kept again once it has enough samples. */
+void file_namer_keep_again(FileNamer *namer, const ImageId *id);

@@ -46,6 +46,7 @@ struct JitNamer {
     void *data;
     GHashTable *jits; /* by source */
     size_t n_unnamed;
+    uint64_t keeps_replaced_until_ns;
 };
 
 static void jit_free(void *data) {
@@ -346,7 +347,22 @@ void jit_namer_poll(JitNamer *namer, Tally *closing) {
         poll_jvm(jit, closing != NULL, now_ns);
         if (closing && (jit->reading || jit->looking))
             tally_source_number(closing, jit->source);
-        jit_table_expire(jit->table, now_ns - MIN(kept_ns, now_ns));
+        if (now_ns > namer->keeps_replaced_until_ns)
+            jit_table_expire(jit->table, now_ns - MIN(kept_ns, now_ns));
+    }
+}
+
+void jit_namer_keep_replaced(JitNamer *namer, uint64_t until_ns) {
+    namer->keeps_replaced_until_ns = until_ns;
+}
+
+void jit_namer_index_again(JitNamer *namer, const ImageId *id) {
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, namer->jits);
+    for (void *value; g_hash_table_iter_next(&iterator, NULL, &value);) {
+        const Jit *jit = value;
+        if (image_id_equal(&jit->source->id, id))
+            jit_table_mark_changed(jit->table);
     }
 }
 
@@ -358,8 +374,13 @@ void jit_namer_take_indexes(JitNamer *namer, JitIndexHandler *take, void *data) 
         Jit *jit = value;
         SymbolIndex *index =
             jit->source->kind == IMAGE_JIT ? jit_table_take_index(jit->table) : NULL;
+        const Process *process = index ? process_of(jit) : NULL;
         if (index)
-            take(&jit->source->id, index, data);
+            take(&jit->source->id, index,
+                 jit->place.owner
+                     ?: process ? process->program->user.uid
+                                : 0,
+                 data);
         if (jit->source->references == 1 && !jit->reading && !jit->looking &&
             (jit->ended || jit->closed))
             g_hash_table_iter_remove(&iterator);

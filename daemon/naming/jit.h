@@ -40,6 +40,11 @@ void jit_namer_poll(JitNamer *namer, Tally *closing);
 uint64_t jit_namer_offset(JitNamer *namer, const Tally *tally, const Source *generated,
                           uint64_t mark);
 
+/* Until that time, no function that was replaced is forgotten: slices are waiting for longer. */
+void jit_namer_keep_replaced(JitNamer *namer, uint64_t until_ns);
+
+/* Has the index of that image handed over again, if its process is still followed. */
+void jit_namer_index_again(JitNamer *namer, const ImageId *id);
 /* Hands over each index that has changed. */
-typedef void JitIndexHandler(const ImageId *id, SymbolIndex *index, void *data);
+typedef void JitIndexHandler(const ImageId *id, SymbolIndex *index, uid_t user, void *data);
 void jit_namer_take_indexes(JitNamer *namer, JitIndexHandler *take, void *data);

@@ -274,3 +274,7 @@ SymbolIndex *jit_table_take_index(JitTable *table) {
     symbol_index_fill(index, list);
     return index;
 }
+
+void jit_table_mark_changed(JitTable *table) {
+    table->changed = true;
+}

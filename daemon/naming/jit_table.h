@@ -53,3 +53,4 @@ bool jit_table_has_unnamed(const JitTable *table);
 
 /* NULL if nothing has changed since the last one was taken. */
 SymbolIndex *jit_table_take_index(JitTable *table);
+void jit_table_mark_changed(JitTable *table);

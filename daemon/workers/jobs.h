@@ -21,6 +21,9 @@ typedef enum {
     JOB_RULES,       /* gives a RuleAnswer for each place */
     JOB_JIT_MAP,     /* gives packed JitEntries */
     JOB_LAUNCH,      /* the job and rank of a thread, if it still runs that program */
+    JOB_RESTORE, /* saves the index and unwind data of a mapped file again, under its known id */
+    JOB_PROBE_STORE, /* ends once the store's disk has taken a write; has no deadline */
+    JOB_MOVE_STORE,  /* comes with the store's new folder, and has no reply */
 } JobType;
 
 /* On one mount, equal stamps mean the same file, unchanged. */
@@ -36,7 +39,7 @@ typedef struct {
     uint64_t code_end; /* the offset at which its last executable segment ends */
     bool has_dwarf;
     bool is_fresh; /* a shared mapping may still write to it without moving its stamp */
-    bool unsaved;  /* the disk was too full for its index or its unwind data */
+    bool unsaved;  /* the disk did not take its index or its unwind data */
 } FileIdentity;
 
 typedef struct {
@@ -102,8 +105,9 @@ typedef struct {
             MappedFile mapped;
             FileIdentity known; /* what it was when last seen; or zeros */
             uint64_t quota_bytes;
-            bool unwind_data;  /* is wanted too */
-            bool only_compare; /* gives `known` if the content is unmodified, and else zeros */
+            int64_t mapped_wall_ns; /* for JOB_RESTORE */
+            bool unwind_data;       /* is wanted too */
+            bool only_compare;      /* gives `known` if the content is unmodified, and else zeros */
         } file;
         struct {
             uint32_t n_places;
@@ -139,12 +143,6 @@ typedef enum {
     JOB_REFUSED, /* it will not: no ELF file, or none that may be copied */
 } JobOutcome;
 
-typedef enum {
-    ROOM_ENOUGH,
-    ROOM_TOO_FEW_BYTES,
-    ROOM_TOO_MANY_IMAGES,
-} FileRoom;
-
 typedef struct {
     JobOutcome outcome;
     char problem[256]; /* for the log; empty if it is nothing that an administrator can mend */
@@ -158,7 +156,6 @@ typedef struct {
             bool shows_changes; /* that watch does */
             bool by_stamp;      /* the identity is `known`, and the file was not read */
             bool is_new;        /* to the store, which may have had it and collected it */
-            FileRoom room;
         } file;
         KernelIdentity kernel;
         struct {

@@ -14,6 +14,9 @@
 #define STALLED_US (BROKER_DEADLINE_SECONDS * G_TIME_SPAN_SECOND / 2)
 #define SHUN_US G_TIME_SPAN_MINUTE
 #define LOG_INTERVAL_US G_TIME_SPAN_MINUTE
+#define PROBE_AFTER_US (2 * G_TIME_SPAN_SECOND)
+#define PROBE_STALLED_US (2 * G_TIME_SPAN_SECOND)
+#define STORE_STALLS_MAX 3 /* that one job is run again for */
 #define WORKERS_PER_DEVICE_MAX 2
 #define RESULT_MAX_BYTES (64 << 20)
 
@@ -23,6 +26,7 @@ typedef struct {
     void *data;
     int64_t due_us;
     bool repeated; /* it has lost a worker before */
+    unsigned store_stalls;
 } Entry;
 
 typedef struct {
@@ -30,8 +34,9 @@ typedef struct {
     int fd;
     sd_event_source *source;
     pid_t pids[2];
-    Entry *entry;     /* NULL while idle */
-    int64_t since_us; /* busy or idle */
+    Entry *entry;         /* NULL while idle */
+    int64_t since_us;     /* busy or idle */
+    unsigned store_moves; /* that it has been told of */
 } Worker;
 
 struct Pool {
@@ -45,6 +50,15 @@ struct Pool {
     sd_event_source *timer, *soon;
     int64_t logged_us;
     int watches_fd;
+    int store_fd;
+    unsigned store_moves;
+    struct {
+        bool is_probing, is_stalled;
+        int64_t probed_us; /* when the last probe began, or ended */
+        int64_t back_us;   /* when the last stall ended */
+        void (*changed)(void *data);
+        void *data;
+    } store;
     JobReply reply;
 };
 
@@ -55,6 +69,7 @@ static uint64_t device_of(const Entry *entry) {
     switch (job->type) {
     case JOB_IDENTIFY:
     case JOB_KEEP:
+    case JOB_RESTORE:
         return job->file.mapped.device;
     case JOB_JIT_MAP:
         return UINT64_C(1) << 62 | (uint32_t)job->jit.pid;
@@ -74,8 +89,21 @@ static uint64_t crowd_of(const Entry *entry) {
                                            : device_of(entry);
 }
 
+static bool reads_mapped_file(const Job *job) {
+    return job->type == JOB_IDENTIFY || job->type == JOB_KEEP || job->type == JOB_RESTORE;
+}
+
+static bool writes_store(const Job *job) {
+    return reads_mapped_file(job) || job->type == JOB_KERNEL || job->type == JOB_KERNEL_CODE;
+}
+
+static bool may_wait_for_store(const Worker *worker) {
+    return worker->entry &&
+           (writes_store(worker->entry->job) || worker->entry->job->type == JOB_RULES);
+}
+
 static char *describe_stall(const Job *job) {
-    if (job->type == JOB_IDENTIFY || job->type == JOB_KEEP)
+    if (reads_mapped_file(job))
         return g_strdup_printf("reading %s takes too long; its file system", job->file.mapped.path);
     if (job->type == JOB_JIT_MAP)
         return g_strdup_printf("reading the perf map of process %d takes too long; it",
@@ -116,6 +144,10 @@ static void worker_free(void *data) {
 static void worker_abandon(Worker *worker) {
     Pool *pool = worker->pool;
     int64_t now_us = g_get_monotonic_time();
+    if (may_wait_for_store(worker) &&
+        (pool->store.is_stalled || pool->store.back_us > worker->since_us) &&
+        worker->entry->store_stalls++ < STORE_STALLS_MAX)
+        g_queue_push_head(&pool->queues[URGENT], g_steal_pointer(&worker->entry));
     uint64_t device = worker->entry ? device_of(worker->entry) : 0;
     bool stalled = now_us - worker->since_us > STALLED_US;
     if (worker->entry && !stalled && !worker->entry->repeated) {
@@ -207,7 +239,8 @@ static Entry *next_entry(Pool *pool) {
             Entry *entry = link->data;
             uint64_t device = device_of(entry);
             bool shunned = g_hash_table_contains(pool->shunned, &device);
-            if (!shunned && is_crowded(pool, entry))
+            bool held = pool->store.is_stalled && writes_store(entry->job);
+            if (!shunned && (held || is_crowded(pool, entry)))
                 continue;
             g_queue_delete_link(queue, link);
             if (!shunned)
@@ -221,6 +254,71 @@ static Entry *next_entry(Pool *pool) {
 /* Another worker is two more processes, which only an urgent job is worth soon. */
 static int64_t slow_us(const Pool *pool) {
     return pool->queues[URGENT].length > 0 ? SLOW_US : SLOW_FOR_BACKGROUND_US;
+}
+
+static void assign(Pool *pool, Worker *idle, Entry *entry, int64_t now_us) {
+    Worker *worker = idle ? idle : worker_start(pool);
+    if (!worker) {
+        g_queue_push_tail(&pool->failed, entry);
+        return;
+    }
+    worker->entry = entry;
+    worker->since_us = now_us;
+    JobType move = JOB_MOVE_STORE;
+    bool sent = worker->store_moves == pool->store_moves ||
+                channel_send(worker->fd, &move, sizeof move, pool->store_fd);
+    worker->store_moves = pool->store_moves;
+    int fd = entry->job->type == JOB_IDENTIFY ? pool->watches_fd : -1;
+    if (!sent || !channel_send(worker->fd, entry->job, job_size(entry->job), fd))
+        worker_abandon(worker);
+}
+
+static Entry *entry_new(const Job *job, JobDone *done, void *data) {
+    Entry entry = {.job = g_memdup2(job, job_size(job)), .done = done, .data = data};
+    return g_memdup2(&entry, sizeof entry);
+}
+
+static void set_stalled(Pool *pool, bool is_stalled) {
+    pool->store.is_stalled = is_stalled;
+    if (pool->store.changed)
+        pool->store.changed(pool->store.data);
+}
+
+static void on_probed(G_GNUC_UNUSED const JobResult *result, G_GNUC_UNUSED GBytes *bytes,
+                      void *data) {
+    Pool *pool = data;
+    pool->store.is_probing = false;
+    pool->store.probed_us = g_get_monotonic_time();
+    if (pool->store.is_stalled) {
+        pool->store.back_us = pool->store.probed_us;
+        set_stalled(pool, false);
+    }
+}
+
+/* When the store is next to be probed, or the probe under way to be taken for stalled. */
+static int64_t store_due_us(const Pool *pool) {
+    if (pool->store.is_probing)
+        return pool->store.is_stalled ? INT64_MAX : pool->store.probed_us + PROBE_STALLED_US;
+    int64_t due_us = INT64_MAX;
+    for (guint i = 0; i < pool->workers->len; i++) {
+        const Worker *worker = pool->workers->pdata[i];
+        if (may_wait_for_store(worker))
+            due_us = MIN(due_us, MAX(worker->since_us, pool->store.probed_us) + PROBE_AFTER_US);
+    }
+    return due_us;
+}
+
+/* The probe gets a worker of its own, since all others may be waiting. */
+static void watch_store(Pool *pool, int64_t now_us) {
+    if (now_us < store_due_us(pool))
+        return;
+    if (pool->store.is_probing) {
+        set_stalled(pool, true);
+        return;
+    }
+    pool->store.is_probing = true;
+    pool->store.probed_us = now_us;
+    assign(pool, NULL, entry_new(&(Job){.type = JOB_PROBE_STORE}, on_probed, pool), now_us);
 }
 
 /* Does nothing while a worker is busy with a job that is not yet slow. */
@@ -238,20 +336,13 @@ static void dispatch(Pool *pool, int64_t now_us) {
         Entry *entry = idle || room ? next_entry(pool) : NULL;
         if (!entry)
             return;
-        Worker *worker = idle ? idle : worker_start(pool);
-        if (!worker) {
-            g_queue_push_tail(&pool->failed, entry);
-            continue;
-        }
-        worker->entry = entry;
-        worker->since_us = now_us;
-        int fd = entry->job->type == JOB_IDENTIFY ? pool->watches_fd : -1;
-        if (!channel_send(worker->fd, entry->job, job_size(entry->job), fd))
-            worker_abandon(worker);
+        assign(pool, idle, entry, now_us);
     }
 }
 
 static int64_t worker_end_us(const Worker *worker) {
+    if (worker->entry && worker->entry->job->type == JOB_PROBE_STORE)
+        return INT64_MAX;
     if (worker->entry)
         return worker->since_us +
                (job_deadline_seconds(worker->entry->job) + 1) * G_TIME_SPAN_SECOND;
@@ -260,7 +351,7 @@ static int64_t worker_end_us(const Worker *worker) {
 
 static void set_timer(Pool *pool, int64_t now_us) {
     bool waiting = pool->queues[URGENT].length + pool->queues[BACKGROUND].length > 0;
-    int64_t next_us = INT64_MAX;
+    int64_t next_us = store_due_us(pool);
     for (guint i = 0; i < pool->workers->len; i++) {
         const Worker *worker = pool->workers->pdata[i];
         next_us = MIN(next_us, worker_end_us(worker));
@@ -283,6 +374,7 @@ static int on_soon(sd_event_source *source, void *data) {
     Pool *pool = data;
     int64_t now_us = g_get_monotonic_time();
     g_hash_table_foreach_remove(pool->shunned, is_over, &now_us);
+    watch_store(pool, now_us);
     dispatch(pool, now_us);
     tell_failures(pool);
     set_timer(pool, now_us);
@@ -324,6 +416,7 @@ Pool *pool_new(sd_event *loop, const Broker *broker) {
 void pool_free(Pool *pool) {
     if (!pool)
         return;
+    pool->store.changed = NULL;
     g_ptr_array_set_size(pool->workers, 0);
     /* A caller that is told of a failure may submit again. */
     for (Entry *entry; (entry = g_queue_pop_head(&pool->failed)) ||
@@ -339,22 +432,35 @@ void pool_free(Pool *pool) {
 }
 
 void pool_submit(Pool *pool, const Job *job, Urgency urgency, JobDone *done, void *data) {
-    Entry *entry = g_new(Entry, 1);
-    *entry = (Entry){g_memdup2(job, job_size(job)), done, data, 0, false};
+    Entry *entry = entry_new(job, done, data);
     bool too_many = urgency == URGENT && pool->queues[URGENT].length >= POOL_URGENT_JOBS_MAX;
     g_queue_push_tail(too_many ? &pool->failed : &pool->queues[urgency], entry);
     run_soon(pool);
 }
 
 void pool_submit_later(Pool *pool, const Job *job, int64_t delay_us, JobDone *done, void *data) {
-    Entry entry = {g_memdup2(job, job_size(job)), done, data, g_get_monotonic_time() + delay_us,
-                   false};
-    g_queue_push_tail(&pool->later, g_memdup2(&entry, sizeof entry));
+    Entry *entry = entry_new(job, done, data);
+    entry->due_us = g_get_monotonic_time() + delay_us;
+    g_queue_push_tail(&pool->later, entry);
     run_soon(pool);
 }
 
 void pool_share_watches(Pool *pool, int fd) {
     pool->watches_fd = fd;
+}
+
+void pool_move_store(Pool *pool, int store_fd) {
+    pool->store_fd = store_fd;
+    pool->store_moves++;
+}
+
+void pool_watch_store(Pool *pool, void (*changed)(void *data), void *data) {
+    pool->store.changed = changed;
+    pool->store.data = data;
+}
+
+bool pool_store_is_stalled(const Pool *pool) {
+    return pool->store.is_stalled;
 }
 
 void pool_list_processes(const Pool *pool, GArray *pids) {

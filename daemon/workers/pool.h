@@ -3,7 +3,11 @@
  * One worker serves as a rule, and ends when it has been idle a while. Another starts only when a
  * job is slow. A worker that passes its deadline is abandoned, and what it hung on (its file's
  * device, a process, a perf map) is left alone for a minute: a hung mount costs its own names and
- * nothing else. */
+ * nothing else.
+ *
+ * A slow job may be waiting for the store instead, so another worker then tries a write there.
+ * While that hangs the store is stalled: jobs that write to it wait, and those that it held up run
+ * again. */
 #pragma once
 
 #include <systemd/sd-event.h>
@@ -34,6 +38,13 @@ void pool_submit_later(Pool *pool, const Job *job, int64_t delay_us, JobDone *do
 
 /* Has that descriptor, which stays the caller's, sent with every JOB_IDENTIFY. */
 void pool_share_watches(Pool *pool, int fd);
+
+/* Has workers write to that folder from now on. The descriptor stays the caller's. */
+void pool_move_store(Pool *pool, int store_fd);
+
+/* `changed` is called when the store's disk is found to be stalled, and when it is back. */
+void pool_watch_store(Pool *pool, void (*changed)(void *data), void *data);
+bool pool_store_is_stalled(const Pool *pool);
 
 /* Appends the pids of the workers and of their openers. */
 void pool_list_processes(const Pool *pool, GArray *pids);

@@ -10,6 +10,7 @@
 #include "kernel-interface/procfs.h"
 #include "lib/base/files.h"
 #include "lib/store/images.h"
+#include "lib/store/marks.h"
 #include "lib/store/unwind_data.h"
 #include "lib/symbols/elf_image.h"
 
@@ -100,6 +101,47 @@ static int begin_look(Work *work) {
     return g_steal_fd(&fd);
 }
 
+static uid_t owner_of(int fd) {
+    struct stat status;
+    return fstat(fd, &status) == 0 ? status.st_uid : 0;
+}
+
+/* The user who ran the file, or its owner if the process has gone. */
+static void charge_user(const Work *work, uid_t user) {
+    pid_t tid = work->result.file.origin.by_path ? 0 : work->job->file.mapped.tid;
+    g_autoptr(GArray) groups = g_array_new(FALSE, FALSE, sizeof(gid_t));
+    if (tid != 0)
+        procfs_read_user(tid, &user, groups);
+    mark_user(work->store_fd, &work->result.file.identity.id, user);
+}
+
+/* If the store does not take them, the samples are stored under the id all the same, and the names
+ * are asked for again. */
+static void save_names(Work *work, ElfImage *image, int fd, uid_t owner, GError **error) {
+    JobResult *result = &work->result;
+    FileIdentity *identity = &result->file.identity;
+    const char *path = work->job->file.mapped.path;
+    result->file.is_new = !store_image_touch(work->store_fd, &identity->id);
+    if (result->file.is_new)
+        charge_user(work, owner);
+    identity->has_dwarf = elf_image_has_dwarf(image);
+    g_autoptr(GError) problem = NULL;
+    bool has_index = store_index_offer(work->store_fd, &identity->id, image, &problem);
+    if (!elf_image_unchanged(image, NULL)) {
+        result->outcome = JOB_FAILED;
+        return;
+    }
+    if (has_index && (!work->job->file.unwind_data ||
+                      store_unwind_data_save(work->store_fd, &identity->id, fd, &problem)))
+        return;
+    JobOutcome outcome = outcome_of(problem, path, error);
+    /* Without its unwind data, an image still has its names. */
+    if (!has_index && (outcome == JOB_REFUSED || error_is(problem, ERROR_CHANGED)))
+        result->outcome = outcome;
+    identity->unsaved =
+        *error && !error_is(problem, ERROR_OVER_QUOTA) && !error_is(problem, ERROR_TOO_MANY);
+}
+
 void work_identify(Work *work, GError **error) {
     JobResult *result = &work->result;
     auto_fd int fd = begin_look(work);
@@ -113,11 +155,13 @@ void work_identify(Work *work, GError **error) {
         return;
     }
     result->file.by_stamp = memcmp(&identity->stamp, &known->stamp, sizeof known->stamp) == 0 &&
-                            store_image_touch(work->store_fd, &known->id);
+                            (store_image_touch(work->store_fd, &known->id) ||
+                             mark_exists(work->store_fd, &known->id, MARK_DROPPED));
     if (result->file.by_stamp) {
         *identity = *known;
         return;
     }
+    uid_t owner = owner_of(fd);
     if (!take_member(work, &fd)) {
         result->outcome = JOB_FAILED;
         return;
@@ -125,28 +169,29 @@ void work_identify(Work *work, GError **error) {
     g_autoptr(GError) problem = NULL;
     g_autoptr(ElfImage) image = elf_image_open(fd, &problem);
     identity->code_end = image ? elf_image_code_end(image) : 0;
-    bool identified = image && store_image_identify(work->store_fd, image, &identity->id, &problem);
-    result->file.is_new = identified && !store_image_touch(work->store_fd, &identity->id);
-    if (identified && store_index_offer(work->store_fd, &identity->id, image, &problem) &&
-        elf_image_unchanged(image, &problem)) {
-        identity->has_dwarf = elf_image_has_dwarf(image);
-        /* Without its unwind data, an image still has its names. */
-        if (work->job->file.unwind_data &&
-            !store_unwind_data_save(work->store_fd, &identity->id, fd, &problem))
-            outcome_of(problem, work->job->file.mapped.path, error);
-    } else {
+    if (image && store_image_identify(work->store_fd, image, &identity->id, &problem))
+        save_names(work, image, fd, owner, error);
+    else
         result->outcome = outcome_of(problem, work->job->file.mapped.path, error);
-        result->file.room = error_is(problem, ERROR_OVER_QUOTA) ? ROOM_TOO_FEW_BYTES
-                            : error_is(problem, ERROR_TOO_MANY) ? ROOM_TOO_MANY_IMAGES
-                                                                : ROOM_ENOUGH;
-    }
-    /* Its samples are stored under its id all the same, and the daemon asks again. */
-    identity->unsaved =
-        image && error_is(problem, ERROR_NO_SPACE) && elf_image_unchanged(image, NULL);
-    if (identity->unsaved) {
-        identity->has_dwarf = elf_image_has_dwarf(image);
-        result->outcome = JOB_DONE;
-    }
+}
+
+/* The file must be as it was when it was mapped, since a twin would pass for it. */
+void work_restore(Work *work, GError **error) {
+    JobResult *result = &work->result;
+    auto_fd int fd = begin_look(work);
+    if (fd < 0)
+        return;
+    const FileStamp *stamp = &result->file.identity.stamp;
+    int64_t changed_ns = result->file.origin.by_path ? stamp->changed_ns : stamp->modified_ns;
+    bool unchanged = changed_ns <= work->job->file.mapped_wall_ns || changed_ns > kernel_wall_ns();
+    uid_t owner = owner_of(fd);
+    g_autoptr(ElfImage) image =
+        unchanged && take_member(work, &fd) ? elf_image_open(fd, NULL) : NULL;
+    result->file.identity.id = work->job->file.known.id;
+    if (image && store_image_reclaim(work->store_fd, image, &result->file.identity.id))
+        save_names(work, image, fd, owner, error);
+    else
+        result->outcome = JOB_FAILED;
 }
 
 static bool has_group(const GArray *groups, gid_t gid) {

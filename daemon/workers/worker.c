@@ -1,5 +1,6 @@
 #include "daemon/workers/worker.h"
 
+#include <fcntl.h>
 #include <malloc.h>
 #include <poll.h>
 #include <sys/mman.h>
@@ -11,6 +12,7 @@
 #include "kernel-interface/kernel.h"
 #include "lib/base/files.h"
 #include "lib/base/units.h"
+#include "lib/store/room.h"
 
 #define COPY_DEADLINE_SECONDS 60
 #define HEAVY_JOB_NS NS_PER_MS
@@ -19,6 +21,7 @@ size_t job_size(const Job *job) {
     switch (job->type) {
     case JOB_IDENTIFY:
     case JOB_KEEP:
+    case JOB_RESTORE:
         return offsetof(Job, file) + sizeof job->file;
     case JOB_KERNEL_CODE:
         return offsetof(Job, code.granules) +
@@ -35,6 +38,8 @@ size_t job_size(const Job *job) {
 }
 
 unsigned job_deadline_seconds(const Job *job) {
+    if (job->type == JOB_PROBE_STORE)
+        return 0;
     bool writes_much =
         job->type == JOB_KEEP || job->type == JOB_KERNEL || job->type == JOB_KERNEL_CODE;
     return writes_much ? COPY_DEADLINE_SECONDS : BROKER_DEADLINE_SECONDS;
@@ -76,6 +81,16 @@ static void do_work(Work *work, GError **error) {
         break;
     case JOB_KEEP:
         work_keep(work, error);
+        break;
+    case JOB_RESTORE:
+        work_restore(work, error);
+        break;
+    case JOB_PROBE_STORE:
+        room_probe(work->store_fd);
+        work->result.outcome = JOB_DONE;
+        break;
+    case JOB_MOVE_STORE:
+        dup3(work->watches_fd, work->store_fd, O_CLOEXEC);
         break;
     case JOB_RULES:
         work_rules(work);
@@ -144,7 +159,7 @@ static bool serve(Serving *serving, Work work) {
         return false;
     if (error)
         g_strlcpy(work.result.problem, error->message, sizeof work.result.problem);
-    return send_reply(serving->channel, &work.result, bytes);
+    return work.job->type == JOB_MOVE_STORE || send_reply(serving->channel, &work.result, bytes);
 }
 
 /* Without its opener a worker would fail every job, so it ends and another takes its place. */

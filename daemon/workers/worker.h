@@ -6,7 +6,7 @@
 typedef struct {
     const Broker *broker;
     int store_fd;
-    int watches_fd; /* comes with JOB_IDENTIFY; or -1 */
+    int watches_fd; /* comes with JOB_IDENTIFY, as the folder does with JOB_MOVE_STORE; or -1 */
     const Job *job;
     JobResult result;
     GString *bytes;
@@ -14,6 +14,7 @@ typedef struct {
 
 void work_identify(Work *work, GError **error);
 void work_keep(Work *work, GError **error);
+void work_restore(Work *work, GError **error);
 void work_rules(Work *work);
 void work_jit(Work *work);
 void work_kernel(Work *work, GError **error);

@@ -5,16 +5,14 @@
 
 #include "lib/base/files.h"
 #include "lib/store/images.h"
-#include "lib/store/room.h"
-
-#define UNWIND_FILE "unwind"
+#include "lib/store/names_share.h"
 
 bool store_unwind_data_save(int store_fd, const ImageId *id, int fd, GError **error) {
-    auto_fd int saved_fd = store_image_file(store_fd, id, UNWIND_FILE);
+    auto_fd int saved_fd = store_image_file(store_fd, id, IMAGE_UNWIND_FILE);
     if (saved_fd >= 0 && cfi_is_current(saved_fd))
         return true;
     /* Its size must be known before the store has room for it. */
-    auto_fd int memory_fd = memfd_create(UNWIND_FILE, MFD_CLOEXEC);
+    auto_fd int memory_fd = memfd_create(IMAGE_UNWIND_FILE, MFD_CLOEXEC);
     if (memory_fd < 0)
         return FAIL_ERRNO(error, "cannot make a file in memory");
     struct stat before, after;
@@ -25,12 +23,13 @@ bool store_unwind_data_save(int store_fd, const ImageId *id, int fd, GError **er
         memcmp(&before.st_mtim, &after.st_mtim, sizeof before.st_mtim) != 0)
         return FAIL(error, ERROR_CHANGED, "it changed while it was being read");
     g_autoptr(GMappedFile) data = g_mapped_file_new_from_fd(memory_fd, FALSE, NULL);
-    return data ? image_file_save(store_fd, id, UNWIND_FILE, g_mapped_file_get_contents(data),
+    return data
+               ? names_share_save(store_fd, id, IMAGE_UNWIND_FILE, g_mapped_file_get_contents(data),
                                   g_mapped_file_get_length(data), error)
-                : FAIL(error, ERROR_FAILED, "its unwind data does not fit in memory");
+               : FAIL(error, ERROR_FAILED, "its unwind data does not fit in memory");
 }
 
 CfiTable *store_unwind_data_open(int store_fd, const ImageId *id) {
-    int fd = store_image_file(store_fd, id, UNWIND_FILE);
+    int fd = store_image_file(store_fd, id, IMAGE_UNWIND_FILE);
     return fd >= 0 ? cfi_table_open(fd) : NULL;
 }

@@ -54,7 +54,7 @@ static uint32_t rules_that_fit(bool distinct) {
     Rules *rules = rules_new();
     uint32_t n = 0;
     for (; (n == 0 || rules_find(rules, &image, 0)) && n < RULE_SLOTS_MAX; n++) {
-        CfiRule rule = {CFI_CALL, 1, {{.offset = distinct ? (int32_t)n : 8}}};
+        CfiRule rule = {CFI_CALL, false, 1, {{.offset = distinct ? (int32_t)n : 8}}};
         rules_make_room(rules, 1);
         rules_add(rules, &image, n * UINT64_C(4096), n * UINT64_C(4096) + 1, &rule);
         assert_int_equal(rules_find(rules, &image, n * UINT64_C(4096))->steps[0].offset,

@@ -131,7 +131,7 @@ END
     same "$(find store -name '.tmp-*')" store/images/.tmp-new
 }
 
-@test "an image whose names do not fit is unverified, and status says so" {
+@test "an image whose names do not fit gets them once there is room, and status says so" {
     seq 40000 | while read -r n; do echo "f$n$RANDOM$RANDOM$RANDOM: nop"; done |
         sed 's/\(.*\):/.globl \1; .type \1, %function; \1:/' |
         cc -x assembler - -nostdlib -static -e 0 -o big -Wl,-Ttext=0x401000,-z,max-page-size=4096
@@ -142,7 +142,7 @@ fork 1 100
 exec 100 ./big
 sample 100 0x401000 3 cpu=0
 wait 20s
-$ everprof dump; everprof status >status; du -sk store >size
+$ everprof dump; everprof status >status; du -sk store >size; everprof check
 $ echo 'max-size = 100M' >everprof.conf; everprof reload; everprof status >later
 wait 2m
 sample 100 0x401000 4 cpu=0
@@ -150,7 +150,7 @@ END
     contains "$(<status)" 'did not fit in the store'
     run ! grep 'did not fit' later
     (($(cut -f1 size) <= 1024))
-    same "$(report '[.rows[] | [(.symbol != null), .samples]]')" '[[true,4],[false,3]]'
+    same "$(report '[.rows[] | [(.symbol != null), .samples]]')" '[[true,7]]'
 }
 
 @test "status gives the span that will fit, in each format" {
