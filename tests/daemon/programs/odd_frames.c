@@ -15,9 +15,11 @@
 #define FUNCTION(name, code) \
     ".text; .type " #name ", @function;" #name ":" code "; .size " #name ", . - " #name ";"
 
+#pragma GCC visibility push(hidden)
 void on_new_stack(char *top, void (*function)(void));
 void plain(long turns), pushing(long turns), calling(long turns), hidden_cfa(long turns);
 extern const char framed_code[], frameless_code[], trampoline_code[], end_of_code[];
+#pragma GCC visibility pop
 
 /* clang-format off */
 #if defined(__x86_64__)
