@@ -37,9 +37,9 @@ same() {
     [[ $1 == "$2" ]] || { printf 'got:      %s\nexpected: %s\n' "$1" "$2" && false; }
 }
 
-# report QUERY [OPTION...]: what jq makes of the report.
+# report QUERY [OPTION...]: what jq makes of the report. Adding 0 makes any jq print 5.0 as 5.
 report() {
-    everprof report --format json "${@:2}" | jq -cr "$1"
+    everprof report --format json "${@:2}" | jq -cr "walk(numbers += 0) | $1"
 }
 
 # rows KEYS [OPTION...]: a report by those keys, as "a alpha 3|b beta 2", sorted as text. Paths are
