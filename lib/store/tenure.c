@@ -42,17 +42,12 @@ static bool move_to_path(Tenure *tenure, GError **error) {
                     "the store %s was replaced by a folder of user %u; run `chown -R %u:%u %s`",
                     path, status.st_uid, geteuid(), getegid(), path);
     __attribute__((cleanup(tenure_end))) Tenure new;
-    bool is_blank = layout_is_blank(fd);
     if (!tenure_begin(&new, fd, path, error))
-        return false;
-    new.is_recording = tenure->is_recording &&is_blank;
-    if (!create_layout(&new, error))
         return false;
     if (dup3(fd, tenure->fd, O_CLOEXEC) < 0)
         return FAIL_ERRNO(error, "cannot open the store %s", path);
     fd_clear(&tenure->lock_fd);
     tenure->lock_fd = g_steal_fd(&new.lock_fd);
-    tenure->is_recording = new.is_recording;
     return true;
 }
 
@@ -87,12 +82,15 @@ static bool renew_layout(Tenure *tenure, GError **error) {
         }
         is_whole = false;
     }
-    tenure->is_recording |= faccessat(tenure->fd, STORE_RECORDING_FILE, F_OK, AT_EACCESS) == 0;
     return is_whole || create_layout(tenure, error);
 }
 
 bool tenure_renew(Tenure *tenure, bool *moved, GError **error) {
-    if (!fd_is_at(tenure->fd, AT_FDCWD, tenure->path)) {
+    tenure->is_recording |= faccessat(tenure->fd, STORE_RECORDING_FILE, F_OK, AT_EACCESS) == 0;
+    struct stat status;
+    if (tenure->is_recording && fstat(tenure->fd, &status) == 0 && status.st_nlink == 0)
+        return FAIL(error, ERROR_NOT_FOUND, "the store was removed during the recording");
+    if (!tenure->is_recording && !fd_is_at(tenure->fd, AT_FDCWD, tenure->path)) {
         if (!move_to_path(tenure, error))
             return false;
         *moved = true;

@@ -1,5 +1,6 @@
 /* A writer's hold on the store at a path: its folder, its layout and its lock. Any of them can be
- * deleted, moved or replaced while the writer runs, and the store is wherever the path leads. */
+ * deleted, moved or replaced while the writer runs, and the store is wherever the path leads.
+ * Only a recording is wherever its folder goes, since `everprof record` renames that. */
 #pragma once
 
 #include "lib/base/error.h"

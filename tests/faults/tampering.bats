@@ -179,3 +179,12 @@ dump_gives() {
     profile
     took 50 '.symbol == "hot"'
 }
+
+@test "a recording keeps its samples when emptied, and fails when its folder is removed" {
+    everprof record --store run --stacks=none --slice=1h -- sh -c './spin 50; rm -r run/*; ./spin 50'
+    read_profile --store run
+    at_least 90 '.symbol == "hot"' 'file("spin")'
+    [[ $(echo run*) == run && -e run/recording ]]
+    run ! everprof record --store run --stacks=none -- sh -c './spin 50; rm -r run'
+    [[ $output == *"was removed"* ]]
+}
