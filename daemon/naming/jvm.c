@@ -7,7 +7,7 @@
 struct Jvm {
     JitTable *table;
     GHashTable *noted; /* addresses, rounded down */
-    uint32_t highest_id;
+    uint32_t highest_id, n_collections;
     uint64_t read_ns; /* when its memory was last read; 0 if never */
 };
 
@@ -15,6 +15,7 @@ typedef struct {
     Jvm *jvm;
     uint64_t time_ns;
     uint32_t earlier_id; /* the highest of the reads before */
+    bool has_collected;  /* since the last of them */
 } Sighting;
 
 Jvm *jvm_new(JitTable *table) {
@@ -55,20 +56,31 @@ bool jvm_fill_job(Jvm *jvm, Job *job, uint64_t stale_ns) {
 }
 
 /* A method that is older than one seen at the last read was there then. A newer one has the samples
- * that led to it only in a JVM that has not been seen to reuse an address. */
+ * that led to it only if the JVM has not collected garbage meanwhile, and has never been seen to
+ * reuse an address. */
 static void add_seen(const JitEntry *entry, void *data) {
     const Sighting *sighting = data;
     Jvm *jvm = sighting->jvm;
     bool is_old = entry->id > 0 && entry->id <= sighting->earlier_id;
     JitTimes times = {.since_ns = is_old ? jvm->read_ns : kernel_monotonic_ns(),
                       .until_ns = sighting->time_ns};
-    times.earliest_ns = jit_table_has_reuse(jvm->table) ? times.since_ns : 0;
+    times.earliest_ns =
+        sighting->has_collected || jit_table_has_reuse(jvm->table) ? times.since_ns : 0;
     jit_table_add(jvm->table, entry, &times);
     jvm->highest_id = MAX(jvm->highest_id, entry->id);
 }
 
-void jvm_take_entries(Jvm *jvm, GBytes *entries, uint64_t asked_ns) {
-    jit_entries_unpack(entries, add_seen, &(Sighting){jvm, asked_ns, jvm->highest_id});
+void jvm_take_entries(Jvm *jvm, GBytes *bytes, uint64_t asked_ns) {
+    uint32_t n_collections;
+    size_t size = g_bytes_get_size(bytes);
+    if (size < sizeof n_collections)
+        return;
+    memcpy(&n_collections, g_bytes_get_data(bytes, NULL), sizeof n_collections);
+    g_autoptr(GBytes) entries =
+        g_bytes_new_from_bytes(bytes, sizeof n_collections, size - sizeof n_collections);
+    Sighting sighting = {jvm, asked_ns, jvm->highest_id, n_collections != jvm->n_collections};
+    jit_entries_unpack(entries, add_seen, &sighting);
+    jvm->n_collections = n_collections;
     jvm->read_ns = kernel_monotonic_ns();
 }
 
@@ -83,5 +95,5 @@ static void add_mapped(const JitEntry *entry, void *data) {
 }
 
 void jvm_take_map(Jvm *jvm, GBytes *entries, uint64_t written_ns) {
-    jit_entries_unpack(entries, add_mapped, &(Sighting){jvm, written_ns, 0});
+    jit_entries_unpack(entries, add_mapped, &(Sighting){.jvm = jvm, .time_ns = written_ns});
 }

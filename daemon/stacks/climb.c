@@ -49,6 +49,15 @@ static void add_frame(Climb *climb, Source *source, uint64_t offset) {
         (Frame){offset, tally_source_number(climb->tally, source), 0};
 }
 
+static void add_user_frame(const Climber *climber, Climb *climb) {
+    Source *source = climb->source;
+    uint64_t offset = climb->offset;
+    if (move_checks_apply(climb->generated, source))
+        source = move_checks_stand_in(climber->parts->moves, climb->tally, climb->generated, source,
+                                      &offset, climb->time_ns);
+    add_frame(climb, source, offset);
+}
+
 /* Sets the climb's source and offset. NULL if the address is in no code that we know of. */
 static const Mapping *locate(Climber *climber, Climb *climb, uint64_t address) {
     const Mapping *mapping = climb->space ? address_space_find(climb->space, address) : NULL;
@@ -189,6 +198,20 @@ static const CfiRule *find_rule(const Climber *climber, Climb *climb) {
     return rule_finder_find(climber->finder, &climb->source->id, climb->wanted);
 }
 
+/* A rule that leads on from a call shows that its library is still there. Code that had moved there
+ * would get by on a leaf's rule, or on one that goes by the frame pointer, so those show nothing.
+ */
+static WalkResult step_and_vouch(const Climber *climber, Climb *climb, const CfiRule *rule) {
+    const Walk *walk = &climb->walk;
+    uint64_t sp = walk->registers[CFI_SP], fp = walk->registers[CFI_FP];
+    WalkResult result = step_by_rule(climber, climb, rule);
+    if (result == WALK_ON && !walk->on_chain && walk->registers[CFI_SP] > sp + sizeof sp &&
+        walk->registers[CFI_SP] != fp + 2 * sizeof fp &&
+        address_space_find(climb->space, walk_address(walk)))
+        move_checks_note_unwound(climb->tally, &climb->frames[climb->n_frames - 1], climb->time_ns);
+    return result;
+}
+
 static Wait step(Climber *climber, Climb *climb, const Mapping *mapping, WalkResult *result) {
     static const CfiRule none = {.kind = CFI_NONE};
     const Source *source = climb->source;
@@ -218,6 +241,8 @@ static Wait step(Climber *climber, Climb *climb, const Mapping *mapping, WalkRes
         *result = step_without_rule(climber, climb, mapping, has_rules);
     else if (rule->kind == CFI_PLANTED)
         *result = end_at_planted(climb);
+    else if (climb->generated && climb->walk.after_call && climb->wanted < CFI_OFFSET_LIMIT)
+        *result = step_and_vouch(climber, climb, rule);
     else
         *result = step_by_rule(climber, climb, rule);
     climb->by_table = rule->kind != CFI_NONE && climb->wanted < CFI_OFFSET_LIMIT;
@@ -259,7 +284,7 @@ static Wait ascend(Climber *climber, Climb *climb) {
             break;
         }
         if (!climb->noted)
-            add_frame(climb, climb->source, climb->offset);
+            add_user_frame(climber, climb);
         climb->noted = true;
         look_ahead(climber, &climb->walk, mapping, &seen);
         Wait wait = step(climber, climb, mapping, &result);
@@ -277,6 +302,8 @@ static void add_kernel_frames(const Climber *climber, Climb *climb, const Sample
     for (size_t i = 1; i < stack->n_kernel && !kernel_map_is_restricted(kernel); i++) {
         uint64_t offset;
         Source *source = kernel_map_locate(kernel, stack->kernel[i] - 1, &offset);
+        if (source == kernel->dynamic)
+            offset = timed_offset_make(climb->tally, offset, climb->time_ns, TIMED_COARSELY);
         add_frame(climb, source, offset);
     }
 }
@@ -288,7 +315,7 @@ static void add_user_chain(Climber *climber, Climb *climb, const SampleStack *st
          i++) {
         if (i == 1)
             add_gap(climber, climb);
-        add_frame(climb, climb->source, climb->offset);
+        add_user_frame(climber, climb);
     }
 }
 

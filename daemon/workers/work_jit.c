@@ -138,6 +138,8 @@ static void read_hotspot(Work *work) {
         return;
     hotspot_describe(memory_fd, layout, job->jit.addresses, job->jit.n_addresses, jit_entry_pack,
                      work->bytes);
+    uint32_t n_collections = hotspot_count_collections(memory_fd, layout);
+    g_string_prepend_len(work->bytes, (const char *)&n_collections, sizeof n_collections);
     work->result.outcome = JOB_DONE;
 }
 

@@ -12,7 +12,9 @@
 #define MISSING UINT64_MAX
 
 typedef enum {
-    HEAPS, /* an address */
+    HEAPS, /* addresses */
+    JAVA_HEAP,
+    N_COLLECTIONS, /* offsets */
     ARRAY_LENGTH,
     ARRAY_DATA,
     HEAP_MEMORY,
@@ -46,6 +48,8 @@ static const struct {
     const char *type, *member;
 } wanted[] = {
     {HEAPS, "CodeCache", "_heaps"},
+    {JAVA_HEAP, "Universe", "_collectedHeap"},
+    {N_COLLECTIONS, "CollectedHeap", "_total_collections"},
     {ARRAY_LENGTH, "GrowableArrayBase", "_len"},
     {ARRAY_LENGTH, "GenericGrowableArray", "_len"},
     {ARRAY_DATA, "GrowableArray<int>", "_data"},
@@ -130,7 +134,7 @@ static void read_table(const Jvm *jvm, const Exports *exports, const char *table
         for (size_t i = 0; i < G_N_ELEMENTS(wanted); i++)
             if (g_str_equal(type, wanted[i].type) && g_str_equal(name, wanted[i].member))
                 fields[wanted[i].field] =
-                    number_at(jvm, row + (wanted[i].field == HEAPS ? address_at : value_at), 8);
+                    number_at(jvm, row + (wanted[i].field <= JAVA_HEAP ? address_at : value_at), 8);
     }
 }
 
@@ -267,4 +271,9 @@ void hotspot_describe(int memory_fd, const HotspotLayout *layout, const uint64_t
             from = entry.start + entry.size;
         }
     }
+}
+
+uint32_t hotspot_count_collections(int memory_fd, const HotspotLayout *layout) {
+    const Jvm *jvm = &(Jvm){memory_fd, layout->fields};
+    return (uint32_t)member(jvm, number_at(jvm, jvm->fields[JAVA_HEAP], 8), N_COLLECTIONS, 4);
 }

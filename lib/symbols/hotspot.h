@@ -9,7 +9,7 @@
 
 typedef struct {
     bool known;
-    uint64_t fields[24];
+    uint64_t fields[32];
 } HotspotLayout;
 
 /* `address` is where the byte at `offset` of libjvm.so is mapped. False if the tables lack
@@ -20,3 +20,6 @@ bool hotspot_read_layout(int memory_fd, int library_fd, uint64_t address, uint64
 /* Passes on, once, each piece of code that holds one of the sorted addresses. */
 void hotspot_describe(int memory_fd, const HotspotLayout *layout, const uint64_t *addresses,
                       size_t n_addresses, JitEntryHandler *handle, void *data);
+
+/* How many garbage collections have begun. Code of unloaded classes is freed only after one. */
+uint32_t hotspot_count_collections(int memory_fd, const HotspotLayout *layout);

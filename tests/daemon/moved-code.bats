@@ -73,3 +73,20 @@ unwatched() {
     LD_PRELOAD=$PWD/libspin.so unwatched ./move_code anonymous "$LOAD" library:100
     took 100 '.symbol == "library_hot"'
 }
+
+@test "moved code that makes a call is not the library's function in the stack either" {
+    watched anonymous "$LOAD" unload move call:300
+    fold
+    (($(stacks 'library_hot') == 0))
+    about "$(stacks ';called$')" $((300 * RATE / 1000))
+}
+
+@test "in a process that was never seen alive, a library that unwinds its own calls is named" {
+    gcc -O1 -fomit-frame-pointer -shared -fPIC -o nested.so -I "$SOURCES" -x c - <<'END'
+#include "burn.h"
+static OWN_FUNCTION void inner(long ms) { BURN(ms); }
+long library_hot(long ms) { inner(ms); return ms; }
+END
+    unwatched ./move_code anonymous load:./nested.so library:100
+    took 100 '.symbol == "inner"'
+}

@@ -5,6 +5,7 @@
  *     library:MS            runs that function
  *     move                  moves the loop onto the function's address, which must be free
  *     run:MS                runs the loop
+ *     call:MS               overwrites it with code that calls a function, and runs that
  *     gate:FILE             waits for the test */
 #include <dlfcn.h>
 #include <stdint.h>
@@ -15,8 +16,10 @@
 
 #if defined(__x86_64__)
 static const unsigned char loop[] = {0x48, 0xff, 0xcf, 0x75, 0xfb, 0xc3};
+static const unsigned char call[] = {0x55, 0x48, 0x89, 0xe5, 0xff, 0xd6, 0x5d, 0xc3};
 #else
 static const unsigned loop[] = {0xf1000400, 0x54ffffe1, 0xd65f03c0};
+static const unsigned call[] = {0xa9bf7bfd, 0x910003fd, 0xd63f0020, 0xa8c17bfd, 0xd65f03c0};
 #endif
 
 static char *page, *code;
@@ -58,6 +61,16 @@ static OWN_FUNCTION void run_loop(long ms) {
     ((void (*)(long))code)(400000);
 }
 
+static OWN_FUNCTION void called(long ms) {
+    BURN(ms);
+}
+
+static void run_call(long ms) {
+    memcpy(code, call, sizeof call);
+    __builtin___clear_cache(code, code + sizeof call);
+    ((void (*)(long, void (*)(long)))code)(ms, called);
+}
+
 int main(int argc, char **argv) {
     for (int i = 1; i < argc; i++) {
         char *value = argv[i];
@@ -76,6 +89,8 @@ int main(int argc, char **argv) {
             ((void (*)(long))function)(number(value));
         else if (strcmp(step, "run") == 0 && code)
             run_loop(number(value));
+        else if (strcmp(step, "call") == 0 && code)
+            run_call(number(value));
         else
             gate(value);
     }
