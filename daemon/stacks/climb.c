@@ -119,8 +119,8 @@ static void add_gap(const Climber *climber, Climb *climb) {
  * between it and the stack pointer. So where no word there could be one, the record is its own. */
 static bool may_lack_record(const Climb *climb, const Mapping *mapping) {
     const Walk *walk = &climb->walk;
-    if (walk->on_chain || walk_link_is_ambiguous(walk, mapping->start, mapping->end))
-        return true;
+    if (walk->on_chain || walk_has_link(walk))
+        return walk->on_chain || walk_link_is_ambiguous(walk, mapping->start, mapping->end);
     uint64_t end = walk->registers[CFI_FP] - walk->start;
     for (uint64_t at = walk->registers[CFI_SP] - walk->start; at < end; at += sizeof(uint64_t))
         if (at >= walk->size || address_space_find(climb->space, walk_word_as_call(walk, at)))
@@ -155,10 +155,11 @@ static WalkResult step_without_rule(const Climber *climber, Climb *climb, const 
     return result;
 }
 
-/* Go's runtime leaves the frame pointer on the goroutine's stack. A function that switches without
- * a record of its own has its return address only there, out of reach. */
+/* Go's runtime leaves the frame pointer on the goroutine's stack, and Go's code always keeps it. A
+ * function there that has no record of its own has its return address out of reach. */
 static WalkResult step_over_switch(const Climber *climber, Climb *climb, const CfiRule *rule) {
     bool in_doubt = !rule->has_record || !climb->walk.after_call;
+    climb->in_goroutine = true;
     WalkResult result = walk_by_chain(&climb->walk);
     if (result == WALK_ON && in_doubt)
         add_gap(climber, climb);
@@ -167,7 +168,8 @@ static WalkResult step_over_switch(const Climber *climber, Climb *climb, const C
 
 static WalkResult step_by_rule(const Climber *climber, Climb *climb, const CfiRule *rule) {
     Walk *walk = &climb->walk;
-    if (rule->kind == CFI_SWITCH && (walk->on_chain || !walk_owns_record(walk, rule)))
+    if ((rule->kind == CFI_SWITCH && (walk->on_chain || !walk_owns_record(walk, rule))) ||
+        (climb->in_goroutine && (rule->kind == CFI_CALL || rule->kind == CFI_PUSHES)))
         return step_over_switch(climber, climb, rule);
     if (walk->on_chain)
         return rule->kind == CFI_ROOT ? WALK_ROOT

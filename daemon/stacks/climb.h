@@ -27,8 +27,9 @@ typedef struct {
     bool noted;     /* the walk's present frame is in `frames`, or is the sample's own */
     Source *source; /* of that frame */
     uint64_t offset;
-    uint64_t wanted; /* what to ask about, when it waits for a rule */
-    bool by_table;   /* an unwind table led to that frame */
+    uint64_t wanted;   /* what to ask about, when it waits for a rule */
+    bool in_goroutine; /* the chain has led across a switch of stacks */
+    bool by_table;     /* an unwind table led to that frame */
 } Climb;
 
 typedef struct Climber Climber;

@@ -169,7 +169,7 @@ WalkResult walk_by_frame_pointer(Walk *walk, uint64_t code_start, uint64_t code_
      * has called another, that points back into its own code. */
     uint64_t link = registers[CFI_RETURN] & CODE_ADDRESS_MASK;
     walk->sp_unknown = HAS_LINK_REGISTER;
-    if (HAS_LINK_REGISTER && walk->interrupted && link != (return_address & CODE_ADDRESS_MASK) &&
+    if (walk_has_link(walk) && link != (return_address & CODE_ADDRESS_MASK) &&
         (link < code_start || link >= code_end))
         return arrive(walk, link, false);
 
@@ -191,10 +191,12 @@ bool walk_owns_record(const Walk *walk, const CfiRule *rule) {
     return false;
 }
 
+bool walk_has_link(const Walk *walk) {
+    return HAS_LINK_REGISTER && walk->interrupted;
+}
+
 bool walk_link_is_ambiguous(const Walk *walk, uint64_t code_start, uint64_t code_end) {
     uint64_t link = walk->registers[CFI_RETURN] & CODE_ADDRESS_MASK, saved;
-    if (!HAS_LINK_REGISTER || walk->after_call)
-        return false;
     return !load(walk, walk->registers[CFI_FP] + 8, &saved) ||
            (link != (saved & CODE_ADDRESS_MASK) && link >= code_start && link < code_end);
 }

@@ -45,7 +45,9 @@ WalkResult walk_by_frame_pointer(Walk *walk, uint64_t code_start, uint64_t code_
 
 /* Whether the frame pointer points at the record of the very frame that the rule describes. */
 bool walk_owns_record(const Walk *walk, const CfiRule *rule);
-/* On arm64, whether the link register leaves it open that the frame has no record. */
+/* Whether the return address may still be in the link register, which only arm64 has. */
+bool walk_has_link(const Walk *walk);
+/* If so, whether that register leaves it open that the frame has no record. */
 bool walk_link_is_ambiguous(const Walk *walk, uint64_t code_start, uint64_t code_end);
 
 /* Goes on to the return address in the record that the frame pointer points at. WALK_CUT if the
