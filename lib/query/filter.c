@@ -31,6 +31,7 @@ struct Filter {
     Selector selector;
     GArray *patterns;
     GHashTable *names; /* every name met */
+    bool is_discreet;  /* it suggests none of them */
 };
 
 static Match match_name(const Pattern *pattern, const char *name) {
@@ -306,6 +307,20 @@ bool filters_keep_task(Filter *const *filters, const Task *task) {
     return kept;
 }
 
+void filter_stop_suggesting(Filter *filter) {
+    filter->is_discreet = true;
+}
+
+void filters_combine(Filter *const *filters) {
+    Selector naming[N_SELECTORS];
+    size_t n = 0;
+    for (Selector s = 0; s < N_SELECTORS; s++)
+        if (filters[s] && s != SELECT_EVENT && s != SELECT_CPU && s != SELECT_SYMBOL)
+            naming[n++] = s;
+    for (size_t i = 0; n > 1 && i < n; i++)
+        filter_stop_suggesting(filters[naming[i]]);
+}
+
 bool filter_has_matched(const Filter *filter) {
     for (guint i = 0; i < filter->patterns->len; i++)
         if (pattern_at(filter, i)->best != MATCH_NONE)
@@ -350,6 +365,9 @@ static char *describe_misses(const Filter *filter, bool only_unknown) {
     }
     if (!first)
         return NULL;
+    if (filter->is_discreet)
+        return g_strdup_printf("no %s matches %s; to see the nearest names, ask for that alone",
+                               noun, text->str);
     g_autoptr(GPtrArray) names = names_to_show(filter);
     if (names->len == 0)
         return g_strdup_printf("no %s matches %s: these samples have no %s at all; drop that "

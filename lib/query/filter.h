@@ -25,6 +25,11 @@ bool filter_would_keep(const Filter *filter, const char *name);
 /* `filters` is indexed by Selector. Asks every one, so that each learns the names that exist. */
 bool filters_keep_task(Filter *const *filters, const Task *task);
 
+/* Has the descriptions below leave out the nearest names, which are not selected. */
+void filter_stop_suggesting(Filter *filter);
+/* Does that to each filter that has company, since it meets names that the others leave out. */
+void filters_combine(Filter *const *filters);
+
 bool filter_has_matched(const Filter *filter);
 /* Names the patterns that matched nothing, and the nearest names that exist. NULL if all matched.
  */

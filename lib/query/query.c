@@ -86,7 +86,9 @@ static void add_notices(const QueryRun *run) {
         /* Lists of numbers and of exclusions are often broader than what ran. */
         bool telling = selector != SELECT_EXCLUDE_IMAGE && selector != SELECT_PID &&
                        selector != SELECT_TID && selector != SELECT_CPU;
-        const Filter *filter = telling ? run->filters[selector] : NULL;
+        Filter *filter = telling ? run->filters[selector] : NULL;
+        if (filter && selector != SELECT_SYMBOL && selector != SELECT_EVENT)
+            filter_stop_suggesting(filter); /* a notice is passed on with its answer */
         char *misses = filter ? filter_describe_misses(filter) : NULL;
         if (misses)
             g_ptr_array_add(notices, misses);
@@ -140,6 +142,7 @@ static Profile *attempt(const Query *query, GError **error) {
         if (patterns && !(run.filters[selector] = filter_new(selector, patterns, error)))
             return NULL;
     }
+    filters_combine(run.filters);
     run.stacks = query->stacks ? raw_stacks_new(run.profile) : NULL;
     if (!query_scan(&run, error))
         return NULL;

@@ -174,6 +174,7 @@ static bool settle_selection(PushSettings *settings, GError **error) {
             g_string_append_printf(flags, " --%s %s", selector_flag(selector), quoted);
         }
     }
+    filters_combine(settings->filters);
     if (!designated && !settings->all)
         return settings->config
                    ? FAIL(error, ERROR_USAGE,
