@@ -13,9 +13,8 @@
 #include "daemon/log.h"
 #include "daemon/workers/jobs.h"
 #include "lib/base/files.h"
+#include "lib/control/paths.h"
 #include "lib/store/layout.h"
-
-#define SERVICE_USER "everprof"
 
 static bool is_private(const Config *config) {
     return config->uid != (uid_t)-1;
@@ -25,13 +24,13 @@ static bool choose_account(const Config *config, Account *account, GError **erro
     *account = (Account){geteuid(), getegid()};
     if (account->uid != 0)
         return true;
-    const struct passwd *user = is_private(config) ? getpwuid(config->uid) : getpwnam(SERVICE_USER);
+    const struct passwd *user = is_private(config) ? getpwuid(config->uid) : getpwnam(SYSTEM_USER);
     if (is_private(config))
         *account = (Account){config->uid, config->gid};
     else if (user)
         *account = (Account){user->pw_uid, user->pw_gid};
     if (account->uid == 0 && !is_private(config))
-        log_line(LOG_NOTICE, "there is no user " SERVICE_USER ", so the daemon stays root, without "
+        log_line(LOG_NOTICE, "there is no user " SYSTEM_USER ", so the daemon stays root, without "
                              "capabilities; `make install` and systemd-sysusers add the user");
     if (account->uid == 0)
         return true;
@@ -115,7 +114,7 @@ bool premises_open(Premises *premises, const Config *config, GError **error) {
     WorkerRecipe recipe = {.run = worker_run};
     if (!choose_account(config, &recipe.account, error))
         return false;
-    const struct group *readers = config->control_fd < 0 ? getgrnam(SERVICE_USER) : NULL;
+    const struct group *readers = config->control_fd < 0 ? getgrnam(SYSTEM_GROUP) : NULL;
     premises->readers = readers ? readers->gr_gid : (gid_t)-1;
     umask(027);
     raise_limit(RLIMIT_NOFILE);

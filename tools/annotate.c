@@ -84,7 +84,9 @@ static Lines lines_of(const Listing *listing, const Subject *subject, const Rout
     for (guint i = 0; i < routine->rows->len && lines != LINES_READABLE; i++) {
         const char *file = subject_row_line(subject, routine->rows->pdata[i]).file;
         if (file)
-            lines = sources_find(listing->sources, file)->problem ? LINES_NUMBERED : LINES_READABLE;
+            lines = sources_find(listing->sources, file, subject_users(subject))->problem
+                        ? LINES_NUMBERED
+                        : LINES_READABLE;
     }
     return lines;
 }

@@ -3,6 +3,7 @@
 
 #define SYSTEM_STORE "/var/lib/everprof"
 #define SYSTEM_SOCKET "/run/everprof/control"
+#define SYSTEM_USER "everprof"
 #define SYSTEM_GROUP "everprof"
 #define RECORD_STORE "everprof.data"
 

@@ -1,7 +1,9 @@
 /* Gets an image's index, lines and binary from the stores and archives that have it. */
 #include <fcntl.h>
+#include <pwd.h>
 
 #include "lib/base/files.h"
+#include "lib/control/paths.h"
 #include "lib/query/catalog.h"
 #include "lib/query/index_merge.h"
 #include "lib/store/images.h"
@@ -195,11 +197,50 @@ static bool load_index(const Image *image, ImageSource *source, GPtrArray *warni
     return true;
 }
 
+static bool is_daemon_user(uid_t uid) {
+    struct passwd entry, *found = NULL;
+    char buffer[4096];
+    return getpwnam_r(SYSTEM_USER, &entry, buffer, sizeof buffer, &found) == 0 && found &&
+           found->pw_uid == uid;
+}
+
+/* Besides those who ran it: a twin's copy may be the one that was kept, and a store says whatever
+ * its owner wants. */
+static UserSet users_with_a_say(const Image *image) {
+    UserSet users = image->users;
+    if (users.n == 0)
+        user_set_add(&users, image->kind == IMAGE_FILE ? USER_ANYONE : 0);
+    for (guint i = 0; i < image->holders->len; i++) {
+        auto_fd int fd = open_store(image, i);
+        struct stat status;
+        uid_t charged;
+        if (fd < 0 || fstat(fd, &status) < 0)
+            continue;
+        if (status.st_uid != 0 && !is_daemon_user(status.st_uid))
+            user_set_add(&users, status.st_uid);
+        if (store_binary_charge(fd, &image->id, &charged, &(uint64_t){0}))
+            user_set_add(&users, charged);
+    }
+    return users;
+}
+
+/* Those that are shown, then the others, and NULL. */
+static GPtrArray *paths_to_search(const Image *image, size_t *n_hidden) {
+    GPtrArray *paths = g_ptr_array_new();
+    for (guint i = 0; i < image->paths->len; i++)
+        g_ptr_array_add(paths, image->paths->pdata[i]);
+    for (guint i = 0; i < image->all_paths->len; i++)
+        if (!g_hash_table_lookup(image->path_set, image->all_paths->pdata[i]))
+            g_ptr_array_add(paths, image->all_paths->pdata[i]);
+    *n_hidden = paths->len - image->paths->len;
+    g_ptr_array_add(paths, NULL);
+    return paths;
+}
+
 ImageNames *image_open_names_for(const Image *image, NameUse use, const NameOptions *options,
                                  GPtrArray *warnings, GError **error) {
     ImageSource source = {.id = image->id,
                           .kind = image->kind,
-                          .paths = (const char *const *)image->all_paths->pdata,
                           .wants_all_symbols = use == NAMES_OF_ALL_CODE,
                           .namesakes = {image, has_namesake},
                           .archived = {image, load_archived_lines, load_archived_binary}};
@@ -209,6 +250,9 @@ ImageNames *image_open_names_for(const Image *image, NameUse use, const NameOpti
              "one with `everprof list`");
     if (!image_kind_has_index(image->kind) || !load_index(image, &source, warnings, error))
         return NULL;
+    g_autoptr(GPtrArray) paths = paths_to_search(image, &source.n_hidden_paths);
+    source.paths = (const char *const *)paths->pdata;
+    source.users = users_with_a_say(image);
     source.binary_fd = image_open_binary(image);
     return image_names_new(&source, options);
 }

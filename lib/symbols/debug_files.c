@@ -42,15 +42,36 @@ static int open_only_if_regular(const char *path) {
     return S_ISREG(status.st_mode) ? file_open_regular(AT_FDCWD, link) : -1;
 }
 
+static bool is_in_debug_folder(const DebugSearch *search, const char *path) {
+    for (char **dir = search->dirs; *dir; dir++) {
+        g_autofree char *start = g_build_filename(*dir, "/", NULL);
+        if (g_str_has_prefix(path, start) && !strstr(path + strlen(start) - 1, "/../"))
+            return true;
+    }
+    return false;
+}
+
+/* The image's own path came from the kernel, unless a link has been put there since. */
+static int open_chosen_by_users(const DebugSearch *search, const char *path) {
+    if (g_strv_contains((const char *const *)search->paths, path)) {
+        auto_fd int fd = open_only_if_regular(path);
+        g_autofree char *link = descriptor_path(fd);
+        g_autofree char *real = fd >= 0 ? g_file_read_link(link, NULL) : NULL;
+        if (g_strcmp0(real, path) == 0)
+            return g_steal_fd(&fd);
+    }
+    return file_open_for_users(path, &search->users);
+}
+
 /* The first reason is kept, since likelier places are tried first. */
 static void refuse(DebugSearch *search, const char *path, const char *reason) {
-    if (!search->refusal)
+    if (!search->refusal && !search->is_at_hidden_path)
         search->refusal = g_strdup_printf("%s was not used: %s", path, reason);
 }
 
 static DebugFile *debug_file_new(DebugSearch *search, const char *path, int fd) {
     g_autoptr(DebugFile) file = g_new0(DebugFile, 1);
-    file->path = g_strdup(path);
+    file->path = g_strdup(search->is_at_hidden_path ? "another copy" : path);
     file->fd = fd;
     g_autoptr(GError) error = NULL;
     file->image = elf_image_open(fd, &error);
@@ -84,14 +105,20 @@ static void enter_archive(const DebugSearch *search, int *fd) {
     }
 }
 
-static DebugFile *debug_file_open(DebugSearch *search, const char *path) {
-    int fd = open_only_if_regular(path);
+static DebugFile *debug_file_open(DebugSearch *search, const char *path, bool is_trusted) {
+    is_trusted = is_trusted || is_in_debug_folder(search, path);
+    int fd = is_trusted ? open_only_if_regular(path) : open_chosen_by_users(search, path);
+    if (fd < 0 && errno == EPERM)
+        refuse(search, path, "whoever ran the image is not known to have the right to read it");
+    struct stat status;
+    uid_t owner = is_trusted ? 0 : fd >= 0 && fstat(fd, &status) == 0 ? status.st_uid : USER_ANYONE;
     if (fd >= 0 && is_path_of_image(search, path))
         enter_archive(search, &fd);
     if (fd < 0 && errno == EACCES)
         refuse(search, path, "permission denied");
     DebugFile *file = fd >= 0 ? debug_file_new(search, path, fd) : NULL;
     if (file) {
+        file->owner = owner;
         g_autofree char *folder = debug_file_folder(file);
         file->may_map = g_str_has_prefix(folder, SYSTEM_DEBUG_DIR "/");
     }
@@ -103,7 +130,7 @@ static DebugFile *debug_file_fetch(DebugSearch *search, GBytes *build_id) {
     g_autofree char *path = build_id ? debuginfod_fetch(build_id, &error) : NULL;
     if (error)
         refuse(search, "debuginfod", error->message);
-    DebugFile *file = path ? debug_file_open(search, path) : NULL;
+    DebugFile *file = path ? debug_file_open(search, path, true) : NULL;
     if (file)
         file->may_map = true;
     return file;
@@ -242,7 +269,7 @@ static DebugFile *try_paths(DebugSearch *search, GPtrArray *paths, guint *next, 
     for (guint first; !file && *next < paths->len; ++*next) {
         const char *path = paths->pdata[*next];
         if (g_ptr_array_find_with_equal_func(paths, path, g_str_equal, &first) && first == *next)
-            file = accept_file(search, debug_file_open(search, path), want, false);
+            file = accept_file(search, debug_file_open(search, path, false), want, false);
     }
     return file;
 }
@@ -262,10 +289,12 @@ DebugFile *debug_file_find(DebugSearch *search, DebugWant want) {
         file = try_paths(search, paths, &next, want);
     }
     for (size_t i = 0; !file && search->paths[i] && i < DEBUG_MAX_PATHS; i++) {
+        search->is_at_hidden_path = i + search->n_hidden_paths >= g_strv_length(search->paths);
         debug_paths_by_name(paths, search->dirs, search->kind, search->paths[i],
                             search->index->debuglink);
         file = try_paths(search, paths, &next, want);
     }
+    search->is_at_hidden_path = false;
     if (!file && want != WANT_CODE)
         file = accept_file(search, debug_file_fetch(search, build_id), want, false);
     if (file)
@@ -308,7 +337,7 @@ DebugFile *debug_file_find_shared(DebugSearch *search, const DebugFile *owner, c
         g_ptr_array_add(paths, g_canonicalize_filename(path, beside));
     }
     for (guint i = 0; i <= paths->len; i++) {
-        g_autoptr(DebugFile) file = i < paths->len ? debug_file_open(search, paths->pdata[i])
+        g_autoptr(DebugFile) file = i < paths->len ? debug_file_open(search, paths->pdata[i], false)
                                                    : debug_file_fetch(search, build_id);
         if (file && (has_build_id(file, build_id) || is_supplement(file, build_id)))
             return g_steal_pointer(&file);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "lib/base/image.h"
+#include "lib/base/user_files.h"
 #include "lib/symbols/elf_image.h"
 #include "lib/symbols/names.h"
 
@@ -12,10 +13,13 @@ typedef struct {
     ImageId id;
     ImageKind kind;
     char **paths;
-    char **dirs; /* the system's last */
+    size_t n_hidden_paths; /* the last so many are outside the selection; no message names them */
+    UserSet users;         /* a path that the image or its DWARF chose is opened as they could */
+    char **dirs;           /* the system's last */
     const SymbolIndex *index;
-    int binary_fd; /* the kept copy, or -1 */
-    char *refusal; /* why a likely file was not used, until a search succeeds */
+    int binary_fd;          /* the kept copy, or -1 */
+    char *refusal;          /* why a likely file was not used, until a search succeeds */
+    bool is_at_hidden_path; /* private */
     Namesakes namesakes;
     bool trusted_build_id; /* a file was used on the word of one that is plainly no hash */
 } DebugSearch;
@@ -30,6 +34,7 @@ typedef struct {
     char *path; /* for messages */
     int fd;
     bool may_map; /* it lies where files are replaced, never rewritten */
+    uid_t owner;  /* who may have written it; 0 for a kept copy and in a folder of debug files */
     ElfImage *image;
     SymbolIndex *index; /* the better one, for WANT_SYMBOLS */
 } DebugFile;

@@ -1,4 +1,5 @@
 #include "lib/symbols/dwarf_units.h"
+#include "lib/base/files.h"
 
 #include <dwarf.h>
 
@@ -190,11 +191,12 @@ static void add_functions(DwarfUnits *units, Unit *unit, Dwarf_Die *parent, bool
     } while (stepped(units, dwarf_siblingof(die, die)));
 }
 
-/* libdw opens the file itself, and would wait for ever on a FIFO. */
-static bool split_file_is_harmless(const char *folder, const char *name) {
+/* libdw opens the file itself, with the reader's rights, and would wait for ever on a FIFO. */
+static bool split_file_is_harmless(const DwarfUnits *units, const char *folder, const char *name) {
     g_autofree char *path =
         g_path_is_absolute(name) ? g_strdup(name) : g_build_filename(folder, name, NULL);
-    return !g_file_test(path, G_FILE_TEST_EXISTS) || g_file_test(path, G_FILE_TEST_IS_REGULAR);
+    auto_fd int fd = file_open_for_users(path, &units->file->search->users);
+    return fd >= 0 || !g_file_test(path, G_FILE_TEST_EXISTS);
 }
 
 /* Split DWARF leaves the lines in the binary, and the functions in a file beside the object. */
@@ -207,11 +209,16 @@ static bool find_root(DwarfUnits *units, Unit *unit, Dwarf_Die *root) {
     const char *built_in = entry_string(&unit->die, DW_AT_comp_dir);
     g_autofree char *folder =
         g_canonicalize_filename(built_in ? built_in : ".", units->file->folder);
-    if (split_file_is_harmless(units->file->folder, name) && split_file_is_harmless(folder, name) &&
+    g_autofree char *own_name = g_path_get_basename(units->file->source->path);
+    g_autofree char *package = g_strconcat(own_name, ".dwp", NULL);
+    if (split_file_is_harmless(units, units->file->folder, name) &&
+        split_file_is_harmless(units, folder, name) &&
+        split_file_is_harmless(units, units->file->folder, package) &&
         dwarf_cu_info(unit->die.cu, NULL, NULL, NULL, root, NULL, NULL, NULL) == 0 && root->addr)
         return true;
     note(units,
-         "its inlined functions are in %s, which is missing or of another build; restore that "
+         "its inlined functions are in %s, which is missing or of another build, or may not be "
+         "read by whoever ran the image; restore that "
          "file, or build without -gsplit-dwarf",
          name);
     return false;

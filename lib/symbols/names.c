@@ -61,6 +61,8 @@ ImageNames *image_names_new(const ImageSource *source, const NameOptions *option
     names->search = (DebugSearch){
         .id = source->id,
         .kind = source->index ? source->kind : IMAGE_UNVERIFIED,
+        .n_hidden_paths = source->n_hidden_paths,
+        .users = source->users.n ? source->users : (UserSet){{USER_ANYONE}, 1},
         .paths = source->paths ? g_strdupv((char **)source->paths) : g_new0(char *, 1),
         .dirs = g_strv_builder_end(dirs),
         .index = names->index,
@@ -102,6 +104,10 @@ bool image_names_are_all(const ImageNames *names) {
     return !names->is_partial;
 }
 
+const UserSet *image_names_users(const ImageNames *names) {
+    return &names->search.users;
+}
+
 static void add_doubt(ImageNames *names, const char *what, const GError *error) {
     if (error && !names->doubt)
         names->doubt = g_strdup_printf("%s: %s", what, error->message);
@@ -131,10 +137,14 @@ static DebugFile *find_lines(ImageNames *names) {
     g_autoptr(GError) error = NULL;
     names->table = names->archived.load_lines(names->archived.data, &error);
     add_doubt(names, "some of its lines are left out", error);
-    return load_archived_binary(names) ? debug_file_find(&names->search, WANT_LINES) : NULL;
+    bool has_binary = load_archived_binary(names);
+    if (has_binary || names->table) /* an archive may come from anyone */
+        user_set_add(&names->search.users, USER_ANYONE);
+    return has_binary ? debug_file_find(&names->search, WANT_LINES) : NULL;
 }
 
 static bool open_dwarf(ImageNames *names, DebugFile *file, GError **error) {
+    user_set_add(&names->search.users, file->owner);
     names->dwarf = dwarf_file_open(file, &names->search, error);
     if (!names->dwarf)
         return false;

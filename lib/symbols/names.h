@@ -7,6 +7,7 @@
 
 #include "lib/base/error.h"
 #include "lib/base/image.h"
+#include "lib/base/user_files.h"
 #include "lib/symbols/index.h"
 
 typedef struct {
@@ -39,6 +40,8 @@ typedef struct {
     bool wants_all_symbols;   /* so a file that has the others is to be sought */
     ArchivedImage archived;   /* or zeros */
     Namesakes namesakes;      /* or zeros */
+    size_t n_hidden_paths;    /* the last so many of `paths` are searched, and never told */
+    UserSet users;            /* who ran the image, or could have supplied its kept copy */
 } ImageSource;
 
 typedef struct {
@@ -63,6 +66,9 @@ bool image_names_are_all(const ImageNames *names); /* false while the index is p
 /* Addresses are link-time. Strings last as long as `names`, and equal files are equal pointers.
  * Fastest in rising order of address. */
 SourceLine image_names_line(ImageNames *names, uint64_t address);
+
+/* All who had a say in the paths of the source files that lines have been given for. */
+const UserSet *image_names_users(const ImageNames *names);
 
 #define LINE_MAX_FRAMES 1024
 

@@ -121,7 +121,8 @@ static inline const char *name_at(const SymbolIndex *index, uint64_t address) {
 
 /* What the daemon saves of a file, which may then change or go. */
 static inline ImageSource record(const char *path) {
-    return (ImageSource){.id = identify(path), .index = index_of(path), .binary_fd = -1};
+    return (ImageSource){
+        .id = identify(path), .index = index_of(path), .binary_fd = -1, .users = {{geteuid()}, 1}};
 }
 
 /* A reader's view of what was recorded at `path`, with ./debug as its --debug-dir. */

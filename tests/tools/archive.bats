@@ -108,14 +108,14 @@ END
     source=$(everprof annotate --source hot | grep sink)
     code=$(everprof annotate --asm --source hot | grep -v ^Store)
     # With the binary at its path, an archive needs none.
-    same "$(everprof annotate --asm --source hot --store names.epa | grep -v ^Store)" "$code"
+    same "$(everprof annotate --source-dir . --asm --source hot --store names.epa | grep -v ^Store)" "$code"
     rm -r hot store
     same "$(facts --store lines.epa --by symbol,line)" "$by_line"
-    same "$(everprof annotate --source hot --store lines.epa | grep sink)" "$source"
+    same "$(everprof annotate --source-dir . --source hot --store lines.epa | grep sink)" "$source"
     same "$(rows .line --store names.epa --by line)" null
     refused 1 "its instructions are gone" annotate --asm hot --store lines.epa
     everprof archive --binaries --store code.epa -o again.epa
-    same "$(everprof annotate --asm --source hot --store again.epa | grep -v ^Store)" "$code"
+    same "$(everprof annotate --source-dir . --asm --source hot --store again.epa | grep -v ^Store)" "$code"
     same "$(facts --store again.epa --by loop)" "$by_loop"
 }
 
@@ -128,7 +128,7 @@ END
     everprof archive --binaries -o arm.epa
     rm -r hot store
     same "$(rows .symbol,.line,.samples --store arm.epa --by symbol,line --top 2)" "hot 3 70|cold 6 25"
-    contains "$(everprof annotate --source hot --store arm.epa)" 'sink++'
+    contains "$(everprof annotate --source-dir . --source hot --store arm.epa)" 'sink++'
     same "$(rows .symbol,.depth --store arm.epa --by loop --top 1)" "hot 0"
 }
 

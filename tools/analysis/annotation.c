@@ -88,6 +88,11 @@ const Subject *annotation_subject(Annotation *annotation, const Image *image) {
     return subject;
 }
 
+const UserSet *subject_users(const Subject *subject) {
+    static const UserSet anyone = {0};
+    return subject->names ? image_names_users(subject->names) : &anyone;
+}
+
 SourceLine subject_line(const Subject *subject, uint64_t address) {
     SourceLine line = subject->names ? image_names_line(subject->names, address) : (SourceLine){0};
     return line.file && line.line ? line : (SourceLine){0};

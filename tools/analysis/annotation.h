@@ -42,6 +42,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Annotation, annotation_free)
 /* Opens the image at the first call. */
 const Subject *annotation_subject(Annotation *annotation, const Image *image);
 /* The file is NULL unless the line is known too. */
+/* Those who chose the paths of its sources. Ask after a line has been given. */
+const UserSet *subject_users(const Subject *subject);
 SourceLine subject_line(const Subject *subject, uint64_t address);
 SourceLine subject_row_line(const Subject *subject, const Row *row);
 /* The innermost loop; NULL if there is none, or none is known. */

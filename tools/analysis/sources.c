@@ -1,7 +1,6 @@
 #include "tools/analysis/sources.h"
 
 #include <errno.h>
-#include <fcntl.h>
 
 #include "lib/base/files.h"
 #include "lib/base/hash.h"
@@ -12,7 +11,7 @@
 
 struct Sources {
     char *const *folders, *const *mappings;
-    GHashTable *files; /* path -> SourceFile */
+    GHashTable *files; /* users and path -> SourceFile */
 };
 
 static void source_file_free(void *data) {
@@ -53,45 +52,49 @@ void sources_free(Sources *sources) {
     g_free(sources);
 }
 
-/* Takes `path`, and gives it back if it names a file. Opening a device could act on it. */
-static char *if_regular(char *path) {
-    if (g_file_test(path, G_FILE_TEST_IS_REGULAR))
-        return path;
-    g_free(path);
-    return NULL;
+/* The search for one file. It ends at the first place that has one, whether that opens or not. */
+typedef struct {
+    const UserSet *users;
+    char *path; /* NULL until then */
+    int fd, error;
+} Search;
+
+/* Takes `path`. `folder` is one that the reader named, or NULL. */
+static void try_path(Search *search, const char *folder, char *path) {
+    if (search->path || !g_file_test(path, G_FILE_TEST_IS_REGULAR)) {
+        g_free(path);
+        return;
+    }
+    search->path = path;
+    search->fd = folder ? file_open_below(folder, path, search->users)
+                        : file_open_for_users(path, search->users);
+    search->error = errno;
 }
 
-static char *try_mapping(const char *mapping, const char *path) {
+static void try_mapping(Search *search, const char *mapping, const char *path) {
     const char *equals = strchr(mapping, '='), *new = equals + 1;
     size_t n = equals - mapping;
     while (n > 0 && mapping[n - 1] == '/')
         n--;
     if (strncmp(path, mapping, n) != 0 || (path[n] && path[n] != '/'))
-        return NULL;
+        return;
     /* A shell leaves a tilde alone in the middle of a word. */
     bool in_home = new[0] == '~' && (!new[1] || new[1] == '/');
     const char *start = in_home ? g_get_home_dir() : *new ? "" : ".";
-    return if_regular(g_build_filename(start, new + in_home, path + n, NULL));
+    g_autofree char *folder = g_build_filename(start, new + in_home, NULL);
+    try_path(search, folder, g_build_filename(folder, path + n, NULL));
 }
 
-static char *try_folders(char *const *folders, const char *path) {
-    char *found = NULL;
-    for (const char *end = path; end && !found; end = strchr(end + 1, '/'))
-        for (char *const *folder = folders; folder && *folder && !found; folder++)
-            found = if_regular(g_build_filename(*folder, end, NULL));
-    return found;
-}
-
-static char *locate(const Sources *sources, const char *path) {
-    char *found = NULL;
-    for (char *const *mapping = sources->mappings; mapping && *mapping && !found; mapping++)
-        found = try_mapping(*mapping, path);
+static void locate(Search *search, const Sources *sources, const char *path) {
+    for (char *const *mapping = sources->mappings; mapping && *mapping; mapping++)
+        try_mapping(search, *mapping, path);
     /* A project's own string.h must not stand in for the system's. */
-    if (!found && (g_str_has_prefix(path, "/usr/include/") || g_str_has_prefix(path, "/usr/lib/")))
-        found = if_regular(g_strdup(path));
-    if (!found && *path)
-        found = try_folders(sources->folders, path);
-    return found ?: if_regular(g_strdup(path));
+    if (g_str_has_prefix(path, "/usr/include/") || g_str_has_prefix(path, "/usr/lib/"))
+        try_path(search, NULL, g_strdup(path));
+    for (const char *end = path; end && *end && !search->path; end = strchr(end + 1, '/'))
+        for (char *const *folder = sources->folders; folder && *folder; folder++)
+            try_path(search, *folder, g_build_filename(*folder, end, NULL));
+    try_path(search, NULL, g_strdup(path));
 }
 
 /* As compilers count them: a line ends with LF, CR or both. */
@@ -109,8 +112,7 @@ static void split_lines(SourceFile *file, size_t size) {
     }
 }
 
-static void read_file(SourceFile *file) {
-    auto_fd int fd = file_open_regular(AT_FDCWD, file->path);
+static void read_file(SourceFile *file, int fd) {
     struct stat status;
     size_t size;
     if (fd >= 0 && fstat(fd, &status) == 0 &&
@@ -128,21 +130,36 @@ static void read_file(SourceFile *file) {
     }
 }
 
-const SourceFile *sources_find(Sources *sources, const char *path) {
-    SourceFile *file = g_hash_table_lookup(sources->files, path);
-    if (file)
-        return file;
-    file = g_new0(SourceFile, 1);
-    g_hash_table_insert(sources->files, g_strdup(path), file);
+static SourceFile *source_file_new(const Sources *sources, const char *path, const UserSet *users) {
+    Search search = {.users = users, .fd = -1};
+    locate(&search, sources, path);
+    auto_fd int fd = search.fd;
+    SourceFile *file = g_new0(SourceFile, 1);
     file->lines = g_ptr_array_new();
-    file->path = locate(sources, path);
-    if (file->path) {
-        read_file(file);
-    } else {
-        file->path = g_strdup(path);
+    file->path = search.path ?: g_strdup(path);
+    errno = search.error;
+    if (!search.path)
         file->problem = g_strdup_printf(
             "cannot find %s; say where it is now with --source-dir FOLDER or --map-prefix OLD=NEW",
             path);
-    }
+    else if (fd < 0 && errno == EPERM)
+        file->problem = g_strdup_printf(
+            "%s is not shown, since whoever ran the program is not known to have the right to read "
+            "it; if it is the program's source, name its folder with --source-dir",
+            file->path);
+    else
+        read_file(file, fd);
+    return file;
+}
+
+const SourceFile *sources_find(Sources *sources, const char *path, const UserSet *users) {
+    g_autoptr(GString) key = g_string_new(NULL);
+    for (unsigned i = 0; i < users->n; i++)
+        g_string_append_printf(key, "%u,", users->uids[i]);
+    g_string_append_printf(key, ":%s", path);
+    SourceFile *file = g_hash_table_lookup(sources->files, key->str);
+    if (!file)
+        g_hash_table_insert(sources->files, g_strdup(key->str),
+                            file = source_file_new(sources, path, users));
     return file;
 }

@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "lib/base/error.h"
+#include "lib/base/user_files.h"
 
 typedef struct {
     char *path;       /* where it was found; else as asked for */
@@ -23,8 +23,9 @@ void sources_free(Sources *sources);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Sources, sources_free)
 
 /* Tries the mappings, then ever shorter ends of the path below each folder, then the path itself.
+ * A file that lies outside those folders is read only if `users` could read it too.
  * Never NULL, and lasts as long as `sources`. */
-const SourceFile *sources_find(Sources *sources, const char *path);
+const SourceFile *sources_find(Sources *sources, const char *path, const UserSet *users);
 
 /* Lines count from 1. "" for one that the file does not have. */
 static inline const char *source_line(const SourceFile *file, uint32_t line) {

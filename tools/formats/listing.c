@@ -122,7 +122,7 @@ static void warn_unless_compiled(const Listing *listing, const Subject *subject,
 }
 
 const SourceFile *listing_source(const Listing *listing, const Subject *subject, SourceLine line) {
-    const SourceFile *file = sources_find(listing->sources, line.file);
+    const SourceFile *file = sources_find(listing->sources, line.file, subject_users(subject));
     /* A distribution's library brings dozens of sources that nobody has. */
     if (file->problem && g_hash_table_size(listing->warned) >= MANY_WARNINGS &&
         !g_hash_table_contains(listing->warned, file->problem))

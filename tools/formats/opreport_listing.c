@@ -195,15 +195,19 @@ static bool save_file(const Annotator *to, const File *file, const SourceFile *s
     return output_finish(&output, error);
 }
 
-/* Several builds may have code from one path, and the text may suit only some of them. */
-static void check_source(const Annotator *to, const File *file) {
+/* Several builds may have code from one path, and the text may suit only some of them. It is
+ * shown if any of them may show it. */
+static const SourceFile *find_source(const Annotator *to, const File *file) {
+    const SourceFile *found = NULL;
     for (guint i = file->cells->len; i-- > 0;) {
         const OpCell *cell = &g_array_index(file->cells, OpCell, i);
         const Subject *subject = annotation_subject(to->annotation, cell->symbol->image);
         SourceLine line = subject_line(subject, cell->place->address);
-        if (line.file)
-            listing_source(&to->warner, subject, line);
+        const SourceFile *source = line.file ? listing_source(&to->warner, subject, line) : NULL;
+        if (source && (!found || found->problem))
+            found = source;
     }
+    return found ?: sources_find(to->warner.sources, file->path, &(UserSet){0});
 }
 
 bool opannotate_write_sources(const OpListing *listing, const char *folder, FILE *out,
@@ -218,8 +222,7 @@ bool opannotate_write_sources(const OpListing *listing, const char *folder, FILE
     for (guint i = 0; i < files->len; i++) {
         const File *file = files->pdata[i];
         g_array_sort(file->cells, compare_lines);
-        check_source(&to, file);
-        const SourceFile *source = sources_find(listing->sources, file->path);
+        const SourceFile *source = find_source(&to, file);
         if (!folder)
             write_file(&to, file, source);
         else if (!save_file(&to, file, source, folder, error))
