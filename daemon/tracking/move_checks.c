@@ -59,8 +59,25 @@ void move_checks_free(MoveChecks *checks) {
     g_free(checks);
 }
 
+/* A library that is mapped from an archive passes for movable code, but cannot displace itself. */
+static bool is_the_only_movable(const MoveChecks *checks, const Source *generated,
+                                const Source *source) {
+    const Process *process = processes_find(checks->processes, generated->pid);
+    if (!source->movable || !process || process->generated != generated)
+        return false;
+    const GArray *mappings = address_space_mappings(process->space);
+    for (guint i = 0; i < mappings->len; i++) {
+        const Source *other = g_array_index(mappings, Mapping, i).source;
+        if (other->movable && other->path != source->path)
+            return false;
+    }
+    return true;
+}
+
 Source *move_checks_stand_in(MoveChecks *checks, Tally *tally, Source *generated, Source *source,
                              uint64_t *offset, uint64_t time_ns) {
+    if (is_the_only_movable(checks, generated, source))
+        return source;
     Check *check = g_hash_table_lookup(checks->by_process, generated);
     if (!check) {
         check = g_new(Check, 1);

@@ -5,14 +5,13 @@
 #include <unistd.h>
 
 #include "daemon/naming/watches.h"
-#include "daemon/workers/worker.h"
+#include "daemon/workers/mapped_file.h"
 #include "kernel-interface/kernel.h"
 #include "kernel-interface/procfs.h"
 #include "lib/base/files.h"
 #include "lib/store/images.h"
 #include "lib/store/marks.h"
 #include "lib/store/unwind_data.h"
-#include "lib/symbols/elf_image.h"
 
 /* A fresh file is read at each look, which a larger one would make costly. */
 #define FRESH_MAX_BYTES (8 * MIB)
@@ -26,33 +25,6 @@ static FileStamp stamp_of(const struct stat *status) {
                        nanoseconds(status->st_mtim), nanoseconds(status->st_ctim)};
 }
 
-static void find_piece(const TaskRecord *record, void *data) {
-    MappedFile *file = data;
-    if (record->map.inode == file->inode && record->map.start < file->end &&
-        record->map.end > file->start) {
-        file->start = record->map.start;
-        file->end = record->map.end;
-    }
-}
-
-/* map_files wants a mapping's exact bounds, and mprotect or munmap may have moved them. */
-static int open_mapped(Work *work) {
-    const MappedFile *asked = &work->job->file.mapped;
-    FileOrigin *origin = &work->result.file.origin;
-    int fd = broker_open_mapped_file(work->broker, asked, origin);
-    if (fd >= 0 || errno != ENOENT || asked->tid == 0)
-        return fd;
-
-    g_autofree ProcessFacts *facts = g_new(ProcessFacts, 1);
-    g_autofree MappedFile *piece = g_memdup2(asked, sizeof *asked);
-    int maps_fd = broker_open_maps(work->broker, asked->tid, facts);
-    if (maps_fd >= 0)
-        procfs_read_maps(maps_fd, find_piece, piece);
-    errno = ENOENT;
-    bool moved = piece->start != asked->start || piece->end != asked->end;
-    return moved ? broker_open_mapped_file(work->broker, piece, origin) : -1;
-}
-
 /* A file that is unsound or has changed is its owner's affair; a store that cannot be written is
  * the administrator's. */
 static JobOutcome outcome_of(GError *problem, const char *path, GError **error) {
@@ -62,24 +34,12 @@ static JobOutcome outcome_of(GError *problem, const char *path, GError **error) 
     return unsound ? JOB_REFUSED : JOB_FAILED;
 }
 
-/* Replaces an archive's descriptor with one of the ELF file inside it. */
-static bool take_member(const Work *work, int *fd) {
-    const ElfMember *member = &work->result.file.origin.member;
-    if (!member->offset)
-        return true;
-    auto_fd int archive_fd = *fd;
-    struct stat before, after;
-    bool known = fstat(archive_fd, &before) == 0;
-    *fd = elf_member_copy(archive_fd, member);
-    return known && *fd >= 0 && fstat(archive_fd, &after) == 0 &&
-           nanoseconds(before.st_mtim) == nanoseconds(after.st_mtim);
-}
-
 /* Opens, watches and stamps the file. -1 if there is no more to do. */
 static int begin_look(Work *work) {
     JobResult *result = &work->result;
+    result->outcome = JOB_FAILED;
     result->file.checked_ns = kernel_monotonic_ns();
-    auto_fd int fd = open_mapped(work);
+    auto_fd int fd = mapped_file_open(work);
     result->file.opened_ns = kernel_monotonic_ns();
     if (fd < 0) {
         result->outcome = errno == ENOEXEC ? JOB_REFUSED : JOB_FAILED;
@@ -101,11 +61,6 @@ static int begin_look(Work *work) {
     return g_steal_fd(&fd);
 }
 
-static uid_t owner_of(int fd) {
-    struct stat status;
-    return fstat(fd, &status) == 0 ? status.st_uid : 0;
-}
-
 /* The user who ran the file, or its owner if the process has gone. */
 static void charge_user(const Work *work, uid_t user) {
     pid_t tid = work->result.file.origin.by_path ? 0 : work->job->file.mapped.tid;
@@ -115,15 +70,33 @@ static void charge_user(const Work *work, uid_t user) {
     mark_user(work->store_fd, &work->result.file.identity.id, user);
 }
 
+/* The code of a large image is read only now, from the file opened anew, as it is seldom needed. */
+static bool save_unwind_data(const Work *work, const MappedImage *mapped, GError **error) {
+    const ImageId *id = &work->result.file.identity.id;
+    if (mapped->has_code)
+        return store_unwind_data_save(work->store_fd, id, elf_image_fd(mapped->image), error);
+    if (store_unwind_data_exists(work->store_fd, id))
+        return true;
+    Work second = *work;
+    g_auto(MappedImage) again = MAPPED_IMAGE_INIT;
+    bool has_id;
+    if (!mapped_image_read(&again, &second, mapped_file_open(&second), true, error) ||
+        !elf_image_has_id(again.image, id, &has_id, error))
+        return false;
+    return has_id ? store_unwind_data_save(work->store_fd, id, elf_image_fd(again.image), error)
+                  : FAIL(error, ERROR_CHANGED, "the file has been replaced");
+}
+
 /* If the store does not take them, the samples are stored under the id all the same, and the names
  * are asked for again. */
-static void save_names(Work *work, ElfImage *image, int fd, uid_t owner, GError **error) {
+static void save_names(Work *work, const MappedImage *mapped, GError **error) {
+    ElfImage *image = mapped->image;
     JobResult *result = &work->result;
     FileIdentity *identity = &result->file.identity;
     const char *path = work->job->file.mapped.path;
     result->file.is_new = !store_image_touch(work->store_fd, &identity->id);
     if (result->file.is_new)
-        charge_user(work, owner);
+        charge_user(work, mapped->owner);
     identity->has_dwarf = elf_image_has_dwarf(image);
     g_autoptr(GError) problem = NULL;
     bool has_index = store_index_offer(work->store_fd, &identity->id, image, &problem);
@@ -131,8 +104,7 @@ static void save_names(Work *work, ElfImage *image, int fd, uid_t owner, GError 
         result->outcome = JOB_FAILED;
         return;
     }
-    if (has_index && (!work->job->file.unwind_data ||
-                      store_unwind_data_save(work->store_fd, &identity->id, fd, &problem)))
+    if (has_index && (!work->job->file.unwind_data || save_unwind_data(work, mapped, &problem)))
         return;
     JobOutcome outcome = outcome_of(problem, path, error);
     /* Without its unwind data, an image still has its names. */
@@ -154,23 +126,21 @@ void work_identify(Work *work, GError **error) {
         *identity = same ? *known : (FileIdentity){0};
         return;
     }
-    result->file.by_stamp = memcmp(&identity->stamp, &known->stamp, sizeof known->stamp) == 0 &&
-                            (store_image_touch(work->store_fd, &known->id) ||
-                             mark_exists(work->store_fd, &known->id, MARK_DROPPED));
-    if (result->file.by_stamp) {
-        *identity = *known;
-        return;
-    }
-    uid_t owner = owner_of(fd);
-    if (!take_member(work, &fd)) {
-        result->outcome = JOB_FAILED;
-        return;
+    if (memcmp(&identity->stamp, &known->stamp, sizeof known->stamp) == 0) {
+        fd_clear(&fd); /* the store may keep us waiting */
+        result->file.by_stamp = store_image_touch(work->store_fd, &known->id) ||
+                                mark_exists(work->store_fd, &known->id, MARK_DROPPED);
+        if (result->file.by_stamp)
+            *identity = *known;
+        if (result->file.by_stamp || (fd = begin_look(work)) < 0)
+            return;
     }
     g_autoptr(GError) problem = NULL;
-    g_autoptr(ElfImage) image = elf_image_open(fd, &problem);
-    identity->code_end = image ? elf_image_code_end(image) : 0;
-    if (image && store_image_identify(work->store_fd, image, &identity->id, &problem))
-        save_names(work, image, fd, owner, error);
+    g_auto(MappedImage) mapped = MAPPED_IMAGE_INIT;
+    bool is_read = mapped_image_read(&mapped, work, g_steal_fd(&fd), false, &problem);
+    identity->code_end = is_read ? elf_image_code_end(mapped.image) : 0;
+    if (is_read && store_image_identify(work->store_fd, mapped.image, &identity->id, &problem))
+        save_names(work, &mapped, error);
     else
         result->outcome = outcome_of(problem, work->job->file.mapped.path, error);
 }
@@ -184,12 +154,11 @@ void work_restore(Work *work, GError **error) {
     const FileStamp *stamp = &result->file.identity.stamp;
     int64_t changed_ns = result->file.origin.by_path ? stamp->changed_ns : stamp->modified_ns;
     bool unchanged = changed_ns <= work->job->file.mapped_wall_ns || changed_ns > kernel_wall_ns();
-    uid_t owner = owner_of(fd);
-    g_autoptr(ElfImage) image =
-        unchanged && take_member(work, &fd) ? elf_image_open(fd, NULL) : NULL;
+    g_auto(MappedImage) mapped = MAPPED_IMAGE_INIT;
     result->file.identity.id = work->job->file.known.id;
-    if (image && store_image_reclaim(work->store_fd, image, &result->file.identity.id))
-        save_names(work, image, fd, owner, error);
+    if (unchanged && mapped_image_read(&mapped, work, g_steal_fd(&fd), false, NULL) &&
+        store_image_reclaim(work->store_fd, mapped.image, &result->file.identity.id))
+        save_names(work, &mapped, error);
     else
         result->outcome = JOB_FAILED;
 }
@@ -238,7 +207,7 @@ void work_keep(Work *work, GError **error) {
         work->result.outcome = JOB_DONE;
         return;
     }
-    auto_fd int fd = open_mapped(work);
+    auto_fd int fd = mapped_file_open(work);
     struct stat status;
     /* Reached by path, the file says nothing of who has the thread's number now. */
     if (fd < 0 || fstat(fd, &status) < 0 || !is_surely_the_file(work, &status) ||
@@ -247,9 +216,9 @@ void work_keep(Work *work, GError **error) {
         return;
 
     g_autoptr(GError) problem = NULL;
-    if (!take_member(work, &fd))
+    if (!mapped_file_release(work, &fd))
         return;
-    if (store_binary_keep(work->store_fd, id, fd, user, job->file.quota_bytes, &problem))
+    if (store_binary_keep(work->store_fd, id, &fd, user, job->file.quota_bytes, &problem))
         work->result.outcome = JOB_DONE;
     else if (!error_is(problem, ERROR_CHANGED))
         error_set(error, problem->code, "%s is not kept, so its lines last only as long as it: %s",

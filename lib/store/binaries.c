@@ -154,19 +154,21 @@ static bool verify_copy(int store_fd, const ImageId *id, int fd, GError **error)
            FAIL(error, ERROR_CHANGED, "the binary is no longer the one that was sampled");
 }
 
-bool store_binary_keep(int store_fd, const ImageId *id, int fd, uid_t user, uint64_t quota_bytes,
+bool store_binary_keep(int store_fd, const ImageId *id, int *fd, uid_t user, uint64_t quota_bytes,
                        GError **error) {
     auto_fd int kept_fd = store_binary_open(store_fd, id);
     if (kept_fd >= 0)
         return true;
     struct stat status;
-    if (fstat(fd, &status) < 0)
+    if (fstat(*fd, &status) < 0)
         return FAIL_ERRNO(error, "cannot copy the binary");
     g_auto(ImageFile) file = IMAGE_FILE_INIT;
     g_autofree char *line = g_strdup_printf("%u\n", user);
-    return create_copy(&file, store_fd, id, user, (uint64_t)status.st_size, quota_bytes, error) &&
-           copy_unchanged(fd, status.st_size, file.pending.fd, error) &&
-           verify_copy(store_fd, id, file.pending.fd, error) &&
+    bool copied =
+        create_copy(&file, store_fd, id, user, (uint64_t)status.st_size, quota_bytes, error) &&
+        copy_unchanged(*fd, status.st_size, file.pending.fd, error);
+    fd_clear(fd);
+    return copied && verify_copy(store_fd, id, file.pending.fd, error) &&
            image_file_save(store_fd, id, USER_FILE, line, strlen(line), error) &&
            image_file_publish(&file, IMAGE_BINARY_FILE, error);
 }

@@ -46,9 +46,10 @@ bool store_image_identify(int store_fd, ElfImage *image, ImageId *id, GError **e
 bool store_image_reclaim(int store_fd, ElfImage *image, const ImageId *id);
 
 /* Copies the file for the user who ran it, and publishes the copy only if it has that id.
+ * Clears `*fd` as soon as it has been read.
  * Where all copies together would pass `quota_bytes`, the oldest of users who have more than this
  * one would are removed; ERROR_NO_SPACE if that is not enough. */
-bool store_binary_keep(int store_fd, const ImageId *id, int fd, uid_t user, uint64_t quota_bytes,
+bool store_binary_keep(int store_fd, const ImageId *id, int *fd, uid_t user, uint64_t quota_bytes,
                        GError **error);
 /* Removes copies, those of the users who have most first, until all are within the quota. */
 bool store_binaries_trim(int store_fd, uint64_t quota_bytes, GError **error);

@@ -7,9 +7,13 @@
 #include "lib/store/images.h"
 #include "lib/store/names_share.h"
 
+bool store_unwind_data_exists(int store_fd, const ImageId *id) {
+    auto_fd int fd = store_image_file(store_fd, id, IMAGE_UNWIND_FILE);
+    return fd >= 0 && cfi_is_current(fd);
+}
+
 bool store_unwind_data_save(int store_fd, const ImageId *id, int fd, GError **error) {
-    auto_fd int saved_fd = store_image_file(store_fd, id, IMAGE_UNWIND_FILE);
-    if (saved_fd >= 0 && cfi_is_current(saved_fd))
+    if (store_unwind_data_exists(store_fd, id))
         return true;
     /* Its size must be known before the store has room for it. */
     auto_fd int memory_fd = memfd_create(IMAGE_UNWIND_FILE, MFD_CLOEXEC);

@@ -87,16 +87,17 @@ static uint64_t read_debug_link(Elf *elf, int fd) {
     return digest;
 }
 
-Digests digests_read(Elf *elf, int fd) {
-    Digests digests = {0};
-    digests.of[DIGEST_DYNAMIC] = read_dynamic(elf, fd);
-    add_named(&digests.of[DIGEST_MINI_DEBUG], elf, fd, ".gnu_debugdata", DIGEST_MAX_BYTES);
+void digests_read_tables(Elf *elf, int fd, Digests *digests) {
+    digests->of[DIGEST_DYNAMIC] = read_dynamic(elf, fd);
+    add_named(&digests->of[DIGEST_MINI_DEBUG], elf, fd, ".gnu_debugdata", DIGEST_MAX_BYTES);
     Section table;
     if (go_table_find(elf, &table))
-        add_section(&digests.of[DIGEST_GO_TABLE], fd, &table, DIGEST_MAX_LINE_BYTES);
-    digests.of[DIGEST_DEBUG_LINK] = read_debug_link(elf, fd);
-    digests.of[has_packed_dwarf(elf) ? DIGEST_PACKED_DWARF : DIGEST_DWARF] = read_dwarf(elf, fd);
-    return digests;
+        add_section(&digests->of[DIGEST_GO_TABLE], fd, &table, DIGEST_MAX_LINE_BYTES);
+    digests->of[DIGEST_DEBUG_LINK] = read_debug_link(elf, fd);
+}
+
+void digests_read_dwarf(Elf *elf, int fd, Digests *digests) {
+    digests->of[has_packed_dwarf(elf) ? DIGEST_PACKED_DWARF : DIGEST_DWARF] = read_dwarf(elf, fd);
 }
 
 bool digests_are_empty(const Digests *digests) {

@@ -28,8 +28,9 @@ typedef struct {
 #define DIGEST_MAX_LINE_BYTES (256U << 20) /* for .debug_line */
 
 typedef struct Elf Elf;
-/* A part that cannot be read is hashed as far as it goes. */
-Digests digests_read(Elf *elf, int fd);
+/* Each sets its own kinds. A part that cannot be read is hashed as far as it goes. */
+void digests_read_tables(Elf *elf, int fd, Digests *digests);
+void digests_read_dwarf(Elf *elf, int fd, Digests *digests);
 
 bool digests_are_empty(const Digests *digests);
 /* Whether a part that both have differs. */

@@ -222,7 +222,9 @@ static bool read_code_id(ElfImage *image, GError **error) {
 const Digests *elf_image_digests(ElfImage *image) {
     g_autoptr(Elf) elf = image->has_digests ? NULL : elf_open(image->fd, ELF_C_READ, NULL);
     if (elf)
-        image->digests = digests_read(elf, image->fd);
+        digests_read_tables(elf, image->fd, &image->digests);
+    if (elf && !image->owns_fd)
+        digests_read_dwarf(elf, image->fd, &image->digests);
     image->has_digests = true;
     return &image->digests;
 }
@@ -262,11 +264,11 @@ bool elf_image_has_id(ElfImage *image, const ImageId *id, bool *has, GError **er
     return true;
 }
 
-bool elf_image_detach(ElfImage *image) {
+bool elf_image_detach(ElfImage *image, bool with_code) {
     if (!read_code_id(image, NULL))
         return false;
-    elf_image_digests(image);
-    auto_fd int fd = elf_tables_copy(image->elf, image->fd);
+    digests_read_dwarf(image->elf, image->fd, &image->digests);
+    auto_fd int fd = elf_tables_copy(image->elf, image->fd, with_code);
     struct stat status;
     bool copied = fd >= 0 && fstat(fd, &status) == 0 && elf_image_unchanged(image, NULL);
     Elf *elf = copied ? elf_open(fd, ELF_C_READ, NULL) : NULL;
@@ -277,6 +279,10 @@ bool elf_image_detach(ElfImage *image) {
     image->fd = g_steal_fd(&fd);
     image->status = status;
     return image->owns_fd = true;
+}
+
+int elf_image_fd(const ElfImage *image) {
+    return image->fd;
 }
 
 bool elf_image_crc(ElfImage *image, uint32_t *crc, GError **error) {

@@ -28,9 +28,11 @@ bool elf_image_set_apart(ElfImage *image, ImageId *id, GError **error);
 /* Whether `id` is either of the two, or what store format 1 made of this file. */
 bool elf_image_has_id(ElfImage *image, const ImageId *id, bool *has, GError **error);
 const Digests *elf_image_digests(ElfImage *image);
-/* Reads now all that its ids and its index need, after which the descriptor may be closed; its
- * checksum can then no longer be had. False, and nothing changes, if that fails. */
-bool elf_image_detach(ElfImage *image);
+/* Reads now all that its ids and its index need, and `with_code` its unwind data too. The
+ * descriptor may then be closed, and the checksum can no longer be had. False if it cannot be
+ * detached. */
+bool elf_image_detach(ElfImage *image, bool with_code);
+int elf_image_fd(const ElfImage *image); /* the copy's, once it is detached */
 SymbolCoverage elf_image_coverage(const ElfImage *image);
 bool elf_image_has_dwarf(const ElfImage *image);
 SymbolIndex *elf_image_read_index(ElfImage *image, GError **error);

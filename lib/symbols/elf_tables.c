@@ -29,7 +29,14 @@ static bool copy_range(int fd, int copy_fd, uint64_t offset, uint64_t size, uint
     return true;
 }
 
-int elf_tables_copy(Elf *elf, int fd) {
+static bool is_wanted(const Section *section, bool with_code) {
+    if (section->header.sh_type == SHT_NOBITS ||
+        (with_code && section->header.sh_flags & SHF_ALLOC))
+        return false;
+    return is_table(section) || (with_code && g_str_has_suffix(section->name, "debug_frame"));
+}
+
+int elf_tables_copy(Elf *elf, int fd, bool with_code) {
     auto_fd int copy_fd = memfd_create("tables", MFD_CLOEXEC);
     uint64_t room = ELF_TABLES_MAX_BYTES;
     GElf_Ehdr file;
@@ -40,8 +47,13 @@ int elf_tables_copy(Elf *elf, int fd) {
         !copy_range(fd, copy_fd, file.e_shoff, (uint64_t)file.e_shnum * file.e_shentsize, &room))
         return -1;
     for (Section section = {0}; section_next(elf, &section);)
-        if (section.header.sh_type != SHT_NOBITS && is_table(&section) &&
+        if (is_wanted(&section, with_code) &&
             !copy_range(fd, copy_fd, section.header.sh_offset, section.header.sh_size, &room))
+            return -1;
+    GElf_Phdr segment;
+    for (int i = 0; with_code && gelf_getphdr(elf, i, &segment); i++)
+        if (segment.p_type == PT_LOAD &&
+            !copy_range(fd, copy_fd, segment.p_offset, segment.p_filesz, &room))
             return -1;
     return g_steal_fd(&copy_fd);
 }

@@ -7,5 +7,6 @@
 #define ELF_TABLES_MAX_BYTES (128 * MIB)
 
 /* A file in memory with the headers and tables at their offsets, and holes for the bulk of code,
- * data and DWARF. -1 if they are too large, or cannot be read. */
-int elf_tables_copy(Elf *elf, int fd);
+ * data and DWARF. `with_code` adds all that is loaded, and call-frame information. -1 if that is
+ * too much, or cannot be read. */
+int elf_tables_copy(Elf *elf, int fd, bool with_code);

@@ -3,7 +3,7 @@
 
 load profiling
 
-TURNS=100000000
+TURNS=300000000
 
 # library NAME: NAME.so, which needs no loader. Its function NAME loops in line 3 of NAME.c.
 library() {
@@ -47,17 +47,20 @@ has_line() {
     at_least 90 ".file == \"$PWD/$2.c\" and .line == 3" "file(\"$1\") and .symbol == \"$2\""
 }
 
-@test "two libraries in one zip archive have their own names and lines" {
+@test "two libraries in one zip archive have their own names, lines and callers" {
     library first
     library second
     pack app.zip first second
-    start_sampling
+    start_sampling --stacks=unwind --rate=499
     run_from app.zip first
     run_from app.zip second
     profile
     at_least 95 '.symbol == "first" or .symbol == "second"' 'file("app.zip")'
     has_line app.zip first
     has_line app.zip second
+    everprof export --format folded --app "$PWD/*" >stacks
+    grep -q ';main;enter;first ' stacks
+    grep -q ';main;enter;second ' stacks
     everprof check
 
     find "$EVERPROF_STORE/images" -name binary -delete

@@ -269,6 +269,33 @@ swap_unseen() {
     has_lines unmounted 100
 }
 
+# The workers of the test's daemon that wait for a lock.
+a_worker_waits() {
+    grep -qE -- "-> .* ($(family "$DAEMON_PID" | paste -sd '|')) " /proc/locks
+}
+
+@test "a worker that waits for the store keeps no mount busy, and large programs keep their stacks" {
+    new_namespace
+    echo '__asm__(".text; .zero 9 << 20");' >large.c
+    compile app large large.c -fomit-frame-pointer
+    "${INSIDE[@]}" mount -t tmpfs tmpfs "$PWD/mnt"
+    "${INSIDE[@]}" cp "$PWD/app" "$PWD/mnt/app"
+    start_sampling --stacks=unwind --rate=499 "--app=$PWD/*"
+    ./spin 50
+    everprof dump
+    local lock pid
+    exec {lock}<"$EVERPROF_STORE/room"
+    flock "$lock"
+    "${INSIDE[@]}" "$PWD/mnt/app" 200 {lock}<&-
+    wait_until a_worker_waits
+    for pid in $(family "$DAEMON_PID"); do
+        [[ $(ls -l "/proc/$pid/fd" 2>&1) != *mnt/app* ]]
+    done
+    exec {lock}<&-
+    everprof dump
+    everprof export --format folded --app "$PWD/mnt/app" | grep -q ';main;large '
+}
+
 @test "a mount that has stalled costs its own names, and sampling and control go on" {
     [[ -c /dev/fuse ]] || skip "there is no /dev/fuse"
     start_sampling --paused=yes

@@ -95,7 +95,7 @@ static bool keep_build(const BusyHost *host, uint32_t build, uid_t user, ImageId
     g_autoptr(ElfImage) image = elf_image_open(fd, NULL);
     assert_true(elf_image_identify(image, id, NULL));
     uint64_t bytes_each = (size + 4095) / 4096 * 4096;
-    return store_binary_keep(host->fd, id, fd, user, 4 * bytes_each, NULL);
+    return store_binary_keep(host->fd, id, &fd, user, 4 * bytes_each, NULL);
 }
 
 static void kept_binaries_are_shared_fairly_among_users(G_GNUC_UNUSED void **state) {

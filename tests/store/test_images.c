@@ -166,7 +166,7 @@ static void a_damaged_index_is_replaced_when_the_file_is_seen_again(G_GNUC_UNUSE
 
 static bool keep(int store_fd, const char *file, ImageId id, uint64_t quota, GError **error) {
     auto_fd int fd = file_open_regular(AT_FDCWD, file);
-    return store_binary_keep(store_fd, &id, fd, 1234, quota, error);
+    return store_binary_keep(store_fd, &id, &fd, 1234, quota, error);
 }
 
 static void

@@ -95,7 +95,7 @@ static void a_detached_image_has_the_same_id_and_functions(G_GNUC_UNUSED void **
     g_autoptr(SymbolIndex) expected = index_of("libc");
     int fd = file_open_regular(AT_FDCWD, "libc");
     g_autoptr(ElfImage) image = elf_image_open(fd, NULL);
-    assert_true(elf_image_detach(image));
+    assert_true(elf_image_detach(image, false));
     close(fd);
     sh(": >libc");
     g_autoptr(SymbolIndex) index = elf_image_read_index(image, NULL);
