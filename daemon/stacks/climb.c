@@ -130,11 +130,11 @@ static bool may_lack_record(const Climb *climb, const Mapping *mapping) {
 
 /* Generated code that calls has a record, if its runtime keeps frame pointers at all; and its
  * frames are full of stale return addresses. The exception is a trampoline, which does no more than
- * align the stack, and was called from a file. */
+ * align the stack, and lies between two frames in files. */
 static bool may_be_trampoline(const Climb *climb) {
     const Walk *walk = &climb->walk;
     uint64_t place = walk->registers[CFI_SP] + sizeof(uint64_t);
-    if (walk->on_chain || place >= walk->registers[CFI_FP])
+    if (!climb->calls_file || walk->on_chain || place >= walk->registers[CFI_FP])
         return false;
     const Mapping *caller =
         address_space_find(climb->space, walk_word_as_call(walk, place - walk->start));
@@ -247,6 +247,7 @@ static Wait step(Climber *climber, Climb *climb, const Mapping *mapping, WalkRes
         *result = step_and_vouch(climber, climb, rule);
     else
         *result = step_by_rule(climber, climb, rule);
+    climb->calls_file = has_rules;
     climb->by_table = rule->kind != CFI_NONE && climb->wanted < CFI_OFFSET_LIMIT;
     return WAITS_FOR_NOTHING;
 }

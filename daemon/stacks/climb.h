@@ -29,7 +29,8 @@ typedef struct {
     uint64_t offset;
     uint64_t wanted;   /* what to ask about, when it waits for a rule */
     bool in_goroutine; /* the chain has led across a switch of stacks */
-    bool by_table;     /* an unwind table led to that frame */
+    bool calls_file;   /* the frame before that one is in a file */
+    bool by_table;     /* an unwind table led from there */
 } Climb;
 
 typedef struct Climber Climber;

@@ -1,5 +1,7 @@
 #include "lib/symbols/cfi_bare_extract.h"
 
+#include <sys/stat.h>
+
 #include "lib/base/files.h"
 #include "lib/symbols/bare_code.h"
 #include "lib/symbols/cfi_sections.h"
@@ -61,7 +63,7 @@ typedef struct {
     int fd;
     CfiWriter *writer;
     GArray *pieces; /* BarePiece */
-    uint64_t n_copied;
+    uint64_t n_copied, room;
     FilePart held; /* what the window has */
     uint8_t window[WINDOW_BYTES];
 } Copier;
@@ -133,7 +135,7 @@ static void add_piece(Copier *copier, FilePart whole, FilePart part) {
     if (pieces->len == BARE_PIECES_MAX) {
         piece.start = g_array_index(pieces, BarePiece, pieces->len - 1).start;
         g_array_set_size(pieces, pieces->len - 1);
-    } else if (part.size <= BARE_CODE_MAX_BYTES - copier->n_copied) {
+    } else if (part.size <= copier->room - copier->n_copied) {
         piece.at = copier->n_copied;
         copier->n_copied += part.size;
         cfi_writer_append_part(copier->writer, copier->fd, part);
@@ -196,12 +198,20 @@ static int compare_parts(const void *left, const void *right) {
     return (a->address > b->address) - (a->address < b->address);
 }
 
+static bool is_secret(int fd) {
+    struct stat status;
+    return fstat(fd, &status) < 0 || (status.st_mode & ~(status.st_mode >> 2) & 0111) != 0;
+}
+
 void cfi_bare_extract(Elf *elf, int fd, GArray *code, GArray *described, CfiWriter *writer) {
     g_array_sort(code, compare_parts);
     ranges_sort(described);
     g_autoptr(GArray) pieces = g_array_new(FALSE, FALSE, sizeof(BarePiece));
     g_autofree Copier *copier = g_new(Copier, 1);
-    *copier = (Copier){.fd = fd, .writer = writer, .pieces = pieces};
+    *copier = (Copier){.fd = fd,
+                       .writer = writer,
+                       .pieces = pieces,
+                       .room = is_secret(fd) ? 0 : BARE_CODE_MAX_BYTES};
     cfi_writer_open_section(writer, CFI_SECTION_BARE_BYTES, 0);
     uint64_t end = 0;
     for (guint i = 0, next = 0; i < code->len; i++) {

@@ -10,5 +10,6 @@
 #define BARE_PIECES_MAX 262144
 
 /* `code` has a FilePart for each stretch of the image's code, and `described` a Range for each
- * function that has rules. Sorts both. Code past the caps is listed but not copied. */
+ * function that has rules. Sorts both. Code past the caps is listed but not copied, and so is
+ * that of a file which some may run but not read. */
 void cfi_bare_extract(Elf *elf, int fd, GArray *code, GArray *described, CfiWriter *writer);
