@@ -2,6 +2,7 @@
 
 #include "daemon/log.h"
 #include "kernel-interface/cgroups.h"
+#include "kernel-interface/kernel.h"
 #include "kernel-interface/sysfs.h"
 
 typedef struct {
@@ -167,9 +168,28 @@ void collector_stop(Collector *collector) {
     g_clear_pointer(&collector->slicer, slicer_end);
 }
 
+/* A reset removes the names of all images that no process maps. While nothing is sampled, exits go
+ * unseen, so all processes are forgotten; the next start reads them again. */
+static void forget_ended_programs(Collector *collector) {
+    Processes *processes = attribution_processes(collector->pipeline.attribution);
+    g_autoptr(GArray) pids = processes_list(processes);
+    for (guint i = 0; !collector->slicer && i < pids->len; i++) {
+        const Process *process = processes_find(processes, g_array_index(pids, pid_t, i));
+        TaskRecord record = {
+            .type = TASK_EXIT, .pid = process->pid, .time_ns = kernel_monotonic_ns()};
+        for (guint n = process->threads.length;
+             n > 0 && (record.tid = process_live_thread(process)); n--)
+            processes_apply(processes, &record);
+    }
+    processes_expire(processes, UINT64_MAX);
+    file_namer_forget(attribution_files(collector->pipeline.attribution));
+}
+
 void collector_flush(Collector *collector, KeeperRequest request, KeeperDone *done, void *data) {
     if (collector->slicer)
         slicer_cut(collector->slicer);
+    if (request.action == KEEPER_RESET)
+        forget_ended_programs(collector);
     if (request.action <= KEEPER_SEAL) {
         Flush flush = {collector, done, data};
         data = g_memdup2(&flush, sizeof flush);

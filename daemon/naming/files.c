@@ -332,6 +332,10 @@ static gboolean is_unused(void *key, void *file, void *data) {
     return ((File *)file)->waiters.length == 0 && !((File *)file)->vouched;
 }
 
+void file_namer_forget(FileNamer *namer) {
+    g_hash_table_foreach_remove(namer->files, is_unused, NULL);
+}
+
 static File *file_of(FileNamer *namer, const Source *source) {
     FileKey key = {source->device, source->inode, source->mount_namespace,
                    source->in_archive ? source->offset : 0, source->path};
@@ -339,7 +343,7 @@ static File *file_of(FileNamer *namer, const Source *source) {
     if (file)
         return file;
     if (g_hash_table_size(namer->files) >= KNOWN_FILES_MAX)
-        g_hash_table_foreach_remove(namer->files, is_unused, NULL);
+        file_namer_forget(namer);
     file = g_new(File, 1);
     *file = (File){.key = key, .namer = namer};
     g_ref_string_acquire(key.path);

@@ -25,5 +25,7 @@ void file_namer_touch(FileNamer *namer, Source *source, pid_t pid, uint64_t slic
 void file_namer_flush(FileNamer *namer);
 /* Has what watches vouched for in that slice confirmed. Call it before the slice is stored. */
 void file_namer_close_slice(FileNamer *namer, uint64_t slice_stamp);
+/* Has each file looked at anew when it is next mapped, so that the store may drop its image. */
+void file_namer_forget(FileNamer *namer);
 /* For an image that the store had lost: its binary is kept again once it has enough samples. */
 void file_namer_keep_again(FileNamer *namer, const ImageId *id);

@@ -20,6 +20,7 @@ struct Retention {
     int64_t opened_ns; /* by the real clock */
     int64_t swept_ns;  /* when images last were; 0 if they are due */
     const Record *appending;
+    bool is_resetting; /* so an image is removed however lately it was saved */
 
     Survey survey; /* has no store if the last one failed */
     RetentionStatus measured;
@@ -171,7 +172,8 @@ static bool collect_images(Retention *retention, GError **error) {
         image_set_add_manifest(kept, retention->appending->manifest);
     retention->swept_ns = retention->survey.now_ns;
     GError *problem = NULL;
-    if (!sweep_images(retention->survey.store, kept, stale_ns(retention), &problem))
+    if (!sweep_images(retention->survey.store, kept,
+                      retention->is_resetting ? INT64_MAX : stale_ns(retention), &problem))
         warn(retention, "remove unused images", problem);
     return grant(retention, false, error);
 }
@@ -393,7 +395,9 @@ bool retention_reset(Retention *retention, int64_t now_ns, GError **error) {
         (fsync(retention->survey.store->epochs_fd) == 0 ||
          FAIL_ERRNO(error, "cannot sync the epochs"));
     retention->swept_ns = 0;
+    retention->is_resetting = done;
     retention_apply(retention, now_ns);
+    retention->is_resetting = false;
     return done;
 }
 

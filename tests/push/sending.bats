@@ -290,3 +290,18 @@ folded_rows() {
         "$(everprof report --by app,image,symbol --format json |
             jq '.rows | map([.event, .app, .image, .symbol]) | sort')"
 }
+
+@test "an image is sent with a path that the selected programs used" {
+    make_store <<END
+event cycles
+task theirs pid=1 app=/hidden/app
+task mine pid=2 app=/pub/app
+image lib path=/pub/libz.so
+slice 2026-03-01T10:00:00Z
+count theirs lib 1 1 path=/hidden/libz.so
+count mine lib 1 2
+seal
+END
+    push --app /pub/app
+    same "$(rows 'map(.image) | join(" ")')" /pub/libz.so
+}
