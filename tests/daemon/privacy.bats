@@ -10,7 +10,7 @@ until_sampled() {
 
 # What `list` knows of the images in this folder.
 own_paths() {
-    everprof list --format json "$@" | jq -r --arg here "$PWD/" \
+    everprof list --format json | jq -r --arg here "$PWD/" \
         '[.images[].paths[] | select(startswith($here)) | ltrimstr($here)] | sort | join(" ")'
 }
 
