@@ -91,21 +91,21 @@ static void enter_container(CgroupPath *path, char *container, size_t inside_at)
 static CgroupPath cgroup_path_parse(const char *text) {
     CgroupPath path = {.units = g_ptr_array_new_with_free_func(g_free)};
     g_auto(GStrv) names = g_strsplit(text ?: "", "/", -1);
-    bool at_top = true; /* of the host or a container, with no unit met since */
+    bool in_service = false; /* or in a scope, of the innermost systemd so far */
     for (size_t i = 1, at = 0; names[0] && names[i]; at += strlen(names[i++]) + 1) {
-        bool is_nested = i > 1 && (!at_top || !path.container);
-        if (is_nested && is_top_unit(names[i], names[i - 1])) {
+        if (in_service && is_top_unit(names[i], names[i - 1])) {
             size_t owner = i > 2 && g_str_equal(names[i - 1], "payload") ? i - 2 : i - 1;
             enter_container(&path, machine_name(names[owner]), at);
+            in_service = false;
         }
         if (is_unit(names[i])) {
             add_unit(&path, names[i]);
-            at_top = false;
+            in_service |= !g_str_has_suffix(names[i], ".slice");
         }
         char *container = named_container(names, i);
         if (container) {
             enter_container(&path, container, at + strlen(names[i]) + 1);
-            at_top = true;
+            in_service = false;
         }
     }
     return path;

@@ -8,7 +8,7 @@ char **cgroup_units(const char *path);
 /* The innermost of those that is not a slice, or NULL. */
 char *cgroup_unit(const char *path);
 /* The innermost container, or NULL. Docker, Podman, containerd and CRI-O give an id; LXC, Proxmox
- * and systemd-nspawn a name. Any other systemd below the host's is named after its cgroup. */
+ * and systemd-nspawn a name. Any other systemd inside a service is named after that. */
 char *cgroup_container(const char *path);
 /* The path as that container's systemd sees it; NULL unless it is in a unit of one. */
 char *cgroup_inside_container(const char *path);

@@ -45,7 +45,7 @@ static void paths_give_their_unit_and_container(G_GNUC_UNUSED void **state) {
         {"/machine.slice/machine-a\\x2db.scope/payload/init.scope", "a-b/init.scope", "a-b"},
         {"/system.slice/jail.service/payload/system.slice/db.service", "jail/db.service", "jail"},
         {"/system.slice/jail.service/payload", "jail.service", "-"},
-        {"/guests/seven/system.slice/db.service", "seven/db.service", "seven"},
+        {"/distro/system.slice/db.service", "db.service", "-"},
         {USER "/init.scope", "init.scope", "-"},
         {"/docker/0" ID, "-", "-"},
     };
