@@ -177,7 +177,7 @@ with an example. *everprof --version* gives the version.
 	_PREFIX/share/everprof/clickhouse.sql_.
 
 	Needs an image, *--image-id*, *--app*, *--cgroup*, *--unit*, *--container*, *--job* or *--all*.
-	Also takes *--exclude-image*, *--event*, *--rank*, *--host*, *--debug-dir* and *--store*, but no archive.
+	Also takes *--exclude-image*, *--event*, *--rank*, *--host*, *--debug-dir*, *--no-debuginfod* and *--store*, but no archive.
 	*--since* and *--until* pick whole epochs.
 
 	*--database* _NAME_
@@ -253,6 +253,9 @@ nearest things that exist.
 
 *--debug-dir* _FOLDER_
 	Look here first for debug files.
+
+*--no-debuginfod*
+	Act as if *DEBUGINFOD_URLS* were not set. *opreport* and *opannotate* take it too.
 
 *-o*, *--output* _FILE_
 	Write _FILE_, whole or not at all. %h in it is the host's name.
@@ -337,7 +340,7 @@ All of these take:
 *events* [*--all*] [*--format* text|json] [_GLOB_]
 	Lists the events that this CPU can count; with *--all*, also those that do not work here.
 
-*doctor* [*--store* _PATH_] [*--debug-dir* _FOLDER_]... [*--format* text|json]
+*doctor* [*--store* _PATH_] [*--debug-dir* _FOLDER_]... [*--no-debuginfod*] [*--format* text|json]
 	Checks privilege, the PMU, kallsyms, limits, the daemon and the store, and lists the images
 	with the most unnamed samples, each with its remedy. Needs no privilege, daemon or store, and
 	changes nothing. Exits 1 only if sampling cannot work or the store is unusable. Also takes
@@ -371,6 +374,9 @@ with what to use instead.
 
 *DEBUGINFOD_URLS*
 	Servers to ask for the debug files that this machine lacks.
+
+*DEBUGINFOD_TIMEOUT*
+	For how many seconds in all to wait for those servers while no data arrives. The default is 5.
 
 *NO_COLOR*, *TERM*
 	There is no colour if the first is set or the second is dumb.

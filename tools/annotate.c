@@ -63,10 +63,11 @@ static bool parse(Reading *reading, Flags *flags, int argc, char **argv, GError 
     flags->top = flags->full ? 0 : USUAL_TOP;
     reading->query.keys = ANNOTATION_KEYS;
     const char *const *const *patterns = reading->query.selection.patterns;
-    return parse_number(context, "--context takes a number of lines", &flags->context, error) &&
-           parse_number(top, "--top takes a number of functions, or 0 for all", &flags->top,
-                        error) &&
-           (patterns[SELECT_IMAGE] || patterns[SELECT_IMAGE_ID] || patterns[SELECT_SYMBOL] ||
+    if (!parse_number(context, "--context takes a number of lines", &flags->context, error) ||
+        !parse_number(top, "--top takes a number of functions, or 0 for all", &flags->top, error))
+        return false;
+    reading->query.shown = (Shown){.top = flags->top, .keys = KEYS(KEY_IMAGE, KEY_FUNCTION)};
+    return (patterns[SELECT_IMAGE] || patterns[SELECT_IMAGE_ID] || patterns[SELECT_SYMBOL] ||
             patterns[SELECT_APP] ||
             FAIL(error, ERROR_USAGE,
                  "say what to annotate: an image, --symbol FUNCTION or --app PROGRAM; `everprof "

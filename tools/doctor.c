@@ -7,6 +7,7 @@
 #include "lib/query/query.h"
 #include "lib/store/layout.h"
 #include "tools/commands.h"
+#include "tools/debug_servers.h"
 #include "tools/doctor/checks.h"
 #include "tools/reading.h"
 
@@ -54,7 +55,9 @@ static void read_store(Patient *patient) {
                       .range = {MAX(end_ns, 0) - EXAMINED_NS, TIME_LATEST}},
         .keys = {.at = {KEY_IMAGE, KEY_SYMBOL}, .n = 2},
         .names = *patient->names,
+        .shown.percent = 1,
     };
+    debug_servers_show_progress(true);
     patient->profile = query_run(&query, &patient->store_error);
 }
 
@@ -66,6 +69,7 @@ int command_doctor(int argc, char **argv) {
          "PATH"},
         {"debug-dir", 0, 0, G_OPTION_ARG_STRING_ARRAY, &debug_dirs,
          "Look here first for debug files", "FOLDER"},
+        NO_DEBUGINFOD_OPTION,
         {"format", 0, 0, G_OPTION_ARG_STRING, &format, "text or json", "FORMAT"},
         G_OPTION_ENTRY_NULL};
     g_auto(DaemonLink) link = {0};

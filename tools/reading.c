@@ -9,6 +9,7 @@
 #include "lib/control/paths.h"
 #include "lib/store/layout.h"
 #include "tools/analysis/loops.h"
+#include "tools/debug_servers.h"
 
 #define PROGRESS_DELAY_US 500000
 #define PROGRESS_INTERVAL_US 100000
@@ -119,6 +120,7 @@ bool reading_parse(Reading *reading, const Usage *usage, const GOptionEntry *ent
                                    {"debug-dir", 0, 0, G_OPTION_ARG_STRING_ARRAY,
                                     &reading->debug_dirs, "Look here first for debug files",
                                     "FOLDER"},
+                                   NO_DEBUGINFOD_OPTION,
                                    {"output", 'o', 0, G_OPTION_ARG_STRING, &reading->output_pattern,
                                     "Write to this file; %h is the host's name", "FILE"},
                                    G_OPTION_ENTRY_NULL};
@@ -269,6 +271,7 @@ bool reading_run(Reading *reading, GError **error) {
     if (!reading_choose_stores(reading, error))
         return false;
     reading_check_debug_dirs(reading->debug_dirs);
+    debug_servers_show_progress(true);
 
     if (reading->prepare)
         reading->prepare(&reading->query);

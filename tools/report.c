@@ -128,8 +128,12 @@ static bool run(int argc, char **argv, GError **error) {
     int format;
     g_auto(CallFlags) flags = {0};
     g_autoptr(CallView) calls = NULL;
-    if (!parse(&reading, &report, &flags, &format, argc, argv, error) ||
-        !reading_run(&reading, error))
+    if (!parse(&reading, &report, &flags, &format, argc, argv, error))
+        return false;
+    if (!report.top_of_each_step)
+        reading.query.shown = (Shown){
+            .top = report.top, .percent = report.threshold, .is_inclusive = flags.inclusive};
+    if (!reading_run(&reading, error))
         return false;
     if (reading.query.stacks)
         calls = view_calls(&reading, &flags, error);

@@ -5,6 +5,7 @@
 #include "lib/base/text.h"
 #include "tools/commands.h"
 #include "tools/daemon_call.h"
+#include "tools/debug_servers.h"
 #include "tools/reading.h"
 #include "tools/top/screen.h"
 
@@ -117,6 +118,7 @@ static bool run(int argc, char **argv, GError **error) {
     top.reading.query.keys = (Keys)KEYS(KEY_IMAGE);
     if (!top.screen.live && !reading_run(&top.reading, error))
         return false;
+    debug_servers_show_progress(false); /* it would draw over the screen */
     return screen_open(&top.screen, error) && show(&top, error);
 }
 

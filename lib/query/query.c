@@ -1,5 +1,6 @@
 #include "lib/query/query.h"
 
+#include "lib/query/fetching.h"
 #include "lib/query/stages.h"
 
 #define MOST_LIMITS 3U
@@ -162,10 +163,14 @@ static Profile *attempt(const Query *query, GError **error) {
     return g_steal_pointer(&run.profile);
 }
 
-Profile *query_run(const Query *query, GError **error) {
+static Profile *run_until_steady(const Query *query, GError **error) {
     Profile *profile;
     for (Retry retry = {0}; !(profile = attempt(query, &retry.failure));)
         if (!retry_if_changed(&retry, error))
             return NULL;
     return profile;
+}
+
+Profile *query_run(const Query *query, GError **error) {
+    return fetching_run(query, run_until_steady, error);
 }

@@ -17,6 +17,15 @@ typedef enum {
     FRAMES_INLINED, /* and one for each inlined function, where DWARF has them */
 } StackDetail;
 
+/* The rows that the caller will show, so that debuginfod is asked only about their images. Zeros
+ * stand for all rows. The profile has all of them either way. */
+typedef struct {
+    size_t top;
+    double percent;    /* the least share */
+    bool is_inclusive; /* the rows are those of CALLS_INCLUSIVE */
+    Keys keys;         /* if rows are first summed by fewer keys than the query's */
+} Shown;
+
 typedef struct {
     Selection selection;
     Keys keys;
@@ -26,6 +35,7 @@ typedef struct {
     bool images_only;   /* gives each image's samples, but no rows and no totals of events */
     StackDetail stacks; /* see stacks.h; rows are the same with and without */
     NameOptions names;
+    Shown shown;
     const LoopFinder *loops; /* for KEY_LOOP; with NULL, every loop is unknown */
     QueryProgress *progress; /* or NULL */
     void *progress_data;

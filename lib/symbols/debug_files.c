@@ -10,6 +10,9 @@
 #include "lib/symbols/debuginfod.h"
 #include "lib/symbols/dwarf_input.h"
 #include "lib/symbols/elf_sections.h"
+#include "lib/symbols/names.h"
+
+G_LOCK_DEFINE_STATIC(missing); /* images are opened on several threads */
 
 void debug_file_free(DebugFile *file) {
     if (!file)
@@ -126,8 +129,17 @@ static DebugFile *debug_file_open(DebugSearch *search, const char *path, bool is
 }
 
 static DebugFile *debug_file_fetch(DebugSearch *search, GBytes *build_id) {
+    if (!build_id || !debuginfod_is_wanted())
+        return NULL;
     g_autoptr(GError) error = NULL;
-    g_autofree char *path = build_id ? debuginfod_fetch(build_id, &error) : NULL;
+    g_autofree char *path = debuginfod_find_cached(build_id);
+    if (!path && search->missing) {
+        G_LOCK(missing);
+        g_array_append_val(search->missing, ((MissingFile){search->id, g_bytes_ref(build_id)}));
+        G_UNLOCK(missing);
+    } else if (!path) {
+        path = debuginfod_fetch(build_id, &error);
+    }
     if (error)
         refuse(search, "debuginfod", error->message);
     DebugFile *file = path ? debug_file_open(search, path, true) : NULL;

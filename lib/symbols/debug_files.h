@@ -18,6 +18,7 @@ typedef struct {
     char **dirs;           /* the system's last */
     const SymbolIndex *index;
     int binary_fd;          /* the kept copy, or -1 */
+    GArray *missing;        /* as in NameOptions */
     char *refusal;          /* why a likely file was not used, until a search succeeds */
     bool is_at_hidden_path; /* private */
     Namesakes namesakes;

@@ -68,6 +68,7 @@ ImageNames *image_names_new(const ImageSource *source, const NameOptions *option
         .index = names->index,
         .binary_fd = source->binary_fd,
         .namesakes = source->namesakes,
+        .missing = options ? options->missing : NULL,
     };
     names->is_partial = source->is_partial;
     names->archived = source->archived;

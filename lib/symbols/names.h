@@ -10,8 +10,15 @@
 #include "lib/base/user_files.h"
 #include "lib/symbols/index.h"
 
+/* A debug file that debuginfod might have. */
+typedef struct {
+    ImageId image;
+    GBytes *build_id;
+} MissingFile;
+
 typedef struct {
     const char *const *debug_dirs; /* searched before /usr/lib/debug; NULL-terminated, or NULL */
+    GArray *missing; /* if not NULL, no server is asked, and a MissingFile is added instead */
 } NameOptions;
 
 typedef struct LineSet LineSet;

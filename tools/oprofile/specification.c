@@ -291,6 +291,8 @@ bool session_read(Session *session, const Arguments *arguments, int side, const 
     g_auto(Specification) spec = {.included = symbol_filter(values[FLAG_INCLUDE]),
                                   .excluded = symbol_filter(values[FLAG_EXCLUDE]),
                                   .flags = g_ptr_array_new_with_free_func(g_free)};
+    if (values[FLAG_NO_DEBUGINFOD])
+        debug_servers_turn_off(NULL, NULL, NULL, NULL);
     if (!cli_parse_percent("--threshold", values[FLAG_THRESHOLD] ?: "0", &session->threshold,
                            error) ||
         !parse_merge(&spec, values[FLAG_MERGE], error) ||

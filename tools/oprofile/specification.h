@@ -5,6 +5,7 @@
  * reads only those. */
 #pragma once
 
+#include "tools/debug_servers.h"
 #include "tools/formats/opreport.h"
 #include "tools/oprofile/flags.h"
 #include "tools/reading.h"
@@ -17,6 +18,7 @@ enum {
     FLAG_EXCLUDE,
     FLAG_NO_DEPENDENT,
     FLAG_MERGE,
+    FLAG_NO_DEBUGINFOD,
     N_SELECTING_FLAGS,
 };
 
@@ -27,7 +29,8 @@ enum {
     {"include-symbols", 'i', "GLOB,...", "Only these functions"},                              \
     {"exclude-symbols", 'e', "GLOB,...", "Leave out these functions"},                         \
     {"exclude-dependent", 'x', NULL, "Leave out libraries and the kernel"},                    \
-    {"merge", 'm', "WHAT,...", "Do not keep apart lib, cpu, tid, tgid or all"}
+    {"merge", 'm', "WHAT,...", "Do not keep apart lib, cpu, tid, tgid or all"},                \
+    {"no-debuginfod", 0, NULL, NO_DEBUGINFOD_HELP}
 
 #define REFUSED_SELECTING_FLAGS                                                                \
     {"demangle", 'D', NULL, "drop it, since names are always demangled"},                      \

@@ -2,6 +2,7 @@
 
 #include "lib/base/config_file.h"
 #include "lib/base/text.h"
+#include "tools/debug_servers.h"
 #include "tools/reading.h"
 
 #define BATCH_MAX_BYTES GIB
@@ -149,6 +150,7 @@ static bool read_options(PushSettings *settings, int argc, char **argv, GError *
         TEXT("credentials", credentials, "Log in with the USER:PASSWORD in this file", "FILE"),
         TEXT("state", state, "Keep track here; by default ~/.local/state/everprof-push", "FOLDER"),
         TEXT("config", config, "Take the server and the selection from this file", "FILE"),
+        NO_DEBUGINFOD_OPTION,
         SECRET("user"),
         SECRET("password"),
         G_OPTION_ENTRY_NULL};
@@ -225,6 +227,7 @@ bool push_settings_parse(PushSettings *settings, int argc, char **argv, GError *
         !settle_selection(settings, error))
         return false;
     reading_check_debug_dirs(settings->debug_dirs);
+    debug_servers_show_progress(true);
     settings->names.debug_dirs = (const char *const *)settings->debug_dirs;
     if (!settings->state)
         settings->state = default_state_folder();
