@@ -49,7 +49,8 @@ upgrade_to() {
 
 @test "lintian finds no error and no warning, and the version is the programs'" {
     lintian --allow-root --fail-on error,warning "$PACKAGE" "$BUILD"/deb/libeverprof{1,-dev}_*.deb
-    [[ $(everprof --version) == *" $(dpkg-deb --field "$PACKAGE" Version)" ]]
+    dpkg-deb --extract "$PACKAGE" "$BATS_TEST_TMPDIR"
+    [[ $("$BATS_TEST_TMPDIR/usr/bin/everprof" --version) == *" $(dpkg-deb --field "$PACKAGE" Version)" ]]
 }
 
 @test "the packages name the sources of what they link statically" {
