@@ -159,7 +159,7 @@ check_go() {
 
 @test "so do those of a program that a C linker has made, and C code has its Go callers" {
     command -v go || skip "Go is not installed"
-    go build -buildmode=pie -ldflags=-linkmode=external -o mixed "$SOURCES"/stacks{,_cgo}.go
+    go build -ldflags=-linkmode=external -o mixed "$SOURCES"/stacks{,_cgo}.go
     ./mixed
     fold
     check_go

@@ -94,3 +94,10 @@ JAVA_FLAGS=(-XX:+PreserveFramePointer -XX:CompileCommand=quiet '-XX:CompileComma
     everprof record --rate=499 -- ./hot
     most_stacks 'main.innerLoop[^;]*$' '^hot;runtime.goexit[^;]*;runtime.main;main.main;'
 }
+
+@test "a stripped, position-independent Go program with C in it has its names and callers" {
+    GOCACHE=$PWD/cache GO111MODULE=off go build -buildmode=pie -ldflags='-s -w -linkmode=external' \
+        -o mixed "$BATS_TEST_DIRNAME"/../programs/stacks{,_cgo}.go
+    everprof record --rate=999 -- sh -c './mixed; ./mixed'
+    most_stacks ';main.leaf ' '^mixed;runtime.goexit;runtime.main;main.main;main.adder;main.leaf '
+}
