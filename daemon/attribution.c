@@ -1,16 +1,18 @@
 #include "daemon/attribution.h"
 
 #include "daemon/filter.h"
+#include "daemon/hidden_idle.h"
 #include "daemon/naming/launches.h"
+#include "daemon/shortfall.h"
 #include "daemon/stacks/stacker.h"
+#include "daemon/tracking/cgroup_finder.h"
+#include "daemon/tracking/fair_share.h"
+#include "daemon/tracking/family.h"
 #include "daemon/tracking/scanner.h"
-#include "kernel-interface/cgroups.h"
 #include "kernel-interface/kernel.h"
 #include "kernel-interface/sysfs.h"
 #include "lib/base/units.h"
 
-#define CGROUP_SCAN_INTERVAL_NS (10 * NS_PER_SECOND)
-#define ANCESTORS_MAX 16
 #define TASK_FILTERED UINT32_MAX
 
 /* Who a sample belongs to when it is no thread of the table's. */
@@ -32,26 +34,36 @@ struct Attribution {
     Order *order;
     Scanner *scanner;
     MoveChecks *moves;
-    CgroupNames *cgroups;
-    uint64_t cgroups_scanned_ns;
+    /* Under `record`, the first serves if the sampler sees every process, and else the second. */
+    Family *family;
+    Shortfall *shortfall;
+    CgroupFinder *cgroups;
+    HiddenIdle *hidden_idle;
     bool sees_all_pids;
-    Source *unknown, *filtered, *outside, *guest, *overflow;
+    Source *unknown, *filtered, *outside, *guest, *overflow, *unsampled, *maybe_idle;
     Thread stand_ins[N_STAND_INS]; /* only their stamp and task are used */
 
     /* During a drain. */
+    const Sampler *sampler;
     Harvest *harvest;
-    bool cgroup_ids;
+    uint64_t cgroups_moved; /* stands in for the id that samples lack; or 0 */
     Thread *last_thread;
 };
 
-void attribution_doubt(Attribution *self) {
+static void doubt_table(Attribution *self) {
     processes_doubt(self->processes, kernel_monotonic_ns());
     scanner_want_all(self->scanner);
-    self->cgroups_scanned_ns = 0;
+    cgroup_finder_doubt(self->cgroups);
+}
+
+void attribution_doubt(Attribution *self) {
+    doubt_table(self);
+    if (self->family)
+        family_doubt(self->family);
 }
 
 void attribution_rescan(Attribution *self) {
-    attribution_doubt(self);
+    doubt_table(self);
     scanner_poll(self->scanner);
 }
 
@@ -59,12 +71,22 @@ bool attribution_is_scanning(const Attribution *self) {
     return scanner_is_running(self->scanner);
 }
 
+/* A recorded command's processes may be among those that are given up. */
+static void make_room(Attribution *self) {
+    self->last_thread = NULL;
+    if (fair_share_enforce(self->processes) && self->family)
+        family_doubt(self->family);
+}
+
 static void apply_record(const TaskRecord *record, void *data) {
     Attribution *self = data;
-    self->last_thread = NULL;
+    make_room(self);
+    bool of_task = record->type != TASK_CGROUP && record->type != TASK_LOST;
+    if (of_task && self->family && !family_admits_record(self->family, record))
+        return;
     self->harvest->new_mappings |= record->type == TASK_MAP;
     if (record->type == TASK_CGROUP)
-        cgroup_names_add(self->cgroups, record->cgroup, record->text);
+        cgroup_finder_add(self->cgroups, record);
     else if (record->type != TASK_LOST)
         processes_apply(self->processes, record);
     else if (record->lost > 0)
@@ -75,43 +97,9 @@ static void apply_record(const TaskRecord *record, void *data) {
 
 static void apply_snapshot(const Snapshot *snapshot, void *data) {
     Attribution *self = data;
-    self->last_thread = NULL;
-    processes_apply_snapshot(self->processes, snapshot);
-}
-
-static char *cgroup_by_id(Attribution *self, const Sample *sample) {
-    char *path = cgroup_names_find(self->cgroups, sample->cgroup);
-    bool scanned_lately = self->cgroups_scanned_ns &&
-                          sample->time_ns < self->cgroups_scanned_ns + CGROUP_SCAN_INTERVAL_NS;
-    if (!path && !scanned_lately) {
-        self->cgroups_scanned_ns = sample->time_ns;
-        cgroup_names_scan(self->cgroups);
-        path = cgroup_names_find(self->cgroups, sample->cgroup);
-    }
-    return path ? g_ref_string_acquire(path) : NULL;
-}
-
-/* These put their children into other cgroups than their own. */
-static bool is_manager(const Process *process) {
-    static const char *const prefixes[] = {"systemd", "containerd", "runc", "crun", "conmon"};
-    for (size_t i = 0; i < G_N_ELEMENTS(prefixes); i++)
-        if (g_str_has_prefix(process->name, prefixes[i]))
-            return true;
-    return process->pid == 1;
-}
-
-/* A thread that has gone is taken to have stayed where it was born. */
-static char *cgroup_by_asking(const Attribution *self, const Thread *thread) {
-    const Process *process = thread->process;
-    char *path = cgroup_of_thread(process->pid, thread->tid);
-    for (int depth = 0; !path && depth < ANCESTORS_MAX; depth++) {
-        if (process_live_thread(process))
-            path = cgroup_of_thread(process->pid, process_live_thread(process));
-        process = processes_find(self->processes, process->parent);
-        if (!process || is_manager(process))
-            break;
-    }
-    return path;
+    make_room(self);
+    if (!self->family || family_admits_snapshot(self->family, snapshot))
+        processes_apply_snapshot(self->processes, snapshot);
 }
 
 static void number_thread(Attribution *self, Thread *thread, const Sample *sample) {
@@ -119,7 +107,8 @@ static void number_thread(Attribution *self, Thread *thread, const Sample *sampl
     Process *process = thread->process;
     if (processes_in_doubt(self->processes, process))
         scanner_ask(self->scanner, process, sample->time_ns);
-    char *cgroup = self->cgroup_ids ? cgroup_by_id(self, sample) : cgroup_by_asking(self, thread);
+    char *cgroup = cgroup_finder_find(self->cgroups, thread, sample);
+    Program *program = tally_admit_path(tally, process->program->path) ? process->program : NULL;
     Task task = {
         .pid = process->pid,
         .tid = thread->tid,
@@ -127,17 +116,17 @@ static void number_thread(Attribution *self, Thread *thread, const Sample *sampl
         .born_ms = (int64_t)(process->born_ns / BIRTH_TICK_NS * BIRTH_TICK_NS / NS_PER_MS),
         .comm = process->name,
         .thread_comm = thread->name,
-        .cgroup = cgroup,
+        .cgroup = tally_admit_path(tally, cgroup) ? cgroup : NULL,
     };
     thread->task = filter_keeps_task(self->config, process->program->path, cgroup)
-                       ? tally_add_task(tally, &task, process->program)
+                       ? tally_add_task(tally, &task, program)
                        : TASK_FILTERED;
     if (thread->task != TASK_FILTERED)
         launches_note(self->launches, process);
     /* Until the program is known, the filter's answer may yet change. */
     thread->slice_stamp =
         thread->task == TASK_FILTERED && process->awaits_program ? 0 : tally->stamp;
-    thread->cgroup_id = sample->cgroup;
+    thread->cgroup_id = sample->cgroup | self->cgroups_moved;
     thread->n_renames = process->n_renames;
     g_clear_pointer(&cgroup, g_ref_string_release);
 }
@@ -175,6 +164,9 @@ static void count(Attribution *self, const Sample *sample, uint32_t task, Source
         source = self->filtered;
         task = stand_in(self, NOBODY);
         offset = 0;
+    } else if (source->slice_stamp != tally->stamp && !tally_admit_path(tally, source->path)) {
+        source = self->overflow;
+        offset = 0;
     }
     if (source_is_file(source)) {
         source->sampled_ns = sample->time_ns;
@@ -194,7 +186,7 @@ static void count(Attribution *self, const Sample *sample, uint32_t task, Source
     };
     self->harvest->meters[sample->meter].samples++;
     if (sample->stacks == STACKS_NONE || source == self->filtered || source == self->outside ||
-        source == self->guest) {
+        source == self->guest || source == self->maybe_idle) {
         tally_count(tally, &key);
         return;
     }
@@ -237,7 +229,10 @@ static void count_in_process(Attribution *self, const Sample *sample, const Thre
 /* pid 0 is the idle task, or a task outside our pid namespace; -1 is one that has been reaped. */
 static void count_without_thread(Attribution *self, const Sample *sample) {
     bool in_kernel = sample->mode == MODE_KERNEL;
-    if (sample->pid == 0 && in_kernel && kernel_map_is_idle(self->kernel, sample->address)) {
+    bool hidden = sample->pid == 0 && in_kernel && kernel_map_is_restricted(self->kernel);
+    if (hidden
+            ? !hidden_idle_may_be_work(self->hidden_idle, self->sampler, sample->meter)
+            : sample->pid == 0 && in_kernel && kernel_map_is_idle(self->kernel, sample->address)) {
         self->harvest->meters[sample->meter].idle++;
         return;
     }
@@ -246,7 +241,9 @@ static void count_without_thread(Attribution *self, const Sample *sample) {
     bool kept = who == IDLE_TASK ? filter_keeps_task(self->config, PATH_KERNEL, "/")
                                  : filter_keeps_task(self->config, NULL, NULL);
     uint32_t task = kept ? stand_in(self, who) : TASK_FILTERED;
-    if (outside)
+    if (hidden)
+        count(self, sample, task, self->maybe_idle, 0);
+    else if (outside)
         count(self, sample, task, self->outside, 0);
     else if (in_kernel)
         count_in_kernel(self, sample, task);
@@ -254,8 +251,38 @@ static void count_without_thread(Attribution *self, const Sample *sample) {
         count(self, sample, task, self->unknown, 0);
 }
 
+static void count_shortfall(Thread *thread, uint32_t meter, uint64_t samples, void *data) {
+    Attribution *self = data;
+    Sample sample = {.time_ns = kernel_monotonic_ns(), .meter = meter, .cpu = CPU_ANY};
+    if (thread) {
+        sample.cgroup = thread->cgroup_id;
+        number_thread(self, thread, &sample);
+    }
+    uint32_t task = thread                                        ? thread->task
+                    : filter_keeps_task(self->config, NULL, NULL) ? stand_in(self, NOBODY)
+                                                                  : TASK_FILTERED;
+    while (samples-- > 0)
+        count(self, &sample, task, self->unsampled, 0);
+}
+
+/* Under `record`: whether the sample is the command's. */
+static bool admit_sample(Attribution *self, const Sample *sample) {
+    if (self->shortfall) {
+        shortfall_note_sample(self->shortfall, sample, self->sampler);
+        return true;
+    }
+    if (self->last_thread && self->last_thread->process->pid == sample->pid)
+        return true;
+    self->last_thread = NULL;
+    bool admitted = family_has(self->family, sample->pid);
+    self->harvest->strangers += !admitted;
+    return admitted;
+}
+
 static void count_sample(const Sample *sample, void *data) {
     Attribution *self = data;
+    if (self->config->follow && !admit_sample(self, sample))
+        return;
     if (sample->pid <= 0 || sample->tid <= 0) {
         self->last_thread = NULL;
         count_without_thread(self, sample);
@@ -271,7 +298,8 @@ static void count_sample(const Sample *sample, void *data) {
         count(self, sample, stand_in(self, NOBODY), self->overflow, 0);
         return;
     }
-    if (thread->slice_stamp != self->harvest->tally->stamp || thread->cgroup_id != sample->cgroup ||
+    if (thread->slice_stamp != self->harvest->tally->stamp ||
+        thread->cgroup_id != (sample->cgroup | self->cgroups_moved) ||
         thread->n_renames != thread->process->n_renames)
         number_thread(self, thread, sample);
 
@@ -284,10 +312,19 @@ static void count_sample(const Sample *sample, void *data) {
 }
 
 void attribution_drain(Attribution *self, Sampler *sampler, uint64_t until_ns, Harvest *harvest) {
+    if (sampler->follow && !self->shortfall)
+        self->shortfall = shortfall_new(self->processes, count_shortfall, self);
+    else if (self->config->follow && !sampler->follow && !self->family)
+        self->family = family_new(self->processes, self->config->follow);
+    self->sampler = sampler;
     self->harvest = harvest;
-    self->cgroup_ids = sampler->flags & PERF_CGROUPS;
-    self->last_thread = NULL;
+    self->cgroups_moved = cgroup_finder_poll(self->cgroups, sampler->flags & PERF_CGROUPS);
+    if (kernel_map_is_restricted(self->kernel))
+        hidden_idle_poll(self->hidden_idle, sampler);
+    make_room(self);
     order_drain(self->order, sampler, until_ns);
+    if (self->shortfall)
+        shortfall_settle(self->shortfall, sampler, until_ns);
     self->harvest = NULL;
 
     stacker_resume(self->stacker);
@@ -332,14 +369,17 @@ Attribution *attribution_new(const Config *config, Pool *pool, KernelMap *kernel
         .kernel = kernel,
         .processes = processes_new(kernel->vdso),
         .order = order_new(&(OrderHandlers){count_sample, apply_record, apply_snapshot}, self),
-        .cgroups = cgroup_names_new(),
         .sees_all_pids = sysfs_sees_all_pids(),
         .unknown = source_new(IMAGE_UNKNOWN, NULL),
         .filtered = source_new(IMAGE_LABEL, LABEL_FILTERED),
         .outside = source_new(IMAGE_LABEL, "[outside]"),
         .guest = source_new(IMAGE_LABEL, "[guest]"),
         .overflow = source_new(IMAGE_LABEL, LABEL_OVERFLOW),
+        .unsampled = source_new(IMAGE_LABEL, LABEL_UNSAMPLED),
+        .maybe_idle = source_new(IMAGE_LABEL, LABEL_MAYBE_IDLE),
     };
+    self->cgroups = cgroup_finder_new(self->processes);
+    self->hidden_idle = hidden_idle_new(self->sees_all_pids);
     self->scanner = scanner_new(config, pool, self->processes, self->order, progress, data);
     self->moves = move_checks_new(pool, self->processes, self->scanner, progress, data);
     self->files = file_namer_new(config, pool, self->processes, progress, data);
@@ -360,9 +400,13 @@ void attribution_free(Attribution *self) {
     move_checks_free(self->moves);
     scanner_free(self->scanner);
     order_free(self->order);
+    family_free(self->family);
+    g_clear_pointer(&self->shortfall, shortfall_free);
     processes_free(self->processes);
-    cgroup_names_free(self->cgroups);
-    Source *labels[] = {self->unknown, self->filtered, self->outside, self->guest, self->overflow};
+    cgroup_finder_free(self->cgroups);
+    hidden_idle_free(self->hidden_idle);
+    Source *labels[] = {self->unknown,  self->filtered,  self->outside,   self->guest,
+                        self->overflow, self->unsampled, self->maybe_idle};
     for (size_t i = 0; i < G_N_ELEMENTS(labels); i++)
         source_unref(labels[i]);
     g_free(self);

@@ -39,7 +39,8 @@ typedef struct {
     Tally *tally;
     MeterTotals *meters; /* one for each of the sampler's */
     uint64_t lost_records;
-    bool new_mappings; /* set if any were recorded */
+    uint64_t strangers; /* samples that were dropped, as not the recorded command's */
+    bool new_mappings;  /* set if any were recorded */
 } Harvest;
 
 /* Counts the samples from before `until_ns` into the harvest. */

@@ -46,7 +46,7 @@ static int64_t wall_start_ns(const Slicer *slicer) {
 static void open_slice(Slicer *slicer, uint64_t start_ns) {
     slicer->harvest.tally =
         tally_new(++slicer->pipeline->n_slices, start_ns, slicer->pipeline->config->slice_ns);
-    slicer->harvest.lost_records = 0;
+    slicer->harvest.lost_records = slicer->harvest.strangers = 0;
     memset(slicer->harvest.meters, 0, n_meters(slicer) * sizeof(MeterTotals));
     follow_wall_clock(slicer);
     slicer->start_ns = start_ns;
@@ -72,6 +72,12 @@ static uint32_t slice_flags(const Slicer *slicer) {
            (slicer->sampler->flags & PERF_USER_ONLY ? SLICE_USER_ONLY : 0);
 }
 
+/* The kernel does not say whose samples it lost. A recorded command has its share of them. */
+static uint64_t own_share(const Slicer *slicer, uint64_t missed) {
+    uint64_t own = slicer_open_samples(slicer), all = own + slicer->harvest.strangers;
+    return own == all ? missed : (missed * own + all - 1) / all;
+}
+
 static void close_slice(Slicer *slicer, uint64_t end_ns) {
     Manifest *manifest = slicer->harvest.tally->record->manifest;
     const HostFacts *host = &slicer->host;
@@ -90,7 +96,7 @@ static void close_slice(Slicer *slicer, uint64_t end_ns) {
     SamplerReading reading =
         sampler_read(slicer->sampler, now_ns - slicer->read_ns, slice.busy_ns, readings);
     slicer->read_ns = now_ns;
-    slice.lost = reading.lost;
+    slice.lost = own_share(slicer, reading.lost);
     slice.gap_ns = reading.gap_ns;
 
     Totals *totals = &slicer->pipeline->totals;
@@ -103,11 +109,11 @@ static void close_slice(Slicer *slicer, uint64_t end_ns) {
             .enabled_ns = readings[m].enabled_ns,
             .running_ns = readings[m].running_ns,
             .idle = counted->idle,
-            .throttled = readings[m].throttled,
+            .throttled = own_share(slicer, readings[m].throttled),
         };
         slicer->meter_samples[m] += counted->samples;
         totals->samples += counted->samples;
-        totals->throttled += readings[m].throttled;
+        totals->throttled += meters[m].throttled;
     }
     totals->lost += slice.lost;
     manifest_add_slice(manifest, &slice, meters);

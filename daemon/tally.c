@@ -33,6 +33,7 @@ Tally *tally_new(uint64_t stamp, uint64_t start_ns, uint64_t longest_ns) {
         .end_ns = UINT64_MAX,
         .source_numbers = g_hash_table_new(NULL, NULL),
         .image_numbers = g_hash_table_new(image_hash, image_equal),
+        .long_paths = g_hash_table_new_full(NULL, NULL, (GDestroyNotify)g_ref_string_release, NULL),
         .log = count_log_new(),
     };
     g_array_set_clear_func(tally->tasks, tally_task_clear);
@@ -47,6 +48,7 @@ void tally_free(Tally *tally) {
     g_array_unref(tally->tasks);
     g_hash_table_unref(tally->source_numbers);
     g_hash_table_unref(tally->image_numbers);
+    g_hash_table_unref(tally->long_paths);
     count_log_free(tally->log);
     g_free(tally);
 }
@@ -57,6 +59,16 @@ size_t tally_size(const Tally *tally) {
 
 bool tally_is_full(const Tally *tally) {
     return tally_size(tally) >= TALLY_COUNTS_MAX;
+}
+
+bool tally_admit_path(Tally *tally, char *path) {
+    size_t excess = path_excess_bytes(path);
+    if (excess == 0 || g_hash_table_contains(tally->long_paths, path))
+        return true;
+    if (tally->path_excess_bytes + excess > TALLY_PATH_EXCESS_BYTES_MAX)
+        return false;
+    tally->path_excess_bytes += excess;
+    return g_hash_table_add(tally->long_paths, g_ref_string_acquire(path));
 }
 
 /* A source remembers its number in one tally, but a waiting sample may be counted in an older.

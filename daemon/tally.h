@@ -8,6 +8,7 @@
 
 /* A slice closes early when it has this many counts and frames. */
 #define TALLY_COUNTS_MAX (1024 * 1024)
+#define TALLY_PATH_EXCESS_BYTES_MAX (256 * KIB) /* see path_excess_bytes() */
 
 typedef struct {
     Task task; /* its strings are the manifest's, and the program's are not set yet */
@@ -26,6 +27,8 @@ typedef struct {
 
     /* Private. */
     GHashTable *source_numbers, *image_numbers;
+    GHashTable *long_paths;
+    size_t path_excess_bytes;
     CountLog *log;
 } Tally;
 
@@ -34,6 +37,10 @@ void tally_free(Tally *tally);
 
 size_t tally_size(const Tally *tally); /* its counts and frames */
 bool tally_is_full(const Tally *tally);
+
+/* Whether there is room for an interned path, which may be NULL. Only a long one is ever refused.
+ */
+bool tally_admit_path(Tally *tally, char *path);
 
 void tally_add_source(Tally *tally, Source *source);
 

@@ -41,6 +41,13 @@ typedef enum {
     PERF_COUNT_LOST = 1 << 3,
 } PerfFlags;
 
+/* Events that count a followed command and take no samples; see task_counts.h. */
+typedef enum {
+    COUNT_NONE,
+    COUNT_FIRST_THREAD,
+    COUNT_ALL_THREADS,
+} PerfCounting;
+
 typedef struct {
     char name[EVENT_NAME_MAX + 1]; /* empty for the event that carries task records */
     uint32_t variant;              /* among the name's codes */
@@ -49,6 +56,7 @@ typedef struct {
     int32_t cpu;
     pid_t follow; /* enabled by this process's next exec, and inherited; or 0 for every process */
     uint64_t period;
+    PerfCounting counting;
     StackMode stacks;
     uint16_t stack_bytes; /* of each snapshot */
     /* If not 0, a broker with CAP_IPC_LOCK maps a ring of this size and keeps it until the next

@@ -55,6 +55,10 @@ static bool can_open(const Broker *broker, const PerfRequest *request) {
     return fd >= 0;
 }
 
+bool meters_may_sample_machine(const Broker *broker, int cpu) {
+    return can_open(broker, &(PerfRequest){.cpu = cpu});
+}
+
 bool meters_probe_flags(const Broker *broker, const SamplerOptions *options, int cpu,
                         uint32_t *flags, GPtrArray *notices, GError **error) {
     PerfRequest tasks = {.cpu = cpu, .follow = options->follow};
@@ -86,6 +90,11 @@ bool meter_runs_on(const SamplerMeter *meter, int cpu) {
         if (g_array_index(cpus, int, i) == cpu)
             return true;
     return !cpus;
+}
+
+bool meter_counts_what_is_asked(const SamplerMeter *meter) {
+    return meter->code.unit != EVENT_COUNTS_NANOSECONDS ||
+           !(meter->code.exclude_user || meter->code.exclude_kernel);
 }
 
 PerfRequest meter_request(const SamplerMeter *meter, int cpu, pid_t follow, uint32_t flags) {
@@ -198,6 +207,7 @@ static bool add_requested(const Chooser *chooser, GError **error) {
 
 static void meter_clear(void *meter) {
     g_clear_pointer(&((SamplerMeter *)meter)->code.cpus, g_array_unref);
+    task_counts_free(((SamplerMeter *)meter)->task_counts);
 }
 
 GArray *meters_choose(const Broker *broker, const SamplerOptions *options, const GArray *online,

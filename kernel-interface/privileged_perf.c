@@ -54,6 +54,16 @@ static bool ask_for_samples(const PerfRequest *request, struct perf_event_attr *
     return true;
 }
 
+/* Turns a sampling event into one that counts the same. */
+static void ask_for_counts(const PerfRequest *request, struct perf_event_attr *attr) {
+    attr->inherit = attr->inherit_stat = request->counting == COUNT_ALL_THREADS;
+    attr->sample_period = attr->read_format = 0;
+    attr->precise_ip = 0;
+    attr->sample_type = PERF_SAMPLE_TIME;
+    attr->sample_id_all = 1;
+    attr->wakeup_watermark = request->ring_bytes / 4;
+}
+
 int privileged_open_perf(const PerfRequest *request) {
     struct perf_event_attr attr = {
         .size = sizeof attr,
@@ -73,6 +83,8 @@ int privileged_open_perf(const PerfRequest *request) {
         errno = EINVAL;
         return -1;
     }
+    if (request->counting != COUNT_NONE)
+        ask_for_counts(request, &attr);
     return kernel_perf_open(&attr, request->follow > 0 ? request->follow : -1, request->cpu);
 }
 

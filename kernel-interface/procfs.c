@@ -81,6 +81,11 @@ bool procfs_read_thread(pid_t pid, pid_t tid, ThreadFacts *facts) {
     return true;
 }
 
+uint64_t procfs_read_cpu_time_ns(pid_t pid, pid_t tid) {
+    g_autofree char *text = sysfs_read("/proc/%d/task/%d/schedstat", pid, tid);
+    return text ? g_ascii_strtoull(text, NULL, 10) : 0;
+}
+
 ProcessCost procfs_read_cost(pid_t pid) {
     g_autofree char *text = sysfs_read("/proc/%d/stat", pid);
     Stat stat;

@@ -17,6 +17,8 @@ typedef struct {
 
 bool procfs_read_thread(pid_t pid, pid_t tid, ThreadFacts *facts);
 
+uint64_t procfs_read_cpu_time_ns(pid_t pid, pid_t tid); /* 0 if it is not known */
+
 typedef struct {
     uint64_t children_cpu_ns; /* of those that it has reaped */
     uint64_t resident_bytes;

@@ -53,7 +53,7 @@ static void read_cpu(Sampler *sampler, SamplerCpu *cpu, uint64_t elapsed_ns, Cou
 
 static void retune(Sampler *sampler, uint32_t index, const CounterValue *sum, uint64_t busy_ns) {
     SamplerMeter *meter = sampler_meter(sampler, index);
-    if (sampler->follow || sum->running_ns == 0)
+    if (sampler->keeps_periods || sum->running_ns == 0)
         return;
     double count = (double)sum->count * (double)sum->enabled_ns / (double)sum->running_ns;
     if (meter->code.cpus)

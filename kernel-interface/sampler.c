@@ -235,6 +235,26 @@ static bool devices_changed(Sampler *sampler) {
     return changed;
 }
 
+/* Each takes two more counters, which several hardware events cannot spare. */
+static void open_task_counts(Sampler *sampler, const GArray *online) {
+    unsigned n_hardware = 0;
+    for (uint32_t m = 0; m < sampler->meters->len; m++) {
+        const SamplerMeter *meter = sampler_meter(sampler, m);
+        n_hardware += meter->code.type != PERF_TYPE_SOFTWARE && meter->variant == 0;
+    }
+    for (uint32_t m = 0; m < sampler->meters->len; m++) {
+        SamplerMeter *meter = sampler_meter(sampler, m);
+        g_autoptr(GArray) cpus = g_array_new(FALSE, FALSE, sizeof(int));
+        for (guint i = 0; i < online->len; i++)
+            if (meter_runs_on(meter, g_array_index(online, int, i)))
+                g_array_append_val(cpus, g_array_index(online, int, i));
+        PerfRequest request = meter_request(meter, -1, sampler->follow, sampler->flags);
+        if (meter_counts_what_is_asked(meter) &&
+            (meter->code.type == PERF_TYPE_SOFTWARE || n_hardware == 1))
+            meter->task_counts = task_counts_open(sampler->broker, request, cpus, sampler->poll_fd);
+    }
+}
+
 Sampler *sampler_open(const Broker *broker, const SamplerOptions *options, GPtrArray *notices,
                       GError **error) {
     g_autoptr(Sampler) sampler = g_new(Sampler, 1);
@@ -242,7 +262,7 @@ Sampler *sampler_open(const Broker *broker, const SamplerOptions *options, GPtrA
         .cpus = g_ptr_array_new(),
         .poll_fd = epoll_create1(EPOLL_CLOEXEC),
         .broker = broker,
-        .follow = options->follow,
+        .keeps_periods = options->follow != 0,
         .stacks = options->stacks,
         .stack_bytes = options->stack_bytes,
         .hotplug_fd = kernel_open("/sys/kernel/uevent_seqnum", O_RDONLY),
@@ -255,9 +275,15 @@ Sampler *sampler_open(const Broker *broker, const SamplerOptions *options, GPtrA
         return NULL;
     }
     int first = g_array_index(online, int, 0);
-    if (!meters_probe_flags(broker, options, first, &sampler->flags, notices, error))
+    SamplerOptions granted = *options;
+    if (granted.follow && meters_may_sample_machine(broker, first))
+        granted.follow = 0;
+    sampler->follow = granted.follow;
+    if (!meters_probe_flags(broker, &granted, first, &sampler->flags, notices, error))
         return NULL;
-    sampler->meters = meters_choose(broker, options, online, sampler->flags, notices, error);
+    sampler->meters = meters_choose(broker, &granted, online, sampler->flags, notices, error);
+    if (sampler->meters && sampler->follow)
+        open_task_counts(sampler, online);
     if (!sampler->meters ||
         !open_rings(sampler, online, options->ring_memory_bytes, notices, error))
         return NULL;
@@ -279,6 +305,26 @@ void sampler_enable(Sampler *sampler, bool enabled) {
     sampler->enabled = enabled;
     for (guint i = 0; i < sampler->cpus->len; i++)
         cpu_enable(sampler, sampler->cpus->pdata[i]);
+    for (uint32_t m = 0; !enabled && m < sampler->meters->len; m++)
+        if (sampler_meter(sampler, m)->task_counts)
+            task_counts_stop(sampler_meter(sampler, m)->task_counts);
+    sampler->stopped_ns = enabled ? 0 : kernel_monotonic_ns();
+}
+
+bool sampler_stopped_by(const Sampler *sampler, uint64_t time_ns) {
+    return sampler->stopped_ns && sampler->stopped_ns <= time_ns;
+}
+
+uint64_t sampler_total(const Sampler *sampler, uint32_t meter) {
+    if (sampler_meter(sampler, meter)->task_counts)
+        return task_counts_total(sampler_meter(sampler, meter)->task_counts);
+    uint64_t total = 0;
+    for (guint i = 0; i < sampler->cpus->len; i++) {
+        const SamplerCpu *cpu = sampler->cpus->pdata[i];
+        CounterValue value;
+        total += counter_read(&cpu->counters[meter], &value) ? value.count : 0;
+    }
+    return total;
 }
 
 uint64_t sampler_ring_bytes(const Sampler *sampler) {

@@ -5,6 +5,7 @@
 #include "kernel-interface/broker.h"
 #include "kernel-interface/periods.h"
 #include "kernel-interface/ring.h"
+#include "kernel-interface/task_counts.h"
 
 #define RING_MAX_BYTES_PER_CPU (4u << 20)
 
@@ -14,7 +15,9 @@ typedef struct {
     StackMode stacks;
     uint16_t stack_bytes;
     uint64_t ring_memory_bytes;
-    pid_t follow;    /* as in PerfRequest */
+    /* A command, or 0. Where the whole machine may be sampled it is, since inherited events miss
+     * brief threads; the caller must then pick out the command's samples. */
+    pid_t follow;
     bool cgroup_ids; /* wanted in samples, if the kernel can */
 } SamplerOptions;
 
@@ -24,7 +27,8 @@ typedef struct {
     uint32_t variant;
     EventCode code;
     Pace pace;
-    uint64_t throttled_ns; /* since the last reading, summed over CPUs */
+    uint64_t throttled_ns;   /* since the last reading, summed over CPUs */
+    TaskCounts *task_counts; /* of a followed command; or NULL */
 } SamplerMeter;
 
 typedef struct {
@@ -52,14 +56,16 @@ typedef struct {
     GPtrArray *cpus; /* SamplerCpu * */
     uint32_t flags;  /* PerfFlags: what the kernel allowed */
     StackMode stacks;
-    int poll_fd; /* readable when a ring is filling up */
+    int poll_fd;  /* readable when a ring is filling up */
+    pid_t follow; /* as in PerfRequest: 0 if every process is sampled */
 
     /* Private. */
     const Broker *broker;
-    pid_t follow;
+    bool keeps_periods;
     uint16_t stack_bytes;
     uint32_t task_ring_bytes, sample_ring_bytes;
     bool enabled;
+    uint64_t stopped_ns;
     int hotplug_fd;
     char hotplug_mark[24];
     uint64_t checked_ns, gap_ns;
@@ -73,7 +79,11 @@ void sampler_free(Sampler *sampler);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Sampler, sampler_free)
 
 void sampler_enable(Sampler *sampler, bool enabled);
+/* Whether sampling had been turned off by that time. */
+bool sampler_stopped_by(const Sampler *sampler, uint64_t time_ns);
 uint64_t sampler_ring_bytes(const Sampler *sampler);
+/* How many events the meter has counted, whether or not they were sampled. */
+uint64_t sampler_total(const Sampler *sampler, uint32_t meter);
 
 static inline SamplerMeter *sampler_meter(const Sampler *sampler, uint32_t index) {
     return &g_array_index(sampler->meters, SamplerMeter, index);

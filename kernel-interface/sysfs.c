@@ -136,33 +136,42 @@ uint64_t sysfs_cpu_frequency_hz(int cpu) {
     return mhz ? (uint64_t)(g_ascii_strtod(mhz, NULL) * 1e6) : 0;
 }
 
-bool sysfs_cpu_time(uint64_t *busy_ns, uint64_t *capacity_ns) {
-    /* Guest time, in later columns, is already part of user time. */
-    enum {
-        USER,
-        NICE,
-        SYSTEM,
-        IDLE,
-        IOWAIT,
-        IRQ,
-        SOFTIRQ,
-        STEAL,
-        COLUMNS
-    };
+/* Of /proc/stat. Guest time, in later columns, is already part of user time. */
+enum {
+    TIME_USER,
+    TIME_NICE,
+    TIME_SYSTEM,
+    TIME_IDLE,
+    TIME_IOWAIT,
+    TIME_IRQ,
+    TIME_SOFTIRQ,
+    TIME_STEAL,
+    TIME_COLUMNS
+};
+
+static bool read_cpu_times(uint64_t ns[TIME_COLUMNS]) {
     g_autofree char *text = sysfs_read("/proc/stat");
     if (!text || !g_str_has_prefix(text, "cpu "))
         return false;
-
     uint64_t tick_ns = NS_PER_SECOND / sysconf(_SC_CLK_TCK);
     char *at = text + strlen("cpu ");
-    *busy_ns = *capacity_ns = 0;
-    for (int column = 0; column < COLUMNS; column++) {
-        uint64_t ns = g_ascii_strtoull(at, &at, 10) * tick_ns;
-        *capacity_ns += ns;
-        if (column != IDLE && column != IOWAIT && column != STEAL)
-            *busy_ns += ns;
-    }
+    for (int column = 0; column < TIME_COLUMNS; column++)
+        ns[column] = g_ascii_strtoull(at, &at, 10) * tick_ns;
     return true;
+}
+
+bool sysfs_cpu_time(uint64_t *busy_ns, uint64_t *capacity_ns) {
+    uint64_t ns[TIME_COLUMNS];
+    if (!read_cpu_times(ns))
+        return false;
+    *busy_ns = ns[TIME_USER] + ns[TIME_NICE] + ns[TIME_SYSTEM] + ns[TIME_IRQ] + ns[TIME_SOFTIRQ];
+    *capacity_ns = *busy_ns + ns[TIME_IDLE] + ns[TIME_IOWAIT] + ns[TIME_STEAL];
+    return true;
+}
+
+uint64_t sysfs_interrupt_time_ns(void) {
+    uint64_t ns[TIME_COLUMNS];
+    return read_cpu_times(ns) ? ns[TIME_IRQ] + ns[TIME_SOFTIRQ] : 0;
 }
 
 bool sysfs_sees_all_pids(void) {

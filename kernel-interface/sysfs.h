@@ -25,6 +25,7 @@ uint64_t sysfs_cpu_frequency_hz(int cpu);
 
 /* Since boot, summed over CPUs. */
 bool sysfs_cpu_time(uint64_t *busy_ns, uint64_t *capacity_ns);
+uint64_t sysfs_interrupt_time_ns(void); /* likewise, with softirqs; 0 if it is not known */
 
 /* False inside a pid namespace, where tasks outside it have pid 0. */
 bool sysfs_sees_all_pids(void);

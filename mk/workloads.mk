@@ -18,7 +18,7 @@ $(WORKLOADS)/calls: BUILD_WORKLOAD += -fomit-frame-pointer \
 	$(if $(findstring aarch64,$(shell $(CC) -dumpmachine)),-mbranch-protection=standard)
 
 .PHONY: workloads
-workloads: $(addprefix $(WORKLOADS)/,spin calls generate move_code libspin.so steps kernel_code stalling_mount)
+workloads: $(addprefix $(WORKLOADS)/,spin calls generate move_code libspin.so steps kernel_code stalling_mount brief_threads)
 test-programs: workloads
 
 # `make test` makes 300 runs of the short program.

@@ -146,9 +146,11 @@ static void watch_signals(Recording *recording) {
 
 /* Waits for a watched signal, and sees that the command hears of it. Returns the signal if it asks
  * us to end, and otherwise 0. */
-static int relay_signal(const Recording *recording, const struct timespec *timeout) {
+static int relay_signal(Recording *recording, const struct timespec *timeout) {
     siginfo_t info;
     int number = sigtimedwait(&recording->watched, &info, timeout);
+    if (number == SIGCHLD)
+        children_reap_orphans(&recording->command, &recording->collector);
     if (number < 0 || number == SIGCHLD)
         return 0;
     /* The terminal signals the whole process group, and so the command too. */

@@ -105,7 +105,7 @@ bool kernel_map_is_idle(const KernelMap *map, uint64_t address) {
         if (address >= range->start && address < range->end)
             return true;
     }
-    return kernel_map_is_restricted(map);
+    return false;
 }
 
 static int compare_numbers(const void *a, const void *b) {

@@ -1,10 +1,13 @@
 #include "daemon/tracking/address_space.h"
 
+#include <limits.h>
+
 #define PREFETCHED_MAX 32
 
 struct AddressSpace {
     GArray *mappings; /* Mapping, by address, apart */
-    size_t *total;
+    size_t path_bytes;
+    SpaceUsage *total;
     unsigned references;
     bool overflowed;
 };
@@ -13,9 +16,16 @@ static Mapping *mapping_at(const AddressSpace *space, guint index) {
     return &g_array_index(space->mappings, Mapping, index);
 }
 
-AddressSpace *address_space_new(size_t *total) {
+AddressSpace *address_space_new(SpaceUsage *total) {
     AddressSpace *space = g_new(AddressSpace, 1);
-    *space = (AddressSpace){g_array_new(FALSE, FALSE, sizeof(Mapping)), total, 1, false};
+    *space = (AddressSpace){
+        .mappings = g_array_new(FALSE, FALSE, sizeof(Mapping)), .total = total, .references = 1};
+    return space;
+}
+
+AddressSpace *address_space_new_overflowed(SpaceUsage *total) {
+    AddressSpace *space = address_space_new(total);
+    space->overflowed = true;
     return space;
 }
 
@@ -25,11 +35,14 @@ AddressSpace *address_space_fork(AddressSpace *parent) {
 }
 
 static void remove_range(AddressSpace *space, guint first, guint n) {
-    for (guint i = first; i < first + n; i++)
+    for (guint i = first; i < first + n; i++) {
+        space->path_bytes -= mapping_at(space, i)->path_bytes;
+        space->total->path_bytes -= mapping_at(space, i)->path_bytes;
         source_unref(mapping_at(space, i)->source);
+    }
     if (n > 0)
         g_array_remove_range(space->mappings, first, n);
-    *space->total -= n;
+    space->total->mappings -= n;
 }
 
 void address_space_unref(AddressSpace *space) {
@@ -41,13 +54,18 @@ void address_space_unref(AddressSpace *space) {
 }
 
 static void insert(AddressSpace *space, guint index, const Mapping *mapping) {
-    if (space->mappings->len >= MAPPINGS_PER_PROCESS_MAX || *space->total >= MAPPINGS_MAX) {
+    if (space->mappings->len >= MAPPINGS_PER_PROCESS_MAX ||
+        space->total->mappings >= MAPPINGS_MAX ||
+        space->path_bytes + mapping->path_bytes > PATH_BYTES_PER_PROCESS_MAX ||
+        space->total->path_bytes + mapping->path_bytes > PATH_BYTES_MAX) {
         space->overflowed = true;
         return;
     }
     g_array_insert_vals(space->mappings, index, mapping, 1);
     source_ref(mapping->source);
-    ++*space->total;
+    space->total->mappings++;
+    space->total->path_bytes += mapping->path_bytes;
+    space->path_bytes += mapping->path_bytes;
 }
 
 static AddressSpace *unshare_space(AddressSpace *space) {
@@ -92,12 +110,15 @@ static guint cut(AddressSpace *space, uint64_t start, uint64_t end) {
     return first;
 }
 
-void address_space_map(AddressSpace **space, const Mapping *mapping) {
+void address_space_map(AddressSpace **space, const Mapping *given) {
+    Mapping own = *given, *mapping = &own;
+    own.path_bytes = source_is_file(own.source) ? strlen(own.source->path) : 0;
     *space = unshare_space(*space);
     /* In place where it can be, since doubt replaces every mapping of a process in turn. */
     guint index = search(*space, mapping->start);
     Mapping *old = index < (*space)->mappings->len ? mapping_at(*space, index) : NULL;
-    if (old && old->start == mapping->start && old->end == mapping->end) {
+    if (old && old->start == mapping->start && old->end == mapping->end &&
+        old->path_bytes == mapping->path_bytes) {
         source_ref(mapping->source);
         source_unref(old->source);
         *old = *mapping;
@@ -131,11 +152,18 @@ const GArray *address_space_mappings(const AddressSpace *space) {
     return space->mappings;
 }
 
+SpaceUsage address_space_share(const AddressSpace *space) {
+    size_t n = space->references;
+    return (SpaceUsage){(space->mappings->len + n - 1) / n, (space->path_bytes + n - 1) / n};
+}
+
 bool address_space_overflowed(const AddressSpace *space) {
     return space->overflowed;
 }
 
 bool address_space_has_room(const AddressSpace *space) {
     return space->mappings->len < MAPPINGS_PER_PROCESS_MAX &&
-           *space->total + MAPPINGS_PER_PROCESS_MAX <= MAPPINGS_MAX;
+           space->path_bytes + PATH_MAX <= PATH_BYTES_PER_PROCESS_MAX &&
+           space->total->mappings + MAPPINGS_PER_PROCESS_MAX <= MAPPINGS_MAX &&
+           space->total->path_bytes + PATH_BYTES_PER_PROCESS_MAX <= PATH_BYTES_MAX;
 }

@@ -3,21 +3,31 @@
 #pragma once
 
 #include "daemon/tracking/source.h"
+#include "lib/base/units.h"
 
 #define MAPPINGS_PER_PROCESS_MAX 16384
 #define MAPPINGS_MAX (1024 * 1024)
+/* Each mapping of a file counts the whole of its path, though equal paths are held once. */
+#define PATH_BYTES_PER_PROCESS_MAX (2 * MIB)
+#define PATH_BYTES_MAX (64 * MIB)
 
 typedef struct {
     uint64_t start, end;
     uint64_t offset; /* of `start` in the source */
     uint64_t mapped_ns;
     Source *source;
+    size_t path_bytes; /* set by the space */
 } Mapping;
+
+typedef struct {
+    size_t mappings, path_bytes;
+} SpaceUsage;
 
 typedef struct AddressSpace AddressSpace;
 
-/* `*total` counts the mappings of all spaces, for their common cap. */
-AddressSpace *address_space_new(size_t *total);
+/* `*total` counts what all spaces hold, for their common caps. */
+AddressSpace *address_space_new(SpaceUsage *total);
+AddressSpace *address_space_new_overflowed(SpaceUsage *total);
 AddressSpace *address_space_fork(AddressSpace *parent);
 void address_space_unref(AddressSpace *space);
 
@@ -32,6 +42,8 @@ const Mapping *address_space_find(const AddressSpace *space,
 /* Call it before a run of look-ups, so that their misses of the cache overlap. */
 void address_space_prefetch(const AddressSpace *space);
 const GArray *address_space_mappings(const AddressSpace *space); /* by address */
+/* What it holds, divided among the processes that share it. */
+SpaceUsage address_space_share(const AddressSpace *space);
 bool address_space_overflowed(const AddressSpace *space);
-/* Whether it is below its own cap, and the common one would let it be made anew. */
+/* Whether it is below its own caps, and the common ones would let it be made anew. */
 bool address_space_has_room(const AddressSpace *space);

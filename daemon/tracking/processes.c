@@ -17,15 +17,23 @@ struct Processes {
     GQueue graves;                   /* exited threads, oldest first */
     GList *unswept;                  /* the first of them that sweep_graves() has not passed */
     AddressSpace *empty;
-    size_t n_mappings;
+    SpaceUsage usage;
     uint64_t doubt_until_ns;
     Source *vdso, *anonymous;
     pid_t last_witness;
 };
 
+/* Of all programs, which tallies keep beyond their table's knowledge. */
+static size_t program_excess_bytes;
+
+static void program_set_path(Program *program, const char *path) {
+    program->path = path ? g_ref_string_new_intern(path) : NULL;
+    program_excess_bytes += path_excess_bytes(path);
+}
+
 static Program *program_new(const char *path) {
     Program *program = g_rc_box_new0(Program);
-    program->path = path ? g_ref_string_new_intern(path) : NULL;
+    program_set_path(program, path);
     return program;
 }
 
@@ -35,6 +43,7 @@ static Program *program_fork(Program *parent) {
         return g_rc_box_acquire(parent);
     Program *program = g_rc_box_new0(Program);
     program->path = g_ref_string_acquire(parent->path);
+    program_excess_bytes += path_excess_bytes(program->path);
     program->forked_from = g_rc_box_acquire(program_origin(parent));
     return program;
 }
@@ -42,6 +51,7 @@ static Program *program_fork(Program *parent) {
 static void program_clear(void *data) {
     Program *program = data;
     program_unref(program->forked_from);
+    program_excess_bytes -= path_excess_bytes(program->path);
     g_clear_pointer(&program->path, g_ref_string_release);
     g_clear_pointer(&program->job, g_ref_string_release);
     g_clear_pointer(&program->rank, g_ref_string_release);
@@ -94,6 +104,18 @@ static void remove_process(Processes *table, Process *process) {
         remove_thread(table, process->threads.head->data);
 }
 
+void processes_forget(Processes *table, pid_t pid) {
+    remove_process(table, processes_find(table, pid));
+}
+
+Thread *processes_find_thread(const Processes *table, pid_t pid, pid_t tid) {
+    Process *process = processes_find(table, pid);
+    Thread *thread = find_thread(table, tid);
+    if (thread && thread->process == process)
+        return thread;
+    return process ? process->threads.head->data : NULL;
+}
+
 static Process *add_process(Processes *table, pid_t pid) {
     Process *process = g_new(Process, 1);
     *process = (Process){
@@ -130,7 +152,7 @@ Processes *processes_new(Source *vdso) {
         .anonymous = source_new(IMAGE_LABEL, LABEL_ANONYMOUS),
     };
     table->anonymous->anonymous = table->anonymous->movable = true;
-    table->empty = address_space_new(&table->n_mappings);
+    table->empty = address_space_new(&table->usage);
     return table;
 }
 
@@ -265,7 +287,7 @@ static void apply_exec(Processes *table, Thread *thread, const TaskRecord *recor
 
     rename_thread(thread, record->text);
     set_program(process, program_new(NULL));
-    set_space(process, address_space_new(&table->n_mappings));
+    set_space(process, address_space_new(&table->usage));
     g_clear_pointer(&process->generated, source_unref);
     process->awaits_program = process->awaits_libc = true;
     process->changed_ns = process->trusted_ns = record->time_ns;
@@ -303,8 +325,8 @@ static void classify_file(Process *process, const AddressSpace *space, Source *s
 static void map_into(const Processes *table, Process *process, AddressSpace **space,
                      const TaskRecord *record) {
     Source *source = source_for(table, process, record);
-    Mapping mapping = {record->map.start, record->map.end, record->map.offset, record->time_ns,
-                       source};
+    Mapping mapping = {record->map.start, record->map.end, record->map.offset,
+                       record->time_ns,   source,          0};
     if (!source_is_file(source))
         mapping.offset = 0;
     address_space_map(space, &mapping);
@@ -313,7 +335,7 @@ static void map_into(const Processes *table, Process *process, AddressSpace **sp
     /* exec maps the program first, and its interpreter after it. */
     if (process->awaits_program && source_is_file(source)) {
         process->awaits_program = false;
-        process->program->path = g_ref_string_acquire(source->path);
+        program_set_path(process->program, source->path);
     }
     if (source_is_file(source))
         classify_file(process, *space, source, record);
@@ -363,13 +385,17 @@ static void take_threads(Processes *table, const Snapshot *snapshot) {
             thread_exit(table, item->data, header->time_ns);
 }
 
+bool process_was_replaced(const Process *process, uint64_t born_ns) {
+    return process->born_ns && born_ns > process->born_ns + BIRTH_TOLERANCE_NS;
+}
+
 /* A snapshot may be applied late, after records that are newer than it. Those win. */
 void processes_apply_snapshot(Processes *table, const Snapshot *snapshot) {
     const SnapshotHeader *header = &snapshot->header;
     Process *process = processes_find(table, header->pid);
     if (process && MAX(process->changed_ns, process->trusted_ns) > header->time_ns)
         return;
-    if (process && process->born_ns && header->born_ns > process->born_ns + BIRTH_TOLERANCE_NS)
+    if (process && process_was_replaced(process, header->born_ns))
         remove_process(table, process);
     take_threads(table, snapshot);
     process = processes_find(table, header->pid);
@@ -386,17 +412,45 @@ void processes_apply_snapshot(Processes *table, const Snapshot *snapshot) {
     process->awaits_program = process->awaits_libc = false;
     const char *path = header->kernel_thread ? PATH_KERNEL : snapshot->program;
     if (!process->program->path && path)
-        process->program->path = g_ref_string_new_intern(path);
+        program_set_path(process->program, path);
     if (g_strcmp0(process->program->path, path) != 0) {
         set_program(process, program_new(path));
         g_clear_pointer(&process->generated, source_unref);
     }
 
-    AddressSpace *space = address_space_new(&table->n_mappings);
+    AddressSpace *space = address_space_new(&table->usage);
     for (guint i = 0; i < snapshot->mappings->len; i++)
         map_into(table, process, &space, &g_array_index(snapshot->mappings, TaskRecord, i));
     address_space_map_since(&space, process->space, header->time_ns);
     set_space(process, space);
+}
+
+size_t processes_holding(const Processes *table, Holding holding) {
+    return holding == HOLDING_MAPPINGS     ? table->usage.mappings
+           : holding == HOLDING_PATH_BYTES ? table->usage.path_bytes + program_excess_bytes
+                                           : g_hash_table_size(table->threads);
+}
+
+size_t process_holding(const Process *process, Holding holding) {
+    SpaceUsage share = address_space_share(process->space);
+    return holding == HOLDING_MAPPINGS ? share.mappings
+           : holding == HOLDING_PATH_BYTES
+               ? share.path_bytes + path_excess_bytes(process->program->path)
+               : process->threads.length;
+}
+
+void processes_drop_mappings(Processes *table, Process *process) {
+    set_space(process, address_space_new_overflowed(&table->usage));
+    process->awaits_program = false;
+    if (path_excess_bytes(process->program->path) > 0)
+        set_program(process, program_new(NULL));
+}
+
+void processes_drop_threads(Processes *table, Process *process, size_t n) {
+    for (n = MIN(n, process->threads.length); n > 0; n--) {
+        Thread *last = process->threads.tail->data;
+        remove_thread(table, last->exited_ns ? last : process->threads.head->data);
+    }
 }
 
 void processes_doubt(Processes *table, uint64_t until_ns) {

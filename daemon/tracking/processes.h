@@ -51,6 +51,8 @@ typedef struct {
     uint64_t renewed_ns; /* the doubt that its mappings were last marked for */
     Source *generated;   /* for its anonymous code; NULL while it has no code that may move */
     GQueue threads;
+    uid_t user; /* kept by fair_share.c */
+    bool has_user;
 } Process;
 
 typedef struct {
@@ -84,7 +86,25 @@ void processes_expire(Processes *table, uint64_t now_ns);
 /* A thread that was not known is added, in doubt. NULL past the cap. */
 Thread *processes_thread(Processes *table, pid_t pid, pid_t tid);
 Process *processes_find(const Processes *table, pid_t pid);
+/* That thread, or else another of the process; NULL if the process is not known. */
+Thread *processes_find_thread(const Processes *table, pid_t pid, pid_t tid);
+void processes_forget(Processes *table, pid_t pid);
 GArray *processes_list(const Processes *table); /* of pid_t */
+
+/* What has a cap over all processes; see fair_share.h. */
+typedef enum {
+    HOLDING_MAPPINGS,
+    HOLDING_PATH_BYTES,
+    HOLDING_THREADS,
+    N_HOLDINGS,
+} Holding;
+
+size_t processes_holding(const Processes *table, Holding holding);
+size_t process_holding(const Process *process, Holding holding);
+/* Leaves the process overflowed, and its program unknown if that has a long path. */
+void processes_drop_mappings(Processes *table, Process *process);
+/* Those that have exited go first, and then the newest. The process goes with its last. */
+void processes_drop_threads(Processes *table, Process *process, size_t n);
 
 bool processes_in_doubt(const Processes *table, const Process *process);
 /* Marks the mappings of a process in doubt as such. Call it before looking in its space. */
@@ -92,6 +112,8 @@ void processes_renew(Processes *table, Process *process);
 /* Valid until the table next changes. NULL if nothing is known to be mapped there. */
 const Mapping *processes_mapping(Processes *table, Process *process, uint64_t address);
 
+/* Whether the process that /proc shows with its pid, born at that time, is a later one. */
+bool process_was_replaced(const Process *process, uint64_t born_ns);
 pid_t process_live_thread(const Process *process); /* 0 if there is none, or for NULL */
 /* The process of a thread; NULL if it is not known. */
 const Process *processes_owner(const Processes *table, pid_t tid);

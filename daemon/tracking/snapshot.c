@@ -6,11 +6,11 @@
 #include "kernel-interface/kernel.h"
 
 #define SNAPSHOT_THREADS_MAX 65536
-#define SNAPSHOT_MAX_BYTES (16 << 20)
 
 typedef struct {
     SnapshotHeader header;
     GString *out;
+    size_t path_bytes;
 } Taker;
 
 static void append(GString *out, const void *data, size_t size) {
@@ -19,11 +19,15 @@ static void append(GString *out, const void *data, size_t size) {
 
 static void take_mapping(const TaskRecord *record, void *data) {
     Taker *taker = data;
-    /* One past the cap, so that the address space knows that it has overflowed. */
-    if (taker->header.n_mappings > MAPPINGS_PER_PROCESS_MAX || taker->out->len > SNAPSHOT_MAX_BYTES)
+    /* One past either cap, so that the address space knows that it has overflowed. */
+    if (taker->header.n_mappings > MAPPINGS_PER_PROCESS_MAX ||
+        taker->path_bytes > PATH_BYTES_PER_PROCESS_MAX)
         return;
+    /* /proc gives a path of any length. The kernel's records give this in its place. */
+    const char *text = strlen(record->text) < PATH_MAX ? record->text : "//toolong";
+    taker->path_bytes += record->map.inode ? strlen(text) : 0;
     append(taker->out, record, sizeof *record);
-    append(taker->out, record->text, strlen(record->text) + 1);
+    append(taker->out, text, strlen(text) + 1);
     taker->header.n_mappings++;
 }
 
@@ -63,7 +67,7 @@ static pid_t take_threads(Taker *taker) {
 }
 
 static GString *take(const Broker *broker, pid_t pid, bool with_threads) {
-    Taker taker = {{.time_ns = kernel_monotonic_ns(), .pid = pid}, g_string_new(NULL)};
+    Taker taker = {{.time_ns = kernel_monotonic_ns(), .pid = pid}, g_string_new(NULL), 0};
     g_string_set_size(taker.out, sizeof taker.header);
     pid_t live = with_threads ? take_threads(&taker) : pid;
 

@@ -78,6 +78,14 @@ void source_identify(Source *source, ImageKind kind, const ImageId *id);
 void sources_list_images(GHashTable *ids);
 ImageId source_image_id(const Source *source);
 
+/* Caps on numbers of things allow for paths this long. What is beyond it has caps of its own. */
+#define ORDINARY_PATH_BYTES 512
+
+static inline size_t path_excess_bytes(const char *path) {
+    size_t length = path ? strlen(path) : 0;
+    return length - MIN(length, ORDINARY_PATH_BYTES);
+}
+
 #define LABEL_ANONYMOUS "[anonymous]"
 #define PATH_KERNEL "[kernel]"
 #define PATH_VDSO "[vdso]"

@@ -22,6 +22,7 @@ add_tree() {
     own=$(sed -n "s/^[0-9]*:$2://p" /proc/self/cgroup)
     if [[ -n $own && -e $1/cgroup.procs ]] && mkdir "$1${own%/}/$TOP" 2>/dev/null; then
         TREES+=("$1${own%/}/$TOP")
+        MANAGER_MOUNT=$1
     fi
 }
 
@@ -46,9 +47,12 @@ in_cgroup() (
 # As on a host whose samples carry no useful cgroup id, so that the daemon has to ask /proc.
 start_without_cgroup_ids() {
     need_namespaces
+    # The manager's tree stays, where it can be watched but is not searched for ids.
+    mkdir tree
     # shellcheck disable=SC2016 # for the inner shell
-    start_sampling_under unshare --mount \
-        sh -c 'mount -t tmpfs tmpfs /sys/fs/cgroup && exec "$@"' sh --
+    start_sampling_under unshare --mount sh -c 'mount --bind "$0" tree &&
+        mount -t tmpfs tmpfs /sys/fs/cgroup && mkdir /sys/fs/cgroup/systemd &&
+        mount --bind tree /sys/fs/cgroup/systemd && exec "$@"' "$MANAGER_MOUNT" --
 }
 
 # stays PATH MILLISECONDS: a spin in that cgroup, which stays until the test ends.
@@ -79,12 +83,17 @@ services_and_containers_are_told_apart() {
     took 300 true
 }
 
+# short_processes_are_in_their_service PERCENT: the rest may be unknown.
 short_processes_are_in_their_service() {
-    background in_cgroup cron.service ./steps spawn 100 ./spin 3 gate "$PWD/end"
+    background in_cgroup cron.service ./steps gate "$PWD/go" spawn 100 ./spin 3 gate "$PWD/end"
+    reached go
+    everprof dump
+    rm go
     reached end
     profile --by unit,symbol
     rm end
-    at_least 100 '.unit == "cron.service"' '.symbol == "hot"'
+    at_least "$1" '.unit == "cron.service"' '.symbol == "hot"'
+    none '.symbol == "hot" and (.unit // "cron.service") != "cron.service"'
     (($(samples '.symbol == "hot"') > 200 * RATE / 1000))
 }
 
@@ -103,13 +112,14 @@ short_processes_are_in_their_service() {
 @test "very short processes are in their service" {
     need_cgroups
     start_sampling
-    short_processes_are_in_their_service
+    short_processes_are_in_their_service 100
 }
 
 @test "very short processes are in their service where samples carry no cgroup id" {
     need_cgroups
     start_without_cgroup_ids
-    short_processes_are_in_their_service
+    # Any move on the host leaves those that had just been born unknown.
+    short_processes_are_in_their_service 30
 }
 
 @test "a unit that is made, run and removed before the daemon looks is named" {

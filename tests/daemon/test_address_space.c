@@ -53,7 +53,7 @@ static void maps_forks_and_execs_agree_with_a_table_of_pages(G_GNUC_UNUSED void 
     Source *sources[SOURCES];
     AddressSpace *spaces[SPACES];
     Model models[SPACES] = {0};
-    size_t total = 0;
+    SpaceUsage total = {0};
     for (int i = 0; i < SOURCES; i++)
         sources[i] = source_new(IMAGE_LABEL, "source");
     for (int i = 0; i < SPACES; i++)
@@ -83,7 +83,7 @@ static void maps_forks_and_execs_agree_with_a_table_of_pages(G_GNUC_UNUSED void 
 
     for (int i = 0; i < SPACES; i++)
         address_space_unref(spaces[i]);
-    assert_int_equal(total, 0);
+    assert_int_equal(total.mappings, 0);
     for (int i = 0; i < SOURCES; i++) {
         assert_int_equal(sources[i]->references, 1);
         source_unref(sources[i]);
@@ -98,7 +98,7 @@ static void map_pages(AddressSpace **space, uint64_t first, uint64_t n) {
 }
 
 static void past_the_cap_a_mapping_still_removes_what_it_covers(G_GNUC_UNUSED void **state) {
-    size_t total = 0;
+    SpaceUsage total = {0};
     AddressSpace *space = address_space_new(&total);
     for (uint64_t i = 0; i < MAPPINGS_PER_PROCESS_MAX; i++)
         map_pages(&space, 2 * i, 2);
@@ -107,12 +107,12 @@ static void past_the_cap_a_mapping_still_removes_what_it_covers(G_GNUC_UNUSED vo
     assert_true(address_space_overflowed(space));
     assert_non_null(address_space_find(space, 0));
     assert_null(address_space_find(space, PAGE));
-    assert_int_equal(total, MAPPINGS_PER_PROCESS_MAX);
+    assert_int_equal(total.mappings, MAPPINGS_PER_PROCESS_MAX);
     address_space_unref(space);
 }
 
 static void past_the_common_cap_a_child_overflows_and_not_its_parent(G_GNUC_UNUSED void **state) {
-    size_t total = MAPPINGS_MAX - 1;
+    SpaceUsage total = {.mappings = MAPPINGS_MAX - 1};
     AddressSpace *parent = address_space_new(&total);
     map_pages(&parent, 0, 1);
     AddressSpace *child = address_space_fork(parent);
@@ -121,7 +121,7 @@ static void past_the_common_cap_a_child_overflows_and_not_its_parent(G_GNUC_UNUS
     assert_true(address_space_overflowed(child));
     assert_false(address_space_overflowed(parent));
     assert_non_null(address_space_find(parent, 0));
-    assert_int_equal(total, MAPPINGS_MAX);
+    assert_int_equal(total.mappings, MAPPINGS_MAX);
     address_space_unref(child);
     address_space_unref(parent);
 }

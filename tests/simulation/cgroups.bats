@@ -82,23 +82,56 @@ END
     same "$(rows cgroup)" "/ 3|/system.slice/quiet.service 5"
 }
 
-@test "on a hybrid host a child that has gone is in its parent's cgroup, unless that is a manager" {
+@test "on a hybrid host a child that has gone is in its parent's cgroup only if nothing has moved" {
     simulate <<END
 hybrid-cgroups
 fork 1 100
 exec 100 a
 cgroup 100 /system.slice/build.service
+fork 1 101
+cgroup 101 /system.slice/old.service
 daemon --stacks=none
+wait 1s
 fork 100 200
 sample 200 0x401000 3
 exit 200
-fork 1 300
-cgroup 300 /system.slice/brief.service
+fork 1 201
+sample 201 vfs_read 1
+exit 201
+wait 1s
+fork 100 300
+cgroup 300 /system.slice/old.service
 exec 300 b
 sample 300 0x401000 5
 exit 300
+wait 1s
+fork 100 400
+cgroup 400 /system.slice/new.service
+exec 400 c
+sample 400 0x401000 7
+exit 400
+wait 1s
+fork 100 500
+sample 500 0x401000 11
+exit 500
 END
-    same "$(rows cgroup,symbol)" "/system.slice/build.service alpha 3|null beta 5"
+    same "$(rows cgroup,symbol)" \
+        "/system.slice/build.service alpha 14|null beta 5|null gamma 7|null vfs_read 1"
+}
+
+@test "on a hybrid host a move counts from the next drain" {
+    simulate <<END
+hybrid-cgroups
+fork 1 100
+exec 100 a
+cgroup 100 /first.service
+daemon --stacks=none
+sample 100 0x401000 3
+wait 1s
+cgroup 100 /second.service
+sample 100 0x401000 5
+END
+    same "$(rows cgroup)" "/first.service 3|/second.service 5"
 }
 
 @test "a sample's cgroup is found behind either kind of stack" {

@@ -119,3 +119,14 @@ END
         "0 swapper [kernel] net_rx_action 3|0 swapper [kernel] nic_poll 5"
     same "$(report .samples)" 8
 }
+
+@test "with hidden addresses, as much of the idle task as may be interrupts is kept and marked" {
+    simulate <<END
+kernel hidden=yes
+daemon --stacks=none --event=cpu-clock@10000000
+run 0 intel_idle 2s
+run 0 net_rx_action 2s
+run 0 intel_idle 2s
+END
+    same "$(rows process,image)" "0 swapper [kernel] (idle or interrupts) 200"
+}

@@ -269,38 +269,3 @@ sample 200 0x401000 11
 END
     same "$(rows image)" "[anonymous] 5|[overflow] 7|a 3|c 11"
 }
-
-@test "a process that began past the cap on all mappings is named once there is room" {
-    simulate <<'END'
-daemon --stacks=none
-fork 1 100
-exec 100 a
-repeat 10001 26000 map 100 0x{}000 anonymous
-repeat 101 166 fork 100 {}
-repeat 101 166 map {} 0x7000000 anonymous
-fork 1 200
-exec 200 c
-sample 200 0x401000 3
-repeat 100 166 exit {}
-wait 5s
-sample 200 0x401000 5
-wait 2s
-sample 200 0x401000 7
-END
-    same "$(rows image)" "[overflow] 8|c 7"
-}
-
-@test "past the cap on threads, samples go to the overflow row until there is room" {
-    simulate <<'END'
-daemon --stacks=none
-fork 1 100
-exec 100 a
-repeat 1001 263143 thread 100 {} listed=no
-sample 263142 0x401000 3
-sample 263143 0x401000 5
-exit 1001
-wait 5s
-sample 263143 0x401000 7
-END
-    same "$(rows image)" "[overflow] 5|a 10"
-}

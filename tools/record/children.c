@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -39,6 +40,8 @@ G_GNUC_NORETURN static void run_when_released(int fd, char **argv, const Invoker
 
 bool child_hold_command(Child *child, char **argv, const Invoker *invoker, const sigset_t *mask,
                         GError **error) {
+    /* If fork records are lost, the collector tells the command's orphans by their parent. */
+    prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0);
     if (!fork_with_socket(child, error))
         return false;
     if (child->pid == 0)
@@ -94,6 +97,18 @@ static void collect_status(Child *child, int options) {
 bool child_poll(Child *child) {
     collect_status(child, WNOHANG);
     return child->pid == 0;
+}
+
+void children_reap_orphans(Child *command, Child *collector) {
+    for (;;) {
+        siginfo_t info = {0};
+        if (waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) < 0 || info.si_pid == 0)
+            return;
+        collect_status(info.si_pid == command->pid     ? command
+                       : info.si_pid == collector->pid ? collector
+                                                       : &(Child){.pid = info.si_pid},
+                       0);
+    }
 }
 
 void child_reap(Child *child) {

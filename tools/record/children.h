@@ -35,3 +35,5 @@ bool child_start_collector(Child *child, char **flags, const Invoker *invoker, c
 bool child_poll(Child *child);
 /* Closes the socket and waits. */
 void child_reap(Child *child);
+/* Collects every child that has exited: these two, and the command's orphans, which we adopt. */
+void children_reap_orphans(Child *command, Child *collector);

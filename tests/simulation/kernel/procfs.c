@@ -27,6 +27,8 @@ void procfs_mount_cgroups(bool hybrid) {
     is_hybrid = hybrid;
     folder_remove("/sys/fs/cgroup");
     folder_put("", "%s/cgroup.controllers", procfs_cgroup_root());
+    if (hybrid)
+        folder_put("", "/sys/fs/cgroup/systemd/cgroup.procs");
     g_autofree char *text = cgroup_text("/");
     folder_put(text, "/proc/self/cgroup");
 }

@@ -254,7 +254,9 @@ static uint64_t cgroup_ensure(const Actor *actor, const char *path) {
 static void run_cgroup(Line *line) {
     Actor actor = actor_of(line);
     actor.process->cgroup = g_intern_string(line_word(line, 1));
-    if (!procfs_is_hybrid())
+    if (procfs_is_hybrid())
+        folder_put("0", "/sys/fs/cgroup/systemd%s/cgroup.procs", actor.process->cgroup);
+    else
         actor.process->cgroup_id = cgroup_ensure(&actor, actor.process->cgroup);
 }
 

@@ -25,7 +25,7 @@ typedef struct {
 static uint64_t tick_ns = NS_PER_SECOND;
 /* The sum of the script's durations. Records and turns take the clock some nanoseconds ahead. */
 static uint64_t script_ns = FIRST_UPTIME_NS;
-static uint64_t busy_ns, capacity_ns;
+static uint64_t busy_ns, softirq_ns, capacity_ns;
 
 static Rule *rule_of(const Event *event) {
     return machine_rule(machine, event->attr.type, event->attr.config);
@@ -88,6 +88,8 @@ static void pass_time(uint64_t ns, Work *work) {
             if (work->crowded)
                 work->running = *crowd_schedule(g_array_index(work->cpus, int, i));
             busy_ns += work->running.tid ? step_ns : 0;
+            if (!work->running.tid && work->address == host_address("net_rx_action"))
+                softirq_ns += step_ns;
             FOR_EACH_LIVE_EVENT(g_array_index(work->cpus, int, i)) {
                 if (samples_at(event, work->address))
                     count(event, work, step_ns);
@@ -182,9 +184,9 @@ static void run_account(Line *line) {
 
 void work_publish(void) {
     uint64_t unit_ns = NS_PER_SECOND / sysconf(_SC_CLK_TCK);
-    g_autofree char *text =
-        g_strdup_printf("cpu  %" PRIu64 " 0 0 %" PRIu64 " 0 0 0 0 0 0\n", busy_ns / unit_ns,
-                        (capacity_ns - MIN(busy_ns, capacity_ns)) / unit_ns);
+    g_autofree char *text = g_strdup_printf(
+        "cpu  %" PRIu64 " 0 0 %" PRIu64 " 0 0 %" PRIu64 " 0 0 0\n", busy_ns / unit_ns,
+        (capacity_ns - MIN(busy_ns + softirq_ns, capacity_ns)) / unit_ns, softirq_ns / unit_ns);
     folder_put(text, "/proc/stat");
 }
 

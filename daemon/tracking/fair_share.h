@@ -1,0 +1,13 @@
+/* Keeps room in the process table for everyone. When its mappings, paths or threads near their cap,
+ * the users who hold the most give some up, from their largest processes first.
+ *
+ * A process that gave up its mappings has overflowed, and is read from /proc again when it is
+ * sampled and there is room. A thread that was given up is added again when it is sampled. Users
+ * are looked up only then, so a table with room costs nothing. */
+#pragma once
+
+#include "daemon/tracking/processes.h"
+
+/* Call it before each change to the table. If it returns true, pointers into the table are stale.
+ */
+bool fair_share_enforce(Processes *table);
