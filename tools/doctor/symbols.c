@@ -28,6 +28,12 @@ static Explanation explain_label(const char *label) {
         {"[kernel] (restricted)",
          {"the kernel's addresses were hidden",
           "sample as root or with CAP_SYSLOG, and with kernel.kptr_restrict at 1 or less"}},
+        {"[kernel] (idle or interrupts)",
+         {"the kernel's addresses were hidden",
+          "sample as root or with CAP_SYSLOG, and with kernel.kptr_restrict at 1 or less"}},
+        {"[unsampled]",
+         {"time in the kernel and in brief threads, which takes privilege to sample",
+          "run `everprof record` with sudo"}},
         {"[overflow]",
          {"past one of the daemon's caps", "narrow what it keeps with image, app or cgroup"}},
     };
