@@ -16,9 +16,10 @@ MoveChecks *move_checks_new(Pool *pool, Processes *processes, Scanner *scanner,
                             void (*progress)(void *data), void *data);
 void move_checks_free(MoveChecks *checks); /* after the pool */
 
-/* `generated` is the process's, and may be NULL. */
+/* `generated` is the process's, and may be NULL. It takes other code to displace a file. */
 static inline bool move_checks_apply(const Source *generated, const Source *source) {
-    return generated && source_is_file(source) && !source->permanent;
+    return generated && source_is_file(source) && !source->permanent &&
+           generated->n_movable > (source->movable ? 1 : 0);
 }
 
 /* Returns the stand-in for a source that the checks apply to, and adds the time to `*offset`. */

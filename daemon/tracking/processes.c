@@ -238,6 +238,12 @@ static void add_generated(Process *process) {
     process->generated->mount_namespace = process->mount_namespace;
 }
 
+static void add_movable(Process *process, uint8_t n) {
+    if (!process->generated)
+        add_generated(process);
+    process->generated->n_movable = (uint8_t)MIN(process->generated->n_movable + n, 2);
+}
+
 /* Whatever had the number before has ended, whether or not its exit was recorded. */
 static void apply_fork(Processes *table, const TaskRecord *record) {
     bool is_process = record->pid == record->tid;
@@ -268,7 +274,7 @@ static void apply_fork(Processes *table, const TaskRecord *record) {
     set_program(process, program_fork(parent->program));
     set_space(process, address_space_fork(parent->space));
     if (parent->generated)
-        add_generated(process);
+        add_movable(process, parent->generated->n_movable);
 }
 
 /* Any thread may exec. The others are ended first, and it takes the main thread's number. */
@@ -339,8 +345,8 @@ static void map_into(const Processes *table, Process *process, AddressSpace **sp
     }
     if (source_is_file(source))
         classify_file(process, *space, source, record);
-    if (source->movable && !process->generated)
-        add_generated(process);
+    if (source->movable)
+        add_movable(process, 1);
     source_unref(source);
 }
 

@@ -24,6 +24,7 @@ typedef struct Source {
     bool movable;              /* code that no loader has mapped */
     bool permanent;            /* a file that its process never unloads */
     bool displaced;            /* of a stand-in: nothing more can bear its library out */
+    uint8_t n_movable;         /* of generated code: the movable mappings of its process, up to 2 */
     struct Source *stands_for; /* that library; or NULL */
     uint64_t present_ns;       /* until when it is known to have been there */
 

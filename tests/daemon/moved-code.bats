@@ -90,3 +90,9 @@ END
     unwatched ./move_code anonymous load:./nested.so library:100
     took 100 '.symbol == "inner"'
 }
+
+@test "a plugin that is not named like a library is no danger to itself" {
+    cp libspin.so plugin
+    unwatched ./move_code load:./plugin library:100
+    took 100 '.symbol == "library_hot"'
+}
