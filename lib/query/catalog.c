@@ -2,6 +2,8 @@
 
 #include "lib/base/hash.h"
 
+#define PATH_OVERHEAD_BYTES 48
+
 static void holder_free(void *data) {
     ImageHolder *holder = data;
     archive_unref(holder->archive);
@@ -81,6 +83,7 @@ Image *catalog_add(Catalog *catalog, const ImageEntry *entry, const char *store)
         if (g_hash_table_contains(image->path_set, entry->paths->pdata[i]))
             continue;
         char *path = g_strdup(entry->paths->pdata[i]);
+        catalog->path_bytes += strlen(path) + PATH_OVERHEAD_BYTES;
         g_ptr_array_add(image->all_paths, path);
         ptr_array_terminate(image->all_paths);
         g_hash_table_insert(image->path_set, path, NULL);

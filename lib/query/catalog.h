@@ -47,6 +47,7 @@ typedef struct {
     GPtrArray *images; /* Image *, in the order first seen */
     GHashTable *by_id;
     GHashTable *holders; /* by path */
+    uint64_t path_bytes; /* the memory of all paths */
 } Catalog;
 
 void catalog_init(Catalog *catalog);

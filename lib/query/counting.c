@@ -1,6 +1,7 @@
 #include "lib/query/counting.h"
 
 #include "lib/base/pipeline.h"
+#include "lib/query/memory_use.h"
 
 #define NO_ORIGIN UINT32_MAX
 #define LEAST_SHARED_BYTES (16 * KIB) /* fewer are counted sooner than a thread starts */
@@ -12,6 +13,7 @@ typedef struct {
     GPtrArray *queue;    /* Job *, in the order in which they are begun */
     bool has_one_origin; /* and no CPU is left out */
     bool is_serial;
+    uint64_t other_bytes; /* in memory, but for the images' cells */
     GError *failure;
 } Counting;
 
@@ -138,13 +140,28 @@ static void tally_batch(CountGroup *groups, size_t n_groups, void *data) {
     }
 }
 
+/* Once memory is past its cap, the rest is passed over, and the scan then fails. */
+static void tally_within_cap(CountGroup *groups, size_t n_groups, void *data) {
+    Job *job = data;
+    Counting *counting = job->counting;
+    QueryRun *run = counting->scan->run;
+    if (counting->is_serial)
+        counting->other_bytes = memory_use_besides_cells(run);
+    if (!memory_use_check(run, counting->other_bytes, NULL, NULL))
+        return;
+    size_t n_cells = job->image->tally.n_cells;
+    tally_batch(groups, n_groups, job);
+    if (job->image->tally.n_cells > n_cells)
+        __atomic_add_fetch(&run->n_cells, job->image->tally.n_cells - n_cells, __ATOMIC_RELAXED);
+}
+
 static void count_image(size_t number, void *data) {
     const Counting *counting = data;
     const HistoryPart *part = counting->part;
     /* A copy, since neighbours in the array share cache lines. */
     Job *queued = counting->queue->pdata[number], job = *queued;
     part_read_batches(part->part, part->manifest, job.entry - manifest_image(part->manifest, 0),
-                      tally_batch, &job, &job.failure);
+                      tally_within_cap, &job, &job.failure);
     rounding_end_part(counting->scan->rounding, job.image);
     *queued = job;
 }
@@ -205,10 +222,12 @@ bool count_images(Scan *scan, const HistoryPart *part, Image *const *images, Par
         counting.is_serial |= !g_hash_table_add(seen, images[i]);
     }
     counting.is_serial |= bytes < LEAST_SHARED_BYTES;
+    counting.other_bytes = memory_use_besides_cells(scan->run);
     run_jobs(&counting, jobs);
     for (guint i = 0; i < jobs->len; i++)
         finish_image(&counting, &g_array_index(jobs, Job, i));
     if (counting.failure)
         g_propagate_error(error, counting.failure);
-    return !counting.failure;
+    return !counting.failure &&
+           memory_use_check(scan->run, memory_use_besides_cells(scan->run), part->store, error);
 }

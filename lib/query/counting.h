@@ -28,7 +28,7 @@ typedef struct {
     GHashTable *hosts;    /* an interned name -> Host */
     GHashTable *programs; /* an interned path -> uint64_t, its samples */
     Rounding *rounding;
-    bool by_offset, has_shared_cpus, overflowed, has_too_many_events;
+    bool has_surveyed, by_offset, has_shared_cpus, overflowed, has_too_many_events;
     StepChooser *steps;
     uint64_t count; /* of all events; if this does not overflow, no sum does */
     int8_t cpu_verdicts[REMEMBERED_CPUS];

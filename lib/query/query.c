@@ -153,8 +153,8 @@ static Profile *attempt(const Query *query, GError **error) {
         return NULL;
     }
     run.profile->limits = describe_limits(run.profile->epochs);
-    if (run.stacks)
-        raw_stacks_finish(run.stacks);
+    if (run.stacks && !raw_stacks_finish(run.stacks, run.disk_bytes, error))
+        return NULL;
     account_for_names(&run);
     if (run.profile->selected)
         add_notices(&run);

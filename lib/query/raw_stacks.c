@@ -2,10 +2,15 @@
 
 #include "lib/base/hash.h"
 #include "lib/query/archived_selection.h"
+#include "lib/store/read_memory.h"
 
 #define FRAME_KEY_SIZE offsetof(NamedFrame, number)
 /* A cell's offset is its node, shifted to make room for this. */
 #define ABSENT_BIT 1
+#define NODE_BYTES 48
+#define NAMED_NODE_BYTES 32
+#define SITE_BYTES 128
+#define CELL_BYTES 64
 
 struct RawStacks {
     Profile *profile;
@@ -192,7 +197,13 @@ static void count_incomplete(Stacks *stacks) {
     }
 }
 
-void raw_stacks_finish(RawStacks *raw) {
+uint64_t raw_stacks_memory_bytes(const RawStacks *raw) {
+    return (uint64_t)stack_tree_size(raw->tree) * NODE_BYTES +
+           (uint64_t)raw->sites->len * SITE_BYTES + raw->tally.n_cells * CELL_BYTES;
+}
+
+/* Inlined functions make many nodes of one. */
+bool raw_stacks_finish(RawStacks *raw, uint64_t disk_bytes, GError **error) {
     Stacks *stacks = raw->profile->stacks;
     g_autoptr(StackTree) named = stack_tree_new();
     g_autofree uint32_t *done = g_new0(uint32_t, (size_t)stack_tree_size(raw->tree) + 1);
@@ -206,6 +217,13 @@ void raw_stacks_finish(RawStacks *raw) {
         stacks->absent += cell.offset & ABSENT_BIT ? cell.amount.samples : 0;
         cell.offset = merge_named(raw, leaf, named, done);
         tally_add(&sums, &cell);
+        if (!read_memory_check(QUESTION_MEMORY_BYTES,
+                               (uint64_t)stack_tree_size(named) * NAMED_NODE_BYTES, disk_bytes,
+                               error)) {
+            g_prefix_error(error, "the selection's stacks ");
+            tally_clear(&sums);
+            return false;
+        }
     }
 
     g_array_set_size(stacks->nodes, 1);
@@ -225,4 +243,5 @@ void raw_stacks_finish(RawStacks *raw) {
     }
     tally_clear(&sums);
     count_incomplete(stacks);
+    return true;
 }

@@ -33,4 +33,5 @@ void raw_stacks_name(RawStacks *raw, Site *site, const Place *place, bool inline
                      uint32_t start_line);
 
 /* Grouping, once every site is named: sets the profile's stacks. */
-void raw_stacks_finish(RawStacks *raw);
+bool raw_stacks_finish(RawStacks *raw, uint64_t disk_bytes, GError **error);
+uint64_t raw_stacks_memory_bytes(const RawStacks *raw); /* roughly, once they are named */

@@ -1,10 +1,11 @@
 /* The first stage: decides what each part holds of the selection, and tallies it. */
 #include "lib/query/counting.h"
 
+#include "lib/query/memory_use.h"
+
 #define MOST_EVENTS 256 /* each takes room in every row */
 
 static bool survey_part(const HistoryPart *part, void *data, GError **error) {
-    (void)error;
     Scan *scan = data;
     Filter *const *filters = scan->run->filters;
     const Manifest *manifest = part->manifest;
@@ -24,7 +25,8 @@ static bool survey_part(const HistoryPart *part, void *data, GError **error) {
     catalog_note_archive(catalog, part->archive);
     for (uint32_t i = 0; i < manifest->images->len; i++)
         image_is_selected(catalog_add(catalog, manifest_image(manifest, i), part->store), filters);
-    return true;
+    scan->run->disk_bytes += part->is_again ? 0 : part_disk_bytes(part->part);
+    return memory_use_check(scan->run, memory_use_besides_cells(scan->run), part->store, error);
 }
 
 /* Reads the manifests once beforehand if the answer to a part depends on later ones: on a path at
@@ -38,6 +40,7 @@ static bool survey(Scan *scan, GError **error) {
         needed |= filter_needs_survey(run->filters[selector]);
     if (needed && !history_walk(&scan->selection, survey_part, scan, &run->stored, NULL, error))
         return false;
+    scan->has_surveyed = needed;
     catalog_forget_verdicts(&run->profile->catalog);
     if (by_time)
         run->profile->step_ns = chooses_step ? step_chooser_pick(scan->steps, run->query->step_ns)
@@ -226,6 +229,7 @@ static bool scan_part(const HistoryPart *part, void *data, GError **error) {
     if (n_slices && !part->is_again)
         note_epoch(run->profile, part);
     query_progress(run, "reading", part->progress);
+    run->disk_bytes += scan->has_surveyed || part->is_again ? 0 : part_disk_bytes(part->part);
     bool totals_suffice = run->query->images_only && n_slices == manifest->slices->len &&
                           n_tasks == manifest->tasks->len && !run->filters[SELECT_EVENT] &&
                           !run->filters[SELECT_CPU] && !run->filters[SELECT_SYMBOL];

@@ -14,7 +14,9 @@ typedef struct {
     const char *selected_program; /* an image that was asked for, and is also a program */
     uint64_t program_samples, program_own_samples; /* in all images, and in that one */
     FoldedNotes folded;
-    GError *change; /* an archive was replaced before its names were read */
+    GError *change;      /* an archive was replaced before its names were read */
+    uint64_t disk_bytes; /* of the parts that have been read */
+    uint64_t n_cells;    /* in all images' tallies */
 } QueryRun;
 
 /* Fills each selected image's tally, and the profile's hosts, events, origins and coverage. */

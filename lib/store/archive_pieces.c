@@ -4,10 +4,13 @@
 
 #include "lib/base/files.h"
 #include "lib/store/bytes.h"
+#include "lib/store/read_memory.h"
 #include "lib/symbols/elf_image.h"
 #include "lib/symbols/elf_sections.h"
 
 #define LINES_BLOCK_BYTES (256 * KIB)
+/* Memory for each decoded byte of an entry, with its place in a table. */
+#define LINES_MEMORY_RATIO 16
 #define MOST_DWARF_RATIO 32 /* of a binary's sections, decompressed, to its size in the archive */
 #define WITH_START_LINES ((size_t)LINE_MAX_FRAMES) /* added to an entry's number of frames */
 
@@ -75,9 +78,14 @@ static bool decode_lines(const GString *raw, LineSet *into) {
 }
 
 bool lines_read(Extent extent, const ImageId *id, LineSet *into, GError **error) {
-    while (extent.at < extent.end) {
+    for (uint64_t disk_bytes = extent.end - extent.at, memory_bytes = 0; extent.at < extent.end;) {
         g_autoptr(GString) raw = block_read(&extent, BLOCK_LINES, id, error);
         if (!raw)
+            return false;
+        Cursor in = cursor_over(raw->str, raw->len);
+        cursor_span(&in);
+        memory_bytes += raw->len + cursor_left(&in) * LINES_MEMORY_RATIO;
+        if (!read_memory_check(PIECE_MEMORY_BYTES, memory_bytes, disk_bytes, error))
             return false;
         if (!decode_lines(raw, into))
             return FAIL(error, ERROR_DAMAGED, "does not parse");

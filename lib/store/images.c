@@ -7,6 +7,7 @@
 #include "lib/store/layout.h"
 #include "lib/store/marks.h"
 #include "lib/store/names_share.h"
+#include "lib/store/read_memory.h"
 #include "lib/store/room.h"
 #include "lib/store/section.h"
 #include "lib/symbols/elf_image.h"
@@ -159,6 +160,10 @@ static bool decode_symbols(Extent *extent, const ImageId *id, const Totals *tota
                            SymbolIndex *index, GError **error) {
     if (!blocks_can_hold(extent->end - extent->at, 2 * totals->symbols + totals->name_bytes))
         return FAIL(error, ERROR_DAMAGED, "is cut short");
+    if (!read_memory_check(PIECE_MEMORY_BYTES,
+                           totals->symbols * sizeof(Symbol) + totals->name_bytes,
+                           extent->end - extent->at, error))
+        return false;
     g_array_set_size(index->symbols, (guint)totals->symbols);
     g_string_truncate(g_string_set_size(index->names, totals->name_bytes), 0);
     for (guint next = 0; next < totals->symbols;) {

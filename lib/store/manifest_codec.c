@@ -1,11 +1,16 @@
 #include "lib/store/manifest_codec.h"
 
 #include "lib/store/path_links.h"
+#include "lib/store/read_memory.h"
 #include "lib/store/section.h"
 
 /* Bounds on what is decoded, so that no sum or difference of two values overflows. */
 #define TIME_LIMIT_NS (UINT64_C(1) << 62)
 #define SIZE_LIMIT (UINT64_C(1) << 48)
+
+/* In memory, with what a question keeps of each. */
+#define STRING_BYTES 48
+#define IMAGE_BYTES 1024
 
 typedef struct {
     GString *tables, *strings;
@@ -232,12 +237,28 @@ typedef struct {
     Cursor in;
     Manifest *manifest;
     GPtrArray *strings;
-    GError *newer;
+    GError *refusal;
+    uint64_t disk_bytes, memory_bytes;
 } Decoder;
+
+static void charge(Decoder *decoder, uint64_t bytes) {
+    decoder->memory_bytes += bytes;
+    if (!decoder->refusal && !read_memory_check(PIECE_MEMORY_BYTES, decoder->memory_bytes,
+                                                decoder->disk_bytes, &decoder->refusal))
+        cursor_fail(&decoder->in);
+}
+
+/* The length of a list whose items each take that much memory. */
+static size_t get_length(Decoder *decoder, size_t item_bytes) {
+    size_t n = cursor_count(&decoder->in);
+    charge(decoder, n * item_bytes);
+    return decoder->in.failed ? 0 : n;
+}
 
 /* Nothing after an unknown value can be trusted to parse, so the cursor ends here. */
 static void refuse(Decoder *decoder, const char *what, uint64_t number) {
-    fail_newer(&decoder->newer, what, number);
+    if (!decoder->refusal)
+        fail_newer(&decoder->refusal, what, number);
     cursor_fail(&decoder->in);
 }
 
@@ -248,7 +269,12 @@ static void get_strings(Decoder *decoder) {
         cursor_fail(&decoder->in);
         return;
     }
-    for (const char *at = (const char *)all.at; at < (const char *)all.end; at += strlen(at) + 1)
+    uint64_t n = 0;
+    for (const uint8_t *at = all.at; at < all.end; at++)
+        n += *at == '\0';
+    charge(decoder, n * STRING_BYTES + cursor_left(&all));
+    for (const char *at = (const char *)all.at; at < (const char *)all.end && !decoder->in.failed;
+         at += strlen(at) + 1)
         g_ptr_array_add(decoder->strings, (void *)manifest_intern(decoder->manifest, at));
 }
 
@@ -264,7 +290,7 @@ static const char *get_required_string(Decoder *decoder) {
 }
 
 static void get_hosts(Decoder *decoder) {
-    for (size_t n = cursor_count(&decoder->in); n > 0 && !decoder->in.failed; n--) {
+    for (size_t n = get_length(decoder, sizeof(Host)); n > 0 && !decoder->in.failed; n--) {
         Host host;
         host.name = get_string(decoder);
         host.cpu = get_string(decoder);
@@ -289,7 +315,7 @@ static void get_meter(Decoder *decoder) {
 
 static void get_programs(Decoder *decoder, Slice *slice) {
     slice->first_program = decoder->manifest->programs->len;
-    slice->n_programs = cursor_count(&decoder->in);
+    slice->n_programs = get_length(decoder, sizeof(ProgramTotal));
     for (uint32_t i = 0; i < slice->n_programs && !decoder->in.failed; i++) {
         ProgramTotal total;
         total.app = get_string(decoder);
@@ -303,7 +329,7 @@ static void get_slices(Decoder *decoder) {
     Cursor *in = &decoder->in;
     Manifest *manifest = decoder->manifest;
     Slice slice = {0};
-    for (size_t n = cursor_count(in); n > 0 && !in->failed; n--) {
+    for (size_t n = get_length(decoder, sizeof(Slice)); n > 0 && !in->failed; n--) {
         cursor_copy(in, slice.run, sizeof slice.run);
         slice.sequence += cursor_varint(in);
         uint64_t start_ns =
@@ -324,7 +350,7 @@ static void get_slices(Decoder *decoder) {
         slice.lost = cursor_varint(in);
         slice.lost_records = cursor_varint(in);
         slice.first_meter = manifest->meters->len;
-        slice.n_meters = cursor_count(in);
+        slice.n_meters = get_length(decoder, sizeof(Meter));
         for (uint32_t m = 0; m < slice.n_meters && !in->failed; m++)
             get_meter(decoder);
         get_programs(decoder, &slice);
@@ -335,7 +361,7 @@ static void get_slices(Decoder *decoder) {
 static void get_tasks(Decoder *decoder) {
     Cursor *in = &decoder->in;
     Task task = {0};
-    for (size_t n = cursor_count(in); n > 0 && !in->failed; n--) {
+    for (size_t n = get_length(decoder, sizeof(Task)); n > 0 && !in->failed; n--) {
         task.pid = (int32_t)((uint32_t)task.pid + (uint32_t)cursor_signed(in));
         task.tid = (int32_t)((uint32_t)task.pid + (uint32_t)cursor_signed(in));
         task.born_ms = (int64_t)((uint64_t)task.born_ms + (uint64_t)cursor_signed(in));
@@ -354,7 +380,7 @@ static uint64_t get_images(Decoder *decoder) {
     Cursor *in = &decoder->in;
     Manifest *manifest = decoder->manifest;
     uint64_t position = 0;
-    for (size_t i = 0, n = cursor_count(in); i < n && !in->failed; i++) {
+    for (size_t i = 0, n = get_length(decoder, IMAGE_BYTES); i < n && !in->failed; i++) {
         ImageId id;
         cursor_copy(in, id.bytes, sizeof id.bytes);
         uint64_t kind = cursor_varint(in);
@@ -367,8 +393,11 @@ static uint64_t get_images(Decoder *decoder) {
         image->size = cursor_below(in, SIZE_LIMIT - position);
         image->position = position;
         position += image->size;
-        for (size_t p = cursor_below(in, IMAGE_PATHS_MAX + 1); p > 0; p--)
-            g_ptr_array_add(image->paths, (void *)get_required_string(decoder));
+        for (size_t p = cursor_below(in, IMAGE_PATHS_MAX + 1); p > 0 && !in->failed; p--) {
+            const char *path = get_required_string(decoder);
+            g_ptr_array_add(image->paths, (void *)path);
+            charge(decoder, STRING_BYTES + strlen(path ?: ""));
+        }
     }
     manifest->n_frames = cursor_below(in, UINT32_MAX);
     manifest->stacks_size = cursor_below(in, SIZE_LIMIT);
@@ -397,20 +426,24 @@ static bool has_span_of(const Manifest *manifest, const PartSummary *summary) {
 }
 
 Manifest *manifest_read(Extent *extent, const PartSummary *summary, GError **error) {
+    uint64_t start = extent->at;
     g_autoptr(GString) raw = block_read(extent, BLOCK_TABLES, NULL, error);
     if (!raw)
         return NULL;
     g_autoptr(Manifest) manifest = manifest_new();
     g_autoptr(GPtrArray) strings = g_ptr_array_new();
-    Decoder decoder = {cursor_over(raw->str, raw->len), manifest, strings, NULL};
+    Decoder decoder = {cursor_over(raw->str, raw->len), manifest, strings,
+                       .disk_bytes = extent->at - start, .memory_bytes = raw->len};
     get_strings(&decoder);
     get_hosts(&decoder);
     get_slices(&decoder);
     get_tasks(&decoder);
     uint64_t body_size = get_images(&decoder);
-    Sections sections;
-    if (decoder.newer || !sections_read(&decoder.in, &sections, &decoder.newer)) {
-        g_propagate_error(error, decoder.newer);
+    Sections sections = {0};
+    if (!decoder.refusal && sections_read(&decoder.in, &sections, &decoder.refusal))
+        charge(&decoder, cursor_left(&sections.of[SECTION_PATH_LINKS]) * sizeof(PathLink));
+    if (decoder.refusal) {
+        g_propagate_error(error, decoder.refusal);
         return NULL;
     }
     /* An unknown section may describe pieces that follow the stacks. */

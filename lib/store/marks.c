@@ -68,3 +68,14 @@ bool mark_claim(int store_fd, const ImageId *id, const ImageId *names, bool is_p
         return mark_exists(store_fd, id, own);
     return (mark_set(store_fd, id, CLAIMED) && mark_set(store_fd, id, own)) || is_proven;
 }
+
+bool mark_claim_stripped(int store_fd, const ImageId *id, const ImageId *names, bool is_proven) {
+    g_autofree char *own = g_strconcat("stripped-", image_id_text(names).text, NULL);
+    if (mark_exists(store_fd, id, own))
+        return true;
+    if (!is_proven &&
+        (mark_exists(store_fd, id, MARK_DROPPED) || mark_exists(store_fd, id, MARK_LOST)))
+        return false;
+    mark_set(store_fd, id, own);
+    return true;
+}

@@ -26,4 +26,7 @@ bool mark_parse_user(const char *word, uid_t *user);
  *
  * Returns whether the id is the caller's. `is_proven` says that this is known in another way. */
 bool mark_claim(int store_fd, const ImageId *id, const ImageId *names, bool is_proven);
+/* The same for a stripped copy, of which any number may share an id. It has no claim to one whose
+ * index has gone, unless it had that id before. */
+bool mark_claim_stripped(int store_fd, const ImageId *id, const ImageId *names, bool is_proven);
 bool mark_is_claimed(int store_fd, const ImageId *id);

@@ -1,6 +1,7 @@
 #include "lib/store/stacks.h"
 
 #include "lib/base/hash.h"
+#include "lib/store/read_memory.h"
 #include "lib/store/section.h"
 
 #define FRAMES_PER_BLOCK 65536
@@ -112,6 +113,9 @@ StackTree *stack_tree_read(Extent extent, const Manifest *manifest, GError **err
     g_autoptr(StackTree) tree = stack_tree_new();
     bool sound =
         blocks_can_hold(extent.end - extent.at, (uint64_t)FRAME_MIN_BYTES * manifest->n_frames);
+    if (sound && !read_memory_check(PIECE_MEMORY_BYTES, manifest->n_frames * sizeof(Frame),
+                                    extent.end - extent.at, error))
+        return NULL;
     while (sound && extent.at < extent.end) {
         g_autoptr(GString) raw = block_read(&extent, BLOCK_STACKS, NULL, error);
         if (!raw)

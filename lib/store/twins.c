@@ -60,7 +60,8 @@ static bool identify(int store_fd, ElfImage *image, bool had_plain_id, ImageId *
     }
     bool is_proven = (saved && saved->coverage == SYMBOLS_FULL) ||
                      (had_plain_id && !mark_is_claimed(store_fd, id));
-    if (has_names && !mark_claim(store_fd, id, &apart, is_proven))
+    if (has_names ? !mark_claim(store_fd, id, &apart, is_proven)
+                  : !mark_claim_stripped(store_fd, id, &apart, saved || had_plain_id))
         *id = apart;
     return true;
 }
