@@ -110,7 +110,7 @@ Collector *collector_new(sd_event *loop, const Config *config, const Broker *bro
         outbox_new(loop, config, collector->kernel, attribution_jit(attribution),
                    attribution_moves(attribution), collector->restorer, collector->keeper);
     keeper_set_handlers(collector->keeper,
-                        (KeeperHandlers){on_store_moved, on_names_missing, collector});
+                        (MenderHandlers){on_store_moved, on_names_missing, collector});
     pool_watch_store(collector->pool, on_stall_changed, collector);
     return collector;
 }

@@ -29,7 +29,8 @@ typedef struct {
 struct Keeper {
     int store_fd, done_fd;
     sd_event_source *done_source;
-    KeeperHandlers handlers;
+    Mender *mender;
+    MenderHandlers handlers;
     GThread *thread;
 
     GMutex lock;
@@ -40,16 +41,12 @@ struct Keeper {
     uint64_t backlog_bytes, n_appended, n_taken;
     uint64_t unrecorded_lost; /* of dropped slices, for the next that is written */
     bool has_news, ending;
-    bool moved;      /* both are for the handlers */
-    GArray *missing; /* MissingNames */
     KeeperStatus status;
 
     /* The thread's own. */
     KeeperSettings settings;
     StoreWriter *writer;
     Retention *retention;
-    Census *census;
-    bool census_due; /* of the whole store */
     AgeClock clock;
     int64_t applied_us;     /* when retention last was, by the monotonic clock */
     int64_t epoch_start_ns; /* that of the journal's first slice */
@@ -117,68 +114,18 @@ static bool epoch_is_due(const Keeper *keeper, int64_t end_ns) {
            store_writer_journal_bytes(keeper->writer) >= keeper->settings.rotate_bytes;
 }
 
-static void report_missing(Keeper *keeper, const GArray *missing, bool moved) {
-    guint n = missing ? missing->len : 0;
-    if (n == 0 && !moved)
-        return;
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&keeper->lock);
-    g_array_append_vals(keeper->missing, n ? missing->data : NULL, n);
-    keeper->moved |= moved;
-    eventfd_write(keeper->done_fd, 1);
-}
-
-static void check_names_of(Keeper *keeper, const Record *record) {
-    g_autoptr(GArray) missing = g_array_new(FALSE, FALSE, sizeof(MissingNames));
-    keeper->census_due |= census_check_slice(keeper->census, record->manifest, missing);
-    report_missing(keeper, missing, false);
-}
-
-static void check_all_names(Keeper *keeper, bool moved) {
-    g_autoptr(GArray) missing = g_array_new(FALSE, FALSE, sizeof(MissingNames));
-    if (keeper->census_due)
-        census_check_all(keeper->census, missing);
-    keeper->census_due = false;
-    report_missing(keeper, missing, moved);
-    if (missing->len == 0)
-        return;
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&keeper->lock);
-    keeper->status.has_lost_names = true;
-}
-
-static void report_repairs(Keeper *keeper, WriterRepairs repairs, uint64_t removed) {
-    if (repairs.moved)
-        log_line(LOG_WARNING, "the store was removed, moved or replaced; it goes on at its path");
-    else if (repairs.journal_put_back)
-        log_line(LOG_WARNING, "the journal was removed from the store, and has been put back");
-    if (removed > 0)
-        log_line(LOG_WARNING,
-                 "%" G_GUINT64_FORMAT " samples were removed from the store, and count as lost",
-                 removed);
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&keeper->lock);
-    keeper->status.lost += removed;
-    keeper->status.removed += removed;
-    keeper->status.has_moved |= repairs.moved;
-    keeper->status.has_put_back_journal |= repairs.journal_put_back;
-}
-
 /* Returns whether writing may be tried, which it may after some errors too. */
 static bool mend(Keeper *keeper, GError **error) {
-    bool mended = store_writer_mend(keeper->writer, error);
-    WriterRepairs repairs = store_writer_take_repairs(keeper->writer);
-    uint64_t removed = census_count_removed(keeper->census, retention_history(keeper->retention));
-    keeper->census_due |= repairs.moved || repairs.journal_put_back;
-    /* Before workers hear of a new folder, so that no image there takes the id of another. */
-    if (mended)
-        check_all_names(keeper, repairs.moved);
-    else
-        report_missing(keeper, NULL, repairs.moved);
-    report_repairs(keeper, repairs, removed + repairs.lost);
-    if (mended) /* they may have come while the store was another's */
-        retention_set_limits(keeper->retention, &keeper->settings.limits,
-                             age_clock_read(&keeper->clock));
-    if (mended && (repairs.moved || removed > 0 || repairs.lost > 0))
-        retention_apply(keeper->retention, age_clock_read(&keeper->clock));
-    return mended || error_is(*error, ERROR_DENIED);
+    Retention *retention = keeper->retention;
+    bool is_outdated;
+    if (!mender_mend(keeper->mender, keeper->writer, retention_history(retention), &is_outdated,
+                     error))
+        return error_is(*error, ERROR_DENIED);
+    /* They may have come while the store was another's. */
+    retention_set_limits(retention, &keeper->settings.limits, age_clock_read(&keeper->clock));
+    if (is_outdated)
+        retention_apply(retention, age_clock_read(&keeper->clock));
+    return true;
 }
 
 /* A failure to seal is reported in `*sealing`, and does not hold up the journal. With no `sealing`,
@@ -213,7 +160,7 @@ static bool write_backlog(Keeper *keeper, uint64_t until, GError **sealing, GErr
 
         written = append(keeper, record, sealing, error);
         if (written) {
-            check_names_of(keeper, record);
+            mender_check_slice(keeper->mender, record->manifest);
             record_free(record);
         }
 
@@ -303,7 +250,7 @@ static bool tend(Keeper *keeper, const KeeperRequest *request, GError **error) {
         return retention_reset(retention, now_ns, error);
     default:
         keeper->settings = request->settings;
-        census_forget(keeper->census);
+        mender_ask_again(keeper->mender);
         retention_set_limits(retention, &request->settings.limits, now_ns);
         return true;
     }
@@ -342,7 +289,7 @@ static void serve(Keeper *keeper, Call *call, uint64_t until) {
         retention_apply(keeper->retention, age_clock_read(&keeper->clock));
         after_retention(keeper);
     }
-    check_all_names(keeper, false);
+    mender_finish_checks(keeper->mender);
     publish_status(keeper);
     set_problem(keeper, mending ?: error ?: sealing ?: naming);
     if (call && call->request.action <= KEEPER_SEAL)
@@ -373,16 +320,8 @@ static void tell_finished(Keeper *keeper) {
     g_mutex_lock(&keeper->lock);
     GQueue finished = keeper->finished;
     g_queue_init(&keeper->finished);
-    g_autoptr(GArray) missing = keeper->missing;
-    keeper->missing = g_array_new(FALSE, FALSE, sizeof(MissingNames));
-    bool moved = keeper->moved;
-    keeper->moved = false;
     g_mutex_unlock(&keeper->lock);
-    const KeeperHandlers *handlers = &keeper->handlers;
-    if (moved && handlers->moved)
-        handlers->moved(handlers->data);
-    for (guint i = 0; handlers->missing && i < missing->len; i++)
-        handlers->missing(&g_array_index(missing, MissingNames, i), handlers->data);
+    mender_tell(keeper->mender, &keeper->handlers);
     for (Call *call; (call = g_queue_pop_head(&finished));) {
         if (call->done)
             call->done(call->error, call->data);
@@ -412,11 +351,10 @@ Keeper *keeper_new(sd_event *loop, const Config *config, int store_fd, StoreWrit
         .done_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
         .writer = writer,
         .indexes = indexes_new(),
-        .missing = g_array_new(FALSE, FALSE, sizeof(MissingNames)),
-        .census = census_new(store_fd, config->stacks == STACKS_UNWIND),
     };
     if (sd_event_add_io(loop, &keeper->done_source, keeper->done_fd, EPOLLIN, on_done, keeper) < 0)
         g_error("cannot add to the event loop");
+    keeper->mender = mender_new(store_fd, config->stacks == STACKS_UNWIND, keeper->done_fd);
     g_mutex_init(&keeper->lock);
     g_cond_init(&keeper->changed);
     keeper->retention = retention_new(store_fd, config->store, writer, &keeper->settings.limits,
@@ -429,7 +367,7 @@ Keeper *keeper_new(sd_event *loop, const Config *config, int store_fd, StoreWrit
     return keeper;
 }
 
-void keeper_set_handlers(Keeper *keeper, KeeperHandlers handlers) {
+void keeper_set_handlers(Keeper *keeper, MenderHandlers handlers) {
     keeper->handlers = handlers;
 }
 
@@ -441,11 +379,10 @@ void keeper_free(Keeper *keeper) {
     g_cond_signal(&keeper->changed);
     g_mutex_unlock(&keeper->lock);
     g_thread_join(keeper->thread);
-    keeper->handlers = (KeeperHandlers){0};
+    keeper->handlers = (MenderHandlers){0};
     tell_finished(keeper);
 
-    census_free(keeper->census);
-    g_array_unref(keeper->missing);
+    mender_free(keeper->mender);
     retention_free(keeper->retention);
     store_writer_free(keeper->writer);
     g_queue_clear_full(&keeper->backlog, (GDestroyNotify)record_free);
@@ -486,6 +423,8 @@ void keeper_request(Keeper *keeper, KeeperRequest request, KeeperDone *done, voi
 KeeperStatus keeper_status(Keeper *keeper) {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&keeper->lock);
     KeeperStatus status = keeper->status;
+    status.mended = mender_status(keeper->mender);
+    status.lost += status.mended.removed;
     status.problem = g_strdup(status.problem);
     return status;
 }

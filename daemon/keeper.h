@@ -12,7 +12,7 @@
 #include <systemd/sd-event.h>
 
 #include "daemon/config.h"
-#include "lib/store/census.h"
+#include "daemon/mender.h"
 #include "lib/store/retention.h"
 #include "lib/symbols/index.h"
 
@@ -44,24 +44,17 @@ typedef void KeeperDone(const GError *error, void *data);
 
 typedef struct {
     RetentionStatus store;
-    uint64_t lost;
-    uint64_t removed; /* of those, the samples that someone took out of the store */
-    bool has_moved, has_put_back_journal, has_lost_names;
+    uint64_t lost; /* with those that were removed */
+    MenderStatus mended;
     char *problem; /* why the last write failed, or NULL; the caller frees it */
 } KeeperStatus;
-
-/* Called from the event loop, before any request that was served after the finding is done. */
-typedef struct {
-    void (*moved)(void *data); /* the store's descriptor is now that of another folder */
-    void (*missing)(const MissingNames *image, void *data);
-    void *data;
-} KeeperHandlers;
 
 typedef struct Keeper Keeper;
 
 /* Takes the writer, and begins by sealing what an earlier daemon left. */
 Keeper *keeper_new(sd_event *loop, const Config *config, int store_fd, StoreWriter *writer);
-void keeper_set_handlers(Keeper *keeper, KeeperHandlers handlers);
+/* They are called from the event loop, before any request that was served later is done. */
+void keeper_set_handlers(Keeper *keeper, MenderHandlers handlers);
 /* Waits for what was asked, calls what is left to call, and releases the store. */
 void keeper_free(Keeper *keeper);
 

@@ -106,19 +106,19 @@ static void add_refusals(json_object *notices, const RetentionStatus *store) {
             json_object_array_add(notices, text_value(refusals[i].text));
 }
 
-static void add_repairs(json_object *notices, const KeeperStatus *keeper) {
+static void add_repairs(json_object *notices, const MenderStatus *mended) {
     g_autofree char *removed = g_strdup_printf(
         "%" G_GUINT64_FORMAT " samples were removed from the store, and are counted as lost; to "
         "free disk space, lower max-size or run `everprof reset`",
-        keeper->removed);
+        mended->removed);
     const char *texts[] = {
-        keeper->has_moved ? "the store was removed, moved or replaced, and goes on at its path"
+        mended->has_moved ? "the store was removed, moved or replaced, and goes on at its path"
                           : NULL,
-        keeper->has_put_back_journal
+        mended->has_put_back_journal
             ? "the journal was removed from the store, and has been put back"
             : NULL,
-        keeper->removed ? removed : NULL,
-        keeper->has_lost_names
+        mended->removed ? removed : NULL,
+        mended->has_lost_names
             ? "the names of some images were missing from the store, and are saved again where "
               "their files are still there; `everprof check` lists the others"
             : NULL,
@@ -168,7 +168,7 @@ json_object *status_reply(Collector *collector, const Broker *broker, uint64_t s
     for (guint i = 0; i < unmatched->len; i++)
         json_object_array_add(notices, text_value(unmatched->pdata[i]));
     add_refusals(notices, &store);
-    add_repairs(notices, &keeper);
+    add_repairs(notices, &keeper.mended);
     json_object_object_add(report, "notices", notices);
 
     json_object *reply = json_object_new_object();

@@ -309,8 +309,11 @@ bool retention_append_if_room(Retention *retention, Record *record, GError **err
 }
 
 bool retention_append(Retention *retention, Record *record, int64_t now_ns, GError **error) {
-    if (!room_peek(retention->fd, &(Allowance){0}))
+    Allowance left;
+    if (!room_peek(retention->fd, &left))
         share_out(retention, NULL); /* the last grant could not be written */
+    else if (left.bytes < retention->granted_bytes / 4)
+        retention_apply(retention, now_ns); /* so that history gives way before names do */
     g_autoptr(GError) problem = NULL;
     if (retention_append_if_room(retention, record, &problem))
         return true;
