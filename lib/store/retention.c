@@ -308,12 +308,19 @@ bool retention_append_if_room(Retention *retention, Record *record, GError **err
     return true;
 }
 
+/* So that old history gives way before names do. */
+static void grant_more(Retention *retention, const Record *appending, int64_t now_ns) {
+    retention->appending = appending;
+    retention_apply(retention, now_ns);
+    retention->appending = NULL;
+}
+
 bool retention_append(Retention *retention, Record *record, int64_t now_ns, GError **error) {
     Allowance left;
     if (!room_peek(retention->fd, &left))
         share_out(retention, NULL); /* the last grant could not be written */
     else if (left.bytes < retention->granted_bytes / 4)
-        retention_apply(retention, now_ns); /* so that history gives way before names do */
+        grant_more(retention, record, now_ns);
     g_autoptr(GError) problem = NULL;
     if (retention_append_if_room(retention, record, &problem))
         return true;

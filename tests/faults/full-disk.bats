@@ -125,6 +125,7 @@ has_name() {
     rm "$DISK/filler"
     wait_until reads_without_warnings
     at_least 90 '.symbol != null' '.image == "[kernel]"'
+    stop_daemon # while the path to its store is there
 }
 
 has_whole_stacks() {
