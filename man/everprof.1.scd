@@ -151,7 +151,7 @@ with an example. *everprof --version* gives the version.
 	*--format* text|json
 
 *check* [*--store* _PATH_]...
-	Reads all of a store or an archive. Lists what is damaged, and then exits with 1.
+	Reads all of a store or an archive. Lists what is damaged or missing, and then exits with 1.
 
 # SENDING
 
@@ -371,6 +371,9 @@ with what to use instead.
 
 *EVERPROF_STORE*, *EVERPROF_SOCKET*
 	The defaults of *--store*, except for *record*, and of *--socket*.
+
+*EVERPROF_READ_MEMORY*
+	A size, such as 8G. Raises the cap on the memory that reading a store or an archive may take.
 
 *DEBUGINFOD_URLS*
 	Servers to ask for the debug files that this machine lacks.

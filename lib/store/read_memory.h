@@ -6,8 +6,8 @@
 #include "lib/base/error.h"
 #include "lib/base/units.h"
 
-#define PIECE_MEMORY_BYTES (128 * MIB) /* a part's tables or stacks, or an image's index or lines \
-                                        */
+/* For a part's tables or stacks, or an image's index or lines. */
+#define PIECE_MEMORY_BYTES (128 * MIB)
 #define QUESTION_MEMORY_BYTES (512 * MIB)
 #define READ_MEMORY_RATIO 64 /* more for each byte on disk */
 
