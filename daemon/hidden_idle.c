@@ -20,6 +20,8 @@ void hidden_idle_free(HiddenIdle *self) {
 }
 
 void hidden_idle_poll(HiddenIdle *self, const Sampler *sampler) {
+    if (sampler->follow)
+        return; /* inherited events never see the idle task */
     uint64_t work_ns = 0;
     if (self->sees_all_pids)
         work_ns = sysfs_interrupt_time_ns();
@@ -37,10 +39,10 @@ void hidden_idle_poll(HiddenIdle *self, const Sampler *sampler) {
 
 bool hidden_idle_may_be_work(HiddenIdle *self, const Sampler *sampler, uint32_t meter) {
     const SamplerMeter *sampled = sampler_meter(sampler, meter);
-    uint64_t *left_ns = &g_array_index(self->left_ns, uint64_t, meter);
     /* Time bounds no other event, and a halted CPU counts few. */
-    if (sampled->code.unit != EVENT_COUNTS_NANOSECONDS)
+    if (sampled->code.unit != EVENT_COUNTS_NANOSECONDS || meter >= self->left_ns->len)
         return true;
+    uint64_t *left_ns = &g_array_index(self->left_ns, uint64_t, meter);
     if (*left_ns < sampled->pace.period)
         return false;
     *left_ns -= sampled->pace.period;
