@@ -140,13 +140,13 @@ END
 
 @test "processes that are gone before the daemon looks get their names" {
     {
-        echo "daemon --stacks=none"
+        echo "daemon --stacks=none --event=cpu-clock@20000000"
         for pid in {100..599}; do
             printf '%s\n' "fork 1 $pid" "exec $pid a cpu=1" "run $pid 0x401000 5ms" \
                 "sample $pid 0x401000 1 cpu=1" "exit $pid"
         done
     } | simulate
-    same "$(rows image,symbol)" "a alpha $((500 + 500 * 5 * 49 / 1000))"
+    same "$(rows image,symbol)" "a alpha $((500 + 500 * 5 / 20))"
 }
 
 # With the daemon frozen, 20,000 renames fill CPU 0's ring of task records.
