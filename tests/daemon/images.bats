@@ -190,6 +190,7 @@ each_has_its_own_lines() {
 }
 
 @test "a stripped rebuild that only moves lines has those of its own debug link" {
+    admit_other_users # a program may end before its user is known
     moved_lines -Wl,--build-id=0xf17ed1d1
     local version
     for version in v1 v2; do
