@@ -61,7 +61,8 @@ with an example. *everprof --version* gives the version.
 		Show _N_ lines around each that has samples, 3 by default; or whole files and functions.
 
 	*--source-dir* _FOLDER_, *--map-prefix* _OLD_=_NEW_
-		Find sources that have moved. Both may be repeated.
+		Find sources that have moved. Both may be repeated. Outside these folders, a source is read
+		only if whoever ran the program could read it.
 
 *top* [_IMAGE_...]
 	Shows the hottest images live. Enter descends to an image's functions and a function's lines, Esc
