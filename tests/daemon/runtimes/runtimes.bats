@@ -62,7 +62,8 @@ JAVA_FLAGS=(-XX:+PreserveFramePointer -XX:CompileCommand=quiet '-XX:CompileComma
 
 @test "Java methods are named with no map, and as the JVM's own map names them" {
     javac Hot.java
-    start_daemon "--rate=$RATE"
+    # Others' new programs would compete for the room in which stacks wait.
+    start_daemon "--rate=$RATE" '--app=*/java'
     java "${JAVA_FLAGS[@]}" Hot 1500 finished >/dev/null 3>&- &
     PID=$! RUNNING=$!
     wait_until test -e finished
