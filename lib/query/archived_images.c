@@ -112,6 +112,9 @@ static bool write_image(const ImageNeeds *needs, ImageNeed *need, ArchiveWriter 
     g_autoptr(LineSet) lines = needs->options->without_lines ? NULL : line_set_new();
     g_autoptr(SymbolIndex) needed = extract(need, names, lines);
     tally_clear(&need->offsets);
+    if (image_names_fault(names))
+        g_ptr_array_add(warnings, g_strdup_printf("%s: %s", image->path ?: UNKNOWN_NAME,
+                                                  image_names_fault(names)));
     if (image_names_doubt(names))
         g_ptr_array_add(warnings, g_strdup_printf("%s: %s", image->path ?: UNKNOWN_NAME,
                                                   image_names_doubt(names)));

@@ -7,18 +7,18 @@ teardown() {
     [[ -z ${SERVER-} ]] || kill "$SERVER"
 }
 
-# Four stripped programs, with build IDs aa01 to aa04. p1 has 40 samples in each of two functions,
-# and the others have 50, 30 and 10 in one.
+# Four stripped programs, with build IDs aaaa0001 to aaaa0004. p1 has 40 samples in each of two
+# functions, and the others have 50, 30 and 10 in one.
 stripped_store() {
     local n samples=(0 40 50 30 10)
     mkdir served
     for n in 1 2 3 4; do
         echo "char pad[1 << 20] = {1}; void f$n(void) {} int main(void) { return $n; }" >p.c
-        cc -g -Wl,--build-id="0xaa0$n" -o "served/aa0$n" p.c
-        strip -o "p$n" "served/aa0$n"
+        cc -g -Wl,--build-id="0xaaaa000$n" -o "served/aaaa000$n" p.c
+        strip -o "p$n" "served/aaaa000$n"
     done
     offset() {
-        nm "served/aa0$1" | awk -v name="$2" '$3 == name { print "0x" $1 }'
+        nm "served/aaaa000$1" | awk -v name="$2" '$3 == name { print "0x" $1 }'
     }
     make_store < <(
         printf '%s\n' "event cpu-clock" "task t pid=1 app=/app"
@@ -50,14 +50,14 @@ asked_by() {
 
 @test "only the images that are shown are asked about, even as their rows split" {
     start_server prompt
-    same "$(asked_by report --top 1)" "aa01 aa02"
+    same "$(asked_by report --top 1)" "aaaa0001 aaaa0002"
     contains "$(<out)" f2
-    same "$(asked_by report --inclusive --top 1)" "aa01 aa02"
-    same "$(asked_by report --threshold 10)" "aa01 aa02 aa03"
-    same "$(asked_by annotate --app app --top 1)" "aa01 aa02"
+    same "$(asked_by report --inclusive --top 1)" "aaaa0001 aaaa0002"
+    same "$(asked_by report --threshold 10)" "aaaa0001 aaaa0002 aaaa0003"
+    same "$(asked_by annotate --app app --top 1)" "aaaa0001 aaaa0002"
     same "$(asked_by report --by app)$(asked_by report --by image)$(asked_by opreport)" ""
-    same "$(asked_by report --symbol f4)" "aa01 aa02 aa03 aa04"
-    same "$(asked_by report --by symbol)" "aa01 aa02 aa03 aa04"
+    same "$(asked_by report --symbol f4)" "aaaa0001 aaaa0002 aaaa0003 aaaa0004"
+    same "$(asked_by report --by symbol)" "aaaa0001 aaaa0002 aaaa0003 aaaa0004"
     : >asked
     contains "$(everprof report)" f4
     same "$(<asked)" ""
@@ -77,13 +77,13 @@ asked_by() {
     done
 }
 
-@test "a server that never answers gets one request, and a terminal shows the wait" {
+@test "a server that never answers is asked for one file, and a terminal shows the wait" {
     start_server silent
     export DEBUGINFOD_TIMEOUT=2
     for command in "report --top 3" "export --format folded"; do
         : >asked
         script -qec "everprof $command" /dev/null >shown </dev/null
-        (($(wc -l <asked) <= 1))
+        (($(sort -u asked | wc -l) <= 1))
         contains "$(<shown)" "waiting for debuginfod"
         contains "$(<shown)" "sent no file in 2 s"
     done

@@ -133,6 +133,7 @@ END
     inlined_store
     objcopy --remove-section .debug_abbrev nest
     contains "$(everprof export --format folded 2>&1)" "$PWD/nest: the DWARF in $PWD/nest is damaged"
+    contains "$(everprof archive -o all.epa 2>&1)" "$PWD/nest: the DWARF in $PWD/nest is damaged"
 }
 
 @test "each event has its samples and its count" {

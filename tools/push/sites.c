@@ -105,5 +105,7 @@ void sites_name(Sites *sites, Image *const *images, const NameOptions *options) 
         Naming naming = {sites, images[index], names, quoted};
         for (; i < n && stack_tree_frame(sites->places, order[i])->image == index; i++)
             sites->names[order[i]] = name_site(&naming, sites_offset(sites, order[i]));
+        if (names && image_names_fault(names))
+            cli_warning("%s: %s", images[index]->path ?: UNKNOWN_NAME, image_names_fault(names));
     }
 }
