@@ -31,7 +31,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.end_headers()
         size = len(data) // PIECES + 1
         for start in range(0, len(data), size):
-            self.wfile.write(data[start : start + size])
+            self.wfile.write(data[start:][:size])
             time.sleep(3 / PIECES if MODE == "slow" else 0)
 
 
