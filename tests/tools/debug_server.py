@@ -1,4 +1,4 @@
-"""A debuginfod server on loopback. It writes its URL to ./url, and each build ID asked for to ./asked.
+"""A debuginfod server on loopback. It writes its URL to ./url, and each build ID to ./asked.
 
 It serves the file served/BUILD_ID. In the mode `silent` it never answers, and in `slow` it takes
 three seconds over a file.
