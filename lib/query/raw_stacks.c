@@ -217,7 +217,7 @@ bool raw_stacks_finish(RawStacks *raw, uint64_t disk_bytes, GError **error) {
         stacks->absent += cell.offset & ABSENT_BIT ? cell.amount.samples : 0;
         cell.offset = merge_named(raw, leaf, named, done);
         tally_add(&sums, &cell);
-        if (!read_memory_check(QUESTION_MEMORY_BYTES,
+        if (!read_memory_check(READ_STACKS_MEMORY_BYTES,
                                (uint64_t)stack_tree_size(named) * NAMED_NODE_BYTES, disk_bytes,
                                error)) {
             g_prefix_error(error, "the selection's stacks ");

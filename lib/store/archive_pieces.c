@@ -85,7 +85,7 @@ bool lines_read(Extent extent, const ImageId *id, LineSet *into, GError **error)
         Cursor in = cursor_over(raw->str, raw->len);
         cursor_span(&in);
         memory_bytes += raw->len + cursor_left(&in) * LINES_MEMORY_RATIO;
-        if (!read_memory_check(PIECE_MEMORY_BYTES, memory_bytes, disk_bytes, error))
+        if (!read_memory_check(READ_MEMORY_BYTES, memory_bytes, disk_bytes, error))
             return false;
         if (!decode_lines(raw, into))
             return FAIL(error, ERROR_DAMAGED, "does not parse");

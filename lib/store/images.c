@@ -160,8 +160,7 @@ static bool decode_symbols(Extent *extent, const ImageId *id, const Totals *tota
                            SymbolIndex *index, GError **error) {
     if (!blocks_can_hold(extent->end - extent->at, 2 * totals->symbols + totals->name_bytes))
         return FAIL(error, ERROR_DAMAGED, "is cut short");
-    if (!read_memory_check(PIECE_MEMORY_BYTES,
-                           totals->symbols * sizeof(Symbol) + totals->name_bytes,
+    if (!read_memory_check(READ_MEMORY_BYTES, totals->symbols * sizeof(Symbol) + totals->name_bytes,
                            extent->end - extent->at, error))
         return false;
     g_array_set_size(index->symbols, (guint)totals->symbols);

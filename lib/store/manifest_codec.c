@@ -243,7 +243,7 @@ typedef struct {
 
 static void charge(Decoder *decoder, uint64_t bytes) {
     decoder->memory_bytes += bytes;
-    if (!decoder->refusal && !read_memory_check(PIECE_MEMORY_BYTES, decoder->memory_bytes,
+    if (!decoder->refusal && !read_memory_check(READ_MEMORY_BYTES, decoder->memory_bytes,
                                                 decoder->disk_bytes, &decoder->refusal))
         cursor_fail(&decoder->in);
 }

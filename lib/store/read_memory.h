@@ -6,9 +6,9 @@
 #include "lib/base/error.h"
 #include "lib/base/units.h"
 
-/* For a part's tables or stacks, or an image's index or lines. */
-#define PIECE_MEMORY_BYTES (128 * MIB)
-#define QUESTION_MEMORY_BYTES (512 * MIB)
+#define READ_MEMORY_BYTES (128 * MIB)
+/* For a question with call stacks, since a real recursion compresses as well as a forgery. */
+#define READ_STACKS_MEMORY_BYTES (512 * MIB)
 #define READ_MEMORY_RATIO 64 /* more for each byte on disk */
 
 /* `base_bytes` is one of the first two. Fails with ERROR_TOO_MANY, and a message that reads on from

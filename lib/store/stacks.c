@@ -113,7 +113,7 @@ StackTree *stack_tree_read(Extent extent, const Manifest *manifest, GError **err
     g_autoptr(StackTree) tree = stack_tree_new();
     bool sound =
         blocks_can_hold(extent.end - extent.at, (uint64_t)FRAME_MIN_BYTES * manifest->n_frames);
-    if (sound && !read_memory_check(PIECE_MEMORY_BYTES, manifest->n_frames * sizeof(Frame),
+    if (sound && !read_memory_check(READ_MEMORY_BYTES, manifest->n_frames * sizeof(Frame),
                                     extent.end - extent.at, error))
         return NULL;
     while (sound && extent.at < extent.end) {

@@ -3,8 +3,16 @@
 
 load ../daemon/profiling
 
+# Where there is a user everprof, the daemon runs as that, and must be able to make its store.
 start() {
+    admit_other_users
+    chmod a+rwx .
     start_sampling --app="$PWD/*" --slice=1h "$@"
+}
+
+# A worker may be adding files meanwhile.
+remove() {
+    wait_until rm -rf "$@"
 }
 
 status_has() {
@@ -50,14 +58,14 @@ survives() {
 
 @test "a store that is deleted is made again, with its journal and its names" {
     start
-    survives 'rm -r store'
+    survives 'remove store'
     notice_says "store was removed"
     run -1 timeout 30 "$BUILD/everprofd" --config=/dev/null --socket "$PWD/other"
 }
 
 @test "a store that is emptied is made again" {
     start
-    survives 'rm -r store/*'
+    survives 'remove store/*'
     run -1 timeout 30 "$BUILD/everprofd" --config=/dev/null --socket "$PWD/other"
 }
 
@@ -70,7 +78,7 @@ survives() {
 
 @test "indexes that are deleted or cut short are saved again" {
     start
-    survives 'rm -r store/images/*'
+    survives 'remove store/images/*'
     notice_says "names of some images"
     truncate -s 30 store/images/*/index
     ./spin 50
@@ -92,7 +100,7 @@ dump_gives() {
     wait_until has_name hot
     local id
     id=$(listed "$PWD/spin" image_id)
-    rm -r spin store/images
+    remove spin store/images
     wait_until dump_gives "store/images/$id/unwind"
     read_profile
     at_least 90 '.symbol == "hot"' 'file("spin")'
@@ -104,7 +112,7 @@ dump_gives() {
     start
     ./first 50
     everprof dump
-    rm -r first store/images/*
+    remove first store/images/*
     ./other 50
     profile
     took 50 '.symbol == "other_twin"'
@@ -171,7 +179,7 @@ dump_gives() {
     mkdir other
     touch other/precious
     chown --reference=store other
-    rm -r store
+    remove store
     mv other store
     run -1 everprof dump
     [[ $output == *"not a store"* && $(ls store) == precious ]]
@@ -181,10 +189,10 @@ dump_gives() {
 }
 
 @test "a recording keeps its samples when emptied, and fails when its folder is removed" {
-    everprof record --store run --stacks=none --slice=1h -- sh -c './spin 50; rm -r run/*; ./spin 50'
+    everprof record --store run --stacks=none --slice=1h -- sh -c './spin 50; until rm -rf run/*; do :; done; ./spin 50'
     read_profile --store run
     at_least 90 '.symbol == "hot"' 'file("spin")'
     [[ $(echo run*) == run && -e run/recording ]]
-    run ! everprof record --store run --stacks=none -- sh -c './spin 50; rm -r run'
+    run ! everprof record --store run --stacks=none -- sh -c './spin 50; until rm -rf run; do :; done'
     [[ $output == *"was removed"* ]]
 }
