@@ -38,8 +38,8 @@ Restorer *restorer_new(const RestorerParts *parts) {
     *restorer = (Restorer){
         .parts = *parts,
         .places = g_hash_table_new_full(image_id_hash, image_id_equal, NULL, place_free),
-        .first_tries = {restorer},
-        .later_tries = {restorer, .delay_us = TRY_AGAIN_US},
+        .first_tries = {.restorer = restorer},
+        .later_tries = {.restorer = restorer, .delay_us = TRY_AGAIN_US},
     };
     return restorer;
 }

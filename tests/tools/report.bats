@@ -27,7 +27,7 @@ END
     everprof report --format json >report.json
     same "$(jq -c '[.from, .to, .samples, .selected, .lost, .unnamed, .busy_percent + 0]' report.json)" \
         '["2026-03-01T10:00:00Z","2026-03-01T10:01:10Z",1000,1000,250,20,50]'
-    same "$(jq -c '.rows[0] | .image_id |= length' report.json)" \
+    same "$(jq -c '.rows[0] | .image_id |= length | .percent += 0' report.json)" \
         '{"event":"cpu-clock","image":"/opt/app/bin/app","image_id":32,"symbol":"parse","samples":400,"count":400000,"percent":40}'
     same "$(jq -c '.rows[-1] | [.image, .image_id, .symbol, .samples]' report.json)" '[null,null,null,5]'
     same "$(jq -c '.gaps' report.json)" \
