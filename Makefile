@@ -51,7 +51,8 @@ TOOLS := $(BUILD)/obj/tools.a
 .PHONY: all clean
 all: $(BUILD)/everprofd $(BUILD)/everprof
 
-$(LIB): $(LIB_OBJECTS)
+# memory.o replaces functions of libiberty, in the shared library alone.
+$(LIB): $(filter-out %/public/memory.o,$(LIB_OBJECTS))
 $(KERNEL): $(KERNEL_OBJECTS)
 $(DAEMON): $(filter-out %/main.o,$(DAEMON_OBJECTS))
 XML_WRITERS := $(BUILD)/obj/tools/xml_writers_linked.o
