@@ -38,7 +38,7 @@ ALL_LIBS = $(OTHER_LIBS) $(PACKAGE_LIBS) -lm $(LDLIBS)
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
 LIB_OBJECTS := $(call objects,lib/*/*.c)
-KERNEL_OBJECTS := $(call objects,kernel-interface/*.c)
+KERNEL_OBJECTS := $(call objects,kernel-interface/*.c kernel-interface/*/*.c)
 DAEMON_OBJECTS := $(call objects,daemon/*.c daemon/*/*.c)
 TOOL_OBJECTS := $(call objects,tools/*.c tools/*/*.c)
 
@@ -55,7 +55,7 @@ all: $(BUILD)/everprofd $(BUILD)/everprof
 $(LIB): $(filter-out %/public/memory.o,$(LIB_OBJECTS))
 $(KERNEL): $(KERNEL_OBJECTS)
 $(DAEMON): $(filter-out %/main.o,$(DAEMON_OBJECTS))
-XML_WRITERS := $(BUILD)/obj/tools/xml_writers_linked.o
+XML_WRITERS := $(BUILD)/obj/tools/xml/writers_linked.o
 $(TOOLS): $(filter-out %/main.o $(XML_WRITERS),$(TOOL_OBJECTS))
 $(LIB) $(KERNEL) $(DAEMON) $(TOOLS):
 	@mkdir -p $(@D) && rm -f $@
@@ -84,7 +84,7 @@ $(BUILD)/obj/tools/analysis/instructions.o: ALL_CPPFLAGS += $(shell $(CC) $(CPPF
 	-E -include dis-asm.h -x c /dev/null 2>/dev/null | grep -q fprintf_styled_ftype || echo -DOPCODES_UNSTYLED)
 
 # Embedded with .incbin.
-$(BUILD)/obj/daemon/control_request.o: schema/org.everprof.control.varlink
+$(BUILD)/obj/daemon/control/request.o: schema/org.everprof.control.varlink
 
 clean:
 	rm -rf $(BUILD)

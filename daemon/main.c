@@ -1,6 +1,6 @@
 #include <malloc.h>
 
-#include "daemon/log.h"
+#include "daemon/log/log.h"
 #include "daemon/service.h"
 #include "lib/base/units.h"
 
@@ -24,9 +24,9 @@ static bool run(char **argv, GError **error) {
     /* Fixed, so that the tables of a closed slice go back to the system. */
     mallopt(M_MMAP_THRESHOLD, 256 * KIB);
     service_block_signals();
-    Premises premises;
-    bool done = premises_open(&premises, config, error) && service_run(config, &premises, error);
-    premises_close(&premises);
+    Startup startup;
+    bool done = startup_open(&startup, config, error) && service_run(config, &startup, error);
+    startup_close(&startup);
     return done;
 }
 

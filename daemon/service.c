@@ -3,11 +3,11 @@
 #include <signal.h>
 #include <systemd/sd-daemon.h>
 
-#include "daemon/collector.h"
-#include "daemon/control.h"
-#include "daemon/log.h"
-#include "daemon/reload.h"
-#include "daemon/status.h"
+#include "daemon/collect/collector.h"
+#include "daemon/config/reload.h"
+#include "daemon/control/control.h"
+#include "daemon/control/status.h"
+#include "daemon/log/log.h"
 #include "kernel-interface/kernel.h"
 #include "lib/base/files.h"
 
@@ -165,18 +165,19 @@ static void reload(Service *service, ControlCall *call) {
                  (char *)need_restart->pdata[i]);
         json_object_array_add(keys, json_object_new_string(need_restart->pdata[i]));
     }
-    KeeperRequest request = {KEEPER_CONFIGURE, .settings = keeper_settings(service->config)};
+    StoreThreadRequest request = {STORE_THREAD_CONFIGURE,
+                                  .settings = store_thread_settings(service->config)};
     outbox_request(service->collector->pipeline.outbox, request, on_reloaded, reloaded);
 }
 
-static KeeperRequest request_of(const ControlCall *call) {
-    return (KeeperRequest){.action = call->method == CONTROL_DUMP     ? KEEPER_SYNC
-                                     : call->method == CONTROL_SAVE   ? KEEPER_SAVE
-                                     : call->method == CONTROL_FORGET ? KEEPER_FORGET
-                                     : call->method == CONTROL_RESET  ? KEEPER_RESET
-                                                                      : KEEPER_SEAL,
-                           .name = call->name,
-                           .range = call->range};
+static StoreThreadRequest request_of(const ControlCall *call) {
+    return (StoreThreadRequest){.action = call->method == CONTROL_DUMP     ? STORE_THREAD_SYNC
+                                          : call->method == CONTROL_SAVE   ? STORE_THREAD_SAVE
+                                          : call->method == CONTROL_FORGET ? STORE_THREAD_FORGET
+                                          : call->method == CONTROL_RESET  ? STORE_THREAD_RESET
+                                                                           : STORE_THREAD_SEAL,
+                                .name = call->name,
+                                .range = call->range};
 }
 
 static void on_flushed(const GError *error, void *call) {
@@ -205,8 +206,8 @@ static void end(Service *service) {
     service->ending = true;
     sd_notify(0, "STOPPING=1");
     collector_stop(service->collector);
-    collector_flush(service->collector, (KeeperRequest){.action = KEEPER_SEAL}, on_last_seal,
-                    service);
+    collector_flush(service->collector, (StoreThreadRequest){.action = STORE_THREAD_SEAL},
+                    on_last_seal, service);
     if (service->start)
         refuse_while_ending(g_steal_pointer(&service->start));
     run_deferred(service);
@@ -241,8 +242,9 @@ static void on_peer_left(void *data) {
     end(data);
 }
 
-static int on_signal(sd_event_source *source, const struct signalfd_siginfo *info, void *data) {
-    (void)source;
+static int on_signal(sd_event_source *event_source, const struct signalfd_siginfo *info,
+                     void *data) {
+    (void)event_source;
     Service *service = data;
     /* A private collector has no configuration, and ends with its terminal. */
     if (info->ssi_signo != SIGHUP || service->config->control_fd >= 0)
@@ -254,10 +256,10 @@ static int on_signal(sd_event_source *source, const struct signalfd_siginfo *inf
     return 0;
 }
 
-static int on_broker_gone(sd_event_source *source, int fd, uint32_t events, void *data) {
+static int on_broker_gone(sd_event_source *event_source, int fd, uint32_t events, void *data) {
     (void)fd, (void)events;
     Service *service = data;
-    sd_event_source_set_enabled(source, SD_EVENT_OFF);
+    sd_event_source_set_enabled(event_source, SD_EVENT_OFF);
     if (!service->failure)
         error_set(&service->failure, ERROR_FAILED, "the privileged broker process has ended");
     end(service);
@@ -287,11 +289,11 @@ static bool watch(Service *service, GError **error) {
            FAIL(error, ERROR_FAILED, "cannot set up the event loop: %s", g_strerror(-result));
 }
 
-static bool begin(Service *service, Control *control, Premises *premises, GError **error) {
+static bool begin(Service *service, Control *control, Startup *startup, GError **error) {
     const Config *config = service->config;
     bool listening = config->control_fd >= 0
                          ? control_adopt(control, config->control_fd, error)
-                         : control_serve(control, g_steal_fd(&premises->listen_fd), error);
+                         : control_serve(control, g_steal_fd(&startup->listen_fd), error);
     if (!listening || !watch(service, error))
         return false;
     if (!config->paused)
@@ -314,23 +316,23 @@ static void finish(Service *service) {
     g_clear_pointer(&service->events, g_array_unref);
 }
 
-bool service_run(Config *config, Premises *premises, GError **error) {
+bool service_run(Config *config, Startup *startup, GError **error) {
     __attribute__((cleanup(sd_event_unrefp))) sd_event *loop = NULL;
     int result = sd_event_default(&loop);
     if (result < 0)
         return FAIL(error, ERROR_FAILED, "cannot make an event loop: %s", g_strerror(-result));
     Service service = {
         .config = config,
-        .broker = &premises->broker,
+        .broker = &startup->broker,
         .loop = loop,
-        .collector = collector_new(loop, config, &premises->broker, premises->store_fd,
-                                   g_steal_pointer(&premises->writer)),
+        .collector = collector_new(loop, config, &startup->broker, startup->store_fd,
+                                   g_steal_pointer(&startup->writer)),
         .started_ns = kernel_monotonic_ns(),
     };
     g_autoptr(Control) control = control_new(
-        loop, premises->readers, &(ControlHandlers){handle_call, on_peer_left}, &service);
-    if (begin(&service, control, premises, &service.failure) &&
-        (result = sd_event_loop(loop)) < 0 && !service.failure)
+        loop, startup->readers, &(ControlHandlers){handle_call, on_peer_left}, &service);
+    if (begin(&service, control, startup, &service.failure) && (result = sd_event_loop(loop)) < 0 &&
+        !service.failure)
         error_set(&service.failure, ERROR_FAILED, "the event loop failed: %s", g_strerror(-result));
     finish(&service);
     if (service.failure)

@@ -2,10 +2,10 @@
  * systemd. */
 #pragma once
 
-#include "daemon/premises.h"
+#include "daemon/startup.h"
 
 /* Call it before any thread or process is started. */
 void service_block_signals(void);
 
 /* Returns once told to end, with the epoch sealed. */
-bool service_run(Config *config, Premises *premises, GError **error);
+bool service_run(Config *config, Startup *startup, GError **error);

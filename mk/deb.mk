@@ -26,4 +26,4 @@ test-package: workloads
 	@scripts/install-packages build test deb package
 	@echo "Building the package..." >&2
 	@$(SUBMAKE) deb >$(BUILD)/deb.log 2>&1 || { tail -n 40 $(BUILD)/deb.log; exit 1; }
-	@$(RUN_TESTS) tests/package/installed/package.bats
+	@$(RUN_TESTS) tests/package/heavy/package.bats

@@ -21,8 +21,8 @@ test-debian-package:
 	@scripts/install-packages package
 	@$(ON_OTHER_DEBIAN) 'build test deb package' WERROR=$(WERROR) -k lint-clang test-package
 
-lint-clang: $(BUILD)/generated/tools/formats/pprof.pb-c.h
+lint-clang: $(BUILD)/generated/tools/export/pprof.pb-c.h
 	@scripts/install-packages build test
-	@find lib kernel-interface daemon tools demo tests/support tests/simulation tests/*/test_*.c \
+	@find lib kernel-interface daemon tools demo tests/support tests/simulation $(UNIT_TEST_SOURCES) \
 		-name '*.c' -print0 | \
 		xargs -0 -n 40 -P $(JOBS) clang $(ALL_CPPFLAGS) -std=gnu11 $(WARNINGS) -Werror -fsyntax-only

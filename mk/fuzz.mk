@@ -10,20 +10,21 @@ FUZZ_FLAGS := -std=gnu11 -pthread -O1 -gline-tables-only -fsanitize=address,unde
 	-fno-sanitize-recover=all -fno-omit-frame-pointer
 FUZZ_PROGRAMS := $(addprefix $(FUZZ)/,$(FUZZERS))
 
-FUZZED := $(wildcard lib/store/*.c lib/query/*.c daemon/tracking/*.c lib/symbols/cfi_*.c) \
-	$(wildcard lib/symbols/bare_*.c lib/symbols/effect_*.c) lib/symbols/go_table.c \
-	lib/symbols/line_table.c \
-	lib/control/varlink.c lib/symbols/index.c lib/symbols/line_set.c \
-	lib/symbols/perf_map.c lib/symbols/jitdump.c lib/symbols/jit_entry.c \
-	daemon/control_request.c \
-	daemon/naming/jit_table.c daemon/stacks/walk.c kernel-interface/records.c \
-	kernel-interface/events.c lib/base/units.c lib/base/text.c tests/support/scripted_store.c
+FUZZED := $(wildcard $(foreach folder,format store retention select query archiving views,lib/$(folder)/*.c) \
+	daemon/tracking/*.c lib/unwind/cfi_*.c) \
+	$(wildcard lib/unwind/bare_*.c lib/unwind/effect_*.c) lib/symbols/go_table.c \
+	lib/lines/line_table.c \
+	lib/control/varlink.c lib/symbols/index.c lib/lines/line_set.c \
+	lib/jit/perf_map.c lib/jit/jitdump.c lib/jit/jit_entry.c \
+	daemon/control/request.c \
+	daemon/naming/jit_table.c daemon/stacks/frame_step.c kernel-interface/records/records.c \
+	kernel-interface/events/events.c lib/base/units.c lib/base/text.c tests/support/scripted_store.c
 
 $(FUZZ_OBJ)/%.o: %.c | $(BUILD)/obj/can-build
 	@mkdir -p $(@D)
 	$(FUZZ_CC) $(ALL_CPPFLAGS) $(FUZZ_FLAGS) -fsanitize=fuzzer-no-link -MMD -MP -c -o $@ $<
 
-$(FUZZ_OBJ)/lib/store/block.o: FUZZ_FLAGS += -DXXH3_64bits_withSeed=fuzz_checksum \
+$(FUZZ_OBJ)/lib/format/block.o: FUZZ_FLAGS += -DXXH3_64bits_withSeed=fuzz_checksum \
 	-DZSTD_compress=fuzz_compress
 
 $(FUZZ_OBJ)/fuzzed.a: $(FUZZED:%.c=$(FUZZ_OBJ)/%.o)

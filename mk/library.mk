@@ -21,8 +21,8 @@ $(LIBRARY): $(call objects,lib/public/*.c) $(LIB) lib/public/everprof.map
 		-Wl,--gc-sections -Wl,-z,nodelete $(if $(SANITIZE),,-z defs) \
 		-o $@ $(filter-out %.map,$^) $(ALL_LIBS)
 
-$(BUILD)/tests/library/test_api: $(LIBRARY)
-$(BUILD)/tests/library/test_api: private ALL_LDFLAGS += -Wl,-rpath,'$$ORIGIN/../..'
+$(BUILD)/tests/lib/public/test_api: $(LIBRARY)
+$(BUILD)/tests/lib/public/test_api: private ALL_LDFLAGS += -Wl,-rpath,'$$ORIGIN/../..'
 
 # The example includes the header by its installed name.
 lint-tidy: ALL_CPPFLAGS += -idirafter lib

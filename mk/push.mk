@@ -66,5 +66,5 @@ test-clickhouse: all workloads $(BUILD)/tests/tools/make_store
 		$$(command -v npm >/dev/null || echo npm)
 	+@$(SUBMAKE) -s $(CHDB)/installed $(call IF_DEBIAN_ENGINE,$(CLICKHOUSE_SERVER))
 	@CHDB='$(abspath $(CHDB))' CLICKHOUSE_SERVER='$(abspath $(CLICKHOUSE_SERVER))' \
-		$(RUN_TESTS) $(call IF_DEBIAN_ENGINE,tests/push/engines/debian.bats) \
-		tests/push/engines/current.bats
+		$(RUN_TESTS) $(call IF_DEBIAN_ENGINE,tests/tools/push/heavy/debian.bats) \
+		tests/tools/push/heavy/current.bats

@@ -7,8 +7,8 @@ SUBMAKE = $(KEEP_OWNER) $(MAKE) --no-print-directory
 SUBMAKE_PARALLEL = $(SUBMAKE) -s $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
 NEED_ROOT = [ "$$(id -u)" = 0 ] || { echo "Sampling every CPU needs root: sudo make $@" >&2; exit 1; }
 
-# `make test TESTS=tests/tools/record.bats` runs only those.
-TESTS ?= $(UNIT_TESTS) $(sort $(wildcard tests/*/*.bats))
+# `make test TESTS=tests/tools/record/record.bats` runs only those. Folders called heavy are for test-all.
+TESTS ?= $(UNIT_TESTS) $(sort $(shell find tests -name heavy -prune -o -name '*.bats' -print))
 TALLY = $(abspath $(BUILD))/tally
 RUN_TESTS = BUILD=$(BUILD) TEST_TALLY='$(TALLY)' $(KEEP_OWNER) scripts/run-tests
 

@@ -1,6 +1,7 @@
 # Unit tests: tests/FOLDER/test_NAME.c is one cmocka program, $(BUILD)/tests/FOLDER/test_NAME.
 
-UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/*/test_*.c))
+UNIT_TEST_SOURCES := $(sort $(shell find tests -name 'test_*.c'))
+UNIT_TESTS := $(UNIT_TEST_SOURCES:%.c=$(BUILD)/%)
 TEST_SUPPORT := $(BUILD)/obj/test-support.a
 
 $(TEST_SUPPORT): $(call objects,tests/support/*.c)

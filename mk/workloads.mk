@@ -25,9 +25,9 @@ test-programs: workloads
 .PHONY: test-short-runs
 test-heavy: test-short-runs
 test-short-runs: all workloads
-	@SHORT_RUNS=5000 $(RUN_TESTS) tests/daemon/short-runs.bats
+	@SHORT_RUNS=5000 $(RUN_TESTS) tests/daemon/collect/short-runs.bats
 
 .PHONY: test-runtimes
 test-heavy: test-runtimes
 test-runtimes: all
-	@$(RUN_TESTS) tests/daemon/runtimes/runtimes.bats
+	@$(RUN_TESTS) tests/daemon/naming/heavy/runtimes.bats

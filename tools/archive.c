@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "lib/query/archiving.h"
-#include "tools/commands.h"
-#include "tools/reading.h"
+#include "lib/archiving/archiving.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/reading.h"
 
 static const Usage usage = {
     .arguments = "[IMAGE...]",

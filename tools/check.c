@@ -4,8 +4,8 @@
 
 #include "lib/base/text.h"
 #include "lib/store/check.h"
-#include "tools/commands.h"
-#include "tools/reading.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/reading.h"
 
 static const Usage usage = {
     .summary = "Reads all of a store or an archive. Names what is damaged, and then exits with 1.",

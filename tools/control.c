@@ -1,11 +1,11 @@
 /* The commands that are one call to the daemon each. */
 #include <stdlib.h>
 
+#include "lib/base/times.h"
 #include "lib/base/units.h"
-#include "lib/query/times.h"
 #include "lib/store/saved.h"
-#include "tools/commands.h"
-#include "tools/daemon_call.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/daemon_call.h"
 
 static bool call_plainly(DaemonLink *link, const char *method, const Usage *usage, int argc,
                          char **argv, GError **error) {

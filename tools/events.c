@@ -5,13 +5,13 @@
 #include <linux/perf_event.h>
 #include <stdio.h>
 
-#include "kernel-interface/event_attr.h"
-#include "kernel-interface/event_model.h"
-#include "kernel-interface/event_names.h"
-#include "kernel-interface/sysfs.h"
+#include "kernel-interface/events/event_attr.h"
+#include "kernel-interface/events/event_model.h"
+#include "kernel-interface/events/event_names.h"
+#include "kernel-interface/host/sysfs.h"
 #include "lib/base/text.h"
-#include "tools/cli.h"
-#include "tools/commands.h"
+#include "tools/cli/cli.h"
+#include "tools/cli/commands.h"
 
 typedef enum {
     AVAILABLE_NO,

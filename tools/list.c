@@ -2,13 +2,13 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "lib/store/layout.h"
+#include "lib/format/layout.h"
 #include "lib/store/saved.h"
-#include "tools/commands.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/reading.h"
 #include "tools/formats/json.h"
-#include "tools/formats/report.h"
 #include "tools/formats/table.h"
-#include "tools/reading.h"
+#include "tools/report/report.h"
 
 static const Usage usage = {
     .arguments = "[IMAGE...]",

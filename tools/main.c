@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "lib/base/nearest.h"
-#include "tools/cli.h"
-#include "tools/commands.h"
+#include "tools/cli/cli.h"
+#include "tools/cli/commands.h"
 #include "tools/oprofile/commands.h"
 
 typedef struct {

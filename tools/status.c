@@ -5,9 +5,9 @@
 
 #include "lib/base/text.h"
 #include "lib/base/units.h"
-#include "tools/commands.h"
-#include "tools/daemon_call.h"
-#include "tools/output.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/daemon_call.h"
+#include "tools/cli/output.h"
 
 static double status_real(json_object *status, const char *field) {
     return json_object_get_double(json_object_object_get(status, field));

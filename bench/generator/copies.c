@@ -6,7 +6,7 @@
 
 #include "bench/generator/host.h"
 #include "lib/base/files.h"
-#include "lib/store/layout.h"
+#include "lib/format/layout.h"
 
 static Manifest *read_moved(Part *part, int64_t later_ns, unsigned deployment, GError **error) {
     Manifest *manifest = part_read_manifest(part, error);

@@ -2,8 +2,8 @@
 
 #include <math.h>
 
+#include "lib/store/image_quota.h"
 #include "lib/store/images.h"
-#include "lib/store/room.h"
 
 #define CPUS 64
 #define RATE_HZ 49
@@ -37,7 +37,7 @@ struct BusyHost {
     uint64_t draws, n_slices;
 
     /* Of the slice that is being made. Numbers are from 1, and 0 until they are added. */
-    Record *record;
+    JournalRecord *record;
     uint32_t images[1 + PROGRAMS + LIBRARIES], tasks[PROGRAMS][THREADS];
     Memo memos[1 << MEMO_BITS];
 };
@@ -171,8 +171,8 @@ static RecordCount draw_sample(BusyHost *host) {
     return count;
 }
 
-Record *host_next_slice(BusyHost *host, int64_t start_ns) {
-    Record *record = host->record = record_new();
+JournalRecord *host_next_slice(BusyHost *host, int64_t start_ns) {
+    JournalRecord *record = host->record = journal_record_new();
     host->n_slices++;
     memset(host->images, 0, sizeof host->images);
     memset(host->tasks, 0, sizeof host->tasks);
@@ -207,8 +207,8 @@ static bool save_index(int store_fd, const ImageId *id, uint32_t n_functions, GE
 
 static bool create_binary(ImageFile *file, int store_fd, const ImageId *id, uint64_t bytes,
                           GError **error) {
-    g_auto(Room) room = ROOM_INIT;
-    return room_lock(&room, store_fd, false, error) &&
+    g_auto(ImageQuota) room = IMAGE_QUOTA_INIT;
+    return image_quota_lock(&room, store_fd, false, error) &&
            image_file_create(file, &room, id, bytes, true, error);
 }
 

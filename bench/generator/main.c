@@ -11,8 +11,8 @@
 
 #include "bench/generator/copies.h"
 #include "bench/generator/host.h"
-#include "lib/store/layout.h"
-#include "lib/store/retention.h"
+#include "lib/format/layout.h"
+#include "lib/retention/retention.h"
 
 #define DAY_NS ((int64_t)NS_PER_DAY)
 #define ORIGIN_NS (20000 * DAY_NS)
@@ -46,7 +46,7 @@ static void write_hours(const char *path, unsigned percent) {
     g_autoptr(StoreWriter) writer = open_writer(path, &fd);
     g_autoptr(BusyHost) host = host_new(percent);
     for (int64_t ns = 0; ns < DISTINCT_NS;) {
-        g_autoptr(Record) record = host_next_slice(host, ORIGIN_NS + ns);
+        g_autoptr(JournalRecord) record = host_next_slice(host, ORIGIN_NS + ns);
         must(store_writer_append(writer, record, &error));
         ns += (int64_t)SLICE_NS;
         if (ns % (int64_t)NS_PER_HOUR == 0 ||

@@ -5,10 +5,10 @@
 #include <stdlib.h>
 
 #include "lib/base/files.h"
+#include "lib/format/count_order.h"
+#include "lib/format/journal_record.h"
+#include "lib/lines/line_set.h"
 #include "lib/store/archive_writer.h"
-#include "lib/store/count_order.h"
-#include "lib/store/record.h"
-#include "lib/symbols/line_set.h"
 
 enum {
     SLICES = 30,

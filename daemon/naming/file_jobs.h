@@ -5,9 +5,9 @@
 #include "daemon/workers/jobs.h"
 
 /* These are about the process that the source was last sampled in. */
-bool source_is_still_mapped(const Processes *processes, const Source *source);
-bool source_is_program(const Processes *processes, const Source *source);
-pid_t source_live_thread(const Processes *processes, const Source *source); /* or 0 */
+bool mapped_code_is_still_mapped(const Processes *processes, const MappedCode *code);
+bool mapped_code_is_program(const Processes *processes, const MappedCode *code);
+pid_t mapped_code_live_thread(const Processes *processes, const MappedCode *code); /* or 0 */
 
 /* For JOB_IDENTIFY or JOB_KEEP. Only job_size() bytes are allocated. */
-Job *source_job_new(Processes *processes, JobType type, const Source *source);
+Job *file_job_new(Processes *processes, JobType type, const MappedCode *code);

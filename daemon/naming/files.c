@@ -3,10 +3,10 @@
 #include <sys/sysmacros.h>
 #include <xxhash.h>
 
-#include "daemon/naming/copier.h"
+#include "daemon/naming/binary_copier.h"
 #include "daemon/naming/file_jobs.h"
 #include "daemon/naming/mounts.h"
-#include "daemon/naming/vouched.h"
+#include "daemon/naming/watch_check.h"
 #include "kernel-interface/kernel.h"
 #include "lib/base/units.h"
 #include "lib/store/images.h"
@@ -29,9 +29,9 @@ typedef struct {
     int watch;             /* since then; or 0 */
     MountFacts mount;      /* on which it was found then */
     uint64_t mounted_ns;   /* that mount has been there since this time at least */
-    Vouched *vouched;      /* in the open slice; or NULL */
+    WatchCheck *vouched;   /* in the open slice; or NULL */
     bool refused;          /* it was no ELF file then */
-    GQueue waiters;        /* Source *; a job is running for the first */
+    GQueue waiters;        /* MappedCode *; a job is running for the first */
     bool asked_live;       /* that job has a live thread to go through */
 } File;
 
@@ -43,10 +43,10 @@ struct FileNamer {
     Mounts *mounts;
     void (*progress)(void *data);
     void *data;
-    Copier *copier;
+    BinaryCopier *copier;
     GHashTable *files;
     GPtrArray *touched;    /* the sources that have fresh samples */
-    GPtrArray *vouching;   /* the files that may have a Vouched */
+    GPtrArray *vouching;   /* the files that may have a WatchCheck */
     uint64_t closed_stamp; /* of the last slice to close */
 };
 
@@ -61,7 +61,7 @@ static gboolean key_equal(gconstpointer a, gconstpointer b) {
 static void file_free(void *data) {
     File *file = data;
     g_ref_string_release(file->key.path);
-    vouched_free(file->vouched);
+    watch_check_free(file->vouched);
     g_free(file);
 }
 
@@ -76,8 +76,8 @@ FileNamer *file_namer_new(const Config *config, Pool *pool, Processes *processes
         .progress = progress,
         .data = data,
         .files = g_hash_table_new_full(key_hash, key_equal, NULL, file_free),
-        .copier = copier_new(config, pool, processes, progress, data),
-        .touched = g_ptr_array_new_with_free_func((GDestroyNotify)source_unref),
+        .copier = binary_copier_new(config, pool, processes, progress, data),
+        .touched = g_ptr_array_new_with_free_func((GDestroyNotify)mapped_code_unref),
         .vouching = g_ptr_array_new(),
     };
     namer->mounts = mounts_new(namer->watches);
@@ -92,55 +92,55 @@ void file_namer_free(FileNamer *namer) {
     watches_free(namer->watches);
     g_ptr_array_unref(namer->vouching);
     g_hash_table_unref(namer->files);
-    copier_free(namer->copier);
+    binary_copier_free(namer->copier);
     g_ptr_array_unref(namer->touched);
     g_free(namer);
 }
 
 void file_namer_keep_again(FileNamer *namer, const ImageId *id) {
-    copier_forget(namer->copier, id);
+    binary_copier_forget(namer->copier, id);
 }
 
 /* A time in the future comes from a clock that was set back, or another machine's, and is no sign
  * of a change. */
-static bool is_before_mapping(int64_t file_time_ns, const Source *source) {
+static bool is_before_mapping(int64_t file_time_ns, const MappedCode *code) {
     int64_t wall_ns = kernel_wall_ns();
-    int64_t mapped_ns = wall_ns - (int64_t)(kernel_monotonic_ns() - source->mapped_ns);
+    int64_t mapped_ns = wall_ns - (int64_t)(kernel_monotonic_ns() - code->mapped_ns);
     return file_time_ns <= mapped_ns || file_time_ns > wall_ns + (int64_t)NS_PER_SECOND;
 }
 
 /* Has the next flush take it up again, as a source of another File. */
-static void seek_in_archive(FileNamer *namer, Source *source, uint32_t samples) {
-    source->in_archive = true;
-    source->state = SOURCE_UNCHECKED;
-    source->tried_stamp = 0;
-    if (source->fresh_samples == 0)
-        g_ptr_array_add(namer->touched, source_ref(source));
-    source->fresh_samples += MAX(samples, 1);
+static void seek_in_archive(FileNamer *namer, MappedCode *code, uint32_t samples) {
+    code->in_archive = true;
+    code->state = MAPPED_CODE_UNCHECKED;
+    code->tried_stamp = 0;
+    if (code->fresh_samples == 0)
+        g_ptr_array_add(namer->touched, mapped_code_ref(code));
+    code->fresh_samples += MAX(samples, 1);
 }
 
-static void accept_source(File *file, Source *source, uint32_t samples) {
-    if (!source->in_archive && source->offset > 0 && source->offset >= file->identity.code_end) {
-        seek_in_archive(file->namer, source, samples);
+static void accept_source(File *file, MappedCode *code, uint32_t samples) {
+    if (!code->in_archive && code->offset > 0 && code->offset >= file->identity.code_end) {
+        seek_in_archive(file->namer, code, samples);
         return;
     }
-    source->state = SOURCE_SETTLED;
-    source->vouched_stamp = 0;
+    code->state = MAPPED_CODE_SETTLED;
+    code->vouched_stamp = 0;
     if (file->refused) {
-        if (g_str_has_prefix(source->path, "/memfd:"))
-            source_become(source, LABEL_ANONYMOUS);
+        if (g_str_has_prefix(code->path, "/memfd:"))
+            mapped_code_become(code, LABEL_ANONYMOUS);
         return;
     }
-    source_identify(source, IMAGE_FILE, &file->identity.id);
-    source->base = file->identity.base;
-    source->has_dwarf = file->identity.has_dwarf;
-    copier_count(file->namer->copier, source, samples);
+    mapped_code_identify(code, IMAGE_FILE, &file->identity.id);
+    code->base = file->identity.base;
+    code->has_dwarf = file->identity.has_dwarf;
+    binary_copier_count(file->namer->copier, code, samples);
 }
 
-static void reject_source(Source *source) {
-    source->state = SOURCE_UNCHECKED;
-    if (source->doubted)
-        source_become(source, NULL);
+static void reject_source(MappedCode *code) {
+    code->state = MAPPED_CODE_UNCHECKED;
+    if (code->doubted)
+        mapped_code_become(code, NULL);
 }
 
 /* An image that no source is may be collected once its lease has run out. */
@@ -149,71 +149,70 @@ static bool is_leased(const File *file) {
 }
 
 /* Whether the source was mapped after the last look, from a file that has not changed since. */
-static bool is_vouched_for(const File *file, const Source *source) {
-    return file->watch && !source->doubted && source->mapped_ns > file->checked_ns &&
-           is_leased(file) && source->wanted_stamp > file->namer->closed_stamp &&
-           is_before_mapping(file->identity.stamp.changed_ns, source) &&
-           watches_vouch(file->namer->watches, file->watch, file->checked_ns, source->mapped_ns);
+static bool is_vouched_for(const File *file, const MappedCode *code) {
+    return file->watch && !code->doubted && code->mapped_ns > file->checked_ns && is_leased(file) &&
+           code->wanted_stamp > file->namer->closed_stamp &&
+           is_before_mapping(file->identity.stamp.changed_ns, code) &&
+           watches_vouch(file->namer->watches, file->watch, file->checked_ns, code->mapped_ns);
 }
 
-static void accept_vouched(File *file, Source *source, uint32_t samples) {
-    accept_source(file, source, samples);
-    if (source->kind != IMAGE_FILE)
+static void accept_vouched(File *file, MappedCode *code, uint32_t samples) {
+    accept_source(file, code, samples);
+    if (code->kind != IMAGE_FILE)
         return;
     FileNamer *namer = file->namer;
     if (!file->vouched) {
-        VouchedParts parts = {namer->pool, namer->processes, namer->watches, namer->progress,
-                              namer->data};
-        file->vouched = vouched_new(&parts, &file->identity, file->watch);
+        WatchCheckParts parts = {namer->pool, namer->processes, namer->watches, namer->progress,
+                                 namer->data};
+        file->vouched = watch_check_new(&parts, &file->identity, file->watch);
         g_ptr_array_add(namer->vouching, file);
     }
-    vouched_add(file->vouched, source);
+    watch_check_add(file->vouched, code);
 }
 
 void file_namer_close_slice(FileNamer *namer, uint64_t slice_stamp) {
     namer->closed_stamp = slice_stamp;
     for (guint i = 0; i < namer->vouching->len; i++)
-        vouched_confirm(g_steal_pointer(&((File *)namer->vouching->pdata[i])->vouched));
+        watch_check_confirm(g_steal_pointer(&((File *)namer->vouching->pdata[i])->vouched));
     g_ptr_array_set_size(namer->vouching, 0);
 }
 
 /* Two file systems never have one device at the same time, but two subvolumes do. */
-static bool is_on_same_mount(const File *file, const Source *source) {
+static bool is_on_same_mount(const File *file, const MappedCode *code) {
     return file->mounted_ns <=
-           MAX(source->mapped_ns, file->mount.has_subvolumes ? 0 : source->sampled_ns);
+           MAX(code->mapped_ns, file->mount.has_subvolumes ? 0 : code->sampled_ns);
 }
 
 /* Whether the last look at the file settles the source, one way or the other. */
-static bool settle_from_memory(File *file, Source *source, uint32_t samples) {
-    bool live = source_live_thread(file->namer->processes, source) != 0;
-    if (source->doubted && !live) {
-        reject_source(source);
+static bool settle_from_memory(File *file, MappedCode *code, uint32_t samples) {
+    bool live = mapped_code_live_thread(file->namer->processes, code) != 0;
+    if (code->doubted && !live) {
+        reject_source(code);
         return true;
     }
-    if (is_vouched_for(file, source)) {
-        accept_vouched(file, source, samples);
+    if (is_vouched_for(file, code)) {
+        accept_vouched(file, code, samples);
         return true;
     }
     if (!file->refused && !is_leased(file))
         return false;
     /* The subvolumes of a btrfs share a device and repeat inode numbers, and so may the layers of
      * an overlay. On such devices a process that can be asked is asked. */
-    if (source->doubted || source->mapped_ns > file->checked_ns ||
-        (live && major(source->device) == 0))
+    if (code->doubted || code->mapped_ns > file->checked_ns || (live && major(code->device) == 0))
         return false;
-    if (file->refused || (is_before_mapping(file->identity.stamp.changed_ns, source) &&
-                          is_on_same_mount(file, source)))
-        accept_source(file, source, samples);
+    if (file->refused ||
+        (is_before_mapping(file->identity.stamp.changed_ns, code) && is_on_same_mount(file, code)))
+        accept_source(file, code, samples);
     else if (!live)
-        reject_source(source);
+        reject_source(code);
     else
         return false;
     return true;
 }
 
-static void end_waiting(Source *source) {
-    source->jobs--;
-    source_unref(source);
+static void end_waiting(MappedCode *code) {
+    code->jobs--;
+    mapped_code_unref(code);
 }
 
 static void on_identified(const JobResult *result, GBytes *bytes, void *data);
@@ -221,17 +220,17 @@ static void on_identified(const JobResult *result, GBytes *bytes, void *data);
 /* Asks for a source whose process lives, if there is one: the file may have no path any more. */
 static void ask(File *file) {
     GList *chosen = file->waiters.head;
-    while (chosen && !source_live_thread(file->namer->processes, chosen->data))
+    while (chosen && !mapped_code_live_thread(file->namer->processes, chosen->data))
         chosen = chosen->next;
     file->asked_live = chosen != NULL;
     if (chosen) {
         g_queue_unlink(&file->waiters, chosen);
         g_queue_push_head_link(&file->waiters, chosen);
     }
-    const Source *source = g_queue_peek_head(&file->waiters);
-    g_autofree Job *job = source_job_new(file->namer->processes, JOB_IDENTIFY, source);
+    const MappedCode *code = g_queue_peek_head(&file->waiters);
+    g_autofree Job *job = file_job_new(file->namer->processes, JOB_IDENTIFY, code);
     /* The kernel runs no program that is open for writing. */
-    if (!file->identity.is_fresh || source_is_program(file->namer->processes, source))
+    if (!file->identity.is_fresh || mapped_code_is_program(file->namer->processes, code))
         job->file.known = file->identity;
     job->file.mapped.mount_is_new =
         !file->checked_ns || !mounts_is_watched(file->namer->mounts, &file->mount);
@@ -239,24 +238,26 @@ static void ask(File *file) {
     pool_submit(file->namer->pool, job, URGENT, on_identified, file);
 }
 
-static bool came_through_mapping(const File *file, const JobResult *result, const Source *source) {
-    return !result->file.origin.by_path && source_is_still_mapped(file->namer->processes, source);
+static bool came_through_mapping(const File *file, const JobResult *result,
+                                 const MappedCode *code) {
+    return !result->file.origin.by_path &&
+           mapped_code_is_still_mapped(file->namer->processes, code);
 }
 
 /* Through its process, the file is the one that runs, and it is enough that its content has not
  * been modified. Deleting it, which upgrades do, moves only the time of change. But a file that was
  * mapped anew may have been overwritten by a copy that set the time of modification back. */
-static void settle_asked(File *file, const JobResult *result, Source *source) {
+static void settle_asked(File *file, const JobResult *result, MappedCode *code) {
     const FileStamp *stamp = &file->identity.stamp;
     bool through_process = !result->file.origin.by_path;
-    bool same_mapping = came_through_mapping(file, result, source);
-    bool unchanged = is_before_mapping(stamp->changed_ns, source) ||
-                     (same_mapping && is_before_mapping(stamp->modified_ns, source));
-    if (result->outcome != JOB_FAILED && unchanged && is_on_same_mount(file, source) &&
-        (through_process || !source->doubted))
-        accept_source(file, source, source->waiting_samples);
+    bool same_mapping = came_through_mapping(file, result, code);
+    bool unchanged = is_before_mapping(stamp->changed_ns, code) ||
+                     (same_mapping && is_before_mapping(stamp->modified_ns, code));
+    if (result->outcome != JOB_FAILED && unchanged && is_on_same_mount(file, code) &&
+        (through_process || !code->doubted))
+        accept_source(file, code, code->waiting_samples);
     else
-        reject_source(source);
+        reject_source(code);
 }
 
 /* `hopeless` says that the file cannot be reached by its path. */
@@ -265,21 +266,21 @@ static void settle_waiters(File *file, bool hopeless) {
     for (GList *link = file->waiters.head, *next; link && n_passed < WAITERS_PASSED_MAX;
          link = next) {
         next = link->next;
-        Source *source = link->data;
-        if (hopeless && !source_live_thread(file->namer->processes, source)) {
-            reject_source(source);
-        } else if (!settle_from_memory(file, source, source->waiting_samples)) {
+        MappedCode *code = link->data;
+        if (hopeless && !mapped_code_live_thread(file->namer->processes, code)) {
+            reject_source(code);
+        } else if (!settle_from_memory(file, code, code->waiting_samples)) {
             n_passed++;
             continue;
         }
-        end_waiting(source);
+        end_waiting(code);
         g_queue_delete_link(&file->waiters, link);
     }
 }
 
 /* False if the look went by a stamp that may be of another mount, and must be taken again. */
 static bool take_look(File *file, const JobResult *result) {
-    const Source *asked = g_queue_peek_head(&file->waiters);
+    const MappedCode *asked = g_queue_peek_head(&file->waiters);
     file->mount = result->file.origin.mount;
     if (came_through_mapping(file, result, asked))
         file->mount.since_ns = MIN(file->mount.since_ns, asked->mapped_ns);
@@ -297,7 +298,7 @@ static bool take_look(File *file, const JobResult *result) {
     int watch = !file->refused && result->file.shows_changes ? result->file.watch : 0;
     if (file->vouched && watch != file->watch) {
         g_ptr_array_remove_fast(file->namer->vouching, file);
-        vouched_confirm(g_steal_pointer(&file->vouched));
+        watch_check_confirm(g_steal_pointer(&file->vouched));
     }
     file->watch = watch;
     /* Other content under one stamp was written through a mapping, at a time that nothing tells. */
@@ -317,8 +318,8 @@ static void on_identified(const JobResult *result, GBytes *bytes, void *data) {
         return;
     }
     if (result->outcome == JOB_DONE && result->file.is_new)
-        copier_forget(file->namer->copier, &file->identity.id);
-    Source *asked = g_queue_pop_head(&file->waiters);
+        binary_copier_forget(file->namer->copier, &file->identity.id);
+    MappedCode *asked = g_queue_pop_head(&file->waiters);
     settle_asked(file, result, asked);
     end_waiting(asked);
     settle_waiters(file, result->outcome == JOB_FAILED && !file->asked_live);
@@ -336,9 +337,9 @@ void file_namer_forget(FileNamer *namer) {
     g_hash_table_foreach_remove(namer->files, is_unused, NULL);
 }
 
-static File *file_of(FileNamer *namer, const Source *source) {
-    FileKey key = {source->device, source->inode, source->mount_namespace,
-                   source->in_archive ? source->offset : 0, source->path};
+static File *file_of(FileNamer *namer, const MappedCode *code) {
+    FileKey key = {code->device, code->inode, code->mount_namespace,
+                   code->in_archive ? code->offset : 0, code->path};
     File *file = g_hash_table_lookup(namer->files, &key);
     if (file)
         return file;
@@ -351,47 +352,47 @@ static File *file_of(FileNamer *namer, const Source *source) {
     return file;
 }
 
-static void note(FileNamer *namer, Source *source, uint32_t samples) {
-    bool may_check = source->tried_stamp < source->wanted_stamp;
-    source->tried_stamp = source->wanted_stamp;
-    if (source->state == SOURCE_SETTLED) {
-        copier_count(namer->copier, source, samples);
+static void note(FileNamer *namer, MappedCode *code, uint32_t samples) {
+    bool may_check = code->tried_stamp < code->wanted_stamp;
+    code->tried_stamp = code->wanted_stamp;
+    if (code->state == MAPPED_CODE_SETTLED) {
+        binary_copier_count(namer->copier, code, samples);
         return;
     }
-    if (source->state == SOURCE_CHECKING) {
-        source->waiting_samples += samples;
+    if (code->state == MAPPED_CODE_CHECKING) {
+        code->waiting_samples += samples;
         return;
     }
-    File *file = file_of(namer, source);
-    if (!may_check || settle_from_memory(file, source, samples))
+    File *file = file_of(namer, code);
+    if (!may_check || settle_from_memory(file, code, samples))
         return;
 
-    source->waiting_samples = samples;
-    source->state = SOURCE_CHECKING;
-    source->jobs++;
-    g_queue_push_tail(&file->waiters, source_ref(source));
+    code->waiting_samples = samples;
+    code->state = MAPPED_CODE_CHECKING;
+    code->jobs++;
+    g_queue_push_tail(&file->waiters, mapped_code_ref(code));
     if (file->waiters.length == 1)
         ask(file);
 }
 
-void file_namer_touch(FileNamer *namer, Source *source, pid_t pid, uint64_t slice_stamp) {
-    source->pid = pid;
-    source->wanted_stamp = MAX(source->wanted_stamp, slice_stamp);
-    if (source->fresh_samples++ > 0)
+void file_namer_touch(FileNamer *namer, MappedCode *code, pid_t pid, uint64_t slice_stamp) {
+    code->pid = pid;
+    code->wanted_stamp = MAX(code->wanted_stamp, slice_stamp);
+    if (code->fresh_samples++ > 0)
         return;
-    g_ptr_array_add(namer->touched, source_ref(source));
+    g_ptr_array_add(namer->touched, mapped_code_ref(code));
     /* At once if it can be, so that the sample's stack need not be set aside. */
-    File *file = source->state == SOURCE_UNCHECKED ? file_of(namer, source) : NULL;
-    if (file && is_vouched_for(file, source))
-        accept_vouched(file, source, 0);
+    File *file = code->state == MAPPED_CODE_UNCHECKED ? file_of(namer, code) : NULL;
+    if (file && is_vouched_for(file, code))
+        accept_vouched(file, code, 0);
 }
 
 void file_namer_flush(FileNamer *namer) {
     for (guint i = 0; i < namer->touched->len; i++) {
-        Source *source = namer->touched->pdata[i];
-        uint32_t samples = source->fresh_samples;
-        source->fresh_samples = 0;
-        note(namer, source, samples);
+        MappedCode *code = namer->touched->pdata[i];
+        uint32_t samples = code->fresh_samples;
+        code->fresh_samples = 0;
+        note(namer, code, samples);
     }
     g_ptr_array_set_size(namer->touched, 0);
 }

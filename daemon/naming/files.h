@@ -6,7 +6,7 @@
  * as a watch shows that the file has not changed. */
 #pragma once
 
-#include "daemon/config.h"
+#include "daemon/config/config.h"
 #include "daemon/tracking/processes.h"
 #include "daemon/workers/pool.h"
 
@@ -20,7 +20,7 @@ FileNamer *file_namer_new(const Config *config, Pool *pool, Processes *processes
 void file_namer_free(FileNamer *namer);
 
 /* Notes that a sample of that process, in the slice with that stamp, has met a file's source. */
-void file_namer_touch(FileNamer *namer, Source *source, pid_t pid, uint64_t slice_stamp);
+void file_namer_touch(FileNamer *namer, MappedCode *code, pid_t pid, uint64_t slice_stamp);
 /* Acts on what has been noted. */
 void file_namer_flush(FileNamer *namer);
 /* Has what watches vouched for in that slice confirmed. Call it before the slice is stored. */

@@ -1,6 +1,6 @@
 #include "daemon/naming/jit.h"
 
-#include "daemon/log.h"
+#include "daemon/log/log.h"
 #include "daemon/naming/file_jobs.h"
 #include "daemon/naming/jvm.h"
 #include "kernel-interface/kernel.h"
@@ -15,10 +15,11 @@
 
 typedef struct {
     JitNamer *namer;
-    Source *source;
+    MappedCode *code;
     JitTable *table;
     JitMapPlace place;
-    Source *dump; /* the mapping of its jitdump file, which is then read in place of a perf map */
+    MappedCode
+        *dump; /* the mapping of its jitdump file, which is then read in place of a perf map */
     uint64_t first_ns, sampled_ns;
     uint64_t read_ns; /* from before the last read that reached the end; 0 if none has */
     uint64_t asked_ns;
@@ -51,9 +52,9 @@ struct JitNamer {
 
 static void jit_free(void *data) {
     Jit *jit = data;
-    source_unref(jit->source);
-    source_unref(jit->dump);
-    source_unref(jit->libjvm.source);
+    mapped_code_unref(jit->code);
+    mapped_code_unref(jit->dump);
+    mapped_code_unref(jit->libjvm.code);
     jvm_free(jit->jvm);
     jit_table_free(jit->table);
     g_free(jit);
@@ -75,62 +76,62 @@ void jit_namer_free(JitNamer *namer) {
 }
 
 static const Process *process_of(const Jit *jit) {
-    const Process *process = processes_find(jit->namer->processes, jit->source->pid);
-    return process && process->generated == jit->source ? process : NULL;
+    const Process *process = processes_find(jit->namer->processes, jit->code->pid);
+    return process && process->generated == jit->code ? process : NULL;
 }
 
-static void become_image(Source *source) {
-    if (source->kind == IMAGE_JIT)
+static void become_image(MappedCode *code) {
+    if (code->kind == IMAGE_JIT)
         return;
     g_autofree char *unique = g_uuid_string_random();
-    source_become(source, PATH_JIT);
+    mapped_code_become(code, PATH_JIT);
     ImageId id = image_id_derive(IMAGE_JIT, unique, strlen(unique));
-    source_identify(source, IMAGE_JIT, &id);
+    mapped_code_identify(code, IMAGE_JIT, &id);
 }
 
 /* A writer of jitdump maps its file as code, to make it known. A child inherits that mapping. */
 static void recognise_runtime(Jit *jit) {
     const Process *process = process_of(jit);
-    if (!process || jit->dump || jit->libjvm.source)
+    if (!process || jit->dump || jit->libjvm.code)
         return;
     bool is_openj9 = false; /* it has a libjvm.so too, but appends to its map as it compiles */
     const GArray *mappings = address_space_mappings(process->space);
     for (guint i = 0; i < mappings->len; i++) {
         const Mapping *mapping = &g_array_index(mappings, Mapping, i);
         const char *name =
-            source_is_file(mapping->source) ? strrchr(mapping->source->path, '/') : NULL;
+            mapped_code_is_file(mapping->code) ? strrchr(mapping->code->path, '/') : NULL;
         if (!name)
             continue;
         is_openj9 |= g_str_has_prefix(name, "/libj9vm");
-        if (!jit->libjvm.source && g_str_equal(name, "/libjvm.so")) {
+        if (!jit->libjvm.code && g_str_equal(name, "/libjvm.so")) {
             jit->libjvm = *mapping;
-            source_ref(mapping->source);
+            mapped_code_ref(mapping->code);
         } else if (!jit->dump && !jit->refused_dump && g_str_has_prefix(name, "/jit-") &&
                    g_str_has_suffix(name, ".dump") && mapping->mapped_ns >= process->changed_ns) {
-            jit->dump = source_ref(mapping->source);
+            jit->dump = mapped_code_ref(mapping->code);
         }
     }
     bool is_java = process->program->path && g_str_has_suffix(process->program->path, "/java");
-    if (!jit->jvm && !jit->dump && !is_openj9 && (jit->libjvm.source || is_java))
+    if (!jit->jvm && !jit->dump && !is_openj9 && (jit->libjvm.code || is_java))
         jit->jvm = jvm_new(jit->table);
     if (jit->jvm || jit->dump)
-        become_image(jit->source);
+        become_image(jit->code);
 }
 
-static Jit *jit_of(JitNamer *namer, Source *source) {
-    Jit *jit = g_hash_table_lookup(namer->jits, source);
+static Jit *jit_of(JitNamer *namer, MappedCode *code) {
+    Jit *jit = g_hash_table_lookup(namer->jits, code);
     if (jit || g_hash_table_size(namer->jits) >= JIT_PROCESSES_MAX)
         return jit;
     jit = g_new(Jit, 1);
-    *jit = (Jit){namer, source_ref(source), jit_table_new(&namer->n_unnamed),
+    *jit = (Jit){namer, mapped_code_ref(code), jit_table_new(&namer->n_unnamed),
                  .first_ns = kernel_monotonic_ns()};
-    g_hash_table_insert(namer->jits, source, jit);
+    g_hash_table_insert(namer->jits, code, jit);
     recognise_runtime(jit);
     return jit;
 }
 
-uint64_t jit_namer_mark(JitNamer *namer, const Tally *tally, Source *generated, uint64_t address,
-                        uint64_t time_ns, JitRole role) {
+uint64_t jit_namer_mark(JitNamer *namer, const OpenSlice *open, MappedCode *generated,
+                        uint64_t address, uint64_t time_ns, JitRole role) {
     Jit *jit = jit_of(namer, generated);
     if (!jit || address >= JIT_ADDRESS_LIMIT)
         return 0;
@@ -138,23 +139,23 @@ uint64_t jit_namer_mark(JitNamer *namer, const Tally *tally, Source *generated, 
     jit->sampled_ns = MAX(jit->sampled_ns, time_ns);
     if (jit->jvm)
         jvm_note_sample(jit->jvm, address);
-    return timed_offset_make(tally, address, time_ns,
+    return timed_offset_make(open, address, time_ns,
                              role == JIT_LEAF ? TIMED_FINELY : TIMED_COARSELY);
 }
 
-uint64_t jit_namer_offset(JitNamer *namer, const Tally *tally, const Source *generated,
+uint64_t jit_namer_offset(JitNamer *namer, const OpenSlice *open, const MappedCode *generated,
                           uint64_t mark) {
     Jit *jit = g_hash_table_lookup(namer->jits, generated);
     if (!jit)
         return JIT_NOWHERE;
-    TimeSpan when = timed_offset_span(tally, mark);
+    TimeSpan when = timed_offset_span(open, mark);
     when.last_ns = MIN(when.last_ns, jit->sampled_ns);
     return jit_table_offset(jit->table, timed_offset_plain(mark), when, !jit->jvm);
 }
 
 static void tell_once(Jit *jit, const char *what) {
     if (!jit->told)
-        log_line(LOG_WARNING, "the generated code of process %d goes unnamed: %s", jit->source->pid,
+        log_line(LOG_WARNING, "the generated code of process %d goes unnamed: %s", jit->code->pid,
                  what);
     jit->told = true;
 }
@@ -166,7 +167,7 @@ static void add_entry(const JitEntry *entry, void *data) {
     JitTimes times = {jit->read_ns, 0, jit->modified_ns + FILE_TIME_LAG_NS, UINT64_MAX};
     if (!jit->dump)
         times.before_ns = MAX(times.before_ns, entry->time_ns);
-    else if (entry->time_ns > jit->source->mapped_ns && entry->time_ns <= kernel_monotonic_ns())
+    else if (entry->time_ns > jit->code->mapped_ns && entry->time_ns <= kernel_monotonic_ns())
         times.before_ns = times.earliest_ns = times.since_ns = entry->time_ns;
     jit_table_add(jit->table, entry, &times);
 }
@@ -194,7 +195,7 @@ static void take_entries(Jit *jit, const JobResult *result, GBytes *bytes) {
     jit->modified_ns = result->jit.modified_ns;
     /* Each of a JVM's maps repeats the one before. */
     jit->bytes_read = jit->jvm ? jit->place.offset : jit->bytes_read + result->jit.n_read;
-    become_image(jit->source);
+    become_image(jit->code);
     if (!is_past_cap(jit)) {
         if (jit->jvm && !jit->dump)
             jvm_take_map(jit->jvm, bytes, jit->modified_ns + FILE_TIME_LAG_NS);
@@ -213,26 +214,26 @@ static void refuse(Jit *jit, const char *flaw) {
     if (jit->closed)
         jit_table_close(jit->table, jit->read_ns);
     jit->refused_dump = true;
-    g_clear_pointer(&jit->dump, source_unref);
+    g_clear_pointer(&jit->dump, mapped_code_unref);
 }
 
-static Job *job_new(Jit *jit, JitKind kind, Source *file) {
-    const Source *source = jit->source;
+static Job *job_new(Jit *jit, JitKind kind, MappedCode *file) {
+    const MappedCode *code = jit->code;
     const Process *process = process_of(jit);
     Job *job = g_new0(Job, 1);
     job->type = JOB_JIT_MAP;
     job->jit.kind = kind;
-    job->jit.pid = source->pid;
+    job->jit.pid = code->pid;
     job->jit.tid = process_live_thread(process);
-    job->jit.witness = processes_witness(jit->namer->processes, process, source->mount_namespace);
+    job->jit.witness = processes_witness(jit->namer->processes, process, code->mount_namespace);
     job->jit.shares_our_files = jit->namer->config->follow != 0;
-    job->jit.since_ns = source->mapped_ns;
-    job->jit.mount_namespace = source->mount_namespace;
+    job->jit.since_ns = code->mapped_ns;
+    job->jit.mount_namespace = code->mount_namespace;
     job->jit.place = jit->place;
     job->jit.place.hotspot = jit->layout;
     if (file) {
-        file->pid = source->pid;
-        g_autofree Job *other = source_job_new(jit->namer->processes, JOB_IDENTIFY, file);
+        file->pid = code->pid;
+        g_autofree Job *other = file_job_new(jit->namer->processes, JOB_IDENTIFY, file);
         job->jit.file = other->file.mapped;
     }
     return job;
@@ -250,7 +251,7 @@ static void on_looked(const JobResult *result, GBytes *bytes, void *data) {
         close_past_cap(jit);
     }
     jit->looking = false;
-    jit->source->jobs--;
+    jit->code->jobs--;
     if (jit->look_again_ns)
         look_into_jvm(jit, jit->look_again_ns);
     jit->namer->progress(jit->namer->data);
@@ -260,7 +261,7 @@ static void look_into_jvm(Jit *jit, uint64_t stale_ns) {
     jit->look_again_ns = jit->looking ? MAX(jit->look_again_ns, stale_ns) : 0;
     if (jit->looking || jit->closed || !process_live_thread(process_of(jit)))
         return;
-    g_autofree Job *job = job_new(jit, JIT_HOTSPOT, jit->libjvm.source);
+    g_autofree Job *job = job_new(jit, JIT_HOTSPOT, jit->libjvm.code);
     job->jit.file.start = jit->libjvm.start;
     job->jit.file_offset = jit->libjvm.offset;
     if (!jvm_fill_job(jit->jvm, job, stale_ns))
@@ -268,7 +269,7 @@ static void look_into_jvm(Jit *jit, uint64_t stale_ns) {
     jit->look_again_ns = job->jit.n_addresses == JOB_ADDRESSES_MAX ? stale_ns : 0;
     jit->looked_ns = kernel_monotonic_ns();
     jit->looking = true;
-    jit->source->jobs++;
+    jit->code->jobs++;
     pool_submit(jit->namer->pool, job, URGENT, on_looked, jit);
 }
 
@@ -276,7 +277,7 @@ static void look_into_jvm(Jit *jit, uint64_t stale_ns) {
  * ends without a map. */
 static void poll_jvm(Jit *jit, bool closing, uint64_t now_ns) {
     uint64_t pause_ns = YOUNG_INTERVAL_NS << MIN(jit->n_failed_looks, 10);
-    if (!jit->jvm || !jit->libjvm.source ||
+    if (!jit->jvm || !jit->libjvm.code ||
         (now_ns - jit->looked_ns < pause_ns && (!closing || jit->n_failed_looks > 1)))
         return;
     uint64_t age_ns = closing ? 0 : MIN((now_ns - jit->first_ns) / 8, JVM_RECHECK_NS);
@@ -302,7 +303,7 @@ static void on_read(const JobResult *result, GBytes *bytes, void *data) {
         jit->read_ns = jit->asked_ns;
 
     jit->reading = false;
-    jit->source->jobs--;
+    jit->code->jobs--;
     if (more || jit->again)
         read_map(jit);
     jit->namer->progress(jit->namer->data);
@@ -319,7 +320,7 @@ static void read_map(Jit *jit) {
     jit->asked_ns = kernel_monotonic_ns();
     jit->sampled = false;
     jit->reading = true;
-    jit->source->jobs++;
+    jit->code->jobs++;
     pool_submit(jit->namer->pool, job, URGENT, on_read, jit);
 }
 
@@ -334,7 +335,7 @@ static bool is_due(const Jit *jit, uint64_t now_ns) {
     return jit->sampled && now_ns - jit->asked_ns >= interval_ns;
 }
 
-void jit_namer_poll(JitNamer *namer, Tally *closing) {
+void jit_namer_poll(JitNamer *namer, OpenSlice *closing) {
     uint64_t now_ns = kernel_monotonic_ns();
     uint64_t kept_ns = namer->config->slice_ns + REPLACED_KEPT_NS;
     GHashTableIter iterator;
@@ -346,7 +347,7 @@ void jit_namer_poll(JitNamer *namer, Tally *closing) {
             read_map(jit);
         poll_jvm(jit, closing != NULL, now_ns);
         if (closing && (jit->reading || jit->looking))
-            tally_source_number(closing, jit->source);
+            open_slice_code_number(closing, jit->code);
         if (now_ns > namer->keeps_replaced_until_ns)
             jit_table_expire(jit->table, now_ns - MIN(kept_ns, now_ns));
     }
@@ -361,7 +362,7 @@ void jit_namer_index_again(JitNamer *namer, const ImageId *id) {
     g_hash_table_iter_init(&iterator, namer->jits);
     for (void *value; g_hash_table_iter_next(&iterator, NULL, &value);) {
         const Jit *jit = value;
-        if (image_id_equal(&jit->source->id, id))
+        if (image_id_equal(&jit->code->id, id))
             jit_table_mark_changed(jit->table);
     }
 }
@@ -372,16 +373,15 @@ void jit_namer_take_indexes(JitNamer *namer, JitIndexHandler *take, void *data) 
     g_hash_table_iter_init(&iterator, namer->jits);
     for (void *value; g_hash_table_iter_next(&iterator, NULL, &value);) {
         Jit *jit = value;
-        SymbolIndex *index =
-            jit->source->kind == IMAGE_JIT ? jit_table_take_index(jit->table) : NULL;
+        SymbolIndex *index = jit->code->kind == IMAGE_JIT ? jit_table_take_index(jit->table) : NULL;
         const Process *process = index ? process_of(jit) : NULL;
         if (index)
-            take(&jit->source->id, index,
+            take(&jit->code->id, index,
                  jit->place.owner
                      ?: process ? process->program->user.uid
                                 : 0,
                  data);
-        if (jit->source->references == 1 && !jit->reading && !jit->looking &&
+        if (jit->code->references == 1 && !jit->reading && !jit->looking &&
             (jit->ended || jit->closed))
             g_hash_table_iter_remove(&iterator);
     }

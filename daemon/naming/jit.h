@@ -6,7 +6,7 @@
  * get their offsets when the slice has closed and the names have been read once more. */
 #pragma once
 
-#include "daemon/timed_offset.h"
+#include "daemon/slice/timed_offset.h"
 #include "daemon/workers/pool.h"
 #include "lib/symbols/index.h"
 
@@ -29,15 +29,15 @@ typedef enum {
 } JitRole;
 
 /* What to count as the offset, for an address in a process's generated code. */
-uint64_t jit_namer_mark(JitNamer *namer, const Tally *tally, Source *generated, uint64_t address,
-                        uint64_t time_ns, JitRole role);
+uint64_t jit_namer_mark(JitNamer *namer, const OpenSlice *open, MappedCode *generated,
+                        uint64_t address, uint64_t time_ns, JitRole role);
 
 /* Reads the maps that are due. With `closing`, a slice's tally, it reads every map that may have
  * news for the store, and the tally waits for that. */
-void jit_namer_poll(JitNamer *namer, Tally *closing);
+void jit_namer_poll(JitNamer *namer, OpenSlice *closing);
 
 /* The offset to store, for what jit_namer_mark() gave. */
-uint64_t jit_namer_offset(JitNamer *namer, const Tally *tally, const Source *generated,
+uint64_t jit_namer_offset(JitNamer *namer, const OpenSlice *open, const MappedCode *generated,
                           uint64_t mark);
 
 /* Until that time, no function that was replaced is forgotten: slices are waiting for longer. */

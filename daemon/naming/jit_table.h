@@ -6,9 +6,9 @@
  * above all real addresses. */
 #pragma once
 
-#include "daemon/timed_offset.h"
+#include "daemon/slice/timed_offset.h"
+#include "lib/jit/jit_entry.h"
 #include "lib/symbols/index.h"
-#include "lib/symbols/jit_entry.h"
 
 /* An offset that no symbol will ever hold. */
 #define JIT_NOWHERE (UINT64_C(1) << 60)

@@ -36,8 +36,8 @@ static uint64_t table_unchanged_since_ns(Mounts *mounts) {
     return mounts->table_changed_ns;
 }
 
-static int on_table_changed(sd_event_source *source, int fd, uint32_t events, void *mounts) {
-    (void)source, (void)fd, (void)events;
+static int on_table_changed(sd_event_source *event_source, int fd, uint32_t events, void *mounts) {
+    (void)event_source, (void)fd, (void)events;
     table_unchanged_since_ns(mounts);
     return 0;
 }

@@ -5,8 +5,8 @@
  * mapping's only if its file system was already there while the mapping was in use. */
 #pragma once
 
-#include "daemon/naming/watches.h"
-#include "kernel-interface/broker.h"
+#include "daemon/workers/watches.h"
+#include "kernel-interface/broker/broker.h"
 
 #define KNOWN_MOUNTS_MAX 4096
 

@@ -1,7 +1,7 @@
 #include "daemon/stacks/rule_finder.h"
 
-#include "daemon/stacks/rules.h"
-#include "daemon/stacks/walk.h"
+#include "daemon/stacks/frame_step.h"
+#include "daemon/stacks/rule_cache.h"
 
 #define OVER_BUDGET_US G_TIME_SPAN_SECOND
 #define SINGLES_MAX 64
@@ -13,7 +13,7 @@ struct RuleFinder {
     Pool *pool;
     void (*progress)(void *data);
     void *data;
-    Rules *rules;
+    RuleCache *rules;
     Job *batch;
     GHashTable *wanted; /* the batch's places */
     bool asking;
@@ -37,7 +37,7 @@ RuleFinder *rule_finder_new(Pool *pool, void (*progress)(void *data), void *data
         .pool = pool,
         .progress = progress,
         .data = data,
-        .rules = rules_new(),
+        .rules = rule_cache_new(),
         .batch = g_new0(Job, 1),
         .wanted = g_hash_table_new(place_hash, place_equal),
         .resting = g_hash_table_new_full(image_id_hash, image_id_equal, g_free, g_free),
@@ -50,7 +50,7 @@ RuleFinder *rule_finder_new(Pool *pool, void (*progress)(void *data), void *data
 void rule_finder_free(RuleFinder *finder) {
     if (!finder)
         return;
-    rules_free(finder->rules);
+    rule_cache_free(finder->rules);
     g_hash_table_unref(finder->wanted);
     g_free(finder->batch);
     g_hash_table_unref(finder->resting);
@@ -77,13 +77,13 @@ static void pause_for(GHashTable *pauses, const ImageId *image, int64_t duration
 
 const CfiRule *rule_finder_find(const RuleFinder *finder, const ImageId *image, uint64_t offset) {
     static const CfiRule none = {.kind = CFI_NONE};
-    const CfiRule *rule = rules_find(finder->rules, image, offset);
+    const CfiRule *rule = rule_cache_find(finder->rules, image, offset);
     return !rule && is_paused(finder->without_data, image) ? &none : rule;
 }
 
 void rule_finder_prefetch(const RuleFinder *finder, const Mapping *mapping, const uint8_t *words,
                           size_t size) {
-    rules_prefetch(finder->rules, mapping, words, size);
+    rule_cache_prefetch(finder->rules, mapping, words, size);
 }
 
 bool rule_finder_gave_up(const RuleFinder *finder, const ImageId *image) {
@@ -120,7 +120,7 @@ static bool rule_is_sound(const CfiRule *rule) {
 }
 
 static void take_answers(RuleFinder *finder, const RuleAnswer *answers, uint32_t n) {
-    rules_make_room(finder->rules, n);
+    rule_cache_make_room(finder->rules, n);
     for (uint32_t i = 0; i < n; i++) {
         const CodePlace *place = &finder->batch->rules.places[i];
         if (answers[i].end == UINT64_MAX) {
@@ -132,8 +132,8 @@ static void take_answers(RuleFinder *finder, const RuleAnswer *answers, uint32_t
             pause_for(finder->resting, &place->image, OVER_BUDGET_US);
             continue;
         }
-        walk_prepare_rule(&rule);
-        rules_add(finder->rules, &place->image, place->offset, answers[i].end, &rule);
+        frame_step_prepare_rule(&rule);
+        rule_cache_add(finder->rules, &place->image, place->offset, answers[i].end, &rule);
     }
 }
 

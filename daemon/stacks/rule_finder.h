@@ -4,7 +4,7 @@
 
 #include "daemon/tracking/address_space.h"
 #include "daemon/workers/pool.h"
-#include "lib/symbols/cfi.h"
+#include "lib/unwind/cfi.h"
 
 typedef struct RuleFinder RuleFinder;
 
@@ -14,7 +14,7 @@ void rule_finder_free(RuleFinder *finder);
 
 /* NULL if it is not remembered. Valid until the event loop runs again. */
 const CfiRule *rule_finder_find(const RuleFinder *finder, const ImageId *image, uint64_t offset);
-/* See rules_prefetch(). */
+/* See rule_cache_prefetch(). */
 void rule_finder_prefetch(const RuleFinder *finder, const Mapping *mapping, const uint8_t *words,
                           size_t size);
 /* Whether the image has used up its time, or ended a worker, and is left alone for now. */

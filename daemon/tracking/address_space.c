@@ -38,7 +38,7 @@ static void remove_range(AddressSpace *space, guint first, guint n) {
     for (guint i = first; i < first + n; i++) {
         space->path_bytes -= mapping_at(space, i)->path_bytes;
         space->total->path_bytes -= mapping_at(space, i)->path_bytes;
-        source_unref(mapping_at(space, i)->source);
+        mapped_code_unref(mapping_at(space, i)->code);
     }
     if (n > 0)
         g_array_remove_range(space->mappings, first, n);
@@ -62,7 +62,7 @@ static void insert(AddressSpace *space, guint index, const Mapping *mapping) {
         return;
     }
     g_array_insert_vals(space->mappings, index, mapping, 1);
-    source_ref(mapping->source);
+    mapped_code_ref(mapping->code);
     space->total->mappings++;
     space->total->path_bytes += mapping->path_bytes;
     space->path_bytes += mapping->path_bytes;
@@ -112,15 +112,15 @@ static guint cut(AddressSpace *space, uint64_t start, uint64_t end) {
 
 void address_space_map(AddressSpace **space, const Mapping *given) {
     Mapping own = *given, *mapping = &own;
-    own.path_bytes = source_is_file(own.source) ? strlen(own.source->path) : 0;
+    own.path_bytes = mapped_code_is_file(own.code) ? strlen(own.code->path) : 0;
     *space = unshare_space(*space);
     /* In place where it can be, since doubt replaces every mapping of a process in turn. */
     guint index = search(*space, mapping->start);
     Mapping *old = index < (*space)->mappings->len ? mapping_at(*space, index) : NULL;
     if (old && old->start == mapping->start && old->end == mapping->end &&
         old->path_bytes == mapping->path_bytes) {
-        source_ref(mapping->source);
-        source_unref(old->source);
+        mapped_code_ref(mapping->code);
+        mapped_code_unref(old->code);
         *old = *mapping;
         return;
     }
@@ -141,10 +141,10 @@ const Mapping *address_space_find(const AddressSpace *space, uint64_t address) {
 
 void address_space_prefetch(const AddressSpace *space) {
     for (guint i = 0; i < space->mappings->len && space->mappings->len <= PREFETCHED_MAX; i++) {
-        const char *source = (const char *)mapping_at(space, i)->source;
-        for (size_t at = 0; at < sizeof(Source); at += 64)
-            __builtin_prefetch(source + at);
-        __builtin_prefetch(source + sizeof(Source) - 1);
+        const char *code = (const char *)mapping_at(space, i)->code;
+        for (size_t at = 0; at < sizeof(MappedCode); at += 64)
+            __builtin_prefetch(code + at);
+        __builtin_prefetch(code + sizeof(MappedCode) - 1);
     }
 }
 

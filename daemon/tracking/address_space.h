@@ -2,7 +2,7 @@
  * Look-up is O(log n). A forked child shares its parent's list until either changes. */
 #pragma once
 
-#include "daemon/tracking/source.h"
+#include "daemon/tracking/mapped_code.h"
 #include "lib/base/units.h"
 
 #define MAPPINGS_PER_PROCESS_MAX 16384
@@ -15,7 +15,7 @@ typedef struct {
     uint64_t start, end;
     uint64_t offset; /* of `start` in the source */
     uint64_t mapped_ns;
-    Source *source;
+    MappedCode *code;
     size_t path_bytes; /* set by the space */
 } Mapping;
 

@@ -1,8 +1,8 @@
 #include "daemon/tracking/cgroup_finder.h"
 
-#include "kernel-interface/cgroup_moves.h"
-#include "kernel-interface/cgroups.h"
 #include "kernel-interface/kernel.h"
+#include "kernel-interface/processes/cgroup_moves.h"
+#include "kernel-interface/processes/cgroups.h"
 #include "lib/base/units.h"
 
 #define SCAN_INTERVAL_NS (10 * NS_PER_SECOND)

@@ -1,7 +1,7 @@
 /* What the record of an executable mapping tells about the code in it. */
 #pragma once
 
-#include "kernel-interface/records.h"
+#include "kernel-interface/records/records.h"
 
 bool mapping_is_anonymous(const TaskRecord *record);
 

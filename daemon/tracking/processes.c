@@ -19,7 +19,7 @@ struct Processes {
     AddressSpace *empty;
     SpaceUsage usage;
     uint64_t doubt_until_ns;
-    Source *vdso, *anonymous;
+    MappedCode *vdso, *anonymous;
     pid_t last_witness;
 };
 
@@ -95,7 +95,7 @@ static void remove_thread(Processes *table, Thread *thread) {
     g_hash_table_remove(table->processes, GINT_TO_POINTER(process->pid));
     program_unref(process->program);
     address_space_unref(process->space);
-    source_unref(process->generated);
+    mapped_code_unref(process->generated);
     g_free(process);
 }
 
@@ -142,14 +142,14 @@ Thread *processes_thread(Processes *table, pid_t pid, pid_t tid) {
     return thread;
 }
 
-Processes *processes_new(Source *vdso) {
+Processes *processes_new(MappedCode *vdso) {
     Processes *table = g_new(Processes, 1);
     *table = (Processes){
         .processes = g_hash_table_new(NULL, NULL),
         .threads = g_hash_table_new(NULL, NULL),
         .doubt_until_ns = 1,
-        .vdso = source_ref(vdso),
-        .anonymous = source_new(IMAGE_LABEL, LABEL_ANONYMOUS),
+        .vdso = mapped_code_ref(vdso),
+        .anonymous = mapped_code_new(IMAGE_LABEL, LABEL_ANONYMOUS),
     };
     table->anonymous->anonymous = table->anonymous->movable = true;
     table->empty = address_space_new(&table->usage);
@@ -165,8 +165,8 @@ void processes_free(Processes *table) {
     g_hash_table_unref(table->processes);
     g_hash_table_unref(table->threads);
     address_space_unref(table->empty);
-    source_unref(table->vdso);
-    source_unref(table->anonymous);
+    mapped_code_unref(table->vdso);
+    mapped_code_unref(table->anonymous);
     g_free(table);
 }
 
@@ -232,7 +232,7 @@ static uint64_t birth_of(const Processes *table, const TaskRecord *record) {
 }
 
 static void add_generated(Process *process) {
-    process->generated = source_new(IMAGE_LABEL, LABEL_ANONYMOUS);
+    process->generated = mapped_code_new(IMAGE_LABEL, LABEL_ANONYMOUS);
     process->generated->pid = process->pid;
     process->generated->mapped_ns = process->born_ns - MIN(kernel_suspended_ns(), process->born_ns);
     process->generated->mount_namespace = process->mount_namespace;
@@ -294,60 +294,60 @@ static void apply_exec(Processes *table, Thread *thread, const TaskRecord *recor
     rename_thread(thread, record->text);
     set_program(process, program_new(NULL));
     set_space(process, address_space_new(&table->usage));
-    g_clear_pointer(&process->generated, source_unref);
+    g_clear_pointer(&process->generated, mapped_code_unref);
     process->awaits_program = process->awaits_libc = true;
     process->changed_ns = process->trusted_ns = record->time_ns;
 }
 
-static Source *source_for(const Processes *table, const Process *process,
-                          const TaskRecord *record) {
+static MappedCode *source_for(const Processes *table, const Process *process,
+                              const TaskRecord *record) {
     /* A 32-bit process has another vDSO than ours. */
     if (g_str_equal(record->text, PATH_VDSO))
-        return record->map.end > UINT32_MAX ? source_ref(table->vdso)
-                                            : source_new(IMAGE_LABEL, "[vdso32]");
+        return record->map.end > UINT32_MAX ? mapped_code_ref(table->vdso)
+                                            : mapped_code_new(IMAGE_LABEL, "[vdso32]");
     if (g_str_equal(record->text, "[vsyscall]") || g_str_has_prefix(record->text, "[uprobes"))
-        return source_new(IMAGE_LABEL, record->text);
-    return mapping_is_anonymous(record) ? source_ref(table->anonymous)
-                                        : source_new_file(record, process->mount_namespace);
+        return mapped_code_new(IMAGE_LABEL, record->text);
+    return mapping_is_anonymous(record) ? mapped_code_ref(table->anonymous)
+                                        : mapped_code_new_file(record, process->mount_namespace);
 }
 
 /* What was mapped before the C library was loaded with the program, and cannot be unloaded. */
-static void classify_file(Process *process, const AddressSpace *space, Source *source,
+static void classify_file(Process *process, const AddressSpace *space, MappedCode *code,
                           const TaskRecord *record) {
-    MappedFileKind kind = mapped_file_kind(source->path, record->map.shared);
-    source->permanent = kind >= FILE_RUNTIME || source->path == process->program->path;
-    source->movable = kind == FILE_NO_LIBRARY && !source->permanent;
+    MappedFileKind kind = mapped_file_kind(code->path, record->map.shared);
+    code->permanent = kind >= FILE_RUNTIME || code->path == process->program->path;
+    code->movable = kind == FILE_NO_LIBRARY && !code->permanent;
     if (kind != FILE_LIBC || !process->awaits_libc)
         return;
     process->awaits_libc = false;
     const GArray *mappings = address_space_mappings(space);
     for (guint i = 0; i < mappings->len; i++) {
-        Source *earlier = g_array_index(mappings, Mapping, i).source;
-        if (source_is_file(earlier) && !earlier->movable)
+        MappedCode *earlier = g_array_index(mappings, Mapping, i).code;
+        if (mapped_code_is_file(earlier) && !earlier->movable)
             earlier->permanent = true;
     }
 }
 
 static void map_into(const Processes *table, Process *process, AddressSpace **space,
                      const TaskRecord *record) {
-    Source *source = source_for(table, process, record);
-    Mapping mapping = {record->map.start, record->map.end, record->map.offset,
-                       record->time_ns,   source,          0};
-    if (!source_is_file(source))
+    MappedCode *code = source_for(table, process, record);
+    Mapping mapping = {
+        record->map.start, record->map.end, record->map.offset, record->time_ns, code, 0};
+    if (!mapped_code_is_file(code))
         mapping.offset = 0;
     address_space_map(space, &mapping);
     if (record->time_ns < table->doubt_until_ns)
         process->renewed_ns = 0;
     /* exec maps the program first, and its interpreter after it. */
-    if (process->awaits_program && source_is_file(source)) {
+    if (process->awaits_program && mapped_code_is_file(code)) {
         process->awaits_program = false;
-        program_set_path(process->program, source->path);
+        program_set_path(process->program, code->path);
     }
-    if (source_is_file(source))
-        classify_file(process, *space, source, record);
-    if (source->movable)
+    if (mapped_code_is_file(code))
+        classify_file(process, *space, code, record);
+    if (code->movable)
         add_movable(process, 1);
-    source_unref(source);
+    mapped_code_unref(code);
 }
 
 void processes_apply(Processes *table, const TaskRecord *record) {
@@ -421,7 +421,7 @@ void processes_apply_snapshot(Processes *table, const Snapshot *snapshot) {
         program_set_path(process->program, path);
     if (g_strcmp0(process->program->path, path) != 0) {
         set_program(process, program_new(path));
-        g_clear_pointer(&process->generated, source_unref);
+        g_clear_pointer(&process->generated, mapped_code_unref);
     }
 
     AddressSpace *space = address_space_new(&table->usage);
@@ -475,13 +475,13 @@ void processes_renew(Processes *table, Process *process) {
     const GArray *mappings = address_space_mappings(before);
     for (guint i = 0; i < mappings->len; i++) {
         Mapping own = g_array_index(mappings, Mapping, i);
-        const Source *source = own.source;
-        if (!source_is_file(source) || (source->mapped_ns >= table->doubt_until_ns &&
-                                        (!source->doubted || source->pid == process->pid)))
+        const MappedCode *code = own.code;
+        if (!mapped_code_is_file(code) || (code->mapped_ns >= table->doubt_until_ns &&
+                                           (!code->doubted || code->pid == process->pid)))
             continue;
-        own.source = source_new_doubted(source, process->pid, table->doubt_until_ns);
+        own.code = mapped_code_new_doubted(code, process->pid, table->doubt_until_ns);
         address_space_map(&process->space, &own);
-        source_unref(own.source);
+        mapped_code_unref(own.code);
     }
     address_space_unref(before);
 }

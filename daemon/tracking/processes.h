@@ -7,7 +7,7 @@
 
 #include "daemon/tracking/address_space.h"
 #include "daemon/tracking/snapshot.h"
-#include "lib/store/manifest.h"
+#include "lib/format/manifest.h"
 
 #define THREADS_MAX 262144
 #define BIRTH_TICK_NS 10000000 /* how finely /proc gives the start of a process */
@@ -48,8 +48,8 @@ typedef struct {
     bool awaits_program;
     bool awaits_libc; /* since its exec */
     AddressSpace *space;
-    uint64_t renewed_ns; /* the doubt that its mappings were last marked for */
-    Source *generated;   /* for its anonymous code; NULL while it has no code that may move */
+    uint64_t renewed_ns;   /* the doubt that its mappings were last marked for */
+    MappedCode *generated; /* for its anonymous code; NULL while it has no code that may move */
     GQueue threads;
     uid_t user; /* kept by fair_share.c */
     bool has_user;
@@ -73,7 +73,7 @@ typedef struct {
 typedef struct Processes Processes;
 
 /* `vdso` is the source of every 64-bit process's vDSO. */
-Processes *processes_new(Source *vdso);
+Processes *processes_new(MappedCode *vdso);
 void processes_free(Processes *table);
 
 void processes_apply(Processes *table, const TaskRecord *record);

@@ -1,6 +1,6 @@
 #include "daemon/tracking/scanner.h"
 
-#include "kernel-interface/procfs.h"
+#include "kernel-interface/processes/procfs.h"
 #include "lib/base/units.h"
 
 #define ASK_AGAIN_NS (10 * NS_PER_SECOND)
@@ -9,7 +9,7 @@ struct Scanner {
     const Config *config;
     Pool *pool;
     const Processes *processes;
-    Order *order;
+    EventOrder *order;
     void (*progress)(void *data);
     void *data;
 
@@ -18,8 +18,8 @@ struct Scanner {
     bool is_wanted;
 };
 
-Scanner *scanner_new(const Config *config, Pool *pool, const Processes *processes, Order *order,
-                     void (*progress)(void *data), void *data) {
+Scanner *scanner_new(const Config *config, Pool *pool, const Processes *processes,
+                     EventOrder *order, void (*progress)(void *data), void *data) {
     Scanner *self = g_new(Scanner, 1);
     *self = (Scanner){.config = config,
                       .pool = pool,
@@ -38,7 +38,7 @@ static void on_snapshot(const JobResult *result, GBytes *bytes, void *data) {
     Scanner *self = data;
     Snapshot *snapshot = result->outcome == JOB_DONE && bytes ? snapshot_parse(bytes) : NULL;
     if (snapshot)
-        order_add_snapshot(self->order, snapshot);
+        event_order_add_snapshot(self->order, snapshot);
 }
 
 void scanner_ask(Scanner *self, Process *process, uint64_t time_ns) {

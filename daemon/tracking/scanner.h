@@ -2,16 +2,16 @@
  * found wanting, or all of them in a scan. The snapshots go to the order, for a later drain. */
 #pragma once
 
-#include "daemon/config.h"
-#include "daemon/tracking/order.h"
+#include "daemon/config/config.h"
+#include "daemon/tracking/event_order.h"
 #include "daemon/tracking/processes.h"
 #include "daemon/workers/pool.h"
 
 typedef struct Scanner Scanner;
 
 /* `progress` is called when a scan has ended. */
-Scanner *scanner_new(const Config *config, Pool *pool, const Processes *processes, Order *order,
-                     void (*progress)(void *data), void *data);
+Scanner *scanner_new(const Config *config, Pool *pool, const Processes *processes,
+                     EventOrder *order, void (*progress)(void *data), void *data);
 void scanner_free(Scanner *self); /* after the pool */
 
 /* Does nothing if the process has ended, or was asked for shortly before `time_ns`. */

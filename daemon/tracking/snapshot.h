@@ -2,7 +2,7 @@
  * lost. Reading it can block, so a worker does that and sends the bytes. */
 #pragma once
 
-#include "kernel-interface/procfs.h"
+#include "kernel-interface/processes/procfs.h"
 
 #define TASK_NAME_SIZE 32
 

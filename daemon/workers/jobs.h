@@ -1,12 +1,12 @@
 /* What the collector asks of workers: everything that reads another's file, or that can block. */
 #pragma once
 
-#include "kernel-interface/broker.h"
+#include "kernel-interface/broker/broker.h"
 #include "lib/base/image.h"
-#include "lib/store/manifest.h"
-#include "lib/symbols/cfi.h"
-#include "lib/symbols/hotspot.h"
-#include "lib/symbols/jitdump.h"
+#include "lib/format/manifest.h"
+#include "lib/jit/hotspot.h"
+#include "lib/jit/jitdump.h"
+#include "lib/unwind/cfi.h"
 
 #define JOB_ADDRESSES_MAX 4096
 #define JOB_PLACES_MAX 1024
@@ -20,7 +20,7 @@ typedef enum {
     JOB_KERNEL_CODE, /* gives a KernelRegion for each module and BPF function */
     JOB_RULES,       /* gives a RuleAnswer for each place */
     JOB_JIT_MAP,     /* gives packed JitEntries */
-    JOB_LAUNCH,      /* the job and rank of a thread, if it still runs that program */
+    JOB_READ_RANK,   /* the job and rank of a thread, if it still runs that program */
     JOB_RESTORE, /* saves the index and unwind data of a mapped file again, under its known id */
     JOB_PROBE_STORE, /* ends once the store's disk has taken a write; has no deadline */
     JOB_MOVE_STORE,  /* comes with the store's new folder, and has no reply */
@@ -35,7 +35,7 @@ typedef struct {
 typedef struct {
     FileStamp stamp;
     ImageId id;
-    uint64_t base;     /* as in Source */
+    uint64_t base;     /* as in MappedCode */
     uint64_t code_end; /* the offset at which its last executable segment ends */
     bool has_dwarf;
     bool is_fresh; /* a shared mapping may still write to it without moving its stamp */
@@ -162,7 +162,7 @@ typedef struct {
             uint64_t uevents_before, uevents_after; /* their count, around the list of modules */
         } code;
         struct {
-            Launch variables;
+            JobRank variables;
             User user;
         } launch;
         struct {

@@ -3,7 +3,7 @@
 
 #include <elf.h>
 
-#include "kernel-interface/kallsyms.h"
+#include "kernel-interface/host/kallsyms.h"
 #include "lib/symbols/index.h"
 
 /* arm64's mapping symbols ($x, $d) and local labels mark no function. */

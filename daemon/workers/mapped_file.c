@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <sys/stat.h>
 
-#include "kernel-interface/procfs.h"
+#include "kernel-interface/processes/procfs.h"
 #include "lib/base/files.h"
 
 /* Copying so little code takes less than opening the file again would. */

@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <sys/stat.h>
 
-#include "daemon/log.h"
-#include "kernel-interface/channel.h"
+#include "daemon/log/log.h"
+#include "kernel-interface/broker/channel.h"
 #include "lib/base/files.h"
 
 #define SLOW_US (100 * G_TIME_SPAN_MILLISECOND)
@@ -32,7 +32,7 @@ typedef struct {
 typedef struct {
     Pool *pool;
     int fd;
-    sd_event_source *source;
+    sd_event_source *code;
     pid_t pids[2];
     Entry *entry;         /* NULL while idle */
     int64_t since_us;     /* busy or idle */
@@ -75,7 +75,7 @@ static uint64_t device_of(const Entry *entry) {
         return UINT64_C(1) << 62 | (uint32_t)job->jit.pid;
     case JOB_SNAPSHOT:
         return UINT64_C(1) << 63 | (uint32_t)job->pid;
-    case JOB_LAUNCH:
+    case JOB_READ_RANK:
         return UINT64_C(1) << 63 | (uint32_t)job->launch.tid;
     default:
         return 0;
@@ -109,7 +109,7 @@ static char *describe_stall(const Job *job) {
         return g_strdup_printf("reading the perf map of process %d takes too long; it",
                                job->jit.pid);
     return g_strdup_printf("reading /proc/%d takes too long; it",
-                           job->type == JOB_LAUNCH ? job->launch.tid : job->pid);
+                           job->type == JOB_READ_RANK ? job->launch.tid : job->pid);
 }
 
 static void entry_finish(Entry *entry, const JobResult *result, GBytes *bytes) {
@@ -134,7 +134,7 @@ static void worker_free(void *data) {
     Worker *worker = data;
     if (worker->entry)
         g_queue_push_tail(&worker->pool->failed, worker->entry);
-    sd_event_source_disable_unref(worker->source);
+    sd_event_source_disable_unref(worker->code);
     fd_clear(&worker->fd);
     g_free(worker);
 }
@@ -174,8 +174,8 @@ static GBytes *read_bytes(int fd) {
     return fd_read_at(fd, data, size, 0) ? g_bytes_new_take(g_steal_pointer(&data), size) : NULL;
 }
 
-static int on_result(sd_event_source *source, int channel, uint32_t events, void *data) {
-    (void)source, (void)events;
+static int on_result(sd_event_source *event_source, int channel, uint32_t events, void *data) {
+    (void)event_source, (void)events;
     Worker *worker = data;
     Pool *pool = worker->pool;
     run_soon(pool);
@@ -206,7 +206,7 @@ static Worker *worker_start(Pool *pool) {
     worker->pool = pool;
     worker->fd = broker_start_worker(pool->broker, worker->pids);
     if (worker->fd < 0 ||
-        sd_event_add_io(pool->loop, &worker->source, worker->fd, EPOLLIN, on_result, worker) < 0) {
+        sd_event_add_io(pool->loop, &worker->code, worker->fd, EPOLLIN, on_result, worker) < 0) {
         g_autofree char *problem = g_strdup_printf("cannot start a worker: %s", g_strerror(errno));
         log_problem(pool, problem);
         worker_free(worker);
@@ -369,8 +369,8 @@ static void tell_failures(Pool *pool) {
         entry_finish(entry, NULL, NULL);
 }
 
-static int on_soon(sd_event_source *source, void *data) {
-    (void)source;
+static int on_soon(sd_event_source *event_source, void *data) {
+    (void)event_source;
     Pool *pool = data;
     int64_t now_us = g_get_monotonic_time();
     g_hash_table_foreach_remove(pool->shunned, is_over, &now_us);
@@ -381,7 +381,7 @@ static int on_soon(sd_event_source *source, void *data) {
     return 0;
 }
 
-static int on_timer(sd_event_source *source, uint64_t time_us, void *data) {
+static int on_timer(sd_event_source *event_source, uint64_t time_us, void *data) {
     (void)time_us;
     Pool *pool = data;
     for (guint i = pool->workers->len; i > 0; i--)
@@ -392,7 +392,7 @@ static int on_timer(sd_event_source *source, uint64_t time_us, void *data) {
         bool due = entry->due_us <= g_get_monotonic_time();
         g_queue_push_tail(due ? &pool->queues[BACKGROUND] : &pool->later, entry);
     }
-    return on_soon(source, pool);
+    return on_soon(event_source, pool);
 }
 
 Pool *pool_new(sd_event *loop, const Broker *broker) {

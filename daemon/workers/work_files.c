@@ -4,10 +4,10 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include "daemon/naming/watches.h"
 #include "daemon/workers/mapped_file.h"
+#include "daemon/workers/watches.h"
 #include "kernel-interface/kernel.h"
-#include "kernel-interface/procfs.h"
+#include "kernel-interface/processes/procfs.h"
 #include "lib/base/files.h"
 #include "lib/store/images.h"
 #include "lib/store/marks.h"

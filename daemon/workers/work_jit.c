@@ -6,10 +6,10 @@
 
 #include "daemon/workers/worker.h"
 #include "kernel-interface/kernel.h"
-#include "kernel-interface/procfs.h"
+#include "kernel-interface/processes/procfs.h"
 #include "lib/base/files.h"
 #include "lib/base/units.h"
-#include "lib/symbols/perf_map.h"
+#include "lib/jit/perf_map.h"
 
 #define CHUNK_BYTES (512 * KIB)
 #define TAIL_BYTES 256

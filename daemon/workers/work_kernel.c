@@ -3,7 +3,7 @@
 #include "daemon/workers/kernel_index.h"
 #include "daemon/workers/worker.h"
 
-#include "kernel-interface/sysfs.h"
+#include "kernel-interface/host/sysfs.h"
 #include "lib/base/files.h"
 #include "lib/store/images.h"
 #include "lib/store/unwind_data.h"

@@ -8,11 +8,11 @@
 
 #include "daemon/tracking/snapshot.h"
 #include "daemon/workers/memory_cap.h"
-#include "kernel-interface/channel.h"
+#include "kernel-interface/broker/channel.h"
 #include "kernel-interface/kernel.h"
 #include "lib/base/files.h"
 #include "lib/base/units.h"
-#include "lib/store/room.h"
+#include "lib/store/image_quota.h"
 
 #define COPY_DEADLINE_SECONDS 60
 #define HEAVY_JOB_NS NS_PER_MS
@@ -30,7 +30,7 @@ size_t job_size(const Job *job) {
         return offsetof(Job, rules.places) + job->rules.n_places * sizeof(CodePlace);
     case JOB_JIT_MAP:
         return offsetof(Job, jit.addresses) + job->jit.n_addresses * sizeof(uint64_t);
-    case JOB_LAUNCH:
+    case JOB_READ_RANK:
         return offsetof(Job, launch.program) + strlen(job->launch.program) + 1;
     default:
         return offsetof(Job, mappings_only) + sizeof job->mappings_only;
@@ -55,10 +55,10 @@ static User read_user(pid_t tid) {
 
 /* A process in a chroot has a shorter path for its program than we see. The program is looked at
  * last, so the user is not that of a later one, such as sudo. */
-static void work_launch(Work *work) {
+static void work_job_rank(Work *work) {
     User user = read_user(work->job->launch.tid);
-    LaunchFacts facts;
-    if (!broker_read_launch(work->broker, work->job->launch.tid, &facts))
+    JobRankFacts facts;
+    if (!broker_read_job_rank(work->broker, work->job->launch.tid, &facts))
         return;
     procfs_trim_deleted(facts.program);
     if (!g_str_has_suffix(facts.program, work->job->launch.program))
@@ -98,8 +98,8 @@ static void do_work(Work *work, GError **error) {
     case JOB_JIT_MAP:
         work_jit(work);
         break;
-    case JOB_LAUNCH:
-        work_launch(work);
+    case JOB_READ_RANK:
+        work_job_rank(work);
         break;
     case JOB_KERNEL:
         work_kernel(work, error);

@@ -2,7 +2,7 @@
 #include "lib/base/text.h"
 #include "lib/control/paths.h"
 #include "lib/public/rows.h"
-#include "lib/query/fields.h"
+#include "lib/views/fields.h"
 
 struct EverprofQuery {
     GPtrArray *stores, *debug_dirs, *patterns[N_SELECTORS]; /* char *; NULL while empty */

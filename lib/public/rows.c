@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "lib/base/text.h"
-#include "lib/query/fields.h"
+#include "lib/views/fields.h"
 
 G_STATIC_ASSERT(EVERPROF_UNKNOWN == NO_NUMBER);
 

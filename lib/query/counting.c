@@ -1,6 +1,6 @@
 #include "lib/query/counting.h"
 
-#include "lib/base/pipeline.h"
+#include "lib/base/parallel.h"
 #include "lib/query/memory_use.h"
 
 #define NO_ORIGIN UINT32_MAX
@@ -59,13 +59,13 @@ static void tally_offsets(Job *job, const CountGroup *group, Cell cell, uint64_t
         return;
     }
     for (size_t i = 0; i < group->n_counts; i++) {
-        if (i + TALLY_LOOK_AHEAD < group->n_counts) {
-            cell.offset = counts[i + TALLY_LOOK_AHEAD].offset;
-            tally_expect(&job->image->tally, cell);
+        if (i + OFFSET_SUMS_LOOK_AHEAD < group->n_counts) {
+            cell.offset = counts[i + OFFSET_SUMS_LOOK_AHEAD].offset;
+            offset_sums_expect(&job->image->offset_sums, cell);
         }
         cell.offset = counts[i].offset;
         cell.amount = count_amount(&counts[i], weight);
-        tally_add(&job->image->tally, &cell);
+        offset_sums_add(&job->image->offset_sums, &cell);
     }
 }
 
@@ -112,7 +112,7 @@ static bool tally_group(Job *job, const CountGroup *group) {
         tally_offsets(job, group, cell, meter->weight);
     whole.amount = total_group(job, group, meter);
     if (!scan->by_offset)
-        tally_add(&job->image->tally, &whole);
+        offset_sums_add(&job->image->offset_sums, &whole);
     if (job->is_program &&
         g_strcmp0(manifest_task(scan->manifest, group->task)->app, job->image->asked_path) == 0)
         job->program_own_samples += whole.amount.samples;
@@ -149,10 +149,11 @@ static void tally_within_cap(CountGroup *groups, size_t n_groups, void *data) {
         counting->other_bytes = memory_use_besides_cells(run);
     if (!memory_use_check(run, counting->other_bytes, NULL, NULL))
         return;
-    size_t n_cells = job->image->tally.n_cells;
+    size_t n_cells = job->image->offset_sums.n_cells;
     tally_batch(groups, n_groups, job);
-    if (job->image->tally.n_cells > n_cells)
-        __atomic_add_fetch(&run->n_cells, job->image->tally.n_cells - n_cells, __ATOMIC_RELAXED);
+    if (job->image->offset_sums.n_cells > n_cells)
+        __atomic_add_fetch(&run->n_cells, job->image->offset_sums.n_cells - n_cells,
+                           __ATOMIC_RELAXED);
 }
 
 static void count_image(size_t number, void *data) {
@@ -182,7 +183,8 @@ static void run_jobs(Counting *counting, GArray *jobs) {
         g_ptr_array_add(queue, &g_array_index(jobs, Job, i));
     if (!counting->is_serial)
         g_ptr_array_sort(queue, compare_sizes);
-    pipeline_run((Pipeline){count_image, show_progress, counting, counting->is_serial}, jobs->len);
+    parallel_run((ParallelJobs){count_image, show_progress, counting, counting->is_serial},
+                 jobs->len);
 }
 
 static void finish_image(Counting *counting, const Job *job) {

@@ -4,9 +4,9 @@
 
 #include "lib/query/origins.h"
 #include "lib/query/rounding.h"
-#include "lib/query/shown_paths.h"
 #include "lib/query/stages.h"
 #include "lib/query/steps.h"
+#include "lib/select/shown_paths.h"
 
 #define NO_EVENT UINT32_MAX
 #define REMEMBERED_CPUS 4096

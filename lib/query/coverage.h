@@ -2,7 +2,7 @@
  * and what is missing. */
 #pragma once
 
-#include "lib/query/history.h"
+#include "lib/select/history.h"
 
 /* A time when one host was not sampled, between two when it was. */
 typedef struct {

@@ -9,7 +9,7 @@ typedef struct {
 } Sum;
 
 struct FunctionSums {
-    Tally *tally;
+    OffsetSums *offset_sums;
     uint64_t base, span; /* the offsets that the functions lie in */
     Sum *functions;      /* rising, and then one that starts after them all */
     uint32_t n_functions;
@@ -74,9 +74,9 @@ static void cut_into_stretches(FunctionSums *sums) {
         sums->firsts[i] = MAX(sums->firsts[i], sums->firsts[i - 1]);
 }
 
-FunctionSums *function_sums_new(const SymbolIndex *index, Tally *tally) {
+FunctionSums *function_sums_new(const SymbolIndex *index, OffsetSums *offset_sums) {
     FunctionSums *sums = g_new0(FunctionSums, 1);
-    sums->tally = tally;
+    sums->offset_sums = offset_sums;
     list_functions(sums, index);
     if (sums->n_functions == 0) {
         function_sums_free(sums);
@@ -102,12 +102,13 @@ static Cell cell_of(const FunctionSums *sums, const Sum *sum) {
 
 void function_sums_flush(FunctionSums *sums) {
     for (uint32_t i = 0; i < sums->n_used; i++) {
-        if (i + TALLY_LOOK_AHEAD < sums->n_used)
-            tally_expect(sums->tally,
-                         cell_of(sums, &sums->functions[sums->used[i + TALLY_LOOK_AHEAD]]));
+        if (i + OFFSET_SUMS_LOOK_AHEAD < sums->n_used)
+            offset_sums_expect(
+                sums->offset_sums,
+                cell_of(sums, &sums->functions[sums->used[i + OFFSET_SUMS_LOOK_AHEAD]]));
         Sum *sum = &sums->functions[sums->used[i]];
         Cell cell = cell_of(sums, sum);
-        tally_add(sums->tally, &cell);
+        offset_sums_add(sums->offset_sums, &cell);
         sum->amount = (Amount){0};
     }
     sums->n_used = 0;
@@ -132,7 +133,8 @@ static void add_some(FunctionSums *shared, const Count *counts, size_t n, uint64
         Sum *sum = &sums.functions[number];
         Amount amount = count_amount(count, weight);
         if (G_UNLIKELY(at - sum->start >= sum->size)) {
-            tally_add(sums.tally, &(Cell){count->offset, sums.key.origin, sums.key.event, amount});
+            offset_sums_add(sums.offset_sums,
+                            &(Cell){count->offset, sums.key.origin, sums.key.event, amount});
             continue;
         }
         sums.used[sums.n_used] = number;

@@ -3,14 +3,14 @@
  * function goes to the tally as it is. Private to lib/query; rounding.h says when this is sound. */
 #pragma once
 
-#include "lib/query/tally.h"
-#include "lib/store/counts.h"
+#include "lib/format/counts.h"
+#include "lib/query/offset_sums.h"
 #include "lib/symbols/index.h"
 
 typedef struct FunctionSums FunctionSums;
 
 /* Keeps nothing of the index, and takes about 36 bytes for each function. NULL if it has none. */
-FunctionSums *function_sums_new(const SymbolIndex *index, Tally *tally);
+FunctionSums *function_sums_new(const SymbolIndex *index, OffsetSums *offset_sums);
 void function_sums_free(FunctionSums *sums);
 
 static inline Amount count_amount(const Count *count, uint64_t weight) {

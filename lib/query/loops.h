@@ -2,7 +2,7 @@
  * does without, so a query borrows a finder from its caller. */
 #pragma once
 
-#include "lib/query/catalog.h"
+#include "lib/select/catalog.h"
 
 typedef struct Loop Loop;
 struct Loop {

@@ -2,7 +2,7 @@
 #include <malloc.h>
 
 #include "lib/base/hash.h"
-#include "lib/base/pipeline.h"
+#include "lib/base/parallel.h"
 #include "lib/query/rounding.h"
 #include "lib/query/stages.h"
 
@@ -243,9 +243,9 @@ static bool should_have_names(const Image *image) {
 
 static void name_cells(Naming *naming, Position *at) {
     Image *image = at->image;
-    const Cell *cells = image->tally.cells;
+    const Cell *cells = image->offset_sums.cells;
     bool counts_unnamed = should_have_names(image);
-    for (size_t i = 0; i < image->tally.n_cells; i++) {
+    for (size_t i = 0; i < image->offset_sums.n_cells; i++) {
         const Cell *cell = &cells[i];
         if (cell == cells || cell->offset != cell[-1].offset)
             move_to(naming, at, cell->offset, cell == cells);
@@ -282,11 +282,11 @@ static void name_cells_by_loop(Naming *naming, Position *at, const LoopFinder *f
 
 /* Shows the filter of symbols every name that has samples. */
 static void survey_cells(Naming *naming, Position *at) {
-    for (size_t i = 0; i < at->image->tally.n_cells; i++) {
+    for (size_t i = 0; i < at->image->offset_sums.n_cells; i++) {
         uint64_t address;
         bool has_address;
         const Symbol *symbol =
-            find_symbol(at, at->image->tally.cells[i].offset, &address, &has_address);
+            find_symbol(at, at->image->offset_sums.cells[i].offset, &address, &has_address);
         if (i == 0 || symbol != at->symbol)
             filter_keeps(naming->run->filters[SELECT_SYMBOL], name_of(at, symbol));
         at->symbol = symbol;
@@ -299,7 +299,7 @@ static void open_image(size_t number, void *data) {
     Job *job = &g_array_index(naming->jobs, Job, number);
     NameUse use = naming->by[KEY_LOOP] ? NAMES_OF_ALL_CODE : NAMES_OF_SAMPLES;
     rounding_finish(job->image);
-    tally_sort(&job->image->tally);
+    offset_sums_sort(&job->image->offset_sums);
     job->warnings = g_ptr_array_new_with_free_func(g_free);
     if (!query->images_only || naming->by_offset)
         job->names =
@@ -331,7 +331,7 @@ static void name_image(size_t number, void *data) {
         name_cells_by_loop(naming, &at, query->loops);
     else
         name_cells(naming, &at);
-    tally_clear(&image->tally);
+    offset_sums_clear(&image->offset_sums);
     /* Rows cannot take the place of tallies that lay in another thread's heap. */
     if ((number + 1) % IMAGES_BETWEEN_TRIMS == 0)
         malloc_trim(0);
@@ -364,11 +364,11 @@ static void name_images(Naming *naming, bool surveying) {
     g_autoptr(GArray) jobs = naming->jobs = g_array_new(FALSE, FALSE, sizeof(Job));
     for (guint i = 0; i < images->len; i++) {
         Job job = {.image = images->pdata[i]};
-        if (job.image->tally.n_cells || (job.image->sites->len && !surveying))
+        if (job.image->offset_sums.n_cells || (job.image->sites->len && !surveying))
             g_array_append_val(jobs, job);
     }
     naming->is_surveying = surveying;
-    pipeline_run((Pipeline){.prepare = open_image, .finish = name_image, .data = naming},
+    parallel_run((ParallelJobs){.prepare = open_image, .finish = name_image, .data = naming},
                  jobs->len);
 }
 

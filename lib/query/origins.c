@@ -1,7 +1,7 @@
 #include "lib/query/origins.h"
 
 #include "lib/base/hash.h"
-#include "lib/query/cgroups.h"
+#include "lib/select/cgroups.h"
 
 #define IDENTITY_SIZE offsetof(Origin, number)
 

@@ -1,7 +1,7 @@
 #include "lib/query/profile.h"
 
 #include "lib/base/hash.h"
-#include "lib/base/pipeline.h"
+#include "lib/base/parallel.h"
 
 #define ROWS_IN_A_JOB 256
 #define BLOCK_BYTES (16 * KIB)
@@ -38,7 +38,7 @@ static void demangle_some(size_t job, void *data) {
 }
 
 void rows_demangle(GPtrArray *rows) {
-    pipeline_run((Pipeline){.prepare = demangle_some, .data = rows},
+    parallel_run((ParallelJobs){.prepare = demangle_some, .data = rows},
                  (rows->len + ROWS_IN_A_JOB - 1) / ROWS_IN_A_JOB);
 }
 

@@ -5,9 +5,9 @@
  * them: pass them through text_printable(). */
 #pragma once
 
-#include "lib/query/catalog.h"
 #include "lib/query/coverage.h"
 #include "lib/query/loops.h"
+#include "lib/select/catalog.h"
 
 #define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
 

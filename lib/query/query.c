@@ -1,6 +1,6 @@
 #include "lib/query/query.h"
 
-#include "lib/query/fetching.h"
+#include "lib/query/debug_fetching.h"
 #include "lib/query/stages.h"
 
 #define MOST_LIMITS 3U

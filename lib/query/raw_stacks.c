@@ -1,8 +1,8 @@
 #include "lib/query/raw_stacks.h"
 
 #include "lib/base/hash.h"
-#include "lib/query/archived_selection.h"
-#include "lib/store/read_memory.h"
+#include "lib/format/read_memory.h"
+#include "lib/select/archived_selection.h"
 
 #define FRAME_KEY_SIZE offsetof(NamedFrame, number)
 /* A cell's offset is its node, shifted to make room for this. */
@@ -18,7 +18,7 @@ struct RawStacks {
     StackTree *site_index; /* frames with no caller, numbered as `sites` */
     GPtrArray *sites;      /* Site *, owned */
     GPtrArray *node_sites; /* Site *, for each frame of `tree` */
-    Tally tally;
+    OffsetSums offset_sums;
 
     /* Of the part that is being read. */
     StackTree *part_tree; /* NULL if it is damaged */
@@ -69,7 +69,7 @@ void raw_stacks_free(RawStacks *raw) {
     stack_tree_free(raw->site_index);
     g_ptr_array_unref(raw->sites);
     g_ptr_array_unref(raw->node_sites);
-    tally_clear(&raw->tally);
+    offset_sums_clear(&raw->offset_sums);
     g_array_unref(raw->path);
     g_hash_table_unref(raw->frame_set);
     g_ptr_array_unref(raw->site_frames);
@@ -144,7 +144,7 @@ void raw_stacks_add(RawStacks *raw, Image *image, Cell cell, uint32_t caller, bo
         add_node(raw, image, cell.offset, caller && !absent ? merge_part_frame(raw, caller) : 0);
     site_of_node(raw, node)->is_leaf = true;
     cell.offset = (uint64_t)node << 1 | (absent ? ABSENT_BIT : 0);
-    tally_add(&raw->tally, &cell);
+    offset_sums_add(&raw->offset_sums, &cell);
 }
 
 void raw_stacks_mark_images(const RawStacks *raw, bool *images) {
@@ -199,7 +199,7 @@ static void count_incomplete(Stacks *stacks) {
 
 uint64_t raw_stacks_memory_bytes(const RawStacks *raw) {
     return (uint64_t)stack_tree_size(raw->tree) * NODE_BYTES +
-           (uint64_t)raw->sites->len * SITE_BYTES + raw->tally.n_cells * CELL_BYTES;
+           (uint64_t)raw->sites->len * SITE_BYTES + raw->offset_sums.n_cells * CELL_BYTES;
 }
 
 /* Inlined functions make many nodes of one. */
@@ -207,21 +207,21 @@ bool raw_stacks_finish(RawStacks *raw, uint64_t disk_bytes, GError **error) {
     Stacks *stacks = raw->profile->stacks;
     g_autoptr(StackTree) named = stack_tree_new();
     g_autofree uint32_t *done = g_new0(uint32_t, (size_t)stack_tree_size(raw->tree) + 1);
-    Tally sums = {0};
-    tally_sort(&raw->tally);
-    for (size_t i = 0; i < raw->tally.n_cells; i++) {
-        Cell cell = raw->tally.cells[i];
+    OffsetSums sums = {0};
+    offset_sums_sort(&raw->offset_sums);
+    for (size_t i = 0; i < raw->offset_sums.n_cells; i++) {
+        Cell cell = raw->offset_sums.cells[i];
         uint32_t leaf = (uint32_t)(cell.offset >> 1);
         if (!site_of_node(raw, leaf)->selected)
             continue;
         stacks->absent += cell.offset & ABSENT_BIT ? cell.amount.samples : 0;
         cell.offset = merge_named(raw, leaf, named, done);
-        tally_add(&sums, &cell);
+        offset_sums_add(&sums, &cell);
         if (!read_memory_check(READ_STACKS_MEMORY_BYTES,
                                (uint64_t)stack_tree_size(named) * NAMED_NODE_BYTES, disk_bytes,
                                error)) {
             g_prefix_error(error, "the selection's stacks ");
-            tally_clear(&sums);
+            offset_sums_clear(&sums);
             return false;
         }
     }
@@ -234,14 +234,14 @@ bool raw_stacks_finish(RawStacks *raw, uint64_t disk_bytes, GError **error) {
         image->in_stacks = true;
         g_array_append_val(stacks->nodes, node);
     }
-    tally_sort(&sums);
+    offset_sums_sort(&sums);
     for (size_t i = 0; i < sums.n_cells; i++) {
         const Cell *cell = &sums.cells[i];
         StackCount count = {raw->profile->origins->pdata[cell->origin], (uint32_t)cell->offset,
                             cell->event, cell->amount};
         g_array_append_val(stacks->counts, count);
     }
-    tally_clear(&sums);
+    offset_sums_clear(&sums);
     count_incomplete(stacks);
     return true;
 }

@@ -2,8 +2,8 @@
  * that each distinct place is named once. Private to lib/query. */
 #pragma once
 
-#include "lib/query/history.h"
-#include "lib/query/stacks.h"
+#include "lib/query/named_stacks.h"
+#include "lib/select/history.h"
 
 /* An offset that is in some stack. Each image lists its own. */
 typedef struct {

@@ -28,7 +28,7 @@ void rounding_begin_part(Rounding *rounding, Archive *archive) {
 
 /* Damage is left for naming to report. */
 static FunctionSums *sums_by(const SymbolIndex *index, Image *image) {
-    return index && index->coverage == SYMBOLS_FULL ? function_sums_new(index, &image->tally)
+    return index && index->coverage == SYMBOLS_FULL ? function_sums_new(index, &image->offset_sums)
                                                     : NULL;
 }
 
@@ -57,7 +57,7 @@ static FunctionSums *find_archived(Rounding *rounding, Image *image) {
 
 /* Waiting for the tally to grow also keeps the sums' memory in proportion to its own. */
 static FunctionSums *find_stored(Image *image) {
-    size_t n_cells = image->tally.n_cells;
+    size_t n_cells = image->offset_sums.n_cells;
     if (n_cells < MAX(image->cells_before_sums, ROUNDING_LEAST_CELLS))
         return image->sums;
     image->cells_before_sums = SIZE_MAX;

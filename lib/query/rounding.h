@@ -6,7 +6,7 @@
  * are summed by the very index that will name them, once they are enough to repay loading it. */
 #pragma once
 
-#include "lib/query/catalog.h"
+#include "lib/select/catalog.h"
 
 #define ROUNDING_LEAST_CELLS 2048 /* a smaller tally stays in the cache */
 

@@ -2,7 +2,7 @@
  * starts, so steps can be compared only if each holds a whole number of slices. */
 #pragma once
 
-#include "lib/query/history.h"
+#include "lib/select/history.h"
 
 /* The most steps that a range is cut into when no width is asked for. */
 #define MOST_ROUND_STEPS 30

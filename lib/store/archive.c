@@ -3,9 +3,9 @@
 #include <fcntl.h>
 
 #include "lib/base/files.h"
+#include "lib/format/section.h"
 #include "lib/store/archive_pieces.h"
 #include "lib/store/images.h"
-#include "lib/store/section.h"
 
 bool archive_is_at(const char *path) {
     auto_fd int fd =

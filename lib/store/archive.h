@@ -6,8 +6,8 @@
 
 #include <sys/stat.h>
 
-#include "lib/store/part.h"
-#include "lib/symbols/names.h"
+#include "lib/format/part.h"
+#include "lib/lines/names.h"
 
 #define ARCHIVE_FORMAT 2
 #define ARCHIVE_END_SIZE (BLOCK_HEADER_SIZE + 8)

@@ -2,8 +2,8 @@
  * Messages read on from the piece's name. */
 #pragma once
 
-#include "lib/store/block.h"
-#include "lib/symbols/line_set.h"
+#include "lib/format/block.h"
+#include "lib/lines/line_set.h"
 
 #define ARCHIVE_MAX_BINARY_BYTES (2 * GIB)
 #define BINARY_BLOCK_BYTES MIB

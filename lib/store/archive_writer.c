@@ -1,8 +1,8 @@
 #include "lib/store/archive_writer.h"
 
 #include "lib/base/files.h"
+#include "lib/format/bytes.h"
 #include "lib/store/archive_pieces.h"
-#include "lib/store/bytes.h"
 #include "lib/store/images.h"
 
 /* One image's counts in one layer. */

@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 #include "lib/base/files.h"
-#include "lib/store/layout.h"
-#include "lib/store/room.h"
+#include "lib/format/layout.h"
+#include "lib/store/image_quota.h"
 #include "lib/symbols/elf_image.h"
 
 #define USER_FILE "user"
@@ -94,7 +94,8 @@ static bool choose_eviction(Ledger *ledger, uint64_t floor_bytes, GArray *evicte
 }
 
 /* Evicts nothing unless that makes room for `size` more bytes of that user's. */
-static bool make_room(Room *room, uid_t user, uint64_t size, uint64_t quota_bytes, GError **error) {
+static bool make_room(ImageQuota *room, uid_t user, uint64_t size, uint64_t quota_bytes,
+                      GError **error) {
     g_auto(Ledger) ledger = {0};
     if (!ledger_read(&ledger, room->store_fd, error))
         return false;
@@ -118,14 +119,15 @@ static bool make_room(Room *room, uid_t user, uint64_t size, uint64_t quota_byte
 }
 
 bool store_binaries_trim(int store_fd, uint64_t quota_bytes, GError **error) {
-    g_auto(Room) room = ROOM_INIT;
-    return room_lock(&room, store_fd, false, error) && make_room(&room, 0, 0, quota_bytes, error);
+    g_auto(ImageQuota) room = IMAGE_QUOTA_INIT;
+    return image_quota_lock(&room, store_fd, false, error) &&
+           make_room(&room, 0, 0, quota_bytes, error);
 }
 
 static bool create_copy(ImageFile *file, int store_fd, const ImageId *id, uid_t user, uint64_t size,
                         uint64_t quota_bytes, GError **error) {
-    g_auto(Room) room = ROOM_INIT;
-    return room_lock(&room, store_fd, false, error) &&
+    g_auto(ImageQuota) room = IMAGE_QUOTA_INIT;
+    return image_quota_lock(&room, store_fd, false, error) &&
            make_room(&room, user, size, quota_bytes, error) &&
            image_file_create(file, &room, id, size, true, error);
 }

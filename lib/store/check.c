@@ -6,12 +6,12 @@
 #include "lib/base/files.h"
 #include "lib/base/hash.h"
 #include "lib/base/text.h"
+#include "lib/format/layout.h"
+#include "lib/lines/line_set.h"
 #include "lib/store/images.h"
-#include "lib/store/layout.h"
 #include "lib/store/marks.h"
 #include "lib/store/saved.h"
 #include "lib/symbols/elf_image.h"
-#include "lib/symbols/line_set.h"
 
 typedef struct {
     CheckResult *result;

@@ -3,13 +3,13 @@
 #include <sys/stat.h>
 
 #include "lib/base/files.h"
-#include "lib/store/block.h"
-#include "lib/store/layout.h"
+#include "lib/format/block.h"
+#include "lib/format/layout.h"
+#include "lib/format/read_memory.h"
+#include "lib/format/section.h"
+#include "lib/store/image_quota.h"
 #include "lib/store/marks.h"
 #include "lib/store/names_share.h"
-#include "lib/store/read_memory.h"
-#include "lib/store/room.h"
-#include "lib/store/section.h"
 #include "lib/symbols/elf_image.h"
 
 /* Symbols go in blocks of about this many bytes of names, so that saving needs little memory. */
@@ -21,9 +21,10 @@ typedef struct {
 } Totals;
 
 bool store_image_touch(int store_fd, const ImageId *id) {
-    g_auto(Room) room = ROOM_INIT;
+    g_auto(ImageQuota) room = IMAGE_QUOTA_INIT;
     g_autofree char *folder = g_build_filename(STORE_IMAGES, image_id_text(id).text, NULL);
-    return room_lock(&room, store_fd, false, NULL) && utimensat(store_fd, folder, NULL, 0) == 0;
+    return image_quota_lock(&room, store_fd, false, NULL) &&
+           utimensat(store_fd, folder, NULL, 0) == 0;
 }
 
 int store_image_file(int store_fd, const ImageId *id, const char *name) {

@@ -5,7 +5,7 @@
 
 #include <sys/types.h>
 
-#include "lib/store/block.h"
+#include "lib/format/block.h"
 #include "lib/symbols/index.h"
 
 #define STORE_IMAGES_MAX 32768U

@@ -1,7 +1,7 @@
 /* Finds the records in a file of the journal, which its writer may be appending to. */
 #pragma once
 
-#include "lib/store/part.h"
+#include "lib/format/part.h"
 
 /* Appends a Part for each whole record. An unfinished last record is passed over in silence, and
  * damage with a warning; the search goes on behind it. */

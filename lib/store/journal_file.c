@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "lib/base/files.h"
+#include "lib/format/layout.h"
 #include "lib/store/journal.h"
-#include "lib/store/layout.h"
 
 #define OPEN_FLAGS (O_RDWR | O_APPEND | O_CLOEXEC)
 

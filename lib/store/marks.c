@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "lib/base/files.h"
-#include "lib/store/layout.h"
-#include "lib/store/room.h"
+#include "lib/format/layout.h"
+#include "lib/store/image_quota.h"
 
 #define USER_PREFIX "user-"
 #define CLAIMED "names"
@@ -60,8 +60,8 @@ bool mark_claim(int store_fd, const ImageId *id, const ImageId *names, bool is_p
     g_autofree char *own = g_strconcat(CLAIMED "-", image_id_text(names).text, NULL);
     if (mark_exists(store_fd, id, own))
         return true;
-    g_auto(Room) room = ROOM_INIT;
-    bool is_locked = room_lock(&room, store_fd, false, NULL);
+    g_auto(ImageQuota) room = IMAGE_QUOTA_INIT;
+    bool is_locked = image_quota_lock(&room, store_fd, false, NULL);
     if (!is_proven &&
         (!is_locked || mark_is_claimed(store_fd, id) || mark_exists(store_fd, id, MARK_DROPPED) ||
          mark_exists(store_fd, id, MARK_LOST)))

@@ -4,11 +4,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "lib/format/layout.h"
+#include "lib/store/image_quota.h"
 #include "lib/store/image_totals.h"
 #include "lib/store/images.h"
-#include "lib/store/layout.h"
 #include "lib/store/marks.h"
-#include "lib/store/room.h"
 
 /* Reading the ledger is slow, so this part of all that is there is freed on top. */
 #define SPARE_FRACTION 16
@@ -169,7 +169,7 @@ static GArray *choose(Ledger *ledger, Account *asker, uint64_t rank, uint64_t ne
 }
 
 /* A kept binary stays, unless it is folders that are short. */
-static void drop(Ledger *ledger, Room *room, const ImageId *id) {
+static void drop(Ledger *ledger, ImageQuota *room, const ImageId *id) {
     ImageIdText folder = image_id_text(id);
     uint64_t bytes = tree_allocated_bytes(ledger->images_fd, folder.text);
     uint64_t binary_bytes = file_bytes(ledger, id, IMAGE_BINARY_FILE);
@@ -190,7 +190,7 @@ static void drop(Ledger *ledger, Room *room, const ImageId *id) {
 }
 
 /* The marks are durable first, or `check` would take a crash here for damage. */
-static bool drop_all(Ledger *ledger, Room *room, const GArray *chosen) {
+static bool drop_all(Ledger *ledger, ImageQuota *room, const GArray *chosen) {
     for (guint i = 0; i < chosen->len; i++)
         if (!mark_set(ledger->store_fd, &g_array_index(chosen, Holding, i).id, MARK_DROPPED))
             return false;
@@ -221,8 +221,8 @@ static bool make_room(int store_fd, const ImageId *id, uint64_t size, bool was_d
         .owners = g_hash_table_new_full(image_id_hash, image_id_equal, g_free, NULL),
         .users = g_hash_table_new_full(NULL, NULL, NULL, user_free),
     };
-    g_auto(Room) room = ROOM_INIT;
-    if (!ledger.totals || !room_lock(&room, store_fd, false, NULL))
+    g_auto(ImageQuota) room = IMAGE_QUOTA_INIT;
+    if (!ledger.totals || !image_quota_lock(&room, store_fd, false, NULL))
         return false;
     RoomNeed need = room_need(&room, id, size);
     if (!need.lacks_folder && need.lacks_bytes == 0)
@@ -239,8 +239,8 @@ static bool make_room(int store_fd, const ImageId *id, uint64_t size, bool was_d
 }
 
 static bool lacks_room(int store_fd, const ImageId *id, uint64_t size) {
-    Room room = {.store_fd = store_fd, .fd = -1};
-    if (!room_peek(store_fd, &room.left))
+    ImageQuota room = {.store_fd = store_fd, .fd = -1};
+    if (!image_quota_peek(store_fd, &room.left))
         return false;
     RoomNeed need = room_need(&room, id, size);
     return need.lacks_folder || need.lacks_bytes > 0;

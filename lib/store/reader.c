@@ -9,8 +9,8 @@
 
 #include "lib/base/files.h"
 #include "lib/base/text.h"
+#include "lib/format/layout.h"
 #include "lib/store/journal.h"
-#include "lib/store/layout.h"
 #include "lib/store/slice_ranges.h"
 
 #define ATTEMPTS 100

@@ -4,7 +4,7 @@
  * folding do meanwhile, unless `overlaps` says otherwise. Opening reads each part's summary, and
  * the manifests of those whose sequence numbers meet.
  *
- * An archive is read in the same way, but its parts may share slices: see lib/query/history.h. */
+ * An archive is read in the same way, but its parts may share slices: see lib/select/history.h. */
 #pragma once
 
 #include "lib/store/archive.h"

@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "lib/base/files.h"
-#include "lib/store/layout.h"
-#include "lib/store/section.h"
+#include "lib/format/layout.h"
+#include "lib/format/section.h"
 
 #define RANGE_FILE "range"
 #define UNFINISHED TEMPORARY_PREFIX "saving"

@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "lib/base/files.h"
-#include "lib/store/layout.h"
-#include "lib/store/path_links.h"
+#include "lib/format/layout.h"
+#include "lib/format/path_links.h"
 
 #define UNSEALED TEMPORARY_PREFIX "epoch"
 

@@ -2,7 +2,7 @@
  * Memory follows the tasks of the epoch, and 4 bytes for each frame, but not its counts. */
 #pragma once
 
-#include "lib/store/part.h"
+#include "lib/format/part.h"
 
 /* Slices share their frames until there are this many. Those are then written and forgotten. */
 #define SEAL_FRAMES_MAX (1536 * 1024)

@@ -3,7 +3,7 @@
  * numbers meet, the parts' manifests are read for their runs. */
 #pragma once
 
-#include "lib/store/part.h"
+#include "lib/format/part.h"
 
 typedef struct SliceRanges SliceRanges;
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "lib/base/image.h"
-#include "lib/symbols/cfi.h"
+#include "lib/unwind/cfi.h"
 
 bool store_unwind_data_exists(int store_fd, const ImageId *id); /* in the present form */
 /* Does nothing if the store has it. `fd` is the image's ELF file. */

@@ -4,16 +4,16 @@
 #include <unistd.h>
 
 #include "lib/base/files.h"
+#include "lib/format/layout.h"
 #include "lib/store/journal_file.h"
-#include "lib/store/layout.h"
 #include "lib/store/reader.h"
 #include "lib/store/seal.h"
-#include "lib/store/tenure.h"
+#include "lib/store/store_lock.h"
 
 #define OTHER_FILES 4 /* the journal, and the epoch's folder, manifest and stacks */
 
 struct StoreWriter {
-    Tenure tenure;
+    StoreLock lock;
     JournalFile journal;
     uint8_t run[16];
     uint64_t next_sequence;
@@ -28,7 +28,7 @@ struct StoreWriter {
 };
 
 static bool blame(const StoreWriter *writer, GError **error) {
-    g_prefix_error(error, "%s: ", writer->tenure.path);
+    g_prefix_error(error, "%s: ", writer->lock.path);
     return false;
 }
 
@@ -52,7 +52,7 @@ static bool pass_last_sequence(StoreWriter *writer, const Store *store, GError *
 
 /* Whatever was copied into the store, new slices are numbered after it. */
 static Store *open_store(StoreWriter *writer, GError **error) {
-    g_autoptr(Store) store = store_open_fd(writer->tenure.fd, writer->tenure.path, error);
+    g_autoptr(Store) store = store_open_fd(writer->lock.fd, writer->lock.path, error);
     return store && pass_last_sequence(writer, store, error) ? g_steal_pointer(&store) : NULL;
 }
 
@@ -65,7 +65,7 @@ StoreWriter *store_writer_open(int fd, const char *path, GError **error) {
         .sampled = g_hash_table_new_full(image_id_hash, image_id_equal, g_free, NULL),
         .warnings = g_ptr_array_new_with_free_func(g_free),
     };
-    if (!tenure_begin(&writer->tenure, fd, path, error))
+    if (!store_lock_begin(&writer->lock, fd, path, error))
         return NULL;
     if (getrandom(writer->run, sizeof writer->run, 0) != sizeof writer->run) {
         error_set_errno(error, "cannot get random bytes");
@@ -79,7 +79,7 @@ void store_writer_free(StoreWriter *writer) {
     if (!writer)
         return;
     journal_file_close(&writer->journal);
-    tenure_end(&writer->tenure);
+    store_lock_end(&writer->lock);
     g_ptr_array_unref(writer->warnings);
     g_hash_table_unref(writer->sampled);
     g_free(writer);
@@ -96,7 +96,7 @@ static bool mend_journal(StoreWriter *writer, GError **error) {
 }
 
 bool store_writer_mend(StoreWriter *writer, GError **error) {
-    return tenure_renew(&writer->tenure, &writer->repairs.moved, error) &&
+    return store_lock_renew(&writer->lock, &writer->repairs.moved, error) &&
            mend_journal(writer, error);
 }
 
@@ -122,7 +122,7 @@ static bool has_room(StoreWriter *writer, const Manifest *manifest, size_t recor
            writer->room_bytes;
 }
 
-bool store_writer_append(StoreWriter *writer, Record *record, GError **error) {
+bool store_writer_append(StoreWriter *writer, JournalRecord *record, GError **error) {
     if (!mend_journal(writer, error))
         return false;
     JournalFile *journal = &writer->journal;
@@ -130,21 +130,21 @@ bool store_writer_append(StoreWriter *writer, Record *record, GError **error) {
     memcpy(slice->run, writer->run, sizeof slice->run);
     slice->sequence = writer->next_sequence;
     slice->lost += writer->unrecorded_lost;
-    g_autoptr(GString) bytes = record_encode(record);
+    g_autoptr(GString) bytes = journal_record_encode(record);
     slice->lost -= writer->unrecorded_lost;
     if (journal->bytes == 0)
         g_hash_table_remove_all(writer->sampled);
     if (!has_room(writer, record->manifest, bytes->len))
         return FAIL(error, ERROR_OVER_QUOTA,
                     "%s has no room for samples; raise max-size, or forget a saved range",
-                    writer->tenure.path);
+                    writer->lock.path);
     bool had_records = journal->bytes > 0;
     if (!journal_file_append(journal, writer->next_sequence, bytes, error)) {
         writer->journal_suspect |= had_records && journal->fd < 0;
         return blame(writer, error);
     }
     writer->next_sequence++;
-    journal->samples += record_samples(record);
+    journal->samples += journal_record_samples(record);
     journal->lost += slice->lost + writer->unrecorded_lost;
     writer->unrecorded_lost = 0;
     return true;
@@ -166,8 +166,8 @@ bool store_writer_sync(StoreWriter *writer, GError **error) {
 static bool journal_remove(StoreWriter *writer, GError **error) {
     journal_file_close(&writer->journal);
     writer->journal_suspect = false;
-    auto_fd int folder_fd = folder_open(writer->tenure.fd, STORE_JOURNAL);
-    g_autoptr(GPtrArray) names = folder_list(writer->tenure.fd, STORE_JOURNAL, error);
+    auto_fd int folder_fd = folder_open(writer->lock.fd, STORE_JOURNAL);
+    g_autoptr(GPtrArray) names = folder_list(writer->lock.fd, STORE_JOURNAL, error);
     for (guint i = 0; names && i < names->len; i++)
         if (!tree_remove(folder_fd, names->pdata[i], error))
             return false;

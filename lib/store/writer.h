@@ -4,7 +4,7 @@
  * repeated. Freeing the writer seals nothing: the next one does that. */
 #pragma once
 
-#include "lib/store/record.h"
+#include "lib/format/journal_record.h"
 
 typedef struct StoreWriter StoreWriter;
 
@@ -32,7 +32,7 @@ WriterRepairs store_writer_take_repairs(StoreWriter *writer);
 void store_writer_set_room(StoreWriter *writer, uint64_t bytes);
 
 /* Visible to readers on return, and durable after the next sync or seal. */
-bool store_writer_append(StoreWriter *writer, Record *record, GError **error);
+bool store_writer_append(StoreWriter *writer, JournalRecord *record, GError **error);
 /* Has the next slice count that many more samples as lost. */
 void store_writer_count_lost(StoreWriter *writer, uint64_t samples);
 bool store_writer_sync(StoreWriter *writer, GError **error);

@@ -1,4 +1,4 @@
-#include "lib/symbols/names.h"
+#include "lib/lines/names.h"
 
 #if __has_include(<libiberty/demangle.h>)
 #include <libiberty/demangle.h>

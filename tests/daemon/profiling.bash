@@ -3,9 +3,9 @@
 # shellcheck shell=bash
 
 # shellcheck source=tests/support/common.bash
-source "$BATS_TEST_DIRNAME/../support/common.bash"
+source "${BASH_SOURCE[0]%/*}/../support/common.bash"
 
-ROOT=$(realpath "$BATS_TEST_DIRNAME/../..")
+ROOT=$(realpath "${BASH_SOURCE[0]%/*}/../..")
 SOURCES=$ROOT/tests/daemon/programs
 RATE=1999
 # Samples that stand for CPU time, and are too small to overflow a ring on a busy machine.
@@ -152,7 +152,7 @@ valid_xml() {
         cat xmllint.log >&2
         return 1
     }
-    /usr/bin/python3 "$ROOT/tests/tools/xml_sums.py" "$1"
+    /usr/bin/python3 "$ROOT/tests/tools/xml/sums.py" "$1"
 }
 
 # traced STRACE_FLAG... COMMAND...: LeakSanitizer cannot work under a tracer.

@@ -2,7 +2,7 @@
 # shellcheck shell=bash
 
 # shellcheck source=tests/daemon/profiling.bash
-source "$BATS_TEST_DIRNAME/profiling.bash"
+source "${BASH_SOURCE[0]%/*}/profiling.bash"
 
 # A ring holds 120 snapshots, which at this rate lasts through a busy machine's delays.
 RATE=499

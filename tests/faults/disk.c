@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "lib/base/files.h"
-#include "lib/store/layout.h"
+#include "lib/format/layout.h"
 
 #define WRAPPED(type, name, ...)     \
     type __real_##name(__VA_ARGS__); \
@@ -155,7 +155,7 @@ WRAPPED(int, openat, int fd, const char *name, int flags, ...) {
     if (creates && fails())
         return -1;
     int result = __real_openat(fd, name, flags, mode);
-    if (creates && result >= 0 && !g_str_equal(name, STORE_ROOM_FILE))
+    if (creates && result >= 0 && !g_str_equal(name, STORE_QUOTA_FILE))
         note_name(fd, name);
     return result;
 }

@@ -1,9 +1,9 @@
 /* What happens past the caps of docs/limits.md that no module's own tests reach. */
 
-#include "daemon/keeper.h"
 #include "daemon/naming/jit.h"
-#include "daemon/stacks/rules.h"
-#include "tests/store/history.h"
+#include "daemon/stacks/rule_cache.h"
+#include "daemon/storing/store_thread.h"
+#include "tests/lib/store/history.h"
 
 #define auto_loop __attribute__((cleanup(sd_event_unrefp)))
 
@@ -26,7 +26,7 @@ static void too_many_patterns_are_refused(G_GNUC_UNUSED void **state) {
 }
 
 static void an_image_keeps_its_first_paths_and_all_its_samples(G_GNUC_UNUSED void **state) {
-    g_autoptr(Record) record = seeded_record(1, USUAL_COUNTS);
+    g_autoptr(JournalRecord) record = seeded_record(1, USUAL_COUNTS);
     const ImageEntry image = *manifest_image(record->manifest, 0);
     for (int i = 0; i <= IMAGE_PATHS_MAX; i++) {
         g_autofree char *path = g_strdup_printf("/%d", i);
@@ -40,27 +40,27 @@ static void an_image_keeps_its_first_paths_and_all_its_samples(G_GNUC_UNUSED voi
 }
 
 static void a_slice_is_full_at_its_cap(G_GNUC_UNUSED void **state) {
-    Tally *tally = tally_new(1, 0, SLICE_NS);
+    OpenSlice *open = open_slice_new(1, 0, SLICE_NS);
     uint64_t n = 0;
-    while (!tally_is_full(tally) && n < 2 * TALLY_COUNTS_MAX)
-        tally_count(tally, &(RecordCount){.offset = n++});
-    assert_int_equal(n, TALLY_COUNTS_MAX);
-    tally_free(tally);
+    while (!open_slice_is_full(open) && n < 2 * OPEN_SLICE_COUNTS_MAX)
+        open_slice_count(open, &(RecordCount){.offset = n++});
+    assert_int_equal(n, OPEN_SLICE_COUNTS_MAX);
+    open_slice_free(open);
 }
 
 /* Adds a rule a page, each distinct or all the same, and returns how many fit. */
 static uint32_t rules_that_fit(bool distinct) {
     const ImageId image = {{1}};
-    Rules *rules = rules_new();
+    RuleCache *rules = rule_cache_new();
     uint32_t n = 0;
-    for (; (n == 0 || rules_find(rules, &image, 0)) && n < RULE_SLOTS_MAX; n++) {
+    for (; (n == 0 || rule_cache_find(rules, &image, 0)) && n < RULE_SLOTS_MAX; n++) {
         CfiRule rule = {CFI_CALL, false, 1, {{.offset = distinct ? (int32_t)n : 8}}};
-        rules_make_room(rules, 1);
-        rules_add(rules, &image, n * UINT64_C(4096), n * UINT64_C(4096) + 1, &rule);
-        assert_int_equal(rules_find(rules, &image, n * UINT64_C(4096))->steps[0].offset,
+        rule_cache_make_room(rules, 1);
+        rule_cache_add(rules, &image, n * UINT64_C(4096), n * UINT64_C(4096) + 1, &rule);
+        assert_int_equal(rule_cache_find(rules, &image, n * UINT64_C(4096))->steps[0].offset,
                          rule.steps[0].offset);
     }
-    rules_free(rules);
+    rule_cache_free(rules);
     return n - 1;
 }
 
@@ -70,20 +70,20 @@ static void remembered_rules_start_again(G_GNUC_UNUSED void **state) {
 }
 
 static void generated_code_of_too_many_processes_gets_no_address(G_GNUC_UNUSED void **state) {
-    Source *vdso = source_new(IMAGE_VDSO, PATH_VDSO);
+    MappedCode *vdso = mapped_code_new(IMAGE_VDSO, PATH_VDSO);
     Processes *processes = processes_new(vdso);
     JitNamer *namer = jit_namer_new(NULL, NULL, processes, NULL, NULL);
-    Tally *tally = tally_new(1, 0, SLICE_NS);
+    OpenSlice *open = open_slice_new(1, 0, SLICE_NS);
     for (int i = 0; i <= JIT_PROCESSES_MAX; i++) {
-        Source *source = source_new(IMAGE_LABEL, LABEL_ANONYMOUS);
-        assert_int_equal(jit_namer_mark(namer, tally, source, 0x1000, 0, JIT_LEAF),
+        MappedCode *code = mapped_code_new(IMAGE_LABEL, LABEL_ANONYMOUS);
+        assert_int_equal(jit_namer_mark(namer, open, code, 0x1000, 0, JIT_LEAF),
                          i < JIT_PROCESSES_MAX ? 0x1000 : 0);
-        source_unref(source);
+        mapped_code_unref(code);
     }
-    tally_free(tally);
+    open_slice_free(open);
     jit_namer_free(namer);
     processes_free(processes);
-    source_unref(vdso);
+    mapped_code_unref(vdso);
 }
 
 /* Takes jobs and answers none, until its channel closes. */
@@ -123,16 +123,17 @@ static void note_done(const GError *error, void *outcome) {
     *(int *)outcome = error ? -1 : 1;
 }
 
-static bool sync_keeper(Keeper *keeper, sd_event *loop) {
+static bool sync_keeper(StoreThread *store_thread, sd_event *loop) {
     int outcome = 0;
-    keeper_request(keeper, (KeeperRequest){.action = KEEPER_SYNC}, note_done, &outcome);
+    store_thread_request(store_thread, (StoreThreadRequest){.action = STORE_THREAD_SYNC}, note_done,
+                         &outcome);
     while (outcome == 0)
         assert_true(sd_event_run(loop, UINT64_MAX) >= 0);
     return outcome > 0;
 }
 
-static Record *bulky_record(uint32_t number, uint64_t n_counts) {
-    Record *record = seeded_record(number, 0);
+static JournalRecord *bulky_record(uint32_t number, uint64_t n_counts) {
+    JournalRecord *record = seeded_record(number, 0);
     manifest_slice(record->manifest, 0)->start_ns = g_get_real_time() * (int64_t)NS_PER_US;
     for (uint64_t i = 0; i < n_counts; i++)
         g_array_append_vals(record->counts, &(RecordCount){.offset = i % 2, .samples = 1}, 1);
@@ -140,25 +141,25 @@ static Record *bulky_record(uint32_t number, uint64_t n_counts) {
 }
 
 static void slices_that_wait_too_long_for_the_disk_count_as_lost(G_GNUC_UNUSED void **state) {
-    const uint64_t n_counts = KEEPER_BACKLOG_MAX_BYTES / 4 / sizeof(RecordCount),
+    const uint64_t n_counts = STORE_THREAD_BACKLOG_MAX_BYTES / 4 / sizeof(RecordCount),
                    n_slices = 6; /* 3 fit */
     auto_loop sd_event *loop = NULL;
     assert_true(sd_event_new(&loop) >= 0);
     g_autoptr(Config) config = config_with(NULL, 0, NULL);
-    Keeper *keeper = keeper_new(loop, config, store_fd, writer_open());
-    assert_true(sync_keeper(keeper, loop));
+    StoreThread *store_thread = store_thread_new(loop, config, store_fd, writer_open());
+    assert_true(sync_keeper(store_thread, loop));
 
     /* The journal's folder cannot be made while its name is taken. */
     assert_int_equal(unlinkat(store_fd, "journal", AT_REMOVEDIR), 0);
     assert_int_equal(symlinkat("nowhere", store_fd, "journal"), 0);
     for (uint32_t number = 1; number <= n_slices; number++) {
-        keeper_append(keeper, bulky_record(number, n_counts));
-        assert_false(sync_keeper(keeper, loop));
+        store_thread_append(store_thread, bulky_record(number, n_counts));
+        assert_false(sync_keeper(store_thread, loop));
     }
     assert_int_equal(unlinkat(store_fd, "journal", 0), 0);
-    assert_true(sync_keeper(keeper, loop));
-    KeeperStatus status = keeper_status(keeper);
-    keeper_free(keeper);
+    assert_true(sync_keeper(store_thread, loop));
+    StoreThreadStatus status = store_thread_status(store_thread);
+    store_thread_free(store_thread);
     assert_null(status.problem);
     assert_int_equal(status.lost, 3 * n_counts);
 

@@ -3,9 +3,9 @@
 #include <sys/wait.h>
 #include <zstd.h>
 
-#include "lib/store/bytes.h"
+#include "lib/format/bytes.h"
 #include "lib/store/images.h"
-#include "tests/store/history.h"
+#include "tests/lib/store/history.h"
 
 #define MEMORY_KIB (100 * 1024) /* a sanitizer's share included */
 

@@ -4,12 +4,12 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 
+#include "lib/format/layout.h"
+#include "lib/retention/retention.h"
 #include "lib/store/check.h"
 #include "lib/store/images.h"
-#include "lib/store/layout.h"
-#include "lib/store/retention.h"
 #include "tests/faults/disk.h"
-#include "tests/store/history.h"
+#include "tests/lib/store/history.h"
 
 #define COUNTS 12
 /* Under ASan a fork is slow, so there the three kinds of fault share the calls among them. */
@@ -58,7 +58,7 @@ static bool open_anew(Keeping *keeping, GError **error) {
 }
 
 static bool take_step(char step, Keeping *keeping, GError **error) {
-    g_autoptr(Record) record = seeded_record(progress->appended + 1, COUNTS);
+    g_autoptr(JournalRecord) record = seeded_record(progress->appended + 1, COUNTS);
     g_autoptr(SymbolIndex) index = symbol_index_new();
     g_autofree char *name = g_strdup_printf("attempt%u", progress->failures);
     Retention *retention = keeping->retention;
@@ -134,7 +134,7 @@ static void assert_each_slice_once(unsigned call) {
     for (guint i = 0; i < history.slices->len; i++)
         found += history_at(&history, i)->samples;
     for (uint32_t number = 1; number <= progress->appended; number++) {
-        g_autoptr(Record) record = seeded_record(number, COUNTS);
+        g_autoptr(JournalRecord) record = seeded_record(number, COUNTS);
         expected += found_in_record(record).samples;
     }
     if (history.problems->len > 0 || found != expected)

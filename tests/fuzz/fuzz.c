@@ -8,7 +8,7 @@ const char *fuzz_folder;
 int fuzz_folder_fd;
 bool fuzz_compresses;
 
-/* mk/fuzz.mk has lib/store/block.c call the first two, and the linker puts the third in place. */
+/* mk/fuzz.mk has lib/format/block.c call the first two, and the linker puts the third in place. */
 uint64_t fuzz_checksum(const void *data, size_t size, uint64_t seed);
 size_t fuzz_compress(void *out, size_t room, const void *data, size_t size, int level);
 int __wrap_fsync(int fd);

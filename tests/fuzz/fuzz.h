@@ -4,7 +4,7 @@
 #pragma once
 
 #include "lib/base/files.h"
-#include "lib/store/block.h"
+#include "lib/format/block.h"
 
 /* Runs once: sets up what the target needs, and makes its seeds. */
 void fuzz_prepare(void);

@@ -1,9 +1,9 @@
 /* The input is an archive. It is checked, merged with a sound one of the same slices, and written
  * again; and what is written is read. */
-#include "lib/query/archiving.h"
+#include "lib/archiving/archiving.h"
+#include "lib/lines/line_set.h"
 #include "lib/store/archive_writer.h"
 #include "lib/store/check.h"
-#include "lib/symbols/line_set.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/support/scripted_store.h"
 

@@ -1,13 +1,13 @@
 /* The input is a block with its header, and then what a block holds, in each decoder in turn. */
 #include "tests/fuzz/parts.h"
-#include "tests/store/history.h"
+#include "tests/lib/store/history.h"
 
-static Record *model;
+static JournalRecord *model;
 
 void fuzz_prepare(void) {
     fuzz_compresses = true;
     model = seeded_record(1, 30);
-    g_autoptr(GString) bytes = record_encode(model);
+    g_autoptr(GString) bytes = journal_record_encode(model);
     auto_fd int fd = fuzz_file(bytes->str, bytes->len);
     for (Extent rest = {fd, 0, bytes->len}; rest.at < rest.end;) {
         const char *start = bytes->str + rest.at;

@@ -1,6 +1,6 @@
 /* The input is what a client sends to the control socket. */
-#include "daemon/control_request.h"
-#include "kernel-interface/events.h"
+#include "daemon/control/request.h"
+#include "kernel-interface/events/events.h"
 #include "lib/control/varlink.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -1,7 +1,7 @@
 /* The input is a symbol index: spans, of which each becomes a block. */
 #include <sys/stat.h>
 
-#include "lib/store/bytes.h"
+#include "lib/format/bytes.h"
 #include "lib/store/images.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -1,7 +1,7 @@
 /* The input is a jitdump file. It must give the same entries whether it is read whole or as it
  * grows, and they must survive being packed and entered in a table. */
 #include "daemon/naming/jit_table.h"
-#include "lib/symbols/jitdump.h"
+#include "lib/jit/jitdump.h"
 #include "tests/fuzz/fuzz.h"
 
 #define CHUNK_BYTES 4096

@@ -2,14 +2,14 @@
 #include "lib/store/journal.h"
 #include "lib/store/seal.h"
 #include "tests/fuzz/parts.h"
-#include "tests/store/history.h"
+#include "tests/lib/store/history.h"
 
 void fuzz_prepare(void) {
     g_autoptr(GString) journal = g_string_new(NULL);
     for (uint32_t number = 1; number <= 3; number++) {
-        g_autoptr(Record) record = seeded_record(number, 4);
+        g_autoptr(JournalRecord) record = seeded_record(number, 4);
         manifest_slice(record->manifest, 0)->sequence = number;
-        g_autoptr(GString) bytes = record_encode(record);
+        g_autoptr(GString) bytes = journal_record_encode(record);
         g_string_append_len(journal, bytes->str, (gssize)bytes->len);
         fuzz_seed(journal->str, journal->len);
     }

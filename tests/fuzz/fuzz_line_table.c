@@ -1,5 +1,5 @@
 /* The input is a line table. The rows of a sequence that is used must rise, and lie within it. */
-#include "lib/symbols/line_table.h"
+#include "lib/lines/line_table.h"
 #include "tests/fuzz/fuzz.h"
 
 #define OPCODES "\xfb\x0e\x0d\0\1\1\1\1\0\0\0\1\0\0\1"

@@ -1,7 +1,7 @@
 /* The input is a perf map. Each function is sampled as it is entered, and must keep its name in the
  * index whatever replaces it later. */
 #include "daemon/naming/jit_table.h"
-#include "lib/symbols/perf_map.h"
+#include "lib/jit/perf_map.h"
 #include "tests/fuzz/fuzz.h"
 
 typedef struct {

@@ -2,8 +2,8 @@
  * kind of event, and the sample's stack is walked. */
 #include <linux/perf_event.h>
 
-#include "daemon/stacks/walk.h"
-#include "kernel-interface/registers.h"
+#include "daemon/stacks/frame_step.h"
+#include "kernel-interface/records/registers.h"
 #include "tests/fuzz/fuzz.h"
 
 #define STACK 0x7000
@@ -33,7 +33,7 @@ void fuzz_prepare(void) {
 }
 
 /* Takes turns between a frame pointer and a function's usual rule, and outlives the ring. */
-static void walk_stack(const Sample *sample) {
+static void frame_step_stack(const Sample *sample) {
     static const CfiRule rule = {
         CFI_CALL,
         true,
@@ -41,17 +41,18 @@ static void walk_stack(const Sample *sample) {
         {{.target = CFI_CFA, .base = CFI_FP, .offset = 16},
          {.target = CFI_FP, .base = CFI_CFA, .offset = -16, .load = true},
          {.target = CFI_RETURN, .base = CFI_CFA, .offset = -8, .load = true}}};
-    Walk walk;
-    walk_begin(&walk, &sample->stack, sample->mode);
+    FrameStep step;
+    frame_step_begin(&step, &sample->stack, sample->mode);
     g_autofree uint8_t *copy = NULL;
-    WalkResult result = WALK_ON;
-    for (int depth = 0; depth < 64 && result == WALK_ON; depth++) {
-        result = depth % 2 ? walk_by_rule(&walk, &rule) : walk_by_frame_pointer(&walk, 0, STACK);
-        if (result == WALK_CUT && walk_owns_record(&walk, &rule))
-            result = walk_by_chain(&walk);
+    StepResult result = STEP_ON;
+    for (int depth = 0; depth < 64 && result == STEP_ON; depth++) {
+        result = depth % 2 ? frame_step_by_rule(&step, &rule)
+                           : frame_step_by_frame_pointer(&step, 0, STACK);
+        if (result == STEP_CUT && frame_step_owns_record(&step, &rule))
+            result = frame_step_by_chain(&step);
         if (depth == 2) {
-            walk_drop_passed(&walk);
-            walk.bytes = copy = g_memdup2(walk.bytes, walk.size);
+            frame_step_drop_passed(&step);
+            step.bytes = copy = g_memdup2(step.bytes, step.size);
         }
     }
 }
@@ -75,6 +76,6 @@ void fuzz_one(const uint8_t *data, size_t size) {
         fuzz_touch(sample.stack.user, sample.stack.n_user * sizeof(uint64_t));
         fuzz_touch(sample.stack.bytes, sample.stack.n_bytes);
         if (sample.stack.registers)
-            walk_stack(&sample);
+            frame_step_stack(&sample);
     }
 }

@@ -1,6 +1,6 @@
 /* The input is a worker's snapshot of a process. It is parsed and applied to the process table. */
 #include "daemon/tracking/processes.h"
-#include "lib/store/bytes.h"
+#include "lib/format/bytes.h"
 #include "tests/fuzz/fuzz.h"
 
 #define PID 100
@@ -32,7 +32,7 @@ void fuzz_one(const uint8_t *data, size_t size) {
     Snapshot *snapshot = snapshot_parse(bytes);
     if (!snapshot)
         return;
-    Source *vdso = source_new(IMAGE_VDSO, PATH_VDSO);
+    MappedCode *vdso = mapped_code_new(IMAGE_VDSO, PATH_VDSO);
     Processes *table = processes_new(vdso);
     processes_thread(table, PID, PID);
     processes_apply_snapshot(table, snapshot);
@@ -46,6 +46,6 @@ void fuzz_one(const uint8_t *data, size_t size) {
     }
     processes_expire(table, UINT64_MAX);
     processes_free(table);
-    source_unref(vdso);
+    mapped_code_unref(vdso);
     snapshot_free(snapshot);
 }

@@ -1,9 +1,9 @@
 /* The input replaces one file of a store that has a folded day, an epoch, a journal and a saved
  * range; its first byte says which. The store is then checked, reported on and folded. */
+#include "lib/format/layout.h"
 #include "lib/query/query.h"
+#include "lib/retention/fold.h"
 #include "lib/store/check.h"
-#include "lib/store/fold.h"
-#include "lib/store/layout.h"
 #include "lib/store/saved.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/support/scripted_store.h"

@@ -3,8 +3,8 @@
 #include <elf.h>
 #include <sys/auxv.h>
 
-#include "daemon/stacks/walk.h"
-#include "kernel-interface/registers.h"
+#include "daemon/stacks/frame_step.h"
+#include "kernel-interface/records/registers.h"
 #include "tests/fuzz/fuzz.h"
 
 #define STACK 0x7000
@@ -25,15 +25,15 @@ static void apply(const CfiRule *rule) {
     uint64_t words[64];
     for (size_t i = 0; i < G_N_ELEMENTS(words); i++)
         words[i] = STACK + 8 * i;
-    Walk walk;
-    walk_begin(&walk,
-               &(SampleStack){.registers = words, .bytes = (void *)words, .n_bytes = sizeof words},
-               MODE_USER);
-    if (walk_by_rule(&walk, rule) == WALK_ON)
-        walk_by_rule(&walk, rule);
+    FrameStep step;
+    frame_step_begin(
+        &step, &(SampleStack){.registers = words, .bytes = (void *)words, .n_bytes = sizeof words},
+        MODE_USER);
+    if (frame_step_by_rule(&step, rule) == STEP_ON)
+        frame_step_by_rule(&step, rule);
     CfiRule prepared = *rule;
-    walk_prepare_rule(&prepared);
-    walk_by_rule(&walk, &prepared);
+    frame_step_prepare_rule(&prepared);
+    frame_step_by_rule(&step, &prepared);
 }
 
 void fuzz_one(const uint8_t *data, size_t size) {

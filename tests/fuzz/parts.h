@@ -1,7 +1,7 @@
 /* Reads all of a part, and checks what readers rely on. */
 #pragma once
 
-#include "lib/store/part.h"
+#include "lib/format/part.h"
 #include "tests/fuzz/fuzz.h"
 
 static inline void check_group(CountGroup *group, void *data) {

@@ -3,11 +3,11 @@
 #include <fcntl.h>
 
 #include "lib/base/files.h"
-#include "lib/store/fold.h"
+#include "lib/format/layout.h"
+#include "lib/format/path_links.h"
+#include "lib/retention/fold.h"
+#include "lib/retention/sweep.h"
 #include "lib/store/images.h"
-#include "lib/store/layout.h"
-#include "lib/store/path_links.h"
-#include "lib/store/sweep.h"
 #include "lib/store/writer.h"
 #include "lib/symbols/elf_image.h"
 
@@ -26,7 +26,7 @@ typedef struct {
     Host host;
     GArray *meters;
     GHashTable *tasks, *images; /* by name */
-    Record *record;
+    JournalRecord *record;
     bool has_links; /* the record */
     char **words;   /* of the current line */
 } Script;
@@ -52,7 +52,7 @@ static guint find_meter(const Script *script, const char *event) {
 }
 
 static bool end_slice(Script *script, GError **error) {
-    g_autoptr(Record) record = g_steal_pointer(&script->record);
+    g_autoptr(JournalRecord) record = g_steal_pointer(&script->record);
     return !record || store_writer_append(script->writer, record, error);
 }
 
@@ -143,7 +143,7 @@ static bool on_slice(Script *script, GError **error) {
         return FAIL(error, ERROR_USAGE, "no ISO 8601 time");
     if (!end_slice(script, error))
         return false;
-    script->record = record_new();
+    script->record = journal_record_new();
     script->has_links = number(script, "links", 1);
     uint64_t duration_ns = number(script, "seconds", 10) * NS_PER_SECOND;
     Slice slice = {.start_ns = g_date_time_to_unix(start) * (int64_t)NS_PER_SECOND,
@@ -286,7 +286,7 @@ bool scripted_store_write(const char *path, const char *text, GError **error) {
             g_ptr_array_add(all_words, script.words);
         if (!parsed || !run_line(&script, error)) {
             g_prefix_error(error, "%s: ", line);
-            record_free(script.record);
+            journal_record_free(script.record);
             return false;
         }
     }

@@ -7,7 +7,7 @@ CONTAINER=0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef
 
 setup() {
     export TZ=UTC EVERPROF_STORE=$BATS_TEST_TMPDIR/store PATH=$BUILD:$PATH
-    export ROOT=$BATS_TEST_DIRNAME/../..
+    export ROOT=${BASH_SOURCE[0]%/*}/../..
     cd "$BATS_TEST_TMPDIR" || return
 }
 

@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #include "lib/base/units.h"
-#include "lib/query/catalog.h"
+#include "lib/select/catalog.h"
 
 typedef struct {
     uint16_t machine;         /* EM_X86_64 and so on */

@@ -2,9 +2,9 @@
 
 #include <math.h>
 
+#include "lib/base/numbering.h"
 #include "lib/base/units.h"
-#include "lib/query/changes.h"
-#include "lib/query/numbering.h"
+#include "lib/views/changes.h"
 
 #define NO_ROW UINT32_MAX
 /* A function of which no row has this many samples gets no column. */

@@ -1,9 +1,9 @@
 /* The checks of `everprof doctor`. Each adds at least one finding, and changes nothing. */
 #pragma once
 
-#include "kernel-interface/access.h"
+#include "kernel-interface/sampling/access.h"
 #include "lib/query/profile.h"
-#include "tools/daemon_call.h"
+#include "tools/cli/daemon_call.h"
 #include "tools/doctor/findings.h"
 
 typedef struct {

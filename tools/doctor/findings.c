@@ -1,7 +1,7 @@
 #include "tools/doctor/findings.h"
 
 #include "lib/base/text.h"
-#include "tools/cli.h"
+#include "tools/cli/cli.h"
 #include "tools/formats/json.h"
 
 static const struct {

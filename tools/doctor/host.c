@@ -4,10 +4,10 @@
 #include <inttypes.h>
 #include <linux/capability.h>
 
-#include "kernel-interface/event_attr.h"
-#include "kernel-interface/event_model.h"
-#include "kernel-interface/periods.h"
-#include "kernel-interface/sysfs.h"
+#include "kernel-interface/events/event_attr.h"
+#include "kernel-interface/events/event_model.h"
+#include "kernel-interface/events/periods.h"
+#include "kernel-interface/host/sysfs.h"
 #include "lib/base/units.h"
 #include "tools/doctor/checks.h"
 

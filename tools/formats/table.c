@@ -3,7 +3,7 @@
 #include <sys/ioctl.h>
 
 #include "lib/base/text.h"
-#include "tools/cli.h"
+#include "tools/cli/cli.h"
 
 #define GUTTER 2
 #define NARROWEST 14

@@ -2,7 +2,7 @@
  * does not. */
 #pragma once
 
-#include "tools/cli.h"
+#include "tools/cli/cli.h"
 
 #define MOST_FLAGS 24
 

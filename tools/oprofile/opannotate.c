@@ -1,10 +1,10 @@
 /* opannotate: OProfile's listings of source files and instructions. */
 #include <stdlib.h>
 
-#include "tools/formats/opreport_listing.h"
-#include "tools/formats/report.h"
 #include "tools/oprofile/commands.h"
+#include "tools/oprofile/listing.h"
 #include "tools/oprofile/specification.h"
+#include "tools/report/report.h"
 
 enum {
     FLAG_SOURCE = N_SELECTING_FLAGS,

@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "lib/base/text.h"
-#include "tools/commands.h"
-#include "tools/daemon_call.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/daemon_call.h"
 #include "tools/oprofile/commands.h"
 #include "tools/oprofile/flags.h"
 

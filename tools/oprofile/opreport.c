@@ -1,11 +1,11 @@
 /* opreport: OProfile's summaries of images and symbols, as text or XML. */
 #include <stdlib.h>
 
-#include "tools/formats/opreport_text.h"
-#include "tools/formats/report.h"
 #include "tools/oprofile/commands.h"
 #include "tools/oprofile/specification.h"
-#include "tools/xml_writers.h"
+#include "tools/oprofile/text.h"
+#include "tools/report/report.h"
+#include "tools/xml/writers.h"
 
 enum {
     FLAG_SYMBOLS = N_SELECTING_FLAGS,

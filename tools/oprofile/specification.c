@@ -3,7 +3,7 @@
 #include <fnmatch.h>
 #include <stdlib.h>
 
-#include "lib/query/calls.h"
+#include "lib/views/calls.h"
 
 #define TAG_CHARACTERS G_CSET_a_2_z "-"
 

@@ -5,10 +5,10 @@
  * reads only those. */
 #pragma once
 
-#include "tools/debug_servers.h"
-#include "tools/formats/opreport.h"
+#include "tools/cli/debug_servers.h"
+#include "tools/cli/reading.h"
 #include "tools/oprofile/flags.h"
-#include "tools/reading.h"
+#include "tools/oprofile/model.h"
 
 /* What opreport and opannotate have in common: the first of their flags. */
 enum {

@@ -9,7 +9,7 @@
 
 #include "lib/base/files.h"
 #include "lib/base/units.h"
-#include "tools/cli.h"
+#include "tools/cli/cli.h"
 
 #define CREDENTIALS_MAX_BYTES 4096
 #define REPLY_MAX_BYTES (16 * MIB)

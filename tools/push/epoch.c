@@ -1,6 +1,6 @@
 #include "tools/push/epoch.h"
 
-#include "lib/query/shown_paths.h"
+#include "lib/select/shown_paths.h"
 
 /* Asks every filter about every name, so that each learns those that exist. */
 static void mark(PushEpoch *epoch, Filter *const *filters) {

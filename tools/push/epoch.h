@@ -4,7 +4,7 @@
  * follows the epoch's frames and distinct addresses, not its samples. */
 #pragma once
 
-#include "lib/store/part.h"
+#include "lib/format/part.h"
 #include "tools/push/sites.h"
 
 typedef struct {

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "tools/cli.h"
+#include "tools/cli/cli.h"
 #include "tools/formats/json.h"
 
 enum {

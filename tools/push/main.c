@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "lib/base/files.h"
-#include "lib/store/layout.h"
-#include "tools/cli.h"
+#include "lib/format/layout.h"
+#include "tools/cli/cli.h"
 #include "tools/push/ledger.h"
 #include "tools/push/rows.h"
 #include "tools/push/settings.h"

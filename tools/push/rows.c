@@ -4,7 +4,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#include "lib/query/cgroups.h"
+#include "lib/select/cgroups.h"
 #include "tools/formats/json.h"
 #include "tools/push/stretches.h"
 
@@ -31,7 +31,7 @@ typedef struct {
 
     /* Of the image and minute that are being summed. A cell's offset is its site and its caller. */
     uint32_t image, minute;
-    Tally tally;
+    OffsetSums offset_sums;
 } Rows;
 
 static void rows_clear(Rows *rows) {
@@ -44,7 +44,7 @@ static void rows_clear(Rows *rows) {
     g_free(rows->of_meter);
     g_free(rows->frame_hashes);
     g_array_unref(rows->path);
-    tally_clear(&rows->tally);
+    offset_sums_clear(&rows->offset_sums);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Rows, rows_clear)
 
@@ -190,7 +190,7 @@ static void append_row(Rows *rows, const char *shared, const Cell *cell) {
 }
 
 static void finish_minute(Rows *rows) {
-    if (rows->tally.n_cells == 0)
+    if (rows->offset_sums.n_cells == 0)
         return;
     const Slice *slice = manifest_slice(rows->epoch->manifest, rows->minute);
     const Image *image = rows->epoch->images[rows->image];
@@ -205,10 +205,10 @@ static void finish_minute(Rows *rows) {
     json_add_text(object, "image_id", image_kind_has_index(image->kind) ? id.text : "");
     const char *shared = members_of(rows, object);
 
-    tally_sort(&rows->tally);
-    for (size_t i = 0; i < rows->tally.n_cells && !rows->failure; i++)
-        append_row(rows, shared, &rows->tally.cells[i]);
-    tally_clear(&rows->tally);
+    offset_sums_sort(&rows->offset_sums);
+    for (size_t i = 0; i < rows->offset_sums.n_cells && !rows->failure; i++)
+        append_row(rows, shared, &rows->offset_sums.cells[i]);
+    offset_sums_clear(&rows->offset_sums);
 }
 
 /* Groups come in the order of their slices. */
@@ -224,11 +224,12 @@ static void sum_group(CountGroup *group, void *data) {
     uint64_t weight = meter_weight(&g_array_index(epoch->manifest->meters, Meter, meter));
     for (const Count *count = group->counts; count < group->counts + group->n_counts; count++) {
         uint64_t site = sites_add(epoch->sites, rows->image, count->offset);
-        tally_add(&rows->tally,
-                  &(Cell){.offset = site << 32 | count->caller,
-                          .origin = rows->origins[group->task],
-                          .event = rows->events[meter],
-                          .amount = {count->samples, count->samples * weight + count->excess}});
+        offset_sums_add(
+            &rows->offset_sums,
+            &(Cell){.offset = site << 32 | count->caller,
+                    .origin = rows->origins[group->task],
+                    .event = rows->events[meter],
+                    .amount = {count->samples, count->samples * weight + count->excess}});
     }
 }
 

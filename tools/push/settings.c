@@ -2,8 +2,8 @@
 
 #include "lib/base/config_file.h"
 #include "lib/base/text.h"
-#include "tools/debug_servers.h"
-#include "tools/reading.h"
+#include "tools/cli/debug_servers.h"
+#include "tools/cli/reading.h"
 
 #define BATCH_MAX_BYTES GIB
 

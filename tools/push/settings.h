@@ -1,8 +1,8 @@
 /* What a push is asked to do: its flags, and for those that are not given, the file of --config. */
 #pragma once
 
-#include "lib/query/filter.h"
-#include "lib/symbols/names.h"
+#include "lib/lines/names.h"
+#include "lib/select/filter.h"
 #include "tools/push/clickhouse.h"
 
 typedef struct {

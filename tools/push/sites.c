@@ -1,9 +1,9 @@
 #include "tools/push/sites.h"
 
 #include "lib/base/text.h"
-#include "lib/query/stacks.h"
-#include "lib/store/stacks.h"
-#include "tools/cli.h"
+#include "lib/format/stack_tree.h"
+#include "lib/query/named_stacks.h"
+#include "tools/cli/cli.h"
 #include "tools/formats/json.h"
 
 struct Sites {

@@ -2,7 +2,7 @@
  * names as JSON. Add all of them, and then name them; one image's symbols are open at a time. */
 #pragma once
 
-#include "lib/query/catalog.h"
+#include "lib/select/catalog.h"
 
 typedef struct {
     const char *symbol; /* a string; empty if unknown */

@@ -6,7 +6,7 @@
 #include <sys/file.h>
 
 #include "lib/base/files.h"
-#include "tools/cli.h"
+#include "tools/cli/cli.h"
 
 /* The file is a GVariant as text: an array for each of the three sets. */
 #define STRETCH_TYPE "(sssttxx)"

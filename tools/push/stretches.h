@@ -2,7 +2,7 @@
  * times only describe it. Strings are interned, so equal ones are equal pointers. */
 #pragma once
 
-#include "lib/query/history.h"
+#include "lib/select/history.h"
 
 /* Consecutive slices of one run of the daemon. */
 typedef struct {

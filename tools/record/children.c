@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "lib/base/files.h"
-#include "tools/cli.h"
+#include "tools/cli/cli.h"
 
 /* Returns in both processes, each with its own end of the socket. */
 static bool fork_with_socket(Child *child, GError **error) {

@@ -7,7 +7,7 @@
 
 #include "lib/base/config_file.h"
 #include "lib/base/files.h"
-#include "lib/store/layout.h"
+#include "lib/format/layout.h"
 
 static int open_unless_link(const char *path) {
     return open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);

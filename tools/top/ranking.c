@@ -1,7 +1,7 @@
 #include "tools/top/ranking.h"
 
 #include "lib/base/text.h"
-#include "tools/formats/report.h"
+#include "tools/report/report.h"
 
 RankingRow ranking_row_copy(const RankingRow *row) {
     RankingRow copy = *row;

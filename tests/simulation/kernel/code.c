@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 
 #include "lib/base/files.h"
-#include "lib/symbols/cfi.h"
+#include "lib/unwind/cfi.h"
 #include "tests/simulation/kernel/line.h"
 
 #define SITE_BYTES 16

@@ -5,7 +5,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 
-#include "kernel-interface/event_names.h"
+#include "kernel-interface/events/event_names.h"
 #include "lib/base/units.h"
 #include "tests/simulation/kernel/folder.h"
 

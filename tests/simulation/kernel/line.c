@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "kernel-interface/sysfs.h"
+#include "kernel-interface/host/sysfs.h"
 #include "lib/base/units.h"
 #include "tests/simulation/machine.h"
 

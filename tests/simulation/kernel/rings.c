@@ -11,7 +11,7 @@
 typedef struct {
     struct perf_event_header header;
     uint64_t words[UINT16_MAX / 8 - 1];
-} Record;
+} JournalRecord;
 
 static struct perf_event_mmap_page *rings[MACHINE_EVENTS_MAX];
 static uint32_t filling_id;
@@ -41,12 +41,12 @@ static struct perf_event_mmap_page *ring_of(uint32_t id) {
     return rings[id];
 }
 
-static void begin(Record *record, uint32_t type, uint16_t misc) {
+static void begin(JournalRecord *record, uint32_t type, uint16_t misc) {
     record->header = (struct perf_event_header){type, misc, sizeof record->header};
 }
 
 /* Pads to a whole word. */
-static void add_bytes(Record *record, const void *bytes, size_t size) {
+static void add_bytes(JournalRecord *record, const void *bytes, size_t size) {
     size_t padded = (size + 7) / 8 * 8;
     if (record->header.size + padded > sizeof *record)
         die("the record is too long");
@@ -55,7 +55,7 @@ static void add_bytes(Record *record, const void *bytes, size_t size) {
     record->header.size += padded;
 }
 
-static void add_if(Record *record, const Event *event, uint64_t sample_type, uint64_t word) {
+static void add_if(JournalRecord *record, const Event *event, uint64_t sample_type, uint64_t word) {
     if (event->attr.sample_type & sample_type)
         add_bytes(record, &word, sizeof word);
 }
@@ -66,7 +66,7 @@ static uint64_t ids_of(const Running *running) {
     return word;
 }
 
-static void add_trailer(Record *record, const Event *event, const Running *running) {
+static void add_trailer(JournalRecord *record, const Event *event, const Running *running) {
     if (!event->attr.sample_id_all)
         return;
     add_if(record, event, PERF_SAMPLE_TID, ids_of(running));
@@ -76,7 +76,7 @@ static void add_trailer(Record *record, const Event *event, const Running *runni
     add_if(record, event, PERF_SAMPLE_IDENTIFIER, id_of(event));
 }
 
-static void copy_in(uint32_t id, const Record *record) {
+static void copy_in(uint32_t id, const JournalRecord *record) {
     struct perf_event_mmap_page *control = ring_of(id);
     uint8_t *data = (uint8_t *)control + getpagesize();
     uint64_t size = machine->events[id].ring_bytes, at = control->data_head % size;
@@ -86,12 +86,12 @@ static void copy_in(uint32_t id, const Record *record) {
     control->data_head += record->header.size;
 }
 
-static bool output(Event *event, const Running *running, const Record *record) {
+static bool output(Event *event, const Running *running, const JournalRecord *record) {
     if (event->output == 0)
         return false;
     Event *owner = &machine->events[event->output];
     const struct perf_event_mmap_page *control = ring_of(event->output);
-    Record lost;
+    JournalRecord lost;
     lost.header.size = 0;
     if (owner->unreported_lost > 0) {
         begin(&lost, PERF_RECORD_LOST, 0);
@@ -119,7 +119,7 @@ static bool output(Event *event, const Running *running, const Record *record) {
     return true;
 }
 
-static void add_stack(Record *record, const Event *event, const Stack *stack) {
+static void add_stack(JournalRecord *record, const Event *event, const Stack *stack) {
     add_if(record, event, PERF_SAMPLE_CALLCHAIN,
            stack && stack->n_kernel ? stack->n_kernel + 1 : 0);
     if (stack && stack->n_kernel && (event->attr.sample_type & PERF_SAMPLE_CALLCHAIN)) {
@@ -144,7 +144,7 @@ static void add_stack(Record *record, const Event *event, const Stack *stack) {
 
 bool rings_write_sample(Event *event, const Running *running, uint64_t address,
                         const Stack *stack) {
-    Record record;
+    JournalRecord record;
     begin(&record, PERF_RECORD_SAMPLE,
           address > INT64_MAX ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER);
     add_if(&record, event, PERF_SAMPLE_IDENTIFIER, id_of(event));
@@ -161,7 +161,7 @@ bool rings_write_sample(Event *event, const Running *running, uint64_t address,
 
 void rings_write(Event *event, const Running *running, uint32_t type, uint16_t misc,
                  const void *fields, size_t size, const char *text) {
-    Record record;
+    JournalRecord record;
     begin(&record, type, misc);
     add_bytes(&record, fields, size);
     if (text)

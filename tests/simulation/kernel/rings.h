@@ -5,7 +5,7 @@
 #include <glib.h>
 #include <sys/types.h>
 
-#include "kernel-interface/registers.h"
+#include "kernel-interface/records/registers.h"
 #include "tests/simulation/machine.h"
 
 /* Who is running. */

@@ -1,0 +1,416 @@
+#include "daemon/collect/attribution.h"
+
+#include "daemon/collect/hidden_idle.h"
+#include "daemon/collect/shortfall.h"
+#include "daemon/config/filter.h"
+#include "daemon/naming/job_rank.h"
+#include "daemon/stacks/unwind_queue.h"
+#include "daemon/tracking/cgroup_finder.h"
+#include "daemon/tracking/fair_share.h"
+#include "daemon/tracking/family.h"
+#include "daemon/tracking/scanner.h"
+#include "kernel-interface/host/sysfs.h"
+#include "kernel-interface/kernel.h"
+#include "lib/base/units.h"
+
+#define TASK_FILTERED UINT32_MAX
+
+/* Who a sample belongs to when it is no thread of the table's. */
+typedef enum {
+    NOBODY,
+    IDLE_TASK,
+    N_STAND_INS,
+} StandIn;
+
+struct Attribution {
+    const Config *config;
+    KernelMap *kernel;
+
+    Processes *processes;
+    FileNamer *files;
+    JitNamer *jit;
+    JobRanks *job_ranks;
+    UnwindQueue *unwinds;
+    EventOrder *order;
+    Scanner *scanner;
+    MoveChecks *moves;
+    /* Under `record`, the first serves if the sampler sees every process, and else the second. */
+    Family *family;
+    Shortfall *shortfall;
+    CgroupFinder *cgroups;
+    HiddenIdle *hidden_idle;
+    bool sees_all_pids;
+    MappedCode *unknown, *filtered, *outside, *guest, *overflow, *unsampled, *maybe_idle;
+    Thread stand_ins[N_STAND_INS]; /* only their stamp and task are used */
+
+    /* During a drain. */
+    const Sampler *sampler;
+    DrainTotals *drained;
+    uint64_t cgroups_moved; /* stands in for the id that samples lack; or 0 */
+    Thread *last_thread;
+};
+
+static void doubt_table(Attribution *self) {
+    processes_doubt(self->processes, kernel_monotonic_ns());
+    scanner_want_all(self->scanner);
+    cgroup_finder_doubt(self->cgroups);
+}
+
+void attribution_doubt(Attribution *self) {
+    doubt_table(self);
+    if (self->family)
+        family_doubt(self->family);
+}
+
+void attribution_rescan(Attribution *self) {
+    doubt_table(self);
+    scanner_poll(self->scanner);
+}
+
+bool attribution_is_scanning(const Attribution *self) {
+    return scanner_is_running(self->scanner);
+}
+
+/* A recorded command's processes may be among those that are given up. */
+static void make_room(Attribution *self) {
+    self->last_thread = NULL;
+    if (fair_share_enforce(self->processes) && self->family)
+        family_doubt(self->family);
+}
+
+static void apply_record(const TaskRecord *record, void *data) {
+    Attribution *self = data;
+    make_room(self);
+    bool of_task = record->type != TASK_CGROUP && record->type != TASK_LOST;
+    if (of_task && self->family && !family_admits_record(self->family, record))
+        return;
+    self->drained->new_mappings |= record->type == TASK_MAP;
+    if (record->type == TASK_CGROUP)
+        cgroup_finder_add(self->cgroups, record);
+    else if (record->type != TASK_LOST)
+        processes_apply(self->processes, record);
+    else if (record->lost > 0)
+        self->drained->lost_records += record->lost; /* the full ring was seen before this */
+    else
+        attribution_doubt(self);
+}
+
+static void apply_snapshot(const Snapshot *snapshot, void *data) {
+    Attribution *self = data;
+    make_room(self);
+    if (!self->family || family_admits_snapshot(self->family, snapshot))
+        processes_apply_snapshot(self->processes, snapshot);
+}
+
+static void number_thread(Attribution *self, Thread *thread, const Sample *sample) {
+    OpenSlice *open = self->drained->open;
+    Process *process = thread->process;
+    if (processes_in_doubt(self->processes, process))
+        scanner_ask(self->scanner, process, sample->time_ns);
+    char *cgroup = cgroup_finder_find(self->cgroups, thread, sample);
+    Program *program =
+        open_slice_admit_path(open, process->program->path) ? process->program : NULL;
+    Task task = {
+        .pid = process->pid,
+        .tid = thread->tid,
+        /* As coarse as /proc has it, so that another run of the daemon is likely to agree. */
+        .born_ms = (int64_t)(process->born_ns / BIRTH_TICK_NS * BIRTH_TICK_NS / NS_PER_MS),
+        .comm = process->name,
+        .thread_comm = thread->name,
+        .cgroup = open_slice_admit_path(open, cgroup) ? cgroup : NULL,
+    };
+    thread->task = filter_keeps_task(self->config, process->program->path, cgroup)
+                       ? open_slice_add_task(open, &task, program)
+                       : TASK_FILTERED;
+    if (thread->task != TASK_FILTERED)
+        job_ranks_note(self->job_ranks, process);
+    /* Until the program is known, the filter's answer may yet change. */
+    thread->slice_stamp =
+        thread->task == TASK_FILTERED && process->awaits_program ? 0 : open->stamp;
+    thread->cgroup_id = sample->cgroup | self->cgroups_moved;
+    thread->n_renames = process->n_renames;
+    g_clear_pointer(&cgroup, g_ref_string_release);
+}
+
+static uint32_t stand_in(Attribution *self, StandIn who) {
+    static const Task tasks[N_STAND_INS] = {
+        [NOBODY] = {.pid = PID_UNKNOWN, .tid = PID_UNKNOWN},
+        [IDLE_TASK] = {.comm = "swapper",
+                       .thread_comm = "swapper",
+                       .app = PATH_KERNEL,
+                       .cgroup = "/"},
+    };
+    OpenSlice *open = self->drained->open;
+    Thread *thread = &self->stand_ins[who];
+    if (thread->slice_stamp != open->stamp)
+        thread->task = open_slice_add_task(open, &tasks[who], NULL);
+    thread->slice_stamp = open->stamp;
+    return thread->task;
+}
+
+static bool is_filtered(Attribution *self, MappedCode *code) {
+    if (code->filter_stamp != self->drained->open->stamp) {
+        code->filter_stamp = self->drained->open->stamp;
+        code->filtered =
+            code != self->kernel->dynamic && !filter_keeps_image(self->config, code->path);
+    }
+    return code->filtered;
+}
+
+/* `last_thread` is the sample's thread, or NULL if it has none. */
+static void count(Attribution *self, const Sample *sample, uint32_t task, MappedCode *code,
+                  uint64_t offset) {
+    OpenSlice *open = self->drained->open;
+    if (task == TASK_FILTERED || is_filtered(self, code)) {
+        code = self->filtered;
+        task = stand_in(self, NOBODY);
+        offset = 0;
+    } else if (code->slice_stamp != open->stamp && !open_slice_admit_path(open, code->path)) {
+        code = self->overflow;
+        offset = 0;
+    }
+    if (mapped_code_is_file(code)) {
+        code->sampled_ns = sample->time_ns;
+        file_namer_touch(self->files, code, sample->pid, open->stamp);
+    }
+    Process *process = self->last_thread ? self->last_thread->process : NULL;
+    MappedCode *counted = code;
+    if (process && move_checks_apply(process->generated, code))
+        counted = move_checks_stand_in(self->moves, open, process->generated, code, &offset,
+                                       sample->time_ns);
+    RecordCount key = {
+        .offset = offset,
+        .image = open_slice_code_number(open, counted),
+        .task = task,
+        .cpu = (int16_t)(self->config->per_cpu ? sample->cpu : CPU_ANY),
+        .meter = (uint16_t)sample->meter,
+    };
+    self->drained->meters[sample->meter].samples++;
+    if (sample->stacks == STACKS_NONE || code == self->filtered || code == self->outside ||
+        code == self->guest || code == self->maybe_idle) {
+        open_slice_count(open, &key);
+        return;
+    }
+    if (process)
+        processes_renew(self->processes, process);
+    unwind_queue_count(self->unwinds, open, &key, code, sample, process);
+}
+
+static void count_in_kernel(Attribution *self, const Sample *sample, uint32_t task) {
+    uint64_t offset;
+    MappedCode *code = kernel_map_locate(self->kernel, sample->address, &offset);
+    if (code == self->kernel->dynamic)
+        offset = timed_offset_make(self->drained->open, offset, sample->time_ns, TIMED_FINELY);
+    count(self, sample, task, code, offset);
+}
+
+static void count_in_process(Attribution *self, const Sample *sample, const Thread *thread) {
+    Process *process = thread->process;
+    const Mapping *mapping = processes_mapping(self->processes, process, sample->address);
+    if (mapping && mapping->code->anonymous && process->generated &&
+        thread->task != TASK_FILTERED) {
+        count(self, sample, thread->task, process->generated,
+              jit_namer_mark(self->jit, self->drained->open, process->generated, sample->address,
+                             sample->time_ns, JIT_LEAF));
+    } else if (mapping) {
+        bool has_offsets = mapping->code->kind != IMAGE_LABEL;
+        count(self, sample, thread->task, mapping->code,
+              has_offsets ? sample->address - mapping->start + mapping->offset : 0);
+    } else if (address_space_overflowed(process->space)) {
+        if (address_space_has_room(process->space))
+            scanner_ask(self->scanner, process, sample->time_ns);
+        count(self, sample, thread->task, self->overflow, 0);
+    } else {
+        /* mremap moves code without a record. */
+        scanner_ask(self->scanner, process, sample->time_ns);
+        count(self, sample, thread->task, self->unknown, 0);
+    }
+}
+
+/* pid 0 is the idle task, or a task outside our pid namespace; -1 is one that has been reaped. */
+static void count_without_thread(Attribution *self, const Sample *sample) {
+    bool in_kernel = sample->mode == MODE_KERNEL;
+    bool hidden = sample->pid == 0 && in_kernel && kernel_map_is_restricted(self->kernel);
+    if (hidden
+            ? !hidden_idle_may_be_work(self->hidden_idle, self->sampler, sample->meter)
+            : sample->pid == 0 && in_kernel && kernel_map_is_idle(self->kernel, sample->address)) {
+        self->drained->meters[sample->meter].idle++;
+        return;
+    }
+    bool outside = sample->pid == 0 && !self->sees_all_pids;
+    StandIn who = sample->pid == 0 && !outside ? IDLE_TASK : NOBODY;
+    bool kept = who == IDLE_TASK ? filter_keeps_task(self->config, PATH_KERNEL, "/")
+                                 : filter_keeps_task(self->config, NULL, NULL);
+    uint32_t task = kept ? stand_in(self, who) : TASK_FILTERED;
+    if (hidden)
+        count(self, sample, task, self->maybe_idle, 0);
+    else if (outside)
+        count(self, sample, task, self->outside, 0);
+    else if (in_kernel)
+        count_in_kernel(self, sample, task);
+    else
+        count(self, sample, task, self->unknown, 0);
+}
+
+static void count_shortfall(Thread *thread, uint32_t meter, uint64_t samples, void *data) {
+    Attribution *self = data;
+    Sample sample = {.time_ns = kernel_monotonic_ns(), .meter = meter, .cpu = CPU_ANY};
+    if (thread) {
+        sample.cgroup = thread->cgroup_id;
+        number_thread(self, thread, &sample);
+    }
+    uint32_t task = thread                                        ? thread->task
+                    : filter_keeps_task(self->config, NULL, NULL) ? stand_in(self, NOBODY)
+                                                                  : TASK_FILTERED;
+    while (samples-- > 0)
+        count(self, &sample, task, self->unsampled, 0);
+}
+
+/* Under `record`: whether the sample is the command's. */
+static bool admit_sample(Attribution *self, const Sample *sample) {
+    if (self->shortfall) {
+        shortfall_note_sample(self->shortfall, sample, self->sampler);
+        return true;
+    }
+    if (self->last_thread && self->last_thread->process->pid == sample->pid)
+        return true;
+    self->last_thread = NULL;
+    bool admitted = family_has(self->family, sample->pid);
+    self->drained->strangers += !admitted;
+    return admitted;
+}
+
+static void count_sample(const Sample *sample, void *data) {
+    Attribution *self = data;
+    if (self->config->follow && !admit_sample(self, sample))
+        return;
+    if (sample->pid <= 0 || sample->tid <= 0) {
+        self->last_thread = NULL;
+        count_without_thread(self, sample);
+        return;
+    }
+    Thread *thread = self->last_thread;
+    if (!thread || thread->tid != sample->tid || thread->process->pid != sample->pid) {
+        thread = self->last_thread = processes_thread(self->processes, sample->pid, sample->tid);
+        if (thread)
+            address_space_prefetch(thread->process->space);
+    }
+    if (!thread) {
+        count(self, sample, stand_in(self, NOBODY), self->overflow, 0);
+        return;
+    }
+    if (thread->slice_stamp != self->drained->open->stamp ||
+        thread->cgroup_id != (sample->cgroup | self->cgroups_moved) ||
+        thread->n_renames != thread->process->n_renames)
+        number_thread(self, thread, sample);
+
+    if (sample->mode == MODE_USER)
+        count_in_process(self, sample, thread);
+    else if (sample->mode == MODE_KERNEL)
+        count_in_kernel(self, sample, thread->task);
+    else
+        count(self, sample, thread->task, self->guest, 0);
+}
+
+void attribution_drain(Attribution *self, Sampler *sampler, uint64_t until_ns,
+                       DrainTotals *drained) {
+    if (sampler->follow && !self->shortfall)
+        self->shortfall = shortfall_new(self->processes, count_shortfall, self);
+    else if (self->config->follow && !sampler->follow && !self->family)
+        self->family = family_new(self->processes, self->config->follow);
+    self->sampler = sampler;
+    self->drained = drained;
+    self->cgroups_moved = cgroup_finder_poll(self->cgroups, sampler->flags & PERF_CGROUPS);
+    if (kernel_map_is_restricted(self->kernel))
+        hidden_idle_poll(self->hidden_idle, sampler);
+    make_room(self);
+    event_order_drain(self->order, sampler, until_ns);
+    if (self->shortfall)
+        shortfall_settle(self->shortfall, sampler, until_ns);
+    self->drained = NULL;
+
+    unwind_queue_resume(self->unwinds);
+    jit_namer_poll(self->jit, NULL);
+    move_checks_poll(self->moves, NULL);
+    kernel_map_refresh(self->kernel);
+    job_ranks_flush(self->job_ranks);
+    processes_expire(self->processes, until_ns);
+    scanner_poll(self->scanner);
+}
+
+void attribution_resume(Attribution *self) {
+    unwind_queue_resume(self->unwinds);
+}
+
+void attribution_close_slice(Attribution *self, const OpenSlice *open) {
+    unwind_queue_resume(self->unwinds);
+    file_namer_close_slice(self->files, open->stamp);
+}
+
+Processes *attribution_processes(const Attribution *self) {
+    return self->processes;
+}
+
+FileNamer *attribution_files(const Attribution *self) {
+    return self->files;
+}
+
+JitNamer *attribution_jit(const Attribution *self) {
+    return self->jit;
+}
+
+MoveChecks *attribution_moves(const Attribution *self) {
+    return self->moves;
+}
+
+Attribution *attribution_new(const Config *config, Pool *pool, KernelMap *kernel,
+                             void (*progress)(void *data), void *data) {
+    Attribution *self = g_new(Attribution, 1);
+    *self = (Attribution){
+        .config = config,
+        .kernel = kernel,
+        .processes = processes_new(kernel->vdso),
+        .order = event_order_new(&(EventOrderHandlers){count_sample, apply_record, apply_snapshot},
+                                 self),
+        .sees_all_pids = sysfs_sees_all_pids(),
+        .unknown = mapped_code_new(IMAGE_UNKNOWN, NULL),
+        .filtered = mapped_code_new(IMAGE_LABEL, LABEL_FILTERED),
+        .outside = mapped_code_new(IMAGE_LABEL, "[outside]"),
+        .guest = mapped_code_new(IMAGE_LABEL, "[guest]"),
+        .overflow = mapped_code_new(IMAGE_LABEL, LABEL_OVERFLOW),
+        .unsampled = mapped_code_new(IMAGE_LABEL, LABEL_UNSAMPLED),
+        .maybe_idle = mapped_code_new(IMAGE_LABEL, LABEL_MAYBE_IDLE),
+    };
+    self->cgroups = cgroup_finder_new(self->processes);
+    self->hidden_idle = hidden_idle_new(self->sees_all_pids);
+    self->scanner = scanner_new(config, pool, self->processes, self->order, progress, data);
+    self->moves = move_checks_new(pool, self->processes, self->scanner, progress, data);
+    self->files = file_namer_new(config, pool, self->processes, progress, data);
+    self->jit = jit_namer_new(config, pool, self->processes, progress, data);
+    self->job_ranks = job_ranks_new(pool, self->processes, progress, data);
+    self->unwinds = unwind_queue_new(
+        &(UnwindParts){pool, kernel, self->files, self->jit, self->moves, progress, data});
+    return self;
+}
+
+void attribution_free(Attribution *self) {
+    if (!self)
+        return;
+    unwind_queue_free(self->unwinds);
+    job_ranks_free(self->job_ranks);
+    jit_namer_free(self->jit);
+    file_namer_free(self->files);
+    move_checks_free(self->moves);
+    scanner_free(self->scanner);
+    event_order_free(self->order);
+    family_free(self->family);
+    g_clear_pointer(&self->shortfall, shortfall_free);
+    processes_free(self->processes);
+    cgroup_finder_free(self->cgroups);
+    hidden_idle_free(self->hidden_idle);
+    MappedCode *labels[] = {self->unknown,  self->filtered,  self->outside,   self->guest,
+                            self->overflow, self->unsampled, self->maybe_idle};
+    for (size_t i = 0; i < G_N_ELEMENTS(labels); i++)
+        mapped_code_unref(labels[i]);
+    g_free(self);
+}

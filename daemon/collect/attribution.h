@@ -1,0 +1,48 @@
+/* From a sample to a count: which task took it, and in which source at which offset. Keeps the
+ * process table up to date, asking /proc where the kernel's records do not suffice. */
+#pragma once
+
+#include "daemon/naming/files.h"
+#include "daemon/naming/jit.h"
+#include "daemon/naming/move_checks.h"
+#include "daemon/slice/open_slice.h"
+#include "daemon/tracking/event_order.h"
+#include "daemon/tracking/kernel_map.h"
+
+typedef struct Attribution Attribution;
+
+typedef struct {
+    uint64_t samples, idle;
+} MeterTotals;
+
+/* `progress` is called whenever a job has ended. */
+Attribution *attribution_new(const Config *config, Pool *pool, KernelMap *kernel,
+                             void (*progress)(void *data), void *data);
+void attribution_free(Attribution *self); /* after the pool, and before any tally */
+
+/* Records have been missed until now. Both distrust the table and have every process read from
+ * /proc: `doubt` after the next drain, and `rescan` at once. */
+void attribution_doubt(Attribution *self);
+void attribution_rescan(Attribution *self);
+bool attribution_is_scanning(const Attribution *self);
+
+/* Call it when a job has ended: samples that wait for their stacks may be able to go on. */
+void attribution_resume(Attribution *self);
+/* Call it before a closed slice goes to the outbox. */
+void attribution_close_slice(Attribution *self, const OpenSlice *open);
+Processes *attribution_processes(const Attribution *self);
+FileNamer *attribution_files(const Attribution *self);
+JitNamer *attribution_jit(const Attribution *self);
+MoveChecks *attribution_moves(const Attribution *self);
+
+typedef struct {
+    OpenSlice *open;
+    MeterTotals *meters; /* one for each of the sampler's */
+    uint64_t lost_records;
+    uint64_t strangers; /* samples that were dropped, as not the recorded command's */
+    bool new_mappings;  /* set if any were recorded */
+} DrainTotals;
+
+/* Counts the samples from before `until_ns` into the harvest. */
+void attribution_drain(Attribution *self, Sampler *sampler, uint64_t until_ns,
+                       DrainTotals *drained);

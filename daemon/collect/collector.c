@@ -1,0 +1,200 @@
+#include "daemon/collect/collector.h"
+
+#include "daemon/log/log.h"
+#include "kernel-interface/host/sysfs.h"
+#include "kernel-interface/kernel.h"
+#include "kernel-interface/processes/cgroups.h"
+
+typedef struct {
+    Collector *collector;
+    StoreThreadDone *done;
+    void *data;
+} Flush;
+
+static void begin_if_ready(Collector *collector) {
+    if (!collector->started || collector->loading_kernel ||
+        attribution_is_scanning(collector->pipeline.attribution))
+        return;
+    bool user_only = slicer_sampler(collector->slicer)->flags & PERF_USER_ONLY;
+    if (kernel_map_is_restricted(collector->kernel) && !user_only)
+        g_ptr_array_add(
+            collector->notices,
+            g_strdup("kernel functions get no names, since /proc/kallsyms hides their "
+                     "addresses; that takes CAP_SYSLOG and kernel.kptr_restrict below 2"));
+    slicer_begin(collector->slicer);
+    void (*started)(void *data) = collector->started;
+    collector->started = NULL;
+    started(collector->started_data);
+}
+
+static void on_progress(void *data) {
+    Collector *collector = data;
+    attribution_resume(collector->pipeline.attribution);
+    outbox_advance(collector->pipeline.outbox);
+    begin_if_ready(collector);
+}
+
+/* The names of generated code go through the keeper, hence one more sync. */
+static void on_restored(void *data) {
+    Collector *collector = data;
+    while (collector->flushes.length > 0 &&
+           !(collector->restorer && index_restorer_is_busy(collector->restorer))) {
+        g_autofree Flush *flush = g_queue_pop_head(&collector->flushes);
+        outbox_request(collector->pipeline.outbox,
+                       (StoreThreadRequest){.action = STORE_THREAD_SYNC}, flush->done, flush->data);
+    }
+}
+
+static void on_flushed(const GError *error, void *data) {
+    g_autofree Flush *flush = data;
+    Collector *collector = flush->collector;
+    if (error || !collector->restorer ||
+        (!collector->names_went_missing && !index_restorer_is_busy(collector->restorer))) {
+        flush->done(error, flush->data);
+        return;
+    }
+    collector->names_went_missing = false;
+    g_queue_push_tail(&collector->flushes, g_steal_pointer(&flush));
+    on_restored(collector);
+}
+
+static void on_names_missing(const MissingNames *image, void *data) {
+    Collector *collector = data;
+    collector->names_went_missing = true;
+    index_restorer_restore(collector->restorer, image);
+}
+
+static void on_store_moved(void *data) {
+    Collector *collector = data;
+    pool_move_store(collector->pool, collector->store_fd);
+}
+
+static void on_stall_changed(void *data) {
+    Collector *collector = data;
+    bool is_stalled = pool_store_is_stalled(collector->pool);
+    const char *store = collector->pipeline.config->store;
+    if (is_stalled)
+        log_line(LOG_WARNING, "the disk of the store %s is stalled; samples and names wait for it",
+                 store);
+    else
+        log_line(LOG_NOTICE, "the disk of the store %s answers again", store);
+    outbox_set_stalled(collector->pipeline.outbox, is_stalled);
+}
+
+static void on_kernel_loaded(void *data) {
+    Collector *collector = data;
+    collector->loading_kernel = false;
+    begin_if_ready(collector);
+}
+
+Collector *collector_new(sd_event *loop, const Config *config, const Broker *broker, int store_fd,
+                         StoreWriter *writer) {
+    Collector *collector = g_new(Collector, 1);
+    *collector = (Collector){
+        .pipeline.config = config,
+        .pool = pool_new(loop, broker),
+        .store_thread = store_thread_new(loop, config, store_fd, writer),
+        .notices = g_ptr_array_new_with_free_func(g_free),
+        .loop = loop,
+        .broker = broker,
+        .store_fd = store_fd,
+    };
+    collector->kernel = kernel_map_new(collector->pool);
+    collector->pipeline.attribution =
+        attribution_new(config, collector->pool, collector->kernel, on_progress, collector);
+    Attribution *attribution = collector->pipeline.attribution;
+    collector->restorer = index_restorer_new(&(RestorerParts){
+        config, collector->pool, attribution_processes(attribution), collector->kernel,
+        attribution_files(attribution), attribution_jit(attribution), on_restored, collector});
+    collector->pipeline.outbox =
+        outbox_new(loop, config, collector->kernel, attribution_jit(attribution),
+                   attribution_moves(attribution), collector->restorer, collector->store_thread);
+    store_thread_set_handlers(collector->store_thread,
+                              (MenderHandlers){on_store_moved, on_names_missing, collector});
+    pool_watch_store(collector->pool, on_stall_changed, collector);
+    return collector;
+}
+
+void collector_free(Collector *collector) {
+    if (!collector)
+        return;
+    collector_stop(collector);
+    IndexRestorer *restorer = g_steal_pointer(&collector->restorer);
+    on_restored(collector);
+    pool_free(collector->pool);
+    index_restorer_free(restorer);
+    attribution_free(collector->pipeline.attribution);
+    outbox_free(collector->pipeline.outbox);
+    kernel_map_free(collector->kernel);
+    store_thread_free(collector->store_thread);
+    g_ptr_array_unref(collector->notices);
+    g_free(collector);
+}
+
+bool collector_start(Collector *collector, const GArray *events, uint32_t rate_hz,
+                     void (*started)(void *data), void *data, GError **error) {
+    const Config *config = collector->pipeline.config;
+    SamplerOptions options = {
+        .events = events,
+        .rate_hz = rate_hz,
+        .stacks = config->stacks,
+        .stack_bytes = (uint16_t)config->stack_bytes,
+        .ring_memory_bytes = config->ring_memory_bytes,
+        .follow = config->follow,
+        .cgroup_ids = cgroups_sampled_ids_serve(),
+    };
+    g_autoptr(GPtrArray) notices = g_ptr_array_new_with_free_func(g_free);
+    Sampler *sampler = sampler_open(collector->broker, &options, notices, error);
+    if (!sampler)
+        return false;
+    if (!config->follow && !sysfs_sees_all_pids())
+        g_ptr_array_add(notices, g_strdup("the daemon runs in a pid namespace, so tasks outside it "
+                                          "are counted as [outside]"));
+
+    collector_stop(collector);
+    g_ptr_array_unref(collector->notices);
+    collector->notices = g_steal_pointer(&notices);
+    collector->slicer = slicer_new(collector->loop, &collector->pipeline, sampler);
+    collector->started = started;
+    collector->started_data = data;
+    collector->loading_kernel = true;
+    kernel_map_load(collector->kernel, on_kernel_loaded, collector);
+    attribution_rescan(collector->pipeline.attribution);
+    return true;
+}
+
+void collector_stop(Collector *collector) {
+    collector->started = NULL;
+    g_clear_pointer(&collector->slicer, slicer_end);
+}
+
+/* A reset removes the names of all images that no process maps. While nothing is sampled, exits go
+ * unseen, so all processes are forgotten; the next start reads them again. */
+static void forget_ended_programs(Collector *collector) {
+    Processes *processes = attribution_processes(collector->pipeline.attribution);
+    g_autoptr(GArray) pids = processes_list(processes);
+    for (guint i = 0; !collector->slicer && i < pids->len; i++) {
+        const Process *process = processes_find(processes, g_array_index(pids, pid_t, i));
+        TaskRecord record = {
+            .type = TASK_EXIT, .pid = process->pid, .time_ns = kernel_monotonic_ns()};
+        for (guint n = process->threads.length;
+             n > 0 && (record.tid = process_live_thread(process)); n--)
+            processes_apply(processes, &record);
+    }
+    processes_expire(processes, UINT64_MAX);
+    file_namer_forget(attribution_files(collector->pipeline.attribution));
+}
+
+void collector_flush(Collector *collector, StoreThreadRequest request, StoreThreadDone *done,
+                     void *data) {
+    if (collector->slicer)
+        slicer_cut(collector->slicer);
+    if (request.action == STORE_THREAD_RESET)
+        forget_ended_programs(collector);
+    if (request.action <= STORE_THREAD_SEAL) {
+        Flush flush = {collector, done, data};
+        data = g_memdup2(&flush, sizeof flush);
+        done = on_flushed;
+    }
+    outbox_request(collector->pipeline.outbox, request, done, data);
+}

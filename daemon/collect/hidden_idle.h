@@ -1,0 +1,19 @@
+/* Sorts the idle task's samples where the kernel's addresses are hidden, so that none can be placed
+ * in the idle loop or outside it. The kernel's own accounting bounds how many may be work. That
+ * many are kept under a label that says so, and the rest are idle. */
+#pragma once
+
+#include "kernel-interface/sampling/sampler.h"
+
+#define LABEL_MAYBE_IDLE "[kernel] (idle or interrupts)"
+
+typedef struct HiddenIdle HiddenIdle;
+
+/* Without `sees_all_pids`, tasks outside our pid namespace pass for the idle task too. */
+HiddenIdle *hidden_idle_new(bool sees_all_pids);
+void hidden_idle_free(HiddenIdle *self);
+
+/* Call it before each drain. */
+void hidden_idle_poll(HiddenIdle *self, const Sampler *sampler);
+/* Call it once for each sample of the idle task. */
+bool hidden_idle_may_be_work(HiddenIdle *self, const Sampler *sampler, uint32_t meter);

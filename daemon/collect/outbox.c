@@ -1,0 +1,189 @@
+#include "daemon/collect/outbox.h"
+
+#include "kernel-interface/kernel.h"
+
+typedef struct {
+    Outbox *outbox;
+    OpenSlice *open; /* NULL for a request */
+    guint n_ready_codes, n_ready_tasks;
+    bool complete; /* all its samples are counted */
+    bool looking;  /* at the kernel's modules */
+    bool sent;
+    GArray *regions;
+    int64_t deadline_us;
+
+    StoreThreadRequest request;
+    StoreThreadDone *done;
+    void *data;
+} Item;
+
+struct Outbox {
+    const Config *config;
+    KernelMap *kernel;
+    JitNamer *jit;
+    MoveChecks *moves;
+    IndexRestorer *restorer;
+    StoreThread *store_thread;
+    GQueue items;
+    bool is_stalled;
+    sd_event_source *timer;
+};
+
+static void item_free(void *data) {
+    Item *item = data;
+    g_clear_pointer(&item->open, open_slice_free);
+    item->sent = true;
+    if (item->looking)
+        return;
+    g_clear_pointer(&item->regions, g_array_unref);
+    g_free(item);
+}
+
+static bool is_ready(Item *item) {
+    const GPtrArray *codes = item->open->codes;
+    while (item->n_ready_codes < codes->len &&
+           ((MappedCode *)codes->pdata[item->n_ready_codes])->jobs == 0)
+        item->n_ready_codes++;
+    const GArray *tasks = item->open->tasks;
+    for (; item->n_ready_tasks < tasks->len; item->n_ready_tasks++) {
+        const Program *program = g_array_index(tasks, OpenSliceTask, item->n_ready_tasks).program;
+        if (program && program->asking)
+            return false;
+    }
+    return item->n_ready_codes == codes->len && !item->looking;
+}
+
+static void on_regions(GArray *regions, void *data);
+
+/* What kernel and generated code it holds is known once the last sample has its stack. */
+static void complete(Outbox *outbox, Item *item) {
+    if (!item->open || item->complete || item->open->n_waiting > 0)
+        return;
+    item->complete = true;
+    jit_namer_poll(outbox->jit, item->open);
+    move_checks_poll(outbox->moves, item->open);
+    g_autoptr(GArray) addresses = open_slice_offsets_of(item->open, outbox->kernel->dynamic);
+    item->looking = addresses->len > 0;
+    if (item->looking)
+        kernel_map_look(outbox->kernel, addresses, on_regions, item);
+}
+
+static uint64_t jit_offset(const OpenSlice *open, const MappedCode *code, uint64_t mark,
+                           void *jit) {
+    return jit_namer_offset(jit, open, code, mark);
+}
+
+static void save_index(const ImageId *id, SymbolIndex *index, uid_t user, void *store_thread) {
+    store_thread_save_index(store_thread, id, index, user);
+}
+
+static void send_slice(Outbox *outbox, const Item *item) {
+    OpenSliceNaming naming = {outbox->config, outbox->kernel->dynamic, item->regions, jit_offset,
+                              outbox->jit};
+    index_restorer_note(outbox->restorer, item->open->codes);
+    JournalRecord *record = open_slice_finish(item->open, &naming);
+    jit_namer_take_indexes(outbox->jit, save_index, outbox->store_thread);
+    store_thread_append(outbox->store_thread, record);
+}
+
+static int64_t usual_deadline_us(void) {
+    return g_get_monotonic_time() + (int64_t)(OUTBOX_WAIT_NS / NS_PER_US);
+}
+
+static int64_t deadline_us(const Outbox *outbox, const Item *item) {
+    size_t size = 0;
+    for (const GList *link = outbox->items.head; outbox->is_stalled && link; link = link->next) {
+        const OpenSlice *open = ((const Item *)link->data)->open;
+        size += open ? open_slice_size(open) : 0;
+    }
+    bool waits = outbox->is_stalled && size <= OUTBOX_STALL_COUNTS_MAX;
+    return item->deadline_us + (waits ? (int64_t)(OUTBOX_STALL_NS / NS_PER_US) : 0);
+}
+
+void outbox_set_stalled(Outbox *outbox, bool is_stalled) {
+    for (GList *link = outbox->items.head; !is_stalled && link; link = link->next)
+        ((Item *)link->data)->deadline_us = usual_deadline_us();
+    outbox->is_stalled = is_stalled;
+    jit_namer_keep_replaced(outbox->jit,
+                            is_stalled ? UINT64_MAX : kernel_monotonic_ns() + 2 * OUTBOX_WAIT_NS);
+    outbox_advance(outbox);
+}
+
+void outbox_advance(Outbox *outbox) {
+    for (GList *link = outbox->items.head; link; link = link->next)
+        complete(outbox, link->data);
+    sd_event_source_set_enabled(outbox->timer, SD_EVENT_OFF);
+    for (Item *item; (item = g_queue_peek_head(&outbox->items));) {
+        if (!item->open) {
+            jit_namer_take_indexes(outbox->jit, save_index, outbox->store_thread);
+            store_thread_request(outbox->store_thread, item->request, item->done, item->data);
+        } else if (!item->complete) {
+            return; /* waiting samples have a deadline of their own */
+        } else if (is_ready(item) || g_get_monotonic_time() >= deadline_us(outbox, item)) {
+            send_slice(outbox, item);
+        } else {
+            sd_event_source_set_time(outbox->timer, (uint64_t)deadline_us(outbox, item));
+            sd_event_source_set_enabled(outbox->timer, SD_EVENT_ONESHOT);
+            return;
+        }
+        item_free(g_queue_pop_head(&outbox->items));
+    }
+}
+
+static int on_timer(sd_event_source *event_source, uint64_t time_us, void *data) {
+    (void)event_source, (void)time_us;
+    outbox_advance(data);
+    return 0;
+}
+
+static void on_regions(GArray *regions, void *data) {
+    Item *item = data;
+    item->regions = regions;
+    item->looking = false;
+    if (item->sent)
+        item_free(item);
+    else
+        outbox_advance(item->outbox);
+}
+
+void outbox_add(Outbox *outbox, OpenSlice *open) {
+    open->end_ns = kernel_monotonic_ns();
+    Item *item = g_new(Item, 1);
+    *item = (Item){
+        .outbox = outbox,
+        .open = open,
+        .deadline_us = usual_deadline_us(),
+    };
+    g_queue_push_tail(&outbox->items, item);
+    outbox_advance(outbox);
+}
+
+void outbox_request(Outbox *outbox, StoreThreadRequest request, StoreThreadDone *done, void *data) {
+    Item *item = g_new(Item, 1);
+    *item = (Item){.request = request, .done = done, .data = data};
+    g_queue_push_tail(&outbox->items, item);
+    outbox_advance(outbox);
+}
+
+Outbox *outbox_new(sd_event *loop, const Config *config, KernelMap *kernel, JitNamer *jit,
+                   MoveChecks *moves, IndexRestorer *restorer, StoreThread *store_thread) {
+    Outbox *outbox = g_new(Outbox, 1);
+    *outbox = (Outbox){.config = config,
+                       .kernel = kernel,
+                       .jit = jit,
+                       .moves = moves,
+                       .restorer = restorer,
+                       .store_thread = store_thread};
+    if (sd_event_add_time(loop, &outbox->timer, CLOCK_MONOTONIC, UINT64_MAX, 0, on_timer, outbox) <
+        0)
+        g_error("cannot add to the event loop");
+    return outbox;
+}
+
+void outbox_free(Outbox *outbox) {
+    if (!outbox)
+        return;
+    g_queue_clear_full(&outbox->items, item_free);
+    sd_event_source_disable_unref(outbox->timer);
+    g_free(outbox);
+}

@@ -1,0 +1,29 @@
+/* Closed slices wait here, in order, until their stacks and images are known, and then go to the
+ * keeper. What is not settled after OUTBOX_WAIT_NS is stored as unverified. While the store's disk
+ * is stalled nothing gets settled or written, so slices wait longer, as far as memory allows. */
+#pragma once
+
+#include "daemon/naming/index_restorer.h"
+#include "daemon/naming/jit.h"
+#include "daemon/naming/move_checks.h"
+#include "daemon/slice/open_slice.h"
+#include "daemon/storing/store_thread.h"
+#include "daemon/tracking/kernel_map.h"
+
+#define OUTBOX_WAIT_NS (20 * NS_PER_SECOND)
+#define OUTBOX_STALL_NS (10 * NS_PER_MINUTE)
+#define OUTBOX_STALL_COUNTS_MAX OPEN_SLICE_COUNTS_MAX /* and frames, of all slices together */
+
+typedef struct Outbox Outbox;
+
+Outbox *outbox_new(sd_event *loop, const Config *config, KernelMap *kernel, JitNamer *jit,
+                   MoveChecks *moves, IndexRestorer *restorer, StoreThread *store_thread);
+void outbox_free(Outbox *outbox); /* after the pool */
+
+/* Takes the tally, whose record has its slice. */
+void outbox_add(Outbox *outbox, OpenSlice *open);
+/* Passes the request to the keeper after every slice that was added before it. */
+void outbox_request(Outbox *outbox, StoreThreadRequest request, StoreThreadDone *done, void *data);
+void outbox_set_stalled(Outbox *outbox, bool is_stalled);
+/* Call it when a job has ended. */
+void outbox_advance(Outbox *outbox);

@@ -1,0 +1,269 @@
+#include "daemon/collect/slicer.h"
+
+#include "daemon/log/log.h"
+#include "kernel-interface/host/sysfs.h"
+#include "kernel-interface/kernel.h"
+#include "kernel-interface/sampling/readings.h"
+
+/* A new program's file is best opened while it runs, so rings are drained sooner after one. */
+#define QUIET_INTERVAL_NS NS_PER_SECOND
+#define LIVELY_INTERVAL_NS (100 * NS_PER_MS)
+/* The first slice with a guessed period is short, to retune soon. */
+#define TRIAL_SLICE_NS NS_PER_SECOND
+#define LATE_NS (100 * NS_PER_MS)
+#define CLOCK_STEP_NS (5 * (int64_t)NS_PER_MS)
+
+struct Slicer {
+    Pipeline *pipeline;
+    Sampler *sampler;
+    sd_event_source *timer, *rings;
+    HostFacts host;
+    uint64_t *meter_samples; /* of closed slices */
+    bool begun;
+
+    DrainTotals drained;
+    uint64_t start_ns, end_ns;
+    int64_t wall_offset_ns;
+    uint64_t read_ns, busy_ns, capacity_ns; /* at the last reading of the counters */
+};
+
+static uint32_t n_meters(const Slicer *slicer) {
+    return slicer->sampler->meters->len;
+}
+
+/* The two clocks keep their distance unless one is stepped. Ignoring the jitter of reading them
+ * lets slices start on the very second. */
+static void follow_wall_clock(Slicer *slicer) {
+    int64_t offset_ns = kernel_wall_ns() - (int64_t)kernel_monotonic_ns();
+    if (ABS(offset_ns - slicer->wall_offset_ns) > CLOCK_STEP_NS)
+        slicer->wall_offset_ns = offset_ns;
+}
+
+static int64_t wall_start_ns(const Slicer *slicer) {
+    return MAX((int64_t)slicer->start_ns + slicer->wall_offset_ns, 0);
+}
+
+static void open_slice(Slicer *slicer, uint64_t start_ns) {
+    slicer->drained.open =
+        open_slice_new(++slicer->pipeline->n_slices, start_ns, slicer->pipeline->config->slice_ns);
+    slicer->drained.lost_records = slicer->drained.strangers = 0;
+    memset(slicer->drained.meters, 0, n_meters(slicer) * sizeof(MeterTotals));
+    follow_wall_clock(slicer);
+    slicer->start_ns = start_ns;
+    uint64_t length_ns = slicer->pipeline->config->slice_ns;
+    slicer->end_ns = start_ns + length_ns - (uint64_t)wall_start_ns(slicer) % length_ns;
+}
+
+static void read_cpu_time(Slicer *slicer, Slice *slice) {
+    uint64_t busy_ns, capacity_ns;
+    if (!sysfs_cpu_time(&busy_ns, &capacity_ns))
+        return;
+    /* Neither sum is sure to rise: CPUs go offline, and iowait is given back. */
+    slice->capacity_ns = capacity_ns - MIN(slicer->capacity_ns, capacity_ns);
+    slice->busy_ns = MIN(busy_ns - MIN(slicer->busy_ns, busy_ns), slice->capacity_ns);
+    slicer->busy_ns = busy_ns;
+    slicer->capacity_ns = capacity_ns;
+}
+
+static uint32_t slice_flags(const Slicer *slicer) {
+    const Config *config = slicer->pipeline->config;
+    return (config->per_cpu ? SLICE_PER_CPU : 0) | (config->follow ? SLICE_COMMAND : 0) |
+           (slicer->sampler->stacks != STACKS_NONE ? SLICE_STACKS : 0) |
+           (slicer->sampler->flags & PERF_USER_ONLY ? SLICE_USER_ONLY : 0);
+}
+
+/* The kernel does not say whose samples it lost. A recorded command has its share of them. */
+static uint64_t own_share(const Slicer *slicer, uint64_t missed) {
+    uint64_t own = slicer_open_samples(slicer), all = own + slicer->drained.strangers;
+    return own == all ? missed : (missed * own + all - 1) / all;
+}
+
+static void close_slice(Slicer *slicer, uint64_t end_ns) {
+    Manifest *manifest = slicer->drained.open->record->manifest;
+    const HostFacts *host = &slicer->host;
+    Slice slice = {
+        .start_ns = wall_start_ns(slicer),
+        .duration_ns = end_ns - slicer->start_ns,
+        .host = manifest_add_host(manifest,
+                                  &(Host){host->name, host->cpu, host->kernel, host->machine}),
+        .flags = slice_flags(slicer),
+        .lost_records = slicer->drained.lost_records,
+        .n_meters = n_meters(slicer),
+    };
+    read_cpu_time(slicer, &slice);
+    uint64_t now_ns = kernel_monotonic_ns();
+    g_autofree MeterReading *readings = g_new(MeterReading, slice.n_meters);
+    SamplerReading reading =
+        sampler_read(slicer->sampler, now_ns - slicer->read_ns, slice.busy_ns, readings);
+    slicer->read_ns = now_ns;
+    slice.lost = own_share(slicer, reading.lost);
+    slice.gap_ns = reading.gap_ns;
+
+    Totals *totals = &slicer->pipeline->totals;
+    g_autofree Meter *meters = g_new(Meter, slice.n_meters);
+    for (uint32_t m = 0; m < slice.n_meters; m++) {
+        const MeterTotals *counted = &slicer->drained.meters[m];
+        meters[m] = (Meter){
+            .event = sampler_meter(slicer->sampler, m)->name,
+            .period = readings[m].period,
+            .enabled_ns = readings[m].enabled_ns,
+            .running_ns = readings[m].running_ns,
+            .idle = counted->idle,
+            .throttled = own_share(slicer, readings[m].throttled),
+        };
+        slicer->meter_samples[m] += counted->samples;
+        totals->samples += counted->samples;
+        totals->throttled += meters[m].throttled;
+    }
+    totals->lost += slice.lost;
+    manifest_add_slice(manifest, &slice, meters);
+    slicer->drained.open->closed = true;
+    attribution_close_slice(slicer->pipeline->attribution, slicer->drained.open);
+    outbox_add(slicer->pipeline->outbox, g_steal_pointer(&slicer->drained.open));
+}
+
+static void next_slice(Slicer *slicer, uint64_t at_ns) {
+    if (!slicer->begun || at_ns == slicer->start_ns)
+        return;
+    close_slice(slicer, at_ns);
+    open_slice(slicer, at_ns);
+}
+
+static void drain_until(Slicer *slicer, uint64_t until_ns) {
+    attribution_drain(slicer->pipeline->attribution, slicer->sampler, until_ns, &slicer->drained);
+}
+
+static bool may_retune(const Slicer *slicer) {
+    for (uint32_t m = 0; m < n_meters(slicer); m++)
+        if (sampler_meter(slicer->sampler, m)->pace.guessed)
+            return true;
+    return false;
+}
+
+/* Counters are read, and periods changed, in the present. A slice that ended earlier would get the
+ * scaling of those after it, and they a period that their samples were not taken at. */
+static uint64_t closing_time(const Slicer *slicer, uint64_t now_ns) {
+    return may_retune(slicer) || now_ns - slicer->end_ns >= LATE_NS ? now_ns : slicer->end_ns;
+}
+
+/* Returns the moment up to which samples are counted. */
+static uint64_t drain(Slicer *slicer) {
+    /* What happened on a CPU without our events is missing from the table, so doubt comes first. */
+    bool cpus_changed = sampler_cpus_changed(slicer->sampler);
+    if (cpus_changed)
+        attribution_doubt(slicer->pipeline->attribution);
+
+    uint64_t now_ns = kernel_monotonic_ns();
+    while (slicer->begun && slicer->end_ns <= now_ns) {
+        uint64_t end_ns = closing_time(slicer, now_ns);
+        drain_until(slicer, end_ns);
+        next_slice(slicer, end_ns);
+    }
+    drain_until(slicer, now_ns);
+    if (cpus_changed || open_slice_is_full(slicer->drained.open))
+        next_slice(slicer, now_ns);
+
+    if (cpus_changed) {
+        g_autoptr(GError) error = NULL;
+        if (!sampler_renew_cpus(slicer->sampler, &error))
+            log_line(LOG_ERR, "a CPU that came online is not sampled: %s", error->message);
+        log_line(LOG_INFO, "the online CPUs changed; %u are sampled", slicer->sampler->cpus->len);
+        attribution_rescan(slicer->pipeline->attribution);
+    }
+    return now_ns;
+}
+
+static void schedule(Slicer *slicer, uint64_t now_ns) {
+    bool lively = slicer->drained.new_mappings || slicer->pipeline->config->control_fd >= 0;
+    uint64_t wait_ns = lively ? LIVELY_INTERVAL_NS : QUIET_INTERVAL_NS;
+    if (slicer->begun)
+        wait_ns = MIN(wait_ns, slicer->end_ns - MIN(now_ns, slicer->end_ns));
+    slicer->drained.new_mappings = false;
+    sd_event_source_set_time(slicer->timer,
+                             (uint64_t)g_get_monotonic_time() + wait_ns / NS_PER_US + 1);
+    sd_event_source_set_enabled(slicer->timer, SD_EVENT_ONESHOT);
+}
+
+void slicer_drain(Slicer *slicer) {
+    schedule(slicer, drain(slicer));
+    outbox_advance(slicer->pipeline->outbox);
+}
+
+void slicer_cut(Slicer *slicer) {
+    next_slice(slicer, drain(slicer));
+}
+
+static int on_timer(sd_event_source *event_source, uint64_t time_us, void *data) {
+    (void)event_source, (void)time_us;
+    slicer_drain(data);
+    return 0;
+}
+
+static int on_rings(sd_event_source *event_source, int fd, uint32_t events, void *data) {
+    (void)event_source, (void)fd, (void)events;
+    Slicer *slicer = data;
+    drain_acknowledge(slicer->sampler);
+    slicer_drain(slicer);
+    return 0;
+}
+
+Slicer *slicer_new(sd_event *loop, Pipeline *pipeline, Sampler *sampler) {
+    Slicer *slicer = g_new(Slicer, 1);
+    *slicer = (Slicer){
+        .pipeline = pipeline,
+        .sampler = sampler,
+        .meter_samples = g_new0(uint64_t, sampler->meters->len),
+        .drained.meters = g_new(MeterTotals, sampler->meters->len),
+    };
+    host_facts_read(&slicer->host);
+    open_slice(slicer, kernel_monotonic_ns());
+    if (sd_event_add_time(loop, &slicer->timer, CLOCK_MONOTONIC, 0, 1000, on_timer, slicer) < 0 ||
+        sd_event_add_io(loop, &slicer->rings, sampler->poll_fd, EPOLLIN, on_rings, slicer) < 0)
+        g_error("cannot add to the event loop");
+    return slicer;
+}
+
+void slicer_begin(Slicer *slicer) {
+    drain(slicer);
+    open_slice_free(slicer->drained.open);
+    open_slice(slicer, kernel_monotonic_ns());
+    if (may_retune(slicer))
+        slicer->end_ns = MIN(slicer->end_ns, slicer->start_ns + TRIAL_SLICE_NS);
+
+    g_autofree MeterReading *readings = g_new(MeterReading, n_meters(slicer));
+    sampler_read(slicer->sampler, 0, 0, readings);
+    read_cpu_time(slicer, &(Slice){0});
+    slicer->read_ns = slicer->start_ns;
+    slicer->begun = true;
+    sampler_enable(slicer->sampler, true);
+    schedule(slicer, slicer->start_ns);
+}
+
+void slicer_end(Slicer *slicer) {
+    sampler_enable(slicer->sampler, false);
+    if (slicer->begun)
+        slicer_cut(slicer);
+    open_slice_free(slicer->drained.open);
+    sd_event_source_disable_unref(slicer->timer);
+    sd_event_source_disable_unref(slicer->rings);
+    sampler_free(slicer->sampler);
+    host_facts_clear(&slicer->host);
+    g_free(slicer->drained.meters);
+    g_free(slicer->meter_samples);
+    g_free(slicer);
+}
+
+const Sampler *slicer_sampler(const Slicer *slicer) {
+    return slicer->sampler;
+}
+
+uint64_t slicer_meter_samples(const Slicer *slicer, uint32_t meter) {
+    return slicer->meter_samples[meter] + slicer->drained.meters[meter].samples;
+}
+
+uint64_t slicer_open_samples(const Slicer *slicer) {
+    uint64_t samples = 0;
+    for (uint32_t m = 0; m < n_meters(slicer); m++)
+        samples += slicer->drained.meters[m].samples;
+    return samples;
+}

@@ -1,0 +1,37 @@
+/* One spell of sampling, cut into slices. Slices end on multiples of their length by the wall
+ * clock, but are timed by the monotonic one, so that a step of the clock loses nothing. If the
+ * daemon is held up past the end of a slice, the slice lasts until it runs again. */
+#pragma once
+
+#include "daemon/collect/attribution.h"
+#include "daemon/collect/outbox.h"
+
+typedef struct {
+    uint64_t samples, lost, throttled;
+} Totals;
+
+/* What outlives a spell. */
+typedef struct {
+    const Config *config;
+    Attribution *attribution;
+    Outbox *outbox;
+    Totals totals; /* of closed slices */
+    uint64_t n_slices;
+} Pipeline;
+
+typedef struct Slicer Slicer;
+
+/* Takes the sampler, and drains it from the event loop. Until slicer_begin() there are only task
+ * records. */
+Slicer *slicer_new(sd_event *loop, Pipeline *pipeline, Sampler *sampler);
+void slicer_begin(Slicer *slicer);
+/* Stops the sampling, and closes the last slice. */
+void slicer_end(Slicer *slicer);
+
+/* Counts every sample taken so far; `cut` also closes the slice. */
+void slicer_drain(Slicer *slicer);
+void slicer_cut(Slicer *slicer);
+
+const Sampler *slicer_sampler(const Slicer *slicer);
+uint64_t slicer_meter_samples(const Slicer *slicer, uint32_t meter); /* in this spell */
+uint64_t slicer_open_samples(const Slicer *slicer);

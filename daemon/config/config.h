@@ -1,0 +1,42 @@
+/* The daemon's settings: defaults, then the file, then the environment, then flags. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "kernel-interface/records/records.h"
+#include "lib/base/error.h"
+
+typedef struct NameFilter NameFilter; /* see filter.h */
+
+typedef struct {
+    char *store, *socket;
+    GArray *events; /* EventRequest; empty for the default */
+    uint32_t rate_hz;
+    StackMode stacks;
+    uint64_t stack_bytes, ring_memory_bytes;
+    bool per_cpu, paused;
+    GPtrArray *images, *apps, *cgroups;                    /* as typed; empty for all */
+    NameFilter *image_filter, *app_filter, *cgroup_filter; /* made of those */
+    uint64_t slice_ns, rotate_ns, rotate_bytes;
+    uint64_t fold_age_ns, max_age_ns, max_bytes;
+
+    /* Flags only. */
+    char **argv; /* borrowed */
+    bool check;
+    char *file; /* the configuration file that was read; or NULL */
+    /* Flags by which `everprof record` runs a private collector. With --control-fd there is no
+     * socket, neither file nor environment is read, and the daemon ends when that peer does. */
+    int control_fd; /* or -1 */
+    pid_t follow;   /* sample this process and its descendants from its next exec; or 0 */
+    uid_t uid;      /* --owner=UID:GID, who owns the store and runs the collector; or -1 */
+    gid_t gid;
+} Config;
+
+/* May be called again with the same arguments, to reload. Prints and exits for --help and
+ * --version. A bad flag is ERROR_USAGE; a bad file is another code, and names file and line. */
+Config *config_load(char **argv, GError **error);
+/* Whether this CPU has events of those names. Whether it can count them shows only on starting. */
+bool config_check_events(const Config *config, GError **error);
+void config_free(Config *config);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Config, config_free)

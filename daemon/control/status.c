@@ -1,0 +1,177 @@
+#include "daemon/control/status.h"
+
+#include <time.h>
+#include <unistd.h>
+
+#include "daemon/config/filter.h"
+#include "kernel-interface/kernel.h"
+#include "lib/base/text.h"
+
+static json_object *text_value(const char *text) {
+    g_autofree char *printable = text ? text_printable(text) : NULL;
+    return printable ? json_object_new_string(printable) : NULL;
+}
+
+static json_object *time_value(int64_t time_ns) {
+    g_autoptr(GDateTime) time = g_date_time_new_from_unix_utc(time_ns / (int64_t)NS_PER_SECOND);
+    g_autofree char *text = time_ns ? g_date_time_format_iso8601(time) : NULL;
+    return text_value(text);
+}
+
+static void add_number(json_object *object, const char *key, uint64_t value) {
+    json_object_object_add(object, key, json_object_new_uint64(value));
+}
+
+static void add_seconds(json_object *object, const char *key, uint64_t ns) {
+    char text[G_ASCII_DTOSTR_BUF_SIZE];
+    double seconds = (double)ns / NS_PER_SECOND;
+    g_ascii_formatd(text, sizeof text, "%.3f", seconds);
+    json_object_object_add(object, key, json_object_new_double_s(seconds, text));
+}
+
+/* The meters of one event, on a hybrid CPU, follow one another and make one entry. */
+static json_object *events_value(const Slicer *slicer) {
+    json_object *events = json_object_new_array();
+    const Sampler *sampler = slicer ? slicer_sampler(slicer) : NULL;
+    for (uint32_t m = 0; sampler && m < sampler->meters->len;) {
+        const SamplerMeter *meter = sampler_meter(sampler, m);
+        uint64_t samples = 0;
+        while (m < sampler->meters->len &&
+               g_str_equal(sampler_meter(sampler, m)->name, meter->name))
+            samples += slicer_meter_samples(slicer, m++);
+        json_object *event = json_object_new_object();
+        json_object_object_add(event, "name", text_value(meter->name));
+        add_number(event, "period", meter->pace.period);
+        json_object_object_add(
+            event, "rate", meter->pace.rate_hz ? json_object_new_int64(meter->pace.rate_hz) : NULL);
+        add_number(event, "samples", samples);
+        json_object_array_add(events, event);
+    }
+    return events;
+}
+
+/* /proc counts in ticks, which is too coarse for all but the children that have ended. */
+static uint64_t cpu_time_ns(pid_t pid) {
+    clockid_t clock;
+    struct timespec time;
+    if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &time) < 0)
+        return 0;
+    return (uint64_t)time.tv_sec * NS_PER_SECOND + (uint64_t)time.tv_nsec;
+}
+
+static void add_own_cost(json_object *report, const Collector *collector, const Broker *broker) {
+    g_autoptr(GArray) pids = g_array_new(FALSE, FALSE, sizeof(pid_t));
+    g_array_append_vals(pids, (pid_t[]){getpid(), broker->pid}, 2);
+    pool_list_processes(collector->pool, pids);
+    uint64_t cpu_ns = 0, memory_bytes = 0;
+    for (guint i = 0; i < pids->len; i++) {
+        ProcessCost cost = procfs_read_cost(g_array_index(pids, pid_t, i));
+        cpu_ns += cpu_time_ns(g_array_index(pids, pid_t, i)) + cost.children_cpu_ns;
+        memory_bytes += cost.resident_bytes;
+    }
+    uint64_t ring_bytes =
+        collector->slicer ? sampler_ring_bytes(slicer_sampler(collector->slicer)) : 0;
+    add_seconds(report, "cpu_seconds", cpu_ns);
+    add_number(report, "memory_bytes",
+               memory_bytes - MIN(procfs_resident_ring_bytes(), memory_bytes));
+    add_number(report, "ring_bytes", ring_bytes);
+}
+
+static void add_forecast(json_object *report, Forecast forecast) {
+    add_seconds(report, "fit_seconds", forecast.span_ns);
+    add_seconds(report, "fit_unfolded_seconds", forecast.detail_ns);
+    if (forecast.span_ns == 0) {
+        json_object_object_add(report, "fit_seconds", NULL);
+        json_object_object_add(report, "fit_unfolded_seconds", NULL);
+    }
+}
+
+static void add_refusals(json_object *notices, const RetentionStatus *store) {
+    const struct {
+        uint64_t n;
+        const char *text;
+    } refusals[] = {
+        {store->refused_names,
+         "the names or unwind data of some images did not fit in the store, "
+         "so the least sampled are unnamed or their stacks are cut; raise max-size"},
+        {store->refused_binaries, "some binaries did not fit in the store, so their lines last "
+                                  "only as long as their files; raise max-size"},
+        {store->refused_images, "the store has the most images that it may, so the least "
+                                "sampled are unnamed; lower max-age"},
+        {store->lost, "some slices were too large for the store, so their samples are counted as "
+                      "lost; raise max-size, or shorten slice"},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(refusals); i++)
+        if (refusals[i].n > 0)
+            json_object_array_add(notices, text_value(refusals[i].text));
+}
+
+static void add_repairs(json_object *notices, const MenderStatus *mended) {
+    g_autofree char *removed = g_strdup_printf(
+        "%" G_GUINT64_FORMAT " samples were removed from the store, and are counted as lost; to "
+        "free disk space, lower max-size or run `everprof reset`",
+        mended->removed);
+    const char *texts[] = {
+        mended->has_moved ? "the store was removed, moved or replaced, and goes on at its path"
+                          : NULL,
+        mended->has_put_back_journal
+            ? "the journal was removed from the store, and has been put back"
+            : NULL,
+        mended->removed ? removed : NULL,
+        mended->has_lost_names
+            ? "the names of some images were missing from the store, and are saved again where "
+              "their files are still there; `everprof check` lists the others"
+            : NULL,
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
+        if (texts[i])
+            json_object_array_add(notices, text_value(texts[i]));
+}
+
+json_object *status_reply(Collector *collector, const Broker *broker, uint64_t started_ns) {
+    Slicer *slicer = collector->slicer;
+    if (slicer)
+        slicer_drain(slicer);
+    const Config *config = collector->pipeline.config;
+    const Totals *totals = &collector->pipeline.totals;
+    StoreThreadStatus store_thread = store_thread_status(collector->store_thread);
+    RetentionStatus store = store_thread.store;
+    g_autofree char *problem = store_thread.problem;
+    if (!problem && pool_store_is_stalled(collector->pool))
+        problem = g_strdup("the store's disk is stalled; samples and names wait for it");
+
+    json_object *report = json_object_new_object();
+    json_object_object_add(report, "version", text_value(EVERPROF_VERSION));
+    add_number(report, "pid", (uint64_t)getpid());
+    json_object_object_add(report, "state", text_value(slicer ? "sampling" : "stopped"));
+    json_object_object_add(report, "events", events_value(slicer));
+    add_number(report, "cpus", slicer ? slicer_sampler(slicer)->cpus->len : 0);
+    add_number(report, "samples", totals->samples + (slicer ? slicer_open_samples(slicer) : 0));
+    add_number(report, "lost", totals->lost + store_thread.lost + store.lost);
+    add_number(report, "throttled", totals->throttled);
+    add_seconds(report, "uptime_seconds", kernel_monotonic_ns() - started_ns);
+    add_own_cost(report, collector, broker);
+    g_autofree char *path = g_canonicalize_filename(config->store, NULL);
+    json_object_object_add(report, "store", text_value(path));
+    add_number(report, "store_bytes", store.bytes);
+    add_number(report, "store_max_bytes", config->max_bytes);
+    json_object_object_add(report, "from", time_value(store.from_ns));
+    json_object_object_add(report, "to", time_value(store.to_ns));
+    add_forecast(report, store.forecast);
+    add_number(report, "store_refusals",
+               store.refused_names + store.refused_binaries + store.refused_images);
+    json_object_object_add(report, "store_error", text_value(problem));
+    json_object *notices = json_object_new_array();
+    for (guint i = 0; i < collector->notices->len; i++)
+        json_object_array_add(notices, text_value(collector->notices->pdata[i]));
+    g_autoptr(GPtrArray) unmatched = filter_describe_unmatched(config);
+    for (guint i = 0; i < unmatched->len; i++)
+        json_object_array_add(notices, text_value(unmatched->pdata[i]));
+    add_refusals(notices, &store);
+    add_repairs(notices, &store_thread.mended);
+    json_object_object_add(report, "notices", notices);
+
+    json_object *reply = json_object_new_object();
+    json_object_object_add(reply, "status", report);
+    return reply;
+}

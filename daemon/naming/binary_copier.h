@@ -1,0 +1,21 @@
+/* Has a binary with DWARF copied into the store once it has enough samples. A copy that fails is
+ * tried again when the samples have doubled. */
+#pragma once
+
+#include "daemon/config/config.h"
+#include "daemon/tracking/processes.h"
+#include "daemon/workers/pool.h"
+
+#define SAMPLES_BEFORE_KEEPING 20
+
+typedef struct BinaryCopier BinaryCopier;
+
+/* `progress` is called whenever a source may have no more jobs. Free the pool first. */
+BinaryCopier *binary_copier_new(const Config *config, Pool *pool, Processes *processes,
+                                void (*progress)(void *data), void *data);
+void binary_copier_free(BinaryCopier *copier);
+
+/* Adds samples of a source that is settled. */
+void binary_copier_count(BinaryCopier *copier, MappedCode *code, uint32_t samples);
+/* For an image that the store no longer has: its samples count anew. */
+void binary_copier_forget(BinaryCopier *copier, const ImageId *id);

@@ -1,0 +1,90 @@
+#include "daemon/naming/job_rank.h"
+
+#define TRIES_MAX 3
+#define ASKING_MAX 1024
+
+struct JobRanks {
+    Pool *pool;
+    const Processes *processes;
+    void (*progress)(void *data);
+    void *data;
+    GArray *noted; /* pid_t */
+    unsigned n_asking;
+};
+
+typedef struct {
+    JobRanks *job_ranks;
+    Program *program;
+    pid_t pid;
+} Question;
+
+static bool is_due(const Program *program) {
+    return !program->asking && program->tries < TRIES_MAX && program->path &&
+           program->path[0] == '/';
+}
+
+void job_ranks_note(JobRanks *job_ranks, const Process *sampled) {
+    if (sampled->program->tries < TRIES_MAX)
+        g_array_append_val(job_ranks->noted, sampled->pid);
+}
+
+static void take_launch(Program *program, JobRank launch) {
+    launch.job[sizeof launch.job - 1] = launch.rank[sizeof launch.rank - 1] = '\0';
+    if (!program->job && launch.job[0])
+        program->job = g_ref_string_new_intern(launch.job);
+    if (!program->rank && g_ascii_string_to_unsigned(launch.rank, 10, 0, G_MAXINT32, NULL, NULL))
+        program->rank = g_ref_string_new_intern(launch.rank);
+}
+
+static void on_answer(const JobResult *result, GBytes *bytes, void *data) {
+    (void)bytes;
+    g_autofree Question *question = data;
+    JobRanks *job_ranks = question->job_ranks;
+    if (result->outcome == JOB_DONE) {
+        take_launch(program_origin(question->program), result->launch.variables);
+        question->program->user = result->launch.user;
+        question->program->user_pid = question->pid;
+        question->program->tries = TRIES_MAX;
+    }
+    question->program->asking = false;
+    program_unref(question->program);
+    job_ranks->n_asking--;
+    job_ranks->progress(job_ranks->data);
+}
+
+static void ask(JobRanks *job_ranks, const Process *process) {
+    Program *program = process->program;
+    Job job = {.type = JOB_READ_RANK, .launch.tid = process_live_thread(process)};
+    g_strlcpy(job.launch.program, program->path, sizeof job.launch.program);
+    Question question = {job_ranks, g_rc_box_acquire(program), process->pid};
+    program->asking = true;
+    program->tries++;
+    job_ranks->n_asking++;
+    pool_submit(job_ranks->pool, &job, BACKGROUND, on_answer,
+                g_memdup2(&question, sizeof question));
+}
+
+void job_ranks_flush(JobRanks *job_ranks) {
+    for (guint i = 0; i < job_ranks->noted->len && job_ranks->n_asking < ASKING_MAX; i++) {
+        const Process *process =
+            processes_find(job_ranks->processes, g_array_index(job_ranks->noted, pid_t, i));
+        if (process_live_thread(process) && is_due(process->program))
+            ask(job_ranks, process);
+    }
+    g_array_set_size(job_ranks->noted, 0);
+}
+
+JobRanks *job_ranks_new(Pool *pool, const Processes *processes, void (*progress)(void *data),
+                        void *data) {
+    JobRanks *job_ranks = g_new(JobRanks, 1);
+    *job_ranks =
+        (JobRanks){pool, processes, progress, data, g_array_new(FALSE, FALSE, sizeof(pid_t)), 0};
+    return job_ranks;
+}
+
+void job_ranks_free(JobRanks *job_ranks) {
+    if (!job_ranks)
+        return;
+    g_array_unref(job_ranks->noted);
+    g_free(job_ranks);
+}

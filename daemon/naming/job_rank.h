@@ -1,0 +1,18 @@
+/* Finds the job and rank of each sampled program, in the environment that it started with, and
+ * the user of each sampled process. A process is asked once, and only if it outlives the drain that
+ * first met it. */
+#pragma once
+
+#include "daemon/tracking/processes.h"
+#include "daemon/workers/pool.h"
+
+typedef struct JobRanks JobRanks;
+
+/* `progress` is called whenever a program is no longer being asked. Free the pool first. */
+JobRanks *job_ranks_new(Pool *pool, const Processes *processes, void (*progress)(void *data),
+                        void *data);
+void job_ranks_free(JobRanks *job_ranks);
+
+void job_ranks_note(JobRanks *job_ranks, const Process *sampled);
+/* Asks those that were noted. Call it when the table is up to date. */
+void job_ranks_flush(JobRanks *job_ranks);

@@ -1,0 +1,35 @@
+/* Guards against code that has moved to where an unloaded library was. Neither munmap nor mremap
+ * gives a record, so the process table would go on showing the library there.
+ *
+ * In a process that has code which it may move, places in a library that it may unload are counted
+ * against a stand-in, with their times. They go to the library only if it is shown to have been
+ * there at that time or later: by /proc/PID/maps, or by a stack that its own rules have unwound. */
+#pragma once
+
+#include "daemon/slice/open_slice.h"
+#include "daemon/tracking/scanner.h"
+
+typedef struct MoveChecks MoveChecks;
+
+/* `progress` is called when a job has ended. */
+MoveChecks *move_checks_new(Pool *pool, Processes *processes, Scanner *scanner,
+                            void (*progress)(void *data), void *data);
+void move_checks_free(MoveChecks *checks); /* after the pool */
+
+/* `generated` is the process's, and may be NULL. It takes other code to displace a file. */
+static inline bool move_checks_apply(const MappedCode *generated, const MappedCode *code) {
+    return generated && mapped_code_is_file(code) && !code->permanent &&
+           generated->n_movable > (code->movable ? 1 : 0);
+}
+
+/* Returns the stand-in for a source that the checks apply to, and adds the time to `*offset`. */
+MappedCode *move_checks_stand_in(MoveChecks *checks, OpenSlice *open, MappedCode *generated,
+                                 MappedCode *code, uint64_t *offset, uint64_t time_ns);
+
+/* Notes that a library's own rule has led from that frame to its caller. Does nothing unless the
+ * frame is a stand-in's. */
+void move_checks_note_unwound(const OpenSlice *open, Frame *frame, uint64_t time_ns);
+
+/* Has the mappings read of the processes that are due. With `closing`, a slice's tally, that is all
+ * that have unchecked samples, and the tally waits for them. */
+void move_checks_poll(MoveChecks *checks, OpenSlice *closing);

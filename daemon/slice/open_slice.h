@@ -1,0 +1,74 @@
+/* The counts of one slice while it is open. Until open_slice_finish(), the image of a count or
+ * frame is the number of a source, since which image that is may not be known yet. */
+#pragma once
+
+#include "daemon/config/config.h"
+#include "daemon/slice/count_log.h"
+#include "daemon/tracking/processes.h"
+
+/* A slice closes early when it has this many counts and frames. */
+#define OPEN_SLICE_COUNTS_MAX (1024 * 1024)
+#define OPEN_SLICE_PATH_EXCESS_BYTES_MAX (256 * KIB) /* see path_excess_bytes() */
+
+typedef struct {
+    Task task; /* its strings are the manifest's, and the program's are not set yet */
+    Program *program;
+} OpenSliceTask;
+
+typedef struct {
+    JournalRecord *record;
+    GPtrArray *codes; /* MappedCode *; one stands for all that are known to be its image */
+    GArray *tasks;    /* OpenSliceTask */
+    uint64_t stamp;   /* marks the sources and threads that are numbered here */
+    uint64_t start_ns, longest_ns;
+    uint64_t end_ns; /* no sample is later; UINT64_MAX until it is in the outbox */
+    bool closed;
+    unsigned n_waiting; /* samples that are yet to be counted here, once they have their stacks */
+
+    /* Private. */
+    GHashTable *code_numbers, *image_numbers;
+    GHashTable *long_paths;
+    size_t path_excess_bytes;
+    CountLog *log;
+} OpenSlice;
+
+OpenSlice *open_slice_new(uint64_t stamp, uint64_t start_ns, uint64_t longest_ns);
+void open_slice_free(OpenSlice *open);
+
+size_t open_slice_size(const OpenSlice *open); /* its counts and frames */
+bool open_slice_is_full(const OpenSlice *open);
+
+/* Whether there is room for an interned path, which may be NULL. Only a long one is ever refused.
+ */
+bool open_slice_admit_path(OpenSlice *open, char *path);
+
+void open_slice_add_code(OpenSlice *open, MappedCode *code);
+
+static inline uint32_t open_slice_code_number(OpenSlice *open, MappedCode *code) {
+    if (code->slice_stamp != open->stamp)
+        open_slice_add_code(open, code);
+    return code->number;
+}
+
+/* Copies the strings. `program` may be NULL, and then `task->app` counts. */
+uint32_t open_slice_add_task(OpenSlice *open, const Task *task, Program *program);
+/* Adds one sample; `key->samples` is ignored. */
+static inline void open_slice_count(OpenSlice *open, const RecordCount *key) {
+    count_log_add(open->log, key);
+}
+
+/* The addresses that were counted against `source`: an array of uint64_t. */
+GArray *open_slice_offsets_of(OpenSlice *open, const MappedCode *code);
+
+typedef struct {
+    const Config *config;
+    const MappedCode *dynamic; /* whose offsets are timed addresses, to be looked up in `regions` */
+    const GArray *regions;     /* KernelRegion; or NULL */
+    /* The offset to store, for one that was counted against a source of IMAGE_JIT. */
+    uint64_t (*jit_offset)(const OpenSlice *open, const MappedCode *code, uint64_t counted,
+                           void *data);
+    void *data;
+} OpenSliceNaming;
+
+/* Names the counts by what is known of their sources now, and gives up the record. */
+JournalRecord *open_slice_finish(OpenSlice *open, const OpenSliceNaming *naming);

@@ -1,0 +1,365 @@
+#include "daemon/stacks/unwind.h"
+
+#include "daemon/stacks/rule_cache.h"
+#include "kernel-interface/host/sysfs.h"
+
+#define LOOK_AHEAD_BYTES RULES_PREFETCH_MAX_BYTES
+/* The longest chain that fits a record, or else STACK_FRAMES_MAX, and two marks. */
+#define FRAMES_ROOM (UINT16_MAX / sizeof(uint64_t) + 2)
+
+struct Unwinder {
+    const UnwindParts *parts;
+    const RuleFinder *finder;
+    MappedCode *cut, *failed, *gap;
+    size_t chain_max; /* the kernel's limit on the frames that it follows */
+    Frame *frames;    /* for the sample in hand */
+    Frame *last;      /* the stack before it, outermost first, each with its own number as caller */
+    guint n_last;
+    uint64_t last_stamp;
+};
+
+Unwinder *unwinder_new(const UnwindParts *parts, const RuleFinder *finder) {
+    Unwinder *unwinder = g_new(Unwinder, 1);
+    *unwinder = (Unwinder){
+        .parts = parts,
+        .finder = finder,
+        .cut = mapped_code_new(IMAGE_LABEL, STACK_CUT),
+        .failed = mapped_code_new(IMAGE_LABEL, STACK_FAILED),
+        .gap = mapped_code_new(IMAGE_LABEL, STACK_GAP),
+        .chain_max = (size_t)sysfs_read_number("/proc/sys/kernel/perf_event_max_stack", 127),
+        .frames = g_new(Frame, FRAMES_ROOM),
+        .last = g_new(Frame, FRAMES_ROOM),
+    };
+    return unwinder;
+}
+
+void unwinder_free(Unwinder *unwinder) {
+    if (!unwinder)
+        return;
+    mapped_code_unref(unwinder->cut);
+    mapped_code_unref(unwinder->failed);
+    mapped_code_unref(unwinder->gap);
+    g_free(unwinder->frames);
+    g_free(unwinder->last);
+    g_free(unwinder);
+}
+
+static void add_frame(Unwind *unwind, MappedCode *code, uint64_t offset) {
+    unwind->frames[unwind->n_frames++] =
+        (Frame){offset, open_slice_code_number(unwind->open, code), 0};
+}
+
+static void add_user_frame(const Unwinder *unwinder, Unwind *unwind) {
+    MappedCode *code = unwind->code;
+    uint64_t offset = unwind->offset;
+    if (move_checks_apply(unwind->generated, code))
+        code = move_checks_stand_in(unwinder->parts->moves, unwind->open, unwind->generated, code,
+                                    &offset, unwind->time_ns);
+    add_frame(unwind, code, offset);
+}
+
+/* Sets the climb's source and offset. NULL if the address is in no code that we know of. */
+static const Mapping *locate(Unwinder *unwinder, Unwind *unwind, uint64_t address) {
+    const Mapping *mapping = unwind->space ? address_space_find(unwind->space, address) : NULL;
+    if (!mapping || mapping->code->kind == IMAGE_UNKNOWN)
+        return NULL;
+    MappedCode *code = mapping->code;
+    if (code->anonymous && unwind->generated) {
+        unwind->code = unwind->generated;
+        unwind->offset = jit_namer_mark(unwinder->parts->jit, unwind->open, unwind->code, address,
+                                        unwind->time_ns, JIT_CALLER);
+        return mapping;
+    }
+    /* A run of frames in one file counts once toward keeping it. */
+    if (code != unwind->code && mapped_code_is_file(code))
+        file_namer_touch(unwinder->parts->files, code, unwind->pid, unwind->open->stamp);
+    unwind->code = code;
+    unwind->offset = address - mapping->start + mapping->offset;
+    return mapping;
+}
+
+static bool ends_in_gap(const Unwind *unwind) {
+    return unwind->after_gap && unwind->after_gap == unwind->n_frames;
+}
+
+void unwind_finish(Unwinder *unwinder, Unwind *unwind, StepResult result) {
+    if (ends_in_gap(unwind)) {
+        unwind->n_frames--;
+        result = result == STEP_ROOT ? STEP_FAILED : result;
+    }
+    if (result != STEP_ROOT)
+        add_frame(unwind, result == STEP_CUT ? unwinder->cut : unwinder->failed, 0);
+    /* Stacks in a row share their outer frames, which spares those the tree's table. */
+    guint n = unwind->n_frames;
+    guint n_known = unwinder->last_stamp == unwind->open->stamp ? unwinder->n_last : 0;
+    Frame *last = unwinder->last;
+    unwinder->n_last = n;
+    unwinder->last_stamp = unwind->open->stamp;
+    unwind->key.caller = 0;
+    for (guint depth = 0; depth < n; depth++) {
+        Frame frame = unwind->frames[n - 1 - depth];
+        if (depth >= n_known || last[depth].offset != frame.offset ||
+            last[depth].image != frame.image) {
+            n_known = 0;
+            frame.caller = unwind->key.caller;
+            last[depth] = (Frame){frame.offset, frame.image,
+                                  stack_tree_add(unwind->open->record->stacks, &frame)};
+        }
+        unwind->key.caller = last[depth].caller;
+    }
+    open_slice_count(unwind->open, &unwind->key);
+}
+
+static void add_gap(const Unwinder *unwinder, Unwind *unwind) {
+    add_frame(unwind, unwinder->gap, 0);
+    unwind->after_gap = unwind->n_frames;
+}
+
+/* If the frame has no record, the frame pointer is an outer frame's, and the return address lies
+ * between it and the stack pointer. So where no word there could be one, the record is its own. */
+static bool may_lack_record(const Unwind *unwind, const Mapping *mapping) {
+    const FrameStep *step = &unwind->step;
+    if (step->on_chain || frame_step_has_link(step))
+        return step->on_chain || frame_step_link_is_ambiguous(step, mapping->start, mapping->end);
+    uint64_t end = step->registers[CFI_FP] - step->start;
+    for (uint64_t at = step->registers[CFI_SP] - step->start; at < end; at += sizeof(uint64_t))
+        if (at >= step->size ||
+            address_space_find(unwind->space, frame_step_word_as_call(step, at)))
+            return true;
+    return false;
+}
+
+/* Generated code that calls has a record, if its runtime keeps frame pointers at all; and its
+ * frames are full of stale return addresses. The exception is a trampoline, which does no more than
+ * align the stack, and lies between two frames in files. */
+static bool may_be_trampoline(const Unwind *unwind) {
+    const FrameStep *step = &unwind->step;
+    uint64_t place = step->registers[CFI_SP] + sizeof(uint64_t);
+    if (!unwind->calls_file || step->on_chain || place >= step->registers[CFI_FP])
+        return false;
+    const Mapping *caller =
+        address_space_find(unwind->space, frame_step_word_as_call(step, place - step->start));
+    return caller && mapped_code_is_file(caller->code);
+}
+
+static StepResult step_without_rule(const Unwinder *unwinder, Unwind *unwind,
+                                    const Mapping *mapping, bool is_file) {
+    FrameStep *step = &unwind->step;
+    bool in_doubt =
+        is_file || !step->after_call ? may_lack_record(unwind, mapping) : may_be_trampoline(unwind);
+    StepResult result =
+        step->on_chain ? STEP_CUT : frame_step_by_frame_pointer(step, mapping->start, mapping->end);
+    if (result == STEP_CUT)
+        result = frame_step_by_chain(step);
+    if (result == STEP_ON && in_doubt)
+        add_gap(unwinder, unwind);
+    return result;
+}
+
+/* Go's runtime leaves the frame pointer on the goroutine's stack, and Go's code always keeps it. A
+ * function there that has no record of its own has its return address out of reach. */
+static StepResult step_over_switch(const Unwinder *unwinder, Unwind *unwind, const CfiRule *rule) {
+    bool in_doubt = !rule->has_record || !unwind->step.after_call;
+    unwind->in_goroutine = true;
+    StepResult result = frame_step_by_chain(&unwind->step);
+    if (result == STEP_ON && in_doubt)
+        add_gap(unwinder, unwind);
+    return result;
+}
+
+static StepResult step_by_rule(const Unwinder *unwinder, Unwind *unwind, const CfiRule *rule) {
+    FrameStep *step = &unwind->step;
+    if ((rule->kind == CFI_SWITCH && (step->on_chain || !frame_step_owns_record(step, rule))) ||
+        (unwind->in_goroutine && (rule->kind == CFI_CALL || rule->kind == CFI_PUSHES)))
+        return step_over_switch(unwinder, unwind, rule);
+    if (step->on_chain)
+        return rule->kind == CFI_ROOT ? STEP_ROOT
+               : rule->has_record     ? frame_step_by_chain(step)
+                                      : STEP_CUT;
+    StepResult result = frame_step_by_rule(step, rule);
+    return result == STEP_CUT && frame_step_owns_record(step, rule) ? frame_step_by_chain(step)
+                                                                    : result;
+}
+
+/* A coroutine's first function is made to return somewhere. But without a table's word for it, an
+ * address that no call leads to is more likely a pointer that was taken for a return address. */
+static StepResult end_at_planted(Unwind *unwind) {
+    if (unwind->by_table || (!unwind->step.on_chain && unwind->step.registers[CFI_FP] == 0))
+        return STEP_ROOT;
+    unwind->n_frames -= unwind->step.after_call;
+    return STEP_FAILED;
+}
+
+/* NULL if it is not remembered; `wanted` then says what to ask about. */
+static const CfiRule *find_rule(const Unwinder *unwinder, Unwind *unwind) {
+    const FrameStep *step = &unwind->step;
+    unwind->wanted = unwind->offset - unwind->code->base;
+    const CfiRule *rule = rule_finder_find(unwinder->finder, &unwind->code->id, unwind->wanted);
+    if (!rule || rule->kind != CFI_BARE)
+        return rule;
+    unwind->wanted +=
+        !step->interrupted + (step->after_call ? CFI_FROM_RETURN_ADDRESS : CFI_FROM_INSTRUCTION);
+    return rule_finder_find(unwinder->finder, &unwind->code->id, unwind->wanted);
+}
+
+/* A rule that leads on from a call shows that its library is still there. Code that had moved there
+ * would get by on a leaf's rule, or on one that goes by the frame pointer, so those show nothing.
+ */
+static StepResult step_and_vouch(const Unwinder *unwinder, Unwind *unwind, const CfiRule *rule) {
+    const FrameStep *step = &unwind->step;
+    uint64_t sp = step->registers[CFI_SP], fp = step->registers[CFI_FP];
+    StepResult result = step_by_rule(unwinder, unwind, rule);
+    if (result == STEP_ON && !step->on_chain && step->registers[CFI_SP] > sp + sizeof sp &&
+        step->registers[CFI_SP] != fp + 2 * sizeof fp &&
+        address_space_find(unwind->space, frame_step_address(step)))
+        move_checks_note_unwound(unwind->open, &unwind->frames[unwind->n_frames - 1],
+                                 unwind->time_ns);
+    return result;
+}
+
+static Wait step(Unwinder *unwinder, Unwind *unwind, const Mapping *mapping, StepResult *result) {
+    static const CfiRule none = {.kind = CFI_NONE};
+    const MappedCode *code = unwind->code;
+    if (mapped_code_is_pending(code))
+        return WAITS_FOR_IMAGE;
+    bool has_rules = code->kind == IMAGE_FILE || code->kind == IMAGE_VDSO;
+    const CfiRule *rule = has_rules ? find_rule(unwinder, unwind) : &none;
+    if (!rule && !rule_finder_gave_up(unwinder->finder, &code->id))
+        return WAITS_FOR_RULE;
+    if (!rule) {
+        *result = STEP_CUT;
+        return WAITS_FOR_NOTHING;
+    }
+
+    /* A handler returns to the very start of the trampoline, which no call precedes. */
+    if ((rule->kind == CFI_SIGNAL || rule->kind == CFI_PLANTED) && unwind->n_frames > 0) {
+        Frame *frame = &unwind->frames[unwind->n_frames - 1];
+        frame->offset += unwind->step.after_call && frame->offset == unwind->offset;
+    }
+    /* Nothing says that a file which could not be read keeps frame pointers. */
+    if (code->kind == IMAGE_UNVERIFIED)
+        *result = STEP_FAILED;
+    else if (rule->kind == CFI_CLEARED && !unwind->step.on_chain &&
+             unwind->step.registers[CFI_FP] == 0)
+        *result = STEP_ROOT;
+    else if (rule->kind == CFI_NONE || rule->kind == CFI_CLEARED)
+        *result = step_without_rule(unwinder, unwind, mapping, has_rules);
+    else if (rule->kind == CFI_PLANTED)
+        *result = end_at_planted(unwind);
+    else if (unwind->generated && unwind->step.after_call && unwind->wanted < CFI_OFFSET_LIMIT)
+        *result = step_and_vouch(unwinder, unwind, rule);
+    else
+        *result = step_by_rule(unwinder, unwind, rule);
+    unwind->calls_file = has_rules;
+    unwind->by_table = rule->kind != CFI_NONE && unwind->wanted < CFI_OFFSET_LIMIT;
+    return WAITS_FOR_NOTHING;
+}
+
+/* Each frame needs its rule before the next is known, and both the stack and the table are cold.
+ * `*seen` is how much of the snapshot has been looked through for addresses in this mapping. */
+static void look_ahead(const Unwinder *unwinder, const FrameStep *step, const Mapping *mapping,
+                       uint64_t *seen) {
+    uint64_t at = step->registers[CFI_SP] - step->start;
+    if (at >= step->size || at + LOOK_AHEAD_BYTES / 2 <= *seen)
+        return;
+    uint64_t from = MAX(at, *seen);
+    *seen = MIN(at + LOOK_AHEAD_BYTES, step->size);
+    for (uint64_t line = *seen; line < MIN(*seen + LOOK_AHEAD_BYTES, step->size); line += 64)
+        __builtin_prefetch(step->bytes + line);
+    if (from < *seen)
+        rule_finder_prefetch(unwinder->finder, mapping, step->bytes + from, *seen - from);
+}
+
+static Wait ascend(Unwinder *unwinder, Unwind *unwind) {
+    StepResult result = STEP_ON;
+    const Mapping *mapping = NULL;
+    uint64_t seen = 0;
+    while (result == STEP_ON) {
+        uint64_t address = frame_step_address(&unwind->step);
+        if (mapping && address - mapping->start < mapping->end - mapping->start &&
+            unwind->code == mapping->code) {
+            unwind->offset = address - mapping->start + mapping->offset;
+        } else {
+            mapping = locate(unwinder, unwind, address);
+            seen = 0;
+        }
+        if (!mapping || unwind->n_frames >= STACK_FRAMES_MAX) {
+            result = mapping || (unwind->space && address_space_overflowed(unwind->space))
+                         ? STEP_CUT
+                         : STEP_FAILED;
+            break;
+        }
+        if (!unwind->noted)
+            add_user_frame(unwinder, unwind);
+        unwind->noted = true;
+        look_ahead(unwinder, &unwind->step, mapping, &seen);
+        Wait wait = step(unwinder, unwind, mapping, &result);
+        if (wait != WAITS_FOR_NOTHING)
+            return wait;
+        unwind->noted = false;
+    }
+    unwind_finish(unwinder, unwind, result);
+    return WAITS_FOR_NOTHING;
+}
+
+/* The chain begins with the sample's own address. Hidden addresses make one frame at most. */
+static void add_kernel_frames(const Unwinder *unwinder, Unwind *unwind, const SampleStack *stack) {
+    const KernelMap *kernel = unwinder->parts->kernel;
+    for (size_t i = 1; i < stack->n_kernel && !kernel_map_is_restricted(kernel); i++) {
+        uint64_t offset;
+        MappedCode *code = kernel_map_locate(kernel, stack->kernel[i] - 1, &offset);
+        if (code == kernel->dynamic)
+            offset = timed_offset_make(unwind->open, offset, unwind->time_ns, TIMED_COARSELY);
+        add_frame(unwind, code, offset);
+    }
+}
+
+/* A 32-bit program has only the chain, and nothing shows that each of its frames has a record. */
+static void add_user_chain(Unwinder *unwinder, Unwind *unwind, const SampleStack *stack) {
+    for (size_t i = unwind->noted ? 1 : 0;
+         i < stack->n_user && unwind->n_frames < STACK_FRAMES_MAX &&
+         locate(unwinder, unwind, stack->user[i] - (i > 0));
+         i++) {
+        if (i == 1)
+            add_gap(unwinder, unwind);
+        add_user_frame(unwinder, unwind);
+    }
+}
+
+/* io_uring's workers, and a task that has given up its memory, have registers of no meaning. */
+static bool has_user_frames(const SampleStack *stack, const FrameStep *step) {
+    return stack->has_user_side && (!stack->registers || step->registers[CFI_PC] != 0);
+}
+
+Wait unwind_begin(Unwinder *unwinder, Unwind *unwind, const Sample *sample) {
+    const SampleStack *stack = &sample->stack;
+    unwind->frames = unwinder->frames;
+    unwind->noted = sample->mode == MODE_USER;
+    if (sample->mode == MODE_KERNEL)
+        add_kernel_frames(unwinder, unwind, stack);
+    if (stack->registers)
+        frame_step_begin(&unwind->step, stack, sample->mode);
+    else if (sample->stacks == STACKS_FRAME_POINTERS)
+        add_user_chain(unwinder, unwind, stack);
+
+    if (stack->n_kernel >= unwinder->chain_max)
+        unwind_finish(unwinder, unwind, STEP_CUT);
+    else if (!has_user_frames(stack, &unwind->step))
+        unwind_finish(unwinder, unwind, sample->mode == MODE_USER ? STEP_FAILED : STEP_ROOT);
+    else if (!stack->registers)
+        unwind_finish(unwinder, unwind, STEP_FAILED);
+    else
+        return ascend(unwinder, unwind);
+    return WAITS_FOR_NOTHING;
+}
+
+void unwind_suspend(Unwind *unwind) {
+    unwind->frames = g_memdup2(unwind->frames, unwind->n_frames * sizeof(Frame));
+}
+
+Wait unwind_resume(Unwinder *unwinder, Unwind *unwind) {
+    g_autofree Frame *own = unwind->frames;
+    unwind->frames =
+        own ? memcpy(unwinder->frames, own, unwind->n_frames * sizeof *own) : unwinder->frames;
+    return ascend(unwinder, unwind);
+}

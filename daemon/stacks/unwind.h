@@ -1,0 +1,50 @@
+/* Takes one sample up its stack, as far as what is known allows, and counts it at the top. */
+#pragma once
+
+#include "daemon/stacks/frame_step.h"
+#include "daemon/stacks/rule_finder.h"
+#include "daemon/stacks/unwind_queue.h"
+
+typedef enum {
+    WAITS_FOR_NOTHING,
+    WAITS_FOR_IMAGE,
+    WAITS_FOR_RULE,
+} Wait;
+
+/* A sample on its way up its stack. */
+typedef struct {
+    OpenSlice *open;
+    RecordCount key;
+    uint64_t time_ns;
+    pid_t pid;
+    AddressSpace *space; /* as it was then */
+    MappedCode *generated;
+    Frame *frames; /* innermost first, with the numbers of sources for images */
+    guint n_frames;
+    guint after_gap; /* how many there were when the latest STACK_GAP had been added */
+
+    FrameStep step;
+    bool noted;       /* the walk's present frame is in `frames`, or is the sample's own */
+    MappedCode *code; /* of that frame */
+    uint64_t offset;
+    uint64_t wanted;   /* what to ask about, when it waits for a rule */
+    bool in_goroutine; /* the chain has led across a switch of stacks */
+    bool calls_file;   /* the frame before that one is in a file */
+    bool by_table;     /* an unwind table led from there */
+} Unwind;
+
+typedef struct Unwinder Unwinder;
+
+/* Borrows both. */
+Unwinder *unwinder_new(const UnwindParts *parts, const RuleFinder *finder);
+void unwinder_free(Unwinder *unwinder);
+
+/* The climber has room for the frames of one climb, which is in hand until it ends or is put aside.
+ * A climb that waits for nothing has been counted. The caller sets whose sample it is, and
+ * `source`. */
+Wait unwind_begin(Unwinder *unwinder, Unwind *unwind, const Sample *sample);
+/* Gives it a copy of its frames, to be freed if it is never resumed. */
+void unwind_suspend(Unwind *unwind);
+Wait unwind_resume(Unwinder *unwinder, Unwind *unwind);
+/* Counts it with the frames that it has. */
+void unwind_finish(Unwinder *unwinder, Unwind *unwind, StepResult result);

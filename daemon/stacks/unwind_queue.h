@@ -1,0 +1,42 @@
+/* Gives samples their call stacks, and counts them.
+ *
+ * With remembered rules a stack is unwound where it lies in the ring. Otherwise what is left of it
+ * is copied and waits, for a worker to identify an image or find a rule; its tally waits with it.
+ * A sample that cannot wait, for room or for time, is counted with a cut stack. */
+#pragma once
+
+#include "daemon/naming/files.h"
+#include "daemon/naming/jit.h"
+#include "daemon/naming/move_checks.h"
+#include "daemon/slice/open_slice.h"
+#include "daemon/tracking/kernel_map.h"
+
+#define STACK_FRAMES_MAX 1024
+#define STACK_WAIT_NS (15 * NS_PER_SECOND)
+/* For the samples that wait. */
+#define STACK_QUEUE_BYTES (16 * MIB)
+#define STACK_QUEUE_BYTES_PER_CPU (512 * KIB)
+#define STACK_QUEUE_BYTES_MAX (48 * MIB)
+
+typedef struct {
+    Pool *pool;
+    const KernelMap *kernel;
+    FileNamer *files;
+    JitNamer *jit;
+    MoveChecks *moves;
+    void (*progress)(void *data); /* called when a job has ended */
+    void *data;
+} UnwindParts;
+
+typedef struct UnwindQueue UnwindQueue;
+
+UnwindQueue *unwind_queue_new(const UnwindParts *parts);
+void unwind_queue_free(UnwindQueue *unwinds); /* after the pool, and before the tallies */
+
+/* `key` is the sample's count but for its caller, and in `source`. `process` is NULL if it is not
+ * known. */
+void unwind_queue_count(UnwindQueue *unwinds, OpenSlice *open, const RecordCount *key,
+                        MappedCode *code, const Sample *sample, const Process *process);
+
+/* Takes waiting samples as far as they can go. Call it after a drain, and when a job has ended. */
+void unwind_queue_resume(UnwindQueue *unwinds);

@@ -1,0 +1,25 @@
+/* Gives the rings of all CPUs one order: a sample is passed on when every task record and snapshot
+ * before it has been, and none after it. Samples are not ordered among themselves. */
+#pragma once
+
+#include "daemon/tracking/snapshot.h"
+#include "kernel-interface/sampling/drain.h"
+
+typedef struct {
+    SampleHandler *sample;
+    TaskRecordHandler *record; /* a TASK_LOST with a count of 0 says that a loss may begin */
+    void (*snapshot)(const Snapshot *snapshot, void *data);
+} EventOrderHandlers;
+
+typedef struct EventOrder EventOrder;
+
+EventOrder *event_order_new(const EventOrderHandlers *handlers, void *data);
+void event_order_free(EventOrder *order);
+
+/* Takes it, for the next drain that reaches its time. It is dropped if too many bytes wait, and
+ * sooner if it is large; its process is then read again when it is sampled. */
+void event_order_add_snapshot(EventOrder *order, Snapshot *snapshot);
+
+/* `until_ns` must not be in the future. A record that a sample depends on was written before the
+ * sample was taken, so it is then in its ring. */
+void event_order_drain(EventOrder *order, Sampler *sampler, uint64_t until_ns);

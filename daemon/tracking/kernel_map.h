@@ -1,0 +1,59 @@
+/* Where the kernel's code lies. Its own text stays put, so samples there get their offset at once.
+ * Modules and BPF programs come and go without a record, so their samples keep their address until
+ * the slice closes, and are then matched with what is loaded. A sample keeps its time too, and is
+ * given only to code that is known to have been there by then. */
+#pragma once
+
+#include "daemon/slice/timed_offset.h"
+#include "daemon/workers/pool.h"
+
+typedef struct {
+    MappedCode *text;    /* a label while addresses are hidden from us */
+    MappedCode *dynamic; /* all the rest */
+    MappedCode *vdso;
+    AddressRange text_range;
+
+    /* Private. */
+    Pool *pool;
+    GArray *idle;       /* AddressRange */
+    GArray *regions;    /* KernelRegion, by address, at the last look */
+    uint64_t looked_ns; /* when that look had ended */
+    uint64_t uevents;   /* their count from before it */
+    bool refreshing;
+    int64_t save_pause_us; /* not 0 while an index waits for room on the disk */
+} KernelMap;
+
+KernelMap *kernel_map_new(Pool *pool);
+void kernel_map_free(KernelMap *map); /* after the pool */
+
+/* Has the kernel and vDSO identified, and then calls `done`. */
+void kernel_map_load(KernelMap *map, void (*done)(void *data), void *data);
+
+static inline bool kernel_map_is_restricted(const KernelMap *map) {
+    return map->text_range.end == 0;
+}
+
+/* The source that holds a kernel address, and what to count as the offset in it. In `dynamic` that
+ * is the address, which must be made a timed offset. */
+static inline MappedCode *kernel_map_locate(const KernelMap *map, uint64_t address,
+                                            uint64_t *offset) {
+    bool in_text = address >= map->text_range.start && address < map->text_range.end;
+    *offset = in_text                         ? address - map->text_range.start
+              : kernel_map_is_restricted(map) ? 0
+                                              : address;
+    return in_text || kernel_map_is_restricted(map) ? map->text : map->dynamic;
+}
+
+/* For a sample of the idle task. Where addresses are hidden, all of them count as idle. */
+bool kernel_map_is_idle(const KernelMap *map, uint64_t address);
+
+/* Looks again if a module may have been loaded, so that few of its samples precede a look. */
+void kernel_map_refresh(KernelMap *map);
+
+/* Calls `done` with a new array of the regions that hold those timed offsets (uint64_t; spoilt). */
+typedef void RegionsDone(GArray *regions, void *data);
+void kernel_map_look(KernelMap *map, GArray *addresses, RegionsDone *done, void *data);
+/* The region that certainly had the sample, or NULL. If found, `*timed` becomes the offset in it.
+ */
+const KernelRegion *kernel_region_of_sample(const GArray *regions, const OpenSlice *open,
+                                            uint64_t *timed);

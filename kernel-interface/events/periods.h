@@ -1,0 +1,22 @@
+/* From a rate in Hz to the fixed period that gives it, within 1%, on a busy CPU. */
+#pragma once
+
+#include "kernel-interface/events/events.h"
+
+typedef struct {
+    uint64_t period;
+    uint32_t rate_hz;     /* 0 if the period was given */
+    uint64_t interval_ns; /* between samples at that rate; see lockstep.h */
+    bool guessed;         /* the event's own rate is not known, so the period wants retuning */
+    bool of_cycles;
+} Pace;
+
+/* Adds a message to `notices` if what was asked for is past the kernel's limit. */
+Pace pace_choose(const EventRequest *request, const EventCode *code, uint32_t default_rate_hz,
+                 GPtrArray *notices);
+
+/* The period for the next slice, after one in which `count` events took `busy_ns` of CPU time. It
+ * is the old one unless the slice says enough, and the rate was far off. */
+uint64_t pace_retune(const Pace *pace, double count, uint64_t busy_ns);
+
+uint32_t pace_max_rate_hz(void);

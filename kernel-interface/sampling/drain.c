@@ -1,0 +1,91 @@
+#include "kernel-interface/sampling/drain.h"
+
+#include <sys/epoll.h>
+
+#include "lib/base/units.h"
+
+/* The kernel ends a throttling at its next tick. An event that was not running then, on an idle CPU
+ * or in a sleeping task, reports the end much later, though it missed nothing meanwhile. */
+#define THROTTLE_MAX_NS (10 * NS_PER_MS)
+
+void drain_acknowledge(Sampler *sampler) {
+    struct epoll_event events[64];
+    epoll_wait(sampler->poll_fd, events, G_N_ELEMENTS(events), 0);
+}
+
+/* Returns whether the ring was full at any time before it was released. */
+static bool drain_task_ring(SamplerCpu *cpu, uint64_t until_ns, TaskRecordHandler *handle,
+                            void *data) {
+    Ring *ring = &cpu->task_ring;
+    uint64_t first = ring->tail;
+    ring_refresh(ring);
+    for (const struct perf_event_header *header; (header = ring_peek(ring));) {
+        TaskRecord record;
+        if (task_record_decode(header, &record)) {
+            if (record.time_ns >= until_ns)
+                break;
+            cpu->last_record_ns = record.time_ns;
+            handle(&record, data);
+        }
+        ring_advance(ring, header);
+    }
+    ring_refresh(ring);
+    ring_release(ring);
+    return ring->size - (ring->head - first) < TASK_RECORD_MAX_BYTES;
+}
+
+uint64_t drain_task_records(Sampler *sampler, uint64_t until_ns, TaskRecordHandler *handle,
+                            void *data) {
+    uint64_t loss_ns = UINT64_MAX;
+    for (guint i = 0; i < sampler->cpus->len; i++) {
+        SamplerCpu *cpu = sampler->cpus->pdata[i];
+        if (drain_task_ring(cpu, until_ns, handle, data))
+            loss_ns = MIN(loss_ns, cpu->last_record_ns);
+    }
+    return loss_ns;
+}
+
+static bool find_meter(const Sampler *sampler, const SamplerCpu *cpu, Sample *sample) {
+    for (sample->meter = 0; sample->meter < sampler->meters->len; sample->meter++)
+        if (cpu->counters[sample->meter].id == sample->event_id)
+            return true;
+    return false;
+}
+
+static void note_throttling(Sampler *sampler, SamplerCpu *cpu, const Sample *record, bool begins) {
+    Counter *counter = &cpu->counters[record->meter];
+    if (!begins && counter->throttled_at_ns)
+        sampler_meter(sampler, record->meter)->throttled_ns +=
+            MIN(record->time_ns - counter->throttled_at_ns, THROTTLE_MAX_NS);
+    counter->throttled_at_ns = begins ? record->time_ns : 0;
+}
+
+uint64_t drain_samples(Sampler *sampler, SamplerCpu *cpu, uint64_t until_ns, SampleHandler *handle,
+                       void *data) {
+    Ring *ring = &cpu->sample_ring;
+    if (!ring->control)
+        return UINT64_MAX;
+    uint64_t next_ns = UINT64_MAX;
+    Sample sample = {.cpu = cpu->number, .stacks = sampler->stacks};
+    ring_refresh(ring);
+    for (const struct perf_event_header *header; (header = ring_peek(ring));) {
+        SampleRecordType type = sample_decode(header, &sample);
+        if (type == SAMPLE_RECORD_SAMPLE && sample.time_ns >= until_ns) {
+            next_ns = sample.time_ns;
+            break;
+        }
+        if (header->size > RING_PREFETCH_BYTES)
+            ring_prefetch_next(ring, header);
+        if (type == SAMPLE_RECORD_LOST)
+            cpu->lost_in_records += sample.address;
+        else if (type == SAMPLE_RECORD_OTHER || !find_meter(sampler, cpu, &sample))
+            cpu->lost_in_records += type == SAMPLE_RECORD_SAMPLE;
+        else if (type == SAMPLE_RECORD_SAMPLE)
+            handle(&sample, data);
+        else
+            note_throttling(sampler, cpu, &sample, type == SAMPLE_RECORD_THROTTLE);
+        ring_advance(ring, header);
+    }
+    ring_release(ring);
+    return next_ns;
+}

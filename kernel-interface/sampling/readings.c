@@ -1,0 +1,102 @@
+#include "kernel-interface/sampling/readings.h"
+
+#include "kernel-interface/host/sysfs.h"
+#include "kernel-interface/kernel.h"
+#include "lib/base/units.h"
+
+static CounterValue counter_advance(Counter *counter) {
+    CounterValue now, last = counter->last;
+    if (counter->fd < 0 || !counter_read(counter, &now))
+        return (CounterValue){0};
+    counter->last = now;
+    return (CounterValue){now.count - last.count, now.enabled_ns - last.enabled_ns,
+                          now.running_ns - last.running_ns, now.lost - last.lost};
+}
+
+/* A loss gets its record only when the ring has room and there is more to write. Since Linux 6.0
+ * the counters tell at once. */
+static uint64_t take_lost(SamplerCpu *cpu) {
+    uint64_t before = cpu->lost_reported;
+    cpu->lost_reported = MAX(cpu->lost_in_records, cpu->lost_in_counters);
+    return cpu->lost_reported - before;
+}
+
+static bool is_online(const SamplerCpu *cpu) {
+    g_autoptr(GArray) online = sysfs_online_cpus();
+    for (guint i = 0; online && i < online->len; i++)
+        if (g_array_index(online, int, i) == cpu->number)
+            return true;
+    return !online;
+}
+
+static void read_cpu(Sampler *sampler, SamplerCpu *cpu, uint64_t elapsed_ns, CounterValue *sums,
+                     SamplerReading *reading) {
+    CounterValue tasks = counter_advance(&cpu->tasks);
+    for (uint32_t m = 0; m < sampler->meters->len; m++) {
+        if (cpu->counters[m].fd < 0)
+            continue;
+        CounterValue delta = counter_advance(&cpu->counters[m]);
+        /* A followed task's events count as enabled also while it runs on another CPU. The event
+         * for task records is never multiplexed, so it tells the time on this one. */
+        sums[m].enabled_ns += sampler->follow ? tasks.running_ns : delta.enabled_ns;
+        sums[m].running_ns += delta.running_ns;
+        sums[m].count += delta.count;
+        cpu->lost_in_counters += delta.lost;
+    }
+    reading->lost += take_lost(cpu);
+    if (tasks.enabled_ns < elapsed_ns && sampler_cpu_is_dead(sampler, cpu) && is_online(cpu)) {
+        reading->gap_ns += elapsed_ns - tasks.enabled_ns;
+        /* A suspend takes CPUs away with no uevent, so have the next look made regardless. */
+        sampler->hotplug_mark[0] = '\0';
+    }
+}
+
+static void retune(Sampler *sampler, uint32_t index, const CounterValue *sum, uint64_t busy_ns) {
+    SamplerMeter *meter = sampler_meter(sampler, index);
+    if (sampler->keeps_periods || sum->running_ns == 0)
+        return;
+    double count = (double)sum->count * (double)sum->enabled_ns / (double)sum->running_ns;
+    if (meter->code.cpus)
+        busy_ns = busy_ns / MAX(sampler->cpus->len, meter->code.cpus->len) * meter->code.cpus->len;
+    uint64_t period = pace_retune(&meter->pace, count, busy_ns);
+    if (period == meter->pace.period)
+        return;
+    /* x86 refuses too short a period for some events, on all their CPUs alike. */
+    for (guint i = 0; i < sampler->cpus->len; i++) {
+        const SamplerCpu *cpu = sampler->cpus->pdata[i];
+        if (cpu->counters[index].fd >= 0 &&
+            kernel_perf_ioctl(cpu->counters[index].fd, PERF_EVENT_IOC_PERIOD, (uintptr_t)&period) ==
+                0)
+            meter->pace.period = period;
+    }
+}
+
+static MeterReading reading_of(SamplerMeter *meter, const CounterValue *sum) {
+    MeterReading reading = {meter->pace.period, sum->enabled_ns, sum->running_ns, 0};
+    /* Counters are read one after another, which makes for small differences that mean nothing. */
+    if (meter->code.type == PERF_TYPE_SOFTWARE || sum->running_ns > sum->enabled_ns / 1000 * 999)
+        reading.enabled_ns = reading.running_ns;
+    if (meter->throttled_ns > 0) {
+        /* Any other event was coming at least as fast as the kernel's limit. */
+        uint64_t between_ns = meter->code.unit == EVENT_COUNTS_NANOSECONDS
+                                  ? meter->pace.period
+                                  : MAX(NS_PER_SECOND / pace_max_rate_hz(), 1);
+        reading.throttled = MAX(meter->throttled_ns / between_ns, 1);
+    }
+    meter->throttled_ns = 0;
+    return reading;
+}
+
+SamplerReading sampler_read(Sampler *sampler, uint64_t elapsed_ns, uint64_t busy_ns,
+                            MeterReading *readings) {
+    SamplerReading reading = {.gap_ns = sampler->gap_ns};
+    sampler->gap_ns = 0;
+    g_autofree CounterValue *sums = g_new0(CounterValue, sampler->meters->len);
+    for (guint i = 0; i < sampler->cpus->len; i++)
+        read_cpu(sampler, sampler->cpus->pdata[i], elapsed_ns, sums, &reading);
+    for (uint32_t m = 0; m < sampler->meters->len; m++) {
+        readings[m] = reading_of(sampler_meter(sampler, m), &sums[m]);
+        retune(sampler, m, &sums[m], busy_ns);
+    }
+    return reading;
+}

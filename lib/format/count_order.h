@@ -1,0 +1,7 @@
+/* The order in which a record's counts are encoded. */
+#pragma once
+
+#include "lib/format/journal_record.h"
+
+/* Sorts an array of RecordCount by image, task, meter, CPU, offset and caller, in linear time. */
+void record_counts_sort(GArray *counts);

@@ -1,0 +1,50 @@
+/* One slice's samples, gathered in any order and encoded as a record of the journal.
+ *
+ * Fill `manifest` with a host, tasks, images and one slice, then add counts. The writer sets the
+ * slice's run and sequence; the totals of meters and images are derived from the counts.
+ *
+ * Counts that are already in order can be packed instead, which takes a tenth of the memory. */
+#pragma once
+
+#include "lib/format/counts.h"
+#include "lib/format/stack_tree.h"
+
+typedef struct {
+    uint64_t offset;
+    uint64_t samples;
+    uint32_t image, task;
+    uint32_t caller;
+    int16_t cpu; /* or CPU_ANY */
+    uint16_t meter;
+} RecordCount;
+
+typedef struct {
+    Manifest *manifest;
+    StackTree *stacks;
+    GArray *counts; /* RecordCount; those with equal keys are summed */
+
+    /* Private. */
+    GString *packed_counts, *packed_stacks; /* NULL, or in place of `counts` and `stacks` */
+} JournalRecord;
+
+JournalRecord *journal_record_new(void);
+void journal_record_free(JournalRecord *record);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(JournalRecord, journal_record_free)
+
+typedef struct RecordPacker RecordPacker;
+
+/* For a record that has all but its counts. Add the groups in the order of their images. Finishing
+ * frees the packer, packs the stacks too, and leaves `stacks` empty. */
+RecordPacker *record_packer_new(JournalRecord *record);
+void record_packer_add(RecordPacker *packer, uint32_t image, const CountGroup *group);
+void record_packer_finish(RecordPacker *packer);
+
+/* Sorts the counts. May be called again, with the same result. */
+GString *journal_record_encode(JournalRecord *record);
+
+uint64_t journal_record_samples(const JournalRecord *record);
+uint64_t journal_record_memory_bytes(const JournalRecord *record); /* roughly */
+/* Moves the least sampled images' counts to LABEL_OVERFLOW, until at most `most` have any. */
+void journal_record_limit_images(JournalRecord *record, uint32_t most);
+/* The same slice with all its samples counted as lost. */
+JournalRecord *journal_record_new_lost(const JournalRecord *record);

@@ -1,0 +1,36 @@
+/* The call stacks of a part, as one tree. A count names the frame that called it, and each frame
+ * its own caller, up to frame 0, which stands for no frame. A frame's number is above its
+ * caller's. */
+#pragma once
+
+#include "lib/format/block.h"
+#include "lib/format/manifest.h"
+
+/* A stack that did not reach its root has an IMAGE_LABEL with one of these paths as its outermost
+ * frame. */
+#define STACK_CUT "[stack cut]"       /* the snapshot, the depth or the queue ran out */
+#define STACK_FAILED "[stack failed]" /* no unwind data, or a bad frame */
+/* This one lies between two frames, where one or more callers may be missing. */
+#define STACK_GAP "[stack gap]"
+
+typedef struct {
+    uint64_t offset; /* inside the call instruction */
+    uint32_t image;  /* index into the manifest */
+    uint32_t caller;
+} Frame;
+
+typedef struct StackTree StackTree;
+
+StackTree *stack_tree_new(void);
+void stack_tree_free(StackTree *tree);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(StackTree, stack_tree_free)
+
+/* The frame's number; a new one only if the tree has no equal frame. O(1). */
+uint32_t stack_tree_add(StackTree *tree, const Frame *frame);
+/* Frames are numbered from 1 to this. */
+uint32_t stack_tree_size(const StackTree *tree);
+const Frame *stack_tree_frame(const StackTree *tree, uint32_t number);
+
+void stack_tree_encode(const StackTree *tree, GString *out);
+void stack_tree_encode_with(const StackTree *tree, GString *out, BlockEffort effort);
+StackTree *stack_tree_read(Extent extent, const Manifest *manifest, GError **error);

@@ -1,0 +1,79 @@
+#include "lib/query/offset_sums.h"
+
+#include <glib.h>
+
+#define SMALL_CAPACITY 65536 /* below this, moving cells costs more than spare room does */
+#define DIGIT_BITS 9
+#define DIGIT_MASK ((1U << DIGIT_BITS) - 1)
+
+/* The cell with that key, or the free one where it belongs. A free cell has no samples. */
+static inline Cell *find(const OffsetSums *offset_sums, const Cell *key) {
+    for (size_t i = offset_sums_home(offset_sums, key);; i++) {
+        Cell *cell = &offset_sums->cells[i & (offset_sums->capacity - 1)];
+        if (!cell->amount.samples || (cell->offset == key->offset && cell->origin == key->origin &&
+                                      cell->event == key->event))
+            return cell;
+    }
+}
+
+static void grow(OffsetSums *offset_sums) {
+    OffsetSums old = *offset_sums;
+    offset_sums->capacity = MAX(16, old.capacity * (old.capacity < SMALL_CAPACITY ? 4 : 2));
+    /* With calloc(), a fresh page would fault twice: when find() reads it, and when it is written.
+     */
+    offset_sums->cells = g_new(Cell, offset_sums->capacity);
+    memset(offset_sums->cells, 0, offset_sums->capacity * sizeof(Cell));
+    for (size_t i = 0; i < old.capacity; i++)
+        if (old.cells[i].amount.samples)
+            *find(offset_sums, &old.cells[i]) = old.cells[i];
+    g_free(old.cells);
+}
+
+void offset_sums_add(OffsetSums *offset_sums, const Cell *cell) {
+    if (offset_sums->n_cells * 4 >= offset_sums->capacity * 3)
+        grow(offset_sums);
+    Cell *found = find(offset_sums, cell);
+    if (found->amount.samples) {
+        amount_add(&found->amount, cell->amount);
+    } else if (cell->amount.samples) {
+        *found = *cell;
+        offset_sums->n_cells++;
+    }
+}
+
+static void sort_by_digit(const Cell *from, Cell *to, size_t n, unsigned shift) {
+    size_t starts[DIGIT_MASK + 2] = {0};
+    for (size_t i = 0; i < n; i++)
+        starts[(from[i].offset >> shift & DIGIT_MASK) + 1]++;
+    for (size_t digit = 0; digit < DIGIT_MASK; digit++)
+        starts[digit + 1] += starts[digit];
+    for (size_t i = 0; i < n; i++)
+        to[starts[from[i].offset >> shift & DIGIT_MASK]++] = from[i];
+}
+
+/* A radix sort: offsets have three or four bytes, and qsort() would be a third of a report. */
+void offset_sums_sort(OffsetSums *offset_sums) {
+    if (offset_sums->capacity == offset_sums->n_cells) /* as no table is, but a sorted one */
+        return;
+    size_t n = 0;
+    uint64_t used_bits = 0;
+    for (size_t i = 0; i < offset_sums->capacity; i++) {
+        Cell cell = offset_sums->cells[n] = offset_sums->cells[i];
+        used_bits |= cell.offset;
+        n += cell.amount.samples != 0;
+    }
+    offset_sums->capacity = offset_sums->n_cells = n;
+    Cell *spare = g_new(Cell, n);
+    for (unsigned shift = 0; shift < 64 && used_bits >> shift; shift += DIGIT_BITS) {
+        Cell *sorted = spare;
+        sort_by_digit(offset_sums->cells, sorted, n, shift);
+        spare = offset_sums->cells;
+        offset_sums->cells = sorted;
+    }
+    g_free(spare);
+}
+
+void offset_sums_clear(OffsetSums *offset_sums) {
+    g_free(offset_sums->cells);
+    *offset_sums = (OffsetSums){0};
+}

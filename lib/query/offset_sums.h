@@ -1,0 +1,48 @@
+/* One image's samples, summed by offset before anything is named. Every count of every selected
+ * slice passes through offset_sums_add(), so this is a flat table of its own. Zero is an empty
+ * tally. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "lib/base/hash.h"
+
+typedef struct {
+    uint64_t samples;
+    uint64_t count; /* of events: samples times their weights */
+} Amount;
+
+typedef struct {
+    uint64_t offset;
+    uint32_t origin, event;
+    Amount amount;
+} Cell;
+
+typedef struct {
+    Cell *cells;
+    size_t n_cells, capacity;
+} OffsetSums;
+
+static inline void amount_add(Amount *sum, Amount amount) {
+    sum->samples += amount.samples;
+    sum->count += amount.count;
+}
+
+/* Where the search for a cell starts, in a tally that has some. */
+static inline size_t offset_sums_home(const OffsetSums *offset_sums, const Cell *key) {
+    uint64_t hash = hash_pair(key->offset, (uint64_t)key->origin << 32 | key->event);
+    return hash >> (__builtin_clzll(offset_sums->capacity) + 1);
+}
+
+#define OFFSET_SUMS_LOOK_AHEAD 12
+/* Announces a cell that many additions early, since a large tally misses the cache at each. */
+static inline void offset_sums_expect(const OffsetSums *offset_sums, Cell key) {
+    if (offset_sums->cells)
+        __builtin_prefetch(&offset_sums->cells[offset_sums_home(offset_sums, &key)], 1);
+}
+
+void offset_sums_add(OffsetSums *offset_sums, const Cell *cell);
+/* Leaves the cells at the start of `cells`, by offset. Nothing may be added afterwards. */
+void offset_sums_sort(OffsetSums *offset_sums);
+void offset_sums_clear(OffsetSums *offset_sums);

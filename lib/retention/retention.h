@@ -1,0 +1,64 @@
+/* Keeps a store within its limits: appends and seals through its writer, folds and removes as
+ * plan.h decides, and grants images their room. The store's allocated blocks stay under the cap at
+ * every moment, unfinished files included, unless it was over the cap to begin with.
+ *
+ * `now_ns` is what the slices' times are compared with. Every call may wait for the disk, and those
+ * that seal may fold a day. Only the writer's thread may call. */
+#pragma once
+
+#include "lib/retention/fold.h"
+#include "lib/retention/plan.h"
+#include "lib/store/image_quota.h"
+#include "lib/store/saved.h"
+#include "lib/store/writer.h"
+
+typedef struct Retention Retention;
+
+/* Adds to a set of ImageId the images that slices yet to be appended may refer to. */
+typedef void ImagesInUse(GHashTable *ids, void *data);
+
+/* Borrows the writer. Grants images their first room, and removes nothing yet. `in_use` may be
+ * NULL.
+ */
+Retention *retention_new(int store_fd, const char *path, StoreWriter *writer,
+                         const RetentionLimits *limits, ImagesInUse *in_use, void *data);
+void retention_free(Retention *retention);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Retention, retention_free)
+
+/* Seals first if the journal has used its room. The samples of a slice that is larger than all of
+ * that room are stored as lost. */
+bool retention_append(Retention *retention, JournalRecord *record, int64_t now_ns, GError **error);
+/* Fails with ERROR_OVER_QUOTA instead. */
+bool retention_append_if_room(Retention *retention, JournalRecord *record, GError **error);
+/* A fold takes seconds. Now and then it calls `pause`, with the data of `in_use`, which may call
+ * retention_append_if_room() and sync the writer; but not while a slice waits for the seal. */
+void retention_set_pause(Retention *retention, FoldPause *pause);
+/* Seals the journal, and applies the limits. Only a failure to seal is an error. */
+bool retention_seal(Retention *retention, int64_t now_ns, GError **error);
+/* For when time passes and nothing is sealed. */
+void retention_apply(Retention *retention, int64_t now_ns);
+/* Seals and applies them, if they are new. */
+void retention_set_limits(Retention *retention, const RetentionLimits *limits, int64_t now_ns);
+
+/* Saving and resetting seal first. Saving fails if the range is empty or would not fit. */
+bool retention_save(Retention *retention, const char *name, SavedRange range, int64_t now_ns,
+                    GError **error);
+bool retention_forget(Retention *retention, const char *name, int64_t now_ns, GError **error);
+bool retention_reset(Retention *retention, int64_t now_ns, GError **error);
+
+typedef struct {
+    uint64_t bytes;
+    int64_t from_ns, to_ns; /* both 0 if the store has no slice */
+    int64_t last_ns;        /* the end of the last part, which is to_ns unless the clock stepped */
+    Forecast forecast;
+    uint64_t lost; /* of slices that were too large */
+    /* Files of images that did not fit since the limits were set. */
+    uint64_t refused_names, refused_binaries, refused_images;
+} RetentionStatus;
+
+/* Cheap: follows what was written since the store was last measured. */
+RetentionStatus retention_status(const Retention *retention);
+/* The store as it was last measured; NULL if that failed. Lasts until the next call that writes. */
+const Store *retention_history(const Retention *retention);
+/* Messages on what was damaged or has failed since the last call. */
+GPtrArray *retention_take_warnings(Retention *retention);

@@ -1,0 +1,387 @@
+#include "lib/select/filter.h"
+
+#include <fnmatch.h>
+#include <stdlib.h>
+
+#include "lib/base/hash.h"
+#include "lib/base/nearest.h"
+#include "lib/lines/names.h"
+#include "lib/select/cgroups.h"
+#include "lib/select/named_file.h"
+
+#define CGROUP_MOUNT "/sys/fs/cgroup"
+#define COMM_LENGTH 15 /* the kernel cuts a process's name there */
+
+typedef enum {
+    MATCH_NONE,
+    MATCH_LOOSE,
+    MATCH_EXACT,
+} Match;
+
+typedef struct {
+    char *text;
+    char *resolved;       /* the same in the form that a store has, or NULL */
+    bool is_file;         /* that is a program or a library on this machine */
+    GHashTable *programs; /* the paths of programs that were started by this name; or NULL */
+    guint64 low, high;
+    Match best;
+} Pattern;
+
+struct Filter {
+    Selector selector;
+    GArray *patterns;
+    GHashTable *names; /* every name met */
+    bool is_discreet;  /* it suggests none of them */
+};
+
+static Match match_name(const Pattern *pattern, const char *name) {
+    if (g_str_equal(pattern->text, name))
+        return MATCH_EXACT;
+    return fnmatch(pattern->text, name, 0) == 0 ? MATCH_LOOSE : MATCH_NONE;
+}
+
+/* The better of `match` and the match of the first `length` bytes of `name`. */
+static Match or_start(Match match, const Pattern *pattern, const char *name, size_t length) {
+    g_autofree char *start = g_strndup(name, length);
+    Match other = match_name(pattern, start);
+    return MAX(match, other);
+}
+
+static Match match_path(const Pattern *pattern, const char *path) {
+    if (g_strcmp0(pattern->resolved, path) == 0)
+        return MATCH_EXACT;
+    Match match =
+        or_start(match_name(pattern, path), pattern, path_base(path), strlen(path_base(path)));
+    bool was_started = pattern->programs && g_hash_table_contains(pattern->programs, path);
+    return was_started ? MAX(match, MATCH_LOOSE) : match;
+}
+
+/* "cycles" stands for "cycles:u" where there is no plain "cycles". */
+static Match match_event(const Pattern *pattern, const char *name) {
+    if (g_ascii_strcasecmp(pattern->text, name) == 0)
+        return MATCH_EXACT;
+    bool near = or_start(match_name(pattern, name), pattern, name, strcspn(name, ":"));
+    return near ? MATCH_LOOSE : MATCH_NONE;
+}
+
+static Match match_prefix(const Pattern *pattern, const char *id) {
+    bool starts = g_ascii_strncasecmp(id, pattern->text, strlen(pattern->text)) == 0;
+    Match match = match_name(pattern, id);
+    return match == MATCH_NONE && starts ? MATCH_LOOSE : match;
+}
+
+static Match match_number(const Pattern *pattern, const char *name) {
+    bool inside = g_ascii_string_to_unsigned(name, 10, pattern->low, pattern->high, NULL, NULL);
+    return inside ? MATCH_EXACT : MATCH_NONE;
+}
+
+/* A cgroup holds those below it. */
+static Match match_cgroup(const Pattern *pattern, const char *path) {
+    size_t length = strlen(pattern->resolved);
+    if (g_str_has_prefix(path, pattern->resolved) &&
+        (length == 1 || path[length] == '/' || !path[length]))
+        return MATCH_EXACT;
+    Match match = match_name(pattern, path);
+    for (const char *slash = path; (slash = strchr(slash, '/')); slash++)
+        match = or_start(match, pattern, path, (size_t)(slash - path));
+    return match;
+}
+
+static Match match_unit(const Pattern *pattern, const char *cgroup) {
+    g_auto(GStrv) units = cgroup_units(cgroup);
+    g_autofree char *own = cgroup_unit(cgroup);
+    Match match = own ? MATCH_NONE : match_name(pattern, UNKNOWN_NAME);
+    for (char **unit = units; *unit; unit++) {
+        const char *suffix = strrchr(*unit, '.');
+        int stem = (int)MIN(strcspn(*unit, "@"), (size_t)(suffix - *unit));
+        g_autofree char *without_instance = g_strdup_printf("%.*s%s", stem, *unit, suffix);
+        match = or_start(match, pattern, *unit, strlen(*unit));
+        match = or_start(match, pattern, *unit, (size_t)(suffix - *unit));
+        match = or_start(match, pattern, without_instance, strlen(without_instance));
+        match = or_start(match, pattern, without_instance, (size_t)stem);
+    }
+    return match;
+}
+
+static Match match_container(const Pattern *pattern, const char *cgroup) {
+    g_autofree char *container = cgroup_container(cgroup);
+    return match_prefix(pattern, container ? container : UNKNOWN_NAME);
+}
+
+/* A function goes by its linker's name, by its author's, and by that without the parameters. */
+static Match match_symbol(const Pattern *pattern, const char *name) {
+    g_autofree char *plain = symbol_demangle(name);
+    Match match = or_start(match_name(pattern, name), pattern, plain, strlen(plain));
+    int depth = 0;
+    for (const char *at = strrchr(plain, ')'); at && at > plain; at--)
+        if ((depth += (*at == ')') - (*at == '(')) == 0)
+            return or_start(match, pattern, plain, (size_t)(at - plain));
+    return match;
+}
+
+static const struct {
+    const char *flag, *noun;
+    Match (*match)(const Pattern *pattern, const char *name);
+    char *(*show)(const char *name); /* NULL to show a name as it is */
+} selectors[N_SELECTORS] = {
+    [SELECT_HOST] = {"host", "host", match_name, NULL},
+    [SELECT_EVENT] = {"event", "event", match_event, NULL},
+    [SELECT_IMAGE] = {"image", "image", match_path, NULL},
+    [SELECT_IMAGE_ID] = {"image-id", "image id", match_prefix, NULL},
+    [SELECT_EXCLUDE_IMAGE] = {"exclude-image", "image to exclude", match_path, NULL},
+    [SELECT_APP] = {"app", "program", match_path, NULL},
+    [SELECT_PID] = {"pid", "process", match_number, NULL},
+    [SELECT_TID] = {"tid", "thread", match_number, NULL},
+    [SELECT_CGROUP] = {"cgroup", "cgroup", match_cgroup, NULL},
+    [SELECT_UNIT] = {"unit", "unit", match_unit, cgroup_unit},
+    [SELECT_CONTAINER] = {"container", "container", match_container, cgroup_container},
+    [SELECT_JOB] = {"job", "job", match_name, NULL},
+    [SELECT_RANK] = {"rank", "rank", match_number, NULL},
+    [SELECT_CPU] = {"cpu", "CPU", match_number, NULL},
+    [SELECT_SYMBOL] = {"symbol", "symbol", match_symbol, symbol_demangle},
+};
+
+const char *selector_flag(Selector selector) {
+    return selectors[selector].flag;
+}
+
+const char *path_base(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+/* The kernel reports absolute paths without symbolic links. */
+static void resolve_path(Pattern *pattern) {
+    pattern->resolved = named_file_find(pattern->text);
+    pattern->is_file = pattern->resolved != NULL;
+    if (!pattern->is_file && strchr(pattern->text, '/'))
+        pattern->resolved =
+            realpath(pattern->text, NULL) ?: g_canonicalize_filename(pattern->text, NULL);
+}
+
+static char *resolve_cgroup(const char *text) {
+    size_t skipped = g_str_has_prefix(text, CGROUP_MOUNT) ? strlen(CGROUP_MOUNT) : 0;
+    return g_canonicalize_filename(text + skipped, "/");
+}
+
+static bool add_numbers(Filter *filter, const char *text, GError **error) {
+    g_auto(GStrv) items = g_strsplit_set(text, ", \n", -1);
+    guint before = filter->patterns->len;
+    bool sound = true;
+    for (char **item = items; *item && sound; item++) {
+        if (!**item)
+            continue;
+        g_auto(GStrv) ends = g_strsplit(*item, "-", 2);
+        Pattern pattern = {.text = g_strdup(*item)};
+        sound = g_ascii_string_to_unsigned(ends[0], 10, 0, G_MAXINT32, &pattern.low, NULL) &&
+                g_ascii_string_to_unsigned(ends[ends[1] != NULL], 10, pattern.low, G_MAXINT32,
+                                           &pattern.high, NULL);
+        g_array_append_val(filter->patterns, pattern);
+    }
+    return (sound && filter->patterns->len > before) ||
+           FAIL(error, ERROR_USAGE, "--%s takes numbers, such as 7 or 0,2-3, not '%s'",
+                selector_flag(filter->selector), text);
+}
+
+static bool add_pattern(Filter *filter, const char *text, GError **error) {
+    Selector selector = filter->selector;
+    if (!*text)
+        return FAIL(error, ERROR_USAGE, "--%s needs a value", selector_flag(selector));
+    if (selectors[selector].match == match_number)
+        return add_numbers(filter, text, error);
+    if (selector == SELECT_IMAGE_ID && text[strspn(text, "0123456789abcdefABCDEF")])
+        return FAIL(error, ERROR_USAGE,
+                    "--image-id takes hex digits, not '%s'; `everprof list` gives the ids", text);
+    Pattern pattern = {.text = g_strdup(text)};
+    if (selectors[selector].match == match_path)
+        resolve_path(&pattern);
+    if (selector == SELECT_CGROUP)
+        pattern.resolved = resolve_cgroup(text);
+    g_array_append_val(filter->patterns, pattern);
+    return true;
+}
+
+static void pattern_clear(void *data) {
+    Pattern *pattern = data;
+    g_free(pattern->text);
+    g_free(pattern->resolved);
+    g_clear_pointer(&pattern->programs, g_hash_table_unref);
+}
+
+Filter *filter_new(Selector selector, const char *const *patterns, GError **error) {
+    g_autoptr(Filter) filter = g_new0(Filter, 1);
+    filter->selector = selector;
+    filter->patterns = g_array_new(FALSE, FALSE, sizeof(Pattern));
+    g_array_set_clear_func(filter->patterns, pattern_clear);
+    filter->names = g_hash_table_new_full(hash_text, g_str_equal, g_free, NULL);
+    for (; *patterns; patterns++)
+        if (!add_pattern(filter, *patterns, error))
+            return NULL;
+    return g_steal_pointer(&filter);
+}
+
+void filter_free(Filter *filter) {
+    if (!filter)
+        return;
+    g_array_unref(filter->patterns);
+    g_hash_table_unref(filter->names);
+    g_free(filter);
+}
+
+static Pattern *pattern_at(const Filter *filter, guint index) {
+    return &g_array_index(filter->patterns, Pattern, index);
+}
+
+static bool is_glob(const Pattern *pattern) {
+    return strpbrk(pattern->text, "*?[\\");
+}
+
+bool filter_needs_survey(const Filter *filter) {
+    for (guint i = 0; filter && i < filter->patterns->len; i++)
+        if (is_glob(pattern_at(filter, i)) || filter->selector == SELECT_EVENT ||
+            filter->selector == SELECT_CONTAINER)
+            return true;
+    return false;
+}
+
+bool filter_keeps(Filter *filter, const char *name) {
+    if (!filter)
+        return true;
+    if (name && !g_hash_table_contains(filter->names, name))
+        g_hash_table_add(filter->names, g_strdup(name));
+    bool keeps = false;
+    for (guint i = 0; i < filter->patterns->len; i++) {
+        Pattern *pattern = pattern_at(filter, i);
+        Match match = selectors[filter->selector].match(pattern, name ? name : UNKNOWN_NAME);
+        pattern->best = MAX(pattern->best, match);
+        keeps |= match != MATCH_NONE && match == pattern->best;
+    }
+    return keeps;
+}
+
+bool filter_keeps_number(Filter *filter, int32_t number) {
+    if (!filter)
+        return true;
+    char text[16];
+    g_snprintf(text, sizeof text, "%d", number);
+    return filter_keeps(filter, number < 0 ? NULL : text);
+}
+
+bool filter_would_keep(const Filter *filter, const char *name) {
+    for (guint i = 0; i < filter->patterns->len; i++) {
+        const Pattern *pattern = pattern_at(filter, i);
+        if (selectors[filter->selector].match(pattern, name) >= MAX(pattern->best, MATCH_LOOSE))
+            return true;
+    }
+    return false;
+}
+
+/* A process is named after the path that it was started by, which may be a symbolic link. */
+static void learn_program(const Filter *filter, const Task *task) {
+    for (guint i = 0; filter && task->comm && task->app && i < filter->patterns->len; i++) {
+        Pattern *pattern = pattern_at(filter, i);
+        if (*task->app != '/' || strncmp(pattern->text, task->comm, COMM_LENGTH) != 0)
+            continue;
+        if (!pattern->programs)
+            pattern->programs = text_set_new();
+        text_set_intern(pattern->programs, task->app);
+    }
+}
+
+bool filters_keep_task(Filter *const *filters, const Task *task) {
+    learn_program(filters[SELECT_IMAGE], task);
+    learn_program(filters[SELECT_EXCLUDE_IMAGE], task);
+    bool kept = filter_keeps(filters[SELECT_APP], task->app);
+    kept &= filter_keeps_number(filters[SELECT_PID], task->pid);
+    kept &= filter_keeps_number(filters[SELECT_TID], task->tid);
+    kept &= filter_keeps(filters[SELECT_CGROUP], task->cgroup);
+    /* Once a container is chosen, its units go by their own names too. */
+    g_autofree char *inside = filters[SELECT_UNIT] && filters[SELECT_CONTAINER]
+                                  ? cgroup_inside_container(task->cgroup)
+                                  : NULL;
+    kept &= filter_keeps(filters[SELECT_UNIT], task->cgroup) ||
+            (inside && filter_keeps(filters[SELECT_UNIT], inside));
+    kept &= filter_keeps(filters[SELECT_CONTAINER], task->cgroup);
+    kept &= filter_keeps(filters[SELECT_JOB], task->job);
+    kept &= filter_keeps(filters[SELECT_RANK], task->rank);
+    return kept;
+}
+
+void filter_stop_suggesting(Filter *filter) {
+    filter->is_discreet = true;
+}
+
+void filters_combine(Filter *const *filters) {
+    Selector naming[N_SELECTORS];
+    size_t n = 0;
+    for (Selector s = 0; s < N_SELECTORS; s++)
+        if (filters[s] && s != SELECT_EVENT && s != SELECT_CPU && s != SELECT_SYMBOL)
+            naming[n++] = s;
+    for (size_t i = 0; n > 1 && i < n; i++)
+        filter_stop_suggesting(filters[naming[i]]);
+}
+
+bool filter_has_matched(const Filter *filter) {
+    for (guint i = 0; i < filter->patterns->len; i++)
+        if (pattern_at(filter, i)->best != MATCH_NONE)
+            return true;
+    return false;
+}
+
+static GPtrArray *names_to_show(const Filter *filter) {
+    GPtrArray *shown = g_ptr_array_new_with_free_func(g_free);
+    char *(*show)(const char *) = selectors[filter->selector].show;
+    GHashTableIter iter;
+    g_hash_table_iter_init(&iter, filter->names);
+    for (void *name; g_hash_table_iter_next(&iter, &name, NULL);) {
+        char *text = show ? show(name) : g_strdup(name);
+        if (text)
+            g_ptr_array_add(shown, text);
+    }
+    return shown;
+}
+
+void filter_list_idle_files(const Filter *filter, const GPtrArray *sampled, GPtrArray *idle) {
+    for (guint i = 0; i < filter->patterns->len; i++) {
+        const Pattern *pattern = pattern_at(filter, i);
+        bool is_idle = pattern->is_file || (pattern->best != MATCH_NONE && !is_glob(pattern));
+        for (guint p = 0; is_idle && p < sampled->len; p++)
+            is_idle = match_path(pattern, sampled->pdata[p]) < MAX(pattern->best, MATCH_LOOSE);
+        const char *path = pattern->is_file ? pattern->resolved : pattern->text;
+        if (is_idle && !g_ptr_array_find_with_equal_func(idle, path, g_str_equal, NULL))
+            g_ptr_array_add(idle, g_strdup(path));
+    }
+}
+
+static char *describe_misses(const Filter *filter, bool only_unknown) {
+    g_autoptr(GString) text = g_string_new(NULL);
+    const char *noun = selectors[filter->selector].noun, *first = NULL;
+    for (guint i = 0; i < filter->patterns->len; i++) {
+        const Pattern *pattern = pattern_at(filter, i);
+        if (pattern->best != MATCH_NONE || (only_unknown && (pattern->is_file || is_glob(pattern))))
+            continue;
+        g_string_append_printf(text, "%s'%s'", first ? " or " : "", pattern->text);
+        first = first ? first : pattern->text;
+    }
+    if (!first)
+        return NULL;
+    if (filter->is_discreet)
+        return g_strdup_printf("no %s matches %s; to see the nearest names, ask for that alone",
+                               noun, text->str);
+    g_autoptr(GPtrArray) names = names_to_show(filter);
+    if (names->len == 0)
+        return g_strdup_printf("no %s matches %s: these samples have no %s at all; drop that "
+                               "selector or widen the range",
+                               noun, text->str, noun);
+    g_autofree char *nearest = names_nearest(first, names);
+    return g_strdup_printf("no %s matches %s; the nearest with samples:%s", noun, text->str,
+                           nearest);
+}
+
+char *filter_describe_misses(const Filter *filter) {
+    return describe_misses(filter, false);
+}
+
+char *filter_describe_unknown_files(const Filter *filter) {
+    return filter ? describe_misses(filter, true) : NULL;
+}

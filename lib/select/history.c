@@ -1,0 +1,232 @@
+#include "lib/select/history.h"
+
+#include "lib/base/files.h"
+#include "lib/base/hash.h"
+#include "lib/format/layout.h"
+#include "lib/select/overlaps.h"
+#include "lib/store/saved.h"
+
+#define MOST_DESCRIBED 200
+
+typedef struct {
+    const char *path;
+    bool is_in_folder, overlaps_itself;
+    unsigned ranks; /* a bit for each that it has been seen to have parts of */
+} Source;
+
+typedef struct {
+    const Selection *selection;
+    HistoryVisitor *visit;
+    void *data;
+    Span *whole;
+    GPtrArray *warnings;
+    GArray *sources;
+    Overlaps *overlaps;
+    GHashTable *strings;
+    unsigned rank;  /* of the parts that this pass visits */
+    bool widens;    /* any slice in which the range starts is wanted */
+    bool may_widen; /* there is such a slice */
+    bool has_visited;
+} Walk;
+
+Span slice_span(const Slice *slice) {
+    Span span = {.from_ns = slice->start_ns};
+    if (__builtin_add_overflow(slice->start_ns, slice->duration_ns, &span.to_ns))
+        span.to_ns = TIME_LATEST;
+    return span;
+}
+
+bool history_tolerate(GError *failure, GPtrArray *warnings, GError **error) {
+    if (!error_is(failure, ERROR_DAMAGED) && !error_is(failure, ERROR_NOT_FOUND)) {
+        g_propagate_error(error, failure);
+        return false;
+    }
+    if (warnings)
+        g_ptr_array_add(warnings,
+                        g_strdup_printf("%s; what it held is left out", failure->message));
+    g_error_free(failure);
+    return true;
+}
+
+char *history_describe_limits(const char *first, const char *second) {
+    g_autofree char *both =
+        g_strdup_printf("%.*s%s%.*s", MOST_DESCRIBED + 1, first, *first && *second ? " " : "",
+                        MOST_DESCRIBED + 1, second);
+    return g_strdelimit(
+        g_strdup_printf("%.*s%s", MOST_DESCRIBED, both, strlen(both) > MOST_DESCRIBED ? "..." : ""),
+        "\n", ' ');
+}
+
+static void choose_layer(const Walk *walk, Part *part) {
+    if (!walk->selection->by_minute || !part_choose_layer(part, LAYER_MINUTES))
+        part_choose_layer(part, LAYER_ADDRESSES);
+}
+
+static bool visit_shares(const Walk *walk, HistoryPart *current, const Offer *offer,
+                         GError **error) {
+    g_autoptr(GArray) shares =
+        overlaps_enter(walk->overlaps, offer, current->manifest, current->wanted, error);
+    for (guint i = 0; shares && i < shares->len; i++) {
+        const Share *share = &g_array_index(shares, Share, i);
+        current->wanted = share->wanted;
+        current->is_counted = share->is_counted;
+        current->repeated = share->repeated;
+        current->is_again = i > 0;
+        choose_layer(walk, current->part);
+        if (!walk->visit(current, walk->data, error))
+            return false;
+    }
+    return shares != NULL;
+}
+
+/* Ranges that meet must not share a slice, so a slice belongs to the range in which it starts. A
+ * range that is shorter than a slice, or that would be empty, also takes the one that it starts in.
+ */
+static bool is_wanted(Walk *walk, const Slice *slice, TimeRange range) {
+    if (slice->start_ns >= range.until_ns || slice_last_start_ns(slice) >= range.since_ns)
+        return slice->start_ns < range.until_ns;
+    uint64_t length_ns = span_ns((Span){range.since_ns, range.until_ns});
+    int64_t end_ns = slice_span(slice).to_ns;
+    if (length_ns == 0 || span_ns((Span){range.since_ns, end_ns}) < MIN(SHORTEST_GAP_NS, length_ns))
+        return false;
+    walk->may_widen = true;
+    return walk->widens || length_ns < span_ns((Span){slice_last_start_ns(slice), end_ns});
+}
+
+/* `offer` is NULL where no slice can come twice. */
+static bool walk_part(Walk *walk, HistoryPart *current, const Offer *offer, GError **error) {
+    choose_layer(walk, current->part);
+    const PartSummary *summary = part_summary(current->part);
+    TimeRange range = current->range;
+    span_widen(walk->whole, (Span){summary->first_start_ns, summary->end_ns});
+    if (summary->end_ns < range.since_ns || summary->first_start_ns >= range.until_ns)
+        return true;
+
+    GError *failure = NULL;
+    g_autoptr(Manifest) manifest = part_read_manifest(current->part, &failure);
+    if (!manifest)
+        return history_tolerate(failure, walk->warnings, error);
+    g_autofree bool *wanted = g_new(bool, manifest->slices->len);
+    bool any = false;
+    for (uint32_t i = 0; i < manifest->slices->len; i++) {
+        wanted[i] = is_wanted(walk, manifest_slice(manifest, i), range);
+        any |= wanted[i];
+    }
+    walk->has_visited |= any;
+    current->manifest = manifest;
+    current->wanted = wanted;
+    return !any || (offer ? visit_shares(walk, current, offer, error)
+                          : walk->visit(current, walk->data, error));
+}
+
+static Store *open_store(const Selection *selection, const char *path, TimeRange *range,
+                         GError **error) {
+    *range = selection->range;
+    if (!selection->saved)
+        return store_open_any(path, error);
+    if (archive_is_at(path)) {
+        error_set(error, ERROR_USAGE,
+                  "%s is an archive, which has no saved ranges; select with --since and --until",
+                  path);
+        return NULL;
+    }
+    auto_fd int fd = layout_open(path, error);
+    SavedRange saved;
+    Store *store = fd >= 0 ? saved_open(fd, path, selection->saved, &saved, error) : NULL;
+    if (store)
+        *range =
+            (TimeRange){MAX(range->since_ns, saved.since_ns), MIN(range->until_ns, saved.until_ns)};
+    return store;
+}
+
+/* For each of an archive's selections, its `rows` as an Offer has them. */
+static const char **intern_rows(const Walk *walk, const Archive *archive) {
+    guint n = archive ? archive->selections->len : 0;
+    const char **rows = g_new(const char *, n + 1);
+    for (guint i = 0; i < n; i++) {
+        const char *text = g_array_index(archive->selections, ArchiveSelection, i).rows;
+        rows[i] = *text ? text_set_intern(walk->strings, text) : NULL;
+    }
+    return rows;
+}
+
+/* Folding only raises a part's rank, so a later pass meets whatever changes between two. */
+static bool walk_source(Walk *walk, guint number, GError **error) {
+    Source *source = &g_array_index(walk->sources, Source, number);
+    GError *failure = NULL;
+    TimeRange range;
+    g_autoptr(Store) store =
+        open_store(walk->selection, source->path, &range, source->is_in_folder ? &failure : error);
+    if (!store)
+        return failure && history_tolerate(failure, walk->warnings, error);
+    for (guint i = 0; walk->warnings && walk->rank == 0 && i < store->warnings->len; i++)
+        g_ptr_array_add(walk->warnings, g_strdup(store->warnings->pdata[i]));
+
+    source->overlaps_itself |= store->overlaps->len > 0;
+    bool may_repeat = walk->sources->len > 1 || store->archive || source->overlaps_itself;
+    g_autofree const char **rows = intern_rows(walk, store->archive);
+    for (guint i = 0; i < store->parts->len; i++) {
+        const ArchivePart *entry = store->archive ? store->archived->pdata[i] : NULL;
+        HistoryPart current = {.store = source->path,
+                               .part = store->parts->pdata[i],
+                               .range = range,
+                               .progress =
+                                   (number + (double)i / store->parts->len) / walk->sources->len,
+                               .archive = store->archive,
+                               .limits = entry ? &g_array_index(store->archive->selections,
+                                                                ArchiveSelection, entry->selection)
+                                               : NULL,
+                               .is_whole = !entry || (entry->is_whole && !rows[entry->selection])};
+        Offer offer = {source->path, entry ? rows[entry->selection] : NULL, current.is_whole,
+                       part_folding(current.part)};
+        if (source->overlaps_itself && part_epoch_name(current.part)) {
+            g_autofree char *path =
+                g_build_filename(source->path, STORE_EPOCHS, part_epoch_name(current.part), NULL);
+            offer.source = text_set_intern(walk->strings, path);
+        }
+        unsigned rank = may_repeat ? offer_rank(&offer) : 0;
+        source->ranks |= 1U << rank;
+        if (rank == walk->rank && !walk_part(walk, &current, may_repeat ? &offer : NULL, error))
+            return false;
+    }
+    return true;
+}
+
+static void list_sources(Walk *walk) {
+    for (const char *const *path = walk->selection->stores; *path; path++) {
+        g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
+        bool is_folder = store_list_sources(*path, paths, walk->warnings);
+        for (guint i = 0; i < paths->len; i++) {
+            Source source = {is_folder ? text_set_intern(walk->strings, paths->pdata[i]) : *path,
+                             is_folder, .ranks = 1};
+            g_array_append_val(walk->sources, source);
+        }
+    }
+}
+
+static bool walk_ranks(Walk *walk, GError **error) {
+    for (walk->rank = 0; walk->rank < N_RANKS; walk->rank++)
+        for (guint i = 0; i < walk->sources->len; i++)
+            if (g_array_index(walk->sources, Source, i).ranks >> walk->rank & 1 &&
+                !walk_source(walk, i, error))
+                return false;
+    return true;
+}
+
+bool history_walk(const Selection *selection, HistoryVisitor *visit, void *data, Span *whole,
+                  GPtrArray *warnings, GError **error) {
+    g_autoptr(GArray) sources = g_array_new(FALSE, FALSE, sizeof(Source));
+    g_autoptr(Overlaps) overlaps = overlaps_new();
+    g_autoptr(GHashTable) strings = text_set_new();
+    Walk walk = {selection, visit, data, whole, warnings, sources, overlaps, .strings = strings};
+    list_sources(&walk);
+    guint n_warnings = warnings ? warnings->len : 0;
+    if (!walk_ranks(&walk, error))
+        return false;
+    if (walk.has_visited || !walk.may_widen)
+        return true;
+    if (warnings)
+        g_ptr_array_set_size(warnings, (gint)n_warnings);
+    walk.widens = true;
+    return walk_ranks(&walk, error);
+}

@@ -1,7 +1,0 @@
-/* The order in which a record's counts are encoded. */
-#pragma once
-
-#include "lib/store/record.h"
-
-/* Sorts an array of RecordCount by image, task, meter, CPU, offset and caller, in linear time. */
-void record_counts_sort(GArray *counts);

@@ -1,0 +1,236 @@
+#include "lib/views/changes.h"
+
+#include <math.h>
+
+#include "lib/base/units.h"
+
+static double log_likelihood_term(double observed, double expected) {
+    return observed > 0 ? observed * log(observed / expected) : 0;
+}
+
+/* What `part` of `n` adds to a G-test, where `share` of them was expected. Moving it half a sample
+ * toward that keeps the test from overstating what a few samples show. */
+static double g_statistic(double part, double n, double share) {
+    double expected = share * n, excess = part - expected;
+    if (!(fabs(excess) > 0.5))
+        return 0;
+    double observed = part - copysign(0.5, excess);
+    return 2 * (log_likelihood_term(observed, expected) +
+                log_likelihood_term(n - observed, n - expected));
+}
+
+static double p_value_of(double g) {
+    return erfc(sqrt(MAX(g, 0) / 2));
+}
+
+double share_p_value(const double part[N_SIDES], const double whole[N_SIDES]) {
+    double share = (part[SIDE_BASE] + part[SIDE_NEW]) / (whole[SIDE_BASE] + whole[SIDE_NEW]);
+    return p_value_of(g_statistic(part[SIDE_BASE], whole[SIDE_BASE], share) +
+                      g_statistic(part[SIDE_NEW], whole[SIDE_NEW], share));
+}
+
+/* At one rate, each sample falls to a side in proportion to that side's time. */
+double rate_p_value(const double samples[N_SIDES], const double times[N_SIDES]) {
+    return p_value_of(g_statistic(samples[SIDE_NEW], samples[SIDE_BASE] + samples[SIDE_NEW],
+                                  times[SIDE_NEW] / (times[SIDE_BASE] + times[SIDE_NEW])));
+}
+
+char *pairing_image_name(const char *path) {
+    if (!path)
+        return NULL;
+    const char *name = *path == '/' ? path_base(path) : path, *suffix = strstr(name, ".so.");
+    return g_strndup(name, suffix ? (size_t)(suffix - name) + strlen(".so") : strlen(name));
+}
+
+char *pairing_symbol_name(const char *name) {
+    static const char *const clones[] = {" [clone ", ".isra.",     ".constprop.",
+                                         ".part.",   ".lto_priv.", ".llvm."};
+    if (!name)
+        return NULL;
+    size_t length = strlen(name) - (g_str_has_suffix(name, ".cold") ? strlen(".cold") : 0);
+    for (size_t i = 0; i < G_N_ELEMENTS(clones); i++) {
+        const char *found = strstr(name, clones[i]);
+        if (found && (i == 0 || g_ascii_isdigit(found[strlen(clones[i])])))
+            length = MIN(length, (size_t)(found - name));
+    }
+    return g_strndup(name, length);
+}
+
+static void change_clear(void *change) {
+    g_free(((Change *)change)->image);
+    g_free(((Change *)change)->symbol);
+}
+
+static void comparison_clear(void *comparison) {
+    g_array_unref(((Comparison *)comparison)->changes);
+}
+
+static int compare_names(const void *a, const void *b) {
+    const Change *x = a, *y = b;
+    return g_strcmp0(x->image, y->image) ?: g_strcmp0(x->symbol, y->symbol);
+}
+
+static int rank_of(const Change *change) {
+    return !change->significant ? 2 : change->rise < 0;
+}
+
+static int compare_importance(const void *a, const void *b) {
+    const Change *x = a, *y = b;
+    return ORDER(rank_of(x), rank_of(y)) ?: ORDER(fabs(y->rise), fabs(x->rise)) ?: compare_names(x, y);
+}
+
+static int compare_p_values(const void *a, const void *b) {
+    return ORDER(((const Change *)a)->p_value, ((const Change *)b)->p_value);
+}
+
+/* NULL unless the profile has exactly one. */
+static const Image *only_image(const Profile *profile) {
+    g_autoptr(GPtrArray) images = profile_sampled_images(profile);
+    return images->len == 1 ? images->pdata[0] : NULL;
+}
+
+/* Where each side is one image, those two are the pair, whatever they are called. */
+static void gather(Comparison *comparison, const Profile *const profiles[N_SIDES]) {
+    const Image *paired = only_image(profiles[SIDE_BASE]) ? only_image(profiles[SIDE_NEW]) : NULL;
+    g_autoptr(GArray) all = g_array_new(FALSE, FALSE, sizeof(Change));
+    for (Side side = 0; side < N_SIDES; side++) {
+        for (guint i = 0; i < profiles[side]->rows->len; i++) {
+            const Row *row = profiles[side]->rows->pdata[i];
+            Change change = {0};
+            change.amounts[side] = row->amounts[comparison->event_index[side]];
+            if (change.amounts[side].samples == 0)
+                continue;
+            change.image = pairing_image_name((paired ?: row->place.image)->path);
+            change.symbol = pairing_symbol_name(function_name(row->place.function));
+            g_array_append_val(all, change);
+        }
+    }
+    g_array_sort(all, compare_names);
+    GArray *changes = comparison->changes;
+    for (guint i = 0; i < all->len; i++) {
+        Change *change = &g_array_index(all, Change, i);
+        Change *last = changes->len ? &g_array_index(changes, Change, changes->len - 1) : NULL;
+        if (!last || compare_names(last, change) != 0) {
+            g_array_append_vals(changes, change, 1);
+            continue;
+        }
+        for (Side side = 0; side < N_SIDES; side++)
+            amount_add(&last->amounts[side], change->amounts[side]);
+        change_clear(change);
+    }
+}
+
+double change_of_cost(const Comparison *comparison, const Change *change) {
+    double base =
+        (double)comparison->whole.amounts[SIDE_BASE].count / comparison->divisor[SIDE_BASE];
+    return base > 0 ? 100 * (change->cost[SIDE_NEW] - change->cost[SIDE_BASE]) / base : 0;
+}
+
+/* Counts are weighted by period, so the tests take the samples that such a count would have at its
+ * side's mean period. A side with a longer period is as if it were watched for a shorter time. */
+static void measure(const Comparison *comparison, CompareBy by, Change *change) {
+    double part[N_SIDES], whole[N_SIDES], times[N_SIDES];
+    for (Side side = 0; side < N_SIDES; side++) {
+        Amount all = comparison->whole.amounts[side];
+        change->percent[side] = percent_of(change->amounts[side].count, all.count);
+        change->cost[side] = (double)change->amounts[side].count / comparison->divisor[side];
+        whole[side] = (double)all.samples;
+        part[side] = change->percent[side] / 100 * whole[side];
+        times[side] = comparison->divisor[side] * whole[side] / (double)MAX(all.count, 1);
+    }
+    change->rise = by == COMPARE_COST ? change_of_cost(comparison, change) : change_points(change);
+    change->p_value = by == COMPARE_COST ? rate_p_value(part, times) : share_p_value(part, whole);
+}
+
+Change comparison_measure(const Comparison *comparison, const Amount amounts[N_SIDES]) {
+    Change change = {.amounts = {amounts[SIDE_BASE], amounts[SIDE_NEW]}};
+    measure(comparison, comparison->by, &change);
+    return change;
+}
+
+/* Holm's method allows for the number of functions. */
+static void judge(Comparison *comparison) {
+    GArray *changes = comparison->changes;
+    measure(comparison, COMPARE_COST, &comparison->whole);
+    comparison->whole.significant = comparison->whole.p_value <= CHANGE_FALSE_ALARM_RATE;
+    for (guint i = 0; i < changes->len; i++)
+        measure(comparison, comparison->by, &g_array_index(changes, Change, i));
+    g_array_sort(changes, compare_p_values);
+    for (guint i = 0; i < changes->len; i++) {
+        Change *change = &g_array_index(changes, Change, i);
+        if (change->p_value > CHANGE_FALSE_ALARM_RATE / (changes->len - i))
+            break;
+        change->significant = true;
+    }
+    g_array_sort(changes, compare_importance);
+}
+
+/* Of the samples that the range should have had. */
+static double kept_share(const Coverage *coverage) {
+    double kept = (double)MAX(coverage->samples, 1);
+    return kept / (kept + (double)coverage->lost + (double)coverage->throttled);
+}
+
+/* Where cycles are all that was sampled of a whole machine, its samples share its busy time. */
+static double cpu_ns_per_count(const Profile *profile, const Event *event, bool all_events) {
+    const Coverage *coverage = &profile->coverage;
+    if (event_counts_time(event->name))
+        return 1;
+    if (!g_str_equal(event->name, "cycles") || !all_events || profile->events->len > 1 ||
+        (coverage->flags & SLICE_COMMAND))
+        return 0;
+    double samples = (double)(coverage->samples + coverage->lost + coverage->throttled);
+    return (double)coverage->busy_ns / samples / (double)MAX(event_mean_period(event), 1);
+}
+
+static bool find_event(const Profile *profile, const char *name, uint32_t *index) {
+    for (*index = 0; *index < profile->events->len; ++*index)
+        if (g_str_equal(profile_event(profile, *index)->name, name))
+            return profile_event(profile, *index)->selected.samples > 0;
+    return false;
+}
+
+GArray *changes_compare(const Sides *sides) {
+    const Profile *const *profiles = sides->profiles;
+    bool per_run =
+        profiles[SIDE_BASE]->coverage.flags & profiles[SIDE_NEW]->coverage.flags & SLICE_COMMAND;
+    GArray *comparisons = g_array_new(FALSE, FALSE, sizeof(Comparison));
+    g_array_set_clear_func(comparisons, comparison_clear);
+    for (guint e = 0; e < profiles[SIDE_NEW]->events->len; e++) {
+        Comparison comparison = {.event = profile_event(profiles[SIDE_NEW], e)->name,
+                                 .by = sides->by,
+                                 .per_run = per_run};
+        if (!find_event(profiles[SIDE_BASE], comparison.event,
+                        &comparison.event_index[SIDE_BASE]) ||
+            !find_event(profiles[SIDE_NEW], comparison.event, &comparison.event_index[SIDE_NEW]))
+            continue;
+        for (Side side = 0; side < N_SIDES; side++) {
+            const Event *event = profile_event(profiles[side], comparison.event_index[side]);
+            const Coverage *coverage = &profiles[side]->coverage;
+            comparison.whole.amounts[side] = event->selected;
+            comparison.seconds[side] = MAX(sides->seconds[side], 1e-9) * kept_share(coverage);
+            comparison.divisor[side] =
+                per_run ? g_hash_table_size(coverage->runs) * kept_share(coverage)
+                        : comparison.seconds[side];
+            comparison.cpu_ns_per_count[side] =
+                cpu_ns_per_count(profiles[side], event, sides->all_events);
+        }
+        comparison.changes = g_array_new(FALSE, FALSE, sizeof(Change));
+        g_array_set_clear_func(comparison.changes, change_clear);
+        gather(&comparison, profiles);
+        judge(&comparison);
+        g_array_append_val(comparisons, comparison);
+    }
+    return comparisons;
+}
+
+double comparison_rate(const Comparison *comparison, Side side, Amount amount) {
+    return (double)amount.count / comparison->seconds[side];
+}
+
+double comparison_cpu(const Comparison *comparison, Side side, Amount amount) {
+    if (comparison->cpu_ns_per_count[SIDE_BASE] == 0 || comparison->cpu_ns_per_count[SIDE_NEW] == 0)
+        return NAN;
+    return comparison_rate(comparison, side, amount) * comparison->cpu_ns_per_count[side] /
+           NS_PER_SECOND;
+}

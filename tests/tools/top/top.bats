@@ -1,0 +1,100 @@
+#!/usr/bin/env bats
+# In a tmux server of the test's own.
+
+load ../reading
+load ../../support/common
+
+terminal() {
+    tmux -S "$BATS_TEST_TMPDIR/tmux" -f /dev/null "$@" 3>&-
+}
+
+teardown() {
+    terminal kill-server 2>/dev/null || true
+    stop_daemon
+}
+
+start_top() {
+    terminal new-session -d -x 110 -y 24 bash -c 'everprof top "$@"; echo "ended with $?"; sleep 60' top "$@"
+}
+
+on_screen() {
+    terminal capture-pane -p >screen && grep -qE -- "$1" screen
+}
+
+shows() {
+    wait_until on_screen "$1" || ! cat screen
+}
+
+press() {
+    terminal send-keys "$@"
+}
+
+@test "top descends from image to symbol to line, and back" {
+    compiled_store
+    start_top
+    shows '100.0% +100 +#{10} +/.*/hot$'
+    on_screen 'not live'
+    press Enter
+    shows '70.0% +70 +#{7} +hot$'
+    press Down Enter
+    shows '100.0% +25 .*/hot.c:5$'
+    on_screen '^all > .*/hot > cold$'
+    press Left
+    shows '25.0% +25 .* cold$'
+    press q
+    shows 'ended with 0'
+}
+
+@test "top filters rows as one types, and Escape clears the filter" {
+    usual_store
+    start_top
+    shows /usr/bin/db
+    press / L I B q BSpace Enter
+    shows '^filter: LIB$'
+    on_screen '18.0% .*/lib/libc.so.6'
+    run ! on_screen /usr/bin/db
+    press Escape
+    shows /usr/bin/db
+}
+
+@test "top keeps hostile names from the terminal" {
+    awkward_store
+    start_top
+    shows 'a,b\\x0ac\\x1b\[31m'
+    press Enter
+    shows '</script>'
+    on_screen 'xxxxxxxx'
+    on_screen 'q quit'
+}
+
+@test "top follows the daemon, and stands still while paused" {
+    cp "$BUILD/tests/daemon/programs/spin" first
+    cp first second
+    start_daemon --stacks=none --rate=499
+    start_top --interval 200ms --window 10m --app "$PWD/*"
+    ./first 100
+    shows '/first$'
+    press p
+    shows paused
+    cp screen before
+    ./second 100
+    everprof dump
+    press Enter
+    shows '^all > '
+    press Left
+    shows '^all$'
+    cmp screen before
+    press p
+    shows '/first$'
+    wait_until more_samples_than "$(awk '/\/first$/ { print $2 }' before)"
+}
+
+# The two copies are one image.
+more_samples_than() {
+    on_screen '/first$' && (($(awk '/\/first$/ { print $2 }' screen) > $1))
+}
+
+@test "top without a terminal says what to use" {
+    usual_store
+    refused 2 "everprof report" top
+}

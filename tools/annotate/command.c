@@ -1,0 +1,234 @@
+/* everprof annotate: counts beside source lines, instructions or both. */
+#include <stdlib.h>
+
+#include "lib/base/hash.h"
+#include "tools/annotate/listing.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/reading.h"
+#include "tools/report/report.h"
+
+#define USUAL_CONTEXT 3
+#define USUAL_TOP 10
+
+static const Usage usage = {
+    .arguments = "[IMAGE...]",
+    .summary = "Shows samples beside source lines, instructions or both, hottest function first.\n"
+               "Without --source or --asm, a function's source if it is there, else its\n"
+               "instructions. Needs an image, --symbol or --app.",
+    .example = "everprof annotate app\n"
+               "everprof annotate app --symbol parse --source --asm\n"
+               "everprof annotate app --full --map-prefix /build/app=/home/me/app",
+};
+
+typedef struct {
+    gboolean source, instructions, full;
+    char **folders, **mappings;
+    uint32_t context, top;
+} Flags;
+
+static void flags_clear(Flags *flags) {
+    g_strfreev(flags->folders);
+    g_strfreev(flags->mappings);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Flags, flags_clear)
+
+static bool parse_number(const char *text, const char *what, uint32_t *number, GError **error) {
+    guint64 value = *number;
+    if (text && !g_ascii_string_to_unsigned(text, 10, 0, UINT32_MAX, &value, NULL))
+        return FAIL(error, ERROR_USAGE, "%s, not '%s'", what, text);
+    *number = value;
+    return true;
+}
+
+static bool parse(Reading *reading, Flags *flags, int argc, char **argv, GError **error) {
+    g_autofree char *context = NULL, *top = NULL;
+    const GOptionEntry entries[] = {
+        {"source", 0, 0, G_OPTION_ARG_NONE, &flags->source, "Show source lines", NULL},
+        {"asm", 0, 0, G_OPTION_ARG_NONE, &flags->instructions, "Show instructions", NULL},
+        {"top", 0, 0, G_OPTION_ARG_STRING, &top, "Show N functions, or all for 0 (10)", "N"},
+        {"context", 0, 0, G_OPTION_ARG_STRING, &context,
+         "Show N lines around each with samples (3)", "N"},
+        {"full", 0, 0, G_OPTION_ARG_NONE, &flags->full,
+         "Show whole files; with --asm, whole functions", NULL},
+        {"source-dir", 0, 0, G_OPTION_ARG_STRING_ARRAY, &flags->folders,
+         "Look here first for sources", "FOLDER"},
+        {"map-prefix", 0, 0, G_OPTION_ARG_STRING_ARRAY, &flags->mappings,
+         "Sources that were built in OLD are in NEW", "OLD=NEW"},
+        G_OPTION_ENTRY_NULL};
+    if (!reading_parse(reading, &usage, entries, argc, argv, error))
+        return false;
+    if (flags->full && context)
+        return FAIL(error, ERROR_USAGE, "--full shows every line; drop it or --context");
+    flags->context = flags->full ? LISTING_WHOLE : USUAL_CONTEXT;
+    flags->top = flags->full ? 0 : USUAL_TOP;
+    reading->query.keys = ANNOTATION_KEYS;
+    const char *const *const *patterns = reading->query.selection.patterns;
+    if (!parse_number(context, "--context takes a number of lines", &flags->context, error) ||
+        !parse_number(top, "--top takes a number of functions, or 0 for all", &flags->top, error))
+        return false;
+    reading->query.shown = (Shown){.top = flags->top, .keys = KEYS(KEY_IMAGE, KEY_FUNCTION)};
+    return (patterns[SELECT_IMAGE] || patterns[SELECT_IMAGE_ID] || patterns[SELECT_SYMBOL] ||
+            patterns[SELECT_APP] ||
+            FAIL(error, ERROR_USAGE,
+                 "say what to annotate: an image, --symbol FUNCTION or --app PROGRAM; `everprof "
+                 "report` shows the hottest"));
+}
+
+typedef enum {
+    LINES_UNKNOWN,
+    LINES_NUMBERED, /* but no source can be read */
+    LINES_READABLE,
+} Lines;
+
+static Lines lines_of(const Listing *listing, const Subject *subject, const Routine *routine) {
+    Lines lines = LINES_UNKNOWN;
+    for (guint i = 0; i < routine->rows->len && lines != LINES_READABLE; i++) {
+        const char *file = subject_row_line(subject, routine->rows->pdata[i]).file;
+        if (file)
+            lines = sources_find(listing->sources, file, subject_users(subject))->problem
+                        ? LINES_NUMBERED
+                        : LINES_READABLE;
+    }
+    return lines;
+}
+
+/* Why a routine cannot be shown as was asked, or NULL if it can. */
+static char *find_lack(const Listing *listing, const Flags *flags, const Subject *subject,
+                       const Routine *routine) {
+    const char *path = routine->image->path ?: UNKNOWN_NAME;
+    if (flags->instructions && subject->no_text)
+        return g_strdup_printf("%s: %s", path, subject->no_text->message);
+    if ((flags->instructions && !flags->source) || lines_of(listing, subject, routine))
+        return NULL;
+    const char *notice = subject->names ? image_names_notice(subject->names) : NULL;
+    if (!flags->source && subject->no_text)
+        return g_strdup_printf("%s: %s", path, subject->no_text->message);
+    if (!flags->source && !notice)
+        return NULL;
+    return g_strdup_printf("%s: %s", path,
+                           notice
+                               ?: "some of its code has no line numbers; build all of it with "
+                                  "-g, or use --asm");
+}
+
+static guint n_shown(const Annotation *annotation, const Flags *flags) {
+    return MIN(annotation->routines->len, flags->top ?: UINT32_MAX);
+}
+
+/* Warns of what is lacking, and fails if that leaves nothing of what was asked for. */
+static bool check(const Listing *listing, Annotation *annotation, const Flags *flags,
+                  GError **error) {
+    g_autoptr(GPtrArray) lacks = g_ptr_array_new_with_free_func(g_free);
+    bool shows_some = n_shown(annotation, flags) == 0;
+    for (guint i = 0; i < n_shown(annotation, flags); i++) {
+        const Routine *routine = annotation->routines->pdata[i];
+        const Subject *subject = annotation_subject(annotation, routine->image);
+        char *lack = find_lack(listing, flags, subject, routine);
+        shows_some |= !lack || (flags->source == flags->instructions && !subject->no_text);
+        if (lack)
+            g_ptr_array_add(lacks, lack);
+    }
+    if (!shows_some)
+        return FAIL(error, ERROR_NOT_FOUND, "%s", (const char *)lacks->pdata[0]);
+    for (guint i = 0; i < lacks->len; i++)
+        listing_warn(listing, "%s", (const char *)lacks->pdata[i]);
+    return true;
+}
+
+static bool shows_only_source(const Listing *listing, const Flags *flags, const Subject *subject,
+                              const Routine *routine) {
+    if (flags->instructions)
+        return false;
+    return flags->source || lines_of(listing, subject, routine) >=
+                                (subject->no_text ? LINES_NUMBERED : LINES_READABLE);
+}
+
+static void write_title(const Listing *listing, const Routine *routine) {
+    const GPtrArray *images = listing->profile->catalog.images;
+    bool shares_path = false;
+    for (guint i = 0; i < images->len; i++) {
+        const Image *other = images->pdata[i];
+        shares_path |= other != routine->image && other->samples &&
+                       !g_strcmp0(other->path, routine->image->path);
+    }
+    ImageIdText id = image_id_text(&routine->image->id);
+    g_autofree char *title = g_strdup_printf(shares_path ? "%s in %s (%.8s)" : "%s in %s",
+                                             function_name(routine->function) ?: UNKNOWN_NAME,
+                                             routine->image->path ?: UNKNOWN_NAME, id.text);
+    listing_title(listing, title, routine->amounts);
+}
+
+/* Writes the files of the image of routine `first`, for it and the later routines that show source.
+ */
+static void write_whole_files(const Listing *listing, Annotation *annotation, const Flags *flags,
+                              guint first) {
+    const Image *image = ((const Routine *)annotation->routines->pdata[first])->image;
+    const Subject *subject = annotation_subject(annotation, image);
+    g_autoptr(GPtrArray) rows = g_ptr_array_new();
+    for (guint i = first; i < n_shown(annotation, flags); i++) {
+        const Routine *routine = annotation->routines->pdata[i];
+        if (routine->image == image && shows_only_source(listing, flags, subject, routine))
+            g_ptr_array_extend(rows, routine->rows, NULL, NULL);
+    }
+    listing_write_files(listing, subject, rows);
+}
+
+static void write_rest(const Listing *listing, const GPtrArray *routines, guint first) {
+    guint n_events = listing->profile->events->len, n = routines->len - first;
+    g_autofree Amount *rest = g_new0(Amount, n_events);
+    for (guint i = first; i < routines->len; i++)
+        amounts_add(rest, ((const Routine *)routines->pdata[i])->amounts, n_events);
+    fputc('\n', listing->out);
+    listing_remark(listing, rest, "(%u more function%s; --top 0 shows all)", n, n > 1 ? "s" : "");
+}
+
+static void write_routines(const Listing *listing, Annotation *annotation, const Flags *flags) {
+    g_autoptr(GHashTable) written_whole = g_hash_table_new(NULL, NULL);
+    for (guint i = 0; i < n_shown(annotation, flags); i++) {
+        const Routine *routine = annotation->routines->pdata[i];
+        const Subject *subject = annotation_subject(annotation, routine->image);
+        if (!shows_only_source(listing, flags, subject, routine)) {
+            write_title(listing, routine);
+            listing_write_instructions(listing, subject, routine,
+                                       flags->source || !flags->instructions);
+        } else if (!flags->full) {
+            write_title(listing, routine);
+            listing_write_source(listing, subject, routine);
+        } else if (g_hash_table_add(written_whole, (Image *)routine->image)) {
+            write_whole_files(listing, annotation, flags, i);
+        }
+    }
+    if (n_shown(annotation, flags) < annotation->routines->len)
+        write_rest(listing, annotation->routines, n_shown(annotation, flags));
+}
+
+static bool run(int argc, char **argv, GError **error) {
+    g_auto(Reading) reading = READING_INIT;
+    reading.shows_limits = true;
+    g_auto(Flags) flags = {0};
+    g_autoptr(Sources) sources = NULL;
+    if (!parse(&reading, &flags, argc, argv, error) ||
+        !(sources = sources_new(flags.folders, flags.mappings, error)) ||
+        !reading_run(&reading, error))
+        return false;
+
+    g_autoptr(Annotation) annotation = annotation_new(reading.profile, &reading.query.names);
+    g_autoptr(GHashTable) warned = g_hash_table_new_full(hash_text, g_str_equal, g_free, NULL);
+    Listing listing = {
+        .profile = reading.profile, .sources = sources, .context = flags.context, .warned = warned};
+    if (!check(&listing, annotation, &flags, error) || !reading_open_output(&reading, error))
+        return false;
+
+    listing.out = reading.output.stream;
+    listing.has_colour = cli_has_colour(fileno(listing.out));
+    g_autoptr(GArray) no_ratios = g_array_new(FALSE, FALSE, sizeof(Ratio));
+    Report report = {.query = &reading.query, .profile = reading.profile, .ratios = no_ratios};
+    report_write_header(&report, "%T", listing.out);
+    write_routines(&listing, annotation, &flags);
+    return output_finish(&reading.output, error);
+}
+
+int command_annotate(int argc, char **argv) {
+    g_autoptr(GError) error = NULL;
+    return run(argc, argv, &error) ? EXIT_SUCCESS : cli_fail(error);
+}

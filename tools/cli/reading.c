@@ -1,0 +1,298 @@
+#include "tools/cli/reading.h"
+
+#include <fcntl.h>
+#include <malloc.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "lib/control/paths.h"
+#include "lib/format/layout.h"
+#include "tools/analysis/loops.h"
+#include "tools/cli/debug_servers.h"
+
+#define PROGRESS_DELAY_US 500000
+#define PROGRESS_INTERVAL_US 100000
+#define MOST_WARNINGS 20
+#define REUSED_MEMORY (16 * MIB)
+
+static const char local_store[] = "./" RECORD_STORE, system_store[] = SYSTEM_STORE;
+
+static const struct {
+    const char *value, *help;
+} selector_help[N_SELECTORS] = {
+    [SELECT_HOST] = {"GLOB", "Only this host"},
+    [SELECT_EVENT] = {"GLOB", "Only this event"},
+    [SELECT_IMAGE] = {"GLOB", "Only code in this file, by path or base name"},
+    [SELECT_IMAGE_ID] = {"PREFIX", "Only this build"},
+    [SELECT_EXCLUDE_IMAGE] = {"GLOB", "Leave out code in this file"},
+    [SELECT_APP] = {"GLOB", "Only this program, with libraries and kernel"},
+    [SELECT_PID] = {"LIST", "Only these processes"},
+    [SELECT_TID] = {"LIST", "Only these threads"},
+    [SELECT_CGROUP] = {"GLOB", "Only this cgroup and those below it"},
+    [SELECT_UNIT] = {"GLOB", "Only this systemd unit"},
+    [SELECT_CONTAINER] = {"PREFIX", "Only the container with this id"},
+    [SELECT_JOB] = {"GLOB", "Only this Slurm or MPI job"},
+    [SELECT_RANK] = {"LIST", "Only these ranks of a job"},
+    [SELECT_CPU] = {"LIST", "Only these CPUs, such as 0,2-3"},
+    [SELECT_SYMBOL] = {"GLOB", "Only this function"},
+};
+
+void reading_clear(Reading *reading) {
+    output_clear(&reading->output);
+    profile_free(reading->profile);
+    g_strfreev(reading->stores);
+    g_strfreev(reading->debug_dirs);
+    for (Selector selector = 0; selector < N_SELECTORS; selector++)
+        g_strfreev(reading->patterns[selector]);
+    g_free(reading->saved);
+    g_free(reading->since);
+    g_free(reading->until);
+    g_free(reading->output_pattern);
+}
+
+static bool take_images(Reading *reading, char **arguments, GError **error) {
+    for (; *arguments; arguments++) {
+        auto_fd int store_fd = layout_open(*arguments, NULL);
+        g_autoptr(GPtrArray) archives = g_ptr_array_new_with_free_func(g_free);
+        const char *what = store_fd >= 0                                    ? "a store"
+                           : archive_is_at(*arguments)                      ? "an archive"
+                           : store_list_sources(*arguments, archives, NULL) ? "a folder of archives"
+                                                                            : NULL;
+        if (what)
+            return FAIL(error, ERROR_USAGE,
+                        "%s is %s, and a bare argument names an image; use --store %s", *arguments,
+                        what, *arguments);
+        cli_append(&reading->patterns[SELECT_IMAGE], *arguments);
+    }
+    return true;
+}
+
+const char *reading_default_path(void) {
+    const char *variable = getenv(STORE_VARIABLE);
+    return variable && *variable            ? variable
+           : access(local_store, F_OK) == 0 ? local_store
+                                            : system_store;
+}
+
+const char *reading_default_store(GError **error) {
+    const char *path = reading_default_path();
+    bool has_system = access(system_store, F_OK) == 0;
+    if (path == local_store && has_system)
+        cli_notice("reading %s; for the system's profile, add --store %s", local_store,
+                   system_store);
+    if (path != system_store || has_system)
+        return path;
+    error_set(error, ERROR_NOT_FOUND,
+              "there is no store at %s or %s; make one with `everprof record -- COMMAND`, start "
+              "everprofd, or name one with --store",
+              local_store, system_store);
+    return NULL;
+}
+
+static bool choose_store(Reading *reading, GError **error) {
+    const char *store = reading_default_store(error);
+    if (store)
+        cli_append(&reading->stores, store);
+    return store != NULL;
+}
+
+bool reading_parse(Reading *reading, const Usage *usage, const GOptionEntry *entries, int argc,
+                   char **argv, GError **error) {
+    const GOptionEntry source[] = {
+        {"store", 0, 0, G_OPTION_ARG_STRING_ARRAY, &reading->stores,
+         "A store, archive or folder of archives; repeatable", "PATH"},
+        {"since", 0, 0, G_OPTION_ARG_STRING, &reading->since,
+         "From 10m, 14:05, 'yesterday 03:10' or a date", "TIME"},
+        {"until", 0, 0, G_OPTION_ARG_STRING, &reading->until, "Up to that time", "TIME"},
+        {"saved", 0, 0, G_OPTION_ARG_STRING, &reading->saved, "Only the range saved by this name",
+         "NAME"},
+        G_OPTION_ENTRY_NULL};
+    GOptionEntry selectors[N_SELECTORS + 1] = {0};
+    for (Selector s = 0; s < N_SELECTORS; s++)
+        selectors[s] = (GOptionEntry){.long_name = selector_flag(s),
+                                      .arg = G_OPTION_ARG_STRING_ARRAY,
+                                      .arg_data = &reading->patterns[s],
+                                      .description = selector_help[s].help,
+                                      .arg_description = selector_help[s].value};
+    const GOptionEntry result[] = {{"allow-empty", 0, 0, G_OPTION_ARG_NONE, &reading->allow_empty,
+                                    "Write an empty result if nothing matches", NULL},
+                                   {"debug-dir", 0, 0, G_OPTION_ARG_STRING_ARRAY,
+                                    &reading->debug_dirs, "Look here first for debug files",
+                                    "FOLDER"},
+                                   NO_DEBUGINFOD_OPTION,
+                                   {"output", 'o', 0, G_OPTION_ARG_STRING, &reading->output_pattern,
+                                    "Write to this file; %h is the host's name", "FILE"},
+                                   G_OPTION_ENTRY_NULL};
+    const GOptionEntry *const tables[] = {entries, source, selectors, result, NULL};
+    if (!cli_parse_tables(usage, tables, &argc, argv, error) ||
+        !take_images(reading, argv + 1, error))
+        return false;
+    Selection *selection = &reading->query.selection;
+    selection->saved = reading->saved;
+    for (Selector selector = 0; selector < N_SELECTORS; selector++)
+        selection->patterns[selector] = (const char *const *)reading->patterns[selector];
+    return time_range_parse(reading->since, reading->until, g_get_real_time() * (int64_t)NS_PER_US,
+                            &selection->range, error);
+}
+
+bool reading_parse_separate(char **lists, Keys *keys, GError **error) {
+    static const char *const names[] = {"thread", "cpu", NULL};
+    g_autofree char *all = lists ? g_strjoinv(",", lists) : g_strdup("");
+    g_auto(GStrv) items = g_strsplit(all, ",", -1);
+    for (char **item = items; *item; item++) {
+        int choice = cli_choice("--separate", g_strstrip(*item), names, error);
+        if (choice < 0)
+            return false;
+        keys_add(keys, choice == 0 ? KEY_THREAD : KEY_CPU);
+    }
+    return true;
+}
+
+bool reading_selects(const Reading *reading) {
+    bool selects = reading->since || reading->until || reading->saved;
+    for (Selector selector = 0; selector < N_SELECTORS; selector++)
+        selects |= reading->patterns[selector] != NULL;
+    return selects;
+}
+
+static void show_progress(const char *stage, double done, void *data) {
+    Reading *reading = data;
+    if (g_get_monotonic_time() < reading->progress_due_us)
+        return;
+    fprintf(stderr, "\reverprof: %-10s%3.0f%%", stage, done * 100);
+    reading->progress_due_us = g_get_monotonic_time() + PROGRESS_INTERVAL_US;
+    reading->progress_shown = true;
+}
+
+Query reading_begin_progress(Reading *reading) {
+    Query query = reading->query;
+    reading->progress_due_us = g_get_monotonic_time() + PROGRESS_DELAY_US;
+    query.progress = isatty(STDERR_FILENO) ? show_progress : NULL;
+    query.progress_data = reading;
+    return query;
+}
+
+void reading_end_progress(Reading *reading) {
+    if (reading->progress_shown)
+        fprintf(stderr, "\r%24s\r", "");
+    reading->progress_shown = false;
+}
+
+void reading_show_warnings(const Reading *reading, guint n_shown) {
+    const GPtrArray *warnings = reading->profile->warnings;
+    g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
+    guint n_new = 0;
+    for (guint i = 0; i < warnings->len; i++)
+        if (g_hash_table_add(seen, warnings->pdata[i]) && i >= n_shown && n_new++ < MOST_WARNINGS)
+            cli_warning("%s", (const char *)warnings->pdata[i]);
+    if (n_new > MOST_WARNINGS)
+        cli_warning("and %u more like these", n_new - MOST_WARNINGS);
+}
+
+/* Page faults would be a third of a short report. One image's tables are freed just before the
+ * next one's are made, so that memory is kept, and the start of the heap is given huge pages. */
+static void tune_heap(void) {
+    mallopt(M_MMAP_THRESHOLD, REUSED_MEMORY);
+    mallopt(M_TRIM_THRESHOLD, 2 * REUSED_MEMORY);
+    size_t page = (size_t)getpagesize(), size = REUSED_MEMORY - 4 * page;
+    g_autofree void *heap = aligned_alloc(page, size);
+    madvise(heap, size, MADV_HUGEPAGE);
+}
+
+static Profile *run_query(Reading *reading, GError **error) {
+    tune_heap();
+    Query query = reading_begin_progress(reading);
+    query.loops = &machine_code_loops;
+    Profile *profile = query_run(&query, error);
+    reading_end_progress(reading);
+    return profile;
+}
+
+bool reading_choose_stores(Reading *reading, GError **error) {
+    if (!reading->stores && !choose_store(reading, error))
+        return false;
+    reading->query.selection.stores = (const char *const *)reading->stores;
+    reading->query.names.debug_dirs = (const char *const *)reading->debug_dirs;
+    return true;
+}
+
+/* In one history, the base ends where the other range starts. Only two builds may share a time. */
+static bool part_ranges(Reading *base, Reading *new, GError **error) {
+    TimeRange *before = &base->query.selection.range, *after = &new->query.selection.range;
+    if (!base->until && after->since_ns > before->since_ns)
+        before->until_ns = after->since_ns;
+    if (!new->since && before->until_ns < after->until_ns)
+        after->since_ns = before->until_ns;
+    return base->patterns[SELECT_IMAGE_ID] || before->until_ns <= after->since_ns ||
+           after->until_ns <= before->since_ns ||
+           FAIL(error, ERROR_USAGE,
+                "the two ranges overlap; end the base with --base-until, before --since");
+}
+
+bool reading_complete_base(Reading *base, Reading *new, GError **error) {
+    bool has_range = base->since || base->until;
+    bool has_source = base->stores || base->saved, has_build = base->patterns[SELECT_IMAGE_ID];
+    if (!has_range && !has_source && !has_build)
+        return FAIL(error, ERROR_USAGE,
+                    "diff needs a base: give --base-since and --base-until, --base-saved, "
+                    "--base-store or --base-image-id");
+    if (!has_range && !has_source && !new->patterns[SELECT_IMAGE_ID])
+        return FAIL(error, ERROR_USAGE,
+                    "name the new build with --image-id too; `everprof list` shows the builds");
+    if (!reading_choose_stores(new, error))
+        return false;
+
+    base->query = new->query;
+    base->allow_empty = new->allow_empty;
+    base->stores = base->stores ?: g_strdupv(new->stores);
+    base->debug_dirs = g_strdupv(new->debug_dirs);
+    Selection *selection = &base->query.selection;
+    if (has_build)
+        selection->patterns[SELECT_IMAGE_ID] = (const char *const *)base->patterns[SELECT_IMAGE_ID];
+    if (!has_range && !has_source)
+        return true;
+    selection->saved = base->saved;
+    if (!time_range_parse(base->since, base->until, g_get_real_time() * (int64_t)NS_PER_US,
+                          &selection->range, error)) {
+        g_prefix_error(error, "in the base: ");
+        return false;
+    }
+    return has_source || new->saved || part_ranges(base, new, error);
+}
+
+void reading_check_debug_dirs(char *const *folders) {
+    for (; folders && *folders; folders++)
+        if (!g_file_test(*folders, G_FILE_TEST_IS_DIR))
+            cli_warning("--debug-dir %s is not a folder", *folders);
+}
+
+bool reading_run(Reading *reading, GError **error) {
+    if (!reading_choose_stores(reading, error))
+        return false;
+    reading_check_debug_dirs(reading->debug_dirs);
+    debug_servers_show_progress(true);
+
+    if (reading->prepare)
+        reading->prepare(&reading->query);
+    const Profile *profile = reading->profile = run_query(reading, error);
+    if (!profile)
+        return false;
+
+    reading_show_warnings(reading, 0);
+    if (profile->limits && (!reading->shows_limits || profile->why_empty))
+        cli_notice("%s", profile->limits);
+    if (reading->needs_every_name && profile->unknown_files && !profile->why_empty &&
+        !reading->allow_empty)
+        return FAIL(error, ERROR_NOT_FOUND, "%s", profile->unknown_files);
+    for (guint i = 0; i < profile->notices->len; i++)
+        cli_notice("%s", (const char *)profile->notices->pdata[i]);
+    return !profile->why_empty || reading->allow_empty ||
+           FAIL(error, ERROR_NOT_FOUND, "%s", profile->why_empty);
+}
+
+bool reading_open_output(Reading *reading, GError **error) {
+    const GPtrArray *hosts = reading->profile->hosts;
+    const char *host = hosts->len == 1 ? ((const Host *)hosts->pdata[0])->name : NULL;
+    return output_open(&reading->output, reading->output_pattern, host ?: g_get_host_name(), error);
+}

@@ -1,0 +1,65 @@
+/* What every command that reads a store shares: the flags that select, the run of its query with
+ * progress and warnings, and -o.
+ *
+ *     g_auto(Reading) reading = READING_INIT;
+ *     reading_parse(), set the keys in reading.query, reading_run(), reading_open_output(),
+ *     write reading.profile to reading.output.stream, output_finish(). */
+#pragma once
+
+#include "lib/query/query.h"
+#include "tools/cli/cli.h"
+#include "tools/cli/output.h"
+
+typedef struct {
+    Query query;
+    gboolean allow_empty;
+    void (*prepare)(Query *query); /* or NULL; called before the query, once the stores are known */
+    bool needs_every_name; /* an image or program that does not exist is an error, not a notice */
+    bool shows_limits;     /* the output says what archives were limited to, so no notice need */
+    Profile *profile;
+    Output output;
+
+    /* What the flags gave. */
+    char **stores, **patterns[N_SELECTORS], **debug_dirs;
+    char *since, *until, *saved, *output_pattern;
+
+    /* Private. */
+    int64_t progress_due_us;
+    bool progress_shown;
+} Reading;
+#define READING_INIT \
+    { .output = OUTPUT_INIT }
+
+/* For commands that use stacks. */
+#define NO_INLINE_OPTION(flag) \
+    { "no-inline", 0, 0, G_OPTION_ARG_NONE, (flag), "Give inlined functions no frames", NULL }
+
+void reading_clear(Reading *reading);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Reading, reading_clear)
+
+/* As cli_parse(), with the shared flags after the command's own. Bare arguments are images. */
+bool reading_parse(Reading *reading, const Usage *usage, const GOptionEntry *entries, int argc,
+                   char **argv, GError **error);
+/* Adds the keys that --separate names. `lists` may be NULL. */
+bool reading_parse_separate(char **lists, Keys *keys, GError **error);
+/* Whether any selector or time was given. */
+bool reading_selects(const Reading *reading);
+/* The store to read when none is named. The second is NULL if there is none, and may say which. */
+const char *reading_default_path(void);
+const char *reading_default_store(GError **error);
+/* Warns of each that is no folder. `folders` may be NULL. */
+void reading_check_debug_dirs(char *const *folders);
+/* Settles query.selection.stores, for a command that needs them before it runs its query. */
+bool reading_choose_stores(Reading *reading, GError **error);
+/* For the two sides of a comparison. `base` holds what the --base flags gave, and gets the rest
+ * from `new`, which has been parsed and must outlive it. */
+bool reading_complete_base(Reading *base, Reading *new, GError **error);
+/* Fails if nothing is selected, unless `allow_empty`. */
+bool reading_run(Reading *reading, GError **error);
+bool reading_open_output(Reading *reading, GError **error);
+
+/* For long work after the query. The first gives the query, set to show progress on a terminal. */
+Query reading_begin_progress(Reading *reading);
+void reading_end_progress(Reading *reading);
+/* Shows the profile's warnings, but for the first `n_shown` and any that repeat those. */
+void reading_show_warnings(const Reading *reading, guint n_shown);

@@ -1,0 +1,170 @@
+/* everprof diff: what changed between two ranges, saved ranges, stores or builds. */
+#include <stdlib.h>
+
+#include "lib/views/lifetime.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/reading.h"
+#include "tools/diff/output.h"
+
+#define EXIT_ROSE 3
+#define DEFAULT_TOP 20
+
+enum {
+    FORMAT_TEXT,
+    FORMAT_JSON,
+    FORMAT_HTML,
+};
+static const char *const format_names[] = {"text", "json", "html", NULL};
+
+static const Usage usage = {
+    .arguments = "[IMAGE...]",
+    .summary =
+        "Shows how the cost of the whole and of each function changed from a base, and whether\n"
+        "by more than sampling noise. Cost is the total of a run for two recorded commands, and\n"
+        "otherwise the count a second.\n"
+        "The --base flags choose the base; other selectors apply to both sides.",
+    .example = "everprof diff --unit nginx --base-since 3h --base-until 2h --since 1h\n"
+               "everprof diff --base-store everprof.data.old --fail-above 2\n"
+               "everprof diff --base-image-id 9f3a --image-id c41e\n"
+               "everprof diff --base-saved release-1.4 --since 1h --format html -o diff.html",
+};
+
+typedef struct {
+    Reading sides[N_SIDES];
+    int format, by;
+    size_t top;
+    bool has_limit;
+    double limit;
+} Request;
+
+static void request_clear(Request *request) {
+    for (Side side = 0; side < N_SIDES; side++)
+        reading_clear(&request->sides[side]);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Request, request_clear)
+
+static bool parse(Request *request, int argc, char **argv, GError **error) {
+    g_autofree char *format_name = NULL, *by = NULL, *top = NULL, *limit = NULL;
+    Reading *base = &request->sides[SIDE_BASE], *new = &request->sides[SIDE_NEW];
+    gboolean no_inline = FALSE;
+    const GOptionEntry entries[] = {
+        {"base-since", 0, 0, G_OPTION_ARG_STRING, &base->since, "The base starts then", "TIME"},
+        {"base-until", 0, 0, G_OPTION_ARG_STRING, &base->until, "And ends then", "TIME"},
+        {"base-saved", 0, 0, G_OPTION_ARG_STRING, &base->saved, "The base is this saved range",
+         "NAME"},
+        {"base-store", 0, 0, G_OPTION_ARG_STRING_ARRAY, &base->stores, "The base is in this store",
+         "PATH"},
+        {"base-image-id", 0, 0, G_OPTION_ARG_STRING_ARRAY, &base->patterns[SELECT_IMAGE_ID],
+         "The base is this build", "PREFIX"},
+        {"fail-above", 0, 0, G_OPTION_ARG_STRING, &limit,
+         "Exit with 3 if a function rises beyond noise by more of the base's whole", "PCT"},
+        {"compare", 0, 0, G_OPTION_ARG_STRING, &by, "Judge each function's cost (default) or share",
+         "WHAT"},
+        {"top", 0, 0, G_OPTION_ARG_STRING, &top, "Show N rows, or all for 0 (20 in text)", "N"},
+        NO_INLINE_OPTION(&no_inline),
+        {"format", 0, 0, G_OPTION_ARG_STRING, &format_name, "text, json or html", "FORMAT"},
+        G_OPTION_ENTRY_NULL};
+    if (!reading_parse(new, &usage, entries, argc, argv, error) ||
+        (request->format = cli_choice("--format", format_name, format_names, error)) < 0 ||
+        (request->by = cli_choice("--compare", by, diff_compare_names, error)) < 0)
+        return false;
+    request->top = request->format == FORMAT_JSON ? SIZE_MAX : DEFAULT_TOP;
+    request->has_limit = limit != NULL;
+    new->query.keys = (Keys)KEYS(KEY_IMAGE, KEY_SYMBOL);
+    if (request->format == FORMAT_HTML)
+        new->query.stacks = no_inline ? FRAMES_REAL : FRAMES_INLINED;
+    return (!top || cli_parse_top(top, &request->top, error)) &&
+           (!limit || cli_parse_percent("--fail-above", limit, &request->limit, error)) &&
+           reading_complete_base(base, new, error);
+}
+
+static bool read_sides(Request *request, GError **error) {
+    if (!reading_run(&request->sides[SIDE_BASE], error)) {
+        g_prefix_error(error, "in the base: ");
+        return false;
+    }
+    return reading_run(&request->sides[SIDE_NEW], error);
+}
+
+/* Two builds are each measured over their own time; any other side over its whole range. */
+static bool measure_time(const Request *request, Sides *sides, GError **error) {
+    const Reading *base = &request->sides[SIDE_BASE], *new = &request->sides[SIDE_NEW];
+    Lifetime lifetimes[N_SIDES] = {0};
+    if (base->patterns[SELECT_IMAGE_ID] &&
+        !lifetimes_measure((const Query *[]){&base->query, &new->query}, lifetimes, error))
+        return false;
+    for (Side side = 0; side < N_SIDES; side++) {
+        const Coverage *coverage = &sides->profiles[side]->coverage;
+        sides->seconds[side] =
+            lifetimes[side].seconds > 0 ? lifetimes[side].seconds : coverage_seconds(coverage);
+        if (lifetimes[side].is_rough && !(coverage->flags & SLICE_COMMAND))
+            cli_notice("the %s build ran in too few slices to tell for how long; its cost is for "
+                       "each second of those slices",
+                       side == SIDE_BASE ? "base" : "new");
+    }
+    return true;
+}
+
+/* Says which functions are past the limit. */
+static bool rose_past(const GArray *comparisons, double limit) {
+    bool rose = false;
+    for (guint e = 0; e < comparisons->len; e++) {
+        const Comparison *comparison = &g_array_index(comparisons, Comparison, e);
+        for (guint i = 0; i < comparison->changes->len; i++) {
+            const Change *change = &g_array_index(comparison->changes, Change, i);
+            if (!change->significant || change->rise <= limit)
+                break;
+            double base = change->percent[SIDE_BASE];
+            cli_notice("%s in %s rose from %.1f%% to %.1f%% of %s%s",
+                       change->symbol ?: UNKNOWN_NAME, change->image ?: UNKNOWN_NAME, base,
+                       base + change->rise,
+                       comparison->by == COMPARE_COST ? "the base's whole cost in " : "",
+                       comparison->event);
+            rose = true;
+        }
+    }
+    return rose;
+}
+
+static bool run(int argc, char **argv, bool *rose, GError **error) {
+    g_auto(Request) request = {.sides = {READING_INIT, READING_INIT}};
+    Reading *base = &request.sides[SIDE_BASE], *new = &request.sides[SIDE_NEW];
+    if (!parse(&request, argc, argv, error) || !read_sides(&request, error))
+        return false;
+
+    Sides sides = {{base->profile, new->profile},
+                   .by = request.by,
+                   .all_events = !new->query.selection.patterns[SELECT_EVENT]};
+    if (!measure_time(&request, &sides, error))
+        return false;
+    g_autoptr(GArray) comparisons = changes_compare(&sides);
+    Diff diff = {{&base->query, &new->query},
+                 {base->profile, new->profile},
+                 request.by,
+                 comparisons,
+                 request.top};
+    if (comparisons->len == 0 && !new->allow_empty)
+        return FAIL(error, ERROR_NOT_FOUND,
+                    "the two sides have no event in common; sample both with the same --event");
+    if (!reading_open_output(new, error))
+        return false;
+    FILE *out = new->output.stream;
+    if (request.format == FORMAT_TEXT)
+        diff_write_text(&diff, out);
+    else if (request.format == FORMAT_JSON)
+        diff_write_json(&diff, out);
+    else if (!diff_write_html(&diff, out, error))
+        return false;
+    if (!output_finish(&new->output, error))
+        return false;
+    *rose = request.has_limit && rose_past(comparisons, request.limit);
+    return true;
+}
+
+int command_diff(int argc, char **argv) {
+    g_autoptr(GError) error = NULL;
+    bool rose = false;
+    if (!run(argc, argv, &rose, &error))
+        return cli_fail(error);
+    return rose ? EXIT_ROSE : EXIT_SUCCESS;
+}

@@ -1,0 +1,185 @@
+/* A comparison as text and as JSON. */
+#include "tools/diff/output.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "tools/formats/table.h"
+#include "tools/report/report.h"
+
+#define ROSE "1;31"
+#define FELL "1;32"
+
+const char *const diff_compare_names[] = {[COMPARE_COST] = "cost", [COMPARE_SHARE] = "share", NULL};
+
+char *diff_describe_side(const Diff *diff, Side side) {
+    const Profile *profile = diff->profiles[side];
+    Span span = profile->coverage.span;
+    g_autofree char *stores = report_describe_stores(&diff->queries[side]->selection);
+    g_autofree char *time = span_is_empty(span) ? g_strdup("no time")
+                                                : time_format_span(span.from_ns, span.to_ns, "%T");
+    g_autofree char *missing = report_describe_missing(profile);
+    return g_strdup_printf("%s, %s; %" PRIu64 " samples, %s", stores, time, profile->selected,
+                           missing);
+}
+
+static bool tells_cpu(const Comparison *comparison) {
+    return !isnan(comparison_cpu(comparison, SIDE_NEW, comparison->whole.amounts[SIDE_NEW]));
+}
+
+/* In milliseconds of CPU time where the event tells that, and otherwise in events. */
+static double shown_cost(const Comparison *comparison, const Change *change, Side side) {
+    double unit = tells_cpu(comparison) ? comparison->cpu_ns_per_count[side] / NS_PER_MS : 1;
+    return change->cost[side] * unit;
+}
+
+static const char *cost_heading(const Comparison *comparison) {
+    static const char *const headings[2][2] = {{"events/s", "CPU ms/s"}, {"events", "CPU ms"}};
+    return headings[comparison->per_run][tells_cpu(comparison)];
+}
+
+static void add_row(Table *table, const Comparison *comparison, const Change *change) {
+    bool by_share = comparison->by == COMPARE_SHARE;
+    double before = shown_cost(comparison, change, SIDE_BASE);
+    double after = shown_cost(comparison, change, SIDE_NEW);
+    table_add(table, "%+.1f%s%s", change->rise, by_share ? "" : "%",
+              change->significant ? " *" : "  ");
+    table_colour(table, !change->significant ? NULL : change->rise > 0 ? ROSE : FELL);
+    for (Side side = 0; by_share && side < N_SIDES; side++)
+        table_add(table, "%.1f%%", change->percent[side]);
+    int decimals = tells_cpu(comparison);
+    table_add(table, "%+.*f", decimals, after - before);
+    table_add(table, "%.*f", decimals, before);
+    table_add(table, "%.*f", decimals, after);
+    table_add(table, "%s", change->image ?: UNKNOWN_NAME);
+    table_add(table, "%s", change->symbol ?: UNKNOWN_NAME);
+}
+
+char *diff_describe_whole(const Comparison *comparison) {
+    const Change *whole = &comparison->whole;
+    return g_strdup_printf("from %.0f to %.0f %s %s: %+.1f%%, %s sampling noise",
+                           shown_cost(comparison, whole, SIDE_BASE),
+                           shown_cost(comparison, whole, SIDE_NEW),
+                           tells_cpu(comparison) ? "ms of CPU time" : "events",
+                           comparison->per_run ? "in a run" : "a second", whole->rise,
+                           whole->significant ? "more than" : "within");
+}
+
+static void write_verdict(const Comparison *comparison, FILE *out) {
+    const GArray *changes = comparison->changes;
+    const char *measure = comparison->by == COMPARE_SHARE ? "share" : "cost";
+    guint n_significant = 0;
+    while (n_significant < changes->len &&
+           g_array_index(changes, Change, n_significant).significant)
+        n_significant++;
+    g_autofree char *whole = diff_describe_whole(comparison);
+    table_write_fact(out, "Event", "%s", comparison->event);
+    table_write_fact(out, "Cost", "%s", whole);
+    if (n_significant)
+        table_write_fact(out, "Changed",
+                         "%u of %u functions in %s, by more than sampling noise (marked *)",
+                         n_significant, changes->len, measure);
+    else
+        table_write_fact(out, "Changed", "none of %u functions in %s, by more than sampling noise",
+                         changes->len, measure);
+}
+
+static void write_changes(const Comparison *comparison, size_t top, FILE *out) {
+    const GArray *changes = comparison->changes;
+    g_autoptr(Table) table = table_new();
+    if (comparison->by == COMPARE_SHARE)
+        table_add_columns(table, ALIGN_RIGHT, "points", "base", "new", NULL);
+    else
+        table_add_columns(table, ALIGN_RIGHT, "of whole", NULL);
+    table_add_columns(table, ALIGN_RIGHT, cost_heading(comparison), "base", "new", NULL);
+    table_add_columns(table, ALIGN_LEFT, "image", "symbol", NULL);
+    for (guint i = 0; i < MIN(changes->len, top); i++)
+        add_row(table, comparison, &g_array_index(changes, Change, i));
+    if (changes->len > top) {
+        Amount amounts[N_SIDES] = {0};
+        for (guint i = (guint)top; i < changes->len; i++)
+            for (Side side = 0; side < N_SIDES; side++)
+                amount_add(&amounts[side], g_array_index(changes, Change, i).amounts[side]);
+        Change rest = comparison_measure(comparison, amounts);
+        g_autofree char *label = rest.symbol = g_strdup_printf("(%zu more)", changes->len - top);
+        rest.image = (char[]){""};
+        add_row(table, comparison, &rest);
+    }
+    table_write(table, out);
+}
+
+void diff_write_text(const Diff *diff, FILE *out) {
+    for (Side side = 0; side < N_SIDES; side++) {
+        g_autofree char *text = diff_describe_side(diff, side);
+        table_write_fact(out, side == SIDE_BASE ? "Base" : "New", "%s", text);
+    }
+    for (guint e = 0; e < diff->comparisons->len; e++) {
+        const Comparison *comparison = &g_array_index(diff->comparisons, Comparison, e);
+        fputc('\n', out);
+        write_verdict(comparison, out);
+        fputc('\n', out);
+        write_changes(comparison, diff->top, out);
+    }
+}
+
+static json_object *side_json(const Profile *profile) {
+    json_object *object = json_object_new_object();
+    json_add_span(object, profile->coverage.span);
+    json_add_count(object, "samples", profile->coverage.samples);
+    json_add_count(object, "selected", profile->selected);
+    json_add_count(object, "lost", profile->coverage.lost);
+    return object;
+}
+
+static json_object *amount_json(const Comparison *comparison, const Change *change, Side side) {
+    json_object *object = json_object_new_object();
+    json_add_count(object, "samples", change->amounts[side].samples);
+    json_add_count(object, "count", change->amounts[side].count);
+    json_add_real(object, "percent", change->percent[side]);
+    json_add_real(object, "cost", change->cost[side]);
+    json_add_real(object, "cpu", comparison_cpu(comparison, side, change->amounts[side]));
+    json_add_real(object, "per_second", comparison_rate(comparison, side, change->amounts[side]));
+    return object;
+}
+
+static json_object *change_json(const Comparison *comparison, const Change *change) {
+    json_object *row = json_object_new_object();
+    json_add_text(row, "event", comparison->event);
+    if (change == &comparison->whole) {
+        json_add_text(row, "cost_per", comparison->per_run ? "run" : "second");
+    } else {
+        json_add_text(row, "image", change->image);
+        json_add_text(row, "symbol", change->symbol);
+    }
+    json_object_object_add(row, "base", amount_json(comparison, change, SIDE_BASE));
+    json_object_object_add(row, "new", amount_json(comparison, change, SIDE_NEW));
+    json_add_real(row, "change_percent", change_of_cost(comparison, change));
+    json_add_real(row, "change_points", change_points(change));
+    json_add_real(row, "change_cpu",
+                  comparison_cpu(comparison, SIDE_NEW, change->amounts[SIDE_NEW]) -
+                      comparison_cpu(comparison, SIDE_BASE, change->amounts[SIDE_BASE]));
+    json_add_real(row, "p_value", change->p_value);
+    json_object_object_add(row, "significant", json_object_new_boolean(change->significant));
+    return row;
+}
+
+json_object *diff_json_new(const Diff *diff) {
+    json_object *object = json_object_new_object();
+    json_object_object_add(object, "base", side_json(diff->profiles[SIDE_BASE]));
+    json_object_object_add(object, "new", side_json(diff->profiles[SIDE_NEW]));
+    json_add_text(object, "compare", diff_compare_names[diff->by]);
+    json_object *totals = json_add_array(object, "totals"), *rows = json_add_array(object, "rows");
+    for (guint e = 0; e < diff->comparisons->len; e++) {
+        const Comparison *comparison = &g_array_index(diff->comparisons, Comparison, e);
+        json_object_array_add(totals, change_json(comparison, &comparison->whole));
+        for (guint i = 0; i < MIN(comparison->changes->len, diff->top); i++)
+            json_object_array_add(
+                rows, change_json(comparison, &g_array_index(comparison->changes, Change, i)));
+    }
+    return object;
+}
+
+void diff_write_json(const Diff *diff, FILE *out) {
+    g_autoptr(json_object) object = diff_json_new(diff);
+    fprintf(out, "%s\n", json_text(object));
+}

@@ -1,0 +1,137 @@
+// What tools/html/data.c writes into the page. Numbers that name things are indexes.
+
+type FrameKind = "root" | "user" | "kernel" | "jit" | "program" | "image" | "missing";
+
+interface Frame {
+  name: string;
+  kind: FrameKind;
+  /** -1 for what is no code: the root, a program, and the marks of cut and pruned stacks. */
+  image: number;
+  /** The row of the table of symbols, or -1. */
+  symbol: number;
+  inlined: boolean;
+}
+
+/** A step of the timeline, from the start of its first slice to the end of its last. */
+interface Step {
+  from_ms: number;
+  to_ms: number;
+}
+
+/** Samples, and the events that they stand for. */
+type Amount = [samples: number, count: number];
+
+interface EventData {
+  name: string;
+  /** Whether it counts nanoseconds of CPU time. */
+  is_time: boolean;
+  /** Each run is a step, an origin, the events per sample, and then pairs of a node and its own
+   * samples. A node is given as the difference from the one before. */
+  runs: number[][];
+  /** Samples whose stacks were shortened to keep the page small. */
+  pruned: number;
+  /** If any were: the totals from before pruning, for each symbol and each image. */
+  exact?: { symbols: Amount[]; images: Amount[] };
+}
+
+interface PageData {
+  version: string;
+  /** Whether all that ran was sampled and selected. */
+  is_whole: boolean;
+  /** The selectors, as flags. */
+  selection: string;
+  hosts: string[];
+  zone: { name: string; offset_ms: number };
+  has_stacks: boolean;
+  /** `all`, `lost` and `throttled` are of the whole time range, the others of the selection. */
+  samples: Record<"all" | "lost" | "throttled" | "selected" | "unnamed" | "cut" | "failed" | "stackless", number>;
+  notes: string[];
+  steps: Step[];
+  images: string[];
+  symbols: { name: string; image: number }[];
+  frames: Frame[];
+  /** Node 0 is the root. A node's parent is `up` places before it. */
+  nodes: { up: number[]; frame: number[] };
+  processes: { name: string; pid: number | null; app: string }[];
+  units: string[];
+  origins: { process: number; unit: number }[];
+  events: EventData[];
+}
+
+/** A call path of `diff`, with its callees. The parent is `up` nodes before.
+ * `base` and `new` are in percent: of the base's whole cost, or of each side where shares are compared. */
+interface DiffNode {
+  name: string;
+  up: number;
+  base: number;
+  new: number;
+  significant: boolean;
+}
+
+/** What `diff --format json` gives, and more. */
+interface DiffData {
+  event: string;
+  compare: "cost" | "share";
+  whole: string | null;
+  sides: { text: string }[];
+  nodes: DiffNode[];
+  rows: {
+    event: string;
+    image: string | null;
+    symbol: string | null;
+    base: { percent: number };
+    change_percent: number;
+    change_points: number;
+    significant: boolean;
+  }[];
+}
+
+interface ClusterMember {
+  name: string;
+  samples: number;
+  leaf: number;
+  scores: number[];
+  /** Its samples in the first few of `features` and `other_features`. */
+  values: number[];
+}
+
+interface Cluster {
+  name: string;
+  finding: string | null;
+  members: ClusterMember[];
+}
+
+interface ClusterFeature {
+  name: string;
+  image: string | null;
+  f_ratio: number;
+  means: number[];
+}
+
+/** What `cluster --format json` gives, and more. */
+interface ClusterData {
+  from: string | null;
+  to: string | null;
+  selected: number;
+  method: string;
+  seed: number;
+  verdict: string;
+  notes: string[];
+  clusters: Cluster[];
+  features: ClusterFeature[];
+  other_features: ClusterFeature[];
+  components: { percent: number; loadings: { name: string; loading: number }[] }[];
+  linkage: [left: number, right: number, height: number, members: number][];
+}
+
+interface PlotAxis {
+  name: string;
+  value: (member: ClusterMember) => number;
+}
+
+/** Something drawn, and what to say of it. A `y` of NaN is at every height. */
+interface Mark {
+  x: number;
+  y: number;
+  lines: string[];
+}

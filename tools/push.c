@@ -1,9 +1,0 @@
-/* everprof push: runs the program in tools/push/, since libcurl would slow every start. */
-#include "tools/cli.h"
-#include "tools/commands.h"
-
-int command_push(G_GNUC_UNUSED int argc, char **argv) {
-    g_autoptr(GError) error = NULL;
-    cli_exec_helper("everprof-push", argv, &error);
-    return cli_fail(error);
-}

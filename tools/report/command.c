@@ -1,0 +1,162 @@
+/* everprof report: where the samples fell, grouped by any keys. */
+#include <stdlib.h>
+
+#include "tools/cli/commands.h"
+#include "tools/cli/reading.h"
+#include "tools/report/report.h"
+
+#define DEFAULT_TOP 30
+#define DEFAULT_TOP_OF_STEP 3
+
+enum {
+    FORMAT_TEXT,
+    FORMAT_JSON,
+    FORMAT_CSV
+};
+static const char *const format_names[] = {"text", "json", "csv", NULL};
+
+static const Usage usage = {
+    .arguments = "[IMAGE...]",
+    .summary = "Shows where the samples fell.\n\n"
+               "Keys: image symbol line address loop app process thread cpu cgroup unit\n"
+               "container job rank host time",
+    .example = "everprof report --since 10m\n"
+               "everprof report --unit postgresql --since 'yesterday 03:00' --until 03:10\n"
+               "everprof report libssl.so.3 --by line --top 10\n"
+               "everprof report --app nginx --callers malloc\n"
+               "everprof report --by app,symbol --format json -o %h.json",
+};
+
+static bool parse_keys(char **lists, Keys *keys, GError **error) {
+    g_autofree char *all = lists ? g_strjoinv(",", lists) : g_strdup(DEFAULT_KEYS);
+    return keys_parse(all, keys, error);
+}
+
+static bool parse_step(const char *text, Query *query, GError **error) {
+    if (!keys_have(&query->keys, KEY_TIME))
+        return FAIL(error, ERROR_USAGE, "--step is the width of the rows of --by time; add that");
+    if (!duration_parse(text, &query->step_ns, error))
+        return false;
+    return query->step_ns >= NS_PER_MS || FAIL(error, ERROR_USAGE, "--step must be 1ms or more");
+}
+
+typedef struct {
+    char **callers, **callees;
+    gboolean inclusive, no_inline;
+} CallFlags;
+
+static void call_flags_clear(CallFlags *flags) {
+    g_strfreev(flags->callers);
+    g_strfreev(flags->callees);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(CallFlags, call_flags_clear)
+
+static bool parse_calls(const CallFlags *flags, Query *query, GError **error) {
+    int n_views = !!flags->callers + !!flags->callees + !!flags->inclusive;
+    char **patterns = flags->callers ?: flags->callees;
+    if (n_views > 1)
+        return FAIL(error, ERROR_USAGE,
+                    "--callers, --callees and --inclusive are different reports; give one");
+    if (patterns && g_strv_contains((const char *const *)patterns, ""))
+        return FAIL(error, ERROR_USAGE, "--%s needs a function's name",
+                    flags->callers ? "callers" : "callees");
+    if (n_views && keys_have(&query->keys, KEY_LOOP))
+        return FAIL(error, ERROR_USAGE,
+                    "--by loop counts the samples in a loop's own code, and not in what it calls; "
+                    "for a call graph, use --by line");
+    query->stacks = !n_views ? FRAMES_NONE : flags->no_inline ? FRAMES_REAL : FRAMES_INLINED;
+    return true;
+}
+
+static CallView *view_calls(const Reading *reading, const CallFlags *flags, GError **error) {
+    CallKind kind = flags->callers   ? CALLS_CALLERS
+                    : flags->callees ? CALLS_CALLEES
+                                     : CALLS_INCLUSIVE;
+    g_autoptr(CallView) view =
+        call_view_new(reading->profile, &reading->query.keys, kind,
+                      (const char *const *)(flags->callers ?: flags->callees), error);
+    if (view && view->misses && !view->n_matched && !reading->allow_empty) {
+        error_set(error, ERROR_NOT_FOUND, "%s", view->misses);
+        return NULL;
+    }
+    if (view && view->misses && view->n_matched)
+        cli_notice("%s", view->misses);
+    return g_steal_pointer(&view);
+}
+
+static bool parse(Reading *reading, Report *report, CallFlags *calls, int *format, int argc,
+                  char **argv, GError **error) {
+    g_auto(GStrv) by = NULL;
+    g_autofree char *format_name = NULL, *top = NULL, *threshold = NULL, *step = NULL;
+    const GOptionEntry entries[] = {
+        {"by", 0, 0, G_OPTION_ARG_STRING_ARRAY, &by, "Group by these keys (image,symbol)",
+         "KEY,..."},
+        {"top", 0, 0, G_OPTION_ARG_STRING, &top, "Show N rows, or all for 0 (30 in text)", "N"},
+        {"threshold", 0, 0, G_OPTION_ARG_STRING, &threshold, "Leave out rows below this share",
+         "PCT"},
+        {"step", 0, 0, G_OPTION_ARG_STRING, &step, "The width of a row of --by time", "DURATION"},
+        {"inclusive", 0, 0, G_OPTION_ARG_NONE, &calls->inclusive,
+         "Count a sample for every frame of its stack", NULL},
+        {"callers", 0, 0, G_OPTION_ARG_STRING_ARRAY, &calls->callers,
+         "Show what calls this function", "GLOB"},
+        {"callees", 0, 0, G_OPTION_ARG_STRING_ARRAY, &calls->callees,
+         "Show what this function calls", "GLOB"},
+        NO_INLINE_OPTION(&calls->no_inline),
+        {"format", 0, 0, G_OPTION_ARG_STRING, &format_name, "text, json or csv", "FORMAT"},
+        G_OPTION_ENTRY_NULL};
+    Query *query = &reading->query;
+    if (!reading_parse(reading, &usage, entries, argc, argv, error) ||
+        (*format = cli_choice("--format", format_name, format_names, error)) < 0 ||
+        !parse_keys(by, &query->keys, error) || !parse_calls(calls, query, error))
+        return false;
+    /* A line that an editor jumps to ends with its function, and a loop is known by its own. */
+    if ((*format == FORMAT_TEXT && query->keys.at[0] == KEY_LINE) ||
+        keys_have(&query->keys, KEY_LOOP))
+        keys_add(&query->keys, KEY_SYMBOL);
+    reading->shows_limits = *format == FORMAT_TEXT;
+    bool is_cut = *format == FORMAT_TEXT && !threshold && !step && !top;
+    report->top_of_each_step = is_cut && query->keys.at[0] == KEY_TIME && query->keys.n > 1;
+    report->top = !is_cut ? SIZE_MAX : report->top_of_each_step ? DEFAULT_TOP_OF_STEP : DEFAULT_TOP;
+    return (!top || cli_parse_top(top, &report->top, error)) &&
+           (!threshold || cli_parse_percent("--threshold", threshold, &report->threshold, error)) &&
+           (!step || parse_step(step, query, error));
+}
+
+static bool run(int argc, char **argv, GError **error) {
+    g_auto(Reading) reading = READING_INIT;
+    Report report = {.query = &reading.query};
+    int format;
+    g_auto(CallFlags) flags = {0};
+    g_autoptr(CallView) calls = NULL;
+    if (!parse(&reading, &report, &flags, &format, argc, argv, error))
+        return false;
+    if (!report.top_of_each_step)
+        reading.query.shown = (Shown){
+            .top = report.top, .percent = report.threshold, .is_inclusive = flags.inclusive};
+    if (!reading_run(&reading, error))
+        return false;
+    if (reading.query.stacks)
+        calls = view_calls(&reading, &flags, error);
+    if ((reading.query.stacks && !calls) || !reading_open_output(&reading, error))
+        return false;
+
+    g_autoptr(GArray) ratios = ratios_find(reading.profile);
+    report.profile = reading.profile;
+    report.calls = calls;
+    report.ratios = ratios;
+    if (format == FORMAT_TEXT)
+        report_write_text(&report, reading.output.stream);
+    else if (format == FORMAT_JSON)
+        report_write_json(&report, reading.output.stream);
+    else
+        report_write_csv(&report, reading.output.stream);
+
+    if (format == FORMAT_CSV)
+        report_notice_missing(reading.profile);
+    return output_finish(&reading.output, error);
+}
+
+int command_report(int argc, char **argv) {
+    g_autoptr(GError) error = NULL;
+    return run(argc, argv, &error) ? EXIT_SUCCESS : cli_fail(error);
+}

@@ -1,0 +1,61 @@
+/* A profile as the rows of a report. Writers leave failures in the stream's error flag. */
+#pragma once
+
+#include <stdio.h>
+
+#include "lib/query/query.h"
+#include "lib/views/calls.h"
+#include "lib/views/fields.h"
+#include "lib/views/ratios.h"
+
+typedef struct {
+    const Query *query;
+    const Profile *profile;
+    const CallView *calls; /* its rows replace the profile's; or NULL */
+    const GArray *ratios;  /* Ratio */
+    size_t top;            /* at most this many rows; in JSON and CSV, for each event */
+    bool top_of_each_step; /* in text whose first key is time: that many for each step */
+    double threshold;      /* a percentage */
+} Report;
+
+static inline const GPtrArray *report_rows(const Report *report) {
+    return report->calls ? report->calls->rows : report->profile->rows;
+}
+
+/* Whether rows show their own samples beside their totals. */
+static inline bool report_has_self(const Report *report) {
+    return report->calls && report->calls->kind == CALLS_INCLUSIVE;
+}
+
+/* Whether rows show, beside their own samples, their totals with the loops within them. */
+static inline bool report_has_loops(const Report *report) {
+    return keys_have(&report->query->keys, KEY_LOOP);
+}
+
+static inline bool report_row_is_inlined(const Report *report, const Row *row) {
+    return report->calls && !g_hash_table_contains(report->calls->real_rows, row);
+}
+
+void report_write_text(const Report *report, FILE *out);
+void report_write_json(const Report *report, FILE *out);
+void report_write_csv(const Report *report, FILE *out);
+
+/* The lines above the rows. `clock` is the format of a time of day. */
+void report_write_header(const Report *report, const char *clock, FILE *out);
+/* "parse.c:41-48 (depth 2, at 0x1a60)", for a loop that may be NULL. */
+char *report_describe_loop(const Loop *loop);
+/* The first few, and how many more there are. */
+char *report_describe_stores(const Selection *selection);
+/* "0.2% lost, 0% throttled, 1.5% unnamed" */
+char *report_describe_missing(const Profile *profile);
+/* "1.2% cut, 0% failed", for a profile with stacks. */
+char *report_describe_stacks(const Profile *profile);
+/* The cause or the remedy, where no selected sample has a stack. */
+const char *report_explain_absent_stacks(const Profile *profile);
+/* Says both on stderr, for formats that have no place for them. */
+void report_notice_missing(const Profile *profile);
+
+/* Of the samples that the range should have had. */
+static inline double coverage_percent(const Coverage *coverage, uint64_t samples) {
+    return percent_of(samples, coverage->samples + coverage->lost + coverage->throttled);
+}

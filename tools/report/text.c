@@ -1,0 +1,403 @@
+/* A report for people: the top rows, with events side by side, and one row for the rest. */
+#include <inttypes.h>
+
+#include "lib/base/text.h"
+#include "lib/query/steps.h"
+#include "lib/select/cgroups.h"
+#include "tools/cli/cli.h"
+#include "tools/formats/table.h"
+#include "tools/report/report.h"
+
+#define BAR_WIDTH 30
+#define HOT "1;31"
+#define WARM "33"
+#define FAINT "2"
+
+typedef struct {
+    const Report *report;
+    guint n_events;
+    guint weight;         /* the first of a row's amounts that rank it */
+    const GPtrArray *all; /* the report's rows, or those of one step of time */
+    GPtrArray *rows;      /* those that are shown */
+    uint64_t largest;     /* count of the first event among them */
+    guint n_others;
+    Amount *others;
+    GHashTable *labels; /* Image -> char * */
+} View;
+
+static int compare_counts(const void *a, const void *b, void *data) {
+    const View *view = data;
+    const Amount *x = (*(Row *const *)a)->amounts + view->weight;
+    const Amount *y = (*(Row *const *)b)->amounts + view->weight;
+    for (guint e = 0; e < view->n_events; e++)
+        if (x[e].count != y[e].count)
+            return x[e].count > y[e].count ? -1 : 1;
+    return 0;
+}
+
+static int compare_rows(const void *a, const void *b, void *data) {
+    const Keys *keys = &((const View *)data)->report->query->keys;
+    return compare_counts(a, b, data) ?: row_compare(*(Row *const *)a, *(Row *const *)b, keys);
+}
+
+static int compare_times(const void *a, const void *b) {
+    int64_t x = (*(Row *const *)a)->origin->time_ns, y = (*(Row *const *)b)->origin->time_ns;
+    return (x > y) - (x < y);
+}
+
+static double share(const View *view, const Amount *amounts, guint event) {
+    return percent_of(amounts[event].count,
+                      profile_event(view->report->profile, event)->selected.count);
+}
+
+static void sum_others(View *view) {
+    const GPtrArray *all = view->all;
+    guint width = report_has_self(view->report) ? 2 * view->n_events : view->n_events;
+    for (guint e = 0; e < width; e++) {
+        view->others[e] = (Amount){0};
+        for (guint i = 0; i < all->len; i++)
+            amount_add(&view->others[e], ((Row *)all->pdata[i])->amounts[e]);
+        for (guint i = 0; i < view->rows->len; i++) {
+            view->others[e].samples -= ((Row *)view->rows->pdata[i])->amounts[e].samples;
+            view->others[e].count -= ((Row *)view->rows->pdata[i])->amounts[e].count;
+        }
+    }
+}
+
+/* Ties are broken by name only among rows that may be shown, so that few are demangled. */
+static void choose_rows(View *view) {
+    const Report *report = view->report;
+    GPtrArray *rows = view->rows;
+    g_ptr_array_set_size(rows, 0);
+    for (guint i = 0; i < view->all->len; i++) {
+        Row *row = view->all->pdata[i];
+        bool large = false;
+        for (guint e = 0; e < view->n_events; e++)
+            large |= share(view, row->amounts + view->weight, e) >= report->threshold;
+        if (large)
+            g_ptr_array_add(rows, row);
+    }
+    if (rows->len && view->n_events)
+        rows_drop_least(rows, view->weight, report->top);
+    guint n = MIN(report->top, rows->len), tied = n;
+    if (n < rows->len)
+        g_ptr_array_sort_with_data(rows, compare_counts, view);
+    while (tied < rows->len && compare_counts(&rows->pdata[n - 1], &rows->pdata[tied], view) == 0)
+        tied++;
+    g_ptr_array_set_size(rows, (gint)tied);
+    rows_demangle(rows);
+    g_ptr_array_sort_with_data(rows, compare_rows, view);
+    g_ptr_array_set_size(rows, (gint)n);
+    if (n && view->n_events)
+        view->largest = MAX(view->largest, ((Row *)rows->pdata[0])->amounts[0].count);
+    if (report->query->keys.at[0] == KEY_TIME)
+        g_ptr_array_sort(rows, compare_times);
+
+    view->n_others = view->all->len - n;
+    sum_others(view);
+}
+
+static const char *image_name(const Image *image) {
+    return !image->path ? UNKNOWN_NAME : *image->path == '/' ? path_base(image->path) : image->path;
+}
+
+/* A base name where that is enough; else the path; else the base name and the build. */
+static const char *image_label(const View *view, const Image *image) {
+    char *label = g_hash_table_lookup(view->labels, image);
+    if (label)
+        return label;
+    const GPtrArray *images = view->report->profile->catalog.images;
+    bool shares_name = false, shares_path = false;
+    for (guint i = 0; i < images->len; i++) {
+        const Image *other = images->pdata[i];
+        if (other != image && (other->samples || other->in_stacks)) {
+            shares_name |= g_str_equal(image_name(other), image_name(image));
+            shares_path |= g_strcmp0(other->path, image->path) == 0;
+        }
+    }
+    ImageIdText id = image_id_text(&image->id);
+    if (image->kind == IMAGE_UNVERIFIED)
+        label = g_strconcat(shares_name ? image->path : image_name(image), " (unverified)", NULL);
+    else if (shares_path)
+        label = g_strdup_printf("%s (%.8s)", image_name(image), id.text);
+    else
+        label = g_strdup(shares_name && image->path ? image->path : image_name(image));
+    g_hash_table_insert(view->labels, (Image *)image, label);
+    return label;
+}
+
+static char *name_text(const char *name) {
+    return g_strdup(name ?: UNKNOWN_NAME);
+}
+
+static char *task_text(const Origin *origin, bool with_thread) {
+    if (origin->pid < 0)
+        return name_text(origin->comm);
+    if (!with_thread)
+        return g_strdup_printf("%s (%d)", origin->comm ?: UNKNOWN_NAME, origin->pid);
+    return g_strdup_printf("%s (%d/%d)", origin->thread_comm ?: origin->comm ?: UNKNOWN_NAME,
+                           origin->pid, origin->tid);
+}
+
+char *report_describe_loop(const Loop *loop) {
+    if (!loop || !loop->depth)
+        return name_text(loop ? "(no loop)" : NULL);
+    GString *text = g_string_new(NULL);
+    if (loop->file)
+        g_string_printf(text, loop->last_line > loop->first_line ? "%s:%u-%u " : "%s:%u ",
+                        path_base(loop->file), loop->first_line, loop->last_line);
+    g_string_append_printf(text, "(depth %u, at 0x%" PRIx64 "%s)", loop->depth, loop->address,
+                           loop->n_entries > 1 ? ", irreducible" : "");
+    return g_string_free(text, FALSE);
+}
+
+static char *key_text(const View *view, const Row *row, Key key) {
+    const Place *place = &row->place;
+    const Origin *origin = row->origin;
+    switch (key) {
+    case KEY_IMAGE:
+        return g_strdup(image_label(view, place->image));
+    case KEY_LINE:
+        return place->file ? g_strdup_printf("%s:%u", place->file, place->line) : name_text(NULL);
+    case KEY_ADDRESS:
+        return place->has_address ? g_strdup_printf("0x%" PRIx64, place->address) : name_text(NULL);
+    case KEY_LOOP:
+        return report_describe_loop(place->loop);
+    case KEY_APP:
+        return name_text(origin->app);
+    case KEY_PROCESS:
+    case KEY_THREAD:
+        return task_text(origin, key == KEY_THREAD);
+    case KEY_CPU:
+        return origin->cpu < 0 ? name_text(NULL) : g_strdup_printf("%d", origin->cpu);
+    case KEY_CGROUP:
+        return name_text(origin->cgroup);
+    case KEY_UNIT:
+        return name_text(origin->unit);
+    case KEY_CONTAINER:
+        return container_short_name(origin->container ?: UNKNOWN_NAME);
+    case KEY_JOB:
+        return name_text(origin->job);
+    case KEY_RANK:
+        return origin->rank < 0 ? name_text(NULL) : g_strdup_printf("%d", origin->rank);
+    case KEY_HOST:
+        return name_text(origin->host->name);
+    case KEY_TIME: {
+        g_autofree char *text = time_format_local(origin->time_ns, "%F %T");
+        int64_t ms = origin->time_ns % (int64_t)NS_PER_SECOND / (int64_t)NS_PER_MS;
+        return view->report->profile->step_ns % NS_PER_SECOND
+                   ? g_strdup_printf("%s.%03d", text, (int)ms)
+                   : g_steal_pointer(&text);
+    }
+    default:
+        if (report_row_is_inlined(view->report, row))
+            return g_strconcat(function_name(place->function) ?: UNKNOWN_NAME, " (inlined)", NULL);
+        return name_text(function_name(place->function));
+    }
+}
+
+/* Rows of the call graph overlap, so the rest of them has no total. */
+static void add_amounts(const View *view, Table *table, const Amount *amounts, bool is_rest) {
+    bool blank = is_rest && view->report->calls;
+    for (guint e = 0; e < view->n_events; e++) {
+        double percent = share(view, amounts, e);
+        table_take(table, blank ? g_strdup("") : g_strdup_printf("%.1f%%", percent));
+        table_colour(table, is_rest ? NULL : percent >= 10 ? HOT : percent >= 2 ? WARM : NULL);
+        table_take(table, blank ? g_strdup("") : g_strdup_printf("%" PRIu64, amounts[e].samples));
+        if (report_has_self(view->report))
+            table_add(table, "%.1f%%", share(view, amounts + view->n_events, e));
+        if (report_has_loops(view->report)) {
+            const Amount *totals = amounts + view->n_events;
+            table_take(table,
+                       is_rest ? g_strdup("") : g_strdup_printf("%.1f%%", share(view, totals, e)));
+            table_take(table,
+                       is_rest ? g_strdup("") : g_strdup_printf("%" PRIu64, totals[e].samples));
+        }
+    }
+    for (guint i = 0; i < view->report->ratios->len; i++) {
+        double value;
+        if (!blank && ratio_value(&g_array_index(view->report->ratios, Ratio, i), amounts, &value))
+            table_add(table, "%.2f", value);
+        else
+            table_add(table, "%s", "");
+    }
+}
+
+static char *others_text(const View *view) {
+    return g_strdup_printf("(%u more row%s)", view->n_others, view->n_others > 1 ? "s" : "");
+}
+
+/* In eighths of a cell, and at least one for any sample. */
+static char *bar_text(const View *view, const Row *row) {
+    static const char *const eighths[] = {"", "▏", "▎", "▍", "▌", "▋", "▊", "▉", "█"};
+    uint64_t count = row->amounts[0].count;
+    int length = count ? MAX((int)(percent_of(count, view->largest) / 100 * 8 * BAR_WIDTH), 1) : 0;
+    GString *bar = g_string_new(NULL);
+    for (; length > 0; length -= 8)
+        g_string_append(bar, eighths[MIN(length, 8)]);
+    return g_string_free(bar, FALSE);
+}
+
+/* `above` may be NULL. Most rows of a long report have the figures of the row above. */
+static void add_row(const View *view, Table *table, const Row *row, const Row *above) {
+    const Keys *keys = &view->report->query->keys;
+    bool has_totals = report_has_self(view->report) || report_has_loops(view->report);
+    if (above && !has_totals &&
+        memcmp(row->amounts, above->amounts, view->n_events * sizeof(Amount)) == 0)
+        table_repeat(table, 2 * view->n_events + view->report->ratios->len);
+    else
+        add_amounts(view, table, row->amounts, false);
+    for (size_t k = 0; k < keys->n; k++) {
+        char *text = key_text(view, row, keys->at[k]);
+        bool unknown = g_str_equal(text, UNKNOWN_NAME);
+        table_take(table, text);
+        table_colour(table, unknown ? FAINT : NULL);
+    }
+    if (keys_have(keys, KEY_TIME))
+        table_take(table, bar_text(view, row));
+}
+
+/* Keeps the time axis even, where that takes only a few rows. */
+static void add_quiet_steps(const View *view, Table *table, const Row *before, const Row *after) {
+    int64_t step_ns = (int64_t)view->report->profile->step_ns;
+    Origin origin = *before->origin;
+    if (view->report->query->keys.n > 1 || view->n_others ||
+        (after->origin->time_ns - origin.time_ns) / step_ns > MOST_ROUND_STEPS)
+        return;
+    g_autofree Row *quiet = g_malloc0(sizeof(Row) + 2 * sizeof(Amount) * view->n_events);
+    quiet->origin = &origin;
+    while ((origin.time_ns += step_ns) < after->origin->time_ns)
+        add_row(view, table, quiet, NULL);
+}
+
+static void add_rows(const View *view, Table *table) {
+    const Keys *keys = &view->report->query->keys;
+    for (guint i = 0; i < view->rows->len; i++) {
+        const Row *above = i > 0 ? view->rows->pdata[i - 1] : NULL;
+        if (above && keys->at[0] == KEY_TIME)
+            add_quiet_steps(view, table, g_steal_pointer(&above), view->rows->pdata[i]);
+        add_row(view, table, view->rows->pdata[i], above);
+    }
+    if (view->n_others) {
+        add_amounts(view, table, view->others, true);
+        for (size_t k = 0; k < keys->n; k++) {
+            table_take(table, k == keys->n - 1 ? others_text(view) : g_strdup(""));
+            table_colour(table, FAINT);
+        }
+        if (keys_have(keys, KEY_TIME))
+            table_add(table, "%s", "");
+    }
+}
+
+static void add_steps(const View *whole, Table *table) {
+    g_autoptr(GPtrArray) by_time = g_ptr_array_new();
+    g_ptr_array_extend(by_time, (GPtrArray *)whole->all, NULL, NULL);
+    g_ptr_array_sort(by_time, compare_times);
+    g_autoptr(GPtrArray) step = g_ptr_array_new();
+    View view = *whole;
+    view.all = step;
+    for (guint i = 0; i < by_time->len; i++) {
+        g_ptr_array_add(step, by_time->pdata[i]);
+        if (i + 1 < by_time->len && compare_times(&by_time->pdata[i], &by_time->pdata[i + 1]) == 0)
+            continue;
+        choose_rows(&view);
+        add_rows(&view, table);
+        g_ptr_array_set_size(step, 0);
+    }
+}
+
+static void write_table(const View *view, FILE *out) {
+    const Report *report = view->report;
+    const Keys *keys = &report->query->keys;
+    g_autoptr(Table) table = table_new();
+    for (guint e = 0; e < view->n_events; e++) {
+        table_add_columns(table, ALIGN_RIGHT, profile_event(report->profile, e)->name, "samples",
+                          report_has_self(report) ? "self" : NULL, NULL);
+        if (report_has_loops(report))
+            table_add_columns(table, ALIGN_RIGHT, "total", "samples", NULL);
+    }
+    for (guint i = 0; i < report->ratios->len; i++)
+        table_add_columns(table, ALIGN_RIGHT, g_array_index(report->ratios, Ratio, i).heading,
+                          NULL);
+    for (size_t k = 0; k < keys->n; k++)
+        table_add_columns(table, ALIGN_LEFT, key_names[keys->at[k]], NULL);
+    if (keys_have(keys, KEY_TIME))
+        table_add_columns(table, ALIGN_LEFT, "", NULL);
+
+    if (report->top_of_each_step)
+        add_steps(view, table);
+    else
+        add_rows(view, table);
+    table_write(table, out);
+}
+
+static void append_shares(const View *view, GString *line, const Amount *amounts) {
+    for (guint e = 0; e < view->n_events; e++) {
+        g_string_append_printf(line, "%s %.1f%%", e ? "," : "", share(view, amounts, e));
+        if (view->n_events > 1)
+            g_string_append_printf(line, " %s", profile_event(view->report->profile, e)->name);
+    }
+    for (guint i = 0; i < view->report->ratios->len; i++) {
+        const Ratio *ratio = &g_array_index(view->report->ratios, Ratio, i);
+        double value;
+        if (ratio_value(ratio, amounts, &value))
+            g_string_append_printf(line, ", %.2f %s", value, ratio->heading);
+    }
+}
+
+/* Rows in the form of a compiler's messages, which editors jump to. */
+static void write_lines(const View *view, FILE *out) {
+    const Keys *keys = &view->report->query->keys;
+    for (guint i = 0; i < view->rows->len + (view->n_others > 0); i++) {
+        const Row *row = i < view->rows->len ? view->rows->pdata[i] : NULL;
+        g_autofree char *start = row ? key_text(view, row, KEY_LINE) : others_text(view);
+        g_autoptr(GString) line = g_string_new(start);
+        if (row || !view->report->calls) {
+            g_string_append(line, row && row->place.file ? ": info:" : ":");
+            append_shares(view, line, row ? row->amounts : view->others);
+        }
+        for (size_t k = 1; row && k < keys->n; k++) {
+            g_autofree char *text = key_text(view, row, keys->at[k]);
+            g_string_append_printf(line, "%s%s", k > 1 ? "  " : " ", text);
+        }
+        g_autofree char *printable = text_printable(line->str);
+        fprintf(out, "%s\n", printable);
+    }
+}
+
+static void notice_relative_paths(const View *view) {
+    for (guint i = 0; i < view->rows->len; i++) {
+        const char *file = ((const Row *)view->rows->pdata[i])->place.file;
+        if (file && !g_path_is_absolute(file)) {
+            cli_notice("the build left out where %s was; to jump to such paths, start the editor "
+                       "at the top of their source tree",
+                       file);
+            return;
+        }
+    }
+}
+
+void report_write_text(const Report *report, FILE *out) {
+    g_autoptr(GPtrArray) rows = g_ptr_array_new();
+    g_autoptr(GHashTable) labels = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    g_autofree Amount *others = g_new0(Amount, 2 * (size_t)report->profile->events->len);
+    View view = {.report = report,
+                 .n_events = report->profile->events->len,
+                 .weight = report_has_loops(report) ? report->profile->events->len : 0,
+                 .all = report_rows(report),
+                 .rows = rows,
+                 .others = others,
+                 .labels = labels};
+    choose_rows(&view);
+
+    /* An editor would take "14:05:00" for a file and a line. */
+    bool for_editors = report->query->keys.at[0] == KEY_LINE;
+    report_write_header(report, for_editors ? "%Hh%Mm%Ss" : "%T", out);
+    fputc('\n', out);
+    if (for_editors) {
+        write_lines(&view, out);
+        notice_relative_paths(&view);
+    } else {
+        write_table(&view, out);
+    }
+}
