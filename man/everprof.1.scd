@@ -10,29 +10,52 @@ everprof - record and read profiles, and control the everprof daemon
 
 # DESCRIPTION
 
-*everprofd*(8) samples every CPU into a store. *everprof* controls it and reads the store; reading
-needs no daemon. An _image_ is a program, a library or the kernel, known by its content. A _slice_
-is the unit of time, and an _epoch_ a sealed run of slices.
+*everprofd*(8) samples every CPU, all the time. *everprof* reads those samples and controls the
+daemon. It can also profile one command with no daemon:
 
-Data goes to standard output and all else to standard error. Every command has *-h* or *--help*,
+```
+everprof record -- make -j8 && everprof report
+```
+
+This page uses these words:
+
+_store_
+	The folder that holds the samples. Reading it needs no daemon.
+
+_image_
+	An executable, a library, the kernel or a module. It is known by its content, so each build is
+	an image of its own.
+
+_slice_
+	The samples of a short stretch of time, 10 seconds by default. It is the finest time that you
+	can select.
+
+_epoch_
+	A run of slices, an hour's worth by default. The daemon _seals_ it when it is complete, and
+	after some days _folds_ it, which keeps less detail.
+
+_selector_
+	A flag that chooses samples. See *SELECTING*.
+
+Data goes to standard output, and messages to standard error. Every command has *-h* or *--help*,
 with an example. *everprof --version* gives the version.
 
 # READING
 
 *report* [_IMAGE_...]
-	Shows where the samples fell.
+	Shows which functions have the most samples, or which processes, lines and so on.
 
 	*--by* _KEY_,...
 		Group by image, symbol, line, address, loop, app, process, thread, cpu, cgroup, unit,
 		container, job, rank, host or time. The default is image,symbol. Loops are found in the
-		machine code; each has its function, lines, depth, own samples, and total with the loops within it.
+		machine code. Each has its own samples, and a total that adds the loops inside it.
 
 	*--top* _N_, *--threshold* _PCT_
-		Show _N_ rows, or all for 0; leave out rows below a share. Text shows 30 rows by default,
-		and JSON and CSV all.
+		Show _N_ rows, or all for 0. Leave out rows below _PCT_ percent. Without these or *--step*,
+		text shows 30 rows, or 3 for each step of *--by time,*_KEY_. JSON and CSV have all rows.
 
 	*--step* _TIME_
-		The width of a row of *--by time*. A slice counts whole in the row in which it starts.
+		The length of a step of *--by time*. It is rounded up to whole slices.
 
 	*--inclusive*
 		Count a sample once for each function on its stack.
@@ -47,8 +70,8 @@ with an example. *everprof --version* gives the version.
 	*--format* text|json|csv
 
 *annotate* [_IMAGE_...]
-	Shows samples beside the code, hottest function first, with a bar for each loop around a line.
-	Needs an image, *--symbol* or *--app*.
+	Shows samples beside the code, hottest function first, and marks loops with bars. Needs an
+	image, *--image-id*, *--symbol* or *--app*.
 
 	*--source*, *--asm*
 		Show source lines, instructions or both. The default is a function's source if it can be
@@ -58,11 +81,11 @@ with an example. *everprof --version* gives the version.
 		Show _N_ functions, or all for 0. The default is 10.
 
 	*--context* _N_, *--full*
-		Show _N_ lines around each that has samples, 3 by default; or whole files and functions.
+		Show _N_ lines around each sampled line, 3 by default; or show whole files and functions.
 
 	*--source-dir* _FOLDER_, *--map-prefix* _OLD_=_NEW_
 		Find sources that have moved. Both may be repeated. Outside these folders, a source is read
-		only if whoever ran the program could read it.
+		only if whoever ran the program could read it; if that user is unknown, only if everyone can.
 
 *top* [_IMAGE_...]
 	Shows the hottest images live. Enter descends to an image's functions and a function's lines, Esc
@@ -70,60 +93,64 @@ with an example. *everprof --version* gives the version.
 	the store, or with *--until*, it browses what is stored.
 
 	*--window* _TIME_, *--interval* _TIME_
-		How much of the past is shown, 20s by default; and how often it is refreshed, 2s.
+		How much of the past is shown, and how often it is refreshed. The defaults are 20s and 2s.
 
 	*--socket* _PATH_
 		The daemon to ask for its latest samples.
 
 *diff* [_IMAGE_...]
-	Shows how the cost of the whole and of each function changed from a base, and marks what is more
-	than sampling noise. Cost is the total of a run when both sides are recorded commands, and
-	otherwise the count a second. Selectors apply to both sides.
+	Compares the selection with a base. Shows how the total cost and each function's cost changed,
+	and marks changes that are more than sampling noise. If both sides are recorded commands, cost
+	is the total for a run. Otherwise it is the cost per second. Selectors apply to both sides.
 
 	*--base-since* _TIME_, *--base-until* _TIME_, *--base-saved* _NAME_, *--base-store* _PATH_, *--base-image-id* _PREFIX_
 		The base: a range, a saved range, another store, or another build.
 
 	*--fail-above* _PCT_
-		Exit with 3 if a function's cost rises beyond noise by more than _PCT_% of the base's whole
+		Exit with 3 if a function's cost rises beyond noise by more than _PCT_% of the base's total
 		cost.
 
 	*--compare* cost|share
-		With *share*, judge each function's share of its side, and take _PCT_ as points of share.
+		With *share*, compare each function's share of its side's samples. _PCT_ is then in
+		percentage points.
 
 	*--top* _N_, *--no-inline*, *--format* text|json|html
-		As for *report*, but text shows 20 rows. The page has a differential flame graph.
+		As for *report*, but text shows 20 rows. The HTML page is a flame graph of the changes.
 
 *cluster* [_IMAGE_...]
 	Groups processes, threads or hosts by their samples in each function, and says which differ and
-	in what. It chooses the number of groups, and sampling noise makes none.
+	in what. It chooses the number of groups, and does not split on sampling noise.
 
 	*--by* process|thread|host
-		What a row is. The default is process.
+		What to compare. The default is process.
 
 	*--method* kmeans|hierarchical, *--seed* _N_
-		Seeded k-means, which is the default, or Ward's linkage. The default seed is 1.
+		k-means, which is the default, or Ward's linkage. _N_ seeds the random starts, and is 1 by
+		default.
 
 	*--groups* _N_
 		Make that many groups, up to 64, whatever the noise.
 
 	*--min-samples* _N_
-		Set aside rows with fewer samples. The default is 20.
+		Leave out processes, threads or hosts that have fewer samples. The default is 20.
 
 	*--top* _N_
-		In text, show that many separating features, or all for 0. The default is 10.
+		In text, show that many of the functions that separate the groups, or all for 0. The default is 10.
 
 	*--format* text|json|html|csv, *--raw*
-		The page adds a scatter plot and a dendrogram. CSV is the matrix that was analysed, or with
-		*--raw* its samples.
+		HTML adds a scatter plot and a dendrogram. CSV is the scaled matrix that was analysed, or
+		with *--raw* the samples before scaling.
 
 *xml* [_IMAGE_...]
-	Exports XML that is valid against _everprof.xsd_. Needs an image, *--app* or *--all*.
+	Exports XML that is valid against _everprof.xsd_. Needs an image, *--image-id*, *--app* or
+	*--all*. An image name that is neither in the range nor a file is an error, unless you add
+	*--allow-empty*. The same holds for *export*.
 
 	*--all*
 		Export every image.
 
 	*--detail* image|symbol|loop|line|address
-		The default is symbol. *loop* cannot go with *--calls*.
+		The default is symbol. *image* and *loop* cannot go with *--calls*.
 
 	*--calls*
 		Add who calls whom.
@@ -158,8 +185,8 @@ with an example. *everprof --version* gives the version.
 
 *archive* *-o* _FILE_ [_IMAGE_...]
 	Writes the selected samples, with their stacks, names and source lines, as one file that
-	*--store* reads on any machine. Given several stores or archives, it merges them. Of what is
-	not selected it keeps each slice's totals, and the callers that selected stacks pass through.
+	*--store* reads on any machine. Given several stores or archives, it merges them. It also keeps
+	each slice's totals, and the callers in other images that the selected stacks pass through.
 	Takes every selector. *-o -* writes to a pipe.
 
 	*--binaries*
@@ -174,12 +201,13 @@ with an example. *everprof --version* gives the version.
 *push* *--clickhouse* _URL_ [_IMAGE_...]
 	Sends the selected samples of sealed epochs to ClickHouse over HTTP or HTTPS, with their names
 	and stacks. It resumes where the last push ended, and each sample counts once. An epoch that
-	was folded or removed first is warned of, and entered in the table _gaps_. The tables are in
+	was folded or removed before it was sent gets a warning, and a row in the table _gaps_. The
+	tables are defined in
 	_PREFIX/share/everprof/clickhouse.sql_.
 
 	Needs an image, *--image-id*, *--app*, *--cgroup*, *--unit*, *--container*, *--job* or *--all*.
-	Also takes *--exclude-image*, *--event*, *--rank*, *--host*, *--debug-dir*, *--no-debuginfod* and *--store*, but no archive.
-	*--since* and *--until* pick whole epochs.
+	Also takes *--exclude-image*, *--event*, *--rank*, *--host*, *--debug-dir*, *--no-debuginfod* and
+	*--store*, which cannot be an archive. *--since* and *--until* pick whole epochs.
 
 	*--database* _NAME_
 		The default is everprof.
@@ -192,17 +220,17 @@ with an example. *everprof --version* gives the version.
 		Trust the authorities in this PEM file in place of the system's.
 
 	*--timeout* _TIME_, *--batch-size* _SIZE_
-		How long a request may take, 2m by default; and the size of its rows before compression,
-		16M.
+		How long a request may take, and its size before compression. The defaults are 2m and 16M.
 
 	*--state* _FOLDER_
 		Where to note what has been sent. The default is _~/.local/state/everprof-push_.
 
 	*--again*
-		Also send what was sent before. Its names replace the old ones.
+		Also send what was sent before, for example after you install debug symbols. The new rows
+		replace the old.
 
 	*--config* _FILE_
-		Take what the flags do not give from lines of _key_ = _value_. The keys are clickhouse,
+		Read settings from lines of _key_ = _value_. A flag overrides its key. The keys are clickhouse,
 		database, ca-file, timeout, batch-size, store, debug-dir, all, and the selectors other than
 		since and until.
 
@@ -211,9 +239,9 @@ _/etc/everprof/push.conf_ and, if it is there, _/etc/everprof/push.credentials_.
 
 # SELECTING
 
-*archive* and every reading command but *check* take these. Repeats of one flag are alternatives,
-and different flags must all hold. In a _GLOB_, \* also matches /. A selection that matches nothing fails, and names the
-nearest things that exist.
+*archive* and every reading command but *check* take these. A sample must match every flag that you
+give, and one value of a flag that you repeat. In a _GLOB_, \* also matches /. If nothing matches, the
+command fails and lists the nearest names.
 
 *--store* _PATH_
 	A store, an archive or a folder of archives. Several are merged by image, and samples that are
@@ -222,17 +250,18 @@ nearest things that exist.
 
 *--since* _TIME_, *--until* _TIME_
 	Such as 10m, 14:05, 'yesterday 03:10', '2026-12-25 14:05' or ISO 8601; local time unless a
-	zone is given. A slice is selected if it starts at or after the first and before the second.
+	zone is given. A bare number is refused. A slice is selected if it starts in the range. A
+	range shorter than a slice also takes the slice in which it starts.
 
 *--saved* _NAME_
 	Reads that saved range in place of the history.
 
 *--image* _GLOB_, *--exclude-image* _GLOB_
-	The file that holds the sampled address, by path or base name. Bare arguments are images.
-	The kernel is [kernel].
+	The file that holds the sampled address, by its path, its base name, or the link that it was
+	started by. Bare arguments are images. The kernel is [kernel].
 
 *--image-id* _PREFIX_
-	One build of an image.
+	One build of an image. *list* shows the ids.
 
 *--app* _GLOB_
 	A program, with the libraries and the kernel code that it ran in.
@@ -244,7 +273,8 @@ nearest things that exist.
 	Such as 0,2-3. CPUs can be selected only if they were sampled with *per-cpu*.
 
 *--cgroup* _GLOB_, *--unit* _GLOB_, *--container* _PREFIX_
-	A cgroup with those below it, a systemd unit, a container's id.
+	A cgroup with those below it; a systemd unit; a container, by its id or for LXC, Proxmox and
+	systemd-nspawn by its name. A unit inside a container is written like 101/nginx.
 
 *--job* _GLOB_, *--rank* _LIST_
 	A Slurm or MPI job, and ranks of it, as the launcher's environment names them.
@@ -264,10 +294,11 @@ nearest things that exist.
 # RECORDING
 
 *record* [_OPTION_...] [--] [_COMMAND_ [_ARGUMENT_...]]
-	Runs a private collector at 997 Hz, which ignores the system's daemon and configuration. It
-	samples _COMMAND_ and its descendants, without privilege where the kernel allows, and exits
-	with _COMMAND_'s status. Under sudo, _COMMAND_ and the store belong to the invoking user.
-	Ctrl-C, SIGTERM or SIGHUP ends the recording, keeps it, and reaches _COMMAND_ too.
+	Samples _COMMAND_ and its descendants at 997 Hz, and exits with _COMMAND_'s status. It ignores
+	the system's daemon and configuration, and needs no privilege where the kernel allows. Without
+	privilege, kernel code and very brief threads get no samples, and count as [unsampled]. Under
+	sudo, _COMMAND_ and the store belong to the invoking user. Ctrl-C, SIGTERM or SIGHUP ends the
+	recording, keeps it, and reaches _COMMAND_ too.
 
 	*--store* _FOLDER_
 		The default is _./everprof.data_. The run before is kept as _FOLDER_.old. A run that
@@ -275,7 +306,7 @@ nearest things that exist.
 		emptied.
 
 	*--append*
-		Add to the store.
+		Add this run to the store, and keep the runs before it.
 
 	*-a*, *--all*
 		Sample the whole machine, as with no _COMMAND_.
@@ -297,10 +328,10 @@ Each command returns when its work is done. Members of the group everprof may ru
 	and span of its store.
 
 	*--format* text|json|prometheus
-		With *-o*, the last suits node_exporter's textfile collector.
+		For node_exporter's textfile collector, write the prometheus format to a file with *-o*.
 
 *start* [*--event* _EVENT_]... [*--rate* _HZ_]
-	Turns sampling on. While it is on, changes to the events or rate given.
+	Turns sampling on. If it is already on, switches to the events or rate that you give.
 
 *stop*
 	Turns sampling off and seals the epoch. The daemon stays.
@@ -312,18 +343,19 @@ Each command returns when its work is done. Members of the group everprof may ru
 	Seals the epoch.
 
 *reload*
-	Has the daemon reread its configuration. The effect of *start* and *stop* stays, and on an
-	error so does the old configuration. Names the keys that need a restart.
+	Has the daemon reread its configuration. What *start* and *stop* chose stays in force. If the
+	file has an error, the old configuration stays. Lists the changed keys that need a restart.
 
 *save* _NAME_ [*--since* _TIME_] [*--until* _TIME_]
-	Keeps that range, or all so far, from folding and removal. Fails if it does not fit within
+	Protects that range, or every sample so far, from folding and removal. Fails if it does not fit within
 	*max-size*.
 
 *forget* _NAME_
-	Gives up a saved range.
+	Stops protecting a saved range.
 
 *reset*
-	Erases every sample that no saved range holds.
+	Erases every sample that no saved range holds, and the names and binaries of programs that
+	have ended.
 
 *shutdown*
 	Has the daemon seal the epoch and exit, and returns once it has gone.
@@ -380,7 +412,7 @@ with what to use instead.
 	Servers to ask for the debug files that this machine lacks.
 
 *DEBUGINFOD_TIMEOUT*
-	For how many seconds in all to wait for those servers while no data arrives. The default is 5.
+	How many seconds to wait, in all, while those servers send nothing. The default is 5.
 
 *NO_COLOR*, *TERM*
 	There is no colour if the first is set or the second is dumb.

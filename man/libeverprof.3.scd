@@ -36,34 +36,37 @@ Compile and link with *pkg-config --cflags --libs everprof*.
 
 # DESCRIPTION
 
-The library gives the rows of *everprof report*, and needs no daemon. Selectors, options and keys
-go by their names in *everprof*(1), without dashes. Strings that are passed in are copied. Those
-that come back belong to the handle, and are UTF-8 in which a name's control characters are escaped.
+The library gives a program the rows of *everprof report*, and needs no daemon. Open a query, narrow
+and group it, run it, and step through its rows, as in *EXAMPLE*.
+
+Selectors, options and keys have their names from *everprof*(1), without the leading dashes. Strings
+that you pass in are copied. Those that come back belong to the query or the rows. They are UTF-8,
+with the control characters of names escaped.
 
 ## Queries
 
-*everprof_open*() makes a query of all that _store_ holds, by image and symbol. NULL names
-/var/lib/everprof. *everprof_close*() frees a query, and takes NULL.
+*everprof_open*() makes a query of all the samples in _store_, grouped by image and symbol. NULL means
+/var/lib/everprof. *everprof_close*() frees a query, and accepts NULL.
 
 *everprof_select*() narrows it. The selectors are *since*, *until*, *host*, *event*, *image*,
 *image-id*, *exclude-image*, *app*, *pid*, *tid*, *cgroup*, *unit*, *container*,
 *job*, *rank*, *cpu* and *symbol*.
-Repeats of one are alternatives, and different ones must all hold. A time replaces the one before.
+A sample must match every selector, and one value of a selector that you repeat. A second *since* or
+*until* replaces the first.
 
 *everprof_group*() replaces the keys with a list such as "unit,symbol", as *--by* takes it.
 Only *loop* is refused.
 
 *everprof_option*() takes *store*, which adds a store, an archive or a folder of archives;
-*debug-dir*, which adds a folder of debug
-files; and *step*, the width of a row of the key *time*.
+*debug-dir*, which adds a folder of debug files; and *step*, the length of a step of the key *time*.
 
-*everprof_run*() reads the stores as they are at that moment, from which a time such as "10m" also
-counts. It may be called again. The rows may outlive the query; *everprof_rows_free*() frees them,
-and takes NULL.
+*everprof_run*() reads the stores as they are at that moment. A time such as "10m" counts back from
+that moment too. A query may be run again, and its rows may outlive it. *everprof_rows_free*() frees
+them, and accepts NULL.
 
 ## Rows
 
-*everprof_next*() moves to the next row, at first to the first. It returns 1, or 0 if there is none.
+*everprof_next*() moves to the next row; the first call moves to the first. It returns 1, or 0 at the end.
 There is a row for each event and value of the keys, highest count first.
 
 *everprof_field*() names the row's fields, from _index_ 0 until it returns NULL: *event*, those that
@@ -79,7 +82,7 @@ count.
 *unsampled_ns* in nanoseconds.
 
 *everprof_warning*() and *everprof_notice*() give messages, from _index_ 0 until they return NULL.
-A warning names damage that was passed over, so that the rows may lack samples. A notice says what
+A warning names a damaged file that was skipped, so the rows may lack samples. A notice says what
 would give a better answer. An empty selection has no rows, and a notice that says why.
 
 *everprof_version*() gives the release of the library that is loaded.
@@ -104,6 +107,7 @@ Separate handles may be used by separate threads at once. One handle takes one c
 # ENVIRONMENT
 
 *TZ* applies to times. If *DEBUGINFOD_URLS* is set, a run may fetch debug files from those servers.
+*DEBUGINFOD_TIMEOUT* and *EVERPROF_READ_MEMORY* apply as in *everprof*(1).
 
 # EXAMPLE
 
