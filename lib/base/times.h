@@ -13,6 +13,25 @@ typedef struct {
     int64_t since_ns, until_ns;
 } TimeRange;
 
+/* The time from the start of some things to their end. */
+typedef struct {
+    int64_t from_ns, to_ns; /* from > to if there is nothing */
+} Span;
+#define SPAN_EMPTY ((Span){TIME_LATEST, TIME_EARLIEST})
+
+static inline bool span_is_empty(Span span) {
+    return span.from_ns > span.to_ns;
+}
+
+static inline void span_widen(Span *span, Span other) {
+    span->from_ns = MIN(span->from_ns, other.from_ns);
+    span->to_ns = MAX(span->to_ns, other.to_ns);
+}
+
+static inline uint64_t span_ns(Span span) {
+    return span_is_empty(span) ? 0 : (uint64_t)span.to_ns - (uint64_t)span.from_ns;
+}
+
 /* Takes "10m", "2h ago", "now", "yesterday 03:10", "14:05", "2026-12-25 14:05", ISO 8601 and
  * "@SECONDS"; NULL leaves that end open. Where the text fits several moments, as a bare time of
  * day does, it is the latest one past; in `until`, the first one after `since`. Fails with

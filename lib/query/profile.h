@@ -5,11 +5,10 @@
  * them: pass them through text_printable(). */
 #pragma once
 
+#include "lib/base/order.h"
 #include "lib/query/coverage.h"
 #include "lib/query/loops.h"
 #include "lib/select/catalog.h"
-
-#define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
 
 typedef enum {
     KEY_IMAGE,

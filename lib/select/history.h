@@ -37,24 +37,6 @@ char *history_describe_limits(const char *first, const char *second);
 
 typedef bool HistoryVisitor(const HistoryPart *part, void *data, GError **error);
 
-typedef struct {
-    int64_t from_ns, to_ns; /* from > to if there is nothing */
-} Span;
-#define SPAN_EMPTY ((Span){TIME_LATEST, TIME_EARLIEST})
-
-static inline bool span_is_empty(Span span) {
-    return span.from_ns > span.to_ns;
-}
-
-static inline void span_widen(Span *span, Span other) {
-    span->from_ns = MIN(span->from_ns, other.from_ns);
-    span->to_ns = MAX(span->to_ns, other.to_ns);
-}
-
-static inline uint64_t span_ns(Span span) {
-    return span_is_empty(span) ? 0 : (uint64_t)span.to_ns - (uint64_t)span.from_ns;
-}
-
 Span slice_span(const Slice *slice);
 
 /* Visits each part that has a wanted slice. What is damaged is left out and added to `warnings`,
