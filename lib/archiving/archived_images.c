@@ -21,10 +21,8 @@ void image_needs_clear(ImageNeeds *needs) {
 }
 
 ImageNeed *image_needs_find(ImageNeeds *needs, Image *image) {
-    if (image->number >= needs->needs->len)
-        g_ptr_array_set_size(needs->needs, (int)image->number + 1);
-    ImageNeed **need = (ImageNeed **)&needs->needs->pdata[image->number];
-    *need = *need ?: g_memdup2(&(ImageNeed){.image = image}, sizeof **need);
+    void **need = image_slot(needs->needs, image);
+    *need = *need ?: g_memdup2(&(ImageNeed){.image = image}, sizeof(ImageNeed));
     return *need;
 }
 

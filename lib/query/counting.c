@@ -22,7 +22,8 @@ typedef struct {
     Counting *counting;
     const ImageEntry *entry;
     Image *image;
-    FunctionSums *sums; /* or NULL */
+    ImageSums *sums;
+    FunctionSums *functions; /* or NULL */
     uint32_t origin;
     uint64_t count, program_own_samples;
     bool is_program; /* the one that was selected */
@@ -51,21 +52,23 @@ static uint32_t find_origin(Job *job, const CountGroup *group, const SliceMark *
 }
 
 /* `cell` gives the origin and event. */
-static void tally_offsets(Job *job, const CountGroup *group, Cell cell, uint64_t weight) {
+static void sum_offsets(Job *job, const CountGroup *group, Cell cell, uint64_t weight) {
     const Count *counts = group->counts;
-    job->sums = job->sums ?: rounding_find(job->counting->scan->rounding, job->image);
-    if (job->sums) {
-        function_sums_add(job->sums, cell, counts, group->n_counts, weight);
+    const Scan *scan = job->counting->scan;
+    if (!job->functions && scan->by_function)
+        job->functions = image_sums_by_function(job->sums, scan->archive);
+    if (job->functions) {
+        function_sums_add(job->functions, cell, counts, group->n_counts, weight);
         return;
     }
     for (size_t i = 0; i < group->n_counts; i++) {
         if (i + OFFSET_SUMS_LOOK_AHEAD < group->n_counts) {
             cell.offset = counts[i + OFFSET_SUMS_LOOK_AHEAD].offset;
-            offset_sums_expect(&job->image->offset_sums, cell);
+            offset_sums_expect(&job->sums->offsets, cell);
         }
         cell.offset = counts[i].offset;
         cell.amount = count_amount(&counts[i], weight);
-        offset_sums_add(&job->image->offset_sums, &cell);
+        offset_sums_add(&job->sums->offsets, &cell);
     }
 }
 
@@ -87,7 +90,7 @@ static Amount total_group(Job *job, const CountGroup *group, const MeterMark *me
 }
 
 /* Returns whether the group is selected. */
-static bool tally_group(Job *job, const CountGroup *group) {
+static bool sum_group(Job *job, const CountGroup *group) {
     Scan *scan = job->counting->scan;
     const SliceMark *slice = &scan->slices[group->slice];
     if (!slice->host || !scan->tasks[group->task] || !cpu_is_selected(scan, group->cpu))
@@ -109,10 +112,10 @@ static bool tally_group(Job *job, const CountGroup *group) {
     if (!scan->for_rows)
         return true;
     if (!(stored->flags & SLICE_NO_OFFSETS))
-        tally_offsets(job, group, cell, meter->weight);
+        sum_offsets(job, group, cell, meter->weight);
     whole.amount = total_group(job, group, meter);
     if (!scan->by_offset)
-        offset_sums_add(&job->image->offset_sums, &whole);
+        offset_sums_add(&job->sums->offsets, &whole);
     if (job->is_program &&
         g_strcmp0(manifest_task(scan->manifest, group->task)->app, job->image->asked_path) == 0)
         job->program_own_samples += whole.amount.samples;
@@ -120,7 +123,7 @@ static bool tally_group(Job *job, const CountGroup *group) {
 }
 
 /* Most groups have a few counts, so neighbours that the query does not tell apart go as one. */
-static void tally_batch(CountGroup *groups, size_t n_groups, void *data) {
+static void sum_batch(CountGroup *groups, size_t n_groups, void *data) {
     Job *job = data;
     const bool *tasks = job->counting->scan->tasks;
     bool *used_tasks = job->counting->use->tasks;
@@ -131,7 +134,7 @@ static void tally_batch(CountGroup *groups, size_t n_groups, void *data) {
         while (may_join && next < end && next->slice == group.slice && next->meter == group.meter &&
                tasks[next->task] == tasks[group.task])
             group.n_counts += next++->n_counts;
-        if (!tally_group(job, &group))
+        if (!sum_group(job, &group))
             continue;
         job->is_used = true;
         for (; first < next; first++) /* other threads mark tasks too */
@@ -141,7 +144,7 @@ static void tally_batch(CountGroup *groups, size_t n_groups, void *data) {
 }
 
 /* Once memory is past its cap, the rest is passed over, and the scan then fails. */
-static void tally_within_cap(CountGroup *groups, size_t n_groups, void *data) {
+static void sum_within_cap(CountGroup *groups, size_t n_groups, void *data) {
     Job *job = data;
     Counting *counting = job->counting;
     QueryRun *run = counting->scan->run;
@@ -149,11 +152,10 @@ static void tally_within_cap(CountGroup *groups, size_t n_groups, void *data) {
         counting->other_bytes = memory_use_besides_cells(run);
     if (!memory_use_check(run, counting->other_bytes, NULL, NULL))
         return;
-    size_t n_cells = job->image->offset_sums.n_cells;
-    tally_batch(groups, n_groups, job);
-    if (job->image->offset_sums.n_cells > n_cells)
-        __atomic_add_fetch(&run->n_cells, job->image->offset_sums.n_cells - n_cells,
-                           __ATOMIC_RELAXED);
+    size_t n_cells = job->sums->offsets.n_cells;
+    sum_batch(groups, n_groups, job);
+    if (job->sums->offsets.n_cells > n_cells)
+        __atomic_add_fetch(&run->n_cells, job->sums->offsets.n_cells - n_cells, __ATOMIC_RELAXED);
 }
 
 static void count_image(size_t number, void *data) {
@@ -162,8 +164,8 @@ static void count_image(size_t number, void *data) {
     /* A copy, since neighbours in the array share cache lines. */
     Job *queued = counting->queue->pdata[number], job = *queued;
     part_read_batches(part->part, part->manifest, job.entry - manifest_image(part->manifest, 0),
-                      tally_within_cap, &job, &job.failure);
-    rounding_end_part(counting->scan->rounding, job.image);
+                      sum_within_cap, &job, &job.failure);
+    function_sums_flush(job.sums->archived);
     *queued = job;
 }
 
@@ -198,8 +200,22 @@ static void finish_image(Counting *counting, const Job *job) {
                          counting->failure ? NULL : &counting->failure);
 }
 
+static gboolean end_archive(void *sums, G_GNUC_UNUSED void *value, G_GNUC_UNUSED void *data) {
+    image_sums_end_archive(sums);
+    return TRUE;
+}
+
+static void enter_archive(Scan *scan, Archive *archive) {
+    if (archive == scan->archive)
+        return;
+    g_hash_table_foreach_remove(scan->archived, end_archive, NULL);
+    archive_unref(scan->archive);
+    scan->archive = archive ? archive_ref(archive) : NULL;
+}
+
 bool count_images(Scan *scan, const HistoryPart *part, Image *const *images, PartUse *use,
                   GError **error) {
+    enter_archive(scan, part->archive);
     g_autoptr(GArray) jobs = g_array_new(FALSE, FALSE, sizeof(Job));
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
     Counting counting = {.scan = scan,
@@ -216,9 +232,12 @@ bool count_images(Scan *scan, const HistoryPart *part, Image *const *images, Par
         Job job = {.counting = &counting,
                    .entry = manifest_image(part->manifest, i),
                    .image = images[i],
+                   .sums = query_sums(scan->run, images[i]),
                    .origin = NO_ORIGIN,
                    .is_program = program && g_strcmp0(images[i]->asked_path, program) == 0};
         g_array_append_val(jobs, job);
+        if (part->archive)
+            g_hash_table_add(scan->archived, job.sums);
         bytes += job.entry->size;
         /* Only a forged manifest lists an image twice. */
         counting.is_serial |= !g_hash_table_add(seen, images[i]);

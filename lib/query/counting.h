@@ -1,9 +1,8 @@
-/* Adds a part's counts to the tallies of its images, once scan.c has marked what is selected.
+/* Adds a part's counts to the sums of its images, once scan.c has marked what is selected.
  * Images are counted side by side where all their counts have one origin. Private to lib/query. */
 #pragma once
 
 #include "lib/query/origins.h"
-#include "lib/query/rounding.h"
 #include "lib/query/stages.h"
 #include "lib/query/steps.h"
 #include "lib/select/shown_paths.h"
@@ -27,8 +26,9 @@ typedef struct {
     Origins *origins;
     GHashTable *hosts;    /* an interned name -> Host */
     GHashTable *programs; /* an interned path -> uint64_t, its samples */
-    Rounding *rounding;
-    bool has_surveyed, by_offset, has_shared_cpus, overflowed, has_too_many_events;
+    Archive *archive;     /* that of the latest part, or NULL */
+    GHashTable *archived; /* a set of ImageSums: those that were counted in it */
+    bool has_surveyed, by_offset, by_function, has_shared_cpus, overflowed, has_too_many_events;
     StepChooser *steps;
     uint64_t count; /* of all events; if this does not overflow, no sum does */
     int8_t cpu_verdicts[REMEMBERED_CPUS];

@@ -1,7 +1,14 @@
 #include "lib/query/function_sums.h"
 
+#include <fcntl.h>
+
+#include "lib/base/files.h"
+#include "lib/store/images.h"
+
 #define MOST_BYTES (UINT32_MAX - 1) /* from the first function on; later ones are not summed */
 #define SPARE_USED 256
+#define LEAST_CELLS 2048     /* a smaller table of offsets stays in the cache */
+#define SYMBOLS_FOR_A_CELL 2 /* loading so many costs about as much as a cell does */
 
 typedef struct {
     uint32_t start, size; /* from `base` */
@@ -101,6 +108,8 @@ static Cell cell_of(const FunctionSums *sums, const Sum *sum) {
 }
 
 void function_sums_flush(FunctionSums *sums) {
+    if (!sums)
+        return;
     for (uint32_t i = 0; i < sums->n_used; i++) {
         if (i + OFFSET_SUMS_LOOK_AHEAD < sums->n_used)
             offset_sums_expect(
@@ -154,4 +163,64 @@ void function_sums_add(FunctionSums *sums, Cell key, const Count *counts, size_t
             function_sums_flush(sums);
         add_some(sums, counts + done, MIN(n - done, SPARE_USED), weight);
     }
+}
+
+void image_sums_free(ImageSums *sums) {
+    if (!sums)
+        return;
+    function_sums_free(sums->archived);
+    function_sums_free(sums->stored);
+    offset_sums_clear(&sums->offsets);
+    g_free(sums);
+}
+
+/* Damage is left for naming to report. */
+static FunctionSums *sum_by(const SymbolIndex *index, ImageSums *sums) {
+    return index && index->coverage == SYMBOLS_FULL ? function_sums_new(index, &sums->offsets)
+                                                    : NULL;
+}
+
+static FunctionSums *find_archived(ImageSums *sums, Archive *archive) {
+    if (sums->has_asked_archive)
+        return sums->archived;
+    sums->has_asked_archive = true;
+    const ArchiveImage *entry = archive_find_image(archive, &sums->image->id);
+    g_autoptr(SymbolIndex) index = entry ? archive_load_index(archive, entry, true, NULL) : NULL;
+    return sums->archived = sum_by(index, sums);
+}
+
+/* Waiting for the offsets to grow also keeps the memory of the functions in proportion to them. */
+static FunctionSums *find_stored(ImageSums *sums) {
+    size_t n_cells = sums->offsets.n_cells;
+    if (n_cells < MAX(sums->cells_before_stored, LEAST_CELLS))
+        return sums->stored;
+    sums->cells_before_stored = SIZE_MAX;
+    const char *store = image_final_store(sums->image);
+    auto_fd int fd = store ? folder_open(AT_FDCWD, store) : -1;
+    if (fd < 0)
+        return NULL;
+    size_t least_cells = store_index_count_symbols(fd, &sums->image->id) / SYMBOLS_FOR_A_CELL;
+    if (n_cells < least_cells) {
+        sums->cells_before_stored = least_cells;
+        return NULL;
+    }
+    g_autoptr(SymbolIndex) index = store_index_load(fd, &sums->image->id, NULL);
+    return sums->stored = sum_by(index, sums);
+}
+
+FunctionSums *image_sums_by_function(ImageSums *sums, Archive *archive) {
+    return archive ? find_archived(sums, archive) : find_stored(sums);
+}
+
+void image_sums_end_archive(ImageSums *sums) {
+    function_sums_flush(sums->archived);
+    g_clear_pointer(&sums->archived, function_sums_free);
+    sums->has_asked_archive = false;
+}
+
+void image_sums_finish(ImageSums *sums) {
+    image_sums_end_archive(sums);
+    function_sums_flush(sums->stored);
+    g_clear_pointer(&sums->stored, function_sums_free);
+    offset_sums_sort(&sums->offsets);
 }

@@ -4,7 +4,7 @@
 
 #include "lib/query/stages.h"
 
-/* All but the cells of the images' tallies, which other threads may be adding to. */
+/* All but the cells of the images' sums, which other threads may be adding to. */
 uint64_t memory_use_besides_cells(const QueryRun *run);
 /* `store` is the one being read, for the message. */
 bool memory_use_check(const QueryRun *run, uint64_t besides_cells_bytes, const char *store,

@@ -3,7 +3,6 @@
 
 #include "lib/base/hash.h"
 #include "lib/base/parallel.h"
-#include "lib/query/rounding.h"
 #include "lib/query/stages.h"
 
 #define ROW_KEY_SIZE offsetof(Row, amounts)
@@ -21,11 +20,14 @@ typedef struct {
     GPtrArray *notes;      /* Note */
     bool is_surveying;
     GArray *jobs; /* Job */
+    const char *verb;
+    GError *change; /* an archive was replaced before its names were read */
 } Naming;
 
 /* An image whose names are opened ahead, on another thread. */
 typedef struct {
-    Image *image;
+    ImageSums *sums;
+    GPtrArray *sites; /* or NULL */
     ImageNames *names;
     GPtrArray *warnings;
     GError *failure;
@@ -40,6 +42,7 @@ typedef struct {
 /* One image being named, and what is known of the latest offset. */
 typedef struct {
     Image *image;
+    const OffsetSums *sums;
     ImageNames *names;
     const SymbolIndex *index;
     void *loops; /* what the finder opened, or NULL */
@@ -217,7 +220,7 @@ static void name_site(Naming *naming, Position *at, Site *site) {
         place.function = name ? function_of(naming, inlined ? NULL : symbol, name) : NULL;
         if (naming->by[KEY_LINE])
             set_line(naming, &place, lines[i]);
-        raw_stacks_name(naming->run->stacks, site, &place, inlined,
+        sites_add_frame(naming->run->sites, site, &place, inlined,
                         wants_starts ? lines[i].start_line : 0);
     }
 }
@@ -226,13 +229,10 @@ static int compare_sites(const void *a, const void *b) {
     return ORDER((*(Site *const *)a)->offset, (*(Site *const *)b)->offset);
 }
 
-static void name_sites(Naming *naming, Position *at) {
-    Image *image = at->image;
-    image->layout = at->index ? symbol_index_new_like(at->index) : NULL;
-    g_ptr_array_sort(image->sites, compare_sites);
-    for (guint i = 0; i < image->sites->len; i++)
-        name_site(naming, at, image->sites->pdata[i]);
-    g_ptr_array_set_size(image->sites, 0);
+static void name_sites(Naming *naming, Position *at, GPtrArray *sites) {
+    g_ptr_array_sort(sites, compare_sites);
+    for (guint i = 0; i < sites->len; i++)
+        name_site(naming, at, sites->pdata[i]);
 }
 
 /* These two rows stand for samples that nobody meant to name. */
@@ -243,9 +243,9 @@ static bool should_have_names(const Image *image) {
 
 static void name_cells(Naming *naming, Position *at) {
     Image *image = at->image;
-    const Cell *cells = image->offset_sums.cells;
+    const Cell *cells = at->sums->cells;
     bool counts_unnamed = should_have_names(image);
-    for (size_t i = 0; i < image->offset_sums.n_cells; i++) {
+    for (size_t i = 0; i < at->sums->n_cells; i++) {
         const Cell *cell = &cells[i];
         if (cell == cells || cell->offset != cell[-1].offset)
             move_to(naming, at, cell->offset, cell == cells);
@@ -282,11 +282,10 @@ static void name_cells_by_loop(Naming *naming, Position *at, const LoopFinder *f
 
 /* Shows the filter of symbols every name that has samples. */
 static void survey_cells(Naming *naming, Position *at) {
-    for (size_t i = 0; i < at->image->offset_sums.n_cells; i++) {
+    for (size_t i = 0; i < at->sums->n_cells; i++) {
         uint64_t address;
         bool has_address;
-        const Symbol *symbol =
-            find_symbol(at, at->image->offset_sums.cells[i].offset, &address, &has_address);
+        const Symbol *symbol = find_symbol(at, at->sums->cells[i].offset, &address, &has_address);
         if (i == 0 || symbol != at->symbol)
             filter_keeps(naming->run->filters[SELECT_SYMBOL], name_of(at, symbol));
         at->symbol = symbol;
@@ -298,26 +297,26 @@ static void open_image(size_t number, void *data) {
     const Query *query = naming->run->query;
     Job *job = &g_array_index(naming->jobs, Job, number);
     NameUse use = naming->by[KEY_LOOP] ? NAMES_OF_ALL_CODE : NAMES_OF_SAMPLES;
-    rounding_finish(job->image);
-    offset_sums_sort(&job->image->offset_sums);
+    image_sums_finish(job->sums);
     job->warnings = g_ptr_array_new_with_free_func(g_free);
     if (!query->images_only || naming->by_offset)
-        job->names =
-            image_open_names_for(job->image, use, &query->names, job->warnings, &job->failure);
+        job->names = image_open_names_for(job->sums->image, use, &query->names, job->warnings,
+                                          &job->failure);
 }
 
 static void name_image(size_t number, void *data) {
     Naming *naming = data;
     const Query *query = naming->run->query;
     const Job *job = &g_array_index(naming->jobs, Job, number);
-    Image *image = job->image;
+    Image *image = job->sums->image;
     g_autoptr(ImageNames) names = job->names;
     g_autoptr(GError) failure = job->failure;
     GPtrArray *warnings = naming->run->profile->warnings;
     query_progress(naming->run, "naming", (double)number / naming->jobs->len);
-    if (error_is(failure, ERROR_CHANGED) && !naming->run->change)
-        naming->run->change = g_steal_pointer(&failure);
+    if (error_is(failure, ERROR_CHANGED) && !naming->change)
+        naming->change = g_steal_pointer(&failure);
     Position at = {.image = image,
+                   .sums = &job->sums->offsets,
                    .names = names,
                    .index = names ? image_names_index(names) : NULL,
                    .place.image = naming->by[KEY_IMAGE] ? image : NULL};
@@ -331,20 +330,22 @@ static void name_image(size_t number, void *data) {
         name_cells_by_loop(naming, &at, query->loops);
     else
         name_cells(naming, &at);
-    offset_sums_clear(&image->offset_sums);
-    /* Rows cannot take the place of tallies that lay in another thread's heap. */
+    offset_sums_clear(&job->sums->offsets);
+    /* Rows cannot take the place of sums that lay in another thread's heap. */
     if ((number + 1) % IMAGES_BETWEEN_TRIMS == 0)
         malloc_trim(0);
     if (failure)
-        g_ptr_array_add(warnings, g_strdup_printf("%s is shown without names: %s",
-                                                  image->path ?: UNKNOWN_NAME, failure->message));
+        g_ptr_array_add(warnings,
+                        g_strdup_printf("%s is %s without names: %s", image->path ?: UNKNOWN_NAME,
+                                        naming->verb, failure->message));
     const char *notice = names && naming->by_offset ? image_names_notice(names) : NULL;
     bool wants_lines = naming->by[KEY_LINE] || naming->by[KEY_LOOP];
     if (notice && notice != image_names_fault(names))
         add_note(naming, image, wants_lines ? image->samples : image->unnamed, notice);
     /* Last, so that the want of DWARF is no news to those who asked for no lines. */
-    if (naming->run->stacks)
-        name_sites(naming, &at);
+    if (job->sites)
+        name_sites(naming, &at, job->sites);
+    image->layout = query->stacks && at.index ? symbol_index_new_like(at.index) : NULL;
     if (names && image_names_fault(names))
         g_ptr_array_add(
             naming->run->profile->notices,
@@ -360,11 +361,14 @@ static void name_image(size_t number, void *data) {
 }
 
 static void name_images(Naming *naming, bool surveying) {
-    const GPtrArray *images = naming->run->profile->catalog.images;
+    QueryRun *run = naming->run;
+    const GPtrArray *images = run->profile->catalog.images;
     g_autoptr(GArray) jobs = naming->jobs = g_array_new(FALSE, FALSE, sizeof(Job));
     for (guint i = 0; i < images->len; i++) {
-        Job job = {.image = images->pdata[i]};
-        if (job.image->offset_sums.n_cells || (job.image->sites->len && !surveying))
+        Image *image = images->pdata[i];
+        Job job = {.sites = run->sites && !surveying ? sites_of_image(run->sites, image) : NULL};
+        job.sums = job.sites ? query_sums(run, image) : *image_slot(run->sums, image);
+        if (job.sites || (job.sums && job.sums->offsets.n_cells))
             g_array_append_val(jobs, job);
     }
     naming->is_surveying = surveying;
@@ -384,13 +388,14 @@ static void pass_on_notes(const Naming *naming) {
     }
 }
 
-void query_name(QueryRun *run) {
+bool query_name(QueryRun *run, const char *verb, GError **error) {
     g_autoptr(GHashTable) rows = g_hash_table_new(row_hash, row_equal);
     g_autoptr(GHashTable) functions = g_hash_table_new(hash_text, g_str_equal);
     g_autoptr(GHashTable) own = g_hash_table_new(NULL, NULL);
     g_autoptr(GHashTable) loops = g_hash_table_new(NULL, NULL);
     g_autoptr(GPtrArray) notes = g_ptr_array_new_with_free_func(g_free);
     Naming naming = {.run = run,
+                     .verb = verb,
                      .by_offset = query_rows_need_offsets(run),
                      .rows = rows,
                      .functions = functions,
@@ -411,4 +416,15 @@ void query_name(QueryRun *run) {
         profile->unnamed += image->unnamed;
     }
     pass_on_notes(&naming);
+    if (naming.change)
+        g_propagate_error(error, naming.change);
+    return !naming.change;
+}
+
+bool query_name_sites(Profile *profile, Sites *sites, const NameOptions *options, const char *verb,
+                      GError **error) {
+    g_autoptr(GPtrArray) sums = g_ptr_array_new_with_free_func((GDestroyNotify)image_sums_free);
+    Query query = {.stacks = FRAMES_INLINED, .names = *options};
+    QueryRun run = {&query, profile, profile->filters, .sums = sums, .sites = sites};
+    return query_name(&run, verb, error);
 }

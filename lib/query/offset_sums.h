@@ -1,12 +1,13 @@
 /* One image's samples, summed by offset before anything is named. Every count of every selected
  * slice passes through offset_sums_add(), so this is a flat table of its own. Zero is an empty
- * tally. */
+ * table. */
 #pragma once
 
 #include <stddef.h>
 #include <stdint.h>
 
 #include "lib/base/hash.h"
+#include "lib/format/counts.h"
 
 typedef struct {
     uint64_t samples;
@@ -29,14 +30,18 @@ static inline void amount_add(Amount *sum, Amount amount) {
     sum->count += amount.count;
 }
 
-/* Where the search for a cell starts, in a tally that has some. */
+static inline Amount count_amount(const Count *count, uint64_t weight) {
+    return (Amount){count->samples, count->samples * weight + count->excess};
+}
+
+/* Where the search for a cell starts, in a table that has some. */
 static inline size_t offset_sums_home(const OffsetSums *offset_sums, const Cell *key) {
     uint64_t hash = hash_pair(key->offset, (uint64_t)key->origin << 32 | key->event);
     return hash >> (__builtin_clzll(offset_sums->capacity) + 1);
 }
 
 #define OFFSET_SUMS_LOOK_AHEAD 12
-/* Announces a cell that many additions early, since a large tally misses the cache at each. */
+/* Announces a cell that many additions early, since a large table misses the cache at each. */
 static inline void offset_sums_expect(const OffsetSums *offset_sums, Cell key) {
     if (offset_sums->cells)
         __builtin_prefetch(&offset_sums->cells[offset_sums_home(offset_sums, &key)], 1);

@@ -8,6 +8,7 @@
 #include "lib/base/order.h"
 #include "lib/query/coverage.h"
 #include "lib/query/loops.h"
+#include "lib/query/offset_sums.h"
 #include "lib/select/catalog.h"
 
 typedef enum {
@@ -110,7 +111,7 @@ typedef struct {
     const char *limits;    /* those of them that left out samples of its slices; NULL for none */
 } Epoch;
 
-typedef struct Stacks Stacks; /* see stacks.h */
+typedef struct Stacks Stacks; /* see named_stacks.h */
 void stacks_free(Stacks *stacks);
 
 typedef struct {

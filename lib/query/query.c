@@ -7,8 +7,9 @@
 
 static void query_run_clear(QueryRun *run) {
     raw_stacks_free(run->stacks);
+    sites_free(run->sites);
+    g_ptr_array_unref(run->sums);
     profile_free(run->profile);
-    g_clear_error(&run->change);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(QueryRun, query_run_clear)
 
@@ -135,8 +136,11 @@ static void account_for_names(const QueryRun *run) {
 }
 
 static Profile *attempt(const Query *query, GError **error) {
-    g_auto(QueryRun) run = {
-        .query = query, .profile = profile_new(), .stored = SPAN_EMPTY, .folded.span = SPAN_EMPTY};
+    g_auto(QueryRun) run = {.query = query,
+                            .profile = profile_new(),
+                            .sums = g_ptr_array_new_with_free_func((GDestroyNotify)image_sums_free),
+                            .stored = SPAN_EMPTY,
+                            .folded.span = SPAN_EMPTY};
     run.filters = run.profile->filters;
     for (Selector selector = 0; selector < N_SELECTORS; selector++) {
         const char *const *patterns = query->selection.patterns[selector];
@@ -144,14 +148,10 @@ static Profile *attempt(const Query *query, GError **error) {
             return NULL;
     }
     filters_combine(run.filters);
-    run.stacks = query->stacks ? raw_stacks_new(run.profile) : NULL;
-    if (!query_scan(&run, error))
+    run.sites = query->stacks ? sites_new() : NULL;
+    run.stacks = query->stacks ? raw_stacks_new(run.profile, run.sites) : NULL;
+    if (!query_scan(&run, error) || !query_name(&run, "shown", error))
         return NULL;
-    query_name(&run);
-    if (run.change) {
-        g_propagate_error(error, g_steal_pointer(&run.change));
-        return NULL;
-    }
     run.profile->limits = describe_limits(run.profile->epochs);
     if (run.stacks && !raw_stacks_finish(run.stacks, run.disk_bytes, error))
         return NULL;

@@ -1,12 +1,12 @@
 /* The pipeline behind every view: select, name, group.
  *
  * Selecting (scan.c) reads the counts of the selected images only, and sums them by offset, or by
- * function where that changes no row (rounding.h). Naming (naming.c) then opens one image's symbols
- * at a time, and groups its offsets into rows. Memory follows the number of distinct offsets and
- * rows, not the length of the range. */
+ * function where that changes no row (function_sums.h). Naming (naming.c) then opens one image's
+ * symbols at a time, and groups its offsets into rows. Memory follows the number of distinct
+ * offsets and rows, not the length of the range. */
 #pragma once
 
-#include "lib/query/profile.h"
+#include "lib/query/sites.h"
 
 /* `done` runs from 0 to 1 within each stage. Called often. */
 typedef void QueryProgress(const char *stage, double done, void *data);
@@ -33,7 +33,7 @@ typedef struct {
     bool step_is_exact; /* it is not widened, for a caller that allows for uneven steps */
     bool lists_slices;  /* fills Coverage.slices */
     bool images_only;   /* gives each image's samples, but no rows and no totals of events */
-    StackDetail stacks; /* see stacks.h; rows are the same with and without */
+    StackDetail stacks; /* see named_stacks.h; rows are the same with and without */
     NameOptions names;
     Shown shown;
     const LoopFinder *loops; /* for KEY_LOOP; with NULL, every loop is unknown */
@@ -44,3 +44,9 @@ typedef struct {
 /* An empty selection is no failure: see Profile.why_empty. Starts again by itself if retention
  * removes an epoch meanwhile. */
 Profile *query_run(const Query *query, GError **error);
+
+/* The naming stage alone, with inlined functions, for sites in the images of the profile's catalog.
+ * The profile gains warnings and notices, such as "PATH is `verb` without names". Fails only with
+ * ERROR_CHANGED. */
+bool query_name_sites(Profile *profile, Sites *sites, const NameOptions *options, const char *verb,
+                      GError **error);

@@ -1,10 +1,8 @@
 #include "lib/query/raw_stacks.h"
 
-#include "lib/base/hash.h"
 #include "lib/format/read_memory.h"
 #include "lib/select/archived_selection.h"
 
-#define FRAME_KEY_SIZE offsetof(NamedFrame, number)
 /* A cell's offset is its node, shifted to make room for this. */
 #define ABSENT_BIT 1
 #define NODE_BYTES 48
@@ -14,9 +12,8 @@
 
 struct RawStacks {
     Profile *profile;
-    StackTree *tree;       /* images are numbered as in the catalog */
-    StackTree *site_index; /* frames with no caller, numbered as `sites` */
-    GPtrArray *sites;      /* Site *, owned */
+    StackTree *tree; /* images are numbered as in the catalog */
+    Sites *sites;
     GPtrArray *node_sites; /* Site *, for each frame of `tree` */
     OffsetSums offset_sums;
 
@@ -25,33 +22,19 @@ struct RawStacks {
     Image **part_images;
     uint32_t *part_nodes; /* for each of its frames: the same in `tree`, or 0 */
     GArray *path;         /* uint32_t */
-
-    GHashTable *frame_set;
-    GPtrArray *site_frames; /* NamedFrame *; each site has a run */
 };
 
-static guint frame_hash(const void *frame) {
-    return hash_bytes(frame, FRAME_KEY_SIZE);
-}
-
-static gboolean frame_equal(const void *a, const void *b) {
-    return memcmp(a, b, FRAME_KEY_SIZE) == 0;
-}
-
-RawStacks *raw_stacks_new(Profile *profile) {
+RawStacks *raw_stacks_new(Profile *profile, Sites *sites) {
     profile->stacks = g_new0(Stacks, 1);
-    profile->stacks->frames = g_ptr_array_new_with_free_func(g_free);
+    profile->stacks->frames = g_ptr_array_ref(sites->frames);
     profile->stacks->nodes = g_array_new(FALSE, TRUE, sizeof(StackNode));
     profile->stacks->counts = g_array_new(FALSE, FALSE, sizeof(StackCount));
     RawStacks *raw = g_new(RawStacks, 1);
     *raw = (RawStacks){.profile = profile,
                        .tree = stack_tree_new(),
-                       .site_index = stack_tree_new(),
-                       .sites = g_ptr_array_new_with_free_func(g_free),
+                       .sites = sites,
                        .node_sites = g_ptr_array_new(),
-                       .path = g_array_new(FALSE, FALSE, sizeof(uint32_t)),
-                       .frame_set = g_hash_table_new(frame_hash, frame_equal),
-                       .site_frames = g_ptr_array_new()};
+                       .path = g_array_new(FALSE, FALSE, sizeof(uint32_t))};
     return raw;
 }
 
@@ -66,13 +49,9 @@ void raw_stacks_free(RawStacks *raw) {
         return;
     forget_part(raw);
     stack_tree_free(raw->tree);
-    stack_tree_free(raw->site_index);
-    g_ptr_array_unref(raw->sites);
     g_ptr_array_unref(raw->node_sites);
     offset_sums_clear(&raw->offset_sums);
     g_array_unref(raw->path);
-    g_hash_table_unref(raw->frame_set);
-    g_ptr_array_unref(raw->site_frames);
     g_free(raw);
 }
 
@@ -104,16 +83,8 @@ static Site *site_of_node(const RawStacks *raw, uint32_t node) {
 
 static uint32_t add_node(RawStacks *raw, Image *image, uint64_t offset, uint32_t caller) {
     uint32_t node = stack_tree_add(raw->tree, &(Frame){offset, image->number, caller});
-    if (node <= raw->node_sites->len)
-        return node;
-    uint32_t number = stack_tree_add(raw->site_index, &(Frame){offset, image->number, 0});
-    if (number > raw->sites->len) {
-        Site *site = g_new0(Site, 1);
-        site->offset = offset;
-        g_ptr_array_add(raw->sites, site);
-        g_ptr_array_add(image->sites, site);
-    }
-    g_ptr_array_add(raw->node_sites, raw->sites->pdata[number - 1]);
+    if (node > raw->node_sites->len)
+        g_ptr_array_add(raw->node_sites, sites_add(raw->sites, image, offset));
     return node;
 }
 
@@ -152,21 +123,6 @@ void raw_stacks_mark_images(const RawStacks *raw, bool *images) {
         images[stack_tree_frame(raw->part_tree, number)->image] |= raw->part_nodes[number] != 0;
 }
 
-void raw_stacks_name(RawStacks *raw, Site *site, const Place *place, bool inlined,
-                     uint32_t start_line) {
-    GPtrArray *frames = raw->profile->stacks->frames;
-    NamedFrame key = {*place, inlined, frames->len, start_line};
-    NamedFrame *frame = g_hash_table_lookup(raw->frame_set, &key);
-    if (!frame) {
-        frame = g_memdup2(&key, sizeof key);
-        g_ptr_array_add(frames, frame);
-        g_hash_table_add(raw->frame_set, frame);
-    }
-    if (site->n_frames++ == 0)
-        site->first_frame = raw->site_frames->len;
-    g_ptr_array_add(raw->site_frames, frame);
-}
-
 /* In `named`, a frame's offset is the number of a NamedFrame. */
 static uint32_t merge_named(RawStacks *raw, uint32_t innermost, StackTree *named, uint32_t *done) {
     uint32_t node = walk_out(raw->tree, innermost, done, raw->path);
@@ -174,7 +130,7 @@ static uint32_t merge_named(RawStacks *raw, uint32_t innermost, StackTree *named
         uint32_t number = g_array_index(raw->path, uint32_t, i);
         const Site *site = site_of_node(raw, number);
         for (uint32_t k = 0; k < site->n_frames; k++) {
-            const NamedFrame *frame = raw->site_frames->pdata[site->first_frame + k];
+            const NamedFrame *frame = site_frame(raw->sites, site, k);
             node = stack_tree_add(named, &(Frame){.offset = frame->number, .caller = node});
         }
         done[number] = node;
@@ -199,7 +155,7 @@ static void count_incomplete(Stacks *stacks) {
 
 uint64_t raw_stacks_memory_bytes(const RawStacks *raw) {
     return (uint64_t)stack_tree_size(raw->tree) * NODE_BYTES +
-           (uint64_t)raw->sites->len * SITE_BYTES + raw->offset_sums.n_cells * CELL_BYTES;
+           (uint64_t)raw->sites->all->len * SITE_BYTES + raw->offset_sums.n_cells * CELL_BYTES;
 }
 
 /* Inlined functions make many nodes of one. */

@@ -1,4 +1,4 @@
-/* The first stage: decides what each part holds of the selection, and tallies it. */
+/* The first stage: decides what each part holds of the selection, and sums it. */
 #include "lib/query/counting.h"
 
 #include "lib/query/memory_use.h"
@@ -240,7 +240,6 @@ static bool scan_part(const HistoryPart *part, void *data, GError **error) {
     g_auto(PartUse) use = part_use_make(manifest, part, run->filters);
     if (totals_suffice)
         memset(use.tasks, true, manifest->tasks->len);
-    rounding_begin_part(scan->rounding, part->archive);
     origins_begin_part(scan->origins, manifest);
     g_autofree Image **images = g_new0(Image *, manifest->images->len);
     for (uint32_t i = 0; i < manifest->images->len; i++) {
@@ -285,10 +284,11 @@ bool query_scan(QueryRun *run, GError **error) {
     g_autoptr(GHashTable) programs = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     g_autoptr(StepChooser) steps = step_chooser_new();
     const Keys *keys = &run->query->keys;
-    g_auto(Rounding) rounding = rounding_make(
-        !keys_have(keys, KEY_LINE) && !keys_have(keys, KEY_ADDRESS) && !keys_have(keys, KEY_LOOP));
+    g_autoptr(GHashTable) archived = g_hash_table_new(NULL, NULL);
     Scan scan = {.run = run,
-                 .rounding = &rounding,
+                 .archived = archived,
+                 .by_function = !keys_have(keys, KEY_LINE) && !keys_have(keys, KEY_ADDRESS) &&
+                                !keys_have(keys, KEY_LOOP),
                  .programs = programs,
                  .origins = origins,
                  .hosts = hosts,
@@ -298,8 +298,11 @@ bool query_scan(QueryRun *run, GError **error) {
     if (run->query->lists_slices)
         run->profile->coverage.slices = g_array_new(FALSE, FALSE, sizeof(Gap));
     scan.selection.by_minute = !scan.by_offset;
-    if (!survey(&scan, error) || !history_walk(&scan.selection, scan_part, &scan, &run->stored,
-                                               run->profile->warnings, error))
+    bool is_read =
+        survey(&scan, error) && history_walk(&scan.selection, scan_part, &scan, &run->stored,
+                                             run->profile->warnings, error);
+    archive_unref(scan.archive);
+    if (!is_read)
         return false;
     coverage_finish(&run->profile->coverage);
     if (run->selected_program && !is_shown(&run->profile->catalog, run->selected_program))

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/query/folded.h"
+#include "lib/query/function_sums.h"
 #include "lib/query/query.h"
 #include "lib/query/raw_stacks.h"
 
@@ -9,28 +10,34 @@ typedef struct {
     const Query *query;
     Profile *profile;
     Filter **filters;             /* the profile's; NULL for a selector that is not used */
+    GPtrArray *sums;              /* ImageSums * or NULL; see image_slot() */
     RawStacks *stacks;            /* NULL unless they were asked for */
+    Sites *sites;                 /* likewise */
     Span stored;                  /* all that the stores hold */
     const char *selected_program; /* an image that was asked for, and is also a program */
     uint64_t program_samples, program_own_samples; /* in all images, and in that one */
     FoldedNotes folded;
-    GError *change;      /* an archive was replaced before its names were read */
     uint64_t disk_bytes; /* of the parts that have been read */
-    uint64_t n_cells;    /* in all images' tallies */
+    uint64_t n_cells;    /* in all of `sums` */
 } QueryRun;
 
-/* Fills each selected image's tally, and the profile's hosts, events, origins and coverage. */
+/* Fills each selected image's sums, and the profile's hosts, events, origins and coverage. */
 bool query_scan(QueryRun *run, GError **error);
-/* Turns the tallies into rows, and names the sites of stacks. */
-void query_name(QueryRun *run);
+/* Turns the sums into rows, and names the sites. `verb` is as for query_name_sites(). */
+bool query_name(QueryRun *run, const char *verb, GError **error);
+
+static inline ImageSums *query_sums(QueryRun *run, Image *image) {
+    void **sums = image_slot(run->sums, image);
+    return *sums = *sums ?: g_memdup2(&(ImageSums){.image = image}, sizeof(ImageSums));
+}
 
 static inline void query_progress(const QueryRun *run, const char *stage, double done) {
     if (run->query->progress)
         run->query->progress(stage, done, run->query->progress_data);
 }
 
-/* If no row depends on offsets, a tally holds each origin's samples at offset 0, and under this
- * origin the same samples by offset, from which to count the unnamed. */
+/* If no row depends on offsets, an image's sums hold each origin's samples at offset 0, and under
+ * this origin the same samples by offset, from which to count the unnamed. */
 #define ORIGIN_OF_OFFSETS UINT32_MAX
 
 static inline bool query_rows_need_offsets(const QueryRun *run) {

@@ -18,10 +18,7 @@ static void image_free(void *data) {
     g_ptr_array_unref(image->paths);
     g_ptr_array_unref(image->all_paths);
     g_ptr_array_unref(image->holders);
-    g_ptr_array_unref(image->sites);
     symbol_index_free(image->layout);
-    function_sums_free(image->sums);
-    offset_sums_clear(&image->offset_sums);
     g_free(image);
 }
 
@@ -45,7 +42,6 @@ static Image *image_new(const ImageEntry *entry) {
     image->all_paths = ptr_array_terminate(g_ptr_array_new_with_free_func(g_free));
     image->path_set = g_hash_table_new(hash_text, g_str_equal);
     image->holders = g_ptr_array_new();
-    image->sites = g_ptr_array_new();
     return image;
 }
 

@@ -3,7 +3,6 @@
 
 #include "lib/base/user_files.h"
 #include "lib/lines/names.h"
-#include "lib/query/function_sums.h"
 #include "lib/select/filter.h"
 #include "lib/store/archive.h"
 
@@ -26,9 +25,8 @@ typedef struct {
     uint32_t number;     /* in the catalog */
     bool in_stacks;      /* of the selected samples */
 
-    /* Private to lib/query. */
+    /* Private to lib/select and lib/query. */
     bool kinds_differ;    /* among its sources, which only forgery can bring about */
-    GPtrArray *sites;     /* Site * */
     GPtrArray *all_paths; /* char *, in the order first seen; to select it and to find its files */
     GHashTable *path_set; /* a key for each of those; its value is NULL until it is shown */
     const char *asked_path; /* the first of them that --image matches */
@@ -38,9 +36,6 @@ typedef struct {
         IMAGE_SELECTED,
         IMAGE_REJECTED
     } verdict;
-    OffsetSums offset_sums;
-    FunctionSums *sums;       /* of stores, still to join the tally; or NULL. See rounding.h. */
-    size_t cells_before_sums; /* of the tally; SIZE_MAX once it is settled whether there are any */
 } Image;
 
 typedef struct {
@@ -49,6 +44,13 @@ typedef struct {
     GHashTable *holders; /* by path */
     uint64_t path_bytes; /* the memory of all paths */
 } Catalog;
+
+/* The image's place in an array that is numbered as the catalog. The array grows by NULLs. */
+static inline void **image_slot(GPtrArray *array, const Image *image) {
+    if (image->number >= array->len)
+        g_ptr_array_set_size(array, (int)image->number + 1);
+    return &array->pdata[image->number];
+}
 
 void catalog_init(Catalog *catalog);
 void catalog_clear(Catalog *catalog);

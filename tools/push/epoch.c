@@ -1,6 +1,7 @@
 #include "tools/push/epoch.h"
 
 #include "lib/select/shown_paths.h"
+#include "tools/cli/cli.h"
 
 /* Asks every filter about every name, so that each learns those that exist. */
 static void mark(PushEpoch *epoch, Filter *const *filters) {
@@ -25,7 +26,7 @@ static void mark(PushEpoch *epoch, Filter *const *filters) {
         for (size_t s = 0; s < G_N_ELEMENTS(selectors); s++)
             epoch->keeps_task[i] &= filter_keeps(filters[selectors[s]], names[selectors[s]]);
     }
-    catalog_forget_verdicts(&epoch->catalog);
+    catalog_forget_verdicts(&epoch->profile->catalog);
     for (uint32_t i = 0; i < manifest->images->len; i++)
         epoch->keeps_image[i] =
             image_is_selected(epoch->images[i], filters) && manifest_image(manifest, i)->samples;
@@ -48,10 +49,11 @@ static void add_sites(CountGroup *group, void *data) {
         return;
     survey->use->tasks[group->task] = survey->use->images[survey->image] = true;
     for (const Count *count = group->counts; count < group->counts + group->n_counts; count++) {
-        sites_add(epoch->sites, survey->image, count->offset);
+        sites_add(epoch->sites, epoch->images[survey->image], count->offset);
         for (uint32_t number = count->caller; number && !epoch->frame_sites[number];) {
             const Frame *frame = stack_tree_frame(epoch->stacks, number);
-            epoch->frame_sites[number] = sites_add(epoch->sites, frame->image, frame->offset);
+            epoch->frame_sites[number] =
+                sites_add(epoch->sites, epoch->images[frame->image], frame->offset);
             survey->use->images[frame->image] = true;
             number = frame->caller;
         }
@@ -90,12 +92,17 @@ static bool survey_images(PushEpoch *epoch, PartUse *use, GError **error) {
             memset(epoch->keeps_image, 0, manifest->images->len * sizeof *epoch->keeps_image);
             return note_damage(epoch, failure, error);
         }
-        epoch->frame_sites = epoch->frame_sites ?: g_new0(uint32_t, (size_t)manifest->n_frames + 1);
+        epoch->frame_sites = epoch->frame_sites ?: g_new0(Site *, (size_t)manifest->n_frames + 1);
         epoch->keeps_image[i] = survey_image(epoch, use, i, &failure);
         if (failure && !note_damage(epoch, g_steal_pointer(&failure), error))
             return false;
     }
     return true;
+}
+
+static void warn_of_each(const GPtrArray *messages) {
+    for (guint i = 0; i < messages->len; i++)
+        cli_warning("%s", (const char *)messages->pdata[i]);
 }
 
 PushEpoch *push_epoch_load(const char *store, Part *part, const Manifest *manifest,
@@ -104,21 +111,25 @@ PushEpoch *push_epoch_load(const char *store, Part *part, const Manifest *manife
     *epoch = (PushEpoch){.part = part,
                          .manifest = manifest,
                          .sites = sites_new(),
+                         .profile = profile_new(),
                          .images = g_new(Image *, manifest->images->len),
                          .keeps_image = g_new0(bool, manifest->images->len),
                          .keeps_task = g_new0(bool, manifest->tasks->len),
                          .keeps_meter = g_new0(bool, manifest->meters->len)};
-    catalog_init(&epoch->catalog);
     for (uint32_t i = 0; i < manifest->images->len; i++)
-        epoch->images[i] = catalog_add(&epoch->catalog, manifest_image(manifest, i), store);
+        epoch->images[i] =
+            catalog_add(&epoch->profile->catalog, manifest_image(manifest, i), store);
     /* The first time is the filters' survey. */
     mark(epoch, filters);
     mark(epoch, filters);
     g_auto(PartUse) use = part_use_make(manifest, NULL, filters);
     if (!survey_images(epoch, &use, error))
         return NULL;
-    part_use_show(&use, &epoch->catalog, filters);
-    sites_name(epoch->sites, epoch->images, options);
+    part_use_show(&use, &epoch->profile->catalog, filters);
+    if (!query_name_sites(epoch->profile, epoch->sites, options, "sent", error))
+        return NULL;
+    warn_of_each(epoch->profile->warnings);
+    warn_of_each(epoch->profile->notices);
     return g_steal_pointer(&epoch);
 }
 
@@ -127,7 +138,7 @@ void push_epoch_free(PushEpoch *epoch) {
         return;
     stack_tree_free(epoch->stacks);
     sites_free(epoch->sites);
-    catalog_clear(&epoch->catalog);
+    profile_free(epoch->profile);
     g_free(epoch->frame_sites);
     g_free(epoch->images);
     g_free(epoch->keeps_image);

@@ -5,21 +5,21 @@
 #pragma once
 
 #include "lib/format/part.h"
-#include "tools/push/sites.h"
+#include "lib/query/query.h"
 
 typedef struct {
     Part *part;
     const Manifest *manifest;
     StackTree *stacks;
     Sites *sites;
-    uint32_t *frame_sites; /* for each frame that a selected sample has: its site */
+    Site **frame_sites; /* for each frame that a selected sample has: its site */
 
     /* For each of the manifest's. */
     Image **images;
     bool *keeps_image, *keeps_task, *keeps_meter;
 
-    char *damage; /* why some or all of it is left out; or NULL */
-    Catalog catalog;
+    char *damage;     /* why some or all of it is left out; or NULL */
+    Profile *profile; /* has the images and the functions, but no rows */
 } PushEpoch;
 
 /* Borrows all that it is given. `filters` is indexed by Selector. Damage is no failure. */

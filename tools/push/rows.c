@@ -4,6 +4,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "lib/base/text.h"
 #include "lib/select/cgroups.h"
 #include "tools/formats/json.h"
 #include "tools/push/stretches.h"
@@ -26,8 +27,9 @@ typedef struct {
     uint32_t *origins; /* for each task: the first that has the same columns */
     uint32_t *events;  /* for each meter: the first of its event */
     Columns *of_task, *of_meter;
-    uint64_t *frame_hashes; /* of the stack from its root to each frame */
-    GArray *path;           /* uint32_t */
+    uint64_t *frame_hashes;   /* of the stack from its root to each frame */
+    const char **frame_names; /* for each NamedFrame: a JSON string */
+    GPtrArray *path;          /* Site * */
 
     /* Of the image and minute that are being summed. A cell's offset is its site and its caller. */
     uint32_t image, minute;
@@ -43,7 +45,8 @@ static void rows_clear(Rows *rows) {
     g_free(rows->of_task);
     g_free(rows->of_meter);
     g_free(rows->frame_hashes);
-    g_array_unref(rows->path);
+    g_free(rows->frame_names);
+    g_ptr_array_unref(rows->path);
     offset_sums_clear(&rows->offset_sums);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Rows, rows_clear)
@@ -152,37 +155,56 @@ static void hash_frames(Rows *rows) {
         rows->frame_hashes[number] = hash_frame(rows, stack_tree_frame(stacks, number));
 }
 
+static void quote_frames(Rows *rows) {
+    const GPtrArray *frames = rows->epoch->sites->frames;
+    rows->frame_names = g_new(const char *, frames->len);
+    for (guint i = 0; i < frames->len; i++) {
+        g_autofree char *plain = place_name(&((const NamedFrame *)frames->pdata[i])->place);
+        g_autofree char *printable = text_printable(plain);
+        g_autoptr(json_object) string = json_object_new_string(printable);
+        rows->frame_names[i] = g_string_chunk_insert(rows->strings, json_text(string));
+    }
+}
+
 static void send_batch(Rows *rows) {
     if (rows->batch->len && !rows->failure)
         clickhouse_insert(rows->server, "samples", rows->batch, &rows->failure);
     g_string_truncate(rows->batch, 0);
 }
 
-static void append_stack(Rows *rows, uint32_t caller, const SiteNames *leaf) {
+static const char *frame_name(const Rows *rows, const Site *site, uint32_t index) {
+    return rows->frame_names[site_frame(rows->epoch->sites, site, index)->number];
+}
+
+/* The frames are those that `export --format folded` gives. */
+static void append_stack(Rows *rows, uint32_t caller, Site *leaf) {
     const PushEpoch *epoch = rows->epoch;
-    g_array_set_size(rows->path, 0);
+    g_ptr_array_set_size(rows->path, 0);
+    g_ptr_array_add(rows->path, leaf);
     for (; caller; caller = stack_tree_frame(epoch->stacks, caller)->caller)
-        g_array_append_val(rows->path, epoch->frame_sites[caller]);
+        g_ptr_array_add(rows->path, epoch->frame_sites[caller]);
     for (guint i = rows->path->len; i-- > 0;) {
-        uint32_t site = g_array_index(rows->path, uint32_t, i);
-        g_string_append(rows->batch, sites_names(epoch->sites, site)->frames);
-        g_string_append_c(rows->batch, ',');
+        const Site *site = rows->path->pdata[i];
+        for (uint32_t k = 0; k < site->n_frames; k++)
+            g_string_append_c(g_string_append(rows->batch, frame_name(rows, site, k)), ',');
     }
-    g_string_append(rows->batch, leaf->frames);
+    g_string_truncate(rows->batch, rows->batch->len - 1);
 }
 
 static void append_row(Rows *rows, const char *shared, const Cell *cell) {
-    uint32_t site = (uint32_t)(cell->offset >> 32);
-    Frame leaf = {sites_offset(rows->epoch->sites, site), rows->image, (uint32_t)cell->offset};
-    const SiteNames *names = sites_names(rows->epoch->sites, site);
+    const Sites *sites = rows->epoch->sites;
+    Site *site = sites->all->pdata[(cell->offset >> 32) - 1];
+    Frame leaf = {site->offset, rows->image, (uint32_t)cell->offset};
+    const char *symbol =
+        site_frame(sites, site, 0)->place.function ? frame_name(rows, site, 0) : "\"\"";
     const Columns *task = &rows->of_task[cell->origin], *meter = &rows->of_meter[cell->event];
     uint64_t id = hash_number(hash_number(hash_frame(rows, &leaf), task->hash), meter->hash);
     g_string_append_printf(rows->batch,
                            "{%s%s%s\"symbol\":%s,\"file_offset\":%" PRIu64 ",\"id\":%" PRIu64
                            ",\"samples\":%" PRIu64 ",\"count\":%" PRIu64 ",\"stack\":[",
-                           shared, task->json, meter->json, names->symbol, leaf.offset, id,
+                           shared, task->json, meter->json, symbol, leaf.offset, id,
                            cell->amount.samples, cell->amount.count);
-    append_stack(rows, leaf.caller, names);
+    append_stack(rows, leaf.caller, site);
     g_string_append(rows->batch, "]}\n");
     rows->samples += cell->amount.samples;
     if (rows->batch->len >= rows->batch_bytes)
@@ -223,13 +245,11 @@ static void sum_group(CountGroup *group, void *data) {
     uint32_t meter = push_epoch_meter(epoch, group);
     uint64_t weight = meter_weight(&g_array_index(epoch->manifest->meters, Meter, meter));
     for (const Count *count = group->counts; count < group->counts + group->n_counts; count++) {
-        uint64_t site = sites_add(epoch->sites, rows->image, count->offset);
-        offset_sums_add(
-            &rows->offset_sums,
-            &(Cell){.offset = site << 32 | count->caller,
-                    .origin = rows->origins[group->task],
-                    .event = rows->events[meter],
-                    .amount = {count->samples, count->samples * weight + count->excess}});
+        uint64_t site = sites_add(epoch->sites, epoch->images[rows->image], count->offset)->number;
+        offset_sums_add(&rows->offset_sums, &(Cell){.offset = site << 32 | count->caller,
+                                                    .origin = rows->origins[group->task],
+                                                    .event = rows->events[meter],
+                                                    .amount = count_amount(count, weight)});
     }
 }
 
@@ -240,11 +260,12 @@ bool push_rows(const PushEpoch *epoch, ClickHouse *server, uint64_t batch_bytes,
                          .batch_bytes = batch_bytes,
                          .batch = g_string_new(NULL),
                          .strings = g_string_chunk_new(4 * KIB),
-                         .path = g_array_new(FALSE, FALSE, sizeof(uint32_t))};
+                         .path = g_ptr_array_new()};
     describe_tasks(&rows);
     describe_meters(&rows);
     find_minutes(&rows);
     hash_frames(&rows);
+    quote_frames(&rows);
     for (; rows.image < epoch->manifest->images->len && !rows.failure; rows.image++) {
         if (!epoch->keeps_image[rows.image])
             continue;
