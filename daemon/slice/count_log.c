@@ -1,16 +1,12 @@
 #include "daemon/slice/count_log.h"
 
-#include <sys/mman.h>
-
+#include "lib/base/radix_sort.h"
 #include "lib/format/count_order.h"
 
 #define RECENT_BITS 9
 #define FIRST_ENTRIES 1024
-#define SMALL_ENTRIES (64 * 1024)
-#define LARGE_ENTRIES (4 * 1024 * 1024) /* of which only the touched pages take memory */
-#define HUGE_PAGE_BYTES (2 * MIB)
+#define LEAST_SUMMED_ENTRIES (64 * 1024)
 #define PROBED_ONE_IN 128
-#define INSERTION_MAX 40
 #define LOW_BITS UINT64_C(0xffffffff)
 #define UNNAMED 1 /* in a group's `samples`, during renaming */
 
@@ -32,35 +28,11 @@ typedef struct {
 struct CountLog {
     Entry *entries;
     size_t n_entries, capacity;
-    size_t review_at; /* a number of entries */
     /* RecordCount, with the high half of the offset. A key gets another group whenever it has
      * dropped out of `recent`, and sorting makes them one. */
     GArray *groups;
     Recent recent[1 << RECENT_BITS];
 };
-
-/* Fresh pages cost more than all that is done with their entries. So large buffers have huge pages,
- * and wait here for the next slice, until one comes that is small. One thread has all logs. */
-static Entry *spare_buffers[2];
-
-static Entry *entries_new(size_t n) {
-    if (n < SMALL_ENTRIES)
-        return g_aligned_alloc(n, sizeof(Entry), sizeof(Entry));
-    for (size_t i = 0; i < G_N_ELEMENTS(spare_buffers) && n <= LARGE_ENTRIES; i++)
-        if (spare_buffers[i])
-            return g_steal_pointer(&spare_buffers[i]);
-    size_t n_pages = (MAX(n, LARGE_ENTRIES) * sizeof(Entry) - 1) / HUGE_PAGE_BYTES + 1;
-    Entry *entries = g_aligned_alloc(n_pages, HUGE_PAGE_BYTES, HUGE_PAGE_BYTES);
-    madvise(entries, n_pages * HUGE_PAGE_BYTES, MADV_HUGEPAGE);
-    return entries;
-}
-
-static void entries_free(Entry *entries, size_t n) {
-    for (size_t i = 0; i < G_N_ELEMENTS(spare_buffers); i++)
-        if (!spare_buffers[i] && n >= SMALL_ENTRIES && n <= LARGE_ENTRIES)
-            spare_buffers[i] = g_steal_pointer(&entries);
-    g_aligned_free(entries);
-}
 
 CountLog *count_log_new(void) {
     CountLog *log = g_new0(CountLog, 1);
@@ -71,9 +43,7 @@ CountLog *count_log_new(void) {
 void count_log_free(CountLog *log) {
     if (!log)
         return;
-    entries_free(log->entries, log->capacity);
-    for (size_t i = 0; i < G_N_ELEMENTS(spare_buffers) && log->capacity < LARGE_ENTRIES; i++)
-        g_clear_pointer(&spare_buffers[i], g_aligned_free);
+    g_free(log->entries);
     g_array_unref(log->groups);
     g_free(log);
 }
@@ -140,84 +110,43 @@ static uint32_t *sort_groups(CountLog *log) {
     return numbers;
 }
 
-static void sort_by_insertion(const Entry *from, Entry *to, size_t n) {
-    for (size_t i = 0; i < n; i++) {
-        Entry entry = from[i];
-        size_t at = i;
-        for (; at > 0 && to[at - 1].place > entry.place; at--)
-            to[at] = to[at - 1];
-        to[at] = entry;
-    }
+static uint64_t group_of(const void *entry) {
+    return ((const Entry *)entry)->group;
 }
 
-/* By radix, passing over the bits in which all agree. Spoils `from`. */
-static void sort_places(Entry *from, Entry *to, size_t n) {
-    if (n <= INSERTION_MAX) {
-        sort_by_insertion(from, to, n);
-        return;
-    }
-    uint64_t varying = 0;
-    for (size_t i = 1; i < n; i++)
-        varying |= from[i].place ^ from[0].place;
-    unsigned width = CLAMP(g_bit_storage(n), 6, 10), mask = (1u << width) - 1;
-    Entry *sorted = from, *spare = to;
-    while (varying) {
-        unsigned shift = (unsigned)__builtin_ctzll(varying);
-        varying &= ~((uint64_t)mask << shift);
-        uint32_t next[1 << 10];
-        memset(next, 0, sizeof *next << width);
-        for (size_t i = 0; i < n; i++)
-            next[sorted[i].place >> shift & mask]++;
-        for (uint32_t digit = 0, start = 0; digit <= mask; digit++) {
-            start += next[digit];
-            next[digit] = start - next[digit];
-        }
-        for (size_t i = 0; i < n; i++)
-            spare[next[sorted[i].place >> shift & mask]++] = sorted[i];
-        Entry *swap = sorted;
-        sorted = spare;
-        spare = swap;
-    }
-    if (sorted != to)
-        memcpy(to, sorted, n * sizeof *to);
+static uint64_t place_of(const void *entry) {
+    return ((const Entry *)entry)->place;
 }
 
-typedef void GroupVisitor(CountLog *log, uint32_t group, const Entry *entries, size_t n,
-                          void *data);
+/* The index after the last of the neighbouring entries that have the group of `first`. */
+static size_t group_end(const CountLog *log, size_t first) {
+    size_t end = first;
+    while (end < log->n_entries && log->entries[end].group == log->entries[first].group)
+        end++;
+    return end;
+}
 
-/* Visits the groups in order, each with its entries sorted at the start of the log's free room. */
-static void sort_and_visit(CountLog *log, GroupVisitor *visit, void *data) {
+/* By group and then by place. The places of one group differ in few bits, so sort each apart. */
+static void sort_entries(CountLog *log) {
     g_autofree uint32_t *numbers = sort_groups(log);
-    g_autofree uint32_t *next = g_new0(uint32_t, log->groups->len + 1);
-    for (Entry *entry = log->entries; entry < log->entries + log->n_entries; entry++) {
-        entry->group = numbers[entry->group];
-        next[entry->group + 1]++;
+    for (size_t i = 0; i < log->n_entries; i++)
+        log->entries[i].group = numbers[log->entries[i].group];
+    radix_sort(log->entries, log->n_entries, sizeof(Entry), group_of);
+    for (size_t first = 0, end; first < log->n_entries; first = end) {
+        end = group_end(log, first);
+        radix_sort(log->entries + first, end - first, sizeof(Entry), place_of);
     }
-    for (uint32_t group = 1; group < log->groups->len; group++)
-        next[group] += next[group - 1];
-    size_t n_entries = log->n_entries;
-    Entry *grouped = entries_new(n_entries);
-    for (const Entry *entry = log->entries; entry < log->entries + log->n_entries; entry++)
-        grouped[next[entry->group]++] = *entry;
-
-    log->n_entries = 0;
-    for (uint32_t group = 0, start = 0; group < log->groups->len; start = next[group++]) {
-        size_t n = next[group] - start;
-        sort_places(grouped + start, log->entries + log->n_entries, n);
-        if (n > 0)
-            visit(log, group, log->entries + log->n_entries, n, data);
-    }
-    entries_free(grouped, n_entries);
 }
 
-static void keep_sums(CountLog *log, uint32_t group, const Entry *entries, size_t n, void *data) {
-    (void)group, (void)data;
-    Entry *last = &log->entries[log->n_entries];
-    for (size_t i = 1; i < n; i++) {
-        if (entries[i].place == last->place && entries[i].samples <= UINT32_MAX - last->samples)
-            last->samples += entries[i].samples;
+static void sum_repeats(CountLog *log) {
+    sort_entries(log);
+    Entry *last = log->entries;
+    for (const Entry *entry = last + 1; entry < log->entries + log->n_entries; entry++) {
+        if (entry->group == last->group && entry->place == last->place &&
+            entry->samples <= UINT32_MAX - last->samples)
+            last->samples += entry->samples;
         else
-            *++last = entries[i];
+            *++last = *entry;
     }
     log->n_entries = (size_t)(last + 1 - log->entries);
 }
@@ -235,28 +164,21 @@ static bool half_are_repeats(const CountLog *log) {
     return (size_t)g_hash_table_size(seen) * PROBED_ONE_IN <= log->n_entries / 2;
 }
 
-static void review(CountLog *log) {
-    if (log->n_entries >= SMALL_ENTRIES && half_are_repeats(log))
-        sort_and_visit(log, keep_sums, NULL);
-    if (log->n_entries >= log->review_at / 4 * 3)
-        log->review_at = MAX(2 * log->review_at, FIRST_ENTRIES);
-    if (log->review_at <= log->capacity)
-        return;
-    size_t capacity = MAX(log->review_at, log->review_at < SMALL_ENTRIES ? 0 : LARGE_ENTRIES);
-    Entry *entries = entries_new(capacity);
-    if (log->n_entries > 0)
-        memcpy(entries, log->entries, log->n_entries * sizeof *entries);
-    entries_free(log->entries, log->capacity);
-    log->entries = entries;
-    log->capacity = capacity;
+static void make_space(CountLog *log) {
+    if (log->n_entries >= LEAST_SUMMED_ENTRIES && half_are_repeats(log))
+        sum_repeats(log);
+    if (log->n_entries >= log->capacity / 4 * 3) {
+        log->capacity = MAX(2 * log->capacity, FIRST_ENTRIES);
+        log->entries = g_renew(Entry, log->entries, log->capacity);
+    }
 }
 
 void count_log_add(CountLog *log, const RecordCount *key) {
-    if (G_UNLIKELY(log->capacity == 0))
-        review(log);
+    if (log->capacity == 0)
+        make_space(log);
     log->entries[log->n_entries++] = entry_of(log, key, 1);
-    if (G_UNLIKELY(log->n_entries == log->review_at))
-        review(log);
+    if (log->n_entries == log->capacity)
+        make_space(log);
 }
 
 void count_log_list_offsets(const CountLog *log, uint32_t image, GArray *offsets) {
@@ -295,17 +217,12 @@ static void rename_counts(CountLog *log, const CountRenaming *renaming) {
     }
 }
 
-typedef struct {
-    RecordPacker *packer;
-    GArray *counts;
-} Packing;
-
-static void pack_group(CountLog *log, uint32_t index, const Entry *entries, size_t n, void *data) {
-    Packing *packing = data;
-    const RecordCount *key = group_at(log, index);
-    if (packing->counts->len < n)
-        g_array_set_size(packing->counts, n);
-    CountGroup group = {0, key->task, key->meter, key->cpu, 0, (void *)packing->counts->data};
+/* `counts` is scratch space. */
+static void pack_group(const CountLog *log, const Entry *entries, size_t n, GArray *counts,
+                       RecordPacker *packer) {
+    const RecordCount *key = group_at(log, entries->group);
+    g_array_set_size(counts, n);
+    CountGroup group = {0, key->task, key->meter, key->cpu, 0, (void *)counts->data};
     uint64_t samples = 0;
     for (size_t i = 0; i < n; i++) {
         uint64_t place = entries[i].place;
@@ -315,14 +232,17 @@ static void pack_group(CountLog *log, uint32_t index, const Entry *entries, size
         group.counts[group.n_counts - 1] =
             (Count){key->offset | place >> 32, samples, (uint32_t)place, 0};
     }
-    record_packer_add(packing->packer, key->image, &group);
+    record_packer_add(packer, key->image, &group);
 }
 
 void count_log_pack(CountLog *log, const CountRenaming *renaming, JournalRecord *record) {
     rename_counts(log, renaming);
     g_autoptr(GArray) counts = g_array_new(FALSE, FALSE, sizeof(Count));
-    Packing packing = {record_packer_new(record), counts};
-    if (log->n_entries > 0)
-        sort_and_visit(log, pack_group, &packing);
-    record_packer_finish(packing.packer);
+    RecordPacker *packer = record_packer_new(record);
+    sort_entries(log);
+    for (size_t first = 0, end; first < log->n_entries; first = end) {
+        end = group_end(log, first);
+        pack_group(log, log->entries + first, end - first, counts, packer);
+    }
+    record_packer_finish(packer);
 }

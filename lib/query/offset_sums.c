@@ -1,10 +1,8 @@
 #include "lib/query/offset_sums.h"
 
-#include <glib.h>
+#include "lib/base/radix_sort.h"
 
 #define SMALL_CAPACITY 65536 /* below this, moving cells costs more than spare room does */
-#define DIGIT_BITS 9
-#define DIGIT_MASK ((1U << DIGIT_BITS) - 1)
 
 /* The cell with that key, or the free one where it belongs. A free cell has no samples. */
 static inline Cell *find(const OffsetSums *offset_sums, const Cell *key) {
@@ -41,36 +39,20 @@ void offset_sums_add(OffsetSums *offset_sums, const Cell *cell) {
     }
 }
 
-static void sort_by_digit(const Cell *from, Cell *to, size_t n, unsigned shift) {
-    size_t starts[DIGIT_MASK + 2] = {0};
-    for (size_t i = 0; i < n; i++)
-        starts[(from[i].offset >> shift & DIGIT_MASK) + 1]++;
-    for (size_t digit = 0; digit < DIGIT_MASK; digit++)
-        starts[digit + 1] += starts[digit];
-    for (size_t i = 0; i < n; i++)
-        to[starts[from[i].offset >> shift & DIGIT_MASK]++] = from[i];
+static uint64_t offset_of(const void *cell) {
+    return ((const Cell *)cell)->offset;
 }
 
-/* A radix sort: offsets have three or four bytes, and qsort() would be a third of a report. */
 void offset_sums_sort(OffsetSums *offset_sums) {
     if (offset_sums->capacity == offset_sums->n_cells) /* as no table is, but a sorted one */
         return;
     size_t n = 0;
-    uint64_t used_bits = 0;
     for (size_t i = 0; i < offset_sums->capacity; i++) {
         Cell cell = offset_sums->cells[n] = offset_sums->cells[i];
-        used_bits |= cell.offset;
         n += cell.amount.samples != 0;
     }
     offset_sums->capacity = offset_sums->n_cells = n;
-    Cell *spare = g_new(Cell, n);
-    for (unsigned shift = 0; shift < 64 && used_bits >> shift; shift += DIGIT_BITS) {
-        Cell *sorted = spare;
-        sort_by_digit(offset_sums->cells, sorted, n, shift);
-        spare = offset_sums->cells;
-        offset_sums->cells = sorted;
-    }
-    g_free(spare);
+    radix_sort(offset_sums->cells, n, sizeof(Cell), offset_of);
 }
 
 void offset_sums_clear(OffsetSums *offset_sums) {

@@ -3,35 +3,21 @@
 #include <unistd.h>
 
 #include "lib/base/files.h"
+#include "lib/base/radix_sort.h"
 
 #define FIRST_SLOTS 256
-#define BATCH_ROWS 32
-#define DIGIT_BITS 8
-#define DIGITS (1U << DIGIT_BITS)
 #define SHARDED_ROWS 16384 /* an image is sharded if its first spill has so many */
 
-/* The key, least significant word first. A task's buckets lie together, where they resemble one
- * another and compress. */
-enum {
-    WORD_OFFSET,
-    WORD_SLICE_METER,
-    WORD_TASK_CALLER,
-    N_WORDS,
-};
-
 typedef struct {
-    uint64_t key[N_WORDS];
+    uint64_t offset;
+    uint32_t slice, meter, task, caller;
     uint64_t samples, excess;
 } Row;
-
-static inline uint32_t task_of(const Row *row) {
-    return row->key[WORD_TASK_CALLER] >> 32;
-}
+#define KEY_BYTES offsetof(Row, samples)
 
 /* Each of the first tasks is a shard, and later ones share. */
 static inline uint32_t shard_of(const Row *row) {
-    uint32_t task = task_of(row);
-    return task < 16 ? task : 16 + task / 16;
+    return row->task < 16 ? row->task : 16 + row->task / 16;
 }
 
 typedef enum {
@@ -57,8 +43,6 @@ struct Sums {
     /* Open addressing over row numbers from 1: every count of a day comes through here. */
     uint32_t *slots;
     size_t n_slots;
-    Row batch[BATCH_ROWS]; /* not yet in the table */
-    size_t n_batched;
     Pruning *pruning;
     CountEncoder *encoder;
     GError *failure;
@@ -100,59 +84,41 @@ void sums_free(Sums *sums) {
     g_free(sums);
 }
 
-static void sort_by_digit(const Row *from, Row *to, size_t n, unsigned word, unsigned shift) {
-    uint32_t next[DIGITS + 1] = {0};
-    for (size_t i = 0; i < n; i++)
-        next[(from[i].key[word] >> shift) % DIGITS + 1]++;
-    for (size_t digit = 1; digit < DIGITS; digit++)
-        next[digit] += next[digit - 1];
-    for (size_t i = 0; i < n; i++)
-        to[next[(from[i].key[word] >> shift) % DIGITS]++] = from[i];
+static uint64_t caller_of(const void *row) {
+    return ((const Row *)row)->caller;
 }
 
-/* A radix sort, which passes over the bits that are the same in every row. The caller is the low
- * half of its word, and comes before all else. */
+static uint64_t offset_of(const void *row) {
+    return ((const Row *)row)->offset;
+}
+
+static uint64_t meter_slice_of(const void *row) {
+    return (uint64_t)((const Row *)row)->meter << 32 | ((const Row *)row)->slice;
+}
+
+static uint64_t task_of(const void *row) {
+    return ((const Row *)row)->task;
+}
+
+/* A task's buckets end up together. They resemble one another, so they compress well. */
 static void sort_rows(Sums *sums) {
-    static const struct {
-        unsigned word;
-        uint64_t mask;
-    } fields[] = {{WORD_TASK_CALLER, UINT32_MAX},
-                  {WORD_OFFSET, UINT64_MAX},
-                  {WORD_SLICE_METER, UINT64_MAX},
-                  {WORD_TASK_CALLER, ~(uint64_t)UINT32_MAX}};
-    uint64_t varying[N_WORDS] = {0};
-    for (size_t i = 1; i < sums->n_rows; i++)
-        for (unsigned word = 0; word < N_WORDS; word++)
-            varying[word] |= sums->rows[i].key[word] ^ sums->rows[0].key[word];
-    Row *spare = g_new(Row, sums->n_rows);
-    for (size_t f = 0; f < G_N_ELEMENTS(fields); f++)
-        for (uint64_t bits = varying[fields[f].word] & fields[f].mask; bits;) {
-            unsigned shift = (unsigned)__builtin_ctzll(bits);
-            bits &= ~((uint64_t)(DIGITS - 1) << shift);
-            Row *sorted = spare;
-            sort_by_digit(sums->rows, sorted, sums->n_rows, fields[f].word, shift);
-            spare = sums->rows;
-            sums->rows = sorted;
-        }
-    g_free(spare);
+    radix_sort(sums->rows, sums->n_rows, sizeof(Row), caller_of);
+    radix_sort(sums->rows, sums->n_rows, sizeof(Row), offset_of);
+    radix_sort(sums->rows, sums->n_rows, sizeof(Row), meter_slice_of);
+    radix_sort(sums->rows, sums->n_rows, sizeof(Row), task_of);
 }
 
 static bool same_group(const Row *a, const Row *b) {
-    return a->key[WORD_SLICE_METER] == b->key[WORD_SLICE_METER] && task_of(a) == task_of(b);
+    return a->slice == b->slice && a->meter == b->meter && a->task == b->task;
 }
 
 static void encode_rows(Sums *sums, const Row *row, const Row *end, GString *out) {
     const ImageId *id = &manifest_image(sums->manifest, sums->image)->id;
     g_autofree Count *counts = g_new(Count, (size_t)(end - row));
     while (row < end) {
-        CountGroup group = {.slice = (uint32_t)row->key[WORD_SLICE_METER],
-                            .task = task_of(row),
-                            .meter = row->key[WORD_SLICE_METER] >> 32,
-                            .cpu = CPU_ANY,
-                            .counts = counts};
+        CountGroup group = {row->slice, row->task, row->meter, CPU_ANY, 0, counts};
         for (const Row *first = row; row < end && same_group(first, row); row++)
-            counts[group.n_counts++] = (Count){row->key[WORD_OFFSET], row->samples,
-                                               (uint32_t)row->key[WORD_TASK_CALLER], row->excess};
+            counts[group.n_counts++] = (Count){row->offset, row->samples, row->caller, row->excess};
         if (sums->pruning)
             pruning_gather(sums->pruning, &group);
         count_encoder_add(sums->encoder, id, &group, out);
@@ -190,9 +156,9 @@ static void write_rows(Sums *sums) {
 }
 
 static inline uint32_t hash_of(const Row *row) {
-    const uint64_t *key = row->key;
-    uint64_t hash = key[WORD_OFFSET] * UINT64_C(0x9e3779b97f4a7c15) +
-                    key[WORD_SLICE_METER] * UINT64_C(0xc2b2ae3d27d4eb4f) + key[WORD_TASK_CALLER];
+    uint64_t hash = row->offset * UINT64_C(0x9e3779b97f4a7c15) +
+                    meter_slice_of(row) * UINT64_C(0xc2b2ae3d27d4eb4f) +
+                    (task_of(row) << 32 | row->caller);
     return (hash ^ hash >> 32) * UINT64_C(0xd6e8feb86659fd93) >> 32;
 }
 
@@ -200,7 +166,7 @@ static inline uint32_t *slot_at(const Sums *sums, size_t hash) {
     return &sums->slots[hash & (sums->n_slots - 1)];
 }
 
-static void make_room(Sums *sums) {
+static void grow_or_spill(Sums *sums) {
     if (sums->n_slots == (size_t)2 * SUMS_MAX_ROWS)
         write_rows(sums);
     sums->n_slots = CLAMP(sums->n_slots * 4, FIRST_SLOTS, (size_t)2 * SUMS_MAX_ROWS);
@@ -215,10 +181,13 @@ static void make_room(Sums *sums) {
     }
 }
 
-static inline void add_row(Sums *sums, const Row *row, size_t hash) {
+static inline void add_row(Sums *sums, const Row *row) {
+    if (sums->n_rows * 2 == sums->n_slots)
+        grow_or_spill(sums);
+    size_t hash = hash_of(row);
     for (uint32_t number; (number = *slot_at(sums, hash)); hash++) {
         Row *sum = &sums->rows[number - 1];
-        if (memcmp(sum->key, row->key, sizeof row->key) == 0) {
+        if (memcmp(sum, row, KEY_BYTES) == 0) {
             sum->samples += row->samples;
             sum->excess += row->excess;
             return;
@@ -228,45 +197,17 @@ static inline void add_row(Sums *sums, const Row *row, size_t hash) {
     *slot_at(sums, hash) = (uint32_t)sums->n_rows;
 }
 
-/* In a batch, the waits for memory overlap. */
-static void add_batch(Sums *sums) {
-    size_t n = sums->n_batched;
-    if ((sums->n_rows + n) * 2 > sums->n_slots)
-        make_room(sums);
-    uint32_t hashes[BATCH_ROWS];
-    for (size_t i = 0; i < n; i++) {
-        hashes[i] = hash_of(&sums->batch[i]);
-        __builtin_prefetch(slot_at(sums, hashes[i]));
-    }
-    for (size_t i = 0; i < n; i++)
-        __builtin_prefetch(&sums->rows[MAX(*slot_at(sums, hashes[i]), 1) - 1]);
-    for (size_t i = 0; i < n; i++)
-        add_row(sums, &sums->batch[i], hashes[i]);
-    sums->n_batched = 0;
-}
-
-static void empty_table(Sums *sums) {
-    add_batch(sums);
-    write_rows(sums);
-}
-
 void sums_add(Sums *sums, uint32_t image, const CountGroup *group) {
     if (image != sums->image)
-        empty_table(sums);
+        write_rows(sums);
     sums->image = image;
-    for (const Count *count = group->counts; count < group->counts + group->n_counts; count++) {
-        sums->batch[sums->n_batched++] =
-            (Row){{count->offset, (uint64_t)group->meter << 32 | group->slice,
-                   (uint64_t)group->task << 32 | count->caller},
-                  count->samples,
-                  count->excess};
-        if (sums->n_batched == BATCH_ROWS)
-            add_batch(sums);
-    }
+    for (const Count *count = group->counts; count < group->counts + group->n_counts; count++)
+        add_row(sums, &(Row){count->offset, group->slice, group->meter, group->task, count->caller,
+                             count->samples, count->excess});
 }
 
 bool sums_spill(Sums *sums, GError **error) {
-    empty_table(sums);
+    write_rows(sums);
     if (!sums->failure)
         return true;
     g_propagate_error(error, g_steal_pointer(&sums->failure));
@@ -302,7 +243,7 @@ bool sums_write(Sums *sums, Pruning *pruning, Spool *out, GError **error) {
     for (guint i = 0; i < sums->spills->len && !sums->failure; i++) {
         const Spill *spill = &g_array_index(sums->spills, Spill, i);
         if (i > 0 && (spill->image != spill[-1].image || spill->shard != spill[-1].shard))
-            empty_table(sums);
+            write_rows(sums);
         sums->image = spill->image;
         g_autoptr(GError) problem = NULL;
         if (!counts_read((Extent){sums->scratch->fd, spill->at, spill->end}, &limits,

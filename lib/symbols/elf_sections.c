@@ -114,10 +114,3 @@ const char *symbol_table_get(const SymbolTable *table, size_t number, GElf_Sym *
     const char *name = (char *)table->names->d_buf + symbol->st_name;
     return *name ? name : NULL;
 }
-
-void symbol_table_prefetch(const SymbolTable *table, size_t number) {
-    GElf_Sym symbol;
-    if (number < table->count && gelf_getsym(table->symbols, (int)number, &symbol) &&
-        symbol.st_name < table->names->d_size)
-        __builtin_prefetch((char *)table->names->d_buf + symbol.st_name);
-}

@@ -41,5 +41,3 @@ typedef struct {
 bool symbol_table_read(Elf *elf, uint32_t type, SymbolTable *table, GError **error);
 /* Returns the symbol's name; NULL if it has none, or there is no such symbol. */
 const char *symbol_table_get(const SymbolTable *table, size_t number, GElf_Sym *symbol);
-/* Names lie in another order than their symbols. Has one brought into the cache for later. */
-void symbol_table_prefetch(const SymbolTable *table, size_t number);

@@ -7,7 +7,6 @@
 #include "lib/symbols/go_symbols.h"
 
 #define MINI_DEBUG_SECTION ".gnu_debugdata"
-#define PREFETCH_DISTANCE 8
 
 SymbolCoverage elf_symbols_coverage(Elf *elf) {
     Section section;
@@ -98,7 +97,6 @@ static bool add_table(Elf *elf, uint32_t type, const GArray *starts, SymbolList 
     Section section = {0};
     symbol_list_expect(list, table.count, table.count ? table.names->d_size : 0);
     for (size_t i = 0; i < table.count && !symbol_list_overflowed(list); i++) {
-        symbol_table_prefetch(&table, i + PREFETCH_DISTANCE);
         GElf_Sym symbol;
         const char *name = symbol_table_get(&table, i, &symbol);
         if (!name || !names_code(&symbol, name))

@@ -1,5 +1,7 @@
 #include "lib/symbols/index.h"
 
+#include "lib/base/radix_sort.h"
+
 typedef struct {
     uint64_t address;
     uint32_t size; /* the most that it may have, unless `sized` */
@@ -7,8 +9,6 @@ typedef struct {
 } Entry;
 G_STATIC_ASSERT(INDEX_MAX_NAME_BYTES < 1U << 29);
 G_STATIC_ASSERT(sizeof(Entry) == sizeof(Symbol)); /* one array holds first these, then those */
-
-#define RADIX_BITS 11
 
 struct SymbolList {
     GArray *entries;
@@ -182,32 +182,8 @@ static int compare_aliases(const Entry *a, const Entry *b, const char *names) {
     return order ? order : strcmp(a_name, b_name);
 }
 
-/* By radix, over the bits in which addresses differ: a fifth of the time of a merge sort. */
-static void sort_by_address(Entry *entries, guint n) {
-    uint64_t differing = 0;
-    bool rising = true; /* as kallsyms is */
-    for (guint i = 1; i < n; i++) {
-        differing |= entries[i].address ^ entries[0].address;
-        rising &= entries[i - 1].address <= entries[i].address;
-    }
-    if (rising)
-        return;
-    g_autofree Entry *spare = g_new(Entry, n);
-    Entry *from = entries, *to = spare;
-    const uint64_t mask = (1 << RADIX_BITS) - 1;
-    for (unsigned shift = 0; shift < 64 && differing >> shift; shift += RADIX_BITS) {
-        guint places[(1 << RADIX_BITS) + 1] = {0};
-        for (guint i = 0; i < n; i++)
-            places[(from[i].address >> shift & mask) + 1]++;
-        for (guint digit = 1; digit <= mask; digit++)
-            places[digit] += places[digit - 1];
-        for (guint i = 0; i < n; i++)
-            to[places[from[i].address >> shift & mask]++] = from[i];
-        to = from;
-        from = to == entries ? spare : entries;
-    }
-    if (from != entries)
-        memcpy(entries, from, n * sizeof *entries);
+static uint64_t address_of(const void *entry) {
+    return ((const Entry *)entry)->address;
 }
 
 /* Keeps the best of each run of aliases, and drops labels. Returns how many of those that are left
@@ -258,7 +234,7 @@ static void sweep_to(Sweep *sweep, uint64_t address) {
 }
 
 void symbol_index_fill(SymbolIndex *index, SymbolList *list) {
-    sort_by_address((void *)list->entries->data, list->entries->len);
+    radix_sort(list->entries->data, list->entries->len, sizeof(Entry), address_of);
     guint n_nested = choose_entries(list), n = list->entries->len;
     /* Each nested symbol adds at most one piece. With that much room before the entries, the
      * pieces overwrite only those that have been read. */

@@ -1,9 +1,7 @@
 #include "tools/cli/reading.h"
 
 #include <fcntl.h>
-#include <malloc.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "lib/control/paths.h"
@@ -14,7 +12,6 @@
 #define PROGRESS_DELAY_US 500000
 #define PROGRESS_INTERVAL_US 100000
 #define MOST_WARNINGS 20
-#define REUSED_MEMORY (16 * MIB)
 
 static const char local_store[] = "./" RECORD_STORE, system_store[] = SYSTEM_STORE;
 
@@ -190,18 +187,7 @@ void reading_show_warnings(const Reading *reading, guint n_shown) {
         cli_warning("and %u more like these", n_new - MOST_WARNINGS);
 }
 
-/* Page faults would be a third of a short report. One image's tables are freed just before the
- * next one's are made, so that memory is kept, and the start of the heap is given huge pages. */
-static void tune_heap(void) {
-    mallopt(M_MMAP_THRESHOLD, REUSED_MEMORY);
-    mallopt(M_TRIM_THRESHOLD, 2 * REUSED_MEMORY);
-    size_t page = (size_t)getpagesize(), size = REUSED_MEMORY - 4 * page;
-    g_autofree void *heap = aligned_alloc(page, size);
-    madvise(heap, size, MADV_HUGEPAGE);
-}
-
 static Profile *run_query(Reading *reading, GError **error) {
-    tune_heap();
     Query query = reading_begin_progress(reading);
     query.loops = &machine_code_loops;
     Profile *profile = query_run(&query, error);
