@@ -10,18 +10,18 @@ _/etc/everprof/everprof.conf_
 
 # DESCRIPTION
 
-*everprofd*(8) reads this file when it starts. The file is optional. Each key is also a flag of the
-daemon, and the flag wins. *everprofd --check* validates the file; an error names its line.
+This optional file holds the settings of *everprofd*(8). For example:
 
-A line is _key_ = _value_. A comment starts with # or ; at the start of a line or after a space.
-Put a value in single or double quotes to keep such a character, or spaces at its ends. The case of
-a key, indentation, line endings and a UTF-8 byte-order mark make no difference. A repeatable key
-adds to a list; for any other, the last line wins. A line may have 8192 bytes, and the file 1 MiB.
+```
+event = cycles
+event = instructions:u@2000003
+rate = 99
+max-size = 10G   # this host has a large disk
+```
 
-A _SIZE_ is a number with K, M, G or T, each a power of 1024: 1G, 1GB and 1 GiB are the same. A
-_TIME_ is written like 500ms, 10s, 1h30m, 3d, 2w, 6mo or 1 year. A month is 30 days, and a year 365.
-1m is a minute, and 1M is refused as ambiguous. A switch is yes or no, true or false, on or off, or
-1 or 0. A path is written in full: ~ and variables are refused.
+After a change, run *everprof reload*; *store*, *socket* and *stacks* need a restart instead.
+*everprofd --check* validates the file, and names the line of any error. Each key is also a flag of
+the daemon, and the flag wins.
 
 # PLACES
 
@@ -30,7 +30,8 @@ _TIME_ is written like 500ms, 10s, 1h30m, 3d, 2w, 6mo or 1 year. A month is 30 d
 	must belong to the user everprof, and be named by ReadWritePaths= in a drop-in.
 
 *socket* = _PATH_
-	The control socket, in at most 107 bytes. The default is _/run/everprof/control_.
+	The socket through which *everprof*(1) controls the daemon. The path has at most 107 bytes. The
+	default is _/run/everprof/control_.
 
 *everprof*(1) does not read this file. If you change either, set EVERPROF_STORE or EVERPROF_SOCKET
 for it.
@@ -38,31 +39,36 @@ for it.
 # SAMPLING
 
 *event* = _NAME_[@_PERIOD_|@_RATE_\Hz]
-	What to sample; repeatable. A name is one of perf's generic ones or libpfm4's, as
-	*everprof events* lists them. The default is cycles, or cpu-clock where the machine has no
-	counters.
+	What triggers a sample; repeatable. *everprof events* lists the names. With _PERIOD_, a sample is
+	taken each time that the event has happened that many times. The default is cycles, or
+	cpu-clock where the machine has no hardware counters.
 
 *rate* = _HZ_
 	Samples a second on each CPU, for events with no @. From 1 to 1000000, and lowered to the
-	kernel's limit. The true rate is up to 1% lower, so that it keeps no step with periodic work.
-	The default is 49.
+	kernel's limit. The true rate is up to 1% lower, so that samples do not fall in step with
+	periodic work. The default is 49.
 
 *ring-memory* = _SIZE_
-	A cap on the kernel's rings together, from 64K to 64G. A CPU gets at most 4M. The default is
-	256M.
+	A cap on all the buffers in which the kernel leaves samples, from 64K to 64G. A CPU gets at
+	most 4M. The default is 256M.
 
 *per-cpu* = yes|no
-	Keep each CPU's samples apart, for *--cpu* and *--by cpu*. The default is no.
+	Record which CPU took each sample, for *--cpu* and *--by cpu*. The default is no.
 
 *image* = _GLOB_, *app* = _GLOB_, *cgroup* = _GLOB_
-	Keep detail only for these images, programs or cgroups, and count the rest as one row. Each
-	may be repeated up to 256 times. The default is to keep everything. A value may be a list, as
-	in _postgres, nginx_. A file goes by its base name, its path or a folder above it. Symbolic
-	links are followed, and so is a link in PATH for a base name. When a link is moved, its old
-	and new targets both match. *everprof status* names each filter that has matched nothing.
+	Keep detail only for these images, programs or cgroups, and count the rest as one row. An
+	_image_ is an executable, a library, the kernel or a module; an _app_ is the executable that a
+	process runs. The default is to keep everything.
+
+	Each key may be repeated up to 256 times, and a value may be a list, as in _postgres, nginx_.
+	Name a file by its base name, its path or a folder above it. *everprof status* names each
+	filter that has matched nothing.
+
+	Symbolic links are followed, and so is a link of that base name in PATH. When a link is
+	changed, its old and new targets both match.
 
 *paused* = yes|no
-	Come up with sampling off, until *everprof start*. The default is no.
+	Start with sampling off, until *everprof start*. The default is no.
 
 *stacks* = unwind|fp|none
 	How call stacks are collected. *unwind*, the default, copies the top of the stack with each
@@ -70,18 +76,28 @@ for it.
 	there, which costs less but needs code that keeps them. *none* gives flat profiles.
 
 *stack-size* = _SIZE_
-	How much of the stack *unwind* copies, from 1K to 63K. A deeper stack is marked as cut. The default is 32K.
+	How much of the stack *unwind* copies, from 1K to 63K. A deeper stack is marked as cut, unless
+	frame pointers lead further. The default is 32K.
 
 # STORAGE
 
+Samples are stored in _slices_ of time, which are appended to the _journal_. The journal is _sealed_
+into an _epoch_ from time to time. Old epochs are _folded_, which keeps every sample with less
+detail, and are finally deleted.
+
 *slice* = _TIME_
-	The time resolution, from 100ms to 1h. The default is 10s.
+	The length of a slice, which is the time resolution. From 100ms to 1h. The default is 10s.
 
 *rotate* = _TIME_
-	Seal an epoch at this age, from 100ms to 7d. The default is 1h.
+	Seal the journal at this age, from 100ms to 7d. The default is 1h.
 
 *rotate-size* = _SIZE_
-	Seal an epoch at this size, from 1K to 1G. The default is 32M.
+	Seal the journal at this size, from 1K to 1G. The default is 32M.
+
+*fold-age* = _TIME_
+	Fold epochs older than this, from 1s to 3650d. The unit is required. The default is 3d. Folded
+	samples keep their program, cgroup and image by the minute, and their address and stack by
+	the hour or day. They lose their process and thread.
 
 *max-age* = _TIME_
 	Delete epochs older than this, from 1s to 3650d. The unit is required. The default is 30d.
@@ -90,19 +106,22 @@ for it.
 	A cap on the whole store, from 1M to 1024T. The default is 2G. To keep within it, the oldest
 	epochs are folded early, and then deleted.
 
-*fold-age* = _TIME_
-	Fold epochs older than this, from 1s to 3650d. The unit is required. The default is 3d. Folded
-	samples keep their program, cgroup and image by the minute, and their address and stack by
-	the hour or day.
+# SYNTAX
 
-# EXAMPLE
+A line is _key_ = _value_. A repeatable key adds to a list; for any other, the last line wins. A
+comment starts with # or ; at the start of a line or after a space. Put a value in single or double
+quotes to keep such a character, or spaces at its ends.
 
-```
-event = cycles
-event = instructions:u@2000003
-rate = 99
-max-size = 10G   # this host has room
-```
+A _SIZE_ is a number with K, M, G or T, each a power of 1024: 1G, 1GB and 1 GiB are the same.
+
+A _TIME_ is written like 500ms, 10s, 1h30m, 3d, 2w, 6mo or 1 year. A month is 30 days, and a year
+365. 1m is a minute, and 1M is refused as ambiguous.
+
+For yes and no you may also write true and false, on and off, or 1 and 0. Write a path in full: ~
+and variables are refused.
+
+The case of a key, indentation, line endings and a UTF-8 byte-order mark make no difference. A line
+may have 8192 bytes, and the file 1 MiB.
 
 # SEE ALSO
 
