@@ -47,6 +47,11 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(PendingFile, pending_file_discard)
 bool file_publish(int folder_fd, const char *name, const void *data, size_t size, mode_t mode,
                   GError **error);
 
+/* Whether some users may run such a file and not read it. */
+static inline bool mode_is_execute_only(mode_t mode) {
+    return mode & ~(mode >> 2) & 0111;
+}
+
 int folder_open(int parent_fd, const char *name); /* -1 with errno set */
 /* Opens the folder, after making it and syncing its parent if it is not there. */
 int folder_ensure(int parent_fd, const char *name, mode_t mode, GError **error);

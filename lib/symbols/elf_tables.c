@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <sys/mman.h>
 #include <sys/sendfile.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "lib/base/files.h"
@@ -36,12 +37,18 @@ static bool is_wanted(const Section *section, bool with_code) {
     return is_table(section) || (with_code && g_str_has_suffix(section->name, "debug_frame"));
 }
 
+/* The mode decides whether the code may go into the store. */
+static bool copy_size_and_mode(int fd, int copy_fd) {
+    struct stat status;
+    return fstat(fd, &status) == 0 && ftruncate(copy_fd, status.st_size) == 0 &&
+           (!mode_is_execute_only(status.st_mode) || fchmod(copy_fd, status.st_mode & 0777) == 0);
+}
+
 int elf_tables_copy(Elf *elf, int fd, bool with_code) {
     auto_fd int copy_fd = memfd_create("tables", MFD_CLOEXEC);
     uint64_t room = ELF_TABLES_MAX_BYTES;
     GElf_Ehdr file;
-    off_t size = lseek(fd, 0, SEEK_END);
-    if (copy_fd < 0 || !gelf_getehdr(elf, &file) || ftruncate(copy_fd, size) < 0 ||
+    if (copy_fd < 0 || !gelf_getehdr(elf, &file) || !copy_size_and_mode(fd, copy_fd) ||
         !copy_range(fd, copy_fd, 0, sizeof file, &room) ||
         !copy_range(fd, copy_fd, file.e_phoff, (uint64_t)file.e_phnum * file.e_phentsize, &room) ||
         !copy_range(fd, copy_fd, file.e_shoff, (uint64_t)file.e_shnum * file.e_shentsize, &room))

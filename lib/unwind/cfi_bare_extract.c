@@ -200,7 +200,7 @@ static int compare_parts(const void *left, const void *right) {
 
 static bool is_secret(int fd) {
     struct stat status;
-    return fstat(fd, &status) < 0 || (status.st_mode & ~(status.st_mode >> 2) & 0111) != 0;
+    return fstat(fd, &status) < 0 || mode_is_execute_only(status.st_mode);
 }
 
 void cfi_bare_extract(Elf *elf, int fd, GArray *code, GArray *described, CfiWriter *writer) {

@@ -92,18 +92,23 @@ static void rules_are_read_from_debug_frame(G_GNUC_UNUSED void **state) {
     }
 }
 
-static bool code_is_copied(const char *mode) {
+static bool code_is_copied(const char *mode, bool detached) {
     sh("echo '.text; .ascii \"a secret\"' >f.s; gcc -shared -nostdlib f.s -o lib; chmod %s lib",
        mode);
     auto_fd int fd = file_open_regular(AT_FDCWD, "lib");
     auto_fd int data_fd = open("data", O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-    assert_true(cfi_extract(fd, data_fd, NULL));
+    g_autoptr(ElfImage) image = elf_image_open(fd, NULL);
+    if (detached)
+        elf_image_detach(image, true);
+    assert_true(cfi_extract(elf_image_fd(image), data_fd, NULL));
     return *sh("grep -l 'a secret' data || true");
 }
 
 static void code_that_may_only_be_run_is_not_copied(G_GNUC_UNUSED void **state) {
-    assert_true(code_is_copied("700"));
-    assert_false(code_is_copied("711"));
+    for (int detached = 0; detached < 2; detached++) {
+        assert_true(code_is_copied("700", detached));
+        assert_false(code_is_copied("711", detached));
+    }
 }
 
 int main(void) {
