@@ -12,6 +12,8 @@
 
 #define ALIGNMENT 4096 /* the smallest page */
 #define SEGMENTS_MAX 256
+/* In one search. A search that took too long would get the whole file system left alone. */
+#define SEARCHED_SEGMENTS_MAX 65536
 
 typedef struct {
     uint64_t segments_at, sections_end;
@@ -64,15 +66,12 @@ static uint64_t sections_end(int fd, uint64_t offset, const Header *header) {
     return end;
 }
 
-static bool read_member(int fd, uint64_t offset, ElfMember *member) {
-    Header header;
-    if (!read_header(fd, offset, &header))
-        return false;
-    *member = (ElfMember){offset, sections_end(fd, offset, &header), UINT64_MAX, 0};
-    for (unsigned i = 0; i < header.n_segments; i++) {
+static bool read_segments(int fd, uint64_t offset, const Header *header, ElfMember *member) {
+    *member = (ElfMember){offset, 0, UINT64_MAX, 0};
+    for (unsigned i = 0; i < header->n_segments; i++) {
         Elf64_Phdr segment;
         uint64_t end;
-        if (!read_segment(fd, offset, &header, i, &segment) ||
+        if (!read_segment(fd, offset, header, i, &segment) ||
             __builtin_add_overflow(segment.p_offset, segment.p_filesz, &end))
             return false;
         member->size = MAX(member->size, end);
@@ -81,23 +80,38 @@ static bool read_member(int fd, uint64_t offset, ElfMember *member) {
             member->code_end = MAX(member->code_end, end);
         }
     }
-    return member->code_end > 0 && member->size <= ELF_MEMBER_MAX_BYTES;
+    return member->code_end > 0;
+}
+
+static bool add_sections(int fd, const Header *header, ElfMember *member) {
+    uint64_t end = sections_end(fd, member->offset, header);
+    member->size = MAX(member->size, end);
+    return member->size <= ELF_MEMBER_MAX_BYTES;
 }
 
 bool elf_member_mapped_at(int fd, uint64_t offset, uint64_t size, ElfMember *member) {
-    for (uint64_t back = 0; back < MIN(offset, ELF_MEMBER_MAX_BYTES); back += ALIGNMENT)
-        if (read_member(fd, offset - back, member) && back < member->code_end &&
+    unsigned n_segments = 0;
+    for (uint64_t back = 0; back < MIN(offset, ELF_MEMBER_MAX_BYTES); back += ALIGNMENT) {
+        Header header;
+        if (!read_header(fd, offset - back, &header))
+            continue;
+        if ((n_segments += header.n_segments) > SEARCHED_SEGMENTS_MAX)
+            return false;
+        if (read_segments(fd, offset - back, &header, member) && back < member->code_end &&
             back + size > member->code_start)
-            return true;
+            return add_sections(fd, &header, member);
+    }
     return false;
 }
 
 bool elf_member_next(int fd, ElfMember *member) {
     struct stat status;
+    Header header;
     if (fstat(fd, &status) < 0)
         return false;
     for (uint64_t at = member->offset + ALIGNMENT; at < (uint64_t)status.st_size; at += ALIGNMENT)
-        if (read_member(fd, at, member))
+        if (read_header(fd, at, &header) && read_segments(fd, at, &header, member) &&
+            add_sections(fd, &header, member))
             return true;
     return false;
 }
