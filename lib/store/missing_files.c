@@ -71,8 +71,14 @@ uint64_t missing_files_count_removed(MissingFiles *missing_files, const Store *h
     return samples;
 }
 
-/* A file of an image appears whole and is replaced only by one with more, so one that has shrunk
- * was cut short, and is removed. */
+static bool is_sound_index(int store_fd, const ImageId *id, const char *name) {
+    g_autoptr(SymbolIndex) index =
+        g_str_equal(name, IMAGE_INDEX_FILE) ? store_index_load(store_fd, id, NULL) : NULL;
+    return index != NULL;
+}
+
+/* A file that has shrunk is taken to be cut short, and is removed. An index is read first, since a
+ * smaller one that replaced it may have got its inode number. */
 static bool is_intact(const MissingFiles *missing_files, const ImageId *id, const char *name,
                       FileState *state) {
     char path[128];
@@ -83,7 +89,8 @@ static bool is_intact(const MissingFiles *missing_files, const ImageId *id, cons
     if (fstatat(missing_files->store_fd, path, &status, 0) < 0)
         return false;
     if (status.st_size == 0 ||
-        (status.st_ino == before.inode && status.st_size < (off_t)before.size)) {
+        (status.st_ino == before.inode && status.st_size < (off_t)before.size &&
+         !is_sound_index(missing_files->store_fd, id, name))) {
         unlinkat(missing_files->store_fd, path, 0);
         return false;
     }

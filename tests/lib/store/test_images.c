@@ -2,6 +2,7 @@
 #include "lib/store/images.h"
 
 #include "lib/format/block.h"
+#include "lib/store/missing_files.h"
 #include "tests/lib/symbols/workshop.h"
 
 static const ImageId some_id = {{1, 2, 3}};
@@ -203,8 +204,30 @@ static void a_copy_of_other_content_or_past_the_quota_leaves_nothing(G_GNUC_UNUS
     assert_string_equal(sh("find images -type f -printf '%%f\\n' | sort"), "binary\nuser");
 }
 
+static void
+a_smaller_index_under_the_same_inode_is_kept_if_it_is_sound(G_GNUC_UNUSED void **state) {
+    sh("gcc spin.c -o spin");
+    auto_fd int store_fd = folder_open(AT_FDCWD, ".");
+    g_autoptr(SymbolIndex) small = symbol_index_new(), large = index_of("spin");
+    assert_round_trip(store_fd, small);
+    sh("mv %s small", index_path(&some_id));
+    assert_round_trip(store_fd, large);
+
+    g_autoptr(Manifest) manifest = manifest_new();
+    manifest_add_image(manifest, &some_id, IMAGE_JIT, "[jit]");
+    g_autoptr(GArray) missing = g_array_new(FALSE, FALSE, sizeof(MissingNames));
+    MissingFiles *files = missing_files_new(store_fd, false);
+    assert_false(missing_files_check_slice(files, manifest, missing));
+    sh("cat small >%s", index_path(&some_id));
+    assert_false(missing_files_check_slice(files, manifest, missing));
+    sh("truncate -s -1 %s", index_path(&some_id));
+    assert_true(missing_files_check_slice(files, manifest, missing));
+    missing_files_free(files);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        workshop_test(a_smaller_index_under_the_same_inode_is_kept_if_it_is_sound),
         workshop_test(a_program_s_index_comes_back_as_saved),
         workshop_test(random_indexes_come_back_as_saved),
         workshop_test(any_flipped_bit_or_truncation_is_an_error_that_names_the_file),
