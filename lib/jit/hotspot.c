@@ -8,6 +8,7 @@
 #define TABLE_ROWS_MAX 8192
 #define HEAPS_MAX 8
 #define HOPS_MAX 1024
+#define BLOB_NAME_BYTES 128
 #define FREE_SEGMENT 0xff
 #define MISSING UINT64_MAX
 
@@ -233,20 +234,30 @@ static uint64_t block_of(const Jvm *jvm, const Heap *heap, uint64_t address) {
     return 0;
 }
 
+/* A block that is being reused may point anywhere, even at the program's data. */
+static bool read_blob_name(const Jvm *jvm, uint64_t blob, char *name) {
+    text_at(jvm, member(jvm, blob, BLOB_NAME, 8), name, BLOB_NAME_BYTES);
+    size_t length = 0;
+    while (g_ascii_isprint(name[length]))
+        length++;
+    return length > 0 && length < BLOB_NAME_BYTES - 1 && name[length] == '\0';
+}
+
 static bool describe(const Jvm *jvm, const Heap *heap, uint64_t address, JitEntry *entry) {
     uint64_t block = block_of(jvm, heap, address), blob = block + jvm->fields[BLOCK_BYTES];
     uint64_t size = member(jvm, block, BLOCK_LENGTH, 4) << heap->shift;
     if (!jit_range_is_sound(block, size) || address >= block + size)
         return false;
     *entry = (JitEntry){.start = block, .size = (uint32_t)size};
-    text_at(jvm, member(jvm, blob, BLOB_NAME, 8), entry->name, 128);
+    if (!read_blob_name(jvm, blob, entry->name))
+        return false;
     if (g_str_has_suffix(entry->name, "nmethod")) {
         entry->id = (uint32_t)member(jvm, blob, BLOB_COMPILE_ID, 4);
         if (!name_method(jvm, member(jvm, blob, BLOB_METHOD, 8), entry) ||
             member(jvm, blob, BLOB_COMPILE_ID, 4) != entry->id)
             return false;
     }
-    return entry->name[0] && member(jvm, block, BLOCK_USED, 1);
+    return member(jvm, block, BLOCK_USED, 1);
 }
 
 void hotspot_describe(int memory_fd, const HotspotLayout *layout, const uint64_t *addresses,
