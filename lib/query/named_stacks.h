@@ -36,7 +36,7 @@ struct Stacks {
     GArray *counts;    /* StackCount, by node; one for a node, origin and event */
 
     /* Of the selected samples. */
-    uint64_t cut, failed;
+    uint64_t cut, failed, with_gap;
     uint64_t absent; /* taken while stacks were off, or their stacks are damaged */
 
     /* Of the parts that were read. */

@@ -138,18 +138,25 @@ static uint32_t merge_named(RawStacks *raw, uint32_t innermost, StackTree *named
     return node;
 }
 
+static bool is_label(const Image *image, const char *label) {
+    return image && image->kind == IMAGE_LABEL && g_strcmp0(image->path, label) == 0;
+}
+
 static void count_incomplete(Stacks *stacks) {
     g_autofree const Image **roots = g_new0(const Image *, stacks->nodes->len);
+    g_autofree bool *has_gap = g_new0(bool, stacks->nodes->len);
     for (uint32_t i = 1; i < stacks->nodes->len; i++) {
         const StackNode *node = stacks_node(stacks, i);
-        roots[i] = node->caller ? roots[node->caller] : node->frame->place.image;
+        const Image *image = node->frame->place.image;
+        roots[i] = node->caller ? roots[node->caller] : image;
+        has_gap[i] = has_gap[node->caller] || is_label(image, STACK_GAP);
     }
     for (guint i = 0; i < stacks->counts->len; i++) {
         const StackCount *count = stacks_count(stacks, i);
         const Image *root = roots[count->node];
-        const char *label = root && root->kind == IMAGE_LABEL ? root->path : NULL;
-        stacks->cut += g_strcmp0(label, STACK_CUT) == 0 ? count->amount.samples : 0;
-        stacks->failed += g_strcmp0(label, STACK_FAILED) == 0 ? count->amount.samples : 0;
+        stacks->cut += is_label(root, STACK_CUT) ? count->amount.samples : 0;
+        stacks->failed += is_label(root, STACK_FAILED) ? count->amount.samples : 0;
+        stacks->with_gap += has_gap[count->node] ? count->amount.samples : 0;
     }
 }
 

@@ -30,6 +30,9 @@ char *report_describe_stacks(const Profile *profile) {
     GString *text = g_string_new(NULL);
     append_share(text, percent_of(stacks->cut, profile->selected), "cut, ");
     append_share(text, percent_of(stacks->failed, profile->selected), "failed");
+    if (stacks->with_gap)
+        append_share(g_string_append(text, ", "), percent_of(stacks->with_gap, profile->selected),
+                     "with a gap");
     if (stacks->absent)
         append_share(g_string_append(text, ", "), percent_of(stacks->absent, profile->selected),
                      "absent");

@@ -96,3 +96,15 @@ cpu-clock,main,860,860000,86.0,60,60000,6.0,false"
     refused 2 "give one" report --callers parse --inclusive
     refused 2 "--callees needs a function" report --callees ''
 }
+
+@test "stacks with a gap have their share, in which a sample counts once" {
+    make_store <<END
+$(stack_declarations)
+image gap kind=label path='[stack gap]'
+slice 2026-03-01T10:00:00Z stacks=1
+count main app parse+1 70 from=app:main+4
+count main app parse+1 30 from=app:main+4,gap,app:parse+9,gap,app:parse+9
+END
+    run -0 everprof report --inclusive
+    contains "$output" "failed, 30.0% with a gap"
+}
