@@ -12,7 +12,7 @@ static bool run(char **argv, GError **error) {
     g_autoptr(Config) config = config_load(argv, error);
     if (!config)
         return false;
-    if (config->control_fd >= 0)
+    if (config->mode == RUN_FOR_RECORD)
         log_open("everprof", LOG_WARNING); /* `record` tells its user the rest */
     else if (!config_check_events(config, error))
         return false;

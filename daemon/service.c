@@ -167,7 +167,7 @@ static void reload(Service *service, ControlCall *call) {
     }
     StoreThreadRequest request = {STORE_THREAD_CONFIGURE,
                                   .settings = store_thread_settings(service->config)};
-    outbox_request(service->collector->pipeline.outbox, request, on_reloaded, reloaded);
+    outbox_request(service->collector->outbox, request, on_reloaded, reloaded);
 }
 
 static StoreThreadRequest request_of(const ControlCall *call) {
@@ -247,7 +247,7 @@ static int on_signal(sd_event_source *event_source, const struct signalfd_siginf
     (void)event_source;
     Service *service = data;
     /* A private collector has no configuration, and ends with its terminal. */
-    if (info->ssi_signo != SIGHUP || service->config->control_fd >= 0)
+    if (info->ssi_signo != SIGHUP || service->config->mode == RUN_FOR_RECORD)
         end(service);
     else if (service->starting)
         service->reload_due = true;
@@ -291,7 +291,7 @@ static bool watch(Service *service, GError **error) {
 
 static bool begin(Service *service, Control *control, Startup *startup, GError **error) {
     const Config *config = service->config;
-    bool listening = config->control_fd >= 0
+    bool listening = config->mode == RUN_FOR_RECORD
                          ? control_adopt(control, config->control_fd, error)
                          : control_serve(control, g_steal_fd(&startup->listen_fd), error);
     if (!listening || !watch(service, error))

@@ -16,20 +16,17 @@
 #include "lib/control/paths.h"
 #include "lib/format/layout.h"
 
-static bool is_private(const Config *config) {
-    return config->uid != (uid_t)-1;
-}
-
 static bool choose_account(const Config *config, Account *account, GError **error) {
     *account = (Account){geteuid(), getegid()};
     if (account->uid != 0)
         return true;
-    const struct passwd *user = is_private(config) ? getpwuid(config->uid) : getpwnam(SYSTEM_USER);
-    if (is_private(config))
+    bool for_record = config->mode == RUN_FOR_RECORD;
+    const struct passwd *user = for_record ? getpwuid(config->uid) : getpwnam(SYSTEM_USER);
+    if (for_record)
         *account = (Account){config->uid, config->gid};
     else if (user)
         *account = (Account){user->pw_uid, user->pw_gid};
-    if (account->uid == 0 && !is_private(config))
+    if (account->uid == 0 && !for_record)
         log_line(LOG_NOTICE, "there is no user " SYSTEM_USER ", so the daemon stays root, without "
                              "capabilities; `make install` and systemd-sysusers add the user");
     if (account->uid == 0)
@@ -89,15 +86,15 @@ static bool claim_store(int fd, const char *path, const Account *account, GError
 static bool open_store(Startup *startup, const Config *config, const Account *account,
                        GError **error) {
     const Account own = {geteuid(), getegid()};
-    if (is_private(config))
+    bool for_record = config->mode == RUN_FOR_RECORD;
+    if (for_record)
         act_as(account);
     int fd = startup->store_fd = open_store_folder(config->store, error);
-    bool opened = fd >= 0 && (is_private(config) || claim_store(fd, config->store, account, error));
+    bool opened = fd >= 0 && (for_record || claim_store(fd, config->store, account, error));
     act_as(account);
     bool is_new = opened && layout_is_blank(fd);
     startup->writer = opened ? store_writer_open(fd, config->store, error) : NULL;
-    opened =
-        startup->writer && (!is_new || config->control_fd < 0 || layout_mark_recording(fd, error));
+    opened = startup->writer && (!is_new || !for_record || layout_mark_recording(fd, error));
     act_as(&own);
     return opened;
 }
@@ -114,7 +111,7 @@ bool startup_open(Startup *startup, const Config *config, GError **error) {
     WorkerRecipe recipe = {.run = worker_run};
     if (!choose_account(config, &recipe.account, error))
         return false;
-    const struct group *readers = config->control_fd < 0 ? getgrnam(SYSTEM_GROUP) : NULL;
+    const struct group *readers = config->mode == RUN_AS_SERVICE ? getgrnam(SYSTEM_GROUP) : NULL;
     startup->readers = readers ? readers->gr_gid : (gid_t)-1;
     umask(027);
     raise_limit(RLIMIT_NOFILE);
@@ -122,7 +119,7 @@ bool startup_open(Startup *startup, const Config *config, GError **error) {
 
     if (!open_store(startup, config, &recipe.account, error))
         return false;
-    if (config->control_fd < 0) {
+    if (config->mode == RUN_AS_SERVICE) {
         startup->listen_fd =
             control_listen(config->socket, recipe.account.uid, startup->readers, error);
         if (startup->listen_fd < 0)

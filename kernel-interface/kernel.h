@@ -13,6 +13,11 @@ uint64_t kernel_monotonic_ns(void);
 int64_t kernel_wall_ns(void);
 /* The time spent suspended, which /proc counts since boot and the monotonic clock does not. */
 uint64_t kernel_suspended_ns(void);
+/* The clock for deadlines and pauses, which is the one that sd-event and GCond wait by. It differs
+ * from the monotonic clock only under the scripted kernel, where workers still take real time. */
+int64_t kernel_timer_us(void);
+/* The CPU time of a process, or of this one for 0. Returns 0 if the process has gone. */
+uint64_t kernel_cpu_time_ns(pid_t pid);
 
 /* `path` is absolute, under /proc or /sys. Adds O_CLOEXEC. */
 int kernel_open(const char *path, int flags);

@@ -12,7 +12,7 @@
 #include "lib/base/units.h"
 
 static int64_t clock_ns(clockid_t clock) {
-    struct timespec now;
+    struct timespec now = {0};
     clock_gettime(clock, &now);
     return now.tv_sec * (int64_t)NS_PER_SECOND + now.tv_nsec;
 }
@@ -28,6 +28,15 @@ int64_t kernel_wall_ns(void) {
 uint64_t kernel_suspended_ns(void) {
     int64_t monotonic_ns = clock_ns(CLOCK_MONOTONIC);
     return MAX(clock_ns(CLOCK_BOOTTIME) - monotonic_ns, 0);
+}
+
+int64_t kernel_timer_us(void) {
+    return clock_ns(CLOCK_MONOTONIC) / (int64_t)NS_PER_US;
+}
+
+uint64_t kernel_cpu_time_ns(pid_t pid) {
+    clockid_t clock;
+    return clock_getcpuclockid(pid, &clock) == 0 ? clock_ns(clock) : 0;
 }
 
 int kernel_open(const char *path, int flags) {

@@ -30,7 +30,7 @@ struct Attribution {
     FileNamer *files;
     JitNamer *jit;
     JobRanks *job_ranks;
-    UnwindQueue *unwinds;
+    UnwindQueue *unwind_queue;
     EventOrder *order;
     Scanner *scanner;
     MoveChecks *moves;
@@ -45,7 +45,7 @@ struct Attribution {
 
     /* During a drain. */
     const Sampler *sampler;
-    DrainTotals *drained;
+    DrainTotals *totals;
     uint64_t cgroups_moved; /* stands in for the id that samples lack; or 0 */
     Thread *last_thread;
 };
@@ -72,7 +72,7 @@ bool attribution_is_scanning(const Attribution *self) {
 }
 
 /* A recorded command's processes may be among those that are given up. */
-static void make_room(Attribution *self) {
+static void enforce_caps(Attribution *self) {
     self->last_thread = NULL;
     if (fair_share_enforce(self->processes) && self->family)
         family_doubt(self->family);
@@ -80,36 +80,36 @@ static void make_room(Attribution *self) {
 
 static void apply_record(const TaskRecord *record, void *data) {
     Attribution *self = data;
-    make_room(self);
+    enforce_caps(self);
     bool of_task = record->type != TASK_CGROUP && record->type != TASK_LOST;
     if (of_task && self->family && !family_admits_record(self->family, record))
         return;
-    self->drained->new_mappings |= record->type == TASK_MAP;
+    self->totals->new_mappings |= record->type == TASK_MAP;
     if (record->type == TASK_CGROUP)
         cgroup_finder_add(self->cgroups, record);
     else if (record->type != TASK_LOST)
         processes_apply(self->processes, record);
     else if (record->lost > 0)
-        self->drained->lost_records += record->lost; /* the full ring was seen before this */
+        self->totals->lost_records += record->lost; /* the full ring was seen before this */
     else
         attribution_doubt(self);
 }
 
 static void apply_snapshot(const Snapshot *snapshot, void *data) {
     Attribution *self = data;
-    make_room(self);
+    enforce_caps(self);
     if (!self->family || family_admits_snapshot(self->family, snapshot))
         processes_apply_snapshot(self->processes, snapshot);
 }
 
 static void number_thread(Attribution *self, Thread *thread, const Sample *sample) {
-    OpenSlice *open = self->drained->open;
+    OpenSlice *slice = self->totals->slice;
     Process *process = thread->process;
     if (processes_in_doubt(self->processes, process))
         scanner_ask(self->scanner, process, sample->time_ns);
     char *cgroup = cgroup_finder_find(self->cgroups, thread, sample);
     Program *program =
-        open_slice_admit_path(open, process->program->path) ? process->program : NULL;
+        open_slice_admit_path(slice, process->program->path) ? process->program : NULL;
     Task task = {
         .pid = process->pid,
         .tid = thread->tid,
@@ -117,16 +117,16 @@ static void number_thread(Attribution *self, Thread *thread, const Sample *sampl
         .born_ms = (int64_t)(process->born_ns / BIRTH_TICK_NS * BIRTH_TICK_NS / NS_PER_MS),
         .comm = process->name,
         .thread_comm = thread->name,
-        .cgroup = open_slice_admit_path(open, cgroup) ? cgroup : NULL,
+        .cgroup = open_slice_admit_path(slice, cgroup) ? cgroup : NULL,
     };
     thread->task = filter_keeps_task(self->config, process->program->path, cgroup)
-                       ? open_slice_add_task(open, &task, program)
+                       ? open_slice_add_task(slice, &task, program)
                        : TASK_FILTERED;
     if (thread->task != TASK_FILTERED)
         job_ranks_note(self->job_ranks, process);
     /* Until the program is known, the filter's answer may yet change. */
     thread->slice_stamp =
-        thread->task == TASK_FILTERED && process->awaits_program ? 0 : open->stamp;
+        thread->task == TASK_FILTERED && process->awaits_program ? 0 : slice->stamp;
     thread->cgroup_id = sample->cgroup | self->cgroups_moved;
     thread->n_renames = process->n_renames;
     g_clear_pointer(&cgroup, g_ref_string_release);
@@ -140,67 +140,68 @@ static uint32_t stand_in(Attribution *self, StandIn who) {
                        .app = PATH_KERNEL,
                        .cgroup = "/"},
     };
-    OpenSlice *open = self->drained->open;
+    OpenSlice *slice = self->totals->slice;
     Thread *thread = &self->stand_ins[who];
-    if (thread->slice_stamp != open->stamp)
-        thread->task = open_slice_add_task(open, &tasks[who], NULL);
-    thread->slice_stamp = open->stamp;
+    if (thread->slice_stamp != slice->stamp)
+        thread->task = open_slice_add_task(slice, &tasks[who], NULL);
+    thread->slice_stamp = slice->stamp;
     return thread->task;
 }
 
 static bool is_filtered(Attribution *self, MappedCode *code) {
-    if (code->filter_stamp != self->drained->open->stamp) {
-        code->filter_stamp = self->drained->open->stamp;
-        code->filtered =
+    if (code->filter.stamp != self->totals->slice->stamp) {
+        code->filter.stamp = self->totals->slice->stamp;
+        code->filter.excluded =
             code != self->kernel->dynamic && !filter_keeps_image(self->config, code->path);
     }
-    return code->filtered;
+    return code->filter.excluded;
 }
 
 /* `last_thread` is the sample's thread, or NULL if it has none. */
 static void count(Attribution *self, const Sample *sample, uint32_t task, MappedCode *code,
                   uint64_t offset) {
-    OpenSlice *open = self->drained->open;
+    OpenSlice *slice = self->totals->slice;
     if (task == TASK_FILTERED || is_filtered(self, code)) {
         code = self->filtered;
         task = stand_in(self, NOBODY);
         offset = 0;
-    } else if (code->slice_stamp != open->stamp && !open_slice_admit_path(open, code->path)) {
+    } else if (code->slice.stamp != slice->stamp && !open_slice_admit_path(slice, code->path)) {
         code = self->overflow;
         offset = 0;
     }
     if (mapped_code_is_file(code)) {
-        code->sampled_ns = sample->time_ns;
-        file_namer_touch(self->files, code, sample->pid, open->stamp);
+        code->use.sampled_ns = sample->time_ns;
+        file_namer_touch(self->files, code, sample->pid, slice->stamp);
     }
     Process *process = self->last_thread ? self->last_thread->process : NULL;
     MappedCode *counted = code;
     if (process && move_checks_apply(process->generated, code))
-        counted = move_checks_stand_in(self->moves, open, process->generated, code, &offset,
+        counted = move_checks_stand_in(self->moves, slice, process->generated, code, &offset,
                                        sample->time_ns);
     RecordCount key = {
         .offset = offset,
-        .image = open_slice_code_number(open, counted),
+        .samples = sample->weight,
+        .image = open_slice_code_number(slice, counted),
         .task = task,
         .cpu = (int16_t)(self->config->per_cpu ? sample->cpu : CPU_ANY),
         .meter = (uint16_t)sample->meter,
     };
-    self->drained->meters[sample->meter].samples++;
+    self->totals->meters[sample->meter].samples += sample->weight;
     if (sample->stacks == STACKS_NONE || code == self->filtered || code == self->outside ||
         code == self->guest || code == self->maybe_idle) {
-        open_slice_count(open, &key);
+        open_slice_count(slice, &key);
         return;
     }
     if (process)
         processes_renew(self->processes, process);
-    unwind_queue_count(self->unwinds, open, &key, code, sample, process);
+    unwind_queue_count(self->unwind_queue, slice, &key, code, sample, process);
 }
 
 static void count_in_kernel(Attribution *self, const Sample *sample, uint32_t task) {
     uint64_t offset;
     MappedCode *code = kernel_map_locate(self->kernel, sample->address, &offset);
     if (code == self->kernel->dynamic)
-        offset = timed_offset_make(self->drained->open, offset, sample->time_ns, TIMED_FINELY);
+        offset = timed_offset_make(self->totals->slice, offset, sample->time_ns, TIMED_FINELY);
     count(self, sample, task, code, offset);
 }
 
@@ -210,7 +211,7 @@ static void count_in_process(Attribution *self, const Sample *sample, const Thre
     if (mapping && mapping->code->anonymous && process->generated &&
         thread->task != TASK_FILTERED) {
         count(self, sample, thread->task, process->generated,
-              jit_namer_mark(self->jit, self->drained->open, process->generated, sample->address,
+              jit_namer_mark(self->jit, self->totals->slice, process->generated, sample->address,
                              sample->time_ns, JIT_LEAF));
     } else if (mapping) {
         bool has_offsets = mapping->code->kind != IMAGE_LABEL;
@@ -227,6 +228,17 @@ static void count_in_process(Attribution *self, const Sample *sample, const Thre
     }
 }
 
+/* A caller in anonymous memory is a frame of its process's generated code. */
+static unsigned provide_generated_frame(const NativeFrame *native, Frame *frames,
+                                        G_GNUC_UNUSED unsigned most, void *jit) {
+    if (!native->code->anonymous || !native->generated)
+        return 0;
+    uint64_t mark = jit_namer_mark(jit, native->slice, native->generated, native->address,
+                                   native->time_ns, JIT_CALLER);
+    frames[0] = (Frame){mark, open_slice_code_number(native->slice, native->generated), 0};
+    return 1;
+}
+
 /* pid 0 is the idle task, or a task outside our pid namespace; -1 is one that has been reaped. */
 static void count_without_thread(Attribution *self, const Sample *sample) {
     bool in_kernel = sample->mode == MODE_KERNEL;
@@ -234,7 +246,7 @@ static void count_without_thread(Attribution *self, const Sample *sample) {
     if (hidden
             ? !hidden_idle_may_be_work(self->hidden_idle, self->sampler, sample->meter)
             : sample->pid == 0 && in_kernel && kernel_map_is_idle(self->kernel, sample->address)) {
-        self->drained->meters[sample->meter].idle++;
+        self->totals->meters[sample->meter].idle++;
         return;
     }
     bool outside = sample->pid == 0 && !self->sees_all_pids;
@@ -254,7 +266,8 @@ static void count_without_thread(Attribution *self, const Sample *sample) {
 
 static void count_shortfall(Thread *thread, uint32_t meter, uint64_t samples, void *data) {
     Attribution *self = data;
-    Sample sample = {.time_ns = kernel_monotonic_ns(), .meter = meter, .cpu = CPU_ANY};
+    Sample sample = {
+        .time_ns = kernel_monotonic_ns(), .weight = samples, .meter = meter, .cpu = CPU_ANY};
     if (thread) {
         sample.cgroup = thread->cgroup_id;
         number_thread(self, thread, &sample);
@@ -262,8 +275,8 @@ static void count_shortfall(Thread *thread, uint32_t meter, uint64_t samples, vo
     uint32_t task = thread                                        ? thread->task
                     : filter_keeps_task(self->config, NULL, NULL) ? stand_in(self, NOBODY)
                                                                   : TASK_FILTERED;
-    while (samples-- > 0)
-        count(self, &sample, task, self->unsampled, 0);
+
+    count(self, &sample, task, self->unsampled, 0);
 }
 
 /* Under `record`: whether the sample is the command's. */
@@ -276,7 +289,7 @@ static bool admit_sample(Attribution *self, const Sample *sample) {
         return true;
     self->last_thread = NULL;
     bool admitted = family_has(self->family, sample->pid);
-    self->drained->strangers += !admitted;
+    self->totals->strangers += !admitted;
     return admitted;
 }
 
@@ -290,16 +303,13 @@ static void count_sample(const Sample *sample, void *data) {
         return;
     }
     Thread *thread = self->last_thread;
-    if (!thread || thread->tid != sample->tid || thread->process->pid != sample->pid) {
+    if (!thread || thread->tid != sample->tid || thread->process->pid != sample->pid)
         thread = self->last_thread = processes_thread(self->processes, sample->pid, sample->tid);
-        if (thread)
-            address_space_prefetch(thread->process->space);
-    }
     if (!thread) {
         count(self, sample, stand_in(self, NOBODY), self->overflow, 0);
         return;
     }
-    if (thread->slice_stamp != self->drained->open->stamp ||
+    if (thread->slice_stamp != self->totals->slice->stamp ||
         thread->cgroup_id != (sample->cgroup | self->cgroups_moved) ||
         thread->n_renames != thread->process->n_renames)
         number_thread(self, thread, sample);
@@ -313,23 +323,23 @@ static void count_sample(const Sample *sample, void *data) {
 }
 
 void attribution_drain(Attribution *self, Sampler *sampler, uint64_t until_ns,
-                       DrainTotals *drained) {
+                       DrainTotals *totals) {
     if (sampler->follow && !self->shortfall)
         self->shortfall = shortfall_new(self->processes, count_shortfall, self);
     else if (self->config->follow && !sampler->follow && !self->family)
         self->family = family_new(self->processes, self->config->follow);
     self->sampler = sampler;
-    self->drained = drained;
+    self->totals = totals;
     self->cgroups_moved = cgroup_finder_poll(self->cgroups, sampler->flags & PERF_CGROUPS);
     if (kernel_map_is_restricted(self->kernel))
         hidden_idle_poll(self->hidden_idle, sampler);
-    make_room(self);
+    enforce_caps(self);
     event_order_drain(self->order, sampler, until_ns);
     if (self->shortfall)
         shortfall_settle(self->shortfall, sampler, until_ns);
-    self->drained = NULL;
+    self->totals = NULL;
 
-    unwind_queue_resume(self->unwinds);
+    unwind_queue_resume(self->unwind_queue);
     jit_namer_poll(self->jit, NULL);
     move_checks_poll(self->moves, NULL);
     kernel_map_refresh(self->kernel);
@@ -339,12 +349,12 @@ void attribution_drain(Attribution *self, Sampler *sampler, uint64_t until_ns,
 }
 
 void attribution_resume(Attribution *self) {
-    unwind_queue_resume(self->unwinds);
+    unwind_queue_resume(self->unwind_queue);
 }
 
-void attribution_close_slice(Attribution *self, const OpenSlice *open) {
-    unwind_queue_resume(self->unwinds);
-    file_namer_close_slice(self->files, open->stamp);
+void attribution_close_slice(Attribution *self, const OpenSlice *slice) {
+    unwind_queue_resume(self->unwind_queue);
+    file_namer_close_slice(self->files, slice->stamp);
 }
 
 Processes *attribution_processes(const Attribution *self) {
@@ -363,8 +373,8 @@ MoveChecks *attribution_moves(const Attribution *self) {
     return self->moves;
 }
 
-Attribution *attribution_new(const Config *config, Pool *pool, KernelMap *kernel,
-                             void (*progress)(void *data), void *data) {
+Attribution *attribution_new(const Config *config, Workers *workers, KernelMap *kernel,
+                             HeldImages *held_images) {
     Attribution *self = g_new(Attribution, 1);
     *self = (Attribution){
         .config = config,
@@ -383,20 +393,20 @@ Attribution *attribution_new(const Config *config, Pool *pool, KernelMap *kernel
     };
     self->cgroups = cgroup_finder_new(self->processes);
     self->hidden_idle = hidden_idle_new(self->sees_all_pids);
-    self->scanner = scanner_new(config, pool, self->processes, self->order, progress, data);
-    self->moves = move_checks_new(pool, self->processes, self->scanner, progress, data);
-    self->files = file_namer_new(config, pool, self->processes, progress, data);
-    self->jit = jit_namer_new(config, pool, self->processes, progress, data);
-    self->job_ranks = job_ranks_new(pool, self->processes, progress, data);
-    self->unwinds = unwind_queue_new(
-        &(UnwindParts){pool, kernel, self->files, self->jit, self->moves, progress, data});
+    self->scanner = scanner_new(config, workers, self->processes, self->order);
+    self->moves = move_checks_new(workers, self->processes, self->scanner);
+    self->files = file_namer_new(config, workers, self->processes, held_images);
+    self->jit = jit_namer_new(config, workers, self->processes, held_images);
+    self->job_ranks = job_ranks_new(workers, self->processes);
+    self->unwind_queue = unwind_queue_new(&(UnwindParts){
+        workers, kernel, self->files, self->moves, {provide_generated_frame, self->jit}});
     return self;
 }
 
 void attribution_free(Attribution *self) {
     if (!self)
         return;
-    unwind_queue_free(self->unwinds);
+    unwind_queue_free(self->unwind_queue);
     job_ranks_free(self->job_ranks);
     jit_namer_free(self->jit);
     file_namer_free(self->files);

@@ -15,10 +15,9 @@ typedef struct {
     uint64_t samples, idle;
 } MeterTotals;
 
-/* `progress` is called whenever a job has ended. */
-Attribution *attribution_new(const Config *config, Pool *pool, KernelMap *kernel,
-                             void (*progress)(void *data), void *data);
-void attribution_free(Attribution *self); /* after the pool, and before any tally */
+Attribution *attribution_new(const Config *config, Workers *workers, KernelMap *kernel,
+                             HeldImages *held_images);
+void attribution_free(Attribution *self); /* after the workers, and before any tally */
 
 /* Records have been missed until now. Both distrust the table and have every process read from
  * /proc: `doubt` after the next drain, and `rescan` at once. */
@@ -29,14 +28,14 @@ bool attribution_is_scanning(const Attribution *self);
 /* Call it when a job has ended: samples that wait for their stacks may be able to go on. */
 void attribution_resume(Attribution *self);
 /* Call it before a closed slice goes to the outbox. */
-void attribution_close_slice(Attribution *self, const OpenSlice *open);
+void attribution_close_slice(Attribution *self, const OpenSlice *slice);
 Processes *attribution_processes(const Attribution *self);
 FileNamer *attribution_files(const Attribution *self);
 JitNamer *attribution_jit(const Attribution *self);
 MoveChecks *attribution_moves(const Attribution *self);
 
 typedef struct {
-    OpenSlice *open;
+    OpenSlice *slice;
     MeterTotals *meters; /* one for each of the sampler's */
     uint64_t lost_records;
     uint64_t strangers; /* samples that were dropped, as not the recorded command's */
@@ -44,5 +43,4 @@ typedef struct {
 } DrainTotals;
 
 /* Counts the samples from before `until_ns` into the harvest. */
-void attribution_drain(Attribution *self, Sampler *sampler, uint64_t until_ns,
-                       DrainTotals *drained);
+void attribution_drain(Attribution *self, Sampler *sampler, uint64_t until_ns, DrainTotals *totals);

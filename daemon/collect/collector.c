@@ -13,7 +13,7 @@ typedef struct {
 
 static void begin_if_ready(Collector *collector) {
     if (!collector->started || collector->loading_kernel ||
-        attribution_is_scanning(collector->pipeline.attribution))
+        attribution_is_scanning(collector->attribution))
         return;
     bool user_only = slicer_sampler(collector->slicer)->flags & PERF_USER_ONLY;
     if (kernel_map_is_restricted(collector->kernel) && !user_only)
@@ -27,22 +27,22 @@ static void begin_if_ready(Collector *collector) {
     started(collector->started_data);
 }
 
-static void on_progress(void *data) {
-    Collector *collector = data;
-    attribution_resume(collector->pipeline.attribution);
-    outbox_advance(collector->pipeline.outbox);
-    begin_if_ready(collector);
-}
-
 /* The names of generated code go through the keeper, hence one more sync. */
-static void on_restored(void *data) {
-    Collector *collector = data;
+static void finish_flushes(Collector *collector) {
     while (collector->flushes.length > 0 &&
            !(collector->restorer && index_restorer_is_busy(collector->restorer))) {
         g_autofree Flush *flush = g_queue_pop_head(&collector->flushes);
-        outbox_request(collector->pipeline.outbox,
-                       (StoreThreadRequest){.action = STORE_THREAD_SYNC}, flush->done, flush->data);
+        outbox_request(collector->outbox, (StoreThreadRequest){.action = STORE_THREAD_SYNC},
+                       flush->done, flush->data);
     }
+}
+
+static void on_job_ended(void *data) {
+    Collector *collector = data;
+    attribution_resume(collector->attribution);
+    outbox_advance(collector->outbox);
+    finish_flushes(collector);
+    begin_if_ready(collector);
 }
 
 static void on_flushed(const GError *error, void *data) {
@@ -55,7 +55,7 @@ static void on_flushed(const GError *error, void *data) {
     }
     collector->names_went_missing = false;
     g_queue_push_tail(&collector->flushes, g_steal_pointer(&flush));
-    on_restored(collector);
+    finish_flushes(collector);
 }
 
 static void on_names_missing(const MissingNames *image, void *data) {
@@ -66,52 +66,53 @@ static void on_names_missing(const MissingNames *image, void *data) {
 
 static void on_store_moved(void *data) {
     Collector *collector = data;
-    pool_move_store(collector->pool, collector->store_fd);
+    workers_move_store(collector->workers, collector->store_fd);
 }
 
 static void on_stall_changed(void *data) {
     Collector *collector = data;
-    bool is_stalled = pool_store_is_stalled(collector->pool);
-    const char *store = collector->pipeline.config->store;
+    bool is_stalled = workers_store_is_stalled(collector->workers);
+    const char *store = collector->config->store;
     if (is_stalled)
         log_line(LOG_WARNING, "the disk of the store %s is stalled; samples and names wait for it",
                  store);
     else
         log_line(LOG_NOTICE, "the disk of the store %s answers again", store);
-    outbox_set_stalled(collector->pipeline.outbox, is_stalled);
+    outbox_set_stalled(collector->outbox, is_stalled);
 }
 
 static void on_kernel_loaded(void *data) {
     Collector *collector = data;
     collector->loading_kernel = false;
-    begin_if_ready(collector);
 }
 
 Collector *collector_new(sd_event *loop, const Config *config, const Broker *broker, int store_fd,
                          StoreWriter *writer) {
     Collector *collector = g_new(Collector, 1);
+    HeldImages *held_images = held_images_new();
     *collector = (Collector){
-        .pipeline.config = config,
-        .pool = pool_new(loop, broker),
-        .store_thread = store_thread_new(loop, config, store_fd, writer),
+        .config = config,
+        .workers = workers_new(loop, broker, on_job_ended, collector),
+        .held_images = held_images,
+        .store_thread = store_thread_new(loop, config, store_fd, writer, held_images),
         .notices = g_ptr_array_new_with_free_func(g_free),
         .loop = loop,
         .broker = broker,
         .store_fd = store_fd,
     };
-    collector->kernel = kernel_map_new(collector->pool);
-    collector->pipeline.attribution =
-        attribution_new(config, collector->pool, collector->kernel, on_progress, collector);
-    Attribution *attribution = collector->pipeline.attribution;
+    collector->kernel = kernel_map_new(collector->workers, held_images);
+    collector->attribution =
+        attribution_new(config, collector->workers, collector->kernel, collector->held_images);
+    Attribution *attribution = collector->attribution;
     collector->restorer = index_restorer_new(&(RestorerParts){
-        config, collector->pool, attribution_processes(attribution), collector->kernel,
-        attribution_files(attribution), attribution_jit(attribution), on_restored, collector});
-    collector->pipeline.outbox =
+        config, collector->workers, attribution_processes(attribution), collector->kernel,
+        attribution_files(attribution), attribution_jit(attribution)});
+    collector->outbox =
         outbox_new(loop, config, collector->kernel, attribution_jit(attribution),
                    attribution_moves(attribution), collector->restorer, collector->store_thread);
     store_thread_set_handlers(collector->store_thread,
-                              (MenderHandlers){on_store_moved, on_names_missing, collector});
-    pool_watch_store(collector->pool, on_stall_changed, collector);
+                              (RepairHandlers){on_store_moved, on_names_missing, collector});
+    workers_watch_store(collector->workers, on_stall_changed, collector);
     return collector;
 }
 
@@ -120,20 +121,21 @@ void collector_free(Collector *collector) {
         return;
     collector_stop(collector);
     IndexRestorer *restorer = g_steal_pointer(&collector->restorer);
-    on_restored(collector);
-    pool_free(collector->pool);
+    finish_flushes(collector);
+    workers_free(collector->workers);
     index_restorer_free(restorer);
-    attribution_free(collector->pipeline.attribution);
-    outbox_free(collector->pipeline.outbox);
+    attribution_free(collector->attribution);
+    outbox_free(collector->outbox);
     kernel_map_free(collector->kernel);
     store_thread_free(collector->store_thread);
+    held_images_free(collector->held_images);
     g_ptr_array_unref(collector->notices);
     g_free(collector);
 }
 
 bool collector_start(Collector *collector, const GArray *events, uint32_t rate_hz,
                      void (*started)(void *data), void *data, GError **error) {
-    const Config *config = collector->pipeline.config;
+    const Config *config = collector->config;
     SamplerOptions options = {
         .events = events,
         .rate_hz = rate_hz,
@@ -154,12 +156,12 @@ bool collector_start(Collector *collector, const GArray *events, uint32_t rate_h
     collector_stop(collector);
     g_ptr_array_unref(collector->notices);
     collector->notices = g_steal_pointer(&notices);
-    collector->slicer = slicer_new(collector->loop, &collector->pipeline, sampler);
+    collector->slicer = slicer_new(collector, sampler);
     collector->started = started;
     collector->started_data = data;
     collector->loading_kernel = true;
     kernel_map_load(collector->kernel, on_kernel_loaded, collector);
-    attribution_rescan(collector->pipeline.attribution);
+    attribution_rescan(collector->attribution);
     return true;
 }
 
@@ -171,7 +173,7 @@ void collector_stop(Collector *collector) {
 /* A reset removes the names of all images that no process maps. While nothing is sampled, exits go
  * unseen, so all processes are forgotten; the next start reads them again. */
 static void forget_ended_programs(Collector *collector) {
-    Processes *processes = attribution_processes(collector->pipeline.attribution);
+    Processes *processes = attribution_processes(collector->attribution);
     g_autoptr(GArray) pids = processes_list(processes);
     for (guint i = 0; !collector->slicer && i < pids->len; i++) {
         const Process *process = processes_find(processes, g_array_index(pids, pid_t, i));
@@ -182,7 +184,7 @@ static void forget_ended_programs(Collector *collector) {
             processes_apply(processes, &record);
     }
     processes_expire(processes, UINT64_MAX);
-    file_namer_forget(attribution_files(collector->pipeline.attribution));
+    file_namer_forget(attribution_files(collector->attribution));
 }
 
 void collector_flush(Collector *collector, StoreThreadRequest request, StoreThreadDone *done,
@@ -196,5 +198,5 @@ void collector_flush(Collector *collector, StoreThreadRequest request, StoreThre
         data = g_memdup2(&flush, sizeof flush);
         done = on_flushed;
     }
-    outbox_request(collector->pipeline.outbox, request, done, data);
+    outbox_request(collector->outbox, request, done, data);
 }

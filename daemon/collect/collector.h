@@ -1,19 +1,30 @@
 /* Turns sampling on and off, and carries what is sampled to the store. */
 #pragma once
 
+#include "daemon/collect/attribution.h"
+#include "daemon/collect/outbox.h"
 #include "daemon/collect/slicer.h"
 
 typedef struct {
-    Pipeline pipeline;
-    Pool *pool;
+    uint64_t samples, lost, throttled;
+} Totals;
+
+struct Collector {
+    const Config *config;
+    Attribution *attribution;
+    Outbox *outbox;
+    Totals totals; /* of all closed slices */
+    uint64_t n_slices;
+    Workers *workers;
     StoreThread *store_thread;
     Slicer *slicer;     /* NULL while sampling is off */
     GPtrArray *notices; /* char *: what the last start had to change or leave out */
 
-    /* Private. */
+    /* For this folder only. */
     sd_event *loop;
     const Broker *broker;
     KernelMap *kernel;
+    HeldImages *held_images;
     int store_fd;
     IndexRestorer *restorer; /* NULL once it is being freed */
     bool names_went_missing; /* since the last flush */
@@ -21,7 +32,7 @@ typedef struct {
     bool loading_kernel;
     void (*started)(void *data);
     void *started_data;
-} Collector;
+};
 
 /* Takes the writer. */
 Collector *collector_new(sd_event *loop, const Config *config, const Broker *broker, int store_fd,

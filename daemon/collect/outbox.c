@@ -3,9 +3,8 @@
 #include "kernel-interface/kernel.h"
 
 typedef struct {
-    Outbox *outbox;
-    OpenSlice *open; /* NULL for a request */
-    guint n_ready_codes, n_ready_tasks;
+    OpenSlice *slice; /* NULL for a request */
+    guint n_ready_code, n_ready_tasks;
     bool complete; /* all its samples are counted */
     bool looking;  /* at the kernel's modules */
     bool sent;
@@ -31,7 +30,7 @@ struct Outbox {
 
 static void item_free(void *data) {
     Item *item = data;
-    g_clear_pointer(&item->open, open_slice_free);
+    g_clear_pointer(&item->slice, open_slice_free);
     item->sent = true;
     if (item->looking)
         return;
@@ -40,37 +39,37 @@ static void item_free(void *data) {
 }
 
 static bool is_ready(Item *item) {
-    const GPtrArray *codes = item->open->codes;
-    while (item->n_ready_codes < codes->len &&
-           ((MappedCode *)codes->pdata[item->n_ready_codes])->jobs == 0)
-        item->n_ready_codes++;
-    const GArray *tasks = item->open->tasks;
+    const GPtrArray *code_list = item->slice->code_list;
+    while (item->n_ready_code < code_list->len &&
+           ((MappedCode *)code_list->pdata[item->n_ready_code])->check.jobs == 0)
+        item->n_ready_code++;
+    const GArray *tasks = item->slice->tasks;
     for (; item->n_ready_tasks < tasks->len; item->n_ready_tasks++) {
         const Program *program = g_array_index(tasks, OpenSliceTask, item->n_ready_tasks).program;
         if (program && program->asking)
             return false;
     }
-    return item->n_ready_codes == codes->len && !item->looking;
+    return item->n_ready_code == code_list->len && !item->looking;
 }
 
 static void on_regions(GArray *regions, void *data);
 
 /* What kernel and generated code it holds is known once the last sample has its stack. */
 static void complete(Outbox *outbox, Item *item) {
-    if (!item->open || item->complete || item->open->n_waiting > 0)
+    if (!item->slice || item->complete || item->slice->n_waiting > 0)
         return;
     item->complete = true;
-    jit_namer_poll(outbox->jit, item->open);
-    move_checks_poll(outbox->moves, item->open);
-    g_autoptr(GArray) addresses = open_slice_offsets_of(item->open, outbox->kernel->dynamic);
+    jit_namer_poll(outbox->jit, item->slice);
+    move_checks_poll(outbox->moves, item->slice);
+    g_autoptr(GArray) addresses = open_slice_kernel_addresses(item->slice, outbox->kernel->dynamic);
     item->looking = addresses->len > 0;
     if (item->looking)
         kernel_map_look(outbox->kernel, addresses, on_regions, item);
 }
 
-static uint64_t jit_offset(const OpenSlice *open, const MappedCode *code, uint64_t mark,
+static uint64_t jit_offset(const OpenSlice *slice, const MappedCode *code, uint64_t mark,
                            void *jit) {
-    return jit_namer_offset(jit, open, code, mark);
+    return jit_namer_offset(jit, slice, code, mark);
 }
 
 static void save_index(const ImageId *id, SymbolIndex *index, uid_t user, void *store_thread) {
@@ -80,21 +79,21 @@ static void save_index(const ImageId *id, SymbolIndex *index, uid_t user, void *
 static void send_slice(Outbox *outbox, const Item *item) {
     OpenSliceNaming naming = {outbox->config, outbox->kernel->dynamic, item->regions, jit_offset,
                               outbox->jit};
-    index_restorer_note(outbox->restorer, item->open->codes);
-    JournalRecord *record = open_slice_finish(item->open, &naming);
+    index_restorer_note(outbox->restorer, item->slice->code_list);
+    JournalRecord *record = open_slice_finish(item->slice, &naming);
     jit_namer_take_indexes(outbox->jit, save_index, outbox->store_thread);
     store_thread_append(outbox->store_thread, record);
 }
 
 static int64_t usual_deadline_us(void) {
-    return g_get_monotonic_time() + (int64_t)(OUTBOX_WAIT_NS / NS_PER_US);
+    return kernel_timer_us() + (int64_t)(OUTBOX_WAIT_NS / NS_PER_US);
 }
 
 static int64_t deadline_us(const Outbox *outbox, const Item *item) {
     size_t size = 0;
     for (const GList *link = outbox->items.head; outbox->is_stalled && link; link = link->next) {
-        const OpenSlice *open = ((const Item *)link->data)->open;
-        size += open ? open_slice_size(open) : 0;
+        const OpenSlice *slice = ((const Item *)link->data)->slice;
+        size += slice ? open_slice_size(slice) : 0;
     }
     bool waits = outbox->is_stalled && size <= OUTBOX_STALL_COUNTS_MAX;
     return item->deadline_us + (waits ? (int64_t)(OUTBOX_STALL_NS / NS_PER_US) : 0);
@@ -114,12 +113,12 @@ void outbox_advance(Outbox *outbox) {
         complete(outbox, link->data);
     sd_event_source_set_enabled(outbox->timer, SD_EVENT_OFF);
     for (Item *item; (item = g_queue_peek_head(&outbox->items));) {
-        if (!item->open) {
+        if (!item->slice) {
             jit_namer_take_indexes(outbox->jit, save_index, outbox->store_thread);
             store_thread_request(outbox->store_thread, item->request, item->done, item->data);
         } else if (!item->complete) {
             return; /* waiting samples have a deadline of their own */
-        } else if (is_ready(item) || g_get_monotonic_time() >= deadline_us(outbox, item)) {
+        } else if (is_ready(item) || kernel_timer_us() >= deadline_us(outbox, item)) {
             send_slice(outbox, item);
         } else {
             sd_event_source_set_time(outbox->timer, (uint64_t)deadline_us(outbox, item));
@@ -142,16 +141,14 @@ static void on_regions(GArray *regions, void *data) {
     item->looking = false;
     if (item->sent)
         item_free(item);
-    else
-        outbox_advance(item->outbox);
 }
 
-void outbox_add(Outbox *outbox, OpenSlice *open) {
-    open->end_ns = kernel_monotonic_ns();
+void outbox_add(Outbox *outbox, OpenSlice *slice) {
+    slice->end_ns = kernel_monotonic_ns();
     Item *item = g_new(Item, 1);
     *item = (Item){
-        .outbox = outbox,
-        .open = open,
+
+        .slice = slice,
         .deadline_us = usual_deadline_us(),
     };
     g_queue_push_tail(&outbox->items, item);

@@ -18,10 +18,10 @@ typedef struct Outbox Outbox;
 
 Outbox *outbox_new(sd_event *loop, const Config *config, KernelMap *kernel, JitNamer *jit,
                    MoveChecks *moves, IndexRestorer *restorer, StoreThread *store_thread);
-void outbox_free(Outbox *outbox); /* after the pool */
+void outbox_free(Outbox *outbox); /* after the workers */
 
 /* Takes the tally, whose record has its slice. */
-void outbox_add(Outbox *outbox, OpenSlice *open);
+void outbox_add(Outbox *outbox, OpenSlice *slice);
 /* Passes the request to the keeper after every slice that was added before it. */
 void outbox_request(Outbox *outbox, StoreThreadRequest request, StoreThreadDone *done, void *data);
 void outbox_set_stalled(Outbox *outbox, bool is_stalled);

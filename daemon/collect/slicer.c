@@ -1,5 +1,6 @@
 #include "daemon/collect/slicer.h"
 
+#include "daemon/collect/collector.h"
 #include "daemon/log/log.h"
 #include "kernel-interface/host/sysfs.h"
 #include "kernel-interface/kernel.h"
@@ -14,14 +15,14 @@
 #define CLOCK_STEP_NS (5 * (int64_t)NS_PER_MS)
 
 struct Slicer {
-    Pipeline *pipeline;
+    Collector *collector;
     Sampler *sampler;
     sd_event_source *timer, *rings;
     HostFacts host;
     uint64_t *meter_samples; /* of closed slices */
     bool begun;
 
-    DrainTotals drained;
+    DrainTotals current;
     uint64_t start_ns, end_ns;
     int64_t wall_offset_ns;
     uint64_t read_ns, busy_ns, capacity_ns; /* at the last reading of the counters */
@@ -43,14 +44,14 @@ static int64_t wall_start_ns(const Slicer *slicer) {
     return MAX((int64_t)slicer->start_ns + slicer->wall_offset_ns, 0);
 }
 
-static void open_slice(Slicer *slicer, uint64_t start_ns) {
-    slicer->drained.open =
-        open_slice_new(++slicer->pipeline->n_slices, start_ns, slicer->pipeline->config->slice_ns);
-    slicer->drained.lost_records = slicer->drained.strangers = 0;
-    memset(slicer->drained.meters, 0, n_meters(slicer) * sizeof(MeterTotals));
+static void begin_slice(Slicer *slicer, uint64_t start_ns) {
+    slicer->current.slice = open_slice_new(++slicer->collector->n_slices, start_ns,
+                                           slicer->collector->config->slice_ns);
+    slicer->current.lost_records = slicer->current.strangers = 0;
+    memset(slicer->current.meters, 0, n_meters(slicer) * sizeof(MeterTotals));
     follow_wall_clock(slicer);
     slicer->start_ns = start_ns;
-    uint64_t length_ns = slicer->pipeline->config->slice_ns;
+    uint64_t length_ns = slicer->collector->config->slice_ns;
     slicer->end_ns = start_ns + length_ns - (uint64_t)wall_start_ns(slicer) % length_ns;
 }
 
@@ -66,7 +67,7 @@ static void read_cpu_time(Slicer *slicer, Slice *slice) {
 }
 
 static uint32_t slice_flags(const Slicer *slicer) {
-    const Config *config = slicer->pipeline->config;
+    const Config *config = slicer->collector->config;
     return (config->per_cpu ? SLICE_PER_CPU : 0) | (config->follow ? SLICE_COMMAND : 0) |
            (slicer->sampler->stacks != STACKS_NONE ? SLICE_STACKS : 0) |
            (slicer->sampler->flags & PERF_USER_ONLY ? SLICE_USER_ONLY : 0);
@@ -74,12 +75,12 @@ static uint32_t slice_flags(const Slicer *slicer) {
 
 /* The kernel does not say whose samples it lost. A recorded command has its share of them. */
 static uint64_t own_share(const Slicer *slicer, uint64_t missed) {
-    uint64_t own = slicer_open_samples(slicer), all = own + slicer->drained.strangers;
+    uint64_t own = slicer_open_samples(slicer), all = own + slicer->current.strangers;
     return own == all ? missed : (missed * own + all - 1) / all;
 }
 
 static void close_slice(Slicer *slicer, uint64_t end_ns) {
-    Manifest *manifest = slicer->drained.open->record->manifest;
+    Manifest *manifest = slicer->current.slice->record->manifest;
     const HostFacts *host = &slicer->host;
     Slice slice = {
         .start_ns = wall_start_ns(slicer),
@@ -87,7 +88,7 @@ static void close_slice(Slicer *slicer, uint64_t end_ns) {
         .host = manifest_add_host(manifest,
                                   &(Host){host->name, host->cpu, host->kernel, host->machine}),
         .flags = slice_flags(slicer),
-        .lost_records = slicer->drained.lost_records,
+        .lost_records = slicer->current.lost_records,
         .n_meters = n_meters(slicer),
     };
     read_cpu_time(slicer, &slice);
@@ -99,10 +100,10 @@ static void close_slice(Slicer *slicer, uint64_t end_ns) {
     slice.lost = own_share(slicer, reading.lost);
     slice.gap_ns = reading.gap_ns;
 
-    Totals *totals = &slicer->pipeline->totals;
+    Totals *totals = &slicer->collector->totals;
     g_autofree Meter *meters = g_new(Meter, slice.n_meters);
     for (uint32_t m = 0; m < slice.n_meters; m++) {
-        const MeterTotals *counted = &slicer->drained.meters[m];
+        const MeterTotals *counted = &slicer->current.meters[m];
         meters[m] = (Meter){
             .event = sampler_meter(slicer->sampler, m)->name,
             .period = readings[m].period,
@@ -117,20 +118,20 @@ static void close_slice(Slicer *slicer, uint64_t end_ns) {
     }
     totals->lost += slice.lost;
     manifest_add_slice(manifest, &slice, meters);
-    slicer->drained.open->closed = true;
-    attribution_close_slice(slicer->pipeline->attribution, slicer->drained.open);
-    outbox_add(slicer->pipeline->outbox, g_steal_pointer(&slicer->drained.open));
+    slicer->current.slice->closed = true;
+    attribution_close_slice(slicer->collector->attribution, slicer->current.slice);
+    outbox_add(slicer->collector->outbox, g_steal_pointer(&slicer->current.slice));
 }
 
 static void next_slice(Slicer *slicer, uint64_t at_ns) {
     if (!slicer->begun || at_ns == slicer->start_ns)
         return;
     close_slice(slicer, at_ns);
-    open_slice(slicer, at_ns);
+    begin_slice(slicer, at_ns);
 }
 
 static void drain_until(Slicer *slicer, uint64_t until_ns) {
-    attribution_drain(slicer->pipeline->attribution, slicer->sampler, until_ns, &slicer->drained);
+    attribution_drain(slicer->collector->attribution, slicer->sampler, until_ns, &slicer->current);
 }
 
 static bool may_retune(const Slicer *slicer) {
@@ -151,7 +152,7 @@ static uint64_t drain(Slicer *slicer) {
     /* What happened on a CPU without our events is missing from the table, so doubt comes first. */
     bool cpus_changed = sampler_cpus_changed(slicer->sampler);
     if (cpus_changed)
-        attribution_doubt(slicer->pipeline->attribution);
+        attribution_doubt(slicer->collector->attribution);
 
     uint64_t now_ns = kernel_monotonic_ns();
     while (slicer->begun && slicer->end_ns <= now_ns) {
@@ -160,7 +161,7 @@ static uint64_t drain(Slicer *slicer) {
         next_slice(slicer, end_ns);
     }
     drain_until(slicer, now_ns);
-    if (cpus_changed || open_slice_is_full(slicer->drained.open))
+    if (cpus_changed || open_slice_is_full(slicer->current.slice))
         next_slice(slicer, now_ns);
 
     if (cpus_changed) {
@@ -168,25 +169,24 @@ static uint64_t drain(Slicer *slicer) {
         if (!sampler_renew_cpus(slicer->sampler, &error))
             log_line(LOG_ERR, "a CPU that came online is not sampled: %s", error->message);
         log_line(LOG_INFO, "the online CPUs changed; %u are sampled", slicer->sampler->cpus->len);
-        attribution_rescan(slicer->pipeline->attribution);
+        attribution_rescan(slicer->collector->attribution);
     }
     return now_ns;
 }
 
 static void schedule(Slicer *slicer, uint64_t now_ns) {
-    bool lively = slicer->drained.new_mappings || slicer->pipeline->config->control_fd >= 0;
+    bool lively = slicer->current.new_mappings || slicer->collector->config->mode == RUN_FOR_RECORD;
     uint64_t wait_ns = lively ? LIVELY_INTERVAL_NS : QUIET_INTERVAL_NS;
     if (slicer->begun)
         wait_ns = MIN(wait_ns, slicer->end_ns - MIN(now_ns, slicer->end_ns));
-    slicer->drained.new_mappings = false;
-    sd_event_source_set_time(slicer->timer,
-                             (uint64_t)g_get_monotonic_time() + wait_ns / NS_PER_US + 1);
+    slicer->current.new_mappings = false;
+    sd_event_source_set_time(slicer->timer, (uint64_t)kernel_timer_us() + wait_ns / NS_PER_US + 1);
     sd_event_source_set_enabled(slicer->timer, SD_EVENT_ONESHOT);
 }
 
 void slicer_drain(Slicer *slicer) {
     schedule(slicer, drain(slicer));
-    outbox_advance(slicer->pipeline->outbox);
+    outbox_advance(slicer->collector->outbox);
 }
 
 void slicer_cut(Slicer *slicer) {
@@ -207,26 +207,28 @@ static int on_rings(sd_event_source *event_source, int fd, uint32_t events, void
     return 0;
 }
 
-Slicer *slicer_new(sd_event *loop, Pipeline *pipeline, Sampler *sampler) {
+Slicer *slicer_new(Collector *collector, Sampler *sampler) {
     Slicer *slicer = g_new(Slicer, 1);
     *slicer = (Slicer){
-        .pipeline = pipeline,
+        .collector = collector,
         .sampler = sampler,
         .meter_samples = g_new0(uint64_t, sampler->meters->len),
-        .drained.meters = g_new(MeterTotals, sampler->meters->len),
+        .current.meters = g_new(MeterTotals, sampler->meters->len),
     };
     host_facts_read(&slicer->host);
-    open_slice(slicer, kernel_monotonic_ns());
-    if (sd_event_add_time(loop, &slicer->timer, CLOCK_MONOTONIC, 0, 1000, on_timer, slicer) < 0 ||
-        sd_event_add_io(loop, &slicer->rings, sampler->poll_fd, EPOLLIN, on_rings, slicer) < 0)
+    begin_slice(slicer, kernel_monotonic_ns());
+    if (sd_event_add_time(collector->loop, &slicer->timer, CLOCK_MONOTONIC, 0, 1000, on_timer,
+                          slicer) < 0 ||
+        sd_event_add_io(collector->loop, &slicer->rings, sampler->poll_fd, EPOLLIN, on_rings,
+                        slicer) < 0)
         g_error("cannot add to the event loop");
     return slicer;
 }
 
 void slicer_begin(Slicer *slicer) {
     drain(slicer);
-    open_slice_free(slicer->drained.open);
-    open_slice(slicer, kernel_monotonic_ns());
+    open_slice_free(slicer->current.slice);
+    begin_slice(slicer, kernel_monotonic_ns());
     if (may_retune(slicer))
         slicer->end_ns = MIN(slicer->end_ns, slicer->start_ns + TRIAL_SLICE_NS);
 
@@ -243,12 +245,12 @@ void slicer_end(Slicer *slicer) {
     sampler_enable(slicer->sampler, false);
     if (slicer->begun)
         slicer_cut(slicer);
-    open_slice_free(slicer->drained.open);
+    open_slice_free(slicer->current.slice);
     sd_event_source_disable_unref(slicer->timer);
     sd_event_source_disable_unref(slicer->rings);
     sampler_free(slicer->sampler);
     host_facts_clear(&slicer->host);
-    g_free(slicer->drained.meters);
+    g_free(slicer->current.meters);
     g_free(slicer->meter_samples);
     g_free(slicer);
 }
@@ -258,12 +260,12 @@ const Sampler *slicer_sampler(const Slicer *slicer) {
 }
 
 uint64_t slicer_meter_samples(const Slicer *slicer, uint32_t meter) {
-    return slicer->meter_samples[meter] + slicer->drained.meters[meter].samples;
+    return slicer->meter_samples[meter] + slicer->current.meters[meter].samples;
 }
 
 uint64_t slicer_open_samples(const Slicer *slicer) {
     uint64_t samples = 0;
     for (uint32_t m = 0; m < n_meters(slicer); m++)
-        samples += slicer->drained.meters[m].samples;
+        samples += slicer->current.meters[m].samples;
     return samples;
 }

@@ -3,27 +3,14 @@
  * daemon is held up past the end of a slice, the slice lasts until it runs again. */
 #pragma once
 
-#include "daemon/collect/attribution.h"
-#include "daemon/collect/outbox.h"
+#include "kernel-interface/sampling/sampler.h"
 
-typedef struct {
-    uint64_t samples, lost, throttled;
-} Totals;
-
-/* What outlives a spell. */
-typedef struct {
-    const Config *config;
-    Attribution *attribution;
-    Outbox *outbox;
-    Totals totals; /* of closed slices */
-    uint64_t n_slices;
-} Pipeline;
-
+typedef struct Collector Collector; /* see collector.h */
 typedef struct Slicer Slicer;
 
 /* Takes the sampler, and drains it from the event loop. Until slicer_begin() there are only task
  * records. */
-Slicer *slicer_new(sd_event *loop, Pipeline *pipeline, Sampler *sampler);
+Slicer *slicer_new(Collector *collector, Sampler *sampler);
 void slicer_begin(Slicer *slicer);
 /* Stops the sampling, and closes the last slice. */
 void slicer_end(Slicer *slicer);

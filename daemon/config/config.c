@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "daemon/config/filter.h"
 #include "kernel-interface/events/events.h"
@@ -327,8 +328,8 @@ static Config *config_new(void) {
         .apps = g_ptr_array_new_with_free_func(g_free),
         .cgroups = g_ptr_array_new_with_free_func(g_free),
         .control_fd = -1,
-        .uid = (uid_t)-1,
-        .gid = (gid_t)-1,
+        .uid = geteuid(),
+        .gid = getegid(),
     };
     for (const Key *key = keys; key->name; key++)
         if (key->initial)
@@ -348,7 +349,8 @@ Config *config_load(char **argv, GError **error) {
     g_autoptr(Config) flags = config_new();
     if (!apply_flags(flags, argv, error))
         return NULL;
-    if (flags->control_fd >= 0)
+    flags->mode = flags->control_fd >= 0 ? RUN_FOR_RECORD : RUN_AS_SERVICE;
+    if (flags->mode == RUN_FOR_RECORD)
         return with_filters(g_steal_pointer(&flags));
 
     g_autoptr(Config) config = config_new();

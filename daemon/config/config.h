@@ -9,7 +9,15 @@
 
 typedef struct NameFilter NameFilter; /* see filter.h */
 
+typedef enum {
+    RUN_AS_SERVICE,
+    /* The private collector of `everprof record`, chosen by --control-fd. It has no socket, reads
+     * neither file nor environment, and ends when the peer on that descriptor does. */
+    RUN_FOR_RECORD,
+} RunMode;
+
 typedef struct {
+    RunMode mode;
     char *store, *socket;
     GArray *events; /* EventRequest; empty for the default */
     uint32_t rate_hz;
@@ -25,11 +33,10 @@ typedef struct {
     char **argv; /* borrowed */
     bool check;
     char *file; /* the configuration file that was read; or NULL */
-    /* Flags by which `everprof record` runs a private collector. With --control-fd there is no
-     * socket, neither file nor environment is read, and the daemon ends when that peer does. */
-    int control_fd; /* or -1 */
-    pid_t follow;   /* sample this process and its descendants from its next exec; or 0 */
-    uid_t uid;      /* --owner=UID:GID, who owns the store and runs the collector; or -1 */
+    /* Flags that `everprof record` passes. */
+    int control_fd;
+    pid_t follow; /* sample this process and its descendants from its next exec; or 0 */
+    uid_t uid;    /* --owner=UID:GID, who owns the store and runs the collector */
     gid_t gid;
 } Config;
 

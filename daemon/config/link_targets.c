@@ -3,6 +3,8 @@
 #include <glob.h>
 #include <stdlib.h>
 
+#include "kernel-interface/kernel.h"
+
 #define WILDCARDS "*?["
 #define TARGETS_MAX 256 /* of one glob */
 #define PATIENCE_US (250 * G_TIME_SPAN_MILLISECOND)
@@ -123,13 +125,13 @@ static bool add_new(GPtrArray *known, const GPtrArray *found) {
 }
 
 bool link_targets_refresh(LinkTargets *self) {
-    gint64 start_us = g_get_monotonic_time();
+    gint64 start_us = kernel_timer_us();
     g_autoptr(GPtrArray) found = NULL;
     if (self->answers) {
         found = g_async_queue_try_pop(self->answers);
     } else if (start_us >= self->due_us) {
         found = look_in_thread(self);
-        gint64 cost_us = g_get_monotonic_time() - start_us;
+        gint64 cost_us = kernel_timer_us() - start_us;
         self->due_us =
             start_us + CLAMP(cost_us * INTERVAL_PER_COST, LEAST_INTERVAL_US, G_TIME_SPAN_SECOND);
     }

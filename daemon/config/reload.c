@@ -20,7 +20,7 @@ static void keep_filter(bool is_same, NameFilter **filter, NameFilter *present) 
 }
 
 Config *reload_read(const Config *present, GPtrArray *need_restart, GError **error) {
-    if (!present->argv) {
+    if (present->mode == RUN_FOR_RECORD) {
         error_set(error, ERROR_UNSUPPORTED, "a private collector has no configuration to reread");
         return NULL;
     }

@@ -26,7 +26,7 @@ typedef struct {
 struct Connection {
     Control *control;
     int fd;
-    sd_event_source *code;
+    sd_event_source *event_source;
     uid_t uid;
     Rights rights;
     bool adopted;
@@ -54,7 +54,7 @@ static void connection_free(void *data) {
         connection->pending->connection = NULL;
     if (connection->output->len > 0)
         varlink_send(connection->fd, connection->output);
-    sd_event_source_disable_unref(connection->code);
+    sd_event_source_disable_unref(connection->event_source);
     fd_clear(&connection->fd);
     g_byte_array_unref(connection->input);
     g_byte_array_unref(connection->output);
@@ -70,8 +70,8 @@ static void connection_close(Connection *connection) {
 }
 
 static void connection_await(Connection *connection, uint32_t events) {
-    sd_event_source_set_io_events(connection->code, events);
-    sd_event_source_set_enabled(connection->code, SD_EVENT_ON);
+    sd_event_source_set_io_events(connection->event_source, events);
+    sd_event_source_set_enabled(connection->event_source, SD_EVENT_ON);
 }
 
 /* Replies to a client that has left are dropped; the requests that it sent still count. */
@@ -124,7 +124,7 @@ static void connection_dispatch(Connection *connection, json_object *request) {
         pending_call_finish(pending);
         return;
     }
-    sd_event_source_set_enabled(connection->code, SD_EVENT_OFF);
+    sd_event_source_set_enabled(connection->event_source, SD_EVENT_OFF);
     connection->control->handlers.call(&pending->call, connection->control->data);
 }
 
@@ -166,16 +166,16 @@ static Connection *connection_new(Control *control, int fd) {
     return connection;
 }
 
-static bool watch(Control *control, sd_event_source **code, int fd, sd_event_io_handler_t handler,
-                  void *data, GError **error) {
-    int result = sd_event_add_io(control->loop, code, fd, EPOLLIN, handler, data);
+static bool watch(Control *control, sd_event_source **event_source, int fd,
+                  sd_event_io_handler_t handler, void *data, GError **error) {
+    int result = sd_event_add_io(control->loop, event_source, fd, EPOLLIN, handler, data);
     return result >= 0 ||
            FAIL(error, ERROR_FAILED, "cannot watch a control socket: %s", g_strerror(-result));
 }
 
 /* Takes the connection. */
 static bool connection_add(Connection *connection, GError **error) {
-    if (!watch(connection->control, &connection->code, connection->fd, on_ready, connection,
+    if (!watch(connection->control, &connection->event_source, connection->fd, on_ready, connection,
                error)) {
         connection_free(connection);
         return false;

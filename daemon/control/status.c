@@ -1,6 +1,5 @@
 #include "daemon/control/status.h"
 
-#include <time.h>
 #include <unistd.h>
 
 #include "daemon/config/filter.h"
@@ -51,22 +50,14 @@ static json_object *events_value(const Slicer *slicer) {
 }
 
 /* /proc counts in ticks, which is too coarse for all but the children that have ended. */
-static uint64_t cpu_time_ns(pid_t pid) {
-    clockid_t clock;
-    struct timespec time;
-    if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &time) < 0)
-        return 0;
-    return (uint64_t)time.tv_sec * NS_PER_SECOND + (uint64_t)time.tv_nsec;
-}
-
 static void add_own_cost(json_object *report, const Collector *collector, const Broker *broker) {
     g_autoptr(GArray) pids = g_array_new(FALSE, FALSE, sizeof(pid_t));
     g_array_append_vals(pids, (pid_t[]){getpid(), broker->pid}, 2);
-    pool_list_processes(collector->pool, pids);
+    workers_list_processes(collector->workers, pids);
     uint64_t cpu_ns = 0, memory_bytes = 0;
     for (guint i = 0; i < pids->len; i++) {
         ProcessCost cost = procfs_read_cost(g_array_index(pids, pid_t, i));
-        cpu_ns += cpu_time_ns(g_array_index(pids, pid_t, i)) + cost.children_cpu_ns;
+        cpu_ns += kernel_cpu_time_ns(g_array_index(pids, pid_t, i)) + cost.children_cpu_ns;
         memory_bytes += cost.resident_bytes;
     }
     uint64_t ring_bytes =
@@ -106,19 +97,19 @@ static void add_refusals(json_object *notices, const RetentionStatus *store) {
             json_object_array_add(notices, text_value(refusals[i].text));
 }
 
-static void add_repairs(json_object *notices, const MenderStatus *mended) {
+static void add_repairs(json_object *notices, const RepairStatus *repairs) {
     g_autofree char *removed = g_strdup_printf(
         "%" G_GUINT64_FORMAT " samples were removed from the store, and are counted as lost; to "
         "free disk space, lower max-size or run `everprof reset`",
-        mended->removed);
+        repairs->removed);
     const char *texts[] = {
-        mended->has_moved ? "the store was removed, moved or replaced, and goes on at its path"
-                          : NULL,
-        mended->has_put_back_journal
+        repairs->has_moved ? "the store was removed, moved or replaced, and goes on at its path"
+                           : NULL,
+        repairs->has_put_back_journal
             ? "the journal was removed from the store, and has been put back"
             : NULL,
-        mended->removed ? removed : NULL,
-        mended->has_lost_names
+        repairs->removed ? removed : NULL,
+        repairs->has_lost_names
             ? "the names of some images were missing from the store, and are saved again where "
               "their files are still there; `everprof check` lists the others"
             : NULL,
@@ -132,12 +123,12 @@ json_object *status_reply(Collector *collector, const Broker *broker, uint64_t s
     Slicer *slicer = collector->slicer;
     if (slicer)
         slicer_drain(slicer);
-    const Config *config = collector->pipeline.config;
-    const Totals *totals = &collector->pipeline.totals;
+    const Config *config = collector->config;
+    const Totals *totals = &collector->totals;
     StoreThreadStatus store_thread = store_thread_status(collector->store_thread);
     RetentionStatus store = store_thread.store;
     g_autofree char *problem = store_thread.problem;
-    if (!problem && pool_store_is_stalled(collector->pool))
+    if (!problem && workers_store_is_stalled(collector->workers))
         problem = g_strdup("the store's disk is stalled; samples and names wait for it");
 
     json_object *report = json_object_new_object();
@@ -168,7 +159,7 @@ json_object *status_reply(Collector *collector, const Broker *broker, uint64_t s
     for (guint i = 0; i < unmatched->len; i++)
         json_object_array_add(notices, text_value(unmatched->pdata[i]));
     add_refusals(notices, &store);
-    add_repairs(notices, &store_thread.mended);
+    add_repairs(notices, &store_thread.repairs);
     json_object_object_add(report, "notices", notices);
 
     json_object *reply = json_object_new_object();

@@ -17,10 +17,8 @@ typedef struct {
 
 struct BinaryCopier {
     const Config *config;
-    Pool *pool;
+    Workers *workers;
     Processes *processes;
-    void (*progress)(void *data);
-    void *data;
     GHashTable *candidates;
 };
 
@@ -31,9 +29,8 @@ static void on_kept(const JobResult *result, GBytes *bytes, void *data) {
     Candidate *candidate = g_hash_table_lookup(copier->candidates, &keeping->code->id);
     if (candidate && result->outcome == JOB_FAILED)
         candidate->next_try = 2 * candidate->samples;
-    keeping->code->jobs--;
+    keeping->code->check.jobs--;
     mapped_code_unref(keeping->code);
-    copier->progress(copier->data);
 }
 
 void binary_copier_count(BinaryCopier *copier, MappedCode *code, uint32_t samples) {
@@ -57,19 +54,18 @@ void binary_copier_count(BinaryCopier *copier, MappedCode *code, uint32_t sample
     job->file.quota_bytes = copier->config->max_bytes / 4;
     Keeping *keeping = g_new(Keeping, 1);
     *keeping = (Keeping){copier, mapped_code_ref(code)};
-    code->jobs++;
-    pool_submit(copier->pool, job, URGENT, on_kept, keeping);
+    code->check.jobs++;
+    workers_submit(copier->workers, job, URGENT, on_kept, keeping);
 }
 
 void binary_copier_forget(BinaryCopier *copier, const ImageId *id) {
     g_hash_table_remove(copier->candidates, id);
 }
 
-BinaryCopier *binary_copier_new(const Config *config, Pool *pool, Processes *processes,
-                                void (*progress)(void *data), void *data) {
+BinaryCopier *binary_copier_new(const Config *config, Workers *workers, Processes *processes) {
     GHashTable *candidates = g_hash_table_new_full(image_id_hash, image_id_equal, NULL, g_free);
     BinaryCopier *copier = g_new(BinaryCopier, 1);
-    *copier = (BinaryCopier){config, pool, processes, progress, data, candidates};
+    *copier = (BinaryCopier){config, workers, processes, candidates};
     return copier;
 }
 

@@ -10,9 +10,8 @@
 
 typedef struct BinaryCopier BinaryCopier;
 
-/* `progress` is called whenever a source may have no more jobs. Free the pool first. */
-BinaryCopier *binary_copier_new(const Config *config, Pool *pool, Processes *processes,
-                                void (*progress)(void *data), void *data);
+/* Free the workers before this. */
+BinaryCopier *binary_copier_new(const Config *config, Workers *workers, Processes *processes);
 void binary_copier_free(BinaryCopier *copier);
 
 /* Adds samples of a source that is settled. */

@@ -23,31 +23,30 @@ typedef struct {
 typedef struct {
     FileKey key;
     FileNamer *namer;
-    FileIdentity identity; /* as of `checked_ns` */
-    uint64_t checked_ns;   /* 0 if it never was */
-    uint64_t opened_ns;    /* a moment later, when the look had it open */
-    int watch;             /* since then; or 0 */
-    MountFacts mount;      /* on which it was found then */
-    uint64_t mounted_ns;   /* that mount has been there since this time at least */
-    WatchCheck *vouched;   /* in the open slice; or NULL */
-    bool refused;          /* it was no ELF file then */
-    GQueue waiters;        /* MappedCode *; a job is running for the first */
-    bool asked_live;       /* that job has a live thread to go through */
+    FileIdentity identity;   /* as of `checked_ns` */
+    uint64_t checked_ns;     /* 0 if it never was */
+    uint64_t opened_ns;      /* a moment later, when the look had it open */
+    int watch;               /* since then; or 0 */
+    MountFacts mount;        /* on which it was found then */
+    uint64_t mounted_ns;     /* that mount has been there since this time at least */
+    WatchCheck *watch_check; /* in the open slice; or NULL */
+    bool refused;            /* it was no ELF file then */
+    GQueue waiters;          /* MappedCode *; a job is running for the first */
+    bool asked_live;         /* that job has a live thread to go through */
 } File;
 
 struct FileNamer {
     const Config *config;
-    Pool *pool;
+    Workers *workers;
     Processes *processes;
+    HeldImages *held_images;
     Watches *watches;
     Mounts *mounts;
-    void (*progress)(void *data);
-    void *data;
     BinaryCopier *copier;
     GHashTable *files;
-    GPtrArray *touched;    /* the sources that have fresh samples */
-    GPtrArray *vouching;   /* the files that may have a WatchCheck */
-    uint64_t closed_stamp; /* of the last slice to close */
+    GPtrArray *touched;     /* the sources that have fresh samples */
+    GPtrArray *unconfirmed; /* the files that may have a WatchCheck */
+    uint64_t closed_stamp;  /* of the last slice to close */
 };
 
 static guint key_hash(gconstpointer key) {
@@ -61,27 +60,26 @@ static gboolean key_equal(gconstpointer a, gconstpointer b) {
 static void file_free(void *data) {
     File *file = data;
     g_ref_string_release(file->key.path);
-    watch_check_free(file->vouched);
+    watch_check_free(file->watch_check);
     g_free(file);
 }
 
-FileNamer *file_namer_new(const Config *config, Pool *pool, Processes *processes,
-                          void (*progress)(void *data), void *data) {
+FileNamer *file_namer_new(const Config *config, Workers *workers, Processes *processes,
+                          HeldImages *held_images) {
     FileNamer *namer = g_new(FileNamer, 1);
     *namer = (FileNamer){
         .config = config,
-        .pool = pool,
+        .workers = workers,
         .processes = processes,
+        .held_images = held_images,
         .watches = watches_new(),
-        .progress = progress,
-        .data = data,
         .files = g_hash_table_new_full(key_hash, key_equal, NULL, file_free),
-        .copier = binary_copier_new(config, pool, processes, progress, data),
+        .copier = binary_copier_new(config, workers, processes),
         .touched = g_ptr_array_new_with_free_func((GDestroyNotify)mapped_code_unref),
-        .vouching = g_ptr_array_new(),
+        .unconfirmed = g_ptr_array_new(),
     };
     namer->mounts = mounts_new(namer->watches);
-    pool_share_watches(pool, watches_fd(namer->watches));
+    workers_share_watches(workers, watches_fd(namer->watches));
     return namer;
 }
 
@@ -90,7 +88,7 @@ void file_namer_free(FileNamer *namer) {
         return;
     mounts_free(namer->mounts);
     watches_free(namer->watches);
-    g_ptr_array_unref(namer->vouching);
+    g_ptr_array_unref(namer->unconfirmed);
     g_hash_table_unref(namer->files);
     binary_copier_free(namer->copier);
     g_ptr_array_unref(namer->touched);
@@ -104,42 +102,42 @@ void file_namer_keep_again(FileNamer *namer, const ImageId *id) {
 /* A time in the future comes from a clock that was set back, or another machine's, and is no sign
  * of a change. */
 static bool is_before_mapping(int64_t file_time_ns, const MappedCode *code) {
-    int64_t wall_ns = kernel_wall_ns();
-    int64_t mapped_ns = wall_ns - (int64_t)(kernel_monotonic_ns() - code->mapped_ns);
-    return file_time_ns <= mapped_ns || file_time_ns > wall_ns + (int64_t)NS_PER_SECOND;
+    return file_time_ns <= mapped_code_wall_ns(code) ||
+           file_time_ns > kernel_wall_ns() + (int64_t)NS_PER_SECOND;
 }
 
 /* Has the next flush take it up again, as a source of another File. */
 static void seek_in_archive(FileNamer *namer, MappedCode *code, uint32_t samples) {
-    code->in_archive = true;
-    code->state = MAPPED_CODE_UNCHECKED;
-    code->tried_stamp = 0;
-    if (code->fresh_samples == 0)
+    code->check.in_archive = true;
+    code->check.state = MAPPED_CODE_UNCHECKED;
+    code->check.tried_stamp = 0;
+    if (code->check.fresh_samples == 0)
         g_ptr_array_add(namer->touched, mapped_code_ref(code));
-    code->fresh_samples += MAX(samples, 1);
+    code->check.fresh_samples += MAX(samples, 1);
 }
 
-static void accept_source(File *file, MappedCode *code, uint32_t samples) {
-    if (!code->in_archive && code->offset > 0 && code->offset >= file->identity.code_end) {
+static void accept_code(File *file, MappedCode *code, uint32_t samples) {
+    if (!code->check.in_archive && code->mapping.offset > 0 &&
+        code->mapping.offset >= file->identity.code_end) {
         seek_in_archive(file->namer, code, samples);
         return;
     }
-    code->state = MAPPED_CODE_SETTLED;
-    code->vouched_stamp = 0;
+    code->check.state = MAPPED_CODE_SETTLED;
+    code->check.unconfirmed_stamp = 0;
     if (file->refused) {
         if (g_str_has_prefix(code->path, "/memfd:"))
             mapped_code_become(code, LABEL_ANONYMOUS);
         return;
     }
-    mapped_code_identify(code, IMAGE_FILE, &file->identity.id);
+    mapped_code_identify(code, IMAGE_FILE, &file->identity.id, file->namer->held_images);
     code->base = file->identity.base;
     code->has_dwarf = file->identity.has_dwarf;
     binary_copier_count(file->namer->copier, code, samples);
 }
 
-static void reject_source(MappedCode *code) {
-    code->state = MAPPED_CODE_UNCHECKED;
-    if (code->doubted)
+static void reject_code(MappedCode *code) {
+    code->check.state = MAPPED_CODE_UNCHECKED;
+    if (code->check.doubted)
         mapped_code_become(code, NULL);
 }
 
@@ -149,69 +147,70 @@ static bool is_leased(const File *file) {
 }
 
 /* Whether the source was mapped after the last look, from a file that has not changed since. */
-static bool is_vouched_for(const File *file, const MappedCode *code) {
-    return file->watch && !code->doubted && code->mapped_ns > file->checked_ns && is_leased(file) &&
-           code->wanted_stamp > file->namer->closed_stamp &&
+static bool is_unchanged_by_watch(const File *file, const MappedCode *code) {
+    return file->watch && !code->check.doubted && code->mapping.time_ns > file->checked_ns &&
+           is_leased(file) && code->check.wanted_stamp > file->namer->closed_stamp &&
            is_before_mapping(file->identity.stamp.changed_ns, code) &&
-           watches_vouch(file->namer->watches, file->watch, file->checked_ns, code->mapped_ns);
+           watches_show_unchanged(file->namer->watches, file->watch, file->checked_ns,
+                                  code->mapping.time_ns);
 }
 
-static void accept_vouched(File *file, MappedCode *code, uint32_t samples) {
-    accept_source(file, code, samples);
+static void accept_by_watch(File *file, MappedCode *code, uint32_t samples) {
+    accept_code(file, code, samples);
     if (code->kind != IMAGE_FILE)
         return;
     FileNamer *namer = file->namer;
-    if (!file->vouched) {
-        WatchCheckParts parts = {namer->pool, namer->processes, namer->watches, namer->progress,
-                                 namer->data};
-        file->vouched = watch_check_new(&parts, &file->identity, file->watch);
-        g_ptr_array_add(namer->vouching, file);
+    if (!file->watch_check) {
+        WatchCheckParts parts = {namer->workers, namer->processes, namer->watches};
+        file->watch_check = watch_check_new(&parts, &file->identity, file->watch);
+        g_ptr_array_add(namer->unconfirmed, file);
     }
-    watch_check_add(file->vouched, code);
+    watch_check_add(file->watch_check, code);
 }
 
 void file_namer_close_slice(FileNamer *namer, uint64_t slice_stamp) {
     namer->closed_stamp = slice_stamp;
-    for (guint i = 0; i < namer->vouching->len; i++)
-        watch_check_confirm(g_steal_pointer(&((File *)namer->vouching->pdata[i])->vouched));
-    g_ptr_array_set_size(namer->vouching, 0);
+    for (guint i = 0; i < namer->unconfirmed->len; i++)
+        watch_check_confirm(g_steal_pointer(&((File *)namer->unconfirmed->pdata[i])->watch_check));
+    g_ptr_array_set_size(namer->unconfirmed, 0);
 }
 
 /* Two file systems never have one device at the same time, but two subvolumes do. */
 static bool is_on_same_mount(const File *file, const MappedCode *code) {
     return file->mounted_ns <=
-           MAX(code->mapped_ns, file->mount.has_subvolumes ? 0 : code->sampled_ns);
+           MAX(code->mapping.time_ns, file->mount.has_subvolumes ? 0 : code->use.sampled_ns);
 }
 
 /* Whether the last look at the file settles the source, one way or the other. */
 static bool settle_from_memory(File *file, MappedCode *code, uint32_t samples) {
     bool live = mapped_code_live_thread(file->namer->processes, code) != 0;
-    if (code->doubted && !live) {
-        reject_source(code);
+    if (code->check.doubted && !live) {
+        reject_code(code);
         return true;
     }
-    if (is_vouched_for(file, code)) {
-        accept_vouched(file, code, samples);
+    if (is_unchanged_by_watch(file, code)) {
+        accept_by_watch(file, code, samples);
         return true;
     }
     if (!file->refused && !is_leased(file))
         return false;
     /* The subvolumes of a btrfs share a device and repeat inode numbers, and so may the layers of
      * an overlay. On such devices a process that can be asked is asked. */
-    if (code->doubted || code->mapped_ns > file->checked_ns || (live && major(code->device) == 0))
+    if (code->check.doubted || code->mapping.time_ns > file->checked_ns ||
+        (live && major(code->mapping.device) == 0))
         return false;
     if (file->refused ||
         (is_before_mapping(file->identity.stamp.changed_ns, code) && is_on_same_mount(file, code)))
-        accept_source(file, code, samples);
+        accept_code(file, code, samples);
     else if (!live)
-        reject_source(code);
+        reject_code(code);
     else
         return false;
     return true;
 }
 
 static void end_waiting(MappedCode *code) {
-    code->jobs--;
+    code->check.jobs--;
     mapped_code_unref(code);
 }
 
@@ -235,7 +234,7 @@ static void ask(File *file) {
     job->file.mapped.mount_is_new =
         !file->checked_ns || !mounts_is_watched(file->namer->mounts, &file->mount);
     job->file.unwind_data = file->namer->config->stacks != STACKS_NONE;
-    pool_submit(file->namer->pool, job, URGENT, on_identified, file);
+    workers_submit(file->namer->workers, job, URGENT, on_identified, file);
 }
 
 static bool came_through_mapping(const File *file, const JobResult *result,
@@ -254,10 +253,10 @@ static void settle_asked(File *file, const JobResult *result, MappedCode *code) 
     bool unchanged = is_before_mapping(stamp->changed_ns, code) ||
                      (same_mapping && is_before_mapping(stamp->modified_ns, code));
     if (result->outcome != JOB_FAILED && unchanged && is_on_same_mount(file, code) &&
-        (through_process || !code->doubted))
-        accept_source(file, code, code->waiting_samples);
+        (through_process || !code->check.doubted))
+        accept_code(file, code, code->check.waiting_samples);
     else
-        reject_source(code);
+        reject_code(code);
 }
 
 /* `hopeless` says that the file cannot be reached by its path. */
@@ -268,8 +267,8 @@ static void settle_waiters(File *file, bool hopeless) {
         next = link->next;
         MappedCode *code = link->data;
         if (hopeless && !mapped_code_live_thread(file->namer->processes, code)) {
-            reject_source(code);
-        } else if (!settle_from_memory(file, code, code->waiting_samples)) {
+            reject_code(code);
+        } else if (!settle_from_memory(file, code, code->check.waiting_samples)) {
             n_passed++;
             continue;
         }
@@ -283,7 +282,7 @@ static bool take_look(File *file, const JobResult *result) {
     const MappedCode *asked = g_queue_peek_head(&file->waiters);
     file->mount = result->file.origin.mount;
     if (came_through_mapping(file, result, asked))
-        file->mount.since_ns = MIN(file->mount.since_ns, asked->mapped_ns);
+        file->mount.since_ns = MIN(file->mount.since_ns, asked->mapping.time_ns);
     file->mounted_ns =
         mounts_note(file->namer->mounts, &file->mount, result->file.watch, result->file.opened_ns);
     if (result->file.by_stamp && file->mounted_ns > file->opened_ns) {
@@ -296,9 +295,9 @@ static bool take_look(File *file, const JobResult *result) {
     file->identity = file->refused ? (FileIdentity){0} : result->file.identity;
     file->checked_ns = result->file.checked_ns;
     int watch = !file->refused && result->file.shows_changes ? result->file.watch : 0;
-    if (file->vouched && watch != file->watch) {
-        g_ptr_array_remove_fast(file->namer->vouching, file);
-        watch_check_confirm(g_steal_pointer(&file->vouched));
+    if (file->watch_check && watch != file->watch) {
+        g_ptr_array_remove_fast(file->namer->unconfirmed, file);
+        watch_check_confirm(g_steal_pointer(&file->watch_check));
     }
     file->watch = watch;
     /* Other content under one stamp was written through a mapping, at a time that nothing tells. */
@@ -325,12 +324,11 @@ static void on_identified(const JobResult *result, GBytes *bytes, void *data) {
     settle_waiters(file, result->outcome == JOB_FAILED && !file->asked_live);
     if (file->waiters.length > 0)
         ask(file);
-    file->namer->progress(file->namer->data);
 }
 
 static gboolean is_unused(void *key, void *file, void *data) {
     (void)key, (void)data;
-    return ((File *)file)->waiters.length == 0 && !((File *)file)->vouched;
+    return ((File *)file)->waiters.length == 0 && !((File *)file)->watch_check;
 }
 
 void file_namer_forget(FileNamer *namer) {
@@ -338,8 +336,8 @@ void file_namer_forget(FileNamer *namer) {
 }
 
 static File *file_of(FileNamer *namer, const MappedCode *code) {
-    FileKey key = {code->device, code->inode, code->mount_namespace,
-                   code->in_archive ? code->offset : 0, code->path};
+    FileKey key = {code->mapping.device, code->mapping.inode, code->mapping.mount_namespace,
+                   code->check.in_archive ? code->mapping.offset : 0, code->path};
     File *file = g_hash_table_lookup(namer->files, &key);
     if (file)
         return file;
@@ -353,45 +351,45 @@ static File *file_of(FileNamer *namer, const MappedCode *code) {
 }
 
 static void note(FileNamer *namer, MappedCode *code, uint32_t samples) {
-    bool may_check = code->tried_stamp < code->wanted_stamp;
-    code->tried_stamp = code->wanted_stamp;
-    if (code->state == MAPPED_CODE_SETTLED) {
+    bool may_check = code->check.tried_stamp < code->check.wanted_stamp;
+    code->check.tried_stamp = code->check.wanted_stamp;
+    if (code->check.state == MAPPED_CODE_SETTLED) {
         binary_copier_count(namer->copier, code, samples);
         return;
     }
-    if (code->state == MAPPED_CODE_CHECKING) {
-        code->waiting_samples += samples;
+    if (code->check.state == MAPPED_CODE_CHECKING) {
+        code->check.waiting_samples += samples;
         return;
     }
     File *file = file_of(namer, code);
     if (!may_check || settle_from_memory(file, code, samples))
         return;
 
-    code->waiting_samples = samples;
-    code->state = MAPPED_CODE_CHECKING;
-    code->jobs++;
+    code->check.waiting_samples = samples;
+    code->check.state = MAPPED_CODE_CHECKING;
+    code->check.jobs++;
     g_queue_push_tail(&file->waiters, mapped_code_ref(code));
     if (file->waiters.length == 1)
         ask(file);
 }
 
 void file_namer_touch(FileNamer *namer, MappedCode *code, pid_t pid, uint64_t slice_stamp) {
-    code->pid = pid;
-    code->wanted_stamp = MAX(code->wanted_stamp, slice_stamp);
-    if (code->fresh_samples++ > 0)
+    code->use.pid = pid;
+    code->check.wanted_stamp = MAX(code->check.wanted_stamp, slice_stamp);
+    if (code->check.fresh_samples++ > 0)
         return;
     g_ptr_array_add(namer->touched, mapped_code_ref(code));
     /* At once if it can be, so that the sample's stack need not be set aside. */
-    File *file = code->state == MAPPED_CODE_UNCHECKED ? file_of(namer, code) : NULL;
-    if (file && is_vouched_for(file, code))
-        accept_vouched(file, code, 0);
+    File *file = code->check.state == MAPPED_CODE_UNCHECKED ? file_of(namer, code) : NULL;
+    if (file && is_unchanged_by_watch(file, code))
+        accept_by_watch(file, code, 0);
 }
 
 void file_namer_flush(FileNamer *namer) {
     for (guint i = 0; i < namer->touched->len; i++) {
         MappedCode *code = namer->touched->pdata[i];
-        uint32_t samples = code->fresh_samples;
-        code->fresh_samples = 0;
+        uint32_t samples = code->check.fresh_samples;
+        code->check.fresh_samples = 0;
         note(namer, code, samples);
     }
     g_ptr_array_set_size(namer->touched, 0);

@@ -14,9 +14,9 @@
 
 typedef struct FileNamer FileNamer;
 
-/* `progress` is called whenever a source may have no more jobs. Free the pool first. */
-FileNamer *file_namer_new(const Config *config, Pool *pool, Processes *processes,
-                          void (*progress)(void *data), void *data);
+/* Free the workers before this. */
+FileNamer *file_namer_new(const Config *config, Workers *workers, Processes *processes,
+                          HeldImages *held_images);
 void file_namer_free(FileNamer *namer);
 
 /* Notes that a sample of that process, in the slice with that stamp, has met a file's source. */

@@ -1,7 +1,6 @@
 #include "daemon/naming/index_restorer.h"
 
 #include "daemon/naming/file_jobs.h"
-#include "kernel-interface/kernel.h"
 
 #define TRY_AGAIN_US (2 * G_TIME_SPAN_SECOND)
 
@@ -49,7 +48,7 @@ void index_restorer_free(IndexRestorer *restorer) {
     g_free(restorer);
 }
 
-static void note_source(IndexRestorer *restorer, const MappedCode *code) {
+static void note_code(IndexRestorer *restorer, const MappedCode *code) {
     Place *place = g_hash_table_lookup(restorer->places, &code->id);
     if (place) {
         g_queue_unlink(&restorer->recent, &place->link);
@@ -59,28 +58,28 @@ static void note_source(IndexRestorer *restorer, const MappedCode *code) {
         g_hash_table_insert(restorer->places, &place->id, place);
     }
     g_queue_push_head_link(&restorer->recent, &place->link);
-    if (!place->mapping || place->mapping->pid != code->pid ||
-        place->mapping->mapped_ns != code->mapped_ns) {
+    if (!place->mapping || place->mapping->use.pid != code->use.pid ||
+        place->mapping->mapping.time_ns != code->mapping.time_ns) {
         mapped_code_unref(place->mapping);
-        place->mapping = mapped_code_new_doubted(code, code->pid, code->mapped_ns);
-        place->mapping->in_archive = code->in_archive;
+        place->mapping = mapped_code_new_doubted(code, code->use.pid, code->mapping.time_ns);
+        place->mapping->check.in_archive = code->check.in_archive;
     }
     if (restorer->recent.length > RESTORABLE_IMAGES_MAX)
         g_hash_table_remove(restorer->places,
                             &((Place *)g_queue_pop_tail_link(&restorer->recent)->data)->id);
 }
 
-void index_restorer_note(IndexRestorer *restorer, const GPtrArray *codes) {
-    for (guint i = 0; i < codes->len; i++)
-        if (((const MappedCode *)codes->pdata[i])->kind == IMAGE_FILE)
-            note_source(restorer, codes->pdata[i]);
+void index_restorer_note(IndexRestorer *restorer, const GPtrArray *code_list) {
+    for (guint i = 0; i < code_list->len; i++)
+        if (((const MappedCode *)code_list->pdata[i])->kind == IMAGE_FILE)
+            note_code(restorer, code_list->pdata[i]);
 }
 
 /* The source itself while its process has it mapped, since the file may have no path any more. */
-static const MappedCode *best_source(const IndexRestorer *restorer, const Place *place) {
-    const Process *process = processes_find(restorer->parts.processes, place->mapping->pid);
+static const MappedCode *best_code(const IndexRestorer *restorer, const Place *place) {
+    const Process *process = processes_find(restorer->parts.processes, place->mapping->use.pid);
     const Mapping *mapping =
-        process ? address_space_find(process->space, place->mapping->start) : NULL;
+        process ? address_space_find(process->space, place->mapping->mapping.start) : NULL;
     return mapping && mapping->code->kind == IMAGE_FILE &&
                    image_id_equal(&mapping->code->id, &place->id)
                ? mapping->code
@@ -97,16 +96,15 @@ static void try_first(Line *line) {
         g_free(g_queue_pop_head(&line->ids));
     if (!place)
         return;
-    const MappedCode *code = best_source(line->restorer, place);
+    const MappedCode *code = best_code(line->restorer, place);
     g_autofree Job *job = file_job_new(parts->processes, JOB_RESTORE, code);
     job->file.known.id = place->id;
     job->file.unwind_data = parts->config->stacks == STACKS_UNWIND;
-    job->file.mapped_wall_ns =
-        kernel_wall_ns() - (int64_t)(kernel_monotonic_ns() - code->mapped_ns);
+    job->file.mapped_wall_ns = mapped_code_wall_ns(code);
     if (line->delay_us)
-        pool_submit_later(parts->pool, job, line->delay_us, on_tried, line);
+        workers_submit_later(parts->workers, job, line->delay_us, on_tried, line);
     else
-        pool_submit(parts->pool, job, BACKGROUND, on_tried, line);
+        workers_submit(parts->workers, job, BACKGROUND, on_tried, line);
 }
 
 static void join(Line *line, const ImageId *id) {
@@ -130,21 +128,11 @@ static void on_tried(const JobResult *result, G_GNUC_UNUSED GBytes *bytes, void 
         place->is_wanted = false;
     if (result->outcome == JOB_DONE && result->file.is_new)
         file_namer_keep_again(restorer->parts.files, id);
-    restorer->parts.progress(restorer->parts.data);
 }
 
-static void on_kernel_saved(G_GNUC_UNUSED const JobResult *result, G_GNUC_UNUSED GBytes *bytes,
-                            void *data) {
-    IndexRestorer *restorer = data;
-    restorer->saving_kernel = false;
-    restorer->parts.progress(restorer->parts.data);
-}
-
-static void on_modules_saved(G_GNUC_UNUSED const JobResult *result, G_GNUC_UNUSED GBytes *bytes,
-                             void *data) {
-    IndexRestorer *restorer = data;
-    restorer->saving_modules = false;
-    restorer->parts.progress(restorer->parts.data);
+static void on_saved(G_GNUC_UNUSED const JobResult *result, G_GNUC_UNUSED GBytes *bytes,
+                     void *is_saving) {
+    *(bool *)is_saving = false;
 }
 
 void index_restorer_restore(IndexRestorer *restorer, const MissingNames *image) {
@@ -161,11 +149,12 @@ void index_restorer_restore(IndexRestorer *restorer, const MissingNames *image) 
         job->type = JOB_KERNEL_CODE;
         job->code.kernel_id = parts->kernel->text->id;
         job->code.n_granules = JOB_ADDRESSES_MAX + 1;
-        pool_submit(parts->pool, job, BACKGROUND, on_modules_saved, restorer);
+        workers_submit(parts->workers, job, BACKGROUND, on_saved, &restorer->saving_modules);
     } else if ((image->kind == IMAGE_KERNEL || image->kind == IMAGE_VDSO) &&
                !restorer->saving_kernel) {
         restorer->saving_kernel = true;
-        pool_submit(parts->pool, &(Job){.type = JOB_KERNEL}, BACKGROUND, on_kernel_saved, restorer);
+        workers_submit(parts->workers, &(Job){.type = JOB_KERNEL}, BACKGROUND, on_saved,
+                       &restorer->saving_kernel);
     }
 }
 

@@ -17,22 +17,20 @@
 
 typedef struct {
     const Config *config;
-    Pool *pool;
+    Workers *workers;
     Processes *processes;
     const KernelMap *kernel;
     FileNamer *files;
     JitNamer *jit;
-    void (*progress)(void *data); /* called when it may no longer be busy */
-    void *data;
 } RestorerParts;
 
 typedef struct IndexRestorer IndexRestorer;
 
 IndexRestorer *index_restorer_new(const RestorerParts *parts);
-void index_restorer_free(IndexRestorer *restorer); /* after the pool */
+void index_restorer_free(IndexRestorer *restorer); /* after the workers */
 
 /* Remembers where the files of a slice's sources are. */
-void index_restorer_note(IndexRestorer *restorer, const GPtrArray *codes);
+void index_restorer_note(IndexRestorer *restorer, const GPtrArray *code_list);
 void index_restorer_restore(IndexRestorer *restorer, const MissingNames *image);
 /* Whether any image has yet to have its first try. */
 bool index_restorer_is_busy(const IndexRestorer *restorer);

@@ -41,10 +41,9 @@ typedef struct {
 
 struct JitNamer {
     const Config *config;
-    Pool *pool;
+    Workers *workers;
     Processes *processes;
-    void (*progress)(void *data);
-    void *data;
+    HeldImages *held_images;
     GHashTable *jits; /* by source */
     size_t n_unnamed;
     uint64_t keeps_replaced_until_ns;
@@ -60,11 +59,11 @@ static void jit_free(void *data) {
     g_free(jit);
 }
 
-JitNamer *jit_namer_new(const Config *config, Pool *pool, Processes *processes,
-                        void (*progress)(void *data), void *data) {
+JitNamer *jit_namer_new(const Config *config, Workers *workers, Processes *processes,
+                        HeldImages *held_images) {
     JitNamer *namer = g_new(JitNamer, 1);
-    *namer = (JitNamer){config,   pool, processes,
-                        progress, data, .jits = g_hash_table_new_full(NULL, NULL, NULL, jit_free)};
+    *namer = (JitNamer){config, workers, processes, held_images,
+                        .jits = g_hash_table_new_full(NULL, NULL, NULL, jit_free)};
     return namer;
 }
 
@@ -76,17 +75,17 @@ void jit_namer_free(JitNamer *namer) {
 }
 
 static const Process *process_of(const Jit *jit) {
-    const Process *process = processes_find(jit->namer->processes, jit->code->pid);
-    return process && process->generated == jit->code ? process : NULL;
+    return processes_find_by_code(jit->namer->processes, jit->code);
 }
 
-static void become_image(MappedCode *code) {
+static void become_image(const Jit *jit) {
+    MappedCode *code = jit->code;
     if (code->kind == IMAGE_JIT)
         return;
     g_autofree char *unique = g_uuid_string_random();
     mapped_code_become(code, PATH_JIT);
     ImageId id = image_id_derive(IMAGE_JIT, unique, strlen(unique));
-    mapped_code_identify(code, IMAGE_JIT, &id);
+    mapped_code_identify(code, IMAGE_JIT, &id, jit->namer->held_images);
 }
 
 /* A writer of jitdump maps its file as code, to make it known. A child inherits that mapping. */
@@ -115,7 +114,7 @@ static void recognise_runtime(Jit *jit) {
     if (!jit->jvm && !jit->dump && !is_openj9 && (jit->libjvm.code || is_java))
         jit->jvm = jvm_new(jit->table);
     if (jit->jvm || jit->dump)
-        become_image(jit->code);
+        become_image(jit);
 }
 
 static Jit *jit_of(JitNamer *namer, MappedCode *code) {
@@ -130,7 +129,7 @@ static Jit *jit_of(JitNamer *namer, MappedCode *code) {
     return jit;
 }
 
-uint64_t jit_namer_mark(JitNamer *namer, const OpenSlice *open, MappedCode *generated,
+uint64_t jit_namer_mark(JitNamer *namer, const OpenSlice *slice, MappedCode *generated,
                         uint64_t address, uint64_t time_ns, JitRole role) {
     Jit *jit = jit_of(namer, generated);
     if (!jit || address >= JIT_ADDRESS_LIMIT)
@@ -139,24 +138,24 @@ uint64_t jit_namer_mark(JitNamer *namer, const OpenSlice *open, MappedCode *gene
     jit->sampled_ns = MAX(jit->sampled_ns, time_ns);
     if (jit->jvm)
         jvm_note_sample(jit->jvm, address);
-    return timed_offset_make(open, address, time_ns,
+    return timed_offset_make(slice, address, time_ns,
                              role == JIT_LEAF ? TIMED_FINELY : TIMED_COARSELY);
 }
 
-uint64_t jit_namer_offset(JitNamer *namer, const OpenSlice *open, const MappedCode *generated,
+uint64_t jit_namer_offset(JitNamer *namer, const OpenSlice *slice, const MappedCode *generated,
                           uint64_t mark) {
     Jit *jit = g_hash_table_lookup(namer->jits, generated);
     if (!jit)
         return JIT_NOWHERE;
-    TimeSpan when = timed_offset_span(open, mark);
+    TimeSpan when = timed_offset_span(slice, mark);
     when.last_ns = MIN(when.last_ns, jit->sampled_ns);
     return jit_table_offset(jit->table, timed_offset_plain(mark), when, !jit->jvm);
 }
 
 static void tell_once(Jit *jit, const char *what) {
     if (!jit->told)
-        log_line(LOG_WARNING, "the generated code of process %d goes unnamed: %s", jit->code->pid,
-                 what);
+        log_line(LOG_WARNING, "the generated code of process %d goes unnamed: %s",
+                 jit->code->use.pid, what);
     jit->told = true;
 }
 
@@ -167,7 +166,7 @@ static void add_entry(const JitEntry *entry, void *data) {
     JitTimes times = {jit->read_ns, 0, jit->modified_ns + FILE_TIME_LAG_NS, UINT64_MAX};
     if (!jit->dump)
         times.before_ns = MAX(times.before_ns, entry->time_ns);
-    else if (entry->time_ns > jit->code->mapped_ns && entry->time_ns <= kernel_monotonic_ns())
+    else if (entry->time_ns > jit->code->mapping.time_ns && entry->time_ns <= kernel_monotonic_ns())
         times.before_ns = times.earliest_ns = times.since_ns = entry->time_ns;
     jit_table_add(jit->table, entry, &times);
 }
@@ -195,7 +194,7 @@ static void take_entries(Jit *jit, const JobResult *result, GBytes *bytes) {
     jit->modified_ns = result->jit.modified_ns;
     /* Each of a JVM's maps repeats the one before. */
     jit->bytes_read = jit->jvm ? jit->place.offset : jit->bytes_read + result->jit.n_read;
-    become_image(jit->code);
+    become_image(jit);
     if (!is_past_cap(jit)) {
         if (jit->jvm && !jit->dump)
             jvm_take_map(jit->jvm, bytes, jit->modified_ns + FILE_TIME_LAG_NS);
@@ -223,16 +222,17 @@ static Job *job_new(Jit *jit, JitKind kind, MappedCode *file) {
     Job *job = g_new0(Job, 1);
     job->type = JOB_JIT_MAP;
     job->jit.kind = kind;
-    job->jit.pid = code->pid;
+    job->jit.pid = code->use.pid;
     job->jit.tid = process_live_thread(process);
-    job->jit.witness = processes_witness(jit->namer->processes, process, code->mount_namespace);
+    job->jit.peer =
+        processes_namespace_peer(jit->namer->processes, process, code->mapping.mount_namespace);
     job->jit.shares_our_files = jit->namer->config->follow != 0;
-    job->jit.since_ns = code->mapped_ns;
-    job->jit.mount_namespace = code->mount_namespace;
+    job->jit.since_ns = code->mapping.time_ns;
+    job->jit.mount_namespace = code->mapping.mount_namespace;
     job->jit.place = jit->place;
     job->jit.place.hotspot = jit->layout;
     if (file) {
-        file->pid = code->pid;
+        file->use.pid = code->use.pid;
         g_autofree Job *other = file_job_new(jit->namer->processes, JOB_IDENTIFY, file);
         job->jit.file = other->file.mapped;
     }
@@ -251,10 +251,9 @@ static void on_looked(const JobResult *result, GBytes *bytes, void *data) {
         close_past_cap(jit);
     }
     jit->looking = false;
-    jit->code->jobs--;
+    jit->code->check.jobs--;
     if (jit->look_again_ns)
         look_into_jvm(jit, jit->look_again_ns);
-    jit->namer->progress(jit->namer->data);
 }
 
 static void look_into_jvm(Jit *jit, uint64_t stale_ns) {
@@ -269,8 +268,8 @@ static void look_into_jvm(Jit *jit, uint64_t stale_ns) {
     jit->look_again_ns = job->jit.n_addresses == JOB_ADDRESSES_MAX ? stale_ns : 0;
     jit->looked_ns = kernel_monotonic_ns();
     jit->looking = true;
-    jit->code->jobs++;
-    pool_submit(jit->namer->pool, job, URGENT, on_looked, jit);
+    jit->code->check.jobs++;
+    workers_submit(jit->namer->workers, job, URGENT, on_looked, jit);
 }
 
 /* New code is looked at soon. Known code is seen again often enough that little is lost if the JVM
@@ -303,10 +302,9 @@ static void on_read(const JobResult *result, GBytes *bytes, void *data) {
         jit->read_ns = jit->asked_ns;
 
     jit->reading = false;
-    jit->code->jobs--;
+    jit->code->check.jobs--;
     if (more || jit->again)
         read_map(jit);
-    jit->namer->progress(jit->namer->data);
 }
 
 static void read_map(Jit *jit) {
@@ -320,8 +318,8 @@ static void read_map(Jit *jit) {
     jit->asked_ns = kernel_monotonic_ns();
     jit->sampled = false;
     jit->reading = true;
-    jit->code->jobs++;
-    pool_submit(jit->namer->pool, job, URGENT, on_read, jit);
+    jit->code->check.jobs++;
+    workers_submit(jit->namer->workers, job, URGENT, on_read, jit);
 }
 
 static bool is_due(const Jit *jit, uint64_t now_ns) {

@@ -18,9 +18,9 @@
 
 typedef struct JitNamer JitNamer;
 
-/* `progress` is called when a job has ended. Free the pool first. */
-JitNamer *jit_namer_new(const Config *config, Pool *pool, Processes *processes,
-                        void (*progress)(void *data), void *data);
+/* Free the workers before this. */
+JitNamer *jit_namer_new(const Config *config, Workers *workers, Processes *processes,
+                        HeldImages *held_images);
 void jit_namer_free(JitNamer *namer);
 
 typedef enum {
@@ -29,7 +29,7 @@ typedef enum {
 } JitRole;
 
 /* What to count as the offset, for an address in a process's generated code. */
-uint64_t jit_namer_mark(JitNamer *namer, const OpenSlice *open, MappedCode *generated,
+uint64_t jit_namer_mark(JitNamer *namer, const OpenSlice *slice, MappedCode *generated,
                         uint64_t address, uint64_t time_ns, JitRole role);
 
 /* Reads the maps that are due. With `closing`, a slice's tally, it reads every map that may have
@@ -37,7 +37,7 @@ uint64_t jit_namer_mark(JitNamer *namer, const OpenSlice *open, MappedCode *gene
 void jit_namer_poll(JitNamer *namer, OpenSlice *closing);
 
 /* The offset to store, for what jit_namer_mark() gave. */
-uint64_t jit_namer_offset(JitNamer *namer, const OpenSlice *open, const MappedCode *generated,
+uint64_t jit_namer_offset(JitNamer *namer, const OpenSlice *slice, const MappedCode *generated,
                           uint64_t mark);
 
 /* Until that time, no function that was replaced is forgotten: slices are waiting for longer. */

@@ -4,10 +4,8 @@
 #define ASKING_MAX 1024
 
 struct JobRanks {
-    Pool *pool;
+    Workers *workers;
     const Processes *processes;
-    void (*progress)(void *data);
-    void *data;
     GArray *noted; /* pid_t */
     unsigned n_asking;
 };
@@ -28,12 +26,12 @@ void job_ranks_note(JobRanks *job_ranks, const Process *sampled) {
         g_array_append_val(job_ranks->noted, sampled->pid);
 }
 
-static void take_launch(Program *program, JobRank launch) {
-    launch.job[sizeof launch.job - 1] = launch.rank[sizeof launch.rank - 1] = '\0';
-    if (!program->job && launch.job[0])
-        program->job = g_ref_string_new_intern(launch.job);
-    if (!program->rank && g_ascii_string_to_unsigned(launch.rank, 10, 0, G_MAXINT32, NULL, NULL))
-        program->rank = g_ref_string_new_intern(launch.rank);
+static void take_rank(Program *program, JobRank variables) {
+    variables.job[sizeof variables.job - 1] = variables.rank[sizeof variables.rank - 1] = '\0';
+    if (!program->job && variables.job[0])
+        program->job = g_ref_string_new_intern(variables.job);
+    if (!program->rank && g_ascii_string_to_unsigned(variables.rank, 10, 0, G_MAXINT32, NULL, NULL))
+        program->rank = g_ref_string_new_intern(variables.rank);
 }
 
 static void on_answer(const JobResult *result, GBytes *bytes, void *data) {
@@ -41,27 +39,26 @@ static void on_answer(const JobResult *result, GBytes *bytes, void *data) {
     g_autofree Question *question = data;
     JobRanks *job_ranks = question->job_ranks;
     if (result->outcome == JOB_DONE) {
-        take_launch(program_origin(question->program), result->launch.variables);
-        question->program->user = result->launch.user;
+        take_rank(program_origin(question->program), result->rank.variables);
+        question->program->user = result->rank.user;
         question->program->user_pid = question->pid;
         question->program->tries = TRIES_MAX;
     }
     question->program->asking = false;
     program_unref(question->program);
     job_ranks->n_asking--;
-    job_ranks->progress(job_ranks->data);
 }
 
 static void ask(JobRanks *job_ranks, const Process *process) {
     Program *program = process->program;
-    Job job = {.type = JOB_READ_RANK, .launch.tid = process_live_thread(process)};
-    g_strlcpy(job.launch.program, program->path, sizeof job.launch.program);
+    Job job = {.type = JOB_READ_RANK, .rank.tid = process_live_thread(process)};
+    g_strlcpy(job.rank.program, program->path, sizeof job.rank.program);
     Question question = {job_ranks, g_rc_box_acquire(program), process->pid};
     program->asking = true;
     program->tries++;
     job_ranks->n_asking++;
-    pool_submit(job_ranks->pool, &job, BACKGROUND, on_answer,
-                g_memdup2(&question, sizeof question));
+    workers_submit(job_ranks->workers, &job, BACKGROUND, on_answer,
+                   g_memdup2(&question, sizeof question));
 }
 
 void job_ranks_flush(JobRanks *job_ranks) {
@@ -74,11 +71,9 @@ void job_ranks_flush(JobRanks *job_ranks) {
     g_array_set_size(job_ranks->noted, 0);
 }
 
-JobRanks *job_ranks_new(Pool *pool, const Processes *processes, void (*progress)(void *data),
-                        void *data) {
+JobRanks *job_ranks_new(Workers *workers, const Processes *processes) {
     JobRanks *job_ranks = g_new(JobRanks, 1);
-    *job_ranks =
-        (JobRanks){pool, processes, progress, data, g_array_new(FALSE, FALSE, sizeof(pid_t)), 0};
+    *job_ranks = (JobRanks){workers, processes, g_array_new(FALSE, FALSE, sizeof(pid_t)), 0};
     return job_ranks;
 }
 

@@ -8,9 +8,8 @@
 
 typedef struct JobRanks JobRanks;
 
-/* `progress` is called whenever a program is no longer being asked. Free the pool first. */
-JobRanks *job_ranks_new(Pool *pool, const Processes *processes, void (*progress)(void *data),
-                        void *data);
+/* Free the workers before this. */
+JobRanks *job_ranks_new(Workers *workers, const Processes *processes);
 void job_ranks_free(JobRanks *job_ranks);
 
 void job_ranks_note(JobRanks *job_ranks, const Process *sampled);

@@ -71,7 +71,8 @@ void mounts_free(Mounts *mounts) {
 static KnownMount *find(Mounts *mounts, const MountFacts *facts) {
     KnownMount key = {.device = facts->device, .id = facts->id};
     KnownMount *known = g_hash_table_lookup(mounts->known, &key);
-    return known && watches_vouch(mounts->watches, known->watch, known->watched_ns, UINT64_MAX)
+    return known && watches_show_unchanged(mounts->watches, known->watch, known->watched_ns,
+                                           UINT64_MAX)
                ? known
                : NULL;
 }

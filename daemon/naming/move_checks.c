@@ -23,11 +23,9 @@ typedef struct {
 } Check;
 
 struct MoveChecks {
-    Pool *pool;
+    Workers *workers;
     Processes *processes;
     Scanner *scanner;
-    void (*progress)(void *data);
-    void *data;
     GHashTable *by_process; /* Check, by the process's generated code */
 };
 
@@ -43,12 +41,10 @@ static void check_free(void *data) {
     g_free(check);
 }
 
-MoveChecks *move_checks_new(Pool *pool, Processes *processes, Scanner *scanner,
-                            void (*progress)(void *data), void *data) {
+MoveChecks *move_checks_new(Workers *workers, Processes *processes, Scanner *scanner) {
     MoveChecks *checks = g_new(MoveChecks, 1);
-    *checks =
-        (MoveChecks){pool,     processes, scanner,
-                     progress, data,      g_hash_table_new_full(NULL, NULL, NULL, check_free)};
+    *checks = (MoveChecks){workers, processes, scanner,
+                           g_hash_table_new_full(NULL, NULL, NULL, check_free)};
     return checks;
 }
 
@@ -62,19 +58,19 @@ void move_checks_free(MoveChecks *checks) {
 /* A library that is mapped from an archive passes for movable code, but cannot displace itself. */
 static bool is_the_only_movable(const MoveChecks *checks, const MappedCode *generated,
                                 const MappedCode *code) {
-    const Process *process = processes_find(checks->processes, generated->pid);
-    if (!code->movable || !process || process->generated != generated)
+    const Process *process = processes_find_by_code(checks->processes, generated);
+    if (!code->moves.movable || !process)
         return false;
     const GArray *mappings = address_space_mappings(process->space);
     for (guint i = 0; i < mappings->len; i++) {
         const MappedCode *other = g_array_index(mappings, Mapping, i).code;
-        if (other->movable && other->path != code->path)
+        if (other->moves.movable && other->path != code->path)
             return false;
     }
     return true;
 }
 
-MappedCode *move_checks_stand_in(MoveChecks *checks, OpenSlice *open, MappedCode *generated,
+MappedCode *move_checks_stand_in(MoveChecks *checks, OpenSlice *slice, MappedCode *generated,
                                  MappedCode *code, uint64_t *offset, uint64_t time_ns) {
     if (is_the_only_movable(checks, generated, code))
         return code;
@@ -89,27 +85,26 @@ MappedCode *move_checks_stand_in(MoveChecks *checks, OpenSlice *open, MappedCode
     if (!library) {
         library = g_new(Library, 1);
         *library = (Library){.stand_in = mapped_code_new(IMAGE_UNKNOWN, NULL)};
-        library->stand_in->stands_for = mapped_code_ref(code);
+        library->stand_in->moves.stands_for = mapped_code_ref(code);
         g_hash_table_insert(check->libraries, code, library);
     }
-    library->stand_in->sampled_ns = MAX(library->stand_in->sampled_ns, time_ns);
-    open_slice_code_number(open, code); /* so that the slice waits for its image */
-    *offset = timed_offset_make(open, *offset, time_ns, TIMED_FINELY);
+    library->stand_in->use.sampled_ns = MAX(library->stand_in->use.sampled_ns, time_ns);
+    open_slice_code_number(slice, code); /* so that the slice waits for its image */
+    *offset = timed_offset_make(slice, *offset, time_ns, TIMED_FINELY);
     return library->stand_in;
 }
 
-void move_checks_note_unwound(const OpenSlice *open, Frame *frame, uint64_t time_ns) {
-    MappedCode *code = open->codes->pdata[frame->image];
-    if (!code->stands_for || code->displaced)
+void move_checks_note_unwound(const OpenSlice *slice, Frame *frame, uint64_t time_ns) {
+    MappedCode *code = slice->code_list->pdata[frame->image];
+    if (!code->moves.stands_for || code->moves.displaced)
         return;
-    code->present_ns = MAX(code->present_ns, time_ns);
+    code->moves.present_ns = MAX(code->moves.present_ns, time_ns);
     /* It needs no time of its own any more, and without one other stacks can share it. */
-    frame->offset = timed_offset_make(open, frame->offset, 0, TIMED_FINELY);
+    frame->offset = timed_offset_make(slice, frame->offset, 0, TIMED_FINELY);
 }
 
 static Process *process_of(const Check *check) {
-    Process *process = processes_find(check->checks->processes, check->generated->pid);
-    return process && process->generated == check->generated ? process : NULL;
+    return processes_find_by_code(check->checks->processes, check->generated);
 }
 
 static int compare_address_to_record(const void *address, const void *record) {
@@ -128,7 +123,7 @@ static bool movable_code_is_in_place(const Process *process, const Snapshot *lis
     const GArray *mappings = address_space_mappings(process->space);
     for (guint i = 0; i < mappings->len; i++) {
         const Mapping *mapping = &g_array_index(mappings, Mapping, i);
-        if (mapping->code->movable &&
+        if (mapping->code->moves.movable &&
             !(is_listed(listing, mapping->start) && is_listed(listing, mapping->end - 1)))
             return false;
     }
@@ -140,13 +135,14 @@ static const TaskRecord *find_intruder(const Process *process, const Snapshot *l
                                        const MappedCode *code, bool *is_there) {
     for (guint i = 0; i < listing->mappings->len; i++) {
         const TaskRecord *listed = &g_array_index(listing->mappings, TaskRecord, i);
-        if (listed->map.end <= code->start || listed->map.start >= code->end)
+        if (listed->map.end <= code->mapping.start || listed->map.start >= code->mapping.end)
             continue;
         const Mapping *known =
-            address_space_find(process->space, MAX(listed->map.start, code->start));
+            address_space_find(process->space, MAX(listed->map.start, code->mapping.start));
         /* On an overlay, some kernels give records and /proc different inodes. */
-        if ((listed->map.inode == code->inode || g_strcmp0(listed->text, code->path) == 0) &&
-            listed->map.start - listed->map.offset == code->start - code->offset)
+        if ((listed->map.inode == code->mapping.inode ||
+             g_strcmp0(listed->text, code->path) == 0) &&
+            listed->map.start - listed->map.offset == code->mapping.start - code->mapping.offset)
             *is_there = true;
         else if (!known || known->code == code || known->mapped_ns <= process->trusted_ns)
             return listed;
@@ -158,20 +154,20 @@ static const TaskRecord *find_intruder(const Process *process, const Snapshot *l
  * until it is made anew from /proc. */
 static void judge(Check *check, Process *process, const Snapshot *listing, Library *library) {
     MappedCode *stand_in = library->stand_in;
-    const MappedCode *code = stand_in->stands_for;
+    const MappedCode *code = stand_in->moves.stands_for;
     bool is_there = false;
     const TaskRecord *intruder = find_intruder(process, listing, code, &is_there);
     if (!intruder &&
-        (is_there || (process->trusted_ns <= MAX(library->listed_ns, code->mapped_ns) &&
+        (is_there || (process->trusted_ns <= MAX(library->listed_ns, code->mapping.time_ns) &&
                       movable_code_is_in_place(process, listing)))) {
         library->listed_ns = listing->header.time_ns;
-        stand_in->present_ns = MAX(stand_in->present_ns, library->listed_ns);
+        stand_in->moves.present_ns = MAX(stand_in->moves.present_ns, library->listed_ns);
         return;
     }
-    stand_in->displaced = true;
+    stand_in->moves.displaced = true;
     if (!intruder)
         return;
-    stand_in->present_ns = library->listed_ns;
+    stand_in->moves.present_ns = library->listed_ns;
     if (mapping_is_anonymous(intruder))
         mapped_code_become(stand_in, LABEL_ANONYMOUS);
     process->asked_ns = 0;
@@ -188,15 +184,14 @@ static void on_mappings(const JobResult *result, GBytes *bytes, void *data) {
     g_hash_table_iter_init(&iterator, check->libraries);
     for (void *library; process && listing && listing->mappings->len > 0 &&
                         g_hash_table_iter_next(&iterator, NULL, &library);)
-        if (!((Library *)library)->stand_in->displaced)
+        if (!((Library *)library)->stand_in->moves.displaced)
             judge(check, process, listing, library);
     snapshot_free(listing);
 
     check->reading = false;
-    check->generated->jobs--;
+    check->generated->check.jobs--;
     if (check->again)
         read_mappings(check);
-    check->checks->progress(check->checks->data);
 }
 
 static void read_mappings(Check *check) {
@@ -206,10 +201,10 @@ static void read_mappings(Check *check) {
         return;
     check->asked_ns = kernel_monotonic_ns();
     check->reading = true;
-    check->generated->jobs++;
-    pool_submit(check->checks->pool,
-                &(Job){.type = JOB_SNAPSHOT, .pid = tid, .mappings_only = true}, URGENT,
-                on_mappings, check);
+    check->generated->check.jobs++;
+    workers_submit(check->checks->workers,
+                   &(Job){.type = JOB_SNAPSHOT, .pid = tid, .mappings_only = true}, URGENT,
+                   on_mappings, check);
 }
 
 /* Between slices a process is read only for what would be lost if it ended now. Also forgets the
@@ -221,15 +216,15 @@ static bool is_due(Check *check, bool closing, uint64_t now_ns) {
     g_hash_table_iter_init(&iterator, check->libraries);
     for (void *value; g_hash_table_iter_next(&iterator, NULL, &value);) {
         const Library *library = value;
-        const MappedCode *stand_in = library->stand_in, *code = stand_in->stands_for;
-        bool young = code->mapped_ns + YOUNG_NS > now_ns;
+        const MappedCode *stand_in = library->stand_in, *code = stand_in->moves.stands_for;
+        bool young = code->mapping.time_ns + YOUNG_NS > now_ns;
         if (stand_in->references == 1 && (!process || code->references == 1))
             g_hash_table_iter_remove(&iterator);
-        else if (stand_in->displaced || stand_in->sampled_ns <= library->listed_ns)
+        else if (stand_in->moves.displaced || stand_in->use.sampled_ns <= library->listed_ns)
             continue;
         else
             due |=
-                closing || ((young || stand_in->sampled_ns > stand_in->present_ns) &&
+                closing || ((young || stand_in->use.sampled_ns > stand_in->moves.present_ns) &&
                             now_ns - check->asked_ns >= (young ? YOUNG_INTERVAL_NS : INTERVAL_NS));
     }
     return due;

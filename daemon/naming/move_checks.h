@@ -11,24 +11,22 @@
 
 typedef struct MoveChecks MoveChecks;
 
-/* `progress` is called when a job has ended. */
-MoveChecks *move_checks_new(Pool *pool, Processes *processes, Scanner *scanner,
-                            void (*progress)(void *data), void *data);
-void move_checks_free(MoveChecks *checks); /* after the pool */
+MoveChecks *move_checks_new(Workers *workers, Processes *processes, Scanner *scanner);
+void move_checks_free(MoveChecks *checks); /* after the workers */
 
 /* `generated` is the process's, and may be NULL. It takes other code to displace a file. */
 static inline bool move_checks_apply(const MappedCode *generated, const MappedCode *code) {
-    return generated && mapped_code_is_file(code) && !code->permanent &&
-           generated->n_movable > (code->movable ? 1 : 0);
+    return generated && mapped_code_is_file(code) && !code->moves.permanent &&
+           generated->moves.n_movable > (code->moves.movable ? 1 : 0);
 }
 
 /* Returns the stand-in for a source that the checks apply to, and adds the time to `*offset`. */
-MappedCode *move_checks_stand_in(MoveChecks *checks, OpenSlice *open, MappedCode *generated,
+MappedCode *move_checks_stand_in(MoveChecks *checks, OpenSlice *slice, MappedCode *generated,
                                  MappedCode *code, uint64_t *offset, uint64_t time_ns);
 
 /* Notes that a library's own rule has led from that frame to its caller. Does nothing unless the
  * frame is a stand-in's. */
-void move_checks_note_unwound(const OpenSlice *open, Frame *frame, uint64_t time_ns);
+void move_checks_note_unwound(const OpenSlice *slice, Frame *frame, uint64_t time_ns);
 
 /* Has the mappings read of the processes that are due. With `closing`, a slice's tally, that is all
  * that have unchecked samples, and the tally waits for them. */

@@ -6,64 +6,60 @@ struct WatchCheck {
     WatchCheckParts parts;
     FileIdentity identity;
     int watch;
-    GPtrArray *codes;
+    GPtrArray *code_list;
 };
 
 WatchCheck *watch_check_new(const WatchCheckParts *parts, const FileIdentity *identity, int watch) {
-    WatchCheck *vouched = g_new(WatchCheck, 1);
-    *vouched = (WatchCheck){*parts, *identity, watch,
-                            g_ptr_array_new_with_free_func((GDestroyNotify)mapped_code_unref)};
-    return vouched;
+    WatchCheck *watch_check = g_new(WatchCheck, 1);
+    *watch_check = (WatchCheck){*parts, *identity, watch,
+                                g_ptr_array_new_with_free_func((GDestroyNotify)mapped_code_unref)};
+    return watch_check;
 }
 
-void watch_check_free(WatchCheck *vouched) {
-    if (vouched)
-        g_ptr_array_unref(vouched->codes);
-    g_free(vouched);
+void watch_check_free(WatchCheck *watch_check) {
+    if (watch_check)
+        g_ptr_array_unref(watch_check->code_list);
+    g_free(watch_check);
 }
 
-void watch_check_add(WatchCheck *vouched, MappedCode *code) {
-    code->vouched_stamp = code->wanted_stamp;
-    g_ptr_array_add(vouched->codes, mapped_code_ref(code));
+void watch_check_add(WatchCheck *watch_check, MappedCode *code) {
+    code->check.unconfirmed_stamp = code->check.wanted_stamp;
+    g_ptr_array_add(watch_check->code_list, mapped_code_ref(code));
 }
 
 /* A change that the watch announced came after these sources were mapped. */
-static bool may_have_been_wrong(const WatchCheck *vouched, const JobResult *result) {
-    WatchState state = watches_state(vouched->parts.watches, vouched->watch);
+static bool may_have_been_wrong(const WatchCheck *watch_check, const JobResult *result) {
+    WatchState state = watches_state(watch_check->parts.watches, watch_check->watch);
     if (result->outcome == JOB_FAILED)
         return state == WATCH_WRITER_LEFT;
     return state != WATCH_CHANGED &&
-           !image_id_equal(&result->file.identity.id, &vouched->identity.id);
+           !image_id_equal(&result->file.identity.id, &watch_check->identity.id);
 }
 
 static void on_looked(const JobResult *result, GBytes *bytes, void *data) {
     (void)bytes;
-    WatchCheck *vouched = data;
-    WatchCheckParts parts = vouched->parts;
-    bool wrong = may_have_been_wrong(vouched, result);
+    WatchCheck *watch_check = data;
+
+    bool wrong = may_have_been_wrong(watch_check, result);
     if (wrong)
-        watches_drop(parts.watches, vouched->watch);
-    for (guint i = 0; i < vouched->codes->len; i++) {
-        MappedCode *code = vouched->codes->pdata[i];
-        code->jobs--;
-        if (wrong) {
-            mapped_code_identify(code, IMAGE_UNVERIFIED, &code->id);
-            code->state = MAPPED_CODE_UNCHECKED;
-            code->base = 0;
-        } else {
-            code->vouched_stamp = 0;
-        }
+        watches_drop(watch_check->parts.watches, watch_check->watch);
+    for (guint i = 0; i < watch_check->code_list->len; i++) {
+        MappedCode *code = watch_check->code_list->pdata[i];
+        code->check.jobs--;
+        if (wrong)
+            mapped_code_unidentify(code);
+        else
+            code->check.unconfirmed_stamp = 0;
     }
-    watch_check_free(vouched);
-    parts.progress(parts.data);
+    watch_check_free(watch_check);
 }
 
-void watch_check_confirm(WatchCheck *vouched) {
-    const MappedCode *latest = vouched->codes->pdata[vouched->codes->len - 1];
-    g_autofree Job *job = file_job_new(vouched->parts.processes, JOB_IDENTIFY, latest);
-    job->file.known = vouched->identity;
+void watch_check_confirm(WatchCheck *watch_check) {
+    const MappedCode *latest = watch_check->code_list->pdata[watch_check->code_list->len - 1];
+    g_autofree Job *job = file_job_new(watch_check->parts.processes, JOB_IDENTIFY, latest);
+    job->file.known = watch_check->identity;
     job->file.only_compare = true;
-    for (guint i = 0; i < vouched->codes->len; i++)
-        ((MappedCode *)vouched->codes->pdata[i])->jobs++;
-    pool_submit(vouched->parts.pool, job, URGENT, on_looked, vouched);
+    for (guint i = 0; i < watch_check->code_list->len; i++)
+        ((MappedCode *)watch_check->code_list->pdata[i])->check.jobs++;
+    workers_submit(watch_check->parts.workers, job, URGENT, on_looked, watch_check);
 }

@@ -10,18 +10,16 @@
 #include "daemon/workers/watches.h"
 
 typedef struct {
-    Pool *pool;
+    Workers *workers;
     Processes *processes;
     Watches *watches;
-    void (*progress)(void *data);
-    void *data;
 } WatchCheckParts;
 
 typedef struct WatchCheck WatchCheck;
 
 /* Copies `parts` and `identity`, which is what the last look found. */
 WatchCheck *watch_check_new(const WatchCheckParts *parts, const FileIdentity *identity, int watch);
-void watch_check_add(WatchCheck *vouched, MappedCode *code);
+void watch_check_add(WatchCheck *watch_check, MappedCode *code);
 /* Takes it, and has the slices with its sources wait for the look. */
-void watch_check_confirm(WatchCheck *vouched);
-void watch_check_free(WatchCheck *vouched);
+void watch_check_confirm(WatchCheck *watch_check);
+void watch_check_free(WatchCheck *watch_check);

@@ -8,14 +8,14 @@ typedef struct {
     uint32_t *code_tasks, *frame_tasks;
 } Finder;
 
-G_STATIC_ASSERT(sizeof(void *) == sizeof(SourceTask));
+G_STATIC_ASSERT(sizeof(void *) == sizeof(CodeTask));
 
 static void add_pair(Finder *finder, uint32_t code, uint32_t task) {
     if (finder->code_tasks[code] == task + 1)
         return;
     finder->code_tasks[code] = task + 1;
     if (g_hash_table_add(finder->known, GSIZE_TO_POINTER((gsize)code << 32 | task)))
-        g_array_append_vals(finder->pairs, &(SourceTask){code, task}, 1);
+        g_array_append_vals(finder->pairs, &(CodeTask){code, task}, 1);
 }
 
 static void add_count(uint32_t code, uint32_t task, uint32_t caller, void *data) {
@@ -33,11 +33,11 @@ static guint pair_hash(gconstpointer pair) {
     return (guint)((gsize)pair * UINT64_C(0x9e3779b97f4a7c15) >> 32);
 }
 
-GArray *code_tasks_find(const CountLog *log, const StackTree *stacks, uint32_t n_sources) {
+GArray *code_tasks_find(const CountLog *log, const StackTree *stacks, uint32_t n_codes) {
     g_autoptr(GHashTable) known = g_hash_table_new(pair_hash, NULL);
-    g_autofree uint32_t *code_tasks = g_new0(uint32_t, n_sources + 1);
+    g_autofree uint32_t *code_tasks = g_new0(uint32_t, n_codes + 1);
     g_autofree uint32_t *frame_tasks = g_new0(uint32_t, (size_t)stack_tree_size(stacks) + 1);
-    Finder finder = {stacks, g_array_new(FALSE, FALSE, sizeof(SourceTask)), known, code_tasks,
+    Finder finder = {stacks, g_array_new(FALSE, FALSE, sizeof(CodeTask)), known, code_tasks,
                      frame_tasks};
     count_log_visit(log, add_count, &finder);
     return finder.pairs;

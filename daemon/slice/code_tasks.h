@@ -5,7 +5,7 @@
 
 typedef struct {
     uint32_t code, task; /* as a tally numbers them */
-} SourceTask;
+} CodeTask;
 
 /* Returns an array of SourceTask, each once. Call it before the log is packed. */
-GArray *code_tasks_find(const CountLog *log, const StackTree *stacks, uint32_t n_sources);
+GArray *code_tasks_find(const CountLog *log, const StackTree *stacks, uint32_t n_codes);

@@ -176,9 +176,11 @@ static void make_space(CountLog *log) {
 void count_log_add(CountLog *log, const RecordCount *key) {
     if (log->capacity == 0)
         make_space(log);
-    log->entries[log->n_entries++] = entry_of(log, key, 1);
-    if (log->n_entries == log->capacity)
-        make_space(log);
+    for (uint64_t left = key->samples; left > 0; left -= MIN(left, UINT32_MAX)) {
+        log->entries[log->n_entries++] = entry_of(log, key, (uint32_t)MIN(left, UINT32_MAX));
+        if (log->n_entries == log->capacity)
+            make_space(log);
+    }
 }
 
 void count_log_list_offsets(const CountLog *log, uint32_t image, GArray *offsets) {

@@ -12,7 +12,7 @@ typedef struct CountLog CountLog;
 CountLog *count_log_new(void);
 void count_log_free(CountLog *log);
 
-/* Adds one sample; `key->samples` is ignored. */
+/* Adds `key->samples` samples. */
 void count_log_add(CountLog *log, const RecordCount *key);
 /* Its counts, or its groups if those are more. Repeats are summed once they seem to be half. */
 size_t count_log_size(const CountLog *log);

@@ -2,6 +2,7 @@
 
 #include "daemon/config/filter.h"
 #include "daemon/slice/code_tasks.h"
+#include "daemon/slice/timed_offset.h"
 #include "daemon/tracking/kernel_map.h"
 #include "lib/format/path_links.h"
 
@@ -18,14 +19,14 @@ static guint image_hash(gconstpointer code) {
 static gboolean image_equal(gconstpointer left, gconstpointer right) {
     const MappedCode *a = left, *b = right;
     return a->path == b->path && image_id_equal(&a->id, &b->id) && a->base == b->base &&
-           a->vouched_stamp == b->vouched_stamp;
+           a->check.unconfirmed_stamp == b->check.unconfirmed_stamp;
 }
 
 OpenSlice *open_slice_new(uint64_t stamp, uint64_t start_ns, uint64_t longest_ns) {
-    OpenSlice *open = g_new(OpenSlice, 1);
-    *open = (OpenSlice){
+    OpenSlice *slice = g_new(OpenSlice, 1);
+    *slice = (OpenSlice){
         .record = journal_record_new(),
-        .codes = g_ptr_array_new_with_free_func((GDestroyNotify)mapped_code_unref),
+        .code_list = g_ptr_array_new_with_free_func((GDestroyNotify)mapped_code_unref),
         .tasks = g_array_new(FALSE, FALSE, sizeof(OpenSliceTask)),
         .stamp = stamp,
         .start_ns = start_ns,
@@ -36,98 +37,112 @@ OpenSlice *open_slice_new(uint64_t stamp, uint64_t start_ns, uint64_t longest_ns
         .long_paths = g_hash_table_new_full(NULL, NULL, (GDestroyNotify)g_ref_string_release, NULL),
         .log = count_log_new(),
     };
-    g_array_set_clear_func(open->tasks, open_slice_task_clear);
-    return open;
+    g_array_set_clear_func(slice->tasks, open_slice_task_clear);
+    return slice;
 }
 
-void open_slice_free(OpenSlice *open) {
-    if (!open)
+void open_slice_free(OpenSlice *slice) {
+    if (!slice)
         return;
-    journal_record_free(open->record);
-    g_ptr_array_unref(open->codes);
-    g_array_unref(open->tasks);
-    g_hash_table_unref(open->code_numbers);
-    g_hash_table_unref(open->image_numbers);
-    g_hash_table_unref(open->long_paths);
-    count_log_free(open->log);
-    g_free(open);
+    journal_record_free(slice->record);
+    g_ptr_array_unref(slice->code_list);
+    g_array_unref(slice->tasks);
+    g_hash_table_unref(slice->code_numbers);
+    g_hash_table_unref(slice->image_numbers);
+    g_hash_table_unref(slice->long_paths);
+    count_log_free(slice->log);
+    g_free(slice);
 }
 
-size_t open_slice_size(const OpenSlice *open) {
-    return count_log_size(open->log) + stack_tree_size(open->record->stacks);
+size_t open_slice_size(const OpenSlice *slice) {
+    return count_log_size(slice->log) + stack_tree_size(slice->record->stacks);
 }
 
-bool open_slice_is_full(const OpenSlice *open) {
-    return open_slice_size(open) >= OPEN_SLICE_COUNTS_MAX;
+bool open_slice_is_full(const OpenSlice *slice) {
+    return open_slice_size(slice) >= OPEN_SLICE_COUNTS_MAX;
 }
 
-bool open_slice_admit_path(OpenSlice *open, char *path) {
+bool open_slice_admit_path(OpenSlice *slice, char *path) {
     size_t excess = path_excess_bytes(path);
-    if (excess == 0 || g_hash_table_contains(open->long_paths, path))
+    if (excess == 0 || g_hash_table_contains(slice->long_paths, path))
         return true;
-    if (open->path_excess_bytes + excess > OPEN_SLICE_PATH_EXCESS_BYTES_MAX)
+    if (slice->path_excess_bytes + excess > OPEN_SLICE_PATH_EXCESS_BYTES_MAX)
         return false;
-    open->path_excess_bytes += excess;
-    return g_hash_table_add(open->long_paths, g_ref_string_acquire(path));
+    slice->path_excess_bytes += excess;
+    return g_hash_table_add(slice->long_paths, g_ref_string_acquire(path));
 }
 
 /* A source remembers its number in one tally, but a waiting sample may be counted in an older.
  * Every process has its own source for a library. Once settled they share a number, and thereby
  * their frames; but one whose binary may be copied is listed too, so that the slice waits for that.
  */
-void open_slice_add_code(OpenSlice *open, MappedCode *code) {
-    bool settled = code->state == MAPPED_CODE_SETTLED && code->kind == IMAGE_FILE;
-    GHashTable *numbers = settled ? open->image_numbers : open->code_numbers;
+void open_slice_add_code(OpenSlice *slice, MappedCode *code) {
+    bool settled = code->check.state == MAPPED_CODE_SETTLED && code->kind == IMAGE_FILE;
+    GHashTable *numbers = settled ? slice->image_numbers : slice->code_numbers;
     void *number;
     bool known = g_hash_table_lookup_extended(numbers, code, NULL, &number);
     if (!known) {
-        number = GUINT_TO_POINTER(open->codes->len);
+        number = GUINT_TO_POINTER(slice->code_list->len);
         g_hash_table_insert(numbers, code, number);
     }
     if (!known ||
-        (settled && code->has_dwarf && g_hash_table_insert(open->code_numbers, code, number)))
-        g_ptr_array_add(open->codes, mapped_code_ref(code));
-    code->slice_stamp = open->stamp;
-    code->number = GPOINTER_TO_UINT(number);
+        (settled && code->has_dwarf && g_hash_table_insert(slice->code_numbers, code, number)))
+        g_ptr_array_add(slice->code_list, mapped_code_ref(code));
+    code->slice.stamp = slice->stamp;
+    code->slice.number = GPOINTER_TO_UINT(number);
 }
 
-static const char *own_string(OpenSlice *open, const char *text) {
-    return text && *text ? manifest_intern(open->record->manifest, text) : NULL;
+static const char *own_string(OpenSlice *slice, const char *text) {
+    return text && *text ? manifest_intern(slice->record->manifest, text) : NULL;
 }
 
-uint32_t open_slice_add_task(OpenSlice *open, const Task *task, Program *program) {
+uint32_t open_slice_add_task(OpenSlice *slice, const Task *task, Program *program) {
     OpenSliceTask entry = {*task, program ? g_rc_box_acquire(program) : NULL};
-    entry.task.comm = own_string(open, task->comm);
-    entry.task.thread_comm = own_string(open, task->thread_comm);
-    entry.task.app = own_string(open, task->app);
-    entry.task.cgroup = own_string(open, task->cgroup);
-    return g_array_append_val(open->tasks, entry)->len - 1;
+    entry.task.comm = own_string(slice, task->comm);
+    entry.task.thread_comm = own_string(slice, task->thread_comm);
+    entry.task.app = own_string(slice, task->app);
+    entry.task.cgroup = own_string(slice, task->cgroup);
+    return g_array_append_val(slice->tasks, entry)->len - 1;
 }
 
-GArray *open_slice_offsets_of(OpenSlice *open, const MappedCode *code) {
+/* Modules and BPF programs lie in the highest 2^48 addresses. */
+static uint64_t kernel_address_of(uint64_t timed) {
+    return timed | ~(TIMED_OFFSET_LIMIT - 1);
+}
+
+GArray *open_slice_kernel_addresses(OpenSlice *slice, const MappedCode *code) {
     GArray *offsets = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     void *number;
-    if (!g_hash_table_lookup_extended(open->code_numbers, code, NULL, &number))
+    if (!g_hash_table_lookup_extended(slice->code_numbers, code, NULL, &number))
         return offsets;
-    count_log_list_offsets(open->log, GPOINTER_TO_UINT(number), offsets);
-    const StackTree *stacks = open->record->stacks;
+    count_log_list_offsets(slice->log, GPOINTER_TO_UINT(number), offsets);
+    const StackTree *stacks = slice->record->stacks;
     for (uint32_t i = 1; i <= stack_tree_size(stacks); i++)
         if (stack_tree_frame(stacks, i)->image == GPOINTER_TO_UINT(number))
             g_array_append_vals(offsets, &stack_tree_frame(stacks, i)->offset, 1);
+    for (guint i = 0; i < offsets->len; i++)
+        g_array_index(offsets, uint64_t, i) =
+            kernel_address_of(g_array_index(offsets, uint64_t, i));
     return offsets;
 }
 
 /* Only what is used gets into the manifest, so these fill up as they are asked. */
 typedef struct {
-    const OpenSlice *open;
+    const OpenSlice *slice;
     const OpenSliceNaming *naming;
     Manifest *manifest;
     uint32_t *images, *tasks;
 } Namer;
 
+/* The region that certainly had the sample, or NULL. If found, `*offset` becomes the one in it. */
 static const KernelRegion *region_at(const Namer *namer, uint64_t *offset) {
     const GArray *regions = namer->naming->regions;
-    return regions ? kernel_region_of_sample(regions, namer->open, offset) : NULL;
+    const KernelRegion *region =
+        regions ? kernel_region_find(regions, kernel_address_of(*offset)) : NULL;
+    if (!region || timed_offset_span(namer->slice, *offset).first_ns < region->since_ns)
+        return NULL;
+    *offset = kernel_address_of(*offset) - region->start;
+    return region;
 }
 
 static uint32_t add_image(Namer *namer, const MappedCode *code) {
@@ -143,15 +158,15 @@ static uint64_t image_offset(const MappedCode *code, uint64_t counted) {
 /* From a source's number and what was counted against it, to an image's index and offset. */
 static void name_place(Namer *namer, uint32_t *image, uint64_t *offset) {
     const OpenSliceNaming *naming = namer->naming;
-    const MappedCode *code = namer->open->codes->pdata[*image];
+    const MappedCode *code = namer->slice->code_list->pdata[*image];
     const KernelRegion *region = code == naming->dynamic ? region_at(namer, offset) : NULL;
     if (region) {
         *image = manifest_add_image(namer->manifest, &region->id, IMAGE_MODULE, region->path);
         return;
     }
-    if (code->stands_for && MIN(timed_offset_span(namer->open, *offset).last_ns,
-                                code->sampled_ns) <= code->present_ns) {
-        code = code->stands_for;
+    if (code->moves.stands_for && MIN(timed_offset_span(namer->slice, *offset).last_ns,
+                                      code->use.sampled_ns) <= code->moves.present_ns) {
+        code = code->moves.stands_for;
         *image = add_image(namer, code);
         *offset = image_offset(code, timed_offset_plain(*offset));
         return;
@@ -159,13 +174,14 @@ static void name_place(Namer *namer, uint32_t *image, uint64_t *offset) {
     if (namer->images[*image] == NOT_YET)
         namer->images[*image] = add_image(namer, code);
     *image = namer->images[*image];
-    *offset = code->kind == IMAGE_JIT ? naming->jit_offset(namer->open, code, *offset, naming->data)
-                                      : image_offset(code, *offset);
+    *offset = code->kind == IMAGE_JIT
+                  ? naming->jit_offset(namer->slice, code, *offset, naming->data)
+                  : image_offset(code, *offset);
 }
 
 static uint32_t name_task(Namer *namer, uint32_t number) {
     if (namer->tasks[number] == NOT_YET) {
-        const OpenSliceTask *entry = &g_array_index(namer->open->tasks, OpenSliceTask, number);
+        const OpenSliceTask *entry = &g_array_index(namer->slice->tasks, OpenSliceTask, number);
         Task task = entry->task;
         if (entry->program) {
             task.app = entry->program->path;
@@ -181,7 +197,7 @@ static uint32_t name_task(Namer *namer, uint32_t number) {
 /* Whether a module is wanted can be told only now that it has a name. */
 static bool is_unwanted_module(const Namer *namer, const RecordCount *count) {
     const OpenSliceNaming *naming = namer->naming;
-    if (namer->open->codes->pdata[count->image] != naming->dynamic)
+    if (namer->slice->code_list->pdata[count->image] != naming->dynamic)
         return false;
     const KernelRegion *region = region_at(namer, &(uint64_t){count->offset});
     return !filter_keeps_image(naming->config, region ? region->path : naming->dynamic->path);
@@ -207,7 +223,7 @@ static uint32_t *numbers_new(size_t n) {
 
 static bool name_group(RecordCount *group, void *data) {
     Namer *namer = data;
-    const MappedCode *code = namer->open->codes->pdata[group->image];
+    const MappedCode *code = namer->slice->code_list->pdata[group->image];
     if (code == namer->naming->dynamic || code->kind == IMAGE_JIT || code->kind == IMAGE_LABEL ||
         code->kind == IMAGE_UNKNOWN || code->base)
         return false;
@@ -231,23 +247,23 @@ static void name_count(RecordCount *count, void *data) {
 
 static void link_paths(const Namer *namer, const GArray *pairs) {
     for (guint i = 0; i < pairs->len; i++) {
-        SourceTask pair = g_array_index(pairs, SourceTask, i);
-        const MappedCode *code = namer->open->codes->pdata[pair.code];
+        CodeTask pair = g_array_index(pairs, CodeTask, i);
+        const MappedCode *code = namer->slice->code_list->pdata[pair.code];
         uint32_t image = namer->images[pair.code], task = namer->tasks[pair.task];
         if (code->kind == IMAGE_FILE && image != NOT_YET && task != NOT_YET)
             manifest_link_path(namer->manifest, image, code->path, task);
     }
 }
 
-JournalRecord *open_slice_finish(OpenSlice *open, const OpenSliceNaming *naming) {
-    JournalRecord *record = open->record;
-    g_autofree uint32_t *images = numbers_new(open->codes->len);
-    g_autofree uint32_t *tasks = numbers_new(open->tasks->len);
-    Namer namer = {open, naming, record->manifest, images, tasks};
-    g_autoptr(GArray) pairs = code_tasks_find(open->log, record->stacks, open->codes->len);
+JournalRecord *open_slice_finish(OpenSlice *slice, const OpenSliceNaming *naming) {
+    JournalRecord *record = slice->record;
+    g_autofree uint32_t *images = numbers_new(slice->code_list->len);
+    g_autofree uint32_t *tasks = numbers_new(slice->tasks->len);
+    Namer namer = {slice, naming, record->manifest, images, tasks};
+    g_autoptr(GArray) pairs = code_tasks_find(slice->log, record->stacks, slice->code_list->len);
     g_autofree uint32_t *frames =
         stack_tree_size(record->stacks) ? name_frames(&namer, record) : NULL;
-    count_log_pack(open->log, &(CountRenaming){name_group, name_count, frames, &namer}, record);
+    count_log_pack(slice->log, &(CountRenaming){name_group, name_count, frames, &namer}, record);
     link_paths(&namer, pairs);
-    return g_steal_pointer(&open->record);
+    return g_steal_pointer(&slice->record);
 }

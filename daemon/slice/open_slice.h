@@ -17,9 +17,9 @@ typedef struct {
 
 typedef struct {
     JournalRecord *record;
-    GPtrArray *codes; /* MappedCode *; one stands for all that are known to be its image */
-    GArray *tasks;    /* OpenSliceTask */
-    uint64_t stamp;   /* marks the sources and threads that are numbered here */
+    GPtrArray *code_list; /* MappedCode *; one stands for all that are known to be its image */
+    GArray *tasks;        /* OpenSliceTask */
+    uint64_t stamp;       /* marks the sources and threads that are numbered here */
     uint64_t start_ns, longest_ns;
     uint64_t end_ns; /* no sample is later; UINT64_MAX until it is in the outbox */
     bool closed;
@@ -33,42 +33,42 @@ typedef struct {
 } OpenSlice;
 
 OpenSlice *open_slice_new(uint64_t stamp, uint64_t start_ns, uint64_t longest_ns);
-void open_slice_free(OpenSlice *open);
+void open_slice_free(OpenSlice *slice);
 
-size_t open_slice_size(const OpenSlice *open); /* its counts and frames */
-bool open_slice_is_full(const OpenSlice *open);
+size_t open_slice_size(const OpenSlice *slice); /* its counts and frames */
+bool open_slice_is_full(const OpenSlice *slice);
 
 /* Whether there is room for an interned path, which may be NULL. Only a long one is ever refused.
  */
-bool open_slice_admit_path(OpenSlice *open, char *path);
+bool open_slice_admit_path(OpenSlice *slice, char *path);
 
-void open_slice_add_code(OpenSlice *open, MappedCode *code);
+void open_slice_add_code(OpenSlice *slice, MappedCode *code);
 
-static inline uint32_t open_slice_code_number(OpenSlice *open, MappedCode *code) {
-    if (code->slice_stamp != open->stamp)
-        open_slice_add_code(open, code);
-    return code->number;
+static inline uint32_t open_slice_code_number(OpenSlice *slice, MappedCode *code) {
+    if (code->slice.stamp != slice->stamp)
+        open_slice_add_code(slice, code);
+    return code->slice.number;
 }
 
 /* Copies the strings. `program` may be NULL, and then `task->app` counts. */
-uint32_t open_slice_add_task(OpenSlice *open, const Task *task, Program *program);
-/* Adds one sample; `key->samples` is ignored. */
-static inline void open_slice_count(OpenSlice *open, const RecordCount *key) {
-    count_log_add(open->log, key);
+uint32_t open_slice_add_task(OpenSlice *slice, const Task *task, Program *program);
+
+static inline void open_slice_count(OpenSlice *slice, const RecordCount *key) {
+    count_log_add(slice->log, key);
 }
 
-/* The addresses that were counted against `source`: an array of uint64_t. */
-GArray *open_slice_offsets_of(OpenSlice *open, const MappedCode *code);
+/* The addresses that were counted in the kernel's dynamic code: an array of uint64_t. */
+GArray *open_slice_kernel_addresses(OpenSlice *slice, const MappedCode *code);
 
 typedef struct {
     const Config *config;
     const MappedCode *dynamic; /* whose offsets are timed addresses, to be looked up in `regions` */
     const GArray *regions;     /* KernelRegion; or NULL */
     /* The offset to store, for one that was counted against a source of IMAGE_JIT. */
-    uint64_t (*jit_offset)(const OpenSlice *open, const MappedCode *code, uint64_t counted,
+    uint64_t (*jit_offset)(const OpenSlice *slice, const MappedCode *code, uint64_t counted,
                            void *data);
     void *data;
 } OpenSliceNaming;
 
 /* Names the counts by what is known of their sources now, and gives up the record. */
-JournalRecord *open_slice_finish(OpenSlice *open, const OpenSliceNaming *naming);
+JournalRecord *open_slice_finish(OpenSlice *slice, const OpenSliceNaming *naming);

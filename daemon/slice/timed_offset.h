@@ -17,8 +17,9 @@ typedef struct {
 } TimeSpan;
 
 /* `offset` is taken modulo the limit. */
-uint64_t timed_offset_make(const OpenSlice *open, uint64_t offset, uint64_t time_ns, Timing timing);
-TimeSpan timed_offset_span(const OpenSlice *open, uint64_t timed);
+uint64_t timed_offset_make(const OpenSlice *slice, uint64_t offset, uint64_t time_ns,
+                           Timing timing);
+TimeSpan timed_offset_span(const OpenSlice *slice, uint64_t timed);
 
 static inline uint64_t timed_offset_plain(uint64_t timed) {
     return timed % TIMED_OFFSET_LIMIT;

@@ -98,7 +98,6 @@ static bool pop_frame(FrameStep *step, const CfiRule *rule) {
         step->sp_unknown)
         return false;
     const uint8_t *end = step->bytes + top;
-    __builtin_prefetch(end + 256);
     for (uint32_t i = 1, n = rule->n_steps; i < n; i++)
         memcpy(&registers[rule->steps[i].target], end + rule->steps[i].offset, sizeof *registers);
     registers[CFI_SP] = registers[CFI_CFA] = cfa;

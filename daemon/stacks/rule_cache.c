@@ -1,9 +1,6 @@
 #include "daemon/stacks/rule_cache.h"
 
-#include <sys/mman.h>
 #include <xxhash.h>
-
-#include "lib/base/units.h"
 
 #define GRANULE 256
 #define FIRST_SLOTS 8192
@@ -30,27 +27,18 @@ static gboolean rule_equal(gconstpointer a, gconstpointer b) {
     return cfi_rule_size(a) == cfi_rule_size(b) && memcmp(a, b, cfi_rule_size(a)) == 0;
 }
 
-/* In a large table, finding the page would cost as much as the probe. */
-static Slot *slots_new(size_t n) {
-    size_t bytes = n * sizeof(Slot);
-    Slot *slots = g_aligned_alloc(n, sizeof(Slot), MIN(bytes, 2 * MIB));
-    if (bytes >= 2 * MIB)
-        madvise(slots, bytes, MADV_HUGEPAGE);
-    return memset(slots, 0, bytes);
-}
-
 RuleCache *rule_cache_new(void) {
     RuleCache *rules = g_new(RuleCache, 1);
-    *rules =
-        (RuleCache){slots_new(FIRST_SLOTS), FIRST_SLOTS, 0, g_ptr_array_new_with_free_func(g_free),
-                    g_hash_table_new(rule_hash, rule_equal)};
+    *rules = (RuleCache){g_new0(Slot, FIRST_SLOTS), FIRST_SLOTS, 0,
+                         g_ptr_array_new_with_free_func(g_free),
+                         g_hash_table_new(rule_hash, rule_equal)};
     return rules;
 }
 
 void rule_cache_free(RuleCache *rules) {
     if (!rules)
         return;
-    g_aligned_free(rules->slots);
+    g_free(rules->slots);
     g_hash_table_unref(rules->numbers);
     g_ptr_array_unref(rules->distinct);
     g_free(rules);
@@ -77,26 +65,6 @@ const CfiRule *rule_cache_find(const RuleCache *rules, const ImageId *image, uin
     return slot->rule ? rules->distinct->pdata[slot->rule - 1] : NULL;
 }
 
-/* Few words are in the mapping, and which cannot be predicted, so they are picked with no branch.
- */
-void rule_cache_prefetch(const RuleCache *rules, const Mapping *mapping, const uint8_t *words,
-                         size_t size) {
-    uint64_t found[RULES_PREFETCH_MAX_BYTES / sizeof(uint64_t)];
-    uint64_t start = mapping->start + 1, length = mapping->end - mapping->start;
-    size_t n = 0, n_words = MIN(size / sizeof(uint64_t), G_N_ELEMENTS(found));
-#pragma GCC unroll 4
-    for (size_t i = 0; i < n_words; i++) {
-        uint64_t word;
-        memcpy(&word, words + i * sizeof word, sizeof word);
-        found[n] = word - start;
-        n += word - start < length;
-    }
-    for (size_t i = 0; i < n; i++) {
-        uint64_t key = key_of(&mapping->code->id, found[i] + mapping->offset - mapping->code->base);
-        __builtin_prefetch(&rules->slots[key >> 32 & (rules->n_slots - 1)]);
-    }
-}
-
 void rule_cache_make_room(RuleCache *rules, size_t n) {
     size_t wanted = 2 * (rules->n_used + n);
     if (wanted > RULE_SLOTS_MAX || rules->distinct->len + n > DISTINCT_RULES_MAX) {
@@ -111,11 +79,11 @@ void rule_cache_make_room(RuleCache *rules, size_t n) {
     Slot *old = rules->slots;
     size_t n_old = rules->n_slots;
     rules->n_slots = (size_t)1 << g_bit_storage(wanted - 1);
-    rules->slots = slots_new(rules->n_slots);
+    rules->slots = g_new0(Slot, rules->n_slots);
     for (size_t i = 0; i < n_old; i++)
         if (old[i].rule)
             *probe(rules, old[i].key, GRANULE) = old[i];
-    g_aligned_free(old);
+    g_free(old);
 }
 
 static uint32_t number_of(RuleCache *rules, const CfiRule *rule) {

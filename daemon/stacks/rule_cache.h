@@ -2,12 +2,11 @@
  * of a table, for every frame of every sample. When the table is full it starts again. */
 #pragma once
 
-#include "daemon/tracking/address_space.h"
+#include "lib/base/image.h"
 #include "lib/unwind/cfi.h"
 
 #define RULE_SLOTS_MAX (1u << 20) /* of 16 bytes */
 #define DISTINCT_RULES_MAX 65536
-#define RULES_PREFETCH_MAX_BYTES 512
 
 typedef struct RuleCache RuleCache;
 
@@ -16,11 +15,6 @@ void rule_cache_free(RuleCache *rules);
 
 /* NULL if it is not remembered. Valid until rule_cache_make_room(). */
 const CfiRule *rule_cache_find(const RuleCache *rules, const ImageId *image, uint64_t offset);
-
-/* Words of a stack, of which those in the mapping may be return addresses. Has
- * their part of the table fetched, so that the misses overlap. */
-void rule_cache_prefetch(const RuleCache *rules, const Mapping *mapping, const uint8_t *words,
-                         size_t size);
 
 /* Call it before each batch of at most `n` additions, none of which is then forgotten. */
 void rule_cache_make_room(RuleCache *rules, size_t n);

@@ -2,6 +2,7 @@
 
 #include "daemon/stacks/frame_step.h"
 #include "daemon/stacks/rule_cache.h"
+#include "kernel-interface/kernel.h"
 
 #define OVER_BUDGET_US G_TIME_SPAN_SECOND
 #define SINGLES_MAX 64
@@ -10,9 +11,7 @@
 #define WITHOUT_DATA_US (2 * G_TIME_SPAN_SECOND)
 
 struct RuleFinder {
-    Pool *pool;
-    void (*progress)(void *data);
-    void *data;
+    Workers *workers;
     RuleCache *rules;
     Job *batch;
     GHashTable *wanted; /* the batch's places */
@@ -31,12 +30,10 @@ static gboolean place_equal(gconstpointer a, gconstpointer b) {
     return memcmp(a, b, sizeof(CodePlace)) == 0;
 }
 
-RuleFinder *rule_finder_new(Pool *pool, void (*progress)(void *data), void *data) {
+RuleFinder *rule_finder_new(Workers *workers) {
     RuleFinder *finder = g_new(RuleFinder, 1);
     *finder = (RuleFinder){
-        .pool = pool,
-        .progress = progress,
-        .data = data,
+        .workers = workers,
         .rules = rule_cache_new(),
         .batch = g_new0(Job, 1),
         .wanted = g_hash_table_new(place_hash, place_equal),
@@ -60,7 +57,7 @@ void rule_finder_free(RuleFinder *finder) {
 
 static bool is_paused(GHashTable *pauses, const ImageId *image) {
     const int64_t *until_us = g_hash_table_lookup(pauses, image);
-    if (until_us && *until_us > g_get_monotonic_time())
+    if (until_us && *until_us > kernel_timer_us())
         return true;
     if (until_us)
         g_hash_table_remove(pauses, image);
@@ -68,7 +65,7 @@ static bool is_paused(GHashTable *pauses, const ImageId *image) {
 }
 
 static void pause_for(GHashTable *pauses, const ImageId *image, int64_t duration_us) {
-    int64_t until_us = g_get_monotonic_time() + duration_us;
+    int64_t until_us = kernel_timer_us() + duration_us;
     if (g_hash_table_size(pauses) >= 2 * JOB_PLACES_MAX)
         g_hash_table_remove_all(pauses);
     g_hash_table_insert(pauses, g_memdup2(image, sizeof *image),
@@ -79,11 +76,6 @@ const CfiRule *rule_finder_find(const RuleFinder *finder, const ImageId *image, 
     static const CfiRule none = {.kind = CFI_NONE};
     const CfiRule *rule = rule_cache_find(finder->rules, image, offset);
     return !rule && is_paused(finder->without_data, image) ? &none : rule;
-}
-
-void rule_finder_prefetch(const RuleFinder *finder, const Mapping *mapping, const uint8_t *words,
-                          size_t size) {
-    rule_cache_prefetch(finder->rules, mapping, words, size);
 }
 
 bool rule_finder_gave_up(const RuleFinder *finder, const ImageId *image) {
@@ -150,7 +142,6 @@ static void on_answered(const JobResult *result, GBytes *bytes, void *data) {
         finder->n_single = MIN(n, SINGLES_MAX);
     finder->batch->rules.n_places = 0;
     finder->asking = false;
-    finder->progress(finder->data);
 }
 
 static int compare_places(const void *left, const void *right) {
@@ -167,5 +158,5 @@ void rule_finder_ask(RuleFinder *finder) {
     qsort(finder->batch->rules.places, finder->batch->rules.n_places, sizeof(CodePlace),
           compare_places);
     finder->asking = true;
-    pool_submit(finder->pool, finder->batch, URGENT, on_answered, finder);
+    workers_submit(finder->workers, finder->batch, URGENT, on_answered, finder);
 }

@@ -2,21 +2,17 @@
  * this process; stack bytes never do. */
 #pragma once
 
-#include "daemon/tracking/address_space.h"
 #include "daemon/workers/pool.h"
 #include "lib/unwind/cfi.h"
 
 typedef struct RuleFinder RuleFinder;
 
-/* `progress` is called when a batch has been answered. Free the pool first. */
-RuleFinder *rule_finder_new(Pool *pool, void (*progress)(void *data), void *data);
+/* Free the workers before this. */
+RuleFinder *rule_finder_new(Workers *workers);
 void rule_finder_free(RuleFinder *finder);
 
 /* NULL if it is not remembered. Valid until the event loop runs again. */
 const CfiRule *rule_finder_find(const RuleFinder *finder, const ImageId *image, uint64_t offset);
-/* See rule_cache_prefetch(). */
-void rule_finder_prefetch(const RuleFinder *finder, const Mapping *mapping, const uint8_t *words,
-                          size_t size);
 /* Whether the image has used up its time, or ended a worker, and is left alone for now. */
 bool rule_finder_gave_up(const RuleFinder *finder, const ImageId *image);
 

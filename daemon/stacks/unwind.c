@@ -1,9 +1,8 @@
 #include "daemon/stacks/unwind.h"
 
-#include "daemon/stacks/rule_cache.h"
+#include "daemon/slice/timed_offset.h"
 #include "kernel-interface/host/sysfs.h"
 
-#define LOOK_AHEAD_BYTES RULES_PREFETCH_MAX_BYTES
 /* The longest chain that fits a record, or else STACK_FRAMES_MAX, and two marks. */
 #define FRAMES_ROOM (UINT16_MAX / sizeof(uint64_t) + 2)
 
@@ -46,14 +45,21 @@ void unwinder_free(Unwinder *unwinder) {
 
 static void add_frame(Unwind *unwind, MappedCode *code, uint64_t offset) {
     unwind->frames[unwind->n_frames++] =
-        (Frame){offset, open_slice_code_number(unwind->open, code), 0};
+        (Frame){offset, open_slice_code_number(unwind->slice, code), 0};
 }
 
-static void add_user_frame(const Unwinder *unwinder, Unwind *unwind) {
+static void add_user_frames(const Unwinder *unwinder, Unwind *unwind, uint64_t address) {
     MappedCode *code = unwind->code;
+    const FrameProvider *provider = &unwinder->parts->provider;
+    NativeFrame native = {unwind->slice, unwind->time_ns, address, code, unwind->generated};
+    unsigned n_provided = provider->provide(&native, unwind->frames + unwind->n_frames,
+                                            STACK_FRAMES_MAX - unwind->n_frames, provider->data);
+    unwind->n_frames += n_provided;
+    if (n_provided > 0)
+        return;
     uint64_t offset = unwind->offset;
     if (move_checks_apply(unwind->generated, code))
-        code = move_checks_stand_in(unwinder->parts->moves, unwind->open, unwind->generated, code,
+        code = move_checks_stand_in(unwinder->parts->moves, unwind->slice, unwind->generated, code,
                                     &offset, unwind->time_ns);
     add_frame(unwind, code, offset);
 }
@@ -64,15 +70,10 @@ static const Mapping *locate(Unwinder *unwinder, Unwind *unwind, uint64_t addres
     if (!mapping || mapping->code->kind == IMAGE_UNKNOWN)
         return NULL;
     MappedCode *code = mapping->code;
-    if (code->anonymous && unwind->generated) {
-        unwind->code = unwind->generated;
-        unwind->offset = jit_namer_mark(unwinder->parts->jit, unwind->open, unwind->code, address,
-                                        unwind->time_ns, JIT_CALLER);
-        return mapping;
-    }
+
     /* A run of frames in one file counts once toward keeping it. */
     if (code != unwind->code && mapped_code_is_file(code))
-        file_namer_touch(unwinder->parts->files, code, unwind->pid, unwind->open->stamp);
+        file_namer_touch(unwinder->parts->files, code, unwind->pid, unwind->slice->stamp);
     unwind->code = code;
     unwind->offset = address - mapping->start + mapping->offset;
     return mapping;
@@ -91,10 +92,10 @@ void unwind_finish(Unwinder *unwinder, Unwind *unwind, StepResult result) {
         add_frame(unwind, result == STEP_CUT ? unwinder->cut : unwinder->failed, 0);
     /* Stacks in a row share their outer frames, which spares those the tree's table. */
     guint n = unwind->n_frames;
-    guint n_known = unwinder->last_stamp == unwind->open->stamp ? unwinder->n_last : 0;
+    guint n_known = unwinder->last_stamp == unwind->slice->stamp ? unwinder->n_last : 0;
     Frame *last = unwinder->last;
     unwinder->n_last = n;
-    unwinder->last_stamp = unwind->open->stamp;
+    unwinder->last_stamp = unwind->slice->stamp;
     unwind->key.caller = 0;
     for (guint depth = 0; depth < n; depth++) {
         Frame frame = unwind->frames[n - 1 - depth];
@@ -103,11 +104,11 @@ void unwind_finish(Unwinder *unwinder, Unwind *unwind, StepResult result) {
             n_known = 0;
             frame.caller = unwind->key.caller;
             last[depth] = (Frame){frame.offset, frame.image,
-                                  stack_tree_add(unwind->open->record->stacks, &frame)};
+                                  stack_tree_add(unwind->slice->record->stacks, &frame)};
         }
         unwind->key.caller = last[depth].caller;
     }
-    open_slice_count(unwind->open, &unwind->key);
+    open_slice_count(unwind->slice, &unwind->key);
 }
 
 static void add_gap(const Unwinder *unwinder, Unwind *unwind) {
@@ -160,7 +161,7 @@ static StepResult step_without_rule(const Unwinder *unwinder, Unwind *unwind,
  * function there that has no record of its own has its return address out of reach. */
 static StepResult step_over_switch(const Unwinder *unwinder, Unwind *unwind, const CfiRule *rule) {
     bool in_doubt = !rule->has_record || !unwind->step.after_call;
-    unwind->in_goroutine = true;
+    unwind->past_switch = true;
     StepResult result = frame_step_by_chain(&unwind->step);
     if (result == STEP_ON && in_doubt)
         add_gap(unwinder, unwind);
@@ -170,7 +171,7 @@ static StepResult step_over_switch(const Unwinder *unwinder, Unwind *unwind, con
 static StepResult step_by_rule(const Unwinder *unwinder, Unwind *unwind, const CfiRule *rule) {
     FrameStep *step = &unwind->step;
     if ((rule->kind == CFI_SWITCH && (step->on_chain || !frame_step_owns_record(step, rule))) ||
-        (unwind->in_goroutine && (rule->kind == CFI_CALL || rule->kind == CFI_PUSHES)))
+        (unwind->past_switch && (rule->kind == CFI_CALL || rule->kind == CFI_PUSHES)))
         return step_over_switch(unwinder, unwind, rule);
     if (step->on_chain)
         return rule->kind == CFI_ROOT ? STEP_ROOT
@@ -205,19 +206,21 @@ static const CfiRule *find_rule(const Unwinder *unwinder, Unwind *unwind) {
 /* A rule that leads on from a call shows that its library is still there. Code that had moved there
  * would get by on a leaf's rule, or on one that goes by the frame pointer, so those show nothing.
  */
-static StepResult step_and_vouch(const Unwinder *unwinder, Unwind *unwind, const CfiRule *rule) {
+static StepResult step_and_confirm_library(const Unwinder *unwinder, Unwind *unwind,
+                                           const CfiRule *rule) {
     const FrameStep *step = &unwind->step;
     uint64_t sp = step->registers[CFI_SP], fp = step->registers[CFI_FP];
     StepResult result = step_by_rule(unwinder, unwind, rule);
     if (result == STEP_ON && !step->on_chain && step->registers[CFI_SP] > sp + sizeof sp &&
         step->registers[CFI_SP] != fp + 2 * sizeof fp &&
         address_space_find(unwind->space, frame_step_address(step)))
-        move_checks_note_unwound(unwind->open, &unwind->frames[unwind->n_frames - 1],
+        move_checks_note_unwound(unwind->slice, &unwind->frames[unwind->n_frames - 1],
                                  unwind->time_ns);
     return result;
 }
 
-static Wait step(Unwinder *unwinder, Unwind *unwind, const Mapping *mapping, StepResult *result) {
+static Wait step_to_caller(Unwinder *unwinder, Unwind *unwind, const Mapping *mapping,
+                           StepResult *result) {
     static const CfiRule none = {.kind = CFI_NONE};
     const MappedCode *code = unwind->code;
     if (mapped_code_is_pending(code))
@@ -247,7 +250,7 @@ static Wait step(Unwinder *unwinder, Unwind *unwind, const Mapping *mapping, Ste
     else if (rule->kind == CFI_PLANTED)
         *result = end_at_planted(unwind);
     else if (unwind->generated && unwind->step.after_call && unwind->wanted < CFI_OFFSET_LIMIT)
-        *result = step_and_vouch(unwinder, unwind, rule);
+        *result = step_and_confirm_library(unwinder, unwind, rule);
     else
         *result = step_by_rule(unwinder, unwind, rule);
     unwind->calls_file = has_rules;
@@ -255,34 +258,15 @@ static Wait step(Unwinder *unwinder, Unwind *unwind, const Mapping *mapping, Ste
     return WAITS_FOR_NOTHING;
 }
 
-/* Each frame needs its rule before the next is known, and both the stack and the table are cold.
- * `*seen` is how much of the snapshot has been looked through for addresses in this mapping. */
-static void look_ahead(const Unwinder *unwinder, const FrameStep *step, const Mapping *mapping,
-                       uint64_t *seen) {
-    uint64_t at = step->registers[CFI_SP] - step->start;
-    if (at >= step->size || at + LOOK_AHEAD_BYTES / 2 <= *seen)
-        return;
-    uint64_t from = MAX(at, *seen);
-    *seen = MIN(at + LOOK_AHEAD_BYTES, step->size);
-    for (uint64_t line = *seen; line < MIN(*seen + LOOK_AHEAD_BYTES, step->size); line += 64)
-        __builtin_prefetch(step->bytes + line);
-    if (from < *seen)
-        rule_finder_prefetch(unwinder->finder, mapping, step->bytes + from, *seen - from);
-}
-
-static Wait ascend(Unwinder *unwinder, Unwind *unwind) {
+static Wait unwind_frames(Unwinder *unwinder, Unwind *unwind) {
     StepResult result = STEP_ON;
     const Mapping *mapping = NULL;
-    uint64_t seen = 0;
     while (result == STEP_ON) {
         uint64_t address = frame_step_address(&unwind->step);
-        if (mapping && address - mapping->start < mapping->end - mapping->start &&
-            unwind->code == mapping->code) {
+        if (mapping && address - mapping->start < mapping->end - mapping->start)
             unwind->offset = address - mapping->start + mapping->offset;
-        } else {
+        else
             mapping = locate(unwinder, unwind, address);
-            seen = 0;
-        }
         if (!mapping || unwind->n_frames >= STACK_FRAMES_MAX) {
             result = mapping || (unwind->space && address_space_overflowed(unwind->space))
                          ? STEP_CUT
@@ -290,10 +274,9 @@ static Wait ascend(Unwinder *unwinder, Unwind *unwind) {
             break;
         }
         if (!unwind->noted)
-            add_user_frame(unwinder, unwind);
+            add_user_frames(unwinder, unwind, address);
         unwind->noted = true;
-        look_ahead(unwinder, &unwind->step, mapping, &seen);
-        Wait wait = step(unwinder, unwind, mapping, &result);
+        Wait wait = step_to_caller(unwinder, unwind, mapping, &result);
         if (wait != WAITS_FOR_NOTHING)
             return wait;
         unwind->noted = false;
@@ -309,7 +292,7 @@ static void add_kernel_frames(const Unwinder *unwinder, Unwind *unwind, const Sa
         uint64_t offset;
         MappedCode *code = kernel_map_locate(kernel, stack->kernel[i] - 1, &offset);
         if (code == kernel->dynamic)
-            offset = timed_offset_make(unwind->open, offset, unwind->time_ns, TIMED_COARSELY);
+            offset = timed_offset_make(unwind->slice, offset, unwind->time_ns, TIMED_COARSELY);
         add_frame(unwind, code, offset);
     }
 }
@@ -322,7 +305,8 @@ static void add_user_chain(Unwinder *unwinder, Unwind *unwind, const SampleStack
          i++) {
         if (i == 1)
             add_gap(unwinder, unwind);
-        add_user_frame(unwinder, unwind);
+        if (unwind->n_frames < STACK_FRAMES_MAX)
+            add_user_frames(unwinder, unwind, stack->user[i] - (i > 0));
     }
 }
 
@@ -349,7 +333,7 @@ Wait unwind_begin(Unwinder *unwinder, Unwind *unwind, const Sample *sample) {
     else if (!stack->registers)
         unwind_finish(unwinder, unwind, STEP_FAILED);
     else
-        return ascend(unwinder, unwind);
+        return unwind_frames(unwinder, unwind);
     return WAITS_FOR_NOTHING;
 }
 
@@ -361,5 +345,5 @@ Wait unwind_resume(Unwinder *unwinder, Unwind *unwind) {
     g_autofree Frame *own = unwind->frames;
     unwind->frames =
         own ? memcpy(unwinder->frames, own, unwind->n_frames * sizeof *own) : unwinder->frames;
-    return ascend(unwinder, unwind);
+    return unwind_frames(unwinder, unwind);
 }

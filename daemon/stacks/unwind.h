@@ -13,7 +13,7 @@ typedef enum {
 
 /* A sample on its way up its stack. */
 typedef struct {
-    OpenSlice *open;
+    OpenSlice *slice;
     RecordCount key;
     uint64_t time_ns;
     pid_t pid;
@@ -27,10 +27,10 @@ typedef struct {
     bool noted;       /* the walk's present frame is in `frames`, or is the sample's own */
     MappedCode *code; /* of that frame */
     uint64_t offset;
-    uint64_t wanted;   /* what to ask about, when it waits for a rule */
-    bool in_goroutine; /* the chain has led across a switch of stacks */
-    bool calls_file;   /* the frame before that one is in a file */
-    bool by_table;     /* an unwind table led from there */
+    uint64_t wanted;  /* what to ask about, when it waits for a rule */
+    bool past_switch; /* the chain has led across a switch of stacks */
+    bool calls_file;  /* the frame before that one is in a file */
+    bool by_table;    /* an unwind table led from there */
 } Unwind;
 
 typedef struct Unwinder Unwinder;

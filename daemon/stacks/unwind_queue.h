@@ -6,9 +6,9 @@
 #pragma once
 
 #include "daemon/naming/files.h"
-#include "daemon/naming/jit.h"
 #include "daemon/naming/move_checks.h"
 #include "daemon/slice/open_slice.h"
+#include "daemon/stacks/frame_provider.h"
 #include "daemon/tracking/kernel_map.h"
 
 #define STACK_FRAMES_MAX 1024
@@ -19,24 +19,22 @@
 #define STACK_QUEUE_BYTES_MAX (48 * MIB)
 
 typedef struct {
-    Pool *pool;
+    Workers *workers;
     const KernelMap *kernel;
     FileNamer *files;
-    JitNamer *jit;
     MoveChecks *moves;
-    void (*progress)(void *data); /* called when a job has ended */
-    void *data;
+    FrameProvider provider;
 } UnwindParts;
 
 typedef struct UnwindQueue UnwindQueue;
 
 UnwindQueue *unwind_queue_new(const UnwindParts *parts);
-void unwind_queue_free(UnwindQueue *unwinds); /* after the pool, and before the tallies */
+void unwind_queue_free(UnwindQueue *self); /* after the workers, and before the tallies */
 
 /* `key` is the sample's count but for its caller, and in `source`. `process` is NULL if it is not
  * known. */
-void unwind_queue_count(UnwindQueue *unwinds, OpenSlice *open, const RecordCount *key,
+void unwind_queue_count(UnwindQueue *self, OpenSlice *slice, const RecordCount *key,
                         MappedCode *code, const Sample *sample, const Process *process);
 
 /* Takes waiting samples as far as they can go. Call it after a drain, and when a job has ended. */
-void unwind_queue_resume(UnwindQueue *unwinds);
+void unwind_queue_resume(UnwindQueue *self);

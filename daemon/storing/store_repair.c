@@ -12,7 +12,7 @@ struct StoreRepair {
     GMutex lock;
     bool moved;      /* both are yet to be told */
     GArray *missing; /* MissingNames */
-    MenderStatus status;
+    RepairStatus status;
 };
 
 static GArray *missing_new(void) {
@@ -70,20 +70,20 @@ static void report(StoreRepair *repair, WriterRepairs repairs, uint64_t removed)
     repair->status.has_put_back_journal |= repairs.journal_put_back;
 }
 
-bool store_repair_mend(StoreRepair *repair, StoreWriter *writer, const Store *history,
-                       bool *is_outdated, GError **error) {
-    bool mended = store_writer_mend(writer, error);
+bool store_repair_run(StoreRepair *repair, StoreWriter *writer, const Store *history,
+                      bool *is_outdated, GError **error) {
+    bool repaired = store_writer_mend(writer, error);
     WriterRepairs repairs = store_writer_take_repairs(writer);
     uint64_t removed = repairs.lost + missing_files_count_removed(repair->missing_files, history);
     repair->all_are_due |= repairs.moved || repairs.journal_put_back;
     /* Before workers hear of a new folder, so that no image there takes the id of another. */
     g_autoptr(GArray) missing = missing_new();
-    if (mended)
+    if (repaired)
         check_all_if_due(repair, missing);
     add_news(repair, missing, repairs.moved);
     report(repair, repairs, removed);
     *is_outdated = repairs.moved || removed > 0;
-    return mended;
+    return repaired;
 }
 
 void store_repair_check_slice(StoreRepair *repair, const Manifest *manifest) {
@@ -102,7 +102,7 @@ void store_repair_ask_again(StoreRepair *repair) {
     missing_files_forget(repair->missing_files);
 }
 
-void store_repair_tell(StoreRepair *repair, const MenderHandlers *handlers) {
+void store_repair_tell(StoreRepair *repair, const RepairHandlers *handlers) {
     g_mutex_lock(&repair->lock);
     g_autoptr(GArray) missing = repair->missing;
     bool moved = repair->moved;
@@ -115,7 +115,7 @@ void store_repair_tell(StoreRepair *repair, const MenderHandlers *handlers) {
         handlers->missing(&g_array_index(missing, MissingNames, i), handlers->data);
 }
 
-MenderStatus store_repair_status(StoreRepair *repair) {
+RepairStatus store_repair_status(StoreRepair *repair) {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&repair->lock);
     return repair->status;
 }

@@ -13,8 +13,8 @@ void store_repair_free(StoreRepair *repair);
 
 /* Fails as store_writer_mend() does. `history` is the store as it was last measured, or NULL; sets
  * `*is_outdated` if it should be measured anew. */
-bool store_repair_mend(StoreRepair *repair, StoreWriter *writer, const Store *history,
-                       bool *is_outdated, GError **error);
+bool store_repair_run(StoreRepair *repair, StoreWriter *writer, const Store *history,
+                      bool *is_outdated, GError **error);
 /* For each slice that was stored, and then once for them all. */
 void store_repair_check_slice(StoreRepair *repair, const Manifest *manifest);
 void store_repair_finish_checks(StoreRepair *repair);
@@ -25,14 +25,14 @@ typedef struct {
     void (*moved)(void *data); /* the store's descriptor is now that of another folder */
     void (*missing)(const MissingNames *image, void *data);
     void *data;
-} MenderHandlers;
+} RepairHandlers;
 
 /* Calls them for what has been found since the last call. Either may be NULL. */
-void store_repair_tell(StoreRepair *repair, const MenderHandlers *handlers);
+void store_repair_tell(StoreRepair *repair, const RepairHandlers *handlers);
 
 typedef struct {
     uint64_t removed; /* samples */
     bool has_moved, has_put_back_journal, has_lost_names;
-} MenderStatus;
+} RepairStatus;
 
-MenderStatus store_repair_status(StoreRepair *repair);
+RepairStatus store_repair_status(StoreRepair *repair);

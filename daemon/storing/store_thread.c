@@ -5,7 +5,7 @@
 
 #include "daemon/log/log.h"
 #include "daemon/storing/age_clock.h"
-#include "daemon/tracking/mapped_code.h"
+#include "kernel-interface/kernel.h"
 #include "lib/base/files.h"
 #include "lib/retention/sweep.h"
 #include "lib/store/images.h"
@@ -30,7 +30,8 @@ struct StoreThread {
     int store_fd, done_fd;
     sd_event_source *done_source;
     StoreRepair *repair;
-    MenderHandlers handlers;
+    HeldImages *held_images;
+    RepairHandlers handlers;
     GThread *thread;
 
     GMutex lock;
@@ -53,24 +54,23 @@ struct StoreThread {
 };
 
 /* With the lock held. The newest always stays. */
-static void trim_backlog(StoreThread *store_thread) {
-    while (store_thread->backlog_bytes > STORE_THREAD_BACKLOG_MAX_BYTES &&
-           store_thread->backlog.length > 1) {
-        g_autoptr(JournalRecord) record = g_queue_pop_head(&store_thread->backlog);
-        store_thread->backlog_bytes -= journal_record_memory_bytes(record);
-        store_thread->n_taken++;
+static void trim_backlog(StoreThread *self) {
+    while (self->backlog_bytes > STORE_THREAD_BACKLOG_MAX_BYTES && self->backlog.length > 1) {
+        g_autoptr(JournalRecord) record = g_queue_pop_head(&self->backlog);
+        self->backlog_bytes -= journal_record_memory_bytes(record);
+        self->n_taken++;
         uint64_t samples = journal_record_samples(record);
-        store_thread->status.lost += samples;
-        store_thread->unrecorded_lost += samples + manifest_slice(record->manifest, 0)->lost;
+        self->status.lost += samples;
+        self->unrecorded_lost += samples + manifest_slice(record->manifest, 0)->lost;
     }
 }
 
 /* Logs a failure when it begins, and its end. */
-static void set_problem(StoreThread *store_thread, const GError *error) {
-    g_mutex_lock(&store_thread->lock);
-    g_autofree char *before = store_thread->status.problem;
-    store_thread->status.problem = error ? g_strdup(error->message) : NULL;
-    g_mutex_unlock(&store_thread->lock);
+static void set_problem(StoreThread *self, const GError *error) {
+    g_mutex_lock(&self->lock);
+    g_autofree char *before = self->status.problem;
+    self->status.problem = error ? g_strdup(error->message) : NULL;
+    g_mutex_unlock(&self->lock);
     if (error && !before)
         log_line(LOG_ERR, "%s; sampling goes on, and writing is tried again", error->message);
     else if (!error && before)
@@ -79,104 +79,100 @@ static void set_problem(StoreThread *store_thread, const GError *error) {
 
 /* Sources first: one that lets go of an image has by then put its slice in the backlog. */
 static void list_images_in_use(GHashTable *ids, void *data) {
-    StoreThread *store_thread = data;
-    mapped_code_list_images(ids);
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&store_thread->lock);
-    for (const GList *link = store_thread->backlog.head; link; link = link->next)
+    StoreThread *self = data;
+    held_images_list(self->held_images, ids);
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&self->lock);
+    for (const GList *link = self->backlog.head; link; link = link->next)
         image_set_add_manifest(ids, ((const JournalRecord *)link->data)->manifest);
 }
 
-static void publish_status(StoreThread *store_thread) {
-    g_autoptr(GPtrArray) warnings = retention_take_warnings(store_thread->retention);
+static void publish_status(StoreThread *self) {
+    g_autoptr(GPtrArray) warnings = retention_take_warnings(self->retention);
     for (guint i = 0; i < warnings->len; i++)
         log_line(LOG_WARNING, "%s", (char *)warnings->pdata[i]);
-    RetentionStatus status = retention_status(store_thread->retention);
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&store_thread->lock);
-    store_thread->status.store = status;
+    RetentionStatus status = retention_status(self->retention);
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&self->lock);
+    self->status.store = status;
 }
 
-static void after_retention(StoreThread *store_thread) {
-    store_thread->applied_us = g_get_monotonic_time();
+static void after_retention(StoreThread *self) {
+    self->applied_us = kernel_timer_us();
     malloc_trim(0);
 }
 
 /* Data ages also while nothing is sealed. */
-static int64_t retention_due_us(const StoreThread *store_thread) {
-    const RetentionLimits *limits = &store_thread->settings.limits;
+static int64_t retention_due_us(const StoreThread *self) {
+    const RetentionLimits *limits = &self->settings.limits;
     uint64_t interval_ns = MIN(limits->fold_age_ns, limits->max_age_ns) / 8;
-    return store_thread->applied_us +
+    return self->applied_us +
            (int64_t)(CLAMP(interval_ns, NS_PER_SECOND, 2 * NS_PER_HOUR) / NS_PER_US);
 }
 
 /* Epochs end on multiples of `rotate`, as slices do on multiples of `slice`. */
-static bool epoch_is_due(const StoreThread *store_thread, int64_t end_ns) {
-    int64_t rotate_ns = (int64_t)store_thread->settings.rotate_ns;
-    return end_ns / rotate_ns != store_thread->epoch_start_ns / rotate_ns ||
-           store_writer_journal_bytes(store_thread->writer) >= store_thread->settings.rotate_bytes;
+static bool epoch_is_due(const StoreThread *self, int64_t end_ns) {
+    int64_t rotate_ns = (int64_t)self->settings.rotate_ns;
+    return end_ns / rotate_ns != self->epoch_start_ns / rotate_ns ||
+           store_writer_journal_bytes(self->writer) >= self->settings.rotate_bytes;
 }
 
 /* Returns whether writing may be tried, which it may after some errors too. */
-static bool mend(StoreThread *store_thread, GError **error) {
-    Retention *retention = store_thread->retention;
+static bool repair_store(StoreThread *self, GError **error) {
+    Retention *retention = self->retention;
     bool is_outdated;
-    if (!store_repair_mend(store_thread->repair, store_thread->writer, retention_history(retention),
-                           &is_outdated, error))
+    if (!store_repair_run(self->repair, self->writer, retention_history(retention), &is_outdated,
+                          error))
         return error_is(*error, ERROR_DENIED);
     /* They may have come while the store was another's. */
-    retention_set_limits(retention, &store_thread->settings.limits,
-                         age_clock_read(&store_thread->clock));
+    retention_set_limits(retention, &self->settings.limits, age_clock_read(&self->clock));
     if (is_outdated)
-        retention_apply(retention, age_clock_read(&store_thread->clock));
+        retention_apply(retention, age_clock_read(&self->clock));
     return true;
 }
 
 /* A failure to seal is reported in `*sealing`, and does not hold up the journal. With no `sealing`,
  * nothing is sealed. */
-static bool append(StoreThread *store_thread, JournalRecord *record, GError **sealing,
-                   GError **error) {
+static bool append(StoreThread *self, JournalRecord *record, GError **sealing, GError **error) {
     const Slice *slice = manifest_slice(record->manifest, 0);
-    if (store_writer_journal_bytes(store_thread->writer) == 0)
-        store_thread->epoch_start_ns = slice->start_ns;
+    if (store_writer_journal_bytes(self->writer) == 0)
+        self->epoch_start_ns = slice->start_ns;
     if (!sealing)
-        return retention_append_if_room(store_thread->retention, record, error);
-    if (!retention_append(store_thread->retention, record, age_clock_read(&store_thread->clock),
-                          error))
+        return retention_append_if_room(self->retention, record, error);
+    if (!retention_append(self->retention, record, age_clock_read(&self->clock), error))
         return false;
-    if (!*sealing && epoch_is_due(store_thread, slice->start_ns + (int64_t)slice->duration_ns)) {
-        retention_seal(store_thread->retention, age_clock_read(&store_thread->clock), sealing);
-        after_retention(store_thread);
+    if (!*sealing && epoch_is_due(self, slice->start_ns + (int64_t)slice->duration_ns)) {
+        retention_seal(self->retention, age_clock_read(&self->clock), sealing);
+        after_retention(self);
     }
     return true;
 }
 
 /* Writes the slices up to the `until`th. */
-static bool write_backlog(StoreThread *store_thread, uint64_t until, GError **sealing,
-                          GError **error) {
+static bool write_backlog(StoreThread *self, uint64_t until, GError **sealing, GError **error) {
     bool written = true;
-    g_mutex_lock(&store_thread->lock);
-    while (written && store_thread->n_taken < until) {
-        JournalRecord *record = g_queue_pop_head(&store_thread->backlog);
+    g_mutex_lock(&self->lock);
+    while (written && self->n_taken < until) {
+        JournalRecord *record = g_queue_pop_head(&self->backlog);
         uint64_t bytes = journal_record_memory_bytes(record);
-        store_writer_count_lost(store_thread->writer, store_thread->unrecorded_lost);
-        store_thread->unrecorded_lost = 0;
-        store_thread->backlog_bytes -= bytes;
-        store_thread->n_taken++;
-        g_mutex_unlock(&store_thread->lock);
+        store_writer_count_lost(self->writer, self->unrecorded_lost);
+        self->unrecorded_lost = 0;
+        self->backlog_bytes -= bytes;
+        self->n_taken++;
+        g_mutex_unlock(&self->lock);
 
-        written = append(store_thread, record, sealing, error);
+        written = append(self, record, sealing, error);
         if (written) {
-            store_repair_check_slice(store_thread->repair, record->manifest);
+            store_repair_check_slice(self->repair, record->manifest);
             journal_record_free(record);
         }
 
-        g_mutex_lock(&store_thread->lock);
+        g_mutex_lock(&self->lock);
         if (!written) {
-            g_queue_push_head(&store_thread->backlog, record);
-            store_thread->backlog_bytes += bytes;
-            store_thread->n_taken--;
+            g_queue_push_head(&self->backlog, record);
+            self->backlog_bytes += bytes;
+            self->n_taken--;
         }
     }
-    g_mutex_unlock(&store_thread->lock);
+    g_mutex_unlock(&self->lock);
     return written;
 }
 
@@ -190,63 +186,62 @@ static GHashTable *indexes_new(void) {
 }
 
 /* One that cannot be saved is kept for the next time, unless a newer has come or too many wait. */
-static void save_indexes(StoreThread *store_thread, GError **error) {
-    g_mutex_lock(&store_thread->lock);
-    g_autoptr(GHashTable) indexes = store_thread->indexes;
-    store_thread->indexes = indexes_new();
-    g_mutex_unlock(&store_thread->lock);
+static void save_indexes(StoreThread *self, GError **error) {
+    g_mutex_lock(&self->lock);
+    g_autoptr(GHashTable) indexes = self->indexes;
+    self->indexes = indexes_new();
+    g_mutex_unlock(&self->lock);
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, indexes);
     for (void *id, *value; g_hash_table_iter_next(&iterator, &id, &value);) {
         Unsaved *unsaved = value;
         if (unsaved->user != 0)
-            mark_user(store_thread->store_fd, id, unsaved->user);
+            mark_user(self->store_fd, id, unsaved->user);
         g_autoptr(GError) problem = NULL;
-        if (store_index_save(store_thread->store_fd, id, unsaved->index, &problem))
+        if (store_index_save(self->store_fd, id, unsaved->index, &problem))
             continue;
         /* What the cap refuses has a notice of its own, and is asked for again when it is due. */
         if (error_is(problem, ERROR_OVER_QUOTA) || error_is(problem, ERROR_TOO_MANY))
             continue;
         if (!*error)
             *error = g_steal_pointer(&problem);
-        g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&store_thread->lock);
-        if (!g_hash_table_contains(store_thread->indexes, id) &&
-            g_hash_table_size(store_thread->indexes) < UNSAVED_INDEXES_MAX) {
+        g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&self->lock);
+        if (!g_hash_table_contains(self->indexes, id) &&
+            g_hash_table_size(self->indexes) < UNSAVED_INDEXES_MAX) {
             g_hash_table_iter_steal(&iterator);
-            g_hash_table_insert(store_thread->indexes, id, unsaved);
+            g_hash_table_insert(self->indexes, id, unsaved);
         }
     }
 }
 
 /* With the lock held. */
-static void finish(StoreThread *store_thread, Call *call) {
-    g_queue_push_tail(&store_thread->finished, call);
-    eventfd_write(store_thread->done_fd, 1);
+static void finish(StoreThread *self, Call *call) {
+    g_queue_push_tail(&self->finished, call);
+    eventfd_write(self->done_fd, 1);
 }
 
 /* While a fold runs, slices are still written and synced. Whatever fails, and any other call, waits
  * for the fold to end. */
 static void serve_during_fold(void *data) {
-    StoreThread *store_thread = data;
+    StoreThread *self = data;
     for (;;) {
-        g_mutex_lock(&store_thread->lock);
-        Call *call = g_queue_peek_head(&store_thread->calls);
-        uint64_t until = call ? call->after : store_thread->n_appended;
-        g_mutex_unlock(&store_thread->lock);
+        g_mutex_lock(&self->lock);
+        Call *call = g_queue_peek_head(&self->calls);
+        uint64_t until = call ? call->after : self->n_appended;
+        g_mutex_unlock(&self->lock);
         g_autoptr(GError) error = NULL;
-        save_indexes(store_thread, &error);
-        if (!write_backlog(store_thread, until, NULL, NULL) || !call ||
-            call->request.action != STORE_THREAD_SYNC ||
-            !store_writer_sync(store_thread->writer, NULL))
+        save_indexes(self, &error);
+        if (!write_backlog(self, until, NULL, NULL) || !call ||
+            call->request.action != STORE_THREAD_SYNC || !store_writer_sync(self->writer, NULL))
             return;
-        g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&store_thread->lock);
-        finish(store_thread, g_queue_pop_head(&store_thread->calls));
+        g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&self->lock);
+        finish(self, g_queue_pop_head(&self->calls));
     }
 }
 
-static bool tend(StoreThread *store_thread, const StoreThreadRequest *request, GError **error) {
-    Retention *retention = store_thread->retention;
-    int64_t now_ns = age_clock_read(&store_thread->clock);
+static bool apply_request(StoreThread *self, const StoreThreadRequest *request, GError **error) {
+    Retention *retention = self->retention;
+    int64_t now_ns = age_clock_read(&self->clock);
     switch (request->action) {
     case STORE_THREAD_SAVE:
         return retention_save(retention, request->name, request->range, now_ns, error);
@@ -255,81 +250,79 @@ static bool tend(StoreThread *store_thread, const StoreThreadRequest *request, G
     case STORE_THREAD_RESET:
         return retention_reset(retention, now_ns, error);
     default:
-        store_thread->settings = request->settings;
-        store_repair_ask_again(store_thread->repair);
+        self->settings = request->settings;
+        store_repair_ask_again(self->repair);
         retention_set_limits(retention, &request->settings.limits, now_ns);
         return true;
     }
 }
 
-static void serve(StoreThread *store_thread, Call *call, uint64_t until) {
-    g_autoptr(GError) mending = NULL;
-    if (!mend(store_thread, &mending)) {
-        store_thread->applied_us = g_get_monotonic_time();
-        set_problem(store_thread, mending);
+static void serve(StoreThread *self, Call *call, uint64_t until) {
+    g_autoptr(GError) repairing = NULL;
+    if (!repair_store(self, &repairing)) {
+        self->applied_us = kernel_timer_us();
+        set_problem(self, repairing);
         if (call && call->request.action == STORE_THREAD_CONFIGURE)
-            store_thread->settings = call->request.settings;
+            self->settings = call->request.settings;
         if (call)
-            call->error = g_steal_pointer(&mending);
+            call->error = g_steal_pointer(&repairing);
         return;
     }
     g_autoptr(GError) sealing = NULL;
     g_autoptr(GError) error = NULL;
     g_autoptr(GError) naming = NULL;
-    save_indexes(store_thread, &naming);
-    bool written = write_backlog(store_thread, until, &sealing, &error);
+    save_indexes(self, &naming);
+    bool written = write_backlog(self, until, &sealing, &error);
     if (call && call->request.action == STORE_THREAD_SYNC) {
         if (written)
-            store_writer_sync(store_thread->writer, &error);
+            store_writer_sync(self->writer, &error);
     } else if (call && call->request.action == STORE_THREAD_SEAL) {
         g_clear_error(&sealing);
         /* The journal is as good as an epoch to readers, so make it durable if sealing fails. */
-        if (written &&
-            !retention_seal(store_thread->retention, age_clock_read(&store_thread->clock), &error))
-            store_writer_sync(store_thread->writer, NULL);
-        after_retention(store_thread);
+        if (written && !retention_seal(self->retention, age_clock_read(&self->clock), &error))
+            store_writer_sync(self->writer, NULL);
+        after_retention(self);
     } else if (call) {
         /* These can make room for what is not written, and a refusal is no fault of the store. */
-        tend(store_thread, &call->request, &call->error);
-        after_retention(store_thread);
-    } else if (g_get_monotonic_time() >= retention_due_us(store_thread)) {
-        retention_apply(store_thread->retention, age_clock_read(&store_thread->clock));
-        after_retention(store_thread);
+        apply_request(self, &call->request, &call->error);
+        after_retention(self);
+    } else if (kernel_timer_us() >= retention_due_us(self)) {
+        retention_apply(self->retention, age_clock_read(&self->clock));
+        after_retention(self);
     }
-    store_repair_finish_checks(store_thread->repair);
-    publish_status(store_thread);
-    set_problem(store_thread, mending ?: error ?: sealing ?: naming);
+    store_repair_finish_checks(self->repair);
+    publish_status(self);
+    set_problem(self, repairing ?: error ?: sealing ?: naming);
     if (call && call->request.action <= STORE_THREAD_SEAL)
-        call->error = mending ? g_steal_pointer(&mending) : g_steal_pointer(&error);
+        call->error = repairing ? g_steal_pointer(&repairing) : g_steal_pointer(&error);
 }
 
 static void *run(void *data) {
-    StoreThread *store_thread = data;
-    g_mutex_lock(&store_thread->lock);
-    while (store_thread->has_news || store_thread->calls.length > 0 || !store_thread->ending) {
-        if (!store_thread->has_news && store_thread->calls.length == 0 &&
-            g_cond_wait_until(&store_thread->changed, &store_thread->lock,
-                              retention_due_us(store_thread)))
+    StoreThread *self = data;
+    g_mutex_lock(&self->lock);
+    while (self->has_news || self->calls.length > 0 || !self->ending) {
+        if (!self->has_news && self->calls.length == 0 &&
+            g_cond_wait_until(&self->changed, &self->lock, retention_due_us(self)))
             continue;
-        Call *call = g_queue_pop_head(&store_thread->calls);
-        uint64_t until = call ? call->after : store_thread->n_appended;
-        store_thread->has_news = until < store_thread->n_appended;
-        g_mutex_unlock(&store_thread->lock);
-        serve(store_thread, call, until);
-        g_mutex_lock(&store_thread->lock);
+        Call *call = g_queue_pop_head(&self->calls);
+        uint64_t until = call ? call->after : self->n_appended;
+        self->has_news = until < self->n_appended;
+        g_mutex_unlock(&self->lock);
+        serve(self, call, until);
+        g_mutex_lock(&self->lock);
         if (call)
-            finish(store_thread, call);
+            finish(self, call);
     }
-    g_mutex_unlock(&store_thread->lock);
+    g_mutex_unlock(&self->lock);
     return NULL;
 }
 
-static void tell_finished(StoreThread *store_thread) {
-    g_mutex_lock(&store_thread->lock);
-    GQueue finished = store_thread->finished;
-    g_queue_init(&store_thread->finished);
-    g_mutex_unlock(&store_thread->lock);
-    store_repair_tell(store_thread->repair, &store_thread->handlers);
+static void tell_finished(StoreThread *self) {
+    g_mutex_lock(&self->lock);
+    GQueue finished = self->finished;
+    g_queue_init(&self->finished);
+    g_mutex_unlock(&self->lock);
+    store_repair_tell(self->repair, &self->handlers);
     for (Call *call; (call = g_queue_pop_head(&finished));) {
         if (call->done)
             call->done(call->error, call->data);
@@ -352,94 +345,90 @@ StoreThreadSettings store_thread_settings(const Config *config) {
 }
 
 StoreThread *store_thread_new(sd_event *loop, const Config *config, int store_fd,
-                              StoreWriter *writer) {
-    StoreThread *store_thread = g_new(StoreThread, 1);
-    *store_thread = (StoreThread){
+                              StoreWriter *writer, HeldImages *held_images) {
+    StoreThread *self = g_new(StoreThread, 1);
+    *self = (StoreThread){
         .settings = store_thread_settings(config),
         .store_fd = store_fd,
         .done_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
         .writer = writer,
+        .held_images = held_images,
         .indexes = indexes_new(),
     };
-    if (sd_event_add_io(loop, &store_thread->done_source, store_thread->done_fd, EPOLLIN, on_done,
-                        store_thread) < 0)
+    if (sd_event_add_io(loop, &self->done_source, self->done_fd, EPOLLIN, on_done, self) < 0)
         g_error("cannot add to the event loop");
-    store_thread->repair =
-        store_repair_new(store_fd, config->stacks == STACKS_UNWIND, store_thread->done_fd);
-    g_mutex_init(&store_thread->lock);
-    g_cond_init(&store_thread->changed);
-    store_thread->retention =
-        retention_new(store_fd, config->store, writer, &store_thread->settings.limits,
-                      list_images_in_use, store_thread);
-    retention_set_pause(store_thread->retention, serve_during_fold);
-    publish_status(store_thread);
-    store_thread->clock.now_ns = store_thread->status.store.last_ns;
-    store_thread_request(store_thread, (StoreThreadRequest){.action = STORE_THREAD_SEAL}, NULL,
-                         NULL);
-    store_thread->thread = g_thread_new("everprofd-store", run, store_thread);
-    return store_thread;
+    self->repair = store_repair_new(store_fd, config->stacks == STACKS_UNWIND, self->done_fd);
+    g_mutex_init(&self->lock);
+    g_cond_init(&self->changed);
+    self->retention = retention_new(store_fd, config->store, writer, &self->settings.limits,
+                                    list_images_in_use, self);
+    retention_set_pause(self->retention, serve_during_fold);
+    publish_status(self);
+    self->clock.now_ns = self->status.store.last_ns;
+    store_thread_request(self, (StoreThreadRequest){.action = STORE_THREAD_SEAL}, NULL, NULL);
+    self->thread = g_thread_new("everprofd-store", run, self);
+    return self;
 }
 
-void store_thread_set_handlers(StoreThread *store_thread, MenderHandlers handlers) {
-    store_thread->handlers = handlers;
+void store_thread_set_handlers(StoreThread *self, RepairHandlers handlers) {
+    self->handlers = handlers;
 }
 
-void store_thread_free(StoreThread *store_thread) {
-    if (!store_thread)
+void store_thread_free(StoreThread *self) {
+    if (!self)
         return;
-    g_mutex_lock(&store_thread->lock);
-    store_thread->ending = true;
-    g_cond_signal(&store_thread->changed);
-    g_mutex_unlock(&store_thread->lock);
-    g_thread_join(store_thread->thread);
-    store_thread->handlers = (MenderHandlers){0};
-    tell_finished(store_thread);
+    g_mutex_lock(&self->lock);
+    self->ending = true;
+    g_cond_signal(&self->changed);
+    g_mutex_unlock(&self->lock);
+    g_thread_join(self->thread);
+    self->handlers = (RepairHandlers){0};
+    tell_finished(self);
 
-    store_repair_free(store_thread->repair);
-    retention_free(store_thread->retention);
-    store_writer_free(store_thread->writer);
-    g_queue_clear_full(&store_thread->backlog, (GDestroyNotify)journal_record_free);
-    g_hash_table_unref(store_thread->indexes);
-    sd_event_source_disable_unref(store_thread->done_source);
-    fd_clear(&store_thread->done_fd);
-    g_mutex_clear(&store_thread->lock);
-    g_cond_clear(&store_thread->changed);
-    g_free(store_thread->status.problem);
-    g_free(store_thread);
+    store_repair_free(self->repair);
+    retention_free(self->retention);
+    store_writer_free(self->writer);
+    g_queue_clear_full(&self->backlog, (GDestroyNotify)journal_record_free);
+    g_hash_table_unref(self->indexes);
+    sd_event_source_disable_unref(self->done_source);
+    fd_clear(&self->done_fd);
+    g_mutex_clear(&self->lock);
+    g_cond_clear(&self->changed);
+    g_free(self->status.problem);
+    g_free(self);
 }
 
-void store_thread_append(StoreThread *store_thread, JournalRecord *record) {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&store_thread->lock);
-    g_queue_push_tail(&store_thread->backlog, record);
-    store_thread->backlog_bytes += journal_record_memory_bytes(record);
-    store_thread->n_appended++;
-    trim_backlog(store_thread);
-    store_thread->has_news = true;
-    g_cond_signal(&store_thread->changed);
+void store_thread_append(StoreThread *self, JournalRecord *record) {
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&self->lock);
+    g_queue_push_tail(&self->backlog, record);
+    self->backlog_bytes += journal_record_memory_bytes(record);
+    self->n_appended++;
+    trim_backlog(self);
+    self->has_news = true;
+    g_cond_signal(&self->changed);
 }
 
-void store_thread_save_index(StoreThread *store_thread, const ImageId *id, SymbolIndex *index,
-                             uid_t user) {
+void store_thread_save_index(StoreThread *self, const ImageId *id, SymbolIndex *index, uid_t user) {
     Unsaved unsaved = {index, user};
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&store_thread->lock);
-    g_hash_table_insert(store_thread->indexes, g_memdup2(id, sizeof *id),
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&self->lock);
+    g_hash_table_insert(self->indexes, g_memdup2(id, sizeof *id),
                         g_memdup2(&unsaved, sizeof unsaved));
 }
 
-void store_thread_request(StoreThread *store_thread, StoreThreadRequest request,
-                          StoreThreadDone *done, void *data) {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&store_thread->lock);
+void store_thread_request(StoreThread *self, StoreThreadRequest request, StoreThreadDone *done,
+                          void *data) {
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&self->lock);
     Call *call = g_new(Call, 1);
-    *call = (Call){request, store_thread->n_appended, done, data, NULL};
-    g_queue_push_tail(&store_thread->calls, call);
-    g_cond_signal(&store_thread->changed);
+    *call = (Call){request, self->n_appended, done, data, NULL};
+    g_queue_push_tail(&self->calls, call);
+    g_cond_signal(&self->changed);
 }
 
-StoreThreadStatus store_thread_status(StoreThread *store_thread) {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&store_thread->lock);
-    StoreThreadStatus status = store_thread->status;
-    status.mended = store_repair_status(store_thread->repair);
-    status.lost += status.mended.removed;
+StoreThreadStatus store_thread_status(StoreThread *self) {
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&self->lock);
+    StoreThreadStatus status = self->status;
+    status.repairs = store_repair_status(self->repair);
+    status.lost += status.repairs.removed;
     status.problem = g_strdup(status.problem);
     return status;
 }

@@ -13,6 +13,7 @@
 
 #include "daemon/config/config.h"
 #include "daemon/storing/store_repair.h"
+#include "daemon/tracking/held_images.h"
 #include "lib/retention/retention.h"
 #include "lib/symbols/index.h"
 
@@ -45,7 +46,7 @@ typedef void StoreThreadDone(const GError *error, void *data);
 typedef struct {
     RetentionStatus store;
     uint64_t lost; /* with those that were removed */
-    MenderStatus mended;
+    RepairStatus repairs;
     char *problem; /* why the last write failed, or NULL; the caller frees it */
 } StoreThreadStatus;
 
@@ -53,16 +54,15 @@ typedef struct StoreThread StoreThread;
 
 /* Takes the writer, and begins by sealing what an earlier daemon left. */
 StoreThread *store_thread_new(sd_event *loop, const Config *config, int store_fd,
-                              StoreWriter *writer);
+                              StoreWriter *writer, HeldImages *held_images);
 /* They are called from the event loop, before any request that was served later is done. */
-void store_thread_set_handlers(StoreThread *store_thread, MenderHandlers handlers);
+void store_thread_set_handlers(StoreThread *self, RepairHandlers handlers);
 /* Waits for what was asked, calls what is left to call, and releases the store. */
-void store_thread_free(StoreThread *store_thread);
+void store_thread_free(StoreThread *self);
 
-void store_thread_append(StoreThread *store_thread, JournalRecord *record); /* takes it */
+void store_thread_append(StoreThread *self, JournalRecord *record); /* takes it */
 /* Takes the index, and saves it before the next slice. */
-void store_thread_save_index(StoreThread *store_thread, const ImageId *id, SymbolIndex *index,
-                             uid_t user);
-void store_thread_request(StoreThread *store_thread, StoreThreadRequest request,
-                          StoreThreadDone *done, void *data);
-StoreThreadStatus store_thread_status(StoreThread *store_thread);
+void store_thread_save_index(StoreThread *self, const ImageId *id, SymbolIndex *index, uid_t user);
+void store_thread_request(StoreThread *self, StoreThreadRequest request, StoreThreadDone *done,
+                          void *data);
+StoreThreadStatus store_thread_status(StoreThread *self);

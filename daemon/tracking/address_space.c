@@ -2,8 +2,6 @@
 
 #include <limits.h>
 
-#define PREFETCHED_MAX 32
-
 struct AddressSpace {
     GArray *mappings; /* Mapping, by address, apart */
     size_t path_bytes;
@@ -137,15 +135,6 @@ const Mapping *address_space_find(const AddressSpace *space, uint64_t address) {
     guint index = search(space, address);
     bool holds = index < space->mappings->len && mapping_at(space, index)->start <= address;
     return holds ? mapping_at(space, index) : NULL;
-}
-
-void address_space_prefetch(const AddressSpace *space) {
-    for (guint i = 0; i < space->mappings->len && space->mappings->len <= PREFETCHED_MAX; i++) {
-        const char *code = (const char *)mapping_at(space, i)->code;
-        for (size_t at = 0; at < sizeof(MappedCode); at += 64)
-            __builtin_prefetch(code + at);
-        __builtin_prefetch(code + sizeof(MappedCode) - 1);
-    }
 }
 
 const GArray *address_space_mappings(const AddressSpace *space) {

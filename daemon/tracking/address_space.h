@@ -3,12 +3,10 @@
 #pragma once
 
 #include "daemon/tracking/mapped_code.h"
-#include "lib/base/units.h"
+#include "daemon/workers/snapshot.h"
 
-#define MAPPINGS_PER_PROCESS_MAX 16384
+/* The caps on all processes together. Those on each are in snapshot.h. */
 #define MAPPINGS_MAX (1024 * 1024)
-/* Each mapping of a file counts the whole of its path, though equal paths are held once. */
-#define PATH_BYTES_PER_PROCESS_MAX (2 * MIB)
 #define PATH_BYTES_MAX (64 * MIB)
 
 typedef struct {
@@ -38,9 +36,7 @@ void address_space_map(AddressSpace **space, const Mapping *mapping);
 void address_space_map_since(AddressSpace **space, const AddressSpace *from, uint64_t since_ns);
 
 const Mapping *address_space_find(const AddressSpace *space,
-                                  uint64_t address); /* NULL if unmapped */
-/* Call it before a run of look-ups, so that their misses of the cache overlap. */
-void address_space_prefetch(const AddressSpace *space);
+                                  uint64_t address);             /* NULL if unmapped */
 const GArray *address_space_mappings(const AddressSpace *space); /* by address */
 /* What it holds, divided among the processes that share it. */
 SpaceUsage address_space_share(const AddressSpace *space);

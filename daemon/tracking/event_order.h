@@ -2,7 +2,7 @@
  * before it has been, and none after it. Samples are not ordered among themselves. */
 #pragma once
 
-#include "daemon/tracking/snapshot.h"
+#include "daemon/workers/snapshot.h"
 #include "kernel-interface/sampling/drain.h"
 
 typedef struct {

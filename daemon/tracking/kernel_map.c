@@ -19,13 +19,14 @@ static Request *request_new(Request request) {
     return g_memdup2(&request, sizeof request);
 }
 
-KernelMap *kernel_map_new(Pool *pool) {
+KernelMap *kernel_map_new(Workers *workers, HeldImages *held_images) {
     KernelMap *map = g_new(KernelMap, 1);
     *map = (KernelMap){
         .text = mapped_code_new(IMAGE_LABEL, PATH_KERNEL " (restricted)"),
         .dynamic = mapped_code_new(IMAGE_LABEL, PATH_KERNEL " (dynamic code)"),
         .vdso = mapped_code_new(IMAGE_LABEL, PATH_VDSO),
-        .pool = pool,
+        .workers = workers,
+        .held_images = held_images,
         .idle = g_array_new(FALSE, FALSE, sizeof(AddressRange)),
         .regions = g_array_new(FALSE, FALSE, sizeof(KernelRegion)),
     };
@@ -60,15 +61,15 @@ static JobDone on_saved_again;
 
 static void save_again(KernelMap *map) {
     map->save_pause_us = CLAMP(2 * map->save_pause_us, SAVE_AGAIN_MIN_US, SAVE_AGAIN_MAX_US);
-    pool_submit_later(map->pool, &(Job){.type = JOB_KERNEL}, map->save_pause_us, on_saved_again,
-                      map);
+    workers_submit_later(map->workers, &(Job){.type = JOB_KERNEL}, map->save_pause_us,
+                         on_saved_again, map);
 }
 
 static void on_saved_again(const JobResult *result, GBytes *bytes, void *data) {
     (void)bytes;
     KernelMap *map = data;
     if (result->outcome == JOB_DONE && result->kernel.has_vdso)
-        mapped_code_identify(map->vdso, IMAGE_VDSO, &result->kernel.vdso_id);
+        mapped_code_identify(map->vdso, IMAGE_VDSO, &result->kernel.vdso_id, map->held_images);
     if (result->outcome == JOB_DONE && result->kernel.unsaved)
         save_again(map);
     else
@@ -80,11 +81,11 @@ static void on_loaded(const JobResult *result, GBytes *bytes, void *data) {
     KernelMap *map = request->map;
     const KernelIdentity *kernel = &result->kernel;
     if (result->outcome == JOB_DONE && kernel->has_vdso)
-        mapped_code_identify(map->vdso, IMAGE_VDSO, &kernel->vdso_id);
+        mapped_code_identify(map->vdso, IMAGE_VDSO, &kernel->vdso_id, map->held_images);
     if (result->outcome == JOB_DONE && kernel->end > 0) {
         mapped_code_unref(map->text);
         map->text = mapped_code_new(IMAGE_LABEL, PATH_KERNEL);
-        mapped_code_identify(map->text, IMAGE_KERNEL, &kernel->id);
+        mapped_code_identify(map->text, IMAGE_KERNEL, &kernel->id, map->held_images);
         map->text_range = (AddressRange){kernel->start, kernel->end};
         fill_array(map->idle, bytes);
     }
@@ -95,8 +96,8 @@ static void on_loaded(const JobResult *result, GBytes *bytes, void *data) {
 }
 
 void kernel_map_load(KernelMap *map, void (*done)(void *data), void *data) {
-    pool_submit(map->pool, &(Job){.type = JOB_KERNEL}, URGENT, on_loaded,
-                request_new((Request){.map = map, .loaded = done, .data = data}));
+    workers_submit(map->workers, &(Job){.type = JOB_KERNEL}, URGENT, on_loaded,
+                   request_new((Request){.map = map, .loaded = done, .data = data}));
 }
 
 bool kernel_map_is_idle(const KernelMap *map, uint64_t address) {
@@ -117,7 +118,7 @@ static int compare_regions(const void *a, const void *b) {
     return compare_numbers(&((const KernelRegion *)a)->start, &((const KernelRegion *)b)->start);
 }
 
-static const KernelRegion *region_find(const GArray *regions, uint64_t address) {
+const KernelRegion *kernel_region_find(const GArray *regions, uint64_t address) {
     guint low = 0, high = regions->len;
     while (low < high) {
         guint middle = (low + high) / 2;
@@ -130,22 +131,8 @@ static const KernelRegion *region_find(const GArray *regions, uint64_t address) 
     return region && address < region->end ? region : NULL;
 }
 
-/* Modules and BPF programs lie in the highest 2^48 addresses. */
-static uint64_t address_of(uint64_t timed) {
-    return timed | ~(TIMED_OFFSET_LIMIT - 1);
-}
-
-const KernelRegion *kernel_region_of_sample(const GArray *regions, const OpenSlice *open,
-                                            uint64_t *timed) {
-    const KernelRegion *region = region_find(regions, address_of(*timed));
-    if (!region || timed_offset_span(open, *timed).first_ns < region->since_ns)
-        return NULL;
-    *timed = address_of(*timed) - region->start;
-    return region;
-}
-
 static const KernelRegion *same_in(const GArray *regions, const KernelRegion *region) {
-    const KernelRegion *other = region_find(regions, region->start);
+    const KernelRegion *other = kernel_region_find(regions, region->start);
     return other && other->start == region->start && other->signature == region->signature ? other
                                                                                            : NULL;
 }
@@ -220,8 +207,6 @@ void kernel_map_look(KernelMap *map, GArray *addresses, RegionsDone *done, void 
     g_autofree Job *job = g_new0(Job, 1);
     job->type = JOB_KERNEL_CODE;
     job->code.kernel_id = map->text->id;
-    for (guint i = 0; i < addresses->len; i++)
-        g_array_index(addresses, uint64_t, i) = address_of(g_array_index(addresses, uint64_t, i));
     g_array_sort(addresses, compare_numbers);
     uint32_t n = 0;
     for (guint i = 0; i < addresses->len && n <= JOB_ADDRESSES_MAX; i++) {
@@ -233,6 +218,6 @@ void kernel_map_look(KernelMap *map, GArray *addresses, RegionsDone *done, void 
         n++;
     }
     job->code.n_granules = n;
-    pool_submit(map->pool, job, URGENT, on_looked,
-                request_new((Request){.map = map, .looked = done, .data = data}));
+    workers_submit(map->workers, job, URGENT, on_looked,
+                   request_new((Request){.map = map, .looked = done, .data = data}));
 }

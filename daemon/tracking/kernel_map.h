@@ -4,7 +4,7 @@
  * given only to code that is known to have been there by then. */
 #pragma once
 
-#include "daemon/slice/timed_offset.h"
+#include "daemon/tracking/mapped_code.h"
 #include "daemon/workers/pool.h"
 
 typedef struct {
@@ -14,7 +14,8 @@ typedef struct {
     AddressRange text_range;
 
     /* Private. */
-    Pool *pool;
+    Workers *workers;
+    HeldImages *held_images;
     GArray *idle;       /* AddressRange */
     GArray *regions;    /* KernelRegion, by address, at the last look */
     uint64_t looked_ns; /* when that look had ended */
@@ -23,8 +24,8 @@ typedef struct {
     int64_t save_pause_us; /* not 0 while an index waits for room on the disk */
 } KernelMap;
 
-KernelMap *kernel_map_new(Pool *pool);
-void kernel_map_free(KernelMap *map); /* after the pool */
+KernelMap *kernel_map_new(Workers *workers, HeldImages *held_images);
+void kernel_map_free(KernelMap *map); /* after the workers */
 
 /* Has the kernel and vDSO identified, and then calls `done`. */
 void kernel_map_load(KernelMap *map, void (*done)(void *data), void *data);
@@ -50,10 +51,9 @@ bool kernel_map_is_idle(const KernelMap *map, uint64_t address);
 /* Looks again if a module may have been loaded, so that few of its samples precede a look. */
 void kernel_map_refresh(KernelMap *map);
 
-/* Calls `done` with a new array of the regions that hold those timed offsets (uint64_t; spoilt). */
+/* Calls `done` with a new array of the regions that hold `addresses`, an array of uint64_t that
+ * this sorts. */
 typedef void RegionsDone(GArray *regions, void *data);
 void kernel_map_look(KernelMap *map, GArray *addresses, RegionsDone *done, void *data);
-/* The region that certainly had the sample, or NULL. If found, `*timed` becomes the offset in it.
- */
-const KernelRegion *kernel_region_of_sample(const GArray *regions, const OpenSlice *open,
-                                            uint64_t *timed);
+/* The region in such an array that holds the address, or NULL. */
+const KernelRegion *kernel_region_find(const GArray *regions, uint64_t address);

@@ -2,56 +2,76 @@
  * make; which image a source is gets settled later, and only for those that were sampled. */
 #pragma once
 
+#include "daemon/tracking/held_images.h"
 #include "kernel-interface/records/records.h"
-#include "lib/base/image.h"
+
+typedef struct MappedCode MappedCode;
+
+/* What the kernel's record said of a file's mapping. Generated code has only the last two. */
+typedef struct {
+    uint64_t start, end, offset, device, inode;
+    uint64_t time_ns, mount_namespace;
+} CodeMapping;
+
+/* Its latest sample. */
+typedef struct {
+    pid_t pid;
+    uint64_t sampled_ns; /* 0 if it has had none */
+} CodeUse;
 
 typedef enum {
     MAPPED_CODE_SETTLED,
-    MAPPED_CODE_UNCHECKED, /* a file that has not been identified, or could not be at the last try
-                            */
+    MAPPED_CODE_UNCHECKED, /* a file that is not identified yet, or failed at the last try */
     MAPPED_CODE_CHECKING,
 } MappedCodeState;
 
-typedef struct MappedCode {
-    ImageKind kind; /* with `id`, the best answer so far */
-    ImageId id;     /* only for kinds that have an index */
-    char *path;     /* reference-counted; NULL for IMAGE_UNKNOWN */
+/* How far daemon/naming has got with identifying it. Stamps are those of slices. */
+typedef struct {
     MappedCodeState state;
-    unsigned jobs; /* workers' jobs that a slice with this source waits for */
+    unsigned jobs;            /* of workers; a slice with this code waits for them */
+    bool doubted;             /* records were lost, so only its process can confirm the mapping */
+    bool in_archive;          /* the code is that of an ELF file inside the mapped file */
+    uint32_t fresh_samples;   /* since the end of the last drain */
+    uint32_t waiting_samples; /* since a worker was asked; they count toward copying the binary */
+    uint64_t wanted_stamp, tried_stamp; /* a file gets one try in each slice */
+    uint64_t unconfirmed_stamp;         /* while it waits as naming/watch_check.h says; or 0 */
+} CodeCheck;
 
-    bool anonymous; /* stands for the generated code of whichever process has it mapped */
+/* See naming/move_checks.h. */
+typedef struct {
+    bool movable;           /* code that no loader has mapped */
+    bool permanent;         /* a file that its process never unloads */
+    uint8_t n_movable;      /* of generated code: the movable mappings of its process, up to 2 */
+    bool displaced;         /* of a stand-in: its library is no longer there */
+    MappedCode *stands_for; /* of a stand-in: its library; otherwise NULL */
+    uint64_t present_ns;    /* until when that library is known to have been there */
+} CodeMoves;
 
-    /* See tracking/move_checks.h. */
-    bool movable;      /* code that no loader has mapped */
-    bool permanent;    /* a file that its process never unloads */
-    bool displaced;    /* of a stand-in: nothing more can bear its library out */
-    uint8_t n_movable; /* of generated code: the movable mappings of its process, up to 2 */
-    struct MappedCode *stands_for; /* that library; or NULL */
-    uint64_t present_ns;           /* until when it is known to have been there */
-
-    /* Of a mapped file; a process's generated code has the time, the namespace and the pid. */
-    uint64_t start, end, offset, device, inode;
-    uint64_t mapped_ns, mount_namespace;
-    pid_t pid;    /* the process that it was last sampled in */
-    bool doubted; /* records were lost, so only that process itself can vouch for the mapping */
+struct MappedCode {
+    /* Which image it is: the best answer so far. */
+    ImageKind kind;
+    ImageId id;              /* only for kinds that have an index */
+    HeldImages *held_images; /* where that id is counted; or NULL */
+    char *path;              /* reference-counted; NULL for IMAGE_UNKNOWN */
+    uint64_t base; /* where the image starts in an archive; subtracted from sampled offsets */
     bool has_dwarf;
-    bool in_archive;          /* its code is of an ELF file inside the mapped one */
-    uint64_t base;            /* where that starts; to be taken off the offsets of its samples */
-    uint64_t sampled_ns;      /* the mapping was still in use then; or 0 */
-    uint64_t vouched_stamp;   /* of the slice, while it waits as in naming/vouched.h; or 0 */
-    uint32_t waiting_samples; /* since it was asked for; they count toward keeping it */
-
-    uint64_t wanted_stamp, tried_stamp; /* of slices: a file gets one try in each */
-
-    /* Of the tally that it was last counted in. */
-    uint64_t slice_stamp;
-    uint32_t number;
-    uint32_t fresh_samples; /* since the end of the last drain */
-    uint64_t filter_stamp;
-    bool filtered;
-
+    bool anonymous; /* stands for the generated code of whichever process has it mapped */
     unsigned references;
-} MappedCode;
+
+    /* Each part has one owner. They lie here so that counting a sample needs no look-up. */
+    CodeMapping mapping;
+    CodeUse use;
+    CodeCheck check;
+    CodeMoves moves;
+    struct {
+        uint64_t stamp;
+        uint32_t number;
+    } slice; /* slice/open_slice.h: its number in the slice that last counted it */
+    struct {
+        uint64_t stamp;
+        bool excluded;
+    } filter; /* collect/attribution.c: the image filter's answer, for one slice */
+};
 
 MappedCode *mapped_code_new(ImageKind kind, const char *path);
 /* For a TASK_MAP of a file. */
@@ -63,21 +83,24 @@ MappedCode *mapped_code_ref(MappedCode *code);
 void mapped_code_unref(MappedCode *code);
 
 static inline bool mapped_code_is_file(const MappedCode *code) {
-    return code->inode != 0;
+    return code->mapping.inode != 0;
 }
 
 /* Whether an answer about it is on its way, or is about to be asked for. */
 static inline bool mapped_code_is_pending(const MappedCode *code) {
-    return code->state == MAPPED_CODE_CHECKING ||
-           (code->state == MAPPED_CODE_UNCHECKED && code->tried_stamp < code->wanted_stamp);
+    return code->check.state == MAPPED_CODE_CHECKING ||
+           (code->check.state == MAPPED_CODE_UNCHECKED &&
+            code->check.tried_stamp < code->check.wanted_stamp);
 }
 
 /* Makes it a label, or unknown if `label` is NULL, for good. */
 void mapped_code_become(MappedCode *code, const char *label);
-/* Makes it that image. Retention collects no image that a source is. */
-void mapped_code_identify(MappedCode *code, ImageKind kind, const ImageId *id);
-/* Adds a copy of each such id to a set. Any thread may call it. */
-void mapped_code_list_images(GHashTable *ids);
+/* Makes it that image, which stays in `held_images` for as long as this is so. */
+void mapped_code_identify(MappedCode *code, ImageKind kind, const ImageId *id,
+                          HeldImages *held_images);
+/* Takes that back for a file, which is then to be identified anew. */
+void mapped_code_unidentify(MappedCode *code);
+int64_t mapped_code_wall_ns(const MappedCode *code); /* when it was mapped, by the wall clock */
 ImageId mapped_code_image_id(const MappedCode *code);
 
 /* Caps on numbers of things allow for paths this long. What is beyond it has caps of its own. */

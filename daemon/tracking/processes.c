@@ -14,56 +14,22 @@
 
 struct Processes {
     GHashTable *processes, *threads; /* by pid and by tid */
-    GQueue graves;                   /* exited threads, oldest first */
-    GList *unswept;                  /* the first of them that sweep_graves() has not passed */
+    GQueue exited;                   /* exited threads, oldest first */
+    GList *unswept; /* the first of them that free_brief_mappings() has not passed */
     AddressSpace *empty;
     SpaceUsage usage;
     uint64_t doubt_until_ns;
     MappedCode *vdso, *anonymous;
-    pid_t last_witness;
+    pid_t last_peer;
 };
-
-/* Of all programs, which tallies keep beyond their table's knowledge. */
-static size_t program_excess_bytes;
-
-static void program_set_path(Program *program, const char *path) {
-    program->path = path ? g_ref_string_new_intern(path) : NULL;
-    program_excess_bytes += path_excess_bytes(path);
-}
-
-static Program *program_new(const char *path) {
-    Program *program = g_rc_box_new0(Program);
-    program_set_path(program, path);
-    return program;
-}
-
-/* While the path is unknown the two share one, so that both get it. */
-static Program *program_fork(Program *parent) {
-    if (!parent->path)
-        return g_rc_box_acquire(parent);
-    Program *program = g_rc_box_new0(Program);
-    program->path = g_ref_string_acquire(parent->path);
-    program_excess_bytes += path_excess_bytes(program->path);
-    program->forked_from = g_rc_box_acquire(program_origin(parent));
-    return program;
-}
-
-static void program_clear(void *data) {
-    Program *program = data;
-    program_unref(program->forked_from);
-    program_excess_bytes -= path_excess_bytes(program->path);
-    g_clear_pointer(&program->path, g_ref_string_release);
-    g_clear_pointer(&program->job, g_ref_string_release);
-    g_clear_pointer(&program->rank, g_ref_string_release);
-}
-
-void program_unref(Program *program) {
-    if (program)
-        g_rc_box_release_full(program, program_clear);
-}
 
 Process *processes_find(const Processes *table, pid_t pid) {
     return g_hash_table_lookup(table->processes, GINT_TO_POINTER(pid));
+}
+
+Process *processes_find_by_code(const Processes *table, const MappedCode *generated) {
+    Process *process = processes_find(table, generated->use.pid);
+    return process && process->generated == generated ? process : NULL;
 }
 
 static Thread *find_thread(const Processes *table, pid_t tid) {
@@ -75,11 +41,11 @@ const Process *processes_owner(const Processes *table, pid_t tid) {
     return thread ? thread->process : NULL;
 }
 
-static void leave_grave(Processes *table, Thread *thread) {
-    if (table->unswept == &thread->grave_link)
+static void unmark_exited(Processes *table, Thread *thread) {
+    if (table->unswept == &thread->exit_link)
         table->unswept = table->unswept->next;
     if (thread->exited_ns)
-        g_queue_unlink(&table->graves, &thread->grave_link);
+        g_queue_unlink(&table->exited, &thread->exit_link);
     thread->exited_ns = 0;
 }
 
@@ -88,7 +54,7 @@ static void remove_thread(Processes *table, Thread *thread) {
     Process *process = thread->process;
     g_hash_table_remove(table->threads, GINT_TO_POINTER(thread->tid));
     g_queue_unlink(&process->threads, &thread->link);
-    leave_grave(table, thread);
+    unmark_exited(table, thread);
     g_free(thread);
     if (process->threads.length > 0)
         return;
@@ -136,7 +102,7 @@ Thread *processes_thread(Processes *table, pid_t pid, pid_t tid) {
     Process *process = processes_find(table, pid);
     thread = g_new(Thread, 1);
     *thread = (Thread){.tid = tid, .process = process ? process : add_process(table, pid)};
-    thread->link.data = thread->grave_link.data = thread;
+    thread->link.data = thread->exit_link.data = thread;
     g_queue_push_head_link(&thread->process->threads, &thread->link);
     g_hash_table_insert(table->threads, GINT_TO_POINTER(tid), thread);
     return thread;
@@ -151,7 +117,7 @@ Processes *processes_new(MappedCode *vdso) {
         .vdso = mapped_code_ref(vdso),
         .anonymous = mapped_code_new(IMAGE_LABEL, LABEL_ANONYMOUS),
     };
-    table->anonymous->anonymous = table->anonymous->movable = true;
+    table->anonymous->anonymous = table->anonymous->moves.movable = true;
     table->empty = address_space_new(&table->usage);
     return table;
 }
@@ -175,8 +141,8 @@ static void thread_exit(Processes *table, Thread *thread, uint64_t time_ns) {
     if (thread->exited_ns)
         return;
     thread->exited_ns = MAX(time_ns, 1);
-    g_queue_push_tail_link(&table->graves, &thread->grave_link);
-    table->unswept = table->unswept ? table->unswept : &thread->grave_link;
+    g_queue_push_tail_link(&table->exited, &thread->exit_link);
+    table->unswept = table->unswept ? table->unswept : &thread->exit_link;
     g_queue_unlink(&thread->process->threads, &thread->link);
     g_queue_push_tail_link(&thread->process->threads, &thread->link);
 }
@@ -211,7 +177,7 @@ static void set_space(Process *process, AddressSpace *space) {
 
 /* Most brief processes are never sampled. Freeing their mappings while those are in the cache gives
  * the next process warm memory, which halves the cost of an exec. */
-static void sweep_graves(Processes *table, uint64_t now_ns) {
+static void free_brief_mappings(Processes *table, uint64_t now_ns) {
     for (; table->unswept; table->unswept = table->unswept->next) {
         const Thread *thread = table->unswept->data;
         if (thread->exited_ns + BRIEF_GRACE_NS > now_ns)
@@ -233,15 +199,16 @@ static uint64_t birth_of(const Processes *table, const TaskRecord *record) {
 
 static void add_generated(Process *process) {
     process->generated = mapped_code_new(IMAGE_LABEL, LABEL_ANONYMOUS);
-    process->generated->pid = process->pid;
-    process->generated->mapped_ns = process->born_ns - MIN(kernel_suspended_ns(), process->born_ns);
-    process->generated->mount_namespace = process->mount_namespace;
+    process->generated->use.pid = process->pid;
+    process->generated->mapping.time_ns =
+        process->born_ns - MIN(kernel_suspended_ns(), process->born_ns);
+    process->generated->mapping.mount_namespace = process->mount_namespace;
 }
 
 static void add_movable(Process *process, uint8_t n) {
     if (!process->generated)
         add_generated(process);
-    process->generated->n_movable = (uint8_t)MIN(process->generated->n_movable + n, 2);
+    process->generated->moves.n_movable = (uint8_t)MIN(process->generated->moves.n_movable + n, 2);
 }
 
 /* Whatever had the number before has ended, whether or not its exit was recorded. */
@@ -274,7 +241,7 @@ static void apply_fork(Processes *table, const TaskRecord *record) {
     set_program(process, program_fork(parent->program));
     set_space(process, address_space_fork(parent->space));
     if (parent->generated)
-        add_movable(process, parent->generated->n_movable);
+        add_movable(process, parent->generated->moves.n_movable);
 }
 
 /* Any thread may exec. The others are ended first, and it takes the main thread's number. */
@@ -287,7 +254,7 @@ static void apply_exec(Processes *table, Thread *thread, const TaskRecord *recor
         if (next && ((Thread *)next->data)->exited_ns)
             break;
     }
-    leave_grave(table, thread);
+    unmark_exited(table, thread);
     g_queue_unlink(&process->threads, &thread->link);
     g_queue_push_head_link(&process->threads, &thread->link);
 
@@ -299,8 +266,8 @@ static void apply_exec(Processes *table, Thread *thread, const TaskRecord *recor
     process->changed_ns = process->trusted_ns = record->time_ns;
 }
 
-static MappedCode *source_for(const Processes *table, const Process *process,
-                              const TaskRecord *record) {
+static MappedCode *code_for(const Processes *table, const Process *process,
+                            const TaskRecord *record) {
     /* A 32-bit process has another vDSO than ours. */
     if (g_str_equal(record->text, PATH_VDSO))
         return record->map.end > UINT32_MAX ? mapped_code_ref(table->vdso)
@@ -315,22 +282,22 @@ static MappedCode *source_for(const Processes *table, const Process *process,
 static void classify_file(Process *process, const AddressSpace *space, MappedCode *code,
                           const TaskRecord *record) {
     MappedFileKind kind = mapped_file_kind(code->path, record->map.shared);
-    code->permanent = kind >= FILE_RUNTIME || code->path == process->program->path;
-    code->movable = kind == FILE_NO_LIBRARY && !code->permanent;
+    code->moves.permanent = kind >= FILE_RUNTIME || code->path == process->program->path;
+    code->moves.movable = kind == FILE_NO_LIBRARY && !code->moves.permanent;
     if (kind != FILE_LIBC || !process->awaits_libc)
         return;
     process->awaits_libc = false;
     const GArray *mappings = address_space_mappings(space);
     for (guint i = 0; i < mappings->len; i++) {
         MappedCode *earlier = g_array_index(mappings, Mapping, i).code;
-        if (mapped_code_is_file(earlier) && !earlier->movable)
-            earlier->permanent = true;
+        if (mapped_code_is_file(earlier) && !earlier->moves.movable)
+            earlier->moves.permanent = true;
     }
 }
 
 static void map_into(const Processes *table, Process *process, AddressSpace **space,
                      const TaskRecord *record) {
-    MappedCode *code = source_for(table, process, record);
+    MappedCode *code = code_for(table, process, record);
     Mapping mapping = {
         record->map.start, record->map.end, record->map.offset, record->time_ns, code, 0};
     if (!mapped_code_is_file(code))
@@ -345,7 +312,7 @@ static void map_into(const Processes *table, Process *process, AddressSpace **sp
     }
     if (mapped_code_is_file(code))
         classify_file(process, *space, code, record);
-    if (code->movable)
+    if (code->moves.movable)
         add_movable(process, 1);
     mapped_code_unref(code);
 }
@@ -354,7 +321,7 @@ void processes_apply(Processes *table, const TaskRecord *record) {
     if (record->pid <= 0 || record->tid <= 0)
         return;
     if (record->type == TASK_FORK) {
-        sweep_graves(table, record->time_ns);
+        free_brief_mappings(table, record->time_ns);
         apply_fork(table, record);
         return;
     }
@@ -433,7 +400,7 @@ void processes_apply_snapshot(Processes *table, const Snapshot *snapshot) {
 
 size_t processes_holding(const Processes *table, Holding holding) {
     return holding == HOLDING_MAPPINGS     ? table->usage.mappings
-           : holding == HOLDING_PATH_BYTES ? table->usage.path_bytes + program_excess_bytes
+           : holding == HOLDING_PATH_BYTES ? table->usage.path_bytes + programs_excess_bytes()
                                            : g_hash_table_size(table->threads);
 }
 
@@ -476,8 +443,8 @@ void processes_renew(Processes *table, Process *process) {
     for (guint i = 0; i < mappings->len; i++) {
         Mapping own = g_array_index(mappings, Mapping, i);
         const MappedCode *code = own.code;
-        if (!mapped_code_is_file(code) || (code->mapped_ns >= table->doubt_until_ns &&
-                                           (!code->doubted || code->pid == process->pid)))
+        if (!mapped_code_is_file(code) || (code->mapping.time_ns >= table->doubt_until_ns &&
+                                           (!code->check.doubted || code->use.pid == process->pid)))
             continue;
         own.code = mapped_code_new_doubted(code, process->pid, table->doubt_until_ns);
         address_space_map(&process->space, &own);
@@ -492,7 +459,7 @@ const Mapping *processes_mapping(Processes *table, Process *process, uint64_t ad
 }
 
 void processes_expire(Processes *table, uint64_t now_ns) {
-    for (Thread *thread; (thread = g_queue_peek_head(&table->graves));) {
+    for (Thread *thread; (thread = g_queue_peek_head(&table->exited));) {
         if (thread->exited_ns + EXIT_GRACE_NS > now_ns)
             break;
         remove_thread(table, thread);
@@ -519,7 +486,7 @@ pid_t process_live_thread(const Process *process) {
     return oldest;
 }
 
-static pid_t witness_in(const Process *process, uint64_t mount_namespace) {
+static pid_t peer_in(const Process *process, uint64_t mount_namespace) {
     return process && process->mount_namespace == mount_namespace ? process_live_thread(process)
                                                                   : 0;
 }
@@ -536,7 +503,7 @@ static const Process *steadiest_in(const Processes *table, uint64_t mount_namesp
     g_hash_table_iter_init(&iterator, table->processes);
     for (void *value; g_hash_table_iter_next(&iterator, NULL, &value);) {
         const Process *other = value;
-        if (!witness_in(other, mount_namespace))
+        if (!peer_in(other, mount_namespace))
             continue;
         if (!is_young(other, now_ns))
             return other;
@@ -546,23 +513,23 @@ static const Process *steadiest_in(const Processes *table, uint64_t mount_namesp
     return oldest;
 }
 
-pid_t processes_witness(Processes *table, const Process *process, uint64_t mount_namespace) {
+pid_t processes_namespace_peer(Processes *table, const Process *process, uint64_t mount_namespace) {
     /* An ancestor is likelier than any other to share a chroot. */
     const Process *ancestor = process;
     for (int depth = 0; ancestor && depth < ANCESTORS_MAX; depth++) {
         ancestor = processes_find(table, ancestor->parent);
-        if (witness_in(ancestor, mount_namespace))
-            return witness_in(ancestor, mount_namespace);
+        if (peer_in(ancestor, mount_namespace))
+            return peer_in(ancestor, mount_namespace);
     }
     /* A young process, such as a container's health check, may have ended since the last record. */
     uint64_t now_ns = kernel_monotonic_ns();
-    if (witness_in(process, mount_namespace) && !is_young(process, now_ns))
-        return witness_in(process, mount_namespace);
+    if (peer_in(process, mount_namespace) && !is_young(process, now_ns))
+        return peer_in(process, mount_namespace);
 
-    const Process *other = processes_find(table, table->last_witness);
-    if (!witness_in(other, mount_namespace) || is_young(other, now_ns))
+    const Process *other = processes_find(table, table->last_peer);
+    if (!peer_in(other, mount_namespace) || is_young(other, now_ns))
         other = steadiest_in(table, mount_namespace, now_ns);
     if (other)
-        table->last_witness = other->pid;
-    return witness_in(other, mount_namespace);
+        table->last_peer = other->pid;
+    return peer_in(other, mount_namespace);
 }

@@ -6,32 +6,11 @@
 #pragma once
 
 #include "daemon/tracking/address_space.h"
-#include "daemon/tracking/snapshot.h"
-#include "lib/format/manifest.h"
+#include "daemon/tracking/program.h"
+#include "daemon/workers/snapshot.h"
 
 #define THREADS_MAX 262144
 #define BIRTH_TICK_NS 10000000 /* how finely /proc gives the start of a process */
-
-/* What a process runs, in a GRcBox. The path comes a moment after the exec, with the first mapping;
- * holding this, the samples in between get it too. A forked process has a copy, since it may become
- * another user. */
-typedef struct Program {
-    struct Program *forked_from; /* the one that the exec made; NULL for that one */
-    char *path;                  /* reference-counted; NULL while unknown */
-
-    /* See naming/launches.h. */
-    char *job, *rank; /* like the path; only in program_origin() */
-    User user;        /* of the process `user_pid` */
-    pid_t user_pid;
-    uint8_t tries;
-    bool asking;
-} Program;
-
-void program_unref(Program *program);
-
-static inline Program *program_origin(Program *program) {
-    return program->forked_from ?: program;
-}
 
 typedef struct {
     pid_t pid, parent;
@@ -61,7 +40,7 @@ typedef struct {
     char name[TASK_NAME_SIZE];
     uint64_t born_ns;
     uint64_t exited_ns; /* 0 while it lives; it is sampled on its way out, and so kept a while */
-    GList link, grave_link;
+    GList link, exit_link;
 
     /* The open slice's. The table clears the stamp when what describes the thread changes. */
     uint64_t slice_stamp;
@@ -86,6 +65,8 @@ void processes_expire(Processes *table, uint64_t now_ns);
 /* A thread that was not known is added, in doubt. NULL past the cap. */
 Thread *processes_thread(Processes *table, pid_t pid, pid_t tid);
 Process *processes_find(const Processes *table, pid_t pid);
+/* The process whose generated code that is; NULL once it has gone or run another program. */
+Process *processes_find_by_code(const Processes *table, const MappedCode *generated);
 /* That thread, or else another of the process; NULL if the process is not known. */
 Thread *processes_find_thread(const Processes *table, pid_t pid, pid_t tid);
 void processes_forget(Processes *table, pid_t pid);
@@ -118,4 +99,4 @@ pid_t process_live_thread(const Process *process); /* 0 if there is none, or for
 /* The process of a thread; NULL if it is not known. */
 const Process *processes_owner(const Processes *table, pid_t tid);
 /* A live thread that sees the files of that namespace, near to `process` if it can be; or 0. */
-pid_t processes_witness(Processes *table, const Process *process, uint64_t mount_namespace);
+pid_t processes_namespace_peer(Processes *table, const Process *process, uint64_t mount_namespace);

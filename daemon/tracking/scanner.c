@@ -7,26 +7,19 @@
 
 struct Scanner {
     const Config *config;
-    Pool *pool;
+    Workers *workers;
     const Processes *processes;
     EventOrder *order;
-    void (*progress)(void *data);
-    void *data;
 
     unsigned n_running;  /* snapshots of a scan */
     GHashTable *scanned; /* the pids of its first round, while that runs */
     bool is_wanted;
 };
 
-Scanner *scanner_new(const Config *config, Pool *pool, const Processes *processes,
-                     EventOrder *order, void (*progress)(void *data), void *data) {
+Scanner *scanner_new(const Config *config, Workers *workers, const Processes *processes,
+                     EventOrder *order) {
     Scanner *self = g_new(Scanner, 1);
-    *self = (Scanner){.config = config,
-                      .pool = pool,
-                      .processes = processes,
-                      .order = order,
-                      .progress = progress,
-                      .data = data};
+    *self = (Scanner){.config = config, .workers = workers, .processes = processes, .order = order};
     return self;
 }
 
@@ -46,15 +39,16 @@ void scanner_ask(Scanner *self, Process *process, uint64_t time_ns) {
     if (asked_lately || !process_live_thread(process))
         return;
     process->asked_ns = time_ns;
-    pool_submit(self->pool, &(Job){.type = JOB_SNAPSHOT, .pid = process->pid}, URGENT, on_snapshot,
-                self);
+    workers_submit(self->workers, &(Job){.type = JOB_SNAPSHOT, .pid = process->pid}, URGENT,
+                   on_snapshot, self);
 }
 
 static JobDone on_scanned;
 
 static void scan_process(Scanner *self, pid_t pid) {
     self->n_running++;
-    pool_submit(self->pool, &(Job){.type = JOB_SNAPSHOT, .pid = pid}, BACKGROUND, on_scanned, self);
+    workers_submit(self->workers, &(Job){.type = JOB_SNAPSHOT, .pid = pid}, BACKGROUND, on_scanned,
+                   self);
 }
 
 /* A child that was forked before its parent's snapshot has inherited no mappings here. */
@@ -71,8 +65,7 @@ static void on_scanned(const JobResult *result, GBytes *bytes, void *data) {
     on_snapshot(result, bytes, self);
     if (self->n_running == 1 && self->scanned)
         scan_newcomers(self);
-    if (--self->n_running == 0)
-        self->progress(self->data);
+    self->n_running--;
 }
 
 /* Those that only the table has are asked for too, to learn that they have ended. */

@@ -9,10 +9,9 @@
 
 typedef struct Scanner Scanner;
 
-/* `progress` is called when a scan has ended. */
-Scanner *scanner_new(const Config *config, Pool *pool, const Processes *processes,
-                     EventOrder *order, void (*progress)(void *data), void *data);
-void scanner_free(Scanner *self); /* after the pool */
+Scanner *scanner_new(const Config *config, Workers *workers, const Processes *processes,
+                     EventOrder *order);
+void scanner_free(Scanner *self); /* after the workers */
 
 /* Does nothing if the process has ended, or was asked for shortly before `time_ns`. */
 void scanner_ask(Scanner *self, Process *process, uint64_t time_ns);

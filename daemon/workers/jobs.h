@@ -100,7 +100,7 @@ typedef struct {
         struct {
             pid_t tid;
             char program[PATH_MAX];
-        } launch;
+        } rank;
         struct {
             MappedFile mapped;
             FileIdentity known; /* what it was when last seen; or zeros */
@@ -114,9 +114,9 @@ typedef struct {
             CodePlace places[JOB_PLACES_MAX];
         } rules;
         struct {
-            pid_t pid, tid, witness; /* as in MappedFile */
-            bool shares_our_files;   /* so that the daemon can be the witness */
-            uint64_t since_ns;       /* an older map is an earlier process's */
+            pid_t pid, tid, peer;  /* as in MappedFile */
+            bool shares_our_files; /* so that the daemon can be the witness */
+            uint64_t since_ns;     /* an older map is an earlier process's */
             uint64_t mount_namespace;
             JitMapPlace place;
             JitKind kind;
@@ -164,7 +164,7 @@ typedef struct {
         struct {
             JobRank variables;
             User user;
-        } launch;
+        } rank;
         struct {
             JitMapPlace place;
             uint64_t modified_ns, n_read;

@@ -5,6 +5,7 @@
 
 #include "daemon/log/log.h"
 #include "kernel-interface/broker/channel.h"
+#include "kernel-interface/kernel.h"
 #include "lib/base/files.h"
 
 #define SLOW_US (100 * G_TIME_SPAN_MILLISECOND)
@@ -30,19 +31,21 @@ typedef struct {
 } Entry;
 
 typedef struct {
-    Pool *pool;
+    Workers *workers;
     int fd;
-    sd_event_source *code;
+    sd_event_source *event_source;
     pid_t pids[2];
     Entry *entry;         /* NULL while idle */
     int64_t since_us;     /* busy or idle */
     unsigned store_moves; /* that it has been told of */
 } Worker;
 
-struct Pool {
+struct Workers {
     sd_event *loop;
     const Broker *broker;
-    GPtrArray *workers;
+    GPtrArray *all; /* Worker * */
+    void (*job_ended)(void *data);
+    void *data;
     GQueue queues[2];    /* by Urgency */
     GQueue later;        /* not yet due */
     GQueue failed;       /* whose callers have yet to be told */
@@ -76,7 +79,7 @@ static uint64_t device_of(const Entry *entry) {
     case JOB_SNAPSHOT:
         return UINT64_C(1) << 63 | (uint32_t)job->pid;
     case JOB_READ_RANK:
-        return UINT64_C(1) << 63 | (uint32_t)job->launch.tid;
+        return UINT64_C(1) << 63 | (uint32_t)job->rank.tid;
     default:
         return 0;
     }
@@ -109,32 +112,34 @@ static char *describe_stall(const Job *job) {
         return g_strdup_printf("reading the perf map of process %d takes too long; it",
                                job->jit.pid);
     return g_strdup_printf("reading /proc/%d takes too long; it",
-                           job->type == JOB_READ_RANK ? job->launch.tid : job->pid);
+                           job->type == JOB_READ_RANK ? job->rank.tid : job->pid);
 }
 
-static void entry_finish(Entry *entry, const JobResult *result, GBytes *bytes) {
+static void entry_finish(Workers *workers, Entry *entry, const JobResult *result, GBytes *bytes) {
     entry->done(result ? result : &(JobResult){.outcome = JOB_FAILED}, bytes, entry->data);
     g_free(entry->job);
     g_free(entry);
+    if (workers->job_ended)
+        workers->job_ended(workers->data);
 }
 
-static void log_problem(Pool *pool, const char *problem) {
-    int64_t now_us = g_get_monotonic_time();
-    if (pool->logged_us == 0 || now_us - pool->logged_us > LOG_INTERVAL_US) {
+static void log_problem(Workers *workers, const char *problem) {
+    int64_t now_us = kernel_timer_us();
+    if (workers->logged_us == 0 || now_us - workers->logged_us > LOG_INTERVAL_US) {
         log_line(LOG_WARNING, "%s", problem);
-        pool->logged_us = now_us;
+        workers->logged_us = now_us;
     }
 }
 
-static void run_soon(Pool *pool) {
-    sd_event_source_set_enabled(pool->soon, SD_EVENT_ONESHOT);
+static void run_soon(Workers *workers) {
+    sd_event_source_set_enabled(workers->soon, SD_EVENT_ONESHOT);
 }
 
 static void worker_free(void *data) {
     Worker *worker = data;
     if (worker->entry)
-        g_queue_push_tail(&worker->pool->failed, worker->entry);
-    sd_event_source_disable_unref(worker->code);
+        g_queue_push_tail(&worker->workers->failed, worker->entry);
+    sd_event_source_disable_unref(worker->event_source);
     fd_clear(&worker->fd);
     g_free(worker);
 }
@@ -142,27 +147,27 @@ static void worker_free(void *data) {
 /* For a worker that has died or is overdue. It ends by its own alarm, if the kernel lets it. An
  * early death may be none of its job's doing, so the job gets one more worker. */
 static void worker_abandon(Worker *worker) {
-    Pool *pool = worker->pool;
-    int64_t now_us = g_get_monotonic_time();
+    Workers *workers = worker->workers;
+    int64_t now_us = kernel_timer_us();
     if (may_wait_for_store(worker) &&
-        (pool->store.is_stalled || pool->store.back_us > worker->since_us) &&
+        (workers->store.is_stalled || workers->store.back_us > worker->since_us) &&
         worker->entry->store_stalls++ < STORE_STALLS_MAX)
-        g_queue_push_head(&pool->queues[URGENT], g_steal_pointer(&worker->entry));
+        g_queue_push_head(&workers->queues[URGENT], g_steal_pointer(&worker->entry));
     uint64_t device = worker->entry ? device_of(worker->entry) : 0;
     bool stalled = now_us - worker->since_us > STALLED_US;
     if (worker->entry && !stalled && !worker->entry->repeated) {
         worker->entry->repeated = true;
-        g_queue_push_head(&pool->queues[URGENT], g_steal_pointer(&worker->entry));
+        g_queue_push_head(&workers->queues[URGENT], g_steal_pointer(&worker->entry));
     }
     if (device && stalled) {
         int64_t until_us = now_us + SHUN_US;
-        g_hash_table_insert(pool->shunned, g_memdup2(&device, sizeof device),
+        g_hash_table_insert(workers->shunned, g_memdup2(&device, sizeof device),
                             g_memdup2(&until_us, sizeof until_us));
         g_autofree char *stall = describe_stall(worker->entry->job);
         g_autofree char *problem = g_strconcat(stall, " is left alone for a minute", NULL);
-        log_problem(pool, problem);
+        log_problem(workers, problem);
     }
-    g_ptr_array_remove(pool->workers, worker);
+    g_ptr_array_remove(workers->all, worker);
 }
 
 static GBytes *read_bytes(int fd) {
@@ -177,42 +182,42 @@ static GBytes *read_bytes(int fd) {
 static int on_result(sd_event_source *event_source, int channel, uint32_t events, void *data) {
     (void)event_source, (void)events;
     Worker *worker = data;
-    Pool *pool = worker->pool;
-    run_soon(pool);
+    Workers *workers = worker->workers;
+    run_soon(workers);
     auto_fd int fd = -1;
-    ssize_t size = channel_receive(channel, &pool->reply, sizeof pool->reply, &fd) -
+    ssize_t size = channel_receive(channel, &workers->reply, sizeof workers->reply, &fd) -
                    (ssize_t)offsetof(JobReply, bytes);
     bool answered = size >= 0;
-    JobResult result = pool->reply.result;
+    JobResult result = workers->reply.result;
     /* A slow failure is an opener that its alarm has ended; its worker is of no more use. */
     bool stalled = answered && result.outcome == JOB_FAILED &&
-                   g_get_monotonic_time() - worker->since_us > STALLED_US;
+                   kernel_timer_us() - worker->since_us > STALLED_US;
     if (!answered || !worker->entry || stalled) {
         worker_abandon(worker);
         return 0;
     }
     result.problem[sizeof result.problem - 1] = '\0';
     if (result.problem[0])
-        log_problem(pool, result.problem);
+        log_problem(workers, result.problem);
     g_autoptr(GBytes) bytes =
-        fd >= 0 ? read_bytes(fd) : g_bytes_new(pool->reply.bytes, (size_t)size);
-    worker->since_us = g_get_monotonic_time();
-    entry_finish(g_steal_pointer(&worker->entry), &result, bytes);
+        fd >= 0 ? read_bytes(fd) : g_bytes_new(workers->reply.bytes, (size_t)size);
+    worker->since_us = kernel_timer_us();
+    entry_finish(workers, g_steal_pointer(&worker->entry), &result, bytes);
     return 0;
 }
 
-static Worker *worker_start(Pool *pool) {
+static Worker *worker_start(Workers *workers) {
     Worker *worker = g_new0(Worker, 1);
-    worker->pool = pool;
-    worker->fd = broker_start_worker(pool->broker, worker->pids);
-    if (worker->fd < 0 ||
-        sd_event_add_io(pool->loop, &worker->code, worker->fd, EPOLLIN, on_result, worker) < 0) {
+    worker->workers = workers;
+    worker->fd = broker_start_worker(workers->broker, worker->pids);
+    if (worker->fd < 0 || sd_event_add_io(workers->loop, &worker->event_source, worker->fd, EPOLLIN,
+                                          on_result, worker) < 0) {
         g_autofree char *problem = g_strdup_printf("cannot start a worker: %s", g_strerror(errno));
-        log_problem(pool, problem);
+        log_problem(workers, problem);
         worker_free(worker);
         return NULL;
     }
-    g_ptr_array_add(pool->workers, worker);
+    g_ptr_array_add(workers->all, worker);
     return worker;
 }
 
@@ -221,54 +226,55 @@ static gboolean is_over(void *device, void *until_us, void *now_us) {
     return *(int64_t *)until_us <= *(int64_t *)now_us;
 }
 
-static bool is_crowded(const Pool *pool, const Entry *entry) {
+static bool is_crowded(const Workers *workers, const Entry *entry) {
     uint64_t crowd = crowd_of(entry);
     unsigned n = 0;
-    for (guint i = 0; crowd && i < pool->workers->len; i++) {
-        const Worker *worker = pool->workers->pdata[i];
+    for (guint i = 0; crowd && i < workers->all->len; i++) {
+        const Worker *worker = workers->all->pdata[i];
         n += worker->entry && crowd_of(worker->entry) == crowd;
     }
     return n >= WORKERS_PER_DEVICE_MAX;
 }
 
 /* Takes the first job that may run now, and fails those on shunned devices on the way. */
-static Entry *next_entry(Pool *pool) {
-    for (GQueue *queue = pool->queues; queue < pool->queues + G_N_ELEMENTS(pool->queues); queue++) {
+static Entry *next_entry(Workers *workers) {
+    for (GQueue *queue = workers->queues; queue < workers->queues + G_N_ELEMENTS(workers->queues);
+         queue++) {
         for (GList *link = queue->head, *next; link; link = next) {
             next = link->next;
             Entry *entry = link->data;
             uint64_t device = device_of(entry);
-            bool shunned = g_hash_table_contains(pool->shunned, &device);
-            bool held = pool->store.is_stalled && writes_store(entry->job);
-            if (!shunned && (held || is_crowded(pool, entry)))
+            bool shunned = g_hash_table_contains(workers->shunned, &device);
+            bool held = workers->store.is_stalled && writes_store(entry->job);
+            if (!shunned && (held || is_crowded(workers, entry)))
                 continue;
             g_queue_delete_link(queue, link);
             if (!shunned)
                 return entry;
-            g_queue_push_tail(&pool->failed, entry);
+            g_queue_push_tail(&workers->failed, entry);
         }
     }
     return NULL;
 }
 
 /* Another worker is two more processes, which only an urgent job is worth soon. */
-static int64_t slow_us(const Pool *pool) {
-    return pool->queues[URGENT].length > 0 ? SLOW_US : SLOW_FOR_BACKGROUND_US;
+static int64_t slow_us(const Workers *workers) {
+    return workers->queues[URGENT].length > 0 ? SLOW_US : SLOW_FOR_BACKGROUND_US;
 }
 
-static void assign(Pool *pool, Worker *idle, Entry *entry, int64_t now_us) {
-    Worker *worker = idle ? idle : worker_start(pool);
+static void assign(Workers *workers, Worker *idle, Entry *entry, int64_t now_us) {
+    Worker *worker = idle ? idle : worker_start(workers);
     if (!worker) {
-        g_queue_push_tail(&pool->failed, entry);
+        g_queue_push_tail(&workers->failed, entry);
         return;
     }
     worker->entry = entry;
     worker->since_us = now_us;
     JobType move = JOB_MOVE_STORE;
-    bool sent = worker->store_moves == pool->store_moves ||
-                channel_send(worker->fd, &move, sizeof move, pool->store_fd);
-    worker->store_moves = pool->store_moves;
-    int fd = entry->job->type == JOB_IDENTIFY ? pool->watches_fd : -1;
+    bool sent = worker->store_moves == workers->store_moves ||
+                channel_send(worker->fd, &move, sizeof move, workers->store_fd);
+    worker->store_moves = workers->store_moves;
+    int fd = entry->job->type == JOB_IDENTIFY ? workers->watches_fd : -1;
     if (!sent || !channel_send(worker->fd, entry->job, job_size(entry->job), fd))
         worker_abandon(worker);
 }
@@ -278,65 +284,65 @@ static Entry *entry_new(const Job *job, JobDone *done, void *data) {
     return g_memdup2(&entry, sizeof entry);
 }
 
-static void set_stalled(Pool *pool, bool is_stalled) {
-    pool->store.is_stalled = is_stalled;
-    if (pool->store.changed)
-        pool->store.changed(pool->store.data);
+static void set_stalled(Workers *workers, bool is_stalled) {
+    workers->store.is_stalled = is_stalled;
+    if (workers->store.changed)
+        workers->store.changed(workers->store.data);
 }
 
 static void on_probed(G_GNUC_UNUSED const JobResult *result, G_GNUC_UNUSED GBytes *bytes,
                       void *data) {
-    Pool *pool = data;
-    pool->store.is_probing = false;
-    pool->store.probed_us = g_get_monotonic_time();
-    if (pool->store.is_stalled) {
-        pool->store.back_us = pool->store.probed_us;
-        set_stalled(pool, false);
+    Workers *workers = data;
+    workers->store.is_probing = false;
+    workers->store.probed_us = kernel_timer_us();
+    if (workers->store.is_stalled) {
+        workers->store.back_us = workers->store.probed_us;
+        set_stalled(workers, false);
     }
 }
 
 /* When the store is next to be probed, or the probe under way to be taken for stalled. */
-static int64_t store_due_us(const Pool *pool) {
-    if (pool->store.is_probing)
-        return pool->store.is_stalled ? INT64_MAX : pool->store.probed_us + PROBE_STALLED_US;
+static int64_t store_due_us(const Workers *workers) {
+    if (workers->store.is_probing)
+        return workers->store.is_stalled ? INT64_MAX : workers->store.probed_us + PROBE_STALLED_US;
     int64_t due_us = INT64_MAX;
-    for (guint i = 0; i < pool->workers->len; i++) {
-        const Worker *worker = pool->workers->pdata[i];
+    for (guint i = 0; i < workers->all->len; i++) {
+        const Worker *worker = workers->all->pdata[i];
         if (may_wait_for_store(worker))
-            due_us = MIN(due_us, MAX(worker->since_us, pool->store.probed_us) + PROBE_AFTER_US);
+            due_us = MIN(due_us, MAX(worker->since_us, workers->store.probed_us) + PROBE_AFTER_US);
     }
     return due_us;
 }
 
 /* The probe gets a worker of its own, since all others may be waiting. */
-static void watch_store(Pool *pool, int64_t now_us) {
-    if (now_us < store_due_us(pool))
+static void watch_store(Workers *workers, int64_t now_us) {
+    if (now_us < store_due_us(workers))
         return;
-    if (pool->store.is_probing) {
-        set_stalled(pool, true);
+    if (workers->store.is_probing) {
+        set_stalled(workers, true);
         return;
     }
-    pool->store.is_probing = true;
-    pool->store.probed_us = now_us;
-    assign(pool, NULL, entry_new(&(Job){.type = JOB_PROBE_STORE}, on_probed, pool), now_us);
+    workers->store.is_probing = true;
+    workers->store.probed_us = now_us;
+    assign(workers, NULL, entry_new(&(Job){.type = JOB_PROBE_STORE}, on_probed, workers), now_us);
 }
 
 /* Does nothing while a worker is busy with a job that is not yet slow. */
-static void dispatch(Pool *pool, int64_t now_us) {
+static void dispatch(Workers *workers, int64_t now_us) {
     for (;;) {
         Worker *idle = NULL;
-        bool room = pool->workers->len < POOL_WORKERS_MAX;
-        for (guint i = pool->workers->len; i > 0; i--) {
-            Worker *worker = pool->workers->pdata[i - 1];
+        bool room = workers->all->len < WORKERS_MAX;
+        for (guint i = workers->all->len; i > 0; i--) {
+            Worker *worker = workers->all->pdata[i - 1];
             if (!worker->entry)
                 idle = worker;
-            else if (now_us - worker->since_us < slow_us(pool))
+            else if (now_us - worker->since_us < slow_us(workers))
                 return;
         }
-        Entry *entry = idle || room ? next_entry(pool) : NULL;
+        Entry *entry = idle || room ? next_entry(workers) : NULL;
         if (!entry)
             return;
-        assign(pool, idle, entry, now_us);
+        assign(workers, idle, entry, now_us);
     }
 }
 
@@ -346,124 +352,129 @@ static int64_t worker_end_us(const Worker *worker) {
     if (worker->entry)
         return worker->since_us +
                (job_deadline_seconds(worker->entry->job) + 1) * G_TIME_SPAN_SECOND;
-    return worker->since_us + (worker == worker->pool->workers->pdata[0] ? IDLE_US : EXTRA_IDLE_US);
+    return worker->since_us + (worker == worker->workers->all->pdata[0] ? IDLE_US : EXTRA_IDLE_US);
 }
 
-static void set_timer(Pool *pool, int64_t now_us) {
-    bool waiting = pool->queues[URGENT].length + pool->queues[BACKGROUND].length > 0;
-    int64_t next_us = store_due_us(pool);
-    for (guint i = 0; i < pool->workers->len; i++) {
-        const Worker *worker = pool->workers->pdata[i];
+static void set_timer(Workers *workers, int64_t now_us) {
+    bool waiting = workers->queues[URGENT].length + workers->queues[BACKGROUND].length > 0;
+    int64_t next_us = store_due_us(workers);
+    for (guint i = 0; i < workers->all->len; i++) {
+        const Worker *worker = workers->all->pdata[i];
         next_us = MIN(next_us, worker_end_us(worker));
-        if (waiting && worker->since_us + slow_us(pool) > now_us)
-            next_us = MIN(next_us, worker->since_us + slow_us(pool));
+        if (waiting && worker->since_us + slow_us(workers) > now_us)
+            next_us = MIN(next_us, worker->since_us + slow_us(workers));
     }
-    for (const GList *link = pool->later.head; link; link = link->next)
+    for (const GList *link = workers->later.head; link; link = link->next)
         next_us = MIN(next_us, ((Entry *)link->data)->due_us);
-    sd_event_source_set_time(pool->timer, (uint64_t)next_us);
-    sd_event_source_set_enabled(pool->timer, next_us < INT64_MAX ? SD_EVENT_ONESHOT : SD_EVENT_OFF);
+    sd_event_source_set_time(workers->timer, (uint64_t)next_us);
+    sd_event_source_set_enabled(workers->timer,
+                                next_us < INT64_MAX ? SD_EVENT_ONESHOT : SD_EVENT_OFF);
 }
 
-static void tell_failures(Pool *pool) {
-    for (Entry *entry; (entry = g_queue_pop_head(&pool->failed));)
-        entry_finish(entry, NULL, NULL);
+static void tell_failures(Workers *workers) {
+    for (Entry *entry; (entry = g_queue_pop_head(&workers->failed));)
+        entry_finish(workers, entry, NULL, NULL);
 }
 
 static int on_soon(sd_event_source *event_source, void *data) {
     (void)event_source;
-    Pool *pool = data;
-    int64_t now_us = g_get_monotonic_time();
-    g_hash_table_foreach_remove(pool->shunned, is_over, &now_us);
-    watch_store(pool, now_us);
-    dispatch(pool, now_us);
-    tell_failures(pool);
-    set_timer(pool, now_us);
+    Workers *workers = data;
+    int64_t now_us = kernel_timer_us();
+    g_hash_table_foreach_remove(workers->shunned, is_over, &now_us);
+    watch_store(workers, now_us);
+    dispatch(workers, now_us);
+    tell_failures(workers);
+    set_timer(workers, now_us);
     return 0;
 }
 
 static int on_timer(sd_event_source *event_source, uint64_t time_us, void *data) {
     (void)time_us;
-    Pool *pool = data;
-    for (guint i = pool->workers->len; i > 0; i--)
-        if (worker_end_us(pool->workers->pdata[i - 1]) <= g_get_monotonic_time())
-            worker_abandon(pool->workers->pdata[i - 1]);
-    for (guint n = pool->later.length; n > 0; n--) {
-        Entry *entry = g_queue_pop_head(&pool->later);
-        bool due = entry->due_us <= g_get_monotonic_time();
-        g_queue_push_tail(due ? &pool->queues[BACKGROUND] : &pool->later, entry);
+    Workers *workers = data;
+    for (guint i = workers->all->len; i > 0; i--)
+        if (worker_end_us(workers->all->pdata[i - 1]) <= kernel_timer_us())
+            worker_abandon(workers->all->pdata[i - 1]);
+    for (guint n = workers->later.length; n > 0; n--) {
+        Entry *entry = g_queue_pop_head(&workers->later);
+        bool due = entry->due_us <= kernel_timer_us();
+        g_queue_push_tail(due ? &workers->queues[BACKGROUND] : &workers->later, entry);
     }
-    return on_soon(event_source, pool);
+    return on_soon(event_source, workers);
 }
 
-Pool *pool_new(sd_event *loop, const Broker *broker) {
-    Pool *pool = g_new(Pool, 1);
-    *pool = (Pool){
+Workers *workers_new(sd_event *loop, const Broker *broker, void (*job_ended)(void *data),
+                     void *data) {
+    Workers *workers = g_new(Workers, 1);
+    *workers = (Workers){
         .watches_fd = -1,
         .loop = loop,
         .broker = broker,
-        .workers = g_ptr_array_new_with_free_func(worker_free),
+        .job_ended = job_ended,
+        .data = data,
+        .all = g_ptr_array_new_with_free_func(worker_free),
         .shunned = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, g_free),
     };
-    if (sd_event_add_time(loop, &pool->timer, CLOCK_MONOTONIC, UINT64_MAX, SLOW_US / 4, on_timer,
-                          pool) < 0 ||
-        sd_event_add_defer(loop, &pool->soon, on_soon, pool) < 0)
+    if (sd_event_add_time(loop, &workers->timer, CLOCK_MONOTONIC, UINT64_MAX, SLOW_US / 4, on_timer,
+                          workers) < 0 ||
+        sd_event_add_defer(loop, &workers->soon, on_soon, workers) < 0)
         g_error("cannot add to the event loop");
     /* After a pause of the whole daemon, a result that is waiting beats its deadline. */
-    sd_event_source_set_priority(pool->timer, SD_EVENT_PRIORITY_NORMAL + 1);
-    return pool;
+    sd_event_source_set_priority(workers->timer, SD_EVENT_PRIORITY_NORMAL + 1);
+    return workers;
 }
 
-void pool_free(Pool *pool) {
-    if (!pool)
+void workers_free(Workers *workers) {
+    if (!workers)
         return;
-    pool->store.changed = NULL;
-    g_ptr_array_set_size(pool->workers, 0);
+    workers->store.changed = NULL;
+    g_ptr_array_set_size(workers->all, 0);
     /* A caller that is told of a failure may submit again. */
-    for (Entry *entry; (entry = g_queue_pop_head(&pool->failed)) ||
-                       (entry = g_queue_pop_head(&pool->later)) ||
-                       (entry = g_queue_pop_head(&pool->queues[URGENT])) ||
-                       (entry = g_queue_pop_head(&pool->queues[BACKGROUND]));)
-        entry_finish(entry, NULL, NULL);
-    g_ptr_array_unref(pool->workers);
-    g_hash_table_unref(pool->shunned);
-    sd_event_source_disable_unref(pool->timer);
-    sd_event_source_disable_unref(pool->soon);
-    g_free(pool);
+    for (Entry *entry; (entry = g_queue_pop_head(&workers->failed)) ||
+                       (entry = g_queue_pop_head(&workers->later)) ||
+                       (entry = g_queue_pop_head(&workers->queues[URGENT])) ||
+                       (entry = g_queue_pop_head(&workers->queues[BACKGROUND]));)
+        entry_finish(workers, entry, NULL, NULL);
+    g_ptr_array_unref(workers->all);
+    g_hash_table_unref(workers->shunned);
+    sd_event_source_disable_unref(workers->timer);
+    sd_event_source_disable_unref(workers->soon);
+    g_free(workers);
 }
 
-void pool_submit(Pool *pool, const Job *job, Urgency urgency, JobDone *done, void *data) {
+void workers_submit(Workers *workers, const Job *job, Urgency urgency, JobDone *done, void *data) {
     Entry *entry = entry_new(job, done, data);
-    bool too_many = urgency == URGENT && pool->queues[URGENT].length >= POOL_URGENT_JOBS_MAX;
-    g_queue_push_tail(too_many ? &pool->failed : &pool->queues[urgency], entry);
-    run_soon(pool);
+    bool too_many = urgency == URGENT && workers->queues[URGENT].length >= WORKERS_URGENT_JOBS_MAX;
+    g_queue_push_tail(too_many ? &workers->failed : &workers->queues[urgency], entry);
+    run_soon(workers);
 }
 
-void pool_submit_later(Pool *pool, const Job *job, int64_t delay_us, JobDone *done, void *data) {
+void workers_submit_later(Workers *workers, const Job *job, int64_t delay_us, JobDone *done,
+                          void *data) {
     Entry *entry = entry_new(job, done, data);
-    entry->due_us = g_get_monotonic_time() + delay_us;
-    g_queue_push_tail(&pool->later, entry);
-    run_soon(pool);
+    entry->due_us = kernel_timer_us() + delay_us;
+    g_queue_push_tail(&workers->later, entry);
+    run_soon(workers);
 }
 
-void pool_share_watches(Pool *pool, int fd) {
-    pool->watches_fd = fd;
+void workers_share_watches(Workers *workers, int fd) {
+    workers->watches_fd = fd;
 }
 
-void pool_move_store(Pool *pool, int store_fd) {
-    pool->store_fd = store_fd;
-    pool->store_moves++;
+void workers_move_store(Workers *workers, int store_fd) {
+    workers->store_fd = store_fd;
+    workers->store_moves++;
 }
 
-void pool_watch_store(Pool *pool, void (*changed)(void *data), void *data) {
-    pool->store.changed = changed;
-    pool->store.data = data;
+void workers_watch_store(Workers *workers, void (*changed)(void *data), void *data) {
+    workers->store.changed = changed;
+    workers->store.data = data;
 }
 
-bool pool_store_is_stalled(const Pool *pool) {
-    return pool->store.is_stalled;
+bool workers_store_is_stalled(const Workers *workers) {
+    return workers->store.is_stalled;
 }
 
-void pool_list_processes(const Pool *pool, GArray *pids) {
-    for (guint i = 0; i < pool->workers->len; i++)
-        g_array_append_vals(pids, ((Worker *)pool->workers->pdata[i])->pids, 2);
+void workers_list_processes(const Workers *workers, GArray *pids) {
+    for (guint i = 0; i < workers->all->len; i++)
+        g_array_append_vals(pids, ((Worker *)workers->all->pdata[i])->pids, 2);
 }

@@ -14,37 +14,42 @@
 
 #include "daemon/workers/jobs.h"
 
-#define POOL_WORKERS_MAX 6
-#define POOL_URGENT_JOBS_MAX 4096
+#define WORKERS_MAX 6
+#define WORKERS_URGENT_JOBS_MAX 4096
 
 typedef enum {
     URGENT,     /* what it needs may go away; fails at once if too many wait */
     BACKGROUND, /* runs when nothing urgent can */
 } Urgency;
 
-/* Called exactly once for each job, from the event loop or from pool_free(). `bytes` may be NULL.
+/* Called exactly once for each job, from the event loop or from workers_free(). `bytes` may be
+ * NULL.
  */
 typedef void JobDone(const JobResult *result, GBytes *bytes, void *data);
 
-typedef struct Pool Pool;
+typedef struct Workers Workers;
 
-Pool *pool_new(sd_event *loop, const Broker *broker);
-void pool_free(Pool *pool); /* fails the jobs that are left */
+/* `job_ended`, which may be NULL, is called after each job's own JobDone, so that whatever waits
+ * for jobs can go on. */
+Workers *workers_new(sd_event *loop, const Broker *broker, void (*job_ended)(void *data),
+                     void *data);
+void workers_free(Workers *workers); /* fails the jobs that are left */
 
-void pool_submit(Pool *pool, const Job *job, Urgency urgency, JobDone *done, void *data);
+void workers_submit(Workers *workers, const Job *job, Urgency urgency, JobDone *done, void *data);
 
 /* As a background job, once that much time has passed. */
-void pool_submit_later(Pool *pool, const Job *job, int64_t delay_us, JobDone *done, void *data);
+void workers_submit_later(Workers *workers, const Job *job, int64_t delay_us, JobDone *done,
+                          void *data);
 
 /* Has that descriptor, which stays the caller's, sent with every JOB_IDENTIFY. */
-void pool_share_watches(Pool *pool, int fd);
+void workers_share_watches(Workers *workers, int fd);
 
 /* Has workers write to that folder from now on. The descriptor stays the caller's. */
-void pool_move_store(Pool *pool, int store_fd);
+void workers_move_store(Workers *workers, int store_fd);
 
 /* `changed` is called when the store's disk is found to be stalled, and when it is back. */
-void pool_watch_store(Pool *pool, void (*changed)(void *data), void *data);
-bool pool_store_is_stalled(const Pool *pool);
+void workers_watch_store(Workers *workers, void (*changed)(void *data), void *data);
+bool workers_store_is_stalled(const Workers *workers);
 
 /* Appends the pids of the workers and of their openers. */
-void pool_list_processes(const Pool *pool, GArray *pids);
+void workers_list_processes(const Workers *workers, GArray *pids);

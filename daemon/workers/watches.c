@@ -104,7 +104,7 @@ void watches_drop(Watches *watches, int watch) {
     inotify_rm_watch(watches->fd, watch);
 }
 
-bool watches_vouch(Watches *watches, int watch, uint64_t since_ns, uint64_t until_ns) {
+bool watches_show_unchanged(Watches *watches, int watch, uint64_t since_ns, uint64_t until_ns) {
     if (watch < watches->first)
         return false;
     watches_note(watches, watch);

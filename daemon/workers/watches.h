@@ -21,7 +21,7 @@ void watches_free(Watches *watches);
 int watches_fd(const Watches *watches); /* -1 if nothing can be watched */
 
 /* Whether the file is as it was from `since_ns`, before its watch was added, until `until_ns`. */
-bool watches_vouch(Watches *watches, int watch, uint64_t since_ns, uint64_t until_ns);
+bool watches_show_unchanged(Watches *watches, int watch, uint64_t since_ns, uint64_t until_ns);
 
 typedef enum {
     WATCH_SILENT,      /* or dropped for the cap */

@@ -72,9 +72,9 @@ static const char *read_jitdump(Work *work, int fd) {
 static int open_perf_map(const Work *work, bool live) {
     const Job *job = work->job;
     errno = ENOENT;
-    if (!live && !job->jit.witness && !job->jit.shares_our_files)
+    if (!live && !job->jit.peer && !job->jit.shares_our_files)
         return -1;
-    return broker_open_jit_map(work->broker, live ? job->jit.tid : job->jit.witness,
+    return broker_open_jit_map(work->broker, live ? job->jit.tid : job->jit.peer,
                                work->result.jit.place.number);
 }
 
@@ -89,8 +89,8 @@ static void read_file(Work *work) {
     bool live = job->jit.tid && procfs_read_own_view(job->jit.tid, &place->owner, &place->number);
     /* A process that ended unseen is taken to have been like the one that stands in for it. */
     if (!live && place->number == 0) {
-        pid_t stand_in = job->jit.witness ? job->jit.witness : getpid();
-        if ((!job->jit.witness && !job->jit.shares_our_files) ||
+        pid_t stand_in = job->jit.peer ? job->jit.peer : getpid();
+        if ((!job->jit.peer && !job->jit.shares_our_files) ||
             !procfs_read_own_view(stand_in, &place->owner, &place->number))
             return;
         place->number = job->jit.pid;

@@ -1,8 +1,8 @@
 /* Looks up unwind rules in the unwind data that the store has of each image. */
 #include <malloc.h>
-#include <time.h>
 
 #include "daemon/workers/worker.h"
+#include "kernel-interface/kernel.h"
 #include "lib/base/units.h"
 #include "lib/store/unwind_data.h"
 
@@ -55,9 +55,7 @@ static OpenTable *table_of(int store_fd, const ImageId *id) {
 }
 
 static int64_t cpu_time_us(void) {
-    struct timespec time = {0};
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-    return time.tv_sec * G_USEC_PER_SEC + time.tv_nsec / 1000;
+    return (int64_t)(kernel_cpu_time_ns(0) / NS_PER_US);
 }
 
 /* libdw keeps every entry and expression that it has parsed. Measuring the heap is not cheap, so it
@@ -82,14 +80,14 @@ static void answer(OpenTable *open, uint64_t offset, RuleAnswer *answer, int64_t
         answer->end = UINT64_MAX;
         return;
     }
-    int64_t start_us = g_get_monotonic_time();
+    int64_t start_us = kernel_timer_us();
     open->budget_us =
         MIN(open->budget_us + (start_us - open->used_at_us) / BUDGET_SHARE, BUDGET_US);
     open->used_at_us = start_us;
     if (open->budget_us <= 0)
         return;
     answer->end = cfi_table_find(open->table, offset, &answer->rule);
-    int64_t spent_us = g_get_monotonic_time() - start_us;
+    int64_t spent_us = kernel_timer_us() - start_us;
     if (spent_us > SLOW_LOOK_UP_US) {
         int64_t before_us = *cpu_us;
         *cpu_us = cpu_time_us();

@@ -6,8 +6,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "daemon/tracking/snapshot.h"
 #include "daemon/workers/memory_cap.h"
+#include "daemon/workers/snapshot.h"
 #include "kernel-interface/broker/channel.h"
 #include "kernel-interface/kernel.h"
 #include "lib/base/files.h"
@@ -31,7 +31,7 @@ size_t job_size(const Job *job) {
     case JOB_JIT_MAP:
         return offsetof(Job, jit.addresses) + job->jit.n_addresses * sizeof(uint64_t);
     case JOB_READ_RANK:
-        return offsetof(Job, launch.program) + strlen(job->launch.program) + 1;
+        return offsetof(Job, rank.program) + strlen(job->rank.program) + 1;
     default:
         return offsetof(Job, mappings_only) + sizeof job->mappings_only;
     }
@@ -56,15 +56,15 @@ static User read_user(pid_t tid) {
 /* A process in a chroot has a shorter path for its program than we see. The program is looked at
  * last, so the user is not that of a later one, such as sudo. */
 static void work_job_rank(Work *work) {
-    User user = read_user(work->job->launch.tid);
+    User user = read_user(work->job->rank.tid);
     JobRankFacts facts;
-    if (!broker_read_job_rank(work->broker, work->job->launch.tid, &facts))
+    if (!broker_read_job_rank(work->broker, work->job->rank.tid, &facts))
         return;
     procfs_trim_deleted(facts.program);
-    if (!g_str_has_suffix(facts.program, work->job->launch.program))
+    if (!g_str_has_suffix(facts.program, work->job->rank.program))
         return;
-    work->result.launch.variables = facts.launch;
-    work->result.launch.user = user;
+    work->result.rank.variables = facts.variables;
+    work->result.rank.user = user;
     work->result.outcome = JOB_DONE;
 }
 
@@ -171,9 +171,6 @@ static bool next_job(int channel, const Broker *broker, Job *job, int *fd) {
 
 void worker_run(int channel, const Broker *broker, int store_fd) {
     g_autofree Job *job = g_new0(Job, 1);
-    /* The buffers that an index is saved through are then used again, and not faulted in anew. */
-    mallopt(M_MMAP_THRESHOLD, 2 * MIB);
-    mallopt(M_TRIM_THRESHOLD, 8 * MIB);
     Work work = {.broker = broker, .store_fd = store_fd, .job = job};
     Serving serving = {channel, NULL};
     memory_cap_apply(reply_without_memory, &serving);

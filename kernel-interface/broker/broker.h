@@ -100,18 +100,18 @@ typedef struct {
 } JobRank;
 
 typedef struct {
-    JobRank launch;
+    JobRank variables;
     char program[PATH_MAX]; /* read after it, so that an exec meanwhile shows */
 } JobRankFacts;
 
 bool broker_read_job_rank(const Broker *broker, pid_t tid, JobRankFacts *facts);
 
 typedef struct {
-    pid_t tid;     /* a live thread that has the mapping, or 0 */
-    pid_t witness; /* a live thread in `mount_namespace`, or 0 */
+    pid_t tid;  /* a live thread that has the mapping, or 0 */
+    pid_t peer; /* a live thread in `mount_namespace`, or 0 */
     uint64_t mount_namespace;
-    uint64_t namespace_ns;    /* the witness's namespace has had that number since then */
-    uint64_t witness_exec_ns; /* its fork or last exec */
+    uint64_t namespace_ns; /* the witness's namespace has had that number since then */
+    uint64_t peer_exec_ns; /* its fork or last exec */
     uint64_t start, end, device, inode;
     uint64_t archive_offset; /* the mapping's offset, if the code is of an ELF file inside; or 0 */
     bool mount_is_new;       /* to the caller, so that every proof of its age is wanted */

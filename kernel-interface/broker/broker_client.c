@@ -54,7 +54,7 @@ int broker_open_maps(const Broker *broker, pid_t tid, ProcessFacts *facts) {
 bool broker_read_job_rank(const Broker *broker, pid_t tid, JobRankFacts *facts) {
     BrokerReply reply;
     ask(broker, &(BrokerRequest){.ask = ASK_JOB_RANK, .tid = tid}, &reply);
-    *facts = reply.launch;
+    *facts = reply.job_rank;
     return reply.error == 0;
 }
 

@@ -35,7 +35,7 @@ typedef struct {
     union {
         pid_t pids[2];
         ProcessFacts process;
-        JobRankFacts launch;
+        JobRankFacts job_rank;
         FileOrigin origin;
     };
 } BrokerReply;
@@ -53,7 +53,7 @@ int privileged_find_in_root(int task_fd, const char *path);
 
 /* Folders under /proc. The witness's is -1 unless it is in the mapping's mount namespace. */
 typedef struct {
-    int witness_fd, own_fd;
+    int peer_fd, own_fd;
 } MountViews;
 
 /* False if a file that was found by its path lies on a mount that the mapping cannot be of. */

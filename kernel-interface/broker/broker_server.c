@@ -74,7 +74,7 @@ static int open_for_worker(BrokerRequest *request, BrokerReply *reply) {
     case ASK_MAPS:
         return privileged_open_maps(request->tid, &reply->process);
     case ASK_JOB_RANK:
-        errno = privileged_read_job_rank(request->tid, &reply->launch);
+        errno = privileged_read_job_rank(request->tid, &reply->job_rank);
         return -1;
     case ASK_JIT_MAP:
         return privileged_open_jit_map(request->jit.tid, request->jit.number);

@@ -154,16 +154,16 @@ static int open_by_path(const Search *search, int task_fd) {
 }
 
 static int open_mapped(const MappedFile *file, FileOrigin *origin, bool for_jitdump) {
-    auto_fd int witness_fd = task_open(file->witness);
+    auto_fd int peer_fd = task_open(file->peer);
     auto_fd int own_fd = own_task_open();
     Search search = {
-        file, {shares_view(witness_fd, file) ? witness_fd : -1, own_fd}, origin, for_jitdump};
+        file, {shares_view(peer_fd, file) ? peer_fd : -1, own_fd}, origin, for_jitdump};
     int fd = open_through_process(&search);
     if (fd >= 0 || errno == ENOEXEC)
         return fd;
 
     origin->by_path = true;
-    fd = open_by_path(&search, witness_fd);
+    fd = open_by_path(&search, peer_fd);
     return fd >= 0 || errno == ENOEXEC ? fd : open_by_path(&search, own_fd);
 }
 

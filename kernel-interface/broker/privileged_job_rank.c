@@ -36,9 +36,11 @@ int privileged_read_job_rank(pid_t tid, JobRankFacts *facts) {
         return errno;
     if (size == 0)
         return EAGAIN; /* as it is during an exec */
-    JobRank *launch = &facts->launch;
-    copy_first(environment, environment + size, job_variables, launch->job, sizeof launch->job);
-    copy_first(environment, environment + size, rank_variables, launch->rank, sizeof launch->rank);
+    JobRank *variables = &facts->variables;
+    copy_first(environment, environment + size, job_variables, variables->job,
+               sizeof variables->job);
+    copy_first(environment, environment + size, rank_variables, variables->rank,
+               sizeof variables->rank);
     explicit_bzero(environment, size);
     return readlinkat(task_fd, "exe", facts->program, sizeof facts->program - 1) < 0 ? errno : 0;
 }

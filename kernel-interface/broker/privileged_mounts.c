@@ -102,10 +102,10 @@ static bool lies_on_root(Location file, int task_fd) {
 }
 
 /* A namespace keeps its root, and a process that has changed its own keeps that one. */
-static uint64_t root_since_ns(int witness_fd, const MappedFile *file) {
+static uint64_t root_since_ns(int peer_fd, const MappedFile *file) {
     char root[2];
-    bool in_chroot = readlinkat(witness_fd, "root", root, sizeof root) != 1;
-    return in_chroot ? MAX(file->witness_exec_ns, file->namespace_ns) : file->namespace_ns;
+    bool in_chroot = readlinkat(peer_fd, "root", root, sizeof root) != 1;
+    return in_chroot ? MAX(file->peer_exec_ns, file->namespace_ns) : file->namespace_ns;
 }
 
 /* Mounting an overlay that can be written to makes the folder WORKDIR/work anew. */
@@ -134,7 +134,7 @@ static bool can_be_mapped_as(const Mount *mount, uint64_t device, const MountVie
     Mount layer = {.device = device};
     return mount->device == device ||
            (g_str_equal(mount->type, "overlay") &&
-            (major(device) != 0 || is_listed(views->witness_fd, is_layer, &layer) ||
+            (major(device) != 0 || is_listed(views->peer_fd, is_layer, &layer) ||
              is_listed(views->own_fd, is_layer, &layer)));
 }
 
@@ -143,14 +143,14 @@ static bool consult_tables(Location at, const MappedFile *file, const MountViews
                            bool check_device, MountFacts *facts) {
     g_auto(Mount) mount = {0};
     Mount wanted = {.id = at.mount_id, .device = at.device, .root = "", .place = ""};
-    bool found = find_mount(views->witness_fd, has_id, &wanted, &mount) ||
+    bool found = find_mount(views->peer_fd, has_id, &wanted, &mount) ||
                  find_mount(views->own_fd, has_id, &wanted, &mount);
     if (found && check_device && !can_be_mapped_as(&mount, file->device, views))
         return false;
     if (facts->since_ns == 0 || !file->mount_is_new)
         return true;
     facts->in_own_table = is_listed(views->own_fd, is_alike, found ? &mount : &wanted);
-    uint64_t made_ns = found ? overlay_since_ns(views->witness_fd, &mount) : MOUNT_TIME_UNKNOWN;
+    uint64_t made_ns = found ? overlay_since_ns(views->peer_fd, &mount) : MOUNT_TIME_UNKNOWN;
     if (found && made_ns == MOUNT_TIME_UNKNOWN)
         made_ns = overlay_since_ns(views->own_fd, &mount);
     facts->since_ns = MIN(facts->since_ns, made_ns);
@@ -173,8 +173,8 @@ bool privileged_examine_mount(int fd, const MappedFile *file, const MountViews *
     /* A tmpfs starts empty, so the times of its files tell all. */
     if (system.f_type == TMPFS_MAGIC || lies_on_root(at, views->own_fd))
         facts->since_ns = 0;
-    else if (lies_on_root(at, views->witness_fd))
-        facts->since_ns = root_since_ns(views->witness_fd, file);
+    else if (lies_on_root(at, views->peer_fd))
+        facts->since_ns = root_since_ns(views->peer_fd, file);
     bool check_device = by_path && !same_device;
     return (!check_device && (facts->since_ns == 0 || !file->mount_is_new)) ||
            consult_tables(at, file, views, check_device, facts);

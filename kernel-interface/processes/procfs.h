@@ -1,7 +1,8 @@
 /* What /proc says about processes. */
 #pragma once
 
-#include "kernel-interface/broker/broker.h"
+#include <glib.h>
+
 #include "kernel-interface/records/records.h"
 
 /* Both are arrays of pid_t; empty if there is nothing to list. */

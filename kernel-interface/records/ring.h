@@ -8,8 +8,6 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define RING_PREFETCH_BYTES 1536
-
 typedef struct {
     struct perf_event_mmap_page *control; /* NULL while not mapped */
     const uint8_t *data;
@@ -39,16 +37,6 @@ static inline const struct perf_event_header *ring_peek(Ring *ring) {
 
 static inline void ring_advance(Ring *ring, const struct perf_event_header *header) {
     ring->tail += header->size;
-}
-
-/* Snapshots lie too far apart for the CPU to see them coming. Fetches the start of the record after
- * this one, and its end if it is as long. Unless it is inlined, GCC drops the call as useless. */
-static inline __attribute__((always_inline)) void
-ring_prefetch_next(const Ring *ring, const struct perf_event_header *header) {
-    uint64_t next = ring->tail + header->size;
-    for (uint64_t at = next; at < next + RING_PREFETCH_BYTES; at += 64)
-        __builtin_prefetch(ring->data + (at & (ring->size - 1)));
-    __builtin_prefetch(ring->data + ((next + header->size - 8) & (ring->size - 1)));
 }
 
 /* Gives the kernel back the room of the records that were passed. */

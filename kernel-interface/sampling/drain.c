@@ -66,7 +66,7 @@ uint64_t drain_samples(Sampler *sampler, SamplerCpu *cpu, uint64_t until_ns, Sam
     if (!ring->control)
         return UINT64_MAX;
     uint64_t next_ns = UINT64_MAX;
-    Sample sample = {.cpu = cpu->number, .stacks = sampler->stacks};
+    Sample sample = {.weight = 1, .cpu = cpu->number, .stacks = sampler->stacks};
     ring_refresh(ring);
     for (const struct perf_event_header *header; (header = ring_peek(ring));) {
         SampleRecordType type = sample_decode(header, &sample);
@@ -74,8 +74,6 @@ uint64_t drain_samples(Sampler *sampler, SamplerCpu *cpu, uint64_t until_ns, Sam
             next_ns = sample.time_ns;
             break;
         }
-        if (header->size > RING_PREFETCH_BYTES)
-            ring_prefetch_next(ring, header);
         if (type == SAMPLE_RECORD_LOST)
             cpu->lost_in_records += sample.address;
         else if (type == SAMPLE_RECORD_OTHER || !find_meter(sampler, cpu, &sample))

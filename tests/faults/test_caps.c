@@ -40,12 +40,12 @@ static void an_image_keeps_its_first_paths_and_all_its_samples(G_GNUC_UNUSED voi
 }
 
 static void a_slice_is_full_at_its_cap(G_GNUC_UNUSED void **state) {
-    OpenSlice *open = open_slice_new(1, 0, SLICE_NS);
+    OpenSlice *slice = open_slice_new(1, 0, SLICE_NS);
     uint64_t n = 0;
-    while (!open_slice_is_full(open) && n < 2 * OPEN_SLICE_COUNTS_MAX)
-        open_slice_count(open, &(RecordCount){.offset = n++});
+    while (!open_slice_is_full(slice) && n < 2 * OPEN_SLICE_COUNTS_MAX)
+        open_slice_count(slice, &(RecordCount){.offset = n++, .samples = 1});
     assert_int_equal(n, OPEN_SLICE_COUNTS_MAX);
-    open_slice_free(open);
+    open_slice_free(slice);
 }
 
 /* Adds a rule a page, each distinct or all the same, and returns how many fit. */
@@ -72,15 +72,15 @@ static void remembered_rules_start_again(G_GNUC_UNUSED void **state) {
 static void generated_code_of_too_many_processes_gets_no_address(G_GNUC_UNUSED void **state) {
     MappedCode *vdso = mapped_code_new(IMAGE_VDSO, PATH_VDSO);
     Processes *processes = processes_new(vdso);
-    JitNamer *namer = jit_namer_new(NULL, NULL, processes, NULL, NULL);
-    OpenSlice *open = open_slice_new(1, 0, SLICE_NS);
+    JitNamer *namer = jit_namer_new(NULL, NULL, processes, NULL);
+    OpenSlice *slice = open_slice_new(1, 0, SLICE_NS);
     for (int i = 0; i <= JIT_PROCESSES_MAX; i++) {
         MappedCode *code = mapped_code_new(IMAGE_LABEL, LABEL_ANONYMOUS);
-        assert_int_equal(jit_namer_mark(namer, open, code, 0x1000, 0, JIT_LEAF),
+        assert_int_equal(jit_namer_mark(namer, slice, code, 0x1000, 0, JIT_LEAF),
                          i < JIT_PROCESSES_MAX ? 0x1000 : 0);
         mapped_code_unref(code);
     }
-    open_slice_free(open);
+    open_slice_free(slice);
     jit_namer_free(namer);
     processes_free(processes);
     mapped_code_unref(vdso);
@@ -102,20 +102,20 @@ static void slow_jobs_get_few_workers_and_a_short_queue(G_GNUC_UNUSED void **sta
     assert_true(sd_event_new(&loop) >= 0);
     assert_true(
         broker_start(&broker, &(WorkerRecipe){{geteuid(), getegid()}, store_fd, dawdle}, NULL));
-    Pool *pool = pool_new(loop, &broker);
+    Workers *workers = workers_new(loop, &broker, NULL, NULL);
     g_autofree Job *job = g_new0(Job, 1);
     unsigned n_failed = 0;
-    for (job->pid = 1; job->pid <= POOL_URGENT_JOBS_MAX + 5; job->pid++)
-        pool_submit(pool, job, URGENT, count_failure, &n_failed);
+    for (job->pid = 1; job->pid <= WORKERS_URGENT_JOBS_MAX + 5; job->pid++)
+        workers_submit(workers, job, URGENT, count_failure, &n_failed);
     while (sd_event_run(loop, G_USEC_PER_SEC) > 0)
         continue;
 
     g_autoptr(GArray) pids = g_array_new(FALSE, FALSE, sizeof(pid_t));
-    pool_list_processes(pool, pids);
-    assert_int_equal(pids->len, 2 * POOL_WORKERS_MAX);
+    workers_list_processes(workers, pids);
+    assert_int_equal(pids->len, 2 * WORKERS_MAX);
     assert_int_equal(n_failed, 5);
-    pool_free(pool);
-    assert_int_equal(n_failed, POOL_URGENT_JOBS_MAX + 5);
+    workers_free(workers);
+    assert_int_equal(n_failed, WORKERS_URGENT_JOBS_MAX + 5);
     broker_stop(&broker);
 }
 
@@ -146,7 +146,9 @@ static void slices_that_wait_too_long_for_the_disk_count_as_lost(G_GNUC_UNUSED v
     auto_loop sd_event *loop = NULL;
     assert_true(sd_event_new(&loop) >= 0);
     g_autoptr(Config) config = config_with(NULL, 0, NULL);
-    StoreThread *store_thread = store_thread_new(loop, config, store_fd, writer_open());
+    g_autoptr(HeldImages) held_images = held_images_new();
+    StoreThread *store_thread =
+        store_thread_new(loop, config, store_fd, writer_open(), held_images);
     assert_true(sync_keeper(store_thread, loop));
 
     /* The journal's folder cannot be made while its name is taken. */

@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "lib/base/files.h"
@@ -38,6 +39,19 @@ int64_t kernel_wall_ns(void) {
 
 uint64_t kernel_suspended_ns(void) {
     return machine->suspended_ns;
+}
+
+int64_t kernel_timer_us(void) {
+    return g_get_monotonic_time();
+}
+
+/* The daemon's own processes are real ones. */
+uint64_t kernel_cpu_time_ns(pid_t pid) {
+    clockid_t clock;
+    struct timespec time = {0};
+    if (clock_getcpuclockid(pid, &clock) == 0)
+        clock_gettime(clock, &time);
+    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
 }
 
 int kernel_open(const char *path, int flags) {

@@ -62,7 +62,7 @@ static void assert_defaults(const Config *config) {
     assert_int_equal(config->rotate_bytes, 32 * MIB);
     assert_int_equal(config->max_age_ns, NS_PER_SECOND * 30 * 86400);
     assert_int_equal(config->max_bytes, 2 * GIB);
-    assert_int_equal(config->control_fd, -1);
+    assert_int_equal(config->mode, RUN_AS_SERVICE);
 }
 
 static void an_empty_file_gives_the_defaults(void **state G_GNUC_UNUSED) {
@@ -133,7 +133,7 @@ static void a_private_collector_reads_neither_file_nor_environment(void **state 
     g_autoptr(Config) config = loaded("nonsense\n", "--control-fd=5 --follow=42 --owner=7:8");
     unsetenv("EVERPROF_STORE");
     assert_string_equal(config->store, "/var/lib/everprof");
-    assert_true(config->control_fd == 5 && config->follow == 42);
+    assert_true(config->mode == RUN_FOR_RECORD && config->control_fd == 5 && config->follow == 42);
     assert_true(config->uid == 7 && config->gid == 8);
 }
 

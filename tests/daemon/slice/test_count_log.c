@@ -28,8 +28,10 @@ static CountLog *log_samples(JournalRecord *record, uint32_t n) {
     CountLog *log = count_log_new();
     for (uint32_t i = 0; i < n; i++) {
         RecordCount *count = &counts[g_rand_int_range(random, 0, (int)record->counts->len)];
-        count_log_add(log, count);
-        count->samples++;
+        RecordCount added = *count;
+        added.samples = i % 1000 == 7 ? UINT64_C(5) << 31 : 1 + i % 3;
+        count_log_add(log, &added);
+        count->samples += added.samples;
     }
     for (guint i = 0; i < record->counts->len; i++)
         counts[i] = named(counts[i]);
@@ -67,7 +69,7 @@ static void samples_are_stored_as_they_were_named(G_GNUC_UNUSED void **state) {
 static void a_log_of_repeats_stays_small(G_GNUC_UNUSED void **state) {
     CountLog *log = count_log_new();
     for (uint32_t i = 0; i < 1000000; i++)
-        count_log_add(log, &(RecordCount){.offset = i % 1000, .task = i / 1000 % 10});
+        count_log_add(log, &(RecordCount){.offset = i % 1000, .samples = 1, .task = i / 1000 % 10});
     assert_in_range(count_log_size(log), 10000, 100000);
     g_autoptr(GArray) offsets = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     count_log_list_offsets(log, 0, offsets);

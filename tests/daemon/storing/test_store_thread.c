@@ -50,7 +50,8 @@ static void a_slice_and_a_dump_do_not_wait_for_a_fold(G_GNUC_UNUSED void **state
                      .max_age_ns = 3650 * NS_PER_DAY,
                      .max_bytes = GIB};
     started = g_async_queue_new();
-    StoreThread *store_thread = store_thread_new(loop, &config, store_fd, writer);
+    g_autoptr(HeldImages) held_images = held_images_new();
+    StoreThread *store_thread = store_thread_new(loop, &config, store_fd, writer, held_images);
     g_async_queue_push(started, store_thread);
     store_thread_free(store_thread);
     sd_event_unref(loop);

@@ -30,9 +30,9 @@ static void start(Processes *table, pid_t pid, pid_t parent, uint64_t mount_name
     processes_apply(table, &record);
 }
 
-static pid_t witness_of(Processes *table, pid_t pid) {
+static pid_t peer_of(Processes *table, pid_t pid) {
     const Process *process = processes_find(table, pid);
-    return processes_witness(table, process, process->mount_namespace);
+    return processes_namespace_peer(table, process, process->mount_namespace);
 }
 
 static int create_table(void **state) {
@@ -52,7 +52,7 @@ static void assert_server_stands_for_checks(Processes *table, uint64_t server_ns
     start(table, SERVER, RUNTIME, CONTAINER, server_ns);
     for (pid_t pid = CHECK; pid <= LAST_CHECK; pid++) {
         start(table, pid, RUNTIME, CONTAINER, kernel_monotonic_ns());
-        assert_int_equal(witness_of(table, pid), SERVER);
+        assert_int_equal(peer_of(table, pid), SERVER);
     }
 }
 
@@ -68,15 +68,15 @@ static void a_parent_in_the_namespace_comes_first(void **state) {
     start(*state, SERVER, RUNTIME, CONTAINER, 1);
     start(*state, CHECK, RUNTIME, CONTAINER, kernel_monotonic_ns());
     start(*state, CHILD, CHECK, CONTAINER, kernel_monotonic_ns());
-    assert_int_equal(witness_of(*state, CHILD), CHECK);
+    assert_int_equal(peer_of(*state, CHILD), CHECK);
 }
 
 static void a_process_that_is_alone_stands_for_itself_while_it_lives(void **state) {
     start(*state, SERVER, RUNTIME, ELSEWHERE, 1);
     start(*state, CHECK, RUNTIME, CONTAINER, kernel_monotonic_ns());
-    assert_int_equal(witness_of(*state, CHECK), CHECK);
+    assert_int_equal(peer_of(*state, CHECK), CHECK);
     processes_apply(*state, &(TaskRecord){TASK_EXIT, kernel_monotonic_ns(), CHECK, .tid = CHECK});
-    assert_int_equal(witness_of(*state, CHECK), 0);
+    assert_int_equal(peer_of(*state, CHECK), 0);
 }
 
 #define table_test(name) cmocka_unit_test_setup_teardown(name, create_table, free_table)

@@ -27,20 +27,20 @@ static void perf_maps_that_hang_leave_workers_for_other_jobs(G_GNUC_UNUSED void 
     assert_true(broker_start(&broker, &recipe, NULL));
     sd_event *loop;
     assert_true(sd_event_new(&loop) >= 0);
-    Pool *pool = pool_new(loop, &broker);
+    Workers *workers = workers_new(loop, &broker, NULL, NULL);
     int of_maps = -1, of_other = -1;
     g_autofree Job *job = g_new0(Job, 1);
     job->type = JOB_JIT_MAP;
-    for (job->jit.pid = 1; job->jit.pid <= POOL_WORKERS_MAX; job->jit.pid++)
-        pool_submit(pool, job, URGENT, note_outcome, &of_maps);
+    for (job->jit.pid = 1; job->jit.pid <= WORKERS_MAX; job->jit.pid++)
+        workers_submit(workers, job, URGENT, note_outcome, &of_maps);
     job->type = JOB_SNAPSHOT;
-    pool_submit(pool, job, URGENT, note_outcome, &of_other);
+    workers_submit(workers, job, URGENT, note_outcome, &of_other);
 
     while (of_other < 0)
         assert_true(sd_event_run(loop, UINT64_MAX) >= 0);
     assert_int_equal(of_other, JOB_DONE);
     assert_int_equal(of_maps, -1); /* none had to reach its deadline first */
-    pool_free(pool);
+    workers_free(workers);
     sd_event_unref(loop);
     broker_stop(&broker);
 }

@@ -48,7 +48,7 @@ static int watch_new_file(const Scene *scene, int number, time_t modified) {
 }
 
 static bool vouches(const Scene *scene, int watch) {
-    return watches_vouch(scene->watches, watch, scene->since_ns, kernel_monotonic_ns());
+    return watches_show_unchanged(scene->watches, watch, scene->since_ns, kernel_monotonic_ns());
 }
 
 static int first_watch(const Scene *scene) {
@@ -85,7 +85,7 @@ static void writing_through_a_mapping_ends_a_watch(void **state) {
     assert_false(vouches(*state, watch));
 }
 
-static void past_the_cap_the_older_watches_vouch_for_nothing(void **state) {
+static void past_the_cap_the_older_watches_show_nothing(void **state) {
     int first = first_watch(*state), last = 0;
     for (int number = 1; number <= WATCHES_MAX; number++)
         last = watch_new_file(*state, number, 1);
@@ -102,7 +102,7 @@ int main(void) {
         TEST(a_file_that_was_just_written_is_not_watched),
         TEST(deleting_a_file_ends_its_watch_and_no_other),
         TEST(writing_through_a_mapping_ends_a_watch),
-        TEST(past_the_cap_the_older_watches_vouch_for_nothing),
+        TEST(past_the_cap_the_older_watches_show_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -2,9 +2,14 @@
  * lost. Reading it can block, so a worker does that and sends the bytes. */
 #pragma once
 
+#include "kernel-interface/broker/broker.h"
 #include "kernel-interface/processes/procfs.h"
+#include "lib/base/units.h"
 
 #define TASK_NAME_SIZE 32
+#define MAPPINGS_PER_PROCESS_MAX 16384
+/* Each mapping of a file counts the whole of its path, though equal paths are held once. */
+#define PATH_BYTES_PER_PROCESS_MAX (2 * MIB)
 
 typedef struct {
     pid_t tid;

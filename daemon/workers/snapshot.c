@@ -1,8 +1,7 @@
 /* The bytes are the header, the threads, the program's path, and each mapping's record and path.
  * Both ends are one program, so structs go as they are. */
-#include "daemon/tracking/snapshot.h"
+#include "daemon/workers/snapshot.h"
 
-#include "daemon/tracking/address_space.h"
 #include "kernel-interface/kernel.h"
 
 #define SNAPSHOT_THREADS_MAX 65536
