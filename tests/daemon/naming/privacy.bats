@@ -49,23 +49,28 @@ own_paths() {
     echo 'the text' >secret
     chmod 600 secret
     cat >drop.c <<END
+#include <signal.h>
 #include <unistd.h>
 #line 1 "$PWD/secret"
 static void hot(void) { for (volatile long i = 0;; i++); }
-int main(void) { if (fork() == 0 && setuid($NOBODY) != 0) return 1; alarm(120); hot(); }
+static void drop(int number) { if (fork() == 0 && setuid($NOBODY) != 0) _exit(1); alarm(120); }
+int main(void) { signal(SIGUSR1, drop); hot(); }
 END
     gcc -O0 -g -o drop drop.c
     start_sampling
     background ./drop
     parent=$!
-    child=$(wait_until pgrep -P "$parent")
     shows() {
         everprof dump && everprof annotate --source --symbol hot --pid "$1" 2>said | grep -q 'the text'
     }
-    wait_until shows "$parent" && until_sampled "$child" && ! shows "$child" || failed=1
+    # Whoever a kept copy was taken from has a say too, so the child comes after that.
+    wait_until grep -rqF "$PWD" "$EVERPROF_STORE/images" --include=binary
+    wait_until shows "$parent"
+    kill -USR1 "$parent"
+    child=$(wait_until pgrep -P "$parent")
+    until_sampled "$child" && ! shows "$child" && grep -q 'secret is not shown' said || failed=1
     kill -KILL "$child"
     [[ -z ${failed:-} ]]
-    grep -q 'secret is not shown' said
 }
 
 @test "reset leaves no name or copy of a program that has ended, and names it again when it runs" {
