@@ -55,7 +55,7 @@ all: $(BUILD)/everprofd $(BUILD)/everprof
 $(LIB): $(filter-out %/public/memory.o,$(LIB_OBJECTS))
 $(KERNEL): $(KERNEL_OBJECTS)
 $(DAEMON): $(filter-out %/main.o,$(DAEMON_OBJECTS))
-XML_WRITERS := $(BUILD)/obj/tools/xml/writers_linked.o
+XML_WRITERS := $(BUILD)/obj/tools/xml_linked.o
 $(TOOLS): $(filter-out %/main.o $(XML_WRITERS),$(TOOL_OBJECTS))
 $(LIB) $(KERNEL) $(DAEMON) $(TOOLS):
 	@mkdir -p $(@D) && rm -f $@

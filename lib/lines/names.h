@@ -8,6 +8,7 @@
 #include "lib/base/error.h"
 #include "lib/base/image.h"
 #include "lib/base/user_files.h"
+#include "lib/symbols/demangle.h"
 #include "lib/symbols/index.h"
 
 /* A debug file that debuginfod might have. */
@@ -110,6 +111,3 @@ const char *image_names_notice(const ImageNames *names);
 const char *image_names_fault(const ImageNames *names);
 /* In the same form, what was damaged or contradictory in archives; NULL if nothing was. */
 const char *image_names_doubt(const ImageNames *names);
-
-/* A C++, Rust, D or Go name as its author would write it; any other unchanged. */
-char *symbol_demangle(const char *name);

@@ -1,10 +1,12 @@
-#include "lib/lines/names.h"
+#include "lib/symbols/demangle.h"
 
 #if __has_include(<libiberty/demangle.h>)
 #include <libiberty/demangle.h>
 #else
 #include <demangle.h>
 #endif
+
+#include "lib/symbols/index.h"
 
 /* Go escapes the dots in the last part of a package's path: "gopkg.in/yaml%2ev3.Unmarshal". */
 static char *go_unescape(const char *name) {

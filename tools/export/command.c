@@ -5,6 +5,7 @@
 #include "tools/cli/reading.h"
 #include "tools/export/export.h"
 #include "tools/html/page.h"
+#include "tools/oprofile/model.h"
 #include "tools/report/report.h"
 #include "tools/xml/writers.h"
 
@@ -21,7 +22,7 @@ static bool opreport_write(const Query *query, const Profile *profile, FILE *out
     if (!writers || (query->stacks && !calls_check(profile, error)))
         return false;
     g_autoptr(OpProfile) op = op_profile_new(query, profile, &(OpOptions){0});
-    g_auto(GStrv) lines = export_describe(profile);
+    g_auto(GStrv) lines = report_describe_profile(profile);
     g_autofree char *title = g_strjoinv("; ", lines);
     writers->opreport(op, &(OpRequest){.title = title}, out);
     return true;

@@ -13,6 +13,3 @@ ExportWriter folded_write;
 ExportWriter pprof_write;
 ExportWriter callgrind_write;
 ExportWriter cachegrind_write;
-
-/* A few lines on what the samples are of and what is missing, for a format's comments. */
-char **export_describe(const Profile *profile);

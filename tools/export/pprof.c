@@ -10,6 +10,7 @@
 #include "lib/base/text.h"
 #include "tools/export/export.h"
 #include "tools/export/pprof.pb-c.h"
+#include "tools/report/report.h"
 
 #define MOST_LABELS 11
 
@@ -83,7 +84,7 @@ static void put_head(const Encoder *encoder) {
     if (!span_is_empty(span))
         put(encoder,
             (Pprof__Profile){.start_ns = span.from_ns, .duration_ns = (int64_t)span_ns(span)});
-    g_auto(GStrv) lines = export_describe(encoder->profile);
+    g_auto(GStrv) lines = report_describe_profile(encoder->profile);
     for (char **line = lines; *line; line++) {
         int64_t comment = string_of(encoder, *line);
         put(encoder, (Pprof__Profile){.n_comment_strings = 1, .comment_strings = &comment});

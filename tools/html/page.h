@@ -2,12 +2,15 @@
  * data that goes into it. */
 #pragma once
 
-#include "tools/export/export.h"
+#include <stdio.h>
+
+#include "lib/query/named_stacks.h"
+#include "lib/query/query.h"
 #include "tools/formats/json.h"
 
 /* Chooses the query's step, by reading the stores' manifests. */
 void html_prepare(Query *query);
-ExportWriter html_write;
+bool html_write(const Query *query, const Profile *profile, FILE *out, GError **error);
 
 typedef enum {
     HTML_PROFILE,

@@ -6,7 +6,10 @@
  * apart: KEY_ADDRESS gives details, KEY_LINE debug information, and stacks the call graph. */
 #pragma once
 
-#include "tools/export/export.h"
+#include <stdio.h>
+
+#include "lib/query/named_stacks.h"
+#include "lib/query/query.h"
 
 /* The least that the query must have for symbols. */
 #define OPREPORT_KEYS KEYS(KEY_APP, KEY_IMAGE, KEY_FUNCTION)
@@ -68,7 +71,7 @@ typedef struct {
     void *data;
 } OpOptions;
 
-typedef struct {
+typedef struct OpProfile {
     const Query *query;
     const Profile *profile;
     GArray *classes;    /* OpClass, those that have samples, in order */
@@ -120,7 +123,7 @@ uint64_t *op_sum(const OpProfile *op, OpRun run, OpRole role);
 bool op_reaches(const OpProfile *op, const uint64_t *sums, double percent);
 
 /* What the XML says of how it was asked for. All but the title may be NULL. */
-typedef struct {
+typedef struct OpRequest {
     const char *title, *session, *included, *excluded, *merged;
     bool excludes_dependent;
 } OpRequest;

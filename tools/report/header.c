@@ -2,7 +2,6 @@
 #include <inttypes.h>
 
 #include "tools/cli/cli.h"
-#include "tools/export/export.h"
 #include "tools/formats/table.h"
 #include "tools/report/report.h"
 
@@ -61,7 +60,7 @@ void report_notice_missing(const Profile *profile) {
         cli_notice("of the stacks, %s", incomplete);
 }
 
-char **export_describe(const Profile *profile) {
+char **report_describe_profile(const Profile *profile) {
     GPtrArray *lines = g_ptr_array_new();
     Span span = profile->coverage.span;
     if (!span_is_empty(span)) {

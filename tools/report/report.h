@@ -50,6 +50,8 @@ char *report_describe_stores(const Selection *selection);
 char *report_describe_missing(const Profile *profile);
 /* "1.2% cut, 0% failed", for a profile with stacks. */
 char *report_describe_stacks(const Profile *profile);
+/* A few lines on what the samples are of and what is missing, for a format's comments. */
+char **report_describe_profile(const Profile *profile);
 /* The cause or the remedy, where no selected sample has a stack. */
 const char *report_explain_absent_stacks(const Profile *profile);
 /* Says both on stderr, for formats that have no place for them. */

@@ -1,3 +1,5 @@
+/* Linked only into everprof-xml: see tools/xml/writers.h. */
+#include "tools/oprofile/model.h"
 #include "tools/xml/document.h"
 #include "tools/xml/writers.h"
 

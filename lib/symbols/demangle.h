@@ -1,0 +1,5 @@
+/* Turns the names in symbol tables back into those of the source. */
+#pragma once
+
+/* A C++, Rust, D or Go name as its author would write it; any other unchanged. */
+char *symbol_demangle(const char *name);
