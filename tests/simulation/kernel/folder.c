@@ -56,9 +56,18 @@ void folder_put_bytes(const void *bytes, size_t size, const char *format, ...) {
     put(path, bytes, size);
 }
 
+/* A process may map one file thousands of times. A further name for the last symbolic link is far
+ * cheaper to make and to remove than a new one. */
 void folder_link(const char *target, const char *format, ...) {
+    static char *last_target, *last_path;
     g_autofree char *path = FORMATTED_PATH(format);
+    if (g_strcmp0(target, last_target) == 0 && link(last_path, path) == 0)
+        return;
     check(symlink(target, path) == 0 || (make_parent(path) && symlink(target, path) == 0), path);
+    g_free(last_target);
+    g_free(last_path);
+    last_target = g_strdup(target);
+    last_path = g_steal_pointer(&path);
 }
 
 void folder_remove(const char *format, ...) {
