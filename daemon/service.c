@@ -89,7 +89,7 @@ static bool start_sampling(Service *service, GArray *events, uint32_t rate_hz, G
     return true;
 }
 
-/* What a call leaves out stays as it is while sampling, and is as configured otherwise. */
+/* A setting that the call omits keeps its value while sampling, and else is the configured one. */
 static void handle_start(Service *service, ControlCall *call) {
     bool sampling = service->collector->slicer != NULL;
     GArray *events = sampling ? service->events : service->config->events;
@@ -302,7 +302,7 @@ static bool begin(Service *service, Control *control, Startup *startup, GError *
     return true;
 }
 
-/* Those who asked for the shutdown hear of it once the store is free for the next daemon. */
+/* Calls for a shutdown are answered only once the store is free for the next daemon. */
 static void finish(Service *service) {
     json_object *status = service->shutdowns.length > 0 ? status_of(service) : NULL;
     g_clear_pointer(&service->collector, collector_free);

@@ -35,8 +35,7 @@ static bool choose_account(const Config *config, Account *account, GError **erro
            FAIL_ERRNO(error, "cannot take the groups of user %u", account->uid);
 }
 
-/* Files are made and checked as that account, while the capabilities that are not about files stay.
- */
+/* Makes and checks files as that account. Capabilities that are not about files stay. */
 static void act_as(const Account *account) {
     setfsgid(account->gid);
     setfsuid(account->uid);

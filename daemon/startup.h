@@ -1,5 +1,5 @@
-/* What the daemon sets up while it still has its privilege: who it will run as, its store, its
- * socket and its broker. On success the process holds no capability any more. */
+/* What the daemon sets up while it still has its privilege: the account that it will run as, its
+ * store, its socket and its broker. Afterwards the process holds no capability. */
 #pragma once
 
 #include "daemon/config/config.h"

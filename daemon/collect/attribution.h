@@ -1,5 +1,6 @@
-/* From a sample to a count: which task took it, and in which source at which offset. Keeps the
- * process table up to date, asking /proc where the kernel's records do not suffice. */
+/* Turns each sample into a count in the open slice: it finds the sample's task, its mapped code
+ * and the offset in that. It also keeps the process table up to date, and asks /proc where the
+ * kernel's records are not enough. */
 #pragma once
 
 #include "daemon/naming/files.h"
@@ -17,10 +18,10 @@ typedef struct {
 
 Attribution *attribution_new(const Config *config, Workers *workers, KernelMap *kernel,
                              HeldImages *held_images);
-void attribution_free(Attribution *self); /* after the workers, and before any tally */
+void attribution_free(Attribution *self); /* after the workers, and before any slice */
 
-/* Records have been missed until now. Both distrust the table and have every process read from
- * /proc: `doubt` after the next drain, and `rescan` at once. */
+/* Call one of these when records have been missed. Both distrust the process table, and have
+ * every process read from /proc: `doubt` after the next drain, and `rescan` at once. */
 void attribution_doubt(Attribution *self);
 void attribution_rescan(Attribution *self);
 bool attribution_is_scanning(const Attribution *self);
@@ -42,5 +43,5 @@ typedef struct {
     bool new_mappings;  /* set if any were recorded */
 } DrainTotals;
 
-/* Counts the samples from before `until_ns` into the harvest. */
+/* Counts the samples from before `until_ns` into `totals` and its slice. */
 void attribution_drain(Attribution *self, Sampler *sampler, uint64_t until_ns, DrainTotals *totals);

@@ -27,7 +27,7 @@ static void begin_if_ready(Collector *collector) {
     started(collector->started_data);
 }
 
-/* The names of generated code go through the keeper, hence one more sync. */
+/* The store's thread saves the restored names of generated code, so one more sync is needed. */
 static void finish_flushes(Collector *collector) {
     while (collector->flushes.length > 0 &&
            !(collector->restorer && index_restorer_is_busy(collector->restorer))) {

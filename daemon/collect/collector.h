@@ -1,4 +1,16 @@
-/* Turns sampling on and off, and carries what is sampled to the store. */
+/* Turns sampling on and off, and carries each sample from the kernel's ring to the store:
+ *
+ * 1. slicer.c drains the rings, on a timer or when one is filling up.
+ * 2. attribution.c gets the samples in order with the records of forks, execs and mappings. It
+ * finds each sample's thread and mapped code (daemon/tracking), has its stack unwound
+ * (daemon/stacks), and counts it in the open slice (daemon/slice).
+ * 3. Meanwhile workers find out which image each piece of sampled code is (daemon/naming).
+ * 4. slicer.c closes the slice when its time is up, and opens the next.
+ * 5. outbox.c holds the closed slice until its stacks and images are known, and turns it into a
+ *    journal record.
+ * 6. The store's thread appends that record to the journal on disk (daemon/storing).
+ *
+ * All but the workers and the last step runs in the main thread's event loop, and never blocks. */
 #pragma once
 
 #include "daemon/collect/attribution.h"
@@ -37,7 +49,7 @@ struct Collector {
 /* Takes the writer. */
 Collector *collector_new(sd_event *loop, const Config *config, const Broker *broker, int store_fd,
                          StoreWriter *writer);
-/* Loses what has not reached the keeper: stop, and wait for a flush, first. */
+/* Loses what has not reached the store's thread, so stop and wait for a flush first. */
 void collector_free(Collector *collector);
 
 /* Opens the events, and calls `started` from the event loop once samples flow, which is when the
@@ -46,7 +58,8 @@ bool collector_start(Collector *collector, const GArray *events, uint32_t rate_h
                      void (*started)(void *data), void *data, GError **error);
 void collector_stop(Collector *collector);
 
-/* The keeper gets the request after every sample taken before this call. If it finds names
- * missing from the store, a sync or a seal is done only once they have been saved again. */
+/* Passes the request to the store's thread, after every sample taken before this call. If names
+ * turn out to be missing from the store, a sync or a seal ends only once they have been saved
+ * again. */
 void collector_flush(Collector *collector, StoreThreadRequest request, StoreThreadDone *done,
                      void *data);

@@ -1,6 +1,6 @@
-/* Sorts the idle task's samples where the kernel's addresses are hidden, so that none can be placed
- * in the idle loop or outside it. The kernel's own accounting bounds how many may be work. That
- * many are kept under a label that says so, and the rest are idle. */
+/* Tells idle time from work in the idle task's samples, where the kernel's addresses are hidden
+ * and so cannot show which it was. The kernel's own accounting limits how many of them may be
+ * work. That many are kept under LABEL_MAYBE_IDLE, and the rest count as idle. */
 #pragma once
 
 #include "kernel-interface/sampling/sampler.h"

@@ -54,7 +54,7 @@ static bool is_ready(Item *item) {
 
 static void on_regions(GArray *regions, void *data);
 
-/* What kernel and generated code it holds is known once the last sample has its stack. */
+/* A slice's kernel and generated code are all known once its last sample has its stack. */
 static void complete(Outbox *outbox, Item *item) {
     if (!item->slice || item->complete || item->slice->n_waiting > 0)
         return;
@@ -64,7 +64,7 @@ static void complete(Outbox *outbox, Item *item) {
     g_autoptr(GArray) addresses = open_slice_kernel_addresses(item->slice, outbox->kernel->dynamic);
     item->looking = addresses->len > 0;
     if (item->looking)
-        kernel_map_look(outbox->kernel, addresses, on_regions, item);
+        kernel_map_list_regions(outbox->kernel, addresses, on_regions, item);
 }
 
 static uint64_t jit_offset(const OpenSlice *slice, const MappedCode *code, uint64_t mark,

@@ -1,6 +1,7 @@
-/* Closed slices wait here, in order, until their stacks and images are known, and then go to the
- * keeper. What is not settled after OUTBOX_WAIT_NS is stored as unverified. While the store's disk
- * is stalled nothing gets settled or written, so slices wait longer, as far as memory allows. */
+/* Closed slices wait here, in order, until their stacks and images are known. Then they go to
+ * the store's thread. An image that is still unknown after OUTBOX_WAIT_NS is stored as
+ * unverified. While the store's disk is stalled, workers cannot identify images, so slices wait
+ * longer, as far as memory allows. */
 #pragma once
 
 #include "daemon/naming/index_restorer.h"
@@ -20,9 +21,9 @@ Outbox *outbox_new(sd_event *loop, const Config *config, KernelMap *kernel, JitN
                    MoveChecks *moves, IndexRestorer *restorer, StoreThread *store_thread);
 void outbox_free(Outbox *outbox); /* after the workers */
 
-/* Takes the tally, whose record has its slice. */
+/* Takes a slice that has just been closed. */
 void outbox_add(Outbox *outbox, OpenSlice *slice);
-/* Passes the request to the keeper after every slice that was added before it. */
+/* Passes the request to the store's thread, after every slice that was added before it. */
 void outbox_request(Outbox *outbox, StoreThreadRequest request, StoreThreadDone *done, void *data);
 void outbox_set_stalled(Outbox *outbox, bool is_stalled);
 /* Call it when a job has ended. */

@@ -11,15 +11,15 @@
 
 /* Of one meter. Amounts are in events. */
 typedef struct {
-    uint64_t explained;   /* by samples, taken or paid */
-    GHashTable *threads;  /* from a tid to how much of its count is sampled or owed */
-    GHashTable *programs; /* from an interned path to what it is owed, which may be negative */
+    uint64_t explained;   /* by samples, real or added */
+    GHashTable *threads;  /* from a tid to how much of its count is accounted for */
+    GHashTable *programs; /* from an interned path to its remainder, which may be negative */
     uint64_t total;       /* at the last reading */
 } Balance;
 
 struct Shortfall {
     Processes *processes;
-    ShortfallHandler *pay;
+    ShortfallHandler *add_samples;
     void *data;
     GArray *balances;
     uint64_t live_threads_ns;
@@ -31,9 +31,10 @@ static void balance_clear(void *data) {
     g_hash_table_unref(balance->programs);
 }
 
-Shortfall *shortfall_new(Processes *processes, ShortfallHandler *pay, void *data) {
+Shortfall *shortfall_new(Processes *processes, ShortfallHandler *add_samples, void *data) {
     Shortfall *self = g_new(Shortfall, 1);
-    *self = (Shortfall){processes, pay, data, g_array_new(FALSE, FALSE, sizeof(Balance)), 0};
+    *self =
+        (Shortfall){processes, add_samples, data, g_array_new(FALSE, FALSE, sizeof(Balance)), 0};
     g_array_set_clear_func(self->balances, balance_clear);
     return self;
 }
@@ -89,29 +90,30 @@ static int64_t unexplained(const Settling *settling) {
            settling->period;
 }
 
-static void pay(const Settling *settling, Thread *thread, int64_t samples) {
+static void add_samples(const Settling *settling, Thread *thread, int64_t samples) {
     settling->balance->explained += (uint64_t)(samples * settling->period);
-    settling->self->pay(thread, settling->meter, (uint64_t)samples, settling->self->data);
+    settling->self->add_samples(thread, settling->meter, (uint64_t)samples, settling->self->data);
 }
 
 /* The kernel hands a begun period from one thread to the next, so a thread can have more samples
  * than its count, and `amount` can be negative. */
-static void owe(const Settling *settling, pid_t pid, pid_t tid, int64_t amount) {
+static void add_shortfall(const Settling *settling, pid_t pid, pid_t tid, int64_t amount) {
     Processes *processes = settling->self->processes;
     Process *process = processes_find(processes, pid);
     if (!process || !process->program->path)
         return;
     GHashTable *programs = settling->balance->programs;
-    int64_t owed = amount_of(programs, process->program->path) + amount;
+    int64_t remainder = amount_of(programs, process->program->path) + amount;
     /* A thread that takes the main thread's number by exec seems to have had no samples. */
-    int64_t samples = MIN((owed + settling->period / 2) / settling->period, unexplained(settling));
+    int64_t samples =
+        MIN((remainder + settling->period / 2) / settling->period, unexplained(settling));
     samples = MAX(samples, 0);
     if (g_hash_table_size(programs) >= PROGRAMS_MAX)
         g_hash_table_remove_all(programs);
     set_amount(programs, g_ref_string_acquire(process->program->path),
-               owed - samples * settling->period);
+               remainder - samples * settling->period);
     if (samples > 0)
-        pay(settling, processes_find_thread(processes, pid, tid), samples);
+        add_samples(settling, processes_find_thread(processes, pid, tid), samples);
 }
 
 static void settle_exits(const Settling *settling, TaskCounts *counts) {
@@ -120,7 +122,8 @@ static void settle_exits(const Settling *settling, TaskCounts *counts) {
     for (guint i = 0; i < exits->len; i++) {
         TaskCount exited = g_array_index(exits, TaskCount, i);
         void *tid = GINT_TO_POINTER(exited.tid);
-        owe(settling, exited.pid, exited.tid, (int64_t)exited.count - amount_of(threads, tid));
+        add_shortfall(settling, exited.pid, exited.tid,
+                      (int64_t)exited.count - amount_of(threads, tid));
         g_hash_table_remove(threads, tid);
     }
 }
@@ -132,7 +135,7 @@ static void settle_so_far(const Settling *settling, pid_t pid, pid_t tid, int64_
     if (more <= 0)
         return;
     set_amount(threads, GINT_TO_POINTER(tid), count);
-    owe(settling, pid, tid, more);
+    add_shortfall(settling, pid, tid, more);
 }
 
 /* A clock that has just been read may include this much whose samples are still in the rings. */
@@ -176,7 +179,7 @@ static void settle_meter(Shortfall *self, const Sampler *sampler, uint32_t index
             settle_live_threads(&settling, sampler->follow);
     }
     if (stopped && unexplained(&settling) >= UNTRACED_MIN_SAMPLES)
-        pay(&settling, NULL, unexplained(&settling));
+        add_samples(&settling, NULL, unexplained(&settling));
 }
 
 void shortfall_settle(Shortfall *self, const Sampler *sampler, uint64_t until_ns) {

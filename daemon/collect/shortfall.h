@@ -1,9 +1,9 @@
-/* Makes up the totals of a command that is sampled through inherited events, which miss brief
+/* Completes the totals of a command that is sampled through inherited events. Those miss brief
  * threads and, without privilege, all time in the kernel.
  *
- * What a thread counted beyond its samples is owed to its program. Each whole period that a program
- * is owed is paid as one sample with no place. What cannot be traced to a thread is paid when
- * sampling stops. */
+ * A thread's shortfall is what its counter shows beyond its samples. Shortfalls are summed for
+ * each program, and the whole periods in a sum are added as one weighted sample with no address.
+ * What cannot be traced to a thread is added when sampling stops. */
 #pragma once
 
 #include "daemon/tracking/processes.h"
@@ -16,7 +16,7 @@ typedef struct Shortfall Shortfall;
 /* `thread` is NULL if it is not known. */
 typedef void ShortfallHandler(Thread *thread, uint32_t meter, uint64_t samples, void *data);
 
-Shortfall *shortfall_new(Processes *processes, ShortfallHandler *pay, void *data);
+Shortfall *shortfall_new(Processes *processes, ShortfallHandler *add_samples, void *data);
 void shortfall_free(Shortfall *self);
 
 void shortfall_note_sample(Shortfall *self, const Sample *sample, const Sampler *sampler);

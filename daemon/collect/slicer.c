@@ -8,7 +8,7 @@
 
 /* A new program's file is best opened while it runs, so rings are drained sooner after one. */
 #define QUIET_INTERVAL_NS NS_PER_SECOND
-#define LIVELY_INTERVAL_NS (100 * NS_PER_MS)
+#define BUSY_INTERVAL_NS (100 * NS_PER_MS)
 /* The first slice with a guessed period is short, to retune soon. */
 #define TRIAL_SLICE_NS NS_PER_SECOND
 #define LATE_NS (100 * NS_PER_MS)
@@ -141,15 +141,16 @@ static bool may_retune(const Slicer *slicer) {
     return false;
 }
 
-/* Counters are read, and periods changed, in the present. A slice that ended earlier would get the
- * scaling of those after it, and they a period that their samples were not taken at. */
+/* Counters can be read, and periods changed, only now. If the slice ended well before now, it
+ * would get the scaling of later samples, and those would get a period that they were not taken
+ * at. */
 static uint64_t closing_time(const Slicer *slicer, uint64_t now_ns) {
     return may_retune(slicer) || now_ns - slicer->end_ns >= LATE_NS ? now_ns : slicer->end_ns;
 }
 
 /* Returns the moment up to which samples are counted. */
 static uint64_t drain(Slicer *slicer) {
-    /* What happened on a CPU without our events is missing from the table, so doubt comes first. */
+    /* A CPU that had no events gave no records, so the process table is doubted first. */
     bool cpus_changed = sampler_cpus_changed(slicer->sampler);
     if (cpus_changed)
         attribution_doubt(slicer->collector->attribution);
@@ -175,8 +176,9 @@ static uint64_t drain(Slicer *slicer) {
 }
 
 static void schedule(Slicer *slicer, uint64_t now_ns) {
-    bool lively = slicer->current.new_mappings || slicer->collector->config->mode == RUN_FOR_RECORD;
-    uint64_t wait_ns = lively ? LIVELY_INTERVAL_NS : QUIET_INTERVAL_NS;
+    bool is_busy =
+        slicer->current.new_mappings || slicer->collector->config->mode == RUN_FOR_RECORD;
+    uint64_t wait_ns = is_busy ? BUSY_INTERVAL_NS : QUIET_INTERVAL_NS;
     if (slicer->begun)
         wait_ns = MIN(wait_ns, slicer->end_ns - MIN(now_ns, slicer->end_ns));
     slicer->current.new_mappings = false;

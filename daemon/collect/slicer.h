@@ -1,6 +1,7 @@
-/* One spell of sampling, cut into slices. Slices end on multiples of their length by the wall
- * clock, but are timed by the monotonic one, so that a step of the clock loses nothing. If the
- * daemon is held up past the end of a slice, the slice lasts until it runs again. */
+/* One sampling run, from a start to a stop, cut into slices. A slice ends when the wall clock
+ * reaches a multiple of its length. It is timed by the monotonic clock, so setting the wall
+ * clock loses nothing. If the daemon is held up past the end of a slice, the slice lasts until
+ * the daemon runs again. */
 #pragma once
 
 #include "kernel-interface/sampling/sampler.h"
@@ -20,5 +21,5 @@ void slicer_drain(Slicer *slicer);
 void slicer_cut(Slicer *slicer);
 
 const Sampler *slicer_sampler(const Slicer *slicer);
-uint64_t slicer_meter_samples(const Slicer *slicer, uint32_t meter); /* in this spell */
+uint64_t slicer_meter_samples(const Slicer *slicer, uint32_t meter); /* in this run */
 uint64_t slicer_open_samples(const Slicer *slicer);

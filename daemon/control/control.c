@@ -30,7 +30,7 @@ struct Connection {
     uid_t uid;
     Rights rights;
     bool adopted;
-    bool oneway;  /* the request in hand wants no reply */
+    bool oneway;  /* the current request wants no reply */
     bool closing; /* once the output is sent */
     GByteArray *input, *output;
     PendingCall *pending;
@@ -81,7 +81,7 @@ static void connection_flush(Connection *connection) {
         g_byte_array_set_size(connection->output, 0);
 }
 
-/* Waiting for room to write also brings the connection its next turn. */
+/* Waiting until the socket is writable also gives the connection its next turn. */
 static void connection_answered(Connection *connection) {
     connection->pending = NULL;
     if (connection->oneway)

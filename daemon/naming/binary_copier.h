@@ -14,7 +14,7 @@ typedef struct BinaryCopier BinaryCopier;
 BinaryCopier *binary_copier_new(const Config *config, Workers *workers, Processes *processes);
 void binary_copier_free(BinaryCopier *copier);
 
-/* Adds samples of a source that is settled. */
+/* Adds samples of mapped code whose image is known. */
 void binary_copier_count(BinaryCopier *copier, MappedCode *code, uint32_t samples);
 /* For an image that the store no longer has: its samples count anew. */
 void binary_copier_forget(BinaryCopier *copier, const ImageId *id);

@@ -1,10 +1,10 @@
-/* The ways by which a worker can reach the file of a source. */
+/* Tells a worker how to reach the file behind some mapped code. */
 #pragma once
 
 #include "daemon/tracking/processes.h"
 #include "daemon/workers/jobs.h"
 
-/* These are about the process that the source was last sampled in. */
+/* These are about the process that the code was last sampled in. */
 bool mapped_code_is_still_mapped(const Processes *processes, const MappedCode *code);
 bool mapped_code_is_program(const Processes *processes, const MappedCode *code);
 pid_t mapped_code_live_thread(const Processes *processes, const MappedCode *code); /* or 0 */

@@ -25,7 +25,7 @@ typedef struct {
     FileNamer *namer;
     FileIdentity identity;   /* as of `checked_ns` */
     uint64_t checked_ns;     /* 0 if it never was */
-    uint64_t opened_ns;      /* a moment later, when the look had it open */
+    uint64_t opened_ns;      /* a moment later, when the worker had it open */
     int watch;               /* since then; or 0 */
     MountFacts mount;        /* on which it was found then */
     uint64_t mounted_ns;     /* that mount has been there since this time at least */
@@ -44,7 +44,7 @@ struct FileNamer {
     Mounts *mounts;
     BinaryCopier *copier;
     GHashTable *files;
-    GPtrArray *touched;     /* the sources that have fresh samples */
+    GPtrArray *touched;     /* the mapped code that has fresh samples */
     GPtrArray *unconfirmed; /* the files that may have a WatchCheck */
     uint64_t closed_stamp;  /* of the last slice to close */
 };
@@ -106,7 +106,7 @@ static bool is_before_mapping(int64_t file_time_ns, const MappedCode *code) {
            file_time_ns > kernel_wall_ns() + (int64_t)NS_PER_SECOND;
 }
 
-/* Has the next flush take it up again, as a source of another File. */
+/* Has the next flush handle the code again, as an ELF file inside the mapped file. */
 static void seek_in_archive(FileNamer *namer, MappedCode *code, uint32_t samples) {
     code->check.in_archive = true;
     code->check.state = MAPPED_CODE_UNCHECKED;
@@ -141,12 +141,12 @@ static void reject_code(MappedCode *code) {
         mapped_code_become(code, NULL);
 }
 
-/* An image that no source is may be collected once its lease has run out. */
+/* Retention may remove an image that no mapped code holds, once its lease has run out. */
 static bool is_leased(const File *file) {
     return kernel_monotonic_ns() - file->checked_ns <= IMAGE_LEASE_NS / 2;
 }
 
-/* Whether the source was mapped after the last look, from a file that has not changed since. */
+/* Whether the code was mapped after the file's last check, and the file has not changed since. */
 static bool is_unchanged_by_watch(const File *file, const MappedCode *code) {
     return file->watch && !code->check.doubted && code->mapping.time_ns > file->checked_ns &&
            is_leased(file) && code->check.wanted_stamp > file->namer->closed_stamp &&
@@ -181,7 +181,7 @@ static bool is_on_same_mount(const File *file, const MappedCode *code) {
            MAX(code->mapping.time_ns, file->mount.has_subvolumes ? 0 : code->use.sampled_ns);
 }
 
-/* Whether the last look at the file settles the source, one way or the other. */
+/* Returns whether the file's last check is enough to accept or reject the code. */
 static bool settle_from_memory(File *file, MappedCode *code, uint32_t samples) {
     bool live = mapped_code_live_thread(file->namer->processes, code) != 0;
     if (code->check.doubted && !live) {
@@ -216,7 +216,7 @@ static void end_waiting(MappedCode *code) {
 
 static void on_identified(const JobResult *result, GBytes *bytes, void *data);
 
-/* Asks for a source whose process lives, if there is one: the file may have no path any more. */
+/* Prefers mapped code whose process still runs, since the file may have no path any more. */
 static void ask(File *file) {
     GList *chosen = file->waiters.head;
     while (chosen && !mapped_code_live_thread(file->namer->processes, chosen->data))
@@ -243,9 +243,9 @@ static bool came_through_mapping(const File *file, const JobResult *result,
            mapped_code_is_still_mapped(file->namer->processes, code);
 }
 
-/* Through its process, the file is the one that runs, and it is enough that its content has not
- * been modified. Deleting it, which upgrades do, moves only the time of change. But a file that was
- * mapped anew may have been overwritten by a copy that set the time of modification back. */
+/* A file that was reached through its process is the one that runs, so it is enough that its
+ * content has not been modified. Deleting it, as upgrades do, moves only its ctime. Otherwise
+ * the ctime must be old too, since a copy may have overwritten the file and set its mtime back. */
 static void settle_asked(File *file, const JobResult *result, MappedCode *code) {
     const FileStamp *stamp = &file->identity.stamp;
     bool through_process = !result->file.origin.by_path;
@@ -259,14 +259,14 @@ static void settle_asked(File *file, const JobResult *result, MappedCode *code) 
         reject_code(code);
 }
 
-/* `hopeless` says that the file cannot be reached by its path. */
-static void settle_waiters(File *file, bool hopeless) {
+/* `has_no_path` says that the file cannot be reached by its path. */
+static void settle_waiters(File *file, bool has_no_path) {
     unsigned n_passed = 0;
     for (GList *link = file->waiters.head, *next; link && n_passed < WAITERS_PASSED_MAX;
          link = next) {
         next = link->next;
         MappedCode *code = link->data;
-        if (hopeless && !mapped_code_live_thread(file->namer->processes, code)) {
+        if (has_no_path && !mapped_code_live_thread(file->namer->processes, code)) {
             reject_code(code);
         } else if (!settle_from_memory(file, code, code->check.waiting_samples)) {
             n_passed++;
@@ -277,8 +277,8 @@ static void settle_waiters(File *file, bool hopeless) {
     }
 }
 
-/* False if the look went by a stamp that may be of another mount, and must be taken again. */
-static bool take_look(File *file, const JobResult *result) {
+/* False if the check relied on a stamp that may be from another mount, and must be repeated. */
+static bool take_check(File *file, const JobResult *result) {
     const MappedCode *asked = g_queue_peek_head(&file->waiters);
     file->mount = result->file.origin.mount;
     if (came_through_mapping(file, result, asked))
@@ -300,7 +300,7 @@ static bool take_look(File *file, const JobResult *result) {
         watch_check_confirm(g_steal_pointer(&file->watch_check));
     }
     file->watch = watch;
-    /* Other content under one stamp was written through a mapping, at a time that nothing tells. */
+    /* New content with the same stamp was written through a mapping, at an unknown time. */
     if (file->mounted_ns <= file->opened_ns && !image_id_equal(&before.id, &file->identity.id) &&
         memcmp(&before.stamp, &file->identity.stamp, sizeof before.stamp) == 0)
         file->identity.stamp.changed_ns = kernel_wall_ns();
@@ -312,7 +312,7 @@ static void on_identified(const JobResult *result, GBytes *bytes, void *data) {
     (void)bytes;
     File *file = data;
     watches_note(file->namer->watches, result->file.watch);
-    if (result->outcome != JOB_FAILED && !take_look(file, result)) {
+    if (result->outcome != JOB_FAILED && !take_check(file, result)) {
         ask(file);
         return;
     }
@@ -379,7 +379,7 @@ void file_namer_touch(FileNamer *namer, MappedCode *code, pid_t pid, uint64_t sl
     if (code->check.fresh_samples++ > 0)
         return;
     g_ptr_array_add(namer->touched, mapped_code_ref(code));
-    /* At once if it can be, so that the sample's stack need not be set aside. */
+    /* Identify it now if no worker is needed, so that the sample's stack does not have to wait. */
     File *file = code->check.state == MAPPED_CODE_UNCHECKED ? file_of(namer, code) : NULL;
     if (file && is_unchanged_by_watch(file, code))
         accept_by_watch(file, code, 0);

@@ -1,9 +1,10 @@
-/* Settles which image each sampled mapping of a file is, and has binaries with DWARF kept.
+/* Finds which image each sampled mapping of a file is, and has binaries with DWARF copied into
+ * the store.
  *
- * A device and inode name a file, not its content, which can be overwritten. So a mapping is given
- * an image only if the file was looked at after it was mapped, on the same mount, and had not
- * changed in between. One look serves all the mappings made until then, and later ones for as long
- * as a watch shows that the file has not changed. */
+ * A device and an inode name a file, but its content can be overwritten. So a mapping gets an
+ * image only if a worker checked the file after it was mapped, on the same mount, and the file
+ * had not changed in between. One check serves all earlier mappings. It serves later ones too,
+ * for as long as an inotify watch shows no change. */
 #pragma once
 
 #include "daemon/config/config.h"
@@ -19,11 +20,11 @@ FileNamer *file_namer_new(const Config *config, Workers *workers, Processes *pro
                           HeldImages *held_images);
 void file_namer_free(FileNamer *namer);
 
-/* Notes that a sample of that process, in the slice with that stamp, has met a file's source. */
+/* Notes that a sample of that process, in the slice with that stamp, has a frame in the code. */
 void file_namer_touch(FileNamer *namer, MappedCode *code, pid_t pid, uint64_t slice_stamp);
 /* Acts on what has been noted. */
 void file_namer_flush(FileNamer *namer);
-/* Has what watches vouched for in that slice confirmed. Call it before the slice is stored. */
+/* Starts the checks of watch_check.h for that slice. Call it before the slice is stored. */
 void file_namer_close_slice(FileNamer *namer, uint64_t slice_stamp);
 /* Has each file looked at anew when it is next mapped, so that the store may drop its image. */
 void file_namer_forget(FileNamer *namer);

@@ -75,7 +75,7 @@ void index_restorer_note(IndexRestorer *restorer, const GPtrArray *code_list) {
             note_code(restorer, code_list->pdata[i]);
 }
 
-/* The source itself while its process has it mapped, since the file may have no path any more. */
+/* The process's own mapping while that lasts, since the file may have no path any more. */
 static const MappedCode *best_code(const IndexRestorer *restorer, const Place *place) {
     const Process *process = processes_find(restorer->parts.processes, place->mapping->use.pid);
     const Mapping *mapping =

@@ -1,5 +1,6 @@
-/* Saves the index and unwind data of an image again, when the store has its samples and not those:
- * the disk was full, they gave way to others, or someone removed them.
+/* Saves the index and unwind data of an image again, when the store has its samples but not
+ * those files. That happens when the disk was full, the cap evicted them, or someone removed
+ * them.
  *
  * A file is reached through the process that it was last sampled in, or else by its path. It is
  * tried until the store takes it, or until it has gone or changed. */
@@ -11,9 +12,8 @@
 #include "daemon/tracking/kernel_map.h"
 #include "lib/store/missing_files.h"
 
-#define RESTORABLE_IMAGES_MAX                                           \
-    16384 /* past it, the one that was sampled longest ago is forgotten \
-           */
+/* Past this many, the image that was sampled longest ago is forgotten. */
+#define RESTORABLE_IMAGES_MAX 16384
 
 typedef struct {
     const Config *config;
@@ -29,7 +29,7 @@ typedef struct IndexRestorer IndexRestorer;
 IndexRestorer *index_restorer_new(const RestorerParts *parts);
 void index_restorer_free(IndexRestorer *restorer); /* after the workers */
 
-/* Remembers where the files of a slice's sources are. */
+/* Remembers where to find the files of a slice's mapped code. */
 void index_restorer_note(IndexRestorer *restorer, const GPtrArray *code_list);
 void index_restorer_restore(IndexRestorer *restorer, const MissingNames *image);
 /* Whether any image has yet to have its first try. */

@@ -1,9 +1,9 @@
-/* Names generated code from a perf map or a jitdump file, which is followed while its process
- * lives, and a JVM's as naming/jvm.h says.
+/* Names generated code. The names come from a perf map or a jitdump file, which is read for as
+ * long as its process lives, or from a JVM's memory (see jvm.h).
  *
- * All of a process's anonymous code is one source. It stays "[anonymous]" until there is something
- * to name it by, and is then an image of its own. Its samples are counted by address and time, and
- * get their offsets when the slice has closed and the names have been read once more. */
+ * All anonymous code of a process is one MappedCode. That is "[anonymous]" until names are
+ * found, and then an image of its own. Its samples are counted by address and time. They get
+ * their offsets after the slice has closed and the names have been read once more. */
 #pragma once
 
 #include "daemon/slice/timed_offset.h"
@@ -32,8 +32,8 @@ typedef enum {
 uint64_t jit_namer_mark(JitNamer *namer, const OpenSlice *slice, MappedCode *generated,
                         uint64_t address, uint64_t time_ns, JitRole role);
 
-/* Reads the maps that are due. With `closing`, a slice's tally, it reads every map that may have
- * news for the store, and the tally waits for that. */
+/* Reads the maps that are due. If a slice is `closing`, it reads every map that may have new
+ * names, and the slice waits for that. */
 void jit_namer_poll(JitNamer *namer, OpenSlice *closing);
 
 /* The offset to store, for what jit_namer_mark() gave. */

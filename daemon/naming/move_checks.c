@@ -10,13 +10,13 @@
 
 typedef struct {
     MappedCode *stand_in;
-    uint64_t listed_ns; /* when /proc last bore it out */
+    uint64_t listed_ns; /* when /proc last showed it */
 } Library;
 
 typedef struct {
     MoveChecks *checks;
     MappedCode *generated;
-    GHashTable *libraries; /* by source */
+    GHashTable *libraries; /* by the library's mapped code */
     uint64_t asked_ns;
     bool reading;
     bool again; /* a slice has closed since the read under way began */
@@ -207,8 +207,9 @@ static void read_mappings(Check *check) {
                    on_mappings, check);
 }
 
-/* Between slices a process is read only for what would be lost if it ended now. Also forgets the
- * stand-ins that no tally holds, but for those that the table may still lead to by mistake. */
+/* While a slice is open, a process is read only if samples would lose their library should it
+ * end now. This also forgets the stand-ins that no slice holds, unless the process table may
+ * still show their library by mistake. */
 static bool is_due(Check *check, bool closing, uint64_t now_ns) {
     const Process *process = process_of(check);
     bool due = false;

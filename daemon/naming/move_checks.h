@@ -1,9 +1,10 @@
 /* Guards against code that has moved to where an unloaded library was. Neither munmap nor mremap
  * gives a record, so the process table would go on showing the library there.
  *
- * In a process that has code which it may move, places in a library that it may unload are counted
- * against a stand-in, with their times. They go to the library only if it is shown to have been
- * there at that time or later: by /proc/PID/maps, or by a stack that its own rules have unwound. */
+ * This applies in a process that has code which it may move, to a library that it may unload.
+ * Samples there are counted, with their times, in a placeholder MappedCode (the stand-in). They
+ * go to the library only if it is shown to have been there at that time or later: by
+ * /proc/PID/maps, or by a stack that its own rules have unwound. */
 #pragma once
 
 #include "daemon/slice/open_slice.h"
@@ -20,7 +21,7 @@ static inline bool move_checks_apply(const MappedCode *generated, const MappedCo
            generated->moves.n_movable > (code->moves.movable ? 1 : 0);
 }
 
-/* Returns the stand-in for a source that the checks apply to, and adds the time to `*offset`. */
+/* Returns the stand-in for code that the checks apply to, and adds the time to `*offset`. */
 MappedCode *move_checks_stand_in(MoveChecks *checks, OpenSlice *slice, MappedCode *generated,
                                  MappedCode *code, uint64_t *offset, uint64_t time_ns);
 
@@ -28,6 +29,6 @@ MappedCode *move_checks_stand_in(MoveChecks *checks, OpenSlice *slice, MappedCod
  * frame is a stand-in's. */
 void move_checks_note_unwound(const OpenSlice *slice, Frame *frame, uint64_t time_ns);
 
-/* Has the mappings read of the processes that are due. With `closing`, a slice's tally, that is all
- * that have unchecked samples, and the tally waits for them. */
+/* Has workers read the mappings of the processes that are due. If a slice is `closing`, every
+ * process with unchecked samples is due, and the slice waits for them. */
 void move_checks_poll(MoveChecks *checks, OpenSlice *closing);

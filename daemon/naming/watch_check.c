@@ -27,7 +27,7 @@ void watch_check_add(WatchCheck *watch_check, MappedCode *code) {
     g_ptr_array_add(watch_check->code_list, mapped_code_ref(code));
 }
 
-/* A change that the watch announced came after these sources were mapped. */
+/* A change that the watch reported came after this code was mapped. */
 static bool may_have_been_wrong(const WatchCheck *watch_check, const JobResult *result) {
     WatchState state = watches_state(watch_check->parts.watches, watch_check->watch);
     if (result->outcome == JOB_FAILED)

@@ -72,10 +72,12 @@ bool open_slice_admit_path(OpenSlice *slice, char *path) {
     return g_hash_table_add(slice->long_paths, g_ref_string_acquire(path));
 }
 
-/* A source remembers its number in one tally, but a waiting sample may be counted in an older.
- * Every process has its own source for a library. Once settled they share a number, and thereby
- * their frames; but one whose binary may be copied is listed too, so that the slice waits for that.
- */
+/* Mapped code remembers its number in one slice only, but a waiting sample may be counted in an
+ * older slice, hence the tables.
+ *
+ * Each process has its own MappedCode for a library. Once identified, these share a number, and
+ * so they share frames. One whose binary may be copied is listed as well, so that the slice
+ * waits for the copy. */
 void open_slice_add_code(OpenSlice *slice, MappedCode *code) {
     bool settled = code->check.state == MAPPED_CODE_SETTLED && code->kind == IMAGE_FILE;
     GHashTable *numbers = settled ? slice->image_numbers : slice->code_numbers;
@@ -155,7 +157,7 @@ static uint64_t image_offset(const MappedCode *code, uint64_t counted) {
     return has_offsets ? counted - code->base : 0;
 }
 
-/* From a source's number and what was counted against it, to an image's index and offset. */
+/* Turns the number of mapped code, and the offset counted in it, into an image and its offset. */
 static void name_place(Namer *namer, uint32_t *image, uint64_t *offset) {
     const OpenSliceNaming *naming = namer->naming;
     const MappedCode *code = namer->slice->code_list->pdata[*image];
@@ -203,7 +205,7 @@ static bool is_unwanted_module(const Namer *namer, const RecordCount *count) {
     return !filter_keeps_image(naming->config, region ? region->path : naming->dynamic->path);
 }
 
-/* Returns each frame's new number. Frames of different processes' sources become one here. */
+/* Returns each frame's new number. Equal frames of different processes become one here. */
 static uint32_t *name_frames(Namer *namer, JournalRecord *record) {
     g_autoptr(StackTree) counted = record->stacks;
     record->stacks = stack_tree_new();

@@ -1,5 +1,6 @@
-/* The counts of one slice while it is open. Until open_slice_finish(), the image of a count or
- * frame is the number of a source, since which image that is may not be known yet. */
+/* The counts of one slice, until it is ready to be stored. It may not be known yet which image
+ * some mapped code is. So the `image` of a count or a frame is an index into `code_list`, until
+ * open_slice_finish() replaces it. */
 #pragma once
 
 #include "daemon/config/config.h"
@@ -19,7 +20,7 @@ typedef struct {
     JournalRecord *record;
     GPtrArray *code_list; /* MappedCode *; one stands for all that are known to be its image */
     GArray *tasks;        /* OpenSliceTask */
-    uint64_t stamp;       /* marks the sources and threads that are numbered here */
+    uint64_t stamp;       /* unique to this slice; marks the code and threads numbered here */
     uint64_t start_ns, longest_ns;
     uint64_t end_ns; /* no sample is later; UINT64_MAX until it is in the outbox */
     bool closed;
@@ -38,8 +39,7 @@ void open_slice_free(OpenSlice *slice);
 size_t open_slice_size(const OpenSlice *slice); /* its counts and frames */
 bool open_slice_is_full(const OpenSlice *slice);
 
-/* Whether there is room for an interned path, which may be NULL. Only a long one is ever refused.
- */
+/* Whether an interned path, which may be NULL, fits in the slice. Only a long one can fail to. */
 bool open_slice_admit_path(OpenSlice *slice, char *path);
 
 void open_slice_add_code(OpenSlice *slice, MappedCode *code);
@@ -64,11 +64,11 @@ typedef struct {
     const Config *config;
     const MappedCode *dynamic; /* whose offsets are timed addresses, to be looked up in `regions` */
     const GArray *regions;     /* KernelRegion; or NULL */
-    /* The offset to store, for one that was counted against a source of IMAGE_JIT. */
+    /* The offset to store, for one that was counted in code of IMAGE_JIT. */
     uint64_t (*jit_offset)(const OpenSlice *slice, const MappedCode *code, uint64_t counted,
                            void *data);
     void *data;
 } OpenSliceNaming;
 
-/* Names the counts by what is known of their sources now, and gives up the record. */
+/* Gives each count the image that its code is known to be by now, and hands over the record. */
 JournalRecord *open_slice_finish(OpenSlice *slice, const OpenSliceNaming *naming);

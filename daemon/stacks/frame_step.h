@@ -1,7 +1,9 @@
-/* Steps from a frame to its caller, over a snapshot of registers and stack. Reads nothing else.
+/* Steps from a frame to its caller, using only a sample's copy of the registers and the stack
+ * (its snapshot).
  *
- * A sample also has a chain: the return addresses that the kernel found by following frame pointers
- * from one record to the next. Where the snapshot ends, a walk may join the chain. */
+ * A frame record is a saved frame pointer with a return address. A sample also has a chain: the
+ * return addresses that the kernel found by going from one frame record to the next. Where the
+ * snapshot ends, unwinding may go on along the chain. */
 #pragma once
 
 #include "kernel-interface/records/records.h"
@@ -38,7 +40,7 @@ static inline uint64_t frame_step_address(const FrameStep *step) {
 
 /* Makes a rule quicker to apply, where that can be done. */
 void frame_step_prepare_rule(CfiRule *rule);
-/* After STEP_CUT, both leave the walk at its frame. */
+/* After STEP_CUT, both leave `step` at the same frame. */
 StepResult frame_step_by_rule(FrameStep *step, const CfiRule *rule);
 /* For code with no rule. [code_start, code_end) is the mapping that it is in. */
 StepResult frame_step_by_frame_pointer(FrameStep *step, uint64_t code_start, uint64_t code_end);

@@ -100,7 +100,7 @@ void rule_finder_want(RuleFinder *finder, const ImageId *image, uint64_t offset)
     g_hash_table_add(finder->wanted, &places[(*n)++]);
 }
 
-/* The worker has run libdw on a stranger's bytes, so what it says is checked. */
+/* The worker has run libdw on another user's file, so its answer is checked. */
 static bool rule_is_sound(const CfiRule *rule) {
     if (rule->kind > CFI_UNUSABLE || rule->n_steps > G_N_ELEMENTS(rule->steps) ||
         (cfi_kind_has_steps(rule->kind) && rule->n_steps == 0))

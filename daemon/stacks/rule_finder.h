@@ -17,7 +17,8 @@ const CfiRule *rule_finder_find(const RuleFinder *finder, const ImageId *image, 
 bool rule_finder_gave_up(const RuleFinder *finder, const ImageId *image);
 
 bool rule_finder_is_asking(const RuleFinder *finder);
-/* Whether there is no batch under way, and room in the next. If not, want again after progress. */
+/* Whether no batch is under way and the next is not full. If not, try again when a job has
+ * ended. */
 bool rule_finder_has_room(const RuleFinder *finder);
 void rule_finder_want(RuleFinder *finder, const ImageId *image, uint64_t offset);
 void rule_finder_ask(RuleFinder *finder);

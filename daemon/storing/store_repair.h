@@ -1,5 +1,6 @@
-/* Finds what others have removed from the store, makes again what the writer can, and passes on the
- * rest. The keeper's thread calls it, but for the last two functions. */
+/* Finds what others have removed from the store. It restores what the writer can, and reports
+ * the rest to the collector. The last two functions are for the main thread, and the others for
+ * the store's thread. */
 #pragma once
 
 #include "lib/store/missing_files.h"

@@ -11,7 +11,7 @@
 
 typedef struct {
     uint64_t start, end;
-    uint64_t offset; /* of `start` in the source */
+    uint64_t offset; /* of `start` in the file */
     uint64_t mapped_ns;
     MappedCode *code;
     size_t path_bytes; /* set by the space */
@@ -29,8 +29,8 @@ AddressSpace *address_space_new_overflowed(SpaceUsage *total);
 AddressSpace *address_space_fork(AddressSpace *parent);
 void address_space_unref(AddressSpace *space);
 
-/* Takes a reference to the source, and may replace `*space` with a copy. Past a cap, the mapping
- * only removes what it overlaps, and the space has overflowed. */
+/* Takes a reference to the mapping's code, and may replace `*space` with a copy. Past a cap, the
+ * mapping only removes what it overlaps, and the space has overflowed. */
 void address_space_map(AddressSpace **space, const Mapping *mapping);
 /* Maps into `*space` what was mapped in `from` at or after `since_ns`. */
 void address_space_map_since(AddressSpace **space, const AddressSpace *from, uint64_t since_ns);

@@ -92,7 +92,7 @@ static void on_loaded(const JobResult *result, GBytes *bytes, void *data) {
     if (result->outcome == JOB_DONE && kernel->unsaved && map->save_pause_us == 0)
         save_again(map);
     g_autoptr(GArray) none = g_array_new(FALSE, FALSE, sizeof(uint64_t));
-    kernel_map_look(map, none, on_first_look, request);
+    kernel_map_list_regions(map, none, on_first_look, request);
 }
 
 void kernel_map_load(KernelMap *map, void (*done)(void *data), void *data) {
@@ -146,9 +146,9 @@ static bool took_over(const KernelRegion *region, const GArray *before, const GA
     return false;
 }
 
-/* A BPF program tells when it was loaded. A new module has the samples since the look before only
- * if its loading is all that has happened; otherwise another may have come and gone at its address.
- */
+/* A BPF program tells when it was loaded, but a module does not. A new module gets the samples
+ * taken since the list was last read only if its loading is the one event since then. Otherwise
+ * another module may have come and gone at its address. */
 static void date_regions(KernelMap *map, const GArray *before, uint64_t uevents) {
     uint64_t now_ns = kernel_monotonic_ns();
     KernelRegion *new_module = NULL;
@@ -200,10 +200,10 @@ void kernel_map_refresh(KernelMap *map) {
         return;
     map->refreshing = true;
     g_autoptr(GArray) none = g_array_new(FALSE, FALSE, sizeof(uint64_t));
-    kernel_map_look(map, none, on_refreshed, map);
+    kernel_map_list_regions(map, none, on_refreshed, map);
 }
 
-void kernel_map_look(KernelMap *map, GArray *addresses, RegionsDone *done, void *data) {
+void kernel_map_list_regions(KernelMap *map, GArray *addresses, RegionsDone *done, void *data) {
     g_autofree Job *job = g_new0(Job, 1);
     job->type = JOB_KERNEL_CODE;
     job->code.kernel_id = map->text->id;

@@ -1,7 +1,7 @@
-/* Where the kernel's code lies. Its own text stays put, so samples there get their offset at once.
- * Modules and BPF programs come and go without a record, so their samples keep their address until
- * the slice closes, and are then matched with what is loaded. A sample keeps its time too, and is
- * given only to code that is known to have been there by then. */
+/* Where the kernel's code lies. Its own text never moves, so samples there get their offset at
+ * once. Modules and BPF programs come and go without a record. Their samples keep their address
+ * and time until the slice closes, and are then given to the code that is known to have been
+ * loaded there by that time. */
 #pragma once
 
 #include "daemon/tracking/mapped_code.h"
@@ -17,11 +17,11 @@ typedef struct {
     Workers *workers;
     HeldImages *held_images;
     GArray *idle;       /* AddressRange */
-    GArray *regions;    /* KernelRegion, by address, at the last look */
-    uint64_t looked_ns; /* when that look had ended */
+    GArray *regions;    /* KernelRegion, by address, when they were last listed */
+    uint64_t looked_ns; /* when that listing ended */
     uint64_t uevents;   /* their count from before it */
     bool refreshing;
-    int64_t save_pause_us; /* not 0 while an index waits for room on the disk */
+    int64_t save_pause_us; /* not 0 while an index waits for disk space */
 } KernelMap;
 
 KernelMap *kernel_map_new(Workers *workers, HeldImages *held_images);
@@ -34,8 +34,8 @@ static inline bool kernel_map_is_restricted(const KernelMap *map) {
     return map->text_range.end == 0;
 }
 
-/* The source that holds a kernel address, and what to count as the offset in it. In `dynamic` that
- * is the address, which must be made a timed offset. */
+/* The code that holds a kernel address, and the offset to count in it. For `dynamic` that is the
+ * address itself, which the caller must turn into a timed offset. */
 static inline MappedCode *kernel_map_locate(const KernelMap *map, uint64_t address,
                                             uint64_t *offset) {
     bool in_text = address >= map->text_range.start && address < map->text_range.end;
@@ -48,12 +48,12 @@ static inline MappedCode *kernel_map_locate(const KernelMap *map, uint64_t addre
 /* For a sample of the idle task. Where addresses are hidden, all of them count as idle. */
 bool kernel_map_is_idle(const KernelMap *map, uint64_t address);
 
-/* Looks again if a module may have been loaded, so that few of its samples precede a look. */
+/* Lists the modules again if one may have been loaded, so that few of its samples go unnamed. */
 void kernel_map_refresh(KernelMap *map);
 
 /* Calls `done` with a new array of the regions that hold `addresses`, an array of uint64_t that
  * this sorts. */
 typedef void RegionsDone(GArray *regions, void *data);
-void kernel_map_look(KernelMap *map, GArray *addresses, RegionsDone *done, void *data);
+void kernel_map_list_regions(KernelMap *map, GArray *addresses, RegionsDone *done, void *data);
 /* The region in such an array that holds the address, or NULL. */
 const KernelRegion *kernel_region_find(const GArray *regions, uint64_t address);

@@ -1,5 +1,6 @@
-/* What a range of addresses is a view of. Samples are counted against sources, which are cheap to
- * make; which image a source is gets settled later, and only for those that were sampled. */
+/* The code behind a range of addresses: a mapping of a file, a process's generated code, a part
+ * of the kernel, or a label. It is cheap to make, and samples are counted in it at once. Which
+ * image it is gets found out later, and only if it was sampled. */
 #pragma once
 
 #include "daemon/tracking/held_images.h"
@@ -76,7 +77,7 @@ struct MappedCode {
 MappedCode *mapped_code_new(ImageKind kind, const char *path);
 /* For a TASK_MAP of a file. */
 MappedCode *mapped_code_new_file(const TaskRecord *record, uint64_t mount_namespace);
-/* A copy of a file's source that must be checked anew, in that process. */
+/* A copy of a file's mapped code, which must be checked anew in that process. */
 MappedCode *mapped_code_new_doubted(const MappedCode *code, pid_t pid, uint64_t since_ns);
 
 MappedCode *mapped_code_ref(MappedCode *code);

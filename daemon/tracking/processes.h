@@ -1,8 +1,9 @@
 /* The machine's processes and threads, as of the last record applied. Records and snapshots must
  * come in order of time.
  *
- * A process is trusted while every record since its exec or snapshot has arrived. After a loss all
- * are in doubt: their mappings are kept, but each must be vouched for again by its process. */
+ * A process is trusted while every record since its exec or snapshot has arrived. After records
+ * are lost, all processes are in doubt. Their mappings are kept, but each must be checked again
+ * through its process. */
 #pragma once
 
 #include "daemon/tracking/address_space.h"
@@ -19,15 +20,14 @@ typedef struct {
     uint64_t trusted_ns; /* its last exec or snapshot, or its parent's */
     uint64_t asked_ns;   /* when a snapshot was last asked for */
     uint64_t mount_namespace;
-    uint64_t
-        namespace_ns; /* since then, that number has meant this namespace; numbers are reused */
+    uint64_t namespace_ns; /* since when that number, which gets reused, has meant it */
     char name[TASK_NAME_SIZE];
     uint32_t n_renames;
     Program *program;
     bool awaits_program;
     bool awaits_libc; /* since its exec */
     AddressSpace *space;
-    uint64_t renewed_ns;   /* the doubt that its mappings were last marked for */
+    uint64_t renewed_ns;   /* the end of the doubt for which its mappings were marked */
     MappedCode *generated; /* for its anonymous code; NULL while it has no code that may move */
     GQueue threads;
     uid_t user; /* kept by fair_share.c */
@@ -51,7 +51,7 @@ typedef struct {
 
 typedef struct Processes Processes;
 
-/* `vdso` is the source of every 64-bit process's vDSO. */
+/* `vdso` is the code of every 64-bit process's vDSO. */
 Processes *processes_new(MappedCode *vdso);
 void processes_free(Processes *table);
 
@@ -98,5 +98,6 @@ bool process_was_replaced(const Process *process, uint64_t born_ns);
 pid_t process_live_thread(const Process *process); /* 0 if there is none, or for NULL */
 /* The process of a thread; NULL if it is not known. */
 const Process *processes_owner(const Processes *table, pid_t tid);
-/* A live thread that sees the files of that namespace, near to `process` if it can be; or 0. */
+/* A peer: a live thread in that mount namespace, through which its files can be reached. An
+ * ancestor of `process` is preferred. 0 if there is none. */
 pid_t processes_namespace_peer(Processes *table, const Process *process, uint64_t mount_namespace);

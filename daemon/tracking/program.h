@@ -9,7 +9,7 @@ typedef struct Program {
     struct Program *forked_from; /* the one that the exec made; NULL for that one */
     char *path;                  /* reference-counted; NULL while unknown */
 
-    /* See naming/launches.h. */
+    /* See naming/job_rank.h. */
     char *job, *rank; /* like the path; only in program_origin() */
     User user;        /* of the process `user_pid` */
     pid_t user_pid;

@@ -1,5 +1,6 @@
-/* Has workers read processes from /proc where the kernel's records do not suffice: one that is
- * found wanting, or all of them in a scan. The snapshots go to the order, for a later drain. */
+/* Has workers read processes from /proc where the kernel's records are not enough. It can read
+ * one process, or scan all of them. The snapshots go to the EventOrder, which applies them in a
+ * later drain. */
 #pragma once
 
 #include "daemon/config/config.h"

@@ -115,7 +115,7 @@ typedef struct {
         } rules;
         struct {
             pid_t pid, tid, peer;  /* as in MappedFile */
-            bool shares_our_files; /* so that the daemon can be the witness */
+            bool shares_our_files; /* so that the daemon itself can be the peer */
             uint64_t since_ns;     /* an older map is an earlier process's */
             uint64_t mount_namespace;
             JitMapPlace place;
@@ -145,14 +145,14 @@ typedef enum {
 
 typedef struct {
     JobOutcome outcome;
-    char problem[256]; /* for the log; empty if it is nothing that an administrator can mend */
+    char problem[256]; /* for the log; empty unless an administrator can fix it */
     union {
         struct {
             FileIdentity identity;
             uint64_t checked_ns; /* from before it was opened */
             uint64_t opened_ns;  /* from while it was open */
             FileOrigin origin;
-            int watch;          /* as in naming/watches.h */
+            int watch;          /* as in watches.h */
             bool shows_changes; /* that watch does */
             bool by_stamp;      /* the identity is `known`, and the file was not read */
             bool is_new;        /* to the store, which may have had it and collected it */

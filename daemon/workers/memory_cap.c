@@ -8,7 +8,7 @@ extern void __asan_handle_no_return(void) __attribute__((weak)); /* NOLINT: the 
 
 static void (*full_handler)(void *data);
 
-/* GLib's only word of a failed allocation is a fatal message. */
+/* GLib reports a failed allocation only by a fatal message. */
 static GLogWriterOutput write_log(GLogLevelFlags level, const GLogField *fields, gsize n_fields,
                                   void *data) {
     for (gsize i = 0; i < n_fields && (level & G_LOG_LEVEL_ERROR); i++) {

@@ -13,7 +13,7 @@
 #define IDLE_US (30 * G_TIME_SPAN_SECOND)
 #define EXTRA_IDLE_US (500 * G_TIME_SPAN_MILLISECOND) /* for all but the first */
 #define STALLED_US (BROKER_DEADLINE_SECONDS * G_TIME_SPAN_SECOND / 2)
-#define SHUN_US G_TIME_SPAN_MINUTE
+#define HUNG_PAUSE_US G_TIME_SPAN_MINUTE
 #define LOG_INTERVAL_US G_TIME_SPAN_MINUTE
 #define PROBE_AFTER_US (2 * G_TIME_SPAN_SECOND)
 #define PROBE_STALLED_US (2 * G_TIME_SPAN_SECOND)
@@ -46,10 +46,10 @@ struct Workers {
     GPtrArray *all; /* Worker * */
     void (*job_ended)(void *data);
     void *data;
-    GQueue queues[2];    /* by Urgency */
-    GQueue later;        /* not yet due */
-    GQueue failed;       /* whose callers have yet to be told */
-    GHashTable *shunned; /* from a device to when it may be tried again */
+    GQueue queues[2]; /* by Urgency */
+    GQueue later;     /* not yet due */
+    GQueue failed;    /* whose callers have yet to be told */
+    GHashTable *hung; /* from a device to when it may be tried again */
     sd_event_source *timer, *soon;
     int64_t logged_us;
     int watches_fd;
@@ -85,8 +85,9 @@ static uint64_t device_of(const Entry *entry) {
     }
 }
 
-/* Perf maps are likely to hang together, on one /tmp; but one that hangs proves nothing of others.
- */
+/* Jobs with the same result may hang together, so they get few workers. Perf maps often share
+ * one /tmp, but one that hangs is no reason to fail the others, so this differs from
+ * device_of(). */
 static uint64_t crowd_of(const Entry *entry) {
     return entry->job->type == JOB_JIT_MAP ? UINT64_C(1) << 61 | entry->job->jit.mount_namespace
                                            : device_of(entry);
@@ -160,8 +161,8 @@ static void worker_abandon(Worker *worker) {
         g_queue_push_head(&workers->queues[URGENT], g_steal_pointer(&worker->entry));
     }
     if (device && stalled) {
-        int64_t until_us = now_us + SHUN_US;
-        g_hash_table_insert(workers->shunned, g_memdup2(&device, sizeof device),
+        int64_t until_us = now_us + HUNG_PAUSE_US;
+        g_hash_table_insert(workers->hung, g_memdup2(&device, sizeof device),
                             g_memdup2(&until_us, sizeof until_us));
         g_autofree char *stall = describe_stall(worker->entry->job);
         g_autofree char *problem = g_strconcat(stall, " is left alone for a minute", NULL);
@@ -236,7 +237,7 @@ static bool is_crowded(const Workers *workers, const Entry *entry) {
     return n >= WORKERS_PER_DEVICE_MAX;
 }
 
-/* Takes the first job that may run now, and fails those on shunned devices on the way. */
+/* Takes the first job that may run now. Jobs on a device that has hung lately fail on the way. */
 static Entry *next_entry(Workers *workers) {
     for (GQueue *queue = workers->queues; queue < workers->queues + G_N_ELEMENTS(workers->queues);
          queue++) {
@@ -244,12 +245,12 @@ static Entry *next_entry(Workers *workers) {
             next = link->next;
             Entry *entry = link->data;
             uint64_t device = device_of(entry);
-            bool shunned = g_hash_table_contains(workers->shunned, &device);
+            bool hung = g_hash_table_contains(workers->hung, &device);
             bool held = workers->store.is_stalled && writes_store(entry->job);
-            if (!shunned && (held || is_crowded(workers, entry)))
+            if (!hung && (held || is_crowded(workers, entry)))
                 continue;
             g_queue_delete_link(queue, link);
-            if (!shunned)
+            if (!hung)
                 return entry;
             g_queue_push_tail(&workers->failed, entry);
         }
@@ -380,7 +381,7 @@ static int on_soon(sd_event_source *event_source, void *data) {
     (void)event_source;
     Workers *workers = data;
     int64_t now_us = kernel_timer_us();
-    g_hash_table_foreach_remove(workers->shunned, is_over, &now_us);
+    g_hash_table_foreach_remove(workers->hung, is_over, &now_us);
     watch_store(workers, now_us);
     dispatch(workers, now_us);
     tell_failures(workers);
@@ -412,7 +413,7 @@ Workers *workers_new(sd_event *loop, const Broker *broker, void (*job_ended)(voi
         .job_ended = job_ended,
         .data = data,
         .all = g_ptr_array_new_with_free_func(worker_free),
-        .shunned = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, g_free),
+        .hung = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, g_free),
     };
     if (sd_event_add_time(loop, &workers->timer, CLOCK_MONOTONIC, UINT64_MAX, SLOW_US / 4, on_timer,
                           workers) < 0 ||
@@ -435,7 +436,7 @@ void workers_free(Workers *workers) {
                        (entry = g_queue_pop_head(&workers->queues[BACKGROUND]));)
         entry_finish(workers, entry, NULL, NULL);
     g_ptr_array_unref(workers->all);
-    g_hash_table_unref(workers->shunned);
+    g_hash_table_unref(workers->hung);
     sd_event_source_disable_unref(workers->timer);
     sd_event_source_disable_unref(workers->soon);
     g_free(workers);

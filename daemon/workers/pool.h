@@ -1,13 +1,13 @@
 /* Runs jobs in worker processes, without ever waiting for one.
  *
- * One worker serves as a rule, and ends when it has been idle a while. Another starts only when a
- * job is slow. A worker that passes its deadline is abandoned, and what it hung on (its file's
- * device, a process, a perf map) is left alone for a minute: a hung mount costs its own names and
- * nothing else.
+ * Usually there is one worker, which ends when it has been idle for a while. Another starts only
+ * when a job is slow. A worker that passes its deadline is abandoned, and what it hung on (a
+ * device, a process or a perf map) gets no jobs for a minute. So a hung mount loses only its own
+ * names.
  *
  * A slow job may be waiting for the store instead, so another worker then tries a write there.
- * While that hangs the store is stalled: jobs that write to it wait, and those that it held up run
- * again. */
+ * While that write hangs, the store is stalled. Jobs that write to it wait, and those that it
+ * held up run again. */
 #pragma once
 
 #include <systemd/sd-event.h>

@@ -1,5 +1,5 @@
-/* Tells that a file has not changed since a worker looked at it, without another look. Workers add
- * the watches, since that touches the file; the collector only reads what inotify has queued. */
+/* Tells by inotify that a file has not changed since a worker checked it. Workers add the
+ * watches, since that touches the file. The collector only reads the events. */
 #pragma once
 
 #include <stdbool.h>

@@ -8,7 +8,7 @@
 
 #define OPEN_TABLES_MAX 4096
 #define OPEN_TABLES_MAX_BYTES (64 * MIB) /* mapped; few of those pages are touched */
-/* An image may take this much time at once, and earns it back at a twentieth of the clock. */
+/* A worker spends at most 5% of its time on one image, in bursts of up to 0.5 s. */
 #define BUDGET_US (500 * G_TIME_SPAN_MILLISECOND)
 #define BUDGET_SHARE 20
 #define SLOW_LOOK_UP_US 100

@@ -124,7 +124,7 @@ static bool send_reply(int channel, const JobResult *result, const GString *byte
     return channel_send(channel, reply, offsetof(JobReply, bytes), fd);
 }
 
-/* The job in hand. */
+/* The current job. */
 typedef struct {
     int channel;
     const Work *work;

@@ -110,7 +110,7 @@ typedef struct {
     pid_t tid;  /* a live thread that has the mapping, or 0 */
     pid_t peer; /* a live thread in `mount_namespace`, or 0 */
     uint64_t mount_namespace;
-    uint64_t namespace_ns; /* the witness's namespace has had that number since then */
+    uint64_t namespace_ns; /* the peer's namespace has had that number since then */
     uint64_t peer_exec_ns; /* its fork or last exec */
     uint64_t start, end, device, inode;
     uint64_t archive_offset; /* the mapping's offset, if the code is of an ELF file inside; or 0 */

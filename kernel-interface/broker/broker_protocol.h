@@ -29,7 +29,7 @@ typedef struct {
     };
 } BrokerRequest;
 
-/* A descriptor comes with it unless `error` is set, or a launch was asked for. */
+/* A descriptor comes with it, unless `error` is set or a job and rank were asked for. */
 typedef struct {
     int error;
     union {
@@ -51,7 +51,7 @@ int privileged_open_mapped_file(const MappedFile *file, FileOrigin *origin);
 /* An O_PATH descriptor of that path as the task sees it, which follows no symbolic link. */
 int privileged_find_in_root(int task_fd, const char *path);
 
-/* Folders under /proc. The witness's is -1 unless it is in the mapping's mount namespace. */
+/* Folders under /proc. The peer's is -1 unless it is in the mapping's mount namespace. */
 typedef struct {
     int peer_fd, own_fd;
 } MountViews;

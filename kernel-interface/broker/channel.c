@@ -41,7 +41,7 @@ ssize_t channel_receive(int channel, void *message, size_t capacity, int *fd) {
     ssize_t size = TEMP_FAILURE_RETRY(recvmsg(channel, &packet, MSG_CMSG_CLOEXEC));
     if (size > 0 && fd && packet.msg_controllen >= CMSG_LEN(sizeof *fd))
         memcpy(fd, CMSG_DATA(&rights.header), sizeof *fd);
-    /* A descriptor is cut off when the receiver has no room for one more. */
+    /* The kernel drops the descriptor if the receiver is at its limit of open files. */
     if (size > 0 && fd && *fd < 0 && (packet.msg_flags & MSG_CTRUNC)) {
         errno = EMFILE;
         return -1;

@@ -1,4 +1,4 @@
-/* The broker's look at a process's environment, which holds secrets. Two values leave it. */
+/* Reads a process's environment for the broker. It holds secrets, so only two values leave. */
 #include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>

@@ -26,11 +26,10 @@ typedef enum {
 
 /* It all points into the ring. Stack bytes hold others' secrets, and are never written anywhere. */
 typedef struct {
-    const uint64_t *kernel,
-        *user; /* innermost first; each begins where the CPU was, in that mode */
+    /* Innermost first. Each begins where the CPU was, in that mode. */
+    const uint64_t *kernel, *user;
     size_t n_kernel, n_user;
-    const uint64_t
-        *registers; /* for kernel-interface/records/registers.h; NULL if it has none we know */
+    const uint64_t *registers; /* see registers.h; NULL if it has none that we know */
     bool has_user_side;
     const uint8_t *bytes; /* from the stack pointer up */
     size_t n_bytes;

@@ -39,7 +39,7 @@ static inline void ring_advance(Ring *ring, const struct perf_event_header *head
     ring->tail += header->size;
 }
 
-/* Gives the kernel back the room of the records that were passed. */
+/* Lets the kernel overwrite the records that were passed. */
 static inline void ring_release(Ring *ring) {
     __atomic_store_n(&ring->control->data_tail, ring->tail, __ATOMIC_RELEASE);
 }

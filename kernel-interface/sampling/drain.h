@@ -1,4 +1,5 @@
-/* Reads a sampler's rings up to a moment. Rings share no order; daemon/order.h gives them one. */
+/* Reads a sampler's rings up to a moment. Rings share no order; the daemon's EventOrder makes
+ * one. */
 #pragma once
 
 #include "kernel-interface/records/records.h"

@@ -13,8 +13,8 @@ static CounterValue counter_advance(Counter *counter) {
                           now.running_ns - last.running_ns, now.lost - last.lost};
 }
 
-/* A loss gets its record only when the ring has room and there is more to write. Since Linux 6.0
- * the counters tell at once. */
+/* The kernel writes the record of a loss only when the ring has space and there is more to
+ * write. Since Linux 6.0 the counters show a loss at once. */
 static uint64_t take_lost(SamplerCpu *cpu) {
     uint64_t before = cpu->lost_reported;
     cpu->lost_reported = MAX(cpu->lost_in_records, cpu->lost_in_counters);
@@ -46,7 +46,7 @@ static void read_cpu(Sampler *sampler, SamplerCpu *cpu, uint64_t elapsed_ns, Cou
     reading->lost += take_lost(cpu);
     if (tasks.enabled_ns < elapsed_ns && sampler_cpu_is_dead(sampler, cpu) && is_online(cpu)) {
         reading->gap_ns += elapsed_ns - tasks.enabled_ns;
-        /* A suspend takes CPUs away with no uevent, so have the next look made regardless. */
+        /* A suspend takes CPUs away with no uevent, so the list of CPUs must be read again. */
         sampler->hotplug_mark[0] = '\0';
     }
 }

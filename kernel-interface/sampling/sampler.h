@@ -1,5 +1,5 @@
-/* The perf events of one spell of sampling. Each online CPU has a ring of samples, which all its
- * events share, and a ring of task records. kernel-interface/sampling/drain.h reads them. */
+/* The perf events of one sampling run. Each online CPU has a ring of samples, which all its
+ * events share, and a ring of task records. drain.h reads them. */
 #pragma once
 
 #include "kernel-interface/broker/broker.h"
