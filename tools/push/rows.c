@@ -1,6 +1,7 @@
 #include "tools/push/rows.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
@@ -211,6 +212,12 @@ static void append_row(Rows *rows, const char *shared, const Cell *cell) {
         send_batch(rows);
 }
 
+/* The order is total, since the server knows a batch that is sent again by its bytes. */
+static int compare_cells(const void *left, const void *right) {
+    const Cell *a = left, *b = right;
+    return ORDER(a->offset, b->offset) ?: ORDER(a->origin, b->origin) ?: ORDER(a->event, b->event);
+}
+
 static void finish_minute(Rows *rows) {
     if (rows->offset_sums.n_cells == 0)
         return;
@@ -228,6 +235,7 @@ static void finish_minute(Rows *rows) {
     const char *shared = members_of(rows, object);
 
     offset_sums_sort(&rows->offset_sums);
+    qsort(rows->offset_sums.cells, rows->offset_sums.n_cells, sizeof(Cell), compare_cells);
     for (size_t i = 0; i < rows->offset_sums.n_cells && !rows->failure; i++)
         append_row(rows, shared, &rows->offset_sums.cells[i]);
     offset_sums_clear(&rows->offset_sums);
