@@ -8,7 +8,6 @@ static void need_free(void *data) {
     if (!need)
         return;
     offset_sums_clear(&need->offsets);
-    symbol_index_free(need->verdicts);
     g_free(need);
 }
 
@@ -24,33 +23,6 @@ ImageNeed *image_needs_find(ImageNeeds *needs, Image *image) {
     void **need = image_slot(needs->needs, image);
     *need = *need ?: g_memdup2(&(ImageNeed){.image = image}, sizeof(ImageNeed));
     return *need;
-}
-
-static void judge_symbols(const ImageNeeds *needs, ImageNeed *need, Filter *filter) {
-    g_autoptr(ImageNames) names =
-        image_open_names_for(need->image, NAMES_OF_SAMPLES, &needs->query->names, NULL, NULL);
-    need->is_judged = true;
-    need->keeps_unnamed = filter_keeps(filter, NULL);
-    if (!names)
-        return;
-    const SymbolIndex *index = image_names_index(names);
-    need->verdicts = symbol_index_new_like(index);
-    for (guint i = 0; i < index->symbols->len; i++) {
-        Symbol symbol = g_array_index(index->symbols, Symbol, i);
-        symbol.name = filter_would_keep(filter, symbol_index_name(index, &symbol));
-        g_array_append_val(need->verdicts->symbols, symbol);
-    }
-}
-
-bool image_need_selects(const ImageNeeds *needs, ImageNeed *need, uint64_t offset) {
-    Filter *filter = needs->profile->filters[SELECT_SYMBOL];
-    if (!filter)
-        return true;
-    if (!need->is_judged)
-        judge_symbols(needs, need, filter);
-    uint64_t address;
-    const Symbol *symbol = symbol_index_at_offset(need->verdicts, offset, &address);
-    return symbol ? symbol->name : need->keeps_unnamed;
 }
 
 void image_need_add(ImageNeed *need, uint64_t offset) {

@@ -1,5 +1,5 @@
 /* What an archive needs of each image, gathered while its parts are written.
- * Private to lib/query. */
+ * Private to lib/archiving. */
 #pragma once
 
 #include "lib/archiving/archiving.h"
@@ -11,8 +11,6 @@ typedef struct {
 
     /* Private. */
     OffsetSums offsets;
-    bool is_judged, keeps_unnamed;
-    SymbolIndex *verdicts; /* for --symbol: each symbol's `name` is whether it is selected */
 } ImageNeed;
 
 typedef struct {
@@ -26,7 +24,6 @@ ImageNeeds image_needs_make(const Query *query, Profile *profile, const ArchiveO
 void image_needs_clear(ImageNeeds *needs);
 
 ImageNeed *image_needs_find(ImageNeeds *needs, Image *image);
-bool image_need_selects(const ImageNeeds *needs, ImageNeed *need, uint64_t offset); /* --symbol */
 void image_need_add(ImageNeed *need, uint64_t offset);
 
 /* Writes the images that were given any offset. */

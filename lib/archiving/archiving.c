@@ -2,7 +2,6 @@
  * which is what keeps out all that was not selected. */
 #include "lib/archiving/archived_images.h"
 #include "lib/format/path_links.h"
-#include "lib/query/folded.h"
 #include "lib/select/archived_selection.h"
 #include "lib/select/shown_paths.h"
 
@@ -20,7 +19,7 @@ typedef struct {
 
 typedef struct {
     ImageNeeds needs;
-    Filter *const *filters;
+    SymbolVerdicts *symbols; /* or NULL */
     ArchiveWriter *writer;
     ArchiveTotals *totals;
     GStringChunk *strings;
@@ -32,14 +31,11 @@ typedef struct {
 /* One layer of a part as it is copied. The arrays give each item's index in the copy. */
 typedef struct {
     Archiving *archiving;
-    const HistoryPart *part;
+    PartSelection *selection;
     const Manifest *from;
     Layer layer;
     ArchiveLayer *to;
     uint32_t *slices, *tasks, *images, *frames;
-    bool *selected_tasks, *selected_meters;
-    ImageNeed **needs; /* for each image */
-    StackTree *stacks; /* NULL if there are none to copy */
     GArray *path;
     uint32_t image;
 } Copy;
@@ -53,18 +49,16 @@ static void batch_clear(Batch *batch) {
 static void archiving_clear(Archiving *archiving) {
     batch_clear(&archiving->batch);
     archive_writer_free(archiving->writer);
+    symbol_verdicts_free(archiving->symbols);
     image_needs_clear(&archiving->needs);
     g_string_chunk_free(archiving->strings);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Archiving, archiving_clear)
 
-/* `slices`, `tasks` and `needs` are borrowed. */
+/* `selection`, `slices` and `tasks` are borrowed. */
 static void copy_clear(Copy *copy) {
     g_free(copy->images);
     g_free(copy->frames);
-    g_free(copy->selected_tasks);
-    g_free(copy->selected_meters);
-    stack_tree_free(copy->stacks);
     g_array_unref(copy->path);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Copy, copy_clear)
@@ -81,9 +75,8 @@ static bool tolerate(Archiving *archiving, GError *failure, GError **error) {
     return history_tolerate(failure, archiving->needs.profile->warnings, error);
 }
 
-static Image *catalogue(const Copy *copy, uint32_t index) {
-    return catalog_add(&copy->archiving->needs.profile->catalog, manifest_image(copy->from, index),
-                       copy->part->store);
+static ImageNeed *need_of(const Copy *copy, uint32_t index) {
+    return image_needs_find(&copy->archiving->needs, copy->selection->images[index]);
 }
 
 static uint32_t copy_image(Copy *copy, uint32_t index) {
@@ -95,53 +88,48 @@ static uint32_t copy_image(Copy *copy, uint32_t index) {
 
 /* Comes last, when it is known which tasks were copied. */
 static void copy_paths(Copy *copy) {
-    Filter *const *filters = copy->archiving->filters;
-    g_auto(PartUse) use = part_use_make(copy->from, copy->part, filters);
-    for (uint32_t i = 0; i < copy->from->tasks->len; i++)
-        use.tasks[i] = copy->tasks[i] != NOT_COPIED;
     for (uint32_t i = 0; i < copy->from->images->len; i++) {
         const ImageEntry *image = manifest_image(copy->from, i);
-        if (!(use.images[i] = copy->images[i] != NOT_COPIED))
+        if (copy->images[i] == NOT_COPIED)
             continue;
-        g_autoptr(GPtrArray) paths =
-            part_use_paths(&use, i, image_is_selected(copy->needs[i]->image, filters));
+        g_autoptr(GPtrArray) paths = shown_paths_list(copy->selection, i);
         for (guint p = 0; p < paths->len; p++)
             manifest_add_image(copy->to->manifest, &image->id, image->kind, paths->pdata[p]);
         manifest_copy_links(copy->to->manifest, copy->images[i], image, copy->tasks);
     }
-    part_use_show(&use, &copy->archiving->needs.profile->catalog, filters);
+    shown_paths_add(copy->selection);
 }
 
 static uint32_t copy_stack(Copy *copy, uint32_t number) {
+    const StackTree *stacks = copy->selection->stacks;
     g_array_set_size(copy->path, 0);
-    for (; copy->frames[number] == NOT_COPIED;
-         number = stack_tree_frame(copy->stacks, number)->caller)
+    for (; copy->frames[number] == NOT_COPIED; number = stack_tree_frame(stacks, number)->caller)
         g_array_append_val(copy->path, number);
     uint32_t caller = copy->frames[number];
     for (guint i = copy->path->len; i-- > 0;) {
         number = g_array_index(copy->path, uint32_t, i);
-        const Frame *frame = stack_tree_frame(copy->stacks, number);
-        image_need_add(copy->needs[frame->image], frame->offset);
+        const Frame *frame = stack_tree_frame(stacks, number);
+        image_need_add(need_of(copy, frame->image), frame->offset);
         Frame own = {frame->offset, copy_image(copy, frame->image), caller};
         caller = copy->frames[number] = stack_tree_add(copy->to->stacks, &own);
     }
     return caller;
 }
 
-/* Leaves the selected counts at the start of the group, and returns how many they are. */
+/* Leaves the counts to write at the start of the group, and returns how many they are. */
 static size_t copy_counts(Copy *copy, const CountGroup *group) {
-    ImageNeed *need = copy->needs[copy->image];
+    ImageNeed *need = need_of(copy, copy->image);
     size_t n = 0;
     for (size_t i = 0; i < group->n_counts; i++) {
         Count count = group->counts[i];
-        if (!count.samples || !image_need_selects(&copy->archiving->needs, need, count.offset))
+        if (!count.samples)
             continue;
         need->is_sampled = true;
         if (copy->layer != LAYER_MINUTES)
             image_need_add(need, count.offset);
         if (copy->layer == LAYER_ADDRESSES)
             copy->archiving->totals->samples += count.samples;
-        count.caller = copy->stacks ? copy_stack(copy, count.caller) : 0;
+        count.caller = copy->frames ? copy_stack(copy, count.caller) : 0;
         Count *last = n ? &group->counts[n - 1] : NULL;
         if (last && last->offset == count.offset && last->caller == count.caller) {
             last->samples += count.samples;
@@ -155,13 +143,8 @@ static size_t copy_counts(Copy *copy, const CountGroup *group) {
 
 static void copy_group(CountGroup *group, void *data) {
     Copy *copy = data;
-    const Slice *slice = manifest_slice(copy->from, group->slice);
     uint32_t *task = &copy->tasks[group->task];
-    if (copy->slices[group->slice] == NOT_COPIED || !copy->selected_tasks[group->task] ||
-        !copy->selected_meters[slice->first_meter + group->meter] ||
-        (copy->layer == LAYER_STACKS && *task == NOT_COPIED) ||
-        !filter_keeps_number(copy->archiving->filters[SELECT_CPU], group->cpu) ||
-        (group->n_counts = copy_counts(copy, group)) == 0)
+    if ((group->n_counts = copy_counts(copy, group)) == 0)
         return;
     if (*task == NOT_COPIED)
         *task = manifest_add_task(copy->to->manifest, manifest_task(copy->from, group->task));
@@ -180,9 +163,6 @@ static void copy_slice(Copy *copy, uint32_t index) {
         own.flags &= ~(uint32_t)SLICE_STACKS;
     copy->slices[index] =
         manifest_add_slice(to, &own, slice->n_meters ? manifest_meter(copy->from, slice, 0) : NULL);
-    for (uint32_t m = 0; m < slice->n_meters; m++)
-        copy->selected_meters[slice->first_meter + m] = filter_keeps(
-            archiving->filters[SELECT_EVENT], manifest_meter(copy->from, slice, m)->event);
     /* These tell what each program did in all images. */
     bool has_all = !*archiving->selection.images && !*archiving->selection.rows;
     for (uint32_t p = 0; has_all && p < slice->n_programs; p++)
@@ -193,7 +173,7 @@ static bool read_stacks(Copy *copy, GError **error) {
     if (copy->from->n_frames == 0 || copy->archiving->needs.options->without_stacks)
         return true;
     GError *failure = NULL;
-    if (!(copy->stacks = part_read_stacks(copy->part->part, copy->from, &failure))) {
+    if (!part_selection_read_stacks(copy->selection, &failure)) {
         Manifest *to = copy->to->manifest;
         for (uint32_t i = 0; i < copy->from->slices->len; i++)
             if (copy->slices[i] != NOT_COPIED)
@@ -205,42 +185,42 @@ static bool read_stacks(Copy *copy, GError **error) {
     return true;
 }
 
+static PartSelection *select_layer(const Archiving *archiving, const HistoryPart *part,
+                                   const Manifest *manifest, const bool *wanted) {
+    Profile *profile = archiving->needs.profile;
+    PartSelection *selection =
+        part_selection_new(part, manifest, wanted, &profile->catalog, profile->filters);
+    selection->symbols = archiving->symbols;
+    return selection;
+}
+
 /* `tasks` is filled in; but the layer of stacks is given that of addresses. */
-static bool copy_layer(Archiving *archiving, const HistoryPart *part, Layer layer,
-                       const Manifest *from, const bool *wanted, uint32_t *tasks, GError **error) {
+static bool copy_layer(Archiving *archiving, PartSelection *selection, Layer layer, uint32_t *tasks,
+                       GError **error) {
+    const Manifest *from = selection->manifest;
     ArchiveLayer **to = &archiving->batch.layers[layer];
     *to = *to ?: archive_layer_new();
     g_autofree uint32_t *slices = map_new(from->slices->len);
-    g_autofree ImageNeed **needs = g_new(ImageNeed *, from->images->len + 1);
     g_auto(Copy) copy = {.archiving = archiving,
-                         .part = part,
+                         .selection = selection,
                          .from = from,
                          .layer = layer,
                          .to = *to,
                          .slices = slices,
                          .tasks = tasks,
-                         .needs = needs,
                          .images = map_new(from->images->len),
-                         .selected_tasks = g_new(bool, from->tasks->len + 1),
-                         .selected_meters = g_new0(bool, from->meters->len + 1),
                          .path = g_array_new(FALSE, FALSE, sizeof(uint32_t))};
     if (from->hosts->len > MOST_HOSTS_IN_A_PART)
         return FAIL(error, ERROR_TOO_MANY, "%s has more than %d hosts in one epoch; leave it out",
-                    part->store, MOST_HOSTS_IN_A_PART);
+                    selection->part->store, MOST_HOSTS_IN_A_PART);
     for (uint32_t i = 0; i < from->slices->len; i++)
-        if (wanted[i])
+        if (selection->slices[i])
             copy_slice(&copy, i);
-    for (uint32_t i = 0; i < from->tasks->len; i++)
-        copy.selected_tasks[i] = filters_keep_task(archiving->filters, manifest_task(from, i));
-    for (uint32_t i = 0; i < from->images->len; i++)
-        needs[i] = image_needs_find(&archiving->needs, catalogue(&copy, i));
     if (!read_stacks(&copy, error))
         return false;
     for (copy.image = 0; copy.image < from->images->len; copy.image++) {
-        Image *image = needs[copy.image]->image;
         GError *failure = NULL;
-        if (image_is_selected(image, archiving->filters) && history_takes(part, &image->id) &&
-            !part_read_counts(part->part, from, copy.image, copy_group, &copy, &failure) &&
+        if (!part_selection_visit(selection, copy.image, copy_group, &copy, &failure) &&
             !tolerate(archiving, failure, error))
             return false;
     }
@@ -256,22 +236,21 @@ static bool copy_minutes(Archiving *archiving, const HistoryPart *part, const bo
     if (!from)
         return history_tolerate(failure, archiving->needs.profile->warnings, error);
     g_autofree bool *minutes = g_new0(bool, from->slices->len);
-    bool any = false;
     for (uint32_t i = 0, b = 0, n = part->manifest->slices->len; i < from->slices->len; i++) {
         uint64_t sequence = manifest_slice(from, i)->sequence;
         while (b < n && slice_last_sequence(manifest_slice(part->manifest, b)) < sequence)
             b++;
-        any |= minutes[i] =
-            b < n && wanted[b] && manifest_slice(part->manifest, b)->sequence <= sequence;
+        minutes[i] = b < n && wanted[b] && manifest_slice(part->manifest, b)->sequence <= sequence;
     }
     g_autofree uint32_t *tasks = map_new(from->tasks->len);
-    return !any || copy_layer(archiving, part, LAYER_MINUTES, from, minutes, tasks, error);
+    g_autoptr(PartSelection) selection = select_layer(archiving, part, from, minutes);
+    return !selection->has_slices || copy_layer(archiving, selection, LAYER_MINUTES, tasks, error);
 }
 
 static bool copy_folded_stacks(Archiving *archiving, const HistoryPart *part, const bool *wanted,
                                uint32_t *tasks, GError **error) {
     GError *failure = NULL;
-    g_autoptr(Manifest) from = folded_read_stacks_layer(part, &failure);
+    g_autoptr(Manifest) from = part_read_stacks_layer(part, &failure);
     if (!from)
         return tolerate(archiving, failure, error);
     ArchiveLayer **layers = archiving->batch.layers;
@@ -279,7 +258,11 @@ static bool copy_folded_stacks(Archiving *archiving, const HistoryPart *part, co
     layers[LAYER_STACKS] = archive_layer_new();
     for (uint32_t i = 0; i < addresses->tasks->len; i++)
         manifest_add_task(layers[LAYER_STACKS]->manifest, manifest_task(addresses, i));
-    return copy_layer(archiving, part, LAYER_STACKS, from, wanted, tasks, error);
+    g_autoptr(PartSelection) selection = select_layer(archiving, part, from, wanted);
+    for (uint32_t i = 0; i < from->tasks->len; i++)
+        if (tasks[i] == NOT_COPIED)
+            part_selection_drop_task(selection, i);
+    return copy_layer(archiving, selection, LAYER_STACKS, tasks, error);
 }
 
 static bool flush(Archiving *archiving, GError **error) {
@@ -325,24 +308,18 @@ static bool copy_part(const HistoryPart *part, void *data, GError **error) {
     const Manifest *from = part->manifest;
     if (query->progress)
         query->progress("writing", part->progress, query->progress_data);
-    catalog_note_archive(&archiving->needs.profile->catalog, part->archive);
-    g_autofree bool *wanted = g_new0(bool, from->slices->len);
-    bool any = false;
-    for (uint32_t i = 0; i < from->slices->len; i++) {
-        const Host *host = manifest_host(from, manifest_slice(from, i)->host);
-        any |= wanted[i] =
-            part->wanted[i] && filter_keeps(archiving->filters[SELECT_HOST], host->name);
-    }
-    if (!any)
+    g_autoptr(PartSelection) selection = select_layer(archiving, part, from, part->wanted);
+    const bool *wanted = selection->slices;
+    if (!selection->has_slices)
         return true;
     archiving->has_skipped |=
         part_has_unknown(part->part) || (part->archive && part->archive->has_unknown);
     g_autofree uint32_t *tasks = map_new(from->tasks->len);
     if (!begin_batch(archiving, part, error) ||
-        !copy_layer(archiving, part, LAYER_ADDRESSES, from, wanted, tasks, error))
+        !copy_layer(archiving, selection, LAYER_ADDRESSES, tasks, error))
         return false;
     /* Minutes have no offsets to tell a function by. */
-    if (!archiving->filters[SELECT_SYMBOL] && part_choose_layer(part->part, LAYER_MINUTES) &&
+    if (!archiving->symbols && part_choose_layer(part->part, LAYER_MINUTES) &&
         !copy_minutes(archiving, part, wanted, error))
         return false;
     return archiving->needs.options->without_stacks || !part_has_layer(part->part, LAYER_STACKS) ||
@@ -352,11 +329,12 @@ static bool copy_part(const HistoryPart *part, void *data, GError **error) {
 bool archive_write(const Query *query, Profile *profile, const ArchiveOptions *options, FILE *out,
                    ArchiveTotals *totals, GError **error) {
     *totals = (ArchiveTotals){0};
-    g_auto(Archiving) archiving = {.needs = image_needs_make(query, profile, options),
-                                   .filters = profile->filters,
-                                   .writer = archive_writer_new(out),
-                                   .totals = totals,
-                                   .strings = g_string_chunk_new(KIB)};
+    g_auto(Archiving) archiving = {
+        .needs = image_needs_make(query, profile, options),
+        .symbols = symbol_verdicts_new(profile->filters[SELECT_SYMBOL], &query->names),
+        .writer = archive_writer_new(out),
+        .totals = totals,
+        .strings = g_string_chunk_new(KIB)};
     ArchiveSelection *texts = &archiving.selection;
     *texts = selection_record(&query->selection, archiving.strings);
     if (options->without_stacks)

@@ -8,10 +8,9 @@
 
 typedef struct {
     Scan *scan;
-    const HistoryPart *part;
-    PartUse *use;
-    GPtrArray *queue;    /* Job *, in the order in which they are begun */
-    bool has_one_origin; /* and no CPU is left out */
+    PartSelection *selection;
+    GPtrArray *queue; /* Job *, in the order in which they are begun */
+    bool has_one_origin;
     bool is_serial;
     uint64_t other_bytes; /* in memory, but for the images' cells */
     GError *failure;
@@ -20,25 +19,15 @@ typedef struct {
 /* One image of the part. What it adds to the whole scan waits here until it is finished. */
 typedef struct {
     Counting *counting;
-    const ImageEntry *entry;
-    Image *image;
+    uint32_t image; /* in the manifest */
+    uint64_t size;  /* on disk */
     ImageSums *sums;
     FunctionSums *functions; /* or NULL */
     uint32_t origin;
-    uint64_t count, program_own_samples;
-    bool is_program; /* the one that was selected */
-    bool is_used, overflowed;
+    uint64_t count;
+    bool overflowed;
     GError *failure;
 } Job;
-
-static bool cpu_is_selected(Scan *scan, int32_t cpu) {
-    Filter *filter = scan->run->filters[SELECT_CPU];
-    if (!filter || cpu < 0 || cpu >= REMEMBERED_CPUS)
-        return filter_keeps_number(filter, cpu);
-    if (!scan->cpu_verdicts[cpu])
-        scan->cpu_verdicts[cpu] = filter_keeps_number(filter, cpu) ? 1 : -1;
-    return scan->cpu_verdicts[cpu] > 0;
-}
 
 static uint32_t find_origin(Job *job, const CountGroup *group, const SliceMark *slice) {
     G_LOCK_DEFINE_STATIC(origins);
@@ -89,16 +78,13 @@ static Amount total_group(Job *job, const CountGroup *group, const MeterMark *me
     return (Amount){samples, count};
 }
 
-/* Returns whether the group is selected. */
-static bool sum_group(Job *job, const CountGroup *group) {
+static void sum_group(Job *job, const CountGroup *group) {
     Scan *scan = job->counting->scan;
     const SliceMark *slice = &scan->slices[group->slice];
-    if (!slice->host || !scan->tasks[group->task] || !cpu_is_selected(scan, group->cpu))
-        return false;
     const Slice *stored = manifest_slice(scan->manifest, group->slice);
     const MeterMark *meter = &scan->meters[stored->first_meter + group->meter];
     if (meter->event == NO_EVENT)
-        return false;
+        return;
 
     Cell whole = {.origin = find_origin(job, group, slice), .event = meter->event};
     Cell cell = scan->by_offset ? whole : (Cell){.origin = ORIGIN_OF_OFFSETS};
@@ -106,40 +92,27 @@ static bool sum_group(Job *job, const CountGroup *group) {
         const Count *count = &group->counts[i];
         cell.offset = count->offset;
         cell.amount = count_amount(count, meter->weight);
-        raw_stacks_add(scan->run->stacks, job->image, cell, count->caller,
+        raw_stacks_add(scan->run->stacks, job->sums->image, cell, count->caller,
                        stored->flags & SLICE_STACKS);
     }
     if (!scan->for_rows)
-        return true;
+        return;
     if (!(stored->flags & SLICE_NO_OFFSETS))
         sum_offsets(job, group, cell, meter->weight);
     whole.amount = total_group(job, group, meter);
     if (!scan->by_offset)
         offset_sums_add(&job->sums->offsets, &whole);
-    if (job->is_program &&
-        g_strcmp0(manifest_task(scan->manifest, group->task)->app, job->image->asked_path) == 0)
-        job->program_own_samples += whole.amount.samples;
-    return true;
 }
 
 /* Most groups have a few counts, so neighbours that the query does not tell apart go as one. */
-static void sum_batch(CountGroup *groups, size_t n_groups, void *data) {
-    Job *job = data;
-    const bool *tasks = job->counting->scan->tasks;
-    bool *used_tasks = job->counting->use->tasks;
-    bool may_join = job->counting->has_one_origin && !job->is_program;
+static void sum_batch(Job *job, const CountGroup *groups, size_t n_groups) {
+    bool may_join = job->counting->has_one_origin;
     for (const CountGroup *next = groups, *end = groups + n_groups; next < end;) {
-        const CountGroup *first = next++;
-        CountGroup group = *first;
+        CountGroup group = *next++;
         while (may_join && next < end && next->slice == group.slice && next->meter == group.meter &&
-               tasks[next->task] == tasks[group.task])
+               next->counts == group.counts + group.n_counts)
             group.n_counts += next++->n_counts;
-        if (!sum_group(job, &group))
-            continue;
-        job->is_used = true;
-        for (; first < next; first++) /* other threads mark tasks too */
-            if (!__atomic_load_n(&used_tasks[first->task], __ATOMIC_RELAXED))
-                __atomic_store_n(&used_tasks[first->task], true, __ATOMIC_RELAXED);
+        sum_group(job, &group);
     }
 }
 
@@ -153,29 +126,28 @@ static void sum_within_cap(CountGroup *groups, size_t n_groups, void *data) {
     if (!memory_use_check(run, counting->other_bytes, NULL, NULL))
         return;
     size_t n_cells = job->sums->offsets.n_cells;
-    sum_batch(groups, n_groups, job);
+    sum_batch(job, groups, n_groups);
     if (job->sums->offsets.n_cells > n_cells)
         __atomic_add_fetch(&run->n_cells, job->sums->offsets.n_cells - n_cells, __ATOMIC_RELAXED);
 }
 
 static void count_image(size_t number, void *data) {
     const Counting *counting = data;
-    const HistoryPart *part = counting->part;
     /* A copy, since neighbours in the array share cache lines. */
     Job *queued = counting->queue->pdata[number], job = *queued;
-    part_read_batches(part->part, part->manifest, job.entry - manifest_image(part->manifest, 0),
-                      sum_within_cap, &job, &job.failure);
+    part_selection_visit_batches(counting->selection, job.image, sum_within_cap, &job,
+                                 &job.failure);
     function_sums_flush(job.sums->archived);
     *queued = job;
 }
 
 static void show_progress(G_GNUC_UNUSED size_t number, void *data) {
     const Counting *counting = data;
-    query_progress(counting->scan->run, "reading", counting->part->progress);
+    query_progress(counting->scan->run, "reading", counting->selection->part->progress);
 }
 
 static int compare_sizes(const void *a, const void *b) {
-    return ORDER((*(Job *const *)b)->entry->size, (*(Job *const *)a)->entry->size);
+    return ORDER((*(Job *const *)b)->size, (*(Job *const *)a)->size);
 }
 
 /* The largest go first, since a thread can get only a few jobs ahead of one that takes long. */
@@ -191,10 +163,8 @@ static void run_jobs(Counting *counting, GArray *jobs) {
 
 static void finish_image(Counting *counting, const Job *job) {
     Scan *scan = counting->scan;
-    counting->use->images[job->entry - manifest_image(counting->part->manifest, 0)] |= job->is_used;
     scan->overflowed |= job->overflowed;
     scan->overflowed |= __builtin_add_overflow(scan->count, job->count, &scan->count);
-    scan->run->program_own_samples += job->program_own_samples;
     if (job->failure)
         history_tolerate(job->failure, scan->run->profile->warnings,
                          counting->failure ? NULL : &counting->failure);
@@ -213,34 +183,30 @@ static void enter_archive(Scan *scan, Archive *archive) {
     scan->archive = archive ? archive_ref(archive) : NULL;
 }
 
-bool count_images(Scan *scan, const HistoryPart *part, Image *const *images, PartUse *use,
-                  GError **error) {
+bool count_images(Scan *scan, PartSelection *selection, GError **error) {
+    const HistoryPart *part = selection->part;
     enter_archive(scan, part->archive);
     g_autoptr(GArray) jobs = g_array_new(FALSE, FALSE, sizeof(Job));
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
-    Counting counting = {.scan = scan,
-                         .part = part,
-                         .use = use,
-                         .has_one_origin =
-                             !scan->run->filters[SELECT_CPU] && origins_are_one(scan->origins)};
-    counting.is_serial = scan->for_stacks || !counting.has_one_origin;
-    const char *program = scan->run->selected_program;
+    Counting counting = {
+        .scan = scan, .selection = selection, .has_one_origin = origins_are_one(scan->origins)};
+    counting.is_serial =
+        scan->for_stacks || !counting.has_one_origin || scan->run->filters[SELECT_CPU];
     uint64_t bytes = 0;
-    for (uint32_t i = 0; i < part->manifest->images->len; i++) {
-        if (!images[i])
+    for (uint32_t i = 0; i < selection->manifest->images->len; i++) {
+        if (!selection->keeps_image[i])
             continue;
         Job job = {.counting = &counting,
-                   .entry = manifest_image(part->manifest, i),
-                   .image = images[i],
-                   .sums = query_sums(scan->run, images[i]),
-                   .origin = NO_ORIGIN,
-                   .is_program = program && g_strcmp0(images[i]->asked_path, program) == 0};
+                   .image = i,
+                   .size = manifest_image(selection->manifest, i)->size,
+                   .sums = query_sums(scan->run, selection->images[i]),
+                   .origin = NO_ORIGIN};
         g_array_append_val(jobs, job);
         if (part->archive)
             g_hash_table_add(scan->archived, job.sums);
-        bytes += job.entry->size;
+        bytes += job.size;
         /* Only a forged manifest lists an image twice. */
-        counting.is_serial |= !g_hash_table_add(seen, images[i]);
+        counting.is_serial |= !g_hash_table_add(seen, job.sums);
     }
     counting.is_serial |= bytes < LEAST_SHARED_BYTES;
     counting.other_bytes = memory_use_besides_cells(scan->run);

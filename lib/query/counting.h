@@ -1,14 +1,12 @@
-/* Adds a part's counts to the sums of its images, once scan.c has marked what is selected.
+/* Adds a part's counts to the sums of its images, once scan.c has marked its slices and meters.
  * Images are counted side by side where all their counts have one origin. Private to lib/query. */
 #pragma once
 
 #include "lib/query/origins.h"
 #include "lib/query/stages.h"
 #include "lib/query/steps.h"
-#include "lib/select/shown_paths.h"
 
 #define NO_EVENT UINT32_MAX
-#define REMEMBERED_CPUS 4096
 
 typedef struct {
     const Host *host; /* NULL if the slice is not selected */
@@ -25,23 +23,17 @@ typedef struct {
     Selection selection;
     Origins *origins;
     GHashTable *hosts;    /* an interned name -> Host */
-    GHashTable *programs; /* an interned path -> uint64_t, its samples */
     Archive *archive;     /* that of the latest part, or NULL */
     GHashTable *archived; /* a set of ImageSums: those that were counted in it */
     bool has_surveyed, by_offset, by_function, has_shared_cpus, overflowed, has_too_many_events;
     StepChooser *steps;
     uint64_t count; /* of all events; if this does not overflow, no sum does */
-    int8_t cpu_verdicts[REMEMBERED_CPUS];
 
     /* Of the part that is being read. */
     const Manifest *manifest;
     SliceMark *slices;
     MeterMark *meters;
-    bool *tasks;
     bool for_rows, for_stacks; /* a folded day has a layer for each */
 } Scan;
 
-/* `images` has an Image, or NULL to skip it, for each of the manifest of `part`. What has selected
- * samples is marked in `use`. */
-bool count_images(Scan *scan, const HistoryPart *part, Image *const *images, PartUse *use,
-                  GError **error);
+bool count_images(Scan *scan, PartSelection *selection, GError **error);

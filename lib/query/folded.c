@@ -42,18 +42,3 @@ void folded_add_notices(const FoldedNotes *notes, const Query *query, Profile *p
     g_ptr_array_add(profile->notices,
                     g_strdup_printf("the samples of %s are folded%s", span, losses->str));
 }
-
-Manifest *folded_read_stacks_layer(const HistoryPart *part, GError **error) {
-    part_choose_layer(part->part, LAYER_STACKS);
-    g_autoptr(Manifest) own = part_read_manifest(part->part, error);
-    if (!own)
-        return NULL;
-    const Manifest *other = part->manifest;
-    bool alike = own->slices->len == other->slices->len && own->tasks->len == other->tasks->len;
-    for (uint32_t i = 0; alike && i < own->slices->len; i++)
-        alike = manifest_slice(own, i)->n_meters == manifest_slice(other, i)->n_meters;
-    if (!alike)
-        error_set(error, ERROR_DAMAGED, "%s has stacks that do not match its counts",
-                  part_epoch_name(part->part));
-    return alike ? g_steal_pointer(&own) : NULL;
-}

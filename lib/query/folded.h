@@ -13,7 +13,3 @@ void folded_note(FoldedNotes *notes, const Slice *slice, TimeRange range);
 /* Fails for a selector whose key folding has dropped. `filters` is indexed by Selector. */
 bool folded_check_selectors(const FoldedNotes *notes, Filter *const *filters, GError **error);
 void folded_add_notices(const FoldedNotes *notes, const Query *query, Profile *profile);
-
-/* Turns the part to its layer of stacks, and reads that manifest, whose slices, meters and tasks
- * are checked to be as many as those of `part->manifest`. */
-Manifest *folded_read_stacks_layer(const HistoryPart *part, GError **error);

@@ -2,138 +2,16 @@
 
 #include "lib/query/debug_fetching.h"
 #include "lib/query/stages.h"
-
-#define MOST_LIMITS 3U
+#include "lib/select/shown_paths.h"
 
 static void query_run_clear(QueryRun *run) {
     raw_stacks_free(run->stacks);
+    program_share_clear(&run->share);
     sites_free(run->sites);
     g_ptr_array_unref(run->sums);
     profile_free(run->profile);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(QueryRun, query_run_clear)
-
-static char *explain_empty_range(const QueryRun *run) {
-    const char *const *stores = run->query->selection.stores;
-    const char *store = stores[1] ? "these stores" : stores[0];
-    TimeRange range = run->query->selection.range;
-    bool misses_all = !span_is_empty(run->stored) && (run->stored.to_ns <= range.since_ns ||
-                                                      run->stored.from_ns >= range.until_ns);
-    if (run->profile->warnings->len && !misses_all)
-        return g_strdup_printf("no sample of %s could be read in that time; `everprof check` names "
-                               "what is damaged",
-                               store);
-    if (span_is_empty(run->stored))
-        return g_strdup_printf("there are no samples in %s yet; if everprofd is sampling, "
-                               "`everprof dump` writes what it has",
-                               store);
-    g_autofree char *span = time_format_span(run->stored.from_ns, run->stored.to_ns, "%T");
-    return g_strdup_printf("nothing was sampled in that time range; the samples of %s run from "
-                           "%s, so widen --since or --until",
-                           store, span);
-}
-
-/* Selectors are in the order in which they apply, so the first that missed is the cause. */
-static char *explain_empty(const QueryRun *run) {
-    const Profile *profile = run->profile;
-    if (profile->coverage.samples == 0 && span_is_empty(profile->coverage.span))
-        return explain_empty_range(run);
-    if (profile->coverage.samples == 0)
-        return g_strdup("nothing was sampled in that time: the CPUs were idle, or the run was too "
-                        "short; widen the range, or sample at a higher rate");
-    g_autoptr(GString) flags = g_string_new(NULL);
-    for (Selector selector = 0; selector < N_SELECTORS; selector++) {
-        const Filter *filter = run->filters[selector];
-        if (filter && selector != SELECT_EXCLUDE_IMAGE && !filter_has_matched(filter))
-            return filter_describe_misses(filter);
-        if (filter)
-            g_string_append_printf(flags, "%s--%s", flags->len ? " and " : "",
-                                   selector_flag(selector));
-    }
-    if (profile->warnings->len)
-        return g_strdup("no selected sample could be read, since their files are damaged; try "
-                        "another time range");
-    return g_strdup_printf(
-        "no sample in that time satisfies %s; drop a selector or widen the range", flags->str);
-}
-
-static char *describe_program(const QueryRun *run) {
-    const char *name = path_base(run->selected_program);
-    /* The totals of programs know nothing of builds, tasks or CPUs. */
-    bool comparable = run->program_own_samples <= run->program_samples;
-    for (Selector selector = 0; selector < N_SELECTORS; selector++)
-        comparable &= !run->filters[selector] || selector == SELECT_HOST ||
-                      selector == SELECT_EVENT || selector == SELECT_IMAGE ||
-                      selector == SELECT_SYMBOL;
-    g_autofree char *share =
-        comparable
-            ? g_strdup_printf("%.1f%%", percent_of(run->program_samples - run->program_own_samples,
-                                                   run->program_samples))
-            : g_strdup("share");
-    return g_strdup_printf("this is the code in %s itself; --app %s adds the %s of its samples "
-                           "that fell in libraries and the kernel",
-                           name, name, share);
-}
-
-static void add_notices(const QueryRun *run) {
-    GPtrArray *notices = run->profile->notices;
-    folded_add_notices(&run->folded, run->query, run->profile);
-    if (run->query->step_ns && run->profile->step_ns > run->query->step_ns) {
-        g_autofree char *step = duration_format(run->profile->step_ns);
-        g_ptr_array_add(notices, g_strdup_printf("the step is widened to %s, so that each holds "
-                                                 "whole slices or folded buckets",
-                                                 step));
-    }
-    for (Selector selector = 0; selector < N_SELECTORS; selector++) {
-        /* Lists of numbers and of exclusions are often broader than what ran. */
-        bool telling = selector != SELECT_EXCLUDE_IMAGE && selector != SELECT_PID &&
-                       selector != SELECT_TID && selector != SELECT_CPU;
-        Filter *filter = telling ? run->filters[selector] : NULL;
-        if (filter && selector != SELECT_SYMBOL && selector != SELECT_EVENT)
-            filter_stop_suggesting(filter); /* a notice is passed on with its answer */
-        char *misses = filter ? filter_describe_misses(filter) : NULL;
-        if (misses)
-            g_ptr_array_add(notices, misses);
-    }
-    if (run->selected_program && !run->query->images_only && !run->filters[SELECT_APP] &&
-        !run->profile->limits)
-        g_ptr_array_add(notices, describe_program(run));
-}
-
-static char *describe_limits(const GArray *epochs) {
-    g_autoptr(GHashTable) stores = g_hash_table_new(NULL, NULL);
-    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
-    g_autoptr(GString) text = g_string_new(NULL);
-    const char *store = NULL;
-    for (guint i = 0; i < epochs->len; i++) {
-        const Epoch *epoch = &g_array_index(epochs, Epoch, i);
-        if (!epoch->limits)
-            continue;
-        g_hash_table_add(stores, (char *)(store = epoch->store));
-        if (g_hash_table_add(seen, (char *)epoch->limits) && g_hash_table_size(seen) <= MOST_LIMITS)
-            g_string_append_printf(text, "%s%s", text->len ? ", or to " : "", epoch->limits);
-    }
-    if (g_hash_table_size(seen) > MOST_LIMITS)
-        g_string_append_printf(text, ", or in %u other ways",
-                               g_hash_table_size(seen) - MOST_LIMITS);
-    guint n = g_hash_table_size(stores);
-    return n == 0   ? NULL
-           : n == 1 ? g_strdup_printf("%s was limited to %s", store, text->str)
-                    : g_strdup_printf("%u archives were limited to %s", n, text->str);
-}
-
-static void account_for_names(const QueryRun *run) {
-    Profile *profile = run->profile;
-    profile->unknown_files = filter_describe_unknown_files(run->filters[SELECT_IMAGE])
-                                 ?: filter_describe_unknown_files(run->filters[SELECT_APP]);
-    if (!run->filters[SELECT_IMAGE])
-        return;
-    g_autoptr(GPtrArray) images = profile_shown_images(profile);
-    g_autoptr(GPtrArray) paths = g_ptr_array_new();
-    for (guint i = 0; i < images->len; i++)
-        g_ptr_array_extend(paths, ((const Image *)images->pdata[i])->paths, NULL, NULL);
-    filter_list_idle_files(run->filters[SELECT_IMAGE], paths, profile->idle_files);
-}
 
 static Profile *attempt(const Query *query, GError **error) {
     g_auto(QueryRun) run = {.query = query,
@@ -150,16 +28,18 @@ static Profile *attempt(const Query *query, GError **error) {
     filters_combine(run.filters);
     run.sites = query->stacks ? sites_new() : NULL;
     run.stacks = query->stacks ? raw_stacks_new(run.profile, run.sites) : NULL;
-    if (!query_scan(&run, error) || !query_name(&run, "shown", error))
+    if (!query_scan(&run, error))
         return NULL;
-    run.profile->limits = describe_limits(run.profile->epochs);
-    if (run.stacks && !raw_stacks_finish(run.stacks, run.disk_bytes, error))
+    Catalog *catalog = &run.profile->catalog;
+    bool by_symbol = run.filters[SELECT_SYMBOL] != NULL;
+    if (by_symbol)
+        shown_paths_withdraw(catalog);
+    if (!query_name(&run, "shown", error) ||
+        (run.stacks && !raw_stacks_finish(run.stacks, run.disk_bytes, error)) ||
+        (by_symbol &&
+         !shown_paths_restore(catalog, &query->selection, run.filters, &query->names, error)))
         return NULL;
-    account_for_names(&run);
-    if (run.profile->selected)
-        add_notices(&run);
-    else
-        run.profile->why_empty = explain_empty(&run);
+    query_explain(&run);
     return g_steal_pointer(&run.profile);
 }
 

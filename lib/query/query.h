@@ -2,8 +2,8 @@
  *
  * Selecting (scan.c) reads the counts of the selected images only, and sums them by offset, or by
  * function where that changes no row (function_sums.h). Naming (naming.c) then opens one image's
- * symbols at a time, and groups its offsets into rows. Memory follows the number of distinct
- * offsets and rows, not the length of the range. */
+ * symbols at a time, and groups its offsets into rows. Explaining (explanations.c) comes last.
+ * Memory follows the number of distinct offsets and rows, not the length of the range. */
 #pragma once
 
 #include "lib/query/sites.h"

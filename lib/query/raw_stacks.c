@@ -18,8 +18,8 @@ struct RawStacks {
     OffsetSums offset_sums;
 
     /* Of the part that is being read. */
-    StackTree *part_tree; /* NULL if it is damaged */
-    Image **part_images;
+    const StackTree *part_tree; /* NULL if it is damaged */
+    Image *const *part_images;
     uint32_t *part_nodes; /* for each of its frames: the same in `tree`, or 0 */
     GArray *path;         /* uint32_t */
 };
@@ -38,16 +38,10 @@ RawStacks *raw_stacks_new(Profile *profile, Sites *sites) {
     return raw;
 }
 
-static void forget_part(RawStacks *raw) {
-    g_clear_pointer(&raw->part_tree, stack_tree_free);
-    g_clear_pointer(&raw->part_images, g_free);
-    g_clear_pointer(&raw->part_nodes, g_free);
-}
-
 void raw_stacks_free(RawStacks *raw) {
     if (!raw)
         return;
-    forget_part(raw);
+    g_free(raw->part_nodes);
     stack_tree_free(raw->tree);
     g_ptr_array_unref(raw->node_sites);
     offset_sums_clear(&raw->offset_sums);
@@ -60,20 +54,15 @@ static bool was_archived_without_stacks(const HistoryPart *part) {
     return g_strv_contains((const char *const *)flags, LIMIT_NO_STACKS);
 }
 
-bool raw_stacks_begin_part(RawStacks *raw, const HistoryPart *part, GError **error) {
-    const Manifest *manifest = part->manifest;
+bool raw_stacks_begin_part(RawStacks *raw, PartSelection *selection, GError **error) {
     GError *failure = NULL;
-    forget_part(raw);
-    raw->part_tree = part_read_stacks(part->part, manifest, &failure);
-    raw->profile->stacks->some_damaged |= !raw->part_tree;
-    raw->profile->stacks->some_not_archived |= was_archived_without_stacks(part);
-    if (!raw->part_tree)
+    g_clear_pointer(&raw->part_nodes, g_free);
+    raw->profile->stacks->some_damaged |= !part_selection_read_stacks(selection, &failure);
+    raw->profile->stacks->some_not_archived |= was_archived_without_stacks(selection->part);
+    raw->part_images = selection->images;
+    if (!(raw->part_tree = selection->stacks))
         return history_tolerate(failure, raw->profile->warnings, error);
-    raw->part_nodes = g_new0(uint32_t, (size_t)manifest->n_frames + 1);
-    raw->part_images = g_new(Image *, manifest->images->len);
-    for (uint32_t i = 0; i < manifest->images->len; i++)
-        raw->part_images[i] =
-            catalog_add(&raw->profile->catalog, manifest_image(manifest, i), part->store);
+    raw->part_nodes = g_new0(uint32_t, (size_t)selection->manifest->n_frames + 1);
     return true;
 }
 
@@ -116,11 +105,6 @@ void raw_stacks_add(RawStacks *raw, Image *image, Cell cell, uint32_t caller, bo
     site_of_node(raw, node)->is_leaf = true;
     cell.offset = (uint64_t)node << 1 | (absent ? ABSENT_BIT : 0);
     offset_sums_add(&raw->offset_sums, &cell);
-}
-
-void raw_stacks_mark_images(const RawStacks *raw, bool *images) {
-    for (uint32_t number = 1; raw->part_tree && number <= stack_tree_size(raw->part_tree); number++)
-        images[stack_tree_frame(raw->part_tree, number)->image] |= raw->part_nodes[number] != 0;
 }
 
 /* In `named`, a frame's offset is the number of a NamedFrame. */

@@ -2,29 +2,24 @@
 #include "lib/query/counting.h"
 
 #include "lib/query/memory_use.h"
+#include "lib/select/shown_paths.h"
 
 #define MOST_EVENTS 256 /* each takes room in every row */
 
+static PartSelection *select_layer(const Scan *scan, const HistoryPart *part,
+                                   const Manifest *manifest) {
+    return part_selection_new(part, manifest, part->wanted, &scan->run->profile->catalog,
+                              scan->run->filters);
+}
+
 static bool survey_part(const HistoryPart *part, void *data, GError **error) {
     Scan *scan = data;
-    Filter *const *filters = scan->run->filters;
     const Manifest *manifest = part->manifest;
     query_progress(scan->run, "surveying", part->progress);
-    for (uint32_t i = 0; i < manifest->slices->len; i++) {
-        const Slice *slice = manifest_slice(manifest, i);
-        if (!part->wanted[i])
-            continue;
-        step_chooser_add(scan->steps, slice, part_folding(part->part));
-        filter_keeps(filters[SELECT_HOST], manifest_host(manifest, slice->host)->name);
-        for (uint32_t m = 0; m < slice->n_meters; m++)
-            filter_keeps(filters[SELECT_EVENT], manifest_meter(manifest, slice, m)->event);
-    }
-    for (uint32_t i = 0; i < manifest->tasks->len; i++)
-        filters_keep_task(filters, manifest_task(manifest, i));
-    Catalog *catalog = &scan->run->profile->catalog;
-    catalog_note_archive(catalog, part->archive);
-    for (uint32_t i = 0; i < manifest->images->len; i++)
-        image_is_selected(catalog_add(catalog, manifest_image(manifest, i), part->store), filters);
+    for (uint32_t i = 0; i < manifest->slices->len; i++)
+        if (part->wanted[i])
+            step_chooser_add(scan->steps, manifest_slice(manifest, i), part_folding(part->part));
+    part_selection_free(select_layer(scan, part, manifest));
     scan->run->disk_bytes += part->is_again ? 0 : part_disk_bytes(part->part);
     return memory_use_check(scan->run, memory_use_besides_cells(scan->run), part->store, error);
 }
@@ -65,8 +60,6 @@ static const Host *add_host(Scan *scan, const Host *stored) {
 }
 
 static MeterMark mark_meter(Scan *scan, const Meter *meter) {
-    if (!filter_keeps(scan->run->filters[SELECT_EVENT], meter->event))
-        return (MeterMark){.event = NO_EVENT};
     Profile *profile = scan->run->profile;
     const char *name = profile_intern(profile, meter->event ?: UNKNOWN_NAME);
     MeterMark mark = {.weight = meter_weight(meter)};
@@ -84,37 +77,22 @@ static MeterMark mark_meter(Scan *scan, const Meter *meter) {
     return mark;
 }
 
-static void total_programs(Scan *scan, const Slice *slice) {
-    for (uint32_t i = 0; scan->run->filters[SELECT_IMAGE] && i < slice->n_programs; i++) {
-        const ProgramTotal *total = manifest_program(scan->manifest, slice, i);
-        if (scan->meters[slice->first_meter + total->meter].event == NO_EVENT)
-            continue;
-        const char *app = profile_intern(scan->run->profile, total->app);
-        uint64_t *samples = g_hash_table_lookup(scan->programs, app);
-        if (!samples)
-            g_hash_table_insert(scan->programs, (char *)app, samples = g_new0(uint64_t, 1));
-        *samples += total->samples;
-    }
-}
-
-/* Returns how many slices are selected. */
-static uint32_t mark_slices(Scan *scan, const HistoryPart *part) {
+static void mark_slices(Scan *scan, const PartSelection *selection) {
+    const HistoryPart *part = selection->part;
     const Manifest *manifest = scan->manifest;
     Profile *profile = scan->run->profile;
     g_autofree const Host **hosts = g_new0(const Host *, manifest->hosts->len);
-    uint32_t n_selected = 0;
+    for (uint32_t m = 0; m < manifest->meters->len; m++)
+        scan->meters[m] = (MeterMark){.event = NO_EVENT};
     for (uint32_t i = 0; i < manifest->slices->len; i++) {
         const Slice *slice = manifest_slice(manifest, i);
-        const Host *host = manifest_host(manifest, slice->host);
-        if (!part->wanted[i])
-            continue;
-        if (!part->is_counted)
+        if (part->wanted[i] && !part->is_counted)
             coverage_count_samples(&profile->coverage, manifest, slice);
-        if (!hosts[slice->host] && filter_keeps(scan->run->filters[SELECT_HOST], host->name))
-            hosts[slice->host] = add_host(scan, host);
-        if (!(scan->slices[i].host = hosts[slice->host]))
+        if (!selection->slices[i])
             continue;
-        n_selected++;
+        if (!hosts[slice->host])
+            hosts[slice->host] = add_host(scan, manifest_host(manifest, slice->host));
+        scan->slices[i].host = hosts[slice->host];
         folded_note(&scan->run->folded, slice, part->range);
         profile->coverage.flags |= slice->flags;
         if (!part->is_counted)
@@ -123,22 +101,10 @@ static uint32_t mark_slices(Scan *scan, const HistoryPart *part) {
         if (profile->step_ns)
             scan->slices[i].time_ns = time_floor(slice->start_ns, profile->step_ns);
         for (uint32_t m = 0; m < slice->n_meters; m++)
-            scan->meters[slice->first_meter + m] =
-                mark_meter(scan, manifest_meter(manifest, slice, m));
-        if (!part->is_counted)
-            total_programs(scan, slice);
+            if (selection->meters[slice->first_meter + m])
+                scan->meters[slice->first_meter + m] =
+                    mark_meter(scan, manifest_meter(manifest, slice, m));
     }
-    return n_selected;
-}
-
-/* Returns how many tasks are selected. */
-static uint32_t mark_tasks(Scan *scan) {
-    uint32_t n_selected = 0;
-    for (uint32_t i = 0; i < scan->manifest->tasks->len; i++) {
-        scan->tasks[i] = filters_keep_task(scan->run->filters, manifest_task(scan->manifest, i));
-        n_selected += scan->tasks[i];
-    }
-    return n_selected;
 }
 
 static void note_epoch(Profile *profile, const HistoryPart *part) {
@@ -164,104 +130,73 @@ static void note_epoch(Profile *profile, const HistoryPart *part) {
     epoch->bytes += part_disk_bytes(part->part);
 }
 
-static void note_program(const Scan *scan, const Image *image) {
-    QueryRun *run = scan->run;
-    const Manifest *manifest = scan->manifest;
-    if (!run->filters[SELECT_IMAGE] || run->selected_program || image->kind != IMAGE_FILE)
-        return;
-    for (uint32_t i = 0; image->asked_path && i < manifest->tasks->len; i++)
-        if (scan->tasks[i] && g_strcmp0(manifest_task(manifest, i)->app, image->asked_path) == 0)
-            run->selected_program = image->asked_path;
-}
-
-/* A task that was selected may have had no samples in the range. */
-static bool is_shown(const Catalog *catalog, const char *asked_path) {
-    for (guint i = 0; i < catalog->images->len; i++) {
-        const Image *image = catalog->images->pdata[i];
-        if (g_hash_table_lookup(image->path_set, asked_path))
+static bool keeps_any_image(const PartSelection *selection) {
+    for (uint32_t i = 0; i < selection->manifest->images->len; i++)
+        if (selection->keeps_image[i])
             return true;
-    }
     return false;
 }
 
-/* Counts the images, and then gives them the paths that the selected samples had for them. */
-static bool count_and_show(Scan *scan, const HistoryPart *part, Image *const *images, PartUse *use,
-                           bool has_stacks, GError **error) {
-    if (!count_images(scan, part, images, use, error))
+/* Sums the counts, and then gives the images the paths that the selected samples had for them. */
+static bool scan_layer(Scan *scan, PartSelection *selection, bool for_rows, bool for_stacks,
+                       GError **error) {
+    scan->for_rows = for_rows;
+    scan->for_stacks = for_stacks;
+    if (for_stacks && keeps_any_image(selection) &&
+        !raw_stacks_begin_part(scan->run->stacks, selection, error))
         return false;
-    if (has_stacks)
-        raw_stacks_mark_images(scan->run->stacks, use->images);
-    part_use_show(use, &scan->run->profile->catalog, scan->run->filters);
+    if (!count_images(scan, selection, error))
+        return false;
+    shown_paths_add(selection);
     return true;
 }
 
-/* The layer's slices and tasks are those that are marked. */
-static bool scan_folded_stacks(Scan *scan, HistoryPart part, GError **error) {
-    QueryRun *run = scan->run;
+/* The marks of the part's slices and meters hold for this layer too. */
+static bool scan_folded_stacks(Scan *scan, const HistoryPart *part, GError **error) {
     GError *failure = NULL;
-    g_autoptr(Manifest) manifest = folded_read_stacks_layer(&part, &failure);
+    g_autoptr(Manifest) manifest = part_read_stacks_layer(part, &failure);
     if (!manifest)
-        return history_tolerate(failure, run->profile->warnings, error);
-    g_auto(PartUse) use = part_use_make(manifest, &part, run->filters);
-    part.manifest = manifest;
-    scan->for_rows = false;
-    scan->for_stacks = true;
-    if (!raw_stacks_begin_part(run->stacks, &part, error))
-        return false;
-    g_autofree Image **images = g_new0(Image *, manifest->images->len);
-    for (uint32_t i = 0; i < manifest->images->len; i++) {
-        Image *image = catalog_add(&run->profile->catalog, manifest_image(manifest, i), part.store);
-        if (image_is_selected(image, run->filters) && history_takes(&part, &image->id))
-            images[i] = image;
+        return history_tolerate(failure, scan->run->profile->warnings, error);
+    g_autoptr(PartSelection) selection = select_layer(scan, part, manifest);
+    return scan_layer(scan, selection, false, true, error);
+}
+
+/* Takes each image's samples from the manifest, so that no counts are left to read. */
+static void take_totals(PartSelection *selection) {
+    for (uint32_t i = 0; i < selection->manifest->tasks->len; i++)
+        selection->used_tasks[i] = true;
+    for (uint32_t i = 0; i < selection->manifest->images->len; i++) {
+        if (selection->keeps_image[i])
+            selection->images[i]->samples += manifest_image(selection->manifest, i)->samples;
+        selection->used_images[i] = selection->keeps_image[i];
+        selection->keeps_image[i] = false;
     }
-    return count_and_show(scan, &part, images, &use, true, error);
 }
 
 static bool scan_part(const HistoryPart *part, void *data, GError **error) {
     Scan *scan = data;
     QueryRun *run = scan->run;
     const Manifest *manifest = scan->manifest = part->manifest;
+    g_autoptr(PartSelection) selection = select_layer(scan, part, manifest);
     g_autofree SliceMark *slices = scan->slices = g_new0(SliceMark, manifest->slices->len);
-    g_autofree MeterMark *meters = scan->meters = g_new0(MeterMark, manifest->meters->len);
-    g_autofree bool *tasks = scan->tasks = g_new0(bool, manifest->tasks->len);
-    uint32_t n_slices = mark_slices(scan, part), n_tasks = mark_tasks(scan);
-    catalog_note_archive(&run->profile->catalog, part->archive);
-    if (n_slices && !part->is_again)
+    g_autofree MeterMark *meters = scan->meters = g_new(MeterMark, manifest->meters->len);
+    mark_slices(scan, selection);
+    if (selection->has_slices && !part->is_again)
         note_epoch(run->profile, part);
     query_progress(run, "reading", part->progress);
     run->disk_bytes += scan->has_surveyed || part->is_again ? 0 : part_disk_bytes(part->part);
-    bool totals_suffice = run->query->images_only && n_slices == manifest->slices->len &&
-                          n_tasks == manifest->tasks->len && !run->filters[SELECT_EVENT] &&
-                          !run->filters[SELECT_CPU] && !run->filters[SELECT_SYMBOL];
+    if (run->query->images_only && selection->keeps_all_groups && !run->filters[SELECT_SYMBOL])
+        take_totals(selection);
 
     bool stacks_apart = run->stacks && part_has_layer(part->part, LAYER_STACKS);
-    bool stacks_due = scan->for_stacks = run->stacks && !stacks_apart;
-    scan->for_rows = true;
-    g_auto(PartUse) use = part_use_make(manifest, part, run->filters);
-    if (totals_suffice)
-        memset(use.tasks, true, manifest->tasks->len);
     origins_begin_part(scan->origins, manifest);
-    g_autofree Image **images = g_new0(Image *, manifest->images->len);
-    for (uint32_t i = 0; i < manifest->images->len; i++) {
-        const ImageEntry *entry = manifest_image(manifest, i);
-        Image *image = catalog_add(&run->profile->catalog, entry, part->store);
-        if (!image_is_selected(image, run->filters) || !entry->samples || !n_slices || !n_tasks ||
-            !history_takes(part, &entry->id))
-            continue;
-        note_program(scan, image);
-        if (stacks_due && !raw_stacks_begin_part(run->stacks, part, error))
-            return false;
-        stacks_due = false;
-        use.images[i] = totals_suffice;
-        if (totals_suffice)
-            image->samples += entry->samples;
-        else
-            images[i] = image;
-    }
-    if (!count_and_show(scan, part, images, &use, scan->for_stacks && !stacks_due, error))
+    if (!scan_layer(scan, selection, true, run->stacks && !stacks_apart, error))
         return false;
     origins_end_part(scan->origins);
-    return !stacks_apart || !n_slices || !n_tasks || scan_folded_stacks(scan, *part, error);
+    if (run->filters[SELECT_IMAGE] && !run->filters[SELECT_APP] && !run->query->images_only)
+        program_share_add(&run->share, run->profile, selection);
+    return !stacks_apart || !selection->has_slices || !selection->has_tasks ||
+           scan_folded_stacks(scan, part, error);
 }
 
 static bool check_cpus(const Scan *scan, GError **error) {
@@ -281,7 +216,6 @@ static bool check_cpus(const Scan *scan, GError **error) {
 bool query_scan(QueryRun *run, GError **error) {
     g_autoptr(Origins) origins = origins_new(run->profile, &run->query->keys);
     g_autoptr(GHashTable) hosts = g_hash_table_new(NULL, NULL);
-    g_autoptr(GHashTable) programs = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     g_autoptr(StepChooser) steps = step_chooser_new();
     const Keys *keys = &run->query->keys;
     g_autoptr(GHashTable) archived = g_hash_table_new(NULL, NULL);
@@ -289,7 +223,6 @@ bool query_scan(QueryRun *run, GError **error) {
                  .archived = archived,
                  .by_function = !keys_have(keys, KEY_LINE) && !keys_have(keys, KEY_ADDRESS) &&
                                 !keys_have(keys, KEY_LOOP),
-                 .programs = programs,
                  .origins = origins,
                  .hosts = hosts,
                  .by_offset = query_rows_need_offsets(run),
@@ -305,11 +238,6 @@ bool query_scan(QueryRun *run, GError **error) {
     if (!is_read)
         return false;
     coverage_finish(&run->profile->coverage);
-    if (run->selected_program && !is_shown(&run->profile->catalog, run->selected_program))
-        run->selected_program = NULL;
-    const uint64_t *samples =
-        g_hash_table_lookup(programs, profile_intern(run->profile, run->selected_program));
-    run->program_samples = samples ? *samples : 0;
     if (scan.has_too_many_events)
         return FAIL(error, ERROR_TOO_MANY,
                     "the selection has more than %d events; choose among them with --event",

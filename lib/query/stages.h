@@ -3,19 +3,19 @@
 
 #include "lib/query/folded.h"
 #include "lib/query/function_sums.h"
+#include "lib/query/program_share.h"
 #include "lib/query/query.h"
 #include "lib/query/raw_stacks.h"
 
 typedef struct {
     const Query *query;
     Profile *profile;
-    Filter **filters;             /* the profile's; NULL for a selector that is not used */
-    GPtrArray *sums;              /* ImageSums * or NULL; see image_slot() */
-    RawStacks *stacks;            /* NULL unless they were asked for */
-    Sites *sites;                 /* likewise */
-    Span stored;                  /* all that the stores hold */
-    const char *selected_program; /* an image that was asked for, and is also a program */
-    uint64_t program_samples, program_own_samples; /* in all images, and in that one */
+    Filter **filters;  /* the profile's; NULL for a selector that is not used */
+    GPtrArray *sums;   /* ImageSums * or NULL; see image_slot() */
+    RawStacks *stacks; /* NULL unless they were asked for */
+    Sites *sites;      /* likewise */
+    Span stored;       /* all that the stores hold */
+    ProgramShare share;
     FoldedNotes folded;
     uint64_t disk_bytes; /* of the parts that have been read */
     uint64_t n_cells;    /* in all of `sums` */
@@ -25,6 +25,8 @@ typedef struct {
 bool query_scan(QueryRun *run, GError **error);
 /* Turns the sums into rows, and names the sites. `verb` is as for query_name_sites(). */
 bool query_name(QueryRun *run, const char *verb, GError **error);
+/* Sets the profile's notices, and its other texts for the user. */
+void query_explain(const QueryRun *run);
 
 static inline ImageSums *query_sums(QueryRun *run, Image *image) {
     void **sums = image_slot(run->sums, image);

@@ -1,4 +1,4 @@
-/* Puts a selection into the words that an archive records. Private to lib/query. */
+/* Puts a selection into the words that an archive records. */
 #pragma once
 
 #include "lib/select/selection.h"

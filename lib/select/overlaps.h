@@ -1,5 +1,5 @@
 /* Remembers which slices and images a walk has met, so that each pair counts once.
- * Private to lib/query.
+ * Private to lib/select.
  *
  * Parts must be entered by rising rank. Then the result does not depend on the order of the
  * sources: all of an image's samples come before some of them, and slices before their buckets. */

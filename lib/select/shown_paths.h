@@ -5,30 +5,20 @@
  * else UNKNOWN_PATH. A stand-in never starts with a slash. */
 #pragma once
 
-#include "lib/select/catalog.h"
-#include "lib/select/history.h"
+#include "lib/select/part_selection.h"
 
 #define UNKNOWN_PATH "[unknown path]"
 
-typedef struct {
-    const Manifest *manifest;
-    bool *tasks;  /* the caller sets those that have selected samples */
-    bool *images; /* and those that such samples, or their stacks, lie in */
-
-    /* Private. */
-    bool is_all;          /* only images were selected */
-    bool is_local;        /* its uids are this machine's */
-    bool is_own;          /* a command that the reading user recorded */
-    GHashTable *programs; /* of `tasks`, once they are needed */
-} PartUse;
-
-/* `part` is NULL for one of a store that is read whole. `filters` is indexed by Selector. */
-PartUse part_use_make(const Manifest *manifest, const HistoryPart *part, Filter *const *filters);
-void part_use_clear(PartUse *use);
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(PartUse, part_use_clear)
-
-/* The paths to show for one of the manifest's images, which last as long as the manifest does. */
-GPtrArray *part_use_paths(PartUse *use, uint32_t index, bool is_selected);
-
+/* The paths to show for one of the manifest's images, once the selected counts have been visited.
+ * They last as long as the manifest does. */
+GPtrArray *shown_paths_list(PartSelection *selection, uint32_t index);
 /* Gives each image that is in use those paths, and the users who ran it. */
-void part_use_show(PartUse *use, Catalog *catalog, Filter *const *filters);
+void shown_paths_add(PartSelection *selection);
+
+/* A query selects by symbol only after it has read all parts, so the paths that it added may be
+ * those of tasks with no sample in the symbols. Before it names images, it withdraws the paths of
+ * those that have several. Once each image's `samples` and `in_stacks` are known, restoring reads
+ * the counts of the sampled images again, but only if one that will be shown has several paths. */
+void shown_paths_withdraw(Catalog *catalog);
+bool shown_paths_restore(Catalog *catalog, const Selection *selection, Filter *const *filters,
+                         const NameOptions *options, GError **error);

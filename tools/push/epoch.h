@@ -4,22 +4,21 @@
  * follows the epoch's frames and distinct addresses, not its samples. */
 #pragma once
 
-#include "lib/format/part.h"
 #include "lib/query/query.h"
+#include "lib/select/part_selection.h"
 
 typedef struct {
-    Part *part;
     const Manifest *manifest;
-    StackTree *stacks;
+    PartSelection *selection; /* keeps no damaged image */
     Sites *sites;
     Site **frame_sites; /* for each frame that a selected sample has: its site */
 
-    /* For each of the manifest's. */
-    Image **images;
-    bool *keeps_image, *keeps_task, *keeps_meter;
-
     char *damage;     /* why some or all of it is left out; or NULL */
     Profile *profile; /* has the images and the functions, but no rows */
+
+    /* Private. */
+    HistoryPart part;
+    bool *wanted;
 } PushEpoch;
 
 /* Borrows all that it is given. `filters` is indexed by Selector. Damage is no failure. */
@@ -27,12 +26,3 @@ PushEpoch *push_epoch_load(const char *store, Part *part, const Manifest *manife
                            Filter *const *filters, const NameOptions *options, GError **error);
 void push_epoch_free(PushEpoch *epoch);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(PushEpoch, push_epoch_free)
-
-/* The index of the group's meter in the manifest. */
-static inline uint32_t push_epoch_meter(const PushEpoch *epoch, const CountGroup *group) {
-    return manifest_slice(epoch->manifest, group->slice)->first_meter + group->meter;
-}
-
-static inline bool push_epoch_keeps(const PushEpoch *epoch, const CountGroup *group) {
-    return epoch->keeps_task[group->task] && epoch->keeps_meter[push_epoch_meter(epoch, group)];
-}

@@ -149,7 +149,7 @@ static void find_minutes(Rows *rows) {
 }
 
 static void hash_frames(Rows *rows) {
-    const StackTree *stacks = rows->epoch->stacks;
+    const StackTree *stacks = rows->epoch->selection->stacks;
     uint32_t n = stacks ? stack_tree_size(stacks) : 0;
     rows->frame_hashes = g_new0(uint64_t, (size_t)n + 1);
     for (uint32_t number = 1; number <= n; number++)
@@ -182,7 +182,7 @@ static void append_stack(Rows *rows, uint32_t caller, Site *leaf) {
     const PushEpoch *epoch = rows->epoch;
     g_ptr_array_set_size(rows->path, 0);
     g_ptr_array_add(rows->path, leaf);
-    for (; caller; caller = stack_tree_frame(epoch->stacks, caller)->caller)
+    for (; caller; caller = stack_tree_frame(epoch->selection->stacks, caller)->caller)
         g_ptr_array_add(rows->path, epoch->frame_sites[caller]);
     for (guint i = rows->path->len; i-- > 0;) {
         const Site *site = rows->path->pdata[i];
@@ -222,7 +222,7 @@ static void finish_minute(Rows *rows) {
     if (rows->offset_sums.n_cells == 0)
         return;
     const Slice *slice = manifest_slice(rows->epoch->manifest, rows->minute);
-    const Image *image = rows->epoch->images[rows->image];
+    const Image *image = rows->epoch->selection->images[rows->image];
     Stretch first = stretch_of_slice(rows->epoch->manifest, slice);
     ImageIdText id = image_id_text(&image->id);
     g_autoptr(json_object) object = json_object_new_object();
@@ -245,15 +245,16 @@ static void finish_minute(Rows *rows) {
 static void sum_group(CountGroup *group, void *data) {
     Rows *rows = data;
     const PushEpoch *epoch = rows->epoch;
-    if (rows->failure || !push_epoch_keeps(epoch, group))
+    if (rows->failure)
         return;
     if (rows->minutes[group->slice] != rows->minute)
         finish_minute(rows);
     rows->minute = rows->minutes[group->slice];
-    uint32_t meter = push_epoch_meter(epoch, group);
+    uint32_t meter = group_meter(epoch->manifest, group);
     uint64_t weight = meter_weight(&g_array_index(epoch->manifest->meters, Meter, meter));
     for (const Count *count = group->counts; count < group->counts + group->n_counts; count++) {
-        uint64_t site = sites_add(epoch->sites, epoch->images[rows->image], count->offset)->number;
+        uint64_t site =
+            sites_add(epoch->sites, epoch->selection->images[rows->image], count->offset)->number;
         offset_sums_add(&rows->offset_sums, &(Cell){.offset = site << 32 | count->caller,
                                                     .origin = rows->origins[group->task],
                                                     .event = rows->events[meter],
@@ -275,9 +276,7 @@ bool push_rows(const PushEpoch *epoch, ClickHouse *server, uint64_t batch_bytes,
     hash_frames(&rows);
     quote_frames(&rows);
     for (; rows.image < epoch->manifest->images->len && !rows.failure; rows.image++) {
-        if (!epoch->keeps_image[rows.image])
-            continue;
-        if (!part_read_counts(epoch->part, epoch->manifest, rows.image, sum_group, &rows, error)) {
+        if (!part_selection_visit(epoch->selection, rows.image, sum_group, &rows, error)) {
             g_clear_error(&rows.failure);
             return false;
         }

@@ -69,6 +69,18 @@ paths() {
     same "$(paths --unit hidden)" "/hidden/libhidden.so /hidden/libz.so /hidden/renamed-hidden"
 }
 
+@test "a selection of symbols has only the paths of the tasks that were in them" {
+    for ending in "" seal "fold hourly"; do
+        copies_store "" "$ending"
+        hides --symbol work
+        same "$(paths --symbol work)" /pub/tool
+        same "$(paths --store out.epa)" /pub/tool
+        contains "$(everprof report --symbol 'w*' --inclusive --format json)" /pub/libcall.so
+        same "$(paths --symbol hidden_function)" /hidden/renamed-hidden
+        same "$(paths --symbol inflate)" "/hidden/libz.so /pub/libz.so"
+    done
+}
+
 @test "with no selection every path is listed, and an archive can be narrowed later" {
     copies_store "" seal
     everprof archive -o whole.epa

@@ -1,0 +1,62 @@
+/* What a selection keeps of one part. Queries, archiving and push read counts through this. It asks
+ * the filters once about each slice, event, task and image, and then visits only the selected
+ * counts. It notes which tasks and images those counts use, from which shown_paths.h tells what may
+ * be shown. */
+#pragma once
+
+#include "lib/select/history.h"
+#include "lib/select/symbol_verdicts.h"
+
+#define REMEMBERED_CPUS 4096
+
+typedef struct {
+    const HistoryPart *part;
+    const Manifest *manifest; /* of the layer that is read */
+    Filter *const *filters;   /* indexed by Selector */
+
+    /* For each of the manifest's. A meter is selected only in a selected slice, and an image only
+     * if it can have selected samples. */
+    bool *slices, *meters, *tasks, *keeps_image;
+    Image **images; /* the catalog's, whether selected or not */
+    bool has_slices, has_tasks;
+    bool keeps_all_groups; /* no slice, meter, task or CPU is left out */
+
+    SymbolVerdicts *symbols; /* the caller may set this, to select counts by symbol too */
+    StackTree *stacks;       /* NULL until part_selection_read_stacks() */
+
+    /* What the counts that were visited use. With `stacks`, the images of their callers too. */
+    bool *used_tasks, *used_images;
+
+    /* Private. */
+    bool *used_frames;
+    GHashTable *used_programs; /* once they are needed */
+    int8_t cpu_verdicts[REMEMBERED_CPUS];
+} PartSelection;
+
+/* `manifest` is the part's or that of another of its layers, and `wanted` is for its slices. Adds
+ * all its images to the catalog. The filters learn its names, so this also serves as their survey.
+ */
+PartSelection *part_selection_new(const HistoryPart *part, const Manifest *manifest,
+                                  const bool *wanted, Catalog *catalog, Filter *const *filters);
+void part_selection_free(PartSelection *selection);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(PartSelection, part_selection_free)
+
+/* Turns a folded part to its layer of stacks, and reads that manifest, whose slices, meters and
+ * tasks are checked to be as many as those of `part->manifest`. */
+Manifest *part_read_stacks_layer(const HistoryPart *part, GError **error);
+bool part_selection_read_stacks(PartSelection *selection, GError **error);
+
+void part_selection_drop_task(PartSelection *selection, uint32_t task);
+
+/* Visit the selected counts of one of the manifest's images, if it is kept. A group's counts need
+ * not follow those of the group before it. Threads may visit different images at once, unless there
+ * are `symbols`, `stacks` or a filter of CPUs. */
+bool part_selection_visit(PartSelection *selection, uint32_t image, CountVisitor *visit, void *data,
+                          GError **error);
+bool part_selection_visit_batches(PartSelection *selection, uint32_t image,
+                                  CountBatchVisitor *visit, void *data, GError **error);
+
+/* The index of the group's meter in the manifest. */
+static inline uint32_t group_meter(const Manifest *manifest, const CountGroup *group) {
+    return manifest_slice(manifest, group->slice)->first_meter + group->meter;
+}
