@@ -69,13 +69,13 @@ def bytes_a_sample(trial: Trial) -> Figures:
 
 
 ROWS = [
-    Row("archives-time", "1,000 hosts' archives by image and symbol, s",
+    Row("archives-time", "One report of 1,000 hosts' archives, s",
         partial(figure, "report", "seconds"), Target("<", 10)),
-    Row("archives-memory", "peak memory for that, MB",
+    Row("archives-memory", "1,000 hosts' archives: peak memory of a report, MB",
         partial(figure, "report", "peak_mb"), Target("<", 512)),
-    Row("archives-time-growth", "that time, over that of 100 hosts",
+    Row("archives-time-growth", "its time, over that of 100 hosts",
         partial(growth, "seconds"), Target("≤", 15)),
-    Row("archives-memory-growth", "that memory, over that of 100 hosts",
+    Row("archives-memory-growth", "its memory, over that of 100 hosts",
         partial(growth, "peak_mb"), Target("≤", 15)),
     Row("archives-by-host", "1,000 hosts' archives by host, s",
         partial(figure, "hosts", "seconds"), Target("<", 10)),

@@ -1,12 +1,11 @@
-/* drain EVENT RATE FILE: the least that a collector can do. It samples every CPU as everprofd does
- * without stacks, passes over each record, and keeps nothing. At SIGINT it writes to FILE how many
- * samples there were. EVENT is cycles or cpu-clock. */
+/* drain EVENT RATE: the least that a collector can do. It samples every CPU as everprofd does
+ * without stacks, passes over each record, and keeps nothing. It ends at SIGINT, and fails if there
+ * were no samples. EVENT is cycles or cpu-clock. */
 #include <err.h>
 #include <linux/perf_event.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdint.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -38,8 +37,8 @@ static uint64_t drain(struct perf_event_mmap_page *ring) {
 }
 
 int main(int argc, char **argv) {
-    if (argc != 4)
-        errx(EXIT_FAILURE, "usage: drain EVENT RATE FILE");
+    if (argc != 3)
+        errx(EXIT_FAILURE, "usage: drain EVENT RATE");
     int cycles = strcmp(argv[1], "cycles") == 0;
     struct perf_event_attr attr = {
         .size = sizeof attr,
@@ -74,8 +73,7 @@ int main(int argc, char **argv) {
         for (int cpu = 0; cpu < n_cpus; cpu++)
             samples += drain(rings[cpu]);
     }
-    FILE *file = fopen(argv[3], "w");
-    if (!file || fprintf(file, "%llu\n", samples) < 0 || fclose(file) != 0)
-        err(EXIT_FAILURE, "cannot write %s", argv[3]);
+    if (samples == 0)
+        errx(EXIT_FAILURE, "there were no samples");
     return EXIT_SUCCESS;
 }

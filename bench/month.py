@@ -77,19 +77,24 @@ def both_sizes(name: str, title: str, measure: Measure, target: Target | None = 
 
     return [
         Row(f"month-{name}", title, functools.partial(at, FULL), target),
-        Row(f"month-{name}-tenth", "the same at a tenth of the size", functools.partial(at, TENTH)),
+        Row(f"month-{name}-tenth", f"{title}; a tenth of the size", functools.partial(at, TENTH)),
     ]
 
 
 ROWS = [
-    *both_sizes("disk", "MB that a month takes", generated("bytes", MB), Target("≤", CAP_MB)),
-    *both_sizes("days", "days that are kept", generated("days"), Target("≥", 30)),
+    *both_sizes(
+        "disk", "Disk for a month of 64 busy CPUs, MB", generated("bytes", MB), Target("≤", CAP_MB)
+    ),
+    *both_sizes("days", "days of a month that are kept", generated("days"), Target("≥", 30)),
     *both_sizes("hourly", "of those, days kept by the hour", generated("hourly_days")),
     *both_sizes("detail", "hours in full detail, at the least", generated("detail_hours")),
     *both_sizes("fold-cpu", "CPU seconds to fold an hour", generated("fold_cpu_seconds")),
     *both_sizes("fold-memory", "peak MB of folding", generated("fold_bytes", MB), Target("<", 256)),
     *both_sizes(
-        "hour", "seconds to report the last hour", lambda *at: last_hour(*at)[0], Target("≤", 0.3)
+        "hour",
+        "A report of the last hour of that month, s",
+        lambda *at: last_hour(*at)[0],
+        Target("≤", 0.3),
     ),
     *both_sizes(
         "image", "seconds to report one image", lambda *at: one_image(*at)[0], Target("≤", 3)

@@ -7,7 +7,7 @@ import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,27 +25,27 @@ class Failure(Exception):
 
 @dataclass(frozen=True)
 class Cost:
-    cpu_seconds: float
-    later_cpu_seconds: float  # from half-way to its exit
-    peak_bytes: int
+    """Of all the processes and threads of a collector."""
+
+    cpu_percent: float  # of one CPU, in steady running
+    peak_bytes: int  # in steady running
+    start_cpu_seconds: float  # from its start until it counts as steady
+    start_peak_bytes: int
 
 
 def adopt_orphans() -> None:
-    """So that the CPU time of a process that outlives its parent is still counted."""
+    """So that a process that outlives its parent is still waited for."""
     if ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) != 0:
         raise Failure("cannot become a subreaper")
 
 
-def reap_group(leader: subprocess.Popen[bytes]) -> float:
-    """Waits for the whole process group, and returns the CPU seconds that it used."""
-    cpu_seconds = 0.0
+def reap_group(leader: subprocess.Popen[bytes]) -> None:
+    """Waits for the whole process group."""
     with contextlib.suppress(ChildProcessError):
         while True:
-            pid, status, usage = os.wait4(-leader.pid, 0)
-            cpu_seconds += usage.ru_utime + usage.ru_stime
+            pid, status = os.waitpid(-leader.pid, 0)
             if pid == leader.pid:
                 leader.returncode = os.waitstatus_to_exitcode(status)
-    return cpu_seconds
 
 
 def cpu_seconds_by_process(pid: int) -> dict[int, float]:
@@ -107,23 +107,25 @@ class Collector:
         return sum(self.cpu_seen.values())
 
     def is_running(self) -> bool:
-        """Popen.poll() would reap it, and lose its CPU time."""
+        """Popen.poll() would reap it before the rest of its group."""
         return not os.waitid(os.P_PID, self.process.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
 
-    def cost(self, earlier_cpu_seconds: float) -> Cost:
-        cpu_seconds = reap_group(self.process)
+    def finish(self) -> None:
+        os.kill(self.process.pid, signal.SIGINT)
+        reap_group(self.process)
         if self.process.returncode not in (0, -signal.SIGINT):
             self.log.seek(0)
             raise failure_of(self.command, self.log.read())
-        return Cost(cpu_seconds, cpu_seconds - earlier_cpu_seconds, self.memory.peak_bytes)
 
 
 @contextlib.contextmanager
 def started(command: Command) -> Iterator[Collector]:
+    """Interrupts the program at the end of the block, and requires that it ends well."""
     collector = Collector(command)
     with collector.log:
         try:
             yield collector
+            collector.finish()
         finally:
             if collector.process.returncode is None:
                 os.killpg(collector.process.pid, signal.SIGKILL)
@@ -139,15 +141,31 @@ def watch(collectors: list[Collector], seconds: float) -> None:
         time.sleep(LOOK_SECONDS)
 
 
-def collect(commands: list[Command], seconds: float) -> list[Cost]:
-    """Runs the commands together for that long, and gives the cost of each from start to exit."""
+def run_together(commands: list[Command], seconds: float) -> None:
     with contextlib.ExitStack() as stack:
         collectors = [stack.enter_context(started(command)) for command in commands]
-        watch(collectors, seconds / 2)
-        earlier = [collector.cpu_seconds_so_far() for collector in collectors]
-        watch(collectors, seconds / 2)
+        watch(collectors, seconds)
         for collector in collectors:
             os.kill(collector.process.pid, signal.SIGINT)
         watch(collectors, float("inf"))
-        costs = list(map(Collector.cost, collectors, earlier))
-    return costs
+
+
+def steady_cost(
+    command: Command, seconds: float, seal: Callable[[Collector], float] = lambda _: 0
+) -> Cost:
+    """Runs a collector for that long. The second half is steady running; its exit is left out.
+
+    `seal` does the work that is put off for the whole run's samples, and gives its CPU seconds."""
+    with started(command) as collector:
+        watch([collector], seconds / 2)
+        start_cpu, start_peak = collector.cpu_seconds_so_far(), collector.memory.peak_bytes
+        collector.memory.peak_bytes = 0
+        half_way = time.monotonic()
+        watch([collector], seconds / 2)
+        if not collector.is_running():
+            collector.finish()
+            raise Failure(f"{command[0]} ended early")
+        share = (collector.cpu_seconds_so_far() - start_cpu) / (time.monotonic() - half_way)
+        share += seal(collector) / seconds
+        collector.memory.look()
+        return Cost(100 * share, collector.memory.peak_bytes, start_cpu, start_peak)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from load import PROGRAMS
-from process import Command, Cost, Failure, output_of, seconds_to_write
+from process import Collector, Command, Cost, Failure, output_of, seconds_to_write, steady_cost
 
 SNAPSHOT_BYTES = 32768
 STACK_RING = "4M"
@@ -22,7 +22,7 @@ class Sampling:
     event: str
     rate_hz: int
     stacks: bool
-    seconds: int = 20
+    seconds: int = 20  # so that the second half closes one slice
     perf_compresses: bool = True
 
 
@@ -70,7 +70,14 @@ class Recording(ABC):
     def read_stacks(self) -> Stacks: ...
 
     @abstractmethod
-    def sample_files(self) -> list[Path]: ...
+    def sample_bytes(self) -> int: ...
+
+    def seal(self, collector: Collector) -> float:
+        """Finishes storing what was sampled, and gives the CPU seconds that this took."""
+        return 0
+
+    def record_alone(self) -> None:
+        self.cost = steady_cost(self.record_command(), self.sampling.seconds, self.seal)
 
     def seconds_of(self, command: Command) -> float:
         """Timed on its second run, when what it reads is in the page cache."""
@@ -117,6 +124,15 @@ class Everprof(Recording):
             f"--stack-size={SNAPSHOT_BYTES // 1024}K",
         ]
 
+    def control(self, *arguments: str) -> None:
+        output_of([self.build / "everprof", *arguments, f"--socket={self.path}.socket"])
+
+    def seal(self, collector: Collector, command: str = "stop") -> float:
+        self.control("dump")
+        unsealed = collector.cpu_seconds_so_far()
+        self.control(command)
+        return collector.cpu_seconds_so_far() - unsealed
+
     def report_command(self) -> Command:
         return self.reader("report", "--top=0")
 
@@ -135,7 +151,7 @@ class Everprof(Recording):
         return Named(percent_with("image"), percent_with("symbol"))
 
     def read_stacks(self) -> Stacks:
-        seconds = seconds_to_write(self.reader("export", "--format=folded"), self.output)
+        seconds = self.seconds_of(self.reader("export", "--format=folded"))
         outermost: Counter[str] = Counter()
         with self.output.open(errors="replace") as lines:
             for line in lines:
@@ -145,10 +161,10 @@ class Everprof(Recording):
                     outermost[frame] += int(samples)
         return Stacks(seconds, outermost)
 
-    def sample_files(self) -> list[Path]:
+    def sample_bytes(self) -> int:
         if any((self.path / "journal").iterdir()):
             raise Failure("everprofd left samples unsealed")
-        return list(self.path.glob("epochs/*/*"))
+        return sum(path.stat().st_size for path in self.path.glob("epochs/*/*"))
 
 
 class Perf(Recording):
@@ -158,7 +174,7 @@ class Perf(Recording):
     def record_command(self) -> Command:
         stacks = [f"--call-graph=dwarf,{SNAPSHOT_BYTES}", "-m", STACK_RING]
         return [
-            *("perf", "record", "-a", "-o", self.path),
+            *("perf", "record", "-a", "--no-buildid", "-o", self.path),
             *(["-z"] if self.sampling.perf_compresses else []),
             *("-e", self.sampling.event, "-F", str(self.sampling.rate_hz)),
             *(stacks if self.sampling.stacks else []),
@@ -188,7 +204,7 @@ class Perf(Recording):
     def read_stacks(self) -> Stacks:
         # By default perf cuts stacks at 127 frames, and asks addr2line about inlining, slowly.
         command = self.reader("script", "-F", "comm,ip,sym", "--no-inline", "--max-stack=1024")
-        seconds = seconds_to_write(command, self.output)
+        seconds = self.seconds_of(command)
         outermost: Counter[str] = Counter()
         for sample in self.output.read_text(errors="replace").split("\n\n"):
             program, *frames = sample.strip().split("\n")
@@ -196,5 +212,8 @@ class Perf(Recording):
                 outermost[frames[-1].split(maxsplit=1)[-1] if frames else ""] += 1
         return Stacks(seconds, outermost)
 
-    def sample_files(self) -> list[Path]:
-        return [self.path]
+    def sample_bytes(self) -> int:
+        """Less the size of a recording that ends at once: its header, and what already ran."""
+        empty = Perf(self.path.with_suffix(".empty"), self.sampling)
+        output_of([*empty.record_command(), "true"])
+        return self.path.stat().st_size - empty.path.stat().st_size

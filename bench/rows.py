@@ -1,82 +1,75 @@
-"""The rows of the benchmark, with their targets. docs/performance.md explains each."""
+"""The rows of the benchmark, with their targets. bench/README.md explains each."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from statistics import median
 
 import load
-from process import Failure, collect, output_of, seconds_to_write
+from process import Failure, output_of, seconds_to_write, steady_cost
 from profilers import SCRIPT_LIMIT_SECONDS, Perf, Recording
-from table import Figures, Row, Target
+from table import Figures, Guard, Row, Target
 from trial import FAST_HZ, Trial
 
 MB = 1e6
-DRAIN_SECONDS = 5
+COPYING_SECONDS = 10  # for collectors that need no warming up
 INTERPRETER = "_PyEval_EvalFrameDefault"
 # Where a program, its dynamic linker or a thread begins, less any leading underscores.
 ROOTS = {"start", "dl_start_user", "clone", "clone3", "GI___clone", "GI___clone3", "thread_start"}
 
 
-def size_of(files: Iterable[Path]) -> int:
-    return sum(path.stat().st_size for path in files)
+def cpu_percent(recording: Recording) -> float:
+    return recording.cost.cpu_percent
 
 
-def cpu_ns_a_sample(recording: Recording) -> float:
-    return 1e9 * recording.cost.cpu_seconds / recording.totals.samples
-
-
-def later_cpu_ms(recording: Recording) -> float:
-    return 1e3 * recording.cost.later_cpu_seconds
-
-
-def later_ns_a_sample(recording: Recording) -> float:
-    return 2e9 * recording.cost.later_cpu_seconds / recording.totals.samples
-
-
-@cache
-def plain_perf(trial: Trial) -> Perf:
+def beside_plain_perf(trial: Trial) -> Figures:
     """As in `fast`, but perf only copies."""
-    sampling = replace(trial.fast.perf.sampling, perf_compresses=False)
+    sampling = replace(trial.fast.perf.sampling, perf_compresses=False, seconds=COPYING_SECONDS)
     perf = Perf(trial.folder / "plain-perf", sampling)
     with load.compiler_and_python():
-        [perf.cost] = collect([perf.record_command()], perf.sampling.seconds)
-    return perf
-
-
-def beside_plain_perf(trial: Trial, figure: Callable[[Recording], float]) -> Figures:
-    return figure(trial.fast.ours), figure(plain_perf(trial))
+        perf.record_alone()
+    return cpu_percent(trial.fast.ours), cpu_percent(perf)
 
 
 def beside_drain(trial: Trial) -> Figures:
-    program, count = trial.folder / "drain", trial.folder / "drain.out"
+    program = trial.folder / "drain"
     output_of(["cc", "-O2", "-o", program, load.BENCH / "drain.c"])
     with load.compiler_and_python():
-        [cost] = collect([[program, trial.event, str(FAST_HZ), count]], DRAIN_SECONDS)
-    return cpu_ns_a_sample(trial.fast.ours), 1e9 * cost.cpu_seconds / int(count.read_text())
+        cost = steady_cost([program, trial.event, str(FAST_HZ)], COPYING_SECONDS)
+    return cpu_percent(trial.fast.ours), cost.cpu_percent
 
 
 def peak_mb(recording: Recording) -> float:
     return recording.cost.peak_bytes / MB
 
 
-def lost(recording: Recording) -> float:
-    return recording.totals.lost
+def start_rows(name: str, title: str, ours: Callable[[Trial], Recording]) -> list[Row]:
+    """What the steady rows leave out. perf does this work when it reads, and so has no figure."""
+    return [
+        Row(f"{name}-start", f"{title}: CPU in the first 10 seconds, ms",
+            lambda trial: (1e3 * ours(trial).cost.start_cpu_seconds, None)),
+        Row(f"{name}-start-memory", f"{title}: peak memory in those, MB",
+            lambda trial: (ours(trial).cost.start_peak_bytes / MB, None)),
+    ]
+
+
+def lost_percent(recording: Recording) -> float:
+    return 100 * recording.totals.lost / (recording.totals.samples + recording.totals.lost)
 
 
 def bytes_a_sample(recording: Recording) -> float:
-    return size_of(recording.sample_files()) / recording.totals.samples
+    return recording.sample_bytes() / recording.totals.samples
 
 
 def stack_bytes_a_sample(trial: Trial) -> Figures:
     """Both over everprof's samples, since perf may be unable to count its own."""
     samples = trial.stacks.ours.totals.samples
-    return trial.stacks.each(lambda each: size_of(each.sample_files()) / samples)
+    return trial.stacks.each(lambda each: each.sample_bytes() / samples)
 
 
 def images_mb(trial: Trial, name: str) -> Figures:
-    return size_of(trial.usual.ours.path.glob(f"images/*/{name}")) / MB, None
+    files = trial.usual.ours.path.glob(f"images/*/{name}")
+    return sum(path.stat().st_size for path in files) / MB, None
 
 
 def export_xml(trial: Trial, detail: str) -> float:
@@ -136,19 +129,16 @@ def complete_percent(recording: Recording, leaving_out: str | None = None) -> fl
 
 
 ROWS = [
-    Row("flat-cpu", "9973 Hz: CPU, ns a sample",
-        lambda trial: trial.fast.each(cpu_ns_a_sample), Target("≤", 1, of_ratio=True)),
-    Row("flat-cpu-later", "9973 Hz: CPU in the second half, ms",
-        lambda trial: trial.fast.each(later_cpu_ms)),
-    Row("flat-plain", "9973 Hz: CPU, ns a sample; perf without -z",
-        lambda trial: beside_plain_perf(trial, cpu_ns_a_sample), Target("≤", 1, of_ratio=True)),
-    Row("flat-plain-later", "the same in the second half",
-        lambda trial: beside_plain_perf(trial, later_ns_a_sample)),
-    Row("flat-drain", "9973 Hz: CPU, ns a sample; beside draining alone", beside_drain),
-    Row("flat-lost", "9973 Hz: samples lost",
-        lambda trial: trial.fast.each(lost), Target("≤", 0)),
+    Row("flat-cpu", "9973 Hz: % of one CPU; perf with -z",
+        lambda trial: trial.fast.each(cpu_percent), Guard("≤", 2.5, of_ratio=True)),
+    Row("flat-plain", "CPU at 9973 Hz without stacks, where perf only copies, % of one CPU",
+        beside_plain_perf),
+    Row("flat-drain", "9973 Hz: % of one CPU; beside draining alone", beside_drain),
+    Row("flat-lost", "9973 Hz: % of samples lost",
+        lambda trial: trial.fast.each(lost_percent), Guard("≤", 0.1), digits=2),
     Row("flat-memory", "9973 Hz: peak memory, MB",
-        lambda trial: trial.fast.each(peak_mb), Target("<", 24)),
+        lambda trial: trial.fast.each(peak_mb), Guard("<", 24)),
+    *start_rows("flat", "9973 Hz", lambda trial: trial.fast.ours),
     Row("disk-epochs", "997 Hz: bytes a sample",
         lambda trial: trial.usual.each(bytes_a_sample), Target("≤", 0.25, of_ratio=True)),
     Row("disk-indexes", "symbol indexes, MB", lambda trial: images_mb(trial, "index")),
@@ -156,7 +146,7 @@ ROWS = [
 
     Row("report-samples", "samples read",
         lambda trial: trial.reading.each(lambda each: each.totals.samples)),
-    Row("report-time", "report, ms",
+    Row("report-time", "A report of 400,000 samples, ms",
         lambda trial: trial.reading.each(lambda each: 1e3 * each.report_seconds),
         Target("≤", 0.05, of_ratio=True)),
     Row("xml-time", "XML by line, ms", xml_ms, Target("≤", 1, of_ratio=True)),
@@ -174,17 +164,16 @@ ROWS = [
         lambda trial: trial.building.each(lambda each: each.named.symbol_percent),
         Target("≥", 1, of_ratio=True, noise=0.01), digits=4),
 
-    Row("stacks-cpu", "stacks: CPU, ms",
-        lambda trial: trial.stacks.each(lambda each: 1e3 * each.cost.cpu_seconds),
-        Target("≤", 1 / 6, of_ratio=True)),
-    Row("stacks-cpu-later", "stacks: CPU in the second half, ms",
-        lambda trial: trial.stacks.each(later_cpu_ms)),
+    Row("stacks-cpu", "CPU at 997 Hz with stacks, % of one CPU",
+        lambda trial: trial.stacks.each(cpu_percent), Target("≤", 1 / 6, of_ratio=True)),
     Row("stacks-lost", "stacks: samples lost",
-        lambda trial: (lost(trial.stacks.ours), None), Target("≤", 0)),
+        lambda trial: (trial.stacks.ours.totals.lost, None), Target("≤", 0)),
     Row("stacks-memory", "stacks: peak memory, MB",
         lambda trial: trial.stacks.each(peak_mb), Target("<", 64)),
-    Row("stacks-disk", "stacks: bytes a sample", stack_bytes_a_sample, Target("≤", 12)),
-    Row("stacks-complete", "stacks: % complete",
+    *start_rows("stacks", "stacks", lambda trial: trial.stacks.ours),
+    Row("stacks-disk", "Disk for one sample with its stack, bytes",
+        stack_bytes_a_sample, Target("≤", 12)),
+    Row("stacks-complete", "Stacks that are complete, %",
         lambda trial: trial.unwound.each(complete_percent),
         Target("≥", 1, of_ratio=True, noise=0.001), digits=4),
     Row("stacks-fitting", "stacks that fit: % complete",

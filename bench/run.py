@@ -1,4 +1,4 @@
-"""Measures everprof beside perf, and prints a Markdown table. `make bench` runs this."""
+"""Measures everprof beside perf, and prints Markdown tables. `make bench` runs this."""
 
 import argparse
 import fnmatch
@@ -8,6 +8,7 @@ import re
 import signal
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import archives
@@ -66,22 +67,25 @@ def isolate(scratch: Path) -> None:
 
 def describe(event: str, repeats: int) -> str:
     model = re.search(r"Model name: +(.*)", output_of(["lscpu"]))
+    cells = "one run" if repeats == 1 else f"the median of {repeats}, then the least and the most"
     return (
-        f"{load.CPUS} CPUs ({model[1] if model else platform.machine()}), "
-        f"Linux {platform.release()}, {output_of(['perf', '--version']).strip()}, {event}.\n"
-        f"Each cell is the median of {repeats}, then the least and the most. "
-        "A ratio is everprof over perf.\n"
+        f"Measured on {load.CPUS} CPUs ({model[1] if model else platform.machine()}), "
+        f"Linux {platform.release()}, {output_of(['perf', '--version']).strip()}, {event}. "
+        f"Each cell is {cells}.\n"
     )
 
 
 def measure(trial: Trial, results: dict[Row, list[Figures] | None]) -> None:
     for row, repeats in results.items():
+        start = time.monotonic()
         try:
             if repeats is not None:
                 repeats.append(row.measure(trial))
         except Failure as failure:
             print(f"bench: {row.name}: {str(failure).strip()}", file=sys.stderr)
             results[row] = None
+        if (seconds := time.monotonic() - start) >= 1:
+            print(f"  {row.name} took {seconds:.0f} s", file=sys.stderr)
 
 
 def main() -> int:

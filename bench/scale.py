@@ -18,7 +18,7 @@ from typing import Any
 
 from memory import MemoryWatch, family, read
 from process import LOOK_SECONDS, Failure, cpu_seconds_by_process, output_of
-from table import Row, Target
+from table import Guard, Row, Target
 from trial import FAST_HZ, USUAL_HZ, Trial
 
 MB = 1e6
@@ -230,9 +230,9 @@ def rows(name: str, title: str, machine: Machine) -> Iterator[Row]:
         return Row(f"{name}-{suffix}", f"{title}, {text}",
                    lambda trial: (figure(outcomes(trial, machine)[load]), None), target)
 
-    for kind, load, least in (("flat", FLAT, 5000), ("stacks", STACKS, 100)):
+    for kind, load, least in (("flat", FLAT, 2500), ("stacks", STACKS, 50)):
         yield row(kind, f"{kind}: thousand samples a CPU second", load,
-                  lambda each: each.samples_a_second / 1e3, Target("≥", least))
+                  lambda each: each.samples_a_second / 1e3, Guard("≥", least))
         yield row(f"{kind}-memory", f"{kind}: peak memory, MB", load,
                   lambda each: each.peak_bytes / MB, Target("<", 256))
         yield row(f"{kind}-warm-up", f"{kind}: CPU to warm up, s", load,

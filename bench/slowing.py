@@ -16,7 +16,7 @@ from process import Failure
 
 SYS_PIDFD_GETFD = 438
 PERF_EVENT_IOC_ENABLE, PERF_EVENT_IOC_DISABLE = 0x2400, 0x2401
-WARM_UP_SECONDS = 2
+WARM_UP_SECONDS = 4  # for the collector to start, and to read the images of the workload
 CYCLES = 30
 # A cycle has two steps of sampling, one for the collector to catch up, and one undisturbed.
 STEP_SECONDS = 0.05

@@ -1,10 +1,11 @@
-"""What a row is, how its repeats are judged, and the Markdown table."""
+"""What a row is, how its repeats are judged, and the Markdown tables."""
 
 import math
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import median
+from typing import ClassVar
 
 from trial import Trial
 
@@ -13,6 +14,13 @@ RELATIONS: dict[str, Callable[[float, float], bool]] = {
     "<": operator.lt,
     "≥": operator.ge,
 }
+
+# The rows that docs/performance.md shows, in its order. bench/README.md shows the others.
+HEADLINE = (
+    "defaults-cpu", "defaults-slowing", "defaults-memory", "defaults-execs", "stacks-cpu",
+    "flat-plain", "stacks-complete", "stacks-disk", "month-disk", "month-hour", "report-time",
+    "archives-time",
+)
 
 # everprof's figure, and perf's if it has one.
 Figures = tuple[float, float | None]
@@ -24,16 +32,26 @@ class Target:
     bound: float
     of_ratio: bool = False
     noise: float = 0  # how far from the bound sampling error alone can put a figure
+    PREFIX: ClassVar[str] = ""
+    PASSED: ClassVar[str] = "met"
+    NOT_PASSED: ClassVar[str] = "**missed**"
 
     def __str__(self) -> str:
-        return f"{'ratio ' if self.of_ratio else ''}{self.relation} {self.bound:g}"
+        bound = f"{self.bound:,.0f}" if self.bound >= 1000 else f"{self.bound:.3g}"
+        return f"{self.PREFIX}{'ratio ' if self.of_ratio else ''}{self.relation} {bound}"
 
     def verdict(self, ours: list[float], ratios: list[float]) -> str:
         # "None at all" must hold every time, which a median would hide.
         figure = max(ours) if self.bound == 0 else median(ratios if self.of_ratio else ours)
         if abs(figure - self.bound) < self.noise:
             return "level"
-        return "met" if RELATIONS[self.relation](figure, self.bound) else "**missed**"
+        return self.PASSED if RELATIONS[self.relation](figure, self.bound) else self.NOT_PASSED
+
+
+class Guard(Target):
+    """No goal, but a bound near today's figure. Only a regression crosses it."""
+
+    PREFIX, PASSED, NOT_PASSED = "guard: ", "held", "**regressed**"
 
 
 @dataclass(frozen=True)
@@ -59,7 +77,7 @@ def spread(values: list[float], digits: int) -> str:
 
 
 def cells(row: Row, repeats: list[Figures] | None) -> list[str]:
-    heading = [f"`{row.name}`", row.title]
+    heading = [row.title, f"`{row.name}`"]
     if repeats is None:
         return [*heading, "", "", "", str(row.target or ""), "**failed**"]
     ours = [figure for figure, _ in repeats]
@@ -72,10 +90,13 @@ def cells(row: Row, repeats: list[Figures] | None) -> list[str]:
     return [*heading, *figures, str(row.target or ""), verdict]
 
 
+def table(rows: list[list[str]]) -> str:
+    heading = ["Figure", "Row", "everprof", "perf", "Ratio", "Target", "Result"]
+    return "\n".join(f"| {' | '.join(line)} |" for line in [heading, ["---"] * len(heading), *rows])
+
+
 def markdown(results: dict[Row, list[Figures] | None]) -> str:
-    """A row with None could not be measured."""
-    lines = [["Row", "Figure", "everprof", "perf", "Ratio", "Target", "Result"]]
-    lines += [cells(row, repeats) for row, repeats in results.items()]
-    widths = [max(map(len, column)) for column in zip(*lines)]
-    lines.insert(1, ["-" * width for width in widths])
-    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
+    """The headline rows, and then the others. A row with None could not be measured."""
+    others = {row.name: cells(row, repeats) for row, repeats in results.items()}
+    headline = [others.pop(name) for name in HEADLINE if name in others]
+    return "\n\n".join(table(rows) for rows in (headline, list(others.values())) if rows)

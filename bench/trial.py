@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 import load
-from process import Failure, collect
+from process import Failure, run_together
 from profilers import Everprof, Perf, Recording, Sampling
 
 FAST_HZ = 9973
@@ -61,11 +61,13 @@ class Trial:
             Perf(self.folder / f"{name}-perf", sampling),
         )
         order = [pair.perf, pair.ours] if self.perf_first else [pair.ours, pair.perf]
-        for turn in [order] if together else [[each] for each in order]:
+        if together:
             with workload():
-                costs = collect([each.record_command() for each in turn], sampling.seconds)
-            for recording, cost in zip(turn, costs):
-                recording.cost = cost
+                run_together([each.record_command() for each in order], sampling.seconds)
+        else:
+            for recording in order:
+                with workload():
+                    recording.record_alone()
         return pair
 
     @cached_property

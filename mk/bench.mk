@@ -1,4 +1,4 @@
-# `make bench`: everprof beside perf. BENCH_ROWS=GLOB,... picks rows. See docs/performance.md.
+# `make bench`: everprof beside perf. BENCH_ROWS=GLOB,... picks rows. See bench/README.md.
 
 BENCH_ROWS ?= *
 BENCH_REPEATS ?= 3

@@ -1,4 +1,4 @@
-/* The slices of a busy host at the daemon's defaults, the same in every run. docs/performance.md
+/* The slices of a busy host at the daemon's defaults, the same in every run. bench/README.md
  * describes the model. `percent` is of 64 CPUs, and scales the programs and threads too. */
 #pragma once
 

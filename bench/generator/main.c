@@ -1,4 +1,4 @@
-/* Makes the store that a month on a busy host leaves, as docs/performance.md describes.
+/* Makes the store that a month on a busy host leaves, as bench/README.md describes.
  *
  *     month write HOURS PERCENT          the distinct hours, into the empty folder HOURS
  *     month live HOURS PERCENT STORE     the month, into the empty folder STORE; prints JSON

@@ -1,5 +1,5 @@
 /* make_fleet FOLDER HOSTS: writes an archive for each host, and prints the samples of all.
- * docs/performance.md describes the model. A host's archive depends only on its number. */
+ * bench/README.md describes the model. A host's archive depends only on its number. */
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
