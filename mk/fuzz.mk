@@ -1,7 +1,8 @@
-# `make fuzz` runs each of tests/fuzz/fuzz_*.c under libFuzzer, ASan and UBSan.
-# `make fuzz FUZZ_SECONDS=600 FUZZERS=journal` runs one for longer.
+# Each of tests/fuzz/fuzz_*.c, under libFuzzer, ASan and UBSan. `make fuzz` tries new inputs in every
+# run, and `make test-fuzz` the same ones.
 
 FUZZ_SECONDS ?= 3
+FUZZ_SEED ?= 1
 FUZZERS ?= $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 FUZZ_CC ?= clang
 FUZZ := $(BUILD)/fuzz
@@ -10,15 +11,13 @@ FUZZ_FLAGS := -std=gnu11 -pthread -O1 -gline-tables-only -fsanitize=address,unde
 	-fno-sanitize-recover=all -fno-omit-frame-pointer
 FUZZ_PROGRAMS := $(addprefix $(FUZZ)/,$(FUZZERS))
 
-FUZZED := $(wildcard $(foreach folder,format store retention select query archiving views,lib/$(folder)/*.c) \
-	daemon/tracking/*.c lib/unwind/cfi_*.c) \
-	$(wildcard lib/unwind/bare_*.c lib/unwind/effect_*.c) lib/symbols/go_table.c \
-	lib/lines/line_table.c \
-	lib/control/varlink.c lib/symbols/index.c lib/lines/line_set.c \
-	lib/jit/perf_map.c lib/jit/jitdump.c lib/jit/jit_entry.c \
-	daemon/control/request.c \
-	daemon/naming/jit_table.c daemon/stacks/frame_step.c kernel-interface/records/records.c \
-	kernel-interface/events/events.c lib/base/units.c lib/base/text.c tests/support/scripted_store.c
+FUZZED_FOLDERS := $(addprefix lib/,format store retention select query archiving views unwind jit) \
+	daemon/tracking kernel-interface/records
+FUZZED := $(wildcard $(FUZZED_FOLDERS:%=%/*.c)) \
+	lib/base/text.c lib/base/times.c lib/base/units.c lib/control/varlink.c \
+	lib/lines/line_set.c lib/lines/line_table.c lib/symbols/go_table.c lib/symbols/index.c \
+	daemon/control/request.c daemon/naming/jit_table.c daemon/stacks/frame_step.c \
+	daemon/workers/snapshot.c kernel-interface/events/events.c tests/support/scripted_store.c
 
 $(FUZZ_OBJ)/%.o: %.c | $(BUILD)/obj/can-build
 	@mkdir -p $(@D)
@@ -35,16 +34,19 @@ $(FUZZ_OBJ)/fuzzed.a: $(FUZZED:%.c=$(FUZZ_OBJ)/%.o)
 $(FUZZ_PROGRAMS): $(FUZZ)/%: $(FUZZ_OBJ)/tests/fuzz/fuzz_%.o $(FUZZ_OBJ)/tests/fuzz/fuzz.o \
 		$(FUZZ_OBJ)/fuzzed.a $(DAEMON) $(KERNEL) $(LIB)
 	@mkdir -p $(@D)
-	$(FUZZ_CC) $(FUZZ_FLAGS) -fsanitize=fuzzer -fuse-ld=lld -Wl,--wrap=fsync -o $@ $^ $(ALL_LIBS)
+	$(FUZZ_CC) $(FUZZ_FLAGS) -fsanitize=fuzzer -fuse-ld=lld -Wl,--wrap=fsync,--wrap=getrandom \
+		-o $@ $^ $(ALL_LIBS)
 
 # So that `make test` notices a change that a target no longer compiles with.
 test-programs: $(call objects,tests/fuzz/*.c)
 
-.PHONY: fuzz fuzzers
+.PHONY: fuzz test-fuzz fuzzers
 fuzzers: $(FUZZ_PROGRAMS)
 
-test-heavy: fuzz
-fuzz:
+test-heavy: test-fuzz
+fuzz: FUZZ_MODE = --seconds $(FUZZ_SECONDS)
+test-fuzz: FUZZ_MODE = --seed $(FUZZ_SEED)
+fuzz test-fuzz:
 	@scripts/install-packages build fuzz
 	+@$(SUBMAKE_PARALLEL) fuzzers
-	@TEST_TALLY='$(TALLY)' $(KEEP_OWNER) tests/fuzz/run $(FUZZ_SECONDS) $(FUZZ_PROGRAMS)
+	@TEST_TALLY='$(TALLY)' $(KEEP_OWNER) tests/fuzz/run $(FUZZ_MODE) $(FUZZ_PROGRAMS)

@@ -8,10 +8,12 @@ const char *fuzz_folder;
 int fuzz_folder_fd;
 bool fuzz_compresses;
 
-/* mk/fuzz.mk has lib/format/block.c call the first two, and the linker puts the third in place. */
+/* mk/fuzz.mk has lib/format/block.c call the first two, and the linker puts the next two in
+ * place. */
 uint64_t fuzz_checksum(const void *data, size_t size, uint64_t seed);
 size_t fuzz_compress(void *out, size_t room, const void *data, size_t size, int level);
 int __wrap_fsync(int fd);
+ssize_t __wrap_getrandom(void *bytes, size_t size, unsigned flags);
 int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -27,6 +29,16 @@ size_t fuzz_compress(void *out, size_t room, const void *data, size_t size, int 
 
 int __wrap_fsync(G_GNUC_UNUSED int fd) {
     return 0;
+}
+
+/* Hash seeds and the ids of writers are the same in every run, so that an input has one outcome. */
+ssize_t __wrap_getrandom(void *bytes, size_t size, G_GNUC_UNUSED unsigned flags) {
+    static GRand *numbers;
+    if (!numbers)
+        numbers = g_rand_new_with_seed(1);
+    for (size_t i = 0; i < size; i++)
+        ((uint8_t *)bytes)[i] = (uint8_t)g_rand_int(numbers);
+    return (ssize_t)size;
 }
 
 void fuzz_fail(const char *what) {
@@ -65,6 +77,7 @@ static void remove_folder(void) {
 
 int LLVMFuzzerInitialize(G_GNUC_UNUSED int *argc, G_GNUC_UNUSED char ***argv) {
     g_log_set_always_fatal(G_LOG_LEVEL_CRITICAL | G_LOG_LEVEL_WARNING);
+    g_random_set_seed(1);
     fuzz_folder = g_dir_make_tmp("everprof-fuzz-XXXXXX", NULL);
     require(fuzz_folder && (fuzz_folder_fd = folder_open(AT_FDCWD, fuzz_folder)) >= 0);
     atexit(remove_folder);

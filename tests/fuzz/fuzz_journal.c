@@ -15,13 +15,14 @@ void fuzz_prepare(void) {
     }
 }
 
-/* Whatever was damaged, what sealing publishes is sound. */
+/* Whatever was damaged, what sealing writes is sound. A record with unknown sections is kept as it
+ * is, with any damage. */
 static void seal(const GPtrArray *parts, GPtrArray *warnings) {
     epoch_seal(fuzz_folder_fd, (Part *const *)parts->pdata, parts->len, warnings, NULL);
     g_autoptr(GPtrArray) names = folder_list(fuzz_folder_fd, ".", NULL);
     for (guint i = 0; i < names->len; i++) {
         g_autoptr(Part) epoch = part_open_epoch(fuzz_folder_fd, names->pdata[i], "epoch", NULL);
-        require(epoch && read_part(epoch));
+        require(epoch && (read_part(epoch) || part_has_unknown(epoch)));
         require(tree_remove(fuzz_folder_fd, names->pdata[i], NULL));
     }
 }
