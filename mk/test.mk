@@ -1,5 +1,5 @@
-# test, test-all, lint and demo. Each installs what it lacks and then builds in a second make,
-# because pkg-config is asked while the Makefile is read.
+# test, test-quick, test-all, lint and demo. Each installs what it lacks and then builds in a second
+# make, because pkg-config is asked while the Makefile is read.
 
 JOBS ?= $(shell nproc)
 KEEP_OWNER = scripts/keep-owner $(BUILD)
@@ -20,6 +20,16 @@ test:
 	@rm -f '$(TALLY)'
 	@$(RUN_TESTS) $(TESTS)
 
+# The unit tests but for the slow ones, and a few that run the programs. Keep it under a minute.
+SLOW_UNIT_TESTS := store_calls month lines debug_files twins elf_image languages
+QUICK_TESTS = $(filter-out $(addprefix %/test_,$(SLOW_UNIT_TESTS)),$(UNIT_TESTS)) \
+	tests/daemon/collect/kernel.bats tests/simulation/processes.bats tests/tools/report/report.bats
+
+.PHONY: test-quick
+test-quick:
+	@$(NEED_ROOT)
+	+@$(MAKE) --no-print-directory test TESTS='$(QUICK_TESTS)'
+
 # Tests that need a heavy peer add themselves to this target, and run through $(RUN_TESTS).
 test-heavy:
 	@:
@@ -29,7 +39,7 @@ test-all: test
 	+@$(SUBMAKE) -j1 -k test-heavy
 	@scripts/sum-tally '$(TALLY)'
 
-LINTS := lint-format lint-tidy lint-shell lint-python
+LINTS := lint-format lint-includes lint-tidy lint-shell lint-python
 .PHONY: lint $(LINTS)
 lint:
 	@scripts/install-packages build test lint
