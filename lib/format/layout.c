@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "lib/base/files.h"
+#include "lib/base/wording.h"
 #include "lib/format/block.h"
 #include "lib/format/section.h"
 
@@ -88,8 +89,8 @@ int layout_open(const char *path, GError **error) {
     } else if (errno == ENOENT) {
         error_set(error, ERROR_NOT_FOUND,
                   "there is no store at %s; start everprofd, make one with `everprof record`, or "
-                  "name another with --store",
-                  path);
+                  "name another%s",
+                  path, wording(" with --store", ""));
     } else if (errno == EACCES) {
         fail_denied(path, error);
     } else {

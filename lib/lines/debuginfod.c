@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "lib/base/units.h"
+#include "lib/base/wording.h"
 
 #define LIBRARY "libdebuginfod.so.1"
 #define MAX_BUILD_ID_BYTES 63 /* the library formats it into a buffer of fixed size */
@@ -177,8 +178,8 @@ bool debuginfod_check_allowance(GError **error) {
     return !is_spent ||
            FAIL(error, ERROR_FAILED,
                 "the servers in DEBUGINFOD_URLS sent no file in %d s; raise DEBUGINFOD_TIMEOUT "
-                "to wait longer, or give --no-debuginfod",
-                allowed_seconds());
+                "to wait longer, or %s",
+                allowed_seconds(), wording("give --no-debuginfod", "unset DEBUGINFOD_URLS"));
 }
 
 char *debuginfod_fetch(GBytes *build_id, GError **error) {

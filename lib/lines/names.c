@@ -1,6 +1,7 @@
 #include "lib/lines/names.h"
 
 #include "lib/base/files.h"
+#include "lib/base/wording.h"
 #include "lib/lines/debug_paths.h"
 #include "lib/lines/dwarf_lines.h"
 #include "lib/lines/line_set.h"
@@ -25,8 +26,9 @@ struct ImageNames {
 
 static char *describe_missing(const ImageNames *names, const char *what, const char *remedy) {
     const char *refusal = names->search.refusal;
-    return g_strdup_printf("%s%s%s%s; %s, or give --debug-dir or DEBUGINFOD_URLS", what,
-                           refusal ? " (" : "", refusal ? refusal : "", refusal ? ")" : "", remedy);
+    return g_strdup_printf("%s%s%s%s; %s, or give %sdebug-dir or DEBUGINFOD_URLS", what,
+                           refusal ? " (" : "", refusal ? refusal : "", refusal ? ")" : "", remedy,
+                           OPTION_DASHES);
 }
 
 static void improve_names(ImageNames *names, bool completes) {

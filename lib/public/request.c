@@ -1,5 +1,6 @@
 /* EverprofQuery: takes a query one name at a time, and checks each as it comes. */
 #include "lib/base/text.h"
+#include "lib/base/wording.h"
 #include "lib/control/paths.h"
 #include "lib/public/rows.h"
 #include "lib/views/fields.h"
@@ -87,8 +88,8 @@ static bool set_keys(EverprofQuery *query, G_GNUC_UNUSED const char *name, const
     return keys_parse(value, &query->keys, error) &&
            (!keys_have(&query->keys, KEY_LOOP) ||
             FAIL(error, ERROR_USAGE,
-                 "the library has no disassembler to find loops with; use `everprof report --by "
-                 "loop --format json`"));
+                 "the library has no disassembler to find loops with; use `everprof report`, which "
+                 "has one"));
 }
 
 static void keep_error(EverprofQuery *query, const GError *error) {
@@ -126,6 +127,7 @@ int everprof_option(EverprofQuery *query, const char *option, const char *value)
 }
 
 EverprofQuery *everprof_open(const char *store) {
+    wording_use_library();
     EverprofQuery *query = g_new0(EverprofQuery, 1);
     everprof_group(query, DEFAULT_KEYS);
     everprof_option(query, "store", store ?: SYSTEM_STORE);

@@ -1,7 +1,6 @@
 #include "lib/query/debug_fetching.h"
 
 #include "lib/lines/debuginfod.h"
-#include "lib/views/calls.h"
 
 /* A row as it is shown, for one event. */
 typedef struct {
@@ -21,7 +20,7 @@ static bool has_top(const Query *query) {
 
 /* Any image might hold the selected function, or a frame that is shown. */
 static bool needs_every_image(const Query *query) {
-    bool ranks_frames = query->shown.is_inclusive && keys_have(&query->keys, KEY_IMAGE);
+    bool ranks_frames = query->shown.stack_rows && keys_have(&query->keys, KEY_IMAGE);
     return (query->stacks && !ranks_frames) || query->selection.patterns[SELECT_SYMBOL] ||
            (shows_names(query) && !has_top(query) && query->shown.percent <= 0);
 }
@@ -61,9 +60,8 @@ static GHashTable *find_shown(const Query *query, const Profile *profile) {
     GHashTable *shown = g_hash_table_new(NULL, NULL);
     Keys keys = query->shown.keys.n ? query->shown.keys : query->keys;
     g_autoptr(GPtrArray) rows = g_ptr_array_new();
-    g_autoptr(CallView) view =
-        query->stacks ? call_view_new(profile, &keys, CALLS_INCLUSIVE, NULL, NULL) : NULL;
-    g_ptr_array_extend(rows, view ? view->rows : profile->rows, NULL, NULL);
+    g_autoptr(GPtrArray) of_stacks = query->stacks ? query->shown.stack_rows(profile, &keys) : NULL;
+    g_ptr_array_extend(rows, of_stacks ?: profile->rows, NULL, NULL);
     g_ptr_array_sort_with_data(rows, compare_rows, &keys);
     uint64_t least_samples = UINT64_MAX;
     for (guint event = 0; event < profile->events->len; event++) {

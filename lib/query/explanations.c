@@ -1,6 +1,8 @@
 /* The last stage: says in words why an answer is empty, and what would give a better one. */
 #include "lib/query/stages.h"
 
+#include "lib/base/wording.h"
+
 #define MOST_LIMITS 3U
 
 static char *explain_empty_range(const QueryRun *run) {
@@ -19,8 +21,8 @@ static char *explain_empty_range(const QueryRun *run) {
                                store);
     g_autofree char *span = time_format_span(run->stored.from_ns, run->stored.to_ns, "%T");
     return g_strdup_printf("nothing was sampled in that time range; the samples of %s run from "
-                           "%s, so widen --since or --until",
-                           store, span);
+                           "%s, so widen %s",
+                           store, span, wording("--since or --until", "the range"));
 }
 
 /* Selectors are in the order in which they apply, so the first that missed is the cause. */
@@ -37,7 +39,7 @@ static char *explain_empty(const QueryRun *run) {
         if (filter && selector != SELECT_EXCLUDE_IMAGE && !filter_has_matched(filter))
             return filter_describe_misses(filter);
         if (filter)
-            g_string_append_printf(flags, "%s--%s", flags->len ? " and " : "",
+            g_string_append_printf(flags, "%s%s%s", flags->len ? " and " : "", OPTION_DASHES,
                                    selector_flag(selector));
     }
     if (profile->warnings->len)
@@ -59,9 +61,9 @@ static char *describe_program(const QueryRun *run) {
     const char *name = path_base(run->share.program);
     double percent = program_share_elsewhere(&run->share, run->profile);
     g_autofree char *share = percent >= 0 ? g_strdup_printf("%.1f%%", percent) : g_strdup("share");
-    return g_strdup_printf("this is the code in %s itself; --app %s adds the %s of its samples "
+    return g_strdup_printf("this is the code in %s itself; %s %s adds the %s of its samples "
                            "that fell in libraries and the kernel",
-                           name, name, share);
+                           name, wording("--app", "selecting the app"), name, share);
 }
 
 static void add_notices(const QueryRun *run) {

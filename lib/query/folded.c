@@ -1,5 +1,7 @@
 #include "lib/query/folded.h"
 
+#include "lib/base/wording.h"
+
 void folded_note(FoldedNotes *notes, const Slice *slice, TimeRange range) {
     if (!(slice->flags & SLICE_FOLDED))
         return;
@@ -16,9 +18,10 @@ bool folded_check_selectors(const FoldedNotes *notes, Filter *const *filters, GE
         g_autofree char *end =
             time_format_local(notes->span.to_ns + (int64_t)NS_PER_SECOND - 1, "%F %T");
         return FAIL(error, ERROR_UNSUPPORTED,
-                    "--%s cannot select among folded samples, which keep only their program and "
-                    "cgroup; add --since '%s', or select with --app or --cgroup",
-                    selector_flag(dropped[i]), end);
+                    "%s%s cannot select among folded samples, which keep only their program and "
+                    "cgroup; add %ssince '%s', or select with %s",
+                    OPTION_DASHES, selector_flag(dropped[i]), OPTION_DASHES, end,
+                    wording("--app or --cgroup", "app or cgroup"));
     }
     return true;
 }

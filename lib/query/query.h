@@ -21,9 +21,10 @@ typedef enum {
  * stand for all rows. The profile has all of them either way. */
 typedef struct {
     size_t top;
-    double percent;    /* the least share */
-    bool is_inclusive; /* the rows are those of CALLS_INCLUSIVE */
-    Keys keys;         /* if rows are first summed by fewer keys than the query's */
+    double percent; /* the least share */
+    Keys keys;      /* if rows are first summed by fewer keys than the query's */
+    /* If the rows come from the stacks: makes an array of Row *, or NULL if there are no stacks. */
+    GPtrArray *(*stack_rows)(const Profile *profile, const Keys *keys);
 } Shown;
 
 typedef struct {

@@ -1,6 +1,7 @@
 /* The first stage: decides what each part holds of the selection, and sums it. */
 #include "lib/query/counting.h"
 
+#include "lib/base/wording.h"
 #include "lib/query/memory_use.h"
 #include "lib/select/shown_paths.h"
 
@@ -206,11 +207,14 @@ static bool check_cpus(const Scan *scan, GError **error) {
         run->filters[SELECT_CPU] || (keys_have(&run->query->keys, KEY_CPU) && !some_apart);
     if (!scan->has_shared_cpus || !refused)
         return true;
-    return FAIL(error, ERROR_UNSUPPORTED, "CPUs were not kept apart in %s",
-                some_apart ? "part of this range; narrow it with --since and --until to a time "
-                             "when per-cpu was on"
-                           : "this range; set per-cpu = yes in everprof.conf, or record with "
-                             "--per-cpu=yes");
+    if (some_apart)
+        return FAIL(error, ERROR_UNSUPPORTED,
+                    "CPUs were not kept apart in part of this range; narrow it%s to a time when "
+                    "per-cpu was on",
+                    wording(" with --since and --until", ""));
+    return FAIL(error, ERROR_UNSUPPORTED,
+                "CPUs were not kept apart in this range; set per-cpu = yes in everprof.conf%s",
+                wording(", or record with --per-cpu=yes", ""));
 }
 
 bool query_scan(QueryRun *run, GError **error) {
@@ -240,8 +244,8 @@ bool query_scan(QueryRun *run, GError **error) {
     coverage_finish(&run->profile->coverage);
     if (scan.has_too_many_events)
         return FAIL(error, ERROR_TOO_MANY,
-                    "the selection has more than %d events; choose among them with --event",
-                    MOST_EVENTS);
+                    "the selection has more than %d events; choose among them with %s", MOST_EVENTS,
+                    wording("--event", "the selector event"));
     if (scan.overflowed)
         return FAIL(error, ERROR_UNSUPPORTED,
                     "the selection stands for more than 2^64 events; select fewer hosts or a "

@@ -5,6 +5,7 @@
 
 #include "lib/base/hash.h"
 #include "lib/base/nearest.h"
+#include "lib/base/wording.h"
 #include "lib/lines/names.h"
 #include "lib/select/cgroups.h"
 #include "lib/select/named_file.h"
@@ -179,19 +180,21 @@ static bool add_numbers(Filter *filter, const char *text, GError **error) {
         g_array_append_val(filter->patterns, pattern);
     }
     return (sound && filter->patterns->len > before) ||
-           FAIL(error, ERROR_USAGE, "--%s takes numbers, such as 7 or 0,2-3, not '%s'",
-                selector_flag(filter->selector), text);
+           FAIL(error, ERROR_USAGE, "%s%s takes numbers, such as 7 or 0,2-3, not '%s'",
+                OPTION_DASHES, selector_flag(filter->selector), text);
 }
 
 static bool add_pattern(Filter *filter, const char *text, GError **error) {
     Selector selector = filter->selector;
     if (!*text)
-        return FAIL(error, ERROR_USAGE, "--%s needs a value", selector_flag(selector));
+        return FAIL(error, ERROR_USAGE, "%s%s needs a value", OPTION_DASHES,
+                    selector_flag(selector));
     if (selectors[selector].match == match_number)
         return add_numbers(filter, text, error);
     if (selector == SELECT_IMAGE_ID && text[strspn(text, "0123456789abcdefABCDEF")])
         return FAIL(error, ERROR_USAGE,
-                    "--image-id takes hex digits, not '%s'; `everprof list` gives the ids", text);
+                    "%simage-id takes hex digits, not '%s'; `everprof list` gives the ids",
+                    OPTION_DASHES, text);
     Pattern pattern = {.text = g_strdup(text)};
     if (selectors[selector].match == match_path)
         resolve_path(&pattern);

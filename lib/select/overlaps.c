@@ -1,6 +1,7 @@
 #include "lib/select/overlaps.h"
 
 #include "lib/base/hash.h"
+#include "lib/base/wording.h"
 #include "lib/select/history.h"
 
 /* Each share has the part read again, and each part is compared with those that overlap it. */
@@ -205,8 +206,9 @@ static bool refuse(const Offer *mine, const Offer *other, const Slice *slice, bo
         return FAIL(error, ERROR_UNSUPPORTED,
                     "%s and %s both have samples of %s, where one has folded them and the other "
                     "has only some of those slices, so the overlap cannot be separated; give only "
-                    "one of the two, or leave that time out with --since or --until",
-                    other->source, mine->source, when);
+                    "one of the two, or leave that time out %s",
+                    other->source, mine->source, when,
+                    wording("with --since or --until", "of the range"));
     g_autofree char *theirs = history_describe_limits("", other->rows);
     g_autofree char *ours = history_describe_limits("", mine->rows);
     return FAIL(error, ERROR_UNSUPPORTED,

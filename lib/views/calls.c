@@ -211,6 +211,11 @@ CallView *call_view_new(const Profile *profile, const Keys *keys, CallKind kind,
     return view;
 }
 
+GPtrArray *calls_inclusive_rows(const Profile *profile, const Keys *keys) {
+    g_autoptr(CallView) view = call_view_new(profile, keys, CALLS_INCLUSIVE, NULL, NULL);
+    return view ? g_ptr_array_ref(view->rows) : NULL;
+}
+
 void call_view_free(CallView *view) {
     if (!view)
         return;

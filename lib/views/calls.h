@@ -47,6 +47,9 @@ CallView *call_view_new(const Profile *profile, const Keys *keys, CallKind kind,
 void call_view_free(CallView *view);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(CallView, call_view_free)
 
+/* The rows of CALLS_INCLUSIVE alone, for Shown.stack_rows. */
+GPtrArray *calls_inclusive_rows(const Profile *profile, const Keys *keys);
+
 /* The arcs between functions, for each origin: Row * in pairs, the caller and then the callee. The
  * caller has the arc's amounts, and the callee has none. */
 GPtrArray *calls_arcs(const Profile *profile);

@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "lib/base/wording.h"
+
 const char *const key_names[] = {
     [KEY_IMAGE] = "image",
     [KEY_SYMBOL] = "symbol",
@@ -29,7 +31,8 @@ static bool add_named_key(const char *name, Keys *keys, GError **error) {
             return true;
         }
     g_autofree char *all = g_strjoinv(", ", (char **)key_names);
-    return FAIL(error, ERROR_USAGE, "--by has no '%s'; choose from %s", name, all);
+    return FAIL(error, ERROR_USAGE, "%s has no '%s'; choose from %s",
+                wording("--by", "the grouping"), name, all);
 }
 
 bool keys_parse(const char *list, Keys *keys, GError **error) {
@@ -37,7 +40,8 @@ bool keys_parse(const char *list, Keys *keys, GError **error) {
     for (char **name = names; *name; name++)
         if (**name && !add_named_key(*name, keys, error))
             return false;
-    return keys->n > 0 || FAIL(error, ERROR_USAGE, "--by needs a key, as in --by " DEFAULT_KEYS);
+    return keys->n > 0 || FAIL(error, ERROR_USAGE, "%s needs a key, as in %s" DEFAULT_KEYS,
+                               wording("--by", "the grouping"), wording("--by ", ""));
 }
 
 typedef struct {

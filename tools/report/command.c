@@ -131,8 +131,9 @@ static bool run(int argc, char **argv, GError **error) {
     if (!parse(&reading, &report, &flags, &format, argc, argv, error))
         return false;
     if (!report.top_of_each_step)
-        reading.query.shown = (Shown){
-            .top = report.top, .percent = report.threshold, .is_inclusive = flags.inclusive};
+        reading.query.shown = (Shown){.top = report.top,
+                                      .percent = report.threshold,
+                                      .stack_rows = flags.inclusive ? calls_inclusive_rows : NULL};
     if (!reading_run(&reading, error))
         return false;
     if (reading.query.stacks)

@@ -89,7 +89,7 @@ END
     run -1 "$EXAMPLE" empty image
     [[ ${#lines[@]} == 1 && $output == "rows: "*empty* ]]
     run -1 "$EXAMPLE" store image,colour
-    [[ ${#lines[@]} == 1 && $output == "rows: --by has no 'colour'; choose from image, "* ]]
+    [[ ${#lines[@]} == 1 && $output == "rows: the grouping has no 'colour'; choose from image, "* ]]
     run -1 "$EXAMPLE" store image since now until 1h
     [[ ${#lines[@]} == 1 && $output == "rows: the range is empty"* ]]
 }
@@ -99,6 +99,16 @@ END
     run -0 --separate-stderr "$EXAMPLE" store symbol symbol prase
     # shellcheck disable=SC2154 # set by run
     [[ -z $output && $stderr == "rows: no symbol matches 'prase'"*parse* ]]
+}
+
+@test "a remedy names selectors, and no flag" {
+    usual_store
+    run -0 "$EXAMPLE" store symbol image db
+    [[ $output == *"selecting the app db adds"* && $output != *--* ]]
+    run -0 "$EXAMPLE" store symbol until 2001-01-01
+    [[ $output == *"so widen the range" ]]
+    run -1 "$EXAMPLE" store cpu
+    [[ $output == *"per-cpu = yes in everprof.conf" ]]
 }
 
 @test "damage to any file of a store gives a warning or an error, and no other output" {

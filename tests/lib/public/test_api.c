@@ -163,6 +163,7 @@ static void a_mistake_is_named_and_no_later_call_hides_it(G_GNUC_UNUSED void **s
         assert_int_equal(mistakes[i].call(query, mistakes[i].name, mistakes[i].value), -1);
         assert_int_equal(everprof_group(query, "app"), -1);
         assert_null(everprof_run(query));
+        assert_null(strstr(everprof_error(query), "--"));
         if (!strstr(everprof_error(query), mistakes[i].message))
             fail_msg("no \"%s\" in \"%s\"", mistakes[i].message, everprof_error(query));
     }
@@ -171,7 +172,7 @@ static void a_mistake_is_named_and_no_later_call_hides_it(G_GNUC_UNUSED void **s
 static void loops_are_refused_with_the_command_that_has_them(G_GNUC_UNUSED void **state) {
     g_autoptr(EverprofQuery) query = everprof_open(store);
     assert_int_equal(everprof_group(query, "loop"), -1);
-    assert_non_null(strstr(everprof_error(query), "everprof report --by loop"));
+    assert_non_null(strstr(everprof_error(query), "everprof report"));
 }
 
 /* Lines bring in libdw, and the symbol the demangler. */
