@@ -1,7 +1,11 @@
 #include "daemon/storing/store_thread.h"
 
+#include <fcntl.h>
 #include <malloc.h>
+#include <signal.h>
 #include <sys/eventfd.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
 
 #include "daemon/log/log.h"
 #include "daemon/storing/age_clock.h"
@@ -28,6 +32,7 @@ typedef struct {
 
 struct StoreThread {
     int store_fd, done_fd;
+    char *store_path;
     sd_event_source *done_source;
     StoreRepair *repair;
     HeldImages *held_images;
@@ -115,17 +120,34 @@ static bool epoch_is_due(const StoreThread *self, int64_t end_ns) {
            store_writer_journal_bytes(self->writer) >= self->settings.rotate_bytes;
 }
 
+/* Under systemd, only the folder that the store had at the start is writable. The daemon's last
+ * seal fails too, so it exits with a failure, and systemd makes the folder and starts it again. */
+static bool needs_restart(const StoreThread *self) {
+    g_autofree char *whole = g_canonicalize_filename(self->store_path, NULL);
+    g_autofree char *parent = g_path_get_dirname(whole);
+    struct statvfs system;
+    return g_getenv("NOTIFY_SOCKET") && !fd_is_at(self->store_fd, AT_FDCWD, whole) &&
+           statvfs(parent, &system) == 0 && (system.f_flag & ST_RDONLY);
+}
+
 /* Returns whether writing may be tried, which it may after some errors too. */
 static bool repair_store(StoreThread *self, GError **error) {
     Retention *retention = self->retention;
     bool is_outdated;
     if (!store_repair_run(self->repair, self->writer, retention_history(retention), &is_outdated,
-                          error))
+                          error)) {
+        if (needs_restart(self))
+            kill(getpid(), SIGTERM);
         return error_is(*error, ERROR_DENIED);
+    }
     /* They may have come while the store was another's. */
     retention_set_limits(retention, &self->settings.limits, age_clock_read(&self->clock));
-    if (is_outdated)
+    if (is_outdated) {
+        g_autoptr(GHashTable) in_use = image_set_new();
+        list_images_in_use(in_use, self);
+        missing_files_mark_lost(self->store_fd, in_use);
         retention_apply(retention, age_clock_read(&self->clock));
+    }
     return true;
 }
 
@@ -350,6 +372,7 @@ StoreThread *store_thread_new(sd_event *loop, const Config *config, int store_fd
     *self = (StoreThread){
         .settings = store_thread_settings(config),
         .store_fd = store_fd,
+        .store_path = g_strdup(config->store),
         .done_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
         .writer = writer,
         .held_images = held_images,
@@ -395,6 +418,7 @@ void store_thread_free(StoreThread *self) {
     g_mutex_clear(&self->lock);
     g_cond_clear(&self->changed);
     g_free(self->status.problem);
+    g_free(self->store_path);
     g_free(self);
 }
 

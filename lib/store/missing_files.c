@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "lib/base/files.h"
 #include "lib/format/layout.h"
 #include "lib/store/image_totals.h"
 #include "lib/store/images.h"
@@ -170,6 +171,16 @@ void missing_files_check_all(MissingFiles *missing_files, GArray *missing) {
             continue;
         mark_set(missing_files->store_fd, &image->id, MARK_LOST);
         g_array_append_vals(missing, &(MissingNames){image->id, image->kind}, 1);
+    }
+}
+
+void missing_files_mark_lost(int store_fd, GHashTable *ids) {
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, ids);
+    for (void *id; g_hash_table_iter_next(&iterator, &id, NULL);) {
+        auto_fd int fd = store_image_file(store_fd, id, IMAGE_INDEX_FILE);
+        if (fd < 0)
+            mark_set(store_fd, id, MARK_LOST);
     }
 }
 

@@ -24,5 +24,7 @@ bool missing_files_check_slice(MissingFiles *missing_files, const Manifest *mani
                                GArray *missing);
 /* Appends every image in the store that has no index and was not dropped, and marks it as lost. */
 void missing_files_check_all(MissingFiles *missing_files, GArray *missing);
+/* Marks as lost each image of the set that has no index, so that no twin takes its id. */
+void missing_files_mark_lost(int store_fd, GHashTable *ids);
 /* Has whatever is missing come again with its next sample. */
 void missing_files_forget(MissingFiles *missing_files);

@@ -121,6 +121,42 @@ dump_gives() {
     [[ $output == *"$PWD/first"*"is missing"* ]]
 }
 
+@test "a twin does not take the id of a sleeping program whose samples were all removed" {
+    gcc -O1 -DHOT=first_twin -Wl,--build-id=0x1234abcd -o first "$SOURCES/spin.c"
+    objcopy --redefine-sym first_twin=other_twin first other
+    start
+    background ./first 50 "$PWD/asleep" 100 "$PWD/end"
+    reached asleep
+    everprof rotate
+    remove store/*
+    everprof dump
+    ./other 50
+    everprof dump
+    rm asleep
+    reached end
+    profile
+    took 50 '.symbol == "other_twin"'
+    took 100 '.symbol == "first_twin"'
+}
+
+@test "under a service manager, a daemon that cannot make its store again exits to be restarted" {
+    need_namespaces
+    admit_other_users
+    mkdir -p state/store
+    NOTIFY_SOCKET=$PWD/nobody-listens start_sampling_under unshare --mount sh -ec \
+        'mount --bind state state; mount --bind state/store state/store
+        mount -o remount,bind,ro state; exec "$@"' sh -- --store="$PWD/state/store" --slice=1h
+    everprof dump
+    remove state/store
+    run ! everprof dump
+    wait_until has_ended "$DAEMON_PID"
+    local code=0
+    wait "$DAEMON_PID" || code=$?
+    DAEMON_PID=
+    ((code == 1))
+    grep "state/store was removed" "$DAEMON_LOG"
+}
+
 @test "what is cut from the journal is counted as lost, in status and in the store" {
     start
     ./spin 50
