@@ -192,8 +192,7 @@ static void close_past_cap(Jit *jit) {
 
 static void take_entries(Jit *jit, const JobResult *result, GBytes *bytes) {
     jit->modified_ns = result->jit.modified_ns;
-    /* Each of a JVM's maps repeats the one before. */
-    jit->bytes_read = jit->jvm ? jit->place.offset : jit->bytes_read + result->jit.n_read;
+    jit->bytes_read += result->jit.n_read;
     become_image(jit);
     if (!is_past_cap(jit)) {
         if (jit->jvm && !jit->dump)
@@ -300,6 +299,9 @@ static void on_read(const JobResult *result, GBytes *bytes, void *data) {
     bool more = result->outcome == JOB_DONE && result->jit.more;
     if (result->outcome == JOB_DONE && !more)
         jit->read_ns = jit->asked_ns;
+    /* Each of a JVM's maps repeats the one before, so only reads that reach no end add up. */
+    if (jit->jvm && !more)
+        jit->bytes_read = 0;
 
     jit->reading = false;
     jit->code->check.jobs--;

@@ -112,6 +112,15 @@ proceed_with_a_dump_between() {
     grep "process $PID .*past the limit" "$BATS_FILE_TMPDIR/daemon.log"
 }
 
+@test "a JVM's map that changes during every read is not read for ever" {
+    cp generate java
+    GENERATOR=java generate anonymous run:60000
+    truncate --size=250M "$MAP"
+    background bash -c "while touch --no-create $MAP; do sleep 0.01; done"
+    rm ready
+    wait_until grep "process $PID .*past the limit" "$BATS_FILE_TMPDIR/daemon.log"
+}
+
 # The test, not the program, makes the map.
 ignored_with_notice() {
     proceed
