@@ -25,11 +25,11 @@ static FileStamp stamp_of(const struct stat *status) {
                        nanoseconds(status->st_mtim), nanoseconds(status->st_ctim)};
 }
 
-/* A file that is unsound or has changed is its owner's affair; a store that cannot be written is
- * the administrator's. */
+/* The log hears of a file that is past a limit, and of a store that cannot be written. A file that
+ * is damaged or has changed is its owner's affair. */
 static JobOutcome outcome_of(GError *problem, const char *path, GError **error) {
     bool unsound = error_is(problem, ERROR_UNSUPPORTED) || error_is(problem, ERROR_DAMAGED);
-    if (!unsound && !error_is(problem, ERROR_CHANGED))
+    if (!error_is(problem, ERROR_DAMAGED) && !error_is(problem, ERROR_CHANGED))
         error_set(error, problem->code, "cannot save the names of %s: %s", path, problem->message);
     return unsound ? JOB_REFUSED : JOB_FAILED;
 }
@@ -110,8 +110,8 @@ static void save_names(Work *work, const MappedImage *mapped, GError **error) {
     /* Without its unwind data, an image still has its names. */
     if (!has_index && (outcome == JOB_REFUSED || error_is(problem, ERROR_CHANGED)))
         result->outcome = outcome;
-    identity->unsaved =
-        *error && !error_is(problem, ERROR_OVER_QUOTA) && !error_is(problem, ERROR_TOO_MANY);
+    identity->unsaved = *error && outcome == JOB_FAILED && !error_is(problem, ERROR_OVER_QUOTA) &&
+                        !error_is(problem, ERROR_TOO_MANY);
 }
 
 void work_identify(Work *work, GError **error) {

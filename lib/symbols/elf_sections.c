@@ -1,5 +1,7 @@
 #include "lib/symbols/elf_sections.h"
 
+#include <errno.h>
+
 #include "lib/base/files.h"
 #include "lib/symbols/elf_image.h"
 
@@ -83,7 +85,13 @@ Elf_Data *section_read(const Section *section, GError **error) {
                   elf_ndxscn(section->handle), (int)(ELF_MAX_TABLE_BYTES / MIB));
         return NULL;
     }
+    errno = 0;
     Elf_Data *data = elf_getdata(section->handle, NULL);
+    if (!data && errno == ENOMEM) {
+        error_set(error, ERROR_UNSUPPORTED, "section %zu does not fit in memory",
+                  elf_ndxscn(section->handle));
+        return NULL;
+    }
     if (data && (data->d_buf || data->d_size == 0))
         return data;
     error_set(error, ERROR_DAMAGED, "section %zu cannot be read: the file is cut short or damaged",

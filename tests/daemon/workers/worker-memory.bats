@@ -38,6 +38,7 @@ END
     profile
     took 200 'file("huge")'
     took 100 '.symbol == "plain_work"'
+    grep "$PWD/huge" "$DAEMON_LOG" | grep memory
     local worker n=0
     for worker in $(pgrep -P "$(pgrep -P "$DAEMON_PID")" everprofd-work); do
         (($(awk '/^VmHWM/ { kib = $2 } END { print kib + 0 }' "/proc/$worker/status") < 400 << 10))
