@@ -74,6 +74,9 @@ bool attribution_is_scanning(const Attribution *self) {
 /* A recorded command's processes may be among those that are given up. */
 static void enforce_caps(Attribution *self) {
     self->last_thread = NULL;
+    if (!fair_share_is_due(self->processes))
+        return;
+    unwind_queue_end_waiting(self->unwind_queue);
     if (fair_share_enforce(self->processes) && self->family)
         family_doubt(self->family);
 }

@@ -315,6 +315,13 @@ static bool has_user_frames(const SampleStack *stack, const FrameStep *step) {
     return stack->has_user_side && (!stack->registers || step->registers[CFI_PC] != 0);
 }
 
+/* Until execve returns, the registers are those of the program that it has replaced. */
+static bool is_inside_exec(const Unwind *unwind, const Sample *sample) {
+    return unwind->is_starting && sample->mode == MODE_KERNEL && sample->stack.registers &&
+           sample->stack.n_bytes == 0 && !address_space_overflowed(unwind->space) &&
+           !address_space_find(unwind->space, unwind->step.registers[CFI_PC]);
+}
+
 Wait unwind_begin(Unwinder *unwinder, Unwind *unwind, const Sample *sample) {
     const SampleStack *stack = &sample->stack;
     unwind->frames = unwinder->frames;
@@ -328,7 +335,7 @@ Wait unwind_begin(Unwinder *unwinder, Unwind *unwind, const Sample *sample) {
 
     if (stack->n_kernel >= unwinder->chain_max)
         unwind_finish(unwinder, unwind, STEP_CUT);
-    else if (!has_user_frames(stack, &unwind->step))
+    else if (!has_user_frames(stack, &unwind->step) || is_inside_exec(unwind, sample))
         unwind_finish(unwinder, unwind, sample->mode == MODE_USER ? STEP_FAILED : STEP_ROOT);
     else if (!stack->registers)
         unwind_finish(unwinder, unwind, STEP_FAILED);

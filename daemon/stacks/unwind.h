@@ -19,7 +19,8 @@ typedef struct {
     pid_t pid;
     AddressSpace *space; /* as it was then */
     MappedCode *generated;
-    Frame *frames; /* innermost first, with the numbers of sources for images */
+    bool is_starting; /* its process has not yet mapped a C library since its exec */
+    Frame *frames;    /* innermost first, with the numbers of sources for images */
     guint n_frames;
     guint after_gap; /* how many there were when the latest STACK_GAP had been added */
 

@@ -122,6 +122,7 @@ void unwind_queue_count(UnwindQueue *self, OpenSlice *slice, const RecordCount *
         .pid = sample->pid,
         .space = process ? process->space : NULL,
         .generated = process ? process->generated : NULL,
+        .is_starting = process && process->awaits_libc,
         .code = code,
     };
     Wait wait = unwind_begin(self->unwinder, &unwind, sample);
@@ -215,6 +216,11 @@ static void resume_rules(UnwindQueue *self) {
             g_queue_push_tail_link(&self->unasked, g_queue_pop_head_link(&self->unasked));
     }
     resume_queue(self, &self->asked);
+}
+
+void unwind_queue_end_waiting(UnwindQueue *self) {
+    while (self->waiting.head)
+        go_on(self, self->waiting.head->data, false);
 }
 
 void unwind_queue_resume(UnwindQueue *self) {

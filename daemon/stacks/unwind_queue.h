@@ -38,3 +38,5 @@ void unwind_queue_count(UnwindQueue *self, OpenSlice *slice, const RecordCount *
 
 /* Takes waiting samples as far as they can go. Call it after a drain, and when a job has ended. */
 void unwind_queue_resume(UnwindQueue *self);
+/* Counts every waiting sample now, which frees the copies of mappings that they hold. */
+void unwind_queue_end_waiting(UnwindQueue *self);

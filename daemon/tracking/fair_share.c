@@ -97,12 +97,23 @@ static void relieve(Processes *table, Holding holding, size_t excess) {
     }
 }
 
+static bool is_full(const Processes *table, Holding holding) {
+    return processes_holding(table, holding) >= FULL * (caps[holding] / 16);
+}
+
+bool fair_share_is_due(const Processes *table) {
+    for (Holding holding = 0; holding < N_HOLDINGS; holding++)
+        if (is_full(table, holding))
+            return true;
+    return false;
+}
+
 bool fair_share_enforce(Processes *table) {
     bool changed = false;
     for (Holding holding = 0; holding < N_HOLDINGS; holding++) {
-        size_t held = processes_holding(table, holding), sixteenth = caps[holding] / 16;
-        if (held >= FULL * sixteenth) {
-            relieve(table, holding, held - RELIEVED * sixteenth);
+        if (is_full(table, holding)) {
+            relieve(table, holding,
+                    processes_holding(table, holding) - RELIEVED * (caps[holding] / 16));
             changed = true;
         }
     }

@@ -8,6 +8,10 @@
 
 #include "daemon/tracking/processes.h"
 
-/* Call it before each change to the table. If it returns true, pointers into the table are stale.
+/* Ask before each change to the table. */
+bool fair_share_is_due(const Processes *table);
+
+/* Free first whatever else holds mappings, or processes give theirs up in its place. If it returns
+ * true, pointers into the table are stale.
  */
 bool fair_share_enforce(Processes *table);

@@ -165,3 +165,15 @@ check_go() {
     check_go
     all_of ';in_c$' ';main.main;main.crosser;.*runtime.asmcgocall[^;]*;(.*;)?in_c$'
 }
+
+@test "a sample inside execve has the kernel's frames, and has not failed" {
+    echo 'int main(void) { return 0; }' | gcc -x c -o brief -
+    loads_are_sampled() {
+        for _ in {1..200}; do ./brief; done
+        fold
+        (($(stacks ';load_elf_binary') >= 20))
+    }
+    grep -qw load_elf_binary /proc/kallsyms || skip "the kernel does not list load_elf_binary"
+    wait_until loads_are_sampled
+    (($(stacks 'stack failed.*;load_elf_binary') * 10 < $(stacks ';load_elf_binary')))
+}
