@@ -15,7 +15,7 @@
 
 #define TASK_FILTERED UINT32_MAX
 
-/* Who a sample belongs to when it is no thread of the table's. */
+/* The task of a sample whose thread is not in the process table. */
 typedef enum {
     NOBODY,
     IDLE_TASK,
@@ -34,7 +34,7 @@ struct Attribution {
     EventOrder *order;
     Scanner *scanner;
     MoveChecks *moves;
-    /* Under `record`, the first serves if the sampler sees every process, and else the second. */
+    /* Under `record`, `family` is used if the sampler sees every process, and else `shortfall`. */
     Family *family;
     Shortfall *shortfall;
     CgroupFinder *cgroups;
@@ -71,7 +71,7 @@ bool attribution_is_scanning(const Attribution *self) {
     return scanner_is_running(self->scanner);
 }
 
-/* A recorded command's processes may be among those that are given up. */
+/* The processes that are dropped for a cap may include those of a recorded command. */
 static void enforce_caps(Attribution *self) {
     self->last_thread = NULL;
     if (!fair_share_is_due(self->processes))
@@ -292,7 +292,7 @@ static bool admit_sample(Attribution *self, const Sample *sample) {
         return true;
     self->last_thread = NULL;
     bool admitted = family_has(self->family, sample->pid);
-    self->totals->strangers += !admitted;
+    self->totals->other_samples += !admitted;
     return admitted;
 }
 

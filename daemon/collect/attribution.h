@@ -39,8 +39,8 @@ typedef struct {
     OpenSlice *slice;
     MeterTotals *meters; /* one for each of the sampler's */
     uint64_t lost_records;
-    uint64_t strangers; /* samples that were dropped, as not the recorded command's */
-    bool new_mappings;  /* set if any were recorded */
+    uint64_t other_samples; /* samples that were dropped, as not the recorded command's */
+    bool new_mappings;      /* set if any were recorded */
 } DrainTotals;
 
 /* Counts the samples from before `until_ns` into `totals` and its slice. */

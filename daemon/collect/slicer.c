@@ -47,7 +47,7 @@ static int64_t wall_start_ns(const Slicer *slicer) {
 static void begin_slice(Slicer *slicer, uint64_t start_ns) {
     slicer->current.slice = open_slice_new(++slicer->collector->n_slices, start_ns,
                                            slicer->collector->config->slice_ns);
-    slicer->current.lost_records = slicer->current.strangers = 0;
+    slicer->current.lost_records = slicer->current.other_samples = 0;
     memset(slicer->current.meters, 0, n_meters(slicer) * sizeof(MeterTotals));
     follow_wall_clock(slicer);
     slicer->start_ns = start_ns;
@@ -75,7 +75,7 @@ static uint32_t slice_flags(const Slicer *slicer) {
 
 /* The kernel does not say whose samples it lost. A recorded command has its share of them. */
 static uint64_t own_share(const Slicer *slicer, uint64_t missed) {
-    uint64_t own = slicer_open_samples(slicer), all = own + slicer->current.strangers;
+    uint64_t own = slicer_open_samples(slicer), all = own + slicer->current.other_samples;
     return own == all ? missed : (missed * own + all - 1) / all;
 }
 

@@ -18,8 +18,7 @@ typedef struct {
     MappedCode *code;
     JitTable *table;
     JitMapPlace place;
-    MappedCode
-        *dump; /* the mapping of its jitdump file, which is then read in place of a perf map */
+    MappedCode *dump; /* its jitdump file, which is read in place of a perf map; or NULL */
     uint64_t first_ns, sampled_ns;
     uint64_t read_ns; /* from before the last read that reached the end; 0 if none has */
     uint64_t asked_ns;
@@ -31,10 +30,10 @@ typedef struct {
     bool closed, told, refused_dump;
 
     Jvm *jvm;       /* NULL for other runtimes */
-    Mapping libjvm; /* has no source until it is found */
+    Mapping libjvm; /* its `code` is NULL until it is found */
     HotspotLayout layout;
-    uint64_t looked_ns,
-        look_again_ns;       /* the second: what was last seen before then is owed a look */
+    uint64_t looked_ns;
+    uint64_t look_again_ns;  /* code last seen before this time must be read again */
     unsigned n_failed_looks; /* in a row */
     bool looking;
 } Jit;
@@ -44,7 +43,7 @@ struct JitNamer {
     Workers *workers;
     Processes *processes;
     HeldImages *held_images;
-    GHashTable *jits; /* by source */
+    GHashTable *jits; /* by generated code */
     size_t n_unnamed;
     uint64_t keeps_replaced_until_ns;
 };
@@ -367,7 +366,7 @@ void jit_namer_index_again(JitNamer *namer, const ImageId *id) {
     }
 }
 
-/* Once nothing else holds the source, its process has gone and its samples have their offsets. */
+/* When nothing else holds the code, its process has gone and its samples have their offsets. */
 void jit_namer_take_indexes(JitNamer *namer, JitIndexHandler *take, void *data) {
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, namer->jits);

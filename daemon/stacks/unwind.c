@@ -11,7 +11,7 @@ struct Unwinder {
     const RuleFinder *finder;
     MappedCode *cut, *failed, *gap;
     size_t chain_max; /* the kernel's limit on the frames that it follows */
-    Frame *frames;    /* for the sample in hand */
+    Frame *frames;    /* of the sample that is being unwound */
     Frame *last;      /* the stack before it, outermost first, each with its own number as caller */
     guint n_last;
     uint64_t last_stamp;
@@ -64,7 +64,7 @@ static void add_user_frames(const Unwinder *unwinder, Unwind *unwind, uint64_t a
     add_frame(unwind, code, offset);
 }
 
-/* Sets the climb's source and offset. NULL if the address is in no code that we know of. */
+/* Sets the unwind's `code` and `offset`. NULL if the address is in no code that we know of. */
 static const Mapping *locate(Unwinder *unwinder, Unwind *unwind, uint64_t address) {
     const Mapping *mapping = unwind->space ? address_space_find(unwind->space, address) : NULL;
     if (!mapping || mapping->code->kind == IMAGE_UNKNOWN)
@@ -90,7 +90,7 @@ void unwind_finish(Unwinder *unwinder, Unwind *unwind, StepResult result) {
     }
     if (result != STEP_ROOT)
         add_frame(unwind, result == STEP_CUT ? unwinder->cut : unwinder->failed, 0);
-    /* Stacks in a row share their outer frames, which spares those the tree's table. */
+    /* Consecutive stacks often share outer frames, which then need no look-up in the tree. */
     guint n = unwind->n_frames;
     guint n_known = unwinder->last_stamp == unwind->slice->stamp ? unwinder->n_last : 0;
     Frame *last = unwinder->last;
@@ -157,8 +157,9 @@ static StepResult step_without_rule(const Unwinder *unwinder, Unwind *unwind,
     return result;
 }
 
-/* Go's runtime leaves the frame pointer on the goroutine's stack, and Go's code always keeps it. A
- * function there that has no record of its own has its return address out of reach. */
+/* Crosses a switch of stacks, as in Go, which leaves the frame pointer on the other stack. Code
+ * there always keeps frame pointers. If a function has no frame record of its own, its return
+ * address is out of reach. */
 static StepResult step_over_switch(const Unwinder *unwinder, Unwind *unwind, const CfiRule *rule) {
     bool in_doubt = !rule->has_record || !unwind->step.after_call;
     unwind->past_switch = true;
@@ -182,8 +183,9 @@ static StepResult step_by_rule(const Unwinder *unwinder, Unwind *unwind, const C
                                                                     : result;
 }
 
-/* A coroutine's first function is made to return somewhere. But without a table's word for it, an
- * address that no call leads to is more likely a pointer that was taken for a return address. */
+/* A coroutine's first function is given a return address that follows no call. Unless an unwind
+ * table led there, such an address is more likely some pointer that was mistaken for a return
+ * address. */
 static StepResult end_at_planted(Unwind *unwind) {
     if (unwind->by_table || (!unwind->step.on_chain && unwind->step.registers[CFI_FP] == 0))
         return STEP_ROOT;
@@ -203,9 +205,9 @@ static const CfiRule *find_rule(const Unwinder *unwinder, Unwind *unwind) {
     return rule_finder_find(unwinder->finder, &unwind->code->id, unwind->wanted);
 }
 
-/* A rule that leads on from a call shows that its library is still there. Code that had moved there
- * would get by on a leaf's rule, or on one that goes by the frame pointer, so those show nothing.
- */
+/* A rule that finds a valid caller shows that its library is still mapped. That is not so for
+ * the rule of a leaf, or one that uses the frame pointer, since those would also fit other code
+ * that had moved there. */
 static StepResult step_and_confirm_library(const Unwinder *unwinder, Unwind *unwind,
                                            const CfiRule *rule) {
     const FrameStep *step = &unwind->step;

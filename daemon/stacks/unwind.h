@@ -1,4 +1,5 @@
-/* Takes one sample up its stack, as far as what is known allows, and counts it at the top. */
+/* Unwinds the stack of one sample, as far as the known images and rules allow. When it reaches
+ * the outermost frame, it counts the sample. */
 #pragma once
 
 #include "daemon/stacks/frame_step.h"
@@ -11,7 +12,7 @@ typedef enum {
     WAITS_FOR_RULE,
 } Wait;
 
-/* A sample on its way up its stack. */
+/* The state of one sample that is being unwound. */
 typedef struct {
     OpenSlice *slice;
     RecordCount key;
@@ -20,12 +21,12 @@ typedef struct {
     AddressSpace *space; /* as it was then */
     MappedCode *generated;
     bool is_starting; /* its process has not yet mapped a C library since its exec */
-    Frame *frames;    /* innermost first, with the numbers of sources for images */
+    Frame *frames;    /* innermost first; their images are the slice's numbers for mapped code */
     guint n_frames;
     guint after_gap; /* how many there were when the latest STACK_GAP had been added */
 
     FrameStep step;
-    bool noted;       /* the walk's present frame is in `frames`, or is the sample's own */
+    bool noted;       /* the current frame is in `frames` already, or is the sample's own */
     MappedCode *code; /* of that frame */
     uint64_t offset;
     uint64_t wanted;  /* what to ask about, when it waits for a rule */
@@ -40,9 +41,9 @@ typedef struct Unwinder Unwinder;
 Unwinder *unwinder_new(const UnwindParts *parts, const RuleFinder *finder);
 void unwinder_free(Unwinder *unwinder);
 
-/* The climber has room for the frames of one climb, which is in hand until it ends or is put aside.
- * A climb that waits for nothing has been counted. The caller sets whose sample it is, and
- * `source`. */
+/* The unwinder has one frame buffer, so suspend or finish a stack before starting the next. A
+ * sample that waits for nothing has been counted. The caller sets the fields from `slice` to
+ * `generated`, and `code`. */
 Wait unwind_begin(Unwinder *unwinder, Unwind *unwind, const Sample *sample);
 /* Gives it a copy of its frames, to be freed if it is never resumed. */
 void unwind_suspend(Unwind *unwind);

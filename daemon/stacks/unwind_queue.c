@@ -4,14 +4,14 @@
 #include "kernel-interface/host/sysfs.h"
 #include "kernel-interface/kernel.h"
 
-/* A round trip to a worker costs as much as dozens of rules, so a few samples that wait only for
- * rules are left to gather company. */
+/* A round trip to a worker costs as much as dozens of rules, so samples that need rules wait
+ * briefly for others to share a batch with. */
 #define GATHER_BYTES MIB
 #define GATHER_US (200 * G_TIME_SPAN_MILLISECOND)
 #define AHEAD_PER_BATCH 8
 #define STACK_WAIT_US ((int64_t)(STACK_WAIT_NS / NS_PER_US))
 
-/* A climb that waits. It is in the queue of all, and in that of what it waits for. */
+/* A suspended sample. It is in the queue of all of them, and in the queue of what it waits for. */
 typedef struct {
     Unwind unwind;
     GList age_link, wait_link;
@@ -82,7 +82,7 @@ static void enqueue(UnwindQueue *self, Waiter *waiter, Wait wait) {
     g_queue_push_tail_link(waiter->queue, &waiter->wait_link);
 }
 
-static void park(UnwindQueue *self, Unwind *unwind, Wait wait) {
+static void suspend(UnwindQueue *self, Unwind *unwind, Wait wait) {
     frame_step_drop_passed(&unwind->step);
     const FrameStep *step = &unwind->step;
     size_t chain_bytes = step->chain_length * sizeof *step->chain;
@@ -127,11 +127,11 @@ void unwind_queue_count(UnwindQueue *self, OpenSlice *slice, const RecordCount *
     };
     Wait wait = unwind_begin(self->unwinder, &unwind, sample);
     if (wait != WAITS_FOR_NOTHING)
-        park(self, &unwind, wait);
+        suspend(self, &unwind, wait);
 }
 
-/* A stack that keeps missing is likely to miss at every frame. To spare it a round trip for
- * each, this asks about every word on it that could be a return address. */
+/* A stack that has needed several new rules is likely to need one at every frame. To save a
+ * round trip for each, this asks about every word on it that could be a return address. */
 static void want_ahead(UnwindQueue *self, const Unwind *unwind) {
     const FrameStep *step = &unwind->step;
     for (uint64_t at = 0; at + sizeof(uint64_t) <= step->size; at += sizeof(uint64_t)) {
@@ -147,7 +147,7 @@ static void want_ahead(UnwindQueue *self, const Unwind *unwind) {
     }
 }
 
-/* Takes it as far as it can go. If that is not the end, it waits again or else is cut. */
+/* Unwinds it as far as possible. If it is not done, it waits again or else is cut. */
 static void go_on(UnwindQueue *self, Waiter *waiter, bool may_wait) {
     Unwind *unwind = &waiter->unwind;
     g_queue_unlink(waiter->queue, &waiter->wait_link);
@@ -167,7 +167,7 @@ static void resume_queue(UnwindQueue *self, GQueue *queue) {
         go_on(self, queue->head->data, true);
 }
 
-/* Returns whether any source had its answer. */
+/* Resumes the samples whose code a worker has now checked. Returns whether there was such code. */
 static bool resume_identified(UnwindQueue *self) {
     g_autoptr(GPtrArray) answered = g_ptr_array_new();
     GHashTableIter iterator;

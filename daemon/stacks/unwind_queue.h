@@ -1,8 +1,8 @@
 /* Gives samples their call stacks, and counts them.
  *
- * With remembered rules a stack is unwound where it lies in the ring. Otherwise what is left of it
- * is copied and waits, for a worker to identify an image or find a rule; its tally waits with it.
- * A sample that cannot wait, for room or for time, is counted with a cut stack. */
+ * If the rules are cached, a stack is unwound where it lies in the ring. Otherwise the rest of
+ * it is copied, and waits for a worker to identify an image or find a rule. Its slice waits too.
+ * If the queue is full or the wait is too long, the sample is counted with a cut stack. */
 #pragma once
 
 #include "daemon/naming/files.h"
@@ -29,10 +29,10 @@ typedef struct {
 typedef struct UnwindQueue UnwindQueue;
 
 UnwindQueue *unwind_queue_new(const UnwindParts *parts);
-void unwind_queue_free(UnwindQueue *self); /* after the workers, and before the tallies */
+void unwind_queue_free(UnwindQueue *self); /* after the workers, and before the slices */
 
-/* `key` is the sample's count but for its caller, and in `source`. `process` is NULL if it is not
- * known. */
+/* `key` is the sample's count, without its caller, and `code` is where it was taken. `process`
+ * is NULL if it is not known. */
 void unwind_queue_count(UnwindQueue *self, OpenSlice *slice, const RecordCount *key,
                         MappedCode *code, const Sample *sample, const Process *process);
 

@@ -82,7 +82,7 @@ static void set_problem(StoreThread *self, const GError *error) {
         log_line(LOG_NOTICE, "the store can be written again");
 }
 
-/* Sources first: one that lets go of an image has by then put its slice in the backlog. */
+/* Held images come first: by the time that one is released, its slice is in the backlog. */
 static void list_images_in_use(GHashTable *ids, void *data) {
     StoreThread *self = data;
     held_images_list(self->held_images, ids);
@@ -130,7 +130,7 @@ static bool needs_restart(const StoreThread *self) {
            statvfs(parent, &system) == 0 && (system.f_flag & ST_RDONLY);
 }
 
-/* Returns whether writing may be tried, which it may after some errors too. */
+/* Returns whether writing may be tried, which is so after some errors too. */
 static bool repair_store(StoreThread *self, GError **error) {
     Retention *retention = self->retention;
     bool is_outdated;
@@ -305,7 +305,8 @@ static void serve(StoreThread *self, Call *call, uint64_t until) {
             store_writer_sync(self->writer, NULL);
         after_retention(self);
     } else if (call) {
-        /* These can make room for what is not written, and a refusal is no fault of the store. */
+        /* These may free space for unwritten slices. If one is refused, the store is not at
+         * fault. */
         apply_request(self, &call->request, &call->error);
         after_retention(self);
     } else if (kernel_timer_us() >= retention_due_us(self)) {

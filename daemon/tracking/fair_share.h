@@ -1,9 +1,9 @@
-/* Keeps room in the process table for everyone. When its mappings, paths or threads near their cap,
- * the users who hold the most give some up, from their largest processes first.
+/* Keeps one user from filling the process table. When its mappings, paths or threads near their
+ * cap, the users who hold the most give some up, from their largest processes first.
  *
- * A process that gave up its mappings has overflowed, and is read from /proc again when it is
- * sampled and there is room. A thread that was given up is added again when it is sampled. Users
- * are looked up only then, so a table with room costs nothing. */
+ * A process that gave up its mappings has overflowed. It is read from /proc again when it is
+ * sampled and they fit. A dropped thread is added again when it is sampled. Users are looked up
+ * only near a cap, so this costs nothing otherwise. */
 #pragma once
 
 #include "daemon/tracking/processes.h"

@@ -13,7 +13,7 @@
 #include "lib/store/marks.h"
 #include "lib/store/unwind_data.h"
 
-/* A fresh file is read at each look, which a larger one would make costly. */
+/* A fresh file is read again at each check, which would cost too much for a larger one. */
 #define FRESH_MAX_BYTES (8 * MIB)
 
 static int64_t nanoseconds(struct timespec time) {
@@ -35,7 +35,7 @@ static JobOutcome outcome_of(GError *problem, const char *path, GError **error) 
 }
 
 /* Opens, watches and stamps the file. -1 if there is no more to do. */
-static int begin_look(Work *work) {
+static int begin_check(Work *work) {
     JobResult *result = &work->result;
     result->outcome = JOB_FAILED;
     result->file.checked_ns = kernel_monotonic_ns();
@@ -116,7 +116,7 @@ static void save_names(Work *work, const MappedImage *mapped, GError **error) {
 
 void work_identify(Work *work, GError **error) {
     JobResult *result = &work->result;
-    auto_fd int fd = begin_look(work);
+    auto_fd int fd = begin_check(work);
     if (fd < 0)
         return;
     FileIdentity *identity = &result->file.identity;
@@ -132,7 +132,7 @@ void work_identify(Work *work, GError **error) {
                                 mark_exists(work->store_fd, &known->id, MARK_DROPPED);
         if (result->file.by_stamp)
             *identity = *known;
-        if (result->file.by_stamp || (fd = begin_look(work)) < 0)
+        if (result->file.by_stamp || (fd = begin_check(work)) < 0)
             return;
     }
     g_autoptr(GError) problem = NULL;
@@ -148,7 +148,7 @@ void work_identify(Work *work, GError **error) {
 /* The file must be as it was when it was mapped, since a twin would pass for it. */
 void work_restore(Work *work, GError **error) {
     JobResult *result = &work->result;
-    auto_fd int fd = begin_look(work);
+    auto_fd int fd = begin_check(work);
     if (fd < 0)
         return;
     const FileStamp *stamp = &result->file.identity.stamp;
