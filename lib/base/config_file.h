@@ -13,5 +13,5 @@ typedef bool ConfigFileVisit(const char *key, const char *value, void *data, GEr
 bool config_file_read(const char *path, ConfigFileVisit *visit, void *data, GError **error);
 
 /* Refuses a path that starts with ~ or a variable. No shell expands those in a file, nor ~ in
- * --flag=VALUE, and whose home or environment was meant cannot be known. */
+ * --flag=VALUE, and we cannot know whose home or environment was meant. */
 bool path_check_expanded(const char *path, GError **error);

@@ -19,7 +19,7 @@ typedef enum {
     ERROR_CHANGED,     /* the thing was replaced while being read; start again */
     ERROR_NO_SPACE,
     ERROR_BUSY,
-    ERROR_OVER_QUOTA, /* the disk may have room, but the store's cap does not */
+    ERROR_OVER_QUOTA, /* the disk may have space, but the store is at its cap */
     ERROR_TOO_MANY,   /* a cap on a number of things */
 } ErrorCode;
 

@@ -1,5 +1,6 @@
-/* Hashing for keys that a file chooses. The seed differs in each process, so that a file cannot be
- * made of keys that collide. So does the order of such a table: sort what is shown from one. */
+/* Hashing for keys that come from untrusted files. The seed differs in each process, so that nobody
+ * can prepare a file of keys that collide. The order of a table then differs too, so sort whatever
+ * is shown from one. */
 #pragma once
 
 #include <glib.h>

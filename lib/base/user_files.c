@@ -156,8 +156,7 @@ static bool is_regular(int place_fd) {
 }
 
 int file_open_for_users(const char *path, const UserSet *users) {
-    /* What is simply not there is told as such, also behind a folder that the users cannot enter.
-     */
+    /* A missing file is reported as missing, even behind a folder that the users cannot enter. */
     if (access(path, F_OK) < 0)
         return -1;
     auto_fd int fd = walk(path, users);

@@ -24,5 +24,6 @@ void user_set_add(UserSet *users, uid_t uid);
  * -1, and errno is EPERM if it is the users who may not. */
 int file_open_for_users(const char *path, const UserSet *users);
 
-/* The same, but a file that really lies below `folder`, links resolved, needs no user's leave. */
+/* The same, but the users need no permission for a file that lies below `folder` once links are
+ * resolved. */
 int file_open_below(const char *folder, const char *path, const UserSet *users);

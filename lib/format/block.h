@@ -11,8 +11,8 @@
 #define BLOCK_MAGIC "EPB" /* and the kind */
 #define BLOCK_HEADER_SIZE 20
 #define BLOCK_MAX_SIZE (256 * MIB) /* decoded */
-/* Of decoded to stored size; the writer pads to keep to it. Half of it holds for the kinds whose
- * items take far more memory than they take bytes. */
+/* The largest ratio of decoded to stored size; the writer pads a block to stay within it. The limit
+ * is half as much for kinds whose items take far more memory than they take bytes. */
 #define BLOCK_MAX_RATIO 32
 
 typedef enum {
@@ -49,17 +49,19 @@ typedef enum {
 void block_append_with(GString *out, BlockKind kind, const ImageId *owner, const void *data,
                        size_t size, BlockEffort effort);
 
-/* Decodes the block at the start of `extent`, and advances past it. Fails with ERROR_DAMAGED and
- * a message that reads on from the file's name. The result is followed by a NUL. */
+/* Decodes the block at the start of `extent`, and advances past it. The result is followed by a
+ * NUL. Fails with ERROR_DAMAGED and a message, such as "is cut short", that the caller puts after
+ * the file's name. Other headers say of such a message that it "follows the file's name". */
 GString *block_read(Extent *extent, BlockKind kind, const ImageId *owner, GError **error);
 
-/* Whether that many bytes of blocks can decode to so much. Ask before allocating for a claim. */
+/* Whether that many bytes of blocks can decode to so much. Check a size that a file claims before
+ * allocating for it. */
 static inline bool blocks_can_hold(uint64_t stored, uint64_t decoded) {
     return decoded / BLOCK_MAX_RATIO <= stored;
 }
 
-/* Takes the failure. Damage stays, so it is passed over with a warning; any other failure may not,
- * so it is passed on. */
+/* Takes ownership of `failure`. Damage is permanent, so it becomes a warning and the result is
+ * true. Any other failure may go away on a retry, so it moves to `error`. */
 bool damage_tolerate(GError *failure, GPtrArray *warnings, GError **error);
 
 /* What a file that starts with `head` is, as "a sample file"; NULL if it is none of ours. */

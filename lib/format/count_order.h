@@ -1,4 +1,4 @@
-/* The order in which a record's counts are encoded. */
+/* The order in which the counts of a journal record are encoded. */
 #pragma once
 
 #include "lib/format/journal_record.h"

@@ -33,7 +33,7 @@ typedef enum {
     SLICE_PER_CPU = 1 << 0,    /* counts carry their CPU */
     SLICE_STACKS = 1 << 1,     /* counts carry their callers */
     SLICE_COMMAND = 1 << 2,    /* one command and its descendants were sampled, not the machine */
-    SLICE_USER_ONLY = 1 << 3,  /* the kernel could not be sampled, for want of privilege */
+    SLICE_USER_ONLY = 1 << 3,  /* there was no privilege to sample the kernel */
     SLICE_FOLDED = 1 << 4,     /* a bucket: several slices, with no processes, threads or CPUs */
     SLICE_NO_OFFSETS = 1 << 5, /* a bucket whose counts all have offset 0 */
     SLICE_KNOWN_FLAGS = (1 << 6) - 1,

@@ -18,7 +18,7 @@ struct Part {
     View layers[N_LAYERS]; /* `tables_at` is 0 where there is none */
     FoldLevel folding;
     char *path;
-    char *epoch;    /* NULL for a record */
+    char *epoch;    /* NULL for a journal record */
     int fd;         /* of the folder that holds the epoch, or of the journal or archive */
     uint64_t start; /* in the journal or archive */
     bool is_archived, is_folder;

@@ -110,7 +110,7 @@ static const Elf_Data *load(DwarfFile *file, Section *section, GError **error) {
     return sound ? elf_getdata(section->handle, NULL) : NULL;
 }
 
-/* A loaded .debug_line stays in sight, to be relocated. */
+/* A loaded .debug_line is not hidden, because it must be relocated. */
 static bool load_unit_sections(DwarfFile *file, GError **error) {
     for (Section section = {0}; section_next(file->elf, &section);) {
         const char *part = part_of(&section);

@@ -45,10 +45,10 @@ typedef struct {
     SymbolIndex *index;       /* taken */
     int binary_fd;            /* the kept copy, or -1; taken */
     bool is_partial;          /* the index has only some of its functions, as an archive's does */
-    bool wants_all_symbols;   /* so a file that has the others is to be sought */
+    bool wants_all_symbols;   /* so look for a file that has the others */
     ArchivedImage archived;   /* or zeros */
     Namesakes namesakes;      /* or zeros */
-    size_t n_hidden_paths;    /* the last so many of `paths` are searched, and never told */
+    size_t n_hidden_paths;    /* the last so many of `paths` are searched, but never shown */
     UserSet users;            /* who ran the image, or could have supplied its kept copy */
 } ImageSource;
 
@@ -75,7 +75,7 @@ bool image_names_are_all(const ImageNames *names); /* false while the index is p
  * Fastest in rising order of address. */
 SourceLine image_names_line(ImageNames *names, uint64_t address);
 
-/* All who had a say in the paths of the source files that lines have been given for. */
+/* The users who could have chosen the source paths in the lines that have been returned. */
 const UserSet *image_names_users(const ImageNames *names);
 
 #define LINE_MAX_FRAMES 1024

@@ -236,7 +236,7 @@ static bool write_layer(Fold *fold, Layer layer, uint32_t most_frames, FoldedHea
                                                : write_sums(&maker, 0, head, error)));
 }
 
-/* With no room for that, starts again with a smaller tree, and last with none. */
+/* If that does not fit, starts again with a smaller tree, and finally with no stacks. */
 static bool write_stacks(Fold *fold, FoldedHead *head, GError **error) {
     uint64_t start = fold->out.size;
     uint64_t most = CLAMP(8 * (fold->options->stacks_bytes / BYTES_PER_FRAME),
@@ -263,7 +263,7 @@ static bool write_layers(Fold *fold, GError **error) {
         !write_layer(fold, LAYER_ADDRESSES, 0, &head, error) ||
         ((fold->flags & SLICE_STACKS) && !write_stacks(fold, &head, error)))
         return false;
-    /* Too short to be compressed, so as long as before. */
+    /* It is too short to be compressed, so its size has not changed. */
     block_append(bytes, BLOCK_FOLDED, NULL, &head, sizeof head);
     return (lseek(fold->out.fd, 0, SEEK_SET) == 0 &&
             fd_write_all(fold->out.fd, bytes->str, bytes->len)) ||

@@ -1,14 +1,14 @@
-/* Writes several parts anew as one folded part, with the layers of part.h. Samples and the events
- * that they stand for are exactly unchanged.
+/* Folding: rewrites several parts as one folded part, with the layers of part.h. The numbers of
+ * samples, and of the events that they stand for, do not change.
  *
- * Memory follows the largest input, the programs and images of all, and the caps of sums.h and
- * below; never the number of counts. */
+ * Memory depends on the largest input, on the programs and images of all inputs, and on the caps
+ * here and in fold_sums.h. It never depends on the number of counts. */
 #pragma once
 
 #include "lib/store/reader.h"
 
 #define FOLD_MAX_FRAMES (1U << 20)
-#define FOLD_MIN_FRAMES 4096U /* unless there is no room at all */
+#define FOLD_MIN_FRAMES 4096U /* unless no stacks fit at all */
 
 /* Called after each input of each layer. It may append to the journal. */
 typedef void FoldPause(void *data);

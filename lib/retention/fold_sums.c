@@ -38,7 +38,7 @@ struct Sums {
     GArray *spills;
     GArray *spillings; /* Spilling, for each image */
     uint32_t image;    /* that of the rows */
-    Row *rows;         /* has room for half as many as there are slots */
+    Row *rows;         /* allocated for half as many as there are slots */
     size_t n_rows;
     /* Open addressing over row numbers from 1: every count of a day comes through here. */
     uint32_t *slots;

@@ -27,7 +27,7 @@ Sums *sums_new(Manifest *manifest, Spool *scratch);
 void sums_free(Sums *sums);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Sums, sums_free)
 
-/* The group's CPU is dropped. A failure to spill is told by the two below. */
+/* The group's CPU is dropped. If a spill fails, the next of the two functions below reports it. */
 void sums_add(Sums *sums, uint32_t image, const CountGroup *group);
 /* Empties the table, and gives its memory back. */
 bool sums_spill(Sums *sums, GError **error);

@@ -80,8 +80,8 @@ void starts_free(Starts *starts) {
     g_free(starts);
 }
 
-/* Every part asks for the same images in turn, so the first stay: to drop the oldest would drop
- * each just before it is wanted. */
+/* Every part asks for the same images in the same order, so a full cache keeps its first entries.
+ * Evicting the oldest would drop each index just before it is needed. */
 void starts_choose_image(Starts *starts, const ImageEntry *image) {
     if ((starts->chosen = g_hash_table_lookup(starts->remembered, &image->id)))
         return;

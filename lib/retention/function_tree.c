@@ -137,7 +137,7 @@ bool function_tree_add(FunctionTree *tree, Part *part, const Manifest *manifest,
     g_autofree uint32_t *samples = g_new0(uint32_t, (size_t)manifest->n_frames + 1);
     uint64_t least = weigh(part, manifest, raw, samples, most_new);
     g_autofree uint32_t *images = g_new0(uint32_t, manifest->images->len + 1);
-    /* Each distance in turn gives way to the frame's number. */
+    /* The array is reused: each distance is replaced by the frame's number. */
     uint32_t *numbers = tree->numbers = round_frames(tree, raw, manifest, images);
     for (uint32_t i = 1; i <= manifest->n_frames; i++) {
         const Frame *frame = stack_tree_frame(raw, i);

@@ -1,7 +1,7 @@
 /* Turns the stacks of one part after another into one tree of functions, of a bounded size.
  *
- * A part's branches with the fewest samples give way to RARE_CALLS, only so far as memory demands.
- * The tree is pruned to fit the disk once all its samples are known. */
+ * If memory is short, a part's branches with the fewest samples are replaced by RARE_CALLS. The
+ * tree is pruned to fit the disk once all its samples are known. */
 #pragma once
 
 #include "lib/format/part.h"

@@ -28,7 +28,8 @@ uint64_t plan_unclaimed_bytes(const Survey *survey) {
                                        survey->images.bytes + survey->usage.saved_bytes);
 }
 
-/* Indexes come a few megabytes at a time, and a binary that displaces another takes its room. */
+/* Indexes come a few megabytes at a time, and a kept binary reuses the space of one that it
+ * evicts. */
 uint64_t plan_headroom_bytes(const Survey *survey) {
     const ImagesUsage *images = &survey->images;
     uint64_t share = plan_images_share_bytes(&survey->limits);
@@ -120,8 +121,9 @@ static Step fold_day(const Survey *survey) {
     return (Step){.action = STEP_NONE};
 }
 
-/* Epochs may take a quarter of the cap before older history suffers for them, and are then folded
- * down to an eighth, so that a fold takes several. Before history is removed, both are halved. */
+/* Older history is reduced only while epochs take at most a quarter of the cap. Past that, epochs
+ * are folded until they take an eighth, so that one fold covers several. Both fractions are halved
+ * before any history is removed. */
 static Step relieve(const Survey *survey) {
     uint64_t detail_bytes = 0, least_bytes = eighth(&survey->limits);
     for (guint i = 0, sealed = count_sealed(survey); i < sealed; i++)
@@ -239,7 +241,7 @@ Forecast plan_forecast(const Survey *survey, uint64_t journal_bytes, uint64_t jo
     double detail = MIN((double)MIN(limits->fold_age_ns, limits->max_age_ns), room / rate);
     if (daily <= 0)
         return (Forecast){(uint64_t)MIN(room / rate, max_age), (uint64_t)detail};
-    /* Where room is short, the least that relieve() leaves. */
+    /* When space is short, this is the least that relieve() leaves. */
     double least = (double)eighth(limits) / rate;
     if (detail * rate + (max_age - detail) * daily > room)
         detail = MIN(detail, 2 * least * rate + max_age * daily > room ? least / 2 : least);

@@ -33,7 +33,7 @@ static void warn(Retention *retention, const char *what, GError *error) {
     g_error_free(error);
 }
 
-/* Nobody who came before this writer is still at work. Files' times lag the clock a little. */
+/* No process of an earlier daemon is still writing. Files' times lag the clock a little. */
 static int64_t stale_ns(const Retention *retention) {
     return MAX(retention->opened_ns - (int64_t)NS_PER_SECOND,
                g_get_real_time() * (int64_t)NS_PER_US - (int64_t)IMAGE_LEASE_NS);
@@ -209,7 +209,7 @@ static bool tidy(Retention *retention, GError **error) {
     GError *problem = NULL;
     if (!sweep_leftovers(unswept, stale_ns(retention), &problem))
         warn(retention, "remove unfinished files", problem);
-    /* What was swept must not count, or history would be removed to make room for it. */
+    /* Measure after the sweep, or history would be removed for files that are already gone. */
     if (!survey_history(retention, error))
         return false;
     uint64_t share_bytes = plan_images_share_bytes(&survey->limits);
@@ -299,7 +299,7 @@ static void note_appended(Retention *retention, const JournalRecord *record) {
 }
 
 bool retention_append_if_room(Retention *retention, JournalRecord *record, GError **error) {
-    /* Each image will have a file, and those may take half of the journal's room. */
+    /* Each image will have a file in the epoch. Those files may take half of the journal's cap. */
     uint64_t most_images =
         plan_reserve_bytes(&retention->survey.limits) / 4 / layout_block_bytes(retention->fd);
     journal_record_limit_images(record, (uint32_t)CLAMP(most_images, 2, SLICE_IMAGES_MAX));
@@ -309,7 +309,7 @@ bool retention_append_if_room(Retention *retention, JournalRecord *record, GErro
     return true;
 }
 
-/* So that old history gives way before names do. */
+/* This way old history is removed before any index is refused. */
 static void grant_more(Retention *retention, const JournalRecord *appending, int64_t now_ns) {
     retention->appending = appending;
     retention_apply(retention, now_ns);
@@ -319,7 +319,7 @@ static void grant_more(Retention *retention, const JournalRecord *appending, int
 bool retention_append(Retention *retention, JournalRecord *record, int64_t now_ns, GError **error) {
     Allowance left;
     if (!image_quota_peek(retention->fd, &left))
-        share_out(retention, NULL); /* the last grant could not be written */
+        share_out(retention, NULL); /* the image quota could not be written */
     else if (left.bytes < retention->granted_bytes / 4)
         grant_more(retention, record, now_ns);
     g_autoptr(GError) problem = NULL;

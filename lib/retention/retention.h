@@ -1,6 +1,6 @@
-/* Keeps a store within its limits: appends and seals through its writer, folds and removes as
- * plan.h decides, and grants images their room. The store's allocated blocks stay under the cap at
- * every moment, unfinished files included, unless it was over the cap to begin with.
+/* Keeps a store within its limits. It appends and seals through the store's writer, folds and
+ * removes as plan.h decides, and sets the image quota. The store's allocated blocks stay under the
+ * cap at every moment, unfinished files included, unless it was over the cap to begin with.
  *
  * `now_ns` is what the slices' times are compared with. Every call may wait for the disk, and those
  * that seal may fold a day. Only the writer's thread may call. */
@@ -17,18 +17,16 @@ typedef struct Retention Retention;
 /* Adds to a set of ImageId the images that slices yet to be appended may refer to. */
 typedef void ImagesInUse(GHashTable *ids, void *data);
 
-/* Borrows the writer. Grants images their first room, and removes nothing yet. `in_use` may be
- * NULL.
- */
+/* Borrows the writer. Sets the image quota, and removes nothing yet. `in_use` may be NULL. */
 Retention *retention_new(int store_fd, const char *path, StoreWriter *writer,
                          const RetentionLimits *limits, ImagesInUse *in_use, void *data);
 void retention_free(Retention *retention);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Retention, retention_free)
 
-/* Seals first if the journal has used its room. The samples of a slice that is larger than all of
- * that room are stored as lost. */
+/* Seals first if the journal has reached its cap. The samples of a slice that is larger than that
+ * cap are stored as lost. */
 bool retention_append(Retention *retention, JournalRecord *record, int64_t now_ns, GError **error);
-/* Fails with ERROR_OVER_QUOTA instead. */
+/* Does not seal: fails with ERROR_OVER_QUOTA if the journal has reached its cap. */
 bool retention_append_if_room(Retention *retention, JournalRecord *record, GError **error);
 /* A fold takes seconds. Now and then it calls `pause`, with the data of `in_use`, which may call
  * retention_append_if_room() and sync the writer; but not while a slice waits for the seal. */

@@ -65,7 +65,8 @@ static void add_id(void *id, G_GNUC_UNUSED void *total, void *set) {
     g_hash_table_add(set, g_memdup2(id, sizeof(ImageId)));
 }
 
-/* Damage may yet be mended from a backup, but until then nobody can read what it refers to. */
+/* A damaged part may be restored from a backup, but until then we cannot tell which images it
+ * needs. */
 bool sweep_images(const Store *store, GHashTable *kept, int64_t stale_ns, GError **error) {
     auto_fd int fd = folder_open(store->fd, STORE_IMAGES);
     g_autoptr(GPtrArray) names = folder_list(store->fd, STORE_IMAGES, error);

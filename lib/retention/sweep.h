@@ -1,4 +1,4 @@
-/* Removes what nothing needs any more. Only the store's writer may. */
+/* Removes files that nothing needs any more. Only the store's writer may call these. */
 #pragma once
 
 #include "lib/store/reader.h"

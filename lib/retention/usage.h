@@ -9,7 +9,7 @@ typedef struct {
     uint64_t n;
 } ImagesUsage;
 
-/* Exact while the room is locked. */
+/* Exact while the image quota is locked. */
 ImagesUsage usage_of_images(int store_fd);
 
 typedef struct {

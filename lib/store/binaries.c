@@ -93,7 +93,7 @@ static bool choose_eviction(Ledger *ledger, uint64_t floor_bytes, GArray *evicte
     return true;
 }
 
-/* Evicts nothing unless that makes room for `size` more bytes of that user's. */
+/* Evicts copies so that `size` more bytes of that user's fit. If they cannot, evicts nothing. */
 static bool make_room(ImageQuota *room, uid_t user, uint64_t size, uint64_t quota_bytes,
                       GError **error) {
     g_auto(Ledger) ledger = {0};

@@ -27,7 +27,7 @@ bool image_quota_lock(ImageQuota *room, int store_fd, bool create, GError **erro
     room->left = (Allowance){0};
     if (create)
         return true;
-    /* The disk was too full for retention to write its grant. */
+    /* The disk was too full for retention to write the quota. */
     fd_clear(&room->fd);
     errno = ENOSPC;
     return FAIL_ERRNO(error, "cannot write " STORE_QUOTA_FILE);

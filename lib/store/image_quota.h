@@ -1,6 +1,6 @@
-/* The room that images/ may still take. Its files are written by several processes at any time, so
- * retention grants them an allowance in STORE/room, and each takes its bytes out of that before it
- * writes one. A store with no such file has no limit.
+/* The image quota: how much more may be written to images/. Several processes write there at any
+ * time. So retention puts an allowance in the file STORE/room, and each process subtracts a file's
+ * size from it before writing. A store without that file has no limit.
  *
  * The file is also the lock on images/. It is held only for a few calls on the store itself. */
 #pragma once
@@ -32,7 +32,7 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(ImageQuota, image_quota_unlock)
 /* Takes no lock. False if there is no limit. */
 bool image_quota_peek(int store_fd, Allowance *left);
 
-/* What is lacking for an index or unwind data of that size. */
+/* What the quota lacks for an index or unwind data of that size. */
 typedef struct {
     uint64_t lacks_bytes;
     bool lacks_folder;

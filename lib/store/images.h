@@ -1,6 +1,6 @@
-/* STORE/images/<id>/: an image's symbol index, and its binary where that is kept.
- * Files appear by rename, so several processes may save at once. Saving makes room as names_share.h
- * says, and otherwise fails as room.h says. */
+/* STORE/images/<id>/: an image's symbol index, and its binary where that is kept. Files appear by
+ * rename, so several processes may save at once. Saving frees space as names_share.h says, and if
+ * that is not enough, fails as image_quota.h says. */
 #pragma once
 
 #include <sys/types.h>

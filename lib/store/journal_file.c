@@ -31,7 +31,7 @@ bool journal_file_append(JournalFile *file, uint64_t sequence, const GString *re
         return true;
     }
     error_set_errno(error, "cannot write the journal");
-    /* Readers pass over half a record only at the end of a file. */
+    /* Readers skip half a journal record only at the end of a file. */
     if (ftruncate(file->fd, (off_t)file->bytes) < 0)
         journal_file_close(file);
     return false;

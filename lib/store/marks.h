@@ -6,8 +6,8 @@
 
 #include "lib/base/image.h"
 
-#define MARK_DROPPED "dropped" /* its index gave way to others, or did not fit */
-#define MARK_DUE "due"         /* a dropped one has had samples, and may compete for room once */
+#define MARK_DROPPED "dropped" /* its index was evicted, or did not fit */
+#define MARK_DUE "due"         /* it was dropped and has had samples since; it may evict once */
 #define MARK_LOST "lost"       /* someone removed its index */
 
 bool mark_exists(int store_fd, const ImageId *id, const char *word);
@@ -20,9 +20,9 @@ const char *mark_parse(const char *name, ImageId *id);
 void mark_user(int store_fd, const ImageId *id, uid_t user);
 bool mark_parse_user(const char *word, uid_t *user);
 
-/* Twins have the same code and other function names, and one id between them. Once that id has
- * samples, no other twin may take it, even while it has no index. So the first is marked as its
- * owner, by `names`, which is a hash of its symbol table.
+/* Twins are files with the same code but different function names, so they compute the same id.
+ * Once that id has samples, no other twin may take it, even while it has no index. So the first
+ * twin is marked as its owner, by `names`, which is a hash of its symbol table.
  *
  * Returns whether the id is the caller's. `is_proven` says that this is known in another way. */
 bool mark_claim(int store_fd, const ImageId *id, const ImageId *names, bool is_proven);

@@ -10,9 +10,9 @@
 #include "lib/store/images.h"
 #include "lib/store/marks.h"
 
-/* Reading the ledger is slow, so this part of all that is there is freed on top. */
+/* Measuring the images is slow, so this fraction of their total is freed beyond what is needed. */
 #define SPARE_FRACTION 16
-#define ATTEMPTS 3 /* another process may take the room first */
+#define ATTEMPTS 3 /* another process may use the freed space first */
 #define RANK_NEW (UINT64_MAX - 1)
 
 typedef struct {
@@ -121,8 +121,8 @@ static void read_holdings(Ledger *ledger, const ImageId *newcomer) {
     g_hash_table_foreach(ledger->users, sort_holdings, NULL);
 }
 
-/* Moves the next to go into `chosen`. The asker's own must rank below `rank`, and another user must
- * have more than the asker. */
+/* Moves the next image to evict into `chosen`. It belongs either to a user who has more than
+ * `asker`, the user who is saving, or to `asker`, and then it ranks below `rank`. */
 static bool choose_next(Ledger *ledger, Account *asker, uint64_t rank, GArray *chosen) {
     Account *most = NULL;
     GHashTableIter iterator;
@@ -168,7 +168,7 @@ static GArray *choose(Ledger *ledger, Account *asker, uint64_t rank, uint64_t ne
     return g_array_set_size(chosen, freed >= needed ? chosen->len : 0);
 }
 
-/* A kept binary stays, unless it is folders that are short. */
+/* A kept binary stays, unless it is the number of images that is at its limit. */
 static void drop(Ledger *ledger, ImageQuota *room, const ImageId *id) {
     ImageIdText folder = image_id_text(id);
     uint64_t bytes = tree_allocated_bytes(ledger->images_fd, folder.text);

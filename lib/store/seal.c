@@ -9,7 +9,7 @@
 
 #define UNSEALED TEMPORARY_PREFIX "epoch"
 
-/* How the indices of one record become those of the epoch. */
+/* How the indices of one journal record become those of the epoch. */
 typedef struct {
     uint32_t first_slice, n_slices;
     uint32_t n_tasks, *tasks;

@@ -1,6 +1,6 @@
-/* A writer's hold on the store at a path: its folder, its layout and its lock. Any of them can be
- * deleted, moved or replaced while the writer runs, and the store is wherever the path leads.
- * Only a recording is wherever its folder goes, since `everprof record` renames that. */
+/* Keeps a writer's store usable: its folder, its layout and its lock. Any of them can be deleted,
+ * moved or replaced while the writer runs, and the writer then goes on at the same path. The
+ * exception is a store of `everprof record`, which renames its folder: the writer follows that. */
 #pragma once
 
 #include "lib/base/error.h"

@@ -15,7 +15,7 @@ bool store_unwind_data_exists(int store_fd, const ImageId *id) {
 bool store_unwind_data_save(int store_fd, const ImageId *id, int fd, GError **error) {
     if (store_unwind_data_exists(store_fd, id))
         return true;
-    /* Its size must be known before the store has room for it. */
+    /* Extracted into memory first, since the image quota needs to know the size. */
     auto_fd int memory_fd = memfd_create(IMAGE_UNWIND_FILE, MFD_CLOEXEC);
     if (memory_fd < 0)
         return FAIL_ERRNO(error, "cannot make a file in memory");

@@ -14,8 +14,8 @@ StoreWriter *store_writer_open(int fd, const char *path, GError **error);
 void store_writer_free(StoreWriter *writer);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(StoreWriter, store_writer_free)
 
-/* For a store that was deleted, moved or replaced, or parts of it: see tenure.h, also for the
- * errors. Every call that writes mends the journal by itself. */
+/* Recovers from the deletion, move or replacement of the store or of parts of it. See store_lock.h,
+ * also for the errors. Every call that writes repairs the journal by itself. */
 bool store_writer_mend(StoreWriter *writer, GError **error);
 
 typedef struct {
@@ -24,7 +24,7 @@ typedef struct {
     uint64_t lost; /* samples that were cut from the journal; the next slice counts them as lost */
 } WriterRepairs;
 
-/* What has been mended since the last call. */
+/* What has been repaired since the last call. */
 WriterRepairs store_writer_take_repairs(StoreWriter *writer);
 
 /* Caps the journal together with the epoch that it will become. Past that, appending fails with
@@ -33,7 +33,7 @@ void store_writer_set_room(StoreWriter *writer, uint64_t bytes);
 
 /* Visible to readers on return, and durable after the next sync or seal. */
 bool store_writer_append(StoreWriter *writer, JournalRecord *record, GError **error);
-/* Has the next slice count that many more samples as lost. */
+/* Adds to the lost samples of the next slice. */
 void store_writer_count_lost(StoreWriter *writer, uint64_t samples);
 bool store_writer_sync(StoreWriter *writer, GError **error);
 /* Also seals what an earlier writer left. Does nothing if the journal is empty. */

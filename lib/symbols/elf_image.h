@@ -21,9 +21,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(ElfImage, elf_image_free)
 /* The build ID hashed with the executable segments, so that stripping does not change it. Without a
  * build ID, all that names and lines come from is hashed instead. */
 bool elf_image_identify(ElfImage *image, ImageId *id, GError **error);
-/* Linkers leave .symtab out of the build ID, and one that is set by hand covers nothing, so builds
- * that differ only in names or lines share an id. This turns it into the one for whichever came
- * second. */
+/* Linkers leave .symtab out of the build ID, and a build ID that is set by hand covers nothing. So
+ * builds that differ only in names or lines share an id. This derives another id, for the build
+ * that the store meets second. */
 bool elf_image_set_apart(ElfImage *image, ImageId *id, GError **error);
 /* Whether `id` is either of the two, or what store format 1 made of this file. */
 bool elf_image_has_id(ElfImage *image, const ImageId *id, bool *has, GError **error);

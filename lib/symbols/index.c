@@ -236,8 +236,8 @@ static void sweep_to(Sweep *sweep, uint64_t address) {
 void symbol_index_fill(SymbolIndex *index, SymbolList *list) {
     radix_sort(list->entries->data, list->entries->len, sizeof(Entry), address_of);
     guint n_nested = choose_entries(list), n = list->entries->len;
-    /* Each nested symbol adds at most one piece. With that much room before the entries, the
-     * pieces overwrite only those that have been read. */
+    /* Each nested symbol adds at most one piece. With a gap of that size before the entries, the
+     * pieces overwrite only entries that have been read. */
     GArray *array = g_array_set_size(list->entries, n + n_nested);
     if (n_nested > 0)
         memmove(&g_array_index(array, Entry, n_nested), array->data, n * sizeof(Entry));

@@ -68,7 +68,7 @@ typedef struct SymbolList SymbolList;
 SymbolList *symbol_list_new(void);
 void symbol_list_free(SymbolList *list);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(SymbolList, symbol_list_free)
-/* Makes room for at most that many more, to spare the copying as it grows. */
+/* Allocates for that many more symbols, to avoid copying as the list grows. */
 void symbol_list_expect(SymbolList *list, size_t n_symbols, size_t name_bytes);
 void symbol_list_add(SymbolList *list, const char *name, uint64_t address, uint64_t size,
                      uint64_t limit, SymbolBinding binding);
@@ -82,7 +82,8 @@ void symbol_index_fill(SymbolIndex *index, SymbolList *list);
 /* False if no segment holds the offset. */
 bool symbol_index_address(const SymbolIndex *index, uint64_t offset, uint64_t *address);
 const Symbol *symbol_index_find(const SymbolIndex *index, uint64_t address); /* NULL if in none */
-/* The same, and quicker for addresses that mostly rise. *place starts as 0, and is kept up. */
+/* The same, but quicker for addresses that mostly rise. *place starts as 0; each call updates
+ * it. */
 const Symbol *symbol_index_find_from(const SymbolIndex *index, uint64_t address, guint *place);
 
 /* Both steps: the symbol at an offset, or NULL. The index may be NULL. */

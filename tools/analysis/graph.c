@@ -54,7 +54,7 @@ static bool is_cold_code(const SymbolIndex *index, uint64_t address) {
     return symbol && strstr(symbol_index_name(index, symbol), COLD_SUFFIX);
 }
 
-/* With no bounds check in sight, a table ends at the first entry that leads nowhere. */
+/* If no bounds check was found, a table ends at the first entry that is no valid target. */
 static void add_table_edges(const Builder *builder, const JumpTable *table) {
     size_t n = MIN(table->n_entries ?: MOST_ENTRIES, entries_before_next_table(builder, table));
     g_autofree uint8_t *bytes = g_malloc(n * table->entry_size);

@@ -34,7 +34,7 @@ static inline double analysis_mean(const Analysis *analysis, size_t group, size_
 
 /* Whether a group's mean is clearly not group 0's. */
 bool analysis_differs(const Analysis *analysis, size_t group, size_t column);
-/* Whether its means are best told as group 0's times one factor for each event. */
+/* Whether its means are best described as group 0's times one factor for each event. */
 bool analysis_has_same_mix(const Analysis *analysis, size_t group);
 /* The features in which it differs from group 0, as uint32_t; the most samples' worth first. */
 GArray *analysis_differences(const Analysis *analysis, size_t group);

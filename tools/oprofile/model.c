@@ -178,7 +178,8 @@ static int compare_symbol_pointers(const void *a, const void *b) {
     return compare_symbols(*(OpSymbol *const *)a, *(OpSymbol *const *)b);
 }
 
-/* Rows have the lines of sampled addresses only. The query has told of images that do not open. */
+/* Rows have the lines of sampled addresses only. The query has warned of images that do not
+ * open. */
 static void locate_symbols(OpProfile *op) {
     g_autoptr(GPtrArray) sorted = g_ptr_array_new();
     g_ptr_array_extend(sorted, op->symbols, NULL, NULL);

@@ -25,7 +25,7 @@ typedef struct {
     uint32_t *labels;
     GPtrArray *orders; /* for each column, the rows by rising count; NULL if it cannot matter */
 
-    /* The group in hand. */
+    /* The group being split. */
     uint32_t group;
     uint32_t *rows;
     Points scaled, raw;
@@ -171,7 +171,7 @@ static void single_out_farthest(const Points *points, uint32_t *sides) {
         sides[i] = i == farthest;
 }
 
-/* Moves one side of the group in hand to `new_group`, if it has two. */
+/* Moves one side of the group being split to `new_group`, if it has two. */
 static bool split_group(const Search *search, uint32_t new_group) {
     size_t n = search->scaled.n;
     if (n < 2)
