@@ -13,7 +13,6 @@ Client *client_connect(const char *path, uint64_t timeout_ns, GError **error);
 /* Takes a connected socket. */
 Client *client_new(int fd, uint64_t timeout_ns);
 void client_free(Client *client);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Client, client_free)
 
 /* Calls a method of org.everprof.control, such as "Dump", and returns the reply's parameters.
  * Takes `parameters`, which may be NULL. ERROR_CHANGED if the daemon goes without answering. */

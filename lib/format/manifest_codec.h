@@ -19,6 +19,6 @@ typedef struct {
 /* The manifest has a slice, and the sizes of its images and stacks are set. */
 void manifest_encode(const Manifest *manifest, GString *out);
 
-/* Each advances the extent past its block. Messages read on from the file's name. */
+/* Each advances the extent past its block. Messages follow the file's name. */
 bool summary_read(Extent *extent, PartSummary *summary, GError **error);
 Manifest *manifest_read(Extent *extent, const PartSummary *summary, GError **error);

@@ -1,6 +1,6 @@
 /* What a part of an archive must keep to, beyond what parses. The daemon never writes more, and a
  * forged part that did would cost its reader time out of proportion to its size.
- * Private to lib/store. Messages read on from the part's name. */
+ * Private to lib/store. Messages follow the part's name. */
 #pragma once
 
 #include "lib/format/stack_tree.h"

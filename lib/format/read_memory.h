@@ -11,7 +11,7 @@
 #define READ_STACKS_MEMORY_BYTES (512 * MIB)
 #define READ_MEMORY_RATIO 64 /* more for each byte on disk */
 
-/* `base_bytes` is one of the first two. Fails with ERROR_TOO_MANY, and a message that reads on from
+/* `base_bytes` is one of the first two. Fails with ERROR_TOO_MANY, and a message that follows
  * the file's name. */
 bool read_memory_check(uint64_t base_bytes, uint64_t memory_bytes, uint64_t disk_bytes,
                        GError **error);

@@ -31,5 +31,5 @@ typedef struct {
 bool sections_read(Cursor *in, Sections *sections, GError **error);
 
 /* Refuses what this version does not know, such as "image kind" 9, with ERROR_UNSUPPORTED. That is
- * no damage, so nobody passes over it. The message reads on from the file's name. */
+ * no damage, so nobody passes over it. The message follows the file's name. */
 bool fail_newer(GError **error, const char *what, uint64_t number);

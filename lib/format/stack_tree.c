@@ -8,7 +8,7 @@
 #define FRAME_MIN_BYTES 3
 
 struct StackTree {
-    GArray *frames; /* Frame; number 1 is first */
+    GArray *frames; /* Frame; frame 0 is first */
     /* Open addressing over frame numbers. Built at the first addition that needs it, so that
      * readers do not pay for it. A frame that directly follows its caller is found there, and has
      * no slot: most new frames come in such chains. */
@@ -18,7 +18,7 @@ struct StackTree {
 
 StackTree *stack_tree_new(void) {
     StackTree *tree = g_new0(StackTree, 1);
-    tree->frames = g_array_new(FALSE, FALSE, sizeof(Frame));
+    tree->frames = g_array_append_vals(g_array_new(FALSE, FALSE, sizeof(Frame)), &(Frame){0}, 1);
     return tree;
 }
 
@@ -31,11 +31,11 @@ void stack_tree_free(StackTree *tree) {
 }
 
 uint32_t stack_tree_size(const StackTree *tree) {
-    return tree->frames->len;
+    return tree->frames->len - 1;
 }
 
 const Frame *stack_tree_frame(const StackTree *tree, uint32_t number) {
-    return &g_array_index(tree->frames, Frame, number - 1);
+    return &g_array_index(tree->frames, Frame, number);
 }
 
 static uint32_t *slot_of(const StackTree *tree, const Frame *frame) {
@@ -49,30 +49,44 @@ static uint32_t *slot_of(const StackTree *tree, const Frame *frame) {
 
 static void build_slots(StackTree *tree) {
     tree->n_slotted = 0;
-    for (uint32_t number = 1; number <= tree->frames->len; number++)
+    for (uint32_t number = 1; number <= stack_tree_size(tree); number++)
         tree->n_slotted += stack_tree_frame(tree, number)->caller != number - 1;
     tree->n_slots = (size_t)4 << g_bit_storage(MAX(tree->n_slotted, 127));
     g_free(tree->slots);
     tree->slots = g_new0(uint32_t, tree->n_slots);
-    for (uint32_t number = 1; number <= tree->frames->len; number++)
+    for (uint32_t number = 1; number <= stack_tree_size(tree); number++)
         if (stack_tree_frame(tree, number)->caller != number - 1)
             *slot_of(tree, stack_tree_frame(tree, number)) = number;
 }
 
-uint32_t stack_tree_add(StackTree *tree, const Frame *frame) {
-    if (frame->caller == tree->frames->len)
-        return g_array_append_vals(tree->frames, frame, 1)->len;
-    if (frame->caller < tree->frames->len &&
+static inline uint32_t look_up(StackTree *tree, const Frame *frame, bool may_add) {
+    uint32_t size = stack_tree_size(tree);
+    if (frame->caller == size)
+        return may_add ? g_array_append_vals(tree->frames, frame, 1)->len - 1 : 0;
+    if (frame->caller < size &&
         memcmp(stack_tree_frame(tree, frame->caller + 1), frame, sizeof *frame) == 0)
         return frame->caller + 1;
     if (tree->n_slotted * 2 >= tree->n_slots)
         build_slots(tree);
     uint32_t *slot = slot_of(tree, frame);
-    if (*slot == 0) {
-        *slot = g_array_append_vals(tree->frames, frame, 1)->len;
+    if (*slot == 0 && may_add) {
+        *slot = g_array_append_vals(tree->frames, frame, 1)->len - 1;
         tree->n_slotted++;
     }
     return *slot;
+}
+
+uint32_t stack_tree_add(StackTree *tree, const Frame *frame) {
+    return look_up(tree, frame, true);
+}
+
+uint32_t stack_tree_find(StackTree *tree, const Frame *frame) {
+    return look_up(tree, frame, false);
+}
+
+void stack_tree_shrink(StackTree *tree) {
+    g_clear_pointer(&tree->slots, g_free);
+    tree->n_slots = 0;
 }
 
 void stack_tree_encode(const StackTree *tree, GString *out) {
@@ -80,8 +94,8 @@ void stack_tree_encode(const StackTree *tree, GString *out) {
 }
 
 void stack_tree_encode_with(const StackTree *tree, GString *out, BlockEffort effort) {
-    for (uint32_t first = 1; first <= tree->frames->len; first += FRAMES_PER_BLOCK) {
-        uint32_t n = MIN(tree->frames->len - first + 1, FRAMES_PER_BLOCK);
+    for (uint32_t first = 1; first <= stack_tree_size(tree); first += FRAMES_PER_BLOCK) {
+        uint32_t n = MIN(stack_tree_size(tree) - first + 1, FRAMES_PER_BLOCK);
         g_autoptr(GString) callers = g_string_new(NULL);
         g_autoptr(GString) places = g_string_new(NULL);
         for (uint32_t number = first; number < first + n; number++) {
@@ -99,9 +113,11 @@ void stack_tree_encode_with(const StackTree *tree, GString *out, BlockEffort eff
 
 static bool decode_frames(StackTree *tree, Cursor callers, Cursor places,
                           const Manifest *manifest) {
-    while (cursor_left(&callers) > 0 && tree->frames->len < manifest->n_frames && !places.failed) {
+    while (cursor_left(&callers) > 0 && stack_tree_size(tree) < manifest->n_frames &&
+           !places.failed) {
         Frame frame;
-        frame.caller = tree->frames->len - cursor_below(&callers, (uint64_t)tree->frames->len + 1);
+        frame.caller =
+            stack_tree_size(tree) - cursor_below(&callers, (uint64_t)stack_tree_size(tree) + 1);
         frame.image = cursor_below(&places, manifest->images->len);
         frame.offset = cursor_varint(&places);
         g_array_append_val(tree->frames, frame);
@@ -127,7 +143,7 @@ StackTree *stack_tree_read(Extent extent, const Manifest *manifest, GError **err
             return NULL;
         sound = !in.failed && decode_frames(tree, callers, places, manifest);
     }
-    if (!sound || tree->frames->len != manifest->n_frames) {
+    if (!sound || stack_tree_size(tree) != manifest->n_frames) {
         error_set(error, ERROR_DAMAGED, "has malformed stacks");
         return NULL;
     }

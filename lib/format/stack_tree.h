@@ -27,7 +27,10 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(StackTree, stack_tree_free)
 
 /* The frame's number; a new one only if the tree has no equal frame. O(1). */
 uint32_t stack_tree_add(StackTree *tree, const Frame *frame);
-/* Frames are numbered from 1 to this. */
+uint32_t stack_tree_find(StackTree *tree, const Frame *frame); /* 0 if it has no equal frame */
+/* Frees the look-up table. The next search builds it again. */
+void stack_tree_shrink(StackTree *tree);
+/* Frames are numbered from 1 to this. They lie in one array, after a frame 0 of zeros. */
 uint32_t stack_tree_size(const StackTree *tree);
 const Frame *stack_tree_frame(const StackTree *tree, uint32_t number);
 

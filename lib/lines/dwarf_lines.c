@@ -1,6 +1,7 @@
 #include "lib/lines/dwarf_lines.h"
 
 #include "lib/base/hash.h"
+#include "lib/base/order.h"
 #include "lib/lines/dwarf_twins.h"
 #include "lib/lines/line_table.h"
 #include "lib/symbols/aliases.h"
@@ -245,14 +246,7 @@ static const char *source_path(DwarfLines *lines, const Table *table, uint64_t n
 }
 
 static const LineRow *find_row(const GArray *rows, uint64_t offset) {
-    guint low = 0, high = rows->len;
-    while (low < high) {
-        guint middle = low + (high - low) / 2;
-        if (g_array_index(rows, LineRow, middle).offset <= offset)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = COUNT_AT_MOST((const LineRow *)rows->data, rows->len, offset, offset);
     return low ? &g_array_index(rows, LineRow, low - 1) : NULL;
 }
 

@@ -104,8 +104,8 @@ SourceMatch image_names_match_source(const ImageNames *names, const char *file,
 /* Opens a file that is proven to hold the image's code, for disassembly; -1 if there is none. */
 int image_names_open_binary(ImageNames *names);
 
-/* Why lines or names that were asked for are missing, with the remedy; NULL if nothing is. It reads
- * on from the image's path and a colon, and may hold paths that are not printable. */
+/* Why lines or names that were asked for are missing, with the remedy; NULL if nothing is. It
+ * follows the image's path and a colon, and may hold paths that are not printable. */
 const char *image_names_notice(const ImageNames *names);
 /* The same, but only if the image has DWARF, of which some could not be read. */
 const char *image_names_fault(const ImageNames *names);

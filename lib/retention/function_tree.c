@@ -1,6 +1,5 @@
 #include "lib/retention/function_tree.h"
 
-#include "lib/base/hash.h"
 #include "lib/retention/function_starts.h"
 
 #define IS_RARE (1U << 31) /* marks a frame's number: all that it called is rare too */
@@ -10,12 +9,8 @@ struct FunctionTree {
     Starts *starts; /* NULL once pruned */
     uint32_t rare_image;
 
-    /* Frame 0 comes first in both. */
-    GArray *frames;  /* Frame */
+    StackTree *frames;
     GArray *samples; /* uint64_t: a frame's own, and once pruned those of all that it called too */
-    /* Open addressing over frame numbers. Unlike a StackTree, it can be asked without growing. */
-    uint32_t *slots;
-    size_t n_slots;
 
     /* Of the part that was added last. */
     uint32_t *numbers; /* for each of its frames; NULL if they are damaged */
@@ -28,7 +23,7 @@ FunctionTree *function_tree_new(int store_fd, Manifest *folded) {
         .folded = folded,
         .starts = starts_new(store_fd),
         .rare_image = NO_IMAGE,
-        .frames = g_array_set_size(g_array_new(FALSE, TRUE, sizeof(Frame)), 1),
+        .frames = stack_tree_new(),
         .samples = g_array_set_size(g_array_new(FALSE, TRUE, sizeof(uint64_t)), 1),
     };
     return tree;
@@ -38,42 +33,14 @@ void function_tree_free(FunctionTree *tree) {
     if (!tree)
         return;
     starts_free(tree->starts);
-    g_array_unref(tree->frames);
+    stack_tree_free(tree->frames);
     g_array_unref(tree->samples);
-    g_free(tree->slots);
     g_free(tree->numbers);
     g_free(tree);
 }
 
 uint32_t function_tree_size(const FunctionTree *tree) {
-    return tree->frames->len - 1;
-}
-
-static const Frame *frame_at(const FunctionTree *tree, uint32_t number) {
-    return &g_array_index(tree->frames, Frame, number);
-}
-
-static uint32_t *slot_of(const FunctionTree *tree, const Frame *frame) {
-    uint64_t hash = hash_pair(frame->offset, (uint64_t)frame->image << 32 | frame->caller);
-    size_t i = hash >> 32 & (tree->n_slots - 1);
-    while (tree->slots[i] && memcmp(frame_at(tree, tree->slots[i]), frame, sizeof *frame) != 0)
-        i = (i + 1) & (tree->n_slots - 1);
-    return &tree->slots[i];
-}
-
-/* 0 if the frame is new and may not be added. */
-static uint32_t number_of(FunctionTree *tree, const Frame *frame, bool may_add) {
-    if ((size_t)tree->frames->len * 2 > tree->n_slots) {
-        tree->n_slots = MAX(tree->n_slots * 2, 1024);
-        g_free(tree->slots);
-        tree->slots = g_new0(uint32_t, tree->n_slots);
-        for (uint32_t number = 1; number < tree->frames->len; number++)
-            *slot_of(tree, frame_at(tree, number)) = number;
-    }
-    uint32_t *slot = slot_of(tree, frame);
-    if (*slot == 0 && may_add)
-        *slot = g_array_append_vals(tree->frames, frame, 1)->len - 1;
-    return *slot;
+    return stack_tree_size(tree->frames);
 }
 
 static uint32_t add_capped(uint32_t samples, uint64_t more) {
@@ -142,13 +109,15 @@ bool function_tree_add(FunctionTree *tree, Part *part, const Manifest *manifest,
     for (uint32_t i = 1; i <= manifest->n_frames; i++) {
         const Frame *frame = stack_tree_frame(raw, i);
         Frame own = {frame->offset - numbers[i], images[frame->image], numbers[frame->caller]};
-        numbers[i] = own.caller & IS_RARE ? own.caller : number_of(tree, &own, samples[i] >= least);
+        numbers[i] = own.caller & IS_RARE  ? own.caller
+                     : samples[i] >= least ? stack_tree_add(tree->frames, &own)
+                                           : stack_tree_find(tree->frames, &own);
         if (numbers[i] == 0) {
             own = rare_frame(tree->folded, &tree->rare_image, own.caller);
-            numbers[i] = number_of(tree, &own, true) | IS_RARE;
+            numbers[i] = stack_tree_add(tree->frames, &own) | IS_RARE;
         }
     }
-    g_array_set_size(tree->samples, tree->frames->len);
+    g_array_set_size(tree->samples, function_tree_size(tree) + 1);
     return true;
 }
 
@@ -170,8 +139,9 @@ void function_tree_end_part(FunctionTree *tree) {
 Pruning *function_tree_prune(FunctionTree *tree, uint32_t most) {
     uint64_t *samples = (void *)tree->samples->data;
     for (uint32_t i = function_tree_size(tree); tree->starts && i > 0; i--)
-        samples[frame_at(tree, i)->caller] += samples[i];
+        samples[stack_tree_frame(tree->frames, i)->caller] += samples[i];
     g_clear_pointer(&tree->starts, starts_free);
-    g_clear_pointer(&tree->slots, g_free);
-    return pruning_new(tree->folded, frame_at(tree, 0), samples, function_tree_size(tree), most);
+    stack_tree_shrink(tree->frames);
+    return pruning_new(tree->folded, stack_tree_frame(tree->frames, 0), samples,
+                       function_tree_size(tree), most);
 }

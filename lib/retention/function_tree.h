@@ -12,7 +12,6 @@ typedef struct FunctionTree FunctionTree;
 /* The tree's images are those of `folded`, which gains any that it needs. */
 FunctionTree *function_tree_new(int store_fd, Manifest *folded);
 void function_tree_free(FunctionTree *tree);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(FunctionTree, function_tree_free)
 
 uint32_t function_tree_size(const FunctionTree *tree);
 

@@ -7,7 +7,6 @@ struct Pruning {
     uint32_t n_originals, *numbers;
     /* Numbered depth first, so that relatives are neighbours; but for what gathering adds. */
     StackTree *frames;
-    uint32_t *callers; /* of each of those, from frame 0 */
 };
 
 Frame rare_frame(Manifest *manifest, uint32_t *image, uint32_t caller) {
@@ -73,9 +72,6 @@ Pruning *pruning_new(Manifest *manifest, const Frame *frames, const uint64_t *sa
         .frames = stack_tree_new(),
     };
     keep_frames(pruning, frames, samples);
-    pruning->callers = g_new0(uint32_t, (size_t)stack_tree_size(pruning->frames) + 1);
-    for (uint32_t i = 1; i <= stack_tree_size(pruning->frames); i++)
-        pruning->callers[i] = stack_tree_frame(pruning->frames, i)->caller;
     return pruning;
 }
 
@@ -83,7 +79,6 @@ void pruning_free(Pruning *pruning) {
     if (!pruning)
         return;
     g_free(pruning->numbers);
-    g_free(pruning->callers);
     stack_tree_free(pruning->frames);
     g_free(pruning);
 }
@@ -104,7 +99,7 @@ void pruning_renumber(const Pruning *pruning, CountGroup *group) {
 /* Depth first, an earlier frame is under each of a later one's callers that does not follow it. */
 static uint32_t common_caller(const Pruning *pruning, uint32_t earlier, uint32_t later) {
     while (later > earlier)
-        later = pruning->callers[later];
+        later = stack_tree_frame(pruning->frames, later)->caller;
     return later;
 }
 

@@ -58,21 +58,21 @@ static uint64_t free_bytes(const Retention *retention, uint64_t kept_free_bytes)
 
 /* While history is being folded, images get no more than their headroom. */
 static bool grant(Retention *retention, bool all_that_is_free, GError **error) {
-    g_auto(ImageQuota) room = IMAGE_QUOTA_INIT;
-    if (!image_quota_lock(&room, retention->fd, true, error))
+    g_auto(ImageQuota) quota = IMAGE_QUOTA_INIT;
+    if (!image_quota_lock(&quota, retention->fd, true, error))
         return false;
     Survey *survey = &retention->survey;
     const ImagesUsage *images = &survey->images;
     survey->images = usage_of_images(retention->fd);
     uint64_t reserve_bytes = plan_reserve_bytes(&survey->limits);
     uint64_t share_bytes = plan_images_share_bytes(&survey->limits);
-    room.left.bytes =
+    quota.left.bytes =
         all_that_is_free
             ? MIN(plan_unclaimed_bytes(survey), free_bytes(retention, reserve_bytes))
             : MIN(plan_headroom_bytes(survey), free_bytes(retention, reserve_bytes / 2));
-    room.left.names_bytes = share_bytes - MIN(images->bytes - images->binaries_bytes, share_bytes);
-    room.left.images = STORE_IMAGES_MAX - MIN(images->n, STORE_IMAGES_MAX);
-    retention->granted_bytes = room.left.bytes;
+    quota.left.names_bytes = share_bytes - MIN(images->bytes - images->binaries_bytes, share_bytes);
+    quota.left.images = STORE_IMAGES_MAX - MIN(images->n, STORE_IMAGES_MAX);
+    retention->granted_bytes = quota.left.bytes;
     return true;
 }
 
@@ -231,9 +231,9 @@ void retention_apply(Retention *retention, int64_t now_ns) {
 }
 
 static void forget_refusals(Retention *retention) {
-    g_auto(ImageQuota) room = IMAGE_QUOTA_INIT;
-    if (image_quota_lock(&room, retention->fd, false, NULL))
-        room.left.refused_names = room.left.refused_binaries = room.left.refused_images = 0;
+    g_auto(ImageQuota) quota = IMAGE_QUOTA_INIT;
+    if (image_quota_lock(&quota, retention->fd, false, NULL))
+        quota.left.refused_names = quota.left.refused_binaries = quota.left.refused_images = 0;
 }
 
 Retention *retention_new(int store_fd, const char *path, StoreWriter *writer,

@@ -21,7 +21,6 @@ typedef void ImagesInUse(GHashTable *ids, void *data);
 Retention *retention_new(int store_fd, const char *path, StoreWriter *writer,
                          const RetentionLimits *limits, ImagesInUse *in_use, void *data);
 void retention_free(Retention *retention);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Retention, retention_free)
 
 /* Seals first if the journal has reached its cap. The samples of a slice that is larger than that
  * cap are stored as lost. */

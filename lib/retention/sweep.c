@@ -78,8 +78,8 @@ bool sweep_images(const Store *store, GHashTable *kept, int64_t stale_ns, GError
         ImageId id;
         if (!image_id_parse(names->pdata[i], &id) || g_hash_table_contains(kept, &id))
             continue;
-        g_auto(ImageQuota) room = IMAGE_QUOTA_INIT;
-        if (!image_quota_lock(&room, store->fd, false, error))
+        g_auto(ImageQuota) quota = IMAGE_QUOTA_INIT;
+        if (!image_quota_lock(&quota, store->fd, false, error))
             return false;
         if (!is_stale(fd, names->pdata[i], stale_ns))
             add_id(&id, NULL, kept);

@@ -1,5 +1,5 @@
 /* The pieces that only archives have: an image's lines, and its binary. Private to lib/store.
- * Messages read on from the piece's name. */
+ * Messages follow the piece's name. */
 #pragma once
 
 #include "lib/format/block.h"

@@ -94,42 +94,42 @@ static bool choose_eviction(Ledger *ledger, uint64_t floor_bytes, GArray *evicte
 }
 
 /* Evicts copies so that `size` more bytes of that user's fit. If they cannot, evicts nothing. */
-static bool make_room(ImageQuota *room, uid_t user, uint64_t size, uint64_t quota_bytes,
+static bool evict_for(ImageQuota *quota, uid_t user, uint64_t size, uint64_t quota_bytes,
                       GError **error) {
     g_auto(Ledger) ledger = {0};
-    if (!ledger_read(&ledger, room->store_fd, error))
+    if (!ledger_read(&ledger, quota->store_fd, error))
         return false;
     uint64_t floor_bytes = size ? *total_of(&ledger, user) + size : 0;
     g_autoptr(GArray) evicted = g_array_new(FALSE, FALSE, sizeof(Copy));
     while (ledger.bytes + size > quota_bytes && choose_eviction(&ledger, floor_bytes, evicted))
         continue;
     if (size && ledger.bytes + size > quota_bytes) {
-        room->left.refused_binaries++;
+        quota->left.refused_binaries++;
         return FAIL(error, ERROR_NO_SPACE,
                     "kept binaries would pass their share of the store; raise max-size");
     }
     for (guint i = 0; i < evicted->len; i++) {
         const Copy *copy = &g_array_index(evicted, Copy, i);
         g_autofree char *path = path_of(&copy->id, IMAGE_BINARY_FILE);
-        if (!tree_remove(room->store_fd, path, error))
+        if (!tree_remove(quota->store_fd, path, error))
             return false;
-        room->left.bytes += copy->bytes;
+        quota->left.bytes += copy->bytes;
     }
     return true;
 }
 
 bool store_binaries_trim(int store_fd, uint64_t quota_bytes, GError **error) {
-    g_auto(ImageQuota) room = IMAGE_QUOTA_INIT;
-    return image_quota_lock(&room, store_fd, false, error) &&
-           make_room(&room, 0, 0, quota_bytes, error);
+    g_auto(ImageQuota) quota = IMAGE_QUOTA_INIT;
+    return image_quota_lock(&quota, store_fd, false, error) &&
+           evict_for(&quota, 0, 0, quota_bytes, error);
 }
 
 static bool create_copy(ImageFile *file, int store_fd, const ImageId *id, uid_t user, uint64_t size,
                         uint64_t quota_bytes, GError **error) {
-    g_auto(ImageQuota) room = IMAGE_QUOTA_INIT;
-    return image_quota_lock(&room, store_fd, false, error) &&
-           make_room(&room, user, size, quota_bytes, error) &&
-           image_file_create(file, &room, id, size, true, error);
+    g_auto(ImageQuota) quota = IMAGE_QUOTA_INIT;
+    return image_quota_lock(&quota, store_fd, false, error) &&
+           evict_for(&quota, user, size, quota_bytes, error) &&
+           image_file_create(file, &quota, id, size, true, error);
 }
 
 static bool copy_unchanged(int from_fd, off_t size, int to_fd, GError **error) {

@@ -9,38 +9,39 @@
 #include "lib/format/layout.h"
 #include "lib/store/images.h"
 
-bool image_quota_lock(ImageQuota *room, int store_fd, bool create, GError **error) {
+bool image_quota_lock(ImageQuota *quota, int store_fd, bool create, GError **error) {
     /* Only its owner can open the file, so that a reader of the store cannot hold the lock. */
     int flags = O_RDWR | O_CLOEXEC | O_NOFOLLOW | (create ? O_CREAT : 0);
-    *room =
+    *quota =
         (ImageQuota){.store_fd = store_fd, .fd = openat(store_fd, STORE_QUOTA_FILE, flags, 0600)};
-    if (room->fd < 0 && errno == ENOENT && !create) {
-        room->left = (Allowance){.bytes = INT64_MAX, .names_bytes = INT64_MAX, .images = INT64_MAX};
+    if (quota->fd < 0 && errno == ENOENT && !create) {
+        quota->left =
+            (Allowance){.bytes = INT64_MAX, .names_bytes = INT64_MAX, .images = INT64_MAX};
         return true;
     }
-    if (room->fd < 0 || TEMP_FAILURE_RETRY(flock(room->fd, LOCK_EX)) < 0) {
-        fd_clear(&room->fd);
+    if (quota->fd < 0 || TEMP_FAILURE_RETRY(flock(quota->fd, LOCK_EX)) < 0) {
+        fd_clear(&quota->fd);
         return FAIL_ERRNO(error, "cannot lock the store's images");
     }
-    if (fd_read_at(room->fd, &room->left, sizeof room->left, 0))
+    if (fd_read_at(quota->fd, &quota->left, sizeof quota->left, 0))
         return true;
-    room->left = (Allowance){0};
+    quota->left = (Allowance){0};
     if (create)
         return true;
     /* The disk was too full for retention to write the quota. */
-    fd_clear(&room->fd);
+    fd_clear(&quota->fd);
     errno = ENOSPC;
     return FAIL_ERRNO(error, "cannot write " STORE_QUOTA_FILE);
 }
 
-static bool image_quota_write(const ImageQuota *room) {
-    Allowance left = room->left;
-    return room->fd < 0 || pwrite(room->fd, &left, sizeof left, 0) == sizeof left;
+static bool image_quota_write(const ImageQuota *quota) {
+    Allowance left = quota->left;
+    return quota->fd < 0 || pwrite(quota->fd, &left, sizeof left, 0) == sizeof left;
 }
 
-void image_quota_unlock(ImageQuota *room) {
-    image_quota_write(room);
-    fd_clear(&room->fd);
+void image_quota_unlock(ImageQuota *quota) {
+    image_quota_write(quota);
+    fd_clear(&quota->fd);
 }
 
 bool image_quota_peek(int store_fd, Allowance *left) {
@@ -57,24 +58,24 @@ static uint64_t bytes_taken(uint64_t size, bool is_new, uint64_t block_bytes) {
     return in_blocks(size, block_bytes) + (is_new ? 2 * block_bytes : 0);
 }
 
-RoomNeed room_need(const ImageQuota *room, const ImageId *id, uint64_t size) {
+QuotaLack image_quota_lack(const ImageQuota *quota, const ImageId *id, uint64_t size) {
     g_autofree char *folder = g_build_filename(STORE_IMAGES, image_id_text(id).text, NULL);
-    bool is_new = faccessat(room->store_fd, folder, F_OK, AT_EACCESS) < 0;
-    uint64_t bytes = bytes_taken(size, is_new, layout_block_bytes(room->store_fd));
-    return (RoomNeed){bytes - MIN(bytes, MIN(room->left.bytes, room->left.names_bytes)),
-                      is_new && room->left.images == 0};
+    bool is_new = faccessat(quota->store_fd, folder, F_OK, AT_EACCESS) < 0;
+    uint64_t bytes = bytes_taken(size, is_new, layout_block_bytes(quota->store_fd));
+    return (QuotaLack){bytes - MIN(bytes, MIN(quota->left.bytes, quota->left.names_bytes)),
+                       is_new && quota->left.images == 0};
 }
 
 void room_probe(int store_fd) {
-    g_auto(ImageQuota) room = IMAGE_QUOTA_INIT;
-    image_quota_lock(&room, store_fd, false, NULL);
-    image_quota_unlock(&room);
+    g_auto(ImageQuota) quota = IMAGE_QUOTA_INIT;
+    image_quota_lock(&quota, store_fd, false, NULL);
+    image_quota_unlock(&quota);
     if (futimens(store_fd, NULL) == 0)
         fsync(store_fd);
 }
 
-static bool take(ImageQuota *room, uint64_t bytes, bool is_binary, bool is_new, GError **error) {
-    Allowance *left = &room->left;
+static bool take(ImageQuota *quota, uint64_t bytes, bool is_binary, bool is_new, GError **error) {
+    Allowance *left = &quota->left;
     if (is_new && left->images == 0) {
         left->refused_images++;
         return FAIL(error, ERROR_TOO_MANY, "the store has the most images that it may, %u",
@@ -87,12 +88,12 @@ static bool take(ImageQuota *room, uint64_t bytes, bool is_binary, bool is_new, 
     left->bytes -= bytes;
     left->names_bytes -= is_binary ? 0 : bytes;
     left->images -= is_new;
-    return image_quota_write(room) || FAIL_ERRNO(error, "cannot write " STORE_QUOTA_FILE);
+    return image_quota_write(quota) || FAIL_ERRNO(error, "cannot write " STORE_QUOTA_FILE);
 }
 
-static void give_back(ImageQuota *room, uint64_t bytes, bool is_binary) {
-    room->left.bytes += bytes;
-    room->left.names_bytes += is_binary ? 0 : bytes;
+static void give_back(ImageQuota *quota, uint64_t bytes, bool is_binary) {
+    quota->left.bytes += bytes;
+    quota->left.names_bytes += is_binary ? 0 : bytes;
 }
 
 static bool allocate(ImageFile *file, uint64_t size, GError **error) {
@@ -102,41 +103,41 @@ static bool allocate(ImageFile *file, uint64_t size, GError **error) {
     return errno == 0 || FAIL_ERRNO(error, "cannot write the files of an image");
 }
 
-bool image_file_create(ImageFile *file, ImageQuota *room, const ImageId *id, uint64_t size,
+bool image_file_create(ImageFile *file, ImageQuota *quota, const ImageId *id, uint64_t size,
                        bool is_binary, GError **error) {
-    file->store_fd = room->store_fd;
+    file->store_fd = quota->store_fd;
     file->id = *id;
     file->is_binary = is_binary;
-    file->images_fd = folder_ensure(room->store_fd, STORE_IMAGES, STORE_FOLDER_MODE, error);
+    file->images_fd = folder_ensure(quota->store_fd, STORE_IMAGES, STORE_FOLDER_MODE, error);
     if (file->images_fd < 0)
         return false;
     ImageIdText name = image_id_text(id);
     bool is_new = utimensat(file->images_fd, name.text, NULL, 0) < 0;
-    uint64_t block_bytes = layout_block_bytes(room->store_fd);
+    uint64_t block_bytes = layout_block_bytes(quota->store_fd);
     uint64_t bytes = bytes_taken(size, is_new, block_bytes);
-    Allowance before = room->left;
-    if (!take(room, bytes, is_binary, is_new, error))
+    Allowance before = quota->left;
+    if (!take(quota, bytes, is_binary, is_new, error))
         return false;
     if (mkdirat(file->images_fd, name.text, STORE_FOLDER_MODE) < 0 && errno != EEXIST) {
-        room->left = before;
+        quota->left = before;
         return FAIL_ERRNO(error, "cannot make the folder %s", name.text);
     }
     if (allocate(file, size, error))
         return true;
     pending_file_discard(&file->pending);
-    give_back(room, in_blocks(size, block_bytes), is_binary);
+    give_back(quota, in_blocks(size, block_bytes), is_binary);
     return false;
 }
 
 static bool swap_in(ImageFile *file, const char *path, GError **error) {
-    g_auto(ImageQuota) room = IMAGE_QUOTA_INIT;
-    if (!image_quota_lock(&room, file->store_fd, false, error))
+    g_auto(ImageQuota) quota = IMAGE_QUOTA_INIT;
+    if (!image_quota_lock(&quota, file->store_fd, false, error))
         return false;
     uint64_t freed_bytes = tree_allocated_bytes(file->images_fd, path);
     if (renameat(file->images_fd, file->pending.name, file->images_fd, path) < 0)
         return FAIL_ERRNO(error, "cannot write %s", path);
     fd_clear(&file->pending.fd);
-    give_back(&room, freed_bytes, file->is_binary);
+    give_back(&quota, freed_bytes, file->is_binary);
     return true;
 }
 
@@ -153,9 +154,9 @@ bool image_file_publish(ImageFile *file, const char *name, GError **error) {
 }
 
 void image_file_discard(ImageFile *file) {
-    g_auto(ImageQuota) room = IMAGE_QUOTA_INIT;
-    if (file->pending.fd >= 0 && image_quota_lock(&room, file->store_fd, false, NULL))
-        give_back(&room, tree_allocated_bytes(file->images_fd, file->pending.name),
+    g_auto(ImageQuota) quota = IMAGE_QUOTA_INIT;
+    if (file->pending.fd >= 0 && image_quota_lock(&quota, file->store_fd, false, NULL))
+        give_back(&quota, tree_allocated_bytes(file->images_fd, file->pending.name),
                   file->is_binary);
     pending_file_discard(&file->pending);
     fd_clear(&file->images_fd);
@@ -165,9 +166,9 @@ bool image_file_save(int store_fd, const ImageId *id, const char *name, const vo
                      size_t size, GError **error) {
     g_auto(ImageFile) file = IMAGE_FILE_INIT;
     {
-        g_auto(ImageQuota) room = IMAGE_QUOTA_INIT;
-        if (!image_quota_lock(&room, store_fd, false, error) ||
-            !image_file_create(&file, &room, id, size, false, error))
+        g_auto(ImageQuota) quota = IMAGE_QUOTA_INIT;
+        if (!image_quota_lock(&quota, store_fd, false, error) ||
+            !image_file_create(&file, &quota, id, size, false, error))
             return false;
     }
     return (fd_write_all(file.pending.fd, data, size) ||

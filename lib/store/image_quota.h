@@ -24,9 +24,9 @@ typedef struct {
     { .fd = -1 }
 
 /* Waits for the lock. `create` is for retention. */
-bool image_quota_lock(ImageQuota *room, int store_fd, bool create, GError **error);
+bool image_quota_lock(ImageQuota *quota, int store_fd, bool create, GError **error);
 /* Writes `left` back, and unlocks. */
-void image_quota_unlock(ImageQuota *room);
+void image_quota_unlock(ImageQuota *quota);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(ImageQuota, image_quota_unlock)
 
 /* Takes no lock. False if there is no limit. */
@@ -36,9 +36,9 @@ bool image_quota_peek(int store_fd, Allowance *left);
 typedef struct {
     uint64_t lacks_bytes;
     bool lacks_folder;
-} RoomNeed;
+} QuotaLack;
 
-RoomNeed room_need(const ImageQuota *room, const ImageId *id, uint64_t size);
+QuotaLack image_quota_lack(const ImageQuota *quota, const ImageId *id, uint64_t size);
 
 /* Returns once the store's disk has taken a write, however long that is. */
 void room_probe(int store_fd);
@@ -54,7 +54,7 @@ typedef struct {
     { .pending = PENDING_FILE_INIT, .images_fd = -1 }
 
 /* ERROR_OVER_QUOTA if it does not fit, and ERROR_TOO_MANY for one image too many. */
-bool image_file_create(ImageFile *file, ImageQuota *room, const ImageId *id, uint64_t size,
+bool image_file_create(ImageFile *file, ImageQuota *quota, const ImageId *id, uint64_t size,
                        bool is_binary, GError **error);
 /* Both take the lock themselves. Publishing replaces any file of that name. */
 bool image_file_publish(ImageFile *file, const char *name, GError **error);

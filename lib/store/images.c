@@ -21,9 +21,9 @@ typedef struct {
 } Totals;
 
 bool store_image_touch(int store_fd, const ImageId *id) {
-    g_auto(ImageQuota) room = IMAGE_QUOTA_INIT;
+    g_auto(ImageQuota) quota = IMAGE_QUOTA_INIT;
     g_autofree char *folder = g_build_filename(STORE_IMAGES, image_id_text(id).text, NULL);
-    return image_quota_lock(&room, store_fd, false, NULL) &&
+    return image_quota_lock(&quota, store_fd, false, NULL) &&
            utimensat(store_fd, folder, NULL, 0) == 0;
 }
 

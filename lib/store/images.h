@@ -29,7 +29,7 @@ SymbolIndex *store_index_load(int store_fd, const ImageId *id, GError **error);
 /* Replaces any index that is there, but leaves one that a newer everprof has added to. */
 bool store_index_save(int store_fd, const ImageId *id, const SymbolIndex *index, GError **error);
 
-/* An index as blocks, wherever they lie. A reader's message reads on from the file's name. */
+/* An index as blocks, wherever they lie. A reader's message follows the file's name. */
 bool index_encode(const SymbolIndex *index, const ImageId *id, GString *out, GError **error);
 SymbolIndex *index_read(Extent extent, const ImageId *id, bool with_symbols, GError **error);
 

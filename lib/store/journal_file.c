@@ -95,7 +95,7 @@ static bool copy_into_journal(JournalFile *file, GError **error) {
     return true;
 }
 
-bool journal_file_mend(JournalFile *file, const uint8_t run[16], bool *put_back, GError **error) {
+bool journal_file_repair(JournalFile *file, const uint8_t run[16], bool *put_back, GError **error) {
     if (file->fd < 0)
         return true;
     off_t size = lseek(file->fd, 0, SEEK_END);

@@ -23,4 +23,4 @@ void journal_file_close(JournalFile *file);
 
 /* Makes the file visible to readers again if it is not, and sets `*put_back` then. If it was cut
  * short or overwritten, `samples` and `lost` become those of the records of `run` that are left. */
-bool journal_file_mend(JournalFile *file, const uint8_t run[16], bool *put_back, GError **error);
+bool journal_file_repair(JournalFile *file, const uint8_t run[16], bool *put_back, GError **error);

@@ -60,8 +60,8 @@ bool mark_claim(int store_fd, const ImageId *id, const ImageId *names, bool is_p
     g_autofree char *own = g_strconcat(CLAIMED "-", image_id_text(names).text, NULL);
     if (mark_exists(store_fd, id, own))
         return true;
-    g_auto(ImageQuota) room = IMAGE_QUOTA_INIT;
-    bool is_locked = image_quota_lock(&room, store_fd, false, NULL);
+    g_auto(ImageQuota) quota = IMAGE_QUOTA_INIT;
+    bool is_locked = image_quota_lock(&quota, store_fd, false, NULL);
     if (!is_proven &&
         (!is_locked || mark_is_claimed(store_fd, id) || mark_exists(store_fd, id, MARK_DROPPED) ||
          mark_exists(store_fd, id, MARK_LOST)))

@@ -169,7 +169,7 @@ static GArray *choose(Ledger *ledger, Account *asker, uint64_t rank, uint64_t ne
 }
 
 /* A kept binary stays, unless it is the number of images that is at its limit. */
-static void drop(Ledger *ledger, ImageQuota *room, const ImageId *id) {
+static void drop(Ledger *ledger, ImageQuota *quota, const ImageId *id) {
     ImageIdText folder = image_id_text(id);
     uint64_t bytes = tree_allocated_bytes(ledger->images_fd, folder.text);
     uint64_t binary_bytes = file_bytes(ledger, id, IMAGE_BINARY_FILE);
@@ -180,17 +180,17 @@ static void drop(Ledger *ledger, ImageQuota *room, const ImageId *id) {
         bytes -= MIN(tree_allocated_bytes(ledger->images_fd, folder.text), bytes);
         binary_bytes = 0;
     } else if (layout_remove(ledger->images_fd, folder.text, NULL)) {
-        room->left.images++;
+        quota->left.images++;
     } else {
         return;
     }
-    room->left.bytes += bytes;
-    room->left.names_bytes += bytes - MIN(binary_bytes, bytes);
-    room->left.refused_names++;
+    quota->left.bytes += bytes;
+    quota->left.names_bytes += bytes - MIN(binary_bytes, bytes);
+    quota->left.refused_names++;
 }
 
 /* The marks are durable first, or `check` would take a crash here for damage. */
-static bool drop_all(Ledger *ledger, ImageQuota *room, const GArray *chosen) {
+static bool drop_all(Ledger *ledger, ImageQuota *quota, const GArray *chosen) {
     for (guint i = 0; i < chosen->len; i++)
         if (!mark_set(ledger->store_fd, &g_array_index(chosen, Holding, i).id, MARK_DROPPED))
             return false;
@@ -198,7 +198,7 @@ static bool drop_all(Ledger *ledger, ImageQuota *room, const GArray *chosen) {
     if (chosen->len == 0 || fsync(marks_fd) < 0)
         return false;
     for (guint i = 0; i < chosen->len; i++)
-        drop(ledger, room, &g_array_index(chosen, Holding, i).id);
+        drop(ledger, quota, &g_array_index(chosen, Holding, i).id);
     return true;
 }
 
@@ -213,7 +213,7 @@ static GHashTable *read_totals(int store_fd) {
     return totals;
 }
 
-static bool make_room(int store_fd, const ImageId *id, uint64_t size, bool was_dropped) {
+static bool evict_for(int store_fd, const ImageId *id, uint64_t size, bool was_dropped) {
     g_auto(Ledger) ledger = {
         .store_fd = store_fd,
         .images_fd = folder_open(store_fd, STORE_IMAGES),
@@ -221,10 +221,10 @@ static bool make_room(int store_fd, const ImageId *id, uint64_t size, bool was_d
         .owners = g_hash_table_new_full(image_id_hash, image_id_equal, g_free, NULL),
         .users = g_hash_table_new_full(NULL, NULL, NULL, user_free),
     };
-    g_auto(ImageQuota) room = IMAGE_QUOTA_INIT;
-    if (!ledger.totals || !image_quota_lock(&room, store_fd, false, NULL))
+    g_auto(ImageQuota) quota = IMAGE_QUOTA_INIT;
+    if (!ledger.totals || !image_quota_lock(&quota, store_fd, false, NULL))
         return false;
-    RoomNeed need = room_need(&room, id, size);
+    QuotaLack need = image_quota_lack(&quota, id, size);
     if (!need.lacks_folder && need.lacks_bytes == 0)
         return true;
     ledger.by_number = need.lacks_folder;
@@ -235,14 +235,14 @@ static bool make_room(int store_fd, const ImageId *id, uint64_t size, bool was_d
     uint64_t rank = !was_dropped ? RANK_NEW : total ? total->samples : 0;
     g_autoptr(GArray) chosen =
         choose(&ledger, asker, rank, ledger.by_number ? 1 : need.lacks_bytes);
-    return drop_all(&ledger, &room, chosen);
+    return drop_all(&ledger, &quota, chosen);
 }
 
-static bool lacks_room(int store_fd, const ImageId *id, uint64_t size) {
-    ImageQuota room = {.store_fd = store_fd, .fd = -1};
-    if (!image_quota_peek(store_fd, &room.left))
+static bool lacks_quota(int store_fd, const ImageId *id, uint64_t size) {
+    ImageQuota quota = {.store_fd = store_fd, .fd = -1};
+    if (!image_quota_peek(store_fd, &quota.left))
         return false;
-    RoomNeed need = room_need(&room, id, size);
+    QuotaLack need = image_quota_lack(&quota, id, size);
     return need.lacks_folder || need.lacks_bytes > 0;
 }
 
@@ -250,9 +250,9 @@ bool names_share_save(int store_fd, const ImageId *id, const char *name, const v
                       size_t size, GError **error) {
     bool was_dropped = mark_exists(store_fd, id, MARK_DROPPED);
     bool competes = !was_dropped || mark_clear(store_fd, id, MARK_DUE);
-    for (int attempt = 0; competes && attempt < ATTEMPTS && lacks_room(store_fd, id, size);
+    for (int attempt = 0; competes && attempt < ATTEMPTS && lacks_quota(store_fd, id, size);
          attempt++)
-        competes = make_room(store_fd, id, size, was_dropped);
+        competes = evict_for(store_fd, id, size, was_dropped);
 
     bool is_index = g_str_equal(name, IMAGE_INDEX_FILE);
     g_autoptr(GError) problem = NULL;

@@ -85,19 +85,20 @@ void store_writer_free(StoreWriter *writer) {
     g_free(writer);
 }
 
-static bool mend_journal(StoreWriter *writer, GError **error) {
+static bool repair_journal(StoreWriter *writer, GError **error) {
     JournalFile *journal = &writer->journal;
     uint64_t samples = journal->samples, lost = journal->lost;
-    bool mended = journal_file_mend(journal, writer->run, &writer->repairs.journal_put_back, error);
+    bool repaired =
+        journal_file_repair(journal, writer->run, &writer->repairs.journal_put_back, error);
     samples -= MIN(journal->samples, samples);
     writer->repairs.lost += samples;
     writer->unrecorded_lost += samples + lost - MIN(journal->lost, lost);
-    return mended || blame(writer, error);
+    return repaired || blame(writer, error);
 }
 
 bool store_writer_mend(StoreWriter *writer, GError **error) {
     return store_lock_renew(&writer->lock, &writer->repairs.moved, error) &&
-           mend_journal(writer, error);
+           repair_journal(writer, error);
 }
 
 WriterRepairs store_writer_take_repairs(StoreWriter *writer) {
@@ -123,7 +124,7 @@ static bool has_room(StoreWriter *writer, const Manifest *manifest, size_t recor
 }
 
 bool store_writer_append(StoreWriter *writer, JournalRecord *record, GError **error) {
-    if (!mend_journal(writer, error))
+    if (!repair_journal(writer, error))
         return false;
     JournalFile *journal = &writer->journal;
     Slice *slice = manifest_slice(record->manifest, 0);
@@ -157,7 +158,7 @@ void store_writer_count_lost(StoreWriter *writer, uint64_t samples) {
 bool store_writer_sync(StoreWriter *writer, GError **error) {
     if (writer->journal_suspect)
         return store_writer_seal(writer, error);
-    if (!mend_journal(writer, error))
+    if (!repair_journal(writer, error))
         return false;
     writer->journal_suspect = !journal_file_sync(&writer->journal, error);
     return !writer->journal_suspect || blame(writer, error);
@@ -199,7 +200,7 @@ static bool seal_records(StoreWriter *writer, const Store *store, GError **error
 }
 
 bool store_writer_seal(StoreWriter *writer, GError **error) {
-    g_autoptr(Store) store = mend_journal(writer, error) ? open_store(writer, error) : NULL;
+    g_autoptr(Store) store = repair_journal(writer, error) ? open_store(writer, error) : NULL;
     if (!store)
         return false;
     if (store->journal_fds->len == 0)

@@ -1,5 +1,6 @@
 #include "lib/symbols/index.h"
 
+#include "lib/base/order.h"
 #include "lib/base/radix_sort.h"
 
 typedef struct {
@@ -64,18 +65,9 @@ bool symbol_index_address(const SymbolIndex *index, uint64_t offset, uint64_t *a
 }
 
 const Symbol *symbol_index_find(const SymbolIndex *index, uint64_t address) {
-    guint low = 0, high = index->symbols->len;
-    while (low < high) {
-        guint middle = low + (high - low) / 2;
-        const Symbol *symbol = &g_array_index(index->symbols, Symbol, middle);
-        if (address < symbol->address)
-            high = middle;
-        else if (address - symbol->address >= symbol->size)
-            low = middle + 1;
-        else
-            return symbol;
-    }
-    return NULL;
+    const Symbol *symbols = (const Symbol *)index->symbols->data;
+    size_t n = COUNT_AT_MOST(symbols, index->symbols->len, address, address);
+    return n && address - symbols[n - 1].address < symbols[n - 1].size ? &symbols[n - 1] : NULL;
 }
 
 /* *place is the last symbol that starts at or below the address. */

@@ -1,10 +1,10 @@
 #include "lib/symbols/ranges.h"
 
+#include "lib/base/order.h"
+
 static int compare_ranges(const void *left, const void *right) {
     const Range *a = left, *b = right;
-    if (a->start != b->start)
-        return a->start < b->start ? -1 : 1;
-    return (a->number > b->number) - (a->number < b->number);
+    return ORDER(a->start, b->start) ?: ORDER(a->number, b->number);
 }
 
 void ranges_sort(GArray *ranges) {
@@ -17,14 +17,7 @@ void ranges_sort(GArray *ranges) {
 }
 
 const Range *ranges_find(const GArray *ranges, uint64_t address) {
-    guint low = 0, high = ranges->len;
-    while (low < high) {
-        guint middle = low + (high - low) / 2;
-        if (g_array_index(ranges, Range, middle).start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = COUNT_AT_MOST((const Range *)ranges->data, ranges->len, start, address);
     return low ? ranges_find_next(ranges, &g_array_index(ranges, Range, low), address) : NULL;
 }
 

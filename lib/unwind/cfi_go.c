@@ -1,5 +1,6 @@
 #include "lib/unwind/cfi_go.h"
 
+#include "lib/base/order.h"
 #include "lib/symbols/go_table.h"
 #include "lib/symbols/ranges.h"
 #include "lib/unwind/cfi_sections.h"
@@ -95,14 +96,7 @@ static void describe(GoRow row, CfiRule *rule) {
 
 void cfi_go_find(const GoRow *rows, size_t n_rows, uint64_t position, CfiRule *rule,
                  uint64_t *end) {
-    size_t low = 0, high = n_rows;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (rows[middle].start <= position)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = COUNT_AT_MOST(rows, n_rows, start, position);
     if (low == 0 || low == n_rows)
         return;
     *end = rows[low].start;

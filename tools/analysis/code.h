@@ -16,7 +16,7 @@ typedef struct {
     GArray *segments; /* ImageSegment, data too */
 } Code;
 
-/* Borrows `names`, which may be NULL. The error reads on from the image's path and a colon. */
+/* Borrows `names`, which may be NULL. The error follows the image's path and a colon. */
 Code *code_open(const Image *image, ImageNames *names, GError **error);
 void code_free(Code *code);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Code, code_free)

@@ -33,7 +33,7 @@ typedef struct {
     GStringChunk *texts;
 } Instructions;
 
-/* The errors read on from the image's path and a colon. */
+/* The errors follow the image's path and a colon. */
 bool instructions_have_flow(const Code *code, GError **error);
 bool instructions_have_text(const Code *code, GError **error);
 

@@ -41,7 +41,7 @@ void check_daemon(const Patient *patient, Findings *findings) {
     if (*status_text(status, "store_error")) {
         findings_add(findings, LEVEL_ERROR, "it cannot write its store: %s",
                      status_text(status, "store_error"));
-        findings_advise(findings, "make room for %s, or mend its permissions; " SEE_LOG,
+        findings_advise(findings, "make room for %s, or fix its permissions; " SEE_LOG,
                         status_text(status, "store"));
     }
 }
