@@ -1,16 +1,16 @@
 /* Turns sampling on and off, and carries each sample from the kernel's ring to the store:
  *
  * 1. slicer.c drains the rings, on a timer or when one is filling up.
- * 2. attribution.c gets the samples in order with the records of forks, execs and mappings. It
- * finds each sample's thread and mapped code (daemon/tracking), has its stack unwound
- * (daemon/stacks), and counts it in the open slice (daemon/slice).
+ * 2. attribution.c gets the samples in order with the records of forks, execs and mappings.
+ *    It finds each sample's thread and mapped code (daemon/tracking), has its stack unwound
+ *    (daemon/stacks), and counts it in the open slice (daemon/slice).
  * 3. Meanwhile workers find out which image each piece of sampled code is (daemon/naming).
  * 4. slicer.c closes the slice when its time is up, and opens the next.
  * 5. outbox.c holds the closed slice until its stacks and images are known, and turns it into a
  *    journal record.
  * 6. The store's thread appends that record to the journal on disk (daemon/storing).
  *
- * All but the workers and the last step runs in the main thread's event loop, and never blocks. */
+ * Apart from the workers and step 6, all of this runs in the main thread's event loop. */
 #pragma once
 
 #include "daemon/collect/attribution.h"

@@ -1,5 +1,7 @@
 #include "daemon/naming/file_jobs.h"
 
+#include "daemon/tracking/namespace_peer.h"
+
 bool mapped_code_is_still_mapped(const Processes *processes, const MappedCode *code) {
     const Process *process = processes_find(processes, code->use.pid);
     const Mapping *mapping =
@@ -24,8 +26,8 @@ Job *file_job_new(Processes *processes, JobType type, const MappedCode *code) {
     job->type = type;
     MappedFile *mapped = &job->file.mapped;
     mapped->tid = mapped_code_live_thread(processes, code);
-    mapped->peer = processes_namespace_peer(processes, processes_find(processes, code->use.pid),
-                                            code->mapping.mount_namespace);
+    mapped->peer = namespace_peer_find(processes, processes_find(processes, code->use.pid),
+                                       code->mapping.mount_namespace);
     const Process *peer = processes_owner(processes, mapped->peer);
     mapped->namespace_ns = peer ? peer->namespace_ns : MOUNT_TIME_UNKNOWN;
     mapped->peer_exec_ns = peer ? peer->changed_ns : MOUNT_TIME_UNKNOWN;

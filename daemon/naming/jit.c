@@ -3,6 +3,7 @@
 #include "daemon/log/log.h"
 #include "daemon/naming/file_jobs.h"
 #include "daemon/naming/jvm.h"
+#include "daemon/tracking/namespace_peer.h"
 #include "kernel-interface/kernel.h"
 
 #define YOUNG_NS (5 * NS_PER_SECOND)
@@ -223,7 +224,7 @@ static Job *job_new(Jit *jit, JitKind kind, MappedCode *file) {
     job->jit.pid = code->use.pid;
     job->jit.tid = process_live_thread(process);
     job->jit.peer =
-        processes_namespace_peer(jit->namer->processes, process, code->mapping.mount_namespace);
+        namespace_peer_find(jit->namer->processes, process, code->mapping.mount_namespace);
     job->jit.shares_our_files = jit->namer->config->follow != 0;
     job->jit.since_ns = code->mapping.time_ns;
     job->jit.mount_namespace = code->mapping.mount_namespace;

@@ -1,5 +1,7 @@
 #include "daemon/naming/jit_table.h"
 
+#include "lib/base/order.h"
+
 #define REPLACED_MAX 4096
 #define UNNAMED_PER_TABLE_MAX 65536
 #define NODE_BYTES 64 /* of a tree, and of the allocator */
@@ -36,7 +38,7 @@ struct JitTable {
 
 static int compare_keys(gconstpointer a, gconstpointer b, void *data) {
     (void)data;
-    return (a > b) - (a < b);
+    return ORDER(a, b);
 }
 
 static void *key(uint64_t number) {

@@ -1,6 +1,7 @@
 #include "daemon/naming/jvm.h"
 
 #include "kernel-interface/kernel.h"
+#include "lib/base/order.h"
 
 #define NOTED_MAX (4 * JOB_ADDRESSES_MAX)
 
@@ -37,8 +38,7 @@ void jvm_note_sample(Jvm *jvm, uint64_t address) {
 }
 
 static int compare_addresses(const void *a, const void *b) {
-    uint64_t x = *(const uint64_t *)a, y = *(const uint64_t *)b;
-    return (x > y) - (x < y);
+    return ORDER(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
 bool jvm_fill_job(Jvm *jvm, Job *job, uint64_t stale_ns) {

@@ -3,6 +3,7 @@
 #include "daemon/stacks/frame_step.h"
 #include "daemon/stacks/rule_cache.h"
 #include "kernel-interface/kernel.h"
+#include "lib/base/order.h"
 
 #define OVER_BUDGET_US G_TIME_SPAN_SECOND
 #define SINGLES_MAX 64
@@ -147,7 +148,7 @@ static void on_answered(const JobResult *result, GBytes *bytes, void *data) {
 static int compare_places(const void *left, const void *right) {
     const CodePlace *a = left, *b = right;
     int order = memcmp(&a->image, &b->image, sizeof a->image);
-    return order ? order : (a->offset > b->offset) - (a->offset < b->offset);
+    return order ? order : ORDER(a->offset, b->offset);
 }
 
 /* In order, so that the worker goes through one image's data at a time. */

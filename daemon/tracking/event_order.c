@@ -1,5 +1,6 @@
 #include "daemon/tracking/event_order.h"
 
+#include "lib/base/order.h"
 #include "lib/base/units.h"
 
 #define WAITING_BYTES_MAX (64 * MIB) /* of which large snapshots may take half */
@@ -72,8 +73,7 @@ static void gather_snapshots(EventOrder *order, Batch *batch, uint64_t until_ns)
 }
 
 static int compare_changes(const void *a, const void *b) {
-    uint64_t x = ((const Change *)a)->record.time_ns, y = ((const Change *)b)->record.time_ns;
-    return (x > y) - (x < y);
+    return ORDER(((const Change *)a)->record.time_ns, ((const Change *)b)->record.time_ns);
 }
 
 /* `next_ns` holds each CPU's next sample's time. Returns the earliest of them. */

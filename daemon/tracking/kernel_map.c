@@ -2,6 +2,7 @@
 
 #include "kernel-interface/host/kallsyms.h"
 #include "kernel-interface/kernel.h"
+#include "lib/base/order.h"
 
 /* Each try may read all of kallsyms, so the pause doubles. */
 #define SAVE_AGAIN_MIN_US G_TIME_SPAN_SECOND
@@ -110,8 +111,7 @@ bool kernel_map_is_idle(const KernelMap *map, uint64_t address) {
 }
 
 static int compare_numbers(const void *a, const void *b) {
-    uint64_t x = *(const uint64_t *)a, y = *(const uint64_t *)b;
-    return (x > y) - (x < y);
+    return ORDER(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
 static int compare_regions(const void *a, const void *b) {

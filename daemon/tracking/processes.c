@@ -7,8 +7,6 @@
 #define EXIT_GRACE_NS (2 * NS_PER_SECOND)
 /* Between the start time that /proc gives and the time of the fork record. */
 #define BIRTH_TOLERANCE_NS NS_PER_SECOND
-#define ANCESTORS_MAX 16
-#define YOUNG_NS (5 * NS_PER_SECOND)
 #define BRIEF_NS NS_PER_SECOND
 #define BRIEF_GRACE_NS (10 * NS_PER_MS)
 
@@ -20,7 +18,7 @@ struct Processes {
     SpaceUsage usage;
     uint64_t doubt_until_ns;
     MappedCode *vdso, *anonymous;
-    pid_t last_peer;
+    pid_t last_found;
 };
 
 Process *processes_find(const Processes *table, pid_t pid) {
@@ -486,50 +484,18 @@ pid_t process_live_thread(const Process *process) {
     return oldest;
 }
 
-static pid_t peer_in(const Process *process, uint64_t mount_namespace) {
-    return process && process->mount_namespace == mount_namespace ? process_live_thread(process)
-                                                                  : 0;
-}
-
-static bool is_young(const Process *process, uint64_t now_ns) {
-    return process->changed_ns > now_ns - MIN(YOUNG_NS, now_ns);
-}
-
-/* One that is not young, or else the oldest. */
-static const Process *steadiest_in(const Processes *table, uint64_t mount_namespace,
-                                   uint64_t now_ns) {
-    const Process *oldest = NULL;
+const Process *processes_search(Processes *table,
+                                bool (*matches)(const Process *process, void *data), void *data) {
+    void *process = processes_find(table, table->last_found);
+    if (process && matches(process, data))
+        return process;
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, table->processes);
-    for (void *value; g_hash_table_iter_next(&iterator, NULL, &value);) {
-        const Process *other = value;
-        if (!peer_in(other, mount_namespace))
-            continue;
-        if (!is_young(other, now_ns))
-            return other;
-        if (!oldest || other->changed_ns < oldest->changed_ns)
-            oldest = other;
+    while (g_hash_table_iter_next(&iterator, NULL, &process)) {
+        if (matches(process, data)) {
+            table->last_found = ((Process *)process)->pid;
+            return process;
+        }
     }
-    return oldest;
-}
-
-pid_t processes_namespace_peer(Processes *table, const Process *process, uint64_t mount_namespace) {
-    /* An ancestor is likelier than any other to share a chroot. */
-    const Process *ancestor = process;
-    for (int depth = 0; ancestor && depth < ANCESTORS_MAX; depth++) {
-        ancestor = processes_find(table, ancestor->parent);
-        if (peer_in(ancestor, mount_namespace))
-            return peer_in(ancestor, mount_namespace);
-    }
-    /* A young process, such as a container's health check, may have ended since the last record. */
-    uint64_t now_ns = kernel_monotonic_ns();
-    if (peer_in(process, mount_namespace) && !is_young(process, now_ns))
-        return peer_in(process, mount_namespace);
-
-    const Process *other = processes_find(table, table->last_peer);
-    if (!peer_in(other, mount_namespace) || is_young(other, now_ns))
-        other = steadiest_in(table, mount_namespace, now_ns);
-    if (other)
-        table->last_peer = other->pid;
-    return peer_in(other, mount_namespace);
+    return NULL;
 }

@@ -98,6 +98,6 @@ bool process_was_replaced(const Process *process, uint64_t born_ns);
 pid_t process_live_thread(const Process *process); /* 0 if there is none, or for NULL */
 /* The process of a thread; NULL if it is not known. */
 const Process *processes_owner(const Processes *table, pid_t tid);
-/* A peer: a live thread in that mount namespace, through which its files can be reached. An
- * ancestor of `process` is preferred. 0 if there is none. */
-pid_t processes_namespace_peer(Processes *table, const Process *process, uint64_t mount_namespace);
+/* Some process that matches, or NULL. The one that was found last is tried first. */
+const Process *processes_search(Processes *table,
+                                bool (*matches)(const Process *process, void *data), void *data);

@@ -26,7 +26,7 @@ static FileStamp stamp_of(const struct stat *status) {
 }
 
 /* The log hears of a file that is past a limit, and of a store that cannot be written. A file that
- * is damaged or has changed is its owner's affair. */
+ * is damaged or has changed is not logged. */
 static JobOutcome outcome_of(GError *problem, const char *path, GError **error) {
     bool unsound = error_is(problem, ERROR_UNSUPPORTED) || error_is(problem, ERROR_DAMAGED);
     if (!error_is(problem, ERROR_DAMAGED) && !error_is(problem, ERROR_CHANGED))

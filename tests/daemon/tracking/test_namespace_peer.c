@@ -1,5 +1,5 @@
 /* Through whom the files of a mount namespace are reached, once a process may have ended. */
-#include "daemon/tracking/processes.h"
+#include "daemon/tracking/namespace_peer.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -32,7 +32,7 @@ static void start(Processes *table, pid_t pid, pid_t parent, uint64_t mount_name
 
 static pid_t peer_of(Processes *table, pid_t pid) {
     const Process *process = processes_find(table, pid);
-    return processes_namespace_peer(table, process, process->mount_namespace);
+    return namespace_peer_find(table, process, process->mount_namespace);
 }
 
 static int create_table(void **state) {
