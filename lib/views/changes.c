@@ -89,9 +89,51 @@ static const Image *only_image(const Profile *profile) {
     return images->len == 1 ? images->pdata[0] : NULL;
 }
 
-/* Where each side is one image, those two are the pair, whatever they are called. */
+/* The rows of files whose name the other side lacks. */
+static GPtrArray *unpaired_rows(const Profile *own, const Profile *other) {
+    g_autoptr(GHashTable) names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GPtrArray) images = profile_sampled_images(other);
+    for (guint i = 0; i < images->len; i++)
+        g_hash_table_add(names, pairing_image_name(((Image *)images->pdata[i])->path ?: ""));
+    GPtrArray *rows = g_ptr_array_new();
+    for (guint i = 0; i < own->rows->len; i++) {
+        const Image *image = ((Row *)own->rows->pdata[i])->place.image;
+        g_autofree char *name = pairing_image_name(image->path);
+        if (image->kind == IMAGE_FILE && name && !g_hash_table_contains(names, name))
+            g_ptr_array_add(rows, own->rows->pdata[i]);
+    }
+    return rows;
+}
+
+/* Finds two images that are a pair whatever they are called: the only one of each side or, for two
+ * recorded commands, the hottest that have no namesake and share a function. */
+static void find_renamed(const Profile *const profiles[N_SIDES], bool per_run,
+                         const Image *pair[N_SIDES]) {
+    const Profile *base = profiles[SIDE_BASE], *new = profiles[SIDE_NEW];
+    if (only_image(base) && only_image(new)) {
+        pair[SIDE_BASE] = only_image(base);
+        pair[SIDE_NEW] = only_image(new);
+    }
+    if (pair[SIDE_NEW] || !per_run)
+        return;
+    g_autoptr(GPtrArray) base_rows = unpaired_rows(base, new), new_rows = unpaired_rows(new, base);
+    g_autoptr(GHashTable) holders = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    for (guint i = new_rows->len; i-- > 0;) {
+        const Row *row = new_rows->pdata[i];
+        g_hash_table_insert(holders, pairing_symbol_name(function_name(row->place.function) ?: ""),
+                            (void *)row->place.image);
+    }
+    for (guint i = 0; i < base_rows->len && !pair[SIDE_NEW]; i++) {
+        const Row *row = base_rows->pdata[i];
+        g_autofree char *name = pairing_symbol_name(function_name(row->place.function) ?: "");
+        if ((pair[SIDE_NEW] = g_hash_table_lookup(holders, name)))
+            pair[SIDE_BASE] = row->place.image;
+    }
+}
+
 static void gather(Comparison *comparison, const Profile *const profiles[N_SIDES]) {
-    const Image *paired = only_image(profiles[SIDE_BASE]) ? only_image(profiles[SIDE_NEW]) : NULL;
+    const Image *pair[N_SIDES] = {NULL};
+    find_renamed(profiles, comparison->per_run, pair);
     g_autoptr(GArray) all = g_array_new(FALSE, FALSE, sizeof(Change));
     for (Side side = 0; side < N_SIDES; side++) {
         for (guint i = 0; i < profiles[side]->rows->len; i++) {
@@ -100,7 +142,9 @@ static void gather(Comparison *comparison, const Profile *const profiles[N_SIDES
             change.amounts[side] = row->amounts[comparison->event_index[side]];
             if (change.amounts[side].samples == 0)
                 continue;
-            change.image = pairing_image_name((paired ?: row->place.image)->path);
+            const Image *image = row->place.image;
+            change.image =
+                pairing_image_name((image == pair[SIDE_BASE] ? pair[SIDE_NEW] : image)->path);
             change.symbol = pairing_symbol_name(function_name(row->place.function));
             g_array_append_val(all, change);
         }
