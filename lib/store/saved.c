@@ -68,8 +68,9 @@ Store *saved_open(int store_fd, const char *path, const char *name, SavedRange *
 }
 
 bool saved_overlaps(SavedRange range, const Part *part) {
-    return part_epoch_name(part) && part_summary(part)->last_start_ns >= range.since_ns &&
-           part_summary(part)->first_start_ns < range.until_ns;
+    const PartSummary *summary = part_summary(part);
+    return part_epoch_name(part) && summary->first_start_ns < range.until_ns &&
+           (summary->last_start_ns >= range.since_ns || summary->end_ns > range.since_ns);
 }
 
 static bool link_file(int from_fd, int to_fd, const char *name, GError **error) {

@@ -115,6 +115,38 @@ END
     everprof diff --base-store before --store after --fail-above 2 --compare share
 }
 
+# named_recording STORE PROGRAM HOT: a command that also has samples in a library.
+named_recording() {
+    make_store "$1" <<END
+event cpu-clock period=1000000
+task t pid=1
+image $2 path=/bin/$2
+symbol $2 hot 0x401000 16
+image libc path=/lib/libc.so.6
+symbol libc memcpy 0x402000 64
+slice 2026-03-01T10:00:00Z command=1
+count t $2 hot $3
+count t libc memcpy 100
+END
+}
+
+@test "the programs of two recorded commands pair under different names" {
+    named_recording before bench-old 1000
+    named_recording after bench 1000
+    named_recording slower bench 2000
+    same "$(changes '.image, .symbol, .base.samples, .new.samples' --base-store before \
+        --store after)" "bench hot 1000 1000|libc.so memcpy 100 100"
+    everprof diff --base-store before --store after --fail-above 2
+    run -3 everprof diff --base-store before --store slower --fail-above 2
+}
+
+@test "a range within an epoch's last slice can be saved" {
+    two_builds
+    start_daemon --paused --max-age=3650d --fold-age=3650d
+    everprof save brief --since 2026-03-01T10:00:21Z --until 2026-03-01T10:00:28Z
+    same "$(selected --saved brief)" 12000
+}
+
 @test "one function getting faster does not fail the others" {
     recording before 3000 1000
     recording after 1000 1000
