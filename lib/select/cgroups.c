@@ -52,7 +52,8 @@ static char *named_container(char *const *names, size_t i) {
         return g_strdup(name);
     if (g_str_equal(name, "payload") && is_unit(parent) && is_machine(names, i - 1))
         return machine_name(parent);
-    return id_in(name);
+    bool is_openvz = g_str_equal(parent, "machine.slice") && !strchr(name, '.') && *name;
+    return id_in(name) ?: is_openvz ? g_strdup(name) : NULL;
 }
 
 /* A systemd makes these only at the top of its tree. A user's systemd makes the last two as well.
@@ -94,7 +95,9 @@ static CgroupPath cgroup_path_parse(const char *text) {
     bool in_service = false; /* or in a scope, of the innermost systemd so far */
     for (size_t i = 1, at = 0; names[0] && names[i]; at += strlen(names[i++]) + 1) {
         if (in_service && is_top_unit(names[i], names[i - 1])) {
-            size_t owner = i > 2 && g_str_equal(names[i - 1], "payload") ? i - 2 : i - 1;
+            bool is_generic =
+                g_str_equal(names[i - 1], "payload") || g_str_equal(names[i - 1], "libvirt");
+            size_t owner = i > 2 && is_generic ? i - 2 : i - 1;
             enter_container(&path, machine_name(names[owner]), at);
             in_service = false;
         }
