@@ -116,8 +116,8 @@ static void warn_unless_compiled(const Listing *listing, const Subject *subject,
                      "with the sources of that build",
                      file->path, sign, image);
     else if (g_hash_table_add(listing->warned, g_strdup(image))) /* once for all of its files */
-        cli_warning("%s cannot be shown to match %s, which lacks checksums of its sources; if any "
-                    "was edited since the build, counts may stand beside the wrong lines",
+        cli_warning("%s cannot be shown to match %s, which lacks checksums; that matters only if "
+                    "a source was edited since the build",
                     file->path, image);
 }
 
