@@ -25,7 +25,8 @@ struct ClickHouse {
     char *destination; /* requests add their parameters to this */
     char *user, *password;
     bool has_async_insert;
-    const char *deduplication; /* parameters of an insert */
+    const char *deduplication; /* parameters of an insert that turn it off; or NULL */
+    char *series;
     GString *reply;
     char detail[CURL_ERROR_SIZE];
 };
@@ -116,6 +117,7 @@ void clickhouse_free(ClickHouse *server) {
     g_string_free(server->reply, TRUE);
     g_free(server->url);
     g_free(server->destination);
+    g_free(server->series);
     g_free(server->user);
     g_free(server->password);
     g_free(server);
@@ -260,13 +262,18 @@ static bool ask_for_setting(ClickHouse *server, const char *name, bool *is_known
     return true;
 }
 
-bool clickhouse_greet(ClickHouse *server, GError **error) {
+bool clickhouse_greet(ClickHouse *server, const char *series, GError **error) {
+    g_free(server->series);
+    server->series = g_strdup(series);
     if (!ask_for_setting(server, "async_insert", &server->has_async_insert, error))
         return false;
     if (!server->has_async_insert && !g_str_equal(server->reply->str, "async_insert\t0\n"))
         return fail_as_stranger(server, error);
-    server->deduplication = "";
-    if (!server->options->stores_repeats)
+    server->deduplication = NULL;
+    bool has_tokens;
+    if (!ask_for_setting(server, "insert_deduplication_token", &has_tokens, error))
+        return false;
+    if (has_tokens && !server->options->stores_repeats)
         return true;
     /* Since ClickHouse 26.2, which overrules insert_deduplicate by it. */
     bool is_newer;
@@ -277,11 +284,20 @@ bool clickhouse_greet(ClickHouse *server, GError **error) {
     return true;
 }
 
+static char *token_parameter(const ClickHouse *server, const GString *rows) {
+    g_autofree char *token =
+        g_compute_hmac_for_string(G_CHECKSUM_SHA256, (const guchar *)server->series,
+                                  strlen(server->series), rows->str, (gssize)rows->len);
+    return g_strconcat("&insert_deduplication_token=", token, NULL);
+}
+
 /* By default, a Distributed table acknowledges rows that it has only queued. */
 bool clickhouse_insert(ClickHouse *server, const char *table, const GString *rows, GError **error) {
+    g_autofree char *deduplication =
+        g_strdup(server->deduplication) ?: token_parameter(server, rows);
     g_autofree char *parameters =
         g_strconcat("&insert_distributed_sync=1&input_format_skip_unknown_fields=0",
-                    server->has_async_insert ? "&async_insert=0" : "", server->deduplication,
+                    server->has_async_insert ? "&async_insert=0" : "", deduplication,
                     "&query=INSERT%20INTO%20", table, "%20FORMAT%20JSONEachRow", NULL);
     struct libdeflate_compressor *compressor = libdeflate_alloc_compressor(1);
     if (!compressor)

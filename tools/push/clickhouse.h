@@ -26,8 +26,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(ClickHouse, clickhouse_free)
 /* The URL in one spelling, with the database. */
 const char *clickhouse_destination(const ClickHouse *server);
 
-/* Makes sure that it is ClickHouse, and that it admits this user. Comes before the calls below. */
-bool clickhouse_greet(ClickHouse *server, GError **error);
+/* Makes sure that it is ClickHouse, and that it admits this user. Comes before the calls below.
+ * The server may then drop a repeated batch only if it was first sent with the same `series`. */
+bool clickhouse_greet(ClickHouse *server, const char *series, GError **error);
 /* The result as lines of tab-separated values. */
 char *clickhouse_select(ClickHouse *server, const char *query, GError **error);
 /* `rows` has a JSON object on each line. Succeeds only once every shard has stored them. After a

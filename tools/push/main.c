@@ -138,7 +138,8 @@ static bool send_epoch(Push *push, Part *part, GError **error) {
 static bool attempt(Push *push, GError **error) {
     g_auto(Look) look = {
         .held = stretches_new(), .folded = stretches_new(), .due = g_ptr_array_new()};
-    if (!look_at_store(push, &look, error) || !clickhouse_greet(push->server, error) ||
+    if (!look_at_store(push, &look, error) ||
+        !clickhouse_greet(push->server, push->state->id, error) ||
         !ledger_check(push->server, error) || !report_all_gaps(push, &look, error))
         return false;
     for (guint i = 0; i < look.due->len; i++) {

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/file.h>
+#include <unistd.h>
 
 #include "lib/base/files.h"
 #include "tools/cli/cli.h"
@@ -78,6 +79,16 @@ static bool lock(PushState *state, GError **error) {
            FAIL_ERRNO(error, "cannot lock %s/%s", state->folder, name);
 }
 
+/* The id is kept in the lock file. */
+static bool load_id(PushState *state, GError **error) {
+    if (state->newest->len > 0 && pread(state->lock_fd, state->id, sizeof state->id - 1, 0) > 0)
+        return true;
+    g_autofree char *id = g_uuid_string_random();
+    size_t length = g_strlcpy(state->id, id, sizeof state->id);
+    return pwrite(state->lock_fd, id, length, 0) == (ssize_t)length ||
+           FAIL_ERRNO(error, "cannot write in %s", state->folder);
+}
+
 PushState *push_state_open(const char *folder, const char *store, const char *destination,
                            GError **error) {
     g_autofree char *real_store = realpath(store, NULL);
@@ -91,7 +102,8 @@ PushState *push_state_open(const char *folder, const char *store, const char *de
                          .lock_fd = -1,
                          .folder = g_strdup(folder),
                          .name = g_strndup(hash, 16)};
-    return lock(state, error) && load(state, error) ? g_steal_pointer(&state) : NULL;
+    bool is_ready = lock(state, error) && load(state, error) && load_id(state, error);
+    return is_ready ? g_steal_pointer(&state) : NULL;
 }
 
 void push_state_free(PushState *state) {

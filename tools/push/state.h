@@ -8,6 +8,7 @@ typedef struct {
     GArray *newest;  /* the last stretch that the store was seen to have; empty at first */
     GArray *owed;    /* seen in the store, and neither sent nor reported as a gap */
     GArray *settled; /* sent, with the selection as their note; or reported, with none */
+    char id[40];     /* random; a state that is lost or damaged gets another */
 
     /* Private. */
     int folder_fd, lock_fd;

@@ -56,7 +56,8 @@ class Server(http.server.ThreadingHTTPServer):
 
     def select(self, query: str) -> bytes:
         if setting := re.search(r"system.settings WHERE name = '(\w+)'", query):
-            known = setting[1] in ("async_insert", self.read("deduplicate").split("=")[0])
+            off = self.read("deduplicate").split("=")[0]
+            known = setting[1] in ("async_insert", "insert_deduplication_token", off)
             return f"{setting[1]}\t{known:d}\n".encode()
         asked = re.search(r"FROM (\w+) WHERE run = '(\w+)'", query)
         if not asked:
@@ -84,7 +85,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
         off = self.server.read("deduplicate").strip()
         if not off or off in self.path.split("&"):
             return False
-        digest = f"{zlib.crc32(batch):08x}\n"
+        token = re.search(r"insert_deduplication_token=(\w+)", self.path)
+        digest = f"{token[1] if token else zlib.crc32(batch)}\n"
         seen = digest in self.server.read("batches")
         self.server.append("batches", digest.encode())
         return seen

@@ -210,6 +210,16 @@ folded_rows() {
     done
 }
 
+@test "where inserts are deduplicated, a push whose state is lost restores deleted rows" {
+    write_store 10 seal
+    echo insert_deduplicate=0 >"$MOCK/deduplicate"
+    push --all
+    rm -r state "$MOCK"/*.json
+    push --all
+    same "$(jq -s 'map(.samples) | add' "$MOCK/samples.json")" 1000
+    [ -s "$MOCK/epochs.json" ]
+}
+
 @test "an epoch that was folded first is a gap, once, even if the state is lost" {
     write_store 10 seal
     push --all
