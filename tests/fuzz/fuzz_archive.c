@@ -1,5 +1,7 @@
 /* The input is an archive. It is checked, merged with a sound one of the same slices, and written
  * again; and what is written is read. */
+#include <sys/stat.h>
+
 #include "lib/archiving/archiving.h"
 #include "lib/lines/line_set.h"
 #include "lib/store/archive_writer.h"
@@ -60,6 +62,8 @@ static void seed_pieces(void) {
     const char *name = line_set_intern(lines, "f");
     line_set_add(lines, 0x401001, (SourceLine[]){{name, 1, 1, name}, {name, 2, 1, name}}, 2);
     auto_fd int binary_fd = fuzz_file("\177ELF\2\1\1", 8);
+    require(futimens(binary_fd, (struct timespec[]){{1, 0}, {1, 0}}) ==
+            0); /* it goes in the seed */
     ImagePieces pieces = {image_id_derive(IMAGE_FILE, "app", 3), index, true, lines, binary_fd};
     require(archive_writer_add_image(writer, &pieces, NULL));
     archive_writer_finish(writer);

@@ -20,7 +20,10 @@ void fuzz_prepare(void) {
     put_bytes(seed, threads, sizeof threads);
     put_bytes(seed, paths[0], strlen(paths[0]) + 1);
     for (uint64_t i = 0; i < G_N_ELEMENTS(paths); i++) {
-        TaskRecord record = {.type = TASK_MAP, .map = {i << 12, (i + 2) << 12, .inode = i == 0}};
+        static TaskRecord record = {.type = TASK_MAP}; /* static, so that its padding is zero */
+        record.map.start = i << 12;
+        record.map.end = (i + 2) << 12;
+        record.map.inode = i == 0;
         put_bytes(seed, &record, sizeof record);
         put_bytes(seed, paths[i], strlen(paths[i]) + 1);
     }
