@@ -63,7 +63,8 @@ flags_of() {
 @test "without static GSL and libsframe, the link asks for neither" {
     local cc=$BATS_TEST_TMPDIR/cc
     # shellcheck disable=SC2016 # the compiler's own arguments
-    printf '%s\n' '#!/bin/sh' 'case $1 in -print-file-name=*) echo "${1#*=}" ;; *) exec cc "$@" ;; esac' >"$cc"
+    printf '%s\n' '#!/bin/sh' 'for word; do case $word in -print-file-name=*) exec echo "${word#*=}" ;; esac; done' \
+        'exec cc "$@"' >"$cc"
     chmod +x "$cc"
     run -0 make -n -W "$BUILD/obj/tools/main.o" BUILD="$BUILD" CC="$cc" "$BUILD/everprof"
     [[ $output == *" -lgsl "* && $output != *libgsl.a* && $output != *sframe* ]]

@@ -2,7 +2,8 @@
 # and ./c are programs. Their first function, alpha, beta or gamma, lies at the offset 0x1000.
 # shellcheck shell=bash
 
-load ../support/common
+# shellcheck source=tests/support/common.bash
+source "${BASH_SOURCE[0]%/*}/../support/common.bash"
 
 setup_file() {
     local name function
