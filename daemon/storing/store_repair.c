@@ -72,7 +72,7 @@ static void report(StoreRepair *repair, WriterRepairs repairs, uint64_t removed)
 
 bool store_repair_run(StoreRepair *repair, StoreWriter *writer, const Store *history,
                       bool *is_outdated, GError **error) {
-    bool repaired = store_writer_mend(writer, error);
+    bool repaired = store_writer_repair(writer, error);
     WriterRepairs repairs = store_writer_take_repairs(writer);
     uint64_t removed = repairs.lost + missing_files_count_removed(repair->missing_files, history);
     repair->all_are_due |= repairs.moved || repairs.journal_put_back;

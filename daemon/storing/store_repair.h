@@ -12,7 +12,8 @@ typedef struct StoreRepair StoreRepair;
 StoreRepair *store_repair_new(int store_fd, bool wants_unwind_data, int news_fd);
 void store_repair_free(StoreRepair *repair);
 
-/* Fails as store_writer_mend() does. `history` is the store as it was last measured, or NULL; sets
+/* Fails as store_writer_repair() does. `history` is the store as it was last measured, or NULL;
+ * sets
  * `*is_outdated` if it should be measured anew. */
 bool store_repair_run(StoreRepair *repair, StoreWriter *writer, const Store *history,
                       bool *is_outdated, GError **error);

@@ -86,7 +86,7 @@ static void do_work(Work *work, GError **error) {
         work_restore(work, error);
         break;
     case JOB_PROBE_STORE:
-        room_probe(work->store_fd);
+        store_probe_disk(work->store_fd);
         work->result.outcome = JOB_DONE;
         break;
     case JOB_MOVE_STORE:

@@ -16,16 +16,6 @@ static inline int compat_steal_fd(int *fd) {
     return stolen;
 }
 
-#define g_aligned_free free
-#define g_aligned_alloc compat_aligned_alloc
-static inline void *compat_aligned_alloc(size_t n, size_t size, size_t alignment) {
-    void *memory;
-    size_t bytes;
-    if (__builtin_mul_overflow(n, size, &bytes) || posix_memalign(&memory, alignment, bytes) != 0)
-        g_error("cannot allocate %zu times %zu bytes", n, size);
-    return memory;
-}
-
 #define g_strv_builder_addv compat_strv_builder_addv
 static inline void compat_strv_builder_addv(GStrvBuilder *builder, const char **texts) {
     for (; *texts; texts++)

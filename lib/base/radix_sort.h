@@ -14,9 +14,9 @@
 #define RADIX_MIN_ITEMS 40 /* fewer are sorted by insertion */
 #define RADIX_MAX_ITEM_BYTES 64
 
+/* `n` is below 2^32, and `size` is at most RADIX_MAX_ITEM_BYTES. */
 static inline __attribute__((always_inline)) void radix_sort(void *items, size_t n, size_t size,
                                                              uint64_t (*key_of)(const void *item)) {
-    g_assert(size <= RADIX_MAX_ITEM_BYTES && n <= UINT32_MAX);
     char *from = items;
     if (n < RADIX_MIN_ITEMS) {
         for (size_t i = 1, at; i < n; i++) {

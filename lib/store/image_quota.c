@@ -66,7 +66,7 @@ QuotaLack image_quota_lack(const ImageQuota *quota, const ImageId *id, uint64_t 
                        is_new && quota->left.images == 0};
 }
 
-void room_probe(int store_fd) {
+void store_probe_disk(int store_fd) {
     g_auto(ImageQuota) quota = IMAGE_QUOTA_INIT;
     image_quota_lock(&quota, store_fd, false, NULL);
     image_quota_unlock(&quota);

@@ -41,7 +41,7 @@ typedef struct {
 QuotaLack image_quota_lack(const ImageQuota *quota, const ImageId *id, uint64_t size);
 
 /* Returns once the store's disk has taken a write, however long that is. */
-void room_probe(int store_fd);
+void store_probe_disk(int store_fd);
 
 /* A file of an image as it is written. It lies in images/, at its full size from the start. */
 typedef struct {

@@ -18,13 +18,13 @@ void missing_files_free(MissingFiles *missing_files);
 uint64_t missing_files_count_removed(MissingFiles *missing_files, const Store *history);
 
 /* Appends to `missing` the images of a stored slice whose files should be saved again. One that
- * stays missing comes again when its samples have doubled, or after ten minutes.
- * Returns whether an index has gone that was not dropped for want of room. */
+ * stays missing is listed again when its samples have doubled, or after ten minutes. Returns
+ * whether an index has gone that the image quota did not evict. */
 bool missing_files_check_slice(MissingFiles *missing_files, const Manifest *manifest,
                                GArray *missing);
 /* Appends every image in the store that has no index and was not dropped, and marks it as lost. */
 void missing_files_check_all(MissingFiles *missing_files, GArray *missing);
 /* Marks as lost each image of the set that has no index, so that no twin takes its id. */
 void missing_files_mark_lost(int store_fd, GHashTable *ids);
-/* Has whatever is missing come again with its next sample. */
+/* Makes each missing image be listed again with its next sample. */
 void missing_files_forget(MissingFiles *missing_files);

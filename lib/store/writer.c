@@ -96,7 +96,7 @@ static bool repair_journal(StoreWriter *writer, GError **error) {
     return repaired || blame(writer, error);
 }
 
-bool store_writer_mend(StoreWriter *writer, GError **error) {
+bool store_writer_repair(StoreWriter *writer, GError **error) {
     return store_lock_renew(&writer->lock, &writer->repairs.moved, error) &&
            repair_journal(writer, error);
 }

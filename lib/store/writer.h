@@ -16,7 +16,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(StoreWriter, store_writer_free)
 
 /* Recovers from the deletion, move or replacement of the store or of parts of it. See store_lock.h,
  * also for the errors. Every call that writes repairs the journal by itself. */
-bool store_writer_mend(StoreWriter *writer, GError **error);
+bool store_writer_repair(StoreWriter *writer, GError **error);
 
 typedef struct {
     bool moved; /* the descriptor is now that of another folder */
