@@ -19,7 +19,7 @@ rate = 99
 max-size = 10G   # this host has a large disk
 ```
 
-After a change, run *everprof reload*; *store*, *socket* and *stacks* need a restart instead.
+After a change, run *everprof reload*; *store*, *socket*, *stacks* and *runtimes* need a restart instead.
 *everprofd --check* validates the file, and names the line of any error. Each key is also a flag of
 the daemon, and the flag wins.
 
@@ -78,6 +78,10 @@ for it.
 *stack-size* = _SIZE_
 	How much of the stack *unwind* copies, from 1K to 63K. A deeper stack is marked as cut, unless
 	frame pointers lead further. The default is 32K.
+
+*runtimes* = all|java|none
+	The runtimes whose memory is read to name their functions. Today that is only the HotSpot JVM.
+	With *none*, no process's memory is opened. The default is *all*.
 
 # STORAGE
 

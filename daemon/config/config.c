@@ -79,6 +79,15 @@ static bool set_rate(const Key *key G_GNUC_UNUSED, const char *value, void *fiel
     return rate_parse(value, field, error);
 }
 
+static bool set_runtimes(const Key *key G_GNUC_UNUSED, const char *value, void *field,
+                         GError **error) {
+    bool reads = g_ascii_strcasecmp(value, "all") == 0 || g_ascii_strcasecmp(value, "java") == 0;
+    *(bool *)field = reads;
+    return reads || g_ascii_strcasecmp(value, "none") == 0 ||
+           FAIL(error, ERROR_USAGE,
+                "everprof cannot read the runtime '%.40s'; use all, java or none", value);
+}
+
 static bool set_stacks(const Key *key G_GNUC_UNUSED, const char *value, void *field,
                        GError **error) {
     static const char *const names[] = {
@@ -147,6 +156,8 @@ static const Key keys[] = {
      .help = "How much of the stack a sample copies, for unwind"},
     {"ring-memory", "SIZE", set_size, FIELD(ring_memory_bytes), "256M", "64K", "64G",
      .help = "Cap on all the kernel's rings together"},
+    {"runtimes", "WHICH", set_runtimes, FIELD(reads_jvms), "all",
+     .help = "Whose memory is read for names: all, java or none"},
     {"per-cpu", NULL, set_switch, FIELD(per_cpu), .help = "Keep each CPU's samples apart"},
     {"image", "GLOB", add_glob, FIELD(images),
      .help = "Keep detail only for these images; repeatable"},

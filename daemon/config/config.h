@@ -23,7 +23,7 @@ typedef struct {
     uint32_t rate_hz;
     StackMode stacks;
     uint64_t stack_bytes, ring_memory_bytes;
-    bool per_cpu, paused;
+    bool per_cpu, paused, reads_jvms;
     GPtrArray *images, *apps, *cgroups;                    /* as typed; empty for all */
     NameFilter *image_filter, *app_filter, *cgroup_filter; /* made of those */
     uint64_t slice_ns, rotate_ns, rotate_bytes;

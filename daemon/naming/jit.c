@@ -113,6 +113,7 @@ static void recognise_runtime(Jit *jit) {
     bool is_java = process->program->path && g_str_has_suffix(process->program->path, "/java");
     if (!jit->jvm && !jit->dump && !is_openj9 && (jit->libjvm.code || is_java))
         jit->jvm = jvm_new(jit->table);
+    jit->code->omits_frame_pointers = jit->jvm != NULL;
     if (jit->jvm || jit->dump)
         become_image(jit);
 }
@@ -246,6 +247,7 @@ static void on_looked(const JobResult *result, GBytes *bytes, void *data) {
     jit->n_failed_looks = done ? 0 : jit->n_failed_looks + 1;
     if (done) {
         jit->layout = result->jit.place.hotspot;
+        jit->code->omits_frame_pointers = !jit->layout.keeps_frame_pointers;
         jvm_take_entries(jit->jvm, bytes, jit->looked_ns);
         close_past_cap(jit);
     }
@@ -275,7 +277,7 @@ static void look_into_jvm(Jit *jit, uint64_t stale_ns) {
  * ends without a map. */
 static void poll_jvm(Jit *jit, bool closing, uint64_t now_ns) {
     uint64_t pause_ns = YOUNG_INTERVAL_NS << MIN(jit->n_failed_looks, 10);
-    if (!jit->jvm || !jit->libjvm.code ||
+    if (!jit->jvm || !jit->libjvm.code || !jit->namer->config->reads_jvms ||
         (now_ns - jit->looked_ns < pause_ns && (!closing || jit->n_failed_looks > 1)))
         return;
     uint64_t age_ns = closing ? 0 : MIN((now_ns - jit->first_ns) / 8, JVM_RECHECK_NS);

@@ -146,8 +146,10 @@ static bool may_be_trampoline(const Unwind *unwind) {
 static StepResult step_without_rule(const Unwinder *unwinder, Unwind *unwind,
                                     const Mapping *mapping, bool is_file) {
     FrameStep *step = &unwind->step;
-    bool in_doubt =
-        is_file || !step->after_call ? may_lack_record(unwind, mapping) : may_be_trampoline(unwind);
+    bool trusts_runtime =
+        !is_file && !(unwind->generated && unwind->generated->omits_frame_pointers);
+    bool in_doubt = !trusts_runtime || !step->after_call ? may_lack_record(unwind, mapping)
+                                                         : may_be_trampoline(unwind);
     StepResult result =
         step->on_chain ? STEP_CUT : frame_step_by_frame_pointer(step, mapping->start, mapping->end);
     if (result == STEP_CUT)

@@ -57,6 +57,7 @@ struct MappedCode {
     uint64_t base; /* where the image starts in an archive; subtracted from sampled offsets */
     bool has_dwarf;
     bool anonymous; /* stands for the generated code of whichever process has it mapped */
+    bool omits_frame_pointers; /* generated code of a JVM that is not known to keep them */
     unsigned references;
 
     /* Each part has one owner. They lie here so that counting a sample needs no look-up. */

@@ -26,6 +26,7 @@ typedef struct {
     int kept_fd; /* the one descriptor of the daemon's that workers inherit */
     /* Runs in a new process with no privilege, which ends when it returns. */
     void (*run)(int channel, const Broker *broker, int kept_fd);
+    bool may_read_jvms; /* otherwise no process's memory is opened for a worker */
 } WorkerRecipe;
 
 /* Call it while there is one thread, and before privilege_drop(). */

@@ -63,7 +63,7 @@ static void answer(int channel, BrokerReply *reply, int fd) {
     fd_clear(&fd);
 }
 
-static int open_for_worker(BrokerRequest *request, BrokerReply *reply) {
+static int open_for_worker(const WorkerRecipe *recipe, BrokerRequest *request, BrokerReply *reply) {
     switch (request->ask) {
     case ASK_KALLSYMS:
         return kernel_open("/proc/kallsyms", O_RDONLY);
@@ -82,7 +82,7 @@ static int open_for_worker(BrokerRequest *request, BrokerReply *reply) {
         request->file.path[sizeof request->file.path - 1] = '\0';
         return privileged_open_jitdump(&request->file);
     case ASK_JVM_MEMORY:
-        return privileged_open_jvm_memory(request->tid);
+        return recipe->may_read_jvms ? privileged_open_jvm_memory(request->tid) : refuse(EPERM);
     case ASK_MAPPED_FILE:
         request->file.path[sizeof request->file.path - 1] = '\0';
         return privileged_open_mapped_file(&request->file, &reply->origin);
@@ -92,13 +92,13 @@ static int open_for_worker(BrokerRequest *request, BrokerReply *reply) {
 }
 
 /* The alarm's default action ends this process, even in most waits for a dead file server. */
-static G_NORETURN void run_opener(int channel) {
+static G_NORETURN void run_opener(const WorkerRecipe *recipe, int channel) {
     begin_process("everprofd-open", &channel, 1);
     for (BrokerRequest request; receive(channel, &request);) {
         BrokerReply reply;
         memset(&reply, 0, sizeof reply);
         alarm(BROKER_DEADLINE_SECONDS);
-        answer(channel, &reply, open_for_worker(&request, &reply));
+        answer(channel, &reply, open_for_worker(recipe, &request, &reply));
         alarm(0);
     }
     _exit(0);
@@ -129,7 +129,7 @@ static int start_worker(const WorkerRecipe *recipe, pid_t pids[2]) {
     int jobs[2] = {-1, -1}, opens[2] = {-1, -1};
     bool started = channel_pair(jobs) && channel_pair(opens);
     if (started && (pids[1] = fork_counted()) == 0)
-        run_opener(opens[1]);
+        run_opener(recipe, opens[1]);
     started = started && pids[1] > 0;
     if (started && (pids[0] = fork_counted()) == 0)
         run_worker(recipe, jobs[1], (Broker){opens[0], pids[1]});

@@ -14,6 +14,7 @@
 
 typedef enum {
     HEAPS, /* addresses */
+    FLAGS,
     JAVA_HEAP,
     N_COLLECTIONS, /* offsets */
     ARRAY_LENGTH,
@@ -36,8 +37,11 @@ typedef enum {
     CLASS_NAME,
     SYMBOL_LENGTH,
     SYMBOL_TEXT,
+    FLAG_NAME,
+    FLAG_VALUE,
     BLOCK_BYTES, /* sizes of types */
     POOL_BYTES,
+    FLAG_BYTES,
     N_FIELDS,
 } Field;
 
@@ -73,6 +77,10 @@ static const struct {
     {CLASS_NAME, "Klass", "_name"},
     {SYMBOL_LENGTH, "Symbol", "_length"},
     {SYMBOL_TEXT, "Symbol", "_body"},
+    {FLAGS, "JVMFlag", "flags"},
+    {FLAG_NAME, "JVMFlag", "_name"},
+    {FLAG_VALUE, "JVMFlag", "_addr"},
+    {FLAG_BYTES, "JVMFlag", ""},
     {BLOCK_BYTES, "HeapBlock", ""},
     {POOL_BYTES, "ConstantPool", ""},
 };
@@ -139,6 +147,17 @@ static void read_table(const Jvm *jvm, const Exports *exports, const char *table
     }
 }
 
+static bool flag_is_on(const Jvm *jvm, const char *wanted_name) {
+    uint64_t flag = number_at(jvm, jvm->fields[FLAGS], 8);
+    for (int n = 0; flag && n < TABLE_ROWS_MAX; n++, flag += jvm->fields[FLAG_BYTES]) {
+        char name[32];
+        text_at(jvm, member(jvm, flag, FLAG_NAME, 8), name, sizeof name);
+        if (!name[0] || g_str_equal(name, wanted_name))
+            return name[0] && number_at(jvm, member(jvm, flag, FLAG_VALUE, 8), 1);
+    }
+    return false;
+}
+
 bool hotspot_read_layout(int memory_fd, int library_fd, uint64_t address, uint64_t offset,
                          HotspotLayout *layout) {
     g_autoptr(Elf) elf = elf_open(library_fd, ELF_C_READ, NULL);
@@ -149,12 +168,13 @@ bool hotspot_read_layout(int memory_fd, int library_fd, uint64_t address, uint64
         return false;
     exports.bias = address - offset + text.header.sh_offset - text.header.sh_addr;
     memset(layout->fields, 0xff, sizeof layout->fields);
-    Jvm jvm = {.fd = memory_fd};
+    Jvm jvm = {memory_fd, layout->fields};
     read_table(&jvm, &exports, "Struct", layout->fields);
     read_table(&jvm, &exports, "Type", layout->fields);
     for (size_t i = 0; i < N_FIELDS; i++)
         if (layout->fields[i] == MISSING)
             return false;
+    layout->keeps_frame_pointers = flag_is_on(&jvm, "PreserveFramePointer");
     layout->known = true;
     return true;
 }

@@ -8,7 +8,7 @@
 #define HOTSPOT_BLOCK_ALIGNMENT 64 /* bytes; no two pieces of code share so many */
 
 typedef struct {
-    bool known;
+    bool known, keeps_frame_pointers;
     uint64_t fields[32];
 } HotspotLayout;
 

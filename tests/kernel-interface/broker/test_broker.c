@@ -43,7 +43,7 @@ static void lend_connection(int channel, const Broker *own, G_GNUC_UNUSED int ke
 }
 
 static int start(void **state) {
-    WorkerRecipe recipe = {{NOBODY, NOBODY}, STDERR_FILENO, lend_connection};
+    WorkerRecipe recipe = {{NOBODY, NOBODY}, STDERR_FILENO, lend_connection, true};
     if (machine_create(state) < 0 || !broker_start(&broker, &recipe, NULL))
         return -1;
     pid_t pids[2];

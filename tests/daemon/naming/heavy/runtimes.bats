@@ -74,6 +74,33 @@ JAVA_FLAGS=(-XX:+PreserveFramePointer -XX:CompileCommand=quiet '-XX:CompileComma
     cut -d ' ' -f 3- "/tmp/perf-$PID.map" | grep -Fx "$(sort -u ours)"
 }
 
+@test "a JVM without frame pointers never skips a caller without a mark" {
+    cat >Chain.java <<'END'
+public class Chain {
+    static volatile int sink;
+    static void leaf() { for (int i = 0; i < 50; i++) sink = i; }
+    static void middle() { leaf(); sink = 0; }
+    static void outer() { middle(); sink = 0; }
+    public static void main(String[] arguments) {
+        for (int i = 0; i < 6000000; i++) outer();
+    }
+}
+END
+    javac Chain.java
+    everprof record -- java -XX:CompileCommand=quiet '-XX:CompileCommand=dontinline,Chain::*' \
+        -XX:CompileCommand=exclude,Chain::main -Xbatch -XX:-TieredCompilation Chain
+    everprof export --format=folded >folded
+    # Only main stays in the interpreter, so soon nothing there calls the inner two.
+    awk '/Chain.leaf/ { all += $NF } /Interpreter;void Chain.(leaf|middle)/ { skipped += $NF }
+        END { print skipped " of " all; exit !(all >= 50 && skipped < 0.05 * all) }' folded
+}
+
+@test "with runtimes = none, a JVM's memory is not read" {
+    javac Hot.java
+    everprof record "--rate=$RATE" --runtimes=none -- java Hot 700
+    everprof report --format json --image '[jit]' | jq -e '.selected > 20 and .unnamed == .selected'
+}
+
 @test "Java methods that were unloaded keep their names, and get none of their successors'" {
     javac Phases.java
     mkdir phases
