@@ -4,6 +4,8 @@
 
 int command_push(G_GNUC_UNUSED int argc, char **argv) {
     g_autoptr(GError) error = NULL;
-    cli_exec_helper("everprof-push", argv, &error);
+    static char name[] = "everprof-push";
+    argv[0] = name;
+    cli_exec_helper(name, argv, &error);
     return cli_fail(error);
 }
