@@ -189,6 +189,7 @@ static void count(Attribution *self, const Sample *sample, uint32_t task, Mapped
         .cpu = (int16_t)(self->config->per_cpu ? sample->cpu : CPU_ANY),
         .meter = (uint16_t)sample->meter,
     };
+    open_slice_note_time(slice, key.image, sample->time_ns);
     self->totals->meters[sample->meter].samples += sample->weight;
     if (sample->stacks == STACKS_NONE || code == self->filtered || code == self->outside ||
         code == self->guest || code == self->maybe_idle) {

@@ -28,6 +28,7 @@ OpenSlice *open_slice_new(uint64_t stamp, uint64_t start_ns, uint64_t longest_ns
         .record = journal_record_new(),
         .code_list = g_ptr_array_new_with_free_func((GDestroyNotify)mapped_code_unref),
         .tasks = g_array_new(FALSE, FALSE, sizeof(OpenSliceTask)),
+        .sampled = g_array_new(FALSE, FALSE, sizeof(Span)),
         .stamp = stamp,
         .start_ns = start_ns,
         .longest_ns = longest_ns,
@@ -47,6 +48,7 @@ void open_slice_free(OpenSlice *slice) {
     journal_record_free(slice->record);
     g_ptr_array_unref(slice->code_list);
     g_array_unref(slice->tasks);
+    g_array_unref(slice->sampled);
     g_hash_table_unref(slice->code_numbers);
     g_hash_table_unref(slice->image_numbers);
     g_hash_table_unref(slice->long_paths);
@@ -90,6 +92,8 @@ void open_slice_add_code(OpenSlice *slice, MappedCode *code) {
     if (!known ||
         (settled && code->has_dwarf && g_hash_table_insert(slice->code_numbers, code, number)))
         g_ptr_array_add(slice->code_list, mapped_code_ref(code));
+    if (slice->sampled->len < slice->code_list->len)
+        g_array_append_vals(slice->sampled, &SPAN_EMPTY, 1);
     code->slice.stamp = slice->stamp;
     code->slice.number = GPOINTER_TO_UINT(number);
 }
@@ -257,6 +261,17 @@ static void link_paths(const Namer *namer, const GArray *pairs) {
     }
 }
 
+static void set_sampled_spans(const Namer *namer) {
+    for (guint i = 0; namer->manifest->slices->len && i < namer->slice->sampled->len; i++) {
+        Span span = g_array_index(namer->slice->sampled, Span, i);
+        const MappedCode *code = namer->slice->code_list->pdata[i];
+        int64_t start_ns = manifest_slice(namer->manifest, 0)->start_ns;
+        if (code->kind == IMAGE_FILE && namer->images[i] != NOT_YET && !span_is_empty(span))
+            span_widen(&manifest_image(namer->manifest, namer->images[i])->sampled,
+                       (Span){start_ns + span.from_ns, start_ns + span.to_ns});
+    }
+}
+
 JournalRecord *open_slice_finish(OpenSlice *slice, const OpenSliceNaming *naming) {
     JournalRecord *record = slice->record;
     g_autofree uint32_t *images = numbers_new(slice->code_list->len);
@@ -267,5 +282,6 @@ JournalRecord *open_slice_finish(OpenSlice *slice, const OpenSliceNaming *naming
         stack_tree_size(record->stacks) ? name_frames(&namer, record) : NULL;
     count_log_pack(slice->log, &(CountRenaming){name_group, name_count, frames, &namer}, record);
     link_paths(&namer, pairs);
+    set_sampled_spans(&namer);
     return g_steal_pointer(&slice->record);
 }

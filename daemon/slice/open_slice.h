@@ -29,6 +29,7 @@ typedef struct {
     /* Private. */
     GHashTable *code_numbers, *image_numbers;
     GHashTable *long_paths;
+    GArray *sampled; /* a Span for each of `code_list`, from the start of the slice */
     size_t path_excess_bytes;
     CountLog *log;
 } OpenSlice;
@@ -48,6 +49,11 @@ static inline uint32_t open_slice_code_number(OpenSlice *slice, MappedCode *code
     if (code->slice.stamp != slice->stamp)
         open_slice_add_code(slice, code);
     return code->slice.number;
+}
+
+static inline void open_slice_note_time(OpenSlice *slice, uint32_t code_number, uint64_t time_ns) {
+    int64_t after_ns = (int64_t)(time_ns - MIN(slice->start_ns, time_ns));
+    span_widen(&g_array_index(slice->sampled, Span, code_number), (Span){after_ns, after_ns});
 }
 
 /* Copies the strings. `program` may be NULL, and then `task->app` counts. */

@@ -130,6 +130,7 @@ uint32_t manifest_add_image(Manifest *manifest, const ImageId *id, ImageKind kin
         ImageEntry entry = {.id = *id,
                             .kind = kind,
                             .paths = g_ptr_array_new(),
+                            .sampled = SPAN_EMPTY,
                             .links = g_array_new(FALSE, FALSE, sizeof(PathLink))};
         g_array_append_val(manifest->images, entry);
     }

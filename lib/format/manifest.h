@@ -6,6 +6,7 @@
 #pragma once
 
 #include "lib/base/image.h"
+#include "lib/base/times.h"
 #include "lib/base/units.h"
 
 typedef struct {
@@ -110,6 +111,7 @@ typedef struct {
     uint64_t samples;  /* 0 for an image that is only in stacks */
     uint64_t size;     /* of its counts on disk */
     uint64_t position; /* the sum of the sizes of the images before it */
+    Span sampled;      /* of a file: from its first sample to its last; empty if unknown */
     GArray *links;     /* PathLink; see path_links.h */
 
     /* Private. */

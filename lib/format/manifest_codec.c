@@ -140,6 +140,21 @@ static void put_users(Encoder *encoder, const Manifest *manifest) {
         add_section(encoder, SECTION_USERS, SECTION_OPTIONAL, out);
 }
 
+/* Spans are rounded inward, so that each stays within the slices of its samples. */
+static void put_sampled_spans(Encoder *encoder, const Manifest *manifest) {
+    g_autoptr(GString) out = g_string_new(NULL);
+    const int64_t ms = NS_PER_MS, base_ms = manifest_slice(manifest, 0)->start_ns / ms;
+    for (uint32_t i = 0; i < manifest->images->len; i++) {
+        Span span = manifest_image(manifest, i)->sampled;
+        int64_t from_ms = span.from_ns / ms + (span.from_ns % ms > 0), to_ms = span.to_ns / ms;
+        put_varint(out, from_ms <= to_ms ? (uint64_t)(to_ms - from_ms) + 1 : 0);
+        if (from_ms <= to_ms)
+            put_signed(out, from_ms - base_ms);
+    }
+    if (out->len > manifest->images->len)
+        add_section(encoder, SECTION_SAMPLED_SPANS, SECTION_OPTIONAL, out);
+}
+
 static PartSummary summarise(const Manifest *manifest) {
     PartSummary summary = {
         .first_sequence = manifest_slice(manifest, 0)->sequence,
@@ -195,6 +210,7 @@ void manifest_encode(const Manifest *manifest, GString *out) {
     g_autoptr(GString) links = g_string_new(NULL);
     if (path_links_encode(manifest, links))
         add_section(&encoder, SECTION_PATH_LINKS, SECTION_OPTIONAL, links);
+    put_sampled_spans(&encoder, manifest);
 
     g_autoptr(GString) raw = g_string_new(NULL);
     put_span(raw, strings->str, strings->len);
@@ -414,6 +430,19 @@ static bool get_users(Manifest *manifest, Cursor in) {
     return !in.failed;
 }
 
+static bool get_sampled_spans(Manifest *manifest, Cursor in) {
+    uint64_t base_ms = (uint64_t)(manifest_slice(manifest, 0)->start_ns / (int64_t)NS_PER_MS);
+    for (uint32_t i = 0; in.at && i < manifest->images->len; i++) {
+        uint64_t length = cursor_varint(&in);
+        if (length == 0)
+            continue;
+        uint64_t from_ms = base_ms + (uint64_t)cursor_signed(&in);
+        manifest_image(manifest, i)->sampled =
+            (Span){(int64_t)(from_ms * NS_PER_MS), (int64_t)((from_ms + length - 1) * NS_PER_MS)};
+    }
+    return !in.failed;
+}
+
 /* Parts are chosen and ordered by their summaries alone. */
 static bool has_span_of(const Manifest *manifest, const PartSummary *summary) {
     if (manifest->slices->len == 0)
@@ -451,6 +480,7 @@ Manifest *manifest_read(Extent *extent, const PartSummary *summary, GError **err
         summary->has_unknown ? body_size <= summary->body_size : body_size == summary->body_size;
     if (decoder.in.failed || !fills_body || !has_span_of(manifest, summary) ||
         !get_users(manifest, sections.of[SECTION_USERS]) ||
+        !get_sampled_spans(manifest, sections.of[SECTION_SAMPLED_SPANS]) ||
         !path_links_decode(manifest, sections.of[SECTION_PATH_LINKS])) {
         error_set(error, ERROR_DAMAGED, "has malformed tables");
         return NULL;

@@ -11,6 +11,7 @@ typedef enum {
     SECTION_USERS = 1,
     SECTION_PATH_LINKS,
     SECTION_DIGESTS,
+    SECTION_SAMPLED_SPANS,
     N_SECTION_KINDS,
 } SectionKind;
 

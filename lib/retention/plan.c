@@ -164,7 +164,7 @@ typedef struct {
     double layers[N_LAYERS];
 } Rate;
 
-static double span_ns(const Part *part) {
+static double part_span_ns(const Part *part) {
     return (double)(part_summary(part)->end_ns - part_summary(part)->first_start_ns);
 }
 
@@ -175,7 +175,7 @@ static Rate measure_rate(const Survey *survey, FoldLevel folding, double bytes, 
         if (part_folding(part) != folding)
             continue;
         bytes += (double)g_array_index(survey->usage.parts, uint64_t, i);
-        ns += span_ns(part);
+        ns += part_span_ns(part);
         for (Layer layer = 0; layer < N_LAYERS && part_choose_layer(part, layer); layer++)
             rate.layers[layer] +=
                 (double)(part_summary(part)->tables_size + part_summary(part)->body_size);
@@ -222,7 +222,7 @@ static double stacks_rate(const Survey *survey, FoldLevel folding) {
 uint64_t plan_stacks_bytes(const Survey *survey, Step step) {
     double ns = 0;
     for (guint i = step.first; i < step.first + step.n; i++)
-        ns += span_ns(part_at(survey, i));
+        ns += part_span_ns(part_at(survey, i));
     return (uint64_t)(MIN(ns, (double)survey->limits.max_age_ns / 8) *
                       stacks_rate(survey, step.folding));
 }

@@ -111,6 +111,7 @@ static uint32_t merge_image(Sealer *sealer, const ImageEntry *image, Extent body
                             const Renumbering *numbers) {
     uint32_t index = manifest_copy_image(sealer->manifest, image);
     manifest_copy_links(sealer->manifest, index, image, numbers->tasks);
+    span_widen(&manifest_image(sealer->manifest, index)->sampled, image->sampled);
     if (index == sealer->sources->len)
         g_ptr_array_add(sealer->sources, g_array_new(FALSE, FALSE, sizeof(Source)));
     uint64_t at = body.at + image->position;

@@ -9,7 +9,8 @@ typedef struct {
     const char *host;
     int64_t start_ns;
     double seconds;
-    double own, other; /* samples of this build, and of the one that it is compared with */
+    double own, other;         /* samples of this build, and of the one that it is compared with */
+    int64_t first_ns, last_ns; /* the times of its first and last sample here; 0 if unknown */
 } SliceUse;
 
 static int compare_uses(const void *a, const void *b) {
@@ -54,6 +55,38 @@ static GArray *list_uses(const Profile *own, const Profile *other) {
     return uses;
 }
 
+typedef struct {
+    GArray *uses;
+    const GPtrArray *images;
+} EndSearch;
+
+static void note_span(GArray *uses, const Manifest *manifest, Span sampled) {
+    for (uint32_t i = 0; !span_is_empty(sampled) && i < manifest->slices->len; i++) {
+        const Slice *slice = manifest_slice(manifest, i);
+        SliceUse key = {manifest_host(manifest, slice->host)->name, .start_ns = slice->start_ns};
+        guint at;
+        if (!g_array_binary_search(uses, &key, compare_uses, &at))
+            continue;
+        SliceUse *use = &g_array_index(uses, SliceUse, at);
+        Span span = slice_span(slice);
+        if (sampled.from_ns >= span.from_ns && sampled.from_ns <= span.to_ns)
+            use->first_ns = MIN(use->first_ns ?: TIME_LATEST, sampled.from_ns);
+        if (sampled.to_ns >= span.from_ns && sampled.to_ns <= span.to_ns)
+            use->last_ns = MAX(use->last_ns, sampled.to_ns);
+    }
+}
+
+static bool note_ends(const HistoryPart *part, void *data, GError **error G_GNUC_UNUSED) {
+    const EndSearch *search = data;
+    for (uint32_t i = 0; i < part->manifest->images->len; i++) {
+        const ImageEntry *entry = manifest_image(part->manifest, i);
+        for (guint own = 0; own < search->images->len; own++)
+            if (image_id_equal(&entry->id, &((const Image *)search->images->pdata[own])->id))
+                note_span(search->uses, part->manifest, entry->sampled);
+    }
+    return true;
+}
+
 /* A slice at either end that has far fewer samples than `rate` gives was filled only in part. */
 static double filled_seconds(const SliceUse *end, double rate) {
     double due = rate * end->seconds;
@@ -70,6 +103,16 @@ static void add_stretch(Lifetime *lifetime, const SliceUse *first, const SliceUs
         inner.own += use->own;
         inner.seconds += use->seconds;
     }
+    double samples = inner.own + first->own + (last > first ? last->own : 0);
+    if (first->first_ns > 0 && last->last_ns > first->first_ns && samples >= TELLING_SAMPLES) {
+        double before_last = last > first ? first->seconds + inner.seconds : 0;
+        int64_t shift_ns = (last->last_ns - last->start_ns) - (first->first_ns - first->start_ns);
+        /* The first and last sample have one interval less between them than there are samples. */
+        lifetime->seconds +=
+            (before_last + (double)shift_ns / NS_PER_SECOND) * samples / (samples - 1);
+        lifetime->is_rough = false;
+        return;
+    }
     bool has_inner = inner.seconds > 0;
     double rate = has_inner ? rate_of(&inner) : MAX(rate_of(first), rate_of(last));
     lifetime->seconds += inner.seconds + filled_seconds(first, rate) +
@@ -77,8 +120,13 @@ static void add_stretch(Lifetime *lifetime, const SliceUse *first, const SliceUs
     lifetime->is_rough &= !has_inner;
 }
 
-static Lifetime measure(const Profile *own, const Profile *other) {
+static bool measure(const Query *build, const Profile *own, const Profile *other, Lifetime *result,
+                    GError **error) {
     g_autoptr(GArray) uses = list_uses(own, other);
+    g_autoptr(GPtrArray) images = profile_sampled_images(own);
+    if (!history_walk(&build->selection, note_ends, &(EndSearch){uses, images}, &SPAN_EMPTY, NULL,
+                      error))
+        return false;
     double own_for_other = (double)own->selected / (double)MAX(other->selected, 1);
     Lifetime lifetime = {.is_rough = true};
     const SliceUse *first = NULL, *last = NULL;
@@ -97,16 +145,14 @@ static Lifetime measure(const Profile *own, const Profile *other) {
     }
     if (last)
         add_stretch(&lifetime, first, last);
-    return lifetime;
+    *result = lifetime;
+    return true;
 }
 
 bool lifetimes_measure(const Query *const builds[N_SIDES], Lifetime lifetimes[N_SIDES],
                        GError **error) {
     g_autoptr(Profile) base = count_by_slice(builds[SIDE_BASE], error);
     g_autoptr(Profile) new = base ? count_by_slice(builds[SIDE_NEW], error) : NULL;
-    if (!new)
-        return false;
-    lifetimes[SIDE_BASE] = measure(base, new);
-    lifetimes[SIDE_NEW] = measure(new, base);
-    return true;
+    return new &&measure(builds[SIDE_BASE], base, new, &lifetimes[SIDE_BASE], error) &&
+           measure(builds[SIDE_NEW], new, base, &lifetimes[SIDE_NEW], error);
 }

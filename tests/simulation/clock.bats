@@ -90,3 +90,20 @@ sample 200 0x401000 5
 END
     same "$(rows process,symbol)" "200 b beta 8"
 }
+
+# All samples of one `run` bear one time, so each gives only one.
+@test "two builds that ran for parts of a slice are each measured over their own time" {
+    simulate <<END
+$START
+fork 1 101
+exec 101 b
+wait 9500ms
+$(yes 'run 100 0x401000 10ms' | head -80)
+wait 2s
+$(yes 'run 101 0x401000 10ms' | head -40)
+wait 3s
+END
+    everprof diff --base-image-id "$(report '.rows[0].image_id' a)" \
+        --image-id "$(report '.rows[0].image_id' b)" --format json >diff.json
+    same "$(jq -c '.totals[0] | [(.base.cpu, .new.cpu) * 100 | round]' diff.json)" "[100,100]"
+}

@@ -213,6 +213,12 @@ static bool on_count(Script *script, GError **error) {
     if (!parse_callers(script, count.task, &count.caller))
         return FAIL(error, ERROR_USAGE, "no such image or symbol among the callers");
     count.image = add_image(script, image, option(script, "path", image->path), count.task);
+    Manifest *manifest = script->record->manifest;
+    int64_t start_ns = manifest_slice(manifest, 0)->start_ns;
+    if (option(script, "last-ms", NULL))
+        manifest_image(manifest, count.image)->sampled =
+            (Span){start_ns + (int64_t)(number(script, "first-ms", 0) * NS_PER_MS),
+                   start_ns + (int64_t)(number(script, "last-ms", 0) * NS_PER_MS)};
     g_array_append_val(script->record->counts, count);
     return true;
 }

@@ -185,6 +185,28 @@ in_turn() {
     same "$(changes '(.base.cpu, .new.cpu) * 1000 | round' "${BUILDS[@]}")" "262 442"
 }
 
+@test "builds that filled only a part of their slices have their true cost, also once sealed" {
+    local seal
+    for seal in '' seal; do
+        rm -rf store
+        make_store <<END
+event cpu-clock period=1000000
+task t pid=1
+image old path=/v1/app
+image new path=/v2/app
+slice 2026-03-01T10:00:00Z
+count t old 0 524 first-ms=8000 last-ms=9996
+slice 2026-03-01T10:00:10Z
+count t old 0 262 last-ms=996
+count t new 0 884 first-ms=5000 last-ms=6998
+$seal
+END
+        same "$(changes '(.base.cpu, .new.cpu) * 1000 | round' \
+            --base-image-id "$(rows .image_id /v1/app --by image)" \
+            --image-id "$(rows .image_id /v2/app --by image)")" "262 442"
+    done
+}
+
 @test "the base of two builds ends where the new range starts" {
     in_turn old:100 old:100 old:100 old:900 new:200 new:200 new:200
     same "$(changes '.base.samples, .new.samples' "${BUILDS[@]}" --base-since 2026-03-01T10:00:00Z \

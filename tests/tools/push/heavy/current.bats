@@ -70,6 +70,10 @@ setup() {
     sql "DELETE FROM everprof.samples WHERE symbol = 'parse'"
     push --all --again
     matches_report
+    sql "DELETE FROM everprof.samples WHERE symbol = 'parse'"
+    rm -r state
+    push --all
+    matches_report
 }
 
 @test "names stay text" {
