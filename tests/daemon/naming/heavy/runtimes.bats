@@ -78,11 +78,11 @@ JAVA_FLAGS=(-XX:+PreserveFramePointer -XX:CompileCommand=quiet '-XX:CompileComma
     cat >Chain.java <<'END'
 public class Chain {
     static volatile int sink;
-    static void leaf() { for (int i = 0; i < 50; i++) sink = i; }
+    static void leaf() { sink = (int) System.nanoTime(); }
     static void middle() { leaf(); sink = 0; }
     static void outer() { middle(); sink = 0; }
     public static void main(String[] arguments) {
-        for (int i = 0; i < 6000000; i++) outer();
+        for (int i = 0; i < 10000000; i++) outer();
     }
 }
 END
@@ -90,8 +90,8 @@ END
     everprof record -- java -XX:CompileCommand=quiet '-XX:CompileCommand=dontinline,Chain::*' \
         -XX:CompileCommand=exclude,Chain::main -Xbatch -XX:-TieredCompilation Chain
     everprof export --format=folded >folded
-    # Only main stays in the interpreter, so soon nothing there calls the inner two.
-    awk '/Chain.leaf/ { all += $NF } /Interpreter;void Chain.(leaf|middle)/ { skipped += $NF }
+    # The interpreter calls leaf only in the first moments.
+    awk '/Chain.leaf/ { all += $NF; if (!/(middle\(\)|\[stack [a-z]+\]);void Chain.leaf/) skipped += $NF }
         END { print skipped " of " all; exit !(all >= 50 && skipped < 0.05 * all) }' folded
 }
 
