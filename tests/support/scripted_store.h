@@ -14,9 +14,9 @@
  *           [links=0]                                        no path has tasks, as in format 1
  *     count TASK IMAGE OFFSET SAMPLES [event=] [cpu=] [path=]  an OFFSET may be SYMBOL+NUMBER
  *           [from=IMAGE:OFFSET,...]                            its callers, outermost first
- *           [first-ms=0] [last-ms=]                          when in the slice the image had
- * samples seal fold hourly|daily                                        seals, and folds all into
- * one
+ *           [first-ms=0] [last-ms=]                          its image's samples, in the slice
+ *     seal
+ *     fold hourly|daily                                        seals, and folds all into one part
  */
 #pragma once
 
