@@ -273,8 +273,8 @@ command fails and lists the nearest names.
 	Such as 0,2-3. CPUs can be selected only if they were sampled with *per-cpu*.
 
 *--cgroup* _GLOB_, *--unit* _GLOB_, *--container* _PREFIX_
-	A cgroup with those below it; a systemd unit; a container, by its id or for LXC, Proxmox and
-	systemd-nspawn by its name. A unit inside a container is written like 101/nginx.
+	A cgroup with those below it; a systemd unit; a container, by its id or for LXC, Proxmox,
+	libvirt, OpenVZ and systemd-nspawn by its name. A unit inside a container is written like 101/nginx.
 
 *--job* _GLOB_, *--rank* _LIST_
 	A Slurm or MPI job, and ranks of it, as the launcher's environment names them.
