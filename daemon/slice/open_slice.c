@@ -4,9 +4,11 @@
 #include "daemon/slice/code_tasks.h"
 #include "daemon/slice/timed_offset.h"
 #include "daemon/tracking/kernel_map.h"
+#include "lib/format/count_order.h"
 #include "lib/format/path_links.h"
 
 #define NOT_YET UINT32_MAX
+#define LEAST_SUMMED_COUNTS (64 * 1024)
 
 static void open_slice_task_clear(void *entry) {
     program_unref(((OpenSliceTask *)entry)->program);
@@ -36,7 +38,6 @@ OpenSlice *open_slice_new(uint64_t stamp, uint64_t start_ns, uint64_t longest_ns
         .code_numbers = g_hash_table_new(NULL, NULL),
         .image_numbers = g_hash_table_new(image_hash, image_equal),
         .long_paths = g_hash_table_new_full(NULL, NULL, (GDestroyNotify)g_ref_string_release, NULL),
-        .log = count_log_new(),
     };
     g_array_set_clear_func(slice->tasks, open_slice_task_clear);
     return slice;
@@ -52,12 +53,11 @@ void open_slice_free(OpenSlice *slice) {
     g_hash_table_unref(slice->code_numbers);
     g_hash_table_unref(slice->image_numbers);
     g_hash_table_unref(slice->long_paths);
-    count_log_free(slice->log);
     g_free(slice);
 }
 
 size_t open_slice_size(const OpenSlice *slice) {
-    return count_log_size(slice->log) + stack_tree_size(slice->record->stacks);
+    return slice->record->counts->len + stack_tree_size(slice->record->stacks);
 }
 
 bool open_slice_is_full(const OpenSlice *slice) {
@@ -111,6 +111,17 @@ uint32_t open_slice_add_task(OpenSlice *slice, const Task *task, Program *progra
     return g_array_append_val(slice->tasks, entry)->len - 1;
 }
 
+/* Most samples fall on a place that no other does, so repeats are only summed now and then. */
+void open_slice_count(OpenSlice *slice, const RecordCount *key) {
+    GArray *counts = slice->record->counts;
+    if (key->samples > 0)
+        g_array_append_vals(counts, key, 1);
+    if (counts->len >= MAX(2 * slice->n_summed, LEAST_SUMMED_COUNTS)) {
+        record_counts_sum(counts);
+        slice->n_summed = counts->len;
+    }
+}
+
 /* Modules and BPF programs lie in the highest 2^48 addresses. */
 static uint64_t kernel_address_of(uint64_t timed) {
     return timed | ~(TIMED_OFFSET_LIMIT - 1);
@@ -121,7 +132,10 @@ GArray *open_slice_kernel_addresses(OpenSlice *slice, const MappedCode *code) {
     void *number;
     if (!g_hash_table_lookup_extended(slice->code_numbers, code, NULL, &number))
         return offsets;
-    count_log_list_offsets(slice->log, GPOINTER_TO_UINT(number), offsets);
+    const RecordCount *counts = (const void *)slice->record->counts->data;
+    for (guint i = 0; i < slice->record->counts->len; i++)
+        if (counts[i].image == GPOINTER_TO_UINT(number))
+            g_array_append_vals(offsets, &counts[i].offset, 1);
     const StackTree *stacks = slice->record->stacks;
     for (uint32_t i = 1; i <= stack_tree_size(stacks); i++)
         if (stack_tree_frame(stacks, i)->image == GPOINTER_TO_UINT(number))
@@ -227,19 +241,7 @@ static uint32_t *numbers_new(size_t n) {
     return memset(g_new(uint32_t, n + 1), 0xff, (n + 1) * sizeof(uint32_t));
 }
 
-static bool name_group(RecordCount *group, void *data) {
-    Namer *namer = data;
-    const MappedCode *code = namer->slice->code_list->pdata[group->image];
-    if (code == namer->naming->dynamic || code->kind == IMAGE_JIT || code->kind == IMAGE_LABEL ||
-        code->kind == IMAGE_UNKNOWN || code->base)
-        return false;
-    group->task = name_task(namer, group->task);
-    name_place(namer, &group->image, &group->offset);
-    return true;
-}
-
-static void name_count(RecordCount *count, void *data) {
-    Namer *namer = data;
+static void name_count(Namer *namer, RecordCount *count) {
     if (is_unwanted_module(namer, count)) {
         count->image = manifest_add_label(namer->manifest, LABEL_FILTERED);
         count->task =
@@ -277,10 +279,14 @@ JournalRecord *open_slice_finish(OpenSlice *slice, const OpenSliceNaming *naming
     g_autofree uint32_t *images = numbers_new(slice->code_list->len);
     g_autofree uint32_t *tasks = numbers_new(slice->tasks->len);
     Namer namer = {slice, naming, record->manifest, images, tasks};
-    g_autoptr(GArray) pairs = code_tasks_find(slice->log, record->stacks, slice->code_list->len);
-    g_autofree uint32_t *frames =
-        stack_tree_size(record->stacks) ? name_frames(&namer, record) : NULL;
-    count_log_pack(slice->log, &(CountRenaming){name_group, name_count, frames, &namer}, record);
+    g_autoptr(GArray) pairs = code_tasks_find(record, slice->code_list->len);
+    g_autofree uint32_t *frames = name_frames(&namer, record);
+    for (guint i = 0; i < record->counts->len; i++) {
+        RecordCount *count = &g_array_index(record->counts, RecordCount, i);
+        count->caller = frames[count->caller];
+        name_count(&namer, count);
+    }
+    journal_record_pack(record);
     link_paths(&namer, pairs);
     set_sampled_spans(&namer);
     return g_steal_pointer(&slice->record);

@@ -4,8 +4,8 @@
 #pragma once
 
 #include "daemon/config/config.h"
-#include "daemon/slice/count_log.h"
 #include "daemon/tracking/processes.h"
+#include "lib/format/journal_record.h"
 
 /* A slice closes early when it has this many counts and frames. */
 #define OPEN_SLICE_COUNTS_MAX (1024 * 1024)
@@ -31,7 +31,7 @@ typedef struct {
     GHashTable *long_paths;
     GArray *sampled; /* a Span for each of `code_list`, from the start of the slice */
     size_t path_excess_bytes;
-    CountLog *log;
+    guint n_summed; /* how many counts were left when repeats were last summed */
 } OpenSlice;
 
 OpenSlice *open_slice_new(uint64_t stamp, uint64_t start_ns, uint64_t longest_ns);
@@ -59,9 +59,8 @@ static inline void open_slice_note_time(OpenSlice *slice, uint32_t code_number, 
 /* Copies the strings. `program` may be NULL, and then `task->app` counts. */
 uint32_t open_slice_add_task(OpenSlice *slice, const Task *task, Program *program);
 
-static inline void open_slice_count(OpenSlice *slice, const RecordCount *key) {
-    count_log_add(slice->log, key);
-}
+/* Adds `key->samples` samples. */
+void open_slice_count(OpenSlice *slice, const RecordCount *key);
 
 /* The addresses that were counted in the kernel's dynamic code: an array of uint64_t. */
 GArray *open_slice_kernel_addresses(OpenSlice *slice, const MappedCode *code);

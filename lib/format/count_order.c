@@ -26,3 +26,18 @@ void record_counts_sort(GArray *counts) {
     radix_sort(counts->data, counts->len, sizeof(RecordCount), task_meter_cpu_of);
     radix_sort(counts->data, counts->len, sizeof(RecordCount), image_of);
 }
+
+void record_counts_sum(GArray *counts) {
+    record_counts_sort(counts);
+    RecordCount *rows = (void *)counts->data;
+    guint n = 0;
+    for (guint i = 0; i < counts->len; i++) {
+        RecordCount *last = n > 0 ? &rows[n - 1] : NULL;
+        if (last && last->offset == rows[i].offset && last->caller == rows[i].caller &&
+            last->image == rows[i].image && task_meter_cpu_of(last) == task_meter_cpu_of(&rows[i]))
+            last->samples += rows[i].samples;
+        else
+            rows[n++] = rows[i];
+    }
+    g_array_set_size(counts, n);
+}

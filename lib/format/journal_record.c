@@ -30,46 +30,7 @@ void journal_record_free(JournalRecord *record) {
     g_free(record);
 }
 
-struct RecordPacker {
-    JournalRecord *record;
-    CountEncoder *encoder;
-    GString *out, *blocks; /* of the images that have ended, and of the present one */
-    uint32_t image;
-    uint64_t *task_samples; /* by meter, and then by task */
-};
-
-RecordPacker *record_packer_new(JournalRecord *record) {
-    Manifest *manifest = record->manifest;
-    for (uint32_t i = 0; i < manifest->images->len; i++)
-        manifest_image(manifest, i)->samples = 0;
-    size_t n = (size_t)manifest_slice(manifest, 0)->n_meters * manifest->tasks->len;
-    RecordPacker *packer = g_new(RecordPacker, 1);
-    *packer =
-        (RecordPacker){record, count_encoder_new_bare(), g_string_new(NULL), g_string_new(NULL),
-                       0,      g_new0(uint64_t, n + 1)};
-    return packer;
-}
-
-/* Each image's counts are one span. */
-static void end_images_before(RecordPacker *packer, uint32_t next) {
-    for (; packer->image < next; packer->image++) {
-        count_encoder_flush(packer->encoder, NULL, packer->blocks);
-        put_span(packer->out, packer->blocks->str, packer->blocks->len);
-        g_string_truncate(packer->blocks, 0);
-    }
-}
-
-void record_packer_add(RecordPacker *packer, uint32_t image, const CountGroup *group) {
-    Manifest *manifest = packer->record->manifest;
-    end_images_before(packer, image);
-    count_encoder_add(packer->encoder, NULL, group, packer->blocks);
-    uint64_t samples = 0;
-    for (size_t i = 0; i < group->n_counts; i++)
-        samples += group->counts[i].samples;
-    manifest_image(manifest, image)->samples += samples;
-    packer->task_samples[(size_t)group->meter * manifest->tasks->len + group->task] += samples;
-}
-
+/* `task_samples` is by meter, and then by task. */
 static void set_totals(Manifest *manifest, const uint64_t *task_samples) {
     Slice *slice = manifest_slice(manifest, 0);
     g_array_set_size(manifest->programs, slice->n_programs = 0);
@@ -85,18 +46,6 @@ static void set_totals(Manifest *manifest, const uint64_t *task_samples) {
     }
 }
 
-static GString *packer_end(RecordPacker *packer) {
-    Manifest *manifest = packer->record->manifest;
-    end_images_before(packer, manifest->images->len);
-    set_totals(manifest, packer->task_samples);
-    GString *out = packer->out;
-    count_encoder_free(packer->encoder);
-    g_string_free(packer->blocks, TRUE);
-    g_free(packer->task_samples);
-    g_free(packer);
-    return out;
-}
-
 static void encode_stacks(JournalRecord *record, GString *out) {
     size_t start = out->len;
     stack_tree_encode_with(record->stacks, out, EFFORT_LEAST);
@@ -104,37 +53,51 @@ static void encode_stacks(JournalRecord *record, GString *out) {
     record->manifest->n_frames = stack_tree_size(record->stacks);
 }
 
-void record_packer_finish(RecordPacker *packer) {
-    JournalRecord *record = packer->record;
-    record->packed_counts = packer_end(packer);
-    encode_stacks(record, record->packed_stacks = g_string_new(NULL));
-    stack_tree_free(record->stacks);
-    record->stacks = stack_tree_new();
-}
-
 static bool same_group(const RecordCount *a, const RecordCount *b) {
     return a->image == b->image && a->task == b->task && a->meter == b->meter && a->cpu == b->cpu;
 }
 
+/* Returns a span of bare blocks for each image, and sets the manifest's totals. */
 static GString *pack_rows(JournalRecord *record) {
-    record_counts_sort(record->counts);
-    RecordPacker *packer = record_packer_new(record);
+    Manifest *manifest = record->manifest;
+    size_t n_tasks = manifest->tasks->len;
+    g_autofree uint64_t *task_samples =
+        g_new0(uint64_t, manifest_slice(manifest, 0)->n_meters * n_tasks + 1);
+    g_autoptr(CountEncoder) encoder = count_encoder_new_bare();
     g_autoptr(GArray) counts = g_array_new(FALSE, FALSE, sizeof(Count));
+    GString *out = g_string_new(NULL);
+    record_counts_sum(record->counts);
     const RecordCount *rows = (const void *)record->counts->data;
-    for (guint i = 0, n = record->counts->len; i < n; i++) {
-        const RecordCount *row = &rows[i];
-        if (counts->len > 0 && row->offset == row[-1].offset && row->caller == row[-1].caller)
-            g_array_index(counts, Count, counts->len - 1).samples += row->samples;
-        else
+    for (uint32_t image = 0, i = 0, n = record->counts->len; image < manifest->images->len;
+         image++) {
+        g_autoptr(GString) blocks = g_string_new(NULL);
+        manifest_image(manifest, image)->samples = 0;
+        for (; i < n && rows[i].image == image; i++) {
+            const RecordCount *row = &rows[i];
+            manifest_image(manifest, image)->samples += row->samples;
+            task_samples[row->meter * n_tasks + row->task] += row->samples;
             g_array_append_vals(counts, &(Count){row->offset, row->samples, row->caller, 0}, 1);
-        if (i + 1 < n && same_group(row, row + 1))
-            continue;
-        record_packer_add(
-            packer, row->image,
-            &(CountGroup){0, row->task, row->meter, row->cpu, counts->len, (void *)counts->data});
-        g_array_set_size(counts, 0);
+            if (i + 1 < n && same_group(row, row + 1))
+                continue;
+            CountGroup group = {0,        row->task,   row->meter,
+                                row->cpu, counts->len, (void *)counts->data};
+            count_encoder_add(encoder, NULL, &group, blocks);
+            g_array_set_size(counts, 0);
+        }
+        count_encoder_flush(encoder, NULL, blocks);
+        put_span(out, blocks->str, blocks->len);
     }
-    return packer_end(packer);
+    set_totals(manifest, task_samples);
+    return out;
+}
+
+void journal_record_pack(JournalRecord *record) {
+    record->packed_counts = pack_rows(record);
+    g_array_unref(record->counts);
+    record->counts = g_array_new(FALSE, FALSE, sizeof(RecordCount));
+    encode_stacks(record, record->packed_stacks = g_string_new(NULL));
+    stack_tree_free(record->stacks);
+    record->stacks = stack_tree_new();
 }
 
 GString *journal_record_encode(JournalRecord *record) {

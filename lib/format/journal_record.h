@@ -1,9 +1,7 @@
 /* One slice's samples, gathered in any order and encoded as a record of the journal.
  *
  * Fill `manifest` with a host, tasks, images and one slice, then add counts. The writer sets the
- * slice's run and sequence; the totals of meters and images are derived from the counts.
- *
- * Counts that are already in order can be packed instead, which takes a tenth of the memory. */
+ * slice's run and sequence; the totals of meters and images are derived from the counts. */
 #pragma once
 
 #include "lib/format/counts.h"
@@ -31,15 +29,10 @@ JournalRecord *journal_record_new(void);
 void journal_record_free(JournalRecord *record);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(JournalRecord, journal_record_free)
 
-typedef struct RecordPacker RecordPacker;
+/* Makes a complete record take a tenth of the memory. Leaves `counts` and `stacks` empty. */
+void journal_record_pack(JournalRecord *record);
 
-/* For a record that has all but its counts. Add the groups in the order of their images. Finishing
- * frees the packer, packs the stacks too, and leaves `stacks` empty. */
-RecordPacker *record_packer_new(JournalRecord *record);
-void record_packer_add(RecordPacker *packer, uint32_t image, const CountGroup *group);
-void record_packer_finish(RecordPacker *packer);
-
-/* Sorts the counts. May be called again, with the same result. */
+/* Sorts and sums the counts. May be called again, with the same result. */
 GString *journal_record_encode(JournalRecord *record);
 
 uint64_t journal_record_samples(const JournalRecord *record);
