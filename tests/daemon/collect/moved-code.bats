@@ -3,8 +3,10 @@
 
 load ../stacks
 
+# While the daemon is stopped, every program on a CPU fills its ring. With snapshots this small, a
+# ring lasts for over three seconds, and with the default ones for a quarter of a second.
 setup_file() {
-    start_shared_daemon --slice=1h
+    start_shared_daemon --slice=1h --stack-size=2K
     export SHARED_PID
 }
 
@@ -70,7 +72,7 @@ unwatched() {
 }
 
 @test "in a process that was never seen alive, a library that it started with is named" {
-    LD_PRELOAD=$PWD/libspin.so unwatched ./move_code anonymous "$LOAD" library:100
+    unwatched env "LD_PRELOAD=$PWD/libspin.so" ./move_code anonymous "$LOAD" library:100
     took 100 '.symbol == "library_hot"'
 }
 

@@ -165,10 +165,12 @@ ignored_with_notice() {
 }
 
 @test "a jitdump names each function at an address for its own time, and follows a move" {
-    start_sampling --stacks=none "--rate=$RATE" --slice=1h
-    ./generate anonymous run:100 dump:first run:200 dump:second run:200 move: run:200
+    # Longer slices time their samples less finely. One may end before the process has a jitdump.
+    start_sampling --stacks=none "--rate=$RATE" --slice=1m
+    ./generate anonymous run:100 dump:first flush: run:200 dump:second flush: run:200 \
+        move: flush: run:200
     profile
-    took 100 '.image == "[jit]" and .symbol == null'
+    took 100 '(.image == "[jit]" or .image == "[anonymous]") and .symbol == null'
     took 200 '.symbol == "first"'
     took 400 '.symbol == "second"'
 }
