@@ -1,6 +1,5 @@
 /* everprof archive: the selection and its names, as one file. */
 #include <inttypes.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "lib/archiving/archiving.h"
@@ -76,7 +75,7 @@ static bool attempt(Reading *reading, const ArchiveOptions *options, GError **er
     return true;
 }
 
-static bool run(int argc, char **argv, GError **error) {
+bool command_archive(int argc, char **argv, GError **error) {
     g_auto(Reading) reading = READING_INIT;
     ArchiveOptions options;
     if (!parse(&reading, &options, argc, argv, error))
@@ -94,9 +93,4 @@ static bool run(int argc, char **argv, GError **error) {
         reading.output = (Output)OUTPUT_INIT;
     }
     return true;
-}
-
-int command_archive(int argc, char **argv) {
-    g_autoptr(GError) error = NULL;
-    return run(argc, argv, &error) ? EXIT_SUCCESS : cli_fail(error);
 }

@@ -1,6 +1,5 @@
 /* everprof list: what a store holds. */
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "lib/format/layout.h"
 #include "lib/store/saved.h"
@@ -181,7 +180,7 @@ static int compare_epochs(const void *left, const void *right) {
                                      : ORDER(!a->name, !b->name);
 }
 
-static bool run(int argc, char **argv, GError **error) {
+bool command_list(int argc, char **argv, GError **error) {
     g_auto(Reading) reading = READING_INIT;
     g_autofree char *format_name = NULL;
     const GOptionEntry entries[] = {
@@ -202,9 +201,4 @@ static bool run(int argc, char **argv, GError **error) {
     else
         write_json(&reading, images, reading.output.stream);
     return output_finish(&reading.output, error);
-}
-
-int command_list(int argc, char **argv) {
-    g_autoptr(GError) error = NULL;
-    return run(argc, argv, &error) ? EXIT_SUCCESS : cli_fail(error);
 }

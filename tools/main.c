@@ -10,47 +10,51 @@
 
 typedef struct {
     const char *name; /* NULL for a heading */
-    int (*run)(int argc, char **argv);
     const char *summary;
+    /* A command has one of these two. */
+    bool (*run)(int argc, char **argv, GError **error);
+    int (*main)(int argc, char **argv);
 } Command;
 
 static const Command commands[] = {
-    {NULL, NULL, "Read a profile"},
-    {"report", command_report, "where the samples fell, by function, line, unit and more"},
-    {"top", command_top, "the same, live"},
-    {"diff", command_diff, "what changed, and whether it is more than noise"},
-    {"cluster", command_cluster, "which processes, threads or hosts differ from the rest, and how"},
-    {"annotate", command_annotate, "the samples beside source lines or instructions"},
-    {"xml", command_xml, "the profile of some images as XML"},
-    {"export", command_export, "the profile for flame graphs, pprof and other tools"},
-    {"list", command_list, "the epochs, saved ranges and images of a store"},
-    {"check", command_check, "verify a store or an archive"},
-    {"archive", command_archive, "write a selection and its names as one file"},
-    {"push", command_push, "send sealed epochs to ClickHouse"},
+    {.summary = "Read a profile"},
+    {"report", "where the samples fell, by function, line, unit and more", .run = command_report},
+    {"top", "the same, live", .run = command_top},
+    {"diff", "what changed, and whether it is more than noise", .main = command_diff},
+    {"cluster", "which processes, threads or hosts differ from the rest, and how",
+     .run = command_cluster},
+    {"annotate", "the samples beside source lines or instructions", .run = command_annotate},
+    {"xml", "the profile of some images as XML", .run = command_xml},
+    {"export", "the profile for flame graphs, pprof and other tools", .run = command_export},
+    {"list", "the epochs, saved ranges and images of a store", .run = command_list},
+    {"check", "verify a store or an archive", .main = command_check},
+    {"archive", "write a selection and its names as one file", .run = command_archive},
+    {"push", "send sealed epochs to ClickHouse", .main = command_push},
 
-    {NULL, NULL, "Collect, and control the daemon"},
-    {"record", command_record, "profile one command, or the machine for a while, with no set-up"},
-    {"status", command_status, "what the daemon is doing, and what it costs"},
-    {"start", command_start, "turn sampling on"},
-    {"stop", command_stop, "turn sampling off"},
-    {"dump", command_dump, "put every sample so far on disk"},
-    {"rotate", command_rotate, "seal the epoch"},
-    {"reload", command_reload, "reread the configuration"},
-    {"save", command_save, "keep a range of time from folding and removal"},
-    {"forget", command_forget, "give up a saved range"},
-    {"reset", command_reset, "erase what is not saved"},
-    {"shutdown", command_shutdown, "end the daemon"},
+    {.summary = "Collect, and control the daemon"},
+    {"record", "profile one command, or the machine for a while, with no set-up",
+     .main = command_record},
+    {"status", "what the daemon is doing, and what it costs", .main = command_status},
+    {"start", "turn sampling on", .main = command_start},
+    {"stop", "turn sampling off", .main = command_stop},
+    {"dump", "put every sample so far on disk", .main = command_dump},
+    {"rotate", "seal the epoch", .main = command_rotate},
+    {"reload", "reread the configuration", .main = command_reload},
+    {"save", "keep a range of time from folding and removal", .main = command_save},
+    {"forget", "give up a saved range", .main = command_forget},
+    {"reset", "erase what is not saved", .main = command_reset},
+    {"shutdown", "end the daemon", .main = command_shutdown},
 
-    {NULL, NULL, "Ask about this machine"},
-    {"events", command_events, "what this CPU can count"},
-    {"doctor", command_doctor, "what on this host will limit the profile, and the remedy"},
+    {.summary = "Ask about this machine"},
+    {"events", "what this CPU can count", .main = command_events},
+    {"doctor", "what on this host will limit the profile, and the remedy", .main = command_doctor},
 };
 
 /* These also run under their own names, through links. */
 static const Command oprofile_commands[] = {
-    {"opreport", command_opreport, NULL},
-    {"opannotate", command_opannotate, NULL},
-    {"opcontrol", command_opcontrol, NULL},
+    {"opreport", .run = command_opreport},
+    {"opannotate", .run = command_opannotate},
+    {"opcontrol", .main = command_opcontrol},
 };
 
 static const Command *find_oprofile_command(const char *name) {
@@ -77,16 +81,23 @@ static void print_help(FILE *out) {
           out);
 }
 
+static int call(const Command *command, int argc, char **argv) {
+    if (command->main)
+        return command->main(argc, argv);
+    g_autoptr(GError) error = NULL;
+    return command->run(argc, argv, &error) ? EXIT_SUCCESS : cli_fail(error);
+}
+
 static int run_command(int argc, char **argv) {
     const Command *oprofile = find_oprofile_command(argv[0]);
     if (oprofile)
-        return oprofile->run(argc, argv);
+        return call(oprofile, argc, argv);
     const char *nearest = NULL;
     size_t least = 3;
     for (size_t i = 0; i < G_N_ELEMENTS(commands); i++) {
         const char *name = commands[i].name;
         if (name && g_str_equal(name, argv[0]))
-            return commands[i].run(argc, argv);
+            return call(&commands[i], argc, argv);
         if (name && name_distance(argv[0], name) < least) {
             least = name_distance(argv[0], name);
             nearest = name;

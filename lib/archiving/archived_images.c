@@ -82,12 +82,8 @@ static bool write_image(const ImageNeeds *needs, ImageNeed *need, ArchiveWriter 
     g_autoptr(LineSet) lines = needs->options->without_lines ? NULL : line_set_new();
     g_autoptr(SymbolIndex) needed = extract(need, names, lines);
     offset_sums_clear(&need->offsets);
-    if (image_names_fault(names))
-        g_ptr_array_add(warnings, g_strdup_printf("%s: %s", image->path ?: UNKNOWN_NAME,
-                                                  image_names_fault(names)));
-    if (image_names_doubt(names))
-        g_ptr_array_add(warnings, g_strdup_printf("%s: %s", image->path ?: UNKNOWN_NAME,
-                                                  image_names_doubt(names)));
+    image_warn(warnings, image, image_names_fault(names));
+    image_warn(warnings, image, image_names_doubt(names));
     auto_fd int binary_fd = wants_binary ? image_names_open_binary(names) : -1;
     totals->binaries += binary_fd >= 0;
     totals->missing_binaries += wants_binary && binary_fd < 0 && image->kind == IMAGE_FILE;

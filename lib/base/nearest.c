@@ -3,6 +3,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "lib/base/order.h"
+
 #define LONGEST 64
 #define MOST_SHOWN 5
 
@@ -36,9 +38,7 @@ typedef struct {
 
 static int compare_candidates(const void *a, const void *b) {
     const Candidate *x = a, *y = b;
-    if (x->distance != y->distance)
-        return x->distance < y->distance ? -1 : 1;
-    return strcmp(x->name, y->name);
+    return ORDER(x->distance, y->distance) ?: strcmp(x->name, y->name);
 }
 
 /* Paths are told apart by their ends, and a name that holds what was typed is nearer than any

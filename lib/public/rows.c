@@ -47,7 +47,7 @@ EverprofRows *public_rows_new(const Query *query, GError **error) {
     EverprofRows *rows = g_new0(EverprofRows, 1);
     rows->profile = profile;
     rows->keys = query->keys;
-    rows->entries = rows_rank(profile, profile->rows, &rows->keys, 0);
+    rows->entries = rows_rank(profile, profile->rows, &rows->keys, 0, SIZE_MAX);
     rows->values = g_array_new(FALSE, FALSE, sizeof(Value));
     g_array_set_clear_func(rows->values, value_clear);
     return rows;

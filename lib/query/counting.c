@@ -51,10 +51,6 @@ static void sum_offsets(Job *job, const CountGroup *group, Cell cell, uint64_t w
         return;
     }
     for (size_t i = 0; i < group->n_counts; i++) {
-        if (i + OFFSET_SUMS_LOOK_AHEAD < group->n_counts) {
-            cell.offset = counts[i + OFFSET_SUMS_LOOK_AHEAD].offset;
-            offset_sums_expect(&job->sums->offsets, cell);
-        }
         cell.offset = counts[i].offset;
         cell.amount = count_amount(&counts[i], weight);
         offset_sums_add(&job->sums->offsets, &cell);

@@ -1,5 +1,7 @@
 #include "lib/query/coverage.h"
 
+#include "lib/base/order.h"
+
 void coverage_init(Coverage *coverage) {
     *coverage = (Coverage){.span = SPAN_EMPTY,
                            .runs = g_hash_table_new_full(g_bytes_hash, g_bytes_equal,
@@ -50,9 +52,7 @@ void coverage_count_time(Coverage *coverage, const Slice *slice, const char *hos
 
 static int compare_stretches(const void *a, const void *b) {
     const Gap *x = a, *y = b;
-    int order = g_strcmp0(x->host, y->host);
-    return order ? order
-                 : (x->span.from_ns > y->span.from_ns) - (x->span.from_ns < y->span.from_ns);
+    return g_strcmp0(x->host, y->host) ?: ORDER(x->span.from_ns, y->span.from_ns);
 }
 
 void coverage_finish(Coverage *coverage) {
@@ -71,8 +71,7 @@ void coverage_finish(Coverage *coverage) {
 }
 
 static int compare_starts(const void *a, const void *b) {
-    int64_t x = ((const Gap *)a)->span.from_ns, y = ((const Gap *)b)->span.from_ns;
-    return (x > y) - (x < y);
+    return ORDER(((const Gap *)a)->span.from_ns, ((const Gap *)b)->span.from_ns);
 }
 
 /* The time in which any host was sampled. */

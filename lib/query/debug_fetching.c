@@ -25,10 +25,6 @@ static bool needs_every_image(const Query *query) {
            (shows_names(query) && !has_top(query) && query->shown.percent <= 0);
 }
 
-static int compare_rows(const void *a, const void *b, void *keys) {
-    return row_compare(*(Row *const *)a, *(Row *const *)b, keys);
-}
-
 static int compare_entries(const void *a, const void *b) {
     return ORDER(((const Entry *)b)->amount.count, ((const Entry *)a)->amount.count);
 }
@@ -59,10 +55,8 @@ static GArray *rank(const Query *query, const Profile *profile, const GPtrArray 
 static GHashTable *find_shown(const Query *query, const Profile *profile) {
     GHashTable *shown = g_hash_table_new(NULL, NULL);
     Keys keys = query->shown.keys.n ? query->shown.keys : query->keys;
-    g_autoptr(GPtrArray) rows = g_ptr_array_new();
     g_autoptr(GPtrArray) of_stacks = query->stacks ? query->shown.stack_rows(profile, &keys) : NULL;
-    g_ptr_array_extend(rows, of_stacks ?: profile->rows, NULL, NULL);
-    g_ptr_array_sort_with_data(rows, compare_rows, &keys);
+    g_autoptr(GPtrArray) rows = rows_sorted(of_stacks ?: profile->rows, &keys);
     uint64_t least_samples = UINT64_MAX;
     for (guint event = 0; event < profile->events->len; event++) {
         g_autoptr(GArray) entries = rank(query, profile, rows, &keys, event);

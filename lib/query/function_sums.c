@@ -103,20 +103,12 @@ void function_sums_free(FunctionSums *sums) {
     g_free(sums);
 }
 
-static Cell cell_of(const FunctionSums *sums, const Sum *sum) {
-    return (Cell){sums->base + sum->start, sums->key.origin, sums->key.event, sum->amount};
-}
-
 void function_sums_flush(FunctionSums *sums) {
     if (!sums)
         return;
     for (uint32_t i = 0; i < sums->n_used; i++) {
-        if (i + OFFSET_SUMS_LOOK_AHEAD < sums->n_used)
-            offset_sums_expect(
-                sums->offset_sums,
-                cell_of(sums, &sums->functions[sums->used[i + OFFSET_SUMS_LOOK_AHEAD]]));
         Sum *sum = &sums->functions[sums->used[i]];
-        Cell cell = cell_of(sums, sum);
+        Cell cell = {sums->base + sum->start, sums->key.origin, sums->key.event, sum->amount};
         offset_sums_add(sums->offset_sums, &cell);
         sum->amount = (Amount){0};
     }

@@ -47,7 +47,6 @@ typedef struct {
     const SymbolIndex *index;
     void *loops; /* what the finder opened, or NULL */
     const Symbol *symbol;
-    guint next_symbol; /* where the search goes on */
     bool selected;
     Place place;
 } Position;
@@ -67,7 +66,7 @@ static Row *row_of(Naming *naming, const Place *place, const Cell *cell) {
         naming->row = g_hash_table_lookup(naming->rows, &key);
     if (!naming->row) {
         size_t n_amounts = (size_t)profile->events->len << naming->by[KEY_LOOP];
-        naming->row = profile_allocate(profile, sizeof key + n_amounts * sizeof(Amount));
+        naming->row = g_malloc0(sizeof key + n_amounts * sizeof(Amount));
         *naming->row = key;
         g_ptr_array_add(profile->rows, naming->row);
         g_hash_table_add(naming->rows, naming->row);
@@ -97,7 +96,7 @@ static Function *function_of(Naming *naming, const Symbol *symbol, const char *n
     if (function)
         return function;
     Profile *profile = naming->run->profile;
-    function = profile_allocate(profile, sizeof *function);
+    function = g_new0(Function, 1);
     function->linker_name = g_string_chunk_insert(profile->names, name);
     g_ptr_array_add(profile->functions, function);
     if (shared) {
@@ -111,7 +110,7 @@ static Function *function_of(Naming *naming, const Symbol *symbol, const char *n
     return function;
 }
 
-static const Symbol *find_symbol(Position *at, uint64_t offset, uint64_t *address,
+static const Symbol *find_symbol(const Position *at, uint64_t offset, uint64_t *address,
                                  bool *has_address) {
     *address = offset;
     *has_address = at->index ? symbol_index_address(at->index, offset, address)
@@ -120,7 +119,7 @@ static const Symbol *find_symbol(Position *at, uint64_t offset, uint64_t *addres
         return NULL;
     if (at->symbol && *address - at->symbol->address < at->symbol->size)
         return at->symbol;
-    return symbol_index_find_from(at->index, *address, &at->next_symbol);
+    return symbol_index_find(at->index, *address);
 }
 
 static const char *name_of(const Position *at, const Symbol *symbol) {
@@ -346,13 +345,8 @@ static void name_image(size_t number, void *data) {
     if (job->sites)
         name_sites(naming, &at, job->sites);
     image->layout = query->stacks && at.index ? symbol_index_new_like(at.index) : NULL;
-    if (names && image_names_fault(names))
-        g_ptr_array_add(
-            naming->run->profile->notices,
-            g_strdup_printf("%s: %s", image->path ?: UNKNOWN_NAME, image_names_fault(names)));
-    if (names && image_names_doubt(names))
-        g_ptr_array_add(warnings, g_strdup_printf("%s: %s", image->path ?: UNKNOWN_NAME,
-                                                  image_names_doubt(names)));
+    image_warn(naming->run->profile->notices, image, names ? image_names_fault(names) : NULL);
+    image_warn(warnings, image, names ? image_names_doubt(names) : NULL);
     g_hash_table_remove_all(naming->own);
     if (naming->by[KEY_IMAGE]) { /* no later image will add to these rows */
         g_hash_table_remove_all(naming->rows);

@@ -1,12 +1,14 @@
 #include "lib/query/offset_sums.h"
 
+#include "lib/base/hash.h"
 #include "lib/base/radix_sort.h"
 
 #define SMALL_CAPACITY 65536 /* below this, moving cells costs more than spare room does */
 
 /* The cell with that key, or the free one where it belongs. A free cell has no samples. */
 static inline Cell *find(const OffsetSums *offset_sums, const Cell *key) {
-    for (size_t i = offset_sums_home(offset_sums, key);; i++) {
+    uint64_t hash = hash_pair(key->offset, (uint64_t)key->origin << 32 | key->event);
+    for (size_t i = hash >> (__builtin_clzll(offset_sums->capacity) + 1);; i++) {
         Cell *cell = &offset_sums->cells[i & (offset_sums->capacity - 1)];
         if (!cell->amount.samples || (cell->offset == key->offset && cell->origin == key->origin &&
                                       cell->event == key->event))

@@ -6,7 +6,6 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "lib/base/hash.h"
 #include "lib/format/counts.h"
 
 typedef struct {
@@ -32,19 +31,6 @@ static inline void amount_add(Amount *sum, Amount amount) {
 
 static inline Amount count_amount(const Count *count, uint64_t weight) {
     return (Amount){count->samples, count->samples * weight + count->excess};
-}
-
-/* Where the search for a cell starts, in a table that has some. */
-static inline size_t offset_sums_home(const OffsetSums *offset_sums, const Cell *key) {
-    uint64_t hash = hash_pair(key->offset, (uint64_t)key->origin << 32 | key->event);
-    return hash >> (__builtin_clzll(offset_sums->capacity) + 1);
-}
-
-#define OFFSET_SUMS_LOOK_AHEAD 12
-/* Announces a cell that many additions early, since a large table misses the cache at each. */
-static inline void offset_sums_expect(const OffsetSums *offset_sums, Cell key) {
-    if (offset_sums->cells)
-        __builtin_prefetch(&offset_sums->cells[offset_sums_home(offset_sums, &key)], 1);
 }
 
 void offset_sums_add(OffsetSums *offset_sums, const Cell *cell);

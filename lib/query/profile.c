@@ -4,7 +4,6 @@
 #include "lib/base/parallel.h"
 
 #define ROWS_IN_A_JOB 256
-#define BLOCK_BYTES (16 * KIB)
 
 bool keys_have(const Keys *keys, Key key) {
     for (size_t i = 0; i < keys->n; i++)
@@ -42,18 +41,9 @@ void rows_demangle(GPtrArray *rows) {
                  (rows->len + ROWS_IN_A_JOB - 1) / ROWS_IN_A_JOB);
 }
 
-static void function_clear(void *function) {
+static void function_free(void *function) {
     g_free(((Function *)function)->name);
-}
-
-/* A fleet has millions of rows, and malloc() would add a third to their size. */
-void *profile_allocate(Profile *profile, size_t size) {
-    if (size > profile->block_left) {
-        profile->block_left = MAX(size, BLOCK_BYTES);
-        g_ptr_array_add(profile->blocks, g_malloc0(profile->block_left));
-    }
-    profile->block_left -= size;
-    return (char *)profile->blocks->pdata[profile->blocks->len - 1] + profile->block_left;
+    g_free(function);
 }
 
 Profile *profile_new(void) {
@@ -63,15 +53,14 @@ Profile *profile_new(void) {
     profile->hosts = g_ptr_array_new_with_free_func(g_free);
     profile->events = g_array_new(FALSE, FALSE, sizeof(Event));
     profile->epochs = g_array_new(FALSE, FALSE, sizeof(Epoch));
-    profile->rows = g_ptr_array_new();
-    profile->blocks = g_ptr_array_new_with_free_func(g_free);
+    profile->rows = g_ptr_array_new_with_free_func(g_free);
     profile->warnings = g_ptr_array_new_with_free_func(g_free);
     profile->idle_files = g_ptr_array_new_with_free_func(g_free);
     profile->notices = g_ptr_array_new_with_free_func(g_free);
     profile->strings = text_set_new();
     profile->names = g_string_chunk_new(64 * KIB);
     profile->origins = g_ptr_array_new_with_free_func(g_free);
-    profile->functions = g_ptr_array_new_with_free_func(function_clear);
+    profile->functions = g_ptr_array_new_with_free_func(function_free);
     profile->loops = g_ptr_array_new_with_free_func(g_free);
     return profile;
 }
@@ -92,7 +81,6 @@ void profile_free(Profile *profile) {
     g_ptr_array_unref(profile->origins);
     g_ptr_array_unref(profile->functions);
     g_ptr_array_unref(profile->loops);
-    g_ptr_array_unref(profile->blocks);
     stacks_free(profile->stacks);
     g_ptr_array_unref(profile->idle_files);
     g_free(profile->unknown_files);
@@ -188,6 +176,17 @@ int row_compare(const Row *a, const Row *b, const Keys *keys) {
     for (size_t i = 0; i < keys->n && order == 0; i++)
         order = compare_by(a, b, keys->at[i]);
     return order;
+}
+
+static int compare_rows(const void *a, const void *b, void *keys) {
+    return row_compare(*(Row *const *)a, *(Row *const *)b, keys);
+}
+
+GPtrArray *rows_sorted(const GPtrArray *rows, const Keys *keys) {
+    GPtrArray *sorted = g_ptr_array_new();
+    g_ptr_array_extend(sorted, (GPtrArray *)rows, NULL, NULL);
+    g_ptr_array_sort_with_data(sorted, compare_rows, (void *)keys);
+    return sorted;
 }
 
 static int compare_hotness(const void *a, const void *b) {

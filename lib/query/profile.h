@@ -136,12 +136,7 @@ typedef struct {
     GHashTable *strings;
     GStringChunk *names; /* of functions */
     GPtrArray *origins, *functions, *loops;
-    GPtrArray *blocks; /* that rows and functions are cut from */
-    size_t block_left;
 } Profile;
-
-/* Zeroed, and freed with the profile. `size` is a multiple of 8. */
-void *profile_allocate(Profile *profile, size_t size);
 
 Profile *profile_new(void);
 void profile_free(Profile *profile);
@@ -168,6 +163,7 @@ bool profile_has_weights(const Profile *profile);
 
 /* Orders rows by those keys' values, with what is unknown last. */
 int row_compare(const Row *a, const Row *b, const Keys *keys);
+GPtrArray *rows_sorted(const GPtrArray *rows, const Keys *keys); /* borrows the rows */
 /* The images that have selected samples, most first. */
 GPtrArray *profile_sampled_images(const Profile *profile);
 /* The same, and then those that are only in stacks. */

@@ -82,3 +82,5 @@ SymbolCoverage image_saved_symbols(const Image *image);
 const char *image_final_store(const Image *image);
 int image_open_binary(const Image *image); /* a store's kept copy, or -1 */
 bool image_has_binary(const Image *image); /* in a store or an archive */
+/* Adds `text` after the image's path. Does nothing if `warnings` or `text` is NULL. */
+void image_warn(GPtrArray *warnings, const Image *image, const char *text);

@@ -135,8 +135,8 @@ static SymbolIndex *load_stored_index(const Image *image, const char *store, GEr
     return NULL;
 }
 
-static void warn(GPtrArray *warnings, const Image *image, const char *text) {
-    if (warnings)
+void image_warn(GPtrArray *warnings, const Image *image, const char *text) {
+    if (warnings && text)
         g_ptr_array_add(warnings, g_strdup_printf("%s: %s", image->path ?: UNKNOWN_NAME, text));
 }
 
@@ -156,7 +156,7 @@ static bool merge_archived(const Image *image, IndexMerge *merge, GPtrArray *war
             index_merge_add(merge, index,
                             (IndexOrigin){archive->path, false, entry->has_all_symbols});
         else if (failure)
-            warn(warnings, image, failure->message);
+            image_warn(warnings, image, failure->message);
     }
     return true;
 }
@@ -190,8 +190,7 @@ static bool load_index(const Image *image, ImageSource *source, GPtrArray *warni
     g_autofree char *dispute = merged.dispute;
     if (!merged.index)
         return FAIL(error, ERROR_NOT_FOUND, "%s", dispute ?: "no source has a sound index of it");
-    if (dispute)
-        warn(warnings, image, dispute);
+    image_warn(warnings, image, dispute);
     source->index = merged.index;
     source->is_partial = !merged.has_all_symbols;
     return true;
@@ -245,9 +244,10 @@ ImageNames *image_open_names_for(const Image *image, NameUse use, const NameOpti
                           .namesakes = {image, has_namesake},
                           .archived = {image, load_archived_lines, load_archived_binary}};
     if (image->kinds_differ)
-        warn(warnings, image,
-             "its sources disagree on what kind of image it is, so one is forged; read them one by "
-             "one with `everprof list`");
+        image_warn(
+            warnings, image,
+            "its sources disagree on what kind of image it is, so one is forged; read them one by "
+            "one with `everprof list`");
     if (!image_kind_has_index(image->kind) || !load_index(image, &source, warnings, error))
         return NULL;
     g_autoptr(GPtrArray) paths = paths_to_search(image, &source.n_hidden_paths);

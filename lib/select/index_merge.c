@@ -4,7 +4,6 @@
 #include <xxhash.h>
 
 #define STORE_VOTES (1U << 30)
-#define LOOK_AHEAD 12 /* symbols, since each misses the cache */
 #define REMEDY "`everprof check` cannot tell which is right, so leave out the one that you doubt"
 
 /* A function that some sources have. */
@@ -101,17 +100,6 @@ static Party *party_of(IndexMerge *merge, const SymbolIndex *index, const char *
     return party;
 }
 
-static uint64_t *keys_of(const IndexMerge *merge, const SymbolIndex *index) {
-    uint64_t *keys = g_new(uint64_t, index->symbols->len);
-    for (guint i = 0; i < index->symbols->len; i++) {
-        const Symbol *symbol = &g_array_index(index->symbols, Symbol, i);
-        const char *name = symbol_index_name(index, symbol);
-        uint64_t seed = XXH3_64bits_withSeed(&symbol->address, sizeof symbol->address, merge->seed);
-        keys[i] = XXH3_64bits_withSeed(name, strlen(name), seed) | 1;
-    }
-    return keys;
-}
-
 void index_merge_add(IndexMerge *merge, const SymbolIndex *index, IndexOrigin origin) {
     uint32_t votes = origin.is_store ? STORE_VOTES : 1;
     Party *party = party_of(merge, index, origin.source);
@@ -123,15 +111,13 @@ void index_merge_add(IndexMerge *merge, const SymbolIndex *index, IndexOrigin or
     digests_merge(&party->model->digests, &index->digests);
     party->model->shares_build_id |= index->shares_build_id;
     make_room(party, index->symbols->len);
-    g_autofree uint64_t *keys = keys_of(merge, index);
     for (guint i = 0; i < index->symbols->len; i++) {
         const Symbol *symbol = &g_array_index(index->symbols, Symbol, i);
         const char *name = symbol_index_name(index, symbol);
-        if (i + LOOK_AHEAD < index->symbols->len)
-            __builtin_prefetch(&party->slots[keys[i + LOOK_AHEAD] >> 1 & (party->n_slots - 1)]);
         if (symbol->size == 0) /* it names nothing, and could vote many times */
             continue;
-        uint64_t key = keys[i];
+        uint64_t seed = XXH3_64bits_withSeed(&symbol->address, sizeof symbol->address, merge->seed);
+        uint64_t key = XXH3_64bits_withSeed(name, strlen(name), seed) | 1;
         Candidate *candidate = slot_of(party, key);
         if (!candidate->key) {
             *candidate = (Candidate){.key = key,

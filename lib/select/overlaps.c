@@ -1,6 +1,8 @@
 #include "lib/select/overlaps.h"
 
 #include "lib/base/hash.h"
+#include "lib/base/numbering.h"
+#include "lib/base/order.h"
 #include "lib/base/wording.h"
 #include "lib/select/history.h"
 
@@ -44,8 +46,8 @@ typedef struct {
 } Piece;
 
 struct Overlaps {
-    GHashTable *runs;   /* a set of Run */
-    GHashTable *images; /* ImageId -> its number */
+    GHashTable *runs;  /* a set of Run */
+    Numbering *images; /* ImageId */
     GPtrArray *holders;
     uint64_t steps, allowed_steps;
 };
@@ -85,7 +87,7 @@ Overlaps *overlaps_new(void) {
     Overlaps *overlaps = g_new0(Overlaps, 1);
     /* A run's id is as long as an image's. */
     overlaps->runs = g_hash_table_new_full(hash_id, image_id_equal, run_free, NULL);
-    overlaps->images = g_hash_table_new_full(hash_id, image_id_equal, g_free, NULL);
+    overlaps->images = numbering_new(sizeof(ImageId));
     overlaps->holders = g_ptr_array_new_with_free_func(holder_free);
     overlaps->allowed_steps = FREE_STEPS;
     return overlaps;
@@ -95,22 +97,13 @@ void overlaps_free(Overlaps *overlaps) {
     if (!overlaps)
         return;
     g_hash_table_unref(overlaps->runs);
-    g_hash_table_unref(overlaps->images);
+    numbering_free(overlaps->images);
     g_ptr_array_unref(overlaps->holders);
     g_free(overlaps);
 }
 
-static uint32_t number_image(Overlaps *overlaps, const ImageId *id) {
-    void *number = GUINT_TO_POINTER(g_hash_table_size(overlaps->images));
-    if (!g_hash_table_lookup_extended(overlaps->images, id, NULL, &number))
-        g_hash_table_insert(overlaps->images, g_memdup2(id, sizeof *id),
-                            number = GUINT_TO_POINTER(g_hash_table_size(overlaps->images)));
-    return GPOINTER_TO_UINT(number);
-}
-
 static int compare_numbers(const void *left, const void *right) {
-    uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
-    return (a > b) - (a < b);
+    return ORDER(*(const uint32_t *)left, *(const uint32_t *)right);
 }
 
 static Holder *holder_new(Overlaps *overlaps, const Offer *offer, const Manifest *manifest) {
@@ -123,7 +116,7 @@ static Holder *holder_new(Overlaps *overlaps, const Offer *offer, const Manifest
     holder->images = g_array_new(FALSE, FALSE, sizeof(uint32_t));
     for (uint32_t i = 0; i < manifest->images->len; i++)
         if (manifest_image(manifest, i)->samples) {
-            uint32_t number = number_image(overlaps, &manifest_image(manifest, i)->id);
+            uint32_t number = numbering_add(overlaps->images, &manifest_image(manifest, i)->id);
             g_array_append_val(holder->images, number);
         }
     g_array_sort(holder->images, compare_numbers);
@@ -172,8 +165,7 @@ static guint find_claim(const GArray *claims, uint64_t sequence) {
 }
 
 static int compare_pieces(const void *left, const void *right) {
-    const Piece *a = left, *b = right;
-    return (a->first > b->first) - (a->first < b->first);
+    return ORDER(((const Piece *)left)->first, ((const Piece *)right)->first);
 }
 
 static void gather_pieces(Entry *entry, const Slice *slice) {
@@ -274,8 +266,9 @@ static bool choose_share(Entry *entry, const Slice *slice, uint32_t *share, GErr
         const ImageEntry *image = i < n_images ? manifest_image(manifest, i) : NULL;
         bool matters = !image || image->samples, is_met = false;
         if (matters && entry->pieces->len &&
-            !judge(entry, slice, image ? number_image(entry->overlaps, &image->id) : TOTALS,
-                   &is_met, error))
+            !judge(entry, slice,
+                   image ? numbering_add(entry->overlaps->images, &image->id) : TOTALS, &is_met,
+                   error))
             return false;
         entry->verdicts->data[i] = is_met;
         has_news |= matters && !is_met;

@@ -70,22 +70,6 @@ const Symbol *symbol_index_find(const SymbolIndex *index, uint64_t address) {
     return n && address - symbols[n - 1].address < symbols[n - 1].size ? &symbols[n - 1] : NULL;
 }
 
-/* *place is the last symbol that starts at or below the address. */
-const Symbol *symbol_index_find_from(const SymbolIndex *index, uint64_t address, guint *place) {
-    const Symbol *symbols = (const Symbol *)index->symbols->data;
-    guint n = index->symbols->len;
-    if (n == 0)
-        return NULL;
-    guint at = symbols[*place].address <= address ? *place : 0, step = 1;
-    for (; at + step < n && symbols[at + step].address <= address; step *= 2)
-        at += step;
-    while (step /= 2)
-        if (at + step < n && symbols[at + step].address <= address)
-            at += step;
-    *place = at;
-    return address - symbols[at].address < symbols[at].size ? &symbols[at] : NULL;
-}
-
 SymbolList *symbol_list_new(void) {
     SymbolList *list = g_new0(SymbolList, 1);
     list->entries = g_array_new(FALSE, FALSE, sizeof(Entry));

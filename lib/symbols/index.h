@@ -82,9 +82,6 @@ void symbol_index_fill(SymbolIndex *index, SymbolList *list);
 /* False if no segment holds the offset. */
 bool symbol_index_address(const SymbolIndex *index, uint64_t offset, uint64_t *address);
 const Symbol *symbol_index_find(const SymbolIndex *index, uint64_t address); /* NULL if in none */
-/* The same, but quicker for addresses that mostly rise. *place starts as 0; each call updates
- * it. */
-const Symbol *symbol_index_find_from(const SymbolIndex *index, uint64_t address, guint *place);
 
 /* Both steps: the symbol at an offset, or NULL. The index may be NULL. */
 static inline const Symbol *symbol_index_at_offset(const SymbolIndex *index, uint64_t offset,

@@ -153,9 +153,7 @@ void row_visit_fields(const Row *row, const Keys *keys, FieldVisitor *visit, voi
 static int compare_entries(const void *a, const void *b, void *keys) {
     const RowEntry *x = a, *y = b;
     uint64_t m = x->row->amounts[x->event].count, n = y->row->amounts[y->event].count;
-    if (m != n)
-        return m > n ? -1 : 1;
-    return row_compare(x->row, y->row, keys) ?: (int)x->event - (int)y->event;
+    return ORDER(n, m) ?: row_compare(x->row, y->row, keys) ?: ORDER(x->event, y->event);
 }
 
 static unsigned magnitude(const void *row, uint32_t amount) {
@@ -178,8 +176,8 @@ void rows_drop_least(GPtrArray *rows, uint32_t amount, size_t top) {
     g_ptr_array_set_size(rows, (gint)n);
 }
 
-GArray *rows_rank_top(const Profile *profile, const GPtrArray *rows, const Keys *keys,
-                      double threshold, size_t top) {
+GArray *rows_rank(const Profile *profile, const GPtrArray *rows, const Keys *keys, double threshold,
+                  size_t top) {
     GArray *entries = g_array_new(FALSE, FALSE, sizeof(RowEntry));
     for (uint32_t event = 0; event < profile->events->len; event++) {
         g_autoptr(GPtrArray) large = g_ptr_array_new();
@@ -202,9 +200,4 @@ GArray *rows_rank_top(const Profile *profile, const GPtrArray *rows, const Keys 
             g_array_index(entries, RowEntry, n++) = entry;
     }
     return g_array_set_size(entries, n);
-}
-
-GArray *rows_rank(const Profile *profile, const GPtrArray *rows, const Keys *keys,
-                  double threshold) {
-    return rows_rank_top(profile, rows, keys, threshold, SIZE_MAX);
 }

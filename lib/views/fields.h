@@ -32,12 +32,10 @@ typedef struct {
     uint32_t event;
 } RowEntry;
 
-/* The RowEntry that have samples and at least `threshold` percent, by count and then by key. */
-GArray *rows_rank(const Profile *profile, const GPtrArray *rows, const Keys *keys,
-                  double threshold);
-/* The same, with only the first `top` of each event. Sorts few more than those. */
-GArray *rows_rank_top(const Profile *profile, const GPtrArray *rows, const Keys *keys,
-                      double threshold, size_t top);
+/* The RowEntry that have samples and at least `threshold` percent, by count and then by key, and
+ * only the first `top` of each event. Sorts few more than those. */
+GArray *rows_rank(const Profile *profile, const GPtrArray *rows, const Keys *keys, double threshold,
+                  size_t top);
 /* Removes rows, of which none can be among the `top` by the count of that one of their
  * amounts. Keeps the order of the rest. */
 void rows_drop_least(GPtrArray *rows, uint32_t amount, size_t top);

@@ -28,20 +28,13 @@ static void subject_free(void *data) {
     g_free(subject);
 }
 
-static int compare_rows(const void *a, const void *b) {
-    return row_compare(*(Row *const *)a, *(Row *const *)b, &ANNOTATION_KEYS);
-}
-
 static int compare_routines(const void *a, const void *b, void *profile) {
     return amounts_compare((*(Routine *const *)a)->amounts, (*(Routine *const *)b)->amounts,
                            ((const Profile *)profile)->events->len);
 }
 
 Annotation *annotation_new(const Profile *profile, const NameOptions *options) {
-    g_autoptr(GPtrArray) rows = g_ptr_array_new();
-    g_ptr_array_extend(rows, profile->rows, NULL, NULL);
-    g_ptr_array_sort(rows, compare_rows);
-
+    g_autoptr(GPtrArray) rows = rows_sorted(profile->rows, &ANNOTATION_KEYS);
     GPtrArray *routines = g_ptr_array_new_with_free_func(routine_free);
     Routine *routine = NULL;
     for (guint i = 0; i < rows->len; i++) {

@@ -1,5 +1,4 @@
 /* everprof annotate: counts beside source lines, instructions or both. */
-#include <stdlib.h>
 
 #include "lib/base/hash.h"
 #include "tools/annotate/listing.h"
@@ -202,7 +201,7 @@ static void write_routines(const Listing *listing, Annotation *annotation, const
         write_rest(listing, annotation->routines, n_shown(annotation, flags));
 }
 
-static bool run(int argc, char **argv, GError **error) {
+bool command_annotate(int argc, char **argv, GError **error) {
     g_auto(Reading) reading = READING_INIT;
     reading.shows_limits = true;
     g_auto(Flags) flags = {0};
@@ -226,9 +225,4 @@ static bool run(int argc, char **argv, GError **error) {
     report_write_header(&report, "%T", listing.out);
     write_routines(&listing, annotation, &flags);
     return output_finish(&reading.output, error);
-}
-
-int command_annotate(int argc, char **argv) {
-    g_autoptr(GError) error = NULL;
-    return run(argc, argv, &error) ? EXIT_SUCCESS : cli_fail(error);
 }

@@ -1,17 +1,19 @@
-/* The commands of everprof. argv[0] is the command's name, and the result is the exit status. */
+/* The commands of everprof. argv[0] is the command's name, and an int result is the exit status. */
 #pragma once
 
+#include "lib/base/error.h"
+
 /* Reading a store. */
-int command_report(int argc, char **argv);
-int command_annotate(int argc, char **argv);
-int command_xml(int argc, char **argv);
-int command_export(int argc, char **argv);
+bool command_report(int argc, char **argv, GError **error);
+bool command_annotate(int argc, char **argv, GError **error);
+bool command_xml(int argc, char **argv, GError **error);
+bool command_export(int argc, char **argv, GError **error);
 int command_diff(int argc, char **argv);
-int command_cluster(int argc, char **argv);
-int command_top(int argc, char **argv);
-int command_list(int argc, char **argv);
+bool command_cluster(int argc, char **argv, GError **error);
+bool command_top(int argc, char **argv, GError **error);
+bool command_list(int argc, char **argv, GError **error);
 int command_check(int argc, char **argv);
-int command_archive(int argc, char **argv);
+bool command_archive(int argc, char **argv, GError **error);
 int command_push(int argc, char **argv);
 
 /* Collecting and controlling. */

@@ -1,6 +1,5 @@
 /* everprof cluster: which processes, threads or hosts are alike, and how the others differ. */
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "tools/cli/commands.h"
 #include "tools/cli/reading.h"
@@ -103,7 +102,7 @@ static bool write_result(const Request *request, const Query *query, const Analy
     return true;
 }
 
-static bool run(int argc, char **argv, GError **error) {
+bool command_cluster(int argc, char **argv, GError **error) {
     g_auto(Reading) reading = READING_INIT;
     Request request = {.least_samples = DEFAULT_LEAST_SAMPLES, .top = DEFAULT_TOP};
     if (!parse(&request, &reading, argc, argv, error) || !reading_run(&reading, error))
@@ -126,9 +125,4 @@ static bool run(int argc, char **argv, GError **error) {
         analysis_new(reading.profile, matrix, &request.grouping, with_tree);
     return write_result(&request, &reading.query, analysis, reading.output.stream, error) &&
            output_finish(&reading.output, error);
-}
-
-int command_cluster(int argc, char **argv) {
-    g_autoptr(GError) error = NULL;
-    return run(argc, argv, &error) ? EXIT_SUCCESS : cli_fail(error);
 }

@@ -2,6 +2,7 @@
  * tools/html/assets/data.d.ts describes it. */
 #include "tools/html/page.h"
 #include "lib/base/hash.h"
+#include "lib/base/numbering.h"
 #include "lib/format/stack_tree.h"
 #include "lib/query/named_stacks.h"
 #include "tools/diff/output.h"
@@ -15,10 +16,10 @@ typedef struct {
 } Path;
 
 typedef struct {
-    GHashTable *numbers; /* a name -> its index + 1 */
-    GPtrArray *names;
-    StackTree *tree; /* a frame's offset is its name */
-    GArray *paths;   /* Path, for the root and each frame of `tree` */
+    GHashTable *texts;
+    Numbering *names; /* const char *, from `texts` */
+    StackTree *tree;  /* a frame's offset is its name */
+    GArray *paths;    /* Path, for the root and each frame of `tree` */
 } Merger;
 
 static Path *path_at(const Merger *merger, uint32_t number) {
@@ -28,12 +29,8 @@ static Path *path_at(const Merger *merger, uint32_t number) {
 static uint32_t name_of(Merger *merger, const NamedFrame *frame) {
     g_autofree char *full = place_name(&frame->place);
     g_autofree char *name = pairing_symbol_name(full);
-    uint32_t number = GPOINTER_TO_UINT(g_hash_table_lookup(merger->numbers, name));
-    if (number)
-        return number - 1;
-    g_hash_table_insert(merger->numbers, name, GUINT_TO_POINTER(merger->names->len + 1));
-    g_ptr_array_add(merger->names, g_steal_pointer(&name));
-    return merger->names->len - 1;
+    const char *kept = text_set_intern(merger->texts, name);
+    return numbering_add(merger->names, &kept);
 }
 
 static void merge_side(Merger *merger, const Stacks *stacks, Side side, uint32_t event) {
@@ -82,7 +79,8 @@ static json_object *node_json(const Merger *merger, const Comparison *comparison
     Change change =
         comparison ? comparison_measure(comparison, path->totals) : (Change){.p_value = 1};
     json_object *node = json_object_new_object();
-    json_add_text(node, "name", frame ? merger->names->pdata[frame->offset] : "all");
+    json_add_text(node, "name",
+                  frame ? *(char *const *)numbering_key(merger->names, frame->offset) : "all");
     json_add_count(node, "up",
                    frame ? path->drawn_as - path_at(merger, frame->caller)->drawn_as : 0);
     json_add_real(node, "base", change.percent[SIDE_BASE]);
@@ -94,11 +92,11 @@ static json_object *node_json(const Merger *merger, const Comparison *comparison
 }
 
 bool diff_write_html(const Diff *diff, FILE *out, GError **error) {
-    g_autoptr(GHashTable) numbers = g_hash_table_new(hash_text, g_str_equal);
-    g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GHashTable) texts = text_set_new();
+    g_autoptr(Numbering) names = numbering_new(sizeof(const char *));
     g_autoptr(StackTree) tree = stack_tree_new();
     g_autoptr(GArray) paths = g_array_set_size(g_array_new(FALSE, TRUE, sizeof(Path)), 1);
-    Merger merger = {numbers, names, tree, paths};
+    Merger merger = {texts, names, tree, paths};
     const Comparison *first =
         diff->comparisons->len ? &g_array_index(diff->comparisons, Comparison, 0) : NULL;
     for (Side side = 0; first && side < N_SIDES; side++)
@@ -112,10 +110,8 @@ bool diff_write_html(const Diff *diff, FILE *out, GError **error) {
     json_add_text(data, "whole", whole);
     json_object *sides = json_add_array(data, "sides"), *nodes = json_add_array(data, "nodes");
     for (Side side = 0; side < N_SIDES; side++) {
-        json_object *object = json_object_new_object();
         g_autofree char *text = diff_describe_side(diff, side);
-        json_add_text(object, "text", text);
-        json_object_array_add(sides, object);
+        json_add_text(json_add_element(sides), "text", text);
     }
     for (uint32_t i = 0; i <= stack_tree_size(tree); i++)
         if (i == 0 || path_at(&merger, i)->drawn_as)

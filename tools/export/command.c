@@ -1,5 +1,4 @@
 /* everprof export: a selection in another tool's format. */
-#include <stdlib.h>
 
 #include "tools/cli/commands.h"
 #include "tools/cli/reading.h"
@@ -119,7 +118,7 @@ static const Format *parse(Reading *reading, int argc, char **argv, GError **err
     return format && apply_modes(&modes, format, &reading->query, error) ? format : NULL;
 }
 
-static bool run(int argc, char **argv, GError **error) {
+bool command_export(int argc, char **argv, GError **error) {
     g_auto(Reading) reading = READING_INIT;
     reading.needs_every_name = true;
     const Format *format = parse(&reading, argc, argv, error);
@@ -129,9 +128,4 @@ static bool run(int argc, char **argv, GError **error) {
         return false;
     report_notice_missing(reading.profile);
     return true;
-}
-
-int command_export(int argc, char **argv) {
-    g_autoptr(GError) error = NULL;
-    return run(argc, argv, &error) ? EXIT_SUCCESS : cli_fail(error);
 }

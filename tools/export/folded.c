@@ -4,33 +4,25 @@
 #include <inttypes.h>
 
 #include "lib/base/hash.h"
+#include "lib/base/numbering.h"
 #include "lib/base/text.h"
 #include "tools/cli/cli.h"
 #include "tools/export/export.h"
 
-/* Lines are long, and stdio would make a system call for every few. */
-#define BATCH_BYTES (128 * KIB)
-
 typedef struct {
     const Stacks *stacks;
-    GHashTable *numbers; /* a word -> its index + 1 */
-    GPtrArray *words;    /* char * */
-    StackTree *tree;     /* a frame's offset is its word */
-    GArray *samples;     /* uint64_t, for each frame of `tree` */
+    GHashTable *texts;
+    Numbering *words; /* const char *, from `texts` */
+    StackTree *tree;  /* a frame's offset is its word */
+    GArray *samples;  /* uint64_t, for each frame of `tree` */
 } Folding;
 
 /* Takes `name`. The format has no escapes, and its readers expect a colon for a semicolon. */
 static uint32_t word_of(Folding *folding, char *name) {
-    char *word = g_strdelimit(text_printable(*name ? name : UNKNOWN_NAME), ";", ':');
+    g_autofree char *text = g_strdelimit(text_printable(*name ? name : UNKNOWN_NAME), ";", ':');
     g_free(name);
-    uint32_t number = GPOINTER_TO_UINT(g_hash_table_lookup(folding->numbers, word));
-    if (number) {
-        g_free(word);
-        return number - 1;
-    }
-    g_ptr_array_add(folding->words, word);
-    g_hash_table_insert(folding->numbers, word, GUINT_TO_POINTER(folding->words->len));
-    return folding->words->len - 1;
+    const char *word = text_set_intern(folding->texts, text);
+    return numbering_add(folding->words, &word);
 }
 
 /* What a node of the profile became under the program that last used it. */
@@ -72,11 +64,12 @@ static void fold(Folding *folding, uint32_t event) {
 }
 
 static const char *word_at(const Folding *folding, uint32_t frame) {
-    return folding->words->pdata[stack_tree_frame(folding->tree, frame)->offset];
+    uint32_t word = stack_tree_frame(folding->tree, frame)->offset;
+    return *(const char *const *)numbering_key(folding->words, word);
 }
 
-static int compare_words(const void *a, const void *b, void *words) {
-    return strcmp(((char **)words)[*(const uint32_t *)a], ((char **)words)[*(const uint32_t *)b]);
+static int compare_words(const void *a, const void *b, void *folding) {
+    return strcmp(word_at(folding, *(const uint32_t *)a), word_at(folding, *(const uint32_t *)b));
 }
 
 typedef struct {
@@ -84,28 +77,18 @@ typedef struct {
     size_t line_length;
 } Links;
 
-/* Words are far fewer than frames, so it is they that are sorted. Until a frame is linked to its
- * siblings, `next_sibling` chains those that have its word. */
+/* Links each frame's callees in the order of their words. */
 static Links *link_frames(const Folding *folding) {
-    uint32_t n_frames = stack_tree_size(folding->tree), n_words = folding->words->len;
+    uint32_t n_frames = stack_tree_size(folding->tree);
     Links *links = g_new0(Links, (size_t)n_frames + 1);
-    g_autofree uint32_t *with_word = g_new0(uint32_t, n_words);
-    for (uint32_t frame = 1; frame <= n_frames; frame++) {
-        uint32_t *first = &with_word[stack_tree_frame(folding->tree, frame)->offset];
-        links[frame].next_sibling = *first;
-        *first = frame;
-    }
-    g_autofree uint32_t *order = g_new(uint32_t, n_words);
-    for (uint32_t i = 0; i < n_words; i++)
-        order[i] = i;
-    g_qsort_with_data(order, (gint)n_words, sizeof *order, compare_words, folding->words->pdata);
-    for (uint32_t i = n_words; i-- > 0;) {
-        for (uint32_t frame = with_word[order[i]], next; frame; frame = next) {
-            Links *caller = &links[stack_tree_frame(folding->tree, frame)->caller];
-            next = links[frame].next_sibling;
-            links[frame].next_sibling = caller->first_callee;
-            caller->first_callee = frame;
-        }
+    g_autofree uint32_t *order = g_new(uint32_t, n_frames);
+    for (uint32_t i = 0; i < n_frames; i++)
+        order[i] = i + 1;
+    g_qsort_with_data(order, (gint)n_frames, sizeof *order, compare_words, (void *)folding);
+    for (uint32_t i = n_frames; i-- > 0;) {
+        Links *caller = &links[stack_tree_frame(folding->tree, order[i])->caller];
+        links[order[i]].next_sibling = caller->first_callee;
+        caller->first_callee = order[i];
     }
     return links;
 }
@@ -113,7 +96,6 @@ static Links *link_frames(const Folding *folding) {
 static void write_lines(const Folding *folding, FILE *out) {
     g_autofree Links *links = link_frames(folding);
     g_autoptr(GString) line = g_string_new(NULL);
-    g_autoptr(GString) batch = g_string_new(NULL);
     for (uint32_t frame = links[0].first_callee; frame && !ferror(out);) {
         uint32_t caller = stack_tree_frame(folding->tree, frame)->caller;
         g_string_truncate(line, links[caller].line_length);
@@ -121,18 +103,12 @@ static void write_lines(const Folding *folding, FILE *out) {
         g_string_append(line, word_at(folding, frame));
         links[frame].line_length = line->len;
         uint64_t samples = g_array_index(folding->samples, uint64_t, frame);
-        if (samples) {
-            g_string_append_len(batch, line->str, (gssize)line->len);
-            g_string_append_printf(batch, " %" PRIu64 "\n", samples);
-        }
+        if (samples)
+            fprintf(out, "%s %" PRIu64 "\n", line->str, samples);
         uint32_t next = links[frame].first_callee;
         for (; !next && frame; frame = stack_tree_frame(folding->tree, frame)->caller)
             next = links[frame].next_sibling;
         frame = next;
-        if (!frame || batch->len >= BATCH_BYTES) {
-            fwrite(batch->str, 1, batch->len, out);
-            g_string_truncate(batch, 0);
-        }
     }
 }
 
@@ -151,11 +127,11 @@ static uint32_t choose_event(const Profile *profile) {
 
 bool folded_write(G_GNUC_UNUSED const Query *query, const Profile *profile, FILE *out,
                   G_GNUC_UNUSED GError **error) {
-    g_autoptr(GHashTable) numbers = g_hash_table_new(hash_text, g_str_equal);
-    g_autoptr(GPtrArray) words = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GHashTable) texts = text_set_new();
+    g_autoptr(Numbering) words = numbering_new(sizeof(const char *));
     g_autoptr(StackTree) tree = stack_tree_new();
     g_autoptr(GArray) samples = g_array_new(FALSE, TRUE, sizeof(uint64_t));
-    Folding folding = {profile->stacks, numbers, words, tree, samples};
+    Folding folding = {profile->stacks, texts, words, tree, samples};
     fold(&folding, choose_event(profile));
     write_lines(&folding, out);
     return true;

@@ -11,10 +11,9 @@
 #define WIDEST_PADDING 60
 #define ELLIPSIS "..." /* two dots before a slash would read as a relative path */
 #define BOLD "1"
-#define BATCH_BYTES (64 << 10)
 
 typedef struct {
-    const char *text;
+    char *text;
     size_t width;
     const char *attributes;
 } TableCell;
@@ -22,14 +21,17 @@ typedef struct {
 struct Table {
     GArray *alignments; /* Alignment, for each column */
     GArray *cells;      /* TableCell; the headings are the first row */
-    GStringChunk *texts;
 };
+
+static void cell_clear(void *cell) {
+    g_free(((TableCell *)cell)->text);
+}
 
 Table *table_new(void) {
     Table *table = g_new(Table, 1);
     table->alignments = g_array_new(FALSE, FALSE, sizeof(Alignment));
     table->cells = g_array_new(FALSE, FALSE, sizeof(TableCell));
-    table->texts = g_string_chunk_new(BATCH_BYTES);
+    g_array_set_clear_func(table->cells, cell_clear);
     return table;
 }
 
@@ -38,7 +40,6 @@ void table_free(Table *table) {
         return;
     g_array_unref(table->alignments);
     g_array_unref(table->cells);
-    g_string_chunk_free(table->texts);
     g_free(table);
 }
 
@@ -48,21 +49,11 @@ static size_t character_width(const char *at) {
 }
 
 void table_take(Table *table, char *text) {
-    size_t width = 0;
-    while (text[width] >= ' ' && text[width] <= '~')
-        width++;
-    g_autofree char *printable = text[width] ? text_printable(text) : NULL;
-    TableCell cell = {g_string_chunk_insert(table->texts, printable ?: text), width, NULL};
-    for (const char *at = cell.text + width; *at; at = g_utf8_next_char(at))
+    TableCell cell = {.text = text_printable(text)};
+    for (const char *at = cell.text; *at; at = g_utf8_next_char(at))
         cell.width += character_width(at);
     g_array_append_val(table->cells, cell);
     g_free(text);
-}
-
-void table_repeat(Table *table, unsigned n_cells) {
-    guint end = table->cells->len;
-    TableCell *cells = (void *)g_array_set_size(table->cells, end + n_cells)->data;
-    memcpy(cells + end, cells + end - table->alignments->len, n_cells * sizeof *cells);
 }
 
 void table_add(Table *table, const char *format, ...) {
@@ -161,13 +152,8 @@ void table_write(const Table *table, FILE *out) {
             append_spaces(line, (right ? 0 : padding) + GUTTER);
             continue;
         }
-        while (line->len && line->str[line->len - 1] == ' ')
-            line->len--;
-        g_string_append_c(line, '\n');
-        if (line->len >= BATCH_BYTES || i == table->cells->len - 1) {
-            fwrite(line->str, 1, line->len, out);
-            g_string_truncate(line, 0);
-        }
+        fprintf(out, "%s\n", g_strchomp(line->str));
+        g_string_truncate(line, 0);
     }
 }
 

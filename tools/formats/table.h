@@ -21,7 +21,6 @@ void table_add_columns(Table *table, Alignment alignment, ...) G_GNUC_NULL_TERMI
 /* Cells fill the table row by row. */
 void table_add(Table *table, const char *format, ...) G_GNUC_PRINTF(2, 3);
 void table_take(Table *table, char *text);
-void table_repeat(Table *table, unsigned n_cells); /* adds copies of the cells above */
 /* Gives the latest cell these attributes, such as "1;31", where there is colour. */
 void table_colour(Table *table, const char *attributes);
 void table_write(const Table *table, FILE *out);

@@ -68,24 +68,19 @@ static void add_steps(json_object *data, const GArray *steps) {
     json_object *array = json_add_array(data, "steps");
     for (guint i = 0; i < steps->len; i++) {
         Span span = g_array_index(steps, HtmlStep, i).span;
-        json_object *step = json_object_new_object();
+        json_object *step = json_add_element(array);
         json_object_object_add(step, "from_ms", json_object_new_int64(span.from_ns / 1000000));
         json_object_object_add(step, "to_ms", json_object_new_int64(span.to_ns / 1000000));
-        json_object_array_add(array, step);
     }
 }
 
 static int compare_runs(const PageCount *a, const PageCount *b) {
-    if (a->step != b->step)
-        return ORDER(a->step, b->step);
-    return ORDER(a->origin, b->origin) ?: ORDER(a->weight, b->weight);
+    return ORDER(a->step, b->step) ?: ORDER(a->origin, b->origin) ?: ORDER(a->weight, b->weight);
 }
 
-static int compare_counts(const void *a, const void *b) {
-    const PageCount *left = a, *right = b;
-    if (left->event != right->event)
-        return ORDER(left->event, right->event);
-    return compare_runs(left, right) ?: ORDER(left->node, right->node);
+static int compare_counts(const void *left, const void *right) {
+    const PageCount *a = left, *b = right;
+    return ORDER(a->event, b->event) ?: compare_runs(a, b) ?: ORDER(a->node, b->node);
 }
 
 static GArray *place_counts(const Stacks *stacks, const GArray *steps, GHashTable *origins,
@@ -132,7 +127,7 @@ static void add_events(json_object *data, const Profile *profile, const GArray *
         while (end < all_end && end->event == at->event)
             end++;
         const char *name = profile_event(profile, at->event)->name;
-        json_object *event = json_object_new_object();
+        json_object *event = json_add_element(events);
         json_add_text(event, "name", name);
         json_object_object_add(event, "is_time", json_object_new_boolean(event_counts_time(name)));
         html_tree_write_pruning(tree, at->event, event);
@@ -140,7 +135,6 @@ static void add_events(json_object *data, const Profile *profile, const GArray *
         while (at < end)
             at = write_run(runs, at, end);
         html_add_written_array(event, "runs", runs);
-        json_object_array_add(events, event);
     }
 }
 

@@ -56,24 +56,15 @@ uint64_t html_steps_choose(const Selection *selection) {
     return survey.has_several_hosts ? MAX(step_ns, survey.longest_slice_ns) : step_ns;
 }
 
-/* The first step that is not before the bucket. */
-static uint32_t place_of(const GArray *steps, int64_t bucket_ns) {
-    uint32_t low = 0, high = steps->len;
-    while (low < high) {
-        uint32_t middle = low + (high - low) / 2;
-        if (g_array_index(steps, HtmlStep, middle).bucket_ns < bucket_ns)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+static uint32_t count_up_to(const GArray *steps, int64_t bucket_ns) {
+    return COUNT_AT_MOST((const HtmlStep *)steps->data, steps->len, bucket_ns, bucket_ns);
 }
 
 static HtmlStep *step_of(GArray *steps, int64_t bucket_ns) {
-    uint32_t place = place_of(steps, bucket_ns);
-    if (place == steps->len || g_array_index(steps, HtmlStep, place).bucket_ns != bucket_ns)
-        g_array_insert_vals(steps, place, &(HtmlStep){bucket_ns, SPAN_EMPTY}, 1);
-    return &g_array_index(steps, HtmlStep, place);
+    uint32_t n = count_up_to(steps, bucket_ns);
+    if (n == 0 || g_array_index(steps, HtmlStep, n - 1).bucket_ns != bucket_ns)
+        g_array_insert_vals(steps, n++, &(HtmlStep){bucket_ns, SPAN_EMPTY}, 1);
+    return &g_array_index(steps, HtmlStep, n - 1);
 }
 
 static bool has_host(const Profile *profile, const char *name) {
@@ -115,5 +106,5 @@ GArray *html_steps_new(const Selection *selection, const Profile *profile, GErro
 }
 
 uint32_t html_steps_find(const GArray *steps, const Origin *origin) {
-    return place_of(steps, origin->time_ns);
+    return count_up_to(steps, origin->time_ns) - 1;
 }

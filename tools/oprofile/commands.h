@@ -2,6 +2,8 @@
  * everprof, or as `everprof NAME`. */
 #pragma once
 
-int command_opreport(int argc, char **argv);
-int command_opannotate(int argc, char **argv);
+#include "lib/base/error.h"
+
+bool command_opreport(int argc, char **argv, GError **error);
+bool command_opannotate(int argc, char **argv, GError **error);
 int command_opcontrol(int argc, char **argv);

@@ -1,5 +1,4 @@
 /* opannotate: OProfile's listings of source files and instructions. */
-#include <stdlib.h>
 
 #include "tools/oprofile/commands.h"
 #include "tools/oprofile/listing.h"
@@ -76,7 +75,7 @@ static char **list_mappings(char *const *values, char *const *folders) {
     return g_strv_builder_end(mappings);
 }
 
-static bool run(int argc, char **argv, GError **error) {
+bool command_opannotate(int argc, char **argv, GError **error) {
     g_auto(Arguments) arguments = {0};
     char *const *values = arguments.values;
     if (!arguments_parse(&arguments, &syntax, argc, argv, error) || !check_flags(values, error))
@@ -98,9 +97,4 @@ static bool run(int argc, char **argv, GError **error) {
     return values[FLAG_ASSEMBLY]
                ? opannotate_write_assembly(&listing, stdout, error)
                : opannotate_write_sources(&listing, values[FLAG_OUTPUT_DIR], stdout, error);
-}
-
-int command_opannotate(int argc, char **argv) {
-    g_autoptr(GError) error = NULL;
-    return run(argc, argv, &error) ? EXIT_SUCCESS : cli_fail(error);
 }

@@ -1,5 +1,4 @@
 /* opreport: OProfile's summaries of images and symbols, as text or XML. */
-#include <stdlib.h>
 
 #include "tools/oprofile/commands.h"
 #include "tools/oprofile/specification.h"
@@ -116,7 +115,7 @@ static bool read_sides(Session *base, Session *session, const Arguments *argumen
            check_events(base->op, session->op, error);
 }
 
-static bool run(int argc, char **argv, GError **error) {
+bool command_opreport(int argc, char **argv, GError **error) {
     g_auto(Arguments) arguments = {0};
     g_auto(Session) base = SESSION_INIT;
     g_auto(Session) session = SESSION_INIT;
@@ -136,9 +135,4 @@ static bool run(int argc, char **argv, GError **error) {
         write_xml(xml, &session, &arguments);
     report_notice_missing(session.reading.profile);
     return output_finish(&session.reading.output, error);
-}
-
-int command_opreport(int argc, char **argv) {
-    g_autoptr(GError) error = NULL;
-    return run(argc, argv, &error) ? EXIT_SUCCESS : cli_fail(error);
 }

@@ -1,5 +1,4 @@
 /* everprof report: where the samples fell, grouped by any keys. */
-#include <stdlib.h>
 
 #include "tools/cli/commands.h"
 #include "tools/cli/reading.h"
@@ -122,7 +121,7 @@ static bool parse(Reading *reading, Report *report, CallFlags *calls, int *forma
            (!step || parse_step(step, query, error));
 }
 
-static bool run(int argc, char **argv, GError **error) {
+bool command_report(int argc, char **argv, GError **error) {
     g_auto(Reading) reading = READING_INIT;
     Report report = {.query = &reading.query};
     int format;
@@ -155,9 +154,4 @@ static bool run(int argc, char **argv, GError **error) {
     if (format == FORMAT_CSV)
         report_notice_missing(reading.profile);
     return output_finish(&reading.output, error);
-}
-
-int command_report(int argc, char **argv) {
-    g_autoptr(GError) error = NULL;
-    return run(argc, argv, &error) ? EXIT_SUCCESS : cli_fail(error);
 }

@@ -6,8 +6,8 @@
 #include "tools/report/report.h"
 
 static GArray *choose_entries(const Report *report) {
-    return rows_rank_top(report->profile, report_rows(report), &report->query->keys,
-                         report->threshold, report->top);
+    return rows_rank(report->profile, report_rows(report), &report->query->keys, report->threshold,
+                     report->top);
 }
 
 static void add_field(const Field *field, void *record) {

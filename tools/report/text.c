@@ -25,24 +25,18 @@ typedef struct {
     GHashTable *labels; /* Image -> char * */
 } View;
 
-static int compare_counts(const void *a, const void *b, void *data) {
+static int compare_rows(const void *a, const void *b, void *data) {
     const View *view = data;
     const Amount *x = (*(Row *const *)a)->amounts + view->weight;
     const Amount *y = (*(Row *const *)b)->amounts + view->weight;
     for (guint e = 0; e < view->n_events; e++)
         if (x[e].count != y[e].count)
             return x[e].count > y[e].count ? -1 : 1;
-    return 0;
-}
-
-static int compare_rows(const void *a, const void *b, void *data) {
-    const Keys *keys = &((const View *)data)->report->query->keys;
-    return compare_counts(a, b, data) ?: row_compare(*(Row *const *)a, *(Row *const *)b, keys);
+    return row_compare(*(Row *const *)a, *(Row *const *)b, &view->report->query->keys);
 }
 
 static int compare_times(const void *a, const void *b) {
-    int64_t x = (*(Row *const *)a)->origin->time_ns, y = (*(Row *const *)b)->origin->time_ns;
-    return (x > y) - (x < y);
+    return ORDER((*(Row *const *)a)->origin->time_ns, (*(Row *const *)b)->origin->time_ns);
 }
 
 static double share(const View *view, const Amount *amounts, guint event) {
@@ -64,7 +58,7 @@ static void sum_others(View *view) {
     }
 }
 
-/* Ties are broken by name only among rows that may be shown, so that few are demangled. */
+/* Ties are broken by name, so the least rows are dropped first and few are demangled. */
 static void choose_rows(View *view) {
     const Report *report = view->report;
     GPtrArray *rows = view->rows;
@@ -79,12 +73,7 @@ static void choose_rows(View *view) {
     }
     if (rows->len && view->n_events)
         rows_drop_least(rows, view->weight, report->top);
-    guint n = MIN(report->top, rows->len), tied = n;
-    if (n < rows->len)
-        g_ptr_array_sort_with_data(rows, compare_counts, view);
-    while (tied < rows->len && compare_counts(&rows->pdata[n - 1], &rows->pdata[tied], view) == 0)
-        tied++;
-    g_ptr_array_set_size(rows, (gint)tied);
+    guint n = MIN(report->top, rows->len);
     rows_demangle(rows);
     g_ptr_array_sort_with_data(rows, compare_rows, view);
     g_ptr_array_set_size(rows, (gint)n);
@@ -238,15 +227,9 @@ static char *bar_text(const View *view, const Row *row) {
     return g_string_free(bar, FALSE);
 }
 
-/* `above` may be NULL. Most rows of a long report have the figures of the row above. */
-static void add_row(const View *view, Table *table, const Row *row, const Row *above) {
+static void add_row(const View *view, Table *table, const Row *row) {
     const Keys *keys = &view->report->query->keys;
-    bool has_totals = report_has_self(view->report) || report_has_loops(view->report);
-    if (above && !has_totals &&
-        memcmp(row->amounts, above->amounts, view->n_events * sizeof(Amount)) == 0)
-        table_repeat(table, 2 * view->n_events + view->report->ratios->len);
-    else
-        add_amounts(view, table, row->amounts, false);
+    add_amounts(view, table, row->amounts, false);
     for (size_t k = 0; k < keys->n; k++) {
         char *text = key_text(view, row, keys->at[k]);
         bool unknown = g_str_equal(text, UNKNOWN_NAME);
@@ -267,16 +250,15 @@ static void add_quiet_steps(const View *view, Table *table, const Row *before, c
     g_autofree Row *quiet = g_malloc0(sizeof(Row) + 2 * sizeof(Amount) * view->n_events);
     quiet->origin = &origin;
     while ((origin.time_ns += step_ns) < after->origin->time_ns)
-        add_row(view, table, quiet, NULL);
+        add_row(view, table, quiet);
 }
 
 static void add_rows(const View *view, Table *table) {
     const Keys *keys = &view->report->query->keys;
     for (guint i = 0; i < view->rows->len; i++) {
-        const Row *above = i > 0 ? view->rows->pdata[i - 1] : NULL;
-        if (above && keys->at[0] == KEY_TIME)
-            add_quiet_steps(view, table, g_steal_pointer(&above), view->rows->pdata[i]);
-        add_row(view, table, view->rows->pdata[i], above);
+        if (i > 0 && keys->at[0] == KEY_TIME)
+            add_quiet_steps(view, table, view->rows->pdata[i - 1], view->rows->pdata[i]);
+        add_row(view, table, view->rows->pdata[i]);
     }
     if (view->n_others) {
         add_amounts(view, table, view->others, true);
@@ -290,9 +272,7 @@ static void add_rows(const View *view, Table *table) {
 }
 
 static void add_steps(const View *whole, Table *table) {
-    g_autoptr(GPtrArray) by_time = g_ptr_array_new();
-    g_ptr_array_extend(by_time, (GPtrArray *)whole->all, NULL, NULL);
-    g_ptr_array_sort(by_time, compare_times);
+    g_autoptr(GPtrArray) by_time = rows_sorted(whole->all, &(Keys)KEYS(KEY_TIME));
     g_autoptr(GPtrArray) step = g_ptr_array_new();
     View view = *whole;
     view.all = step;

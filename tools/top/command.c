@@ -1,5 +1,4 @@
 /* everprof top: the hottest images, functions and lines, live. */
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "lib/base/text.h"
@@ -106,7 +105,7 @@ static bool show(Top *top, GError **error) {
     return true;
 }
 
-static bool run(int argc, char **argv, GError **error) {
+bool command_top(int argc, char **argv, GError **error) {
     g_auto(Top) top = {.reading = READING_INIT};
     if (!parse(&top, argc, argv, error) || !reading_choose_stores(&top.reading, error))
         return false;
@@ -120,9 +119,4 @@ static bool run(int argc, char **argv, GError **error) {
         return false;
     debug_servers_show_progress(false); /* it would draw over the screen */
     return screen_open(&top.screen, error) && show(&top, error);
-}
-
-int command_top(int argc, char **argv) {
-    g_autoptr(GError) error = NULL;
-    return run(argc, argv, &error) ? EXIT_SUCCESS : cli_fail(error);
 }

@@ -1,5 +1,4 @@
 /* everprof xml: some images' profile, as schema/everprof.xsd describes it. */
-#include <stdlib.h>
 
 #include "lib/views/calls.h"
 #include "tools/cli/commands.h"
@@ -58,7 +57,7 @@ static bool parse(Reading *reading, int argc, char **argv, GError **error) {
                 "images");
 }
 
-static bool run(int argc, char **argv, GError **error) {
+bool command_xml(int argc, char **argv, GError **error) {
     g_auto(Reading) reading = READING_INIT;
     reading.needs_every_name = true;
     const XmlWriters *writers = xml_writers_get(error);
@@ -68,9 +67,4 @@ static bool run(int argc, char **argv, GError **error) {
         return false;
     writers->profile(reading.profile, &reading.query.keys, reading.output.stream);
     return output_finish(&reading.output, error);
-}
-
-int command_xml(int argc, char **argv) {
-    g_autoptr(GError) error = NULL;
-    return run(argc, argv, &error) ? EXIT_SUCCESS : cli_fail(error);
 }
