@@ -51,7 +51,8 @@ has_line() {
     library first
     library second
     pack app.zip first second
-    start_sampling --stacks=unwind --rate=499
+    # The stacks of other programs would fill the queue in which these wait for their rules.
+    start_sampling --stacks=unwind --rate=499 --stack-size=4K --app="$PWD/*"
     run_from app.zip first
     run_from app.zip second
     profile

@@ -22,7 +22,7 @@ own_paths() {
     echo 'void call(void); int main(void) { call(); }' >main.c
     gcc -o mine/tool main.c -Lmine -lcall -lspin -Wl,--no-as-needed,--allow-shlib-undefined
     cp mine/* theirs
-    start_daemon --event=cpu-clock --rate=199
+    start_daemon --event=cpu-clock --rate=199 --app="$PWD/*"
     background env LD_LIBRARY_PATH="$PWD/theirs" theirs/tool
     until_sampled $!
     background env LD_LIBRARY_PATH="$PWD/mine" mine/tool
