@@ -152,7 +152,7 @@ valid_xml() {
         cat xmllint.log >&2
         return 1
     }
-    /usr/bin/python3 "$ROOT/tests/tools/xml/sums.py" "$1"
+    /usr/bin/python3 "$ROOT/tests/tools/xml/xml_sums.py" "$1"
 }
 
 # traced STRACE_FLAG... COMMAND...: LeakSanitizer cannot work under a tracer.

@@ -28,7 +28,7 @@ static void take_name(const JitEntry *entry, void *names) {
 
 static void assert_named(const char *text, const char *expected) {
     /* In the order of the fields in hotspot.c, up to the blob's name. */
-    HotspotLayout layout = {true, .fields = {8 * HEAPS, 0, 0, 0, 8, 0, 16, 32, 0, 8, 0, 8, 16}};
+    HotspotLayout layout = {true, .fields = {8 * HEAPS, 0, 0, 0, 0, 8, 0, 16, 32, 0, 8, 0, 8, 16}};
     uint64_t memory[N_WORDS] = {
         [HEAPS] = 8 * ARRAY,
         [ARRAY] = 1,

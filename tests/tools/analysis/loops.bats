@@ -171,7 +171,7 @@ assemble() {
     for separate in "" --separate=thread; do
         everprof xml --all --detail loop $separate -o p.xml
         xmllint --noout --schema "$ROOT/schema/everprof.xsd" p.xml
-        python3 "$ROOT/tests/tools/xml/sums.py" p.xml
+        python3 "$ROOT/tests/tools/xml/xml_sums.py" p.xml
     done
     loop='//d[@sym = //sym[@name = "nested"]/@id]/loop'
     same "$(xmllint --xpath "concat(${loop}[2]/@depth, ' ', ${loop}[2]/@n, ' ', ${loop}[2]/@total-n,

@@ -9,7 +9,7 @@ validate() {
 
 export_sound() {
     everprof xml --calls -o out.xml "$@" && validate out.xml &&
-        /usr/bin/python3 "$BATS_TEST_DIRNAME/sums.py" out.xml
+        /usr/bin/python3 "$BATS_TEST_DIRNAME/xml_sums.py" out.xml
 }
 
 value() {

@@ -7,7 +7,7 @@ validate() {
 }
 
 sound() {
-    validate "$1" && /usr/bin/python3 "$BATS_TEST_DIRNAME/sums.py" "$1"
+    validate "$1" && /usr/bin/python3 "$BATS_TEST_DIRNAME/xml_sums.py" "$1"
 }
 
 value() {

@@ -125,7 +125,7 @@ END
 
 @test "a stripped, position-independent Go program with C in it has its names and callers" {
     GOCACHE=$PWD/cache GO111MODULE=off go build -buildmode=pie -ldflags='-s -w -linkmode=external' \
-        -o mixed "$BATS_TEST_DIRNAME"/../programs/stacks{,_cgo}.go
+        -o mixed "$BATS_TEST_DIRNAME"/../../programs/stacks{,_cgo}.go
     everprof record --rate=999 -- sh -c './mixed; ./mixed'
     most_stacks ';main.leaf ' '^mixed;runtime.goexit;runtime.main;main.main;main.adder;main.leaf '
 }
