@@ -70,6 +70,40 @@ static StepResult arrive(FrameStep *step, uint64_t pc, bool interrupted) {
     return pc == 0 ? STEP_ROOT : STEP_ON;
 }
 
+/* Nearly every rule says only that registers were pushed. The lowest place is put first. */
+void frame_step_prepare_rule(CfiRule *rule) {
+    if (rule->kind != CFI_CALL || rule->steps[0].load || rule->n_steps < 2)
+        return;
+    CfiStep *lowest = &rule->steps[1];
+    for (CfiStep *operation = rule->steps + 1; operation < rule->steps + rule->n_steps;
+         operation++) {
+        if (operation->base != CFI_CFA || !operation->load || operation->addend != 0 ||
+            operation->offset > -8 || operation->target == CFI_SP ||
+            operation->target >= CFI_REGISTERS)
+            return;
+        lowest = operation->offset < lowest->offset ? operation : lowest;
+    }
+    CfiStep first = rule->steps[1];
+    rule->steps[1] = *lowest;
+    *lowest = first;
+    rule->kind = CFI_PUSHES;
+}
+
+/* False, with nothing changed, unless all that was pushed is in the snapshot. */
+static bool pop_frame(FrameStep *step, const CfiRule *rule) {
+    uint64_t *registers = step->registers;
+    uint64_t cfa = registers[rule->steps[0].base] + (uint64_t)rule->steps[0].offset;
+    uint64_t top = cfa - step->start;
+    if (top > step->size || (int64_t)top + rule->steps[1].offset < 0 || cfa <= registers[CFI_SP] ||
+        step->sp_unknown)
+        return false;
+    const uint8_t *end = step->bytes + top;
+    for (uint32_t i = 1, n = rule->n_steps; i < n; i++)
+        memcpy(&registers[rule->steps[i].target], end + rule->steps[i].offset, sizeof *registers);
+    registers[CFI_SP] = registers[CFI_CFA] = cfa;
+    return true;
+}
+
 static void pass_record(FrameStep *step, uint64_t next_record) {
     step->chain_record = next_record;
     step->chain += step->chain_length > 0;
@@ -87,6 +121,8 @@ static void pass_record_below(FrameStep *step, const CfiRule *rule) {
 
 StepResult frame_step_by_rule(FrameStep *step, const CfiRule *rule) {
     pass_record_below(step, rule);
+    if (rule->kind == CFI_PUSHES && pop_frame(step, rule))
+        return arrive(step, step->registers[CFI_RETURN], false);
     if (rule->kind == CFI_ROOT ||
         (rule->kind == CFI_CLONE && !step->after_call && step->registers[CFI_RESULT] == 0))
         return STEP_ROOT;

@@ -38,6 +38,8 @@ static inline uint64_t frame_step_address(const FrameStep *step) {
     return step->registers[CFI_PC] - !step->interrupted;
 }
 
+/* Makes a rule quicker to apply, where that can be done. */
+void frame_step_prepare_rule(CfiRule *rule);
 /* After STEP_CUT, both leave `step` at the same frame. */
 StepResult frame_step_by_rule(FrameStep *step, const CfiRule *rule);
 /* For code with no rule. [code_start, code_end) is the mapping that it is in. */

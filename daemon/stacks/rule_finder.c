@@ -1,5 +1,6 @@
 #include "daemon/stacks/rule_finder.h"
 
+#include "daemon/stacks/frame_step.h"
 #include "daemon/stacks/rule_cache.h"
 #include "kernel-interface/kernel.h"
 #include "lib/base/order.h"
@@ -124,6 +125,7 @@ static void take_answers(RuleFinder *finder, const RuleAnswer *answers, uint32_t
             pause_for(finder->resting, &place->image, OVER_BUDGET_US);
             continue;
         }
+        frame_step_prepare_rule(&rule);
         rule_cache_add(finder->rules, &place->image, place->offset, answers[i].end, &rule);
     }
 }

@@ -12,6 +12,9 @@ struct Unwinder {
     MappedCode *cut, *failed, *gap;
     size_t chain_max; /* the kernel's limit on the frames that it follows */
     Frame *frames;    /* of the sample that is being unwound */
+    Frame *last;      /* the stack before it, outermost first, each with its own number as caller */
+    guint n_last;
+    uint64_t last_stamp;
 };
 
 Unwinder *unwinder_new(const UnwindParts *parts, const RuleFinder *finder) {
@@ -24,6 +27,7 @@ Unwinder *unwinder_new(const UnwindParts *parts, const RuleFinder *finder) {
         .gap = mapped_code_new(IMAGE_LABEL, STACK_GAP),
         .chain_max = (size_t)sysfs_read_number("/proc/sys/kernel/perf_event_max_stack", 127),
         .frames = g_new(Frame, FRAMES_ROOM),
+        .last = g_new(Frame, FRAMES_ROOM),
     };
     return unwinder;
 }
@@ -35,6 +39,7 @@ void unwinder_free(Unwinder *unwinder) {
     mapped_code_unref(unwinder->failed);
     mapped_code_unref(unwinder->gap);
     g_free(unwinder->frames);
+    g_free(unwinder->last);
     g_free(unwinder);
 }
 
@@ -85,11 +90,23 @@ void unwind_finish(Unwinder *unwinder, Unwind *unwind, StepResult result) {
     }
     if (result != STEP_ROOT)
         add_frame(unwind, result == STEP_CUT ? unwinder->cut : unwinder->failed, 0);
+    /* Consecutive stacks often share outer frames, which then need no look-up in the tree. */
+    guint n = unwind->n_frames;
+    guint n_known = unwinder->last_stamp == unwind->slice->stamp ? unwinder->n_last : 0;
+    Frame *last = unwinder->last;
+    unwinder->n_last = n;
+    unwinder->last_stamp = unwind->slice->stamp;
     unwind->key.caller = 0;
-    for (guint i = unwind->n_frames; i > 0; i--) {
-        Frame frame = unwind->frames[i - 1];
-        frame.caller = unwind->key.caller;
-        unwind->key.caller = stack_tree_add(unwind->slice->record->stacks, &frame);
+    for (guint depth = 0; depth < n; depth++) {
+        Frame frame = unwind->frames[n - 1 - depth];
+        if (depth >= n_known || last[depth].offset != frame.offset ||
+            last[depth].image != frame.image) {
+            n_known = 0;
+            frame.caller = unwind->key.caller;
+            last[depth] = (Frame){frame.offset, frame.image,
+                                  stack_tree_add(unwind->slice->record->stacks, &frame)};
+        }
+        unwind->key.caller = last[depth].caller;
     }
     open_slice_count(unwind->slice, &unwind->key);
 }
@@ -157,7 +174,7 @@ static StepResult step_over_switch(const Unwinder *unwinder, Unwind *unwind, con
 static StepResult step_by_rule(const Unwinder *unwinder, Unwind *unwind, const CfiRule *rule) {
     FrameStep *step = &unwind->step;
     if ((rule->kind == CFI_SWITCH && (step->on_chain || !frame_step_owns_record(step, rule))) ||
-        (unwind->past_switch && rule->kind == CFI_CALL))
+        (unwind->past_switch && (rule->kind == CFI_CALL || rule->kind == CFI_PUSHES)))
         return step_over_switch(unwinder, unwind, rule);
     if (step->on_chain)
         return rule->kind == CFI_ROOT ? STEP_ROOT

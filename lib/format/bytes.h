@@ -80,14 +80,42 @@ static inline void cursor_copy(Cursor *cursor, void *out, size_t size) {
     cursor->at += size;
 }
 
+#define VARINT_MAX_BYTES 10
+
+/* For many values in a row: make room for `n`, write them, and then say where they end. */
+static inline uint8_t *varints_begin(GString *out, size_t n) {
+    size_t len = out->len;
+    if (len + n * VARINT_MAX_BYTES >= out->allocated_len)
+        g_string_truncate(g_string_set_size(out, len + n * VARINT_MAX_BYTES), len);
+    return (uint8_t *)out->str + len;
+}
+
+static inline uint8_t *varint_write(uint8_t *at, uint64_t value) {
+    /* Without a branch where it can be: the lengths of offsets cannot be predicted. */
+    if (G_LIKELY(value < 1 << 21)) {
+        unsigned two = value >= 1 << 7, three = value >= 1 << 14;
+        at[0] = (uint8_t)((value & 0x7f) | two << 7);
+        at[1] = (uint8_t)((value >> 7 & 0x7f) | three << 7);
+        at[2] = (uint8_t)(value >> 14);
+        return at + 1 + two + three;
+    }
+    for (; value >= 0x80; value >>= 7)
+        *at++ = (uint8_t)(value | 0x80);
+    *at++ = (uint8_t)value;
+    return at;
+}
+
+static inline void varints_end(GString *out, uint8_t *end) {
+    *end = '\0';
+    out->len = (size_t)((char *)end - out->str);
+}
+
 static inline uint64_t zigzag(int64_t value) {
     return (uint64_t)value << 1 ^ (uint64_t)(value >> 63);
 }
 
 static inline void put_varint(GString *out, uint64_t value) {
-    for (; value >= 0x80; value >>= 7)
-        g_string_append_c(out, (char)(value | 0x80));
-    g_string_append_c(out, (char)value);
+    varints_end(out, varint_write(varints_begin(out, 1), value));
 }
 
 static inline void put_signed(GString *out, int64_t value) {

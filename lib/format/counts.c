@@ -71,36 +71,60 @@ void count_encoder_flush(CountEncoder *encoder, const ImageId *image, GString *o
 }
 
 /* A column that is empty while all its values are 0 gets those zeros with the first other value. */
-static void put_optional(CountEncoder *encoder, Column c, int64_t value) {
+static uint8_t *optional_begin(CountEncoder *encoder, Column c, size_t n) {
     GString *column = encoder->columns[c];
-    if (column->len == 0 && value == 0)
-        return;
     if (column->len == 0)
         memset(g_string_set_size(column, encoder->n_counts)->str, 0, encoder->n_counts);
-    put_signed(column, value);
+    return varints_begin(column, n);
+}
+
+static void put_optional(CountEncoder *encoder, const Count *counts, size_t n, bool callers,
+                         bool excess) {
+    if (callers || encoder->columns[COLUMN_CALLERS]->len > 0) {
+        uint8_t *at = optional_begin(encoder, COLUMN_CALLERS, n);
+        for (const Count *count = counts; count < counts + n; count++) {
+            at = varint_write(at, zigzag((int64_t)count->caller - encoder->caller));
+            encoder->caller = count->caller;
+        }
+        varints_end(encoder->columns[COLUMN_CALLERS], at);
+    }
+    if (excess || encoder->columns[COLUMN_EXCESS]->len > 0) {
+        uint8_t *at = optional_begin(encoder, COLUMN_EXCESS, n);
+        for (const Count *count = counts; count < counts + n; count++)
+            at = varint_write(at, zigzag((int64_t)count->excess));
+        varints_end(encoder->columns[COLUMN_EXCESS], at);
+    }
 }
 
 static void put_group(CountEncoder *encoder, const CountGroup *group, const Count *counts,
                       size_t n) {
-    GString *head = encoder->columns[COLUMN_GROUPS];
-    put_signed(head, (int64_t)group->slice - encoder->slice);
-    put_signed(head, (int64_t)group->task - encoder->task);
-    put_varint(head, group->meter);
-    put_varint(head, (uint64_t)group->cpu + 1);
-    put_varint(head, n);
+    uint8_t *head = varints_begin(encoder->columns[COLUMN_GROUPS], 5);
+    head = varint_write(head, zigzag((int64_t)group->slice - encoder->slice));
+    head = varint_write(head, zigzag((int64_t)group->task - encoder->task));
+    head = varint_write(head, group->meter);
+    head = varint_write(head, (uint64_t)group->cpu + 1);
+    varints_end(encoder->columns[COLUMN_GROUPS], varint_write(head, n));
     encoder->slice = group->slice;
     encoder->task = group->task;
 
-    uint64_t offset = 0;
-    for (const Count *count = counts; count < counts + n; count++) {
-        put_varint(encoder->columns[COLUMN_OFFSETS], count->offset - offset);
-        put_varint(encoder->columns[COLUMN_SAMPLES], count->samples);
-        put_optional(encoder, COLUMN_CALLERS, (int64_t)count->caller - encoder->caller);
-        put_optional(encoder, COLUMN_EXCESS, (int64_t)count->excess);
-        offset = count->offset;
-        encoder->caller = count->caller;
-        encoder->n_counts++;
+    uint8_t *offsets = varints_begin(encoder->columns[COLUMN_OFFSETS], n);
+    uint8_t *samples = varints_begin(encoder->columns[COLUMN_SAMPLES], n);
+    uint64_t offset = 0, callers = 0, excess = 0;
+    for (size_t i = 0; i < n; i++) {
+        Count count = counts[i];
+        offsets = varint_write(offsets, count.offset - offset);
+        if (G_LIKELY(count.samples < 0x80))
+            *samples++ = (uint8_t)count.samples;
+        else
+            samples = varint_write(samples, count.samples);
+        offset = count.offset;
+        callers |= count.caller;
+        excess |= count.excess;
     }
+    varints_end(encoder->columns[COLUMN_OFFSETS], offsets);
+    varints_end(encoder->columns[COLUMN_SAMPLES], samples);
+    put_optional(encoder, counts, n, callers != 0, excess != 0);
+    encoder->n_counts += n;
 }
 
 void count_encoder_add(CountEncoder *encoder, const ImageId *image, const CountGroup *group,

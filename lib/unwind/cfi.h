@@ -64,10 +64,11 @@ typedef enum {
     CFI_CUT,     /* the caller is out of reach */
     CFI_BARE,    /* no table describes it; ask again with a CFI_FROM flag */
     CFI_UNUSABLE,
+    CFI_PUSHES, /* never found: what the unwinder makes of the simplest CFI_CALL */
 } CfiKind;
 
 static inline bool cfi_kind_has_steps(CfiKind kind) {
-    return kind >= CFI_CALL && kind <= CFI_SWITCH;
+    return (kind >= CFI_CALL && kind <= CFI_SWITCH) || kind == CFI_PUSHES;
 }
 
 typedef struct {

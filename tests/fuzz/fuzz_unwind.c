@@ -31,6 +31,9 @@ static void apply(const CfiRule *rule) {
         MODE_USER);
     if (frame_step_by_rule(&step, rule) == STEP_ON)
         frame_step_by_rule(&step, rule);
+    CfiRule prepared = *rule;
+    frame_step_prepare_rule(&prepared);
+    frame_step_by_rule(&step, &prepared);
 }
 
 void fuzz_one(const uint8_t *data, size_t size) {

@@ -23,28 +23,27 @@ static CfiRule rule_of_pushes(GRand *random) {
 }
 
 /* Frames lie within the snapshot, and across either end of it. */
-static void pushed_registers_are_restored(G_GNUC_UNUSED void **state) {
+static void a_prepared_rule_walks_as_it_did_before(G_GNUC_UNUSED void **state) {
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
     uint64_t words[12];
     for (size_t i = 0; i < G_N_ELEMENTS(words); i++)
         words[i] = 0x1000 * i;
     unsigned results[STEP_FAILED + 1] = {0};
     for (int round = 0; round < 20000; round++) {
-        FrameStep step = {.bytes = (void *)words, .start = STACK, .size = sizeof words};
-        step.registers[CFI_SP] = STACK + 8 * g_rand_int_range(random, 0, 6);
-        step.registers[CFI_FP] = STACK + 8 * g_rand_int_range(random, -2, 10);
+        FrameStep plain = {.sp_unknown = round % 8 == 0,
+                           .bytes = (void *)words,
+                           .start = STACK,
+                           .size = sizeof words};
+        plain.registers[CFI_SP] = STACK + 8 * g_rand_int_range(random, 0, 6);
+        plain.registers[CFI_FP] = STACK + 8 * g_rand_int_range(random, -2, 10);
+        FrameStep quick = plain;
         CfiRule rule = rule_of_pushes(random);
-        FrameStep before = step;
-        uint64_t cfa = step.registers[rule.steps[0].base] + rule.steps[0].offset;
-        StepResult result = frame_step_by_rule(&step, &rule);
-        for (uint32_t i = 1; result == STEP_ON && i < rule.n_steps; i++) {
-            uint64_t at = cfa + rule.steps[i].offset;
-            uint8_t target = rule.steps[i].target;
-            assert_true(at < STACK + sizeof words);
-            assert_int_equal(step.registers[target],
-                             at < STACK ? before.registers[target] : words[(at - STACK) / 8]);
-            assert_int_equal(step.registers[CFI_SP], cfa);
-        }
+        StepResult result = frame_step_by_rule(&plain, &rule);
+        frame_step_prepare_rule(&rule);
+        assert_int_equal(rule.kind, CFI_PUSHES);
+        assert_int_equal(frame_step_by_rule(&quick, &rule), result);
+        if (result == STEP_ON)
+            assert_memory_equal(quick.registers, plain.registers, sizeof plain.registers);
         results[result]++;
     }
     for (size_t i = 0; i < G_N_ELEMENTS(results); i++)
@@ -52,6 +51,6 @@ static void pushed_registers_are_restored(G_GNUC_UNUSED void **state) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(pushed_registers_are_restored)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(a_prepared_rule_walks_as_it_did_before)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
