@@ -31,7 +31,7 @@ void address_space_unref(AddressSpace *space);
 
 /* Takes a reference to the mapping's code, and may replace `*space` with a copy. Past a cap, the
  * mapping only removes what it overlaps, and the space has overflowed. */
-void address_space_map(AddressSpace **space, const Mapping *mapping);
+void address_space_map(AddressSpace **space, const Mapping *given);
 /* Maps into `*space` what was mapped in `from` at or after `since_ns`. */
 void address_space_map_since(AddressSpace **space, const AddressSpace *from, uint64_t since_ns);
 

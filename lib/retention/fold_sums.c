@@ -188,6 +188,7 @@ static inline void add_row(Sums *sums, const Row *row) {
     for (uint32_t number; (number = *slot_at(sums, hash)); hash++) {
         Row *sum = &sums->rows[number - 1];
         if (memcmp(sum, row, KEY_BYTES) == 0) {
+            /* NOLINTNEXTLINE(clang-analyzer-core.*): a slot names only a row that was written */
             sum->samples += row->samples;
             sum->excess += row->excess;
             return;
