@@ -62,7 +62,9 @@ FLAT, STACKS = Load("none", FAST_HZ, 1_000, 4_500), Load("unwind", USUAL_HZ, 1_2
 
 @cache
 def images(build: Path, n: int) -> Path:
-    """A folder of ELF files, each with a build ID of its own."""
+    """A folder of ELF files, each with a build ID of its own.
+
+    They are named as libraries are, since other mapped files count as code that may move."""
     linked = output_of(["ldd", build / "everprof"])
     paths = dict(re.findall(r"(\S+\.so)\S* => (\S+)", linked))
     folder = Path(tempfile.mkdtemp(prefix="images-"))
@@ -75,7 +77,7 @@ def images(build: Path, n: int) -> Path:
         if not note:
             raise Failure(f"{path} has no build ID")
         content[note.end():note.end() + 4] = number.to_bytes(4, "little")
-        (folder / f"image-{number:04}").write_bytes(content)
+        (folder / f"image-{number:04}.so").write_bytes(content)
     return folder
 
 

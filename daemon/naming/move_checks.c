@@ -7,6 +7,8 @@
 #define YOUNG_NS (5 * NS_PER_SECOND)
 #define YOUNG_INTERVAL_NS (90 * NS_PER_MS)
 #define INTERVAL_NS (900 * NS_PER_MS)
+/* Further reads wait their turn, since urgent jobs fail when there are too many. */
+#define URGENT_READS_MAX (WORKERS_URGENT_JOBS_MAX / 4)
 
 typedef struct {
     MappedCode *stand_in;
@@ -27,6 +29,7 @@ struct MoveChecks {
     Processes *processes;
     Scanner *scanner;
     GHashTable *by_process; /* Check, by the process's generated code */
+    unsigned n_reading;
 };
 
 static void library_free(void *data) {
@@ -44,7 +47,7 @@ static void check_free(void *data) {
 MoveChecks *move_checks_new(Workers *workers, Processes *processes, Scanner *scanner) {
     MoveChecks *checks = g_new(MoveChecks, 1);
     *checks = (MoveChecks){workers, processes, scanner,
-                           g_hash_table_new_full(NULL, NULL, NULL, check_free)};
+                           g_hash_table_new_full(NULL, NULL, NULL, check_free), 0};
     return checks;
 }
 
@@ -189,6 +192,7 @@ static void on_mappings(const JobResult *result, GBytes *bytes, void *data) {
     snapshot_free(listing);
 
     check->reading = false;
+    check->checks->n_reading--;
     check->generated->check.jobs--;
     if (check->again)
         read_mappings(check);
@@ -202,9 +206,9 @@ static void read_mappings(Check *check) {
     check->asked_ns = kernel_monotonic_ns();
     check->reading = true;
     check->generated->check.jobs++;
-    workers_submit(check->checks->workers,
-                   &(Job){.type = JOB_SNAPSHOT, .pid = tid, .mappings_only = true}, URGENT,
-                   on_mappings, check);
+    workers_submit(
+        check->checks->workers, &(Job){.type = JOB_SNAPSHOT, .pid = tid, .mappings_only = true},
+        check->checks->n_reading++ < URGENT_READS_MAX ? URGENT : BACKGROUND, on_mappings, check);
 }
 
 /* While a slice is open, a process is read only if samples would lose their library should it
