@@ -111,12 +111,13 @@ uint32_t open_slice_add_task(OpenSlice *slice, const Task *task, Program *progra
     return g_array_append_val(slice->tasks, entry)->len - 1;
 }
 
-/* Most samples fall on a place that no other does, so repeats are only summed now and then. */
+/* Most samples fall on a place that no other does, so repeats are summed again only
+ * where that has left few counts. */
 void open_slice_count(OpenSlice *slice, const RecordCount *key) {
     GArray *counts = slice->record->counts;
     if (key->samples > 0)
         g_array_append_vals(counts, key, 1);
-    if (counts->len >= MAX(2 * slice->n_summed, LEAST_SUMMED_COUNTS)) {
+    if (counts->len >= MAX(16 * slice->n_summed, LEAST_SUMMED_COUNTS)) {
         record_counts_sum(counts);
         slice->n_summed = counts->len;
     }
