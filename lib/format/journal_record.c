@@ -102,7 +102,7 @@ void journal_record_pack(JournalRecord *record) {
 
 GString *journal_record_encode(JournalRecord *record) {
     g_autoptr(GString) from_rows = record->packed_counts ? NULL : pack_rows(record);
-    const GString *packed = from_rows ? from_rows : record->packed_counts;
+    const GString *packed = record->packed_counts ?: from_rows;
     Cursor in = cursor_over(packed->str, packed->len);
     GString *body = g_string_new(NULL);
     for (uint32_t i = 0; i < record->manifest->images->len; i++) {

@@ -143,8 +143,8 @@ static void gather(Comparison *comparison, const Profile *const profiles[N_SIDES
             if (change.amounts[side].samples == 0)
                 continue;
             const Image *image = row->place.image;
-            change.image =
-                pairing_image_name((image == pair[SIDE_BASE] ? pair[SIDE_NEW] : image)->path);
+            bool is_renamed = pair[SIDE_NEW] && image == pair[SIDE_BASE];
+            change.image = pairing_image_name((is_renamed ? pair[SIDE_NEW] : image)->path);
             change.symbol = pairing_symbol_name(function_name(row->place.function));
             g_array_append_val(all, change);
         }

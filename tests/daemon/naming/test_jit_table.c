@@ -40,6 +40,7 @@ static void assert_names(JitTable *table, const uint64_t *offsets, const char *e
     g_autoptr(SymbolIndex) index = jit_table_take_index(table);
     g_auto(GStrv) names = g_strsplit(expected, " ", -1);
     for (size_t i = 0; names[i]; i++) {
+        /* NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): there is an offset for each word */
         const Symbol *symbol = symbol_index_find(index, offsets[i]);
         assert_string_equal(symbol ? symbol_index_name(index, symbol) : "-", names[i]);
     }

@@ -144,7 +144,7 @@ int main(int argc, char **argv) {
     else if (strcmp(way, "trampoline") == 0)
         through_trampoline();
     else if (strcmp(way, "coroutine") == 0)
-        on_new_stack((char *)malloc(65536) + 32768, coroutine);
+        on_new_stack(&((char *)malloc(65536))[32768], coroutine);
     else if (strcmp(way, "signal") == 0 && signal(SIGUSR1, handler) != SIG_ERR)
         raise(SIGUSR1);
     else if (strcmp(way, "thread") == 0)

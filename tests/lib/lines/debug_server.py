@@ -15,7 +15,7 @@ PIECES = 12
 
 
 class Handler(http.server.BaseHTTPRequestHandler):
-    def do_GET(self):
+    def do_GET(self) -> None:
         build_id = self.path.split("/")[2]
         with open("asked", "a", encoding="ascii") as log:
             print(build_id, file=log)

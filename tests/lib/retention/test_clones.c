@@ -41,7 +41,8 @@ static void assert_reads(const BusyHost *host, uint64_t samples) {
     g_autoptr(Profile) profile = busy_query(host, (Query){.keys = KEYS(KEY_ADDRESS)}, &error);
     if (!profile)
         fail_msg("%s", error->message);
-    assert_int_equal(profile->selected, samples);
+    else
+        assert_int_equal(profile->selected, samples);
 }
 
 static char *damage_of(const BusyHost *host) {

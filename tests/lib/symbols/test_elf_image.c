@@ -99,7 +99,8 @@ static void a_detached_image_has_the_same_id_and_functions(G_GNUC_UNUSED void **
     close(fd);
     sh(": >libc");
     g_autoptr(SymbolIndex) index = elf_image_read_index(image, NULL);
-    assert_true(index && elf_image_identify(image, &id, NULL) && image_id_equal(&id, &expected_id));
+    g_assert(index);
+    assert_true(elf_image_identify(image, &id, NULL) && image_id_equal(&id, &expected_id));
     assert_true(g_string_equal(index->names, expected->names));
     assert_int_equal(index->symbols->len, expected->symbols->len);
     assert_memory_equal(index->symbols->data, expected->symbols->data,

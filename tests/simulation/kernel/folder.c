@@ -61,7 +61,7 @@ void folder_put_bytes(const void *bytes, size_t size, const char *format, ...) {
 void folder_link(const char *target, const char *format, ...) {
     static char *last_target, *last_path;
     g_autofree char *path = FORMATTED_PATH(format);
-    if (g_strcmp0(target, last_target) == 0 && link(last_path, path) == 0)
+    if (last_path && g_strcmp0(target, last_target) == 0 && link(last_path, path) == 0)
         return;
     check(symlink(target, path) == 0 || (make_parent(path) && symlink(target, path) == 0), path);
     g_free(last_target);

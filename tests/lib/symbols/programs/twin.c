@@ -4,6 +4,10 @@ __attribute__((always_inline)) static inline void TWIN_inner(long n) {
         continue;
 }
 
+#ifndef LINKAGE
+#define LINKAGE
+#endif
+
 __attribute__((noinline)) LINKAGE long TWIN(long n) {
     TWIN_inner(n); /* line: TWIN_outer */
     return n * 3;
