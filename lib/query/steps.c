@@ -5,7 +5,7 @@
 
 struct StepChooser {
     Span span;
-    GHashTable *lengths; /* a length in ticks -> how many slices have it */
+    GHashTable *lengths; /* twice a length in ticks, plus 1 if aligned -> how many slices */
     uint64_t ticks;      /* the sum of those lengths */
     uint64_t bucket_ns;  /* the width of the widest folded bucket */
 };
@@ -33,10 +33,15 @@ void step_chooser_add(StepChooser *chooser, const Slice *slice, FoldLevel foldin
     /* Slices close a little late, so lengths are rounded: long ones to 100 ms. */
     uint64_t unit = slice->duration_ns < 2 * NS_PER_SECOND ? 1 : 10;
     uint64_t ticks = (slice->duration_ns / (TICK_NS / 2) + unit) / (2 * unit) * unit;
-    void *key = GSIZE_TO_POINTER(MIN(ticks, MOST_TICKS));
+    ticks = MIN(ticks, MOST_TICKS);
+    /* A whole slice starts on a multiple of its length. Two that were cut may be equal by chance.
+     */
+    bool is_aligned =
+        ticks && (uint64_t)slice->start_ns % (ticks * TICK_NS) <= ticks * TICK_NS / 200;
+    void *key = GSIZE_TO_POINTER(2 * ticks + is_aligned);
     size_t n = GPOINTER_TO_SIZE(g_hash_table_lookup(chooser->lengths, key));
     g_hash_table_insert(chooser->lengths, key, GSIZE_TO_POINTER(n + 1));
-    chooser->ticks += GPOINTER_TO_SIZE(key);
+    chooser->ticks += ticks;
 }
 
 static uint64_t round_up(uint64_t ns, uint64_t unit_ns) {
@@ -54,14 +59,15 @@ static uint64_t round_width_ns(uint64_t least_ns) {
 }
 
 /* The configured length is not stored. A dump cuts a slice short and a stall makes one long, so it
- * is taken to be the longest that fills a tenth of the time. One slice alone gives only a bound. */
+ * is taken to be the longest that fills a tenth of the time. Cut slices give only a bound. */
 static uint64_t slice_length_ns(const StepChooser *chooser) {
     uint64_t longest_ns = 1;
     GHashTableIter iter;
     g_hash_table_iter_init(&iter, chooser->lengths);
     for (void *key, *value; g_hash_table_iter_next(&iter, &key, &value);) {
-        uint64_t ticks = GPOINTER_TO_SIZE(key), n = GPOINTER_TO_SIZE(value);
-        uint64_t length_ns = n > 1 ? ticks * TICK_NS : round_width_ns(ticks * TICK_NS * 4 / 5);
+        uint64_t ticks = GPOINTER_TO_SIZE(key) / 2, n = GPOINTER_TO_SIZE(value);
+        bool are_whole = n > 1 && GPOINTER_TO_SIZE(key) % 2;
+        uint64_t length_ns = are_whole ? ticks * TICK_NS : round_width_ns(ticks * TICK_NS * 4 / 5);
         if (10 * n * ticks >= chooser->ticks)
             longest_ns = MAX(longest_ns, length_ns);
     }

@@ -32,6 +32,19 @@ range() {
     done
 }
 
+@test "slices that were cut to one odd length do not change a round step" {
+    make_store <<END
+event cpu-clock
+task t pid=1
+image app path=/bin/app
+slice 2026-03-01T10:00:01Z seconds=7
+count t app 0 5
+slice 2026-03-01T10:00:11Z seconds=7
+count t app 0 5
+END
+    same "$(everprof report --by time --step 1m --format json | jq '.step_ns / 1e9')" 60
+}
+
 @test "a step is a multiple of the folded buckets that it reads" {
     steady_store 12 "fold hourly"
     same "$(rows .samples --by time --step 10s)" "3000|3000"
