@@ -64,7 +64,7 @@ kill_daemon() {
 
 @test "a reader that races with rotation sees each sample once" {
     start_sampling --slice=100ms --rotate=200ms
-    local n=0 report=("$BUILD/everprof" report --format json --app "$PWD/spin" --by time --step 100ms)
+    local n=0 report=("$BUILD/everprof" report --format json --app "$PWD/spin" --by app)
     background ./spin 60000
     wait_until "${report[@]}" -o first.json 2>/dev/null
     local enough=$(($(sealed_epochs) + 12))
@@ -76,10 +76,12 @@ kill_daemon() {
             "${report[@]}" >"reading$n" 2>>warnings
     done
     everprof stop
-    "${report[@]}" >final.json
     [[ ! -s warnings ]]
-    jq -es --slurpfile final final.json 'def slices: [.rows[] | [.time[:-1], .samples]] | sort;
-        all(slices as $seen | $seen == ($final[0] | slices[:$seen | length]))' reading*
+    # Each reading has just what the finished store has up to the same moment.
+    for ((i = 1; i <= n; i++)); do
+        "${report[@]}" --until "$(jq -r .to "reading$i")" |
+            jq -e --slurpfile seen "reading$i" '[., $seen[0]] | map([.from, .samples, .selected]) | first == last'
+    done
     for ((i = 1; i <= n; i++)); do
         cat "reading$i"
     done | jq -es 'map(.selected) | . == sort and first < last'
