@@ -24,7 +24,8 @@ static void add_count(Finder *finder, const RecordCount *count) {
     while (caller && finder->frame_tasks[caller] != task + 1) {
         const Frame *frame = stack_tree_frame(finder->stacks, caller);
         finder->frame_tasks[caller] = task + 1;
-        add_pair(finder, frame->image, task);
+        if (!frame_is_function(frame))
+            add_pair(finder, frame->image, task);
         caller = frame->caller;
     }
 }

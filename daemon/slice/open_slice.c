@@ -61,7 +61,9 @@ size_t open_slice_size(const OpenSlice *slice) {
 }
 
 bool open_slice_is_full(const OpenSlice *slice) {
-    return open_slice_size(slice) >= OPEN_SLICE_COUNTS_MAX;
+    return open_slice_size(slice) >= OPEN_SLICE_COUNTS_MAX ||
+           function_table_bytes(stack_tree_functions(slice->record->stacks)) >=
+               OPEN_SLICE_FUNCTION_BYTES_MAX / 2;
 }
 
 bool open_slice_admit_path(OpenSlice *slice, char *path) {
@@ -231,7 +233,10 @@ static uint32_t *name_frames(Namer *namer, JournalRecord *record) {
     uint32_t *numbers = g_new0(uint32_t, (size_t)stack_tree_size(counted) + 1);
     for (uint32_t i = 1; i <= stack_tree_size(counted); i++) {
         Frame frame = *stack_tree_frame(counted, i);
-        name_place(namer, &frame.image, &frame.offset);
+        if (frame_is_function(&frame))
+            frame = stack_tree_adopt(record->stacks, counted, &frame);
+        else
+            name_place(namer, &frame.image, &frame.offset);
         frame.caller = numbers[frame.caller];
         numbers[i] = stack_tree_add(record->stacks, &frame);
     }

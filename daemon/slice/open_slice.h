@@ -10,6 +10,8 @@
 /* A slice closes early when it has this many counts and frames. */
 #define OPEN_SLICE_COUNTS_MAX (1024 * 1024)
 #define OPEN_SLICE_PATH_EXCESS_BYTES_MAX (256 * KIB) /* see path_excess_bytes() */
+/* For the names of runtimes' functions. A slice closes early at half of this. */
+#define OPEN_SLICE_FUNCTION_BYTES_MAX (8 * MIB)
 
 typedef struct {
     Task task; /* its strings are the manifest's, and the program's are not set yet */

@@ -12,6 +12,7 @@ typedef enum {
     SECTION_PATH_LINKS,
     SECTION_DIGESTS,
     SECTION_SAMPLED_SPANS,
+    SECTION_FUNCTIONS,
     N_SECTION_KINDS,
 } SectionKind;
 

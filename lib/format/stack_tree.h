@@ -4,6 +4,7 @@
 #pragma once
 
 #include "lib/format/block.h"
+#include "lib/format/function_table.h"
 #include "lib/format/manifest.h"
 
 /* A stack that did not reach its root has an IMAGE_LABEL with one of these paths as its outermost
@@ -15,9 +16,35 @@
 
 typedef struct {
     uint64_t offset; /* inside the call instruction */
-    uint32_t image;  /* index into the manifest */
+    uint32_t image;  /* index into the manifest, or FRAME_FUNCTION */
     uint32_t caller;
 } Frame;
+
+/* A frame of a runtime's function is in no image. In place of an offset it has the function's
+ * number in the tree's table, its line or else 0, and whether it was inlined into its caller. */
+#define FRAME_FUNCTION UINT32_MAX
+#define FRAME_LINE_LIMIT (UINT32_C(1) << 31)
+
+static inline Frame frame_of_function(uint32_t function, uint32_t line, bool inlined) {
+    uint32_t place = (line < FRAME_LINE_LIMIT ? line : 0) << 1 | inlined;
+    return (Frame){(uint64_t)function << 32 | place, FRAME_FUNCTION, 0};
+}
+
+static inline bool frame_is_function(const Frame *frame) {
+    return frame->image == FRAME_FUNCTION;
+}
+
+static inline uint32_t frame_function(const Frame *frame) {
+    return frame->offset >> 32;
+}
+
+static inline uint32_t frame_line(const Frame *frame) {
+    return (uint32_t)frame->offset >> 1;
+}
+
+static inline bool frame_is_inlined(const Frame *frame) {
+    return frame->offset & 1;
+}
 
 typedef struct StackTree StackTree;
 
@@ -33,6 +60,13 @@ void stack_tree_shrink(StackTree *tree);
 /* Frames are numbered from 1 to this. They lie in one array, after a frame 0 of zeros. */
 uint32_t stack_tree_size(const StackTree *tree);
 const Frame *stack_tree_frame(const StackTree *tree, uint32_t number);
+
+/* Only the functions that a frame uses are stored. */
+FunctionTable *stack_tree_functions(const StackTree *tree);
+const RuntimeFunction *stack_tree_function(const StackTree *tree, const Frame *frame);
+/* A function's frame of the tree `from`, as `tree` numbers the function. The caller is unchanged.
+ */
+Frame stack_tree_adopt(StackTree *tree, const StackTree *from, const Frame *frame);
 
 void stack_tree_encode(const StackTree *tree, GString *out);
 void stack_tree_encode_with(const StackTree *tree, GString *out, BlockEffort effort);

@@ -85,7 +85,9 @@ static uint32_t *merge_frames(Sealer *sealer, const StackTree *stacks, const uin
     uint32_t *numbers = g_new0(uint32_t, (size_t)n + 1);
     for (uint32_t number = 1; number <= n; number++) {
         const Frame *frame = stack_tree_frame(stacks, number);
-        Frame own = {frame->offset, images[frame->image], numbers[frame->caller] - n_written};
+        Frame own = frame_is_function(frame) ? stack_tree_adopt(sealer->stacks, stacks, frame)
+                                             : (Frame){frame->offset, images[frame->image], 0};
+        own.caller = numbers[frame->caller] - n_written;
         numbers[number] = stack_tree_add(sealer->stacks, &own) + n_written;
     }
     return numbers;
