@@ -29,6 +29,7 @@ struct Attribution {
     Processes *processes;
     FileNamer *files;
     JitNamer *jit;
+    Runtimes *runtimes;
     JobRanks *job_ranks;
     UnwindQueue *unwind_queue;
     EventOrder *order;
@@ -232,17 +233,6 @@ static void count_in_process(Attribution *self, const Sample *sample, const Thre
     }
 }
 
-/* A caller in anonymous memory is a frame of its process's generated code. */
-static unsigned provide_generated_frame(const NativeFrame *native, Frame *frames,
-                                        G_GNUC_UNUSED unsigned most, void *jit) {
-    if (!native->code->anonymous || !native->generated)
-        return 0;
-    uint64_t mark = jit_namer_mark(jit, native->slice, native->generated, native->address,
-                                   native->time_ns, JIT_CALLER);
-    frames[0] = (Frame){mark, open_slice_code_number(native->slice, native->generated), 0};
-    return 1;
-}
-
 /* pid 0 is the idle task, or a task outside our pid namespace; -1 is one that has been reaped. */
 static void count_without_thread(Attribution *self, const Sample *sample) {
     bool in_kernel = sample->mode == MODE_KERNEL;
@@ -402,8 +392,9 @@ Attribution *attribution_new(const Config *config, Workers *workers, KernelMap *
     self->files = file_namer_new(config, workers, self->processes, held_images);
     self->jit = jit_namer_new(config, workers, self->processes, held_images);
     self->job_ranks = job_ranks_new(workers, self->processes);
-    self->unwind_queue = unwind_queue_new(&(UnwindParts){
-        workers, kernel, self->files, self->moves, {provide_generated_frame, self->jit}});
+    self->runtimes = runtimes_new(config, workers, self->processes);
+    self->unwind_queue = unwind_queue_new(
+        &(UnwindParts){workers, kernel, self->files, self->moves, self->jit, self->runtimes});
     return self;
 }
 
@@ -411,6 +402,7 @@ void attribution_free(Attribution *self) {
     if (!self)
         return;
     unwind_queue_free(self->unwind_queue);
+    runtimes_free(self->runtimes);
     job_ranks_free(self->job_ranks);
     jit_namer_free(self->jit);
     file_namer_free(self->files);

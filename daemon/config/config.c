@@ -13,6 +13,7 @@
 
 #define SYSTEM_CONFIG "/etc/everprof/everprof.conf"
 #define GLOBS_MAX 256
+#define RUNTIME_CHOICES "all, none, or some of python,ruby,php,java,node"
 
 typedef enum {
     FILE_AND_FLAG,
@@ -81,11 +82,25 @@ static bool set_rate(const Key *key G_GNUC_UNUSED, const char *value, void *fiel
 
 static bool set_runtimes(const Key *key G_GNUC_UNUSED, const char *value, void *field,
                          GError **error) {
-    bool reads = g_ascii_strcasecmp(value, "all") == 0 || g_ascii_strcasecmp(value, "java") == 0;
-    *(bool *)field = reads;
-    return reads || g_ascii_strcasecmp(value, "none") == 0 ||
-           FAIL(error, ERROR_USAGE,
-                "everprof cannot read the runtime '%.40s'; use all, java or none", value);
+    g_auto(GStrv) names = g_strsplit_set(value, ", \t", -1);
+    RuntimeSet set = 0;
+    bool has_name = false;
+    for (char **name = names; *name; name++) {
+        RuntimeKind kind = RUNTIME_NONE;
+        while (kind < N_RUNTIME_KINDS && g_ascii_strcasecmp(*name, runtime_kind_name(kind)) != 0)
+            kind++;
+        has_name |= **name != '\0';
+        if (kind < N_RUNTIME_KINDS)
+            set |= 1U << kind;
+        else if (g_ascii_strcasecmp(*name, "all") == 0)
+            set |= RUNTIMES_ALL;
+        else if (**name)
+            return FAIL(error, ERROR_USAGE, "'%.40s' is no runtime; use " RUNTIME_CHOICES, *name);
+    }
+    if (!has_name || (runtime_set_has(set, RUNTIME_NONE) && (set & RUNTIMES_ALL)))
+        return FAIL(error, ERROR_USAGE, "use " RUNTIME_CHOICES);
+    *(RuntimeSet *)field = set & RUNTIMES_ALL;
+    return true;
 }
 
 static bool set_stacks(const Key *key G_GNUC_UNUSED, const char *value, void *field,
@@ -156,8 +171,8 @@ static const Key keys[] = {
      .help = "How much of the stack a sample copies, for unwind"},
     {"ring-memory", "SIZE", set_size, FIELD(ring_memory_bytes), "256M", "64K", "64G",
      .help = "Cap on all the kernel's rings together"},
-    {"runtimes", "WHICH", set_runtimes, FIELD(reads_jvms), "all",
-     .help = "Whose memory is read for names: all, java or none"},
+    {"runtimes", "WHICH", set_runtimes, FIELD(runtimes), "all",
+     .help = "Name functions of: " RUNTIME_CHOICES},
     {"per-cpu", NULL, set_switch, FIELD(per_cpu), .help = "Keep each CPU's samples apart"},
     {"image", "GLOB", add_glob, FIELD(images),
      .help = "Keep detail only for these images; repeatable"},

@@ -6,6 +6,7 @@
 
 #include "kernel-interface/records/records.h"
 #include "lib/base/error.h"
+#include "lib/base/runtime_kind.h"
 
 typedef struct NameFilter NameFilter; /* see filter.h */
 
@@ -23,7 +24,8 @@ typedef struct {
     uint32_t rate_hz;
     StackMode stacks;
     uint64_t stack_bytes, ring_memory_bytes;
-    bool per_cpu, paused, reads_jvms;
+    RuntimeSet runtimes;
+    bool per_cpu, paused;
     GPtrArray *images, *apps, *cgroups;                    /* as typed; empty for all */
     NameFilter *image_filter, *app_filter, *cgroup_filter; /* made of those */
     uint64_t slice_ns, rotate_ns, rotate_bytes;

@@ -34,9 +34,9 @@ Config *reload_read(const Config *present, GPtrArray *need_restart, GError **err
         g_ptr_array_add(need_restart, (char *)"stacks");
     config->stacks = present->stacks;
     /* The broker was told when it started. */
-    if (config->reads_jvms != present->reads_jvms)
+    if (config->runtimes != present->runtimes)
         g_ptr_array_add(need_restart, (char *)"runtimes");
-    config->reads_jvms = present->reads_jvms;
+    config->runtimes = present->runtimes;
     keep_filter(text_lists_equal(config->images, present->images), &config->image_filter,
                 present->image_filter);
     keep_filter(text_lists_equal(config->apps, present->apps), &config->app_filter,

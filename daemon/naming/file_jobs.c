@@ -21,12 +21,9 @@ pid_t mapped_code_live_thread(const Processes *processes, const MappedCode *code
     return replaced ? 0 : process_live_thread(process);
 }
 
-Job *file_job_new(Processes *processes, JobType type, const MappedCode *code) {
-    Job *job = g_malloc0(job_size(&(Job){.type = type}));
-    job->type = type;
-    MappedFile *mapped = &job->file.mapped;
-    mapped->tid = mapped_code_live_thread(processes, code);
-    mapped->peer = namespace_peer_find(processes, processes_find(processes, code->use.pid),
+void mapped_file_describe(Processes *processes, const MappedCode *code, pid_t pid,
+                          MappedFile *mapped) {
+    mapped->peer = namespace_peer_find(processes, processes_find(processes, pid),
                                        code->mapping.mount_namespace);
     const Process *peer = processes_owner(processes, mapped->peer);
     mapped->namespace_ns = peer ? peer->namespace_ns : MOUNT_TIME_UNKNOWN;
@@ -38,5 +35,12 @@ Job *file_job_new(Processes *processes, JobType type, const MappedCode *code) {
     mapped->device = code->mapping.device;
     mapped->inode = code->mapping.inode;
     g_strlcpy(mapped->path, code->path, sizeof mapped->path);
+}
+
+Job *file_job_new(Processes *processes, JobType type, const MappedCode *code) {
+    Job *job = g_malloc0(job_size(&(Job){.type = type}));
+    job->type = type;
+    job->file.mapped.tid = mapped_code_live_thread(processes, code);
+    mapped_file_describe(processes, code, code->use.pid, &job->file.mapped);
     return job;
 }

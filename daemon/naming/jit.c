@@ -277,7 +277,8 @@ static void look_into_jvm(Jit *jit, uint64_t stale_ns) {
  * ends without a map. */
 static void poll_jvm(Jit *jit, bool closing, uint64_t now_ns) {
     uint64_t pause_ns = YOUNG_INTERVAL_NS << MIN(jit->n_failed_looks, 10);
-    if (!jit->jvm || !jit->libjvm.code || !jit->namer->config->reads_jvms ||
+    if (!jit->jvm || !jit->libjvm.code ||
+        !runtime_set_has(jit->namer->config->runtimes, RUNTIME_JAVA) ||
         (now_ns - jit->looked_ns < pause_ns && (!closing || jit->n_failed_looks > 1)))
         return;
     uint64_t age_ns = closing ? 0 : MIN((now_ns - jit->first_ns) / 8, JVM_RECHECK_NS);

@@ -1,6 +1,6 @@
 #include "daemon/stacks/rule_finder.h"
 
-#include "daemon/stacks/frame_step.h"
+#include "daemon/frames/frame_step.h"
 #include "daemon/stacks/rule_cache.h"
 #include "kernel-interface/kernel.h"
 #include "lib/base/order.h"

@@ -48,19 +48,18 @@ static void add_frame(Unwind *unwind, MappedCode *code, uint64_t offset) {
         (Frame){offset, open_slice_code_number(unwind->slice, code), 0};
 }
 
-static void add_user_frames(const Unwinder *unwinder, Unwind *unwind, uint64_t address) {
+/* A caller in anonymous memory is a frame of its process's generated code. */
+static void add_native_frame(const Unwinder *unwinder, Unwind *unwind, uint64_t address) {
     MappedCode *code = unwind->code;
-    const FrameProvider *provider = &unwinder->parts->provider;
-    NativeFrame native = {unwind->slice, unwind->time_ns, address, code, unwind->generated};
-    unsigned n_provided = provider->provide(&native, unwind->frames + unwind->n_frames,
-                                            STACK_FRAMES_MAX - unwind->n_frames, provider->data);
-    unwind->n_frames += n_provided;
-    if (n_provided > 0)
-        return;
     uint64_t offset = unwind->offset;
-    if (move_checks_apply(unwind->generated, code))
+    if (code->anonymous && unwind->generated) {
+        code = unwind->generated;
+        offset = jit_namer_mark(unwinder->parts->jit, unwind->slice, code, address, unwind->time_ns,
+                                JIT_CALLER);
+    } else if (move_checks_apply(unwind->generated, code)) {
         code = move_checks_stand_in(unwinder->parts->moves, unwind->slice, unwind->generated, code,
                                     &offset, unwind->time_ns);
+    }
     add_frame(unwind, code, offset);
 }
 
@@ -79,12 +78,13 @@ static const Mapping *locate(Unwinder *unwinder, Unwind *unwind, uint64_t addres
     return mapping;
 }
 
-static bool ends_in_gap(const Unwind *unwind) {
-    return unwind->after_gap && unwind->after_gap == unwind->n_frames;
-}
-
 void unwind_finish(Unwinder *unwinder, Unwind *unwind, StepResult result) {
-    if (ends_in_gap(unwind)) {
+    const Runtime *runtime = unwind->runtime ? unwind->runtime->runtime : NULL;
+    if (runtime && runtime->finish && !unwind->runtime->is_refused)
+        result = runtime->finish(unwind->runtime, unwind, result);
+    if (runtime && unwind->n_frames >= STACK_FRAMES_MAX)
+        result = STEP_CUT;
+    if (unwind_ends_in_gap(unwind)) {
         unwind->n_frames--;
         result = result == STEP_ROOT ? STEP_FAILED : result;
     }
@@ -109,11 +109,6 @@ void unwind_finish(Unwinder *unwinder, Unwind *unwind, StepResult result) {
         unwind->key.caller = last[depth].caller;
     }
     open_slice_count(unwind->slice, &unwind->key);
-}
-
-static void add_gap(const Unwinder *unwinder, Unwind *unwind) {
-    add_frame(unwind, unwinder->gap, 0);
-    unwind->after_gap = unwind->n_frames;
 }
 
 /* If the frame has no record, the frame pointer is an outer frame's, and the return address lies
@@ -143,8 +138,7 @@ static bool may_be_trampoline(const Unwind *unwind) {
     return caller && mapped_code_is_file(caller->code);
 }
 
-static StepResult step_without_rule(const Unwinder *unwinder, Unwind *unwind,
-                                    const Mapping *mapping, bool is_file) {
+static StepResult step_without_rule(Unwind *unwind, const Mapping *mapping, bool is_file) {
     FrameStep *step = &unwind->step;
     bool trusts_runtime =
         !is_file && !(unwind->generated && unwind->generated->omits_frame_pointers);
@@ -155,27 +149,27 @@ static StepResult step_without_rule(const Unwinder *unwinder, Unwind *unwind,
     if (result == STEP_CUT)
         result = frame_step_by_chain(step);
     if (result == STEP_ON && in_doubt)
-        add_gap(unwinder, unwind);
+        unwind_add_gap(unwind);
     return result;
 }
 
 /* Crosses a switch of stacks, as in Go, which leaves the frame pointer on the other stack. Code
  * there always keeps frame pointers. If a function has no frame record of its own, its return
  * address is out of reach. */
-static StepResult step_over_switch(const Unwinder *unwinder, Unwind *unwind, const CfiRule *rule) {
+static StepResult step_over_switch(Unwind *unwind, const CfiRule *rule) {
     bool in_doubt = !rule->has_record || !unwind->step.after_call;
     unwind->past_switch = true;
     StepResult result = frame_step_by_chain(&unwind->step);
     if (result == STEP_ON && in_doubt)
-        add_gap(unwinder, unwind);
+        unwind_add_gap(unwind);
     return result;
 }
 
-static StepResult step_by_rule(const Unwinder *unwinder, Unwind *unwind, const CfiRule *rule) {
+static StepResult step_by_rule(Unwind *unwind, const CfiRule *rule) {
     FrameStep *step = &unwind->step;
     if ((rule->kind == CFI_SWITCH && (step->on_chain || !frame_step_owns_record(step, rule))) ||
         (unwind->past_switch && (rule->kind == CFI_CALL || rule->kind == CFI_PUSHES)))
-        return step_over_switch(unwinder, unwind, rule);
+        return step_over_switch(unwind, rule);
     if (step->on_chain)
         return rule->kind == CFI_ROOT ? STEP_ROOT
                : rule->has_record     ? frame_step_by_chain(step)
@@ -210,11 +204,10 @@ static const CfiRule *find_rule(const Unwinder *unwinder, Unwind *unwind) {
 /* A rule that finds a valid caller shows that its library is still mapped. That is not so for
  * the rule of a leaf, or one that uses the frame pointer, since those would also fit other code
  * that had moved there. */
-static StepResult step_and_confirm_library(const Unwinder *unwinder, Unwind *unwind,
-                                           const CfiRule *rule) {
+static StepResult step_and_confirm_library(Unwind *unwind, const CfiRule *rule) {
     const FrameStep *step = &unwind->step;
     uint64_t sp = step->registers[CFI_SP], fp = step->registers[CFI_FP];
-    StepResult result = step_by_rule(unwinder, unwind, rule);
+    StepResult result = step_by_rule(unwind, rule);
     if (result == STEP_ON && !step->on_chain && step->registers[CFI_SP] > sp + sizeof sp &&
         step->registers[CFI_SP] != fp + 2 * sizeof fp &&
         address_space_find(unwind->space, frame_step_address(step)))
@@ -250,15 +243,44 @@ static Wait step_to_caller(Unwinder *unwinder, Unwind *unwind, const Mapping *ma
              unwind->step.registers[CFI_FP] == 0)
         *result = STEP_ROOT;
     else if (rule->kind == CFI_NONE || rule->kind == CFI_CLEARED)
-        *result = step_without_rule(unwinder, unwind, mapping, has_rules);
+        *result = step_without_rule(unwind, mapping, has_rules);
     else if (rule->kind == CFI_PLANTED)
         *result = end_at_planted(unwind);
     else if (unwind->generated && unwind->step.after_call && unwind->wanted < CFI_OFFSET_LIMIT)
-        *result = step_and_confirm_library(unwinder, unwind, rule);
+        *result = step_and_confirm_library(unwind, rule);
     else
-        *result = step_by_rule(unwinder, unwind, rule);
+        *result = step_by_rule(unwind, rule);
     unwind->calls_file = has_rules;
     unwind->by_table = rule->kind != CFI_NONE && unwind->wanted < CFI_OFFSET_LIMIT;
+    return WAITS_FOR_NOTHING;
+}
+
+/* Adds the frame at that address, with any of a runtime that it stands for or runs, and steps out
+ * of it. */
+static Wait pass_frame(Unwinder *unwinder, Unwind *unwind, const Mapping *mapping, uint64_t address,
+                       StepResult *result) {
+    RuntimeProcess *process = unwind->runtime;
+    const Runtime *runtime = process && !process->is_refused ? process->runtime : NULL;
+    Claim claim =
+        runtime && runtime->claim ? runtime->claim(process, unwind, result) : CLAIM_DECLINED;
+    if (claim == CLAIM_WAITS)
+        return WAITS_FOR_RUNTIME;
+    if (claim == CLAIM_STEPPED) {
+        unwind->calls_file = unwind->by_table = false;
+        return WAITS_FOR_NOTHING;
+    }
+    if (!unwind->noted)
+        add_native_frame(unwinder, unwind, address);
+    unwind->noted = true;
+    uint64_t sp = unwind->step.on_chain ? 0 : unwind->step.registers[CFI_SP];
+    Wait wait = step_to_caller(unwinder, unwind, mapping, result);
+    if (wait != WAITS_FOR_NOTHING)
+        return wait;
+    if (runtime && runtime->passed)
+        runtime->passed(process, unwind,
+                        &(NativeFrame){unwind->code, unwind->offset, address, sp, *result});
+    else if (!process && unwind->code->runtime)
+        runtimes_meet(unwinder->parts->runtimes, unwind->pid, mapping);
     return WAITS_FOR_NOTHING;
 }
 
@@ -277,10 +299,7 @@ static Wait unwind_frames(Unwinder *unwinder, Unwind *unwind) {
                          : STEP_FAILED;
             break;
         }
-        if (!unwind->noted)
-            add_user_frames(unwinder, unwind, address);
-        unwind->noted = true;
-        Wait wait = step_to_caller(unwinder, unwind, mapping, &result);
+        Wait wait = pass_frame(unwinder, unwind, mapping, address, &result);
         if (wait != WAITS_FOR_NOTHING)
             return wait;
         unwind->noted = false;
@@ -308,9 +327,9 @@ static void add_user_chain(Unwinder *unwinder, Unwind *unwind, const SampleStack
          locate(unwinder, unwind, stack->user[i] - (i > 0));
          i++) {
         if (i == 1)
-            add_gap(unwinder, unwind);
+            unwind_add_gap(unwind);
         if (unwind->n_frames < STACK_FRAMES_MAX)
-            add_user_frames(unwinder, unwind, stack->user[i] - (i > 0));
+            add_native_frame(unwinder, unwind, stack->user[i] - (i > 0));
     }
 }
 
@@ -329,6 +348,7 @@ static bool is_inside_exec(const Unwind *unwind, const Sample *sample) {
 Wait unwind_begin(Unwinder *unwinder, Unwind *unwind, const Sample *sample) {
     const SampleStack *stack = &sample->stack;
     unwind->frames = unwinder->frames;
+    unwind->gap = unwinder->gap;
     unwind->noted = sample->mode == MODE_USER;
     if (sample->mode == MODE_KERNEL)
         add_kernel_frames(unwinder, unwind, stack);

@@ -18,8 +18,9 @@ typedef struct {
     GQueue *queue;
     int64_t since_us;
     size_t size;
-    unsigned n_asked; /* the batches of rules that it has waited for */
-    uint64_t words[]; /* what is left of the chain, and of the snapshot */
+    uint64_t n_answers; /* that its runtime had got when it began to wait for one */
+    unsigned n_asked;   /* the batches of rules that it has waited for */
+    uint64_t words[];   /* what is left of the chain, what the helper captured, and the snapshot */
 } Waiter;
 
 struct UnwindQueue {
@@ -30,6 +31,7 @@ struct UnwindQueue {
     GQueue waiting;        /* oldest first */
     GHashTable *by_code;   /* to a GQueue of those that wait for it */
     GQueue unasked, asked; /* those that wait for a rule */
+    GQueue for_runtime;
     size_t waiting_bytes, waiting_bytes_max;
 };
 
@@ -54,6 +56,7 @@ static void waiter_free(UnwindQueue *self, Waiter *waiter) {
     waiter->unwind.slice->n_waiting--;
     address_space_unref(waiter->unwind.space);
     mapped_code_unref(waiter->unwind.generated);
+    runtime_process_unref(waiter->unwind.runtime);
     g_free(waiter);
 }
 
@@ -73,8 +76,10 @@ void unwind_queue_free(UnwindQueue *self) {
 static void enqueue(UnwindQueue *self, Waiter *waiter, Wait wait) {
     Unwind *unwind = &waiter->unwind;
     unwind_suspend(unwind);
-    waiter->queue =
-        wait == WAITS_FOR_RULE ? &self->unasked : g_hash_table_lookup(self->by_code, unwind->code);
+    waiter->n_answers = unwind->runtime ? unwind->runtime->n_answers : 0;
+    waiter->queue = wait == WAITS_FOR_RULE      ? &self->unasked
+                    : wait == WAITS_FOR_RUNTIME ? &self->for_runtime
+                                                : g_hash_table_lookup(self->by_code, unwind->code);
     if (!waiter->queue) {
         waiter->queue = g_new0(GQueue, 1);
         g_hash_table_insert(self->by_code, mapped_code_ref(unwind->code), waiter->queue);
@@ -86,12 +91,14 @@ static void suspend(UnwindQueue *self, Unwind *unwind, Wait wait) {
     frame_step_drop_passed(&unwind->step);
     const FrameStep *step = &unwind->step;
     size_t chain_bytes = step->chain_length * sizeof *step->chain;
-    size_t size = sizeof(Waiter) + chain_bytes + step->size + 1024;
+    size_t captured_words = (unwind->n_captured + sizeof(uint64_t) - 1) / sizeof(uint64_t);
+    size_t copied_bytes = chain_bytes + captured_words * sizeof(uint64_t) + step->size;
+    size_t size = sizeof(Waiter) + copied_bytes + 1024;
     if (self->waiting_bytes + size > self->waiting_bytes_max) {
         unwind_finish(self->unwinder, unwind, STEP_CUT);
         return;
     }
-    Waiter *waiter = g_malloc(sizeof *waiter + chain_bytes + step->size);
+    Waiter *waiter = g_malloc(sizeof *waiter + copied_bytes);
     *waiter = (Waiter){
         .unwind = *unwind,
         .age_link.data = waiter,
@@ -101,9 +108,13 @@ static void suspend(UnwindQueue *self, Unwind *unwind, Wait wait) {
     };
     if (chain_bytes > 0)
         waiter->unwind.step.chain = memcpy(waiter->words, step->chain, chain_bytes);
+    uint64_t *captured = waiter->words + step->chain_length;
+    if (captured_words > 0)
+        waiter->unwind.captured = memcpy(captured, unwind->captured, unwind->n_captured);
     if (step->size > 0)
-        waiter->unwind.step.bytes =
-            memcpy(waiter->words + step->chain_length, step->bytes, step->size);
+        waiter->unwind.step.bytes = memcpy(captured + captured_words, step->bytes, step->size);
+    if (unwind->runtime)
+        runtime_process_ref(unwind->runtime);
     address_space_fork(unwind->space);
     if (unwind->generated)
         mapped_code_ref(unwind->generated);
@@ -114,17 +125,20 @@ static void suspend(UnwindQueue *self, Unwind *unwind, Wait wait) {
 }
 
 void unwind_queue_count(UnwindQueue *self, OpenSlice *slice, const RecordCount *key,
-                        MappedCode *code, const Sample *sample, const Process *process) {
+                        MappedCode *code, const Sample *sample, Process *process) {
     Unwind unwind = {
         .slice = slice,
         .key = *key,
         .time_ns = sample->time_ns,
         .pid = sample->pid,
+        .tid = sample->tid,
         .space = process ? process->space : NULL,
         .generated = process ? process->generated : NULL,
         .is_starting = process && process->awaits_libc,
         .code = code,
     };
+    if (process && process->runtimes)
+        runtimes_begin(process, &unwind, sample);
     Wait wait = unwind_begin(self->unwinder, &unwind, sample);
     if (wait != WAITS_FOR_NOTHING)
         suspend(self, &unwind, wait);
@@ -218,6 +232,17 @@ static void resume_rules(UnwindQueue *self) {
     resume_queue(self, &self->asked);
 }
 
+static void resume_runtimes(UnwindQueue *self) {
+    GList *link = self->for_runtime.head;
+    for (guint n = self->for_runtime.length; n > 0; n--) {
+        Waiter *waiter = link->data;
+        link = link->next;
+        const RuntimeProcess *runtime = waiter->unwind.runtime;
+        if (runtime->n_answers != waiter->n_answers || (runtime->has_ended && !runtime->is_asking))
+            go_on(self, waiter, true);
+    }
+}
+
 void unwind_queue_end_waiting(UnwindQueue *self) {
     while (self->waiting.head)
         go_on(self, self->waiting.head->data, false);
@@ -225,6 +250,7 @@ void unwind_queue_end_waiting(UnwindQueue *self) {
 
 void unwind_queue_resume(UnwindQueue *self) {
     int64_t now_us = kernel_timer_us();
+    resume_runtimes(self);
     resume_rules(self);
     for (Waiter *oldest; (oldest = g_queue_peek_head(&self->waiting)) &&
                          now_us >= oldest->since_us + STACK_WAIT_US;)
@@ -234,4 +260,5 @@ void unwind_queue_resume(UnwindQueue *self) {
     while (resume_identified(self));
     if (should_ask(self, now_us))
         ask_for_rules(self);
+    runtimes_poll(self->parts.runtimes);
 }

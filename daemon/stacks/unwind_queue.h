@@ -1,17 +1,18 @@
 /* Gives samples their call stacks, and counts them.
  *
  * If the rules are cached, a stack is unwound where it lies in the ring. Otherwise the rest of
- * it is copied, and waits for a worker to identify an image or find a rule. Its slice waits too.
- * If the queue is full or the wait is too long, the sample is counted with a cut stack. */
+ * it is copied, and waits for a worker to identify an image, find a rule or answer a runtime. Its
+ * slice waits too. If the queue is full or the wait is too long, the sample is counted with a cut
+ * stack. */
 #pragma once
 
 #include "daemon/naming/files.h"
+#include "daemon/naming/jit.h"
 #include "daemon/naming/move_checks.h"
+#include "daemon/runtimes/runtimes.h"
 #include "daemon/slice/open_slice.h"
-#include "daemon/stacks/frame_provider.h"
 #include "daemon/tracking/kernel_map.h"
 
-#define STACK_FRAMES_MAX 1024
 #define STACK_WAIT_NS (15 * NS_PER_SECOND)
 /* For the samples that wait. */
 #define STACK_QUEUE_BYTES (16 * MIB)
@@ -23,7 +24,8 @@ typedef struct {
     const KernelMap *kernel;
     FileNamer *files;
     MoveChecks *moves;
-    FrameProvider provider;
+    JitNamer *jit;
+    Runtimes *runtimes;
 } UnwindParts;
 
 typedef struct UnwindQueue UnwindQueue;
@@ -34,7 +36,7 @@ void unwind_queue_free(UnwindQueue *self); /* after the workers, and before the 
 /* `key` is the sample's count, without its caller, and `code` is where it was taken. `process`
  * is NULL if it is not known. */
 void unwind_queue_count(UnwindQueue *self, OpenSlice *slice, const RecordCount *key,
-                        MappedCode *code, const Sample *sample, const Process *process);
+                        MappedCode *code, const Sample *sample, Process *process);
 
 /* Takes waiting samples as far as they can go. Call it after a drain, and when a job has ended. */
 void unwind_queue_resume(UnwindQueue *self);

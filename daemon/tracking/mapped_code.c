@@ -36,6 +36,7 @@ MappedCode *mapped_code_new_file(const TaskRecord *record, uint64_t mount_namesp
     if (trimmed)
         procfs_trim_deleted(trimmed);
     MappedCode *code = mapped_code_new(IMAGE_UNVERIFIED, trimmed ? trimmed : record->text);
+    code->runtime = runtime_kind_of_path(code->path);
     code->check.state = MAPPED_CODE_UNCHECKED;
     code->mapping.start = record->map.start;
     code->mapping.end = record->map.end;

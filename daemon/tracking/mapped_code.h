@@ -5,6 +5,7 @@
 
 #include "daemon/tracking/held_images.h"
 #include "kernel-interface/records/records.h"
+#include "lib/base/runtime_kind.h"
 
 typedef struct MappedCode MappedCode;
 
@@ -54,7 +55,8 @@ struct MappedCode {
     ImageId id;              /* only for kinds that have an index */
     HeldImages *held_images; /* where that id is counted; or NULL */
     char *path;              /* reference-counted; NULL for IMAGE_UNKNOWN */
-    uint64_t base; /* where the image starts in an archive; subtracted from sampled offsets */
+    uint64_t base;       /* where the image starts in an archive; subtracted from sampled offsets */
+    RuntimeKind runtime; /* that the file may hold, by its name or else by its symbols */
     bool has_dwarf;
     bool anonymous; /* stands for the generated code of whichever process has it mapped */
     bool omits_frame_pointers; /* generated code of a JVM that is not known to keep them */

@@ -19,7 +19,17 @@ struct Processes {
     uint64_t doubt_until_ns;
     MappedCode *vdso, *anonymous;
     pid_t last_found;
+    ProcessObserver observer;
 };
+
+void processes_observe(Processes *table, const ProcessObserver *observer) {
+    table->observer = *observer;
+}
+
+static void end_runtimes(const Processes *table, Process *process) {
+    if (process->runtimes)
+        table->observer.ended(process, table->observer.data);
+}
 
 Process *processes_find(const Processes *table, pid_t pid) {
     return g_hash_table_lookup(table->processes, GINT_TO_POINTER(pid));
@@ -56,6 +66,7 @@ static void remove_thread(Processes *table, Thread *thread) {
     g_free(thread);
     if (process->threads.length > 0)
         return;
+    end_runtimes(table, process);
     g_hash_table_remove(table->processes, GINT_TO_POINTER(process->pid));
     program_unref(process->program);
     address_space_unref(process->space);
@@ -240,6 +251,8 @@ static void apply_fork(Processes *table, const TaskRecord *record) {
     set_space(process, address_space_fork(parent->space));
     if (parent->generated)
         add_movable(process, parent->generated->moves.n_movable);
+    if (parent->runtimes)
+        table->observer.forked(process, parent, table->observer.data);
 }
 
 /* Any thread may exec. The others are ended first, and it takes the main thread's number. */
@@ -256,6 +269,7 @@ static void apply_exec(Processes *table, Thread *thread, const TaskRecord *recor
     g_queue_unlink(&process->threads, &thread->link);
     g_queue_push_head_link(&process->threads, &thread->link);
 
+    end_runtimes(table, process);
     rename_thread(thread, record->text);
     set_program(process, program_new(NULL));
     set_space(process, address_space_new(&table->usage));
@@ -312,6 +326,8 @@ static void map_into(const Processes *table, Process *process, AddressSpace **sp
         classify_file(process, *space, code, record);
     if (code->moves.movable)
         add_movable(process, 1);
+    if (code->runtime && space == &process->space && table->observer.mapped)
+        table->observer.mapped(process, &mapping, table->observer.data);
     mapped_code_unref(code);
 }
 
@@ -394,6 +410,8 @@ void processes_apply_snapshot(Processes *table, const Snapshot *snapshot) {
         map_into(table, process, &space, &g_array_index(snapshot->mappings, TaskRecord, i));
     address_space_map_since(&space, process->space, header->time_ns);
     set_space(process, space);
+    if (table->observer.rescanned)
+        table->observer.rescanned(process, table->observer.data);
 }
 
 size_t processes_holding(const Processes *table, Holding holding) {

@@ -29,6 +29,7 @@ typedef struct {
     AddressSpace *space;
     uint64_t renewed_ns;   /* the end of the doubt for which its mappings were marked */
     MappedCode *generated; /* for its anonymous code; NULL while it has no code that may move */
+    struct RuntimeProcess *runtimes; /* the observer's */
     GQueue threads;
     uid_t user; /* kept by fair_share.c */
     bool has_user;
@@ -54,6 +55,17 @@ typedef struct Processes Processes;
 /* `vdso` is the code of every 64-bit process's vDSO. */
 Processes *processes_new(MappedCode *vdso);
 void processes_free(Processes *table);
+
+/* Hears of the files of runtimes in processes. */
+typedef struct {
+    void (*mapped)(Process *process, const Mapping *mapping, void *data);
+    void (*forked)(Process *process, const Process *parent, void *data);
+    void (*rescanned)(Process *process, void *data); /* all its mappings have been read anew */
+    void (*ended)(Process *process, void *data);     /* or it runs another program */
+    void *data;
+} ProcessObserver;
+
+void processes_observe(Processes *table, const ProcessObserver *observer);
 
 void processes_apply(Processes *table, const TaskRecord *record);
 void processes_apply_snapshot(Processes *table, const Snapshot *snapshot);

@@ -3,6 +3,7 @@
 
 #include "kernel-interface/broker/broker.h"
 #include "lib/base/image.h"
+#include "lib/base/runtime_kind.h"
 #include "lib/format/manifest.h"
 #include "lib/jit/hotspot.h"
 #include "lib/jit/jitdump.h"
@@ -10,6 +11,7 @@
 
 #define JOB_ADDRESSES_MAX 4096
 #define JOB_PLACES_MAX 1024
+#define RUNTIME_QUESTION_BYTES_MAX 49152
 #define KERNEL_GRANULE 64 /* bytes; no two modules or BPF programs share one */
 
 typedef enum {
@@ -20,6 +22,7 @@ typedef enum {
     JOB_KERNEL_CODE, /* gives a KernelRegion for each module and BPF function */
     JOB_RULES,       /* gives a RuleAnswer for each place */
     JOB_JIT_MAP,     /* gives packed JitEntries */
+    JOB_RUNTIME,     /* gives the answer of a runtime's reader */
     JOB_READ_RANK,   /* the job and rank of a thread, if it still runs that program */
     JOB_RESTORE, /* saves the index and unwind data of a mapped file again, under its known id */
     JOB_PROBE_STORE, /* ends once the store's disk has taken a write; has no deadline */
@@ -37,6 +40,7 @@ typedef struct {
     ImageId id;
     uint64_t base;     /* as in MappedCode */
     uint64_t code_end; /* the offset at which its last executable segment ends */
+    RuntimeKind runtime;
     bool has_dwarf;
     bool is_fresh; /* a shared mapping may still write to it without moving its stamp */
     bool unsaved;  /* the disk did not take its index or its unwind data */
@@ -91,6 +95,17 @@ typedef struct {
 } JitMapPlace;
 
 typedef struct {
+    RuntimeKind kind;
+    pid_t pid;
+    uint64_t serial; /* stands for the process, until its next exec */
+    bool needs_file, needs_memory;
+    MappedFile file; /* only its `tid`, unless it is needed */
+    uint64_t offset; /* of that mapping */
+    uint32_t size;
+    _Alignas(max_align_t) uint8_t question[RUNTIME_QUESTION_BYTES_MAX];
+} RuntimeJob;
+
+typedef struct {
     JobType type;
     union {
         struct {
@@ -130,6 +145,7 @@ typedef struct {
             uint32_t n_granules;                  /* past the cap, every region is indexed */
             uint64_t granules[JOB_ADDRESSES_MAX]; /* sampled addresses, rounded down; sorted */
         } code;
+        RuntimeJob runtime;
     };
 } Job;
 

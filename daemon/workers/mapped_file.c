@@ -19,8 +19,7 @@ static void find_piece(const TaskRecord *record, void *data) {
 }
 
 /* map_files wants a mapping's exact bounds, and mprotect or munmap may have moved them. */
-int mapped_file_open(Work *work) {
-    const MappedFile *asked = &work->job->file.mapped;
+int mapped_file_open_as(Work *work, const MappedFile *asked) {
     FileOrigin *origin = &work->result.file.origin;
     int fd = broker_open_mapped_file(work->broker, asked, origin);
     if (fd >= 0 || errno != ENOENT || asked->tid == 0)

@@ -9,7 +9,11 @@
 #define MAPPED_FILE_COPY_MAX_BYTES (128 * MIB)
 
 /* Sets the result's origin. -1 with errno set. */
-int mapped_file_open(Work *work);
+int mapped_file_open_as(Work *work, const MappedFile *asked);
+
+static inline int mapped_file_open(Work *work) {
+    return mapped_file_open_as(work, &work->job->file.mapped);
+}
 
 /* Replaces `*fd` with a copy in memory: of the ELF file inside, if it is an archive, and else of
  * the whole, if that frees a mount. False if the copy fails. */

@@ -78,6 +78,8 @@ static uint64_t device_of(const Entry *entry) {
         return UINT64_C(1) << 62 | (uint32_t)job->jit.pid;
     case JOB_SNAPSHOT:
         return UINT64_C(1) << 63 | (uint32_t)job->pid;
+    case JOB_RUNTIME:
+        return UINT64_C(1) << 63 | (uint32_t)job->runtime.pid;
     case JOB_READ_RANK:
         return UINT64_C(1) << 63 | (uint32_t)job->rank.tid;
     default:
@@ -113,7 +115,9 @@ static char *describe_stall(const Job *job) {
         return g_strdup_printf("reading the perf map of process %d takes too long; it",
                                job->jit.pid);
     return g_strdup_printf("reading /proc/%d takes too long; it",
-                           job->type == JOB_READ_RANK ? job->rank.tid : job->pid);
+                           job->type == JOB_READ_RANK ? job->rank.tid
+                           : job->type == JOB_RUNTIME ? job->runtime.pid
+                                                      : job->pid);
 }
 
 static void entry_finish(Workers *workers, Entry *entry, const JobResult *result, GBytes *bytes) {

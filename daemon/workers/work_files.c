@@ -9,9 +9,11 @@
 #include "kernel-interface/kernel.h"
 #include "kernel-interface/processes/procfs.h"
 #include "lib/base/files.h"
+#include "lib/runtimes/embedded.h"
 #include "lib/store/images.h"
 #include "lib/store/marks.h"
 #include "lib/store/unwind_data.h"
+#include "lib/symbols/elf_sections.h"
 
 /* A fresh file is read again at each check, which would cost too much for a larger one. */
 #define FRESH_MAX_BYTES (8 * MIB)
@@ -98,6 +100,8 @@ static void save_names(Work *work, const MappedImage *mapped, GError **error) {
     if (result->file.is_new)
         charge_user(work, mapped->owner);
     identity->has_dwarf = elf_image_has_dwarf(image);
+    g_autoptr(Elf) elf = elf_open(elf_image_fd(image), ELF_C_READ, NULL);
+    identity->runtime = elf ? embedded_runtime(elf) : RUNTIME_NONE;
     g_autoptr(GError) problem = NULL;
     bool has_index = store_index_offer(work->store_fd, &identity->id, image, &problem);
     if (!elf_image_unchanged(image, NULL)) {

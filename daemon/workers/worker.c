@@ -30,6 +30,8 @@ size_t job_size(const Job *job) {
         return offsetof(Job, rules.places) + job->rules.n_places * sizeof(CodePlace);
     case JOB_JIT_MAP:
         return offsetof(Job, jit.addresses) + job->jit.n_addresses * sizeof(uint64_t);
+    case JOB_RUNTIME:
+        return offsetof(Job, runtime.question) + job->runtime.size;
     case JOB_READ_RANK:
         return offsetof(Job, rank.program) + strlen(job->rank.program) + 1;
     default:
@@ -97,6 +99,9 @@ static void do_work(Work *work, GError **error) {
         break;
     case JOB_JIT_MAP:
         work_jit(work);
+        break;
+    case JOB_RUNTIME:
+        work_runtime(work);
         break;
     case JOB_READ_RANK:
         work_job_rank(work);

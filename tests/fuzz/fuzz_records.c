@@ -2,7 +2,7 @@
  * kind of event, and the sample's stack is walked. */
 #include <linux/perf_event.h>
 
-#include "daemon/stacks/frame_step.h"
+#include "daemon/frames/frame_step.h"
 #include "kernel-interface/records/registers.h"
 #include "tests/fuzz/fuzz.h"
 

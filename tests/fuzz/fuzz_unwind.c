@@ -3,7 +3,7 @@
 #include <elf.h>
 #include <sys/auxv.h>
 
-#include "daemon/stacks/frame_step.h"
+#include "daemon/frames/frame_step.h"
 #include "kernel-interface/records/registers.h"
 #include "tests/fuzz/fuzz.h"
 

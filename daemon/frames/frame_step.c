@@ -1,4 +1,4 @@
-#include "daemon/stacks/frame_step.h"
+#include "daemon/frames/frame_step.h"
 
 #include "kernel-interface/records/registers.h"
 

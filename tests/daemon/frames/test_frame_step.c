@@ -4,7 +4,7 @@
 
 #include <cmocka.h>
 
-#include "daemon/stacks/frame_step.h"
+#include "daemon/frames/frame_step.h"
 
 #define STACK 0x7000
 
