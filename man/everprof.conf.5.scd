@@ -79,9 +79,10 @@ for it.
 	How much of the stack *unwind* copies, from 1K to 63K. A deeper stack is marked as cut, unless
 	frame pointers lead further. The default is 32K.
 
-*runtimes* = all|java|none
-	The runtimes whose memory is read to name their functions. Today that is only the HotSpot JVM.
-	With *none*, no process's memory is opened. The default is *all*.
+*runtimes* = all|none|_NAME_,...
+	The runtimes whose functions are named: some of *python*, *ruby*, *php*, *java* and *node*.
+	That takes reading their memory. With *none*, nothing of a process's memory is read but the
+	top of its stacks. The default is *all*.
 
 # STORAGE
 

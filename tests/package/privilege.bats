@@ -20,12 +20,20 @@ start_service() {
 }
 
 has_no_privilege() {
-    [ "$(grep -cE "^[UG]id:(\s+$SERVICE){4}$" "/proc/$1/status")" -eq 2 ]
-    [ "$(grep -cE '^Cap(Inh|Prm|Eff|Amb):\s+0+$' "/proc/$1/status")" -eq 4 ]
-    grep -E "^Groups:\s+$SERVICE ?$" "/proc/$1/status"
-    grep -E '^NoNewPrivs:\s+1' "/proc/$1/status"
-    # Nor may that user's other processes read its memory.
-    run -1 setpriv --reuid="$SERVICE" --regid="$SERVICE" --clear-groups cat "/proc/$1/environ"
+    # That user's other processes may not read its memory, either.
+    ! setpriv --reuid="$SERVICE" --regid="$SERVICE" --clear-groups cat "/proc/$1/environ" &&
+        cat "/proc/$1/status" >process-status &&
+        [ "$(grep -cE "^[UG]id:(\s+$SERVICE){4}$" process-status)" -eq 2 ] &&
+        [ "$(grep -cE '^Cap(Inh|Prm|Eff|Amb):\s+0+$' process-status)" -eq 4 ] &&
+        grep -E "^Groups:\s+$SERVICE ?$" process-status &&
+        grep -E '^NoNewPrivs:\s+1' process-status
+}
+
+# Any worker may end while it is looked at, and all are started in one way.
+a_worker_has_no_privilege() {
+    local worker
+    worker=$(pgrep -o -x everprofd-work -P "$(pgrep -x everprofd-brkr -P "$DAEMON_PID")") &&
+        has_no_privilege "$worker"
 }
 
 # kept_after_running PROGRAM AS...: says whether the daemon copies it, while it still runs.
@@ -42,11 +50,8 @@ kept_after_running() {
     start_service
     ./spin 50
     everprof dump
-    local workers pid
-    workers=$(pgrep -x everprofd-work -P "$(pgrep -x everprofd-brkr -P "$DAEMON_PID")")
-    for pid in "$DAEMON_PID" $workers; do
-        has_no_privilege "$pid"
-    done
+    has_no_privilege "$DAEMON_PID"
+    wait_until a_worker_has_no_privilege
 }
 
 @test "a user outside the group can neither control the daemon nor read the store" {
@@ -59,7 +64,7 @@ kept_after_running() {
         run -1 "${OTHER[@]}" bin/everprof $command
         [[ ${output,,} == *permission* ]]
     done
-    [ -z "$(find "$EVERPROF_STORE" -perm /o=rwx)" ]
+    [ -z "$(find "$EVERPROF_STORE" -ignore_readdir_race -perm /o=rwx)" ]
     # The daemon checks for itself, too.
     chmod 666 "$EVERPROF_SOCKET"
     run -1 "${OTHER[@]}" bin/everprof status
@@ -82,7 +87,7 @@ kept_after_running() {
         [[ $output == *root* ]]
     done
     # A reader who could open the locks could hold up the daemon.
-    "${MEMBER[@]}" find "$EVERPROF_STORE" -writable -o \
+    "${MEMBER[@]}" find "$EVERPROF_STORE" -ignore_readdir_race -writable -o \
         \( -name lock -o -name room \) -readable | diff /dev/null -
     "${MEMBER[@]}" bin/everprof check
     everprof status --format json | jq -e '.state == "sampling"'

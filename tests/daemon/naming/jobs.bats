@@ -20,6 +20,8 @@ have_launches() {
     launch PMIX_NAMESPACE=prterun@1 PMI_RANK=seven
     launch "SLURM_JOB_ID=$(printf '%0200d' 1)" MY_PMI_RANK=4 SLURM_PROCID=5
     wait_until have_launches '[[null,5],["48",3],["49",11],["prterun@1",null]]'
+    end_started
+    stop_daemon
     run -1 grep -r not-for-the-store "$EVERPROF_STORE"
 }
 

@@ -41,7 +41,9 @@ END
     grep "$PWD/huge" "$DAEMON_LOG" | grep memory
     local worker n=0
     for worker in $(pgrep -P "$(pgrep -P "$DAEMON_PID")" everprofd-work); do
-        (($(awk '/^VmHWM/ { kib = $2 } END { print kib + 0 }' "/proc/$worker/status") < 400 << 10))
+        # A worker beside the first ends soon after its job.
+        cat "/proc/$worker/status" >worker-status || continue
+        (($(awk '/^VmHWM/ { kib = $2 } END { print kib + 0 }' worker-status) < 400 << 10))
         n=$((n + 1))
     done
     ((n > 0))
