@@ -5,7 +5,7 @@ BUILD ?= build
 PKG_CONFIG ?= pkg-config
 
 PACKAGES := glib-2.0 libelf libdw libzstd libxxhash liblzma json-c inih libsystemd \
-	libprotobuf-c zlib libdeflate ncursesw libcurl libxml-2.0
+	libprotobuf-c zlib libdeflate ncursesw libcurl libxml-2.0 libbpf
 
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wvla \
@@ -71,8 +71,9 @@ $(BUILD)/everprof: $(BUILD)/obj/tools/main.o $(TOOLS) $(KERNEL) $(LIB)
 
 # Says which packages are missing, before the compiler says so in its own way.
 $(BUILD)/obj/can-build: Makefile
-	@CC='$(CC) $(CPPFLAGS)' LDFLAGS='$(LDFLAGS)' PKG_CONFIG='$(PKG_CONFIG)' scripts/check-build \
-		'glib-2.0 >= $(GLIB_VERSION)' $(filter-out glib-2.0,$(PACKAGES)) $(OTHER_LIBS)
+	@CC='$(CC) $(CPPFLAGS)' LDFLAGS='$(LDFLAGS)' PKG_CONFIG='$(PKG_CONFIG)' BPF_CC='$(BPF_CC)' \
+		scripts/check-build 'libbpf >= 1.1' \
+		'glib-2.0 >= $(GLIB_VERSION)' $(filter-out glib-2.0 libbpf,$(PACKAGES)) $(OTHER_LIBS)
 	@mkdir -p $(@D) && touch $@
 
 $(BUILD)/obj/%.o: %.c | $(BUILD)/obj/can-build

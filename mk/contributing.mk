@@ -11,7 +11,8 @@ json_string = "$(subst ",\",$(subst \,\\,$(1)))"
 compile_command = {"directory": $(call json_string,$(CURDIR)), "file": "$(1)", \
 	"command": $(call json_string,$(CC) $(ALL_CPPFLAGS) -idirafter lib $(ALL_CFLAGS) -c $(1))}
 
-ALL_SOURCES = $(sort $(shell find daemon kernel-interface lib tools tests bench demo examples -name '*.c'))
+ALL_SOURCES = $(sort $(shell find daemon kernel-interface lib tools tests bench demo examples -name '*.c' \
+	! -name '*.bpf.c'))
 
 # Phony, since sources come and go. Every file gets the common flags.
 .PHONY: compile_commands.json

@@ -24,5 +24,5 @@ test-debian-package:
 lint-clang: $(BUILD)/generated/tools/export/pprof.pb-c.h
 	@scripts/install-packages build test
 	@find lib kernel-interface daemon tools demo tests/support tests/simulation $(UNIT_TEST_SOURCES) \
-		-name '*.c' -print0 | \
+		-name '*.c' ! -name '*.bpf.c' -print0 | \
 		xargs -0 -n 40 -P $(JOBS) clang $(ALL_CPPFLAGS) -std=gnu11 $(WARNINGS) -Werror -fsyntax-only

@@ -141,6 +141,8 @@ bool collector_start(Collector *collector, const GArray *events, uint32_t rate_h
         .rate_hz = rate_hz,
         .stacks = config->stacks,
         .stack_bytes = (uint16_t)config->stack_bytes,
+        .wants_helper = config->stacks != STACKS_NONE,
+        .whole_stack_bytes = (uint32_t)config->stack_bytes,
         .ring_memory_bytes = config->ring_memory_bytes,
         .follow = config->follow,
         .cgroup_ids = cgroups_sampled_ids_serve(),

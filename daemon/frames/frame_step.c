@@ -1,5 +1,6 @@
 #include "daemon/frames/frame_step.h"
 
+#include "kernel-interface/bpf/helper_records.h"
 #include "kernel-interface/records/registers.h"
 
 /* Further off than this, a frame pointer is taken for some other use of the register. */
@@ -21,7 +22,7 @@ void frame_step_begin(FrameStep *step, const SampleStack *stack, SampleMode mode
     step->interrupted = mode == MODE_USER || !registers_after_system_call(stack->registers);
     step->after_call = step->sp_unknown = step->on_chain = false;
     step->bytes = stack->bytes;
-    step->start = step->registers[CFI_SP];
+    step->start = step->registers[CFI_SP] - stack->n_below;
     step->size = stack->n_bytes;
     step->chain = stack->n_user > 1 ? stack->user + 1 : NULL;
     step->chain_length = stack->n_user > 1 ? stack->n_user - 1 : 0;
@@ -233,6 +234,8 @@ uint64_t frame_step_word_as_call(const FrameStep *step, uint64_t place) {
 void frame_step_drop_passed(FrameStep *step) {
     uint64_t kept = step->registers[CFI_SP] - 8; /* Go on arm64 has a record there */
     pass_records(step, kept);
+    if (!step->after_call)
+        kept = MIN(kept, step->registers[CFI_SP] - RED_ZONE_BYTES);
     uint64_t passed = kept > step->start ? MIN(kept - step->start, step->size) : 0;
     step->start += passed;
     step->size -= passed;

@@ -83,7 +83,7 @@ static uint64_t pass_samples(EventOrder *order, Sampler *sampler, uint64_t *next
     for (guint i = 0; i < sampler->cpus->len; i++) {
         if (next_ns[i] < until_ns)
             next_ns[i] = drain_samples(sampler, sampler->cpus->pdata[i], until_ns,
-                                       order->handlers.sample, order->data);
+                                       order->handlers.sample, order->handlers.note, order->data);
         earliest_ns = MIN(earliest_ns, next_ns[i]);
     }
     return earliest_ns;

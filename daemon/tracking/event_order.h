@@ -9,6 +9,7 @@ typedef struct {
     SampleHandler *sample;
     TaskRecordHandler *record; /* a TASK_LOST with a count of 0 says that a loss may begin */
     void (*snapshot)(const Snapshot *snapshot, void *data);
+    NoteHandler *note; /* or NULL */
 } EventOrderHandlers;
 
 typedef struct EventOrder EventOrder;

@@ -1,13 +1,15 @@
 /* The privilege seam. The broker is a process that keeps the daemon's capabilities and serves the
  * fixed list below; everything else runs without any.
  *
- * The collector's connection may open perf events and start workers, none of which can block. Each
- * worker has a connection of its own to an expendable child of the broker, for everything else.
- * A process ends when its connection closes. Failures are -1 with errno set. */
+ * The collector's connection may open perf events, load the in-kernel helper and start workers,
+ * none of which can block. Each worker has a connection of its own to an expendable child of the
+ * broker, for everything else. A process ends when its connection closes. Failures are -1 with
+ * errno set. */
 #pragma once
 
 #include <limits.h>
 
+#include "kernel-interface/bpf/helper_files.h"
 #include "kernel-interface/broker/privilege.h"
 #include "kernel-interface/events/events.h"
 #include "kernel-interface/records/records.h"
@@ -40,6 +42,8 @@ typedef enum {
     PERF_CGROUPS = 1 << 1,
     PERF_NAMESPACES = 1 << 2,
     PERF_COUNT_LOST = 1 << 3,
+    /* The in-kernel helper, which must be loaded, runs at each sample and takes the stack. */
+    PERF_HELPER = 1 << 4,
 } PerfFlags;
 
 /* Events that count a followed command and take no samples; see task_counts.h. */
@@ -51,7 +55,9 @@ typedef enum {
 
 typedef struct {
     char name[EVENT_NAME_MAX + 1]; /* empty for the event that carries task records */
-    uint32_t variant;              /* among the name's codes */
+    uint8_t
+        is_helper_output; /* with no name: the event that carries the helper's records instead */
+    uint32_t variant;     /* among the name's codes */
     uint32_t precise;
     uint32_t flags;
     int32_t cpu;
@@ -67,6 +73,10 @@ typedef struct {
 
 /* The event starts disabled. A ring that may not be mapped gives ENOMEM. */
 int broker_open_perf(const Broker *broker, const PerfRequest *request);
+
+/* One of the in-kernel helper's maps or iterators. The first request for an object loads it, which
+ * takes a fraction of a second. It then stays until the daemon ends, and so does a refusal. */
+int broker_open_helper(const Broker *broker, HelperFile file, HelperRefusal *refusal);
 
 /* The channel to a new worker. `pids` are those of the worker and of its child of the broker. */
 int broker_start_worker(const Broker *broker, pid_t pids[2]);

@@ -25,6 +25,15 @@ int broker_open_perf(const Broker *broker, const PerfRequest *request) {
     return ask(broker, &(BrokerRequest){.ask = ASK_PERF, .perf = *request}, &reply);
 }
 
+int broker_open_helper(const Broker *broker, HelperFile file, HelperRefusal *refusal) {
+    BrokerReply reply;
+    int fd = ask(broker, &(BrokerRequest){.ask = ASK_HELPER, .helper_file = file}, &reply);
+    *refusal = reply.refusal;
+    if (fd < 0 && !refusal->text[0])
+        g_strlcpy(refusal->text, g_strerror(reply.error), sizeof refusal->text);
+    return fd;
+}
+
 int broker_start_worker(const Broker *broker, pid_t pids[2]) {
     BrokerReply reply;
     int fd = ask(broker, &(BrokerRequest){.ask = ASK_WORKER}, &reply);

@@ -5,6 +5,7 @@
 
 typedef enum {
     ASK_PERF = 1,
+    ASK_HELPER,
     ASK_WORKER,
     ASK_KALLSYMS,
     ASK_MODULES,
@@ -21,6 +22,7 @@ typedef struct {
     uint32_t ask;
     union {
         PerfRequest perf;
+        uint32_t helper_file;
         pid_t tid;
         MappedFile file;
         struct {
@@ -34,6 +36,7 @@ typedef struct {
     int error;
     union {
         pid_t pids[2];
+        HelperRefusal refusal;
         ProcessFacts process;
         JobRankFacts job_rank;
         FileOrigin origin;
@@ -41,6 +44,9 @@ typedef struct {
 } BrokerReply;
 
 int privileged_open_perf(const PerfRequest *request);
+int privileged_open_helper(uint32_t file, HelperRefusal *refusal);
+/* Makes the sample program run at each sample of that event. */
+bool privileged_attach_helper(int event_fd);
 int privileged_list_bpf_functions(void);
 int privileged_open_maps(pid_t tid, ProcessFacts *facts);
 int privileged_read_job_rank(pid_t tid, JobRankFacts *facts); /* 0 or an errno */

@@ -187,7 +187,9 @@ static G_NORETURN void run_broker(int channel, const WorkerRecipe *recipe) {
         BrokerReply reply;
         memset(&reply, 0, sizeof reply);
         answer(channel, &reply,
-               request.ask == ASK_PERF     ? open_perf(&request.perf, &held)
+               request.ask == ASK_PERF ? open_perf(&request.perf, &held)
+               : request.ask == ASK_HELPER
+                   ? privileged_open_helper(request.helper_file, &reply.refusal)
                : request.ask == ASK_WORKER ? start_worker(recipe, reply.pids)
                                            : refuse(EOPNOTSUPP));
     }

@@ -29,6 +29,14 @@ static void ask_for_task_records(const PerfRequest *request, struct perf_event_a
     attr->wakeup_watermark = request->ring_bytes / 4;
 }
 
+static void ask_for_helper_records(struct perf_event_attr *attr) {
+    attr->type = PERF_TYPE_SOFTWARE;
+    attr->config = PERF_COUNT_SW_BPF_OUTPUT;
+    attr->sample_period = 1;
+    attr->sample_type =
+        PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_RAW;
+}
+
 static bool ask_for_samples(const PerfRequest *request, struct perf_event_attr *attr) {
     g_autoptr(GArray) codes = event_encode(request->name, NULL);
     if (!codes || request->variant >= codes->len || request->period == 0)
@@ -48,7 +56,9 @@ static bool ask_for_samples(const PerfRequest *request, struct perf_event_attr *
         attr->sample_stack_user = SHORT_SNAPSHOT_BYTES;
     }
     if (request->stacks == STACKS_UNWIND) {
-        attr->sample_stack_user = request->stack_bytes & ~7u;
+        /* The short snapshot stays, for a sample whose parts are lost. */
+        if (!(request->flags & PERF_HELPER))
+            attr->sample_stack_user = request->stack_bytes & ~7u;
         attr->wakeup_watermark = request->ring_bytes / 3; /* such a ring holds few samples */
     }
     return true;
@@ -77,7 +87,9 @@ int privileged_open_perf(const PerfRequest *request) {
         .read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING |
                        (request->flags & PERF_COUNT_LOST ? PERF_FORMAT_LOST : 0),
     };
-    if (request->name[0] == '\0') {
+    if (request->name[0] == '\0' && request->is_helper_output) {
+        ask_for_helper_records(&attr);
+    } else if (request->name[0] == '\0') {
         ask_for_task_records(request, &attr);
     } else if (!ask_for_samples(request, &attr)) {
         errno = EINVAL;
@@ -85,7 +97,10 @@ int privileged_open_perf(const PerfRequest *request) {
     }
     if (request->counting != COUNT_NONE)
         ask_for_counts(request, &attr);
-    return kernel_perf_open(&attr, request->follow > 0 ? request->follow : -1, request->cpu);
+    auto_fd int fd =
+        kernel_perf_open(&attr, request->follow > 0 ? request->follow : -1, request->cpu);
+    bool has_helper = (request->flags & PERF_HELPER) && (attr.sample_type & PERF_SAMPLE_CALLCHAIN);
+    return fd >= 0 && has_helper && !privileged_attach_helper(fd) ? -1 : g_steal_fd(&fd);
 }
 
 static int bpf(enum bpf_cmd command, union bpf_attr *attr) {

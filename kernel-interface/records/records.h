@@ -24,15 +24,18 @@ typedef enum {
 
 #define SHORT_SNAPSHOT_BYTES 512
 
-/* It all points into the ring. Stack bytes hold others' secrets, and are never written anywhere. */
+/* It is all valid only while the sample is being handled. Stack bytes hold others' secrets, and are
+ * never written anywhere. */
 typedef struct {
     /* Innermost first. Each begins where the CPU was, in that mode. */
     const uint64_t *kernel, *user;
     size_t n_kernel, n_user;
     const uint64_t *registers; /* see registers.h; NULL if it has none that we know */
     bool has_user_side;
-    const uint8_t *bytes; /* from the stack pointer up */
-    size_t n_bytes;
+    const uint8_t *bytes; /* from `n_below` bytes below the stack pointer up */
+    size_t n_bytes, n_below;
+    const uint8_t *runtime; /* what the in-kernel helper's walker wrote, aligned to 8; or NULL */
+    size_t runtime_size;
 } SampleStack;
 
 typedef struct {

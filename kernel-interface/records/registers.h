@@ -11,6 +11,7 @@
 /* ax bx cx dx si di bp sp ip, and r8 to r15. */
 #define SAMPLED_REGISTER_MASK UINT64_C(0xff01ff)
 #define SAMPLED_REGISTERS 17
+#define SAMPLED_SP 7
 
 /* Fills `numbered` in DWARF's order, and returns the program counter. */
 static inline uint64_t registers_unpack(const uint64_t *sampled, uint64_t *numbered) {
@@ -30,6 +31,7 @@ static inline bool registers_after_system_call(const uint64_t *sampled) {
 /* x0 to x30, sp and pc. */
 #define SAMPLED_REGISTER_MASK ((UINT64_C(1) << 33) - 1)
 #define SAMPLED_REGISTERS 33
+#define SAMPLED_SP 31
 
 static inline uint64_t registers_unpack(const uint64_t *sampled, uint64_t *numbered) {
     memcpy(numbered, sampled, 32 * sizeof *sampled);

@@ -60,30 +60,61 @@ static void note_throttling(Sampler *sampler, SamplerCpu *cpu, const Sample *rec
     counter->throttled_at_ns = begins ? record->time_ns : 0;
 }
 
+static void handle_record(Sampler *sampler, SamplerCpu *cpu, SampleRecordType type, Sample *sample,
+                          SampleHandler *handle, void *data) {
+    if (type == SAMPLE_RECORD_LOST)
+        /* The helper's records are among them, so only the counters can tell. */
+        cpu->lost_in_records += sampler->flags & PERF_HELPER ? 0 : sample->address;
+    else if (type == SAMPLE_RECORD_OTHER || !find_meter(sampler, cpu, sample))
+        cpu->lost_in_records += type == SAMPLE_RECORD_SAMPLE;
+    else if (type == SAMPLE_RECORD_SAMPLE)
+        handle(sample, data);
+    else
+        note_throttling(sampler, cpu, sample, type == SAMPLE_RECORD_THROTTLE);
+}
+
+/* A record that wraps is copied into a buffer that all rings share. It stays there while this ring
+ * is read, since one reading passes the ring's end at most once. */
 uint64_t drain_samples(Sampler *sampler, SamplerCpu *cpu, uint64_t until_ns, SampleHandler *handle,
-                       void *data) {
+                       NoteHandler *handle_note, void *data) {
     Ring *ring = &cpu->sample_ring;
     if (!ring->control)
         return UINT64_MAX;
-    uint64_t next_ns = UINT64_MAX;
+    uint64_t next_ns = UINT64_MAX, parts_start = 0;
     Sample sample = {.weight = 1, .cpu = cpu->number, .stacks = sampler->stacks};
+    SampleParts parts = {0};
     ring_refresh(ring);
-    for (const struct perf_event_header *header; (header = ring_peek(ring));) {
+    for (const struct perf_event_header *header; (header = ring_peek(ring));
+         ring_advance(ring, header)) {
+        HelperOutput output;
+        if (cpu->helper.fd >= 0 && helper_output_decode(header, cpu->helper.id, &output)) {
+            if (output.time_ns >= until_ns) {
+                next_ns = output.time_ns;
+                break;
+            }
+            if (output.header->kind != HELPER_NOTE) {
+                parts_start = output.header->part == 0 ? ring->tail : parts_start;
+                sample_parts_add(&parts, &output);
+            } else if (handle_note && ring->tail >= cpu->notes_passed) {
+                cpu->notes_passed = ring->tail + header->size;
+                handle_note(&output, cpu->number, data);
+            }
+            continue;
+        }
         SampleRecordType type = sample_decode(header, &sample);
         if (type == SAMPLE_RECORD_SAMPLE && sample.time_ns >= until_ns) {
             next_ns = sample.time_ns;
             break;
         }
-        if (type == SAMPLE_RECORD_LOST)
-            cpu->lost_in_records += sample.address;
-        else if (type == SAMPLE_RECORD_OTHER || !find_meter(sampler, cpu, &sample))
-            cpu->lost_in_records += type == SAMPLE_RECORD_SAMPLE;
-        else if (type == SAMPLE_RECORD_SAMPLE)
-            handle(&sample, data);
-        else
-            note_throttling(sampler, cpu, &sample, type == SAMPLE_RECORD_THROTTLE);
-        ring_advance(ring, header);
+        if (type == SAMPLE_RECORD_SAMPLE && parts.n > 0)
+            sample_parts_apply(&parts, &sample);
+        else if (parts.n > 0)
+            parts = (SampleParts){0};
+        handle_record(sampler, cpu, type, &sample, handle, data);
     }
+    /* Parts whose sample is still to come are read again with it, unless they would block it. */
+    if (parts.n > 0 && ring->tail - parts_start <= ring->size / 2)
+        ring->tail = parts_start;
     ring_release(ring);
     return next_ns;
 }

@@ -8,6 +8,7 @@
 #include "kernel-interface/host/sysfs.h"
 #include "kernel-interface/kernel.h"
 #include "kernel-interface/sampling/meters.h"
+#include "kernel-interface/sampling/sampler_helper.h"
 #include "lib/base/files.h"
 #include "lib/base/units.h"
 
@@ -25,6 +26,7 @@ bool counter_read(const Counter *counter, CounterValue *value) {
 }
 
 static void cpu_free(const Sampler *sampler, SamplerCpu *cpu) {
+    sampler_helper_close_cpu(sampler, cpu);
     ring_unmap(&cpu->task_ring);
     ring_unmap(&cpu->sample_ring);
     /* The broker may still hold the event, which would keep it among those polled. */
@@ -82,7 +84,9 @@ static bool open_counter(const Sampler *sampler, SamplerCpu *cpu, uint32_t meter
     return attach_ring(sampler, &cpu->sample_ring, counter->fd, request.ring_bytes);
 }
 
-static void cpu_enable(const Sampler *sampler, const SamplerCpu *cpu) {
+static void cpu_enable(const Sampler *sampler, SamplerCpu *cpu) {
+    if (sampler->enabled)
+        sampler_helper_enable_cpu(sampler, cpu);
     unsigned long request = sampler->enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE;
     /* A followed process's exec enables its events. */
     for (uint32_t m = 0; m < sampler->meters->len && !(sampler->follow && sampler->enabled); m++)
@@ -92,7 +96,8 @@ static void cpu_enable(const Sampler *sampler, const SamplerCpu *cpu) {
 
 static bool open_cpu(Sampler *sampler, int number, GError **error) {
     SamplerCpu *cpu = g_new(SamplerCpu, 1);
-    *cpu = (SamplerCpu){.number = number, .counters = g_new(Counter, sampler->meters->len)};
+    *cpu = (SamplerCpu){
+        .number = number, .helper.fd = -1, .counters = g_new(Counter, sampler->meters->len)};
     for (uint32_t m = 0; m < sampler->meters->len; m++)
         cpu->counters[m] = (Counter){.fd = -1};
 
@@ -103,6 +108,10 @@ static bool open_cpu(Sampler *sampler, int number, GError **error) {
         name = sampler_meter(sampler, m)->name;
         if (meter_runs_on(sampler_meter(sampler, m), number))
             opened = open_counter(sampler, cpu, m, &ring_fd);
+    }
+    if (opened) {
+        name = "the in-kernel helper's records";
+        opened = sampler_helper_open_cpu(sampler, cpu, ring_fd);
     }
     if (opened) {
         g_ptr_array_add(sampler->cpus, cpu);
@@ -133,7 +142,8 @@ static bool open_missing_cpus(Sampler *sampler, const GArray *online, GError **e
     return true;
 }
 
-/* Every record takes the full size of a snapshot, however little of it is filled. */
+/* Every record takes the full size of a snapshot, however little of it is filled. The helper's
+ * records are smaller as a rule, which leaves room for those that are larger. */
 static uint64_t sample_bytes(const Sampler *sampler) {
     if (sampler->stacks == STACKS_NONE)
         return SAMPLE_BYTES;
@@ -265,6 +275,9 @@ Sampler *sampler_open(const Broker *broker, const SamplerOptions *options, GPtrA
         .keeps_periods = options->follow != 0,
         .stacks = options->stacks,
         .stack_bytes = options->stack_bytes,
+        .whole_stack_bytes = options->whole_stack_bytes,
+        .settings_fd = -1,
+        .outputs_fd = -1,
         .hotplug_fd = kernel_open("/sys/kernel/uevent_seqnum", O_RDONLY),
         .checked_ns = kernel_monotonic_ns(),
     };
@@ -282,6 +295,8 @@ Sampler *sampler_open(const Broker *broker, const SamplerOptions *options, GPtrA
     if (!meters_probe_flags(broker, &granted, first, &sampler->flags, notices, error))
         return NULL;
     sampler->meters = meters_choose(broker, &granted, online, sampler->flags, notices, error);
+    if (sampler->meters && options->wants_helper)
+        sampler_helper_open(sampler);
     if (sampler->meters && sampler->follow)
         open_task_counts(sampler, online);
     if (!sampler->meters ||
@@ -294,6 +309,7 @@ void sampler_free(Sampler *sampler) {
     if (!sampler)
         return;
     close_cpus(sampler);
+    sampler_helper_close(sampler);
     g_ptr_array_unref(sampler->cpus);
     g_clear_pointer(&sampler->meters, g_array_unref);
     fd_clear(&sampler->poll_fd);

@@ -2,6 +2,7 @@
  * events share, and a ring of task records. drain.h reads them. */
 #pragma once
 
+#include "kernel-interface/bpf/helper_records.h"
 #include "kernel-interface/broker/broker.h"
 #include "kernel-interface/events/periods.h"
 #include "kernel-interface/records/ring.h"
@@ -14,6 +15,8 @@ typedef struct {
     uint32_t rate_hz;
     StackMode stacks;
     uint16_t stack_bytes;
+    bool wants_helper;          /* the in-kernel one, if it can be had */
+    uint32_t whole_stack_bytes; /* with it, a stack that ends within this is taken whole */
     uint64_t ring_memory_bytes;
     /* A command, or 0. Where the whole machine may be sampled it is, since inherited events miss
      * brief threads; the caller must then pick out the command's samples. */
@@ -46,9 +49,12 @@ typedef struct {
     int number;
     Counter tasks;
     Counter *counters; /* one for each meter */
+    Counter helper;    /* the in-kernel helper's output; its `fd` is -1 without that */
+    bool helper_writes;
     Ring task_ring, sample_ring;
+    uint64_t notes_passed; /* the place in the sample ring up to which they were */
     uint64_t last_record_ns;
-    uint64_t lost_in_records, lost_in_counters, lost_reported;
+    uint64_t lost_in_records, lost_in_counters, lost_reported; /* samples */
 } SamplerCpu;
 
 typedef struct {
@@ -56,13 +62,16 @@ typedef struct {
     GPtrArray *cpus; /* SamplerCpu * */
     uint32_t flags;  /* PerfFlags: what the kernel allowed */
     StackMode stacks;
-    int poll_fd;  /* readable when a ring is filling up */
-    pid_t follow; /* as in PerfRequest: 0 if every process is sampled */
+    int poll_fd;                  /* readable when a ring is filling up */
+    pid_t follow;                 /* as in PerfRequest: 0 if every process is sampled */
+    HelperRefusal helper_refusal; /* empty unless the helper was wanted and is not in use */
 
     /* Private. */
     const Broker *broker;
     bool keeps_periods;
     uint16_t stack_bytes;
+    uint32_t whole_stack_bytes;
+    int settings_fd, outputs_fd; /* the helper's maps */
     uint32_t task_ring_bytes, sample_ring_bytes;
     bool enabled;
     uint64_t stopped_ns;

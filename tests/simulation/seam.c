@@ -9,6 +9,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "kernel-interface/bpf/kernel_bpf.h"
 #include "lib/base/files.h"
 #include "tests/simulation/machine.h"
 
@@ -217,4 +218,25 @@ void *kernel_perf_map(int fd, size_t size) {
     void *ring =
         ring_fd < 0 ? MAP_FAILED : mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, ring_fd, 0);
     return ring == MAP_FAILED ? NULL : ring;
+}
+
+int kernel_bpf_load(HelperFile file, int fds[N_HELPER_FILES], HelperRefusal *refusal) {
+    (void)file, (void)fds;
+    g_strlcpy(refusal->text, "the kernel refused it", sizeof refusal->text);
+    return refuse(EACCES);
+}
+
+int kernel_bpf_update(int map, const void *key, const void *value) {
+    (void)map, (void)key, (void)value;
+    return refuse(EBADF);
+}
+
+int kernel_bpf_lookup(int map, const void *key, void *value) {
+    (void)map, (void)key, (void)value;
+    return refuse(EBADF);
+}
+
+int kernel_bpf_delete(int map, const void *key) {
+    (void)map, (void)key;
+    return refuse(EBADF);
 }

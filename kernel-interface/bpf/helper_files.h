@@ -1,0 +1,23 @@
+/* The in-kernel helper's programs and maps that are used outside the kernel.
+ *
+ * An *object* is one compiled programs/NAME.bpf.c. The broker loads it when one of its files is
+ * first asked for, and keeps the descriptors that are listed here. Objects share a listed map if
+ * they declare it by the same name. */
+#pragma once
+
+/* X(constant, object, name in the object). The collector may have any but a perf_event program. For
+ * an iterator, the descriptor is that of its link. */
+#define HELPER_FILES(X)                               \
+    X(HELPER_SAMPLE_PROGRAM, sample, everprof_sample) \
+    X(HELPER_SAMPLE_SETTINGS, sample, settings)       \
+    X(HELPER_SAMPLE_OUTPUTS, sample, outputs)
+
+#define HELPER_FILE_CONSTANT(constant, object, name) constant,
+typedef enum {
+    HELPER_FILES(HELPER_FILE_CONSTANT) N_HELPER_FILES
+} HelperFile;
+
+/* Why an object cannot be loaded, as a phrase. */
+typedef struct {
+    char text[256];
+} HelperRefusal;

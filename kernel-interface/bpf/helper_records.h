@@ -1,0 +1,44 @@
+/* What the in-kernel helper's programs and the daemon share. Both compilers read this file.
+ *
+ * The sample program runs just before the kernel writes a sample, and writes records into the same
+ * ring. Those about the sample are its *parts*: the frames of an interpreter, and then the stack in
+ * pieces. A *note* is about no sample, and is passed on even if its sample is lost. */
+#pragma once
+
+#include <stdint.h>
+
+#define HELPER_RECORD_BYTES_MAX 16384 /* behind the header */
+#define HELPER_STACK_BYTES_MAX (1 << 20)
+#define INITIAL_PID_NAMESPACE 0xeffffffcu
+
+/* Functions may use this much below the stack pointer, and signals leave it alone. */
+#if defined(__x86_64__) || defined(__TARGET_ARCH_x86)
+#define RED_ZONE_BYTES 128
+#else
+#define RED_ZONE_BYTES 0
+#endif
+
+typedef enum {
+    HELPER_STACK = 1, /* bytes of the stack, in rising order; a page may be missing between two */
+    HELPER_RUNTIME,   /* what walk_runtime() wrote; becomes the sample's `stack.runtime` */
+    HELPER_NOTE,      /* what a walker gave to emit_note() */
+} HelperRecordKind;
+
+/* The bytes follow it, aligned to 8. */
+typedef struct {
+    uint32_t
+        raw_size; /* perf's own, which is not emitted: the bytes from `kind` on, with padding */
+    uint16_t kind;
+    uint16_t part; /* how many parts of this sample came before */
+    uint32_t size; /* of the bytes */
+    uint32_t unused;
+    uint64_t event_id; /* of the event that took the sample */
+    uint64_t address;  /* of the first byte of a HELPER_STACK */
+} HelperHeader;
+
+/* The one value of an object's map of settings. */
+typedef struct {
+    uint32_t whole_stack_bytes; /* a stack that is known to end within this is taken whole */
+    uint32_t stack_bytes;       /* of any other, this much is taken */
+    uint32_t pid_namespace;     /* the daemon's, as an inode number */
+} HelperSettings;

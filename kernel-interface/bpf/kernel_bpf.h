@@ -1,0 +1,15 @@
+/* The kernel seam's part for the in-kernel helper. linux_bpf.c is the real kernel, and tests link a
+ * scripted one in its place. Failures are -1 with errno set.
+ *
+ * Only loading takes a capability. On the kernels that the helper runs on, a descriptor is enough
+ * for the rest, whatever kernel.unprivileged_bpf_disabled says. */
+#pragma once
+
+#include "kernel-interface/bpf/helper_files.h"
+
+/* Loads the object of `file`, and sets those of `fds` that it has and that are still -1. */
+int kernel_bpf_load(HelperFile file, int fds[N_HELPER_FILES], HelperRefusal *refusal);
+
+int kernel_bpf_update(int map, const void *key, const void *value);
+int kernel_bpf_lookup(int map, const void *key, void *value);
+int kernel_bpf_delete(int map, const void *key);

@@ -1,0 +1,77 @@
+/* The fields of the kernel's structures that the programs read. libbpf finds their real offsets in
+ * the running kernel's type information, so only names and sizes matter here. */
+#pragma once
+
+#include <linux/bpf.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+#ifdef __TARGET_ARCH_x86
+struct pt_regs {
+    unsigned long r14, ip, sp;
+};
+
+struct thread_struct {
+    unsigned long fsbase;
+};
+#else
+struct pt_regs {
+    uint64_t regs[31], sp, pc;
+};
+
+struct thread_struct {
+    struct {
+        unsigned long tp_value;
+    } uw;
+};
+#endif
+
+struct mm_struct {
+    unsigned long start_stack;
+};
+
+struct vm_area_struct {
+    unsigned long vm_end;
+};
+
+struct ns_common {
+    unsigned int inum;
+};
+
+struct pid_namespace {
+    struct ns_common ns;
+};
+
+struct upid {
+    int nr;
+    struct pid_namespace *ns;
+};
+
+struct pid {
+    unsigned int level;
+    struct upid numbers[1];
+};
+
+struct task_struct {
+    int pid, tgid;
+    struct mm_struct *mm;
+    struct task_struct *group_leader;
+    struct pid *thread_pid;
+    unsigned long sas_ss_sp, sas_ss_size;
+    struct thread_struct thread;
+};
+
+struct perf_event {
+    uint64_t id;
+};
+
+struct bpf_perf_event_data_kern {
+    struct perf_event *event;
+};
+
+#pragma clang attribute pop
