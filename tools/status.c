@@ -37,6 +37,16 @@ static void print_events(FILE *out, json_object *status) {
     }
 }
 
+static void print_helper(FILE *out, json_object *status) {
+    json_object *helper = json_object_object_get(status, "helper");
+    if (json_object_get_boolean(json_object_object_get(helper, "active"))) {
+        print_row(out, "helper:", "running in the kernel");
+    } else if (helper) {
+        print_row(out, "helper:", "not running in the kernel: %s", status_text(helper, "reason"));
+        print_row(out, "missing:", "%s", status_text(helper, "missing"));
+    }
+}
+
 static void print_cost(FILE *out, json_object *status) {
     double cpu_seconds = status_real(status, "cpu_seconds");
     double uptime_seconds = status_real(status, "uptime_seconds");
@@ -89,6 +99,7 @@ static void print_text(FILE *out, json_object *status) {
     print_row(out, "samples:", "%" PRIu64 " taken, %" PRIu64 " lost, %" PRIu64 " throttled",
               status_number(status, "samples"), status_number(status, "lost"),
               status_number(status, "throttled"));
+    print_helper(out, status);
     print_cost(out, status);
     print_store(out, status);
     for (size_t i = 0; i < status_list_length(status, "notices"); i++)

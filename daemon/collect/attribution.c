@@ -374,8 +374,8 @@ Attribution *attribution_new(const Config *config, Workers *workers, KernelMap *
         .config = config,
         .kernel = kernel,
         .processes = processes_new(kernel->vdso),
-        .order = event_order_new(&(EventOrderHandlers){count_sample, apply_record, apply_snapshot},
-                                 self),
+        .order = event_order_new(
+            &(EventOrderHandlers){count_sample, apply_record, apply_snapshot, NULL}, self),
         .sees_all_pids = sysfs_sees_all_pids(),
         .unknown = mapped_code_new(IMAGE_UNKNOWN, NULL),
         .filtered = mapped_code_new(IMAGE_LABEL, LABEL_FILTERED),

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "daemon/config/filter.h"
+#include "kernel-interface/bpf/requirements.h"
 #include "kernel-interface/kernel.h"
 #include "lib/base/text.h"
 
@@ -47,6 +48,20 @@ static json_object *events_value(const Slicer *slicer) {
         json_object_array_add(events, event);
     }
     return events;
+}
+
+/* Null unless the settings call for it. */
+static json_object *helper_value(const Slicer *slicer) {
+    const Sampler *sampler = slicer ? slicer_sampler(slicer) : NULL;
+    bool is_active = sampler && (sampler->flags & PERF_HELPER);
+    if (!sampler || (!is_active && !sampler->helper_refusal.text[0]))
+        return NULL;
+    json_object *helper = json_object_new_object();
+    json_object_object_add(helper, "active", json_object_new_boolean(is_active));
+    json_object_object_add(helper, "reason",
+                           text_value(is_active ? NULL : sampler->helper_refusal.text));
+    json_object_object_add(helper, "missing", text_value(is_active ? NULL : HELPER_GIVES));
+    return helper;
 }
 
 /* /proc counts in ticks, which is too coarse for all but the children that have ended. */
@@ -137,6 +152,7 @@ json_object *status_reply(Collector *collector, const Broker *broker, uint64_t s
     json_object_object_add(report, "state", text_value(slicer ? "sampling" : "stopped"));
     json_object_object_add(report, "events", events_value(slicer));
     add_number(report, "cpus", slicer ? slicer_sampler(slicer)->cpus->len : 0);
+    json_object_object_add(report, "helper", helper_value(slicer));
     add_number(report, "samples", totals->samples + (slicer ? slicer_open_samples(slicer) : 0));
     add_number(report, "lost", totals->lost + store_thread.lost + store.lost);
     add_number(report, "throttled", totals->throttled);

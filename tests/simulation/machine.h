@@ -5,6 +5,7 @@
  *     unlisted/     what it finds next: /proc has a folder for each thread, but lists none
  *     events/N      a FIFO, which is the descriptor of the event with id N
  *     rings/N       that event's ring
+ *     helper/N      the descriptor of that HelperFile
  *
  * The kernel and the daemon take turns, so nothing here needs a lock. */
 #pragma once
@@ -12,6 +13,9 @@
 #include <linux/perf_event.h>
 #include <stdbool.h>
 #include <stdint.h>
+
+#include "kernel-interface/bpf/helper_files.h"
+#include "kernel-interface/bpf/helper_records.h"
 
 #define MACHINE_VARIABLE "EVERPROF_MACHINE"
 #define MACHINE_CPUS_MAX 1024
@@ -21,7 +25,7 @@
 #define MACHINE_SAMPLE_TYPES                                                         \
     (PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |  \
      PERF_SAMPLE_ID | PERF_SAMPLE_CPU | PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN | \
-     PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER | PERF_SAMPLE_CGROUP)
+     PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER | PERF_SAMPLE_CGROUP | PERF_SAMPLE_RAW)
 
 /* How the machine treats one kind of event. */
 typedef struct {
@@ -42,6 +46,7 @@ typedef struct {
     uint32_t output; /* the id of the event whose ring it writes to, or 0 */
     uint64_t inode;
     bool enabled, dead;
+    bool has_helper;
     uint64_t enabled_ns, running_percent_ns, lost;
     /* In events, times EVENT_SCALE. */
     unsigned __int128 count, since_sample;
@@ -56,7 +61,16 @@ typedef struct {
     bool online;
     uint32_t pmu; /* the type of its hardware counters, or 0 */
     uint32_t first_event;
+    uint32_t helper_output; /* the id of the event that the helper writes to, or 0 */
 } Cpu;
+
+/* The in-kernel helper's sample program. Of its maps, only the settings and outputs hold anything.
+ */
+typedef struct {
+    int refusal; /* an errno, or 0 */
+    uint64_t inodes[N_HELPER_FILES];
+    HelperSettings settings;
+} Helper;
 
 typedef struct {
     uint64_t monotonic_ns, suspended_ns;
@@ -64,6 +78,7 @@ typedef struct {
     uint64_t lockable_bytes;
     bool counts_lost; /* PERF_FORMAT_LOST, since Linux 6.0 */
     Cpu cpus[MACHINE_CPUS_MAX];
+    Helper helper;
     uint32_t n_rules;
     Rule rules[MACHINE_RULES_MAX];
 

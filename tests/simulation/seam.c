@@ -122,6 +122,11 @@ int kernel_perf_open(const struct perf_event_attr *attr, pid_t pid, int cpu) {
     return fd;
 }
 
+static bool is_helper_file(int fd, HelperFile file) {
+    struct stat status;
+    return fstat(fd, &status) == 0 && status.st_ino == machine->helper.inodes[file];
+}
+
 static int redirect(Event *event, uint32_t id) {
     const Event *target = &machine->events[id];
     if (target->cpu != event->cpu || target->ring_bytes == 0 || event->ring_bytes != 0)
@@ -148,6 +153,9 @@ int kernel_perf_ioctl(int fd, unsigned long request, unsigned long argument) {
         event->attr.sample_period = *(const uint64_t *)argument;
         event->since_sample = 0;
         return 0;
+    case PERF_EVENT_IOC_SET_BPF:
+        event->has_helper = is_helper_file((int)argument, HELPER_SAMPLE_PROGRAM);
+        return event->has_helper ? 0 : refuse(EBADF);
     case PERF_EVENT_IOC_SET_OUTPUT:
         return redirect(event, id_of((int)argument));
     default:
@@ -221,22 +229,40 @@ void *kernel_perf_map(int fd, size_t size) {
 }
 
 int kernel_bpf_load(HelperFile file, int fds[N_HELPER_FILES], HelperRefusal *refusal) {
-    (void)file, (void)fds;
-    g_strlcpy(refusal->text, "the kernel refused it", sizeof refusal->text);
-    return refuse(EACCES);
+#define OBJECT_NAME(constant, object, name) #object,
+    static const char *const objects[] = {HELPER_FILES(OBJECT_NAME)};
+    int number = g_str_equal(objects[file], "sample") ? machine->helper.refusal : EOPNOTSUPP;
+    if (number != 0) {
+        g_snprintf(refusal->text, sizeof refusal->text, "the kernel refused it (%s)",
+                   g_strerror(number));
+        return refuse(number);
+    }
+    for (uint32_t i = 0; i < N_HELPER_FILES; i++) {
+        g_autofree char *path = path_of("helper", i);
+        struct stat status;
+        if (g_str_equal(objects[i], "sample") &&
+            (fds[i] = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600)) >= 0 &&
+            fstat(fds[i], &status) == 0)
+            machine->helper.inodes[i] = status.st_ino;
+    }
+    return 0;
 }
 
 int kernel_bpf_update(int map, const void *key, const void *value) {
-    (void)map, (void)key, (void)value;
-    return refuse(EBADF);
+    if (is_helper_file(map, HELPER_SAMPLE_SETTINGS))
+        machine->helper.settings = *(const HelperSettings *)value;
+    if (is_helper_file(map, HELPER_SAMPLE_OUTPUTS))
+        machine->cpus[*(const int *)key].helper_output = id_of(*(const int *)value);
+    return 0;
 }
 
-int kernel_bpf_lookup(int map, const void *key, void *value) {
-    (void)map, (void)key, (void)value;
-    return refuse(EBADF);
+int kernel_bpf_lookup(G_GNUC_UNUSED int map, G_GNUC_UNUSED const void *key,
+                      G_GNUC_UNUSED void *value) {
+    return refuse(ENOENT);
 }
 
 int kernel_bpf_delete(int map, const void *key) {
-    (void)map, (void)key;
-    return refuse(EBADF);
+    if (is_helper_file(map, HELPER_SAMPLE_OUTPUTS))
+        machine->cpus[*(const int *)key].helper_output = 0;
+    return 0;
 }

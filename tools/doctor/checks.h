@@ -25,6 +25,6 @@ static inline bool patient_has_daemon(const Patient *patient) {
 
 typedef void Check(const Patient *patient, Findings *findings);
 
-Check check_privilege, check_pmu, check_kallsyms, check_limits; /* host.c */
-Check check_daemon, check_store;                                /* state.c */
-Check check_symbols;                                            /* symbols.c */
+Check check_privilege, check_pmu, check_kallsyms, check_helper, check_limits; /* host.c */
+Check check_daemon, check_store;                                              /* state.c */
+Check check_symbols;                                                          /* symbols.c */

@@ -23,9 +23,9 @@ static const struct {
     const char *name;
     Check *run;
 } checks[] = {
-    {"privilege", check_privilege}, {"pmu", check_pmu},       {"kallsyms", check_kallsyms},
-    {"limits", check_limits},       {"daemon", check_daemon}, {"store", check_store},
-    {"symbols", check_symbols},
+    {"privilege", check_privilege}, {"pmu", check_pmu},         {"kallsyms", check_kallsyms},
+    {"helper", check_helper},       {"limits", check_limits},   {"daemon", check_daemon},
+    {"store", check_store},         {"symbols", check_symbols},
 };
 
 static void patient_clear(Patient *patient) {

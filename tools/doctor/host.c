@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <linux/capability.h>
 
+#include "kernel-interface/bpf/requirements.h"
 #include "kernel-interface/events/event_attr.h"
 #include "kernel-interface/events/event_model.h"
 #include "kernel-interface/events/periods.h"
@@ -145,6 +146,27 @@ void check_kallsyms(const Patient *patient, Findings *findings) {
                      "the kernel's addresses are hidden from this user");
         findings_advise(findings, "use sudo, or grant CAP_SYSLOG");
     }
+}
+
+static void explain_missing_helper(Findings *findings, Level level, const char *reason) {
+    findings_add(findings, level, "the in-kernel helper cannot run, and without it there are no %s",
+                 HELPER_GIVES);
+    findings_advise(findings, "%s", reason);
+}
+
+/* Only a daemon loads it, so without one the answer is a forecast. */
+void check_helper(const Patient *patient, Findings *findings) {
+    json_object *helper = json_object_object_get(patient->status, "helper");
+    HelperRefusal refusal;
+    if (json_object_get_boolean(json_object_object_get(helper, "active")))
+        findings_add(findings, LEVEL_OK, "the daemon's in-kernel helper is running");
+    else if (helper)
+        explain_missing_helper(findings, LEVEL_WARNING, status_text(helper, "reason"));
+    else if (!helper_requirements_met(patient->access.capabilities, &refusal))
+        explain_missing_helper(findings, own_lack(patient), refusal.text);
+    else
+        findings_add(findings, LEVEL_OK,
+                     "this user and this kernel have what the in-kernel helper needs");
 }
 
 void check_limits(const Patient *patient, Findings *findings) {

@@ -66,8 +66,17 @@ struct task_struct {
     struct thread_struct thread;
 };
 
+struct perf_event_mmap_page {
+    uint64_t data_head, data_tail, data_size;
+};
+
+struct perf_buffer {
+    struct perf_event_mmap_page *user_page;
+};
+
 struct perf_event {
     uint64_t id;
+    struct perf_buffer *rb;
 };
 
 struct bpf_perf_event_data_kern {

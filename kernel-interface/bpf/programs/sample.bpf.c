@@ -74,6 +74,12 @@ static __always_inline void use_sampled_stack_pointer(Thread *thread) {
 #endif
 }
 
+static __always_inline bool ring_is_half_full(const struct perf_event *event) {
+    const struct perf_event_mmap_page *ring = BPF_CORE_READ(event, rb, user_page);
+    return BPF_CORE_READ(ring, data_head) - BPF_CORE_READ(ring, data_tail) >
+           BPF_CORE_READ(ring, data_size) / 2;
+}
+
 /* Returns 1 whatever happens, since 0 would drop the sample. */
 SEC("perf_event")
 int everprof_sample(void *context) {
@@ -84,7 +90,9 @@ int everprof_sample(void *context) {
         thread.pid == 0)
         return 1;
     use_sampled_stack_pointer(&thread);
-    scratch->event_id = BPF_CORE_READ((struct bpf_perf_event_data_kern *)context, event, id);
+    const struct perf_event *event =
+        BPF_CORE_READ((struct bpf_perf_event_data_kern *)context, event);
+    scratch->event_id = BPF_CORE_READ(event, id);
     scratch->n_parts = 0;
 
     HelperRecord *record = &scratch->stack.record;
@@ -92,6 +100,10 @@ int everprof_sample(void *context) {
     barrier_var(size);
     if (size > 0 && size <= HELPER_RECORD_BYTES_MAX)
         emit(&thread, &record->header, HELPER_RUNTIME, size);
-    emit_user_stack(&thread, limits, &scratch->stack);
+    /* While the daemon is behind, it is better to cut deep stacks than to lose samples. */
+    HelperSettings taken = *limits;
+    if (taken.whole_stack_bytes > taken.stack_bytes && ring_is_half_full(event))
+        taken.whole_stack_bytes = taken.stack_bytes;
+    emit_user_stack(&thread, &taken, &scratch->stack);
     return 1;
 }

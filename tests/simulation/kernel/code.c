@@ -13,12 +13,10 @@
 #define ENVIRONMENT_BYTES 4096 /* above the outermost frame */
 #define STACK_TOP UINT64_C(0x7ffc00000000)
 
-/* Where sampled registers have the stack pointer and the program counter. */
+/* Where sampled registers have the program counter. */
 #if defined(__x86_64__)
-#define SAMPLED_SP 7
 #define SAMPLED_PC 8
 #else
-#define SAMPLED_SP 31
 #define SAMPLED_PC 32
 #endif
 

@@ -110,6 +110,13 @@ static void run_event(Line *line) {
     rule->refusal = refusal ? errno_named(refusal) : 0;
 }
 
+static void run_helper(Line *line) {
+    const char *refusal = line_option(line, "refuse", NULL);
+    machine->helper.refusal = refusal ? errno_named(refusal) : 0;
+    folder_put("", "/sys/kernel/btf/vmlinux");
+    folder_put("", "/helper/0");
+}
+
 static void run_lockable(Line *line) {
     machine->lockable_bytes = size_of(line_word(line, 0));
 }
@@ -206,11 +213,14 @@ void host_boot(void) {
     publish_cpus();
     run_kernel(&(Line){0});
     folder_put("Linux version 6.1.0\n", "/proc/version");
+    folder_put("6.1.100\n", "/proc/sys/kernel/osrelease");
     folder_put("processor\t: 0\nmodel name\t: Scripted\ncpu MHz\t\t: 1000.000\n", "/proc/cpuinfo");
 }
 
 const Command host_commands[] = {
-    {"online", run_online},     {"pmu", run_pmu},       {"event", run_event},
-    {"lockable", run_lockable}, {"put", run_put},       {"kernel", run_kernel},
-    {"load", run_load},         {"unload", run_unload}, {NULL, NULL},
+    {"online", run_online}, {"pmu", run_pmu},
+    {"event", run_event},   {"lockable", run_lockable},
+    {"put", run_put},       {"kernel", run_kernel},
+    {"load", run_load},     {"unload", run_unload},
+    {"helper", run_helper}, {NULL, NULL},
 };

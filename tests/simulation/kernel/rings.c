@@ -142,8 +142,38 @@ static void add_stack(JournalRecord *record, const Event *event, const Stack *st
     add_if(record, event, PERF_SAMPLE_STACK_USER, filled);
 }
 
+/* Pieces are far smaller than the real helper's, so that most stacks take several. */
+static void write_stack_parts(const Event *sampled, const Running *running, const Stack *stack) {
+    enum {
+        PIECE_BYTES = 1024
+    };
+    Event *event = &machine->events[machine->cpus[sampled->cpu].helper_output];
+    const HelperSettings *settings = &machine->helper.settings;
+    size_t size =
+        stack->n_bytes <= settings->whole_stack_bytes ? stack->n_bytes : settings->stack_bytes;
+    for (size_t at = 0; at < size && event->enabled && !event->dead; at += PIECE_BYTES) {
+        HelperHeader header = {.kind = HELPER_STACK,
+                               .part = at / PIECE_BYTES,
+                               .size = MIN(size - at, PIECE_BYTES),
+                               .event_id = id_of(sampled),
+                               .address = stack->registers[SAMPLED_SP] + at};
+        header.raw_size = sizeof header - sizeof header.raw_size + header.size;
+        JournalRecord record;
+        begin(&record, PERF_RECORD_SAMPLE, PERF_RECORD_MISC_KERNEL);
+        add_if(&record, event, PERF_SAMPLE_IDENTIFIER, id_of(event));
+        add_if(&record, event, PERF_SAMPLE_TID, ids_of(running));
+        add_if(&record, event, PERF_SAMPLE_TIME, machine->monotonic_ns);
+        add_bytes(&record, &header, sizeof header);
+        add_bytes(&record, stack->bytes + at, header.size);
+        if (!output(event, running, &record))
+            return;
+    }
+}
+
 bool rings_write_sample(Event *event, const Running *running, uint64_t address,
                         const Stack *stack) {
+    if (event->has_helper && stack)
+        write_stack_parts(event, running, stack);
     JournalRecord record;
     begin(&record, PERF_RECORD_SAMPLE,
           address > INT64_MAX ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER);
@@ -195,7 +225,7 @@ void rings_reset(void) {
     machine->last_id = filling_id = 0;
     memset(machine->ids_by_inode, 0, sizeof machine->ids_by_inode);
     for (int cpu = 0; cpu < MACHINE_CPUS_MAX; cpu++)
-        machine->cpus[cpu].first_event = 0;
+        machine->cpus[cpu].first_event = machine->cpus[cpu].helper_output = 0;
     folder_remove("/events");
     folder_remove("/rings");
     folder_put("", "/events/0");

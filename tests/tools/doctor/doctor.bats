@@ -70,7 +70,7 @@ stripped_store() {
     doctor
     same "$status" 0
     same "$(jq -r '[.findings[].check] | unique | join(" ")' doctor.json)" \
-        "daemon kallsyms limits pmu privilege store symbols"
+        "daemon helper kallsyms limits pmu privilege store symbols"
     found privilege ok "every CPU"
     found daemon note "no daemon is running" "systemctl start"
     found store note "no store" "everprof record"
@@ -130,6 +130,14 @@ END
     doctor ./refuse
     same "$status $(jq -r .level doctor.json)" "1 error"
     found privilege error "perf_event_open is refused" "seccomp"
+}
+
+@test "a kernel that cannot run the in-kernel helper is named as the cause" {
+    needs_mounts
+    doctor with_file /proc/sys/kernel/version "#1 SMP Debian 6.1.27-1 (2023-05-08)"
+    found helper warning "no deep stacks" "6.1 from 6.1.39"
+    doctor setpriv --bounding-set=-sys_admin,-bpf
+    found helper warning "cannot run" "CAP_BPF"
 }
 
 @test "hidden kernel addresses and a masked kallsyms are told apart" {
