@@ -2,6 +2,7 @@
 
 #include "daemon/config/filter.h"
 #include "daemon/slice/code_tasks.h"
+#include "daemon/slice/slice_waits.h"
 #include "daemon/slice/timed_offset.h"
 #include "daemon/tracking/kernel_map.h"
 #include "lib/format/count_order.h"
@@ -227,12 +228,13 @@ static bool is_unwanted_module(const Namer *namer, const RecordCount *count) {
 }
 
 /* Returns each frame's new number. Equal frames of different processes become one here. */
-static uint32_t *name_frames(Namer *namer, JournalRecord *record) {
-    g_autoptr(StackTree) counted = record->stacks;
-    record->stacks = stack_tree_new();
+static uint32_t *name_frames(Namer *namer, JournalRecord *record, const StackTree *counted) {
+    g_autofree bool *used = record_counts_used_frames(record->counts, counted);
     uint32_t *numbers = g_new0(uint32_t, (size_t)stack_tree_size(counted) + 1);
     for (uint32_t i = 1; i <= stack_tree_size(counted); i++) {
         Frame frame = *stack_tree_frame(counted, i);
+        if (!used[i])
+            continue;
         if (frame_is_function(&frame))
             frame = stack_tree_adopt(record->stacks, counted, &frame);
         else
@@ -250,8 +252,9 @@ static uint32_t *numbers_new(size_t n) {
 static void name_count(Namer *namer, RecordCount *count) {
     if (is_unwanted_module(namer, count)) {
         count->image = manifest_add_label(namer->manifest, LABEL_FILTERED);
-        count->task =
-            manifest_add_task(namer->manifest, &(Task){.pid = PID_UNKNOWN, .tid = PID_UNKNOWN});
+        TaskWait wait = g_array_index(namer->slice->tasks, OpenSliceTask, count->task).task.wait;
+        count->task = manifest_add_task(
+            namer->manifest, &(Task){.pid = PID_UNKNOWN, .tid = PID_UNKNOWN, .wait = wait});
         count->offset = count->caller = 0;
         return;
     }
@@ -280,20 +283,34 @@ static void set_sampled_spans(const Namer *namer) {
     }
 }
 
-JournalRecord *open_slice_finish(OpenSlice *slice, const OpenSliceNaming *naming) {
-    JournalRecord *record = slice->record;
+/* The record's counts refer to the frames of `counted`, and it has none of its own yet. */
+static void name_record(const OpenSlice *slice, const OpenSliceNaming *naming,
+                        JournalRecord *record, const StackTree *counted, const GArray *pairs) {
     g_autofree uint32_t *images = numbers_new(slice->code_list->len);
     g_autofree uint32_t *tasks = numbers_new(slice->tasks->len);
     Namer namer = {slice, naming, record->manifest, images, tasks};
-    g_autoptr(GArray) pairs = code_tasks_find(record, slice->code_list->len);
-    g_autofree uint32_t *frames = name_frames(&namer, record);
+    g_autofree uint32_t *frames = name_frames(&namer, record, counted);
     for (guint i = 0; i < record->counts->len; i++) {
         RecordCount *count = &g_array_index(record->counts, RecordCount, i);
         count->caller = frames[count->caller];
         name_count(&namer, count);
     }
-    journal_record_pack(record);
     link_paths(&namer, pairs);
-    set_sampled_spans(&namer);
+    if (record == slice->record)
+        set_sampled_spans(&namer);
+}
+
+JournalRecord *open_slice_finish(OpenSlice *slice, const OpenSliceNaming *naming) {
+    JournalRecord *record = slice->record;
+    g_autoptr(GArray) pairs = code_tasks_find(record, slice->code_list->len);
+    g_autoptr(StackTree) counted = record->stacks;
+    record->stacks = stack_tree_new();
+    record->waits = slice_waits_take(slice);
+    name_record(slice, naming, record, counted, pairs);
+    journal_record_pack(record);
+    if (record->waits) {
+        name_record(slice, naming, record->waits, counted, pairs);
+        slice_waits_sum(record->waits);
+    }
     return g_steal_pointer(&slice->record);
 }

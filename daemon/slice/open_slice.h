@@ -29,6 +29,10 @@ typedef struct {
     unsigned n_waiting; /* samples that are yet to be counted here, once they have their stacks */
 
     /* Private. */
+    struct {
+        uint64_t interval_ns, looked_ns, lost;
+        const char *why_none;
+    } waits; /* see slice_waits.h */
     GHashTable *code_numbers, *image_numbers;
     GHashTable *long_paths;
     GArray *sampled; /* a Span for each of `code_list`, from the start of the slice */

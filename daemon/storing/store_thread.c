@@ -88,7 +88,7 @@ static void list_images_in_use(GHashTable *ids, void *data) {
     held_images_list(self->held_images, ids);
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&self->lock);
     for (const GList *link = self->backlog.head; link; link = link->next)
-        image_set_add_manifest(ids, ((const JournalRecord *)link->data)->manifest);
+        image_set_add_record(ids, link->data);
 }
 
 static void publish_status(StoreThread *self) {
@@ -184,6 +184,8 @@ static bool write_backlog(StoreThread *self, uint64_t until, GError **sealing, G
         written = append(self, record, sealing, error);
         if (written) {
             store_repair_check_slice(self->repair, record->manifest);
+            if (record->waits)
+                store_repair_check_slice(self->repair, record->waits->manifest);
             journal_record_free(record);
         }
 

@@ -25,6 +25,8 @@ void journal_record_free(JournalRecord *record) {
     manifest_free(record->manifest);
     stack_tree_free(record->stacks);
     g_array_unref(record->counts);
+    g_clear_pointer(&record->excess, g_array_unref);
+    journal_record_free(record->waits);
     string_clear(&record->packed_counts);
     string_clear(&record->packed_stacks);
     g_free(record);
@@ -40,7 +42,7 @@ static void set_totals(Manifest *manifest, const uint64_t *task_samples) {
         for (uint32_t t = 0; t < manifest->tasks->len; t++) {
             ProgramTotal total = {manifest_task(manifest, t)->app, m, *task_samples++};
             manifest_meter(manifest, slice, m)->samples += total.samples;
-            if (total.app && total.samples > 0)
+            if (total.app && total.samples > 0 && !(slice->flags & SLICE_WAITS))
                 manifest_add_program(manifest, &total);
         }
     }
@@ -66,7 +68,8 @@ static GString *pack_rows(JournalRecord *record) {
     g_autoptr(CountEncoder) encoder = count_encoder_new_bare();
     g_autoptr(GArray) counts = g_array_new(FALSE, FALSE, sizeof(Count));
     GString *out = g_string_new(NULL);
-    record_counts_sum(record->counts);
+    if (!record->excess)
+        record_counts_sum(record->counts);
     const RecordCount *rows = (const void *)record->counts->data;
     for (uint32_t image = 0, i = 0, n = record->counts->len; image < manifest->images->len;
          image++) {
@@ -76,7 +79,9 @@ static GString *pack_rows(JournalRecord *record) {
             const RecordCount *row = &rows[i];
             manifest_image(manifest, image)->samples += row->samples;
             task_samples[row->meter * n_tasks + row->task] += row->samples;
-            g_array_append_vals(counts, &(Count){row->offset, row->samples, row->caller, 0}, 1);
+            Count count = {row->offset, row->samples, row->caller,
+                           record->excess ? g_array_index(record->excess, uint64_t, i) : 0};
+            g_array_append_val(counts, count);
             if (i + 1 < n && same_group(row, row + 1))
                 continue;
             CountGroup group = {0,        row->task,   row->meter,
@@ -101,6 +106,10 @@ void journal_record_pack(JournalRecord *record) {
 }
 
 GString *journal_record_encode(JournalRecord *record) {
+    return journal_record_encode_with(record, NULL);
+}
+
+GString *journal_record_encode_with(JournalRecord *record, const GString *waits) {
     g_autoptr(GString) from_rows = record->packed_counts ? NULL : pack_rows(record);
     const GString *packed = record->packed_counts ?: from_rows;
     Cursor in = cursor_over(packed->str, packed->len);
@@ -119,10 +128,22 @@ GString *journal_record_encode(JournalRecord *record) {
         put_bytes(body, record->packed_stacks->str, record->packed_stacks->len);
     else
         encode_stacks(record, body);
+    record->manifest->waits_size = waits ? waits->len : 0;
+    if (waits)
+        put_bytes(body, waits->str, waits->len);
 
     g_autoptr(GString) head = g_string_new(NULL);
     manifest_encode(record->manifest, head);
     return g_string_prepend_len(body, head->str, (gssize)head->len);
+}
+
+bool *record_counts_used_frames(const GArray *counts, const StackTree *stacks) {
+    bool *used = g_new0(bool, (size_t)stack_tree_size(stacks) + 1);
+    for (guint i = 0; i < counts->len; i++)
+        used[g_array_index(counts, RecordCount, i).caller] = true;
+    for (uint32_t i = stack_tree_size(stacks); i > 0; i--)
+        used[stack_tree_frame(stacks, i)->caller] |= used[i];
+    return used;
 }
 
 typedef struct {
@@ -186,7 +207,8 @@ uint64_t journal_record_samples(const JournalRecord *record) {
 }
 
 uint64_t journal_record_memory_bytes(const JournalRecord *record) {
-    return 4096 + (uint64_t)record->counts->len * sizeof(RecordCount) +
+    return 4096 + (record->waits ? journal_record_memory_bytes(record->waits) : 0) +
+           (uint64_t)record->counts->len * sizeof(RecordCount) +
            (uint64_t)record->manifest->tasks->len * 256 +
            (uint64_t)stack_tree_size(record->stacks) * 2 * sizeof(Frame) +
            (record->packed_counts ? record->packed_counts->len : 0) +

@@ -19,6 +19,7 @@
 #define KEPT_RECORD_SUFFIX ".record"
 #define EPOCH_MANIFEST "manifest"
 #define EPOCH_STACKS "stacks"
+#define EPOCH_WAITS "waits"
 #define EPOCH_SAMPLES_SUFFIX ".samples"
 
 #define STORE_FOLDER_MODE 0750

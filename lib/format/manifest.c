@@ -10,8 +10,12 @@ uint64_t meter_weight(const Meter *meter) {
     return (uint64_t)MIN((scaled + meter->running_ns / 2) / meter->running_ns, UINT64_MAX);
 }
 
+uint64_t meter_looks(const Meter *meter) {
+    return meter->enabled_ns ? MAX(meter->enabled_ns / MAX(meter->period, 1), 1) : 0;
+}
+
 /* A Task has no padding and its strings are interned, so its bytes are its identity. */
-G_STATIC_ASSERT(sizeof(Task) == 16 + 6 * sizeof(char *) + sizeof(User));
+G_STATIC_ASSERT(sizeof(Task) == 16 + 6 * sizeof(char *) + sizeof(User) + sizeof(TaskWait));
 
 static guint task_hash(gconstpointer task) {
     return hash_bytes(task, sizeof(Task));
@@ -62,6 +66,7 @@ void manifest_free(Manifest *manifest) {
     g_array_unref(manifest->programs);
     g_array_unref(manifest->tasks);
     g_array_unref(manifest->images);
+    g_clear_pointer(&manifest->ended_waits, g_array_unref);
     g_hash_table_unref(manifest->strings);
     g_hash_table_unref(manifest->task_numbers);
     g_hash_table_unref(manifest->image_numbers);
@@ -91,6 +96,7 @@ uint32_t manifest_add_slice(Manifest *manifest, const Slice *slice, const Meter 
     own.first_meter = manifest->meters->len;
     own.first_program = manifest->programs->len;
     own.n_programs = 0;
+    own.no_waits = manifest_intern(manifest, slice->no_waits);
     g_hash_table_remove_all(manifest->program_numbers);
     for (uint32_t i = 0; i < slice->n_meters; i++) {
         Meter meter = meters[i];

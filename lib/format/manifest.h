@@ -8,6 +8,7 @@
 #include "lib/base/image.h"
 #include "lib/base/times.h"
 #include "lib/base/units.h"
+#include "lib/format/waits.h"
 
 typedef struct {
     const char *name;
@@ -29,6 +30,8 @@ typedef struct {
 
 /* How many events one sample stands for: the period, scaled for multiplexing. */
 uint64_t meter_weight(const Meter *meter);
+/* Of the meter of waits: how many looks its time stands for. */
+uint64_t meter_looks(const Meter *meter);
 
 typedef enum {
     SLICE_PER_CPU = 1 << 0,    /* counts carry their CPU */
@@ -37,7 +40,8 @@ typedef enum {
     SLICE_USER_ONLY = 1 << 3,  /* there was no privilege to sample the kernel */
     SLICE_FOLDED = 1 << 4,     /* a bucket: several slices, with no processes, threads or CPUs */
     SLICE_NO_OFFSETS = 1 << 5, /* a bucket whose counts all have offset 0 */
-    SLICE_KNOWN_FLAGS = (1 << 6) - 1,
+    SLICE_WAITS = 1 << 6,      /* its samples are waits; so are all or none of a part's */
+    SLICE_KNOWN_FLAGS = (1 << 7) - 1,
 } SliceFlags;
 
 typedef struct {
@@ -56,6 +60,7 @@ typedef struct {
     /* Of a bucket, whose slices are consecutive: how many follow the first, and how much later the
      * last one starts. Otherwise 0. */
     uint64_t more_slices, last_start_after_ns;
+    const char *no_waits; /* why its waits were not sampled; NULL if they were, or if unknown */
 } Slice;
 
 static inline uint64_t slice_last_sequence(const Slice *slice) {
@@ -100,6 +105,7 @@ typedef struct {
     const char *cgroup;
     const char *job, *rank; /* from a batch system's or MPI launcher's environment */
     User user;
+    TaskWait wait; /* zeros, but in a part of waits */
 } Task;
 
 #define IMAGE_PATHS_MAX 4096 /* in one part */
@@ -127,6 +133,9 @@ typedef struct {
     GArray *images;   /* ImageEntry, one for an id */
     uint64_t stacks_size;
     uint32_t n_frames;
+    uint64_t waits_size; /* of the part of waits within this one, on disk */
+    /* int32_t, rising. Only in a record of waits that carries lasting ones over; see lasting.h. */
+    GArray *ended_waits;
 
     /* Private. */
     GHashTable *strings;
@@ -171,6 +180,10 @@ static inline Slice *manifest_slice(const Manifest *manifest, uint32_t index) {
 
 static inline Meter *manifest_meter(const Manifest *manifest, const Slice *slice, uint32_t index) {
     return &g_array_index(manifest->meters, Meter, slice->first_meter + index);
+}
+
+static inline bool manifest_is_of_waits(const Manifest *manifest) {
+    return manifest->slices->len > 0 && (manifest_slice(manifest, 0)->flags & SLICE_WAITS);
 }
 
 static inline Task *manifest_task(const Manifest *manifest, uint32_t index) {

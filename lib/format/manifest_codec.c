@@ -155,11 +155,48 @@ static void put_sampled_spans(Encoder *encoder, const Manifest *manifest) {
         add_section(encoder, SECTION_SAMPLED_SPANS, SECTION_OPTIONAL, out);
 }
 
+static void put_wait_states(Encoder *encoder, const Manifest *manifest) {
+    g_autoptr(GString) out = g_string_new(NULL);
+    for (uint32_t i = 0; i < manifest->tasks->len; i++) {
+        TaskWait wait = manifest_task(manifest, i)->wait;
+        put_varint(out, wait.state << 2 | (wait.is_throttled ? 2 : 0) | (wait.has_run ? 1 : 0));
+    }
+    add_section(encoder, SECTION_WAIT_STATES, SECTION_REQUIRED, out);
+}
+
+static void put_ended_waits(Encoder *encoder, const GArray *ended) {
+    g_autoptr(GString) out = g_string_new(NULL);
+    const int32_t *tids = (const void *)ended->data;
+    for (guint i = 0; i < ended->len; i++)
+        put_varint(out, (uint32_t)(tids[i] - (i ? tids[i - 1] : 0)));
+    add_section(encoder, SECTION_ENDED_WAITS, SECTION_REQUIRED, out);
+}
+
+static void put_waits(Encoder *encoder, const Manifest *manifest) {
+    if (manifest_is_of_waits(manifest))
+        put_wait_states(encoder, manifest);
+    if (manifest->ended_waits)
+        put_ended_waits(encoder, manifest->ended_waits);
+    g_autoptr(GString) out = g_string_new(NULL);
+    bool any = false;
+    for (uint32_t i = 0; i < manifest->slices->len; i++) {
+        const char *why = manifest_slice(manifest, i)->no_waits;
+        put_string_number(out, encoder->strings, encoder->numbers, why, G_MAXINT32);
+        any |= why != NULL;
+    }
+    if (any)
+        add_section(encoder, SECTION_NO_WAITS, SECTION_OPTIONAL, out);
+    /* This one is in the summary alone, so that waits are found without reading these tables. */
+    put_varint(g_string_truncate(out, 0), manifest->waits_size);
+    if (manifest->waits_size > 0)
+        put_section(encoder->announced, SECTION_WAITS, SECTION_OPTIONAL, out->str, out->len);
+}
+
 static PartSummary summarise(const Manifest *manifest) {
     PartSummary summary = {
         .first_sequence = manifest_slice(manifest, 0)->sequence,
         .first_start_ns = INT64_MAX,
-        .body_size = manifest->stacks_size,
+        .body_size = manifest->stacks_size + manifest->waits_size,
     };
     for (uint32_t i = 0; i < manifest->slices->len; i++) {
         const Slice *slice = manifest_slice(manifest, i);
@@ -211,6 +248,7 @@ void manifest_encode(const Manifest *manifest, GString *out) {
     if (path_links_encode(manifest, links))
         add_section(&encoder, SECTION_PATH_LINKS, SECTION_OPTIONAL, links);
     put_sampled_spans(&encoder, manifest);
+    put_waits(&encoder, manifest);
 
     g_autoptr(GString) raw = g_string_new(NULL);
     put_span(raw, strings->str, strings->len);
@@ -245,7 +283,10 @@ bool summary_read(Extent *extent, PartSummary *summary, GError **error) {
     if (!sections_read(&in, &sections, error))
         return false;
     summary->has_unknown = sections.has_unknown;
-    return (!in.failed && summary->first_sequence <= summary->last_sequence) ||
+    summary->is_of_waits = sections.of[SECTION_WAIT_STATES].at != NULL;
+    Cursor waits = sections.of[SECTION_WAITS];
+    summary->waits_size = waits.at ? cursor_below(&waits, summary->body_size + 1) : 0;
+    return (!in.failed && !waits.failed && summary->first_sequence <= summary->last_sequence) ||
            FAIL(error, ERROR_DAMAGED, "has a malformed summary");
 }
 
@@ -443,6 +484,33 @@ static bool get_sampled_spans(Manifest *manifest, Cursor in) {
     return !in.failed;
 }
 
+static bool get_wait_states(Manifest *manifest, Cursor in) {
+    for (uint32_t i = 0; in.at && i < manifest->tasks->len; i++) {
+        uint64_t value = cursor_below(&in, N_WAIT_STATES << 2);
+        manifest_task(manifest, i)->wait = (TaskWait){value >> 2, value >> 1 & 1, value & 1};
+    }
+    for (uint32_t i = 0; i < manifest->slices->len; i++)
+        if (!(manifest_slice(manifest, i)->flags & SLICE_WAITS) != !in.at)
+            return false;
+    return !in.failed;
+}
+
+static bool get_ended_waits(Manifest *manifest, Cursor in) {
+    if (in.at)
+        manifest->ended_waits = g_array_new(FALSE, FALSE, sizeof(int32_t));
+    for (int32_t tid = 0; cursor_left(&in) > 0;) {
+        tid += (int32_t)cursor_below(&in, (uint64_t)(INT32_MAX - tid) + 1);
+        g_array_append_val(manifest->ended_waits, tid);
+    }
+    return !in.failed;
+}
+
+static bool get_no_waits(Manifest *manifest, const GPtrArray *strings, Cursor in) {
+    for (uint32_t i = 0; in.at && i < manifest->slices->len; i++)
+        manifest_slice(manifest, i)->no_waits = strings->pdata[cursor_below(&in, strings->len)];
+    return !in.failed;
+}
+
 /* Parts are chosen and ordered by their summaries alone. */
 static bool has_span_of(const Manifest *manifest, const PartSummary *summary) {
     if (manifest->slices->len == 0)
@@ -467,7 +535,7 @@ Manifest *manifest_read(Extent *extent, const PartSummary *summary, GError **err
     get_hosts(&decoder);
     get_slices(&decoder);
     get_tasks(&decoder);
-    uint64_t body_size = get_images(&decoder);
+    uint64_t body_size = get_images(&decoder) + (manifest->waits_size = summary->waits_size);
     Sections sections = {0};
     if (!decoder.refusal && sections_read(&decoder.in, &sections, &decoder.refusal))
         charge(&decoder, cursor_left(&sections.of[SECTION_PATH_LINKS]) * sizeof(PathLink));
@@ -479,6 +547,10 @@ Manifest *manifest_read(Extent *extent, const PartSummary *summary, GError **err
     bool fills_body =
         summary->has_unknown ? body_size <= summary->body_size : body_size == summary->body_size;
     if (decoder.in.failed || !fills_body || !has_span_of(manifest, summary) ||
+        summary->is_of_waits != manifest_is_of_waits(manifest) ||
+        !get_wait_states(manifest, sections.of[SECTION_WAIT_STATES]) ||
+        !get_ended_waits(manifest, sections.of[SECTION_ENDED_WAITS]) ||
+        !get_no_waits(manifest, strings, sections.of[SECTION_NO_WAITS]) ||
         !get_users(manifest, sections.of[SECTION_USERS]) ||
         !get_sampled_spans(manifest, sections.of[SECTION_SAMPLED_SPANS]) ||
         !path_links_decode(manifest, sections.of[SECTION_PATH_LINKS])) {

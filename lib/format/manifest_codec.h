@@ -11,6 +11,8 @@ typedef struct {
     uint64_t samples, lost;
     uint64_t tables_size; /* on disk */
     uint64_t body_size;   /* of all counts, stacks and further pieces on disk */
+    uint64_t waits_size;  /* of the last of those pieces, if it is a part of waits; or 0 */
+    bool is_of_waits;     /* this is such a part */
     /* The part has an optional section that this version skips. It can be read, but whatever is
      * written from it lacks that section, so it must not take the part's place. */
     bool has_unknown;

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "lib/base/files.h"
+#include "lib/format/lasting.h"
 #include "lib/format/layout.h"
 #include "lib/format/part_limits.h"
 
@@ -21,6 +22,8 @@ struct Part {
     char *epoch;    /* NULL for a journal record */
     int fd;         /* of the folder that holds the epoch, or of the journal or archive */
     uint64_t start; /* in the journal or archive */
+    uint64_t folded_waits_at;
+    const char *file; /* the one of the epoch's folder that holds all of this part; or NULL */
     bool is_archived, is_folder;
 };
 
@@ -55,7 +58,7 @@ static bool piece_open(Piece *piece, uint64_t at_in_record, uint64_t size, GErro
         return true;
     }
     g_autofree char *name =
-        g_build_filename(part->epoch, part->is_folder ? piece->name : NULL, NULL);
+        g_build_filename(part->epoch, part->is_folder ? piece->name : part->file, NULL);
     piece->own_fd = file_open_regular(part->fd, name);
     struct stat status;
     if (piece->own_fd >= 0 && fstat(piece->own_fd, &status) == 0) {
@@ -90,6 +93,7 @@ static bool read_layers(Part *part, Piece *piece, GError **error) {
         return piece_blame(piece, error);
     FoldedHead head = {0};
     memcpy(&head, raw->str, MIN(raw->len, sizeof head));
+    part->folded_waits_at = GUINT64_FROM_LE(head.waits_at_le);
     for (Layer layer = 0; layer < N_LAYERS; layer++) {
         uint64_t at = GUINT64_FROM_LE(head.layer_at_le[layer]);
         if (at == 0 && layer == LAYER_STACKS)
@@ -122,6 +126,33 @@ Part *part_open_record(Extent extent, const char *path, GError **error) {
     *part = (Part){.path = g_strdup(path), .fd = extent.fd, .start = extent.at};
     Piece piece = {.part = part, .extent = extent};
     return read_summary(part, &piece, error) ? g_steal_pointer(&part) : NULL;
+}
+
+bool part_has_waits(const Part *part) {
+    return !part->is_archived &&
+           (part->folding ? part->folded_waits_at : part->view.summary.waits_size);
+}
+
+Part *part_open_waits(const Part *part, GError **error) {
+    g_autoptr(Part) waits = g_new(Part, 1);
+    *waits = (Part){.folding = part->folding, .epoch = g_strdup(part->epoch), .fd = part->fd};
+    waits->file = part->is_folder ? EPOCH_WAITS : NULL;
+    waits->path = g_build_filename(part->path, waits->file, NULL);
+    uint64_t size = part->folding ? 0 : part->view.summary.waits_size;
+    waits->start = part->folding     ? part->folded_waits_at
+                   : part->is_folder ? 0
+                                     : part_body(part).end - size;
+    g_auto(Piece) piece = PIECE(waits, EPOCH_WAITS);
+    if (!piece_open(&piece, waits->start, size, error))
+        return NULL;
+    piece.extent.at = MIN(piece.extent.at, piece.extent.end);
+    if (!(part->folding ? read_layers : read_summary)(waits, &piece, error))
+        return NULL;
+    if (part_summary(waits)->is_of_waits && (part->folding || part_disk_bytes(waits) == size))
+        return g_steal_pointer(&waits);
+    error_set(error, ERROR_DAMAGED, "has malformed waits");
+    piece_blame(&piece, error);
+    return NULL;
 }
 
 static bool read_archived_layer(Part *part, Piece *piece, LayerSizes sizes, GError **error) {
@@ -264,7 +295,11 @@ bool part_read_batches(Part *part, const Manifest *manifest, uint32_t image,
         return false;
     CountLimits limits = {manifest_slice(manifest, 0), manifest->slices->len, manifest->tasks->len,
                           manifest->n_frames};
-    return counts_read_batches(piece.extent, &limits, &entry->id, visit, data, error) ||
+    LastingVisit lasting = {manifest, visit, data};
+    bool may_last = manifest_is_of_waits(manifest) && !part->is_archived && !part->folding;
+    return counts_read_batches(piece.extent, &limits, &entry->id,
+                               may_last ? lasting_visit_each_slice : visit,
+                               may_last ? &lasting : data, error) ||
            piece_blame(&piece, error);
 }
 

@@ -30,6 +30,7 @@ typedef enum {
 /* The first block of a folded part: where each layer's summary starts, or 0. */
 typedef struct {
     uint64_t layer_at_le[N_LAYERS];
+    uint64_t waits_at_le; /* where the head of its waits starts, or 0 */
 } FoldedHead;
 
 /* On disk, in an archive: counts and stacks, then summary and tables. `head` is 0 for no layer. */
@@ -44,6 +45,10 @@ Part *part_open_record(Extent extent, const char *path, GError **error);
 /* Its layers follow one another from `at`. It is named as an epoch is. */
 Part *part_open_archived(int fd, uint64_t at, const LayerSizes sizes[N_LAYERS], FoldLevel folding,
                          const char *path, GError **error);
+/* The part of waits within one that is not of an archive; see waits.h. It may outlive `part`. Those
+ * of a record mean nothing without the records before it: see store_turn_to_waits(). */
+bool part_has_waits(const Part *part);
+Part *part_open_waits(const Part *part, GError **error);
 void part_free(Part *part);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Part, part_free)
 

@@ -19,6 +19,8 @@ static bool strings_fit(const Manifest *manifest) {
         const Host *host = manifest_host(manifest, i);
         sound = FIT(host->name, host->cpu, host->kernel, host->machine);
     }
+    for (uint32_t i = 0; sound && i < manifest->slices->len; i++)
+        sound = FIT(manifest_slice(manifest, i)->no_waits);
     for (uint32_t i = 0; sound && i < manifest->meters->len; i++)
         sound = FIT(g_array_index(manifest->meters, Meter, i).event);
     for (uint32_t i = 0; sound && i < manifest->programs->len; i++)

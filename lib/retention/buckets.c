@@ -4,7 +4,8 @@ static bool continues(const Slice *bucket, const Slice *slice, uint64_t width_ns
     int64_t gap_ns = slice->start_ns - (bucket->start_ns + (int64_t)bucket->duration_ns);
     return memcmp(bucket->run, slice->run, sizeof slice->run) == 0 &&
            slice->sequence == slice_last_sequence(bucket) + 1 && slice->host == bucket->host &&
-           slice->flags == bucket->flags && slice->start_ns >= slice_last_start_ns(bucket) &&
+           slice->flags == bucket->flags && g_strcmp0(slice->no_waits, bucket->no_waits) == 0 &&
+           slice->start_ns >= slice_last_start_ns(bucket) &&
            (uint64_t)slice->start_ns / width_ns == (uint64_t)bucket->start_ns / width_ns &&
            ABS(gap_ns) < (int64_t)SHORTEST_GAP_NS;
 }

@@ -10,7 +10,8 @@
 #include "lib/retention/fold_sums.h"
 #include "lib/retention/function_tree.h"
 
-#define BYTES_PER_FRAME 16 /* with its counts, as a first guess */
+#define BYTES_PER_FRAME 16      /* with its counts, as a first guess */
+#define WAITS_SHARE_OF_STACKS 4 /* theirs may take a quarter as much again */
 
 typedef struct {
     const Store *store;
@@ -116,7 +117,8 @@ static uint32_t *fold_tasks(Manifest *folded, const Manifest *from) {
                      .tid = PID_UNKNOWN,
                      .app = task->app,
                      .cgroup = task->cgroup,
-                     .user = task->user};
+                     .user = task->user,
+                     .wait = task->wait};
         numbers[i] = manifest_add_task(folded, &kept);
     }
     return numbers;
@@ -254,20 +256,51 @@ static bool write_stacks(Fold *fold, FoldedHead *head, GError **error) {
     }
 }
 
-static bool write_layers(Fold *fold, GError **error) {
-    FoldedHead head = {0};
+/* Leaves room for the head, and fills in `head`. */
+static bool write_layers(Fold *fold, FoldedHead *head, GError **error) {
     g_autoptr(GString) bytes = g_string_new(NULL);
-    block_append(bytes, BLOCK_FOLDED, NULL, &head, sizeof head);
-    if (!spool_write(&fold->out, bytes, error) ||
-        !write_layer(fold, LAYER_MINUTES, 0, &head, error) ||
-        !write_layer(fold, LAYER_ADDRESSES, 0, &head, error) ||
-        ((fold->flags & SLICE_STACKS) && !write_stacks(fold, &head, error)))
-        return false;
-    /* It is too short to be compressed, so its size has not changed. */
-    block_append(bytes, BLOCK_FOLDED, NULL, &head, sizeof head);
-    return (lseek(fold->out.fd, 0, SEEK_SET) == 0 &&
+    block_append(bytes, BLOCK_FOLDED, NULL, head, sizeof *head);
+    return spool_write(&fold->out, bytes, error) &&
+           write_layer(fold, LAYER_MINUTES, 0, head, error) &&
+           write_layer(fold, LAYER_ADDRESSES, 0, head, error) &&
+           (!(fold->flags & SLICE_STACKS) || write_stacks(fold, head, error));
+}
+
+/* A head is too short to be compressed, so it fits the room that was left. */
+static bool write_head(const Fold *fold, uint64_t at, const FoldedHead *head, GError **error) {
+    g_autoptr(GString) bytes = g_string_new(NULL);
+    block_append(bytes, BLOCK_FOLDED, NULL, head, sizeof *head);
+    return (lseek(fold->out.fd, (off_t)at, SEEK_SET) == (off_t)at &&
             fd_write_all(fold->out.fd, bytes->str, bytes->len)) ||
            FAIL_ERRNO(error, "cannot write a folded day");
+}
+
+/* The inputs' waits are folded in the same way, and follow in the same file. `fold` is a copy. */
+static bool write_waits(Fold fold, FoldedHead *outer, GError **error) {
+    g_autoptr(GPtrArray) parts = g_ptr_array_new_with_free_func((GDestroyNotify)part_free);
+    for (guint i = 0; i < fold.n_parts; i++) {
+        GError *problem = NULL;
+        if (!part_has_waits(fold.parts[i]))
+            continue;
+        Part *waits = part_open_waits(fold.parts[i], &problem);
+        if (waits)
+            g_ptr_array_add(parts, waits);
+        else if (!damage_tolerate(problem, fold.warnings, error))
+            return false;
+    }
+    if (parts->len == 0)
+        return true;
+    FoldOptions options = *fold.options;
+    options.stacks_bytes /= WAITS_SHARE_OF_STACKS;
+    fold.options = &options;
+    fold.parts = (Part *const *)parts->pdata;
+    fold.n_parts = parts->len;
+    uint64_t at = fold.out.size;
+    FoldedHead head = {0};
+    if (!write_layers(&fold, &head, error))
+        return false;
+    outer->waits_at_le = fold.is_empty ? 0 : GUINT64_TO_LE(at);
+    return write_head(&fold, at, &head, error);
 }
 
 /* The name tells what the file holds, so that a reader never finds other bytes under it. */
@@ -301,6 +334,9 @@ bool fold_parts(const Store *store, guint first, guint n, const FoldOptions *opt
         .scratch = {scratch.fd, 0, &fold.left_bytes},
     };
     g_autofree char *name = folded_name(&fold);
-    return write_layers(&fold, error) &&
-           (fold.is_empty || pending_file_publish(&file, name, error));
+    FoldedHead head = {0};
+    return write_layers(&fold, &head, error) &&
+           (fold.is_empty ||
+            (write_waits(fold, &head, error) && write_head(&fold, 0, &head, error) &&
+             pending_file_publish(&file, name, error)));
 }

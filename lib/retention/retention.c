@@ -169,7 +169,7 @@ static bool collect_images(Retention *retention, GError **error) {
     if (retention->in_use)
         retention->in_use(kept, retention->data);
     if (retention->appending)
-        image_set_add_manifest(kept, retention->appending->manifest);
+        image_set_add_record(kept, retention->appending);
     retention->swept_ns = retention->survey.now_ns;
     GError *problem = NULL;
     if (!sweep_images(retention->survey.store, kept,

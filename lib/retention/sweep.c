@@ -44,7 +44,10 @@ GHashTable *image_set_new(void) {
     return g_hash_table_new_full(image_id_hash, image_id_equal, g_free, NULL);
 }
 
-void image_set_add_manifest(GHashTable *set, const Manifest *manifest) {
+void image_set_add_record(GHashTable *set, const JournalRecord *record) {
+    const Manifest *manifest = record->manifest;
+    if (record->waits)
+        image_set_add_record(set, record->waits);
     for (uint32_t i = 0; i < manifest->images->len; i++)
         g_hash_table_add(set, g_memdup2(&manifest_image(manifest, i)->id, sizeof(ImageId)));
 }

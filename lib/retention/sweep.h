@@ -1,6 +1,7 @@
 /* Removes files that nothing needs any more. Only the store's writer may call these. */
 #pragma once
 
+#include "lib/format/journal_record.h"
 #include "lib/store/reader.h"
 
 /* What a crash left: unfinished files, and parts that a fold has replaced. Other processes write in
@@ -14,4 +15,4 @@ bool sweep_leftovers(const Store *store, int64_t stale_ns, GError **error);
 bool sweep_images(const Store *store, GHashTable *kept, int64_t stale_ns, GError **error);
 
 GHashTable *image_set_new(void);
-void image_set_add_manifest(GHashTable *set, const Manifest *manifest);
+void image_set_add_record(GHashTable *set, const JournalRecord *record); /* with its waits */

@@ -74,10 +74,27 @@ static bool check_layer(Checker *checker, const Store *store, Part *part, GError
     for (uint32_t i = 0; manifest && i < manifest->images->len; i++)
         if (!check_counts(checker, store, part, manifest, i, error))
             return false;
-    if (manifest && !part_folding(part))
+    if (manifest && part_is_folder(part))
         check_no_strays(checker, store, part, manifest);
     g_autoptr(StackTree) stacks = manifest ? part_read_stacks(part, manifest, &problem) : NULL;
     return stacks || damage_tolerate(problem, checker->result->damage, error);
+}
+
+static bool check_part(Checker *checker, const Store *store, Part *part, GError **error) {
+    for (Layer layer = 0; layer < N_LAYERS; layer++)
+        if ((part_choose_layer(part, layer) || layer == LAYER_ADDRESSES) &&
+            !check_layer(checker, store, part, error))
+            return false;
+    return true;
+}
+
+static bool check_waits(Checker *checker, const Store *store, const Part *part, GError **error) {
+    if (!part_has_waits(part))
+        return true;
+    GError *problem = NULL;
+    g_autoptr(Part) waits = part_open_waits(part, &problem);
+    return waits ? check_part(checker, store, waits, error)
+                 : damage_tolerate(problem, checker->result->damage, error);
 }
 
 static bool check_parts(Checker *checker, const Store *store, GError **error) {
@@ -85,13 +102,13 @@ static bool check_parts(Checker *checker, const Store *store, GError **error) {
         g_ptr_array_add(checker->result->damage, g_strdup(store->warnings->pdata[i]));
     for (guint i = 0; i < store->overlaps->len; i++)
         g_ptr_array_add(checker->result->damage, g_strdup(store->overlaps->pdata[i]));
-    for (guint i = 0; i < store->parts->len; i++) {
-        Part *part = store->parts->pdata[i];
-        for (Layer layer = 0; layer < N_LAYERS; layer++)
-            if ((part_choose_layer(part, layer) || layer == LAYER_ADDRESSES) &&
-                !check_layer(checker, store, part, error))
-                return false;
-    }
+    for (guint i = 0; i < store->parts->len; i++)
+        if (!check_part(checker, store, store->parts->pdata[i], error) ||
+            !check_waits(checker, store, store->parts->pdata[i], error))
+            return false;
+    for (guint i = 0; i < store->wait_parts->len; i++)
+        if (!check_part(checker, store, store->wait_parts->pdata[i], error))
+            return false;
     return true;
 }
 

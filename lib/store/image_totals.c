@@ -16,19 +16,34 @@ static void add_images(GHashTable *totals, const Manifest *manifest, bool counts
     }
 }
 
+static bool add_part(GHashTable *totals, Part *part, bool is_saved, GPtrArray *warnings,
+                     GError **error) {
+    bool counts = !is_saved && !part_summary(part)->is_of_waits;
+    for (Layer layer = N_LAYERS; layer-- > LAYER_ADDRESSES;) {
+        if (!part_choose_layer(part, layer) && layer != LAYER_ADDRESSES)
+            continue;
+        GError *problem = NULL;
+        g_autoptr(Manifest) manifest = part_read_manifest(part, &problem);
+        if (manifest)
+            add_images(totals, manifest, counts && layer == LAYER_ADDRESSES, is_saved);
+        else if (!damage_tolerate(problem, warnings, error))
+            return false;
+    }
+    return true;
+}
+
 static bool add_parts(GHashTable *totals, const Store *store, bool is_saved, GError **error) {
     g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
-    for (guint i = 0; i < store->parts->len; i++)
-        for (Layer layer = N_LAYERS; layer-- > LAYER_ADDRESSES;) {
-            if (!part_choose_layer(store->parts->pdata[i], layer) && layer != LAYER_ADDRESSES)
-                continue;
-            GError *problem = NULL;
-            g_autoptr(Manifest) manifest = part_read_manifest(store->parts->pdata[i], &problem);
-            if (manifest)
-                add_images(totals, manifest, !is_saved && layer == LAYER_ADDRESSES, is_saved);
-            else if (!damage_tolerate(problem, warnings, error))
-                return false;
-        }
+    for (guint i = 0; i < store->parts->len; i++) {
+        Part *part = store->parts->pdata[i];
+        if (!add_part(totals, part, is_saved, warnings, error))
+            return false;
+        GError *problem = NULL;
+        g_autoptr(Part) waits = part_has_waits(part) ? part_open_waits(part, &problem) : NULL;
+        if (waits ? !add_part(totals, waits, is_saved, warnings, error)
+                  : problem && !damage_tolerate(problem, warnings, error))
+            return false;
+    }
     return true;
 }
 

@@ -5,12 +5,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "lib/base/files.h"
 #include "lib/base/text.h"
 #include "lib/format/layout.h"
 #include "lib/store/journal.h"
+#include "lib/store/seal.h"
 #include "lib/store/slice_ranges.h"
 
 #define ATTEMPTS 100
@@ -144,6 +146,8 @@ static Store *store_new(const char *path) {
         .parts = g_ptr_array_new_with_free_func((GDestroyNotify)part_free),
         .overlaps = g_ptr_array_new_with_free_func(g_free),
         .archived = g_ptr_array_new(),
+        .wait_parts = g_ptr_array_new_with_free_func((GDestroyNotify)part_free),
+        .wait_entries = g_ptr_array_new(),
         .warnings = g_ptr_array_new_with_free_func(g_free),
         .journal_fds = g_array_new(FALSE, FALSE, sizeof(int)),
     };
@@ -206,8 +210,9 @@ static bool read_archive(Store *store, GError **error) {
         Part *part =
             part_open_archived(fd, entry->at, entry->layers, entry->folding, store->path, &problem);
         if (part) {
-            g_ptr_array_add(store->parts, part);
-            g_ptr_array_add(store->archived, entry);
+            bool is_of_waits = part_summary(part)->is_of_waits;
+            g_ptr_array_add(is_of_waits ? store->wait_parts : store->parts, part);
+            g_ptr_array_add(is_of_waits ? store->wait_entries : store->archived, entry);
         } else if (!damage_tolerate(problem, store->warnings, error)) {
             return false;
         }
@@ -264,6 +269,56 @@ bool store_list_sources(const char *path, GPtrArray *paths, GPtrArray *warnings)
     return true;
 }
 
+/* A record leaves out the waits that go on from earlier ones, so the journal's are sealed in
+ * memory.
+ */
+static bool add_journal_waits(Store *store, guint first_record, GError **error) {
+    g_autoptr(GString) bytes = g_string_new(NULL);
+    if (first_record < store->parts->len &&
+        !waits_seal((Part *const *)store->parts->pdata + first_record,
+                    store->parts->len - first_record, store->warnings, bytes, error))
+        return false;
+    if (bytes->len == 0)
+        return true;
+    int fd = memfd_create("everprof-waits", MFD_CLOEXEC);
+    if (fd >= 0)
+        g_array_append_val(store->journal_fds, fd);
+    if (fd < 0 || !fd_write_all(fd, bytes->str, bytes->len))
+        return FAIL_ERRNO(error, "cannot hold the waits of %s in memory", store->path);
+    g_autofree char *path = g_build_filename(store->path, STORE_JOURNAL, NULL);
+    Part *part = part_open_record((Extent){fd, 0, bytes->len}, path, error);
+    if (part)
+        g_ptr_array_add(store->wait_parts, part);
+    return part != NULL;
+}
+
+static bool find_waits(Store *store, GError **error) {
+    guint i = 0;
+    for (; i < store->parts->len && part_epoch_name(store->parts->pdata[i]); i++) {
+        const Part *part = store->parts->pdata[i];
+        /* A kept record is a link of a chain that was sealed without it. */
+        if (!part_has_waits(part) || (!part_is_folder(part) && !part_folding(part)))
+            continue;
+        GError *problem = NULL;
+        Part *waits = part_open_waits(part, &problem);
+        if (waits)
+            g_ptr_array_add(store->wait_parts, waits);
+        else if (!damage_tolerate(problem, store->warnings, error))
+            return false;
+    }
+    return add_journal_waits(store, i, error);
+}
+
+bool store_turn_to_waits(Store *store, GError **error) {
+    if (!store->archive && !find_waits(store, error))
+        return false;
+    g_ptr_array_unref(store->parts);
+    g_ptr_array_unref(store->archived);
+    store->parts = g_ptr_array_ref(store->wait_parts);
+    store->archived = g_ptr_array_ref(store->wait_entries);
+    return true;
+}
+
 void store_free(Store *store) {
     if (!store)
         return;
@@ -271,6 +326,8 @@ void store_free(Store *store) {
     g_ptr_array_unref(store->replaced);
     g_ptr_array_unref(store->overlaps);
     g_ptr_array_unref(store->archived);
+    g_ptr_array_unref(store->wait_parts);
+    g_ptr_array_unref(store->wait_entries);
     archive_unref(store->archive);
     g_clear_pointer(&store->warnings, g_ptr_array_unref);
     g_array_unref(store->journal_fds);

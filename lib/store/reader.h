@@ -23,7 +23,8 @@ typedef struct {
 
     /* Private. */
     int epochs_fd;
-    GArray *journal_fds; /* or the archive's */
+    GArray *journal_fds;                  /* or the archive's */
+    GPtrArray *wait_parts, *wait_entries; /* what `parts` and `archived` of an archive turn to */
 } Store;
 
 /* If `path` is no store, the error says what it is. A newer format is ERROR_UNSUPPORTED. */
@@ -37,5 +38,8 @@ bool store_list_sources(const char *path, GPtrArray *paths, GPtrArray *warnings)
 Store *store_open_fd(int fd, const char *path, GError **error);
 /* With the parts of a saved range in place of the history. See saved.h. */
 Store *store_open_saved(int fd, const char *path, const char *name, GError **error);
+/* Puts the store's parts of waits in place of its parts. Those of the journal become one. Damage
+ * adds to `warnings`. Call it once. */
+bool store_turn_to_waits(Store *store, GError **error);
 void store_free(Store *store);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Store, store_free)

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "lib/base/files.h"
+#include "lib/format/lasting.h"
 #include "lib/format/layout.h"
 #include "lib/format/path_links.h"
 
@@ -32,6 +33,10 @@ typedef struct {
     GString *out;
     int folder_fd;
 
+    /* Of waits, which are made in memory as one record. Otherwise NULL. */
+    LastingEnds *ends;
+    GString *counts, *frames;
+
     /* While counts are copied. */
     ImageEntry *image;
     const Renumbering *numbers;
@@ -52,6 +57,7 @@ static void sealer_clear(Sealer *sealer) {
     count_encoder_free(sealer->encoder);
     g_string_free(sealer->out, TRUE);
     fd_clear(&sealer->folder_fd);
+    lasting_ends_free(sealer->ends);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Sealer, sealer_clear)
 
@@ -59,6 +65,13 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Sealer, sealer_clear)
 static bool write_out(Sealer *sealer, const char *name, uint64_t *size, GError **error) {
     if (sealer->out->len == 0)
         return true;
+    if (sealer->ends) {
+        put_bytes(g_str_equal(name, EPOCH_STACKS) ? sealer->frames : sealer->counts,
+                  sealer->out->str, sealer->out->len);
+        *size += sealer->out->len;
+        g_string_truncate(sealer->out, 0);
+        return true;
+    }
     auto_fd int fd =
         openat(sealer->folder_fd, name, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, STORE_FILE_MODE);
     if (fd < 0 || !fd_write_all(fd, sealer->out->str, sealer->out->len))
@@ -127,6 +140,8 @@ static bool merge_record(Sealer *sealer, Part *part, GError **error) {
     g_autoptr(Manifest) record = part_read_manifest(part, &problem);
     if (!record)
         return damage_tolerate(problem, sealer->warnings, error);
+    if (sealer->ends && !lasting_ends_add(sealer->ends, sealer->manifest, record))
+        return true;
 
     Renumbering *numbers = g_new(Renumbering, 1);
     *numbers = (Renumbering){
@@ -154,20 +169,35 @@ static bool merge_record(Sealer *sealer, Part *part, GError **error) {
     return true;
 }
 
+static void add_to_totals(CountGroup *group, void *data) {
+    Sealer *sealer = data;
+    uint64_t samples = 0;
+    for (size_t i = 0; i < group->n_counts; i++)
+        samples += group->counts[i].samples;
+    Slice *slice = manifest_slice(sealer->manifest, group->slice);
+    /* What a record carries over is not among its samples, so it never counted as lost. */
+    if (group->slice - sealer->numbers->first_slice < sealer->numbers->n_slices)
+        slice->lost -= samples;
+    manifest_meter(sealer->manifest, slice, group->meter)->samples += samples;
+    sealer->image->samples += samples;
+}
+
 static void copy_group(CountGroup *group, void *data) {
     Sealer *sealer = data;
     const Renumbering *numbers = sealer->numbers;
     group->slice += numbers->first_slice;
     group->task = numbers->tasks[group->task];
-    uint64_t samples = 0;
-    for (Count *count = group->counts; count < group->counts + group->n_counts; count++) {
+    for (Count *count = group->counts; count < group->counts + group->n_counts; count++)
         count->caller = numbers->frames ? numbers->frames[count->caller] : 0;
-        samples += count->samples;
+    if (sealer->ends && group->cpu != CPU_ANY) {
+        group->cpu = lasting_ends_find(sealer->ends, sealer->manifest, group->slice,
+                                       manifest_task(sealer->manifest, group->task)->tid);
+        EachGroup each = {add_to_totals, sealer};
+        lasting_visit_each_slice(group, 1,
+                                 &(LastingVisit){sealer->manifest, counts_visit_each, &each});
+    } else {
+        add_to_totals(group, sealer);
     }
-    Slice *slice = manifest_slice(sealer->manifest, group->slice);
-    slice->lost -= samples;
-    manifest_meter(sealer->manifest, slice, group->meter)->samples += samples;
-    sealer->image->samples += samples;
     count_encoder_add(sealer->encoder, &sealer->image->id, group, sealer->out);
 }
 
@@ -204,14 +234,60 @@ static bool sync_folder(int folder_fd, GError **error) {
     return names && (fsync(folder_fd) == 0 || FAIL_ERRNO(error, "cannot sync an epoch"));
 }
 
-static bool write_epoch(Sealer *sealer, GError **error) {
-    Manifest *manifest = sealer->manifest;
+static bool write_body(Sealer *sealer, GError **error) {
     if (!write_frames(sealer, error))
         return false;
-    for (uint32_t i = 0; i < manifest->images->len; i++)
+    for (uint32_t i = 0; i < sealer->manifest->images->len; i++)
         if (!write_image(sealer, i, error))
             return false;
+    return true;
+}
 
+static Sealer sealer_make(GPtrArray *warnings) {
+    return (Sealer){
+        .manifest = manifest_new(),
+        .stacks = stack_tree_new(),
+        .renumberings = g_ptr_array_new_with_free_func(renumbering_free),
+        .sources = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref),
+        .warnings = warnings,
+        .encoder = count_encoder_new_with(EFFORT_LESS),
+        .out = g_string_new(NULL),
+        .folder_fd = -1,
+    };
+}
+
+bool waits_seal(Part *const *records, size_t n_records, GPtrArray *warnings, GString *out,
+                GError **error) {
+    g_autoptr(GString) counts = g_string_new(NULL), frames = g_string_new(NULL);
+    g_auto(Sealer) sealer = sealer_make(warnings);
+    sealer.ends = lasting_ends_new();
+    sealer.counts = counts;
+    sealer.frames = frames;
+    for (size_t i = 0; i < n_records; i++) {
+        if (!part_has_waits(records[i]))
+            continue;
+        GError *problem = NULL;
+        g_autoptr(Part) waits = part_open_waits(records[i], &problem);
+        if (waits ? !merge_record(&sealer, waits, error)
+                  : !damage_tolerate(problem, warnings, error))
+            return false;
+    }
+    if (sealer.manifest->slices->len == 0)
+        return true;
+    if (!write_body(&sealer, error))
+        return false;
+    manifest_encode(sealer.manifest, out);
+    put_bytes(out, counts->str, counts->len);
+    put_bytes(out, frames->str, frames->len);
+    return true;
+}
+
+static bool write_epoch(Sealer *sealer, Part *const *records, size_t n_records, GError **error) {
+    Manifest *manifest = sealer->manifest;
+    if (!write_body(sealer, error) ||
+        !waits_seal(records, n_records, sealer->warnings, sealer->out, error) ||
+        !write_out(sealer, EPOCH_WAITS, &manifest->waits_size, error))
+        return false;
     manifest_encode(manifest, sealer->out);
     return write_out(sealer, EPOCH_MANIFEST, &(uint64_t){0}, error) &&
            sync_folder(sealer->folder_fd, error);
@@ -228,16 +304,7 @@ static bool seal_run(int epochs_fd, Part *const *records, size_t n_records, GPtr
                      GError **error) {
     if (n_records == 0)
         return true;
-    g_auto(Sealer) sealer = {
-        .manifest = manifest_new(),
-        .stacks = stack_tree_new(),
-        .renumberings = g_ptr_array_new_with_free_func(renumbering_free),
-        .sources = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref),
-        .warnings = warnings,
-        .encoder = count_encoder_new_with(EFFORT_LESS),
-        .out = g_string_new(NULL),
-        .folder_fd = -1,
-    };
+    g_auto(Sealer) sealer = sealer_make(warnings);
     if (!tree_remove(epochs_fd, UNSEALED, error))
         return false;
     sealer.folder_fd = folder_ensure(epochs_fd, UNSEALED, STORE_FOLDER_MODE, error);
@@ -245,7 +312,7 @@ static bool seal_run(int epochs_fd, Part *const *records, size_t n_records, GPtr
     for (size_t i = 0; sound && i < n_records; i++)
         sound = merge_record(&sealer, records[i], error);
     bool empty = sealer.manifest->slices->len == 0;
-    if (sound && !empty && write_epoch(&sealer, error) &&
+    if (sound && !empty && write_epoch(&sealer, records, n_records, error) &&
         publish(epochs_fd, manifest_slice(sealer.manifest, 0), error))
         return true;
     tree_remove(epochs_fd, UNSEALED, NULL);

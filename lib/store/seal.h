@@ -12,3 +12,8 @@
  * A record that has an unknown section is published as it is, between the epochs of the others. */
 bool epoch_seal(int epochs_fd, Part *const *records, size_t n_records, GPtrArray *warnings,
                 GError **error);
+
+/* Merges the waits of those records as epoch_seal() does, and appends them to `out` as one record.
+ * Appends nothing if they have none. */
+bool waits_seal(Part *const *records, size_t n_records, GPtrArray *warnings, GString *out,
+                GError **error);

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "lib/base/files.h"
+#include "lib/format/lasting.h"
 #include "lib/format/layout.h"
 #include "lib/store/journal_file.h"
 #include "lib/store/reader.h"
@@ -18,6 +19,7 @@ struct StoreWriter {
     uint8_t run[16];
     uint64_t next_sequence;
     uint64_t unrecorded_lost; /* for the next slice */
+    LastingWaits *lasting;    /* those that go on after the journal's last record; or NULL */
     WriterRepairs repairs;
     uint64_t room_bytes, block_bytes;
     GHashTable *sampled; /* the ids of the journal's images that will get a file */
@@ -80,6 +82,7 @@ void store_writer_free(StoreWriter *writer) {
         return;
     journal_file_close(&writer->journal);
     store_lock_end(&writer->lock);
+    lasting_waits_free(writer->lasting);
     g_ptr_array_unref(writer->warnings);
     g_hash_table_unref(writer->sampled);
     g_free(writer);
@@ -87,9 +90,11 @@ void store_writer_free(StoreWriter *writer) {
 
 static bool repair_journal(StoreWriter *writer, GError **error) {
     JournalFile *journal = &writer->journal;
-    uint64_t samples = journal->samples, lost = journal->lost;
+    uint64_t samples = journal->samples, lost = journal->lost, bytes = journal->bytes;
     bool repaired =
         journal_file_repair(journal, writer->run, &writer->repairs.journal_put_back, error);
+    if (journal->bytes != bytes || bytes == 0)
+        g_clear_pointer(&writer->lasting, lasting_waits_free);
     samples -= MIN(journal->samples, samples);
     writer->repairs.lost += samples;
     writer->unrecorded_lost += samples + lost - MIN(journal->lost, lost);
@@ -118,9 +123,17 @@ static bool has_room(StoreWriter *writer, const Manifest *manifest, size_t recor
         if (image->samples > 0 && !g_hash_table_contains(writer->sampled, &image->id))
             g_hash_table_add(writer->sampled, g_memdup2(&image->id, sizeof image->id));
     }
-    uint64_t files = g_hash_table_size(writer->sampled) + OTHER_FILES;
+    uint64_t files = g_hash_table_size(writer->sampled) + OTHER_FILES + (manifest->waits_size > 0);
     return 3 * (writer->journal.bytes + record_bytes) + files * writer->block_bytes <=
            writer->room_bytes;
+}
+
+static GString *encode_waits(const StoreWriter *writer, JournalRecord *waits,
+                             LastingWaits **after) {
+    Slice *slice = manifest_slice(waits->manifest, 0);
+    memcpy(slice->run, writer->run, sizeof slice->run);
+    slice->sequence = writer->next_sequence;
+    return lasting_waits_encode(waits, writer->lasting, after);
 }
 
 bool store_writer_append(StoreWriter *writer, JournalRecord *record, GError **error) {
@@ -131,7 +144,9 @@ bool store_writer_append(StoreWriter *writer, JournalRecord *record, GError **er
     memcpy(slice->run, writer->run, sizeof slice->run);
     slice->sequence = writer->next_sequence;
     slice->lost += writer->unrecorded_lost;
-    g_autoptr(GString) bytes = journal_record_encode(record);
+    g_autoptr(LastingWaits) lasting = NULL;
+    g_autoptr(GString) waits = record->waits ? encode_waits(writer, record->waits, &lasting) : NULL;
+    g_autoptr(GString) bytes = journal_record_encode_with(record, waits);
     slice->lost -= writer->unrecorded_lost;
     if (journal->bytes == 0)
         g_hash_table_remove_all(writer->sampled);
@@ -144,6 +159,8 @@ bool store_writer_append(StoreWriter *writer, JournalRecord *record, GError **er
         writer->journal_suspect |= had_records && journal->fd < 0;
         return blame(writer, error);
     }
+    lasting_waits_free(writer->lasting);
+    writer->lasting = g_steal_pointer(&lasting);
     writer->next_sequence++;
     journal->samples += journal_record_samples(record);
     journal->lost += slice->lost + writer->unrecorded_lost;
