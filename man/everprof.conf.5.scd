@@ -75,9 +75,10 @@ for it.
 	sample and unwinds it. *fp* copies only 512 bytes and has the kernel follow frame pointers from
 	there, which costs less but needs code that keeps them. *none* gives flat profiles.
 
-*stack-size* = _SIZE_
-	How much of the stack *unwind* copies, from 1K to 63K. A deeper stack is marked as cut, unless
-	frame pointers lead further. The default is 32K.
+*stack-size* = *auto* | _SIZE_
+	The most of a stack that *unwind* copies, from 1K to 63K. A deeper stack is marked as cut, unless
+	frame pointers lead further. With *auto*, the default, the in-kernel helper copies a stack of up
+	to 256K whole, and 32K of any other. Without the helper, *auto* is 32K.
 
 *runtimes* = all|none|_NAME_,...
 	The runtimes whose functions are named: some of *python*, *ruby*, *php*, *java* and *node*.

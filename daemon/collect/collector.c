@@ -5,6 +5,8 @@
 #include "kernel-interface/kernel.h"
 #include "kernel-interface/processes/cgroups.h"
 
+#define AUTO_STACK_BYTES (32 * KIB) /* of a stack whose end is not known */
+
 typedef struct {
     Collector *collector;
     StoreThreadDone *done;
@@ -133,6 +135,12 @@ void collector_free(Collector *collector) {
     g_free(collector);
 }
 
+static bool wants_helper(const Config *config) {
+    const RuntimeSet interpreters = 1U << RUNTIME_PYTHON | 1U << RUNTIME_RUBY | 1U << RUNTIME_PHP;
+    return (config->stacks == STACKS_UNWIND && config->stack_bytes == 0) ||
+           (config->stacks != STACKS_NONE && (config->runtimes & interpreters));
+}
+
 bool collector_start(Collector *collector, const GArray *events, uint32_t rate_hz,
                      void (*started)(void *data), void *data, GError **error) {
     const Config *config = collector->config;
@@ -140,9 +148,9 @@ bool collector_start(Collector *collector, const GArray *events, uint32_t rate_h
         .events = events,
         .rate_hz = rate_hz,
         .stacks = config->stacks,
-        .stack_bytes = (uint16_t)config->stack_bytes,
-        .wants_helper = config->stacks != STACKS_NONE,
-        .whole_stack_bytes = (uint32_t)config->stack_bytes,
+        .stack_bytes = (uint16_t)(config->stack_bytes ?: AUTO_STACK_BYTES),
+        .wants_helper = wants_helper(config),
+        .whole_stack_bytes = (uint32_t)(config->stack_bytes ?: HELPER_STACK_BYTES_MAX),
         .ring_memory_bytes = config->ring_memory_bytes,
         .follow = config->follow,
         .cgroup_ids = cgroups_sampled_ids_serve(),

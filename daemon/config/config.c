@@ -65,6 +65,11 @@ static bool set_size(const Key *key, const char *value, void *field, GError **er
     return set_in_range(key, size_parse, value, field, error);
 }
 
+static bool set_stack_size(const Key *key, const char *value, void *field, GError **error) {
+    *(uint64_t *)field = 0;
+    return g_ascii_strcasecmp(value, "auto") == 0 || set_size(key, value, field, error);
+}
+
 static bool set_duration(const Key *key, const char *value, void *field, GError **error) {
     return set_in_range(key, duration_parse, value, field, error);
 }
@@ -167,8 +172,8 @@ static const Key keys[] = {
      .help = "Samples a second per CPU, for events with no @"},
     {"stacks", "MODE", set_stacks, FIELD(stacks), "unwind",
      .help = "Call stacks: unwind, fp (frame pointers) or none"},
-    {"stack-size", "SIZE", set_size, FIELD(stack_bytes), "32K", "1K", "63K",
-     .help = "How much of the stack a sample copies, for unwind"},
+    {"stack-size", "SIZE", set_stack_size, FIELD(stack_bytes), "auto", "1K", "63K",
+     .help = "The most of a stack that a sample copies, for unwind"},
     {"ring-memory", "SIZE", set_size, FIELD(ring_memory_bytes), "256M", "64K", "64G",
      .help = "Cap on all the kernel's rings together"},
     {"runtimes", "WHICH", set_runtimes, FIELD(runtimes), "all",

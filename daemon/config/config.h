@@ -23,7 +23,8 @@ typedef struct {
     GArray *events; /* EventRequest; empty for the default */
     uint32_t rate_hz;
     StackMode stacks;
-    uint64_t stack_bytes, ring_memory_bytes;
+    uint64_t stack_bytes; /* 0 for auto */
+    uint64_t ring_memory_bytes;
     RuntimeSet runtimes;
     bool per_cpu, paused;
     GPtrArray *images, *apps, *cgroups;                    /* as typed; empty for all */

@@ -1,7 +1,7 @@
 #include "daemon/frames/frame_step.h"
 
-#include "kernel-interface/bpf/helper_records.h"
 #include "kernel-interface/records/registers.h"
+#include "kernel-interface/records/sample_parts.h"
 
 /* Further off than this, a frame pointer is taken for some other use of the register. */
 #define FRAME_MAX_BYTES (8 << 20)
@@ -34,7 +34,7 @@ static bool load(const FrameStep *step, uint64_t address, uint64_t *value) {
     if (at >= step->size || step->size - at < sizeof *value)
         return false;
     memcpy(value, step->bytes + at, sizeof *value);
-    return true;
+    return *value != STACK_HOLE;
 }
 
 static bool evaluate(const FrameStep *step, const CfiStep *operation, uint64_t *value) {
@@ -223,6 +223,11 @@ StepResult frame_step_by_chain(FrameStep *step) {
     step->size = 0;
     pass_record(step, 0);
     return arrive(step, return_address, false);
+}
+
+bool frame_step_has_word(const FrameStep *step, uint64_t place) {
+    uint64_t word;
+    return load(step, step->start + place, &word);
 }
 
 uint64_t frame_step_word_as_call(const FrameStep *step, uint64_t place) {

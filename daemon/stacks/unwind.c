@@ -119,7 +119,7 @@ static bool may_lack_record(const Unwind *unwind, const Mapping *mapping) {
         return step->on_chain || frame_step_link_is_ambiguous(step, mapping->start, mapping->end);
     uint64_t end = step->registers[CFI_FP] - step->start;
     for (uint64_t at = step->registers[CFI_SP] - step->start; at < end; at += sizeof(uint64_t))
-        if (at >= step->size ||
+        if (!frame_step_has_word(step, at) ||
             address_space_find(unwind->space, frame_step_word_as_call(step, at)))
             return true;
     return false;

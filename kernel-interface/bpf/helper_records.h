@@ -8,7 +8,7 @@
 #include <stdint.h>
 
 #define HELPER_RECORD_BYTES_MAX 16384 /* behind the header */
-#define HELPER_STACK_BYTES_MAX (1 << 20)
+#define HELPER_STACK_BYTES_MAX (256 << 10)
 #define INITIAL_PID_NAMESPACE 0xeffffffcu
 
 /* Functions may use this much below the stack pointer, and signals leave it alone. */

@@ -36,7 +36,8 @@ static void add_stack(SampleParts *parts, uint64_t address, const uint8_t *bytes
         return;
     if (parts->stack != joined)
         parts->stack = memcpy(joined, parts->stack, parts->stack_size);
-    memset(joined + parts->stack_size, (uint8_t)STACK_HOLE, at - parts->stack_size);
+    for (size_t i = parts->stack_size; i < at; i++)
+        joined[i] = (uint8_t)(STACK_HOLE >> (parts->stack_start + i) % 8 * 8);
     memcpy(joined + at, bytes, size);
     parts->stack_size = at + size;
 }

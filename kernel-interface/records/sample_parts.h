@@ -9,7 +9,7 @@
 #include "kernel-interface/records/records.h"
 
 /* A page of the stack that could not be read is filled with this word, which is no address. */
-#define STACK_HOLE UINT64_C(0xfefefefefefefefe)
+#define STACK_HOLE UINT64_C(0xdeadffffffffffff)
 
 typedef struct {
     pid_t pid, tid;

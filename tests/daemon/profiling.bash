@@ -170,6 +170,14 @@ need_two_cpus() {
     ((${#CPUS[@]} >= 2)) || skip "there is only one CPU"
 }
 
+# Skips where the host cannot run the daemon's in-kernel helper, but fails if the kernel refused it.
+need_helper() {
+    local helper
+    helper=$(everprof status --format json | jq -r '.helper | if .active then "active" else .reason end')
+    [[ $helper != *refused* && $helper != null ]] || fail "the in-kernel helper: $helper" || return
+    [[ $helper == active ]] || skip "the in-kernel helper cannot run: $helper"
+}
+
 need_namespaces() {
     unshare --mount --pid --fork --mount-proc true || skip "namespaces cannot be made here"
 }

@@ -1,9 +1,11 @@
 /* The input is one of the kernel's records. It is decoded as a task record and as a sample of each
- * kind of event, and the sample's stack is walked. */
+ * kind of event, and the sample's stack is walked. It is also taken for one of the in-kernel
+ * helper's, between two pieces of a stack. */
 #include <linux/perf_event.h>
 
 #include "daemon/frames/frame_step.h"
 #include "kernel-interface/records/registers.h"
+#include "kernel-interface/records/sample_parts.h"
 #include "tests/fuzz/fuzz.h"
 
 #define STACK 0x7000
@@ -30,6 +32,9 @@ void fuzz_prepare(void) {
         words[n++] = STACK + 16 + i * 8;
     words[n++] = STACK_WORDS * 8;
     seed(PERF_RECORD_SAMPLE, words, n + 1);
+    HelperHeader part = {.kind = HELPER_STACK, .part = 1, .size = 64, .address = STACK + 4096};
+    memcpy(&words[3], &part, sizeof part);
+    seed(PERF_RECORD_SAMPLE, words, 20);
 }
 
 /* Takes turns between a frame pointer and a function's usual rule, and outlives the ring. */
@@ -57,6 +62,32 @@ static void frame_step_stack(const Sample *sample) {
     }
 }
 
+static void join_as_part(const struct perf_event_header *header) {
+    static const uint8_t piece[64];
+    HelperOutput output;
+    if (!helper_output_decode(header, 1, &output))
+        return;
+    fuzz_touch(output.bytes, output.header->size);
+    SampleParts parts = {0};
+    HelperHeader own = {.kind = HELPER_STACK,
+                        .size = sizeof piece,
+                        .event_id = output.header->event_id,
+                        .address = STACK};
+    sample_parts_add(&parts, &(HelperOutput){output.pid, output.tid, 0, &own, piece});
+    sample_parts_add(&parts, &output);
+    own.part = (uint16_t)parts.n;
+    own.address += HELPER_STACK_BYTES_MAX;
+    sample_parts_add(&parts, &(HelperOutput){output.pid, output.tid, 0, &own, piece});
+    uint64_t registers[SAMPLED_REGISTERS] = {[SAMPLED_SP] = STACK + (uint16_t)output.time_ns};
+    Sample sample = {.event_id = own.event_id,
+                     .pid = output.pid,
+                     .tid = output.tid,
+                     .stack.registers = registers};
+    sample_parts_apply(&parts, &sample);
+    fuzz_touch(sample.stack.bytes, sample.stack.n_bytes);
+    fuzz_touch(sample.stack.runtime, sample.stack.runtime_size);
+}
+
 void fuzz_one(const uint8_t *data, size_t size) {
     /* The ring passes on only records that it holds whole. */
     size = MIN(size, UINT16_MAX) / 8 * 8;
@@ -65,6 +96,7 @@ void fuzz_one(const uint8_t *data, size_t size) {
     g_autofree struct perf_event_header *header = g_memdup2(data, size);
     header->size = size;
 
+    join_as_part(header);
     TaskRecord record;
     if (task_record_decode(header, &record))
         fuzz_touch_text(record.text);

@@ -74,10 +74,11 @@ static __always_inline void use_sampled_stack_pointer(Thread *thread) {
 #endif
 }
 
-static __always_inline bool ring_is_half_full(const struct perf_event *event) {
+/* The daemon is woken at a third. */
+static __always_inline bool ring_is_filling(const struct perf_event *event) {
     const struct perf_event_mmap_page *ring = BPF_CORE_READ(event, rb, user_page);
     return BPF_CORE_READ(ring, data_head) - BPF_CORE_READ(ring, data_tail) >
-           BPF_CORE_READ(ring, data_size) / 2;
+           BPF_CORE_READ(ring, data_size) / 3 * 2;
 }
 
 /* Returns 1 whatever happens, since 0 would drop the sample. */
@@ -102,7 +103,7 @@ int everprof_sample(void *context) {
         emit(&thread, &record->header, HELPER_RUNTIME, size);
     /* While the daemon is behind, it is better to cut deep stacks than to lose samples. */
     HelperSettings taken = *limits;
-    if (taken.whole_stack_bytes > taken.stack_bytes && ring_is_half_full(event))
+    if (taken.whole_stack_bytes > taken.stack_bytes && ring_is_filling(event))
         taken.whole_stack_bytes = taken.stack_bytes;
     emit_user_stack(&thread, &taken, &scratch->stack);
     return 1;

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <ucontext.h>
 
 #include "burn.h"
 
@@ -95,6 +96,48 @@ static OWN_FUNCTION void recurse(long depth) {
     frame[1] = frame[0];
 }
 
+static OWN_FUNCTION void *recurse_in_thread(void *depth) {
+    recurse((long)depth);
+    RETURN_HERE();
+    return NULL;
+}
+
+static OWN_FUNCTION void recurse_in_context(int depth) {
+    recurse(depth);
+    RETURN_HERE();
+}
+
+/* musl has no makecontext(). */
+static void through_context(int depth) {
+#ifdef __GLIBC__
+    /* The guards keep the stack's mapping apart from its neighbours. */
+    enum {
+        STACK_BYTES = 1 << 20,
+        GUARD_BYTES = 1 << 16
+    };
+    char *memory =
+        mmap(NULL, STACK_BYTES + 2 * GUARD_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    ucontext_t here, there;
+    if (mprotect(memory + GUARD_BYTES, STACK_BYTES, PROT_READ | PROT_WRITE) < 0 ||
+        getcontext(&there) < 0)
+        err(1, "cannot make a stack");
+    there.uc_stack = (stack_t){.ss_sp = memory + GUARD_BYTES, .ss_size = STACK_BYTES};
+    there.uc_link = &here;
+    makecontext(&there, (void (*)(void))recurse_in_context, 1, depth);
+    swapcontext(&here, &there);
+#else
+    recurse_in_context(depth);
+#endif
+}
+
+/* Most pages of its frame are never touched. */
+static OWN_FUNCTION void sparse(void) {
+    volatile char buffer[100000];
+    buffer[0] = 0;
+    leaf();
+    buffer[1] = buffer[0];
+}
+
 static inline __attribute__((always_inline)) void inlined(void) {
     leaf();
     RETURN_HERE();
@@ -149,6 +192,13 @@ int main(int argc, char **argv) {
         realigned(argc * 100L);
     else if (strcmp(way, "recurse") == 0 && argc > 3)
         recurse(number(argv[3]));
+    else if (strcmp(way, "recurse-thread") == 0 && argc > 3)
+        return pthread_create(&thread, NULL, recurse_in_thread, (void *)number(argv[3])) ||
+               pthread_join(thread, NULL);
+    else if (strcmp(way, "recurse-context") == 0 && argc > 3)
+        through_context((int)number(argv[3]));
+    else if (strcmp(way, "sparse") == 0)
+        sparse();
     else if (strcmp(way, "secret") == 0)
         with_secret();
 #if defined(__x86_64__)

@@ -112,8 +112,18 @@ build() {
     run ! grep -E 'stack failed];[^;]*(clone|_dl_|ld-linux|libc)' folded
 }
 
-@test "a rule that reads below the stack pointer gives a mark, and no caller" {
+@test "a rule that reads below the stack pointer is followed" {
     [[ $(uname -m) == x86_64 ]] || skip "only x86-64 keeps data below the stack pointer"
+    need_helper
+    build kept -fno-omit-frame-pointer
+    ./kept hidden 100
+    fold
+    all_of ';hidden_cfa$' "${FROM_START}outer;direct;hidden_cfa\$"
+}
+
+@test "without the helper, a rule that reads below the stack pointer gives a mark, and no caller" {
+    [[ $(uname -m) == x86_64 ]] || skip "only x86-64 keeps data below the stack pointer"
+    start_sampling --stack-size=32K --runtimes=none
     build kept -fno-omit-frame-pointer
     ./kept hidden 100
     fold

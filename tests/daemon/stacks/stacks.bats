@@ -104,7 +104,7 @@ build() {
 }
 
 @test "a stack deeper than the snapshot is marked, counted, and its share printed" {
-    ./calls recurse 200 400
+    ./calls recurse 200 1500
     fold 2>notices
     all_of ';leaf$' '^calls;[[]stack cut];recurse;.*;leaf$'
     grep -E '[0-9]% cut' notices

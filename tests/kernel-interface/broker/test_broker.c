@@ -30,6 +30,12 @@ int kernel_perf_open(const struct perf_event_attr *attr, G_GNUC_UNUSED pid_t pid
     return fd;
 }
 
+int kernel_perf_ioctl(G_GNUC_UNUSED int fd, G_GNUC_UNUSED unsigned long request,
+                      G_GNUC_UNUSED unsigned long argument) {
+    errno = EBADF;
+    return -1;
+}
+
 void *kernel_perf_map(G_GNUC_UNUSED int fd, G_GNUC_UNUSED size_t size) {
     errno = EPERM;
     return NULL;
@@ -93,6 +99,10 @@ static void each_connection_gets_only_its_own_requests(G_GNUC_UNUSED void **stat
                    EOPNOTSUPP);
     assert_refused(broker_open_perf(&opener, &(PerfRequest){0}), EOPNOTSUPP);
     assert_refused(broker_start_worker(&opener, pids), EOPNOTSUPP);
+    HelperRefusal refusal;
+    assert_refused(broker_open_helper(&opener, HELPER_SAMPLE_SETTINGS, &refusal), EOPNOTSUPP);
+    assert_refused(broker_open_helper(&broker, HELPER_SAMPLE_PROGRAM, &refusal), EINVAL);
+    assert_refused(broker_open_helper(&broker, N_HELPER_FILES, &refusal), EINVAL);
     assert_holds(broker_open_kallsyms(&opener), "symbols");
 }
 
