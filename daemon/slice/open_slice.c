@@ -255,7 +255,7 @@ static void name_count(Namer *namer, RecordCount *count) {
         TaskWait wait = g_array_index(namer->slice->tasks, OpenSliceTask, count->task).task.wait;
         count->task = manifest_add_task(
             namer->manifest, &(Task){.pid = PID_UNKNOWN, .tid = PID_UNKNOWN, .wait = wait});
-        count->offset = count->caller = 0;
+        count->offset = 0;
         return;
     }
     count->task = name_task(namer, count->task);
@@ -289,6 +289,10 @@ static void name_record(const OpenSlice *slice, const OpenSliceNaming *naming,
     g_autofree uint32_t *images = numbers_new(slice->code_list->len);
     g_autofree uint32_t *tasks = numbers_new(slice->tasks->len);
     Namer namer = {slice, naming, record->manifest, images, tasks};
+    /* First, so that the frames and functions of a filtered sample are not stored. */
+    for (guint i = 0; i < record->counts->len; i++)
+        if (is_unwanted_module(&namer, &g_array_index(record->counts, RecordCount, i)))
+            g_array_index(record->counts, RecordCount, i).caller = 0;
     g_autofree uint32_t *frames = name_frames(&namer, record, counted);
     for (guint i = 0; i < record->counts->len; i++) {
         RecordCount *count = &g_array_index(record->counts, RecordCount, i);

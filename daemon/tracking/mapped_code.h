@@ -115,6 +115,5 @@ static inline size_t path_excess_bytes(const char *path) {
     return length - MIN(length, ORDINARY_PATH_BYTES);
 }
 
-#define LABEL_ANONYMOUS "[anonymous]"
 #define PATH_KERNEL "[kernel]"
 #define PATH_VDSO "[vdso]"

@@ -1,6 +1,7 @@
 /* Copies part after part. Tasks, images and frames enter a part only as its counts refer to them,
  * which is what keeps out all that was not selected. */
 #include "lib/archiving/archived_images.h"
+#include "lib/format/function_tasks.h"
 #include "lib/format/path_links.h"
 #include "lib/select/archived_selection.h"
 #include "lib/select/shown_paths.h"
@@ -19,7 +20,7 @@ typedef struct {
 
 typedef struct {
     ImageNeeds needs;
-    SymbolVerdicts *symbols; /* or NULL */
+    SymbolVerdicts *symbols, *native_functions; /* or NULL */
     ArchiveWriter *writer;
     ArchiveTotals *totals;
     GStringChunk *strings;
@@ -50,6 +51,7 @@ static void archiving_clear(Archiving *archiving) {
     batch_clear(&archiving->batch);
     archive_writer_free(archiving->writer);
     symbol_verdicts_free(archiving->symbols);
+    symbol_verdicts_free(archiving->native_functions);
     image_needs_clear(&archiving->needs);
     g_string_chunk_free(archiving->strings);
 }
@@ -100,6 +102,13 @@ static void copy_paths(Copy *copy) {
     shown_paths_add(copy->selection);
 }
 
+static Frame copy_frame(Copy *copy, const Frame *frame) {
+    if (frame_is_function(frame))
+        return stack_tree_adopt(copy->to->stacks, copy->selection->stacks, frame);
+    image_need_add(need_of(copy, frame->image), frame->offset);
+    return (Frame){frame->offset, copy_image(copy, frame->image), 0};
+}
+
 static uint32_t copy_stack(Copy *copy, uint32_t number) {
     const StackTree *stacks = copy->selection->stacks;
     g_array_set_size(copy->path, 0);
@@ -108,9 +117,8 @@ static uint32_t copy_stack(Copy *copy, uint32_t number) {
     uint32_t caller = copy->frames[number];
     for (guint i = copy->path->len; i-- > 0;) {
         number = g_array_index(copy->path, uint32_t, i);
-        const Frame *frame = stack_tree_frame(stacks, number);
-        image_need_add(need_of(copy, frame->image), frame->offset);
-        Frame own = {frame->offset, copy_image(copy, frame->image), caller};
+        Frame own = copy_frame(copy, stack_tree_frame(stacks, number));
+        own.caller = caller;
         caller = copy->frames[number] = stack_tree_add(copy->to->stacks, &own);
     }
     return caller;
@@ -185,6 +193,18 @@ static bool read_stacks(Copy *copy, GError **error) {
     return true;
 }
 
+static bool select_functions(Archiving *archiving, PartSelection *selection, GError **error) {
+    if (!archiving->native_functions)
+        return true;
+    if (selection->has_functions && part_has_layer(selection->part->part, LAYER_STACKS))
+        return FAIL(error, ERROR_UNSUPPORTED,
+                    "an archive cannot select folded samples by their function; narrow the range "
+                    "with --since, or select the program with --app");
+    GError *failure = NULL;
+    return part_selection_read_functions(selection, archiving->native_functions, &failure) ||
+           tolerate(archiving, failure, error);
+}
+
 static PartSelection *select_layer(const Archiving *archiving, const HistoryPart *part,
                                    const Manifest *manifest, const bool *wanted) {
     Profile *profile = archiving->needs.profile;
@@ -216,7 +236,7 @@ static bool copy_layer(Archiving *archiving, PartSelection *selection, Layer lay
     for (uint32_t i = 0; i < from->slices->len; i++)
         if (selection->slices[i])
             copy_slice(&copy, i);
-    if (!read_stacks(&copy, error))
+    if (!read_stacks(&copy, error) || !select_functions(archiving, selection, error))
         return false;
     for (copy.image = 0; copy.image < from->images->len; copy.image++) {
         GError *failure = NULL;
@@ -225,6 +245,8 @@ static bool copy_layer(Archiving *archiving, PartSelection *selection, Layer lay
             return false;
     }
     copy_paths(&copy);
+    if (!archiving->needs.options->without_stacks)
+        function_tasks_copy(copy.to->manifest, from, tasks);
     return true;
 }
 
@@ -319,7 +341,8 @@ static bool copy_part(const HistoryPart *part, void *data, GError **error) {
         !copy_layer(archiving, selection, LAYER_ADDRESSES, tasks, error))
         return false;
     /* Minutes have no offsets to tell a function by. */
-    if (!archiving->symbols && part_choose_layer(part->part, LAYER_MINUTES) &&
+    if (!archiving->symbols && !archiving->native_functions &&
+        part_choose_layer(part->part, LAYER_MINUTES) &&
         !copy_minutes(archiving, part, wanted, error))
         return false;
     return archiving->needs.options->without_stacks || !part_has_layer(part->part, LAYER_STACKS) ||
@@ -332,6 +355,7 @@ bool archive_write(const Query *query, Profile *profile, const ArchiveOptions *o
     g_auto(Archiving) archiving = {
         .needs = image_needs_make(query, profile, options),
         .symbols = symbol_verdicts_new(profile->filters[SELECT_SYMBOL], &query->names),
+        .native_functions = symbol_verdicts_new(profile->filters[SELECT_FUNCTION], &query->names),
         .writer = archive_writer_new(out),
         .totals = totals,
         .strings = g_string_chunk_new(KIB)};

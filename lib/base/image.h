@@ -21,6 +21,7 @@ typedef enum {
     IMAGE_UNKNOWN = 7,    /* no mapping held the address; has no path */
 } ImageKind;
 
+#define LABEL_ANONYMOUS "[anonymous]"
 #define LABEL_OVERFLOW "[overflow]" /* what went past a cap */
 
 /* Whether the id stands for content, and the store has a symbol index under it. */

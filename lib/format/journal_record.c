@@ -2,6 +2,7 @@
 
 #include "lib/format/bytes.h"
 #include "lib/format/count_order.h"
+#include "lib/format/function_tasks.h"
 #include "lib/format/manifest_codec.h"
 
 JournalRecord *journal_record_new(void) {
@@ -55,6 +56,22 @@ static void encode_stacks(JournalRecord *record, GString *out) {
     record->manifest->n_frames = stack_tree_size(record->stacks);
 }
 
+static void find_function_tasks(JournalRecord *record) {
+    const StackTree *stacks = record->stacks;
+    if (function_table_size(stack_tree_functions(stacks)) == 0)
+        return;
+    g_autofree bool *has_function = g_new0(bool, (size_t)stack_tree_size(stacks) + 1);
+    for (uint32_t number = 1; number <= stack_tree_size(stacks); number++) {
+        const Frame *frame = stack_tree_frame(stacks, number);
+        has_function[number] = frame_is_function(frame) || has_function[frame->caller];
+    }
+    for (guint i = 0; i < record->counts->len; i++) {
+        const RecordCount *count = &g_array_index(record->counts, RecordCount, i);
+        if (has_function[count->caller])
+            function_tasks_add(record->manifest, count->task);
+    }
+}
+
 static bool same_group(const RecordCount *a, const RecordCount *b) {
     return a->image == b->image && a->task == b->task && a->meter == b->meter && a->cpu == b->cpu;
 }
@@ -93,6 +110,7 @@ static GString *pack_rows(JournalRecord *record) {
         put_span(out, blocks->str, blocks->len);
     }
     set_totals(manifest, task_samples);
+    find_function_tasks(record);
     return out;
 }
 

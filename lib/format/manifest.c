@@ -48,6 +48,7 @@ Manifest *manifest_new(void) {
         .programs = g_array_new(FALSE, FALSE, sizeof(ProgramTotal)),
         .tasks = g_array_new(FALSE, FALSE, sizeof(Task)),
         .images = g_array_new(FALSE, FALSE, sizeof(ImageEntry)),
+        .function_tasks = g_array_new(FALSE, TRUE, sizeof(bool)),
         .strings = text_set_new(),
         .task_numbers = g_hash_table_new_full(task_hash, task_equal, g_free, NULL),
         .program_numbers = g_hash_table_new_full(program_hash, program_equal, g_free, NULL),
@@ -66,6 +67,7 @@ void manifest_free(Manifest *manifest) {
     g_array_unref(manifest->programs);
     g_array_unref(manifest->tasks);
     g_array_unref(manifest->images);
+    g_array_unref(manifest->function_tasks);
     g_clear_pointer(&manifest->ended_waits, g_array_unref);
     g_hash_table_unref(manifest->strings);
     g_hash_table_unref(manifest->task_numbers);

@@ -125,12 +125,13 @@ typedef struct {
 } ImageEntry;
 
 typedef struct {
-    GArray *hosts;    /* Host */
-    GArray *slices;   /* Slice, by sequence */
-    GArray *meters;   /* Meter; each slice has a run of them */
-    GArray *programs; /* ProgramTotal; likewise */
-    GArray *tasks;    /* Task */
-    GArray *images;   /* ImageEntry, one for an id */
+    GArray *hosts;          /* Host */
+    GArray *slices;         /* Slice, by sequence */
+    GArray *meters;         /* Meter; each slice has a run of them */
+    GArray *programs;       /* ProgramTotal; likewise */
+    GArray *tasks;          /* Task */
+    GArray *images;         /* ImageEntry, one for an id */
+    GArray *function_tasks; /* see function_tasks.h */
     uint64_t stacks_size;
     uint32_t n_frames;
     uint64_t waits_size; /* of the part of waits within this one, on disk */

@@ -1,5 +1,6 @@
 #include "lib/format/manifest_codec.h"
 
+#include "lib/format/function_tasks.h"
 #include "lib/format/path_links.h"
 #include "lib/format/read_memory.h"
 #include "lib/format/section.h"
@@ -248,6 +249,9 @@ void manifest_encode(const Manifest *manifest, GString *out) {
     if (path_links_encode(manifest, links))
         add_section(&encoder, SECTION_PATH_LINKS, SECTION_OPTIONAL, links);
     put_sampled_spans(&encoder, manifest);
+    g_autoptr(GString) function_tasks = g_string_new(NULL);
+    if (function_tasks_encode(manifest, function_tasks))
+        add_section(&encoder, SECTION_FUNCTIONS, SECTION_REQUIRED, function_tasks);
     put_waits(&encoder, manifest);
 
     g_autoptr(GString) raw = g_string_new(NULL);
@@ -551,6 +555,7 @@ Manifest *manifest_read(Extent *extent, const PartSummary *summary, GError **err
         !get_wait_states(manifest, sections.of[SECTION_WAIT_STATES]) ||
         !get_ended_waits(manifest, sections.of[SECTION_ENDED_WAITS]) ||
         !get_no_waits(manifest, strings, sections.of[SECTION_NO_WAITS]) ||
+        !function_tasks_decode(manifest, sections.of[SECTION_FUNCTIONS]) ||
         !get_users(manifest, sections.of[SECTION_USERS]) ||
         !get_sampled_spans(manifest, sections.of[SECTION_SAMPLED_SPANS]) ||
         !path_links_decode(manifest, sections.of[SECTION_PATH_LINKS])) {

@@ -1,7 +1,9 @@
 #include "lib/query/counting.h"
 
 #include "lib/base/parallel.h"
+#include "lib/format/function_tasks.h"
 #include "lib/query/memory_use.h"
+#include "lib/query/runtime_functions.h"
 
 #define NO_ORIGIN UINT32_MAX
 #define LEAST_SHARED_BYTES (16 * KIB) /* fewer are counted sooner than a thread starts */
@@ -12,6 +14,7 @@ typedef struct {
     GPtrArray *queue; /* Job *, in the order in which they are begun */
     bool has_one_origin;
     bool is_serial;
+    uint32_t *functions;  /* for each of the part's: its number in the profile plus 1, or 0 */
     uint64_t other_bytes; /* in memory, but for the images' cells */
     GError *failure;
 } Counting;
@@ -57,6 +60,56 @@ static void sum_offsets(Job *job, const CountGroup *group, Cell cell, uint64_t w
     }
 }
 
+/* Keeps of the frame only what the rows tell apart. */
+static uint64_t function_offset(const Counting *counting, const Frame *frame) {
+    const QueryRun *run = counting->scan->run;
+    uint32_t *number = &counting->functions[frame_function(frame)];
+    if (!*number) {
+        Frame own = *frame;
+        runtime_functions_locate(run->profile, counting->selection->stacks, frame, &own.offset);
+        *number = frame_function(&own) + 1;
+    }
+    bool with_line =
+        keys_have(&run->query->keys, KEY_LINE) && query_rows_have_functions(run->query);
+    return frame_of_function(*number - 1, with_line ? frame_line(frame) : 0, false).offset;
+}
+
+/* Whether the rows of samples that have a function depend on their own offsets too. */
+static bool needs_both(const QueryRun *run) {
+    const Keys *keys = &run->query->keys;
+    return run->filters[SELECT_SYMBOL] || !query_rows_have_functions(run->query) ||
+           (!run->query->functions_as_symbols &&
+            (keys_have(keys, KEY_SYMBOL) || keys_have(keys, KEY_ADDRESS) ||
+             keys_have(keys, KEY_LOOP)));
+}
+
+/* As sum_offsets(), for a task that may have functions. */
+static void sum_functions(Job *job, const CountGroup *group, Cell cell, uint64_t weight) {
+    const Counting *counting = job->counting;
+    const PartSelection *selection = counting->selection;
+    QueryRun *run = counting->scan->run;
+    bool keeps_offsets = needs_both(run), is_generated = image_is_generated(job->sums->image);
+    bool by_function = query_rows_have_functions(run->query);
+    for (Count *count = group->counts; count < group->counts + group->n_counts; count++) {
+        const Frame *frame = part_selection_function(selection, count);
+        Context context = {.function = NO_FUNCTION,
+                           .origin = cell.origin,
+                           .is_rounded = counting->scan->for_function_rows};
+        context.is_direct = frame && is_generated &&
+                            frame_is_function(stack_tree_frame(selection->stacks, count->caller));
+        if (frame && (by_function || context.is_direct))
+            context.function = function_offset(counting, frame);
+        if (context.function == NO_FUNCTION && !context.is_rounded) {
+            sum_offsets(job, &(CountGroup){.n_counts = 1, .counts = count}, cell, weight);
+            continue;
+        }
+        offset_sums_add(&job->sums->offsets,
+                        &(Cell){keeps_offsets || !frame ? count->offset : 0,
+                                numbering_add(run->contexts, &context) | CONTEXT_FLAG, cell.event,
+                                count_amount(count, weight)});
+    }
+}
+
 static Amount total_group(Job *job, const CountGroup *group, const MeterMark *meter) {
     uint64_t samples = 0, count, excess = 0, any_excess = 0;
     bool overflowed = false;
@@ -91,9 +144,14 @@ static void sum_group(Job *job, const CountGroup *group) {
         raw_stacks_add(scan->run->stacks, job->sums->image, cell, count->caller,
                        stored->flags & SLICE_STACKS);
     }
-    if (!scan->for_rows)
+    bool has_functions = job->counting->functions &&
+                         task_has_functions(job->counting->selection->manifest, group->task);
+    if (!scan->for_rows &&
+        !(scan->for_function_rows && task_has_functions(scan->manifest, group->task)))
         return;
-    if (!(stored->flags & SLICE_NO_OFFSETS))
+    if (has_functions || scan->for_function_rows)
+        sum_functions(job, group, cell, meter->weight);
+    else if (!(stored->flags & SLICE_NO_OFFSETS))
         sum_offsets(job, group, cell, meter->weight);
     whole.amount = total_group(job, group, meter);
     if (!scan->by_offset)
@@ -102,7 +160,8 @@ static void sum_group(Job *job, const CountGroup *group) {
 
 /* Most groups have a few counts, so neighbours that the query does not tell apart go as one. */
 static void sum_batch(Job *job, const CountGroup *groups, size_t n_groups) {
-    bool may_join = job->counting->has_one_origin;
+    bool may_join = job->counting->has_one_origin && !job->counting->functions &&
+                    !job->counting->scan->for_function_rows;
     for (const CountGroup *next = groups, *end = groups + n_groups; next < end;) {
         CountGroup group = *next++;
         while (may_join && next < end && next->slice == group.slice && next->meter == group.meter &&
@@ -186,8 +245,13 @@ bool count_images(Scan *scan, PartSelection *selection, GError **error) {
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
     Counting counting = {
         .scan = scan, .selection = selection, .has_one_origin = origins_are_one(scan->origins)};
-    counting.is_serial =
-        scan->for_stacks || !counting.has_one_origin || scan->run->filters[SELECT_CPU];
+    counting.is_serial = scan->for_stacks || !counting.has_one_origin ||
+                         scan->run->filters[SELECT_CPU] || scan->native_functions ||
+                         selection->functions || scan->for_function_rows;
+    g_autofree uint32_t *functions = counting.functions =
+        selection->functions
+            ? g_new0(uint32_t, function_table_size(stack_tree_functions(selection->stacks)) + 1)
+            : NULL;
     uint64_t bytes = 0;
     for (uint32_t i = 0; i < selection->manifest->images->len; i++) {
         if (!selection->keeps_image[i])

@@ -26,6 +26,7 @@ typedef struct {
     Archive *archive;     /* that of the latest part, or NULL */
     GHashTable *archived; /* a set of ImageSums: those that were counted in it */
     bool has_surveyed, by_offset, by_function, has_shared_cpus, overflowed, has_too_many_events;
+    SymbolVerdicts *native_functions; /* of SELECT_FUNCTION, or NULL */
     StepChooser *steps;
     uint64_t count; /* of all events; if this does not overflow, no sum does */
 
@@ -34,6 +35,8 @@ typedef struct {
     SliceMark *slices;
     MeterMark *meters;
     bool for_rows, for_stacks; /* a folded day has a layer for each */
+    /* In a folded day's layer of stacks: it gives the rows of the tasks that may have functions. */
+    bool for_function_rows;
 } Scan;
 
 bool count_images(Scan *scan, PartSelection *selection, GError **error);

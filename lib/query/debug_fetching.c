@@ -10,8 +10,8 @@ typedef struct {
 
 static bool shows_names(const Query *query) {
     const Keys *keys = &query->keys;
-    return keys_have(keys, KEY_SYMBOL) || keys_have(keys, KEY_FUNCTION) ||
-           keys_have(keys, KEY_LINE) || keys_have(keys, KEY_LOOP);
+    return keys_have(keys, KEY_SYMBOL) || keys_have(keys, KEY_EACH_SYMBOL) ||
+           keys_have(keys, KEY_FUNCTION) || keys_have(keys, KEY_LINE) || keys_have(keys, KEY_LOOP);
 }
 
 static bool has_top(const Query *query) {
@@ -22,6 +22,7 @@ static bool has_top(const Query *query) {
 static bool needs_every_image(const Query *query) {
     bool ranks_frames = query->shown.stack_rows && keys_have(&query->keys, KEY_IMAGE);
     return (query->stacks && !ranks_frames) || query->selection.patterns[SELECT_SYMBOL] ||
+           query->selection.patterns[SELECT_FUNCTION] ||
            (shows_names(query) && !has_top(query) && query->shown.percent <= 0);
 }
 

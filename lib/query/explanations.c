@@ -80,7 +80,8 @@ static void add_notices(const QueryRun *run) {
         bool telling = selector != SELECT_EXCLUDE_IMAGE && selector != SELECT_PID &&
                        selector != SELECT_TID && selector != SELECT_CPU;
         Filter *filter = telling ? run->filters[selector] : NULL;
-        if (filter && selector != SELECT_SYMBOL && selector != SELECT_EVENT)
+        if (filter && selector != SELECT_SYMBOL && selector != SELECT_FUNCTION &&
+            selector != SELECT_EVENT)
             filter_stop_suggesting(filter); /* a notice is passed on with its answer */
         char *misses = filter ? filter_describe_misses(filter) : NULL;
         if (misses)

@@ -25,7 +25,7 @@ GPtrArray *stacks_counts_by_origin(const Stacks *stacks) {
 char *place_name(const Place *place) {
     const char *path = place->image->path;
     if (place->function)
-        return g_strdup(function_name(place->function));
+        return g_strdup(function_label(place->function));
     if (path && *path != '[')
         return g_strdup_printf("[%s]", path_base(path));
     return g_strdup(path ?: UNKNOWN_NAME);

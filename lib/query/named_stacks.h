@@ -5,7 +5,9 @@
  * sample is in exactly one count. One that has no stack is a stack of its leaf alone, and a stack
  * that did not reach its root starts with a label, STACK_CUT or STACK_FAILED.
  *
- * The innermost frame of a stack that is not inlined is where a flat profile has the sample. */
+ * A function of a runtime is a frame in the image of its language. Generated code that has no name
+ * of its own gets no frame beneath such a function, since it is that function's code. Apart from
+ * that, the innermost frame that is not inlined is where a flat profile has the sample. */
 #pragma once
 
 #include "lib/query/profile.h"
@@ -54,6 +56,6 @@ static inline const StackCount *stacks_count(const Stacks *stacks, size_t index)
 /* const StackCount *, with those of one origin together. */
 GPtrArray *stacks_counts_by_origin(const Stacks *stacks);
 
-/* A name for where there is no room for the image: the function's, else "[libc.so.6]", a label, or
- * UNKNOWN_NAME. As users' programs gave it. */
+/* A name for where there is no room for the image: the function's label, else "[libc.so.6]", a
+ * label, or UNKNOWN_NAME. As users' programs gave it. */
 char *place_name(const Place *place);

@@ -3,6 +3,7 @@
 
 #include "lib/base/hash.h"
 #include "lib/base/parallel.h"
+#include "lib/query/runtime_functions.h"
 #include "lib/query/stages.h"
 
 #define ROW_KEY_SIZE offsetof(Row, amounts)
@@ -14,7 +15,7 @@ typedef struct {
     bool by_offset;
     GHashTable *rows;      /* a set of Row */
     GHashTable *functions; /* linker name -> Function, for KEY_SYMBOL */
-    GHashTable *own;       /* Symbol -> Function, for KEY_FUNCTION; of one image */
+    GHashTable *own;       /* Symbol -> Function, for KEY_EACH_SYMBOL; of one image */
     GHashTable *loops;     /* the finder's Loop -> the profile's; of one image */
     Row *row;              /* the last one used */
     GPtrArray *notes;      /* Note */
@@ -90,7 +91,7 @@ static void add_to_row(Naming *naming, const Place *place, const Cell *cell) {
 
 /* An inlined function has no `symbol`. */
 static Function *function_of(Naming *naming, const Symbol *symbol, const char *name) {
-    bool shared = !naming->by[KEY_FUNCTION] || !symbol;
+    bool shared = !naming->by[KEY_EACH_SYMBOL] || !symbol;
     Function *function = shared ? g_hash_table_lookup(naming->functions, name)
                                 : g_hash_table_lookup(naming->own, symbol);
     if (function)
@@ -130,8 +131,11 @@ static void enter_symbol(Naming *naming, Position *at, const Symbol *symbol) {
     const char *name = name_of(at, symbol);
     at->symbol = symbol;
     at->selected = filter_keeps(naming->run->filters[SELECT_SYMBOL], name);
-    bool wanted = name && at->selected && (naming->by[KEY_SYMBOL] || naming->by[KEY_FUNCTION]);
-    at->place.function = wanted ? function_of(naming, symbol, name) : NULL;
+    bool by_symbol = naming->by[KEY_SYMBOL] || naming->by[KEY_EACH_SYMBOL];
+    bool wanted = name && at->selected && (by_symbol || naming->by[KEY_FUNCTION]);
+    Function *function = wanted ? function_of(naming, symbol, name) : NULL;
+    at->place.function = by_symbol ? function : NULL;
+    at->place.source_function = naming->by[KEY_FUNCTION] ? function : NULL;
 }
 
 static void set_line(const Naming *naming, Place *place, SourceLine line) {
@@ -168,7 +172,7 @@ static void enter_loop(Naming *naming, Position *at, uint64_t address) {
     const Symbol *owner =
         loop && loop->depth ? symbol_index_find(at->index, loop->function) : at->symbol;
     const char *name = name_of(at, owner);
-    if (name && (naming->by[KEY_SYMBOL] || naming->by[KEY_FUNCTION]))
+    if (name && (naming->by[KEY_SYMBOL] || naming->by[KEY_EACH_SYMBOL]))
         at->place.function = function_of(naming, owner, name);
 }
 
@@ -195,6 +199,13 @@ static uint32_t start_line_at(const Position *at, uint64_t address, const char *
     return n > 0 && lines[n - 1].file == file ? lines[n - 1].start_line : 0;
 }
 
+static void name_function_site(Naming *naming, Site *site) {
+    bool inlined = frame_is_inlined(&(Frame){.offset = site->offset});
+    Place place = runtime_functions_place(naming->run->profile, site->offset, naming->by[KEY_LINE]);
+    if (!inlined || naming->run->query->stacks == FRAMES_INLINED)
+        sites_add_frame(naming->run->sites, site, &place, inlined, place.function->first_line);
+}
+
 static void name_site(Naming *naming, Position *at, Site *site) {
     uint64_t address;
     bool has_address;
@@ -217,6 +228,7 @@ static void name_site(Naming *naming, Position *at, Site *site) {
         bool inlined = i < n - 1;
         name = inlined ? lines[i].function : name;
         place.function = name ? function_of(naming, inlined ? NULL : symbol, name) : NULL;
+        place.source_function = place.function;
         if (naming->by[KEY_LINE])
             set_line(naming, &place, lines[i]);
         sites_add_frame(naming->run->sites, site, &place, inlined,
@@ -231,7 +243,10 @@ static int compare_sites(const void *a, const void *b) {
 static void name_sites(Naming *naming, Position *at, GPtrArray *sites) {
     g_ptr_array_sort(sites, compare_sites);
     for (guint i = 0; i < sites->len; i++)
-        name_site(naming, at, sites->pdata[i]);
+        if (at->image->language)
+            name_function_site(naming, sites->pdata[i]);
+        else
+            name_site(naming, at, sites->pdata[i]);
 }
 
 /* These two rows stand for samples that nobody meant to name. */
@@ -240,23 +255,59 @@ static bool should_have_names(const Image *image) {
            (g_strcmp0(image->path, "[other]") != 0 && g_strcmp0(image->path, "[outside]") != 0);
 }
 
+/* Changes the place of a sample by its context, and returns whether it then has a name. */
+static bool apply_context(const Naming *naming, const Position *at, const Context *context,
+                          Place *place) {
+    const Query *query = naming->run->query;
+    if (context->is_rounded)
+        *place = (Place){place->image, place->function, .source_function = place->source_function};
+    if (context->function == NO_FUNCTION)
+        return at->symbol;
+    Place own = runtime_functions_place(naming->run->profile, context->function, true);
+    bool is_named = !own.function->is_unnamed;
+    if (query->functions_as_symbols) {
+        *place = place_by_keys(&own, &query->keys);
+        return is_named;
+    }
+    if (!naming->by[KEY_FUNCTION])
+        return at->symbol || is_named;
+    place->source_function = own.function;
+    place->file = own.file;
+    place->line = own.line;
+    if (!naming->by[KEY_SYMBOL])
+        return is_named;
+    if (!at->symbol && context->is_direct)
+        place->function = own.function;
+    return at->symbol || (context->is_direct && is_named);
+}
+
+static void name_cell(Naming *naming, const Position *at, Cell cell, bool counts_unnamed) {
+    bool has_row = cell.origin != ORIGIN_OF_OFFSETS, is_named = at->symbol;
+    Place place = at->place;
+    if (has_row && cell.origin & CONTEXT_FLAG) {
+        const Context *context = numbering_key(naming->run->contexts, cell.origin & ~CONTEXT_FLAG);
+        is_named = apply_context(naming, at, context, &place);
+        cell.origin = context->origin;
+        if (context->function != NO_FUNCTION)
+            naming->run->profile->interpreted += cell.amount.samples;
+    }
+    if (has_row)
+        at->image->samples += cell.amount.samples;
+    if (has_row && !naming->run->query->images_only)
+        add_to_row(naming, &place, &cell);
+    if ((naming->by_offset || !has_row) && !is_named && counts_unnamed)
+        at->image->unnamed += cell.amount.samples;
+}
+
 static void name_cells(Naming *naming, Position *at) {
-    Image *image = at->image;
     const Cell *cells = at->sums->cells;
-    bool counts_unnamed = should_have_names(image);
+    bool counts_unnamed = should_have_names(at->image);
     for (size_t i = 0; i < at->sums->n_cells; i++) {
         const Cell *cell = &cells[i];
         if (cell == cells || cell->offset != cell[-1].offset)
             move_to(naming, at, cell->offset, cell == cells);
-        if (!at->selected)
-            continue;
-        bool has_row = cell->origin != ORIGIN_OF_OFFSETS;
-        if (has_row)
-            image->samples += cell->amount.samples;
-        if (has_row && !naming->run->query->images_only)
-            add_to_row(naming, &at->place, cell);
-        if ((naming->by_offset || !has_row) && !at->symbol && counts_unnamed)
-            image->unnamed += cell->amount.samples;
+        if (at->selected)
+            name_cell(naming, at, *cell, counts_unnamed);
     }
 }
 
@@ -303,6 +354,10 @@ static void open_image(size_t number, void *data) {
                                           &job->failure);
 }
 
+static gboolean is_native_row(void *row, G_GNUC_UNUSED void *value, G_GNUC_UNUSED void *data) {
+    return ((const Row *)row)->place.image->language == LANGUAGE_NATIVE;
+}
+
 static void name_image(size_t number, void *data) {
     Naming *naming = data;
     const Query *query = naming->run->query;
@@ -338,7 +393,8 @@ static void name_image(size_t number, void *data) {
                         g_strdup_printf("%s is %s without names: %s", image->path ?: UNKNOWN_NAME,
                                         naming->verb, failure->message));
     const char *notice = names && naming->by_offset ? image_names_notice(names) : NULL;
-    bool wants_lines = naming->by[KEY_LINE] || naming->by[KEY_LOOP];
+    bool wants_lines =
+        (naming->by[KEY_LINE] && !query_rows_have_functions(query)) || naming->by[KEY_LOOP];
     if (notice && notice != image_names_fault(names))
         add_note(naming, image, wants_lines ? image->samples : image->unnamed, notice);
     /* Last, so that the want of DWARF is no news to those who asked for no lines. */
@@ -348,8 +404,8 @@ static void name_image(size_t number, void *data) {
     image_warn(naming->run->profile->notices, image, names ? image_names_fault(names) : NULL);
     image_warn(warnings, image, names ? image_names_doubt(names) : NULL);
     g_hash_table_remove_all(naming->own);
-    if (naming->by[KEY_IMAGE]) { /* no later image will add to these rows */
-        g_hash_table_remove_all(naming->rows);
+    if (naming->by[KEY_IMAGE]) { /* no later image will add to these rows, but to a language's */
+        g_hash_table_foreach_remove(naming->rows, is_native_row, NULL);
         g_hash_table_remove_all(naming->functions);
     }
 }
@@ -409,6 +465,7 @@ bool query_name(QueryRun *run, const char *verb, GError **error) {
         profile->selected += image->samples;
         profile->unnamed += image->unnamed;
     }
+    runtime_functions_label(profile, profile->runtime_functions);
     pass_on_notes(&naming);
     if (naming.change)
         g_propagate_error(error, naming.change);

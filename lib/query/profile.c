@@ -1,6 +1,7 @@
 #include "lib/query/profile.h"
 
 #include "lib/base/hash.h"
+#include "lib/base/numbering.h"
 #include "lib/base/parallel.h"
 
 #define ROWS_IN_A_JOB 256
@@ -21,6 +22,10 @@ const char *function_name(Function *function) {
     if (function && !function->name)
         function->name = symbol_demangle(function->linker_name);
     return function ? function->name : NULL;
+}
+
+const char *function_label(Function *function) {
+    return function && function->label ? function->label : function_name(function);
 }
 
 /* Rows share functions, so the first thread to have a name sets it. */
@@ -61,6 +66,8 @@ Profile *profile_new(void) {
     profile->names = g_string_chunk_new(64 * KIB);
     profile->origins = g_ptr_array_new_with_free_func(g_free);
     profile->functions = g_ptr_array_new_with_free_func(function_free);
+    profile->runtime_functions = g_ptr_array_new();
+    profile->function_table = function_table_new();
     profile->loops = g_ptr_array_new_with_free_func(g_free);
     return profile;
 }
@@ -80,6 +87,8 @@ void profile_free(Profile *profile) {
     g_string_chunk_free(profile->names);
     g_ptr_array_unref(profile->origins);
     g_ptr_array_unref(profile->functions);
+    g_ptr_array_unref(profile->runtime_functions);
+    function_table_free(profile->function_table);
     g_ptr_array_unref(profile->loops);
     stacks_free(profile->stacks);
     g_ptr_array_unref(profile->idle_files);
@@ -115,7 +124,7 @@ static int compare_images(const Image *a, const Image *b) {
 static int compare_symbols(Function *a, Function *b) {
     if (a == b || !a || !b)
         return ORDER(!a, !b);
-    return strcmp(function_name(a), function_name(b)) ?: strcmp(a->linker_name, b->linker_name);
+    return strcmp(function_name(a), function_name(b)) ?: strcmp(a->linker_name, b->linker_name) ?: ORDER(a->language, b->language) ?: compare_names(a->file, b->file) ?: ORDER(a->first_line, b->first_line);
 }
 
 /* As unsigned, the negative number that stands for the unknown comes last. */
@@ -138,6 +147,8 @@ static int compare_by(const Row *a, const Row *b, Key key) {
     case KEY_SYMBOL:
         return compare_symbols(p->function, q->function);
     case KEY_FUNCTION:
+        return compare_symbols(p->source_function, q->source_function);
+    case KEY_EACH_SYMBOL:
         return p->function && q->function ? ORDER(p->function->address, q->function->address)
                                           : ORDER(!p->function, !q->function);
     case KEY_LINE:
@@ -187,6 +198,41 @@ GPtrArray *rows_sorted(const GPtrArray *rows, const Keys *keys) {
     g_ptr_array_extend(sorted, (GPtrArray *)rows, NULL, NULL);
     g_ptr_array_sort_with_data(sorted, compare_rows, (void *)keys);
     return sorted;
+}
+
+Place place_by_keys(const Place *place, const Keys *keys) {
+    Place kept = {.image = keys_have(keys, KEY_IMAGE) ? place->image : NULL,
+                  .source_function = keys_have(keys, KEY_FUNCTION) ? place->source_function : NULL,
+                  .loop = keys_have(keys, KEY_LOOP) ? place->loop : NULL};
+    if (keys_have(keys, KEY_SYMBOL) || keys_have(keys, KEY_EACH_SYMBOL))
+        kept.function = place->function;
+    if (keys_have(keys, KEY_LINE)) {
+        kept.file = place->file;
+        kept.line = place->line;
+    }
+    if (keys_have(keys, KEY_ADDRESS)) {
+        kept.address = place->address;
+        kept.has_address = place->has_address;
+    }
+    return kept;
+}
+
+GPtrArray *rows_regroup(const Profile *profile, const GPtrArray *rows, const Keys *keys) {
+    GPtrArray *sums = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(Numbering) numbers = numbering_new(sizeof(Row));
+    for (guint i = 0; i < rows->len; i++) {
+        const Row *row = rows->pdata[i];
+        Row key = {row->origin, place_by_keys(&row->place, keys)};
+        uint32_t number = numbering_add(numbers, &key);
+        if (number > sums->len) {
+            Row *sum = g_malloc0(sizeof key + profile->events->len * sizeof(Amount));
+            *sum = key;
+            g_ptr_array_add(sums, sum);
+        }
+        for (guint e = 0; e < profile->events->len; e++)
+            amount_add(&((Row *)sums->pdata[number - 1])->amounts[e], row->amounts[e]);
+    }
+    return sums;
 }
 
 static int compare_hotness(const void *a, const void *b) {

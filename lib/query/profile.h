@@ -6,6 +6,7 @@
 #pragma once
 
 #include "lib/base/order.h"
+#include "lib/format/function_table.h"
 #include "lib/query/coverage.h"
 #include "lib/query/loops.h"
 #include "lib/query/offset_sums.h"
@@ -14,6 +15,9 @@
 typedef enum {
     KEY_IMAGE,
     KEY_SYMBOL, /* functions of one name share a row */
+    /* The innermost function of a runtime in the sample's stack, or else as KEY_SYMBOL. With this
+     * key, KEY_LINE is that function's line. */
+    KEY_FUNCTION,
     KEY_LINE,
     KEY_ADDRESS,
     KEY_APP,
@@ -27,8 +31,10 @@ typedef enum {
     KEY_RANK,
     KEY_HOST,
     KEY_TIME,
-    KEY_LOOP,     /* the innermost; not with stacks */
-    KEY_FUNCTION, /* as KEY_SYMBOL, but each function of each image has its own row */
+    KEY_LOOP, /* the innermost; not with stacks */
+    /* As KEY_SYMBOL, but each symbol of each image has its own row. It is for views of machine
+     * code, so stacks then have no functions of runtimes. */
+    KEY_EACH_SYMBOL,
     N_KEYS,
 } Key;
 
@@ -73,20 +79,30 @@ typedef struct {
 
 typedef struct {
     const char *linker_name;
-    uint64_t address, size; /* only with KEY_FUNCTION */
+    uint64_t address, size; /* only with KEY_EACH_SYMBOL */
     char *name;             /* private: see function_name() */
+
+    /* Of a runtime's function, whose linker's name is its qualified one. */
+    Language language;
+    const char *file;
+    uint32_t first_line;
+    bool is_unnamed;   /* it stands for all of its language that have no proven name */
+    const char *label; /* private: see function_label() */
 } Function;
 
 /* Demangles at the first call. NULL for a NULL function. */
 const char *function_name(Function *function);
+/* The name; with its file and first line too, if other functions of runtimes have that name. */
+const char *function_label(Function *function);
 /* Does on several threads what function_name() would do for each of these rows. */
 void rows_demangle(GPtrArray *rows);
 
 /* What ran. */
 typedef struct {
     const Image *image;
-    Function *function;
-    const Loop *loop; /* NULL if unknown */
+    Function *function;        /* for KEY_SYMBOL */
+    Function *source_function; /* for KEY_FUNCTION */
+    const Loop *loop;          /* NULL if unknown */
     const char *file;
     uint64_t address; /* link-time; for a file that could not be read, the offset in it */
     uint32_t line;    /* 0 if unknown */
@@ -117,10 +133,14 @@ void stacks_free(Stacks *stacks);
 typedef struct {
     Coverage coverage;
     uint64_t selected, unnamed; /* samples */
-    uint64_t step_ns;           /* the width of KEY_TIME's buckets */
-    GPtrArray *hosts;           /* Host *, the selected ones as they were last seen */
-    GArray *events;             /* Event, the selected ones */
-    GArray *epochs;             /* Epoch, those that the range touches */
+    /* Of the selected samples, those that have a function of a runtime. The first is known only if
+     * the query asked about functions. The second is always known, and is no less. */
+    uint64_t interpreted, maybe_interpreted;
+    GPtrArray *runtime_functions; /* Function *: those of the selected samples and stacks */
+    uint64_t step_ns;             /* the width of KEY_TIME's buckets */
+    GPtrArray *hosts;             /* Host *, the selected ones as they were last seen */
+    GArray *events;               /* Event, the selected ones */
+    GArray *epochs;               /* Epoch, those that the range touches */
     Catalog catalog;
     GPtrArray *rows;       /* Row *, in no order */
     Stacks *stacks;        /* NULL unless they were asked for */
@@ -136,6 +156,7 @@ typedef struct {
     GHashTable *strings;
     GStringChunk *names; /* of functions */
     GPtrArray *origins, *functions, *loops;
+    FunctionTable *function_table; /* numbered as `runtime_functions` */
 } Profile;
 
 Profile *profile_new(void);
@@ -164,6 +185,10 @@ bool profile_has_weights(const Profile *profile);
 /* Orders rows by those keys' values, with what is unknown last. */
 int row_compare(const Row *a, const Row *b, const Keys *keys);
 GPtrArray *rows_sorted(const GPtrArray *rows, const Keys *keys); /* borrows the rows */
+/* New rows, summed by fewer keys of their places. The rows have one amount for each event. */
+GPtrArray *rows_regroup(const Profile *profile, const GPtrArray *rows, const Keys *keys);
+/* The place as far as the keys tell places apart. */
+Place place_by_keys(const Place *place, const Keys *keys);
 /* The images that have selected samples, most first. */
 GPtrArray *profile_sampled_images(const Profile *profile);
 /* The same, and then those that are only in stacks. */

@@ -8,15 +8,35 @@ static void query_run_clear(QueryRun *run) {
     raw_stacks_free(run->stacks);
     program_share_clear(&run->share);
     sites_free(run->sites);
+    numbering_free(run->contexts);
     g_ptr_array_unref(run->sums);
     profile_free(run->profile);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(QueryRun, query_run_clear)
 
+static Profile *attempt(const Query *query, GError **error);
+
+/* Counts are selected by function as they are read, so the filter must meet every name first. */
+static bool survey_functions(const Query *query, Filter *filter, GError **error) {
+    Query survey = {.selection = query->selection,
+                    .keys = KEYS(KEY_FUNCTION),
+                    .names = query->names,
+                    .progress = query->progress,
+                    .progress_data = query->progress_data};
+    survey.selection.patterns[SELECT_FUNCTION] = NULL;
+    g_autoptr(Profile) profile = attempt(&survey, error);
+    for (guint i = 0; profile && i < profile->rows->len; i++) {
+        const Function *function = ((const Row *)profile->rows->pdata[i])->place.source_function;
+        filter_keeps(filter, function ? function->linker_name : NULL);
+    }
+    return profile != NULL;
+}
+
 static Profile *attempt(const Query *query, GError **error) {
     g_auto(QueryRun) run = {.query = query,
                             .profile = profile_new(),
                             .sums = g_ptr_array_new_with_free_func((GDestroyNotify)image_sums_free),
+                            .contexts = numbering_new(sizeof(Context)),
                             .stored = SPAN_EMPTY,
                             .folded.span = SPAN_EMPTY};
     run.filters = run.profile->filters;
@@ -26,8 +46,13 @@ static Profile *attempt(const Query *query, GError **error) {
             return NULL;
     }
     filters_combine(run.filters);
+    if (run.filters[SELECT_FUNCTION] &&
+        !survey_functions(query, run.filters[SELECT_FUNCTION], error))
+        return NULL;
     run.sites = query->stacks ? sites_new() : NULL;
-    run.stacks = query->stacks ? raw_stacks_new(run.profile, run.sites) : NULL;
+    run.stacks = query->stacks
+                     ? raw_stacks_new(run.profile, run.sites, query_stacks_have_functions(query))
+                     : NULL;
     if (!query_scan(&run, error))
         return NULL;
     Catalog *catalog = &run.profile->catalog;

@@ -34,6 +34,9 @@ typedef struct {
     bool step_is_exact; /* it is not widened, for a caller that allows for uneven steps */
     bool lists_slices;  /* fills Coverage.slices */
     bool images_only;   /* gives each image's samples, but no rows and no totals of events */
+    /* A sample that has a function of a runtime counts as that symbol and line, in the image of its
+     * language. Rows then mix what is native and what is not, under one set of keys. */
+    bool functions_as_symbols;
     StackDetail stacks; /* see named_stacks.h; rows are the same with and without */
     NameOptions names;
     Shown shown;

@@ -1,6 +1,7 @@
 #include "lib/query/raw_stacks.h"
 
 #include "lib/format/read_memory.h"
+#include "lib/query/runtime_functions.h"
 #include "lib/select/archived_selection.h"
 
 /* A cell's offset is its node, shifted to make room for this. */
@@ -16,6 +17,7 @@ struct RawStacks {
     Sites *sites;
     GPtrArray *node_sites; /* Site *, for each frame of `tree` */
     OffsetSums offset_sums;
+    bool with_functions;
 
     /* Of the part that is being read. */
     const StackTree *part_tree; /* NULL if it is damaged */
@@ -24,7 +26,7 @@ struct RawStacks {
     GArray *path;         /* uint32_t */
 };
 
-RawStacks *raw_stacks_new(Profile *profile, Sites *sites) {
+RawStacks *raw_stacks_new(Profile *profile, Sites *sites, bool with_functions) {
     profile->stacks = g_new0(Stacks, 1);
     profile->stacks->frames = g_ptr_array_ref(sites->frames);
     profile->stacks->nodes = g_array_new(FALSE, TRUE, sizeof(StackNode));
@@ -33,6 +35,7 @@ RawStacks *raw_stacks_new(Profile *profile, Sites *sites) {
     *raw = (RawStacks){.profile = profile,
                        .tree = stack_tree_new(),
                        .sites = sites,
+                       .with_functions = with_functions,
                        .node_sites = g_ptr_array_new(),
                        .path = g_array_new(FALSE, FALSE, sizeof(uint32_t))};
     return raw;
@@ -92,7 +95,13 @@ static uint32_t merge_part_frame(RawStacks *raw, uint32_t innermost) {
     for (guint i = raw->path->len; i-- > 0;) {
         uint32_t number = g_array_index(raw->path, uint32_t, i);
         const Frame *frame = stack_tree_frame(raw->part_tree, number);
-        node = add_node(raw, raw->part_images[frame->image], frame->offset, node);
+        if (!frame_is_function(frame)) {
+            node = add_node(raw, raw->part_images[frame->image], frame->offset, node);
+        } else if (raw->with_functions) {
+            uint64_t offset;
+            Image *image = runtime_functions_locate(raw->profile, raw->part_tree, frame, &offset);
+            node = add_node(raw, image, offset, node);
+        }
         raw->part_nodes[number] = node;
     }
     return node;
@@ -113,7 +122,9 @@ static uint32_t merge_named(RawStacks *raw, uint32_t innermost, StackTree *named
     for (guint i = raw->path->len; i-- > 0;) {
         uint32_t number = g_array_index(raw->path, uint32_t, i);
         const Site *site = site_of_node(raw, number);
-        for (uint32_t k = 0; k < site->n_frames; k++) {
+        uint32_t caller = stack_tree_frame(raw->tree, number)->caller;
+        bool is_hidden = caller && site_is_code_of(raw->sites, site, site_of_node(raw, caller));
+        for (uint32_t k = 0; !is_hidden && k < site->n_frames; k++) {
             const NamedFrame *frame = site_frame(raw->sites, site, k);
             node = stack_tree_add(named, &(Frame){.offset = frame->number, .caller = node});
         }

@@ -7,8 +7,9 @@
 
 typedef struct RawStacks RawStacks;
 
-/* Adds to `sites`, which it borrows. */
-RawStacks *raw_stacks_new(Profile *profile, Sites *sites);
+/* Adds to `sites`, which it borrows. Frames of runtimes' functions are left out unless
+ * `with_functions`. */
+RawStacks *raw_stacks_new(Profile *profile, Sites *sites, bool with_functions);
 void raw_stacks_free(RawStacks *raw);
 
 /* Selecting. Reads the selection's stacks, and borrows it while its counts are added. Its frames

@@ -32,6 +32,8 @@ static bool survey(Scan *scan, GError **error) {
     bool by_time = keys_have(&run->query->keys, KEY_TIME);
     bool chooses_step = by_time && !run->query->step_is_exact;
     bool needed = run->filters[SELECT_IMAGE] || run->filters[SELECT_EXCLUDE_IMAGE] || chooses_step;
+    /* That selector opens images' names, for which all their stores must be known. */
+    needed |= run->filters[SELECT_FUNCTION] != NULL;
     for (Selector selector = 0; selector < SELECT_SYMBOL; selector++)
         needed |= filter_needs_survey(run->filters[selector]);
     if (needed && !history_walk(&scan->selection, survey_part, scan, &run->stored, NULL, error))
@@ -143,11 +145,21 @@ static bool scan_layer(Scan *scan, PartSelection *selection, bool for_rows, bool
                        GError **error) {
     scan->for_rows = for_rows;
     scan->for_stacks = for_stacks;
+    Profile *profile = scan->run->profile;
+    bool reads_functions = query_reads_functions(scan->run) && keeps_any_image(selection);
+    scan->for_function_rows = !for_rows && reads_functions && selection->has_functions;
     if (for_stacks && keeps_any_image(selection) &&
         !raw_stacks_begin_part(scan->run->stacks, selection, error))
         return false;
+    GError *failure = NULL;
+    if (reads_functions &&
+        !part_selection_read_functions(selection, scan->native_functions, &failure) &&
+        !history_tolerate(failure, for_stacks ? NULL : profile->warnings, error))
+        return false;
     if (!count_images(scan, selection, error))
         return false;
+    if (for_rows || scan->for_function_rows)
+        profile->maybe_interpreted += selection->function_task_samples;
     shown_paths_add(selection);
     return true;
 }
@@ -159,7 +171,7 @@ static bool scan_folded_stacks(Scan *scan, const HistoryPart *part, GError **err
     if (!manifest)
         return history_tolerate(failure, scan->run->profile->warnings, error);
     g_autoptr(PartSelection) selection = select_layer(scan, part, manifest);
-    return scan_layer(scan, selection, false, true, error);
+    return scan_layer(scan, selection, false, scan->run->stacks, error);
 }
 
 /* Takes each image's samples from the manifest, so that no counts are left to read. */
@@ -189,7 +201,8 @@ static bool scan_part(const HistoryPart *part, void *data, GError **error) {
     if (run->query->images_only && selection->keeps_all_groups && !run->filters[SELECT_SYMBOL])
         take_totals(selection);
 
-    bool stacks_apart = run->stacks && part_has_layer(part->part, LAYER_STACKS);
+    bool needs_callers = run->stacks || (query_reads_functions(run) && selection->has_functions);
+    bool stacks_apart = needs_callers && part_has_layer(part->part, LAYER_STACKS);
     origins_begin_part(scan->origins, manifest);
     if (!scan_layer(scan, selection, true, run->stacks && !stacks_apart, error))
         return false;
@@ -223,7 +236,10 @@ bool query_scan(QueryRun *run, GError **error) {
     g_autoptr(StepChooser) steps = step_chooser_new();
     const Keys *keys = &run->query->keys;
     g_autoptr(GHashTable) archived = g_hash_table_new(NULL, NULL);
+    g_autoptr(SymbolVerdicts) native_functions =
+        symbol_verdicts_new(run->filters[SELECT_FUNCTION], &run->query->names);
     Scan scan = {.run = run,
+                 .native_functions = native_functions,
                  .archived = archived,
                  .by_function = !keys_have(keys, KEY_LINE) && !keys_have(keys, KEY_ADDRESS) &&
                                 !keys_have(keys, KEY_LOOP),

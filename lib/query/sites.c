@@ -44,7 +44,8 @@ Site *sites_add(Sites *sites, const Image *image, uint64_t offset) {
     uint32_t number = stack_tree_add(sites->index, &(Frame){offset, image->number, 0});
     if (number <= sites->all->len)
         return sites->all->pdata[number - 1];
-    Site *site = g_memdup2(&(Site){.offset = offset, .number = number}, sizeof *site);
+    Site *site = g_memdup2(
+        &(Site){.offset = offset, .number = number, .is_function = image->language}, sizeof *site);
     g_ptr_array_add(sites->all, site);
     void **list = image_slot(sites->by_image, image);
     *list = *list ?: g_ptr_array_new();

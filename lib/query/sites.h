@@ -8,7 +8,8 @@ typedef struct {
     uint64_t offset;
     uint32_t number; /* from 1 */
     bool is_leaf;
-    bool selected; /* as a leaf; set while naming */
+    bool is_function; /* of a runtime */
+    bool selected;    /* as a leaf; set while naming */
     uint32_t n_frames;
     uint32_t first_frame; /* private */
 } Site;
@@ -38,4 +39,11 @@ void sites_add_frame(Sites *sites, Site *site, const Place *place, bool inlined,
 
 static inline const NamedFrame *site_frame(const Sites *sites, const Site *site, uint32_t index) {
     return sites->runs->pdata[site->first_frame + index];
+}
+
+/* Whether `site` is generated code with no name, and its caller the function that it is code of. */
+static inline bool site_is_code_of(const Sites *sites, const Site *site, const Site *caller) {
+    const Place *place =
+        caller->is_function && site->n_frames == 1 ? &site_frame(sites, site, 0)->place : NULL;
+    return place && !place->function && image_is_generated(place->image);
 }

@@ -1,20 +1,34 @@
 /* What query_run() shares with its stages. Private to lib/query. */
 #pragma once
 
+#include "lib/base/numbering.h"
 #include "lib/query/folded.h"
 #include "lib/query/function_sums.h"
 #include "lib/query/program_share.h"
 #include "lib/query/query.h"
 #include "lib/query/raw_stacks.h"
 
+/* What a cell has in place of an origin if more than its own image and offset names it. The cell
+ * holds the number of this, plus CONTEXT_FLAG. */
+typedef struct {
+    uint64_t function; /* its innermost, as an offset of runtime_functions.h; or NO_FUNCTION */
+    uint32_t origin;
+    uint16_t is_direct;  /* the sample is in generated code, whose caller is that function */
+    uint16_t is_rounded; /* its offset is only the start of its symbol */
+} Context;
+
+#define CONTEXT_FLAG (UINT32_C(1) << 31)
+#define NO_FUNCTION UINT64_MAX
+
 typedef struct {
     const Query *query;
     Profile *profile;
-    Filter **filters;  /* the profile's; NULL for a selector that is not used */
-    GPtrArray *sums;   /* ImageSums * or NULL; see image_slot() */
-    RawStacks *stacks; /* NULL unless they were asked for */
-    Sites *sites;      /* likewise */
-    Span stored;       /* all that the stores hold */
+    Filter **filters;    /* the profile's; NULL for a selector that is not used */
+    GPtrArray *sums;     /* ImageSums * or NULL; see image_slot() */
+    RawStacks *stacks;   /* NULL unless they were asked for */
+    Sites *sites;        /* likewise */
+    Numbering *contexts; /* Context */
+    Span stored;         /* all that the stores hold */
     ProgramShare share;
     FoldedNotes folded;
     uint64_t disk_bytes; /* of the parts that have been read */
@@ -42,9 +56,23 @@ static inline void query_progress(const QueryRun *run, const char *stage, double
  * this origin the same samples by offset, from which to count the unnamed. */
 #define ORIGIN_OF_OFFSETS UINT32_MAX
 
+static inline bool query_rows_have_functions(const Query *query) {
+    return keys_have(&query->keys, KEY_FUNCTION) || query->functions_as_symbols;
+}
+
+static inline bool query_stacks_have_functions(const Query *query) {
+    return query->stacks && !keys_have(&query->keys, KEY_EACH_SYMBOL);
+}
+
+/* Whether each sample's function of a runtime is looked up. */
+static inline bool query_reads_functions(const QueryRun *run) {
+    return query_rows_have_functions(run->query) || query_stacks_have_functions(run->query) ||
+           run->filters[SELECT_FUNCTION];
+}
+
 static inline bool query_rows_need_offsets(const QueryRun *run) {
     const Keys *keys = &run->query->keys;
-    return keys_have(keys, KEY_SYMBOL) || keys_have(keys, KEY_FUNCTION) ||
+    return keys_have(keys, KEY_SYMBOL) || keys_have(keys, KEY_EACH_SYMBOL) ||
            keys_have(keys, KEY_LINE) || keys_have(keys, KEY_ADDRESS) || keys_have(keys, KEY_LOOP) ||
-           run->filters[SELECT_SYMBOL] || run->stacks;
+           run->filters[SELECT_SYMBOL] || run->stacks || query_reads_functions(run);
 }

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "lib/base/files.h"
+#include "lib/format/function_tasks.h"
 #include "lib/format/layout.h"
 #include "lib/format/path_links.h"
 #include "lib/retention/buckets.h"
@@ -121,6 +122,7 @@ static uint32_t *fold_tasks(Manifest *folded, const Manifest *from) {
                      .wait = task->wait};
         numbers[i] = manifest_add_task(folded, &kept);
     }
+    function_tasks_copy(folded, from, numbers);
     return numbers;
 }
 

@@ -76,6 +76,8 @@ static uint32_t *round_frames(FunctionTree *tree, const StackTree *raw, const Ma
     uint32_t *distances = g_new0(uint32_t, (size_t)manifest->n_frames + 1);
     for (uint32_t number = 1; number <= manifest->n_frames; number++) {
         uint32_t image = stack_tree_frame(raw, number)->image;
+        if (image == FRAME_FUNCTION)
+            continue;
         distances[number] = latest[image];
         latest[image] = number;
     }
@@ -94,6 +96,11 @@ static uint32_t *round_frames(FunctionTree *tree, const StackTree *raw, const Ma
     return distances;
 }
 
+static Frame round_function(FunctionTree *tree, const StackTree *raw, const Frame *frame) {
+    Frame whole = frame_of_function(frame_function(frame), 0, false);
+    return stack_tree_adopt(tree->frames, raw, &whole);
+}
+
 bool function_tree_add(FunctionTree *tree, Part *part, const Manifest *manifest, uint32_t most_new,
                        GPtrArray *warnings, GError **error) {
     tree->counted_image = NO_IMAGE;
@@ -108,7 +115,10 @@ bool function_tree_add(FunctionTree *tree, Part *part, const Manifest *manifest,
     uint32_t *numbers = tree->numbers = round_frames(tree, raw, manifest, images);
     for (uint32_t i = 1; i <= manifest->n_frames; i++) {
         const Frame *frame = stack_tree_frame(raw, i);
-        Frame own = {frame->offset - numbers[i], images[frame->image], numbers[frame->caller]};
+        Frame own = frame_is_function(frame)
+                        ? round_function(tree, raw, frame)
+                        : (Frame){frame->offset - numbers[i], images[frame->image], 0};
+        own.caller = numbers[frame->caller];
         numbers[i] = own.caller & IS_RARE  ? own.caller
                      : samples[i] >= least ? stack_tree_add(tree->frames, &own)
                                            : stack_tree_find(tree->frames, &own);
@@ -142,6 +152,5 @@ Pruning *function_tree_prune(FunctionTree *tree, uint32_t most) {
         samples[stack_tree_frame(tree->frames, i)->caller] += samples[i];
     g_clear_pointer(&tree->starts, starts_free);
     stack_tree_shrink(tree->frames);
-    return pruning_new(tree->folded, stack_tree_frame(tree->frames, 0), samples,
-                       function_tree_size(tree), most);
+    return pruning_new(tree->folded, tree->frames, samples, most);
 }

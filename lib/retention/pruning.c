@@ -33,7 +33,8 @@ static uint32_t add_rare(Pruning *pruning, uint32_t caller) {
     return stack_tree_add(pruning->frames, &frame);
 }
 
-static void keep_frames(Pruning *pruning, const Frame *frames, const uint64_t *samples) {
+static void keep_frames(Pruning *pruning, const StackTree *tree, const uint64_t *samples) {
+    const Frame *frames = stack_tree_frame(tree, 0);
     size_t n = pruning->n_originals;
     g_autofree uint32_t *first_callee = g_new0(uint32_t, n + 1);
     g_autofree uint32_t *next = g_new0(uint32_t, n + 1);
@@ -46,6 +47,8 @@ static void keep_frames(Pruning *pruning, const Frame *frames, const uint64_t *s
     uint32_t *numbers = pruning->numbers;
     for (uint32_t i = first_callee[0]; i;) {
         Frame frame = {frames[i].offset, frames[i].image, numbers[frames[i].caller]};
+        if (frame_is_function(&frame))
+            frame = stack_tree_adopt(pruning->frames, tree, &frame);
         numbers[i] = samples[i] >= pruning->least ? stack_tree_add(pruning->frames, &frame)
                                                   : add_rare(pruning, frame.caller);
         uint32_t callee = first_callee[i];
@@ -57,8 +60,9 @@ static void keep_frames(Pruning *pruning, const Frame *frames, const uint64_t *s
         numbers[i] = numbers[i] ?: numbers[frames[i].caller];
 }
 
-Pruning *pruning_new(Manifest *manifest, const Frame *frames, const uint64_t *samples, uint32_t n,
+Pruning *pruning_new(Manifest *manifest, const StackTree *tree, const uint64_t *samples,
                      uint32_t most) {
+    uint32_t n = stack_tree_size(tree);
     Ranking ranking = {0};
     for (uint32_t i = 1; i <= n; i++)
         ranking_add(&ranking, samples[i]);
@@ -71,7 +75,7 @@ Pruning *pruning_new(Manifest *manifest, const Frame *frames, const uint64_t *sa
         .numbers = g_new0(uint32_t, (size_t)n + 1),
         .frames = stack_tree_new(),
     };
-    keep_frames(pruning, frames, samples);
+    keep_frames(pruning, tree, samples);
     return pruning;
 }
 

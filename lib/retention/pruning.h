@@ -26,9 +26,9 @@ uint64_t ranking_least(const Ranking *ranking, uint32_t most);
 
 typedef struct Pruning Pruning;
 
-/* Keeps at most `most` of `n` frames, besides RARE_CALLS. Both arrays start with frame 0, and
- * `samples` are those in and under each frame. */
-Pruning *pruning_new(Manifest *manifest, const Frame *frames, const uint64_t *samples, uint32_t n,
+/* Keeps at most `most` of the tree's frames, besides RARE_CALLS. `samples` are those in and under
+ * each frame, from frame 0. */
+Pruning *pruning_new(Manifest *manifest, const StackTree *tree, const uint64_t *samples,
                      uint32_t most);
 void pruning_free(Pruning *pruning);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Pruning, pruning_free)

@@ -91,6 +91,28 @@ Image *catalog_add(Catalog *catalog, const ImageEntry *entry, const char *store)
     return image;
 }
 
+/* It is not in `by_id`, so that no image of a store can be taken for it. */
+Image *catalog_language_image(Catalog *catalog, Language language) {
+    if (catalog->languages[language])
+        return catalog->languages[language];
+    char *path = g_strdup_printf("[%s]", language_name(language));
+    Image *image = catalog->languages[language] = image_new(
+        &(ImageEntry){.id = image_id_derive(IMAGE_LABEL, path, strlen(path)), .kind = IMAGE_LABEL});
+    image->language = language;
+    image->number = catalog->images->len;
+    g_ptr_array_add(catalog->images, image);
+    g_ptr_array_add(image->all_paths, path);
+    ptr_array_terminate(image->all_paths);
+    g_hash_table_insert(image->path_set, path, NULL);
+    image_show_path(image, path, NULL);
+    return image;
+}
+
+bool image_is_generated(const Image *image) {
+    return image->kind == IMAGE_JIT ||
+           (image->kind == IMAGE_LABEL && g_strcmp0(image->path, LABEL_ANONYMOUS) == 0);
+}
+
 void image_show_path(Image *image, const char *path, const Filter *asked) {
     void *key = NULL, *is_shown = NULL;
     g_hash_table_lookup_extended(image->path_set, path, &key, &is_shown);

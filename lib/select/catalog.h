@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/base/user_files.h"
+#include "lib/format/runtime_function.h"
 #include "lib/lines/names.h"
 #include "lib/select/filter.h"
 #include "lib/store/archive.h"
@@ -16,11 +17,12 @@ typedef struct {
 typedef struct {
     ImageId id;
     ImageKind kind;
-    const char *path; /* the one to show: the first that was asked for, else the first; or NULL */
-    GPtrArray *paths; /* char *: those that belong to the selection; see shown_paths.h */
-    UserSet users;    /* those of this machine who are known to have run it, in the selection */
-    uint64_t samples; /* selected */
-    uint64_t unnamed; /* of those, the ones that should have a symbol and do not */
+    Language language; /* native, but for the label that holds a language's functions */
+    const char *path;  /* the one to show: the first that was asked for, else the first; or NULL */
+    GPtrArray *paths;  /* char *: those that belong to the selection; see shown_paths.h */
+    UserSet users;     /* those of this machine who are known to have run it, in the selection */
+    uint64_t samples;  /* selected */
+    uint64_t unnamed;  /* of those, the ones that should have a symbol and do not */
     SymbolIndex *layout; /* with stacks: its segments and build ID, but no symbols; or NULL */
     uint32_t number;     /* in the catalog */
     bool in_stacks;      /* of the selected samples */
@@ -43,6 +45,7 @@ typedef struct {
     GHashTable *by_id;
     GHashTable *holders; /* by path */
     uint64_t path_bytes; /* the memory of all paths */
+    Image *languages[N_LANGUAGES];
 } Catalog;
 
 /* The image's place in an array that is numbered as the catalog. The array grows by NULLs. */
@@ -57,6 +60,10 @@ void catalog_clear(Catalog *catalog);
 /* Says that the store at its path is that archive. Does nothing for NULL. */
 void catalog_note_archive(Catalog *catalog, Archive *archive);
 Image *catalog_add(Catalog *catalog, const ImageEntry *entry, const char *store);
+/* The label, such as "[python]", that stands as the image of that language's functions. */
+Image *catalog_language_image(Catalog *catalog, Language language);
+/* Whether it is code that a process generated, whether named or not. */
+bool image_is_generated(const Image *image);
 /* Adds to `paths`. A file's stand-in gives way to a real path. `asked` may be NULL. */
 void image_show_path(Image *image, const char *path, const Filter *asked);
 /* Makes image_is_selected() ask the filters again. */

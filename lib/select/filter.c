@@ -139,6 +139,7 @@ static const struct {
     [SELECT_JOB] = {"job", "job", match_name, NULL},
     [SELECT_RANK] = {"rank", "rank", match_number, NULL},
     [SELECT_CPU] = {"cpu", "CPU", match_number, NULL},
+    [SELECT_FUNCTION] = {"function", "function", match_symbol, symbol_demangle},
     [SELECT_SYMBOL] = {"symbol", "symbol", match_symbol, symbol_demangle},
 };
 
@@ -318,7 +319,8 @@ void filters_combine(Filter *const *filters) {
     Selector naming[N_SELECTORS];
     size_t n = 0;
     for (Selector s = 0; s < N_SELECTORS; s++)
-        if (filters[s] && s != SELECT_EVENT && s != SELECT_CPU && s != SELECT_SYMBOL)
+        if (filters[s] && s != SELECT_EVENT && s != SELECT_CPU && s != SELECT_FUNCTION &&
+            s != SELECT_SYMBOL)
             naming[n++] = s;
     for (size_t i = 0; n > 1 && i < n; i++)
         filter_stop_suggesting(filters[naming[i]]);

@@ -1,5 +1,8 @@
 #include "lib/select/part_selection.h"
 
+#include "lib/format/function_tasks.h"
+#include "lib/select/part_functions.h"
+
 static void select_slices(PartSelection *selection, const bool *wanted) {
     const Manifest *manifest = selection->manifest;
     for (uint32_t i = 0; i < manifest->slices->len; i++) {
@@ -23,6 +26,7 @@ static void select_tasks(PartSelection *selection) {
         bool kept = filters_keep_task(selection->filters, manifest_task(selection->manifest, i));
         selection->tasks[i] = kept;
         selection->has_tasks |= kept;
+        selection->has_functions |= kept && task_has_functions(selection->manifest, i);
         selection->keeps_all_groups &= kept;
     }
 }
@@ -43,17 +47,18 @@ static void select_images(PartSelection *selection, Catalog *catalog) {
 PartSelection *part_selection_new(const HistoryPart *part, const Manifest *manifest,
                                   const bool *wanted, Catalog *catalog, Filter *const *filters) {
     PartSelection *selection = g_new(PartSelection, 1);
-    *selection = (PartSelection){.part = part,
-                                 .manifest = manifest,
-                                 .filters = filters,
-                                 .slices = g_new0(bool, manifest->slices->len),
-                                 .meters = g_new0(bool, manifest->meters->len),
-                                 .tasks = g_new0(bool, manifest->tasks->len),
-                                 .keeps_image = g_new0(bool, manifest->images->len),
-                                 .images = g_new0(Image *, manifest->images->len),
-                                 .keeps_all_groups = !filters[SELECT_CPU],
-                                 .used_tasks = g_new0(bool, manifest->tasks->len),
-                                 .used_images = g_new0(bool, manifest->images->len)};
+    *selection =
+        (PartSelection){.part = part,
+                        .manifest = manifest,
+                        .filters = filters,
+                        .slices = g_new0(bool, manifest->slices->len),
+                        .meters = g_new0(bool, manifest->meters->len),
+                        .tasks = g_new0(bool, manifest->tasks->len),
+                        .keeps_image = g_new0(bool, manifest->images->len),
+                        .images = g_new0(Image *, manifest->images->len),
+                        .keeps_all_groups = !filters[SELECT_CPU] && !filters[SELECT_FUNCTION],
+                        .used_tasks = g_new0(bool, manifest->tasks->len),
+                        .used_images = g_new0(bool, manifest->images->len)};
     select_slices(selection, wanted);
     select_tasks(selection);
     select_images(selection, catalog);
@@ -69,6 +74,8 @@ void part_selection_free(PartSelection *selection) {
     g_free(selection->keeps_image);
     g_free(selection->images);
     stack_tree_free(selection->stacks);
+    g_free(selection->functions);
+    g_free(selection->function_verdicts);
     g_free(selection->used_tasks);
     g_free(selection->used_images);
     g_free(selection->used_frames);
@@ -92,9 +99,32 @@ Manifest *part_read_stacks_layer(const HistoryPart *part, GError **error) {
 }
 
 bool part_selection_read_stacks(PartSelection *selection, GError **error) {
+    if (selection->stacks)
+        return true;
     if (!(selection->stacks = part_read_stacks(selection->part->part, selection->manifest, error)))
         return false;
     selection->used_frames = g_new0(bool, (size_t)selection->manifest->n_frames + 1);
+    return true;
+}
+
+bool part_selection_read_functions(PartSelection *selection, SymbolVerdicts *natives,
+                                   GError **error) {
+    const Manifest *manifest = selection->manifest;
+    selection->native_functions = natives;
+    if (!selection->has_functions || !selection->has_slices)
+        return true;
+    if (manifest == selection->part->manifest &&
+        part_has_layer(selection->part->part, LAYER_STACKS)) {
+        for (uint32_t i = 0; i < manifest->tasks->len; i++)
+            if (task_has_functions(manifest, i))
+                part_selection_drop_task(selection, i);
+        return true;
+    }
+    if (!part_selection_read_stacks(selection, error))
+        return false;
+    selection->functions = part_functions_find(selection->stacks, manifest);
+    selection->function_verdicts =
+        g_new0(int8_t, function_table_size(stack_tree_functions(selection->stacks)));
     return true;
 }
 
@@ -118,13 +148,30 @@ static bool keeps_cpu(PartSelection *selection, int32_t cpu) {
     return selection->cpu_verdicts[cpu] > 0;
 }
 
+static bool keeps_function(PartSelection *selection, const Image *image, const Count *count) {
+    const Frame *frame = part_selection_function(selection, count);
+    if (!frame)
+        return symbol_verdicts_keep(selection->native_functions, image, count->offset);
+    int8_t *verdict = &selection->function_verdicts[frame_function(frame)];
+    if (!*verdict) {
+        const char *name = stack_tree_function(selection->stacks, frame)->name;
+        *verdict = filter_would_keep(selection->filters[SELECT_FUNCTION], name) ? 1 : -1;
+    }
+    return *verdict > 0;
+}
+
 /* Leaves the selected counts at the start of the group, and returns how many they are. */
-static size_t keep_symbols(const Visit *visit, CountGroup *group) {
-    const Image *image = visit->selection->images[visit->image];
+static size_t keep_counts(const Visit *visit, CountGroup *group) {
+    PartSelection *selection = visit->selection;
+    if (!selection->symbols && !selection->native_functions)
+        return group->n_counts;
+    const Image *image = selection->images[visit->image];
     size_t n = 0;
-    for (size_t i = 0; i < group->n_counts; i++)
-        if (symbol_verdicts_keep(visit->selection->symbols, image, group->counts[i].offset))
-            group->counts[n++] = group->counts[i];
+    for (const Count *count = group->counts; count < group->counts + group->n_counts; count++)
+        if ((!selection->symbols ||
+             symbol_verdicts_keep(selection->symbols, image, count->offset)) &&
+            (!selection->native_functions || keeps_function(selection, image, count)))
+            group->counts[n++] = *count;
     return group->n_counts = n;
 }
 
@@ -136,7 +183,7 @@ static size_t keep_groups(const Visit *visit, CountGroup *groups, size_t n_group
         if (selection->tasks[group->task] &&
             selection->meters[group_meter(selection->manifest, group)] &&
             (!selection->filters[SELECT_CPU] || keeps_cpu(selection, group->cpu)) &&
-            (!selection->symbols || keep_symbols(visit, group)))
+            keep_counts(visit, group))
             groups[n++] = *group;
     return n;
 }
@@ -145,9 +192,20 @@ static void use_callers(PartSelection *selection, const CountGroup *group) {
     for (size_t i = 0; i < group->n_counts; i++)
         for (uint32_t at = group->counts[i].caller; at && !selection->used_frames[at];) {
             const Frame *frame = stack_tree_frame(selection->stacks, at);
-            selection->used_frames[at] = selection->used_images[frame->image] = true;
+            selection->used_frames[at] = true;
+            if (!frame_is_function(frame))
+                selection->used_images[frame->image] = true;
             at = frame->caller;
         }
+}
+
+static void count_function_tasks(PartSelection *selection, const CountGroup *groups, size_t n) {
+    uint64_t samples = 0;
+    for (const CountGroup *group = groups; group < groups + n; group++)
+        if (task_has_functions(selection->manifest, group->task))
+            for (size_t i = 0; i < group->n_counts; i++)
+                samples += group->counts[i].samples;
+    __atomic_add_fetch(&selection->function_task_samples, samples, __ATOMIC_RELAXED);
 }
 
 static void visit_selected(CountGroup *groups, size_t n_groups, void *data) {
@@ -165,6 +223,8 @@ static void visit_selected(CountGroup *groups, size_t n_groups, void *data) {
             __atomic_store_n(&used_tasks[groups[i].task], true, __ATOMIC_RELAXED);
     for (size_t i = 0; selection->stacks && i < n_groups; i++)
         use_callers(selection, &groups[i]);
+    if (selection->has_functions)
+        count_function_tasks(selection, groups, n_groups);
     visit->visit(groups, n_groups, visit->data);
 }
 

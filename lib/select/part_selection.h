@@ -19,15 +19,21 @@ typedef struct {
     bool *slices, *meters, *tasks, *keeps_image;
     Image **images; /* the catalog's, whether selected or not */
     bool has_slices, has_tasks;
-    bool keeps_all_groups; /* no slice, meter, task or CPU is left out */
+    bool keeps_all_groups; /* no slice, meter, task, CPU or function is left out */
+    bool has_functions;    /* a selected task may have a runtime's functions in its stacks */
 
     SymbolVerdicts *symbols; /* the caller may set this, to select counts by symbol too */
     StackTree *stacks;       /* NULL until part_selection_read_stacks() */
 
+    Frame *functions; /* as part_functions_find() gives them, once they are read; or NULL */
+
     /* What the counts that were visited use. With `stacks`, the images of their callers too. */
     bool *used_tasks, *used_images;
+    uint64_t function_task_samples; /* those of the tasks that may have functions */
 
     /* Private. */
+    SymbolVerdicts *native_functions;
+    int8_t *function_verdicts; /* for each function of `stacks`; 0 until it is asked */
     bool *used_frames;
     GHashTable *used_programs; /* once they are needed */
     int8_t cpu_verdicts[REMEMBERED_CPUS];
@@ -45,12 +51,25 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(PartSelection, part_selection_free)
  * tasks are checked to be as many as those of `part->manifest`. */
 Manifest *part_read_stacks_layer(const HistoryPart *part, GError **error);
 bool part_selection_read_stacks(PartSelection *selection, GError **error);
+/* Call this before visiting if SELECT_FUNCTION is used, or to have `functions`. It reads the stacks
+ * if `has_functions`. `natives` are that filter's verdicts, or NULL if it is not used; the filter
+ * must have met all names. A folded part has callers only in its layer of stacks, so from the other
+ * layers this drops the tasks that may have functions. */
+bool part_selection_read_functions(PartSelection *selection, SymbolVerdicts *natives,
+                                   GError **error);
+
+/* The frame of the innermost function among the count's callers, or NULL. */
+static inline const Frame *part_selection_function(const PartSelection *selection,
+                                                   const Count *count) {
+    const Frame *frame = selection->functions ? &selection->functions[count->caller] : NULL;
+    return frame && frame_is_function(frame) ? frame : NULL;
+}
 
 void part_selection_drop_task(PartSelection *selection, uint32_t task);
 
 /* Visit the selected counts of one of the manifest's images, if it is kept. A group's counts need
  * not follow those of the group before it. Threads may visit different images at once, unless there
- * are `symbols`, `stacks` or a filter of CPUs. */
+ * are `symbols`, `stacks`, or a filter of CPUs or functions. */
 bool part_selection_visit(PartSelection *selection, uint32_t image, CountVisitor *visit, void *data,
                           GError **error);
 bool part_selection_visit_batches(PartSelection *selection, uint32_t image,

@@ -22,6 +22,7 @@ typedef enum {
     SELECT_JOB,
     SELECT_RANK,
     SELECT_CPU,
+    SELECT_FUNCTION,
     SELECT_SYMBOL,
     N_SELECTORS,
 } Selector;

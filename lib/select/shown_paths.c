@@ -113,7 +113,7 @@ void shown_paths_withdraw(Catalog *catalog) {
 typedef struct {
     Catalog *catalog;
     Filter *const *filters;
-    SymbolVerdicts *symbols;
+    SymbolVerdicts *symbols, *functions;
     bool with_callers;
 } Restoring;
 
@@ -131,6 +131,10 @@ static bool restore_layer(const Restoring *restoring, const HistoryPart *part,
     if (restoring->with_callers && !part_selection_read_stacks(selection, &failure) &&
         !history_tolerate(g_steal_pointer(&failure), NULL, error))
         return false;
+    if (restoring->functions &&
+        !part_selection_read_functions(selection, restoring->functions, &failure) &&
+        !history_tolerate(g_steal_pointer(&failure), NULL, error))
+        return false;
     for (uint32_t i = 0; i < manifest->images->len; i++)
         if (selection->images[i]->samples &&
             !part_selection_visit_batches(selection, i, ignore_counts, NULL, &failure) &&
@@ -144,7 +148,8 @@ static bool restore_part(const HistoryPart *part, void *data, GError **error) {
     const Restoring *restoring = data;
     if (!restore_layer(restoring, part, part->manifest, error))
         return false;
-    if (!restoring->with_callers || !part_has_layer(part->part, LAYER_STACKS))
+    if (!(restoring->with_callers || restoring->functions) ||
+        !part_has_layer(part->part, LAYER_STACKS))
         return true;
     GError *failure = NULL;
     g_autoptr(Manifest) manifest = part_read_stacks_layer(part, &failure);
@@ -155,7 +160,8 @@ static bool restore_part(const HistoryPart *part, void *data, GError **error) {
 bool shown_paths_restore(Catalog *catalog, const Selection *selection, Filter *const *filters,
                          const NameOptions *options, GError **error) {
     g_autoptr(SymbolVerdicts) symbols = symbol_verdicts_new(filters[SELECT_SYMBOL], options);
-    Restoring restoring = {catalog, filters, symbols, .with_callers = false};
+    g_autoptr(SymbolVerdicts) functions = symbol_verdicts_new(filters[SELECT_FUNCTION], options);
+    Restoring restoring = {catalog, filters, symbols, functions, .with_callers = false};
     bool is_needed = false;
     for (guint i = 0; i < catalog->images->len; i++) {
         const Image *image = catalog->images->pdata[i];

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "lib/base/files.h"
+#include "lib/format/function_tasks.h"
 #include "lib/format/lasting.h"
 #include "lib/format/layout.h"
 #include "lib/format/path_links.h"
@@ -155,6 +156,7 @@ static bool merge_record(Sealer *sealer, Part *part, GError **error) {
     merge_slices(sealer->manifest, record);
     for (uint32_t i = 0; i < record->tasks->len; i++)
         numbers->tasks[i] = manifest_add_task(sealer->manifest, manifest_task(record, i));
+    function_tasks_copy(sealer->manifest, record, numbers->tasks);
     g_autofree uint32_t *images = g_new(uint32_t, record->images->len);
     for (uint32_t i = 0; i < record->images->len; i++)
         images[i] = merge_image(sealer, manifest_image(record, i), part_body(part), numbers);

@@ -2,6 +2,7 @@
 
 #include "lib/base/hash.h"
 #include "lib/base/numbering.h"
+#include "lib/views/function_stacks.h"
 
 const char *calls_explain_loss(const Profile *profile) {
     if (profile->stacks->some_damaged)
@@ -72,17 +73,7 @@ static uint32_t *number_places(const Stacks *stacks, const Keys *keys, Numbering
     uint32_t *numbers = g_new(uint32_t, stacks->frames->len);
     for (guint i = 0; i < stacks->frames->len; i++) {
         const Place *whole = &((const NamedFrame *)stacks->frames->pdata[i])->place;
-        Place place = {.image = keys_have(keys, KEY_IMAGE) ? whole->image : NULL};
-        if (keys_have(keys, KEY_SYMBOL) || keys_have(keys, KEY_FUNCTION))
-            place.function = whole->function;
-        if (keys_have(keys, KEY_LINE)) {
-            place.file = whole->file;
-            place.line = whole->line;
-        }
-        if (keys_have(keys, KEY_ADDRESS)) {
-            place.address = whole->address;
-            place.has_address = whole->has_address;
-        }
+        Place place = place_by_keys(whole, keys);
         numbers[i] = numbering_add(places, &place);
     }
     return numbers;
@@ -119,8 +110,11 @@ static bool *match_frames(const Stacks *stacks, Filter *filter, CallView *view) 
     for (guint i = 0; i < stacks->frames->len; i++) {
         const char *name = frame_name(stacks->frames->pdata[i]);
         matched[i] = matched[i] && filter_keeps(filter, name);
+        Function *function = ((const NamedFrame *)stacks->frames->pdata[i])->place.function;
+        if (function && function->language)
+            name = function_label(function);
         if (matched[i] && g_hash_table_add(names, (char *)(name ?: UNKNOWN_NAME)) && !view->match)
-            view->match = symbol_demangle(name ?: UNKNOWN_NAME);
+            view->match = g_strdup(function_label(function) ?: name ?: UNKNOWN_NAME);
     }
     view->n_matched = g_hash_table_size(names);
     view->misses = filter_describe_misses(filter);
@@ -191,6 +185,15 @@ static void fill_view(CallView *view, const Profile *profile, const Keys *keys,
               &(Viewing){profile, places, real, view});
 }
 
+static bool is_about_functions(const Profile *profile, const Keys *keys, const bool *matched) {
+    const GPtrArray *frames = profile->stacks->frames;
+    for (guint i = 0; matched && i < frames->len; i++)
+        if (matched[i] && ((const NamedFrame *)frames->pdata[i])->place.image->language)
+            return true;
+    return keys_have(keys, KEY_FUNCTION) && !keys_have(keys, KEY_SYMBOL) &&
+           profile->runtime_functions->len > 0;
+}
+
 CallView *call_view_new(const Profile *profile, const Keys *keys, CallKind kind,
                         const char *const *patterns, GError **error) {
     if (!calls_check(profile, error))
@@ -202,12 +205,14 @@ CallView *call_view_new(const Profile *profile, const Keys *keys, CallKind kind,
     *view = (CallView){.kind = kind,
                        .rows = g_ptr_array_new_with_free_func(g_free),
                        .real_rows = g_hash_table_new(NULL, NULL)};
-    g_autofree bool *matched = NULL;
-    if (kind != CALLS_INCLUSIVE) {
-        matched = match_frames(profile->stacks, filter, view);
-        view->focus = sum_focus(profile, matched);
-    }
-    fill_view(view, profile, keys, matched);
+    g_autofree bool *matched = filter ? match_frames(profile->stacks, filter, view) : NULL;
+    Profile viewed = *profile;
+    if (is_about_functions(profile, keys, matched))
+        viewed.stacks = function_stacks_new(profile->stacks, matched);
+    view->focus = matched ? sum_focus(&viewed, matched) : NULL;
+    fill_view(view, &viewed, keys, matched);
+    if (viewed.stacks != profile->stacks)
+        stacks_free(viewed.stacks);
     return view;
 }
 
@@ -241,7 +246,7 @@ static void add_arc(uint32_t group, const Origin *origin, const Amount *amounts,
 }
 
 GPtrArray *calls_arcs(const Profile *profile) {
-    static const Keys keys = KEYS(KEY_IMAGE, KEY_FUNCTION);
+    static const Keys keys = KEYS(KEY_IMAGE, KEY_EACH_SYMBOL);
     const Stacks *stacks = profile->stacks;
     g_autoptr(Numbering) places = numbering_new(sizeof(Place));
     g_autoptr(Numbering) pairs = numbering_new(sizeof(uint32_t[2]));

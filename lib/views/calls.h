@@ -41,7 +41,8 @@ typedef struct {
 } CallView;
 
 /* `keys` are those of the query. `patterns` are as for --symbol, but match any frame, and labels
- * too; NULL for CALLS_INCLUSIVE. */
+ * too; NULL for CALLS_INCLUSIVE. If they match a function of a runtime, or the keys have functions
+ * and no symbols, the view is of the stacks that function_stacks.h makes. */
 CallView *call_view_new(const Profile *profile, const Keys *keys, CallKind kind,
                         const char *const *patterns, GError **error);
 void call_view_free(CallView *view);

@@ -5,23 +5,12 @@
 #include "lib/base/wording.h"
 
 const char *const key_names[] = {
-    [KEY_IMAGE] = "image",
-    [KEY_SYMBOL] = "symbol",
-    [KEY_LINE] = "line",
-    [KEY_ADDRESS] = "address",
-    [KEY_APP] = "app",
-    [KEY_PROCESS] = "process",
-    [KEY_THREAD] = "thread",
-    [KEY_CPU] = "cpu",
-    [KEY_CGROUP] = "cgroup",
-    [KEY_UNIT] = "unit",
-    [KEY_CONTAINER] = "container",
-    [KEY_JOB] = "job",
-    [KEY_RANK] = "rank",
-    [KEY_HOST] = "host",
-    [KEY_TIME] = "time",
-    [KEY_LOOP] = "loop",
-    [KEY_FUNCTION] = NULL,
+    [KEY_IMAGE] = "image",     [KEY_SYMBOL] = "symbol",   [KEY_FUNCTION] = "function",
+    [KEY_LINE] = "line",       [KEY_ADDRESS] = "address", [KEY_APP] = "app",
+    [KEY_PROCESS] = "process", [KEY_THREAD] = "thread",   [KEY_CPU] = "cpu",
+    [KEY_CGROUP] = "cgroup",   [KEY_UNIT] = "unit",       [KEY_CONTAINER] = "container",
+    [KEY_JOB] = "job",         [KEY_RANK] = "rank",       [KEY_HOST] = "host",
+    [KEY_TIME] = "time",       [KEY_LOOP] = "loop",       [KEY_EACH_SYMBOL] = NULL,
 };
 
 static bool add_named_key(const char *name, Keys *keys, GError **error) {
@@ -83,6 +72,14 @@ static void give_loop(const Sink *sink, const Loop *known) {
     give_number(sink, "last_line", loop->file ? (int64_t)loop->last_line : -1);
 }
 
+static void give_function(const Sink *sink, Function *function) {
+    give_text(sink, "function", function_name(function));
+    give_text(sink, "language", language_name(function ? function->language : LANGUAGE_NATIVE));
+    give_text(sink, "function_file", function ? function->file : NULL);
+    give_number(sink, "function_line",
+                function && function->first_line ? (int64_t)function->first_line : -1);
+}
+
 static void give_key(const Sink *sink, const Row *row, Key key) {
     const Place *place = &row->place;
     const Origin *origin = row->origin;
@@ -91,6 +88,9 @@ static void give_key(const Sink *sink, const Row *row, Key key) {
     switch (key) {
     case KEY_IMAGE:
         give_image(sink, place->image);
+        break;
+    case KEY_FUNCTION:
+        give_function(sink, place->source_function);
         break;
     case KEY_LINE:
         give_text(sink, "file", place->file);
@@ -141,7 +141,7 @@ static void give_key(const Sink *sink, const Row *row, Key key) {
         give_text(sink, name, origin->host->name);
         break;
     default:
-        give_text(sink, name, function_name(place->function));
+        give_text(sink, name, function_label(place->function));
     }
 }
 

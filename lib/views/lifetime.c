@@ -24,7 +24,7 @@ static Profile *count_by_slice(const Query *build, GError **error) {
                    .step_ns = 1,
                    .step_is_exact = true,
                    .lists_slices = true};
-    query.selection.patterns[SELECT_SYMBOL] = NULL;
+    query.selection.patterns[SELECT_SYMBOL] = query.selection.patterns[SELECT_FUNCTION] = NULL;
     return query_run(&query, error);
 }
 

@@ -16,7 +16,15 @@ static inline void check_stacks(const StackTree *stacks, const Manifest *manifes
     require(stack_tree_size(stacks) == manifest->n_frames);
     for (uint32_t number = 1; number <= manifest->n_frames; number++) {
         const Frame *frame = stack_tree_frame(stacks, number);
-        require(frame->caller < number && frame->image < manifest->images->len);
+        require(frame->caller < number);
+        if (!frame_is_function(frame)) {
+            require(frame->image < manifest->images->len);
+            continue;
+        }
+        require(frame_function(frame) < function_table_size(stack_tree_functions(stacks)));
+        const RuntimeFunction *function = stack_tree_function(stacks, frame);
+        require(function->language > LANGUAGE_NATIVE && function->language < N_LANGUAGES);
+        require(*function->name && strlen(function->name) <= FUNCTION_TEXT_MAX_BYTES);
     }
 }
 

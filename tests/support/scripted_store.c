@@ -25,7 +25,7 @@ typedef struct {
     StoreWriter *writer;
     Host host;
     GArray *meters;
-    GHashTable *tasks, *images; /* by name */
+    GHashTable *tasks, *images, *functions; /* by name */
     JournalRecord *record;
     bool has_links; /* the record */
     char **words;   /* of the current line */
@@ -137,6 +137,16 @@ static bool on_symbol(Script *script, GError **error) {
     return true;
 }
 
+static bool on_function(Script *script, GError **error) {
+    RuntimeFunction function = {LANGUAGE_PYTHON, option(script, "name", script->words[1]),
+                                option(script, "file", NULL), number(script, "line", 0)};
+    while (!g_str_equal(language_name(function.language), option(script, "language", "python")))
+        if (++function.language == N_LANGUAGES)
+            return FAIL(error, ERROR_USAGE, "no such language");
+    g_hash_table_insert(script->functions, script->words[1], runtime_function_copy(&function));
+    return true;
+}
+
 static bool on_slice(Script *script, GError **error) {
     g_autoptr(GDateTime) start = g_date_time_new_from_iso8601(script->words[1], NULL);
     if (!start)
@@ -185,10 +195,24 @@ static uint32_t add_image(const Script *script, const ScriptImage *image, const 
     return index;
 }
 
+static uint32_t add_function_frame(StackTree *stacks, const RuntimeFunction *function,
+                                   const char *line, uint32_t caller) {
+    Frame frame = frame_of_function(function_table_add(stack_tree_functions(stacks), function),
+                                    g_ascii_strtoull(line, NULL, 10), g_str_has_suffix(line, "i"));
+    frame.caller = caller;
+    return stack_tree_add(stacks, &frame);
+}
+
 static bool parse_callers(const Script *script, uint32_t task, uint32_t *caller) {
     g_auto(GStrv) callers = g_strsplit(option(script, "from", ""), ",", -1);
     for (char **text = callers; *text; text++) {
         g_auto(GStrv) halves = g_strsplit(*text, ":", 2);
+        const RuntimeFunction *function = g_hash_table_lookup(script->functions, halves[0] ?: "");
+        if (function) {
+            *caller =
+                add_function_frame(script->record->stacks, function, halves[1] ?: "0", *caller);
+            continue;
+        }
         const ScriptImage *image =
             halves[0] ? g_hash_table_lookup(script->images, halves[0]) : NULL;
         Frame frame = {.caller = *caller};
@@ -255,9 +279,10 @@ static bool run_line(Script *script, GError **error) {
         const char *name;
         guint n_words;
         bool (*run)(Script *script, GError **error);
-    } commands[] = {{"host", 2, on_host},     {"event", 2, on_event}, {"task", 2, on_task},
-                    {"image", 2, on_image},   {"slice", 2, on_slice}, {"count", 5, on_count},
-                    {"symbol", 5, on_symbol}, {"seal", 1, on_seal},   {"fold", 2, on_fold}};
+    } commands[] = {{"host", 2, on_host},        {"event", 2, on_event}, {"task", 2, on_task},
+                    {"image", 2, on_image},      {"slice", 2, on_slice}, {"count", 5, on_count},
+                    {"symbol", 5, on_symbol},    {"seal", 1, on_seal},   {"fold", 2, on_fold},
+                    {"function", 2, on_function}};
     for (char **word = script->words; *word; word++) {
         g_autofree char *escaped = *word;
         *word = g_strcompress(escaped);
@@ -280,8 +305,10 @@ bool scripted_store_write(const char *path, const char *text, GError **error) {
     g_autoptr(GHashTable) tasks = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
     g_autoptr(GHashTable) images =
         g_hash_table_new_full(g_str_hash, g_str_equal, NULL, script_image_free);
-    Script script = {fd,     writer,        {"web1", "Test CPU", "6.1.0", "x86_64"}, meters, tasks,
-                     images, .record = NULL};
+    g_autoptr(GHashTable) functions = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
+    Script script = {fd,        writer,        {"web1", "Test CPU", "6.1.0", "x86_64"},
+                     meters,    tasks,         images,
+                     functions, .record = NULL};
     g_autofree char *lines = g_strdup(text);
     char *rest = lines;
     for (char *line; writer && (line = strsep(&rest, "\n"));) {

@@ -9,6 +9,8 @@
  *                                                              label or unknown
  *     symbol IMAGE NAME ADDRESS SIZE                           in rising order; a file's addresses
  *                                                              are its offsets plus 0x400000
+ *     function ID [name=ID] [language=python] [file=] [line=]  of a runtime; as a caller it is
+ *                                                              ID:LINE, or ID:LINEi if inlined
  *     slice START [seconds=10] [busy=50] [lost=] [unsampled=] [per-cpu=1] [stacks=1]
  *           [command=1]                                      as `record -- COMMAND` writes it
  *           [links=0]                                        no path has tasks, as in format 1

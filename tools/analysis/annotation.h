@@ -6,7 +6,7 @@
 #include "tools/analysis/loops.h"
 
 /* The keys of the query to annotate. */
-#define ANNOTATION_KEYS ((Keys)KEYS(KEY_IMAGE, KEY_FUNCTION, KEY_ADDRESS))
+#define ANNOTATION_KEYS ((Keys)KEYS(KEY_IMAGE, KEY_EACH_SYMBOL, KEY_ADDRESS))
 
 /* What could be opened of an image. */
 typedef struct {

@@ -65,7 +65,7 @@ static bool parse(Reading *reading, Flags *flags, int argc, char **argv, GError 
     if (!parse_number(context, "--context takes a number of lines", &flags->context, error) ||
         !parse_number(top, "--top takes a number of functions, or 0 for all", &flags->top, error))
         return false;
-    reading->query.shown = (Shown){.top = flags->top, .keys = KEYS(KEY_IMAGE, KEY_FUNCTION)};
+    reading->query.shown = (Shown){.top = flags->top, .keys = KEYS(KEY_IMAGE, KEY_EACH_SYMBOL)};
     return (patterns[SELECT_IMAGE] || patterns[SELECT_IMAGE_ID] || patterns[SELECT_SYMBOL] ||
             patterns[SELECT_APP] ||
             FAIL(error, ERROR_USAGE,

@@ -32,7 +32,8 @@ static const struct {
     [SELECT_JOB] = {"GLOB", "Only this Slurm or MPI job"},
     [SELECT_RANK] = {"LIST", "Only these ranks of a job"},
     [SELECT_CPU] = {"LIST", "Only these CPUs, such as 0,2-3"},
-    [SELECT_SYMBOL] = {"GLOB", "Only this function"},
+    [SELECT_FUNCTION] = {"GLOB", "Only this function, in the program's own language"},
+    [SELECT_SYMBOL] = {"GLOB", "Only this function of machine code"},
 };
 
 void reading_clear(Reading *reading) {
@@ -191,6 +192,14 @@ static Profile *run_query(Reading *reading, GError **error) {
     Query query = reading_begin_progress(reading);
     query.loops = &machine_code_loops;
     Profile *profile = query_run(&query, error);
+    reading->has_added_functions = profile && reading->adds_functions &&
+                                   is_often_interpreted(profile, profile->maybe_interpreted);
+    if (reading->has_added_functions) {
+        profile_free(profile);
+        query.shown.keys = query.keys;
+        keys_add(&query.keys, KEY_FUNCTION);
+        profile = query_run(&query, error);
+    }
     reading_end_progress(reading);
     return profile;
 }

@@ -16,6 +16,9 @@ typedef struct {
     void (*prepare)(Query *query); /* or NULL; called before the query, once the stores are known */
     bool needs_every_name; /* an image or program that does not exist is an error, not a notice */
     bool shows_limits;     /* the output says what archives were limited to, so no notice need */
+    /* If a tenth of the samples may have functions of runtimes, the query runs again with
+     * KEY_FUNCTION as a further key, and the second is set. */
+    bool adds_functions, has_added_functions;
     Profile *profile;
     Output output;
 
@@ -29,6 +32,10 @@ typedef struct {
 } Reading;
 #define READING_INIT \
     { .output = OUTPUT_INIT }
+
+static inline bool is_often_interpreted(const Profile *profile, uint64_t samples) {
+    return samples > 0 && percent_of(samples, profile->selected) >= 10;
+}
 
 /* For commands that use stacks. */
 #define NO_INLINE_OPTION(flag) \

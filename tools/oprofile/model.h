@@ -12,7 +12,7 @@
 #include "lib/query/query.h"
 
 /* The least that the query must have for symbols. */
-#define OPREPORT_KEYS KEYS(KEY_APP, KEY_IMAGE, KEY_FUNCTION)
+#define OPREPORT_KEYS KEYS(KEY_APP, KEY_IMAGE, KEY_EACH_SYMBOL)
 
 typedef struct {
     uint32_t event;

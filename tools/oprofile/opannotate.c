@@ -84,7 +84,7 @@ bool command_opannotate(int argc, char **argv, GError **error) {
     g_auto(GStrv) mappings = list_mappings(values, folders);
     g_autoptr(Sources) sources = sources_new(folders, mappings, error);
     g_auto(Session) session = SESSION_INIT;
-    Wanted wanted = {.keys = KEYS(KEY_APP, KEY_IMAGE, KEY_FUNCTION, KEY_ADDRESS),
+    Wanted wanted = {.keys = KEYS(KEY_APP, KEY_IMAGE, KEY_EACH_SYMBOL, KEY_ADDRESS),
                      .sums_tasks = true,
                      .merges_apps = true};
     if (values[FLAG_SOURCE])

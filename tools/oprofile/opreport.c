@@ -59,7 +59,7 @@ static Wanted wanted_by(char *const *values) {
                      .output = values[FLAG_OUTPUT]};
     for (int flag = 0; flag <= FLAG_XML; flag++)
         if (values[flag] && (flag >= FLAG_SYMBOLS || flag == FLAG_INCLUDE || flag == FLAG_EXCLUDE))
-            keys_add(&wanted.keys, KEY_FUNCTION);
+            keys_add(&wanted.keys, KEY_EACH_SYMBOL);
     if (values[FLAG_DETAILS])
         keys_add(&wanted.keys, KEY_ADDRESS);
     if (values[FLAG_DEBUG_INFO])
@@ -88,7 +88,7 @@ static void write_text(const Session *session, const OpProfile *base, char *cons
                    .has_header = !values[FLAG_NO_HEADER],
                    .has_long_names = values[FLAG_LONG_NAMES] != NULL,
                    .has_addresses = values[FLAG_ADDRESSES] || values[FLAG_DETAILS]};
-    if (op_has(session->op, KEY_FUNCTION))
+    if (op_has(session->op, KEY_EACH_SYMBOL))
         opreport_write_symbols(&page);
     else
         opreport_write_images(&page);
@@ -108,7 +108,7 @@ static bool read_sides(Session *base, Session *session, const Arguments *argumen
     if (values[FLAG_XML] || values[FLAG_CALLS] || values[FLAG_DETAILS])
         return FAIL(error, ERROR_USAGE,
                     "{ A } { B } is not supported with --xml, --callgraph or --details; use -l");
-    keys_add(&wanted.keys, KEY_FUNCTION);
+    keys_add(&wanted.keys, KEY_EACH_SYMBOL);
     wanted.sums_tasks = true;
     return session_read(base, arguments, 1, &wanted, error) &&
            session_read(session, arguments, 2, &wanted, error) &&

@@ -300,7 +300,7 @@ bool session_read(Session *session, const Arguments *arguments, int side, const 
         !read_samples(session, &spec, wanted, error))
         return false;
 
-    bool cuts_symbols = side == 0 && keys_have(&wanted->keys, KEY_FUNCTION);
+    bool cuts_symbols = side == 0 && keys_have(&wanted->keys, KEY_EACH_SYMBOL);
     OpOptions options = {.merges_apps = spec.merges[MERGE_LIB] || wanted->merges_apps,
                          .excludes_dependent = values[FLAG_NO_DEPENDENT] != NULL,
                          .has_task_classes = wanted->has_task_classes,

@@ -1,5 +1,6 @@
 #include "tools/push/epoch.h"
 
+#include "lib/query/runtime_functions.h"
 #include "lib/select/shown_paths.h"
 #include "tools/cli/cli.h"
 
@@ -20,8 +21,12 @@ static void add_sites(CountGroup *group, void *data) {
         sites_add(epoch->sites, selection->images[survey->image], count->offset);
         for (uint32_t number = count->caller; number && !epoch->frame_sites[number];) {
             const Frame *frame = stack_tree_frame(selection->stacks, number);
-            epoch->frame_sites[number] =
-                sites_add(epoch->sites, selection->images[frame->image], frame->offset);
+            uint64_t offset = frame->offset;
+            const Image *image =
+                frame_is_function(frame)
+                    ? runtime_functions_locate(epoch->profile, selection->stacks, frame, &offset)
+                    : selection->images[frame->image];
+            epoch->frame_sites[number] = sites_add(epoch->sites, image, offset);
             number = frame->caller;
         }
     }

@@ -61,7 +61,17 @@ static uint64_t hash_number(uint64_t hash, uint64_t number) {
     return XXH3_64bits_withSeed(&little, sizeof little, hash);
 }
 
+static uint64_t hash_function_frame(const Rows *rows, const Frame *frame) {
+    const RuntimeFunction *function = stack_tree_function(rows->epoch->selection->stacks, frame);
+    uint64_t hash = hash_number(rows->frame_hashes[frame->caller], function->language);
+    hash = hash_number(digest_text(digest_text(hash, function->name), function->file),
+                       function->first_line);
+    return hash_number(hash_number(hash, frame_line(frame)), frame_is_inlined(frame));
+}
+
 static uint64_t hash_frame(const Rows *rows, const Frame *frame) {
+    if (frame_is_function(frame))
+        return hash_function_frame(rows, frame);
     const ImageId *id = &manifest_image(rows->epoch->manifest, frame->image)->id;
     return hash_number(XXH3_64bits_withSeed(id, sizeof *id, rows->frame_hashes[frame->caller]),
                        frame->offset);
@@ -186,6 +196,9 @@ static void append_stack(Rows *rows, uint32_t caller, Site *leaf) {
         g_ptr_array_add(rows->path, epoch->frame_sites[caller]);
     for (guint i = rows->path->len; i-- > 0;) {
         const Site *site = rows->path->pdata[i];
+        if (i + 1 < rows->path->len &&
+            site_is_code_of(epoch->sites, site, rows->path->pdata[i + 1]))
+            continue;
         for (uint32_t k = 0; k < site->n_frames; k++)
             g_string_append_c(g_string_append(rows->batch, frame_name(rows, site, k)), ',');
     }

@@ -17,11 +17,12 @@ static const char *const format_names[] = {"text", "json", "csv", NULL};
 static const Usage usage = {
     .arguments = "[IMAGE...]",
     .summary = "Shows where the samples fell.\n\n"
-               "Keys: image symbol line address loop app process thread cpu cgroup unit\n"
-               "container job rank host time",
+               "Keys: image symbol function line address loop app process thread cpu cgroup\n"
+               "unit container job rank host time",
     .example = "everprof report --since 10m\n"
                "everprof report --unit postgresql --since 'yesterday 03:00' --until 03:10\n"
                "everprof report libssl.so.3 --by line --top 10\n"
+               "everprof report --unit shop --by function,line\n"
                "everprof report --app nginx --callers malloc\n"
                "everprof report --by app,symbol --format json -o %h.json",
 };
@@ -83,6 +84,12 @@ static CallView *view_calls(const Reading *reading, const CallFlags *flags, GErr
     return g_steal_pointer(&view);
 }
 
+/* That key would turn lines into those of functions. */
+static bool may_add_functions(const Keys *keys) {
+    return keys_have(keys, KEY_SYMBOL) && !keys_have(keys, KEY_FUNCTION) &&
+           !keys_have(keys, KEY_LINE) && !keys_have(keys, KEY_LOOP);
+}
+
 static bool parse(Reading *reading, Report *report, CallFlags *calls, int *format, int argc,
                   char **argv, GError **error) {
     g_auto(GStrv) by = NULL;
@@ -109,16 +116,37 @@ static bool parse(Reading *reading, Report *report, CallFlags *calls, int *forma
         !parse_keys(by, &query->keys, error) || !parse_calls(calls, query, error))
         return false;
     /* A line that an editor jumps to ends with its function, and a loop is known by its own. */
-    if ((*format == FORMAT_TEXT && query->keys.at[0] == KEY_LINE) ||
+    if ((*format == FORMAT_TEXT && query->keys.at[0] == KEY_LINE &&
+         !keys_have(&query->keys, KEY_FUNCTION)) ||
         keys_have(&query->keys, KEY_LOOP))
         keys_add(&query->keys, KEY_SYMBOL);
     reading->shows_limits = *format == FORMAT_TEXT;
+    report->has_default_keys = !by;
+    reading->adds_functions =
+        *format == FORMAT_TEXT && !query->stacks && may_add_functions(&query->keys);
     bool is_cut = *format == FORMAT_TEXT && !threshold && !step && !top;
     report->top_of_each_step = is_cut && query->keys.at[0] == KEY_TIME && query->keys.n > 1;
     report->top = !is_cut ? SIZE_MAX : report->top_of_each_step ? DEFAULT_TOP_OF_STEP : DEFAULT_TOP;
     return (!top || cli_parse_top(top, &report->top, error)) &&
            (!threshold || cli_parse_percent("--threshold", threshold, &report->threshold, error)) &&
            (!step || parse_step(step, query, error));
+}
+
+/* The profile's rows are by function too, which gives generated code the name of its function. */
+static void write_with_functions(const Report *report, FILE *out) {
+    const Profile *profile = report->profile;
+    Report own = *report;
+    g_autoptr(GPtrArray) asked = rows_regroup(profile, profile->rows, &report->query->keys);
+    own.rows = asked;
+    report_write_text(&own, out);
+    if (!report->has_default_keys || !is_often_interpreted(profile, profile->interpreted))
+        return;
+    Query query = *report->query;
+    query.keys = (Keys)KEYS(KEY_FUNCTION);
+    g_autoptr(GPtrArray) by_function = rows_regroup(profile, profile->rows, &query.keys);
+    own.query = &query;
+    own.rows = by_function;
+    report_write_table(&own, out);
 }
 
 bool command_report(int argc, char **argv, GError **error) {
@@ -144,7 +172,9 @@ bool command_report(int argc, char **argv, GError **error) {
     report.profile = reading.profile;
     report.calls = calls;
     report.ratios = ratios;
-    if (format == FORMAT_TEXT)
+    if (reading.has_added_functions)
+        write_with_functions(&report, reading.output.stream);
+    else if (format == FORMAT_TEXT)
         report_write_text(&report, reading.output.stream);
     else if (format == FORMAT_JSON)
         report_write_json(&report, reading.output.stream);

@@ -12,14 +12,16 @@ typedef struct {
     const Query *query;
     const Profile *profile;
     const CallView *calls; /* its rows replace the profile's; or NULL */
+    const GPtrArray *rows; /* so do these; or NULL */
     const GArray *ratios;  /* Ratio */
     size_t top;            /* at most this many rows; in JSON and CSV, for each event */
     bool top_of_each_step; /* in text whose first key is time: that many for each step */
-    double threshold;      /* a percentage */
+    bool has_default_keys;
+    double threshold; /* a percentage */
 } Report;
 
 static inline const GPtrArray *report_rows(const Report *report) {
-    return report->calls ? report->calls->rows : report->profile->rows;
+    return report->calls ? report->calls->rows : report->rows ?: report->profile->rows;
 }
 
 /* Whether rows show their own samples beside their totals. */
@@ -37,6 +39,8 @@ static inline bool report_row_is_inlined(const Report *report, const Row *row) {
 }
 
 void report_write_text(const Report *report, FILE *out);
+/* The same without the header. */
+void report_write_table(const Report *report, FILE *out);
 void report_write_json(const Report *report, FILE *out);
 void report_write_csv(const Report *report, FILE *out);
 

@@ -140,12 +140,40 @@ char *report_describe_loop(const Loop *loop) {
     return g_string_free(text, FALSE);
 }
 
+/* A table has columns for where a function is from, so it needs no label. */
+static char *function_text(const View *view, const Row *row, Function *function, bool is_plain) {
+    const char *name =
+        (is_plain ? function_name(function) : function_label(function)) ?: UNKNOWN_NAME;
+    return g_strconcat(name, report_row_is_inlined(view->report, row) ? " (inlined)" : "", NULL);
+}
+
+static bool is_for_editors(const Report *report) {
+    return report->query->keys.at[0] == KEY_LINE;
+}
+
+/* Whether the table ends with each function's language and where it is defined. */
+static bool has_definitions(const View *view) {
+    return keys_have(&view->report->query->keys, KEY_FUNCTION) &&
+           view->report->profile->runtime_functions->len > 0;
+}
+
+static void add_definition(Table *table, const Function *function) {
+    table_add(table, "%s", language_name(function ? function->language : LANGUAGE_NATIVE));
+    if (function && function->file && function->first_line)
+        table_add(table, "%s:%u", function->file, function->first_line);
+    else
+        table_add(table, "%s", function && function->file ? function->file : "");
+    table_colour(table, FAINT);
+}
+
 static char *key_text(const View *view, const Row *row, Key key) {
     const Place *place = &row->place;
     const Origin *origin = row->origin;
     switch (key) {
     case KEY_IMAGE:
         return g_strdup(image_label(view, place->image));
+    case KEY_FUNCTION:
+        return function_text(view, row, place->source_function, !is_for_editors(view->report));
     case KEY_LINE:
         return place->file ? g_strdup_printf("%s:%u", place->file, place->line) : name_text(NULL);
     case KEY_ADDRESS:
@@ -179,9 +207,7 @@ static char *key_text(const View *view, const Row *row, Key key) {
                    : g_steal_pointer(&text);
     }
     default:
-        if (report_row_is_inlined(view->report, row))
-            return g_strconcat(function_name(place->function) ?: UNKNOWN_NAME, " (inlined)", NULL);
-        return name_text(function_name(place->function));
+        return function_text(view, row, place->function, false);
     }
 }
 
@@ -236,6 +262,8 @@ static void add_row(const View *view, Table *table, const Row *row) {
         table_take(table, text);
         table_colour(table, unknown ? FAINT : NULL);
     }
+    if (has_definitions(view))
+        add_definition(table, row->place.source_function);
     if (keys_have(keys, KEY_TIME))
         table_take(table, bar_text(view, row));
 }
@@ -266,7 +294,7 @@ static void add_rows(const View *view, Table *table) {
             table_take(table, k == keys->n - 1 ? others_text(view) : g_strdup(""));
             table_colour(table, FAINT);
         }
-        if (keys_have(keys, KEY_TIME))
+        for (int n = keys_have(keys, KEY_TIME) + 2 * has_definitions(view); n > 0; n--)
             table_add(table, "%s", "");
     }
 }
@@ -301,6 +329,8 @@ static void write_table(const View *view, FILE *out) {
                           NULL);
     for (size_t k = 0; k < keys->n; k++)
         table_add_columns(table, ALIGN_LEFT, key_names[keys->at[k]], NULL);
+    if (has_definitions(view))
+        table_add_columns(table, ALIGN_LEFT, "language", "defined at", NULL);
     if (keys_have(keys, KEY_TIME))
         table_add_columns(table, ALIGN_LEFT, "", NULL);
 
@@ -357,7 +387,7 @@ static void notice_relative_paths(const View *view) {
     }
 }
 
-void report_write_text(const Report *report, FILE *out) {
+void report_write_table(const Report *report, FILE *out) {
     g_autoptr(GPtrArray) rows = g_ptr_array_new();
     g_autoptr(GHashTable) labels = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     g_autofree Amount *others = g_new0(Amount, 2 * (size_t)report->profile->events->len);
@@ -370,14 +400,17 @@ void report_write_text(const Report *report, FILE *out) {
                  .labels = labels};
     choose_rows(&view);
 
-    /* An editor would take "14:05:00" for a file and a line. */
-    bool for_editors = report->query->keys.at[0] == KEY_LINE;
-    report_write_header(report, for_editors ? "%Hh%Mm%Ss" : "%T", out);
     fputc('\n', out);
-    if (for_editors) {
+    if (is_for_editors(report)) {
         write_lines(&view, out);
         notice_relative_paths(&view);
     } else {
         write_table(&view, out);
     }
+}
+
+void report_write_text(const Report *report, FILE *out) {
+    /* An editor would take "14:05:00" for a file and a line. */
+    report_write_header(report, is_for_editors(report) ? "%Hh%Mm%Ss" : "%T", out);
+    report_write_table(report, out);
 }

@@ -16,10 +16,10 @@ static bool parse_detail(const char *text, Keys *keys, GError **error) {
     static const char *const names[] = {"image", "symbol", "line", "address", "loop", NULL};
     static const Keys details[] = {
         KEYS(KEY_IMAGE),
-        KEYS(KEY_IMAGE, KEY_FUNCTION),
-        KEYS(KEY_IMAGE, KEY_FUNCTION, KEY_LINE),
-        KEYS(KEY_IMAGE, KEY_FUNCTION, KEY_LINE, KEY_ADDRESS),
-        KEYS(KEY_IMAGE, KEY_FUNCTION, KEY_LOOP),
+        KEYS(KEY_IMAGE, KEY_EACH_SYMBOL),
+        KEYS(KEY_IMAGE, KEY_EACH_SYMBOL, KEY_LINE),
+        KEYS(KEY_IMAGE, KEY_EACH_SYMBOL, KEY_LINE, KEY_ADDRESS),
+        KEYS(KEY_IMAGE, KEY_EACH_SYMBOL, KEY_LOOP),
     };
     int detail = cli_choice("--detail", text ?: "symbol", names, error);
     if (detail >= 0)
@@ -43,7 +43,7 @@ static bool parse(Reading *reading, int argc, char **argv, GError **error) {
         !parse_detail(detail, &reading->query.keys, error) ||
         !reading_parse_separate(separate, &reading->query.keys, error))
         return false;
-    if (calls && !keys_have(&reading->query.keys, KEY_FUNCTION))
+    if (calls && !keys_have(&reading->query.keys, KEY_EACH_SYMBOL))
         return FAIL(error, ERROR_USAGE,
                     "calls are between symbols; drop --calls or --detail image");
     if (calls && keys_have(&reading->query.keys, KEY_LOOP))

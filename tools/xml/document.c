@@ -347,7 +347,7 @@ void xml_write_profile(const Profile *profile, const Keys *keys, FILE *out) {
     g_autoptr(GHashTable) ids = g_hash_table_new(NULL, NULL);
     Document doc = {.profile = profile,
                     .xml = xml_stream_new(out),
-                    .has_symbols = keys_have(keys, KEY_FUNCTION),
+                    .has_symbols = keys_have(keys, KEY_EACH_SYMBOL),
                     .has_threads = keys_have(keys, KEY_THREAD),
                     .has_addresses = keys_have(keys, KEY_ADDRESS),
                     .has_loops = keys_have(keys, KEY_LOOP),

@@ -5,7 +5,7 @@
 
 #include "lib/query/profile.h"
 
-/* `keys` are those of the query: KEY_IMAGE, and any of KEY_FUNCTION, KEY_LINE, KEY_ADDRESS,
+/* `keys` are those of the query: KEY_IMAGE, and any of KEY_EACH_SYMBOL, KEY_LINE, KEY_ADDRESS,
  * KEY_THREAD and KEY_CPU. Stacks, which give the calls, must be FRAMES_REAL and come with
- * KEY_FUNCTION. Failed writes are left in the stream's error flag. */
+ * KEY_EACH_SYMBOL. Failed writes are left in the stream's error flag. */
 void xml_write_profile(const Profile *profile, const Keys *keys, FILE *out);

@@ -57,10 +57,10 @@ void items_number(Run all, const Profile *profile, bool has_threads, GArray *cpu
         image_ids[((const Image *)images->pdata[i])->number] = i;
     for (Item *item = all.at; item < all.end; item++)
         item->image = image_ids[item->row->place.image->number];
-    run_sort(all, by_keys, BY(KEY_FUNCTION));
+    run_sort(all, by_keys, BY(KEY_EACH_SYMBOL));
     run_sort(all, by_image, NULL);
     uint32_t id = 0;
-    for (Run symbol = {0}; run_next(all, &symbol, by_keys, BY(KEY_IMAGE, KEY_FUNCTION));) {
+    for (Run symbol = {0}; run_next(all, &symbol, by_keys, BY(KEY_IMAGE, KEY_EACH_SYMBOL));) {
         for (Item *item = symbol.at; item < symbol.end; item++)
             item->symbol = id;
         id++;

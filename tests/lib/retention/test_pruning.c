@@ -22,7 +22,10 @@ static void rare_counts_merge_with_their_nearest_relatives(G_GNUC_UNUSED void **
     const Frame frames[] = {{0},         {'m', 0, 0}, {'a', 0, 1}, {'b', 0, 1}, {'c', 0, 2},
                             {'e', 0, 3}, {'d', 0, 2}, {'r', 0, 2}, {'s', 0, 7}};
     const uint64_t samples[] = {99, 99, 60, 39, 20, 20, 20, 9, 9};
-    g_autoptr(Pruning) pruning = pruning_new(manifest, frames, samples, 8, 6);
+    g_autoptr(StackTree) all = stack_tree_new();
+    for (size_t i = 1; i < G_N_ELEMENTS(frames); i++)
+        stack_tree_add(all, &frames[i]);
+    g_autoptr(Pruning) pruning = pruning_new(manifest, all, samples, 6);
     Count counts[] = {{'x', 6, 4, 1}, {'x', 6, 6, 2}, {'x', 10, 3, 0}, {'x', 6, 5, 0},
                       {'y', 1, 4, 0}, {'y', 1, 5, 0}, {'z', 9, 8, 0}};
     CountGroup group = {.n_counts = G_N_ELEMENTS(counts), .counts = counts};

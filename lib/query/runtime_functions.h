@@ -1,0 +1,18 @@
+/* The functions of runtimes that a profile has met. A query treats a frame of one as an offset in
+ * the image of its language, such as "[python]". That offset is the frame's own, but for the
+ * function's number, which is the profile's. */
+#pragma once
+
+#include "lib/query/profile.h"
+
+/* `frame` is a function's, of `stacks`. Sets `*offset`, and returns the language's image. */
+Image *runtime_functions_locate(Profile *profile, const StackTree *stacks, const Frame *frame,
+                                uint64_t *offset);
+
+/* What such an offset stands for: its image, its function as both of the place's, and if
+ * `with_line` its file and line. */
+Place runtime_functions_place(Profile *profile, uint64_t offset, bool with_line);
+
+/* Gives a label to each of the functions whose name another has too: the name, with as much of the
+ * file's path as tells them apart, and the first line. `functions` is an array of Function *. */
+void runtime_functions_label(Profile *profile, const GPtrArray *functions);
