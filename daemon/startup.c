@@ -124,7 +124,7 @@ bool startup_open(Startup *startup, const Config *config, GError **error) {
         if (startup->listen_fd < 0)
             return false;
     }
-    recipe.may_read_jvms = runtime_set_has(config->runtimes, RUNTIME_JAVA);
+    recipe.runtimes = config->runtimes;
     recipe.kept_fd = startup->store_fd;
     return broker_start(&startup->broker, &recipe, error) && privilege_drop(&recipe.account, error);
 }

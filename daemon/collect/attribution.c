@@ -367,6 +367,10 @@ MoveChecks *attribution_moves(const Attribution *self) {
     return self->moves;
 }
 
+Runtimes *attribution_runtimes(const Attribution *self) {
+    return self->runtimes;
+}
+
 Attribution *attribution_new(const Config *config, Workers *workers, KernelMap *kernel,
                              HeldImages *held_images) {
     Attribution *self = g_new(Attribution, 1);

@@ -6,6 +6,7 @@
 #include "daemon/naming/files.h"
 #include "daemon/naming/jit.h"
 #include "daemon/naming/move_checks.h"
+#include "daemon/runtimes/runtimes.h"
 #include "daemon/slice/open_slice.h"
 #include "daemon/tracking/event_order.h"
 #include "daemon/tracking/kernel_map.h"
@@ -34,6 +35,7 @@ Processes *attribution_processes(const Attribution *self);
 FileNamer *attribution_files(const Attribution *self);
 JitNamer *attribution_jit(const Attribution *self);
 MoveChecks *attribution_moves(const Attribution *self);
+Runtimes *attribution_runtimes(const Attribution *self);
 
 typedef struct {
     OpenSlice *slice;

@@ -92,6 +92,11 @@ static void add_forecast(json_object *report, Forecast forecast) {
     }
 }
 
+static void add_texts(json_object *notices, const GPtrArray *texts) {
+    for (guint i = 0; i < texts->len; i++)
+        json_object_array_add(notices, text_value(texts->pdata[i]));
+}
+
 static void add_refusals(json_object *notices, const RetentionStatus *store) {
     const struct {
         uint64_t n;
@@ -169,11 +174,10 @@ json_object *status_reply(Collector *collector, const Broker *broker, uint64_t s
                store.refused_names + store.refused_binaries + store.refused_images);
     json_object_object_add(report, "store_error", text_value(problem));
     json_object *notices = json_object_new_array();
-    for (guint i = 0; i < collector->notices->len; i++)
-        json_object_array_add(notices, text_value(collector->notices->pdata[i]));
+    add_texts(notices, collector->notices);
+    add_texts(notices, runtimes_notices(attribution_runtimes(collector->attribution)));
     g_autoptr(GPtrArray) unmatched = filter_describe_unmatched(config);
-    for (guint i = 0; i < unmatched->len; i++)
-        json_object_array_add(notices, text_value(unmatched->pdata[i]));
+    add_texts(notices, unmatched);
     add_refusals(notices, &store);
     add_repairs(notices, &store_thread.repairs);
     json_object_object_add(report, "notices", notices);

@@ -126,7 +126,7 @@ static void read_file(Work *work) {
 static void read_hotspot(Work *work) {
     const Job *job = work->job;
     HotspotLayout *layout = &work->result.jit.place.hotspot;
-    auto_fd int memory_fd = broker_open_jvm_memory(work->broker, job->jit.tid);
+    auto_fd int memory_fd = broker_open_memory(work->broker, job->jit.tid);
     FileOrigin origin;
     auto_fd int library_fd = memory_fd >= 0 && !layout->known
                                  ? broker_open_mapped_file(work->broker, &job->jit.file, &origin)

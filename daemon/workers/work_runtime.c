@@ -22,7 +22,7 @@ static int memory_of(const Work *work) {
     if (kept[slot].serial != serial) {
         if (kept[slot].serial)
             fd_clear(&kept[slot].fd);
-        kept[slot].fd = broker_open_jvm_memory(work->broker, work->job->runtime.file.tid);
+        kept[slot].fd = broker_open_memory(work->broker, work->job->runtime.file.tid);
         kept[slot].serial = kept[slot].fd >= 0 ? serial : 0;
     }
     return kept[slot].fd;

@@ -14,6 +14,7 @@
 #include "kernel-interface/events/events.h"
 #include "kernel-interface/records/records.h"
 #include "lib/base/elf_member.h"
+#include "lib/base/runtime_kind.h"
 
 #define BROKER_WORKERS_MAX 16 /* with those that are stuck in the kernel */
 #define BROKER_DEADLINE_SECONDS 10
@@ -28,7 +29,7 @@ typedef struct {
     int kept_fd; /* the one descriptor of the daemon's that workers inherit */
     /* Runs in a new process with no privilege, which ends when it returns. */
     void (*run)(int channel, const Broker *broker, int kept_fd);
-    bool may_read_jvms; /* otherwise no process's memory is opened for a worker */
+    RuntimeSet runtimes; /* no other process's memory is opened for a worker */
 } WorkerRecipe;
 
 /* Call it while there is one thread, and before privilege_drop(). */
@@ -151,8 +152,9 @@ typedef struct {
 int broker_open_jit_map(const Broker *broker, pid_t tid, pid_t number);
 /* The file of a mapping, if it has that inode and starts as a jitdump file does. */
 int broker_open_jitdump(const Broker *broker, const MappedFile *file);
-/* The thread's /proc/TID/mem, for reading, if it has libjvm.so mapped. */
-int broker_open_jvm_memory(const Broker *broker, pid_t tid);
+/* The thread's /proc/TID/mem, for reading, if it has mapped the file of a runtime that is in the
+ * recipe and is read that way. */
+int broker_open_memory(const Broker *broker, pid_t tid);
 
 /* The file of a mapping, if it is a regular ELF file with that inode; ENOEXEC if it is no ELF file.
  * With `archive_offset`, it must hold an ELF file whose code is there, and itself be an ELF file, a

@@ -77,9 +77,9 @@ int broker_open_jitdump(const Broker *broker, const MappedFile *file) {
     return ask(broker, &(BrokerRequest){.ask = ASK_JITDUMP, .file = *file}, &reply);
 }
 
-int broker_open_jvm_memory(const Broker *broker, pid_t tid) {
+int broker_open_memory(const Broker *broker, pid_t tid) {
     BrokerReply reply;
-    return ask(broker, &(BrokerRequest){.ask = ASK_JVM_MEMORY, .tid = tid}, &reply);
+    return ask(broker, &(BrokerRequest){.ask = ASK_MEMORY, .tid = tid}, &reply);
 }
 
 int broker_open_mapped_file(const Broker *broker, const MappedFile *file, FileOrigin *origin) {

@@ -15,7 +15,7 @@ typedef enum {
     ASK_JIT_MAP,
     ASK_JOB_RANK,
     ASK_JITDUMP,
-    ASK_JVM_MEMORY,
+    ASK_MEMORY,
 } BrokerAsk;
 
 typedef struct {
@@ -52,7 +52,7 @@ int privileged_open_maps(pid_t tid, ProcessFacts *facts);
 int privileged_read_job_rank(pid_t tid, JobRankFacts *facts); /* 0 or an errno */
 int privileged_open_jit_map(pid_t tid, pid_t number);
 int privileged_open_jitdump(const MappedFile *file);
-int privileged_open_jvm_memory(pid_t tid);
+int privileged_open_memory(pid_t tid, RuntimeSet allowed);
 int privileged_open_mapped_file(const MappedFile *file, FileOrigin *origin);
 /* An O_PATH descriptor of that path as the task sees it, which follows no symbolic link. */
 int privileged_find_in_root(int task_fd, const char *path);

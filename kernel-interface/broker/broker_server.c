@@ -81,8 +81,8 @@ static int open_for_worker(const WorkerRecipe *recipe, BrokerRequest *request, B
     case ASK_JITDUMP:
         request->file.path[sizeof request->file.path - 1] = '\0';
         return privileged_open_jitdump(&request->file);
-    case ASK_JVM_MEMORY:
-        return recipe->may_read_jvms ? privileged_open_jvm_memory(request->tid) : refuse(EPERM);
+    case ASK_MEMORY:
+        return privileged_open_memory(request->tid, recipe->runtimes);
     case ASK_MAPPED_FILE:
         request->file.path[sizeof request->file.path - 1] = '\0';
         return privileged_open_mapped_file(&request->file, &reply->origin);

@@ -1,4 +1,5 @@
-/* The broker's access to the memory of a process: read-only, and only to a JVM's. */
+/* The broker's access to the memory of a process: read-only, and only if it maps a runtime
+ * whose names must be read there. */
 #include <errno.h>
 #include <fcntl.h>
 
@@ -7,12 +8,13 @@
 #include "kernel-interface/processes/procfs.h"
 #include "lib/base/files.h"
 
-static void note_jvm(const TaskRecord *record, void *is_jvm) {
-    *(bool *)is_jvm |= g_str_has_suffix(record->text, "/libjvm.so") ||
-                       g_str_has_suffix(record->text, "/libjvm.so (deleted)");
+static void note_runtime(const TaskRecord *record, void *mapped) {
+    RuntimeKind kind = runtime_kind_of_path(record->text);
+    if (runtime_kind_needs_memory(kind))
+        *(RuntimeSet *)mapped |= 1U << kind;
 }
 
-int privileged_open_jvm_memory(pid_t tid) {
+int privileged_open_memory(pid_t tid, RuntimeSet allowed) {
     char path[32];
     g_snprintf(path, sizeof path, "/proc/%d", tid);
     auto_fd int task_fd = kernel_open(path, O_PATH | O_DIRECTORY);
@@ -20,8 +22,8 @@ int privileged_open_jvm_memory(pid_t tid) {
     auto_fd int memory_fd = openat(task_fd, "mem", O_RDONLY | O_CLOEXEC);
     if (memory_fd < 0)
         return -1;
-    bool is_jvm = false;
-    procfs_read_maps(openat(task_fd, "maps", O_RDONLY | O_CLOEXEC), note_jvm, &is_jvm);
+    RuntimeSet mapped = 0;
+    procfs_read_maps(openat(task_fd, "maps", O_RDONLY | O_CLOEXEC), note_runtime, &mapped);
     errno = EPERM;
-    return is_jvm ? g_steal_fd(&memory_fd) : -1;
+    return mapped & allowed ? g_steal_fd(&memory_fd) : -1;
 }

@@ -100,8 +100,8 @@ static void slow_jobs_get_few_workers_and_a_short_queue(G_GNUC_UNUSED void **sta
     auto_loop sd_event *loop = NULL;
     Broker broker;
     assert_true(sd_event_new(&loop) >= 0);
-    assert_true(broker_start(
-        &broker, &(WorkerRecipe){{geteuid(), getegid()}, store_fd, dawdle, false}, NULL));
+    assert_true(
+        broker_start(&broker, &(WorkerRecipe){{geteuid(), getegid()}, store_fd, dawdle, 0}, NULL));
     Workers *workers = workers_new(loop, &broker, NULL, NULL);
     g_autofree Job *job = g_new0(Job, 1);
     unsigned n_failed = 0;

@@ -23,7 +23,7 @@ static void note_outcome(const JobResult *result, G_GNUC_UNUSED GBytes *bytes, v
 
 static void perf_maps_that_hang_leave_workers_for_other_jobs(G_GNUC_UNUSED void **state) {
     Broker broker;
-    WorkerRecipe recipe = {{geteuid(), getegid()}, STDERR_FILENO, run_worker, false};
+    WorkerRecipe recipe = {{geteuid(), getegid()}, STDERR_FILENO, run_worker, 0};
     assert_true(broker_start(&broker, &recipe, NULL));
     sd_event *loop;
     assert_true(sd_event_new(&loop) >= 0);

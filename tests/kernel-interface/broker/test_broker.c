@@ -49,7 +49,7 @@ static void lend_connection(int channel, const Broker *own, G_GNUC_UNUSED int ke
 }
 
 static int start(void **state) {
-    WorkerRecipe recipe = {{NOBODY, NOBODY}, STDERR_FILENO, lend_connection, true};
+    WorkerRecipe recipe = {{NOBODY, NOBODY}, STDERR_FILENO, lend_connection, RUNTIMES_ALL};
     if (machine_create(state) < 0 || !broker_start(&broker, &recipe, NULL))
         return -1;
     pid_t pids[2];
@@ -193,13 +193,18 @@ static void only_a_jitdump_file_is_opened_as_one(G_GNUC_UNUSED void **state) {
     assert_refused(broker_open_jitdump(&opener, &file), ENOEXEC);
 }
 
-static void only_a_jvm_s_memory_is_opened(G_GNUC_UNUSED void **state) {
+static void only_a_runtime_s_memory_is_opened(G_GNUC_UNUSED void **state) {
     machine_write("/proc/7/mem", "objects");
     machine_write("/proc/7/maps", "1000-2000 r-xp 0 08:01 5 /jdk/lib/server/libjvm.so\n");
     machine_write("/proc/8/mem", "secrets");
     machine_write("/proc/8/maps", "1000-2000 r-xp 0 08:01 6 /usr/sbin/sshd\n");
-    assert_holds(broker_open_jvm_memory(&opener, 7), "objects");
-    assert_refused(broker_open_jvm_memory(&opener, 8), EPERM);
+    assert_holds(broker_open_memory(&opener, 7), "objects");
+    assert_refused(broker_open_memory(&opener, 8), EPERM);
+    machine_write("/proc/8/maps", "1000-2000 r-xp 0 08:01 6 /usr/bin/node_exporter\n");
+    assert_refused(broker_open_memory(&opener, 8), EPERM);
+    /* Python's names come from the in-kernel helper, so no worker needs its memory. */
+    machine_write("/proc/8/maps", "1000-2000 r-xp 0 08:01 6 /usr/bin/python3.11\n");
+    assert_refused(broker_open_memory(&opener, 8), EPERM);
 }
 
 static void workers_are_capped(G_GNUC_UNUSED void **state) {
@@ -219,7 +224,7 @@ int main(void) {
         broker_test(only_events_that_sample_a_cpu_s_work_are_opened),
         broker_test(only_the_regular_elf_file_of_that_inode_is_opened),
         broker_test(only_a_jitdump_file_is_opened_as_one),
-        broker_test(only_a_jvm_s_memory_is_opened),
+        broker_test(only_a_runtime_s_memory_is_opened),
         broker_test(workers_are_capped),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
