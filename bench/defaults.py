@@ -35,7 +35,7 @@ class Standing:
 
 def pair_for(trial: Trial, name: str, rate_hz: int = DEFAULT_HZ) -> Pair:
     print(f"  recording '{name}' at {rate_hz} Hz", file=sys.stderr)
-    sampling = Sampling(trial.event, rate_hz, stacks=True)
+    sampling = Sampling(trial.event, rate_hz, stacks=True, stack_size="auto")
     return Pair(
         Everprof(trial.folder / f"{name}-everprof", sampling, trial.build),
         Perf(trial.folder / f"{name}-perf", sampling),

@@ -24,6 +24,7 @@ class Sampling:
     stacks: bool
     seconds: int = 20  # so that the second half closes one slice
     perf_compresses: bool = True
+    stack_size: str = f"{SNAPSHOT_BYTES // 1024}K"  # everprof's
 
 
 @dataclass(frozen=True)
@@ -121,7 +122,7 @@ class Everprof(Recording):
             f"--event={self.sampling.event}",
             f"--rate={self.sampling.rate_hz}",
             f"--stacks={'unwind' if self.sampling.stacks else 'none'}",
-            f"--stack-size={SNAPSHOT_BYTES // 1024}K",
+            f"--stack-size={self.sampling.stack_size}",
         ]
 
     def control(self, *arguments: str) -> None:

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import archives
 import cluster
+import deep
 import defaults
 import dwarf
 import load
@@ -27,6 +28,7 @@ ROWS = [
     *rows.ROWS,
     *scale.ROWS,
     *defaults.ROWS,
+    *deep.ROWS,
     *dwarf.ROWS,
     *cluster.ROWS,
     *archives.ROWS,

@@ -374,7 +374,7 @@ All of these take:
 	Lists the events that this CPU can count; with *--all*, also those that do not work here.
 
 *doctor* [*--store* _PATH_] [*--debug-dir* _FOLDER_]... [*--no-debuginfod*] [*--format* text|json]
-	Checks privilege, the PMU, kallsyms, limits, the daemon and the store, and lists the images
+	Checks privilege, the PMU, kallsyms, the in-kernel helper, limits, the daemon and the store, and lists the images
 	with the most unnamed samples, each with its remedy. Needs no privilege, daemon or store, and
 	changes nothing. Exits 1 only if sampling cannot work or the store is unusable. Also takes
 	*--socket* and *--timeout*.

@@ -26,7 +26,7 @@ has_booted() {
 boot() {
     systemd-nspawn --quiet --boot --register=no --keep-unit --private-network --link-journal=no \
         --capability=CAP_PERFMON,CAP_SYSLOG,CAP_CHECKPOINT_RESTORE \
-        --system-call-filter=perf_event_open --machine="everprof-test-$$" --console=read-only \
+        --system-call-filter="perf_event_open bpf" --machine="everprof-test-$$" --console=read-only \
         --directory "$1" </dev/null >"$1.log" 2>&1 3>&- &
     export NSPAWN=$! INIT
     wait_until has_booted || ! cat "$1.log"

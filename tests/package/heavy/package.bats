@@ -105,6 +105,14 @@ upgrade_to() {
     [ "$(xmllint --xpath "$expected" "$ROOT/opt/spin.xml")" = true ]
 }
 
+@test "the unit lets the in-kernel helper load" {
+    run -0 inside everprof status --format json
+    local reason
+    reason=$(jq -r '.helper.reason // ""' <<<"$output")
+    [[ $reason != *Linux* && $reason != *BTF* ]] || skip "this host cannot run it: $reason"
+    jq -e .helper.active <<<"$output"
+}
+
 @test "stop and start bound what is sampled, and the XML of two named binaries holds those alone" {
     inside everprof stop
     status_holds '.state != "sampling"'
