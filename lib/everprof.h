@@ -38,7 +38,8 @@ void everprof_close(EverprofQuery *query); /* takes NULL */
 int everprof_select(EverprofQuery *query, const char *selector, const char *value);
 /* A list such as "unit,symbol", which replaces the one before. */
 int everprof_group(EverprofQuery *query, const char *keys);
-/* "store" and "debug-dir" add one. "step" is the width of a row of "time", such as "1m". */
+/* "store" and "debug-dir" add one. "step" is the width of a row of "time", such as "1m".
+ * "waits", with "yes", reads waits in place of CPU samples, by command and state unless grouped. */
 int everprof_option(EverprofQuery *query, const char *option, const char *value);
 
 /* Reads the stores as they are now; "10m" counts back from this call. NULL on failure. An empty

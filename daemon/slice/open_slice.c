@@ -7,6 +7,7 @@
 #include "daemon/tracking/kernel_map.h"
 #include "lib/format/count_order.h"
 #include "lib/format/path_links.h"
+#include "lib/format/wait_record.h"
 
 #define NOT_YET UINT32_MAX
 #define LEAST_SUMMED_COUNTS (64 * 1024)
@@ -314,7 +315,7 @@ JournalRecord *open_slice_finish(OpenSlice *slice, const OpenSliceNaming *naming
     journal_record_pack(record);
     if (record->waits) {
         name_record(slice, naming, record->waits, counted, pairs);
-        slice_waits_sum(record->waits);
+        wait_record_finish(record->waits);
     }
     return g_steal_pointer(&slice->record);
 }

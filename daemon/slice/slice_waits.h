@@ -9,8 +9,8 @@
  * once for as long as it lasts. */
 void open_slice_add_look(OpenSlice *slice, uint64_t interval_ns, uint64_t weight_ns);
 
-/* Adds `key->samples` nanoseconds, which were seen in that many looks. The key's task has the state
- * in Task.wait, and its `cpu` and `meter` are not used. */
+/* Adds `key->samples` nanoseconds, in which `looks` separate waits were seen; 0 for one that only
+ * went on. The key's task has the state in Task.wait, and its `cpu` and `meter` are not used. */
 void open_slice_add_wait(OpenSlice *slice, const RecordCount *key, uint64_t looks);
 /* Counts looks at threads whose waits could not be kept. */
 void open_slice_lose_waits(OpenSlice *slice, uint64_t looks);
@@ -19,8 +19,6 @@ void open_slice_lose_waits(OpenSlice *slice, uint64_t looks);
  * is not stored if the slice has a look. */
 void open_slice_set_no_waits(OpenSlice *slice, const char *why);
 
-/* For open_slice_finish(), in this order. The first takes the waits out of the slice's counts and
- * returns them in a new record, or returns NULL if the slice has no part of waits. The second
- * turns those counts, once they are named, into looks and their excess. */
+/* For open_slice_finish(). Takes the waits out of the slice's counts, and returns them in a record
+ * that is not yet named or finished. NULL if the slice has no part of waits. */
 JournalRecord *slice_waits_take(OpenSlice *slice);
-void slice_waits_sum(JournalRecord *waits);

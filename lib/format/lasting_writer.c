@@ -138,7 +138,7 @@ static void copy_rows(Copy *copy, GHashTable *before, GHashTable *after) {
             if (before && g_hash_table_lookup(before, tid) == hash)
                 continue;
             row.cpu = 0;
-            row.samples = meter_looks(meter);
+            row.samples = wait_looks(meter->enabled_ns, meter->period);
             excess = 0;
         }
         copy_row(copy, row, excess);

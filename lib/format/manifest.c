@@ -10,10 +10,6 @@ uint64_t meter_weight(const Meter *meter) {
     return (uint64_t)MIN((scaled + meter->running_ns / 2) / meter->running_ns, UINT64_MAX);
 }
 
-uint64_t meter_looks(const Meter *meter) {
-    return meter->enabled_ns ? MAX(meter->enabled_ns / MAX(meter->period, 1), 1) : 0;
-}
-
 /* A Task has no padding and its strings are interned, so its bytes are its identity. */
 G_STATIC_ASSERT(sizeof(Task) == 16 + 6 * sizeof(char *) + sizeof(User) + sizeof(TaskWait));
 

@@ -30,8 +30,6 @@ typedef struct {
 
 /* How many events one sample stands for: the period, scaled for multiplexing. */
 uint64_t meter_weight(const Meter *meter);
-/* Of the meter of waits: how many looks its time stands for. */
-uint64_t meter_looks(const Meter *meter);
 
 typedef enum {
     SLICE_PER_CPU = 1 << 0,    /* counts carry their CPU */

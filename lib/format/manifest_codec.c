@@ -160,7 +160,8 @@ static void put_wait_states(Encoder *encoder, const Manifest *manifest) {
     g_autoptr(GString) out = g_string_new(NULL);
     for (uint32_t i = 0; i < manifest->tasks->len; i++) {
         TaskWait wait = manifest_task(manifest, i)->wait;
-        put_varint(out, wait.state << 2 | (wait.is_throttled ? 2 : 0) | (wait.has_run ? 1 : 0));
+        put_varint(out, wait.doublings << 6 | wait.state << 2 | (wait.is_throttled ? 2 : 0) |
+                            (wait.has_run ? 1 : 0));
     }
     add_section(encoder, SECTION_WAIT_STATES, SECTION_REQUIRED, out);
 }
@@ -490,8 +491,10 @@ static bool get_sampled_spans(Manifest *manifest, Cursor in) {
 
 static bool get_wait_states(Manifest *manifest, Cursor in) {
     for (uint32_t i = 0; in.at && i < manifest->tasks->len; i++) {
-        uint64_t value = cursor_below(&in, N_WAIT_STATES << 2);
-        manifest_task(manifest, i)->wait = (TaskWait){value >> 2, value >> 1 & 1, value & 1};
+        uint64_t value = cursor_below(&in, 16 << 6), state = value >> 2 & 15;
+        if (state >= N_WAIT_STATES)
+            return false;
+        manifest_task(manifest, i)->wait = (TaskWait){state, value >> 1 & 1, value & 1, value >> 6};
     }
     for (uint32_t i = 0; i < manifest->slices->len; i++)
         if (!(manifest_slice(manifest, i)->flags & SLICE_WAITS) != !in.at)

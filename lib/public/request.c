@@ -8,7 +8,8 @@
 struct EverprofQuery {
     GPtrArray *stores, *debug_dirs, *patterns[N_SELECTORS]; /* char *; NULL while empty */
     char *since, *until;
-    Keys keys;
+    Keys keys; /* none until the caller groups */
+    SampleKind samples;
     uint64_t step_ns;
     char *error;
     bool mistaken;
@@ -78,8 +79,13 @@ static bool set_option(EverprofQuery *query, const char *name, const char *value
         return duration_parse(value, &query->step_ns, error) &&
                (query->step_ns >= NS_PER_MS ||
                 FAIL(error, ERROR_USAGE, "step must be 1ms or more"));
-    return FAIL(error, ERROR_USAGE, "there is no option '%s'; choose from store, debug-dir, step",
-                name);
+    if (g_str_equal(name, "waits")) {
+        query->samples = g_str_equal(value, "yes") ? SAMPLES_OF_WAITS : SAMPLES_OF_CPUS;
+        return g_str_equal(value, "yes") || g_str_equal(value, "no") ||
+               FAIL(error, ERROR_USAGE, "waits must be yes or no, not '%s'", value);
+    }
+    return FAIL(error, ERROR_USAGE,
+                "there is no option '%s'; choose from store, debug-dir, step, waits", name);
 }
 
 static bool set_keys(EverprofQuery *query, G_GNUC_UNUSED const char *name, const char *value,
@@ -129,7 +135,6 @@ int everprof_option(EverprofQuery *query, const char *option, const char *value)
 EverprofQuery *everprof_open(const char *store) {
     wording_use_library();
     EverprofQuery *query = g_new0(EverprofQuery, 1);
-    everprof_group(query, DEFAULT_KEYS);
     everprof_option(query, "store", store ?: SYSTEM_STORE);
     return query;
 }
@@ -151,11 +156,14 @@ EverprofRows *everprof_run(EverprofQuery *query) {
     if (query->mistaken)
         return NULL;
     Query plain = {.selection.stores = list_items(query->stores),
+                   .selection.samples = query->samples,
                    .keys = query->keys,
                    .step_ns = keys_have(&query->keys, KEY_TIME) ? query->step_ns : 0,
                    .names.debug_dirs = list_items(query->debug_dirs)};
     for (Selector selector = 0; selector < N_SELECTORS; selector++)
         plain.selection.patterns[selector] = list_items(query->patterns[selector]);
+    if (plain.keys.n == 0)
+        keys_parse(query_is_of_waits(&plain) ? DEFAULT_WAIT_KEYS : DEFAULT_KEYS, &plain.keys, NULL);
     g_autoptr(GError) error = NULL;
     EverprofRows *rows = NULL;
     if (time_range_parse(query->since, query->until, now_ns(), &plain.selection.range, &error))

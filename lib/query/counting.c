@@ -127,6 +127,14 @@ static Amount total_group(Job *job, const CountGroup *group, const MeterMark *me
     return (Amount){samples, count};
 }
 
+static void note_throttling(const Scan *scan, const Task *task, uint64_t ns) {
+    if (!task->wait.is_throttled)
+        return;
+    char *cgroup = (char *)profile_intern(scan->run->profile, task->cgroup);
+    ns += GPOINTER_TO_SIZE(g_hash_table_lookup(scan->throttled, cgroup));
+    g_hash_table_insert(scan->throttled, cgroup, GSIZE_TO_POINTER(ns));
+}
+
 static void sum_group(Job *job, const CountGroup *group) {
     Scan *scan = job->counting->scan;
     const SliceMark *slice = &scan->slices[group->slice];
@@ -135,6 +143,8 @@ static void sum_group(Job *job, const CountGroup *group) {
     if (meter->event == NO_EVENT)
         return;
 
+    if (scan->threads && scan->run->query->waits.gives_variance)
+        wait_threads_turn_to_variance(scan->threads, scan->manifest, group);
     Cell whole = {.origin = find_origin(job, group, slice), .event = meter->event};
     Cell cell = scan->by_offset ? whole : (Cell){.origin = ORIGIN_OF_OFFSETS};
     for (size_t i = 0; scan->for_stacks && i < group->n_counts; i++) {
@@ -154,6 +164,8 @@ static void sum_group(Job *job, const CountGroup *group) {
     else if (!(stored->flags & SLICE_NO_OFFSETS))
         sum_offsets(job, group, cell, meter->weight);
     whole.amount = total_group(job, group, meter);
+    if (scan->throttled)
+        note_throttling(scan, manifest_task(scan->manifest, group->task), whole.amount.count);
     if (!scan->by_offset)
         offset_sums_add(&job->sums->offsets, &whole);
 }
@@ -161,7 +173,8 @@ static void sum_group(Job *job, const CountGroup *group) {
 /* Most groups have a few counts, so neighbours that the query does not tell apart go as one. */
 static void sum_batch(Job *job, const CountGroup *groups, size_t n_groups) {
     bool may_join = job->counting->has_one_origin && !job->counting->functions &&
-                    !job->counting->scan->for_function_rows;
+                    !job->counting->scan->for_function_rows &&
+                    !query_is_of_waits(job->counting->scan->run->query);
     for (const CountGroup *next = groups, *end = groups + n_groups; next < end;) {
         CountGroup group = *next++;
         while (may_join && next < end && next->slice == group.slice && next->meter == group.meter &&
@@ -247,7 +260,8 @@ bool count_images(Scan *scan, PartSelection *selection, GError **error) {
         .scan = scan, .selection = selection, .has_one_origin = origins_are_one(scan->origins)};
     counting.is_serial = scan->for_stacks || !counting.has_one_origin ||
                          scan->run->filters[SELECT_CPU] || scan->native_functions ||
-                         selection->functions || scan->for_function_rows;
+                         selection->functions || scan->for_function_rows ||
+                         query_is_of_waits(scan->run->query);
     g_autofree uint32_t *functions = counting.functions =
         selection->functions
             ? g_new0(uint32_t, function_table_size(stack_tree_functions(selection->stacks)) + 1)

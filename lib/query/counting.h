@@ -5,6 +5,7 @@
 #include "lib/query/origins.h"
 #include "lib/query/stages.h"
 #include "lib/query/steps.h"
+#include "lib/query/wait_threads.h"
 
 #define NO_EVENT UINT32_MAX
 
@@ -28,7 +29,9 @@ typedef struct {
     bool has_surveyed, by_offset, by_function, has_shared_cpus, overflowed, has_too_many_events;
     SymbolVerdicts *native_functions; /* of SELECT_FUNCTION, or NULL */
     StepChooser *steps;
-    uint64_t count; /* of all events; if this does not overflow, no sum does */
+    WaitThreads *threads;  /* NULL unless WaitOptions need them */
+    GHashTable *throttled; /* of waits: an interned cgroup -> nanoseconds */
+    uint64_t count;        /* of all events; if this does not overflow, no sum does */
 
     /* Of the part that is being read. */
     const Manifest *manifest;

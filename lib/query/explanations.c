@@ -2,6 +2,7 @@
 #include "lib/query/stages.h"
 
 #include "lib/base/wording.h"
+#include "lib/query/wait_gaps.h"
 
 #define MOST_LIMITS 3U
 
@@ -28,8 +29,13 @@ static char *explain_empty_range(const QueryRun *run) {
 /* Selectors are in the order in which they apply, so the first that missed is the cause. */
 static char *explain_empty(const QueryRun *run) {
     const Profile *profile = run->profile;
+    if (profile->waits.why_unsampled && span_is_empty(profile->coverage.span))
+        return g_strdup_printf("no waits were sampled in that time: %s",
+                               profile->waits.why_unsampled);
     if (profile->coverage.samples == 0 && span_is_empty(profile->coverage.span))
         return explain_empty_range(run);
+    if (profile->coverage.samples == 0 && query_is_of_waits(run->query))
+        return g_strdup("no thread was seen waiting in that time; widen the range, or raise waits");
     if (profile->coverage.samples == 0)
         return g_strdup("nothing was sampled in that time: the CPUs were idle, or the run was too "
                         "short; widen the range, or sample at a higher rate");
@@ -69,6 +75,13 @@ static char *describe_program(const QueryRun *run) {
 static void add_notices(const QueryRun *run) {
     GPtrArray *notices = run->profile->notices;
     folded_add_notices(&run->folded, run->query, run->profile);
+    const WaitFacts *waits = &run->profile->waits;
+    if (waits->unsampled_ns >= SHORTEST_GAP_NS) {
+        g_autofree char *time = duration_format(waits->unsampled_ns);
+        g_ptr_array_add(notices, g_strdup_printf("%s of the range has no waits, and counts toward "
+                                                 "no mean or total: %s",
+                                                 time, waits->why_unsampled));
+    }
     if (run->query->step_ns && run->profile->step_ns > run->query->step_ns) {
         g_autofree char *step = duration_format(run->profile->step_ns);
         g_ptr_array_add(notices, g_strdup_printf("the step is widened to %s, so that each holds "
@@ -78,7 +91,7 @@ static void add_notices(const QueryRun *run) {
     for (Selector selector = 0; selector < N_SELECTORS; selector++) {
         /* Lists of numbers and of exclusions are often broader than what ran. */
         bool telling = selector != SELECT_EXCLUDE_IMAGE && selector != SELECT_PID &&
-                       selector != SELECT_TID && selector != SELECT_CPU;
+                       selector != SELECT_TID && selector != SELECT_CPU && selector != SELECT_STATE;
         Filter *filter = telling ? run->filters[selector] : NULL;
         if (filter && selector != SELECT_SYMBOL && selector != SELECT_FUNCTION &&
             selector != SELECT_EVENT)
@@ -130,6 +143,8 @@ static void account_for_names(const QueryRun *run) {
 void query_explain(const QueryRun *run) {
     run->profile->limits = describe_limits(run->profile->epochs);
     account_for_names(run);
+    if (query_is_of_waits(run->query))
+        wait_gaps_find(run);
     if (run->profile->selected)
         add_notices(run);
     else

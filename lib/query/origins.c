@@ -49,8 +49,8 @@ void origins_begin_part(Origins *origins, const Manifest *manifest) {
 }
 
 bool origins_are_one(const Origins *origins) {
-    static const Key keys[] = {KEY_APP, KEY_CPU,  KEY_CGROUP, KEY_UNIT,
-                               KEY_JOB, KEY_RANK, KEY_TIME,   KEY_CONTAINER};
+    static const Key keys[] = {KEY_APP,  KEY_CPU,  KEY_CGROUP,    KEY_UNIT,    KEY_JOB,
+                               KEY_RANK, KEY_TIME, KEY_CONTAINER, KEY_COMMAND, KEY_STATE};
     for (size_t i = 0; i < G_N_ELEMENTS(keys); i++)
         if (origins->by[keys[i]])
             return false;
@@ -74,6 +74,8 @@ static Origin origin_of_task(const Origins *origins, const Task *task) {
         .unit = profile_intern(profile, unit),
         .container = profile_intern(profile, container),
         .job = profile_intern(profile, by[KEY_JOB] ? task->job : NULL),
+        .command = profile_intern(profile, by[KEY_COMMAND] ? task_command(task) : NULL),
+        .state = by[KEY_STATE] ? wait_state_name(task->wait.state) : NULL,
         .rank = rank_number(by[KEY_RANK] ? task->rank : NULL),
         .born_ms = by[KEY_PROCESS] ? task->born_ms : 0,
         .pid = by[KEY_PROCESS] ? task->pid : PID_UNKNOWN,

@@ -58,6 +58,7 @@ Profile *profile_new(void) {
     profile->hosts = g_ptr_array_new_with_free_func(g_free);
     profile->events = g_array_new(FALSE, FALSE, sizeof(Event));
     profile->epochs = g_array_new(FALSE, FALSE, sizeof(Epoch));
+    profile->waits.throttled = g_array_new(FALSE, FALSE, sizeof(ThrottledCgroup));
     profile->rows = g_ptr_array_new_with_free_func(g_free);
     profile->warnings = g_ptr_array_new_with_free_func(g_free);
     profile->idle_files = g_ptr_array_new_with_free_func(g_free);
@@ -80,6 +81,7 @@ void profile_free(Profile *profile) {
     g_ptr_array_unref(profile->hosts);
     g_array_unref(profile->events);
     g_array_unref(profile->epochs);
+    g_array_unref(profile->waits.throttled);
     g_ptr_array_unref(profile->rows);
     g_ptr_array_unref(profile->warnings);
     g_ptr_array_unref(profile->notices);
@@ -159,6 +161,10 @@ static int compare_by(const Row *a, const Row *b, Key key) {
         return loop_compare(p->loop, q->loop);
     case KEY_APP:
         return compare_names(x->app, y->app);
+    case KEY_COMMAND:
+        return compare_names(x->command, y->command);
+    case KEY_STATE:
+        return compare_names(x->state, y->state);
     case KEY_PROCESS:
         return compare_processes(x, y);
     case KEY_THREAD:

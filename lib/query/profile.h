@@ -21,6 +21,7 @@ typedef enum {
     KEY_LINE,
     KEY_ADDRESS,
     KEY_APP,
+    KEY_COMMAND,
     KEY_PROCESS,
     KEY_THREAD,
     KEY_CPU,
@@ -29,6 +30,7 @@ typedef enum {
     KEY_CONTAINER,
     KEY_JOB,
     KEY_RANK,
+    KEY_STATE, /* of waits */
     KEY_HOST,
     KEY_TIME,
     KEY_LOOP, /* the innermost; not with stacks */
@@ -69,7 +71,7 @@ static inline bool event_counts_time(const char *name) {
  * and it and its threads go by the last names that they had. */
 typedef struct {
     const Host *host;
-    const char *app, *cgroup, *unit, *container, *job;
+    const char *app, *cgroup, *unit, *container, *job, *command, *state;
     int64_t born_ms;
     int64_t time_ns; /* the start of a bucket */
     int32_t pid, tid, cpu, rank;
@@ -127,6 +129,20 @@ typedef struct {
     const char *limits;    /* those of them that left out samples of its slices; NULL for none */
 } Epoch;
 
+typedef struct {
+    const char *cgroup;
+    uint64_t ns; /* for which its selected threads waited while it was throttled */
+} ThrottledCgroup;
+
+/* What a profile of waits has to say besides its rows. */
+typedef struct {
+    uint64_t idle_threads; /* that were left out; see WaitOptions */
+    bool hides_folded;     /* so was idle time of folded history, which has no threads */
+    uint64_t unsampled_ns; /* in which CPUs were sampled and waits were not, summed over hosts */
+    const char *why_unsampled; /* with the remedy; NULL if that is 0 */
+    GArray *throttled;         /* ThrottledCgroup, longest first */
+} WaitFacts;
+
 typedef struct Stacks Stacks; /* see named_stacks.h */
 void stacks_free(Stacks *stacks);
 
@@ -142,6 +158,7 @@ typedef struct {
     GArray *events;               /* Event, the selected ones */
     GArray *epochs;               /* Epoch, those that the range touches */
     Catalog catalog;
+    WaitFacts waits;
     GPtrArray *rows;       /* Row *, in no order */
     Stacks *stacks;        /* NULL unless they were asked for */
     GPtrArray *warnings;   /* char *: damage that was passed over */

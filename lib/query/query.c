@@ -1,5 +1,6 @@
 #include "lib/query/query.h"
 
+#include "lib/base/wording.h"
 #include "lib/query/debug_fetching.h"
 #include "lib/query/stages.h"
 #include "lib/select/shown_paths.h"
@@ -76,6 +77,17 @@ static Profile *run_until_steady(const Query *query, GError **error) {
     return profile;
 }
 
+static bool check_kind(const Query *query, GError **error) {
+    const char *const *const *patterns = query->selection.patterns;
+    if (!query_is_of_waits(query) && (patterns[SELECT_STATE] || keys_have(&query->keys, KEY_STATE)))
+        return FAIL(error, ERROR_USAGE, "only waits have a state; %s",
+                    wording("add --waits", "set the option waits to yes"));
+    if (query_is_of_waits(query) && (patterns[SELECT_CPU] || keys_have(&query->keys, KEY_CPU)))
+        return FAIL(error, ERROR_USAGE,
+                    "a thread that waits is on no CPU; do not select or group waits by cpu");
+    return true;
+}
+
 Profile *query_run(const Query *query, GError **error) {
-    return fetching_run(query, run_until_steady, error);
+    return check_kind(query, error) ? fetching_run(query, run_until_steady, error) : NULL;
 }

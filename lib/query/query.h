@@ -28,7 +28,24 @@ typedef struct {
 } Shown;
 
 typedef struct {
+    enum {
+        IDLE_SHOWN,
+        /* Leaves out the waits of threads that did not run in the range, but for those in which
+         * they were blocked; see wait_state_is_blocked(). */
+        IDLE_HIDDEN,
+        /* Leaves out all waits of threads that did not run in `idle_range`, which holds the
+         * query's. Those are the same in any two parts of it. */
+        IDLE_HIDDEN_THROUGHOUT,
+    } idle;
+    TimeRange idle_range;
+    /* Each `count` is the variance of the time that it would otherwise be, in square milliseconds.
+     * Looks at one long wait are not independent, so its samples do not tell that. */
+    bool gives_variance;
+} WaitOptions;
+
+typedef struct {
     Selection selection;
+    WaitOptions waits; /* for SAMPLES_OF_WAITS */
     Keys keys;
     uint64_t step_ns;   /* for KEY_TIME; it is widened to whole slices, and 0 picks a round one */
     bool step_is_exact; /* it is not widened, for a caller that allows for uneven steps */
@@ -44,6 +61,10 @@ typedef struct {
     QueryProgress *progress; /* or NULL */
     void *progress_data;
 } Query;
+
+static inline bool query_is_of_waits(const Query *query) {
+    return query->selection.samples == SAMPLES_OF_WAITS;
+}
 
 /* An empty selection is no failure: see Profile.why_empty. Starts again by itself if retention
  * removes an epoch meanwhile. */

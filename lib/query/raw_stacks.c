@@ -165,6 +165,8 @@ bool raw_stacks_finish(RawStacks *raw, uint64_t disk_bytes, GError **error) {
     Stacks *stacks = raw->profile->stacks;
     g_autoptr(StackTree) named = stack_tree_new();
     g_autofree uint32_t *done = g_new0(uint32_t, (size_t)stack_tree_size(raw->tree) + 1);
+    /* The place of a wait only selects it. Its caller is its whole stack; see wait_record.h. */
+    bool is_of_waits = raw->profile->coverage.flags & SLICE_WAITS;
     OffsetSums sums = {0};
     offset_sums_sort(&raw->offset_sums);
     for (size_t i = 0; i < raw->offset_sums.n_cells; i++) {
@@ -173,7 +175,8 @@ bool raw_stacks_finish(RawStacks *raw, uint64_t disk_bytes, GError **error) {
         if (!site_of_node(raw, leaf)->selected)
             continue;
         stacks->absent += cell.offset & ABSENT_BIT ? cell.amount.samples : 0;
-        cell.offset = merge_named(raw, leaf, named, done);
+        uint32_t caller = stack_tree_frame(raw->tree, leaf)->caller;
+        cell.offset = merge_named(raw, is_of_waits && caller ? caller : leaf, named, done);
         offset_sums_add(&sums, &cell);
         if (!read_memory_check(READ_STACKS_MEMORY_BYTES,
                                (uint64_t)stack_tree_size(named) * NAMED_NODE_BYTES, disk_bytes,

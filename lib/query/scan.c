@@ -9,8 +9,12 @@
 
 static PartSelection *select_layer(const Scan *scan, const HistoryPart *part,
                                    const Manifest *manifest) {
-    return part_selection_new(part, manifest, part->wanted, &scan->run->profile->catalog,
-                              scan->run->filters);
+    Profile *profile = scan->run->profile;
+    PartSelection *selection =
+        part_selection_new(part, manifest, part->wanted, &profile->catalog, scan->run->filters);
+    if (scan->threads)
+        wait_threads_drop_idle(scan->threads, selection, profile);
+    return selection;
 }
 
 static bool survey_part(const HistoryPart *part, void *data, GError **error) {
@@ -230,6 +234,35 @@ static bool check_cpus(const Scan *scan, GError **error) {
                 wording(", or record with --per-cpu=yes", ""));
 }
 
+static int compare_throttled(const void *left, const void *right) {
+    const ThrottledCgroup *a = left, *b = right;
+    return ORDER(b->ns, a->ns) ?: g_strcmp0(a->cgroup, b->cgroup);
+}
+
+static void add_throttled(void *cgroup, void *ns, void *list) {
+    g_array_append_vals(list, &(ThrottledCgroup){cgroup, GPOINTER_TO_SIZE(ns)}, 1);
+}
+
+static bool scan_history(Scan *scan, GError **error) {
+    QueryRun *run = scan->run;
+    const WaitOptions *options = &run->query->waits;
+    bool is_of_waits = query_is_of_waits(run->query);
+    bool needs_threads = is_of_waits && (options->idle || options->gives_variance);
+    if (!survey(scan, error))
+        return false;
+    g_autoptr(WaitThreads) threads = scan->threads =
+        needs_threads ? wait_threads_survey(run->query, error) : NULL;
+    g_autoptr(GHashTable) throttled = scan->throttled =
+        is_of_waits ? g_hash_table_new(NULL, NULL) : NULL;
+    if ((needs_threads && !threads) || !history_walk(&scan->selection, scan_part, scan,
+                                                     &run->stored, run->profile->warnings, error))
+        return false;
+    if (throttled)
+        g_hash_table_foreach(throttled, add_throttled, run->profile->waits.throttled);
+    g_array_sort(run->profile->waits.throttled, compare_throttled);
+    return true;
+}
+
 bool query_scan(QueryRun *run, GError **error) {
     g_autoptr(Origins) origins = origins_new(run->profile, &run->query->keys);
     g_autoptr(GHashTable) hosts = g_hash_table_new(NULL, NULL);
@@ -251,9 +284,7 @@ bool query_scan(QueryRun *run, GError **error) {
     if (run->query->lists_slices)
         run->profile->coverage.slices = g_array_new(FALSE, FALSE, sizeof(Gap));
     scan.selection.by_minute = !scan.by_offset;
-    bool is_read =
-        survey(&scan, error) && history_walk(&scan.selection, scan_part, &scan, &run->stored,
-                                             run->profile->warnings, error);
+    bool is_read = scan_history(&scan, error);
     archive_unref(scan.archive);
     if (!is_read)
         return false;

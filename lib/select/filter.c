@@ -57,6 +57,15 @@ static Match match_path(const Pattern *pattern, const char *path) {
     return was_started ? MAX(match, MATCH_LOOSE) : match;
 }
 
+/* A command goes by its whole text, and by the base name of each of its words. */
+static Match match_command(const Pattern *pattern, const char *command) {
+    Match match = match_name(pattern, command);
+    g_auto(GStrv) words = g_strsplit(command, " ", -1);
+    for (char **word = words; *word; word++)
+        match = or_start(match, pattern, path_base(*word), strlen(path_base(*word)));
+    return match;
+}
+
 /* "cycles" stands for "cycles:u" where there is no plain "cycles". */
 static Match match_event(const Pattern *pattern, const char *name) {
     if (g_ascii_strcasecmp(pattern->text, name) == 0)
@@ -131,6 +140,7 @@ static const struct {
     [SELECT_IMAGE_ID] = {"image-id", "image id", match_prefix, NULL},
     [SELECT_EXCLUDE_IMAGE] = {"exclude-image", "image to exclude", match_path, NULL},
     [SELECT_APP] = {"app", "program", match_path, NULL},
+    [SELECT_COMMAND] = {"command", "command", match_command, NULL},
     [SELECT_PID] = {"pid", "process", match_number, NULL},
     [SELECT_TID] = {"tid", "thread", match_number, NULL},
     [SELECT_CGROUP] = {"cgroup", "cgroup", match_cgroup, NULL},
@@ -138,6 +148,7 @@ static const struct {
     [SELECT_CONTAINER] = {"container", "container", match_container, cgroup_container},
     [SELECT_JOB] = {"job", "job", match_name, NULL},
     [SELECT_RANK] = {"rank", "rank", match_number, NULL},
+    [SELECT_STATE] = {"state", "state", match_name, NULL},
     [SELECT_CPU] = {"cpu", "CPU", match_number, NULL},
     [SELECT_FUNCTION] = {"function", "function", match_symbol, symbol_demangle},
     [SELECT_SYMBOL] = {"symbol", "symbol", match_symbol, symbol_demangle},
@@ -150,6 +161,11 @@ const char *selector_flag(Selector selector) {
 const char *path_base(const char *path) {
     const char *slash = strrchr(path, '/');
     return slash ? slash + 1 : path;
+}
+
+/* No command line is stored, so this is the name of the program. */
+const char *task_command(const Task *task) {
+    return task->app ? path_base(task->app) : task->comm;
 }
 
 /* The kernel reports absolute paths without symbolic links. */
@@ -185,6 +201,22 @@ static bool add_numbers(Filter *filter, const char *text, GError **error) {
                 OPTION_DASHES, selector_flag(filter->selector), text);
 }
 
+static bool add_states(Filter *filter, const char *text, GError **error) {
+    const char *names[N_WAIT_STATES] = {NULL};
+    for (WaitState state = WAIT_RUNNABLE; state < N_WAIT_STATES; state++)
+        names[state - WAIT_RUNNABLE] = wait_state_name(state);
+    g_auto(GStrv) items = g_strsplit(text, ",", -1);
+    for (char **item = items; *item; item++) {
+        if (!g_strv_contains(names, *item)) {
+            g_autofree char *all = g_strjoinv(", ", (char **)names);
+            return FAIL(error, ERROR_USAGE, "%sstate has no '%s'; choose from %s", OPTION_DASHES,
+                        *item, all);
+        }
+        g_array_append_vals(filter->patterns, &(Pattern){.text = g_strdup(*item)}, 1);
+    }
+    return true;
+}
+
 static bool add_pattern(Filter *filter, const char *text, GError **error) {
     Selector selector = filter->selector;
     if (!*text)
@@ -192,6 +224,8 @@ static bool add_pattern(Filter *filter, const char *text, GError **error) {
                     selector_flag(selector));
     if (selectors[selector].match == match_number)
         return add_numbers(filter, text, error);
+    if (selector == SELECT_STATE)
+        return add_states(filter, text, error);
     if (selector == SELECT_IMAGE_ID && text[strspn(text, "0123456789abcdefABCDEF")])
         return FAIL(error, ERROR_USAGE,
                     "%simage-id takes hex digits, not '%s'; `everprof list` gives the ids",
@@ -296,6 +330,8 @@ bool filters_keep_task(Filter *const *filters, const Task *task) {
     learn_program(filters[SELECT_IMAGE], task);
     learn_program(filters[SELECT_EXCLUDE_IMAGE], task);
     bool kept = filter_keeps(filters[SELECT_APP], task->app);
+    kept &= filter_keeps(filters[SELECT_COMMAND], task_command(task));
+    kept &= filter_keeps(filters[SELECT_STATE], wait_state_name(task->wait.state));
     kept &= filter_keeps_number(filters[SELECT_PID], task->pid);
     kept &= filter_keeps_number(filters[SELECT_TID], task->tid);
     kept &= filter_keeps(filters[SELECT_CGROUP], task->cgroup);
@@ -319,8 +355,8 @@ void filters_combine(Filter *const *filters) {
     Selector naming[N_SELECTORS];
     size_t n = 0;
     for (Selector s = 0; s < N_SELECTORS; s++)
-        if (filters[s] && s != SELECT_EVENT && s != SELECT_CPU && s != SELECT_FUNCTION &&
-            s != SELECT_SYMBOL)
+        if (filters[s] && s != SELECT_EVENT && s != SELECT_STATE && s != SELECT_CPU &&
+            s != SELECT_FUNCTION && s != SELECT_SYMBOL)
             naming[n++] = s;
     for (size_t i = 0; n > 1 && i < n; i++)
         filter_stop_suggesting(filters[naming[i]]);

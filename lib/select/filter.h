@@ -39,6 +39,9 @@ char *filter_describe_unknown_files(const Filter *filter);
 /* Adds to `idle` each file that a pattern names and that is none of the paths in `sampled`. */
 void filter_list_idle_files(const Filter *filter, const GPtrArray *sampled, GPtrArray *idle);
 
+/* What --command and the key `command` know the task by; NULL if unknown. */
+const char *task_command(const Task *task);
+
 const char *selector_flag(Selector selector); /* without its dashes */
 /* What follows the last slash. */
 const char *path_base(const char *path);

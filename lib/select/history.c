@@ -109,7 +109,10 @@ static bool walk_part(Walk *walk, HistoryPart *current, const Offer *offer, GErr
     g_autofree bool *wanted = g_new(bool, manifest->slices->len);
     bool any = false;
     for (uint32_t i = 0; i < manifest->slices->len; i++) {
-        wanted[i] = is_wanted(walk, manifest_slice(manifest, i), range);
+        const Slice *slice = manifest_slice(manifest, i);
+        bool has_waits = !slice->no_waits && (current->archive || part_has_waits(current->part));
+        wanted[i] = is_wanted(walk, slice, range) &&
+                    (has_waits || walk->selection->samples != SAMPLES_BESIDE_WAITS);
         any |= wanted[i];
     }
     walk->has_visited |= any;
@@ -159,6 +162,8 @@ static bool walk_source(Walk *walk, guint number, GError **error) {
         open_store(walk->selection, source->path, &range, source->is_in_folder ? &failure : error);
     if (!store)
         return failure && history_tolerate(failure, walk->warnings, error);
+    if (walk->selection->samples == SAMPLES_OF_WAITS && !store_turn_to_waits(store, error))
+        return false;
     for (guint i = 0; walk->warnings && walk->rank == 0 && i < store->warnings->len; i++)
         g_ptr_array_add(walk->warnings, g_strdup(store->warnings->pdata[i]));
 

@@ -14,6 +14,7 @@ typedef enum {
     SELECT_IMAGE_ID,
     SELECT_EXCLUDE_IMAGE,
     SELECT_APP,
+    SELECT_COMMAND,
     SELECT_PID,
     SELECT_TID,
     SELECT_CGROUP,
@@ -21,14 +22,22 @@ typedef enum {
     SELECT_CONTAINER,
     SELECT_JOB,
     SELECT_RANK,
+    SELECT_STATE,
     SELECT_CPU,
     SELECT_FUNCTION,
     SELECT_SYMBOL,
     N_SELECTORS,
 } Selector;
 
+typedef enum {
+    SAMPLES_OF_CPUS,
+    SAMPLES_OF_WAITS,
+    SAMPLES_BESIDE_WAITS, /* those of CPUs, but only in the slices whose waits were sampled */
+} SampleKind;
+
 typedef struct {
     const char *const *stores; /* NULL-terminated, as are the patterns */
+    SampleKind samples;
     TimeRange range;
     const char *saved; /* the saved range to read in place of the history; or NULL */
     bool by_minute;    /* of folded days, read the layer that has minutes and no offsets */

@@ -149,9 +149,9 @@ static Focus *sum_focus(const Profile *profile, const bool *matched) {
 static const NamedFrame *row_frame(const Stacks *stacks, const StackNode *node, CallKind kind,
                                    const bool *matched) {
     const NamedFrame *caller = stacks_node(stacks, node->caller)->frame;
-    if (kind == CALLS_CALLERS)
+    if (matched && kind == CALLS_CALLERS)
         return matched[node->frame->number] ? caller : NULL;
-    return kind == CALLS_INCLUSIVE || (caller && matched[caller->number]) ? node->frame : NULL;
+    return !matched || (caller && matched[caller->number]) ? node->frame : NULL;
 }
 
 typedef struct {
@@ -163,6 +163,17 @@ typedef struct {
 
 static void add_view_row(uint32_t group, const Origin *origin, const Amount *amounts, void *data) {
     const Viewing *viewing = data;
+    guint n_events = viewing->profile->events->len;
+    g_autofree Amount *own = NULL;
+    if (viewing->view->kind == CALLS_INNERMOST) {
+        own = g_new(Amount, 2 * (size_t)n_events);
+        uint64_t samples = 0;
+        for (guint e = 0; e < n_events; e++)
+            samples += (own[e] = own[n_events + e] = amounts[n_events + e]).samples;
+        if (samples == 0)
+            return;
+        amounts = own;
+    }
     Row *row = add_row(viewing->view->rows, viewing->profile, origin,
                        numbering_key(viewing->places, group), amounts);
     if (viewing->real[group])
@@ -199,7 +210,7 @@ CallView *call_view_new(const Profile *profile, const Keys *keys, CallKind kind,
     if (!calls_check(profile, error))
         return NULL;
     g_autoptr(Filter) filter = NULL;
-    if (kind != CALLS_INCLUSIVE && !(filter = filter_new(SELECT_SYMBOL, patterns, error)))
+    if (patterns && !(filter = filter_new(SELECT_SYMBOL, patterns, error)))
         return NULL;
     CallView *view = g_new(CallView, 1);
     *view = (CallView){.kind = kind,

@@ -18,6 +18,7 @@ typedef enum {
     CALLS_INCLUSIVE,
     CALLS_CALLERS,
     CALLS_CALLEES,
+    CALLS_INNERMOST, /* each stack in one row only; for a wait, that of its place in the kernel */
 } CallKind;
 
 /* The samples of one event that have one of the functions asked about on their stack. */
@@ -41,8 +42,8 @@ typedef struct {
 } CallView;
 
 /* `keys` are those of the query. `patterns` are as for --symbol, but match any frame, and labels
- * too; NULL for CALLS_INCLUSIVE. If they match a function of a runtime, or the keys have functions
- * and no symbols, the view is of the stacks that function_stacks.h makes. */
+ * too; NULL for CALLS_INCLUSIVE and CALLS_INNERMOST. If they match a function of a runtime, or the
+ * keys have functions and no symbols, the view is of the stacks that function_stacks.h makes. */
 CallView *call_view_new(const Profile *profile, const Keys *keys, CallKind kind,
                         const char *const *patterns, GError **error);
 void call_view_free(CallView *view);

@@ -10,7 +10,8 @@ const char *const key_names[] = {
     [KEY_PROCESS] = "process", [KEY_THREAD] = "thread",   [KEY_CPU] = "cpu",
     [KEY_CGROUP] = "cgroup",   [KEY_UNIT] = "unit",       [KEY_CONTAINER] = "container",
     [KEY_JOB] = "job",         [KEY_RANK] = "rank",       [KEY_HOST] = "host",
-    [KEY_TIME] = "time",       [KEY_LOOP] = "loop",       [KEY_EACH_SYMBOL] = NULL,
+    [KEY_TIME] = "time",       [KEY_LOOP] = "loop",       [KEY_COMMAND] = "command",
+    [KEY_STATE] = "state",     [KEY_EACH_SYMBOL] = NULL,
 };
 
 static bool add_named_key(const char *name, Keys *keys, GError **error) {
@@ -121,6 +122,12 @@ static void give_key(const Sink *sink, const Row *row, Key key) {
         break;
     case KEY_APP:
         give_text(sink, name, origin->app);
+        break;
+    case KEY_COMMAND:
+        give_text(sink, name, origin->command);
+        break;
+    case KEY_STATE:
+        give_text(sink, name, origin->state);
         break;
     case KEY_CGROUP:
         give_text(sink, name, origin->cgroup);

@@ -8,6 +8,7 @@
 extern const char *const key_names[];
 
 #define DEFAULT_KEYS "image,symbol"
+#define DEFAULT_WAIT_KEYS "command,state"
 
 /* Adds those of a list such as DEFAULT_KEYS. Fails with ERROR_USAGE. */
 bool keys_parse(const char *list, Keys *keys, GError **error);

@@ -5,6 +5,7 @@
 #include "lib/base/files.h"
 #include "lib/format/layout.h"
 #include "lib/format/path_links.h"
+#include "lib/format/wait_record.h"
 #include "lib/retention/fold.h"
 #include "lib/retention/sweep.h"
 #include "lib/store/images.h"
@@ -27,8 +28,10 @@ typedef struct {
     GArray *meters;
     GHashTable *tasks, *images, *functions; /* by name */
     JournalRecord *record;
-    bool has_links; /* the record */
-    char **words;   /* of the current line */
+    bool has_links;            /* the record */
+    uint64_t wait_interval_ns; /* 0 while waits are not sampled */
+    const char *no_waits;
+    char **words; /* of the current line */
 } Script;
 
 static const char *option(const Script *script, const char *key, const char *otherwise) {
@@ -53,6 +56,8 @@ static guint find_meter(const Script *script, const char *event) {
 
 static bool end_slice(Script *script, GError **error) {
     g_autoptr(JournalRecord) record = g_steal_pointer(&script->record);
+    if (record && record->waits)
+        wait_record_finish(record->waits);
     return !record || store_writer_append(script->writer, record, error);
 }
 
@@ -166,8 +171,12 @@ static bool on_slice(Script *script, GError **error) {
                    .capacity_ns = duration_ns,
                    .gap_ns = number(script, "unsampled", 0) * NS_PER_SECOND,
                    .lost = number(script, "lost", 0),
-                   .n_meters = script->meters->len};
+                   .n_meters = script->meters->len,
+                   .no_waits = script->no_waits};
     manifest_add_slice(script->record->manifest, &slice, (const void *)script->meters->data);
+    if (script->wait_interval_ns)
+        script->record->waits =
+            wait_record_new(script->record->manifest, script->wait_interval_ns, duration_ns);
     return true;
 }
 
@@ -247,6 +256,39 @@ static bool on_count(Script *script, GError **error) {
     return true;
 }
 
+static bool on_waits(Script *script, G_GNUC_UNUSED GError **error) {
+    bool is_on = g_str_equal(script->words[1], "on");
+    script->wait_interval_ns = is_on ? number(script, "interval-ms", 1000) * NS_PER_MS : 0;
+    script->no_waits = is_on ? NULL : option(script, "why", NO_WAITS_OFF);
+    return true;
+}
+
+static bool on_wait(Script *script, GError **error) {
+    const Task *known = g_hash_table_lookup(script->tasks, script->words[1]);
+    const ScriptImage *image = g_hash_table_lookup(script->images, script->words[2]);
+    RecordCount key = {.samples = g_ascii_strtoull(script->words[4], NULL, 0) * NS_PER_MS};
+    if (!known || !image || !script->record || !script->record->waits ||
+        !parse_offset(image->index, script->words[3], &key.offset))
+        return FAIL(error, ERROR_USAGE, "no such task, image or symbol, or no slice with waits");
+    Task task = *known;
+    task.wait = (TaskWait){WAIT_RUNNABLE, .is_throttled = number(script, "throttled", 0),
+                           .has_run = number(script, "ran", 1)};
+    while (!g_str_equal(wait_state_name(task.wait.state), option(script, "state", "sleep")))
+        if (++task.wait.state == N_WAIT_STATES)
+            return FAIL(error, ERROR_USAGE, "no such state");
+    Script own = *script;
+    own.record = script->record->waits;
+    key.task = manifest_add_task(own.record->manifest, &task);
+    if (!parse_callers(&own, key.task, &key.caller))
+        return FAIL(error, ERROR_USAGE, "no such image or symbol among the callers");
+    key.image = add_image(&own, image, image->path, key.task);
+    RecordCount counts[2];
+    wait_counts_make(&key, number(script, "n", (int64_t)(key.samples / script->wait_interval_ns)),
+                     counts);
+    g_array_append_vals(own.record->counts, counts, 2);
+    return true;
+}
+
 static bool on_seal(Script *script, GError **error) {
     return end_slice(script, error) && store_writer_seal(script->writer, error);
 }
@@ -279,10 +321,10 @@ static bool run_line(Script *script, GError **error) {
         const char *name;
         guint n_words;
         bool (*run)(Script *script, GError **error);
-    } commands[] = {{"host", 2, on_host},        {"event", 2, on_event}, {"task", 2, on_task},
-                    {"image", 2, on_image},      {"slice", 2, on_slice}, {"count", 5, on_count},
-                    {"symbol", 5, on_symbol},    {"seal", 1, on_seal},   {"fold", 2, on_fold},
-                    {"function", 2, on_function}};
+    } commands[] = {{"host", 2, on_host},         {"event", 2, on_event}, {"task", 2, on_task},
+                    {"image", 2, on_image},       {"slice", 2, on_slice}, {"count", 5, on_count},
+                    {"symbol", 5, on_symbol},     {"seal", 1, on_seal},   {"fold", 2, on_fold},
+                    {"function", 2, on_function}, {"waits", 2, on_waits}, {"wait", 5, on_wait}};
     for (char **word = script->words; *word; word++) {
         g_autofree char *escaped = *word;
         *word = g_strcompress(escaped);

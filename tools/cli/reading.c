@@ -24,6 +24,7 @@ static const struct {
     [SELECT_IMAGE_ID] = {"PREFIX", "Only this build"},
     [SELECT_EXCLUDE_IMAGE] = {"GLOB", "Leave out code in this file"},
     [SELECT_APP] = {"GLOB", "Only this program, with libraries and kernel"},
+    [SELECT_COMMAND] = {"GLOB", "Only this command"},
     [SELECT_PID] = {"LIST", "Only these processes"},
     [SELECT_TID] = {"LIST", "Only these threads"},
     [SELECT_CGROUP] = {"GLOB", "Only this cgroup and those below it"},
@@ -31,6 +32,7 @@ static const struct {
     [SELECT_CONTAINER] = {"PREFIX", "Only the container with this id"},
     [SELECT_JOB] = {"GLOB", "Only this Slurm or MPI job"},
     [SELECT_RANK] = {"LIST", "Only these ranks of a job"},
+    [SELECT_STATE] = {"NAME", "Only waits in this state, such as lock or disk"},
     [SELECT_CPU] = {"LIST", "Only these CPUs, such as 0,2-3"},
     [SELECT_FUNCTION] = {"GLOB", "Only this function, in the program's own language"},
     [SELECT_SYMBOL] = {"GLOB", "Only this function of machine code"},
@@ -97,6 +99,7 @@ static bool choose_store(Reading *reading, GError **error) {
 
 bool reading_parse(Reading *reading, const Usage *usage, const GOptionEntry *entries, int argc,
                    char **argv, GError **error) {
+    gboolean waits = FALSE;
     const GOptionEntry source[] = {
         {"store", 0, 0, G_OPTION_ARG_STRING_ARRAY, &reading->stores,
          "A store, archive or folder of archives; repeatable", "PATH"},
@@ -105,6 +108,9 @@ bool reading_parse(Reading *reading, const Usage *usage, const GOptionEntry *ent
         {"until", 0, 0, G_OPTION_ARG_STRING, &reading->until, "Up to that time", "TIME"},
         {"saved", 0, 0, G_OPTION_ARG_STRING, &reading->saved, "Only the range saved by this name",
          "NAME"},
+        {"waits", 0, 0, G_OPTION_ARG_NONE, &waits, "Read waits in place of CPU samples", NULL},
+        {"idle", 0, 0, G_OPTION_ARG_NONE, &reading->shows_idle,
+         "With --waits, also show threads that did not run", NULL},
         G_OPTION_ENTRY_NULL};
     GOptionEntry selectors[N_SELECTORS + 1] = {0};
     for (Selector s = 0; s < N_SELECTORS; s++)
@@ -127,6 +133,9 @@ bool reading_parse(Reading *reading, const Usage *usage, const GOptionEntry *ent
         !take_images(reading, argv + 1, error))
         return false;
     Selection *selection = &reading->query.selection;
+    if (reading->shows_idle && !waits)
+        return FAIL(error, ERROR_USAGE, "--idle shows the waits of idle threads; add --waits");
+    selection->samples = waits ? SAMPLES_OF_WAITS : SAMPLES_OF_CPUS;
     selection->saved = reading->saved;
     for (Selector selector = 0; selector < N_SELECTORS; selector++)
         selection->patterns[selector] = (const char *const *)reading->patterns[selector];
@@ -145,6 +154,10 @@ bool reading_parse_separate(char **lists, Keys *keys, GError **error) {
         keys_add(keys, choice == 0 ? KEY_THREAD : KEY_CPU);
     }
     return true;
+}
+
+void reading_hide_idle(Reading *reading) {
+    reading->query.waits.idle = reading->shows_idle ? IDLE_SHOWN : IDLE_HIDDEN;
 }
 
 bool reading_selects(const Reading *reading) {
@@ -192,6 +205,12 @@ static Profile *run_query(Reading *reading, GError **error) {
     Query query = reading_begin_progress(reading);
     query.loops = &machine_code_loops;
     Profile *profile = query_run(&query, error);
+    if (profile && !profile->selected && query.waits.idle == IDLE_HIDDEN &&
+        (profile->waits.idle_threads || profile->waits.hides_folded)) {
+        profile_free(profile);
+        query.waits.idle = reading->query.waits.idle = IDLE_SHOWN;
+        profile = query_run(&query, error);
+    }
     reading->has_added_functions = profile && reading->adds_functions &&
                                    is_often_interpreted(profile, profile->maybe_interpreted);
     if (reading->has_added_functions) {

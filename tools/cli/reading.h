@@ -13,6 +13,7 @@
 typedef struct {
     Query query;
     gboolean allow_empty;
+    gboolean shows_idle;           /* --idle was given */
     void (*prepare)(Query *query); /* or NULL; called before the query, once the stores are known */
     bool needs_every_name; /* an image or program that does not exist is an error, not a notice */
     bool shows_limits;     /* the output says what archives were limited to, so no notice need */
@@ -49,6 +50,9 @@ bool reading_parse(Reading *reading, const Usage *usage, const GOptionEntry *ent
                    char **argv, GError **error);
 /* Adds the keys that --separate names. `lists` may be NULL. */
 bool reading_parse_separate(char **lists, Keys *keys, GError **error);
+/* For a view that people read: leaves out the waits of idle threads, unless --idle was given or
+ * there are no others. */
+void reading_hide_idle(Reading *reading);
 /* Whether any selector or time was given. */
 bool reading_selects(const Reading *reading);
 /* The store to read when none is named. The second is NULL if there is none, and may say which. */

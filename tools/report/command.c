@@ -17,19 +17,21 @@ static const char *const format_names[] = {"text", "json", "csv", NULL};
 static const Usage usage = {
     .arguments = "[IMAGE...]",
     .summary = "Shows where the samples fell.\n\n"
-               "Keys: image symbol function line address loop app process thread cpu cgroup\n"
-               "unit container job rank host time",
+               "Keys: image symbol function line address loop app command process thread cpu\n"
+               "cgroup unit container job rank host time, and with --waits also state",
     .example = "everprof report --since 10m\n"
                "everprof report --unit postgresql --since 'yesterday 03:00' --until 03:10\n"
                "everprof report libssl.so.3 --by line --top 10\n"
                "everprof report --unit shop --by function,line\n"
                "everprof report --app nginx --callers malloc\n"
+               "everprof report --waits --state lock --by function\n"
                "everprof report --by app,symbol --format json -o %h.json",
 };
 
-static bool parse_keys(char **lists, Keys *keys, GError **error) {
-    g_autofree char *all = lists ? g_strjoinv(",", lists) : g_strdup(DEFAULT_KEYS);
-    return keys_parse(all, keys, error);
+static bool parse_keys(char **lists, bool is_of_calls, Query *query, GError **error) {
+    const char *usual = query_is_of_waits(query) && !is_of_calls ? DEFAULT_WAIT_KEYS : DEFAULT_KEYS;
+    g_autofree char *all = lists ? g_strjoinv(",", lists) : g_strdup(usual);
+    return keys_parse(all, &query->keys, error);
 }
 
 static bool parse_step(const char *text, Query *query, GError **error) {
@@ -42,7 +44,7 @@ static bool parse_step(const char *text, Query *query, GError **error) {
 
 typedef struct {
     char **callers, **callees;
-    gboolean inclusive, no_inline;
+    gboolean inclusive, innermost, no_inline;
 } CallFlags;
 
 static void call_flags_clear(CallFlags *flags) {
@@ -51,12 +53,17 @@ static void call_flags_clear(CallFlags *flags) {
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(CallFlags, call_flags_clear)
 
+static int count_views(const CallFlags *flags) {
+    return !!flags->callers + !!flags->callees + !!flags->inclusive + !!flags->innermost;
+}
+
 static bool parse_calls(const CallFlags *flags, Query *query, GError **error) {
-    int n_views = !!flags->callers + !!flags->callees + !!flags->inclusive;
+    int n_views = count_views(flags);
     char **patterns = flags->callers ?: flags->callees;
     if (n_views > 1)
-        return FAIL(error, ERROR_USAGE,
-                    "--callers, --callees and --inclusive are different reports; give one");
+        return FAIL(
+            error, ERROR_USAGE,
+            "--callers, --callees, --innermost and --inclusive are different reports; give one");
     if (patterns && g_strv_contains((const char *const *)patterns, ""))
         return FAIL(error, ERROR_USAGE, "--%s needs a function's name",
                     flags->callers ? "callers" : "callees");
@@ -69,9 +76,10 @@ static bool parse_calls(const CallFlags *flags, Query *query, GError **error) {
 }
 
 static CallView *view_calls(const Reading *reading, const CallFlags *flags, GError **error) {
-    CallKind kind = flags->callers   ? CALLS_CALLERS
-                    : flags->callees ? CALLS_CALLEES
-                                     : CALLS_INCLUSIVE;
+    CallKind kind = flags->callers     ? CALLS_CALLERS
+                    : flags->callees   ? CALLS_CALLEES
+                    : flags->innermost ? CALLS_INNERMOST
+                                       : CALLS_INCLUSIVE;
     g_autoptr(CallView) view =
         call_view_new(reading->profile, &reading->query.keys, kind,
                       (const char *const *)(flags->callers ?: flags->callees), error);
@@ -103,6 +111,8 @@ static bool parse(Reading *reading, Report *report, CallFlags *calls, int *forma
         {"step", 0, 0, G_OPTION_ARG_STRING, &step, "The width of a row of --by time", "DURATION"},
         {"inclusive", 0, 0, G_OPTION_ARG_NONE, &calls->inclusive,
          "Count a sample for every frame of its stack", NULL},
+        {"innermost", 0, 0, G_OPTION_ARG_NONE, &calls->innermost,
+         "With --waits, show where in the kernel they were", NULL},
         {"callers", 0, 0, G_OPTION_ARG_STRING_ARRAY, &calls->callers,
          "Show what calls this function", "GLOB"},
         {"callees", 0, 0, G_OPTION_ARG_STRING_ARRAY, &calls->callees,
@@ -113,7 +123,7 @@ static bool parse(Reading *reading, Report *report, CallFlags *calls, int *forma
     Query *query = &reading->query;
     if (!reading_parse(reading, &usage, entries, argc, argv, error) ||
         (*format = cli_choice("--format", format_name, format_names, error)) < 0 ||
-        !parse_keys(by, &query->keys, error) || !parse_calls(calls, query, error))
+        !parse_keys(by, count_views(calls) > 0, query, error) || !parse_calls(calls, query, error))
         return false;
     /* A line that an editor jumps to ends with its function, and a loop is known by its own. */
     if ((*format == FORMAT_TEXT && query->keys.at[0] == KEY_LINE &&
@@ -121,6 +131,9 @@ static bool parse(Reading *reading, Report *report, CallFlags *calls, int *forma
         keys_have(&query->keys, KEY_LOOP))
         keys_add(&query->keys, KEY_SYMBOL);
     reading->shows_limits = *format == FORMAT_TEXT;
+    if (*format == FORMAT_TEXT)
+        reading_hide_idle(reading);
+    query->lists_slices = query_is_of_waits(query) && keys_have(&query->keys, KEY_TIME);
     report->has_default_keys = !by;
     reading->adds_functions =
         *format == FORMAT_TEXT && !query->stacks && may_add_functions(&query->keys);
@@ -169,6 +182,10 @@ bool command_report(int argc, char **argv, GError **error) {
         return false;
 
     g_autoptr(GArray) ratios = ratios_find(reading.profile);
+    g_autoptr(RunningTimes) running = waits_have_running_time(&reading.query)
+                                          ? running_times_new(&reading.query, reading.profile)
+                                          : NULL;
+    report.running = running;
     report.profile = reading.profile;
     report.calls = calls;
     report.ratios = ratios;
@@ -183,5 +200,7 @@ bool command_report(int argc, char **argv, GError **error) {
 
     if (format == FORMAT_CSV)
         report_notice_missing(reading.profile);
+    if (format == FORMAT_TEXT)
+        report_point_to_waits(&reading.query, reading.profile);
     return output_finish(&reading.output, error);
 }

@@ -19,7 +19,8 @@ char *report_describe_missing(const Profile *profile) {
     const Coverage *coverage = &profile->coverage;
     GString *text = g_string_new(NULL);
     append_share(text, coverage_percent(coverage, coverage->lost), "lost, ");
-    append_share(text, coverage_percent(coverage, coverage->throttled), "throttled, ");
+    if (!(coverage->flags & SLICE_WAITS))
+        append_share(text, coverage_percent(coverage, coverage->throttled), "throttled, ");
     append_share(text, percent_of(profile->unnamed, profile->selected), "unnamed");
     return g_string_free(text, FALSE);
 }
@@ -46,6 +47,9 @@ const char *report_explain_absent_stacks(const Profile *profile) {
 }
 
 void report_notice_missing(const Profile *profile) {
+    g_autofree char *idle = report_describe_idle(profile);
+    if (idle)
+        cli_notice("%s", idle);
     if (profile->coverage.lost || profile->coverage.throttled || profile->unnamed) {
         g_autofree char *missing = report_describe_missing(profile);
         cli_notice("of the samples, %s", missing);
@@ -179,6 +183,8 @@ void report_write_header(const Report *report, const char *clock, FILE *out) {
     else
         table_write_fact(out, "Samples", "%" PRIu64 " selected of %" PRIu64 "; %s",
                          profile->selected, coverage->samples, missing);
+    if (query_is_of_waits(report->query))
+        report_write_waits(report, out);
     if (profile->stacks) {
         g_autofree char *incomplete = report_describe_stacks(profile);
         table_write_fact(out, "Stacks", "%s", incomplete);

@@ -36,6 +36,11 @@ static json_object *record_of(const Report *report, const Row *row, const Event 
     json_add_text(record, "event", event ? event->name : NULL);
     row_visit_fields(row, &report->query->keys, add_field, record);
     add_amount(record, total_names, amount, event);
+    if (query_is_of_waits(report->query))
+        json_add_real(record, "threads",
+                      event ? waits_mean_threads(report->profile, row->origin, amount.count) : NAN);
+    if (report->running)
+        json_add_count(record, "running_ns", running_times_of(report->running, row));
     if (report_has_self(report) || report_has_loops(report))
         add_amount(record, report->calls ? self_names : nest_names,
                    event ? row->amounts[report->profile->events->len + number] : amount, event);
@@ -87,7 +92,7 @@ static void add_calls(json_object *head, const Report *report) {
     json_add_count(stacks, "cut", profile->stacks->cut);
     json_add_count(stacks, "failed", profile->stacks->failed);
     json_add_count(stacks, "absent", profile->stacks->absent);
-    if (report->calls->kind == CALLS_INCLUSIVE)
+    if (!report->calls->focus)
         return;
     json_object *list = json_add_array(head, "focus");
     for (guint e = 0; e < profile->events->len; e++) {
@@ -106,6 +111,8 @@ static json_object *head_of(const Report *report) {
     const char *const *stores = report->query->selection.stores;
     json_object *head = json_object_new_object();
     add_coverage(head, profile);
+    if (query_is_of_waits(report->query))
+        report_add_waits_json(head, profile);
     if (report->calls)
         add_calls(head, report);
     json_add_texts(head, "stores", stores, g_strv_length((char **)stores));

@@ -7,15 +7,18 @@
 #include "lib/views/calls.h"
 #include "lib/views/fields.h"
 #include "lib/views/ratios.h"
+#include "lib/views/wait_times.h"
+#include "tools/formats/json.h"
 
 typedef struct {
     const Query *query;
     const Profile *profile;
-    const CallView *calls; /* its rows replace the profile's; or NULL */
-    const GPtrArray *rows; /* so do these; or NULL */
-    const GArray *ratios;  /* Ratio */
-    size_t top;            /* at most this many rows; in JSON and CSV, for each event */
-    bool top_of_each_step; /* in text whose first key is time: that many for each step */
+    const CallView *calls;       /* its rows replace the profile's; or NULL */
+    const GPtrArray *rows;       /* so do these; or NULL */
+    const GArray *ratios;        /* Ratio */
+    const RunningTimes *running; /* beside rows of waits; or NULL */
+    size_t top;                  /* at most this many rows; in JSON and CSV, for each event */
+    bool top_of_each_step;       /* in text whose first key is time: that many for each step */
     bool has_default_keys;
     double threshold; /* a percentage */
 } Report;
@@ -46,6 +49,18 @@ void report_write_csv(const Report *report, FILE *out);
 
 /* The lines above the rows. `clock` is the format of a time of day. */
 void report_write_header(const Report *report, const char *clock, FILE *out);
+/* Those lines that only waits have, and the same as the member "waits" of a JSON object. */
+void report_write_waits(const Report *report, FILE *out);
+void report_add_waits_json(json_object *head, const Profile *profile);
+/* "left out 12 threads that did not run; ..."; NULL if none was. */
+char *report_describe_idle(const Profile *profile);
+/* Whether a change in the mean number of blocked threads is worth a pointer to --waits. */
+bool report_waiting_rose(double before_threads, double after_threads);
+/* Gives that pointer on stderr, if a report by time has a step of less CPU and more waiting. */
+void report_point_to_waits(const Query *query, const Profile *profile);
+
+/* A row's value for a key that says who ran, or for its line or address. */
+char *report_describe_key(const Row *row, Key key);
 /* "parse.c:41-48 (depth 2, at 0x1a60)", for a loop that may be NULL. */
 char *report_describe_loop(const Loop *loop);
 /* The first few, and how many more there are. */

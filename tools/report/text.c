@@ -1,9 +1,9 @@
 /* A report for people: the top rows, with events side by side, and one row for the rest. */
 #include <inttypes.h>
+#include <math.h>
 
 #include "lib/base/text.h"
 #include "lib/query/steps.h"
-#include "lib/select/cgroups.h"
 #include "tools/cli/cli.h"
 #include "tools/formats/table.h"
 #include "tools/report/report.h"
@@ -115,31 +115,6 @@ static const char *image_label(const View *view, const Image *image) {
     return label;
 }
 
-static char *name_text(const char *name) {
-    return g_strdup(name ?: UNKNOWN_NAME);
-}
-
-static char *task_text(const Origin *origin, bool with_thread) {
-    if (origin->pid < 0)
-        return name_text(origin->comm);
-    if (!with_thread)
-        return g_strdup_printf("%s (%d)", origin->comm ?: UNKNOWN_NAME, origin->pid);
-    return g_strdup_printf("%s (%d/%d)", origin->thread_comm ?: origin->comm ?: UNKNOWN_NAME,
-                           origin->pid, origin->tid);
-}
-
-char *report_describe_loop(const Loop *loop) {
-    if (!loop || !loop->depth)
-        return name_text(loop ? "(no loop)" : NULL);
-    GString *text = g_string_new(NULL);
-    if (loop->file)
-        g_string_printf(text, loop->last_line > loop->first_line ? "%s:%u-%u " : "%s:%u ",
-                        path_base(loop->file), loop->first_line, loop->last_line);
-    g_string_append_printf(text, "(depth %u, at 0x%" PRIx64 "%s)", loop->depth, loop->address,
-                           loop->n_entries > 1 ? ", irreducible" : "");
-    return g_string_free(text, FALSE);
-}
-
 /* A table has columns for where a function is from, so it needs no label. */
 static char *function_text(const View *view, const Row *row, Function *function, bool is_plain) {
     const char *name =
@@ -174,31 +149,6 @@ static char *key_text(const View *view, const Row *row, Key key) {
         return g_strdup(image_label(view, place->image));
     case KEY_FUNCTION:
         return function_text(view, row, place->source_function, !is_for_editors(view->report));
-    case KEY_LINE:
-        return place->file ? g_strdup_printf("%s:%u", place->file, place->line) : name_text(NULL);
-    case KEY_ADDRESS:
-        return place->has_address ? g_strdup_printf("0x%" PRIx64, place->address) : name_text(NULL);
-    case KEY_LOOP:
-        return report_describe_loop(place->loop);
-    case KEY_APP:
-        return name_text(origin->app);
-    case KEY_PROCESS:
-    case KEY_THREAD:
-        return task_text(origin, key == KEY_THREAD);
-    case KEY_CPU:
-        return origin->cpu < 0 ? name_text(NULL) : g_strdup_printf("%d", origin->cpu);
-    case KEY_CGROUP:
-        return name_text(origin->cgroup);
-    case KEY_UNIT:
-        return name_text(origin->unit);
-    case KEY_CONTAINER:
-        return container_short_name(origin->container ?: UNKNOWN_NAME);
-    case KEY_JOB:
-        return name_text(origin->job);
-    case KEY_RANK:
-        return origin->rank < 0 ? name_text(NULL) : g_strdup_printf("%d", origin->rank);
-    case KEY_HOST:
-        return name_text(origin->host->name);
     case KEY_TIME: {
         g_autofree char *text = time_format_local(origin->time_ns, "%F %T");
         int64_t ms = origin->time_ns % (int64_t)NS_PER_SECOND / (int64_t)NS_PER_MS;
@@ -206,19 +156,48 @@ static char *key_text(const View *view, const Row *row, Key key) {
                    ? g_strdup_printf("%s.%03d", text, (int)ms)
                    : g_steal_pointer(&text);
     }
-    default:
+    case KEY_SYMBOL:
         return function_text(view, row, place->function, false);
+    default:
+        return report_describe_key(row, key);
     }
 }
 
-/* Rows of the call graph overlap, so the rest of them has no total. */
-static void add_amounts(const View *view, Table *table, const Amount *amounts, bool is_rest) {
-    bool blank = is_rest && view->report->calls;
+static uint64_t running_ns(const View *view, const Row *row) {
+    const RunningTimes *times = view->report->running;
+    uint64_t ns = row ? running_times_of(times, row) : 0;
+    for (guint i = 0; !row && i < view->all->len; i++)
+        ns += running_times_of(times, view->all->pdata[i]);
+    for (guint i = 0; !row && i < view->rows->len; i++)
+        ns -= running_times_of(times, view->rows->pdata[i]);
+    return ns;
+}
+
+/* `row` is NULL for the rest, whose mean is that of the step if they are all of one. */
+static void add_wait_times(const View *view, Table *table, const Row *row, uint64_t ns) {
+    const Report *report = view->report;
+    const Row *timed = !row && report->top_of_each_step ? view->all->pdata[0] : row;
+    table_add(table, "%.2f", waits_mean_threads(report->profile, timed ? timed->origin : NULL, ns));
+    table_add(table, "%.2fs", (double)ns / NS_PER_SECOND);
+    if (report->running)
+        table_add(table, "%.2fs", (double)running_ns(view, row) / NS_PER_SECOND);
+}
+
+/* `row` is NULL for the rest. Rows of the call graph overlap, so the rest of them has no total. */
+static void add_amounts(const View *view, Table *table, const Row *row) {
+    const Amount *amounts = row ? row->amounts : view->others;
+    bool is_rest = !row, blank = is_rest && view->report->calls;
+    bool is_of_waits = query_is_of_waits(view->report->query);
     for (guint e = 0; e < view->n_events; e++) {
         double percent = share(view, amounts, e);
         table_take(table, blank ? g_strdup("") : g_strdup_printf("%.1f%%", percent));
         table_colour(table, is_rest ? NULL : percent >= 10 ? HOT : percent >= 2 ? WARM : NULL);
-        table_take(table, blank ? g_strdup("") : g_strdup_printf("%" PRIu64, amounts[e].samples));
+        if (is_of_waits && !blank)
+            add_wait_times(view, table, row, amounts[e].count);
+        else if (!blank)
+            table_add(table, "%" PRIu64, amounts[e].samples);
+        for (int n = blank ? 1 + is_of_waits : 0; n > 0; n--)
+            table_add(table, "%s", "");
         if (report_has_self(view->report))
             table_add(table, "%.1f%%", share(view, amounts + view->n_events, e));
         if (report_has_loops(view->report)) {
@@ -255,7 +234,7 @@ static char *bar_text(const View *view, const Row *row) {
 
 static void add_row(const View *view, Table *table, const Row *row) {
     const Keys *keys = &view->report->query->keys;
-    add_amounts(view, table, row->amounts, false);
+    add_amounts(view, table, row);
     for (size_t k = 0; k < keys->n; k++) {
         char *text = key_text(view, row, keys->at[k]);
         bool unknown = g_str_equal(text, UNKNOWN_NAME);
@@ -278,7 +257,9 @@ static void add_quiet_steps(const View *view, Table *table, const Row *before, c
     g_autofree Row *quiet = g_malloc0(sizeof(Row) + 2 * sizeof(Amount) * view->n_events);
     quiet->origin = &origin;
     while ((origin.time_ns += step_ns) < after->origin->time_ns)
-        add_row(view, table, quiet);
+        if (!query_is_of_waits(view->report->query) ||
+            !isnan(waits_mean_threads(view->report->profile, &origin, 0)))
+            add_row(view, table, quiet);
 }
 
 static void add_rows(const View *view, Table *table) {
@@ -289,7 +270,7 @@ static void add_rows(const View *view, Table *table) {
         add_row(view, table, view->rows->pdata[i]);
     }
     if (view->n_others) {
-        add_amounts(view, table, view->others, true);
+        add_amounts(view, table, NULL);
         for (size_t k = 0; k < keys->n; k++) {
             table_take(table, k == keys->n - 1 ? others_text(view) : g_strdup(""));
             table_colour(table, FAINT);
@@ -319,8 +300,13 @@ static void write_table(const View *view, FILE *out) {
     const Keys *keys = &report->query->keys;
     g_autoptr(Table) table = table_new();
     for (guint e = 0; e < view->n_events; e++) {
-        table_add_columns(table, ALIGN_RIGHT, profile_event(report->profile, e)->name, "samples",
-                          report_has_self(report) ? "self" : NULL, NULL);
+        table_add_columns(table, ALIGN_RIGHT, profile_event(report->profile, e)->name, NULL);
+        if (query_is_of_waits(report->query))
+            table_add_columns(table, ALIGN_RIGHT, "threads", "waiting",
+                              report->running ? "running" : NULL, NULL);
+        else
+            table_add_columns(table, ALIGN_RIGHT, "samples", NULL);
+        table_add_columns(table, ALIGN_RIGHT, report_has_self(report) ? "self" : NULL, NULL);
         if (report_has_loops(report))
             table_add_columns(table, ALIGN_RIGHT, "total", "samples", NULL);
     }
