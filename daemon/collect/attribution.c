@@ -316,6 +316,11 @@ static void count_sample(const Sample *sample, void *data) {
         count(self, sample, thread->task, self->guest, 0);
 }
 
+static void take_note(const HelperOutput *note, G_GNUC_UNUSED int cpu, void *data) {
+    runtimes_take_note(((Attribution *)data)->runtimes, note->bytes, note->header->size,
+                       note->time_ns);
+}
+
 void attribution_drain(Attribution *self, Sampler *sampler, uint64_t until_ns,
                        DrainTotals *totals) {
     if (sampler->follow && !self->shortfall)
@@ -379,7 +384,7 @@ Attribution *attribution_new(const Config *config, Workers *workers, KernelMap *
         .kernel = kernel,
         .processes = processes_new(kernel->vdso),
         .order = event_order_new(
-            &(EventOrderHandlers){count_sample, apply_record, apply_snapshot, NULL}, self),
+            &(EventOrderHandlers){count_sample, apply_record, apply_snapshot, take_note}, self),
         .sees_all_pids = sysfs_sees_all_pids(),
         .unknown = mapped_code_new(IMAGE_UNKNOWN, NULL),
         .filtered = mapped_code_new(IMAGE_LABEL, LABEL_FILTERED),

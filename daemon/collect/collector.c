@@ -166,6 +166,8 @@ bool collector_start(Collector *collector, const GArray *events, uint32_t rate_h
     collector_stop(collector);
     g_ptr_array_unref(collector->notices);
     collector->notices = g_steal_pointer(&notices);
+    if (sampler->flags & PERF_HELPER)
+        runtimes_use_helper(attribution_runtimes(collector->attribution), collector->broker);
     collector->slicer = slicer_new(collector, sampler);
     collector->started = started;
     collector->started_data = data;

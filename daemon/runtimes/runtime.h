@@ -51,9 +51,13 @@ typedef struct {
 } NativeFrame;
 
 struct Runtime {
-    /* State that all its processes share. stop() is called after they have all been freed. */
+    /* State that all its processes share, of whichever kinds it serves. stop() is called after they
+     * have all been freed. */
     void *(*start)(Runtimes *runtimes);
     void (*stop)(void *shared);
+    /* Sampling has started with the in-kernel helper, which sends notes. */
+    void (*use_helper)(void *shared, const Broker *broker);
+    void (*take_note)(void *shared, const void *bytes, size_t size, uint64_t time_ns);
 
     /* Sets `state`, as soon as the mapping is known. `parent` is the process that this is a fork
      * of, or NULL. Most processes are brief or never sampled, so it should cost little. */

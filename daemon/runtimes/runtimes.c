@@ -2,10 +2,11 @@
 
 #include "daemon/log/log.h"
 #include "daemon/naming/file_jobs.h"
+#include "daemon/runtimes/interpreted.h"
 #include "kernel-interface/kernel.h"
 
 static const Runtime *const supported[N_RUNTIME_KINDS] = {
-    [RUNTIME_NONE] = NULL,
+    [RUNTIME_PYTHON] = &interpreted_runtime,
 };
 
 struct Runtimes {
@@ -18,6 +19,14 @@ struct Runtimes {
     uint64_t last_serial;
     unsigned n_processes;
 };
+
+/* Kinds with one Runtime keep what they share under the first of them. */
+static void **shared_of(Runtimes *runtimes, RuntimeKind kind) {
+    RuntimeKind first = 0;
+    while (supported[first] != supported[kind])
+        first++;
+    return &runtimes->shared[first];
+}
 
 RuntimeProcess *runtime_process_ref(RuntimeProcess *process) {
     process->references++;
@@ -57,7 +66,7 @@ static void attach(Runtimes *runtimes, Process *process, const Mapping *mapping,
     *attached = (RuntimeProcess){
         .runtime = supported[kind],
         .runtimes = runtimes,
-        .shared = runtimes->shared[kind],
+        .shared = *shared_of(runtimes, kind),
         .pid = process->pid,
         .file = *mapping,
         .serial = ++runtimes->last_serial,
@@ -132,8 +141,9 @@ Runtimes *runtimes_new(const Config *config, Workers *workers, Processes *proces
     if (config->stacks == STACKS_NONE)
         return runtimes;
     for (RuntimeKind kind = 0; kind < N_RUNTIME_KINDS; kind++)
-        if (supported[kind] && supported[kind]->start && runtime_set_has(config->runtimes, kind))
-            runtimes->shared[kind] = supported[kind]->start(runtimes);
+        if (supported[kind] && supported[kind]->start && runtime_set_has(config->runtimes, kind) &&
+            !*shared_of(runtimes, kind))
+            *shared_of(runtimes, kind) = supported[kind]->start(runtimes);
     processes_observe(processes,
                       &(ProcessObserver){on_mapped, on_forked, on_rescanned, on_ended, runtimes});
     return runtimes;
@@ -152,6 +162,18 @@ void runtimes_free(Runtimes *runtimes) {
             supported[kind]->stop(runtimes->shared[kind]);
     g_ptr_array_unref(runtimes->notices);
     g_free(runtimes);
+}
+
+void runtimes_use_helper(Runtimes *runtimes, const Broker *broker) {
+    for (RuntimeKind kind = 0; kind < N_RUNTIME_KINDS; kind++)
+        if (runtimes->shared[kind] && supported[kind]->use_helper)
+            supported[kind]->use_helper(runtimes->shared[kind], broker);
+}
+
+void runtimes_take_note(Runtimes *runtimes, const void *bytes, size_t size, uint64_t time_ns) {
+    for (RuntimeKind kind = 0; kind < N_RUNTIME_KINDS; kind++)
+        if (runtimes->shared[kind] && supported[kind]->take_note)
+            supported[kind]->take_note(runtimes->shared[kind], bytes, size, time_ns);
 }
 
 void runtimes_begin(Process *process, Unwind *unwind, const Sample *sample) {

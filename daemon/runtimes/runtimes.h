@@ -13,6 +13,11 @@
 Runtimes *runtimes_new(const Config *config, Workers *workers, Processes *processes);
 void runtimes_free(Runtimes *runtimes);
 
+/* Call it when sampling starts with the in-kernel helper, before processes are read. */
+void runtimes_use_helper(Runtimes *runtimes, const Broker *broker);
+/* Takes the bytes of a HELPER_NOTE. */
+void runtimes_take_note(Runtimes *runtimes, const void *bytes, size_t size, uint64_t time_ns);
+
 /* Sets `unwind->runtime`, if one takes the sample. */
 void runtimes_begin(Process *process, Unwind *unwind, const Sample *sample);
 /* The unwinder has met that mapping in a process. Its file has proved to hold a runtime. */

@@ -1,13 +1,16 @@
 /* Puts a question to the reader of a runtime. */
+#include <unistd.h>
+
 #include "daemon/workers/mapped_file.h"
 #include "lib/base/files.h"
+#include "lib/interpreters/interpreter.h"
 #include "lib/runtimes/runtime_reader.h"
 #include "lib/symbols/elf_sections.h"
 
 #define KEPT_MEMORIES 32
 
 static RuntimeReader *const readers[N_RUNTIME_KINDS] = {
-    [RUNTIME_NONE] = NULL,
+    [RUNTIME_PYTHON] = interpreter_read,
 };
 
 /* The broker reads all of a process's mappings before it opens its memory, so the descriptors are
@@ -53,6 +56,7 @@ void work_runtime(Work *work) {
         return;
     g_autoptr(ProcessMemory) memory = job->needs_memory ? process_memory_new(memory_fd) : NULL;
     source.elf = elf;
+    source.file_size = elf ? (uint64_t)lseek(file_fd, 0, SEEK_END) : 0;
     source.memory = memory;
     work->bytes = g_string_new(NULL);
     bool is_answered = readers[job->kind](&source, job->question, job->size, work->bytes);

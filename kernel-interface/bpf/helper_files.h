@@ -7,9 +7,12 @@
 
 /* X(constant, object, name in the object). The collector may have any but a perf_event program. For
  * an iterator, the descriptor is that of its link. */
-#define HELPER_FILES(X)                               \
-    X(HELPER_SAMPLE_PROGRAM, sample, everprof_sample) \
-    X(HELPER_SAMPLE_SETTINGS, sample, settings)       \
+#define HELPER_FILES(X)                                      \
+    X(HELPER_SAMPLE_PROGRAM, sample, everprof_sample)        \
+    X(HELPER_SAMPLE_SETTINGS, sample, settings)              \
+    X(HELPER_INTERPRETER_BUILDS, sample, interpreter_builds) \
+    X(HELPER_INTERPRETER_PLACES, sample, interpreter_places) \
+    X(HELPER_PROVEN_PLACES, sample, proven_places)           \
     X(HELPER_SAMPLE_OUTPUTS, sample, outputs)
 
 #define HELPER_FILE_CONSTANT(constant, object, name) constant,

@@ -11,6 +11,7 @@ typedef struct {
     Elf *elf;              /* the runtime's file, if the question asked for it; or NULL */
     uint64_t bias;         /* with `elf`: what to add to its link-time addresses */
     ProcessMemory *memory; /* if the question asked for it; or NULL */
+    uint64_t file_size;    /* with `elf` */
 } RuntimeSource;
 
 /* The question is aligned for any type. False if it cannot be answered. */

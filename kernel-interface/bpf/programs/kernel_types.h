@@ -31,12 +31,34 @@ struct thread_struct {
 };
 #endif
 
+struct inode {
+    unsigned long i_ino;
+    long long i_size;
+};
+
+struct file {
+    struct inode *f_inode;
+};
+
+struct cred {
+    struct {
+        unsigned int val;
+    } uid;
+};
+
+struct signal_struct {
+    int nr_threads;
+};
+
 struct mm_struct {
+    struct file *exe_file;
+    unsigned long start_code, start_brk;
     unsigned long start_stack;
 };
 
 struct vm_area_struct {
-    unsigned long vm_end;
+    unsigned long vm_start, vm_end, vm_pgoff;
+    struct file *vm_file;
 };
 
 struct ns_common {
@@ -61,6 +83,10 @@ struct task_struct {
     int pid, tgid;
     struct mm_struct *mm;
     struct task_struct *group_leader;
+    struct task_struct *real_parent;
+    const struct cred *real_cred;
+    struct signal_struct *signal;
+    uint64_t start_time;
     struct pid *thread_pid;
     unsigned long sas_ss_sp, sas_ss_size;
     struct thread_struct thread;

@@ -3,10 +3,59 @@
 
 #include "kernel-interface/bpf/programs/thread.h"
 
+#define WALK_LOOP(times, step, walker) bpf_loop(times, step, walker, 0)
+
+#include "kernel-interface/bpf/programs/interpreter_finder.h"
+#include "kernel-interface/bpf/programs/python_walker.h"
+
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, 1);
+    __type(key, uint32_t);
+    __type(value, WalkMemory);
+} walk_memory SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, 1);
+    __type(key, uint32_t);
+    __type(value, SeenFunctions);
+} seen_functions SEC(".maps");
+
+WALK_INLINE bool walk_read(Walker *walker, void *to, uint32_t size, uint64_t address) {
+    return read_user(walker->thread, to, size, address);
+}
+
+WALK_INLINE bool walk_send_definition(Walker *walker, uint32_t size) {
+    return emit_note(walker->thread, &walker->memory->note, size);
+}
+
 /* Writes the thread's interpreted frames into `record->bytes`, and returns how many bytes they
  * take; or 0. `record` is in a map's value, and its header is the caller's. */
 static __always_inline uint32_t walk_runtime(const Thread *thread, HelperRecord *record) {
-    (void)thread;
-    (void)record;
-    return 0;
+    uint64_t now_ns = bpf_ktime_get_ns();
+    InterpreterPlace place;
+    Walker walker = {.thread = thread, .build = find_interpreter(thread, now_ns, &place)};
+    if (!walker.build)
+        return 0;
+    WalkMemory *memory = walker.memory = bpf_map_lookup_elem(&walk_memory, &(uint32_t){0});
+    walker.seen = bpf_map_lookup_elem(&seen_functions, &(uint32_t){0});
+    if (!memory || !walker.seen)
+        return 0;
+    struct task_struct *task = thread->task;
+    memory->sp = thread->sp;
+    memory->pc = thread->pc;
+    memory->thread_pointer = thread->thread_pointer;
+    memory->tid = task->pid;
+    memory->is_only_thread = task->signal->nr_threads == 1;
+    walk_begin(&walker, place.bias, task->real_cred->uid.val, now_ns);
+
+    if (walker.build->kind == RUNTIME_PYTHON)
+        python_walk(&walker);
+
+    if (memory->header.n_items == 0)
+        return 0;
+    note_proven_place(&place);
+    uint32_t size = walk_record_size(memory);
+    return bpf_probe_read_kernel(record->bytes, size, &memory->header) == 0 ? size : 0;
 }

@@ -22,6 +22,7 @@ typedef struct {
     void *context; /* the program's argument */
     struct task_struct *task;
     uint32_t pid;            /* of its process, as the daemon sees it; 0 if it cannot */
+    uint32_t pid_namespace;  /* the daemon's */
     uint64_t sp, pc;         /* in user mode */
     uint64_t goroutine;      /* the register in which Go keeps that */
     uint64_t thread_pointer; /* on arm64, as of the last context switch or clone */
@@ -66,6 +67,7 @@ static __always_inline bool thread_fill(Thread *thread, struct task_struct *task
     const struct pt_regs *registers = (const void *)bpf_task_pt_regs(task);
     thread->task = task;
     thread->pid = task_number(task->group_leader, settings->pid_namespace);
+    thread->pid_namespace = settings->pid_namespace;
     thread->sp = registers->sp;
 #ifdef __TARGET_ARCH_x86
     thread->pc = registers->ip;
