@@ -26,7 +26,10 @@ CREATE TABLE IF NOT EXISTS everprof.samples (
     count UInt64,
     id UInt64,
     run String,
-    slice UInt64
+    slice UInt64,
+    `function` String DEFAULT symbol,
+    language String DEFAULT 'native',
+    function_file String
 ) ENGINE = ReplacingMergeTree
 PARTITION BY toYYYYMMDD(time)
 ORDER BY (toStartOfHour(time), image_id, host, file_offset, id, run, slice);

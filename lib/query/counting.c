@@ -99,6 +99,10 @@ static void sum_functions(Job *job, const CountGroup *group, Cell cell, uint64_t
                             frame_is_function(stack_tree_frame(selection->stacks, count->caller));
         if (frame && (by_function || context.is_direct))
             context.function = function_offset(counting, frame);
+        if (frame && by_function && keys_have(&run->query->keys, KEY_LINE))
+            runtime_functions_note_use(
+                run->profile, context.function, manifest_task(selection->manifest, group->task),
+                manifest_slice(selection->manifest, group->slice), selection->part->archive);
         if (context.function == NO_FUNCTION && !context.is_rounded) {
             sum_offsets(job, &(CountGroup){.n_counts = 1, .counts = count}, cell, weight);
             continue;

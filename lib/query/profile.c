@@ -48,6 +48,7 @@ void rows_demangle(GPtrArray *rows) {
 
 static void function_free(void *function) {
     g_free(((Function *)function)->name);
+    g_free(((Function *)function)->use);
     g_free(function);
 }
 

@@ -79,6 +79,14 @@ typedef struct {
     const char *comm, *thread_comm;
 } Origin;
 
+/* Who ran a runtime's function and since when, by which to judge its source file. */
+typedef struct {
+    UserSet users;
+    int64_t first_ns;   /* the start of its first selected slice */
+    int64_t born_ms;    /* of the oldest of its processes, as in Task */
+    bool ran_elsewhere; /* in a container, or as an archive tells */
+} FunctionUse;
+
 typedef struct {
     const char *linker_name;
     uint64_t address, size; /* only with KEY_EACH_SYMBOL */
@@ -89,6 +97,7 @@ typedef struct {
     const char *file;
     uint32_t first_line;
     bool is_unnamed;   /* it stands for all of its language that have no proven name */
+    FunctionUse *use;  /* only with KEY_FUNCTION and KEY_LINE */
     const char *label; /* private: see function_label() */
 } Function;
 

@@ -36,6 +36,22 @@ Place runtime_functions_place(Profile *profile, uint64_t offset, bool with_line)
                    .line = has_line ? frame_line(&frame) : 0};
 }
 
+void runtime_functions_note_use(Profile *profile, uint64_t offset, const Task *task,
+                                const Slice *slice, bool is_archived) {
+    Function *function =
+        profile->runtime_functions->pdata[frame_function(&(Frame){.offset = offset})];
+    if (!function->use)
+        function->use = g_memdup2(&(FunctionUse){.first_ns = INT64_MAX, .born_ms = INT64_MAX},
+                                  sizeof(FunctionUse));
+    FunctionUse *use = function->use;
+    bool is_local = !is_archived && task->user.scope == USER_OF_HOST;
+    user_set_add(&use->users, is_local ? task->user.uid : USER_ANYONE);
+    use->first_ns = MIN(use->first_ns, slice->start_ns);
+    if (task->born_ms > 0)
+        use->born_ms = MIN(use->born_ms, task->born_ms);
+    use->ran_elsewhere |= is_archived || task->user.scope == USER_IN_CONTAINER;
+}
+
 static const char *path_tail(const char *path, unsigned n_folders) {
     for (const char *at = path + strlen(path); n_folders <= MOST_LABEL_FOLDERS && at > path; at--)
         if (at[-1] == '/' && n_folders-- == 0)

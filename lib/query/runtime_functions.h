@@ -13,6 +13,10 @@ Image *runtime_functions_locate(Profile *profile, const StackTree *stacks, const
  * `with_line` its file and line. */
 Place runtime_functions_place(Profile *profile, uint64_t offset, bool with_line);
 
+/* Adds to the `use` of the function at that offset. */
+void runtime_functions_note_use(Profile *profile, uint64_t offset, const Task *task,
+                                const Slice *slice, bool is_archived);
+
 /* Gives a label to each of the functions whose name another has too: the name, with as much of the
  * file's path as tells them apart, and the first line. `functions` is an array of Function *. */
 void runtime_functions_label(Profile *profile, const GPtrArray *functions);

@@ -43,3 +43,9 @@ typedef struct {
     bool by_minute;    /* of folded days, read the layer that has minutes and no offsets */
     const char *const *patterns[N_SELECTORS]; /* NULL for a selector that is not used */
 } Selection;
+
+/* Whether it chooses images or symbols. A view then shows those, and not runtimes' functions. */
+static inline bool selection_is_of_machine_code(const Selection *selection) {
+    return selection->patterns[SELECT_IMAGE] || selection->patterns[SELECT_IMAGE_ID] ||
+           selection->patterns[SELECT_SYMBOL];
+}

@@ -56,6 +56,11 @@ char *pairing_symbol_name(const char *name) {
     return g_strndup(name, length);
 }
 
+char *pairing_function_name(Function *function) {
+    return function && function->language ? g_strdup(function_label(function))
+                                          : pairing_symbol_name(function_name(function));
+}
+
 static void change_clear(void *change) {
     g_free(((Change *)change)->image);
     g_free(((Change *)change)->symbol);
@@ -145,7 +150,8 @@ static void gather(Comparison *comparison, const Profile *const profiles[N_SIDES
             const Image *image = row->place.image;
             bool is_renamed = pair[SIDE_NEW] && image == pair[SIDE_BASE];
             change.image = pairing_image_name((is_renamed ? pair[SIDE_NEW] : image)->path);
-            change.symbol = pairing_symbol_name(function_name(row->place.function));
+            change.symbol = pairing_function_name(row->place.function);
+            change.function = image->language ? row->place.function : NULL;
             g_array_append_val(all, change);
         }
     }
@@ -158,6 +164,8 @@ static void gather(Comparison *comparison, const Profile *const profiles[N_SIDES
             g_array_append_vals(changes, change, 1);
             continue;
         }
+        if (change->amounts[SIDE_NEW].samples > 0)
+            last->function = change->function;
         for (Side side = 0; side < N_SIDES; side++)
             amount_add(&last->amounts[side], change->amounts[side]);
         change_clear(change);

@@ -2,8 +2,9 @@
  *
  * A function's cost is its count in a run if both sides are recorded commands, and otherwise its
  * count a second. Functions pair by the name of their image and their own, so that two builds can
- * be compared. A change is significant if draws from one distribution would give any such change,
- * among all the functions compared, less than once in a hundred comparisons. */
+ * be compared; those of runtimes pair by their labels, as function_pairs.h gives them. A change is
+ * significant if draws from one distribution would give any such change, among all the functions
+ * compared, less than once in a hundred comparisons. */
 #pragma once
 
 #include "lib/query/profile.h"
@@ -29,7 +30,8 @@ typedef struct {
 } Sides;
 
 typedef struct {
-    char *image, *symbol; /* NULL where unknown */
+    char *image, *symbol;     /* NULL where unknown */
+    const Function *function; /* if it is a runtime's: as the new side has it, or else the base */
     Amount amounts[N_SIDES];
     double percent[N_SIDES]; /* of its own side */
     double cost[N_SIDES];
@@ -78,3 +80,5 @@ double rate_p_value(const double samples[N_SIDES], const double times[N_SIDES]);
  * take and give NULL. */
 char *pairing_image_name(const char *path);
 char *pairing_symbol_name(const char *name);
+/* The same for a function, which may be a runtime's. */
+char *pairing_function_name(Function *function);

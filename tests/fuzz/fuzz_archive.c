@@ -11,6 +11,7 @@
 
 #define COUNTS                                  \
     "count t app f+1 3 from=app:g+1,lib:0x10\n" \
+    "count t app g 2 from=h:3,app:f,i:9i\n"     \
     "count u lib 0x20 4 from=app:g+2\n"
 
 static const char script[] =
@@ -21,6 +22,8 @@ static const char script[] =
     "image lib kind=unverified path=/lib\n"
     "symbol app f 0x401000 0x10\n"
     "symbol app g 0x401010 0x10\n"
+    "function h file=/a.py line=1\n"
+    "function i language=java\n"
     "slice 2026-03-01T10:00:00Z stacks=1\n" COUNTS "fold hourly\n"
     "slice 2026-03-01T12:00:00Z stacks=1\n" COUNTS "slice 2026-03-01T12:00:10Z stacks=1\n" COUNTS;
 
@@ -91,6 +94,9 @@ void fuzz_one(const uint8_t *data, size_t size) {
     const char *const both[] = {input, sound, NULL}, *const written[] = {output, NULL};
     Query by_time = query_of(both, (Keys)KEYS(KEY_TIME, KEY_APP), FRAMES_NONE);
     profile_free(query_run(&by_time, NULL));
+    Query by_function = query_of(both, (Keys)KEYS(KEY_FUNCTION, KEY_LINE, KEY_SYMBOL), FRAMES_NONE);
+    by_function.selection.patterns[SELECT_FUNCTION] = (const char *const[]){"[fh]", NULL};
+    profile_free(query_run(&by_function, NULL));
     Query by_line =
         query_of(both, (Keys)KEYS(KEY_SYMBOL, KEY_LINE, KEY_THREAD, KEY_UNIT), FRAMES_INLINED);
     if (!write_archive(&by_line, output))

@@ -4,9 +4,24 @@
 
 static JournalRecord *model;
 
+/* Every count gains a caller that is a function of a runtime. */
+static void add_functions(JournalRecord *record) {
+    static const RuntimeFunction functions[] = {{LANGUAGE_PYTHON, "Cart.total", "/cart.py", 10},
+                                                {LANGUAGE_JAVA, "Orders.price", NULL, 0}};
+    for (guint i = 0; i < record->counts->len; i++) {
+        RecordCount *count = &g_array_index(record->counts, RecordCount, i);
+        uint32_t number =
+            function_table_add(stack_tree_functions(record->stacks), &functions[i % 2]);
+        Frame frame = frame_of_function(number, i, i % 3 == 0);
+        frame.caller = count->caller;
+        count->caller = stack_tree_add(record->stacks, &frame);
+    }
+}
+
 void fuzz_prepare(void) {
     fuzz_compresses = true;
     model = seeded_record(1, 30);
+    add_functions(model);
     g_autoptr(GString) bytes = journal_record_encode(model);
     auto_fd int fd = fuzz_file(bytes->str, bytes->len);
     for (Extent rest = {fd, 0, bytes->len}; rest.at < rest.end;) {

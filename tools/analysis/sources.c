@@ -57,6 +57,7 @@ typedef struct {
     const UserSet *users;
     char *path; /* NULL until then */
     int fd, error;
+    bool is_in_named_folder;
 } Search;
 
 /* Takes `path`. `folder` is one that the reader named, or NULL. */
@@ -66,6 +67,7 @@ static void try_path(Search *search, const char *folder, char *path) {
         return;
     }
     search->path = path;
+    search->is_in_named_folder = folder != NULL;
     search->fd = folder ? file_open_below(folder, path, search->users)
                         : file_open_for_users(path, search->users);
     search->error = errno;
@@ -118,6 +120,7 @@ static void read_file(SourceFile *file, int fd) {
     if (fd >= 0 && fstat(fd, &status) == 0 &&
         (file->bytes = fd_read_all(fd, LARGEST_SOURCE_MIB * MIB, &size))) {
         file->modified_ns = modified_ns(&status);
+        file->changed_ns = status.st_ctim.tv_sec * (int64_t)NS_PER_SECOND + status.st_ctim.tv_nsec;
         g_autoptr(GChecksum) checksum = g_checksum_new(G_CHECKSUM_MD5);
         g_checksum_update(checksum, (const guchar *)file->bytes, (gssize)size);
         g_checksum_get_digest(checksum, file->md5, &(gsize){sizeof file->md5});
@@ -137,6 +140,7 @@ static SourceFile *source_file_new(const Sources *sources, const char *path, con
     SourceFile *file = g_new0(SourceFile, 1);
     file->lines = g_ptr_array_new();
     file->path = search.path ?: g_strdup(path);
+    file->is_in_named_folder = search.is_in_named_folder;
     errno = search.error;
     if (!search.path)
         file->problem = g_strdup_printf(

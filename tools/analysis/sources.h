@@ -10,7 +10,9 @@ typedef struct {
     char *problem;    /* why it has no lines, with the remedy; or NULL */
     GPtrArray *lines; /* char *, without their ends; not printable */
     int64_t modified_ns;
-    uint8_t md5[16]; /* of its bytes as they were read */
+    int64_t changed_ns;      /* also by a rename, or a copy that kept the time of modification */
+    bool is_in_named_folder; /* one of `folders`, or a mapping's */
+    uint8_t md5[16];         /* of its bytes as they were read */
 
     char *bytes; /* private */
 } SourceFile;

@@ -1,7 +1,7 @@
 /* everprof annotate: counts beside source lines, instructions or both. */
 
 #include "lib/base/hash.h"
-#include "tools/annotate/listing.h"
+#include "tools/annotate/scripts.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/reading.h"
 #include "tools/report/report.h"
@@ -10,12 +10,13 @@
 #define USUAL_TOP 10
 
 static const Usage usage = {
-    .arguments = "[IMAGE...]",
+    .arguments = "[IMAGE... | SCRIPT...]",
     .summary = "Shows samples beside source lines, instructions or both, hottest function first.\n"
                "Without --source or --asm, a function's source if it is there, else its\n"
-               "instructions. Needs an image, --symbol or --app.",
+               "instructions. Needs an image, a script, --function, --symbol or --app.",
     .example = "everprof annotate app\n"
                "everprof annotate app --symbol parse --source --asm\n"
+               "everprof annotate --source shop/cart.py\n"
                "everprof annotate app --full --map-prefix /build/app=/home/me/app",
 };
 
@@ -67,9 +68,10 @@ static bool parse(Reading *reading, Flags *flags, int argc, char **argv, GError 
         return false;
     reading->query.shown = (Shown){.top = flags->top, .keys = KEYS(KEY_IMAGE, KEY_EACH_SYMBOL)};
     return (patterns[SELECT_IMAGE] || patterns[SELECT_IMAGE_ID] || patterns[SELECT_SYMBOL] ||
-            patterns[SELECT_APP] ||
+            patterns[SELECT_FUNCTION] || patterns[SELECT_APP] ||
             FAIL(error, ERROR_USAGE,
-                 "say what to annotate: an image, --symbol FUNCTION or --app PROGRAM; `everprof "
+                 "say what to annotate: an image, a script, --function NAME, --symbol NAME or "
+                 "--app PROGRAM; `everprof "
                  "report` shows the hottest"));
 }
 
@@ -201,28 +203,82 @@ static void write_routines(const Listing *listing, Annotation *annotation, const
         write_rest(listing, annotation->routines, n_shown(annotation, flags));
 }
 
+static bool begin_listing(Reading *reading, Listing *listing, GError **error) {
+    if (!reading_open_output(reading, error))
+        return false;
+    listing->out = reading->output.stream;
+    listing->has_colour = cli_has_colour(fileno(listing->out));
+    g_autoptr(GArray) no_ratios = g_array_new(FALSE, FALSE, sizeof(Ratio));
+    Report report = {.query = &reading->query, .profile = reading->profile, .ratios = no_ratios};
+    report_write_header(&report, "%T", listing->out);
+    return true;
+}
+
+/* Sets `*routines` and the reading's profile if the user asked about functions of runtimes. It
+ * leaves the reading as it was if there turn out to be none. */
+static bool find_scripts(Reading *reading, const Flags *flags, GPtrArray **routines,
+                         GError **error) {
+    const char *const *files = reading->query.selection.patterns[SELECT_IMAGE];
+    for (const char *const *file = files; file && *file; file++)
+        if (!script_is_likely(*file))
+            files = NULL;
+    if (flags->instructions || (!files && !reading->patterns[SELECT_FUNCTION]))
+        return true;
+    if (!reading_choose_stores(reading, error))
+        return false;
+    Query query = reading_begin_progress(reading);
+    query.keys = SCRIPT_KEYS;
+    query.shown = (Shown){.top = 1};
+    if (files)
+        query.selection.patterns[SELECT_IMAGE] = NULL;
+    g_autoptr(Profile) profile = query_run(&query, error);
+    reading_end_progress(reading);
+    if (!profile)
+        return false;
+    g_autoptr(GPtrArray) found = script_routines_find(profile, files);
+    if (found->len == 0)
+        return !files || profile->runtime_functions->len == 0 || reading->allow_empty ||
+               FAIL(error, ERROR_NOT_FOUND,
+                    "no function of '%s' has samples; `everprof report --by function` gives the "
+                    "files of those that do",
+                    files[0]);
+    reading->profile = g_steal_pointer(&profile);
+    reading_show_warnings(reading, 0);
+    *routines = g_steal_pointer(&found);
+    return true;
+}
+
+static bool write_scripts(Reading *reading, Listing *listing, const GPtrArray *routines,
+                          const Flags *flags, GError **error) {
+    guint n = MIN(routines->len, flags->top ?: UINT32_MAX);
+    if (!begin_listing(reading, listing, error))
+        return false;
+    script_routines_write(listing, routines, n);
+    if (n < routines->len)
+        write_rest(listing, routines, n);
+    return output_finish(&reading->output, error);
+}
+
 bool command_annotate(int argc, char **argv, GError **error) {
     g_auto(Reading) reading = READING_INIT;
     reading.shows_limits = true;
     g_auto(Flags) flags = {0};
     g_autoptr(Sources) sources = NULL;
+    g_autoptr(GPtrArray) scripts = NULL;
     if (!parse(&reading, &flags, argc, argv, error) ||
         !(sources = sources_new(flags.folders, flags.mappings, error)) ||
-        !reading_run(&reading, error))
+        !find_scripts(&reading, &flags, &scripts, error) ||
+        (!scripts && !reading_run(&reading, error)))
         return false;
 
-    g_autoptr(Annotation) annotation = annotation_new(reading.profile, &reading.query.names);
     g_autoptr(GHashTable) warned = g_hash_table_new_full(hash_text, g_str_equal, g_free, NULL);
     Listing listing = {
         .profile = reading.profile, .sources = sources, .context = flags.context, .warned = warned};
-    if (!check(&listing, annotation, &flags, error) || !reading_open_output(&reading, error))
+    if (scripts)
+        return write_scripts(&reading, &listing, scripts, &flags, error);
+    g_autoptr(Annotation) annotation = annotation_new(reading.profile, &reading.query.names);
+    if (!check(&listing, annotation, &flags, error) || !begin_listing(&reading, &listing, error))
         return false;
-
-    listing.out = reading.output.stream;
-    listing.has_colour = cli_has_colour(fileno(listing.out));
-    g_autoptr(GArray) no_ratios = g_array_new(FALSE, FALSE, sizeof(Ratio));
-    Report report = {.query = &reading.query, .profile = reading.profile, .ratios = no_ratios};
-    report_write_header(&report, "%T", listing.out);
     write_routines(&listing, annotation, &flags);
     return output_finish(&reading.output, error);
 }

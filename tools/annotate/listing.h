@@ -46,6 +46,8 @@ char *listing_bars(uint32_t depth, uint32_t deepest);
 void listing_write_source(const Listing *listing, const Subject *subject, const Routine *routine);
 /* The same for all the rows of an image, with a title for each file. */
 void listing_write_files(const Listing *listing, const Subject *subject, const GPtrArray *rows);
+/* Rows that have their own lines, all of one file. With a NULL `file`, the lines have no text. */
+void listing_write_lines(const Listing *listing, const SourceFile *file, const GPtrArray *rows);
 /* Where there are no instructions to show, the sampled addresses. */
 void listing_write_instructions(const Listing *listing, const Subject *subject,
                                 const Routine *routine, bool with_source);

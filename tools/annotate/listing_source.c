@@ -23,13 +23,14 @@ static int compare_files(const void *a, const void *b, void *n_events) {
                ?: amounts_compare(x->amounts, y->amounts, GPOINTER_TO_UINT(n_events));
 }
 
-/* FileCounts *, hottest first. */
+/* FileCounts *, hottest first. With no `subject`, the rows have their own lines. */
 static GPtrArray *count_files(const Subject *subject, const GPtrArray *rows, guint n_events) {
     GPtrArray *files = g_ptr_array_new_with_free_func(file_counts_free);
     g_autoptr(GHashTable) by_path = g_hash_table_new(NULL, NULL);
     for (guint i = 0; i < rows->len; i++) {
         const Row *row = rows->pdata[i];
-        SourceLine line = subject_row_line(subject, row);
+        SourceLine line = subject ? subject_row_line(subject, row)
+                                  : (SourceLine){.file = row->place.file, .line = row->place.line};
         FileCounts *file = g_hash_table_lookup(by_path, line.file);
         if (!file) {
             file = g_malloc0(sizeof(FileCounts) + n_events * sizeof(Amount));
@@ -124,6 +125,19 @@ static void write_files(const Listing *listing, const Subject *subject, const GP
         for (guint k = 0; k < loops->len; k++)
             page.deepest = MAX(page.deepest, ((const Loop *)loops->pdata[k])->depth);
         write_lines(&page, counts->lines);
+    }
+}
+
+void listing_write_lines(const Listing *listing, const SourceFile *file, const GPtrArray *rows) {
+    g_autoptr(GPtrArray) files = count_files(NULL, rows, listing->profile->events->len);
+    g_autoptr(GPtrArray) none = g_ptr_array_new();
+    const SourceFile blank = {.lines = none};
+    for (guint i = 0; i < files->len; i++) {
+        const FileCounts *counts = files->pdata[i];
+        if (counts->path)
+            write_lines(&(Page){listing, file ?: &blank, .loops = none}, counts->lines);
+        else
+            listing_remark(listing, counts->amounts, "(no line is known)");
     }
 }
 

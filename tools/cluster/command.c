@@ -81,6 +81,7 @@ static bool parse(Request *request, Reading *reading, int argc, char **argv, GEr
     request->by = row_keys[by];
     request->grouping = (Grouping){method, (uint32_t)seed, n_groups};
     reading->query.keys = matrix_keys(request->by);
+    reading->query.functions_as_symbols = !selection_is_of_machine_code(&reading->query.selection);
     return !request->raw || request->format == FORMAT_CSV ||
            FAIL(error, ERROR_USAGE, "--raw is for the matrix; add --format csv");
 }

@@ -142,7 +142,7 @@ static void find_candidates(const Builder *builder) {
         uint32_t place = numbering_add(places, &(Pair){row->place.image, row->place.function}) - 1;
         if (place == paired->len) {
             Pair names = {intern(builder, pairing_image_name(row->place.image->path)),
-                          intern(builder, pairing_symbol_name(function_name(row->place.function)))};
+                          intern(builder, pairing_function_name(row->place.function))};
             uint32_t function = numbering_add(functions, &names) - 1;
             g_array_append_val(paired, function);
             bool is_new = function * builder->n_events == builder->candidates->len;

@@ -1,6 +1,7 @@
 /* everprof diff: what changed between two ranges, saved ranges, stores or builds. */
 #include <stdlib.h>
 
+#include "lib/views/function_pairs.h"
 #include "lib/views/lifetime.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/reading.h"
@@ -15,13 +16,16 @@ enum {
     FORMAT_HTML,
 };
 static const char *const format_names[] = {"text", "json", "html", NULL};
+static const char *const row_names[] = {"function", "symbol", NULL};
 
 static const Usage usage = {
     .arguments = "[IMAGE...]",
     .summary =
         "Shows how the cost of the whole and of each function changed from a base, and whether\n"
         "by more than sampling noise. Cost is the total of a run for two recorded commands, and\n"
-        "otherwise the count a second.\n"
+        "otherwise the count a second. A sample counts for its function in Python, Ruby, PHP, "
+        "Java\n"
+        "or JavaScript, if it has one and no image or symbol is selected.\n"
         "The --base flags choose the base; other selectors apply to both sides.",
     .example = "everprof diff --unit nginx --base-since 3h --base-until 2h --since 1h\n"
                "everprof diff --base-store everprof.data.old --fail-above 2\n"
@@ -44,7 +48,7 @@ static void request_clear(Request *request) {
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Request, request_clear)
 
 static bool parse(Request *request, int argc, char **argv, GError **error) {
-    g_autofree char *format_name = NULL, *by = NULL, *top = NULL, *limit = NULL;
+    g_autofree char *format_name = NULL, *by = NULL, *top = NULL, *limit = NULL, *rows = NULL;
     Reading *base = &request->sides[SIDE_BASE], *new = &request->sides[SIDE_NEW];
     gboolean no_inline = FALSE;
     const GOptionEntry entries[] = {
@@ -60,6 +64,7 @@ static bool parse(Request *request, int argc, char **argv, GError **error) {
          "Exit with 3 if a function rises beyond noise by more of the base's whole", "PCT"},
         {"compare", 0, 0, G_OPTION_ARG_STRING, &by, "Judge each function's cost (default) or share",
          "WHAT"},
+        {"by", 0, 0, G_OPTION_ARG_STRING, &rows, "The rows: function or symbol", "ROW"},
         {"top", 0, 0, G_OPTION_ARG_STRING, &top, "Show N rows, or all for 0 (20 in text)", "N"},
         NO_INLINE_OPTION(&no_inline),
         {"format", 0, 0, G_OPTION_ARG_STRING, &format_name, "text, json or html", "FORMAT"},
@@ -68,6 +73,12 @@ static bool parse(Request *request, int argc, char **argv, GError **error) {
         (request->format = cli_choice("--format", format_name, format_names, error)) < 0 ||
         (request->by = cli_choice("--compare", by, diff_compare_names, error)) < 0)
         return false;
+    int row = cli_choice("--by", rows, row_names, error);
+    if (row < 0)
+        return false;
+    new->query.functions_as_symbols = rows ? row == 0
+                                           : !selection_is_of_machine_code(&new->query.selection) &&
+                                                 !base->patterns[SELECT_IMAGE_ID];
     request->top = request->format == FORMAT_JSON ? SIZE_MAX : DEFAULT_TOP;
     request->has_limit = limit != NULL;
     new->query.keys = (Keys)KEYS(KEY_IMAGE, KEY_SYMBOL);
@@ -132,6 +143,7 @@ static bool run(int argc, char **argv, bool *rose, GError **error) {
     if (!parse(&request, argc, argv, error) || !read_sides(&request, error))
         return false;
 
+    function_pairs_label(base->profile, new->profile);
     Sides sides = {{base->profile, new->profile},
                    .by = request.by,
                    .all_events = !new->query.selection.patterns[SELECT_EVENT]};

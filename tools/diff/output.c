@@ -38,6 +38,15 @@ static const char *cost_heading(const Comparison *comparison) {
     return headings[comparison->per_run][tells_cpu(comparison)];
 }
 
+/* A label has its file only if the name needs it. */
+static char *symbol_text(const Change *change) {
+    const Function *function = change->function;
+    if (!function || !function->file || !g_str_equal(change->symbol, function->linker_name))
+        return g_strdup(change->symbol ?: UNKNOWN_NAME);
+    return g_strdup_printf(function->first_line ? "%s (%s:%u)" : "%s (%s)", change->symbol,
+                           path_base(function->file), function->first_line);
+}
+
 static void add_row(Table *table, const Comparison *comparison, const Change *change) {
     bool by_share = comparison->by == COMPARE_SHARE;
     double before = shown_cost(comparison, change, SIDE_BASE);
@@ -52,7 +61,7 @@ static void add_row(Table *table, const Comparison *comparison, const Change *ch
     table_add(table, "%.*f", decimals, before);
     table_add(table, "%.*f", decimals, after);
     table_add(table, "%s", change->image ?: UNKNOWN_NAME);
-    table_add(table, "%s", change->symbol ?: UNKNOWN_NAME);
+    table_take(table, symbol_text(change));
 }
 
 char *diff_describe_whole(const Comparison *comparison) {
@@ -142,6 +151,15 @@ static json_object *amount_json(const Comparison *comparison, const Change *chan
     return object;
 }
 
+static void add_function(json_object *row, const Change *change) {
+    const Function *function = change->function;
+    json_add_text(row, "function", function ? function->linker_name : change->symbol);
+    json_add_text(row, "language", language_name(function ? function->language : LANGUAGE_NATIVE));
+    json_add_text(row, "function_file", function ? function->file : NULL);
+    json_add_number(row, "function_line",
+                    function && function->first_line ? (int64_t)function->first_line : -1);
+}
+
 static json_object *change_json(const Comparison *comparison, const Change *change) {
     json_object *row = json_object_new_object();
     json_add_text(row, "event", comparison->event);
@@ -150,6 +168,7 @@ static json_object *change_json(const Comparison *comparison, const Change *chan
     } else {
         json_add_text(row, "image", change->image);
         json_add_text(row, "symbol", change->symbol);
+        add_function(row, change);
     }
     json_object_object_add(row, "base", amount_json(comparison, change, SIDE_BASE));
     json_object_object_add(row, "new", amount_json(comparison, change, SIDE_NEW));

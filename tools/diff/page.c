@@ -28,7 +28,8 @@ static Path *path_at(const Merger *merger, uint32_t number) {
 
 static uint32_t name_of(Merger *merger, const NamedFrame *frame) {
     g_autofree char *full = place_name(&frame->place);
-    g_autofree char *name = pairing_symbol_name(full);
+    g_autofree char *name =
+        frame->place.image->language ? g_strdup(full) : pairing_symbol_name(full);
     const char *kept = text_set_intern(merger->texts, name);
     return numbering_add(merger->names, &kept);
 }

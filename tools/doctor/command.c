@@ -54,6 +54,7 @@ static void read_store(Patient *patient) {
         .selection = {.stores = (const char *[]){patient->store, NULL},
                       .range = {MAX(end_ns, 0) - EXAMINED_NS, TIME_LATEST}},
         .keys = {.at = {KEY_IMAGE, KEY_SYMBOL}, .n = 2},
+        .functions_as_symbols = true,
         .names = *patient->names,
         .shown.percent = 1,
     };

@@ -27,6 +27,11 @@ static bool opreport_write(const Query *query, const Profile *profile, FILE *out
     return true;
 }
 
+/* A format without calls can show a runtime's functions only in place of what they called. */
+static void prefer_functions(Query *query) {
+    query->functions_as_symbols = !selection_is_of_machine_code(&query->selection);
+}
+
 static const Format formats[] = {
     {"folded", folded_write, FRAMES_INLINED, KEYS(KEY_APP), NULL},
     {"pprof", pprof_write, FRAMES_INLINED,
@@ -34,7 +39,8 @@ static const Format formats[] = {
           KEY_RANK),
      NULL},
     {"callgrind", callgrind_write, FRAMES_INLINED, KEYS(KEY_LINE), NULL},
-    {"cachegrind", cachegrind_write, FRAMES_NONE, KEYS(KEY_IMAGE, KEY_SYMBOL, KEY_LINE), NULL},
+    {"cachegrind", cachegrind_write, FRAMES_NONE, KEYS(KEY_IMAGE, KEY_SYMBOL, KEY_LINE),
+     prefer_functions},
     {"html", html_write, FRAMES_INLINED, KEYS(KEY_PROCESS, KEY_UNIT, KEY_TIME), html_prepare},
     {"opreport", opreport_write, FRAMES_NONE, OPREPORT_KEYS, NULL},
 };

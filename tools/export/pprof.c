@@ -136,9 +136,10 @@ static void put_mappings(const Encoder *encoder) {
 static uint32_t function_of(const Encoder *encoder, const NamedFrame *frame) {
     const Place *place = &frame->place;
     uint32_t known = numbering_size(encoder->functions);
+    const char *file = place->image->language ? place->function->file : place->file;
     Place key = {.image = place->image,
                  .function = place->function,
-                 .file = place->file,
+                 .file = file,
                  .line = frame->start_line};
     uint32_t number = numbering_add(encoder->functions, &key);
     if (number <= known)
@@ -150,7 +151,7 @@ static uint32_t function_of(const Encoder *encoder, const NamedFrame *frame) {
     /* pprof takes a name that equals the linker's for C++, and drops what it has in brackets. */
     if (place->function && !g_str_equal(name, place->function->linker_name))
         function.linker_name_string = string_of(encoder, place->function->linker_name);
-    function.file_string = string_of(encoder, place->file);
+    function.file_string = string_of(encoder, file);
     function.start_line = frame->start_line;
     put(encoder, (Pprof__Profile){.n_functions = 1, .functions = &(Pprof__Function *){&function}});
     return number;

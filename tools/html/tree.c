@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "lib/base/runtime_kind.h"
 #include "lib/format/stack_tree.h"
 #include "tools/html/list.h"
 
@@ -126,10 +127,17 @@ static bool marks_missing_callers(const Image *image) {
 static const char *kind_of(const Image *image) {
     if (marks_missing_callers(image))
         return "missing";
+    if (image->language)
+        return language_name(image->language);
     if (image->kind == IMAGE_KERNEL || image->kind == IMAGE_MODULE ||
         (image->kind == IMAGE_LABEL && g_str_has_prefix(image->path ?: "", "[kernel]")))
         return "kernel";
     return image->kind == IMAGE_JIT ? "jit" : "user";
+}
+
+/* A function of a runtime is one box, and has its own samples, however it was compiled. */
+static bool is_inlined(const NamedFrame *frame) {
+    return frame->inlined && !frame->place.image->language;
 }
 
 static Listing *listing_of(HtmlTree *tree, const NamedFrame *frame) {
@@ -157,7 +165,7 @@ static uint32_t frame_of(HtmlTree *tree, uint32_t stack_node) {
     if (!listing->has_frame) {
         g_autofree char *name = place_name(&frame->place);
         listing->frame = add_frame(tree, name, kind_of(frame->place.image), listing->image,
-                                   listing->symbol, frame->inlined);
+                                   listing->symbol, is_inlined(frame));
         listing->has_frame = true;
     }
     return listing->frame;
@@ -197,7 +205,7 @@ static uint32_t place_path(HtmlTree *tree, uint32_t base, uint32_t stack_node) {
 uint32_t html_tree_add(HtmlTree *tree, const StackCount *count) {
     const Stacks *stacks = tree->stacks;
     uint32_t leaf = count->node, base = place_program(tree, count->origin->app);
-    while (stacks_node(stacks, leaf)->frame->inlined)
+    while (is_inlined(stacks_node(stacks, leaf)->frame))
         leaf = stacks_node(stacks, leaf)->caller;
     if (!tree->has_stacks)
         base = place_image(tree, base, stacks_node(stacks, leaf)->frame);
@@ -214,7 +222,16 @@ uint32_t html_tree_add(HtmlTree *tree, const StackCount *count) {
     return add_node(tree, mark, frame_of(tree, leaf));
 }
 
+static void write_runtime_images(const HtmlTree *tree, json_object *data) {
+    json_object *indexes = json_add_array(data, "runtime_images");
+    for (size_t i = 0; i < json_object_array_length(tree->images.array); i++)
+        if (runtime_kind_of_path(
+                json_object_get_string(json_object_array_get_idx(tree->images.array, i))))
+            json_object_array_add(indexes, json_object_new_int((int32_t)i));
+}
+
 void html_tree_write_nodes(const HtmlTree *tree, json_object *data) {
+    write_runtime_images(tree, data);
     GString *ups = g_string_new("0,"), *frames = g_string_new("0,");
     for (uint32_t number = 1; number <= stack_tree_size(tree->nodes); number++) {
         const Frame *node = stack_tree_frame(tree->nodes, number);

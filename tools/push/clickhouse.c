@@ -292,13 +292,14 @@ static char *token_parameter(const ClickHouse *server, const GString *rows) {
 }
 
 /* By default, a Distributed table acknowledges rows that it has only queued. */
-bool clickhouse_insert(ClickHouse *server, const char *table, const GString *rows, GError **error) {
+bool clickhouse_insert(ClickHouse *server, const char *table, const GString *rows, bool has_extras,
+                       GError **error) {
     g_autofree char *deduplication =
         g_strdup(server->deduplication) ?: token_parameter(server, rows);
-    g_autofree char *parameters =
-        g_strconcat("&insert_distributed_sync=1&input_format_skip_unknown_fields=0",
-                    server->has_async_insert ? "&async_insert=0" : "", deduplication,
-                    "&query=INSERT%20INTO%20", table, "%20FORMAT%20JSONEachRow", NULL);
+    g_autofree char *parameters = g_strconcat(
+        "&insert_distributed_sync=1&input_format_skip_unknown_fields=", has_extras ? "1" : "0",
+        server->has_async_insert ? "&async_insert=0" : "", deduplication, "&query=INSERT%20INTO%20",
+        table, "%20FORMAT%20JSONEachRow", NULL);
     struct libdeflate_compressor *compressor = libdeflate_alloc_compressor(1);
     if (!compressor)
         return FAIL(error, ERROR_FAILED, "there is no memory to compress a batch");

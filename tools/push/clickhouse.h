@@ -32,8 +32,10 @@ bool clickhouse_greet(ClickHouse *server, const char *series, GError **error);
 /* The result as lines of tab-separated values. */
 char *clickhouse_select(ClickHouse *server, const char *query, GError **error);
 /* `rows` has a JSON object on each line. Succeeds only once every shard has stored them. After a
- * failure, any of them may have been stored. */
-bool clickhouse_insert(ClickHouse *server, const char *table, const GString *rows, GError **error);
+ * failure, any of them may have been stored. With `has_extras`, the table need not have a column
+ * for every field. */
+bool clickhouse_insert(ClickHouse *server, const char *table, const GString *rows, bool has_extras,
+                       GError **error);
 
 /* A DateTime: whole seconds since 1970, in 32 bits. */
 uint32_t clickhouse_time(int64_t ns);

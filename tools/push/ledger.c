@@ -33,7 +33,7 @@ static bool add(ClickHouse *server, const char *table, const GArray *stretches, 
         json_add_count(row, "last_slice", stretch->last);
         g_string_append_printf(rows, "%s\n", json_text(row));
     }
-    return rows->len == 0 || clickhouse_insert(server, table, rows, error);
+    return rows->len == 0 || clickhouse_insert(server, table, rows, false, error);
 }
 
 bool ledger_add_sent(ClickHouse *server, const GArray *stretches, const char *selection,

@@ -21,6 +21,7 @@ typedef struct {
     ClickHouse *server;
     uint64_t batch_bytes, samples;
     GString *batch;
+    bool has_functions; /* the batch has fields that older tables have no columns for */
     GError *failure;
 
     GStringChunk *strings;
@@ -30,6 +31,7 @@ typedef struct {
     Columns *of_task, *of_meter;
     uint64_t *frame_hashes;   /* of the stack from its root to each frame */
     const char **frame_names; /* for each NamedFrame: a JSON string */
+    const char **functions;   /* for each NamedFrame of a runtime: its columns, as in Columns */
     GPtrArray *path;          /* Site * */
 
     /* Of the image and minute that are being summed. A cell's offset is its site and its caller. */
@@ -47,6 +49,7 @@ static void rows_clear(Rows *rows) {
     g_free(rows->of_meter);
     g_free(rows->frame_hashes);
     g_free(rows->frame_names);
+    g_free(rows->functions);
     g_ptr_array_unref(rows->path);
     offset_sums_clear(&rows->offset_sums);
 }
@@ -166,11 +169,23 @@ static void hash_frames(Rows *rows) {
         rows->frame_hashes[number] = hash_frame(rows, stack_tree_frame(stacks, number));
 }
 
+static const char *function_json(const Rows *rows, Function *function) {
+    g_autoptr(json_object) object = json_object_new_object();
+    json_add_text(object, "function", function_name(function));
+    json_add_text(object, "language", language_name(function->language));
+    json_add_text(object, "function_file", function->file ?: "");
+    return members_of(rows, object);
+}
+
 static void quote_frames(Rows *rows) {
     const GPtrArray *frames = rows->epoch->sites->frames;
     rows->frame_names = g_new(const char *, frames->len);
+    rows->functions = g_new0(const char *, frames->len);
     for (guint i = 0; i < frames->len; i++) {
-        g_autofree char *plain = place_name(&((const NamedFrame *)frames->pdata[i])->place);
+        const Place *place = &((const NamedFrame *)frames->pdata[i])->place;
+        if (place->image->language)
+            rows->functions[i] = function_json(rows, place->function);
+        g_autofree char *plain = place_name(place);
         g_autofree char *printable = text_printable(plain);
         g_autoptr(json_object) string = json_object_new_string(printable);
         rows->frame_names[i] = g_string_chunk_insert(rows->strings, json_text(string));
@@ -179,7 +194,9 @@ static void quote_frames(Rows *rows) {
 
 static void send_batch(Rows *rows) {
     if (rows->batch->len && !rows->failure)
-        clickhouse_insert(rows->server, "samples", rows->batch, &rows->failure);
+        clickhouse_insert(rows->server, "samples", rows->batch, rows->has_functions,
+                          &rows->failure);
+    rows->has_functions = false;
     g_string_truncate(rows->batch, 0);
 }
 
@@ -205,6 +222,17 @@ static void append_stack(Rows *rows, uint32_t caller, Site *leaf) {
     g_string_truncate(rows->batch, rows->batch->len - 1);
 }
 
+/* Those of the innermost function of a runtime. Without one, the table's defaults hold. */
+static const char *function_columns(Rows *rows, uint32_t caller) {
+    const PushEpoch *epoch = rows->epoch;
+    for (; caller; caller = stack_tree_frame(epoch->selection->stacks, caller)->caller)
+        if (epoch->frame_sites[caller]->is_function) {
+            rows->has_functions = true;
+            return rows->functions[site_frame(epoch->sites, epoch->frame_sites[caller], 0)->number];
+        }
+    return "";
+}
+
 static void append_row(Rows *rows, const char *shared, const Cell *cell) {
     const Sites *sites = rows->epoch->sites;
     Site *site = sites->all->pdata[(cell->offset >> 32) - 1];
@@ -214,10 +242,10 @@ static void append_row(Rows *rows, const char *shared, const Cell *cell) {
     const Columns *task = &rows->of_task[cell->origin], *meter = &rows->of_meter[cell->event];
     uint64_t id = hash_number(hash_number(hash_frame(rows, &leaf), task->hash), meter->hash);
     g_string_append_printf(rows->batch,
-                           "{%s%s%s\"symbol\":%s,\"file_offset\":%" PRIu64 ",\"id\":%" PRIu64
+                           "{%s%s%s%s\"symbol\":%s,\"file_offset\":%" PRIu64 ",\"id\":%" PRIu64
                            ",\"samples\":%" PRIu64 ",\"count\":%" PRIu64 ",\"stack\":[",
-                           shared, task->json, meter->json, symbol, leaf.offset, id,
-                           cell->amount.samples, cell->amount.count);
+                           shared, task->json, meter->json, function_columns(rows, leaf.caller),
+                           symbol, leaf.offset, id, cell->amount.samples, cell->amount.count);
     append_stack(rows, leaf.caller, site);
     g_string_append(rows->batch, "]}\n");
     rows->samples += cell->amount.samples;

@@ -14,7 +14,8 @@ static const Usage usage = {
         "Shows the hottest images live, and descends into their functions and lines.\n"
         "With no daemon writing to the store, or with --until, it browses what is stored.\n\n"
         "Keys: arrows move, Enter descends, Esc goes back, / filters, p pauses,\n"
-        "e shows the next event, q quits.",
+        "e shows the next event, q quits. Functions of runtimes are under rows such as [python];\n"
+        "f switches between them and the machine code that ran.",
     .example = "everprof top\n"
                "everprof top --unit postgresql --window 1m\n"
                "everprof top --store everprof.data",
@@ -82,6 +83,7 @@ static void catch_up(Top *top) {
 static bool query(Top *top, GError **error) {
     Screen *screen = &top->screen;
     g_clear_pointer(&screen->ranking, ranking_free);
+    top->reading.query.functions_as_symbols = !screen->is_native;
     screen->ranking =
         ranking_new(&top->reading.query, screen->level, screen->chosen, screen->event, error);
     return screen->ranking != NULL;
@@ -111,6 +113,7 @@ bool command_top(int argc, char **argv, GError **error) {
         return false;
     const Selection *selection = &top.reading.query.selection;
     top.slides = selection->range.since_ns == TIME_EARLIEST;
+    top.screen.is_native = selection_is_of_machine_code(selection);
     top.screen.live = selection->range.until_ns == TIME_LATEST && !selection->saved &&
                       daemon_writes_the_store(&top);
     /* What is stored will not change, so an empty selection is an error, as in a report. */

@@ -30,10 +30,11 @@ static RankingRow describe(const Place *place, Level level) {
     g_autofree char *label = NULL;
     if (level == LEVEL_IMAGES) {
         label = g_strdup(place->image->path ?: UNKNOWN_NAME);
+        row.language = place->image->language;
         row.key_is_id = image_kind_has_index(place->image->kind);
         row.key = g_strdup(row.key_is_id ? image_id_text(&place->image->id).text : label);
     } else if (level == LEVEL_SYMBOLS) {
-        label = g_strdup(function_name(place->function) ?: UNKNOWN_NAME);
+        label = g_strdup(function_label(place->function) ?: UNKNOWN_NAME);
         row.key = g_strdup(label);
     } else {
         label = place->file ? g_strdup_printf("%s:%u", place->file, place->line)
@@ -58,12 +59,33 @@ static char *describe_range(const Profile *profile) {
                            percent_of(coverage->busy_ns, coverage->capacity_ns), missing);
 }
 
-static Ranking *ranking_of(const Profile *profile, Level level, guint event) {
+/* The samples of an image that ran for a runtime's function are in that language's rows. */
+static bool is_within(const Place *place, Level level, const RankingRow *chosen) {
+    Language language = chosen[LEVEL_IMAGES].language;
+    return level == LEVEL_IMAGES ||
+           (place->image->language == language &&
+            (level == LEVEL_SYMBOLS || !language ||
+             g_str_equal(function_label(place->function), chosen[LEVEL_SYMBOLS].key)));
+}
+
+/* Builds of one image that were entered together share their rows. */
+static GPtrArray *rows_within(const Profile *profile, Level level, const RankingRow *chosen) {
+    static const Key keys[N_LEVELS] = {KEY_IMAGE, KEY_SYMBOL, KEY_LINE};
+    g_autoptr(GPtrArray) rows = g_ptr_array_new();
+    for (guint i = 0; i < profile->rows->len; i++)
+        if (is_within(&((const Row *)profile->rows->pdata[i])->place, level, chosen))
+            g_ptr_array_add(rows, profile->rows->pdata[i]);
+    return rows_regroup(profile, rows, &(Keys)KEYS(keys[level]));
+}
+
+static Ranking *ranking_of(const Profile *profile, Level level, const RankingRow *chosen,
+                           guint event) {
     Ranking *ranking = g_new(Ranking, 1);
     *ranking = (Ranking){
         .rows = g_array_new(FALSE, FALSE, sizeof(RankingRow)),
         .about = describe_range(profile),
         .n_events = profile->events->len,
+        .has_functions = profile->maybe_interpreted > 0,
     };
     g_array_set_clear_func(ranking->rows, ranking_row_clear);
     const GPtrArray *remarks = profile->warnings->len ? profile->warnings : profile->notices;
@@ -74,14 +96,17 @@ static Ranking *ranking_of(const Profile *profile, Level level, guint event) {
 
     event %= profile->events->len;
     ranking->event = text_printable(profile_event(profile, event)->name);
-    for (guint i = 0; i < profile->rows->len; i++) {
-        const Row *found = profile->rows->pdata[i];
+    g_autoptr(GPtrArray) rows = rows_within(profile, level, chosen);
+    uint64_t total = 0;
+    for (guint i = 0; i < rows->len; i++)
+        total += ((const Row *)rows->pdata[i])->amounts[event].count;
+    for (guint i = 0; i < rows->len; i++) {
+        const Row *found = rows->pdata[i];
         if (found->amounts[event].samples == 0)
             continue;
         RankingRow row = describe(&found->place, level);
         row.samples = found->amounts[event].samples;
-        row.percent =
-            percent_of(found->amounts[event].count, profile_event(profile, event)->selected.count);
+        row.percent = percent_of(found->amounts[event].count, total);
         g_array_append_val(ranking->rows, row);
     }
     g_array_sort(ranking->rows, compare_rows);
@@ -90,16 +115,17 @@ static Ranking *ranking_of(const Profile *profile, Level level, guint event) {
 
 Ranking *ranking_new(const Query *query, Level level, const RankingRow *chosen, guint event,
                      GError **error) {
-    static const Key keys[N_LEVELS] = {KEY_IMAGE, KEY_SYMBOL, KEY_LINE};
     Query own = *query;
-    own.keys = (Keys)KEYS(keys[level]);
+    own.keys = (Keys)KEYS(KEY_IMAGE, KEY_SYMBOL, KEY_LINE);
+    own.keys.n = level + 1;
+    bool is_native = chosen[LEVEL_IMAGES].language == LANGUAGE_NATIVE;
     const char *image[] = {chosen[LEVEL_IMAGES].key, NULL};
     const char *symbol[] = {chosen[LEVEL_SYMBOLS].key, NULL};
-    if (level > LEVEL_IMAGES)
+    if (level > LEVEL_IMAGES && is_native)
         own.selection.patterns[chosen[LEVEL_IMAGES].key_is_id ? SELECT_IMAGE_ID : SELECT_IMAGE] =
             image;
-    if (level > LEVEL_SYMBOLS)
+    if (level > LEVEL_SYMBOLS && is_native)
         own.selection.patterns[SELECT_SYMBOL] = symbol;
     g_autoptr(Profile) profile = query_run(&own, error);
-    return profile ? ranking_of(profile, level, event) : NULL;
+    return profile ? ranking_of(profile, level, chosen, event) : NULL;
 }

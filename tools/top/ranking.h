@@ -15,6 +15,7 @@ typedef struct {
     char *label; /* safe for a terminal */
     char *key;   /* the pattern that selects it, a level down */
     bool key_is_id;
+    Language language; /* of an image that is a language's; no pattern selects in one */
     uint64_t samples;
     double percent;
 } RankingRow;
@@ -24,6 +25,7 @@ typedef struct {
     char *event, *about;
     char *notice; /* or NULL */
     guint n_events;
+    bool has_functions; /* some sample may have a function of a runtime */
 } Ranking;
 
 /* `chosen` holds the row that was entered at each level above. `event` counts round. */

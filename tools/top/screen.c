@@ -116,8 +116,11 @@ static void draw(const Screen *screen, const GPtrArray *rows, int cursor) {
                   screen->editing ? "_" : "");
     else
         draw_line(LINES - 2, A_NORMAL, "%s", screen->problem ?: screen->ranking->notice ?: "");
-    draw_line(LINES - 1, A_DIM, "enter descend  esc back  / filter  p pause  %sq quit",
-              screen->ranking->n_events > 1 ? "e event  " : "");
+    draw_line(LINES - 1, A_DIM, "enter descend  esc back  / filter  p pause  %s%sq quit",
+              screen->ranking->n_events > 1 ? "e event  " : "",
+              !screen->ranking->has_functions ? ""
+              : screen->is_native             ? "f functions  "
+                                              : "f machine code  ");
     refresh();
 }
 
@@ -175,6 +178,10 @@ static ScreenNeed press(Screen *screen, wint_t key, const GPtrArray *rows, int c
         return go_back(screen);
     case 'e':
         screen->event++;
+        return SCREEN_QUERY;
+    case 'f':
+        screen->is_native = !screen->is_native;
+        screen->level = LEVEL_IMAGES;
         return SCREEN_QUERY;
     case 'j':
     case KEY_DOWN:

@@ -10,13 +10,14 @@ typedef struct {
     GString *filter;
     bool editing; /* the filter */
     bool live, paused;
+    bool is_native; /* samples count for machine code even if they have a function of a runtime */
     guint event;
     char *problem; /* shown in place of the ranking's notice; or NULL */
 } Screen;
 
 typedef enum {
     SCREEN_DRAW,
-    SCREEN_QUERY, /* the level or the event has changed */
+    SCREEN_QUERY, /* the level, the event or `is_native` has changed */
     SCREEN_TIME_IS_UP,
     SCREEN_QUIT,
 } ScreenNeed;

@@ -63,6 +63,27 @@ static uint64_t selected(EverprofQuery *query) {
     return everprof_summary(rows, "selected");
 }
 
+static void rows_can_be_by_the_functions_of_runtimes(G_GNUC_UNUSED void **state) {
+    g_autofree char *path = g_build_filename(folder, "python", NULL);
+    assert_true(scripted_store_write(path,
+                                     DECLARATIONS
+                                     "function total name=Cart.total file=/cart.py line=10\n"
+                                     "slice 2026-03-01T10:00:00Z stacks=1\n"
+                                     "count app app parse 50\n"
+                                     "count app app parse 30 from=total:12\n",
+                                     NULL));
+    g_autoptr(EverprofQuery) query = everprof_open(path);
+    everprof_group(query, "function,line");
+    everprof_select(query, "function", "Cart.*");
+    g_autoptr(EverprofRows) rows = first_row(query);
+    assert_string_equal(everprof_text(rows, "function"), "Cart.total");
+    assert_string_equal(everprof_text(rows, "language"), "python");
+    assert_int_equal(everprof_number(rows, "function_line"), 10);
+    assert_int_equal(everprof_number(rows, "line"), 12);
+    assert_int_equal(everprof_number(rows, "samples"), 30);
+    assert_int_equal(everprof_next(rows), 0);
+}
+
 static void fields_come_as_text_and_as_numbers(G_GNUC_UNUSED void **state) {
     g_autoptr(EverprofQuery) query = everprof_open(store);
     assert_int_equal(everprof_group(query, "thread, address,time,unit"), 0);
@@ -243,6 +264,7 @@ static void a_folder_of_archives_is_a_store(G_GNUC_UNUSED void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(rows_can_be_by_the_functions_of_runtimes),
         cmocka_unit_test(fields_come_as_text_and_as_numbers),
         cmocka_unit_test(loops_are_refused_with_the_command_that_has_them),
         cmocka_unit_test(the_summary_is_of_the_whole_answer),

@@ -47,16 +47,10 @@ static inline void fill_tables(Manifest *manifest, GRand *random) {
     static const char *const names[] = {"spin", "", "a\nb", "\xff\x01<&\"", NULL};
     for (int i = 0; i < 6; i++) {
         int n = g_rand_int_range(random, 0, 10);
-        manifest_add_task(manifest, &(Task){n - 1,
-                                            n * 3 - 1,
-                                            n * INT64_C(1000000007),
-                                            names[n % 5],
-                                            names[(n + 1) % 5],
-                                            names[n % 3],
-                                            names[n % 4],
-                                            names[n / 2],
-                                            names[4 - n / 2],
-                                            {n % 3, n % 3 ? UINT32_MAX >> n : 0}});
+        manifest_add_task(manifest,
+                          &(Task){n - 1, n * 3 - 1, n * INT64_C(1000000007), names[n % 5],
+                                  names[(n + 1) % 5], names[n % 3], names[n % 4], names[n / 2],
+                                  names[4 - n / 2], .user = {n % 3, n % 3 ? UINT32_MAX >> n : 0}});
         n = g_rand_int_range(random, 0, 10);
         g_autofree char *path = g_strdup_printf("/lib/%d\n.so", n);
         manifest_add_image(manifest, &(ImageId){{n, 7}}, (ImageKind)(n % IMAGE_UNKNOWN), path);

@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 
 load ../reading
+load ../functions
 load ../stacks
 
 need_pprof() {
@@ -163,4 +164,14 @@ END
     stack_store
     everprof export --format pprof | gzip -t
     refused 1 "No space left" export --format pprof -o /dev/full
+}
+
+@test "pprof has the functions of runtimes, with their lines and first lines" {
+    need_pprof
+    function_store
+    everprof export --format pprof -o out
+    contains "$(top)" "220 250 com.acme.Orders.price"
+    contains "$(top)" "0 450 Cart.total|"
+    run -0 go tool pprof -raw out
+    [[ $output =~ Cart.total\ /srv/shop/cart.py:12(:0)?\ s=10 ]]
 }

@@ -160,6 +160,35 @@ count app app main 75 from=failed:0
     same((page.figures()["stacks cut"], page.figures()["stacks failed"]), ("25.0%", "75.0%"))
 
 
+def test_the_interpreter_can_be_hidden(page):
+    page.open("stacks")
+    assert not page.find("interpreter-choice").is_displayed()
+    page.open("python", script="""event cpu-clock period=10000000
+task py pid=7 app=/usr/bin/python3
+image py path=/usr/bin/python3
+symbol py main 0x401000 0x100
+symbol py eval 0x401100 0x100
+image libc path=/lib/libc.so
+symbol libc memcpy 0x402000 0x40
+function serve file=/srv/shop.py line=1
+function total file=/srv/shop.py line=9
+slice 2026-03-01T10:00:00Z stacks=1
+count py py eval 50 from=py:main,serve:2,py:eval,total:10
+count py libc memcpy 20 from=py:main,serve:2,py:eval,total:11,py:eval
+count py py eval 25 from=py:main,serve:3
+count py py main 5
+""")
+    assert "Python" in page.text("legend")
+    same(page.table("Symbols", 4), {"eval": 75, "memcpy": 20, "main": 5})
+    page.search("total")
+    page.find("hide-interpreter").click()
+    same(page.table("Symbols", 4), {"total": 50, "serve": 25, "memcpy": 20, "main": 5})
+    same([page.hover(depth, 0.1)[0] for depth in (2, 3, 4)], ["serve", "total", "memcpy"])
+    assert page.text("matched").startswith("70.0% matched")
+    page.find("hide-interpreter").click()
+    page.agrees_with_report()
+
+
 def test_every_table_agrees_with_report(page):
     page.open("stacks")
     page.agrees_with_report()

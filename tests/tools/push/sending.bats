@@ -4,6 +4,7 @@
 load ../../support/common
 load ../reading
 load ../stacks
+load ../functions
 load push
 
 setup_file() {
@@ -314,4 +315,17 @@ seal
 END
     push --app /pub/app
     same "$(rows 'map(.image) | join(" ")')" /pub/libz.so
+}
+
+@test "a sample's function goes into its stack, and into columns that a table may lack" {
+    function_store "$EVERPROF_STORE"
+    make_store "$EVERPROF_STORE" <<<seal
+    push --all
+    same "$(total)" 1000
+    same "$(rows 'map(select(.symbol == "sre_match")) | .[0] | [.function, .language, .stack[3:]] | tojson')" \
+        '["prüfe","python",["Cart.total","eval","prüfe","eval","sre_match"]]'
+    same "$(rows 'map(select(.samples == 220)) | .[0].stack | join(";")')" \
+        'com.acme.Server.serve;com.acme.Orders.price'
+    same "$(rows 'map(select(has("function") | not) | .samples) | add')" 150
+    grep -q 'skip_unknown_fields=1.*INTO%20samples' "$MOCK/requests"
 }

@@ -118,3 +118,23 @@ END
     run -0 --separate-stderr everprof export --format opreport --calls
     [[ $output == *sre_match* && $output != *Cart.total* ]]
 }
+
+@test "cachegrind and callgrind have functions and their lines" {
+    function_store
+    run -0 --separate-stderr everprof export --format cachegrind
+    contains "$output" $'fl=/srv/shop/cart.py\nfn=Cart.total\n12 290\n'
+    contains "$(everprof export --format callgrind 2>/dev/null)" ") com.acme.Orders.price"
+}
+
+@test "cluster tells workers apart by their functions" {
+    make_store <<END
+$(function_declarations)
+slice 2026-03-01T10:00:00Z stacks=1
+$(for pid in {1..8}; do
+        echo "task w pid=$pid comm=worker app=/usr/bin/python3"
+        echo "count w py eval $((pid == 5 ? 900 : 100)) from=total:12"
+        echo "count w py eval $((pid == 5 ? 100 : 900)) from=check:21"
+    done)
+END
+    contains "$(everprof cluster)" Cart.total
+}

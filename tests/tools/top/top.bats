@@ -2,6 +2,7 @@
 # In a tmux server of the test's own.
 
 load ../reading
+load ../functions
 load ../../support/common
 
 terminal() {
@@ -43,6 +44,18 @@ press() {
     shows '25.0% +25 .* cold$'
     press q
     shows 'ended with 0'
+}
+
+@test "top descends from a language to a function to its lines, and f shows the machine code" {
+    function_store
+    start_top
+    shows '55.0% +550 .* \[python\]$'
+    press Enter
+    shows '9.1% +50 .* <module> \(lib/main.py:1\)$'
+    press Enter
+    shows '100.0% +290 .* /srv/shop/cart.py:12$'
+    press f
+    shows '53.0% +530 .* /usr/bin/python3$'
 }
 
 @test "top filters rows as one types, and Escape clears the filter" {

@@ -5,6 +5,11 @@ const FRAME_KINDS = {
   user: { hue: 24, saturation: 84, label: "user" },
   kernel: { hue: 208, saturation: 66, label: "kernel" },
   jit: { hue: 135, saturation: 44, label: "JIT" },
+  python: { hue: 168, saturation: 56, label: "Python" },
+  ruby: { hue: 328, saturation: 70, label: "Ruby" },
+  php: { hue: 250, saturation: 62, label: "PHP" },
+  java: { hue: 100, saturation: 54, label: "Java" },
+  javascript: { hue: 286, saturation: 52, label: "JavaScript" },
   root: { hue: 35, saturation: 9, label: "" },
   program: { hue: 35, saturation: 9, label: "" },
   image: { hue: 35, saturation: 22, label: "" },
@@ -33,7 +38,8 @@ function colourOf({ hue, saturation }, lightness, name = "") {
 function drawLegend(frames, lightness) {
   const used = new Set(frames.map(shadeOf)), legend = byId("legend");
   legend.replaceChildren();
-  for (const shade of [FRAME_KINDS.user, INLINED, FRAME_KINDS.jit, FRAME_KINDS.kernel, FRAME_KINDS.missing]) {
+  const { user, jit, kernel, missing } = FRAME_KINDS;
+  for (const shade of [...LANGUAGES.map((kind) => FRAME_KINDS[kind]), user, INLINED, jit, kernel, missing]) {
     if (!used.has(shade)) continue;
     const item = append(legend, "li");
     append(item, "i").style.background = colourOf(shade, lightness);

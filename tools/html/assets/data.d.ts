@@ -1,6 +1,7 @@
 // What tools/html/data.c writes into the page. Numbers that name things are indexes.
 
-type FrameKind = "root" | "user" | "kernel" | "jit" | "program" | "image" | "missing";
+type Language = "python" | "ruby" | "php" | "java" | "javascript";
+type FrameKind = Language | "root" | "user" | "kernel" | "jit" | "program" | "image" | "missing";
 
 interface Frame {
   name: string;
@@ -48,6 +49,8 @@ interface PageData {
   notes: string[];
   steps: Step[];
   images: string[];
+  /** Those of the images that hold an interpreter or a virtual machine. */
+  runtime_images: number[];
   symbols: { name: string; image: number }[];
   frames: Frame[];
   /** Node 0 is the root. A node's parent is `up` places before it. */

@@ -45,6 +45,14 @@ class FlameGraph {
     new ResizeObserver(() => requestAnimationFrame(() => this.layOut())).observe(element);
   }
 
+  /** @param {Tree} tree of the widths that follow */
+  setTree(tree) {
+    this.tree = tree;
+    this.widths = new Float64Array(tree.size);
+    this.underlined = null;
+    this.zoomed = this.cursor = 0;
+  }
+
   /** @param {Float64Array} widths for each node, with its descendants' */
   show(widths) {
     this.widths = widths;

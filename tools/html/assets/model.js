@@ -4,6 +4,9 @@
 /** @typedef {{first: number, last: number}} StepRange */
 /** @typedef {{by: "process" | "unit", index: number}} Focus */
 
+/** @type {FrameKind[]} */
+const LANGUAGES = ["python", "ruby", "php", "java", "javascript"];
+
 /** Samples, and the events that they stand for, of each of some things. Shares go by `count`. */
 class Sums {
   /** @param {number} length */
@@ -137,6 +140,43 @@ class Tree {
     }
     return below;
   }
+}
+
+/**
+ * The same profile, without the frames of interpreters in any stack that has a function of a
+ * runtime. A sample in such a frame goes to the nearest caller that is left.
+ * @param {PageData} data
+ * @returns {PageData}
+ */
+function withoutInterpreters(data) {
+  const hidden = new Set(data.runtime_images), { up, frame } = data.nodes;
+  const nodes = { up: [0], frame: [frame[0]] }, known = new Map();
+  /** @param {number} parent @param {number} index of its frame */
+  const add = (parent, index) => {
+    const key = parent * data.frames.length + index;
+    if (!known.has(key)) {
+      known.set(key, nodes.up.length);
+      nodes.up.push(nodes.up.length - parent);
+      nodes.frame.push(index);
+    }
+    return known.get(key);
+  };
+  // What each node becomes as the caller of a function, and as the end of a stack.
+  const asCaller = new Int32Array(up.length), asEnd = new Int32Array(up.length);
+  const hasFunction = new Uint8Array(up.length);
+  for (let node = 1; node < up.length; node++) {
+    const parent = node - up[node], { image, kind } = data.frames[frame[node]];
+    hasFunction[node] = hasFunction[parent] | Number(LANGUAGES.includes(kind));
+    asCaller[node] = hidden.has(image) ? asCaller[parent] : add(asCaller[parent], frame[node]);
+    asEnd[node] = hasFunction[node] ? asCaller[node] : add(asEnd[parent], frame[node]);
+  }
+  /** @param {number[]} run */
+  const renumber = (run) => {
+    const moved = run.slice();
+    for (let i = 3, node = 0; i < run.length; node += run[i], i += 2) moved[i] = asEnd[node + run[i]] - asEnd[node];
+    return moved;
+  };
+  return { ...data, nodes, events: data.events.map((event) => ({ ...event, runs: event.runs.map(renumber) })) };
 }
 
 /** One event's samples, of all processes or of the one process or unit in focus. */

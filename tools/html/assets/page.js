@@ -6,7 +6,7 @@ const FLAME_HINT = "Click a frame to zoom in. Keys: arrows move, Enter zooms in,
 class Page {
   /** @param {PageData} data */
   constructor(data) {
-    this.data = data;
+    this.wholeData = this.data = data;
     this.tree = new Tree(data.nodes, data.frames);
     this.clock = new Clock(data.zone, data.steps.slice(0, -1).some((step) => step.to_ms - step.from_ms < 900));
     this.samples = new Samples(data, data.events[0], null);
@@ -46,10 +46,19 @@ class Page {
   }
 
   listen() {
-    const { events } = this.data, choice = /** @type {HTMLSelectElement} */ (byId("event"));
+    const { events, frames, runtime_images: runtimeImages } = this.data;
+    const hide = /** @type {HTMLInputElement} */ (byId("hide-interpreter"));
+    byId("interpreter-choice").hidden = !runtimeImages.length || !frames.some(({ kind }) => LANGUAGES.includes(kind));
+    hide.checked = false;
+    hide.addEventListener("change", () => {
+      this.showData(hide.checked ? withoutInterpreters(this.wholeData) : this.wholeData);
+    });
+    const choice = /** @type {HTMLSelectElement} */ (byId("event"));
     for (const { name } of events) append(choice, "option", name);
     byId("event-choice").hidden = events.length < 2;
-    choice.addEventListener("change", () => this.showSamples(events[choice.selectedIndex], this.samples.focus));
+    choice.addEventListener("change", () => {
+      this.showSamples(this.data.events[choice.selectedIndex], this.samples.focus);
+    });
     byId("whole-range").addEventListener("click", () => this.timeline.clear());
     byId("drop-focus").addEventListener("click", () => this.showSamples(this.samples.event, null));
     byId("unzoom").addEventListener("click", () => this.flame.zoom(0));
@@ -60,6 +69,17 @@ class Page {
       this.search.focus();
       this.search.select();
     });
+  }
+
+  /** @param {PageData} data the same samples, in another tree */
+  showData(data) {
+    const event = data.events[this.data.events.indexOf(this.samples.event)];
+    this.data = data;
+    this.tree = new Tree(data.nodes, data.frames);
+    this.flame.setTree(this.tree);
+    this.tables.setTree(this.tree);
+    if (this.match) this.match.nodes = this.tree.below(this.match.frames);
+    this.showSamples(event, this.samples.focus);
   }
 
   /** @param {EventData} event @param {Focus | null} focus */

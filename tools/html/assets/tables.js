@@ -28,16 +28,7 @@ class Tables {
     this.sortColumn = 0;
     this.reversed = false;
     this.limit = FIRST_ROWS;
-    /** @param {"symbol" | "image"} by @param {number} length */
-    const keysOf = (by, length) => ({
-      length,
-      own: tree.owners((frame) => frame[by]),
-      total: tree.outermost((frame) => frame[by], length),
-    });
-    this.keys = {
-      symbol: keysOf("symbol", data.symbols.length),
-      image: keysOf("image", data.images.length),
-    };
+    this.keys = this.keysIn(tree);
 
     /** @type {[Grouping, string][]} */
     const tabs = [["symbol", "Symbols"], ["image", "Images"], ["process", "Processes"], ["unit", "Units"]];
@@ -50,6 +41,22 @@ class Tables {
       this.limit += MORE_ROWS;
       this.draw();
     });
+  }
+
+  /** @param {Tree} tree */
+  keysIn(tree) {
+    /** @param {"symbol" | "image"} by @param {number} length */
+    const keysOf = (by, length) => ({
+      length,
+      own: tree.owners((frame) => frame[by]),
+      total: tree.outermost((frame) => frame[by], length),
+    });
+    return { symbol: keysOf("symbol", this.data.symbols.length), image: keysOf("image", this.data.images.length) };
+  }
+
+  /** @param {Tree} tree of the cuts that follow */
+  setTree(tree) {
+    this.keys = this.keysIn(tree);
   }
 
   /** @param {Cut} cut */
