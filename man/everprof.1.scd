@@ -46,9 +46,13 @@ with an example. *everprof --version* gives the version.
 	Shows which functions have the most samples, or which processes, lines and so on.
 
 	*--by* _KEY_,...
-		Group by image, symbol, line, address, loop, app, process, thread, cpu, cgroup, unit,
+		Group by image, symbol, function, line, address, loop, app, process, thread, cpu, cgroup, unit,
 		container, job, rank, host or time. The default is image,symbol. Loops are found in the
 		machine code. Each has its own samples, and a total that adds the loops inside it.
+
+		A sample's function is the innermost one in Python, Ruby, PHP, Java or JavaScript, or else its
+		symbol. With that key, line is the function's line. Without *--by*, text adds a table by
+		function if a tenth of the samples have one.
 
 	*--top* _N_, *--threshold* _PCT_
 		Show _N_ rows, or all for 0. Leave out rows below _PCT_ percent. Without these or *--step*,
@@ -69,9 +73,10 @@ with an example. *everprof --version* gives the version.
 
 	*--format* text|json|csv
 
-*annotate* [_IMAGE_...]
+*annotate* [_IMAGE_... | _SCRIPT_...]
 	Shows samples beside the code, hottest function first, and marks loops with bars. Needs an
-	image, *--image-id*, *--symbol* or *--app*.
+	image, a script, *--image-id*, *--function*, *--symbol* or *--app*. A script that has changed
+	since its program started is shown without its text, unless *--source-dir* names its folder.
 
 	*--source*, *--asm*
 		Show source lines, instructions or both. The default is a function's source if it can be
@@ -90,7 +95,8 @@ with an example. *everprof --version* gives the version.
 *top* [_IMAGE_...]
 	Shows the hottest images live. Enter descends to an image's functions and a function's lines, Esc
 	goes back, / filters, p pauses, e shows the next event, and q quits. With no daemon writing to
-	the store, or with *--until*, it browses what is stored.
+	the store, or with *--until*, it browses what is stored. Functions of runtimes are under rows
+	such as [python], and f switches between them and the machine code that ran.
 
 	*--window* _TIME_, *--interval* _TIME_
 		How much of the past is shown, and how often it is refreshed. The defaults are 20s and 2s.
@@ -109,6 +115,10 @@ with an example. *everprof --version* gives the version.
 	*--fail-above* _PCT_
 		Exit with 3 if a function's cost rises beyond noise by more than _PCT_% of the base's total
 		cost.
+
+	*--by* function|symbol
+		Count a sample for its function in the program's own language, or for its machine code. The
+		default is function, unless you select an image or a symbol.
 
 	*--compare* cost|share
 		With *share*, compare each function's share of its side's samples. _PCT_ is then in
@@ -266,8 +276,12 @@ command fails and lists the nearest names.
 *--app* _GLOB_
 	A program, with the libraries and the kernel code that it ran in.
 
+*--function* _GLOB_
+	A function in the program's own language, with the native code that it ran. A sample that has
+	none goes by its symbol.
+
 *--symbol* _GLOB_, *--event* _GLOB_, *--host* _GLOB_
-	A function, an event, a host.
+	A function of machine code, an event, a host.
 
 *--pid* _LIST_, *--tid* _LIST_, *--cpu* _LIST_
 	Such as 0,2-3. CPUs can be selected only if they were sampled with *per-cpu*.

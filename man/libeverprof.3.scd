@@ -50,7 +50,7 @@ with the control characters of names escaped.
 
 *everprof_select*() narrows it. The selectors are *since*, *until*, *host*, *event*, *image*,
 *image-id*, *exclude-image*, *app*, *pid*, *tid*, *cgroup*, *unit*, *container*,
-*job*, *rank*, *cpu* and *symbol*.
+*job*, *rank*, *cpu*, *function* and *symbol*.
 A sample must match every selector, and one value of a selector that you repeat. A second *since* or
 *until* replaces the first.
 
