@@ -5,6 +5,8 @@
 #define FRAME_MARK (FRAME_FUNCTION - 1)
 /* A call of the evaluator that has no frame yet, or no longer, is this close to the sample. */
 #define ENTERING_DEPTH_MAX 2
+/* What alloca() gives is this close to the stack pointer. */
+#define ALLOCATED_DISTANCE_MAX 256
 
 /* Lies in the unwind's notes. */
 typedef struct {
@@ -15,6 +17,8 @@ typedef struct {
     bool lost_track;    /* a frame's place on the stack was not known */
     bool is_elsewhere;  /* a frame since the last mark was outside the interpreter */
     bool was_elsewhere; /* one between the last two marks was */
+    bool may_be_in_jit; /* a frame before the first mark is in no file, or may be missing */
+    bool is_at_end;     /* the last frame holds the walk's `stack_end` */
 } __attribute__((may_alias)) Progress;
 
 G_STATIC_ASSERT(sizeof(Progress) <= sizeof((Unwind *)NULL)->notes);
@@ -119,7 +123,12 @@ void interleaving_pass(Unwind *unwind, const NativeFrame *native, FramePlace pla
         find_next_anchor(unwind);
     }
     progress->n_natives++;
+    progress->is_at_end =
+        native->sp && header_of(unwind)->stack_end - native->sp < ALLOCATED_DISTANCE_MAX;
     progress->is_elsewhere |= place == FRAME_ELSEWHERE;
+    progress->may_be_in_jit |=
+        progress->n_marks == 0 && place != FRAME_IN_EVALUATOR &&
+        (!mapped_code_is_file(native->code) || native->result != STEP_ON || unwind->after_gap);
     if ((n_runs == 0 && place != FRAME_IN_EVALUATOR) ||
         !unwind_add_frame(unwind, (Frame){n_runs, FRAME_MARK, 0}))
         return;
@@ -135,6 +144,7 @@ typedef struct {
     DefinedFunctions *functions;
     Language language;
     uint32_t next_item;
+    bool is_first_stale; /* the position of the innermost frame */
 } Merge;
 
 static bool has_runs_left(const Merge *merge) {
@@ -150,6 +160,8 @@ static void add_run(Merge *merge) {
         uint32_t line;
         SliceFunction *function = defined_functions_find(merge->functions, header_of(unwind)->user,
                                                          item->value, item->position, &line);
+        if (merge->is_first_stale && merge->next_item == 1)
+            line = 0;
         if (!function)
             function = slice_function_unnamed(merge->language);
         unwind_add_frame(unwind, open_slice_function_frame(unwind->slice, function, line, false));
@@ -165,43 +177,52 @@ static uint32_t count_runs(const Unwind *unwind) {
 
 /* Gives the marks their runs by counting, if that can be trusted. The innermost call of the
  * evaluator may be entering or leaving. One more call than runs also results from a coroutine
- * library that began a new chain of frames, but then its code lies between the outermost two. */
-static void pair_by_count(Unwind *unwind, StepResult result) {
+ * library that began a new chain of frames, but then its code lies between the outermost two.
+ *
+ * The innermost frame may also have been pushed for a call that is yet to be made. Returns how many
+ * items to leave out for that. */
+static uint32_t pair_by_count(Unwind *unwind, StepResult result) {
     const Progress *progress = progress_of(unwind);
     uint32_t n_runs = count_runs(unwind);
     bool is_entering = progress->n_marks == n_runs + 1 && !progress->was_elsewhere &&
                        progress->first_mark_depth <= ENTERING_DEPTH_MAX;
+    bool is_pushed = progress->n_marks + 1 == n_runs && header_of(unwind)->n_items > 1 &&
+                     items_of(unwind)[1].type == WALK_ITEM_ENTRY;
     bool is_paired = result == STEP_ROOT && header_of(unwind)->is_whole && !unwind->after_gap &&
-                     (progress->n_marks == n_runs || is_entering);
+                     (progress->n_marks == n_runs || is_entering || is_pushed);
     for (guint i = unwind->n_frames; i-- > 0;) {
         if (unwind->frames[i].image != FRAME_MARK)
             continue;
         unwind->frames[i].offset = is_paired && n_runs > 0;
         n_runs -= unwind->frames[i].offset;
     }
+    return is_paired && is_pushed ? 2 : 0;
 }
 
 StepResult interleaving_finish(Unwind *unwind, StepResult result, DefinedFunctions *functions,
-                               Language language) {
+                               const Interpreter *interpreter) {
     static Frame marked[STACK_FRAMES_MAX];
     const Progress *progress = progress_of(unwind);
     bool is_whole = header_of(unwind)->is_whole;
-    if (progress->is_counted)
-        pair_by_count(unwind, result);
+    if (result == STEP_CUT && progress->is_at_end)
+        result = STEP_ROOT;
+    uint32_t first_item = progress->is_counted ? pair_by_count(unwind, result) : 0;
     guint n_marked = MIN(unwind->n_frames, STACK_FRAMES_MAX), after_gap = unwind->after_gap;
     memcpy(marked, unwind->frames, n_marked * sizeof *marked);
     guint n_placing = 0; /* up to the last mark that has a run */
-    for (guint i = 0; i < n_marked; i++)
-        if (marked[i].image == FRAME_MARK && marked[i].offset > 0)
-            n_placing = i + 1;
+    for (guint n = 0; n < n_marked; n++)
+        if (marked[n].image == FRAME_MARK && marked[n].offset > 0)
+            n_placing = n + 1;
     /* A whole native stack that holds no anchor, or no evaluator, shows the rest to be no part of
      * it. */
     bool may_have_rest = result != STEP_ROOT || progress->lost_track ||
                          ((progress->is_counted || !is_whole) && progress->n_marks > 0);
 
-    Merge merge = {unwind, functions, language, 0};
+    Merge merge = {unwind, functions, interpreter->language, first_item,
+                   interpreter->has_jit && (progress->may_be_in_jit || progress->n_marks == 0)};
     unwind->n_frames = unwind->after_gap = 0;
-    for (guint i = 0; i < n_marked; i++) {
+    guint i = 0;
+    for (; i < n_marked; i++) {
         if (marked[i].image != FRAME_MARK) {
             if (unwind_add_frame(unwind, marked[i]) && i + 1 == after_gap)
                 unwind->after_gap = unwind->n_frames;
@@ -217,5 +238,8 @@ StepResult interleaving_finish(Unwind *unwind, StepResult result, DefinedFunctio
     unwind_add_gap(unwind);
     while (has_runs_left(&merge))
         add_run(&merge);
+    /* Such as the callers of a fiber, whose native frames are on another stack. */
+    if (result == STEP_ROOT && is_whole && i == n_marked)
+        return STEP_ROOT;
     return result == STEP_FAILED ? STEP_FAILED : STEP_CUT;
 }

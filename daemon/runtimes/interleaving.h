@@ -27,4 +27,4 @@ void interleaving_pass(Unwind *unwind, const NativeFrame *native, FramePlace pla
 
 /* With no `functions`, it only removes the marks. */
 StepResult interleaving_finish(Unwind *unwind, StepResult result, DefinedFunctions *functions,
-                               Language language);
+                               const Interpreter *interpreter);

@@ -146,7 +146,7 @@ static StepResult finish(RuntimeProcess *process, Unwind *unwind, StepResult res
     bool holds = is_walk_of(process, build, (const WalkHeader *)unwind->captured);
     return interleaving_finish(unwind, result,
                                holds ? ((Interpreters *)process->shared)->functions : NULL,
-                               interpreter_get(build->kind)->language);
+                               interpreter_get(build->kind));
 }
 
 const Runtime interpreted_runtime = {

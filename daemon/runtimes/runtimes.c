@@ -7,6 +7,8 @@
 
 static const Runtime *const supported[N_RUNTIME_KINDS] = {
     [RUNTIME_PYTHON] = &interpreted_runtime,
+    [RUNTIME_RUBY] = &interpreted_runtime,
+    [RUNTIME_PHP] = &interpreted_runtime,
 };
 
 struct Runtimes {

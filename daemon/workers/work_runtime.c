@@ -11,6 +11,8 @@
 
 static RuntimeReader *const readers[N_RUNTIME_KINDS] = {
     [RUNTIME_PYTHON] = interpreter_read,
+    [RUNTIME_RUBY] = interpreter_read,
+    [RUNTIME_PHP] = interpreter_read,
 };
 
 /* The broker reads all of a process's mappings before it opens its memory, so the descriptors are

@@ -1,9 +1,13 @@
 #include "lib/interpreters/interpreter.h"
 
+#include "lib/interpreters/php.h"
 #include "lib/interpreters/python.h"
+#include "lib/interpreters/ruby.h"
 
 static const Interpreter *const interpreters[N_RUNTIME_KINDS] = {
     [RUNTIME_PYTHON] = &python_interpreter,
+    [RUNTIME_RUBY] = &ruby_interpreter,
+    [RUNTIME_PHP] = &php_interpreter,
 };
 
 const Interpreter *interpreter_get(uint32_t kind) {

@@ -61,6 +61,9 @@ typedef struct {
     uint32_t serial; /* of the build */
     uint32_t n_items;
     uint32_t is_whole; /* the walk reached the thread's outermost frame */
+    /* Where the interpreter's own stack starts, if the thread's first function has put it on the
+     * native stack; else 0. It is too large to copy, so the native stack is taken to end there. */
+    uint64_t stack_end;
 } WalkHeader;
 
 #define DEFINITION_PARTS_MAX 16

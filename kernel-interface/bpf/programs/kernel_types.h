@@ -13,7 +13,7 @@
 
 #ifdef __TARGET_ARCH_x86
 struct pt_regs {
-    unsigned long r14, ip, sp;
+    unsigned long r14, r15, ip, sp;
 };
 
 struct thread_struct {

@@ -17,7 +17,7 @@ typedef struct {
     uint8_t bytes[HELPER_RECORD_BYTES_MAX];
 } HelperRecord;
 
-/* Lives on the program's stack, and does not change once it is filled. */
+/* Lives on the program's stack, and does not change in a loop. */
 typedef struct {
     void *context; /* the program's argument */
     struct task_struct *task;
@@ -26,6 +26,7 @@ typedef struct {
     uint64_t sp, pc;         /* in user mode */
     uint64_t goroutine;      /* the register in which Go keeps that */
     uint64_t thread_pointer; /* on arm64, as of the last context switch or clone */
+    uint64_t stack_end;      /* 0 unless walk_runtime() has found where the stack ends */
 } Thread;
 
 /* Each program defines these two. */
@@ -66,6 +67,7 @@ static __always_inline bool thread_fill(Thread *thread, struct task_struct *task
         return false;
     const struct pt_regs *registers = (const void *)bpf_task_pt_regs(task);
     thread->task = task;
+    thread->stack_end = 0;
     thread->pid = task_number(task->group_leader, settings->pid_namespace);
     thread->pid_namespace = settings->pid_namespace;
     thread->sp = registers->sp;

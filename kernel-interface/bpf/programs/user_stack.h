@@ -53,6 +53,8 @@ static __always_inline uint64_t find_stack_end(StackLoop *loop, uint64_t reach) 
                                                                  : task->mm->start_stack;
     if (is_within(thread, end, reach))
         return end;
+    if (is_within(thread, thread->stack_end, reach))
+        return thread->stack_end;
     /* The C libraries put a thread's own data just above its stack. Go's may be near by chance. */
     if (is_within(thread, thread->thread_pointer,
                   reach < HELPER_RECORD_BYTES_MAX ? reach : HELPER_RECORD_BYTES_MAX))

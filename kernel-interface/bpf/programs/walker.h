@@ -43,13 +43,14 @@ typedef struct {
 
     /* Of the thread, in user mode. The thread pointer is 0 if the kernel has not yet seen it. */
     uint64_t sp, pc, thread_pointer;
+    uint64_t registers[2]; /* r14 and r15, or x27 and x28 */
     uint32_t tid;
-    bool is_only_thread;
+    bool is_only_thread, is_main_thread;
 
     uint64_t salt; /* differs between users and between periods */
     uint64_t hash;
     uint32_t parts_size, copied_bytes;
-    uint64_t own[96]; /* for the language's own struct; holds what the last walk left */
+    uint64_t own[104]; /* for the language's own struct; holds what the last walk left */
     /* By tid: where a walker last found the thread's state. It must check that this still holds. */
     uint64_t thread_hints[THREAD_HINTS];
 } WalkMemory;
@@ -82,7 +83,7 @@ WALK_INLINE uint64_t walk_mix(uint64_t hash, uint64_t word) {
 /* The caller also sets the fields of the thread. */
 WALK_INLINE void walk_begin(Walker *walker, uint64_t bias, uint32_t user, uint64_t now_ns) {
     WalkMemory *memory = walker->memory;
-    memory->header = (WalkHeader){bias, user, walker->build->serial, 0, 0};
+    memory->header = (WalkHeader){bias, user, walker->build->serial, 0, 0, 0};
     memory->salt = walk_mix(walk_mix(1, user), now_ns >> DEFINITION_PERIOD_BITS);
     memory->copied_bytes = 0;
 }
