@@ -24,17 +24,23 @@ void frame_step_begin(FrameStep *step, const SampleStack *stack, SampleMode mode
     step->bytes = stack->bytes;
     step->start = step->registers[CFI_SP] - stack->n_below;
     step->size = stack->n_bytes;
+    step->outer = stack->outer;
     step->chain = stack->n_user > 1 ? stack->user + 1 : NULL;
     step->chain_length = stack->n_user > 1 ? stack->n_user - 1 : 0;
     step->chain_record = step->registers[CFI_FP];
 }
 
-static bool load(const FrameStep *step, uint64_t address, uint64_t *value) {
-    uint64_t at = address - step->start;
-    if (at >= step->size || step->size - at < sizeof *value)
+static bool load_from(StackPiece piece, uint64_t address, uint64_t *value) {
+    uint64_t at = address - piece.start;
+    if (at >= piece.size || piece.size - at < sizeof *value)
         return false;
-    memcpy(value, step->bytes + at, sizeof *value);
+    memcpy(value, piece.bytes + at, sizeof *value);
     return *value != STACK_HOLE;
+}
+
+static bool load(const FrameStep *step, uint64_t address, uint64_t *value) {
+    return load_from((StackPiece){step->bytes, step->start, step->size}, address, value) ||
+           load_from(step->outer, address, value);
 }
 
 static bool evaluate(const FrameStep *step, const CfiStep *operation, uint64_t *value) {
@@ -220,7 +226,7 @@ StepResult frame_step_by_chain(FrameStep *step) {
         return STEP_CUT;
     uint64_t return_address = *step->chain;
     step->on_chain = true;
-    step->size = 0;
+    step->size = step->outer.size = 0;
     pass_record(step, 0);
     return arrive(step, return_address, false);
 }

@@ -16,6 +16,7 @@ typedef struct {
     bool sp_unknown;  /* arm64's frame records do not tell it */
     const uint8_t *bytes;
     uint64_t start, size; /* the addresses that `bytes` hold */
+    StackPiece outer;     /* beyond those, past a frame that was too large to copy */
 
     const uint64_t *chain; /* what is left of it */
     size_t chain_length;

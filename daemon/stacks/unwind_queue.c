@@ -92,7 +92,8 @@ static void suspend(UnwindQueue *self, Unwind *unwind, Wait wait) {
     const FrameStep *step = &unwind->step;
     size_t chain_bytes = step->chain_length * sizeof *step->chain;
     size_t captured_words = (unwind->n_captured + sizeof(uint64_t) - 1) / sizeof(uint64_t);
-    size_t copied_bytes = chain_bytes + captured_words * sizeof(uint64_t) + step->size;
+    size_t copied_bytes =
+        chain_bytes + captured_words * sizeof(uint64_t) + step->size + step->outer.size;
     size_t size = sizeof(Waiter) + copied_bytes + 1024;
     if (self->waiting_bytes + size > self->waiting_bytes_max) {
         unwind_finish(self->unwinder, unwind, STEP_CUT);
@@ -113,6 +114,10 @@ static void suspend(UnwindQueue *self, Unwind *unwind, Wait wait) {
         waiter->unwind.captured = memcpy(captured, unwind->captured, unwind->n_captured);
     if (step->size > 0)
         waiter->unwind.step.bytes = memcpy(captured + captured_words, step->bytes, step->size);
+    if (step->outer.size > 0)
+        waiter->unwind.step.outer.bytes =
+            memcpy((uint8_t *)(captured + captured_words) + step->size, step->outer.bytes,
+                   step->outer.size);
     if (unwind->runtime)
         runtime_process_ref(unwind->runtime);
     address_space_fork(unwind->space);

@@ -9,6 +9,7 @@
  * an iterator, the descriptor is that of its link. */
 #define HELPER_FILES(X)                                      \
     X(HELPER_SAMPLE_PROGRAM, sample, everprof_sample)        \
+    X(HELPER_SAMPLE_DISCARDS, sample, discards)              \
     X(HELPER_SAMPLE_SETTINGS, sample, settings)              \
     X(HELPER_INTERPRETER_BUILDS, sample, interpreter_builds) \
     X(HELPER_INTERPRETER_PLACES, sample, interpreter_places) \

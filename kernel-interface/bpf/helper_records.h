@@ -9,6 +9,7 @@
 
 #define HELPER_RECORD_BYTES_MAX 16384 /* behind the header */
 #define HELPER_STACK_BYTES_MAX (256 << 10)
+#define HELPER_OUTER_STACK_BYTES (64 << 10)
 #define INITIAL_PID_NAMESPACE 0xeffffffcu
 
 /* Functions may use this much below the stack pointer, and signals leave it alone. */
@@ -19,9 +20,10 @@
 #endif
 
 typedef enum {
-    HELPER_STACK = 1, /* bytes of the stack, in rising order; a page may be missing between two */
-    HELPER_RUNTIME,   /* what walk_runtime() wrote; becomes the sample's `stack.runtime` */
-    HELPER_NOTE,      /* what a walker gave to emit_note() */
+    HELPER_STACK = 1,   /* bytes of the stack, in rising order; a page may be missing between two */
+    HELPER_OUTER_STACK, /* likewise, the outer end of a stack that is too deep to take whole */
+    HELPER_RUNTIME,     /* what walk_runtime() wrote; becomes the sample's `stack.runtime` */
+    HELPER_NOTE,        /* what a walker gave to emit_note() */
 } HelperRecordKind;
 
 /* The bytes follow it, aligned to 8. */
@@ -35,6 +37,12 @@ typedef struct {
     uint64_t event_id; /* of the event that took the sample */
     uint64_t address;  /* of the first byte of a HELPER_STACK */
 } HelperHeader;
+
+/* Totals of what the kernel has discarded; see programs/discards.h. */
+typedef struct {
+    uint64_t samples;
+    uint64_t gaps; /* runs of them */
+} HelperDiscards;
 
 /* The one value of an object's map of settings. */
 typedef struct {

@@ -24,6 +24,11 @@ typedef enum {
 
 #define SHORT_SNAPSHOT_BYTES 512
 
+typedef struct {
+    const uint8_t *bytes;
+    uint64_t start, size; /* the addresses that they were at */
+} StackPiece;
+
 /* It is all valid only while the sample is being handled. Stack bytes hold others' secrets, and are
  * never written anywhere. */
 typedef struct {
@@ -34,6 +39,7 @@ typedef struct {
     bool has_user_side;
     const uint8_t *bytes; /* from `n_below` bytes below the stack pointer up */
     size_t n_bytes, n_below;
+    StackPiece outer;       /* the far end of a very deep stack; or empty */
     const uint8_t *runtime; /* what the in-kernel helper's walker wrote, aligned to 8; or NULL */
     size_t runtime_size;
 } SampleStack;

@@ -5,7 +5,8 @@
 #include "kernel-interface/records/registers.h"
 
 /* For a stack in several records. Only the pages that get used take memory. */
-static uint8_t joined[RED_ZONE_BYTES + HELPER_STACK_BYTES_MAX];
+static uint8_t joined_inner[RED_ZONE_BYTES + HELPER_STACK_BYTES_MAX];
+static uint8_t joined_outer[HELPER_OUTER_STACK_BYTES];
 
 bool helper_output_decode(const struct perf_event_header *header, uint64_t output_id,
                           HelperOutput *record) {
@@ -24,22 +25,28 @@ bool helper_output_decode(const struct perf_event_header *header, uint64_t outpu
     return true;
 }
 
-static void add_stack(SampleParts *parts, uint64_t address, const uint8_t *bytes, size_t size) {
-    if (!parts->stack) {
-        parts->stack = bytes;
-        parts->stack_start = address;
-        parts->stack_size = size;
+/* A hole ends at a page's start, so its words are counted from there. */
+static void fill_hole(uint8_t *bytes, size_t size) {
+    const uint64_t word = STACK_HOLE;
+    for (; size >= sizeof word; size -= sizeof word)
+        memcpy(bytes + size - sizeof word, &word, sizeof word);
+    memset(bytes, 0xff, size);
+}
+
+static void add_stack(StackPiece *piece, uint8_t *joined, size_t room, const HelperOutput *record) {
+    size_t size = record->header->size;
+    if (!piece->bytes) {
+        *piece = (StackPiece){record->bytes, record->header->address, size};
         return;
     }
-    uint64_t at = address - parts->stack_start;
-    if (at < parts->stack_size || at > sizeof joined - size)
+    uint64_t at = record->header->address - piece->start;
+    if (at < piece->size || at > room - size)
         return;
-    if (parts->stack != joined)
-        parts->stack = memcpy(joined, parts->stack, parts->stack_size);
-    for (size_t i = parts->stack_size; i < at; i++)
-        joined[i] = (uint8_t)(STACK_HOLE >> (parts->stack_start + i) % 8 * 8);
-    memcpy(joined + at, bytes, size);
-    parts->stack_size = at + size;
+    if (piece->bytes != joined)
+        piece->bytes = memcpy(joined, piece->bytes, piece->size);
+    fill_hole(joined + piece->size, at - piece->size);
+    memcpy(joined + at, record->bytes, size);
+    piece->size = at + size;
 }
 
 void sample_parts_add(SampleParts *parts, const HelperOutput *record) {
@@ -51,7 +58,9 @@ void sample_parts_add(SampleParts *parts, const HelperOutput *record) {
         record->tid != parts->tid) {
         *parts = (SampleParts){0};
     } else if (header->kind == HELPER_STACK) {
-        add_stack(parts, header->address, record->bytes, header->size);
+        add_stack(&parts->inner, joined_inner, sizeof joined_inner, record);
+    } else if (header->kind == HELPER_OUTER_STACK) {
+        add_stack(&parts->outer, joined_outer, sizeof joined_outer, record);
     } else if (header->kind == HELPER_RUNTIME) {
         parts->runtime = record->bytes;
         parts->runtime_size = header->size;
@@ -64,12 +73,13 @@ void sample_parts_apply(SampleParts *parts, Sample *sample) {
         parts->tid == sample->tid && stack->registers) {
         stack->runtime = parts->runtime;
         stack->runtime_size = parts->runtime_size;
-        uint64_t below = stack->registers[SAMPLED_SP] - parts->stack_start;
-        if (below < parts->stack_size) {
+        uint64_t below = stack->registers[SAMPLED_SP] - parts->inner.start;
+        if (below < parts->inner.size) {
             size_t stale = below > RED_ZONE_BYTES ? below - RED_ZONE_BYTES : 0;
-            stack->bytes = parts->stack + stale;
-            stack->n_bytes = parts->stack_size - stale;
+            stack->bytes = parts->inner.bytes + stale;
+            stack->n_bytes = parts->inner.size - stale;
             stack->n_below = below - stale;
+            stack->outer = parts->outer;
         }
     }
     *parts = (SampleParts){0};

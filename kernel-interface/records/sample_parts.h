@@ -28,9 +28,9 @@ typedef struct {
     unsigned n; /* 0 if there are none */
     uint64_t event_id;
     pid_t pid, tid;
-    const uint8_t *runtime, *stack;
-    size_t runtime_size, stack_size;
-    uint64_t stack_start;
+    const uint8_t *runtime;
+    size_t runtime_size;
+    StackPiece inner, outer;
 } SampleParts;
 
 void sample_parts_add(SampleParts *parts, const HelperOutput *record);

@@ -2,6 +2,7 @@
 
 #include "kernel-interface/host/sysfs.h"
 #include "kernel-interface/kernel.h"
+#include "kernel-interface/sampling/sampler_helper.h"
 #include "lib/base/units.h"
 
 static CounterValue counter_advance(Counter *counter) {
@@ -89,7 +90,8 @@ static MeterReading reading_of(SamplerMeter *meter, const CounterValue *sum) {
 
 SamplerReading sampler_read(Sampler *sampler, uint64_t elapsed_ns, uint64_t busy_ns,
                             MeterReading *readings) {
-    SamplerReading reading = {.gap_ns = sampler->gap_ns};
+    SamplerReading reading = {.lost = sampler_helper_take_discards(sampler),
+                              .gap_ns = sampler->gap_ns};
     sampler->gap_ns = 0;
     g_autofree CounterValue *sums = g_new0(CounterValue, sampler->meters->len);
     for (guint i = 0; i < sampler->cpus->len; i++)

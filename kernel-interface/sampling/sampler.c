@@ -278,6 +278,7 @@ Sampler *sampler_open(const Broker *broker, const SamplerOptions *options, GPtrA
         .whole_stack_bytes = options->whole_stack_bytes,
         .settings_fd = -1,
         .outputs_fd = -1,
+        .discards_fd = -1,
         .hotplug_fd = kernel_open("/sys/kernel/uevent_seqnum", O_RDONLY),
         .checked_ns = kernel_monotonic_ns(),
     };

@@ -71,7 +71,8 @@ typedef struct {
     bool keeps_periods;
     uint16_t stack_bytes;
     uint32_t whole_stack_bytes;
-    int settings_fd, outputs_fd; /* the helper's maps */
+    int settings_fd, outputs_fd, discards_fd; /* the helper's maps */
+    HelperDiscards discards; /* those that have been reported, or were from before */
     uint32_t task_ring_bytes, sample_ring_bytes;
     bool enabled;
     uint64_t stopped_ns;

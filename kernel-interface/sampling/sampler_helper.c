@@ -9,6 +9,8 @@
 
 /* A ring has room for a few of the deepest stacks above its wake-up mark. */
 #define RING_MIN_WHOLE_STACKS 8
+/* A virtual CPU that is paused just after the helper has run leaves a gap too, but seldom. */
+#define GAPS_MIN 8
 
 HelperSettings helper_settings_make(uint32_t whole_stack_bytes, uint32_t stack_bytes) {
     auto_fd int fd = kernel_open("/proc/self/ns/pid", O_PATH);
@@ -22,8 +24,11 @@ void sampler_helper_open(Sampler *sampler) {
     sampler->settings_fd = broker_open_helper(sampler->broker, HELPER_SAMPLE_SETTINGS, refusal);
     if (sampler->settings_fd >= 0)
         sampler->outputs_fd = broker_open_helper(sampler->broker, HELPER_SAMPLE_OUTPUTS, refusal);
-    if (sampler->outputs_fd < 0)
+    if (sampler->outputs_fd >= 0)
+        sampler->discards_fd = broker_open_helper(sampler->broker, HELPER_SAMPLE_DISCARDS, refusal);
+    if (sampler->discards_fd < 0)
         return;
+    kernel_bpf_lookup(sampler->discards_fd, &(uint32_t){0}, &sampler->discards);
     /* A ring's own count of lost records includes the helper's. */
     if (!(sampler->flags & PERF_COUNT_LOST))
         g_strlcpy(refusal->text, "this kernel does not count each event's lost samples",
@@ -37,6 +42,7 @@ void sampler_helper_open(Sampler *sampler) {
 void sampler_helper_close(Sampler *sampler) {
     fd_clear(&sampler->settings_fd);
     fd_clear(&sampler->outputs_fd);
+    fd_clear(&sampler->discards_fd);
 }
 
 bool sampler_helper_open_cpu(const Sampler *sampler, SamplerCpu *cpu, int ring_fd) {
@@ -70,4 +76,14 @@ void sampler_helper_close_cpu(const Sampler *sampler, SamplerCpu *cpu) {
     if (cpu->helper_writes)
         kernel_bpf_delete(sampler->outputs_fd, &cpu->number);
     fd_clear(&cpu->helper.fd);
+}
+
+uint64_t sampler_helper_take_discards(Sampler *sampler) {
+    HelperDiscards now, before = sampler->discards;
+    if (!(sampler->flags & PERF_HELPER) ||
+        kernel_bpf_lookup(sampler->discards_fd, &(uint32_t){0}, &now) < 0 ||
+        now.gaps - before.gaps < GAPS_MIN)
+        return 0;
+    sampler->discards = now;
+    return now.samples - before.samples;
 }

@@ -15,5 +15,8 @@ bool sampler_helper_open_cpu(const Sampler *sampler, SamplerCpu *cpu, int ring_f
 void sampler_helper_enable_cpu(const Sampler *sampler, SamplerCpu *cpu);
 void sampler_helper_close_cpu(const Sampler *sampler, SamplerCpu *cpu);
 
+/* How many samples the kernel has discarded because of the helper, since the last call. */
+uint64_t sampler_helper_take_discards(Sampler *sampler);
+
 /* The settings for a program that takes this much of a stack, as in HelperSettings. */
 HelperSettings helper_settings_make(uint32_t whole_stack_bytes, uint32_t stack_bytes);

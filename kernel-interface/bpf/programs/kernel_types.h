@@ -100,8 +100,39 @@ struct perf_buffer {
     struct perf_event_mmap_page *user_page;
 };
 
+struct pmu {
+    int task_ctx_nr;
+};
+
+struct perf_event_attr {
+    uint64_t config;
+    uint64_t exclude_user : 1, exclude_kernel : 1;
+};
+
+struct hrtimer {
+    int64_t _softexpires;
+};
+
+typedef struct {
+    struct {
+        struct {
+            int64_t counter;
+        } a;
+    } a;
+} local64_t;
+
+struct hw_perf_event {
+    struct hrtimer hrtimer;
+    uint64_t sample_period;
+    local64_t period_left;
+};
+
 struct perf_event {
     uint64_t id;
+    struct pmu *pmu;
+    local64_t count;
+    struct perf_event_attr attr;
+    struct hw_perf_event hw;
     struct perf_buffer *rb;
 };
 

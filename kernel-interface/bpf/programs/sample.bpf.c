@@ -1,5 +1,6 @@
 /* Runs in the interrupt of each sample, before the kernel writes it, and emits the sample's parts.
  * The kernel never runs it twice at once on a CPU. */
+#include "kernel-interface/bpf/programs/discards.h"
 #include "kernel-interface/bpf/programs/runtimes.h"
 #include "kernel-interface/bpf/programs/user_stack.h"
 
@@ -81,18 +82,24 @@ static __always_inline bool ring_is_filling(const struct perf_event *event) {
            BPF_CORE_READ(ring, data_size) / 3 * 2;
 }
 
-/* Returns 1 whatever happens, since 0 would drop the sample. */
-SEC("perf_event")
-int everprof_sample(void *context) {
+/* Not inlined, so that its variables take none of the 512 bytes of stack that the walkers have. */
+static __noinline void emit_sampled_stack(const Thread *thread, const HelperSettings *limits,
+                                          const struct perf_event *event, StackCopy *copy) {
+    /* While the daemon is behind, it is better to cut deep stacks than to lose samples. */
+    HelperSettings taken = *limits;
+    if (taken.whole_stack_bytes > taken.stack_bytes && ring_is_filling(event))
+        taken.whole_stack_bytes = taken.stack_bytes;
+    emit_user_stack(thread, &taken, copy);
+}
+
+static __always_inline void emit_parts(void *context, const struct perf_event *event) {
     const HelperSettings *limits = bpf_map_lookup_elem(&settings, &(uint32_t){0});
     Scratch *scratch = bpf_map_lookup_elem(&sample_scratch, &(uint32_t){0});
     Thread thread = {.context = context};
     if (!limits || !scratch || !thread_fill(&thread, bpf_get_current_task_btf(), limits) ||
         thread.pid == 0)
-        return 1;
+        return;
     use_sampled_stack_pointer(&thread);
-    const struct perf_event *event =
-        BPF_CORE_READ((struct bpf_perf_event_data_kern *)context, event);
     scratch->event_id = BPF_CORE_READ(event, id);
     scratch->n_parts = 0;
 
@@ -101,10 +108,15 @@ int everprof_sample(void *context) {
     barrier_var(size);
     if (size > 0 && size <= HELPER_RECORD_BYTES_MAX)
         emit(&thread, &record->header, HELPER_RUNTIME, size);
-    /* While the daemon is behind, it is better to cut deep stacks than to lose samples. */
-    HelperSettings taken = *limits;
-    if (taken.whole_stack_bytes > taken.stack_bytes && ring_is_filling(event))
-        taken.whole_stack_bytes = taken.stack_bytes;
-    emit_user_stack(&thread, &taken, &scratch->stack);
+    emit_sampled_stack(&thread, limits, event, &scratch->stack);
+}
+
+/* Returns 1 whatever happens, since 0 would drop the sample. */
+SEC("perf_event")
+int everprof_sample(void *context) {
+    const struct perf_event *event =
+        BPF_CORE_READ((struct bpf_perf_event_data_kern *)context, event);
+    emit_parts(context, event);
+    count_discards(event);
     return 1;
 }

@@ -2,17 +2,22 @@
  *
  * The kernel does not know where a stack ends, so the end is taken from the nearest thing that is
  * known to lie above it. An end that is too far costs only bytes. One that is too near cuts the
- * stack, which the unwinder marks. */
+ * stack, which the unwinder marks.
+ *
+ * A stack may be deep only because of one huge frame, as rustc's is. So of a thread's stack that is
+ * too deep to take whole, both ends are taken. */
 #pragma once
 
 #include "kernel-interface/bpf/programs/thread.h"
 
 #define GOROUTINE_STACK_MIN_BYTES 2048
+#define BOTH_ENDS_REACH_BYTES (2 << 20)
 
 /* Must be in a map's value. */
 typedef struct {
     uint64_t next, end;
     uint32_t filled;
+    HelperRecordKind kind;
     bool end_is_known;
     HelperRecord record;
 } StackCopy;
@@ -76,7 +81,7 @@ static __always_inline bool flush_stack(const Thread *thread, StackCopy *copy) {
     copy->filled = 0;
     copy->record.header.address = copy->next - size;
     return size == 0 || (size <= HELPER_RECORD_BYTES_MAX &&
-                         emit(thread, &copy->record.header, HELPER_STACK, size));
+                         emit(thread, &copy->record.header, copy->kind, size));
 }
 
 /* A page of a large local array may never have been touched, and the stack goes on behind it. */
@@ -101,16 +106,36 @@ static long copy_stack_page(uint32_t index, void *data) {
     return 0;
 }
 
+static __always_inline void emit_range(StackLoop *loop, HelperRecordKind kind, uint64_t start,
+                                       uint64_t end) {
+    StackCopy *copy = loop->copy;
+    copy->kind = kind;
+    copy->next = start;
+    copy->end = end;
+    copy->filled = 0;
+    bpf_loop(HELPER_STACK_BYTES_MAX / PAGE_BYTES + 2, copy_stack_page, loop, 0);
+    flush_stack(loop->thread, copy);
+}
+
+static __always_inline uint64_t find_far_stack_end(const Thread *thread) {
+    uint64_t end = thread->task->mm->start_stack;
+    end = is_within(thread, end, BOTH_ENDS_REACH_BYTES) ? end : thread->thread_pointer;
+    return is_within(thread, end, BOTH_ENDS_REACH_BYTES) ? end : 0;
+}
+
 static __always_inline void emit_user_stack(const Thread *thread, const HelperSettings *settings,
                                             StackCopy *copy) {
     if (settings->stack_bytes == 0)
         return;
     StackLoop loop = {thread, copy};
     uint64_t end = find_stack_end(&loop, settings->whole_stack_bytes);
-    copy->end_is_known = end != 0;
-    copy->end = end ? end : thread->sp + settings->stack_bytes;
-    copy->next = thread->sp - RED_ZONE_BYTES;
-    copy->filled = 0;
-    bpf_loop(HELPER_STACK_BYTES_MAX / PAGE_BYTES + 2, copy_stack_page, &loop, 0);
-    flush_stack(thread, copy);
+    uint64_t far_end = !end && settings->whole_stack_bytes >= HELPER_STACK_BYTES_MAX
+                           ? find_far_stack_end(thread)
+                           : 0;
+    copy->end_is_known = end || far_end;
+    if (!end)
+        end = thread->sp + (far_end ? HELPER_STACK_BYTES_MAX / 2 : settings->stack_bytes);
+    emit_range(&loop, HELPER_STACK, thread->sp - RED_ZONE_BYTES, end);
+    if (far_end)
+        emit_range(&loop, HELPER_OUTER_STACK, far_end - HELPER_OUTER_STACK_BYTES, far_end);
 }

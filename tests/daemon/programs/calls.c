@@ -138,6 +138,15 @@ static OWN_FUNCTION void sparse(void) {
     buffer[1] = buffer[0];
 }
 
+/* Its frame is larger than any stack that is taken whole. */
+static OWN_FUNCTION void huge(void) {
+    volatile char buffer[600000];
+    for (size_t i = 0; i < sizeof buffer; i++)
+        buffer[i] = 1;
+    leaf();
+    buffer[1] = buffer[0];
+}
+
 static inline __attribute__((always_inline)) void inlined(void) {
     leaf();
     RETURN_HERE();
@@ -199,6 +208,8 @@ int main(int argc, char **argv) {
         through_context((int)number(argv[3]));
     else if (strcmp(way, "sparse") == 0)
         sparse();
+    else if (strcmp(way, "huge") == 0)
+        huge();
     else if (strcmp(way, "secret") == 0)
         with_secret();
 #if defined(__x86_64__)

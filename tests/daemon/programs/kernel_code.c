@@ -1,6 +1,6 @@
 /* kernel_code bpf|seccomp MILLISECONDS GATE: burns CPU in code that the kernel compiles for this
  * process. The BPF program is attached to nothing, and the filter allows everything. Exits with 77
- * if the kernel declines. */
+ * if the kernel declines. With `map`, it burns CPU in calls on a BPF map instead. */
 #include <linux/bpf.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -47,6 +47,25 @@ static void run_bpf(int fd, long ms) {
     }
 }
 
+static void run_map(long ms) {
+    static char value[1 << 18];
+    uint32_t key = 0;
+    union bpf_attr call;
+    memset(&call, 0, sizeof call);
+    call.map_type = BPF_MAP_TYPE_ARRAY;
+    call.key_size = sizeof key;
+    call.value_size = sizeof value;
+    call.max_entries = 1;
+    long fd = syscall(SYS_bpf, BPF_MAP_CREATE, &call, sizeof call);
+    memset(&call, 0, sizeof call);
+    call.map_fd = (uint32_t)fd;
+    call.key = (uintptr_t)&key;
+    call.value = (uintptr_t)value;
+    FOR_CPU_MS(ms)
+    if (syscall(SYS_bpf, BPF_MAP_UPDATE_ELEM, &call, sizeof call) < 0)
+        err(DECLINED, "BPF_MAP_UPDATE_ELEM");
+}
+
 static void run_seccomp(long ms) {
     static struct sock_filter code[LENGTH];
     /* A filter that reads no argument has its answers cached, and is not run. */
@@ -63,9 +82,11 @@ static void run_seccomp(long ms) {
 
 int main(int argc, char **argv) {
     if (argc != 4)
-        errx(2, "usage: kernel_code bpf|seccomp MILLISECONDS GATE");
+        errx(2, "usage: kernel_code bpf|seccomp|map MILLISECONDS GATE");
     if (strcmp(argv[1], "bpf") == 0) {
         run_bpf(load_bpf("multiply"), number(argv[2]));
+    } else if (strcmp(argv[1], "map") == 0) {
+        run_map(number(argv[2]));
     } else {
         /* The kernel packs compiled code, so the filter is likely to lie just after this. */
         load_bpf("never_run");

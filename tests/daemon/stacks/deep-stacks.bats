@@ -49,6 +49,14 @@ whole_or_cut() {
     whole_or_cut calls '_start;.*;main;sparse;leaf$'
 }
 
+@test "a stack goes on behind a frame that is too large to copy" {
+    need_helper
+    build calls
+    ./calls huge 200
+    fold
+    whole_or_cut calls '_start;.*;main;huge;leaf$'
+}
+
 @test "OpenSSL's SHA-512, which keeps its frame below the stack pointer, has its callers" {
     need_helper
     cp "$(command -v openssl)" .
