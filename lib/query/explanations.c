@@ -72,9 +72,26 @@ static char *describe_program(const QueryRun *run) {
                            name, wording("--app", "selecting the app"), name, share);
 }
 
+/* Generated code has its names only in its stacks, which this query did not read. */
+static bool hides_functions(const QueryRun *run) {
+    const Profile *profile = run->profile;
+    uint64_t unnamed = 0;
+    for (guint i = 0; i < profile->catalog.images->len; i++) {
+        const Image *image = profile->catalog.images->pdata[i];
+        unnamed += image_is_generated(image) ? image->unnamed : 0;
+    }
+    return !query_reads_functions(run) &&
+           percent_of(MIN(unnamed, profile->maybe_interpreted), profile->selected) >= 5;
+}
+
 static void add_notices(const QueryRun *run) {
     GPtrArray *notices = run->profile->notices;
     folded_add_notices(&run->folded, run->query, run->profile);
+    if (hides_functions(run))
+        g_ptr_array_add(
+            notices,
+            g_strdup_printf("code that a runtime compiled has no symbols; %s gives its functions",
+                            wording("`everprof report --by function`", "the key function")));
     const WaitFacts *waits = &run->profile->waits;
     if (waits->unsampled_ns >= SHORTEST_GAP_NS) {
         g_autofree char *time = duration_format(waits->unsampled_ns);

@@ -4,6 +4,7 @@
 #include "lib/base/numbering.h"
 
 #define MOST_NAMESAKES 16 /* a name that more files have says nothing */
+#define MOST_FOLDER_DEPTH 24
 #define LEAST_VOTES_IN_PART 3
 
 /* Folders end with a slash, or are empty for relative paths. */
@@ -32,15 +33,23 @@ static guint number_at(GHashTable *numbers, const char *key) {
     return GPOINTER_TO_UINT(g_hash_table_lookup(numbers, key));
 }
 
+/* Each folder of a path is kept, so a forged one must not have hundreds. */
+static bool is_shallow(const char *file) {
+    unsigned depth = 0;
+    for (const char *at = file; *at; at++)
+        depth += *at == '/';
+    return depth <= MOST_FOLDER_DEPTH;
+}
+
 static bool can_vote(const Function *function) {
-    return function->file && function_has_own_name(function);
+    return function->file && function_has_own_name(function) && is_shallow(function->file);
 }
 
 static GHashTable *count_folders(MovedFolders *moves, const GPtrArray *functions) {
     GHashTable *sizes = g_hash_table_new(NULL, NULL);
     for (guint i = 0; i < functions->len; i++) {
         const Function *function = functions->pdata[i];
-        for (size_t n = 0; can_vote(function) && function->file[n]; n++) {
+        for (size_t n = can_vote(function) ? strlen(function->file) : 0; n-- > 0;) {
             if (n > 0 ? function->file[n - 1] != '/' : *function->file == '/')
                 continue;
             const char *folder = start_of(moves, function->file, n);
@@ -147,7 +156,8 @@ void moved_folders_free(MovedFolders *moves) {
 }
 
 const char *moved_folders_apply(MovedFolders *moves, const char *file) {
-    for (size_t n = file && g_hash_table_size(moves->targets) ? strlen(file) : 0; n-- > 0;) {
+    bool may_move = file && g_hash_table_size(moves->targets) > 0 && is_shallow(file);
+    for (size_t n = may_move ? strlen(file) : 0; n-- > 0;) {
         if (n > 0 ? file[n - 1] != '/' : *file == '/')
             continue;
         const char *target = g_hash_table_lookup(moves->targets, start_of(moves, file, n));

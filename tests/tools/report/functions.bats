@@ -43,6 +43,8 @@ com.acme.Orders.price /lib/libc.so.6 30"
     [[ $output =~ 220\ +\[anonymous\]\ +com.acme.Orders.price ]]
     [[ $output =~ 290\ +Cart.total\ +python\ +/srv/shop/cart.py:10 ]]
     contains "$output" " 0% unnamed"
+    [[ $output != *"has no symbols"* ]]
+    contains "$(everprof report --format csv 2>&1)" "report --by function"
     run -0 everprof report --app app
     [[ $output != *language* ]]
 }
@@ -91,6 +93,9 @@ END
 @test "functions survive folding, saving and archiving" {
     function_store
     everprof archive -o all.epa
+    make_store <<<seal
+    everprof save kept --since 2026-03-01T10:00:00Z --until 2026-03-01T10:00:20Z
+    same "$(rows '.function, .language, .samples' --by function --saved kept)" "$BY_FUNCTION"
     same "$(rows '.function, .language, .samples' --by function --store all.epa)" "$BY_FUNCTION"
     make_store <<<"fold hourly"
     same "$(rows '.function, .language, .samples' --by function)" "$BY_FUNCTION"
@@ -137,4 +142,23 @@ $(for pid in {1..8}; do
     done)
 END
     contains "$(everprof cluster)" Cart.total
+}
+
+@test "waits have functions too, however long they last" {
+    make_store <<END
+$(function_declarations)
+waits on
+$(for second in 00 10 20; do
+        echo "slice 2026-03-01T10:00:${second}Z stacks=1"
+        echo "count py py eval 1 from=top:3"
+        echo "wait py kernel schedule 10000 state=lock ran=0 from=top:3,total:12,py:eval"
+        echo "wait jvm kernel schedule 2000 state=disk from=serve:7,libc:memcpy"
+    done)
+END
+    for step in seal "fold hourly" ""; do
+        same "$(rows '.function, .count' --waits --by function)" \
+            "Cart.total 30000000000|com.acme.Server.serve 6000000000"
+        same "$(rows '.state' --waits --by state --function Cart.total)" lock
+        make_store <<<"$step"
+    done
 }
