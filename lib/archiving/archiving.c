@@ -1,6 +1,7 @@
 /* Copies part after part. Tasks, images and frames enter a part only as its counts refer to them,
  * which is what keeps out all that was not selected. */
 #include "lib/archiving/archived_images.h"
+#include "lib/format/command.h"
 #include "lib/format/function_tasks.h"
 #include "lib/format/path_links.h"
 #include "lib/select/archived_selection.h"
@@ -149,13 +150,23 @@ static size_t copy_counts(Copy *copy, const CountGroup *group) {
     return n;
 }
 
+static uint32_t copy_task(const Copy *copy, Task task) {
+    if (copy->archiving->needs.query->whole_commands)
+        return manifest_add_task(copy->to->manifest, &task);
+    g_autofree char *command = command_in_form(task.command, COMMAND_BRIEF);
+    g_autofree char *ancestors = command_in_form(task.ancestors, COMMAND_BRIEF);
+    task.command = command;
+    task.ancestors = ancestors;
+    return manifest_add_task(copy->to->manifest, &task);
+}
+
 static void copy_group(CountGroup *group, void *data) {
     Copy *copy = data;
     uint32_t *task = &copy->tasks[group->task];
     if ((group->n_counts = copy_counts(copy, group)) == 0)
         return;
     if (*task == NOT_COPIED)
-        *task = manifest_add_task(copy->to->manifest, manifest_task(copy->from, group->task));
+        *task = copy_task(copy, *manifest_task(copy->from, group->task));
     group->slice = copy->slices[group->slice];
     group->task = *task;
     archive_layer_add(copy->to, copy_image(copy, copy->image), group);

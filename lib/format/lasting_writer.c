@@ -57,8 +57,10 @@ static uint64_t *hash_stacks(const JournalRecord *waits) {
 }
 
 static uint64_t mix_task(uint64_t hash, const Task *task) {
-    const char *const texts[] = {task->comm,   task->thread_comm, task->app,
-                                 task->cgroup, task->job,         task->rank};
+    const char *const texts[] = {task->comm,           task->thread_comm, task->app,
+                                 task->cgroup,         task->job,         task->rank,
+                                 task->command,        task->ancestors,   task->user_name,
+                                 task->container_name, task->pod};
     Task numbers = {task->pid, task->tid, task->born_ms, .user = task->user, .wait = task->wait};
     /* This fails when a task gains a field, which must then be hashed too. */
     G_STATIC_ASSERT(sizeof(Task) == 16 + sizeof texts + sizeof(User) + sizeof(TaskWait));

@@ -11,7 +11,7 @@ uint64_t meter_weight(const Meter *meter) {
 }
 
 /* A Task has no padding and its strings are interned, so its bytes are its identity. */
-G_STATIC_ASSERT(sizeof(Task) == 16 + 6 * sizeof(char *) + sizeof(User) + sizeof(TaskWait));
+G_STATIC_ASSERT(sizeof(Task) == 16 + 11 * sizeof(char *) + sizeof(User) + sizeof(TaskWait));
 
 static guint task_hash(gconstpointer task) {
     return hash_bytes(task, sizeof(Task));
@@ -121,6 +121,11 @@ uint32_t manifest_add_task(Manifest *manifest, const Task *task) {
     own.cgroup = manifest_intern(manifest, task->cgroup);
     own.job = manifest_intern(manifest, task->job);
     own.rank = manifest_intern(manifest, task->rank);
+    own.command = manifest_intern(manifest, task->command);
+    own.ancestors = manifest_intern(manifest, task->ancestors);
+    own.user_name = manifest_intern(manifest, task->user_name);
+    own.container_name = manifest_intern(manifest, task->container_name);
+    own.pod = manifest_intern(manifest, task->pod);
     uint32_t index = number_of(manifest->task_numbers, manifest->tasks, &own, sizeof own);
     if (index == manifest->tasks->len)
         g_array_append_val(manifest->tasks, own);

@@ -101,7 +101,11 @@ typedef struct {
     const char *thread_comm;
     const char *app; /* the program's path; "[kernel]" for kernel threads */
     const char *cgroup;
-    const char *job, *rank; /* from a batch system's or MPI launcher's environment */
+    const char *job, *rank;          /* from a batch system's or MPI launcher's environment */
+    const char *command, *ancestors; /* see command.h */
+    const char *user_name;           /* on its host; NULL for the user of a container */
+    const char *container_name;      /* of a container that its cgroup gives only the id of */
+    const char *pod;                 /* NAMESPACE/NAME */
     User user;
     TaskWait wait; /* zeros, but in a part of waits */
 } Task;

@@ -141,6 +141,22 @@ static void put_users(Encoder *encoder, const Manifest *manifest) {
         add_section(encoder, SECTION_USERS, SECTION_OPTIONAL, out);
 }
 
+static void put_commands(Encoder *encoder, const Manifest *manifest) {
+    g_autoptr(GString) out = g_string_new(NULL);
+    bool any = false;
+    for (uint32_t i = 0; i < manifest->tasks->len; i++) {
+        const Task *task = manifest_task(manifest, i);
+        const char *const texts[] = {task->command, task->ancestors, task->user_name,
+                                     task->container_name, task->pod};
+        for (size_t t = 0; t < G_N_ELEMENTS(texts); t++) {
+            put_string_number(out, encoder->strings, encoder->numbers, texts[t], G_MAXINT32);
+            any |= texts[t] != NULL;
+        }
+    }
+    if (any)
+        add_section(encoder, SECTION_COMMANDS, SECTION_OPTIONAL, out);
+}
+
 /* Spans are rounded inward, so that each stays within the slices of its samples. */
 static void put_sampled_spans(Encoder *encoder, const Manifest *manifest) {
     g_autoptr(GString) out = g_string_new(NULL);
@@ -246,6 +262,7 @@ void manifest_encode(const Manifest *manifest, GString *out) {
     put_tasks(&encoder, manifest);
     put_images(&encoder, manifest);
     put_users(&encoder, manifest);
+    put_commands(&encoder, manifest);
     g_autoptr(GString) links = g_string_new(NULL);
     if (path_links_encode(manifest, links))
         add_section(&encoder, SECTION_PATH_LINKS, SECTION_OPTIONAL, links);
@@ -476,6 +493,17 @@ static bool get_users(Manifest *manifest, Cursor in) {
     return !in.failed;
 }
 
+static bool get_commands(Manifest *manifest, const GPtrArray *strings, Cursor in) {
+    for (uint32_t i = 0; in.at && !in.failed && i < manifest->tasks->len; i++) {
+        Task *task = manifest_task(manifest, i);
+        const char **texts[] = {&task->command, &task->ancestors, &task->user_name,
+                                &task->container_name, &task->pod};
+        for (size_t t = 0; t < G_N_ELEMENTS(texts); t++)
+            *texts[t] = strings->pdata[cursor_below(&in, strings->len)];
+    }
+    return !in.failed;
+}
+
 static bool get_sampled_spans(Manifest *manifest, Cursor in) {
     uint64_t base_ms = (uint64_t)(manifest_slice(manifest, 0)->start_ns / (int64_t)NS_PER_MS);
     for (uint32_t i = 0; in.at && i < manifest->images->len; i++) {
@@ -559,6 +587,7 @@ Manifest *manifest_read(Extent *extent, const PartSummary *summary, GError **err
         !get_ended_waits(manifest, sections.of[SECTION_ENDED_WAITS]) ||
         !get_no_waits(manifest, strings, sections.of[SECTION_NO_WAITS]) ||
         !function_tasks_decode(manifest, sections.of[SECTION_FUNCTIONS]) ||
+        !get_commands(manifest, strings, sections.of[SECTION_COMMANDS]) ||
         !get_users(manifest, sections.of[SECTION_USERS]) ||
         !get_sampled_spans(manifest, sections.of[SECTION_SAMPLED_SPANS]) ||
         !path_links_decode(manifest, sections.of[SECTION_PATH_LINKS])) {

@@ -27,7 +27,9 @@ static bool strings_fit(const Manifest *manifest) {
         sound = FIT(g_array_index(manifest->programs, ProgramTotal, i).app);
     for (uint32_t i = 0; sound && i < manifest->tasks->len; i++) {
         const Task *task = manifest_task(manifest, i);
-        sound = FIT(task->comm, task->thread_comm, task->app, task->cgroup, task->job, task->rank);
+        sound =
+            FIT(task->comm, task->thread_comm, task->app, task->cgroup, task->job, task->rank,
+                task->command, task->ancestors, task->user_name, task->container_name, task->pod);
     }
     for (uint32_t i = 0; sound && i < manifest->images->len; i++) {
         const GPtrArray *paths = manifest_image(manifest, i)->paths;

@@ -17,6 +17,7 @@ typedef enum {
     SECTION_NO_WAITS,
     SECTION_WAIT_STATES,
     SECTION_ENDED_WAITS,
+    SECTION_COMMANDS,
     N_SECTION_KINDS,
 } SectionKind;
 

@@ -89,10 +89,10 @@ int everprof_next(EverprofRows *rows) {
     const RowEntry *entry = &g_array_index(rows->entries, RowEntry, rows->next++);
     const Event *event = profile_event(rows->profile, entry->event);
     Amount amount = entry->row->amounts[entry->event];
-    add_value(&(Field){"event", event->name, NO_NUMBER, false}, rows);
+    add_value(&(Field){"event", event->name, NO_NUMBER, false, NULL}, rows);
     row_visit_fields(entry->row, &rows->keys, add_value, rows);
-    add_value(&(Field){"samples", NULL, amount.samples, true}, rows);
-    add_value(&(Field){"count", NULL, amount.count, true}, rows);
+    add_value(&(Field){"samples", NULL, amount.samples, true, NULL}, rows);
+    add_value(&(Field){"count", NULL, amount.count, true, NULL}, rows);
     rows->percent = percent_of(amount.count, event->selected.count);
     return 1;
 }

@@ -2,12 +2,13 @@
  * Private to lib/query. */
 #pragma once
 
+#include "lib/format/command.h"
 #include "lib/query/profile.h"
 
 typedef struct Origins Origins;
 
 /* New origins go to `profile->origins`. */
-Origins *origins_new(Profile *profile, const Keys *keys);
+Origins *origins_new(Profile *profile, const Keys *keys, CommandForm form);
 void origins_free(Origins *origins);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Origins, origins_free)
 

@@ -164,6 +164,12 @@ static int compare_by(const Row *a, const Row *b, Key key) {
         return compare_names(x->app, y->app);
     case KEY_COMMAND:
         return compare_names(x->command, y->command);
+    case KEY_USER:
+        return compare_names(x->user, y->user) ?: ORDER((uint64_t)x->uid, (uint64_t)y->uid);
+    case KEY_PARENT:
+        return compare_names(x->parent, y->parent);
+    case KEY_POD:
+        return compare_names(x->pod, y->pod);
     case KEY_STATE:
         return compare_names(x->state, y->state);
     case KEY_PROCESS:

@@ -22,6 +22,9 @@ typedef enum {
     KEY_ADDRESS,
     KEY_APP,
     KEY_COMMAND,
+    KEY_USER,
+    KEY_PARENT,
+    KEY_POD,
     KEY_PROCESS,
     KEY_THREAD,
     KEY_CPU,
@@ -72,11 +75,21 @@ static inline bool event_counts_time(const char *name) {
 typedef struct {
     const Host *host;
     const char *app, *cgroup, *unit, *container, *job, *command, *state;
+    const char *parent; /* its command */
+    const char *pod;    /* NAMESPACE/NAME */
+    const char *user;
+    int64_t uid;
     int64_t born_ms;
     int64_t time_ns; /* the start of a bucket */
     int32_t pid, tid, cpu, rank;
     uint32_t number; /* this and what follows is no part of its identity */
     const char *comm, *thread_comm;
+    const char *container_name;
+    struct {
+        const char *command, *user;
+        const char *ancestors; /* as in lib/format/command.h, in one form */
+        int64_t uid;
+    } process;
 } Origin;
 
 /* Who ran a runtime's function and since when, by which to judge its source file. */

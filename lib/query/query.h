@@ -50,7 +50,9 @@ typedef struct {
     uint64_t step_ns;   /* for KEY_TIME; it is widened to whole slices, and 0 picks a round one */
     bool step_is_exact; /* it is not widened, for a caller that allows for uneven steps */
     bool lists_slices;  /* fills Coverage.slices */
-    bool images_only;   /* gives each image's samples, but no rows and no totals of events */
+    /* Commands have their arguments, where those were kept. They may be secret. */
+    int whole_commands;
+    bool images_only; /* gives each image's samples, but no rows and no totals of events */
     /* A sample that has a function of a runtime counts as that symbol and line, in the image of its
      * language. Rows then mix what is native and what is not, under one set of keys. */
     bool functions_as_symbols;

@@ -264,7 +264,9 @@ static bool scan_history(Scan *scan, GError **error) {
 }
 
 bool query_scan(QueryRun *run, GError **error) {
-    g_autoptr(Origins) origins = origins_new(run->profile, &run->query->keys);
+    g_autoptr(Origins) origins =
+        origins_new(run->profile, &run->query->keys,
+                    run->query->whole_commands ? COMMAND_WHOLE : COMMAND_BRIEF);
     g_autoptr(GHashTable) hosts = g_hash_table_new(NULL, NULL);
     g_autoptr(StepChooser) steps = step_chooser_new();
     const Keys *keys = &run->query->keys;

@@ -118,6 +118,11 @@ static uint32_t *fold_tasks(Manifest *folded, const Manifest *from) {
                      .tid = PID_UNKNOWN,
                      .app = task->app,
                      .cgroup = task->cgroup,
+                     .command = task->command,
+                     .ancestors = task->ancestors,
+                     .user_name = task->user_name,
+                     .container_name = task->container_name,
+                     .pod = task->pod,
                      .user = task->user,
                      .wait = task->wait};
         numbers[i] = manifest_add_task(folded, &kept);

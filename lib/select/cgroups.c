@@ -1,7 +1,6 @@
 #include "lib/select/cgroups.h"
 
 #include <glib.h>
-#include <stdbool.h>
 
 #define ID_LENGTH 64
 #define LXC_PREFIX "lxc.payload."
@@ -144,10 +143,13 @@ char *cgroup_inside_container(const char *path) {
     return NULL;
 }
 
+bool container_is_id(const char *container) {
+    return strspn(container, "0123456789abcdef") == ID_LENGTH;
+}
+
 char *container_short_name(const char *container) {
     enum {
         SHORT_ID_LENGTH = 12
     };
-    bool is_id = strspn(container, "0123456789abcdef") == ID_LENGTH;
-    return is_id ? g_strndup(container, SHORT_ID_LENGTH) : g_strdup(container);
+    return container_is_id(container) ? g_strndup(container, SHORT_ID_LENGTH) : g_strdup(container);
 }

@@ -2,6 +2,8 @@
  * caller's. */
 #pragma once
 
+#include <stdbool.h>
+
 /* The systemd units that hold the cgroup, slices included, outermost first. NULL-terminated. A unit
  * inside a container belongs to another systemd, and is named as in "101/nginx.service". */
 char **cgroup_units(const char *path);
@@ -14,3 +16,4 @@ char *cgroup_container(const char *path);
 char *cgroup_inside_container(const char *path);
 /* The first 12 digits of an id, or the whole of a name. */
 char *container_short_name(const char *container);
+bool container_is_id(const char *container);

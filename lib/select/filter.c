@@ -113,9 +113,9 @@ static Match match_unit(const Pattern *pattern, const char *cgroup) {
     return match;
 }
 
-static Match match_container(const Pattern *pattern, const char *cgroup) {
-    g_autofree char *container = cgroup_container(cgroup);
-    return match_prefix(pattern, container ? container : UNKNOWN_NAME);
+/* A pod goes by its name, and by NAMESPACE/NAME. */
+static Match match_pod(const Pattern *pattern, const char *pod) {
+    return or_start(match_name(pattern, pod), pattern, path_base(pod), strlen(path_base(pod)));
 }
 
 /* A function goes by its linker's name, by its author's, and by that without the parameters. */
@@ -141,11 +141,14 @@ static const struct {
     [SELECT_EXCLUDE_IMAGE] = {"exclude-image", "image to exclude", match_path, NULL},
     [SELECT_APP] = {"app", "program", match_path, NULL},
     [SELECT_COMMAND] = {"command", "command", match_command, NULL},
+    [SELECT_UNDER] = {"under", "command", match_command, NULL},
+    [SELECT_USER] = {"user", "user", match_name, NULL},
     [SELECT_PID] = {"pid", "process", match_number, NULL},
     [SELECT_TID] = {"tid", "thread", match_number, NULL},
     [SELECT_CGROUP] = {"cgroup", "cgroup", match_cgroup, NULL},
     [SELECT_UNIT] = {"unit", "unit", match_unit, cgroup_unit},
-    [SELECT_CONTAINER] = {"container", "container", match_container, cgroup_container},
+    [SELECT_CONTAINER] = {"container", "container", match_prefix, NULL},
+    [SELECT_POD] = {"pod", "pod", match_pod, NULL},
     [SELECT_JOB] = {"job", "job", match_name, NULL},
     [SELECT_RANK] = {"rank", "rank", match_number, NULL},
     [SELECT_STATE] = {"state", "state", match_name, NULL},
@@ -163,9 +166,9 @@ const char *path_base(const char *path) {
     return slash ? slash + 1 : path;
 }
 
-/* No command line is stored, so this is the name of the program. */
-const char *task_command(const Task *task) {
-    return task->app ? path_base(task->app) : task->comm;
+char *task_command(const Task *task, CommandForm form) {
+    return task->command ? command_in_form(task->command, form)
+                         : g_strdup(task->app ? path_base(task->app) : task->comm);
 }
 
 /* The kernel reports absolute paths without symbolic links. */
@@ -326,11 +329,54 @@ static void learn_program(const Filter *filter, const Task *task) {
     }
 }
 
+/* These ask about every name of the task, so that the filter meets them all. */
+
+static bool keeps_program(Filter *filter, const Task *task) {
+    if (!filter || !task->command)
+        return filter_keeps(filter, task->app);
+    static const char ends[] = {' ', COMMAND_LINE_MARK, '\0'};
+    g_autofree char *started_as = g_strndup(task->command, strcspn(task->command, ends));
+    bool keeps = filter_keeps(filter, task->app);
+    return filter_keeps(filter, started_as) || keeps;
+}
+
+static bool keeps_command(Filter *filter, const Task *task, bool with_ancestors) {
+    bool keeps = !filter;
+    for (CommandForm form = COMMAND_BRIEF; filter && form <= COMMAND_WHOLE; form++) {
+        g_autofree char *own = task_command(task, form);
+        keeps |= filter_keeps(filter, own);
+        g_autofree char *ancestors = with_ancestors ? command_in_form(task->ancestors, form) : NULL;
+        g_auto(GStrv) each = g_strsplit(ancestors ?: "", (char[]){COMMAND_SEPARATOR, '\0'}, -1);
+        for (char **ancestor = each; *ancestor; ancestor++)
+            keeps |= **ancestor && filter_keeps(filter, *ancestor);
+    }
+    return keeps;
+}
+
+static bool keeps_user(Filter *filter, const Task *task) {
+    if (!filter || task->user.scope == USER_UNKNOWN)
+        return filter_keeps(filter, NULL);
+    char number[16];
+    g_snprintf(number, sizeof number, "%u", task->user.uid);
+    bool keeps = filter_keeps(filter, number);
+    return (task->user_name && filter_keeps(filter, task->user_name)) || keeps;
+}
+
+static bool keeps_container(Filter *filter, const Task *task) {
+    if (!filter)
+        return true;
+    g_autofree char *container = cgroup_container(task->cgroup);
+    bool keeps = filter_keeps(filter, container);
+    return (task->container_name && filter_keeps(filter, task->container_name)) || keeps;
+}
+
 bool filters_keep_task(Filter *const *filters, const Task *task) {
     learn_program(filters[SELECT_IMAGE], task);
     learn_program(filters[SELECT_EXCLUDE_IMAGE], task);
-    bool kept = filter_keeps(filters[SELECT_APP], task->app);
-    kept &= filter_keeps(filters[SELECT_COMMAND], task_command(task));
+    bool kept = keeps_program(filters[SELECT_APP], task);
+    kept &= keeps_command(filters[SELECT_COMMAND], task, false);
+    kept &= keeps_command(filters[SELECT_UNDER], task, true);
+    kept &= keeps_user(filters[SELECT_USER], task);
     kept &= filter_keeps(filters[SELECT_STATE], wait_state_name(task->wait.state));
     kept &= filter_keeps_number(filters[SELECT_PID], task->pid);
     kept &= filter_keeps_number(filters[SELECT_TID], task->tid);
@@ -341,7 +387,8 @@ bool filters_keep_task(Filter *const *filters, const Task *task) {
                                   : NULL;
     kept &= filter_keeps(filters[SELECT_UNIT], task->cgroup) ||
             (inside && filter_keeps(filters[SELECT_UNIT], inside));
-    kept &= filter_keeps(filters[SELECT_CONTAINER], task->cgroup);
+    kept &= keeps_container(filters[SELECT_CONTAINER], task);
+    kept &= filter_keeps(filters[SELECT_POD], task->pod);
     kept &= filter_keeps(filters[SELECT_JOB], task->job);
     kept &= filter_keeps(filters[SELECT_RANK], task->rank);
     return kept;

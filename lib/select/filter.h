@@ -4,6 +4,7 @@
  * themselves. If filter_needs_survey(), show the filter every name once before trusting it. */
 #pragma once
 
+#include "lib/format/command.h"
 #include "lib/format/manifest.h"
 #include "lib/select/selection.h"
 
@@ -39,8 +40,8 @@ char *filter_describe_unknown_files(const Filter *filter);
 /* Adds to `idle` each file that a pattern names and that is none of the paths in `sampled`. */
 void filter_list_idle_files(const Filter *filter, const GPtrArray *sampled, GPtrArray *idle);
 
-/* What --command and the key `command` know the task by; NULL if unknown. */
-const char *task_command(const Task *task);
+/* Its command, or else its program's name; NULL if neither is known. */
+char *task_command(const Task *task, CommandForm form);
 
 const char *selector_flag(Selector selector); /* without its dashes */
 /* What follows the last slash. */

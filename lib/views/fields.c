@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "lib/base/wording.h"
+#include "lib/select/cgroups.h"
 
 const char *const key_names[] = {
     [KEY_IMAGE] = "image",     [KEY_SYMBOL] = "symbol",   [KEY_FUNCTION] = "function",
@@ -11,6 +12,7 @@ const char *const key_names[] = {
     [KEY_CGROUP] = "cgroup",   [KEY_UNIT] = "unit",       [KEY_CONTAINER] = "container",
     [KEY_JOB] = "job",         [KEY_RANK] = "rank",       [KEY_HOST] = "host",
     [KEY_TIME] = "time",       [KEY_LOOP] = "loop",       [KEY_COMMAND] = "command",
+    [KEY_USER] = "user",       [KEY_PARENT] = "parent",   [KEY_POD] = "pod",
     [KEY_STATE] = "state",     [KEY_EACH_SYMBOL] = NULL,
 };
 
@@ -40,7 +42,7 @@ typedef struct {
 } Sink;
 
 static void give_both(const Sink *sink, const char *name, const char *text, uint64_t number) {
-    sink->visit(&(Field){name, text, text ? number : NO_NUMBER, false}, sink->data);
+    sink->visit(&(Field){name, text, text ? number : NO_NUMBER, false, NULL}, sink->data);
 }
 
 static void give_text(const Sink *sink, const char *name, const char *text) {
@@ -48,7 +50,8 @@ static void give_text(const Sink *sink, const char *name, const char *text) {
 }
 
 static void give_number(const Sink *sink, const char *name, int64_t number) {
-    sink->visit(&(Field){name, NULL, number < 0 ? NO_NUMBER : (uint64_t)number, true}, sink->data);
+    sink->visit(&(Field){name, NULL, number < 0 ? NO_NUMBER : (uint64_t)number, true, NULL},
+                sink->data);
 }
 
 static void give_image(const Sink *sink, const Image *image) {
@@ -79,6 +82,36 @@ static void give_function(const Sink *sink, Function *function) {
     give_text(sink, "function_file", function ? function->file : NULL);
     give_number(sink, "function_line",
                 function && function->first_line ? (int64_t)function->first_line : -1);
+}
+
+char **origin_ancestors(const Origin *origin) {
+    char **ancestors =
+        g_strsplit(origin->process.ancestors ?: "", (char[]){COMMAND_SEPARATOR, '\0'}, -1);
+    for (char **ancestor = ancestors; *ancestor; ancestor++)
+        if (!**ancestor) {
+            g_free(*ancestor);
+            *ancestor = g_strdup(UNKNOWN_NAME);
+        }
+    return ancestors;
+}
+
+/* Where another key has one of these fields, its value is exact for the row. */
+static void give_process(const Sink *sink, const Origin *origin, const Keys *keys) {
+    if (!keys_have(keys, KEY_COMMAND))
+        give_text(sink, "command", origin->process.command);
+    if (!keys_have(keys, KEY_USER)) {
+        give_text(sink, "user", origin->process.user);
+        give_number(sink, "uid", origin->process.uid);
+    }
+    g_auto(GStrv) ancestors = origin_ancestors(origin);
+    g_autofree char *text = *ancestors ? g_strjoinv(" < ", ancestors) : NULL;
+    sink->visit(&(Field){"ancestors", text, NO_NUMBER, false, ancestors}, sink->data);
+}
+
+static void give_pod(const Sink *sink, const char *pod) {
+    g_autofree char *namespace = pod ? g_strndup(pod, strcspn(pod, "/")) : NULL;
+    give_text(sink, "namespace", namespace);
+    give_text(sink, "pod", pod ? path_base(pod) : NULL);
 }
 
 static void give_key(const Sink *sink, const Row *row, Key key) {
@@ -126,6 +159,16 @@ static void give_key(const Sink *sink, const Row *row, Key key) {
     case KEY_COMMAND:
         give_text(sink, name, origin->command);
         break;
+    case KEY_USER:
+        give_text(sink, name, origin->user);
+        give_number(sink, "uid", origin->uid);
+        break;
+    case KEY_PARENT:
+        give_text(sink, name, origin->parent);
+        break;
+    case KEY_POD:
+        give_pod(sink, origin->pod);
+        break;
     case KEY_STATE:
         give_text(sink, name, origin->state);
         break;
@@ -152,9 +195,18 @@ static void give_key(const Sink *sink, const Row *row, Key key) {
     }
 }
 
+const char *origin_container_name(const Origin *origin) {
+    bool is_own_name = origin->container && !container_is_id(origin->container);
+    return is_own_name ? origin->container : origin->container_name;
+}
+
 void row_visit_fields(const Row *row, const Keys *keys, FieldVisitor *visit, void *data) {
     for (size_t k = 0; k < keys->n; k++)
         give_key(&(Sink){visit, data}, row, keys->at[k]);
+    if (keys_have(keys, KEY_PROCESS))
+        give_process(&(Sink){visit, data}, row->origin, keys);
+    if (keys_have(keys, KEY_CONTAINER))
+        give_text(&(Sink){visit, data}, "container_name", origin_container_name(row->origin));
 }
 
 static int compare_entries(const void *a, const void *b, void *keys) {

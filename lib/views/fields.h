@@ -20,12 +20,16 @@ typedef struct {
     const char *text; /* not yet printable, and only lent; NULL if unknown or `is_number` */
     uint64_t number;  /* or NO_NUMBER; an address and a time have both */
     bool is_number;
+    char *const *items; /* of a list, which `text` has too, with " < " between them; or NULL */
 } Field;
 
 typedef void FieldVisitor(const Field *field, void *data);
 
 /* Keys that share a field each give it. */
 void row_visit_fields(const Row *row, const Keys *keys, FieldVisitor *visit, void *data);
+
+char **origin_ancestors(const Origin *origin);           /* of its process, nearest first */
+const char *origin_container_name(const Origin *origin); /* NULL if only its id is known */
 
 /* One event's part of a row. */
 typedef struct {

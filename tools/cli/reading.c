@@ -25,11 +25,14 @@ static const struct {
     [SELECT_EXCLUDE_IMAGE] = {"GLOB", "Leave out code in this file"},
     [SELECT_APP] = {"GLOB", "Only this program, with libraries and kernel"},
     [SELECT_COMMAND] = {"GLOB", "Only this command"},
+    [SELECT_UNDER] = {"GLOB", "Only this command and all that it started"},
+    [SELECT_USER] = {"NAME", "Only this user, by name or number"},
     [SELECT_PID] = {"LIST", "Only these processes"},
     [SELECT_TID] = {"LIST", "Only these threads"},
     [SELECT_CGROUP] = {"GLOB", "Only this cgroup and those below it"},
     [SELECT_UNIT] = {"GLOB", "Only this systemd unit"},
-    [SELECT_CONTAINER] = {"PREFIX", "Only the container with this id"},
+    [SELECT_CONTAINER] = {"NAME", "Only the container with this name or id"},
+    [SELECT_POD] = {"GLOB", "Only this Kubernetes pod, as NAME or NAMESPACE/NAME"},
     [SELECT_JOB] = {"GLOB", "Only this Slurm or MPI job"},
     [SELECT_RANK] = {"LIST", "Only these ranks of a job"},
     [SELECT_STATE] = {"NAME", "Only waits in this state, such as lock or disk"},
@@ -119,15 +122,17 @@ bool reading_parse(Reading *reading, const Usage *usage, const GOptionEntry *ent
                                       .arg_data = &reading->patterns[s],
                                       .description = selector_help[s].help,
                                       .arg_description = selector_help[s].value};
-    const GOptionEntry result[] = {{"allow-empty", 0, 0, G_OPTION_ARG_NONE, &reading->allow_empty,
-                                    "Write an empty result if nothing matches", NULL},
-                                   {"debug-dir", 0, 0, G_OPTION_ARG_STRING_ARRAY,
-                                    &reading->debug_dirs, "Look here first for debug files",
-                                    "FOLDER"},
-                                   NO_DEBUGINFOD_OPTION,
-                                   {"output", 'o', 0, G_OPTION_ARG_STRING, &reading->output_pattern,
-                                    "Write to this file; %h is the host's name", "FILE"},
-                                   G_OPTION_ENTRY_NULL};
+    const GOptionEntry result[] = {
+        {"allow-empty", 0, 0, G_OPTION_ARG_NONE, &reading->allow_empty,
+         "Write an empty result if nothing matches", NULL},
+        {"arguments", 0, 0, G_OPTION_ARG_NONE, &reading->query.whole_commands,
+         "Give whole command lines, where they were kept", NULL},
+        {"debug-dir", 0, 0, G_OPTION_ARG_STRING_ARRAY, &reading->debug_dirs,
+         "Look here first for debug files", "FOLDER"},
+        NO_DEBUGINFOD_OPTION,
+        {"output", 'o', 0, G_OPTION_ARG_STRING, &reading->output_pattern,
+         "Write to this file; %h is the host's name", "FILE"},
+        G_OPTION_ENTRY_NULL};
     const GOptionEntry *const tables[] = {entries, source, selectors, result, NULL};
     if (!cli_parse_tables(usage, tables, &argc, argv, error) ||
         !take_images(reading, argv + 1, error))

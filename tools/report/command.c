@@ -16,9 +16,10 @@ static const char *const format_names[] = {"text", "json", "csv", NULL};
 
 static const Usage usage = {
     .arguments = "[IMAGE...]",
-    .summary = "Shows where the samples fell.\n\n"
-               "Keys: image symbol function line address loop app command process thread cpu\n"
-               "cgroup unit container job rank host time, and with --waits also state",
+    .summary =
+        "Shows where the samples fell.\n\n"
+        "Keys: image symbol function line address loop app command parent user process\n"
+        "thread cpu cgroup unit container pod job rank host time, and with --waits also state",
     .example = "everprof report --since 10m\n"
                "everprof report --unit postgresql --since 'yesterday 03:00' --until 03:10\n"
                "everprof report libssl.so.3 --by line --top 10\n"
@@ -164,6 +165,7 @@ static void write_with_functions(const Report *report, FILE *out) {
 
 bool command_report(int argc, char **argv, GError **error) {
     g_auto(Reading) reading = READING_INIT;
+    reading.query.whole_commands = true;
     Report report = {.query = &reading.query};
     int format;
     g_auto(CallFlags) flags = {0};

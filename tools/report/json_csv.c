@@ -11,7 +11,10 @@ static GArray *choose_entries(const Report *report) {
 }
 
 static void add_field(const Field *field, void *record) {
-    if (field->is_number)
+    if (field->items)
+        json_add_texts(record, field->name, (const char *const *)field->items,
+                       g_strv_length((char **)field->items));
+    else if (field->is_number)
         json_add_number(record, field->name, (int64_t)field->number);
     else
         json_add_text(record, field->name, field->text);
@@ -151,11 +154,22 @@ void report_write_json(const Report *report, FILE *out) {
     fputs("\n]}\n", out);
 }
 
+static char *cell_text(json_object *value) {
+    if (!json_object_is_type(value, json_type_array))
+        return g_strdup(value ? json_object_get_string(value) : "");
+    GString *text = g_string_new(NULL);
+    for (size_t i = 0; i < json_object_array_length(value); i++)
+        g_string_append_printf(text, "%s%s", i > 0 ? " < " : "",
+                               json_object_get_string(json_object_array_get_idx(value, i)));
+    return g_string_free(text, FALSE);
+}
+
 static void write_line(json_object *record, bool names, FILE *out) {
     const char *separator = "";
     json_object_object_foreach(record, name, value) {
         fputs(separator, out);
-        csv_write_cell(names ? name : value ? json_object_get_string(value) : "", out);
+        g_autofree char *text = names ? g_strdup(name) : cell_text(value);
+        csv_write_cell(text, out);
         separator = ",";
     }
     fputc('\n', out);

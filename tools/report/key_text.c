@@ -17,6 +17,16 @@ static char *task_text(const Origin *origin, bool with_thread) {
                            origin->pid, origin->tid);
 }
 
+static char *container_text(const Origin *origin) {
+    g_autofree char *id = container_short_name(origin->container ?: UNKNOWN_NAME);
+    return origin->container_name ? g_strdup_printf("%s (%s)", origin->container_name, id)
+                                  : g_steal_pointer(&id);
+}
+
+char *report_describe_user(const char *name, int64_t uid) {
+    return name || uid < 0 ? name_text(name) : g_strdup_printf("%" PRId64, uid);
+}
+
 char *report_describe_loop(const Loop *loop) {
     if (!loop || !loop->depth)
         return name_text(loop ? "(no loop)" : NULL);
@@ -51,7 +61,13 @@ char *report_describe_key(const Row *row, Key key) {
     case KEY_UNIT:
         return name_text(origin->unit);
     case KEY_CONTAINER:
-        return container_short_name(origin->container ?: UNKNOWN_NAME);
+        return container_text(origin);
+    case KEY_POD:
+        return name_text(origin->pod);
+    case KEY_USER:
+        return report_describe_user(origin->user, origin->uid);
+    case KEY_PARENT:
+        return name_text(origin->parent);
     case KEY_JOB:
         return name_text(origin->job);
     case KEY_RANK:

@@ -60,6 +60,7 @@ bool report_waiting_rose(double before_threads, double after_threads);
 void report_point_to_waits(const Query *query, const Profile *profile);
 
 /* A row's value for a key that says who ran, or for its line or address. */
+char *report_describe_user(const char *name, int64_t uid);
 char *report_describe_key(const Row *row, Key key);
 /* "parse.c:41-48 (depth 2, at 0x1a60)", for a loop that may be NULL. */
 char *report_describe_loop(const Loop *loop);

@@ -141,6 +141,19 @@ static void add_definition(Table *table, const Function *function) {
     table_colour(table, FAINT);
 }
 
+/* Who ran each process is left out where other keys would make the rows too wide. */
+static bool has_runners(const View *view) {
+    const Keys *keys = &view->report->query->keys;
+    return keys->n == 1 && keys->at[0] == KEY_PROCESS;
+}
+
+static void add_runner(Table *table, const Origin *origin) {
+    table_take(table, report_describe_user(origin->process.user, origin->process.uid));
+    g_auto(GStrv) ancestors = origin_ancestors(origin);
+    g_autofree char *chain = g_strjoinv(" < ", ancestors);
+    table_add(table, "%s%s%s", origin->process.command ?: UNKNOWN_NAME, *chain ? " < " : "", chain);
+}
+
 static char *key_text(const View *view, const Row *row, Key key) {
     const Place *place = &row->place;
     const Origin *origin = row->origin;
@@ -243,6 +256,8 @@ static void add_row(const View *view, Table *table, const Row *row) {
     }
     if (has_definitions(view))
         add_definition(table, row->place.source_function);
+    if (has_runners(view))
+        add_runner(table, row->origin);
     if (keys_have(keys, KEY_TIME))
         table_take(table, bar_text(view, row));
 }
@@ -275,7 +290,8 @@ static void add_rows(const View *view, Table *table) {
             table_take(table, k == keys->n - 1 ? others_text(view) : g_strdup(""));
             table_colour(table, FAINT);
         }
-        for (int n = keys_have(keys, KEY_TIME) + 2 * has_definitions(view); n > 0; n--)
+        for (int n = keys_have(keys, KEY_TIME) + 2 * (has_definitions(view) + has_runners(view));
+             n > 0; n--)
             table_add(table, "%s", "");
     }
 }
@@ -317,6 +333,8 @@ static void write_table(const View *view, FILE *out) {
         table_add_columns(table, ALIGN_LEFT, key_names[keys->at[k]], NULL);
     if (has_definitions(view))
         table_add_columns(table, ALIGN_LEFT, "language", "defined at", NULL);
+    if (has_runners(view))
+        table_add_columns(table, ALIGN_LEFT, "user", "command < ancestors", NULL);
     if (keys_have(keys, KEY_TIME))
         table_add_columns(table, ALIGN_LEFT, "", NULL);
 

@@ -50,7 +50,9 @@ static inline void fill_tables(Manifest *manifest, GRand *random) {
         manifest_add_task(manifest,
                           &(Task){n - 1, n * 3 - 1, n * INT64_C(1000000007), names[n % 5],
                                   names[(n + 1) % 5], names[n % 3], names[n % 4], names[n / 2],
-                                  names[4 - n / 2], .user = {n % 3, n % 3 ? UINT32_MAX >> n : 0}});
+                                  names[4 - n / 2], names[n % 2], names[(n + 2) % 5],
+                                  names[(n + 3) % 5], names[(n + 1) % 3], names[(n + 1) % 4],
+                                  .user = {n % 3, n % 3 ? UINT32_MAX >> n : 0}});
         n = g_rand_int_range(random, 0, 10);
         g_autofree char *path = g_strdup_printf("/lib/%d\n.so", n);
         manifest_add_image(manifest, &(ImageId){{n, 7}}, (ImageKind)(n % IMAGE_UNKNOWN), path);
