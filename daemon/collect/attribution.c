@@ -41,7 +41,7 @@ struct Attribution {
     CgroupFinder *cgroups;
     HiddenIdle *hidden_idle;
     bool sees_all_pids;
-    MappedCode *unknown, *filtered, *outside, *guest, *overflow, *unsampled, *maybe_idle;
+    MappedCode *unknown, *filtered, *outside, *guest, *overflow, *unsampled, *maybe_idle, *woke;
     Thread stand_ins[N_STAND_INS]; /* only their stamp and task are used */
 
     /* During a drain. */
@@ -85,6 +85,7 @@ static void enforce_caps(Attribution *self) {
 static void apply_record(const TaskRecord *record, void *data) {
     Attribution *self = data;
     enforce_caps(self);
+    waits_apply(self->totals->waits, record);
     bool of_task = record->type != TASK_CGROUP && record->type != TASK_LOST;
     if (of_task && self->family && !family_admits_record(self->family, record))
         return;
@@ -191,7 +192,10 @@ static void count(Attribution *self, const Sample *sample, uint32_t task, Mapped
         .meter = (uint16_t)sample->meter,
     };
     open_slice_note_time(slice, key.image, sample->time_ns);
-    self->totals->meters[sample->meter].samples += sample->weight;
+    if (sample->meter == METER_SEEN_WAIT)
+        open_slice_count(slice, &key); /* its task is needed before its stack is known */
+    else
+        self->totals->meters[sample->meter].samples += sample->weight;
     if (sample->stacks == STACKS_NONE || code == self->filtered || code == self->outside ||
         code == self->guest || code == self->maybe_idle) {
         open_slice_count(slice, &key);
@@ -287,15 +291,7 @@ static bool admit_sample(Attribution *self, const Sample *sample) {
     return admitted;
 }
 
-static void count_sample(const Sample *sample, void *data) {
-    Attribution *self = data;
-    if (self->config->follow && !admit_sample(self, sample))
-        return;
-    if (sample->pid <= 0 || sample->tid <= 0) {
-        self->last_thread = NULL;
-        count_without_thread(self, sample);
-        return;
-    }
+static void count_in_thread(Attribution *self, const Sample *sample) {
     Thread *thread = self->last_thread;
     if (!thread || thread->tid != sample->tid || thread->process->pid != sample->pid)
         thread = self->last_thread = processes_thread(self->processes, sample->pid, sample->tid);
@@ -308,7 +304,9 @@ static void count_sample(const Sample *sample, void *data) {
         thread->n_renames != thread->process->n_renames)
         number_thread(self, thread, sample);
 
-    if (sample->mode == MODE_USER)
+    if (sample->meter == METER_SEEN_WAIT && sample->address == 0)
+        count(self, sample, thread->task, self->woke, 0);
+    else if (sample->mode == MODE_USER)
         count_in_process(self, sample, thread);
     else if (sample->mode == MODE_KERNEL)
         count_in_kernel(self, sample, thread->task);
@@ -316,9 +314,38 @@ static void count_sample(const Sample *sample, void *data) {
         count(self, sample, thread->task, self->guest, 0);
 }
 
+static void count_sample(const Sample *sample, void *data) {
+    Attribution *self = data;
+    if (self->config->follow && !admit_sample(self, sample))
+        return;
+    if (sample->pid <= 0 || sample->tid <= 0) {
+        self->last_thread = NULL;
+        count_without_thread(self, sample);
+        return;
+    }
+    count_in_thread(self, sample);
+}
+
 static void take_note(const HelperOutput *note, G_GNUC_UNUSED int cpu, void *data) {
     runtimes_take_note(((Attribution *)data)->runtimes, note->bytes, note->header->size,
                        note->time_ns);
+}
+
+static bool count_wait(const Sample *sample, void *data) {
+    Attribution *self = data;
+    self->last_thread = NULL;
+    if (self->family ? !family_has(self->family, sample->pid)
+                     : self->config->follow && !processes_find(self->processes, sample->pid))
+        return false;
+    Sample own = *sample;
+    own.cgroup = self->sampler->flags & PERF_CGROUPS ? sample->cgroup : 0;
+    count_in_thread(self, &own);
+    return true;
+}
+
+static uint64_t drain_looks(uint64_t until_ns, void *data) {
+    Attribution *self = data;
+    return waits_drain(self->totals->waits, until_ns, &(WaitSink){count_wait, take_note, self});
 }
 
 void attribution_drain(Attribution *self, Sampler *sampler, uint64_t until_ns,
@@ -383,8 +410,9 @@ Attribution *attribution_new(const Config *config, Workers *workers, KernelMap *
         .config = config,
         .kernel = kernel,
         .processes = processes_new(kernel->vdso),
-        .order = event_order_new(
-            &(EventOrderHandlers){count_sample, apply_record, apply_snapshot, take_note}, self),
+        .order = event_order_new(&(EventOrderHandlers){count_sample, apply_record, apply_snapshot,
+                                                       take_note, drain_looks},
+                                 self),
         .sees_all_pids = sysfs_sees_all_pids(),
         .unknown = mapped_code_new(IMAGE_UNKNOWN, NULL),
         .filtered = mapped_code_new(IMAGE_LABEL, LABEL_FILTERED),
@@ -392,6 +420,7 @@ Attribution *attribution_new(const Config *config, Workers *workers, KernelMap *
         .guest = mapped_code_new(IMAGE_LABEL, "[guest]"),
         .overflow = mapped_code_new(IMAGE_LABEL, LABEL_OVERFLOW),
         .unsampled = mapped_code_new(IMAGE_LABEL, LABEL_UNSAMPLED),
+        .woke = mapped_code_new(IMAGE_LABEL, LABEL_WOKE),
         .maybe_idle = mapped_code_new(IMAGE_LABEL, LABEL_MAYBE_IDLE),
     };
     self->cgroups = cgroup_finder_new(self->processes);
@@ -423,8 +452,8 @@ void attribution_free(Attribution *self) {
     processes_free(self->processes);
     cgroup_finder_free(self->cgroups);
     hidden_idle_free(self->hidden_idle);
-    MappedCode *labels[] = {self->unknown,  self->filtered,  self->outside,   self->guest,
-                            self->overflow, self->unsampled, self->maybe_idle};
+    MappedCode *labels[] = {self->unknown,  self->filtered,  self->outside,    self->guest,
+                            self->overflow, self->unsampled, self->maybe_idle, self->woke};
     for (size_t i = 0; i < G_N_ELEMENTS(labels); i++)
         mapped_code_unref(labels[i]);
     g_free(self);

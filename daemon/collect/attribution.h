@@ -10,6 +10,7 @@
 #include "daemon/slice/open_slice.h"
 #include "daemon/tracking/event_order.h"
 #include "daemon/tracking/kernel_map.h"
+#include "daemon/waits/waits.h"
 
 typedef struct Attribution Attribution;
 
@@ -39,6 +40,7 @@ Runtimes *attribution_runtimes(const Attribution *self);
 
 typedef struct {
     OpenSlice *slice;
+    Waits *waits;
     MeterTotals *meters; /* one for each of the sampler's */
     uint64_t lost_records;
     uint64_t other_samples; /* samples that were dropped, as not the recorded command's */

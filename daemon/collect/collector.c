@@ -5,8 +5,6 @@
 #include "kernel-interface/kernel.h"
 #include "kernel-interface/processes/cgroups.h"
 
-#define AUTO_STACK_BYTES (32 * KIB) /* of a stack whose end is not known */
-
 typedef struct {
     Collector *collector;
     StoreThreadDone *done;
@@ -83,6 +81,12 @@ static void on_stall_changed(void *data) {
     outbox_set_stalled(collector->outbox, is_stalled);
 }
 
+static void on_wait_ring_full(void *data) {
+    Collector *collector = data;
+    if (collector->slicer)
+        slicer_drain(collector->slicer);
+}
+
 static void on_kernel_loaded(void *data) {
     Collector *collector = data;
     collector->loading_kernel = false;
@@ -109,9 +113,12 @@ Collector *collector_new(sd_event *loop, const Config *config, const Broker *bro
     collector->restorer = index_restorer_new(&(RestorerParts){
         config, collector->workers, attribution_processes(attribution), collector->kernel,
         attribution_files(attribution), attribution_jit(attribution)});
-    collector->outbox =
-        outbox_new(loop, config, collector->kernel, attribution_jit(attribution),
-                   attribution_moves(attribution), collector->restorer, collector->store_thread);
+    collector->waits =
+        waits_new(&(WaitsParts){loop, broker, config, attribution_processes(attribution),
+                                held_images, on_wait_ring_full, collector});
+    collector->outbox = outbox_new(loop, config, collector->kernel, attribution_jit(attribution),
+                                   attribution_moves(attribution), collector->restorer,
+                                   collector->waits, collector->store_thread);
     store_thread_set_handlers(collector->store_thread,
                               (RepairHandlers){on_store_moved, on_names_missing, collector});
     workers_watch_store(collector->workers, on_stall_changed, collector);
@@ -128,6 +135,7 @@ void collector_free(Collector *collector) {
     index_restorer_free(restorer);
     attribution_free(collector->attribution);
     outbox_free(collector->outbox);
+    waits_free(collector->waits);
     kernel_map_free(collector->kernel);
     store_thread_free(collector->store_thread);
     held_images_free(collector->held_images);

@@ -25,6 +25,7 @@ struct Collector {
     const Config *config;
     Attribution *attribution;
     Outbox *outbox;
+    Waits *waits;
     Totals totals; /* of all closed slices */
     uint64_t n_slices;
     Workers *workers;

@@ -22,6 +22,7 @@ struct Outbox {
     JitNamer *jit;
     MoveChecks *moves;
     IndexRestorer *restorer;
+    Waits *waits;
     StoreThread *store_thread;
     GQueue items;
     bool is_stalled;
@@ -79,6 +80,7 @@ static void save_index(const ImageId *id, SymbolIndex *index, uid_t user, void *
 static void send_slice(Outbox *outbox, const Item *item) {
     OpenSliceNaming naming = {outbox->config, outbox->kernel->dynamic, item->regions, jit_offset,
                               outbox->jit};
+    waits_finish_slice(outbox->waits, item->slice, &naming);
     index_restorer_note(outbox->restorer, item->slice->code_list);
     JournalRecord *record = open_slice_finish(item->slice, &naming);
     jit_namer_take_indexes(outbox->jit, save_index, outbox->store_thread);
@@ -163,13 +165,15 @@ void outbox_request(Outbox *outbox, StoreThreadRequest request, StoreThreadDone 
 }
 
 Outbox *outbox_new(sd_event *loop, const Config *config, KernelMap *kernel, JitNamer *jit,
-                   MoveChecks *moves, IndexRestorer *restorer, StoreThread *store_thread) {
+                   MoveChecks *moves, IndexRestorer *restorer, Waits *waits,
+                   StoreThread *store_thread) {
     Outbox *outbox = g_new(Outbox, 1);
     *outbox = (Outbox){.config = config,
                        .kernel = kernel,
                        .jit = jit,
                        .moves = moves,
                        .restorer = restorer,
+                       .waits = waits,
                        .store_thread = store_thread};
     if (sd_event_add_time(loop, &outbox->timer, CLOCK_MONOTONIC, UINT64_MAX, 0, on_timer, outbox) <
         0)

@@ -10,6 +10,7 @@
 #include "daemon/slice/open_slice.h"
 #include "daemon/storing/store_thread.h"
 #include "daemon/tracking/kernel_map.h"
+#include "daemon/waits/waits.h"
 
 #define OUTBOX_WAIT_NS (20 * NS_PER_SECOND)
 #define OUTBOX_STALL_NS (10 * NS_PER_MINUTE)
@@ -18,7 +19,8 @@
 typedef struct Outbox Outbox;
 
 Outbox *outbox_new(sd_event *loop, const Config *config, KernelMap *kernel, JitNamer *jit,
-                   MoveChecks *moves, IndexRestorer *restorer, StoreThread *store_thread);
+                   MoveChecks *moves, IndexRestorer *restorer, Waits *waits,
+                   StoreThread *store_thread);
 void outbox_free(Outbox *outbox); /* after the workers */
 
 /* Takes a slice that has just been closed. */

@@ -120,14 +120,16 @@ static void close_slice(Slicer *slicer, uint64_t end_ns) {
     manifest_add_slice(manifest, &slice, meters);
     slicer->current.slice->closed = true;
     attribution_close_slice(slicer->collector->attribution, slicer->current.slice);
-    outbox_add(slicer->collector->outbox, g_steal_pointer(&slicer->current.slice));
 }
 
 static void next_slice(Slicer *slicer, uint64_t at_ns) {
     if (!slicer->begun || at_ns == slicer->start_ns)
         return;
+    OpenSlice *closed = slicer->current.slice;
     close_slice(slicer, at_ns);
     begin_slice(slicer, at_ns);
+    waits_next_slice(slicer->current.waits, slicer->current.slice);
+    outbox_add(slicer->collector->outbox, closed);
 }
 
 static void drain_until(Slicer *slicer, uint64_t until_ns) {
@@ -152,8 +154,10 @@ static uint64_t closing_time(const Slicer *slicer, uint64_t now_ns) {
 static uint64_t drain(Slicer *slicer) {
     /* A CPU that had no events gave no records, so the process table is doubted first. */
     bool cpus_changed = sampler_cpus_changed(slicer->sampler);
-    if (cpus_changed)
+    if (cpus_changed) {
         attribution_doubt(slicer->collector->attribution);
+        waits_doubt(slicer->current.waits);
+    }
 
     uint64_t now_ns = kernel_monotonic_ns();
     while (slicer->begun && slicer->end_ns <= now_ns) {
@@ -215,6 +219,7 @@ Slicer *slicer_new(Collector *collector, Sampler *sampler) {
         .collector = collector,
         .sampler = sampler,
         .meter_samples = g_new0(uint64_t, sampler->meters->len),
+        .current.waits = collector->waits,
         .current.meters = g_new(MeterTotals, sampler->meters->len),
     };
     host_facts_read(&slicer->host);
@@ -230,6 +235,7 @@ Slicer *slicer_new(Collector *collector, Sampler *sampler) {
 void slicer_begin(Slicer *slicer) {
     drain(slicer);
     open_slice_free(slicer->current.slice);
+    waits_prepare(slicer->current.waits);
     begin_slice(slicer, kernel_monotonic_ns());
     if (may_retune(slicer))
         slicer->end_ns = MIN(slicer->end_ns, slicer->start_ns + TRIAL_SLICE_NS);
@@ -240,13 +246,16 @@ void slicer_begin(Slicer *slicer) {
     slicer->read_ns = slicer->start_ns;
     slicer->begun = true;
     sampler_enable(slicer->sampler, true);
+    waits_start(slicer->current.waits, slicer->current.slice);
     schedule(slicer, slicer->start_ns);
 }
 
 void slicer_end(Slicer *slicer) {
     sampler_enable(slicer->sampler, false);
+    waits_stop(slicer->current.waits);
     if (slicer->begun)
         slicer_cut(slicer);
+    waits_end(slicer->current.waits);
     open_slice_free(slicer->current.slice);
     sd_event_source_disable_unref(slicer->timer);
     sd_event_source_disable_unref(slicer->rings);

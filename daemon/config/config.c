@@ -12,6 +12,7 @@
 #include "lib/control/paths.h"
 
 #define SYSTEM_CONFIG "/etc/everprof/everprof.conf"
+#define WAITS_HZ_MAX 1000
 #define GLOBS_MAX 256
 #define RUNTIME_CHOICES "all, none, or some of python,ruby,php,java,node"
 
@@ -83,6 +84,17 @@ static bool set_age(const Key *key, const char *value, void *field, GError **err
 
 static bool set_rate(const Key *key G_GNUC_UNUSED, const char *value, void *field, GError **error) {
     return rate_parse(value, field, error);
+}
+
+static bool set_waits(const Key *key G_GNUC_UNUSED, const char *value, void *field,
+                      GError **error) {
+    guint64 number;
+    if (!g_ascii_string_to_unsigned(value, 10, 0, WAITS_HZ_MAX, &number, NULL))
+        return FAIL(error, ERROR_USAGE,
+                    "'%.40s' is no number of looks a second; give from 1 to %d, or 0 for none",
+                    value, WAITS_HZ_MAX);
+    *(uint32_t *)field = (uint32_t)number;
+    return true;
 }
 
 static bool set_runtimes(const Key *key G_GNUC_UNUSED, const char *value, void *field,
@@ -170,6 +182,8 @@ static const Key keys[] = {
      .help = "Sample NAME[@PERIOD|@RATEHz]; repeatable (cycles, else cpu-clock)"},
     {"rate", "HZ", set_rate, FIELD(rate_hz), "49",
      .help = "Samples a second per CPU, for events with no @"},
+    {"waits", "HZ", set_waits, FIELD(waits_hz), "1",
+     .help = "Looks a second at threads that are not running; 0 is off"},
     {"stacks", "MODE", set_stacks, FIELD(stacks), "unwind",
      .help = "Call stacks: unwind, fp (frame pointers) or none"},
     {"stack-size", "SIZE", set_stack_size, FIELD(stack_bytes), "auto", "1K", "63K",

@@ -8,6 +8,8 @@
 #include "lib/base/error.h"
 #include "lib/base/runtime_kind.h"
 
+#define AUTO_STACK_BYTES (32 << 10) /* of a stack whose end is not known */
+
 typedef struct NameFilter NameFilter; /* see filter.h */
 
 typedef enum {
@@ -22,6 +24,7 @@ typedef struct {
     char *store, *socket;
     GArray *events; /* EventRequest; empty for the default */
     uint32_t rate_hz;
+    uint32_t waits_hz; /* 0 for none */
     StackMode stacks;
     uint64_t stack_bytes; /* 0 for auto */
     uint64_t ring_memory_bytes;

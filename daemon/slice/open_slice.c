@@ -32,6 +32,7 @@ OpenSlice *open_slice_new(uint64_t stamp, uint64_t start_ns, uint64_t longest_ns
         .record = journal_record_new(),
         .code_list = g_ptr_array_new_with_free_func((GDestroyNotify)mapped_code_unref),
         .tasks = g_array_new(FALSE, FALSE, sizeof(OpenSliceTask)),
+        .seen_waits = g_array_new(FALSE, FALSE, sizeof(SeenWait)),
         .sampled = g_array_new(FALSE, FALSE, sizeof(Span)),
         .stamp = stamp,
         .start_ns = start_ns,
@@ -51,6 +52,7 @@ void open_slice_free(OpenSlice *slice) {
     journal_record_free(slice->record);
     g_ptr_array_unref(slice->code_list);
     g_array_unref(slice->tasks);
+    g_array_unref(slice->seen_waits);
     g_array_unref(slice->sampled);
     g_hash_table_unref(slice->code_numbers);
     g_hash_table_unref(slice->image_numbers);
@@ -59,7 +61,8 @@ void open_slice_free(OpenSlice *slice) {
 }
 
 size_t open_slice_size(const OpenSlice *slice) {
-    return slice->record->counts->len + stack_tree_size(slice->record->stacks);
+    return slice->record->counts->len + stack_tree_size(slice->record->stacks) +
+           slice->seen_waits->len;
 }
 
 bool open_slice_is_full(const OpenSlice *slice) {
@@ -115,11 +118,20 @@ uint32_t open_slice_add_task(OpenSlice *slice, const Task *task, Program *progra
     return g_array_append_val(slice->tasks, entry)->len - 1;
 }
 
+/* The innermost frame joins the tree, so that the kernel's code at that address is looked up. */
+static void place_seen_wait(OpenSlice *slice, const RecordCount *key) {
+    RecordCount *own = &g_array_index(slice->seen_waits, SeenWait, key->samples).key;
+    *own = (RecordCount){key->offset, own->samples, key->image, key->task, .caller = key->caller};
+    stack_tree_add(slice->record->stacks, &(Frame){key->offset, key->image, 0});
+}
+
 /* Most samples fall on a place that no other does, so repeats are summed again only
  * where that has left few counts. */
 void open_slice_count(OpenSlice *slice, const RecordCount *key) {
     GArray *counts = slice->record->counts;
-    if (key->samples > 0)
+    if (key->meter == METER_SEEN_WAIT)
+        place_seen_wait(slice, key);
+    else if (key->samples > 0)
         g_array_append_vals(counts, key, 1);
     if (counts->len >= MAX(16 * slice->n_summed, LEAST_SUMMED_COUNTS)) {
         record_counts_sum(counts);
@@ -199,9 +211,16 @@ static void name_place(Namer *namer, uint32_t *image, uint64_t *offset) {
     if (namer->images[*image] == NOT_YET)
         namer->images[*image] = add_image(namer, code);
     *image = namer->images[*image];
-    *offset = code->kind == IMAGE_JIT
+    *offset = code->kind == IMAGE_JIT && !code->is_named
                   ? naming->jit_offset(namer->slice, code, *offset, naming->data)
                   : image_offset(code, *offset);
+}
+
+void open_slice_name_place(const OpenSlice *slice, const OpenSliceNaming *naming,
+                           Manifest *manifest, uint32_t *images, Frame *frame) {
+    Namer namer = {.slice = slice, .naming = naming, .manifest = manifest};
+    namer.images = images;
+    name_place(&namer, &frame->image, &frame->offset);
 }
 
 static uint32_t name_task(Namer *namer, uint32_t number) {
@@ -222,8 +241,9 @@ static uint32_t name_task(Namer *namer, uint32_t number) {
 /* Whether a module is wanted can be told only now that it has a name. */
 static bool is_unwanted_module(const Namer *namer, const RecordCount *count) {
     const OpenSliceNaming *naming = namer->naming;
-    if (namer->slice->code_list->pdata[count->image] != naming->dynamic)
-        return false;
+    const MappedCode *code = namer->slice->code_list->pdata[count->image];
+    if (code != naming->dynamic)
+        return code->is_named && !filter_keeps_image(naming->config, code->path);
     const KernelRegion *region = region_at(namer, &(uint64_t){count->offset});
     return !filter_keeps_image(naming->config, region ? region->path : naming->dynamic->path);
 }

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "daemon/config/config.h"
+#include "daemon/slice/seen_wait.h"
 #include "daemon/tracking/processes.h"
 #include "lib/format/journal_record.h"
 
@@ -22,6 +23,7 @@ typedef struct {
     JournalRecord *record;
     GPtrArray *code_list; /* MappedCode *; one stands for all that are known to be its image */
     GArray *tasks;        /* OpenSliceTask */
+    GArray *seen_waits;   /* SeenWait; first those that came from the slice before */
     uint64_t stamp;       /* unique to this slice; marks the code and threads numbered here */
     uint64_t start_ns, longest_ns;
     uint64_t end_ns; /* no sample is later; UINT64_MAX until it is in the outbox */
@@ -80,6 +82,11 @@ typedef struct {
                            void *data);
     void *data;
 } OpenSliceNaming;
+
+/* Turns the code and offset of a frame into an image of that manifest and the offset to store.
+ * `images` has a number for each of `code_list`, which is UINT32_MAX at first. */
+void open_slice_name_place(const OpenSlice *slice, const OpenSliceNaming *naming,
+                           Manifest *manifest, uint32_t *images, Frame *frame);
 
 /* Gives each count the image that its code is known to be by now, and hands over the record. */
 JournalRecord *open_slice_finish(OpenSlice *slice, const OpenSliceNaming *naming);

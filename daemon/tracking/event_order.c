@@ -79,7 +79,7 @@ static int compare_changes(const void *a, const void *b) {
 /* `next_ns` holds each CPU's next sample's time. Returns the earliest of them. */
 static uint64_t pass_samples(EventOrder *order, Sampler *sampler, uint64_t *next_ns,
                              uint64_t until_ns) {
-    uint64_t earliest_ns = UINT64_MAX;
+    uint64_t earliest_ns = order->handlers.looks(until_ns, order->data);
     for (guint i = 0; i < sampler->cpus->len; i++) {
         if (next_ns[i] < until_ns)
             next_ns[i] = drain_samples(sampler, sampler->cpus->pdata[i], until_ns,

@@ -10,6 +10,8 @@ typedef struct {
     TaskRecordHandler *record; /* a TASK_LOST with a count of 0 says that a loss may begin */
     void (*snapshot)(const Snapshot *snapshot, void *data);
     NoteHandler *note; /* or NULL */
+    /* Passes on the records of looks from before that time, and returns the time of the next. */
+    uint64_t (*looks)(uint64_t until_ns, void *data);
 } EventOrderHandlers;
 
 typedef struct EventOrder EventOrder;

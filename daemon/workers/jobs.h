@@ -27,6 +27,7 @@ typedef enum {
     JOB_RESTORE, /* saves the index and unwind data of a mapped file again, under its known id */
     JOB_PROBE_STORE, /* ends once the store's disk has taken a write; has no deadline */
     JOB_MOVE_STORE,  /* comes with the store's new folder, and has no reply */
+    JOB_LOOK,        /* comes with the waits program, and makes the worker the looker for good */
 } JobType;
 
 /* On one mount, equal stamps mean the same file, unchanged. */

@@ -10,6 +10,7 @@
 #include "daemon/workers/snapshot.h"
 #include "kernel-interface/broker/channel.h"
 #include "kernel-interface/kernel.h"
+#include "kernel-interface/waits/looks.h"
 #include "lib/base/files.h"
 #include "lib/base/units.h"
 #include "lib/store/image_quota.h"
@@ -93,6 +94,8 @@ static void do_work(Work *work, GError **error) {
         break;
     case JOB_MOVE_STORE:
         dup3(work->watches_fd, work->store_fd, O_CLOEXEC);
+        break;
+    case JOB_LOOK:
         break;
     case JOB_RULES:
         work_rules(work);
@@ -180,6 +183,12 @@ void worker_run(int channel, const Broker *broker, int store_fd) {
     Serving serving = {channel, NULL};
     memory_cap_apply(reply_without_memory, &serving);
     for (bool served = true; served && next_job(channel, broker, job, &work.watches_fd);) {
+        if (job->type == JOB_LOOK) {
+            close(broker->fd); /* which ends its opener */
+            close(store_fd);
+            looks_run(channel, work.watches_fd);
+            return;
+        }
         uint64_t start_ns = kernel_monotonic_ns();
         alarm(job_deadline_seconds(job));
         served = serve(&serving, work);

@@ -5,9 +5,11 @@
  * they declare it by the same name. */
 #pragma once
 
-/* X(constant, object, name in the object). The collector may have any but a perf_event program. For
- * an iterator, the descriptor is that of its link. */
+/* X(constant, object, name in the object). The collector may have any but a perf_event program. */
 #define HELPER_FILES(X)                                      \
+    X(HELPER_WAIT_PROGRAM, waits, everprof_waits)            \
+    X(HELPER_WAIT_CONTROL, waits, wait_control)              \
+    X(HELPER_WAIT_RING, waits, wait_ring)                    \
     X(HELPER_SAMPLE_PROGRAM, sample, everprof_sample)        \
     X(HELPER_SAMPLE_DISCARDS, sample, discards)              \
     X(HELPER_SAMPLE_SETTINGS, sample, settings)              \

@@ -5,10 +5,16 @@
  * for the rest, whatever kernel.unprivileged_bpf_disabled says. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "kernel-interface/bpf/helper_files.h"
 
 /* Loads the object of `file`, and sets those of `fds` that it has and that are still -1. */
 int kernel_bpf_load(HelperFile file, int fds[N_HELPER_FILES], HelperRefusal *refusal);
+
+/* A descriptor that runs an iterator over threads when it is read: those of a process, or all for
+ * 0. */
+int kernel_bpf_iterate(int program, pid_t pid);
 
 int kernel_bpf_update(int map, const void *key, const void *value);
 int kernel_bpf_lookup(int map, const void *key, void *value);

@@ -47,9 +47,7 @@ static bool share_maps(const struct bpf_object *object, const int *fds) {
 static bool keep_file(const struct bpf_object *object, const char *name, int *kept) {
     const struct bpf_map *map = bpf_object__find_map_by_name(object, name);
     const struct bpf_program *program = bpf_object__find_program_by_name(object, name);
-    if (program && bpf_program__expected_attach_type(program) == BPF_TRACE_ITER)
-        *kept = bpf_link_create(bpf_program__fd(program), 0, BPF_TRACE_ITER, NULL);
-    else if (program || map)
+    if (program || map)
         *kept = fcntl(map ? bpf_map__fd(map) : bpf_program__fd(program), F_DUPFD_CLOEXEC, 0);
     *kept = MAX(*kept, -1);
     return *kept >= 0 || (!program && !map);
@@ -77,6 +75,16 @@ int kernel_bpf_load(HelperFile file, int fds[N_HELPER_FILES], HelperRefusal *ref
     malloc_trim(0);
     errno = number;
     return loaded ? 0 : -1;
+}
+
+/* The fields are those of bpf_iter_link_info's `task`, which headers before Linux 6.1 lack. */
+int kernel_bpf_iterate(int program, pid_t pid) {
+    uint32_t task[3] = {0, (uint32_t)pid, 0};
+    LIBBPF_OPTS(bpf_link_create_opts, options, .iter_info = (void *)task,
+                .iter_info_len = sizeof task);
+    auto_fd int link = bpf_link_create(program, 0, BPF_TRACE_ITER, &options);
+    int iterator = link < 0 ? -1 : bpf_iter_create(link);
+    return MAX(iterator, -1);
 }
 
 int kernel_bpf_update(int map, const void *key, const void *value) {

@@ -248,6 +248,11 @@ int kernel_bpf_load(HelperFile file, int fds[N_HELPER_FILES], HelperRefusal *ref
     return 0;
 }
 
+/* The script takes the looks. */
+int kernel_bpf_iterate(G_GNUC_UNUSED int program, G_GNUC_UNUSED pid_t pid) {
+    return open("/dev/null", O_RDONLY | O_CLOEXEC);
+}
+
 int kernel_bpf_update(int map, const void *key, const void *value) {
     if (is_helper_file(map, HELPER_SAMPLE_SETTINGS))
         machine->helper.settings = *(const HelperSettings *)value;

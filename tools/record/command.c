@@ -12,6 +12,7 @@
 #include "tools/record/target.h"
 
 #define RECORD_RATE "997"
+#define RECORD_WAITS "49"
 #define PROGRESS_WIDTH 48
 #define COLLECTOR_TIMEOUT_NS (300 * NS_PER_SECOND)
 
@@ -22,6 +23,7 @@ static const struct {
 } settings[] = {
     {"event", "EVENT", "Sample NAME[@PERIOD|@RATEHz]; repeatable (cycles, else cpu-clock)", 'e'},
     {"rate", "HZ", "Samples a second, for events with no @ (" RECORD_RATE ")", 0},
+    {"waits", "HZ", "Looks a second at threads that are not running (" RECORD_WAITS ")", 0},
     {"stacks", "MODE", "Call stacks: unwind, fp (frame pointers) or none", 0},
     {"stack-size", "SIZE", "How much of the stack a sample copies, for unwind", 0},
     {"ring-memory", "SIZE", "Cap on all the kernel's rings together", 0},
@@ -110,6 +112,7 @@ static char **collector_flags(const Options *options, const Recording *recording
     GPtrArray *flags = g_ptr_array_new();
     g_ptr_array_add(flags, g_strdup("--paused"));
     g_ptr_array_add(flags, g_strdup("--rate=" RECORD_RATE));
+    g_ptr_array_add(flags, g_strdup("--waits=" RECORD_WAITS));
     g_ptr_array_add(flags, g_strdup_printf("--store=%s", recording->target.folder));
     g_ptr_array_add(
         flags, g_strdup_printf("--owner=%u:%u", recording->invoker.uid, recording->invoker.gid));

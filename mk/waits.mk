@@ -1,0 +1,4 @@
+# The program that plants known waits.
+
+workloads: $(BUILD)/tests/daemon/programs/waiter
+$(BUILD)/tests/daemon/programs/waiter: BUILD_WORKLOAD += -fomit-frame-pointer
