@@ -28,7 +28,8 @@ vm-files: $(VM_ROOT)/root.img
 	$(MAKE) --no-print-directory $(VM_BUILD_FLAGS) DESTDIR=$(VM_FILES) PREFIX=/usr install \
 		$(VM)/build/vm-workload $(VM_PROGRAMS)
 	install -D $(VM)/build/vm-workload $(VM_FILES)/opt/tests/workload
-	cp $(VM_PROGRAMS) tests/vm/guest/* schema/everprof.xsd $(VM_FILES)/opt/tests
+	cp $(VM_PROGRAMS) tests/vm/guest/* tests/daemon/runtimes/scripts/* schema/everprof.xsd \
+		$(VM_FILES)/opt/tests
 	install -D -m 644 -t $(VM_FILES)/etc/systemd/system tests/vm/guest-tests.service
 
 test-vm:

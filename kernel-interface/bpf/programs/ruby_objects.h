@@ -37,6 +37,7 @@ typedef struct {
 
 typedef struct {
     RubyObject object; /* the last that was read */
+    bool is_readable;  /* all of the name so far */
     uint64_t thread;
     uint64_t name_id; /* of the variable __classpath__; 0 until it has been met in this walk */
     /* The search of a class's instance variables. */
@@ -54,13 +55,18 @@ WALK_INLINE const RubyLayout *ruby_layout(Walker *walker) {
     return (const RubyLayout *)walker->build->layout;
 }
 
-/* Reads it into `object`, and returns its type; 0 for nil, false and what cannot be read. A failed
- * read is slow, and small values are common. */
+/* Reads it into `object`, and returns its type; 0 for nil and false. What has moved or cannot be
+ * read spoils the name, which would otherwise lack a part. */
 WALK_INLINE uint64_t ruby_read_object(Walker *walker, uint64_t value) {
-    RubyObject *object = &ruby_heap(walker)->object;
-    return value >= 4096 && walk_read(walker, object, sizeof *object, value)
-               ? object->flags & RUBY_TYPE_MASK
-               : 0;
+    RubyHeap *heap = ruby_heap(walker);
+    if (value < 4096)
+        return 0;
+    uint64_t type = walk_read(walker, &heap->object, sizeof heap->object, value)
+                        ? heap->object.flags & RUBY_TYPE_MASK
+                        : 0;
+    if (type == 0 || type == RUBY_MOVED)
+        heap->is_readable = false;
+    return type;
 }
 
 /* Of the array that was read last, which is at `array`. */
@@ -151,8 +157,6 @@ WALK_INLINE uint64_t ruby_find_variables(Walker *walker) {
     return heap->variables + 2 * sizeof(uint64_t);
 }
 
-#define RUBY_UNREADABLE 1 /* is no string's address */
-
 /* The name of the class or module in which a method is defined, or for a singleton class, that of
  * the class that it belongs to. 0 if it has none. */
 WALK_INLINE uint64_t ruby_class_name(Walker *walker, uint64_t klass, uint32_t *is_singleton) {
@@ -169,12 +173,12 @@ WALK_INLINE uint64_t ruby_class_name(Walker *walker, uint64_t klass, uint32_t *i
         type = ruby_read_object(walker, klass = walk_read_word(walker, place));
         if (type == RUBY_CLASS && heap->object.flags & version->singleton_flag)
             return 0;
-        if (type != RUBY_MOVED && heap->object.klass != singleton)
-            return 0;
+        if (heap->object.klass != singleton)
+            heap->is_readable = false;
         *is_singleton = true;
     }
     if (type != RUBY_CLASS && type != RUBY_MODULE)
-        return type == 0 || type == RUBY_MOVED ? RUBY_UNREADABLE : 0;
+        return 0;
     if (version->name_place == RUBY_NAME_IN_FIELD)
         return walk_read_word(walker, klass + RUBY_CLASS_NAME);
     heap->found = 0;

@@ -75,7 +75,6 @@ typedef struct {
     RubyRankBlock block;
     uint64_t strings[N_RUBY_PARTS], klass;
     uint32_t line;
-    bool is_readable;
 } RubyWalk;
 
 _Static_assert(sizeof(RubyWalk) <= sizeof((WalkMemory *)0)->own, "RubyWalk is too large");
@@ -106,8 +105,10 @@ static long ruby_leave_block(__attribute__((unused)) uint32_t number, Walker *wa
     RubyWalk *walk = ruby_state(walker);
     if (walk->environment.flags & RUBY_ENVIRONMENT_IS_LOCAL)
         return WALK_STOP;
-    walk->is_readable = ruby_read_environment(walker, walk->environment.outer & ~UINT64_C(3));
-    return walk->is_readable ? WALK_ON : WALK_STOP;
+    if (ruby_read_environment(walker, walk->environment.outer & ~UINT64_C(3)))
+        return WALK_ON;
+    walk->heap.is_readable = false;
+    return WALK_STOP;
 }
 
 /* Finds the method in whose text the frame's code is. Sets `klass`, and leaves the method's
@@ -120,7 +121,6 @@ WALK_INLINE bool ruby_read_method(Walker *walker) {
     uint64_t type = ruby_read_object(walker, walk->environment.method);
     if (type && (object->flags & RUBY_INTERNAL_MASK) == RUBY_SPECIAL_VARIABLES)
         type = ruby_read_object(walker, object->klass);
-    walk->is_readable &= type != RUBY_MOVED;
     if (!type || (object->flags & RUBY_INTERNAL_MASK) != RUBY_METHOD_ENTRY)
         return false;
     walk->klass = object->klass;
@@ -185,7 +185,7 @@ WALK_INLINE uint32_t ruby_read_code(Walker *walker, bool is_innermost) {
     const RubyBody *body = &walk->body;
     if (!ruby_read_internal(walker, walk->frame.code, RUBY_CODE) ||
         !walk_read(walker, &walk->body, sizeof *body, object->words[0])) {
-        walk->is_readable = false;
+        walk->heap.is_readable = false;
         return 0;
     }
     ruby_find_line(walker, is_innermost);
@@ -209,18 +209,33 @@ static long ruby_add_string(uint32_t number, Walker *walker) {
     if (!walk->strings[index])
         walk->heap.object.words[0] = 0;
     else if (!ruby_read_string(walker, walk->strings[index]))
-        walk->is_readable = false;
-    if (walk->is_readable)
-        walk->is_readable = function_add_part(walker, object->words[1], object->words[0], 0);
+        walk->heap.is_readable = false;
+    if (walk->heap.is_readable)
+        walk->heap.is_readable = function_add_part(walker, object->words[1], object->words[0], 0);
     return WALK_ON;
 }
 
-/* Sets `line`, and returns the function's hash. Code gets a class only if the method that runs was
- * compiled from the text around it, which is not so for a block in a class's body. */
+/* Whether the method whose definition was read last was compiled from the text around the frame's
+ * code. That is not so for a block that was made a method in a class's body. */
+WALK_INLINE bool ruby_is_in_method(Walker *walker) {
+    const RubyWalk *walk = ruby_state(walker);
+    const RubyObject *definition = &walk->heap.object;
+    uint64_t code = definition->klass;
+    uint64_t around = ruby_body_word(walk, ruby_layout(walker)->version.local_code);
+    if ((definition->flags & RUBY_METHOD_TYPE_MASK) != RUBY_METHOD_IN_RUBY)
+        return false;
+    if (code != around) { /* unless one of them has just moved */
+        ruby_read_object(walker, code);
+        ruby_read_object(walker, around);
+    }
+    return code == around;
+}
+
+/* Sets `line`, and returns the function's hash. */
 WALK_INLINE uint64_t ruby_define(Walker *walker, bool is_innermost) {
     RubyWalk *walk = ruby_state(walker);
     const RubyObject *definition = &walk->heap.object;
-    walk->is_readable = true;
+    walk->heap.is_readable = true;
     walk->line = 0;
     walk->strings[RUBY_PART_LABEL] = walk->strings[RUBY_PART_FILE] = 0;
     walk->strings[RUBY_PART_CLASS] = 0;
@@ -233,14 +248,13 @@ WALK_INLINE uint64_t ruby_define(Walker *walker, bool is_innermost) {
         walk->klass = 0;
     else if (is_c)
         walk->strings[RUBY_PART_LABEL] = ruby_id_string(walker, definition->words[2]);
-    else if ((definition->flags & RUBY_METHOD_TYPE_MASK) != RUBY_METHOD_IN_RUBY ||
-             definition->klass != ruby_body_word(walk, ruby_layout(walker)->version.local_code))
+    else if (!ruby_is_in_method(walker))
         walk->klass = 0;
     if (walk->klass)
         walk->strings[RUBY_PART_CLASS] =
             ruby_class_name(walker, walk->klass, &header->numbers[RUBY_NUMBER_IS_SINGLETON]);
     WALK_LOOP(N_RUBY_PARTS, ruby_add_string, walker);
-    return walk->is_readable && walk->strings[RUBY_PART_LABEL] ? function_end(walker) : 0;
+    return walk->heap.is_readable && walk->strings[RUBY_PART_LABEL] ? function_end(walker) : 0;
 }
 
 /* Ruby's backtraces leave out the same frames: those that only hold a place, such as the first and

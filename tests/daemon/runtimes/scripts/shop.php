@@ -9,10 +9,10 @@ function cpu_time() {
         ($usage['ru_utime.tv_usec'] + $usage['ru_stime.tv_usec']) / 1e6;
 }
 
-// Prints PHP's own account of its callers, outermost first, and then works. An entry there has a
+// Prints the pid and PHP's own list of callers, outermost first, and works. An entry there has a
 // function, and the place from which it was called.
 function witness() {
-    $frames = [];
+    $frames = [getmypid()];
     $name = '{main}';
     foreach (array_reverse(debug_backtrace()) as $call) {
         $frames[] = "$name\t" . ($call['file'] ?? '') . "\t" . ($call['line'] ?? 0);

@@ -6,9 +6,10 @@ SECONDS = ARGV[1].to_f / 1000
 
 def cpu_time = Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID)
 
-# Prints Ruby's own account of its callers, outermost first, and then works.
+# Prints the pid and Ruby's own list of callers, outermost first, and works.
 def witness
-  puts caller_locations.reverse.map { |at| "#{at.label}\t#{at.absolute_path}\t#{at.lineno}" }.join("\t")
+  frames = caller_locations.reverse.map { |at| "#{at.label}\t#{at.path}\t#{at.lineno}" }
+  puts [Process.pid, *frames].join("\t")
   deadline = cpu_time + SECONDS
   count(2000) while cpu_time < deadline
 end

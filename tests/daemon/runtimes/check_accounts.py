@@ -1,0 +1,61 @@
+"""Usage: check_accounts.py WITNESS WORKER
+
+Compares everprof's files `folded` and `lines.json` with `accounts`, in which the function WITNESS
+has written its callers as its runtime tells them, before calling WORKER. A sample may lack its
+interpreted frames, but must never have wrong ones."""
+
+import json
+import os
+import re
+import sys
+from collections import Counter
+
+Frame = tuple[str, str, int]
+
+
+def read_accounts() -> list[list[Frame]]:
+    accounts = []
+    with open("accounts", encoding="utf-8") as lines:
+        for line in lines:
+            fields = line.rstrip("\n").split("\t")[1:]
+            accounts.append(list(zip(fields[::3], fields[1::3], map(int, fields[2::3]))))
+    return accounts
+
+
+def without_class(name: str) -> str:
+    return re.sub(r"[\w:]+[#.]", "", name)
+
+
+def main() -> None:
+    witness, worker = sys.argv[1:]
+    accounts = read_accounts()
+    # Ruby tells classes only from 3.4 on.
+    has_classes = any(re.search("#|::", name) for account in accounts for name, _, _ in account)
+    told = str if has_classes else without_class
+    with open("lines.json", encoding="utf-8") as text:
+        rows = [row for row in json.load(text)["rows"] if row["language"] != "native"]
+
+    # A runtime tells its own functions with their caller's line, or none.
+    ours = {(told(row["function"]), os.path.basename(row["file"]), row["line"])
+            for row in rows if row["file"] and not row["file"].startswith("<internal:")}
+    scripted = {name for name, _, _ in ours}
+    theirs = {(name, os.path.basename(file), line)
+              for account in accounts for name, file, line in account if name in scripted}
+    ours = {frame for frame in ours if frame[0] not in (told(witness), told(worker))}
+    assert ours == theirs, (ours - theirs, theirs - ours)
+
+    names = {row["function"] for row in rows}
+    found: Counter[tuple[str, ...]] = Counter()
+    with open("folded", encoding="utf-8") as lines:
+        for line in lines:
+            stack, _, samples = line.rpartition(" ")
+            frames = [re.sub(r" \([^(]*:\d+\)$", "", frame) for frame in stack.split(";")]
+            if worker in frames:
+                callers = frames[1:frames.index(witness)]
+                found[tuple(told(name) for name in callers if name in names)] += int(samples)
+    wanted = {tuple(name for name, _, _ in account) for account in accounts}
+    assert set(found) == wanted, (set(found) - wanted, wanted - set(found))
+    assert len(wanted) >= 7 and min(found.values()) >= 5, found
+
+
+main()
