@@ -37,5 +37,5 @@ bool runtime_function_is_unnamed(const RuntimeFunction *function);
 RuntimeFunction *runtime_function_copy(const RuntimeFunction *function);
 size_t runtime_function_bytes(const RuntimeFunction *function); /* of such a block */
 
-guint runtime_function_hash(gconstpointer function);
-gboolean runtime_function_equal(gconstpointer a, gconstpointer b);
+guint runtime_function_hash(gconstpointer key);
+gboolean runtime_function_equal(gconstpointer left, gconstpointer right);

@@ -97,9 +97,10 @@ static void sum_functions(Job *job, const CountGroup *group, Cell cell, uint64_t
                            .is_rounded = counting->scan->for_function_rows};
         context.is_direct = frame && is_generated &&
                             frame_is_function(stack_tree_frame(selection->stacks, count->caller));
-        if (frame && (by_function || context.is_direct))
+        if (frame && counting->functions && (by_function || context.is_direct))
             context.function = function_offset(counting, frame);
-        if (frame && by_function && keys_have(&run->query->keys, KEY_LINE))
+        if (context.function != NO_FUNCTION && by_function &&
+            keys_have(&run->query->keys, KEY_LINE))
             runtime_functions_note_use(
                 run->profile, context.function, manifest_task(selection->manifest, group->task),
                 manifest_slice(selection->manifest, group->slice), selection->part->archive);

@@ -255,38 +255,13 @@ static bool should_have_names(const Image *image) {
            (g_strcmp0(image->path, "[other]") != 0 && g_strcmp0(image->path, "[outside]") != 0);
 }
 
-/* Changes the place of a sample by its context, and returns whether it then has a name. */
-static bool apply_context(const Naming *naming, const Position *at, const Context *context,
-                          Place *place) {
-    const Query *query = naming->run->query;
-    if (context->is_rounded)
-        *place = (Place){place->image, place->function, .source_function = place->source_function};
-    if (context->function == NO_FUNCTION)
-        return at->symbol;
-    Place own = runtime_functions_place(naming->run->profile, context->function, true);
-    bool is_named = !own.function->is_unnamed;
-    if (query->functions_as_symbols) {
-        *place = place_by_keys(&own, &query->keys);
-        return is_named;
-    }
-    if (!naming->by[KEY_FUNCTION])
-        return at->symbol || is_named;
-    place->source_function = own.function;
-    place->file = own.file;
-    place->line = own.line;
-    if (!naming->by[KEY_SYMBOL])
-        return is_named;
-    if (!at->symbol && context->is_direct)
-        place->function = own.function;
-    return at->symbol || (context->is_direct && is_named);
-}
-
 static void name_cell(Naming *naming, const Position *at, Cell cell, bool counts_unnamed) {
     bool has_row = cell.origin != ORIGIN_OF_OFFSETS, is_named = at->symbol;
     Place place = at->place;
     if (has_row && cell.origin & CONTEXT_FLAG) {
         const Context *context = numbering_key(naming->run->contexts, cell.origin & ~CONTEXT_FLAG);
-        is_named = apply_context(naming, at, context, &place);
+        is_named =
+            context_apply(context, naming->run->query, naming->run->profile, is_named, &place);
         cell.origin = context->origin;
         if (context->function != NO_FUNCTION)
             naming->run->profile->interpreted += cell.amount.samples;

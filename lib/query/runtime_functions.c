@@ -87,3 +87,27 @@ void runtime_functions_label(Profile *profile, const GPtrArray *functions) {
                 g_ptr_array_remove_index_fast(left, i);
     }
 }
+
+bool context_apply(const Context *context, const Query *query, Profile *profile, bool has_symbol,
+                   Place *place) {
+    if (context->is_rounded)
+        *place = (Place){place->image, place->function, .source_function = place->source_function};
+    if (context->function == NO_FUNCTION)
+        return has_symbol;
+    Place own = runtime_functions_place(profile, context->function, true);
+    bool is_named = !own.function->is_unnamed;
+    if (query->functions_as_symbols) {
+        *place = place_by_keys(&own, &query->keys);
+        return is_named;
+    }
+    if (!keys_have(&query->keys, KEY_FUNCTION))
+        return has_symbol || is_named;
+    place->source_function = own.function;
+    place->file = own.file;
+    place->line = own.line;
+    if (!keys_have(&query->keys, KEY_SYMBOL))
+        return is_named;
+    if (!has_symbol && context->is_direct)
+        place->function = own.function;
+    return has_symbol || (context->is_direct && is_named);
+}

@@ -3,7 +3,7 @@
  * function's number, which is the profile's. */
 #pragma once
 
-#include "lib/query/profile.h"
+#include "lib/query/query.h"
 
 /* `frame` is a function's, of `stacks`. Sets `*offset`, and returns the language's image. */
 Image *runtime_functions_locate(Profile *profile, const StackTree *stacks, const Frame *frame,
@@ -20,3 +20,19 @@ void runtime_functions_note_use(Profile *profile, uint64_t offset, const Task *t
 /* Gives a label to each of the functions whose name another has too: the name, with as much of the
  * file's path as tells them apart, and the first line. `functions` is an array of Function *. */
 void runtime_functions_label(Profile *profile, const GPtrArray *functions);
+
+/* What a cell has in place of an origin if more than its own image and offset names it. The cell
+ * holds the number of this, plus CONTEXT_FLAG. */
+typedef struct {
+    uint64_t function; /* its innermost, as such an offset; or NO_FUNCTION */
+    uint32_t origin;
+    uint16_t is_direct;  /* the sample is in generated code, whose caller is that function */
+    uint16_t is_rounded; /* its offset is only the start of its symbol */
+} Context;
+
+#define CONTEXT_FLAG (UINT32_C(1) << 31)
+#define NO_FUNCTION UINT64_MAX
+
+/* Changes the place that a sample's own offset gave it, and returns whether it then has a name. */
+bool context_apply(const Context *context, const Query *query, Profile *profile, bool has_symbol,
+                   Place *place);

@@ -7,18 +7,7 @@
 #include "lib/query/program_share.h"
 #include "lib/query/query.h"
 #include "lib/query/raw_stacks.h"
-
-/* What a cell has in place of an origin if more than its own image and offset names it. The cell
- * holds the number of this, plus CONTEXT_FLAG. */
-typedef struct {
-    uint64_t function; /* its innermost, as an offset of runtime_functions.h; or NO_FUNCTION */
-    uint32_t origin;
-    uint16_t is_direct;  /* the sample is in generated code, whose caller is that function */
-    uint16_t is_rounded; /* its offset is only the start of its symbol */
-} Context;
-
-#define CONTEXT_FLAG (UINT32_C(1) << 31)
-#define NO_FUNCTION UINT64_MAX
+#include "lib/query/runtime_functions.h"
 
 typedef struct {
     const Query *query;

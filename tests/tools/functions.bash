@@ -2,6 +2,7 @@
 # shellcheck shell=bash
 
 # function_declarations [FOLDER [SHIFT]]: the shop lies in that folder, that many lines further down.
+# shellcheck disable=SC2120 # both are optional
 function_declarations() {
     local folder=${1:-/srv/shop} shift=${2:-0}
     declarations

@@ -3,6 +3,11 @@
 
 load ../reading
 load ../functions
+load ../../support/common
+
+teardown() {
+    stop_daemon
+}
 
 # side STORE FOLDER SHIFT SAMPLES: those are of Cart.total. Further lines come from stdin.
 side() {
@@ -70,4 +75,12 @@ count py py eval 70 from=d:4
 END
     same "$(changes 'select(.function_file // "" | test("views|init"))')" \
         "<module> 0 70|<module> 60 0|index 0 800|index 40 40"
+}
+
+@test "a saved range keeps its functions" {
+    side store /srv/releases/41 0 1000 </dev/null
+    side new /srv/releases/42 2 3000 </dev/null
+    start_daemon --paused --max-age=3650d --fold-age=3650d
+    everprof save before --since 2026-03-01T10:00:00Z --until 2026-03-01T10:00:10Z
+    contains "$(everprof diff --base-store store --base-saved before --store new --top 1)" Cart.total
 }

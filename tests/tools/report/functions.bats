@@ -90,12 +90,9 @@ END
     contains "$(everprof export --format folded --no-inline 2>/dev/null)" "java;com.acme.Server.serve 270"
 }
 
-@test "functions survive folding, saving and archiving" {
+@test "functions survive folding and archiving" {
     function_store
     everprof archive -o all.epa
-    make_store <<<seal
-    everprof save kept --since 2026-03-01T10:00:00Z --until 2026-03-01T10:00:20Z
-    same "$(rows '.function, .language, .samples' --by function --saved kept)" "$BY_FUNCTION"
     same "$(rows '.function, .language, .samples' --by function --store all.epa)" "$BY_FUNCTION"
     make_store <<<"fold hourly"
     same "$(rows '.function, .language, .samples' --by function)" "$BY_FUNCTION"
