@@ -16,6 +16,10 @@ static char *explain_empty_range(const QueryRun *run) {
         return g_strdup_printf("no sample of %s could be read in that time; `everprof check` names "
                                "what is damaged",
                                store);
+    if (span_is_empty(run->stored) && !query_is_of_waits(run->query) && archive_is_at(stores[0]))
+        return g_strdup_printf(
+            "there are no CPU samples in %s; for an archive of waits, add %swaits", store,
+            OPTION_DASHES);
     if (span_is_empty(run->stored))
         return g_strdup_printf("there are no samples in %s yet; if everprofd is sampling, "
                                "`everprof dump` writes what it has",

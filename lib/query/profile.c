@@ -111,7 +111,7 @@ bool profile_has_weights(const Profile *profile) {
     for (guint i = 0; i < profile->events->len; i++)
         if (!profile_event(profile, i)->period || profile_event(profile, i)->scaled)
             return true;
-    return false;
+    return profile->coverage.flags & SLICE_WAITS;
 }
 
 static int compare_names(const char *a, const char *b) {

@@ -163,6 +163,7 @@ typedef struct {
     uint64_t unsampled_ns; /* in which CPUs were sampled and waits were not, summed over hosts */
     const char *why_unsampled; /* with the remedy; NULL if that is 0 */
     GArray *throttled;         /* ThrottledCgroup, longest first */
+    double length_ns;          /* of a typical wait, after waits_measure_length(); else 0 */
 } WaitFacts;
 
 typedef struct Stacks Stacks; /* see named_stacks.h */

@@ -3,6 +3,8 @@
 #include <math.h>
 
 #include "lib/base/units.h"
+#include "lib/views/change_rows.h"
+#include "lib/views/wait_times.h"
 
 static double log_likelihood_term(double observed, double expected) {
     return observed > 0 ? observed * log(observed / expected) : 0;
@@ -61,121 +63,37 @@ char *pairing_function_name(Function *function) {
                                           : pairing_symbol_name(function_name(function));
 }
 
-static void change_clear(void *change) {
-    g_free(((Change *)change)->image);
-    g_free(((Change *)change)->symbol);
-}
-
 static void comparison_clear(void *comparison) {
     g_array_unref(((Comparison *)comparison)->changes);
-}
-
-static int compare_names(const void *a, const void *b) {
-    const Change *x = a, *y = b;
-    return g_strcmp0(x->image, y->image) ?: g_strcmp0(x->symbol, y->symbol);
 }
 
 static int rank_of(const Change *change) {
     return !change->significant ? 2 : change->rise < 0;
 }
 
-static int compare_importance(const void *a, const void *b) {
+/* Less 1, as unsigned, the 0 of what does not lead comes last. */
+static int compare_importance(const void *a, const void *b, void *keys) {
     const Change *x = a, *y = b;
-    return ORDER(rank_of(x), rank_of(y)) ?: ORDER(fabs(y->rise), fabs(x->rise)) ?: compare_names(x, y);
+    return ORDER(rank_of(x), rank_of(y)) ?: ORDER(x->lead - 1, y->lead - 1) ?: ORDER(y->score, x->score) ?: ORDER(x->depth, y->depth) ?: ORDER(fabs(y->rise), fabs(x->rise)) ?: change_compare_names(x, y, keys);
 }
 
 static int compare_p_values(const void *a, const void *b) {
     return ORDER(((const Change *)a)->p_value, ((const Change *)b)->p_value);
 }
 
-/* NULL unless the profile has exactly one. */
-static const Image *only_image(const Profile *profile) {
-    g_autoptr(GPtrArray) images = profile_sampled_images(profile);
-    return images->len == 1 ? images->pdata[0] : NULL;
-}
-
-/* The rows of files whose name the other side lacks. */
-static GPtrArray *unpaired_rows(const Profile *own, const Profile *other) {
-    g_autoptr(GHashTable) names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    g_autoptr(GPtrArray) images = profile_sampled_images(other);
-    for (guint i = 0; i < images->len; i++)
-        g_hash_table_add(names, pairing_image_name(((Image *)images->pdata[i])->path ?: ""));
-    GPtrArray *rows = g_ptr_array_new();
-    for (guint i = 0; i < own->rows->len; i++) {
-        const Image *image = ((Row *)own->rows->pdata[i])->place.image;
-        g_autofree char *name = pairing_image_name(image->path);
-        if (image->kind == IMAGE_FILE && name && !g_hash_table_contains(names, name))
-            g_ptr_array_add(rows, own->rows->pdata[i]);
-    }
-    return rows;
-}
-
-/* Finds two images that are a pair whatever they are called: the only one of each side or, for two
- * recorded commands, the hottest that have no namesake and share a function. */
-static void find_renamed(const Profile *const profiles[N_SIDES], bool per_run,
-                         const Image *pair[N_SIDES]) {
-    const Profile *base = profiles[SIDE_BASE], *new = profiles[SIDE_NEW];
-    if (only_image(base) && only_image(new)) {
-        pair[SIDE_BASE] = only_image(base);
-        pair[SIDE_NEW] = only_image(new);
-    }
-    if (pair[SIDE_NEW] || !per_run)
-        return;
-    g_autoptr(GPtrArray) base_rows = unpaired_rows(base, new), new_rows = unpaired_rows(new, base);
-    g_autoptr(GHashTable) holders = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    for (guint i = new_rows->len; i-- > 0;) {
-        const Row *row = new_rows->pdata[i];
-        g_hash_table_insert(holders, pairing_symbol_name(function_name(row->place.function) ?: ""),
-                            (void *)row->place.image);
-    }
-    for (guint i = 0; i < base_rows->len && !pair[SIDE_NEW]; i++) {
-        const Row *row = base_rows->pdata[i];
-        g_autofree char *name = pairing_symbol_name(function_name(row->place.function) ?: "");
-        if ((pair[SIDE_NEW] = g_hash_table_lookup(holders, name)))
-            pair[SIDE_BASE] = row->place.image;
-    }
-}
-
-static void gather(Comparison *comparison, const Profile *const profiles[N_SIDES]) {
-    const Image *pair[N_SIDES] = {NULL};
-    find_renamed(profiles, comparison->per_run, pair);
-    g_autoptr(GArray) all = g_array_new(FALSE, FALSE, sizeof(Change));
-    for (Side side = 0; side < N_SIDES; side++) {
-        for (guint i = 0; i < profiles[side]->rows->len; i++) {
-            const Row *row = profiles[side]->rows->pdata[i];
-            Change change = {0};
-            change.amounts[side] = row->amounts[comparison->event_index[side]];
-            if (change.amounts[side].samples == 0)
-                continue;
-            const Image *image = row->place.image;
-            bool is_renamed = pair[SIDE_NEW] && image == pair[SIDE_BASE];
-            change.image = pairing_image_name((is_renamed ? pair[SIDE_NEW] : image)->path);
-            change.symbol = pairing_function_name(row->place.function);
-            change.function = image->language ? row->place.function : NULL;
-            g_array_append_val(all, change);
-        }
-    }
-    g_array_sort(all, compare_names);
-    GArray *changes = comparison->changes;
-    for (guint i = 0; i < all->len; i++) {
-        Change *change = &g_array_index(all, Change, i);
-        Change *last = changes->len ? &g_array_index(changes, Change, changes->len - 1) : NULL;
-        if (!last || compare_names(last, change) != 0) {
-            g_array_append_vals(changes, change, 1);
-            continue;
-        }
-        if (change->amounts[SIDE_NEW].samples > 0)
-            last->function = change->function;
-        for (Side side = 0; side < N_SIDES; side++)
-            amount_add(&last->amounts[side], change->amounts[side]);
-        change_clear(change);
-    }
-}
-
 double change_of_cost(const Comparison *comparison, const Change *change) {
     double base =
         (double)comparison->whole.amounts[SIDE_BASE].count / comparison->divisor[SIDE_BASE];
+    if (base == 0)
+        base = (double)comparison->whole.amounts[SIDE_NEW].count / comparison->divisor[SIDE_NEW];
     return base > 0 ? 100 * (change->cost[SIDE_NEW] - change->cost[SIDE_BASE]) / base : 0;
+}
+
+/* The length of those waits that, each seen once, would be as noisy as the change's are. */
+static double wait_length_ns(const Comparison *comparison, const Change *change) {
+    change = change->variance > 0 ? change : &comparison->whole;
+    double ns = (double)change->amounts[SIDE_BASE].count + (double)change->amounts[SIDE_NEW].count;
+    return fmax(change->variance * NS_PER_MS * NS_PER_MS / fmax(ns, 1), NS_PER_MS);
 }
 
 /* Counts are weighted by period, so the tests take the samples that such a count would have at its
@@ -186,9 +104,12 @@ static void measure(const Comparison *comparison, CompareBy by, Change *change) 
         Amount all = comparison->whole.amounts[side];
         change->percent[side] = percent_of(change->amounts[side].count, all.count);
         change->cost[side] = (double)change->amounts[side].count / comparison->divisor[side];
-        whole[side] = (double)all.samples;
+        whole[side] = comparison->is_of_waits
+                          ? (double)all.count / wait_length_ns(comparison, change)
+                          : (double)all.samples;
         part[side] = change->percent[side] / 100 * whole[side];
-        times[side] = comparison->divisor[side] * whole[side] / (double)MAX(all.count, 1);
+        times[side] = comparison->divisor[side] *
+                      (comparison->is_of_waits ? 1 : whole[side] / (double)MAX(all.count, 1));
     }
     change->rise = by == COMPARE_COST ? change_of_cost(comparison, change) : change_points(change);
     change->p_value = by == COMPARE_COST ? rate_p_value(part, times) : share_p_value(part, whole);
@@ -214,7 +135,7 @@ static void judge(Comparison *comparison) {
             break;
         change->significant = true;
     }
-    g_array_sort(changes, compare_importance);
+    g_array_sort_with_data(changes, compare_importance, &comparison->keys);
 }
 
 /* Of the samples that the range should have had. */
@@ -223,22 +144,11 @@ static double kept_share(const Coverage *coverage) {
     return kept / (kept + (double)coverage->lost + (double)coverage->throttled);
 }
 
-/* Where cycles are all that was sampled of a whole machine, its samples share its busy time. */
-static double cpu_ns_per_count(const Profile *profile, const Event *event, bool all_events) {
-    const Coverage *coverage = &profile->coverage;
-    if (event_counts_time(event->name))
-        return 1;
-    if (!g_str_equal(event->name, "cycles") || !all_events || profile->events->len > 1 ||
-        (coverage->flags & SLICE_COMMAND))
-        return 0;
-    double samples = (double)(coverage->samples + coverage->lost + coverage->throttled);
-    return (double)coverage->busy_ns / samples / (double)MAX(event_mean_period(event), 1);
-}
-
 static bool find_event(const Profile *profile, const char *name, uint32_t *index) {
     for (*index = 0; *index < profile->events->len; ++*index)
         if (g_str_equal(profile_event(profile, *index)->name, name))
-            return profile_event(profile, *index)->selected.samples > 0;
+            return profile_event(profile, *index)->selected.samples > 0 ||
+                   (profile->coverage.flags & SLICE_WAITS);
     return false;
 }
 
@@ -251,6 +161,10 @@ GArray *changes_compare(const Sides *sides) {
     for (guint e = 0; e < profiles[SIDE_NEW]->events->len; e++) {
         Comparison comparison = {.event = profile_event(profiles[SIDE_NEW], e)->name,
                                  .by = sides->by,
+                                 .keys = sides->keys.n ? sides->keys
+                                                       : (Keys)KEYS(KEY_IMAGE, KEY_SYMBOL),
+                                 .is_inclusive = sides->is_inclusive,
+                                 .is_of_waits = profiles[SIDE_NEW]->coverage.flags & SLICE_WAITS,
                                  .per_run = per_run};
         if (!find_event(profiles[SIDE_BASE], comparison.event,
                         &comparison.event_index[SIDE_BASE]) ||
@@ -269,7 +183,7 @@ GArray *changes_compare(const Sides *sides) {
         }
         comparison.changes = g_array_new(FALSE, FALSE, sizeof(Change));
         g_array_set_clear_func(comparison.changes, change_clear);
-        gather(&comparison, profiles);
+        change_rows_gather(&comparison, sides);
         judge(&comparison);
         g_array_append_val(comparisons, comparison);
     }

@@ -23,34 +23,48 @@ typedef enum {
 } CompareBy;
 
 typedef struct {
-    const Profile *profiles[N_SIDES]; /* their keys include image and symbol */
-    double seconds[N_SIDES];          /* for which each side existed */
+    const Profile *profiles[N_SIDES];
+    double seconds[N_SIDES]; /* for which each side existed */
+    Keys keys; /* of both profiles; none stands for image and symbol. Not time, loop or function. */
+    /* Of waits: the same queries with WaitOptions.gives_variance. Otherwise NULL. */
+    const Profile *variances[N_SIDES];
     CompareBy by;
-    bool all_events; /* no event was left out by the selection */
+    bool is_inclusive; /* a sample counts for every row that its stack has; both have stacks */
+    bool all_events;   /* no event was left out by the selection */
 } Sides;
 
 typedef struct {
     char *image, *symbol;     /* NULL where unknown */
     const Function *function; /* if it is a runtime's: as the new side has it, or else the base */
+    /* For the other keys, as one of the sides has them. */
+    const Origin *origin;
+    Place place;
     Amount amounts[N_SIDES];
+    double variance;         /* of waits, summed over both sides */
     double percent[N_SIDES]; /* of its own side */
     double cost[N_SIDES];
     double rise;    /* in percent of the base's whole cost; or in points, if shares are compared */
     double p_value; /* for this function alone */
     bool significant;
+    /* Of an inclusive comparison; see change_leads.h. */
+    unsigned lead; /* from 1, among the rises or the falls; 0 if it leads no change */
+    double score, depth;
 } Change;
 
 /* One event that both sides have. */
 typedef struct {
     const char *event;
     uint32_t event_index[N_SIDES];
+    Keys keys;
     CompareBy by;
+    bool is_inclusive, is_of_waits;
     bool per_run;            /* costs are for a run, and not for a second */
     double seconds[N_SIDES]; /* less the share in which samples were lost or throttled */
     double divisor[N_SIDES]; /* turns a count into a cost: those seconds, or likewise the runs */
     double cpu_ns_per_count[N_SIDES]; /* 0 if the event says nothing of time */
     Change whole;                     /* of all the selected samples; always judged by cost */
-    /* Change: significant rises, significant falls, the rest; each largest first. */
+    /* Change: significant rises, significant falls, the rest; each largest first, or if inclusive
+     * the leads and then the best scores. */
     GArray *changes;
 } Comparison;
 

@@ -138,3 +138,27 @@ Profile *waits_query_blocked(const Query *query, uint64_t step_ns) {
     g_autoptr(Profile) profile = query_run(&blocked, NULL);
     return profile && profile->events->len ? g_steal_pointer(&profile) : NULL;
 }
+
+static int compare_doubles(const void *a, const void *b) {
+    return ORDER(*(const double *)a, *(const double *)b);
+}
+
+bool waits_measure_length(const Query *query, Key by, Profile *profile, GError **error) {
+    if (profile->events->len == 0)
+        return true;
+    Query own = {query->selection, query->waits, KEYS(by), .names = query->names};
+    own.waits.gives_variance = true;
+    g_autoptr(Profile) variances = query_run(&own, error);
+    if (!variances)
+        return false;
+    g_autoptr(GArray) lengths = g_array_new(FALSE, FALSE, sizeof(double));
+    for (guint i = 0; i < variances->rows->len; i++) {
+        Amount amount = ((const Row *)variances->rows->pdata[i])->amounts[0];
+        double ns = (double)amount.samples * (double)event_mean_period(profile_event(profile, 0));
+        double length_ns = (double)amount.count * NS_PER_MS * NS_PER_MS / fmax(ns, 1);
+        g_array_append_val(lengths, length_ns);
+    }
+    g_array_sort(lengths, compare_doubles);
+    profile->waits.length_ns = lengths->len ? g_array_index(lengths, double, lengths->len / 2) : 0;
+    return true;
+}

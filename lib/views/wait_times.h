@@ -31,3 +31,7 @@ uint64_t running_times_total(const RunningTimes *times);
  * Rows are by the query's step of time if it has one, and otherwise there is one. NULL if there are
  * none, or they cannot be read. */
 Profile *waits_query_blocked(const Query *query, uint64_t step_ns);
+
+/* Sets the profile's `waits.length_ns` to the median, over the values of the key, of the length of
+ * their waits. Time divided by that is as noisy as a count of independent samples. */
+bool waits_measure_length(const Query *query, Key by, Profile *profile, GError **error);

@@ -57,6 +57,7 @@ static bool parse(Reading *reading, Flags *flags, int argc, char **argv, GError 
         G_OPTION_ENTRY_NULL};
     if (!reading_parse(reading, &usage, entries, argc, argv, error))
         return false;
+    reading_hide_idle(reading);
     if (flags->full && context)
         return FAIL(error, ERROR_USAGE, "--full shows every line; drop it or --context");
     flags->context = flags->full ? LISTING_WHOLE : USUAL_CONTEXT;

@@ -1,6 +1,7 @@
 #include "tools/cli/reading.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -165,6 +166,18 @@ void reading_hide_idle(Reading *reading) {
     reading->query.waits.idle = reading->shows_idle ? IDLE_SHOWN : IDLE_HIDDEN;
 }
 
+char *reading_describe_idle(const Profile *profile) {
+    const WaitFacts *facts = &profile->waits;
+    if (!facts->idle_threads && !facts->hides_folded)
+        return NULL;
+    g_autofree char *threads = g_strdup_printf("%" PRIu64 " thread%s", facts->idle_threads,
+                                               facts->idle_threads == 1 ? "" : "s");
+    return g_strdup_printf("left out %s%s%s that did not run; --idle shows all",
+                           facts->idle_threads ? threads : "",
+                           facts->idle_threads && facts->hides_folded ? " and " : "",
+                           facts->hides_folded ? "folded threads" : "");
+}
+
 bool reading_selects(const Reading *reading) {
     bool selects = reading->since || reading->until || reading->saved;
     for (Selector selector = 0; selector < N_SELECTORS; selector++)
@@ -249,14 +262,22 @@ static bool part_ranges(Reading *base, Reading *new, GError **error) {
                 "the two ranges overlap; end the base with --base-until, before --since");
 }
 
+/* The equally long range that ends where this one starts. Only the past counts for its length. */
+static TimeRange range_before(TimeRange range) {
+    int64_t until_ns = MIN(range.until_ns, g_get_real_time() * (int64_t)NS_PER_US);
+    uint64_t length_ns = span_ns((Span){range.since_ns, until_ns});
+    return (TimeRange){range.since_ns - (int64_t)MIN(length_ns, (uint64_t)MAX(range.since_ns, 0)),
+                       range.since_ns};
+}
+
 bool reading_complete_base(Reading *base, Reading *new, GError **error) {
     bool has_range = base->since || base->until;
     bool has_source = base->stores || base->saved, has_build = base->patterns[SELECT_IMAGE_ID];
-    if (!has_range && !has_source && !has_build)
+    if (!has_range && !has_source && !has_build && !new->since)
         return FAIL(error, ERROR_USAGE,
-                    "diff needs a base: give --base-since and --base-until, --base-saved, "
-                    "--base-store or --base-image-id");
-    if (!has_range && !has_source && !new->patterns[SELECT_IMAGE_ID])
+                    "diff needs a base: give --since, to compare with the time before it, or "
+                    "--base-since and --base-until, --base-saved, --base-store or --base-image-id");
+    if (!has_range && !has_source && has_build && !new->patterns[SELECT_IMAGE_ID])
         return FAIL(error, ERROR_USAGE,
                     "name the new build with --image-id too; `everprof list` shows the builds");
     if (!reading_choose_stores(new, error))
@@ -269,6 +290,8 @@ bool reading_complete_base(Reading *base, Reading *new, GError **error) {
     Selection *selection = &base->query.selection;
     if (has_build)
         selection->patterns[SELECT_IMAGE_ID] = (const char *const *)base->patterns[SELECT_IMAGE_ID];
+    if (!has_range && !has_source && !has_build)
+        selection->range = range_before(selection->range);
     if (!has_range && !has_source)
         return true;
     selection->saved = base->saved;
@@ -304,6 +327,9 @@ bool reading_run(Reading *reading, GError **error) {
     if (reading->needs_every_name && profile->unknown_files && !profile->why_empty &&
         !reading->allow_empty)
         return FAIL(error, ERROR_NOT_FOUND, "%s", profile->unknown_files);
+    g_autofree char *idle = reading_describe_idle(profile);
+    if (idle && !reading->shows_idle_count)
+        cli_notice("%s", idle);
     for (guint i = 0; i < profile->notices->len; i++)
         cli_notice("%s", (const char *)profile->notices->pdata[i]);
     return !profile->why_empty || reading->allow_empty ||

@@ -20,6 +20,7 @@ typedef struct {
     /* If a tenth of the samples may have functions of runtimes, the query runs again with
      * KEY_FUNCTION as a further key, and the second is set. */
     bool adds_functions, has_added_functions;
+    bool shows_idle_count; /* likewise for the idle threads that were left out */
     Profile *profile;
     Output output;
 
@@ -53,6 +54,8 @@ bool reading_parse_separate(char **lists, Keys *keys, GError **error);
 /* For a view that people read: leaves out the waits of idle threads, unless --idle was given or
  * there are no others. */
 void reading_hide_idle(Reading *reading);
+/* "left out 12 threads that did not run; ..."; NULL if none was. */
+char *reading_describe_idle(const Profile *profile);
 /* Whether any selector or time was given. */
 bool reading_selects(const Reading *reading);
 /* The store to read when none is named. The second is NULL if there is none, and may say which. */

@@ -1,6 +1,7 @@
 /* everprof cluster: which processes, threads or hosts are alike, and how the others differ. */
 #include <inttypes.h>
 
+#include "lib/views/wait_times.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/reading.h"
 #include "tools/cluster/members.h"
@@ -77,9 +78,10 @@ static bool parse(Request *request, Reading *reading, int argc, char **argv, GEr
     request->format = method < 0 ? -1 : cli_choice("--format", format_name, format_names, error);
     if (by < 0 || request->format < 0)
         return false;
-    reading->shows_limits = request->format == FORMAT_TEXT;
+    reading->shows_limits = reading->shows_idle_count = request->format == FORMAT_TEXT;
     request->by = row_keys[by];
     request->grouping = (Grouping){method, (uint32_t)seed, n_groups};
+    reading_hide_idle(reading);
     reading->query.keys = matrix_keys(request->by);
     reading->query.functions_as_symbols = !selection_is_of_machine_code(&reading->query.selection);
     return !request->raw || request->format == FORMAT_CSV ||
@@ -107,6 +109,9 @@ bool command_cluster(int argc, char **argv, GError **error) {
     g_auto(Reading) reading = READING_INIT;
     Request request = {.least_samples = DEFAULT_LEAST_SAMPLES, .top = DEFAULT_TOP};
     if (!parse(&request, &reading, argc, argv, error) || !reading_run(&reading, error))
+        return false;
+    if (query_is_of_waits(&reading.query) &&
+        !waits_measure_length(&reading.query, request.by, reading.profile, error))
         return false;
     g_autoptr(Matrix) matrix =
         matrix_new(reading.profile, request.by, request.least_samples, error);

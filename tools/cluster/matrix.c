@@ -115,7 +115,7 @@ static void choose_periods(const Builder *builder) {
             amount_add(&sums[member * n_events + e], row->amounts[e]);
     }
     for (size_t e = 0; e < n_events; e++) {
-        matrix->periods[e] = 1;
+        matrix->periods[e] = fmax(builder->profile->waits.length_ns, 1);
         for (size_t i = e; i < n; i += n_events)
             if (sums[i].samples)
                 matrix->periods[e] =

@@ -6,6 +6,8 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/reading.h"
 #include "tools/diff/output.h"
+#include "tools/diff/waits.h"
+#include "tools/report/report.h"
 
 #define EXIT_ROSE 3
 #define DEFAULT_TOP 20
@@ -16,18 +18,19 @@ enum {
     FORMAT_HTML,
 };
 static const char *const format_names[] = {"text", "json", "html", NULL};
-static const char *const row_names[] = {"function", "symbol", NULL};
 
 static const Usage usage = {
     .arguments = "[IMAGE...]",
     .summary =
         "Shows how the cost of the whole and of each function changed from a base, and whether\n"
         "by more than sampling noise. Cost is the total of a run for two recorded commands, and\n"
-        "otherwise the count a second. A sample counts for its function in Python, Ruby, PHP, "
-        "Java\n"
-        "or JavaScript, if it has one and no image or symbol is selected.\n"
-        "The --base flags choose the base; other selectors apply to both sides.",
-    .example = "everprof diff --unit nginx --base-since 3h --base-until 2h --since 1h\n"
+        "otherwise the count a second. A sample counts for its function in Python, Ruby, PHP,\n"
+        "Java or JavaScript, if it has one and no image or symbol is selected.\n"
+        "The --base flags choose the base, which is otherwise the equally long range before\n"
+        "--since. Other selectors apply to both sides.",
+    .example = "everprof diff --since 14:00 --by unit\n"
+               "everprof diff --since 14:00 --waits --inclusive\n"
+               "everprof diff --unit nginx --base-since 3h --base-until 2h --since 1h\n"
                "everprof diff --base-store everprof.data.old --fail-above 2\n"
                "everprof diff --base-image-id 9f3a --image-id c41e\n"
                "everprof diff --base-saved release-1.4 --since 1h --format html -o diff.html",
@@ -37,6 +40,7 @@ typedef struct {
     Reading sides[N_SIDES];
     int format, by;
     size_t top;
+    gboolean inclusive;
     bool has_limit;
     double limit;
 } Request;
@@ -46,6 +50,35 @@ static void request_clear(Request *request) {
         reading_clear(&request->sides[side]);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Request, request_clear)
+
+/* Functions and symbols pair only within their image, and both are rows of KEY_SYMBOL. */
+static bool parse_keys(Request *request, const char *text, GError **error) {
+    Query *query = &request->sides[SIDE_NEW].query;
+    bool by_state =
+        query_is_of_waits(query) && !request->inclusive && request->format != FORMAT_HTML;
+    Keys keys = {0};
+    if (!keys_parse(text ?: by_state ? DEFAULT_WAIT_KEYS : DEFAULT_KEYS, &keys, error))
+        return false;
+    if (keys_have(&keys, KEY_TIME) || keys_have(&keys, KEY_LOOP))
+        return FAIL(error, ERROR_USAGE,
+                    "diff cannot pair rows by %s; use `everprof report` for that",
+                    keys_have(&keys, KEY_TIME) ? "time" : "loop");
+    if (keys_have(&keys, KEY_FUNCTION) && keys_have(&keys, KEY_SYMBOL))
+        return FAIL(error, ERROR_USAGE, "diff has rows by function or by symbol; give one");
+    for (size_t k = 0; k < keys.n; k++) {
+        if (keys.at[k] == KEY_FUNCTION || keys.at[k] == KEY_SYMBOL)
+            keys_add(&query->keys, KEY_IMAGE);
+        keys_add(&query->keys, keys.at[k] == KEY_FUNCTION ? KEY_SYMBOL : keys.at[k]);
+    }
+    query->functions_as_symbols = text || by_state
+                                      ? keys_have(&keys, KEY_FUNCTION)
+                                      : !selection_is_of_machine_code(&query->selection) &&
+                                            !request->sides[SIDE_BASE].patterns[SELECT_IMAGE_ID];
+    return request->format != FORMAT_HTML ||
+           (query->keys.n == 2 && keys_have(&query->keys, KEY_SYMBOL)) ||
+           FAIL(error, ERROR_USAGE,
+                "the page has rows by function or symbol; use text or JSON for other keys");
+}
 
 static bool parse(Request *request, int argc, char **argv, GError **error) {
     g_autofree char *format_name = NULL, *by = NULL, *top = NULL, *limit = NULL, *rows = NULL;
@@ -64,7 +97,10 @@ static bool parse(Request *request, int argc, char **argv, GError **error) {
          "Exit with 3 if a function rises beyond noise by more of the base's whole", "PCT"},
         {"compare", 0, 0, G_OPTION_ARG_STRING, &by, "Judge each function's cost (default) or share",
          "WHAT"},
-        {"by", 0, 0, G_OPTION_ARG_STRING, &rows, "The rows: function or symbol", "ROW"},
+        {"by", 0, 0, G_OPTION_ARG_STRING, &rows, "Group by these keys of report (function)",
+         "KEY,..."},
+        {"inclusive", 0, 0, G_OPTION_ARG_NONE, &request->inclusive,
+         "Count a sample for every frame of its stack", NULL},
         {"top", 0, 0, G_OPTION_ARG_STRING, &top, "Show N rows, or all for 0 (20 in text)", "N"},
         NO_INLINE_OPTION(&no_inline),
         {"format", 0, 0, G_OPTION_ARG_STRING, &format_name, "text, json or html", "FORMAT"},
@@ -73,28 +109,32 @@ static bool parse(Request *request, int argc, char **argv, GError **error) {
         (request->format = cli_choice("--format", format_name, format_names, error)) < 0 ||
         (request->by = cli_choice("--compare", by, diff_compare_names, error)) < 0)
         return false;
-    int row = cli_choice("--by", rows, row_names, error);
-    if (row < 0)
-        return false;
-    new->query.functions_as_symbols = rows ? row == 0
-                                           : !selection_is_of_machine_code(&new->query.selection) &&
-                                                 !base->patterns[SELECT_IMAGE_ID];
     request->top = request->format == FORMAT_JSON ? SIZE_MAX : DEFAULT_TOP;
     request->has_limit = limit != NULL;
-    new->query.keys = (Keys)KEYS(KEY_IMAGE, KEY_SYMBOL);
-    if (request->format == FORMAT_HTML)
+    if (request->format == FORMAT_HTML || request->inclusive)
         new->query.stacks = no_inline ? FRAMES_REAL : FRAMES_INLINED;
-    return (!top || cli_parse_top(top, &request->top, error)) &&
+    return parse_keys(request, rows, error) && (!top || cli_parse_top(top, &request->top, error)) &&
            (!limit || cli_parse_percent("--fail-above", limit, &request->limit, error)) &&
            reading_complete_base(base, new, error);
 }
 
+static bool read_side(Request *request, Side side, GError **error) {
+    Reading *reading = &request->sides[side];
+    return (query_is_of_waits(&reading->query) ? diff_read_waits : reading_run)(reading, error) &&
+           (!request->inclusive || calls_check(reading->profile, error));
+}
+
 static bool read_sides(Request *request, GError **error) {
-    if (!reading_run(&request->sides[SIDE_BASE], error)) {
+    diff_hide_idle(request->sides);
+    if (!read_side(request, SIDE_BASE, error)) {
         g_prefix_error(error, "in the base: ");
         return false;
     }
-    return reading_run(&request->sides[SIDE_NEW], error);
+    if (!read_side(request, SIDE_NEW, error))
+        return false;
+    const Reading *new = &request->sides[SIDE_NEW];
+    return new->profile->selected || request->sides[SIDE_BASE].profile->selected ||
+           new->allow_empty || FAIL(error, ERROR_NOT_FOUND, "%s", new->profile->why_empty);
 }
 
 /* Two builds are each measured over their own time; any other side over its whole range. */
@@ -124,11 +164,10 @@ static bool rose_past(const GArray *comparisons, double limit) {
         for (guint i = 0; i < comparison->changes->len; i++) {
             const Change *change = &g_array_index(comparison->changes, Change, i);
             if (!change->significant || change->rise <= limit)
-                break;
+                continue;
+            g_autofree char *name = diff_describe_change(comparison, change);
             double base = change->percent[SIDE_BASE];
-            cli_notice("%s in %s rose from %.1f%% to %.1f%% of %s%s",
-                       change->symbol ?: UNKNOWN_NAME, change->image ?: UNKNOWN_NAME, base,
-                       base + change->rise,
+            cli_notice("%s rose from %.1f%% to %.1f%% of %s%s", name, base, base + change->rise,
                        comparison->by == COMPARE_COST ? "the base's whole cost in " : "",
                        comparison->event);
             rose = true;
@@ -144,7 +183,13 @@ static bool run(int argc, char **argv, bool *rose, GError **error) {
         return false;
 
     function_pairs_label(base->profile, new->profile);
+    g_auto(Variances) variances = {0};
+    if (query_is_of_waits(&new->query) && !diff_read_variances(request.sides, &variances, error))
+        return false;
     Sides sides = {{base->profile, new->profile},
+                   .keys = new->query.keys,
+                   .variances = {variances.of[SIDE_BASE], variances.of[SIDE_NEW]},
+                   .is_inclusive = request.inclusive,
                    .by = request.by,
                    .all_events = !new->query.selection.patterns[SELECT_EVENT]};
     if (!measure_time(&request, &sides, error))
@@ -169,6 +214,8 @@ static bool run(int argc, char **argv, bool *rose, GError **error) {
         return false;
     if (!output_finish(&new->output, error))
         return false;
+    if (request.format == FORMAT_TEXT)
+        diff_point_to_waits(&diff);
     *rose = request.has_limit && rose_past(comparisons, request.limit);
     return true;
 }

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "tools/cli/reading.h"
 #include "tools/formats/table.h"
 #include "tools/report/report.h"
 
@@ -27,14 +28,18 @@ static bool tells_cpu(const Comparison *comparison) {
     return !isnan(comparison_cpu(comparison, SIDE_NEW, comparison->whole.amounts[SIDE_NEW]));
 }
 
-/* In milliseconds of CPU time where the event tells that, and otherwise in events. */
+/* In seconds of waiting, or milliseconds of CPU time where the event tells that, or in events. */
 static double shown_cost(const Comparison *comparison, const Change *change, Side side) {
-    double unit = tells_cpu(comparison) ? comparison->cpu_ns_per_count[side] / NS_PER_MS : 1;
+    double unit = comparison->is_of_waits ? 1.0 / NS_PER_SECOND
+                  : tells_cpu(comparison) ? comparison->cpu_ns_per_count[side] / NS_PER_MS
+                                          : 1;
     return change->cost[side] * unit;
 }
 
 static const char *cost_heading(const Comparison *comparison) {
     static const char *const headings[2][2] = {{"events/s", "CPU ms/s"}, {"events", "CPU ms"}};
+    if (comparison->is_of_waits)
+        return comparison->per_run ? "seconds" : "threads";
     return headings[comparison->per_run][tells_cpu(comparison)];
 }
 
@@ -47,7 +52,30 @@ static char *symbol_text(const Change *change) {
                            path_base(function->file), function->first_line);
 }
 
-static void add_row(Table *table, const Comparison *comparison, const Change *change) {
+static char *key_text(const Change *change, Key key) {
+    return key == KEY_IMAGE    ? g_strdup(change->image ?: UNKNOWN_NAME)
+           : key == KEY_SYMBOL ? symbol_text(change)
+                               : report_describe_key(&(Row){change->origin, change->place}, key);
+}
+
+char *diff_describe_change(const Comparison *comparison, const Change *change) {
+    const Keys *keys = &comparison->keys;
+    bool has_symbol = keys_have(keys, KEY_SYMBOL);
+    GString *text = g_string_new(NULL);
+    if (has_symbol)
+        g_string_printf(text, "%s in %s", change->symbol ?: UNKNOWN_NAME,
+                        change->image ?: UNKNOWN_NAME);
+    for (size_t k = 0; k < keys->n; k++) {
+        if (has_symbol && (keys->at[k] == KEY_IMAGE || keys->at[k] == KEY_SYMBOL))
+            continue;
+        g_autofree char *value = key_text(change, keys->at[k]);
+        g_string_append_printf(text, "%s%s %s", text->len ? ", " : "", key_names[keys->at[k]],
+                               value);
+    }
+    return g_string_free(text, FALSE);
+}
+
+static void add_costs(Table *table, const Comparison *comparison, const Change *change) {
     bool by_share = comparison->by == COMPARE_SHARE;
     double before = shown_cost(comparison, change, SIDE_BASE);
     double after = shown_cost(comparison, change, SIDE_NEW);
@@ -56,16 +84,20 @@ static void add_row(Table *table, const Comparison *comparison, const Change *ch
     table_colour(table, !change->significant ? NULL : change->rise > 0 ? ROSE : FELL);
     for (Side side = 0; by_share && side < N_SIDES; side++)
         table_add(table, "%.1f%%", change->percent[side]);
-    int decimals = tells_cpu(comparison);
+    int decimals = comparison->is_of_waits ? 2 : tells_cpu(comparison);
     table_add(table, "%+.*f", decimals, after - before);
     table_add(table, "%.*f", decimals, before);
     table_add(table, "%.*f", decimals, after);
-    table_add(table, "%s", change->image ?: UNKNOWN_NAME);
-    table_take(table, symbol_text(change));
 }
 
 char *diff_describe_whole(const Comparison *comparison) {
     const Change *whole = &comparison->whole;
+    if (comparison->is_of_waits)
+        return g_strdup_printf(
+            "from %.2f to %.2f %s: %+.1f%%, %s sampling noise",
+            shown_cost(comparison, whole, SIDE_BASE), shown_cost(comparison, whole, SIDE_NEW),
+            comparison->per_run ? "seconds of waiting in a run" : "threads waiting", whole->rise,
+            whole->significant ? "more than" : "within");
     return g_strdup_printf("from %.0f to %.0f %s %s: %+.1f%%, %s sampling noise",
                            shown_cost(comparison, whole, SIDE_BASE),
                            shown_cost(comparison, whole, SIDE_NEW),
@@ -77,6 +109,7 @@ char *diff_describe_whole(const Comparison *comparison) {
 static void write_verdict(const Comparison *comparison, FILE *out) {
     const GArray *changes = comparison->changes;
     const char *measure = comparison->by == COMPARE_SHARE ? "share" : "cost";
+    const char *rows = keys_have(&comparison->keys, KEY_SYMBOL) ? "functions" : "rows";
     guint n_significant = 0;
     while (n_significant < changes->len &&
            g_array_index(changes, Change, n_significant).significant)
@@ -86,11 +119,15 @@ static void write_verdict(const Comparison *comparison, FILE *out) {
     table_write_fact(out, "Cost", "%s", whole);
     if (n_significant)
         table_write_fact(out, "Changed",
-                         "%u of %u functions in %s, by more than sampling noise (marked *)",
-                         n_significant, changes->len, measure);
+                         "%u of %u %s in %s, by more than sampling noise (marked *)", n_significant,
+                         changes->len, rows, measure);
     else
-        table_write_fact(out, "Changed", "none of %u functions in %s, by more than sampling noise",
-                         changes->len, measure);
+        table_write_fact(out, "Changed", "none of %u %s in %s, by more than sampling noise",
+                         changes->len, rows, measure);
+    if (comparison->is_inclusive && keys_have(&comparison->keys, KEY_SYMBOL))
+        table_write_fact(
+            out, "Order",
+            "one function for each change (marked >), then those that share its stacks");
 }
 
 static void write_changes(const Comparison *comparison, size_t top, FILE *out) {
@@ -101,18 +138,30 @@ static void write_changes(const Comparison *comparison, size_t top, FILE *out) {
     else
         table_add_columns(table, ALIGN_RIGHT, "of whole", NULL);
     table_add_columns(table, ALIGN_RIGHT, cost_heading(comparison), "base", "new", NULL);
-    table_add_columns(table, ALIGN_LEFT, "image", "symbol", NULL);
-    for (guint i = 0; i < MIN(changes->len, top); i++)
-        add_row(table, comparison, &g_array_index(changes, Change, i));
-    if (changes->len > top) {
+    const Keys *keys = &comparison->keys;
+    if (comparison->is_inclusive)
+        table_add_columns(table, ALIGN_RIGHT, "", NULL);
+    for (size_t k = 0; k < keys->n; k++)
+        table_add_columns(table, ALIGN_LEFT, key_names[keys->at[k]], NULL);
+    for (guint i = 0; i < MIN(changes->len, top); i++) {
+        const Change *change = &g_array_index(changes, Change, i);
+        add_costs(table, comparison, change);
+        if (comparison->is_inclusive)
+            table_add(table, "%s", change->lead ? ">" : "");
+        for (size_t k = 0; k < keys->n; k++)
+            table_take(table, key_text(change, keys->at[k]));
+    }
+    /* Inclusive rows overlap, so the rest of them has no total. */
+    if (changes->len > top && !comparison->is_inclusive) {
         Amount amounts[N_SIDES] = {0};
         for (guint i = (guint)top; i < changes->len; i++)
             for (Side side = 0; side < N_SIDES; side++)
                 amount_add(&amounts[side], g_array_index(changes, Change, i).amounts[side]);
         Change rest = comparison_measure(comparison, amounts);
-        g_autofree char *label = rest.symbol = g_strdup_printf("(%zu more)", changes->len - top);
-        rest.image = (char[]){""};
-        add_row(table, comparison, &rest);
+        add_costs(table, comparison, &rest);
+        for (size_t k = 1; k < keys->n; k++)
+            table_add(table, "%s", "");
+        table_add(table, "(%zu more)", changes->len - top);
     }
     table_write(table, out);
 }
@@ -122,6 +171,9 @@ void diff_write_text(const Diff *diff, FILE *out) {
         g_autofree char *text = diff_describe_side(diff, side);
         table_write_fact(out, side == SIDE_BASE ? "Base" : "New", "%s", text);
     }
+    g_autofree char *idle = reading_describe_idle(diff->profiles[SIDE_NEW]);
+    if (idle)
+        table_write_fact(out, "Idle", "%s", idle);
     for (guint e = 0; e < diff->comparisons->len; e++) {
         const Comparison *comparison = &g_array_index(diff->comparisons, Comparison, e);
         fputc('\n', out);
@@ -137,6 +189,8 @@ static json_object *side_json(const Profile *profile) {
     json_add_count(object, "samples", profile->coverage.samples);
     json_add_count(object, "selected", profile->selected);
     json_add_count(object, "lost", profile->coverage.lost);
+    if (profile->coverage.flags & SLICE_WAITS)
+        report_add_waits_json(object, profile);
     return object;
 }
 
@@ -147,7 +201,10 @@ static json_object *amount_json(const Comparison *comparison, const Change *chan
     json_add_real(object, "percent", change->percent[side]);
     json_add_real(object, "cost", change->cost[side]);
     json_add_real(object, "cpu", comparison_cpu(comparison, side, change->amounts[side]));
-    json_add_real(object, "per_second", comparison_rate(comparison, side, change->amounts[side]));
+    double rate = comparison_rate(comparison, side, change->amounts[side]);
+    json_add_real(object, "per_second", rate);
+    if (comparison->is_of_waits)
+        json_add_real(object, "threads", rate / NS_PER_SECOND);
     return object;
 }
 
@@ -160,15 +217,30 @@ static void add_function(json_object *row, const Change *change) {
                     function && function->first_line ? (int64_t)function->first_line : -1);
 }
 
+static void add_keys(json_object *row, const Comparison *comparison, const Change *change) {
+    for (size_t k = 0; k < comparison->keys.n; k++) {
+        Key key = comparison->keys.at[k];
+        if (key == KEY_IMAGE) {
+            json_add_text(row, "image", change->image);
+        } else if (key == KEY_SYMBOL) {
+            json_add_text(row, "symbol", change->symbol);
+            add_function(row, change);
+        } else {
+            row_visit_fields(&(Row){change->origin, change->place}, &(Keys)KEYS(key),
+                             json_add_field, row);
+        }
+    }
+    if (comparison->is_inclusive)
+        json_object_object_add(row, "leads", json_object_new_boolean(change->lead > 0));
+}
+
 static json_object *change_json(const Comparison *comparison, const Change *change) {
     json_object *row = json_object_new_object();
     json_add_text(row, "event", comparison->event);
     if (change == &comparison->whole) {
         json_add_text(row, "cost_per", comparison->per_run ? "run" : "second");
     } else {
-        json_add_text(row, "image", change->image);
-        json_add_text(row, "symbol", change->symbol);
-        add_function(row, change);
+        add_keys(row, comparison, change);
     }
     json_object_object_add(row, "base", amount_json(comparison, change, SIDE_BASE));
     json_object_object_add(row, "new", amount_json(comparison, change, SIDE_NEW));

@@ -23,6 +23,8 @@ bool diff_write_html(const Diff *diff, FILE *out, GError **error);
 json_object *diff_json_new(const Diff *diff);
 /* "./everprof.data, 2026-12-25 14:05:00 to 14:15:00 UTC; 9800 samples, 0% lost, ..." */
 char *diff_describe_side(const Diff *diff, Side side);
+/* "parse in libapp.so", or the values of the comparison's other keys. */
+char *diff_describe_change(const Comparison *comparison, const Change *change);
 /* "from 400 to 600 ms of CPU time a second: +50.0%, more than sampling noise" */
 char *diff_describe_whole(const Comparison *comparison);
 extern const char *const diff_compare_names[]; /* by CompareBy; ends with NULL */

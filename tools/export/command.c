@@ -119,6 +119,10 @@ static const Format *parse(Reading *reading, int argc, char **argv, GError **err
     if (format) {
         reading->prepare = format->prepare;
         reading->query.keys = format->keys;
+        if (query_is_of_waits(&reading->query) && format->write == pprof_write)
+            keys_add(&reading->query.keys, KEY_STATE);
+        if (g_str_equal(format->name, "html"))
+            reading_hide_idle(reading);
         reading->query.stacks = no_inline ? MIN(format->stacks, FRAMES_REAL) : format->stacks;
     }
     return format && apply_modes(&modes, format, &reading->query, error) ? format : NULL;

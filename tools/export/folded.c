@@ -15,6 +15,7 @@ typedef struct {
     Numbering *words; /* const char *, from `texts` */
     StackTree *tree;  /* a frame's offset is its word */
     GArray *samples;  /* uint64_t, for each frame of `tree` */
+    bool in_ns;       /* those are the times of waits, whose samples are rounded */
 } Folding;
 
 /* Takes `name`. The format has no escapes, and its readers expect a colon for a semicolon. */
@@ -59,7 +60,8 @@ static void fold(Folding *folding, uint32_t event) {
             done[node] = at;
         }
         g_array_set_size(folding->samples, stack_tree_size(folding->tree) + 1);
-        g_array_index(folding->samples, uint64_t, at.frame) += count->amount.samples;
+        g_array_index(folding->samples, uint64_t, at.frame) +=
+            folding->in_ns ? count->amount.count : count->amount.samples;
     }
 }
 
@@ -131,7 +133,8 @@ bool folded_write(G_GNUC_UNUSED const Query *query, const Profile *profile, FILE
     g_autoptr(Numbering) words = numbering_new(sizeof(const char *));
     g_autoptr(StackTree) tree = stack_tree_new();
     g_autoptr(GArray) samples = g_array_new(FALSE, TRUE, sizeof(uint64_t));
-    Folding folding = {profile->stacks, texts, words, tree, samples};
+    Folding folding = {
+        profile->stacks, texts, words, tree, samples, profile->coverage.flags & SLICE_WAITS};
     fold(&folding, choose_event(profile));
     write_lines(&folding, out);
     return true;

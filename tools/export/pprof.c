@@ -12,7 +12,7 @@
 #include "tools/export/pprof.pb-c.h"
 #include "tools/report/report.h"
 
-#define MOST_LABELS 11
+#define MOST_LABELS 12
 
 /* A real frame with some of those that are inlined in it. */
 typedef struct {
@@ -69,7 +69,9 @@ static void put_events(const Encoder *encoder) {
         if (profile->events->len > 1)
             put_value_type(encoder, samples, "count");
         Pprof__ValueType type = put_value_type(
-            encoder, event->name, event_counts_time(event->name) ? "nanoseconds" : "count");
+            encoder, event->name,
+            event_counts_time(event->name) || g_str_equal(event->name, WAIT_EVENT) ? "nanoseconds"
+                                                                                   : "count");
         if (e == 0)
             put(encoder, (Pprof__Profile){.period_type = &type,
                                           .period = (int64_t)event_mean_period(event),
@@ -209,7 +211,7 @@ static void list_labels(const Encoder *encoder, const Origin *origin, Labels *la
         {"pid", NULL, origin->pid ?: -1},     {"tid", NULL, origin->tid ?: -1},
         {"cgroup", origin->cgroup, -1},       {"unit", origin->unit, -1},
         {"container", origin->container, -1}, {"job", origin->job, -1},
-        {"rank", NULL, origin->rank}};
+        {"rank", NULL, origin->rank},         {"state", origin->state, -1}};
     labels->n = 0;
     for (size_t i = 0; i < MOST_LABELS; i++) {
         if (!all[i].text && all[i].number < 0)

@@ -65,3 +65,10 @@ const char *json_text(json_object *object) {
     return json_object_to_json_string_ext(object,
                                           JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE);
 }
+
+void json_add_field(const Field *field, void *object) {
+    if (field->is_number)
+        json_add_number(object, field->name, (int64_t)field->number);
+    else
+        json_add_text(object, field->name, field->text);
+}

@@ -3,7 +3,7 @@
 
 #include <json.h>
 
-#include "lib/query/profile.h"
+#include "lib/views/fields.h"
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(json_object, json_object_put)
 
@@ -12,6 +12,7 @@ void json_add_texts(json_object *object, const char *key, const char *const *tex
 void json_add_count(json_object *object, const char *key, uint64_t count);
 void json_add_number(json_object *object, const char *key, int64_t number); /* null if negative */
 void json_add_real(json_object *object, const char *key, double value);     /* null for NAN */
+void json_add_field(const Field *field, void *object);                      /* a FieldVisitor */
 /* Each returns the new array or object, which is empty. */
 json_object *json_add_array(json_object *object, const char *key);
 json_object *json_add_element(json_object *array);

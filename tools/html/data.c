@@ -127,9 +127,12 @@ static void add_events(json_object *data, const Profile *profile, const GArray *
         while (end < all_end && end->event == at->event)
             end++;
         const char *name = profile_event(profile, at->event)->name;
+        bool is_wait = profile->coverage.flags & SLICE_WAITS;
         json_object *event = json_add_element(events);
         json_add_text(event, "name", name);
-        json_object_object_add(event, "is_time", json_object_new_boolean(event_counts_time(name)));
+        json_object_object_add(event, "is_time",
+                               json_object_new_boolean(event_counts_time(name) || is_wait));
+        json_object_object_add(event, "is_wait", json_object_new_boolean(is_wait));
         html_tree_write_pruning(tree, at->event, event);
         GString *runs = g_string_new(NULL);
         while (at < end)

@@ -5,10 +5,12 @@
 
 #include "lib/base/units.h"
 #include "lib/query/named_stacks.h"
+#include "tools/cli/reading.h"
 #include "tools/report/report.h"
 
 static void add_selection(json_object *data, const Selection *selection, const Profile *profile) {
-    g_autoptr(GString) flags = g_string_new(NULL);
+    g_autoptr(GString) flags =
+        g_string_new(selection->samples == SAMPLES_OF_WAITS ? "--waits" : NULL);
     bool is_whole = !(profile->coverage.flags & SLICE_COMMAND);
     for (Selector selector = 0; selector < N_SELECTORS; selector++) {
         for (const char *const *at = selection->patterns[selector]; at && *at; at++) {
@@ -63,6 +65,21 @@ static void note_gaps(GPtrArray *notes, const Coverage *coverage) {
             g_strdup_printf("%s of CPU time went unsampled while sampling was on.", unsampled));
 }
 
+static void note_waits(GPtrArray *notes, const Profile *profile) {
+    const WaitFacts *waits = &profile->waits;
+    g_autofree char *idle = reading_describe_idle(profile);
+    if (idle)
+        g_ptr_array_add(notes, g_strdup_printf("This page %s.", idle));
+    if (waits->why_unsampled)
+        g_ptr_array_add(
+            notes, g_strdup_printf("Some of this time has no waits: %s.", waits->why_unsampled));
+    if (waits->throttled->len)
+        g_ptr_array_add(notes,
+                        g_strdup_printf("The cgroup %s was throttled.",
+                                        g_array_index(waits->throttled, ThrottledCgroup, 0).cgroup
+                                            ?: UNKNOWN_NAME));
+}
+
 static char *note_absent_stacks(const Profile *profile) {
     const char *effect = "so the graph groups samples by program, image and symbol";
     if (profile->coverage.flags & SLICE_STACKS || calls_explain_loss(profile))
@@ -76,6 +93,7 @@ static void add_notes(json_object *data, const Profile *profile) {
     const Coverage *coverage = &profile->coverage;
     g_autoptr(GPtrArray) notes = g_ptr_array_new_with_free_func(g_free);
     note_gaps(notes, coverage);
+    note_waits(notes, profile);
     if (coverage->flags & SLICE_USER_ONLY)
         g_ptr_array_add(notes,
                         g_strdup("Time in the kernel was not sampled, for want of privilege."));

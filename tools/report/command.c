@@ -131,7 +131,7 @@ static bool parse(Reading *reading, Report *report, CallFlags *calls, int *forma
          !keys_have(&query->keys, KEY_FUNCTION)) ||
         keys_have(&query->keys, KEY_LOOP))
         keys_add(&query->keys, KEY_SYMBOL);
-    reading->shows_limits = *format == FORMAT_TEXT;
+    reading->shows_limits = reading->shows_idle_count = *format == FORMAT_TEXT;
     if (*format == FORMAT_TEXT)
         reading_hide_idle(reading);
     query->lists_slices = query_is_of_waits(query) && keys_have(&query->keys, KEY_TIME);

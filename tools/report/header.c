@@ -47,9 +47,6 @@ const char *report_explain_absent_stacks(const Profile *profile) {
 }
 
 void report_notice_missing(const Profile *profile) {
-    g_autofree char *idle = report_describe_idle(profile);
-    if (idle)
-        cli_notice("%s", idle);
     if (profile->coverage.lost || profile->coverage.throttled || profile->unnamed) {
         g_autofree char *missing = report_describe_missing(profile);
         cli_notice("of the samples, %s", missing);

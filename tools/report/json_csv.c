@@ -10,16 +10,6 @@ static GArray *choose_entries(const Report *report) {
                      report->top);
 }
 
-static void add_field(const Field *field, void *record) {
-    if (field->items)
-        json_add_texts(record, field->name, (const char *const *)field->items,
-                       g_strv_length((char **)field->items));
-    else if (field->is_number)
-        json_add_number(record, field->name, (int64_t)field->number);
-    else
-        json_add_text(record, field->name, field->text);
-}
-
 static const char *const total_names[] = {"samples", "count", "percent"};
 static const char *const self_names[] = {"self_samples", "self_count", "self_percent"};
 static const char *const nest_names[] = {"total_samples", "total_count", "total_percent"};
@@ -37,7 +27,7 @@ static json_object *record_of(const Report *report, const Row *row, const Event 
     Amount amount = event ? row->amounts[number] : (Amount){0};
     json_object *record = json_object_new_object();
     json_add_text(record, "event", event ? event->name : NULL);
-    row_visit_fields(row, &report->query->keys, add_field, record);
+    row_visit_fields(row, &report->query->keys, json_add_field, record);
     add_amount(record, total_names, amount, event);
     if (query_is_of_waits(report->query))
         json_add_real(record, "threads",

@@ -52,8 +52,6 @@ void report_write_header(const Report *report, const char *clock, FILE *out);
 /* Those lines that only waits have, and the same as the member "waits" of a JSON object. */
 void report_write_waits(const Report *report, FILE *out);
 void report_add_waits_json(json_object *head, const Profile *profile);
-/* "left out 12 threads that did not run; ..."; NULL if none was. */
-char *report_describe_idle(const Profile *profile);
 /* Whether a change in the mean number of blocked threads is worth a pointer to --waits. */
 bool report_waiting_rose(double before_threads, double after_threads);
 /* Gives that pointer on stderr, if a report by time has a step of less CPU and more waiting. */

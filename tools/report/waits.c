@@ -1,24 +1,11 @@
 /* What a report says about waits, besides its rows. */
-#include <inttypes.h>
 #include <math.h>
 
-#include "tools/cli/cli.h"
+#include "tools/cli/reading.h"
 #include "tools/formats/table.h"
 #include "tools/report/report.h"
 
 #define MOST_LISTED 3
-
-char *report_describe_idle(const Profile *profile) {
-    const WaitFacts *facts = &profile->waits;
-    if (!facts->idle_threads && !facts->hides_folded)
-        return NULL;
-    g_autofree char *threads = g_strdup_printf("%" PRIu64 " thread%s", facts->idle_threads,
-                                               facts->idle_threads == 1 ? "" : "s");
-    return g_strdup_printf("left out %s%s%s that did not run; --idle shows all",
-                           facts->idle_threads ? threads : "",
-                           facts->idle_threads && facts->hides_folded ? " and " : "",
-                           facts->hides_folded ? "folded threads" : "");
-}
 
 static void write_throttled(const Profile *profile, FILE *out) {
     const GArray *cgroups = profile->waits.throttled;
@@ -41,7 +28,7 @@ void report_write_waits(const Report *report, FILE *out) {
                          waits_mean_threads(profile, NULL, running_times_total(report->running)));
     else if (!isnan(waiting))
         table_write_fact(out, "Threads", "%.2f waiting, on average", waiting);
-    g_autofree char *idle = report_describe_idle(profile);
+    g_autofree char *idle = reading_describe_idle(profile);
     if (idle)
         table_write_fact(out, "Idle", "%s", idle);
     write_throttled(profile, out);

@@ -112,6 +112,7 @@ bool command_top(int argc, char **argv, GError **error) {
     if (!parse(&top, argc, argv, error) || !reading_choose_stores(&top.reading, error))
         return false;
     const Selection *selection = &top.reading.query.selection;
+    reading_hide_idle(&top.reading);
     top.slides = selection->range.since_ns == TIME_EARLIEST;
     top.screen.is_native = selection_is_of_machine_code(selection);
     top.screen.live = selection->range.until_ns == TIME_LATEST && !selection->saved &&

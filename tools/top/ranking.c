@@ -1,6 +1,7 @@
 #include "tools/top/ranking.h"
 
 #include "lib/base/text.h"
+#include "tools/cli/reading.h"
 #include "tools/report/report.h"
 
 RankingRow ranking_row_copy(const RankingRow *row) {
@@ -52,9 +53,13 @@ static int compare_rows(const void *a, const void *b) {
 static char *describe_range(const Profile *profile) {
     const Coverage *coverage = &profile->coverage;
     if (span_is_empty(coverage->span))
-        return g_strdup("no samples in this range");
+        return profile->waits.why_unsampled ? text_printable(profile->why_empty)
+                                            : g_strdup("no samples in this range");
     g_autofree char *time = time_format_span(coverage->span.from_ns, coverage->span.to_ns, "%T");
     g_autofree char *missing = report_describe_missing(profile);
+    g_autofree char *idle = reading_describe_idle(profile);
+    if (coverage->flags & SLICE_WAITS)
+        return g_strdup_printf("%s; %s", time, idle ?: missing);
     return g_strdup_printf("%s, %.0f%% busy; %s", time,
                            percent_of(coverage->busy_ns, coverage->capacity_ns), missing);
 }
@@ -85,6 +90,7 @@ static Ranking *ranking_of(const Profile *profile, Level level, const RankingRow
         .rows = g_array_new(FALSE, FALSE, sizeof(RankingRow)),
         .about = describe_range(profile),
         .n_events = profile->events->len,
+        .is_of_waits = profile->coverage.flags & SLICE_WAITS,
         .has_functions = profile->maybe_interpreted > 0,
     };
     g_array_set_clear_func(ranking->rows, ranking_row_clear);
@@ -106,6 +112,7 @@ static Ranking *ranking_of(const Profile *profile, Level level, const RankingRow
             continue;
         RankingRow row = describe(&found->place, level);
         row.samples = found->amounts[event].samples;
+        row.threads = waits_mean_threads(profile, NULL, found->amounts[event].count);
         row.percent = percent_of(found->amounts[event].count, total);
         g_array_append_val(ranking->rows, row);
     }

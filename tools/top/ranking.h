@@ -18,6 +18,7 @@ typedef struct {
     Language language; /* of an image that is a language's; no pattern selects in one */
     uint64_t samples;
     double percent;
+    double threads; /* of waits: how many waited, on average */
 } RankingRow;
 
 typedef struct {
@@ -25,6 +26,7 @@ typedef struct {
     char *event, *about;
     char *notice; /* or NULL */
     guint n_events;
+    bool is_of_waits;
     bool has_functions; /* some sample may have a function of a runtime */
 } Ranking;
 

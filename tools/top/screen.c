@@ -92,8 +92,8 @@ static void draw_header(const Screen *screen) {
               : screen->paused ? " (paused)"
                                : "");
     draw_line(1, A_NORMAL, "%s", ranking->about);
-    draw_line(3, A_UNDERLINE, "%7s %9s  %*s  %s", "share", "samples", BAR_WIDTH, "",
-              headings[screen->level]);
+    draw_line(3, A_UNDERLINE, "%7s %9s  %*s  %s", "share",
+              ranking->is_of_waits ? "threads" : "samples", BAR_WIDTH, "", headings[screen->level]);
     g_autoptr(GString) path = g_string_new("all");
     for (Level level = 0; level < screen->level; level++)
         g_string_append_printf(path, " > %s", screen->chosen[level].label);
@@ -103,13 +103,14 @@ static void draw_header(const Screen *screen) {
 static void draw(const Screen *screen, const GPtrArray *rows, int cursor) {
     erase();
     draw_header(screen);
+    bool is_of_waits = screen->ranking->is_of_waits;
     int first = cursor / page_lines() * page_lines();
     for (int i = first; i < MIN((int)rows->len, first + page_lines()); i++) {
         const RankingRow *row = rows->pdata[i];
         g_autofree char *bar = g_strnfill((gsize)(row->percent / 100 * BAR_WIDTH + 0.5), '#');
         draw_line(HEADER_LINES + i - first, i == cursor ? A_REVERSE : A_NORMAL,
-                  "%6.1f%% %9" PRIu64 "  %-*s  %s", row->percent, row->samples, BAR_WIDTH, bar,
-                  row->label);
+                  "%6.1f%% %9.*f  %-*s  %s", row->percent, is_of_waits ? 2 : 0,
+                  is_of_waits ? row->threads : (double)row->samples, BAR_WIDTH, bar, row->label);
     }
     if (screen->editing || screen->filter->len)
         draw_line(LINES - 2, A_BOLD, "filter: %s%s", screen->filter->str,

@@ -49,6 +49,8 @@ static bool parse(Reading *reading, int argc, char **argv, GError **error) {
     if (calls && keys_have(&reading->query.keys, KEY_LOOP))
         return FAIL(error, ERROR_USAGE,
                     "--calls cannot go with --detail loop; export each by itself");
+    if (query_is_of_waits(&reading->query))
+        keys_add(&reading->query.keys, KEY_STATE);
     reading->query.stacks = calls ? FRAMES_REAL : FRAMES_NONE;
     const char *const *const *patterns = reading->query.selection.patterns;
     return all || patterns[SELECT_IMAGE] || patterns[SELECT_IMAGE_ID] || patterns[SELECT_APP] ||

@@ -96,12 +96,13 @@ static void write_events_and_classes(const Document *doc) {
 
     xml_start_line(xml, "classes");
     for (guint i = 0; i < n_events * n_cpus; i++) {
-        int32_t cpu = g_array_index(doc->cpus, int32_t, i % n_cpus);
+        const Origin *origin = g_array_index(doc->cpus, const Origin *, i % n_cpus);
         xml_start_line(xml, "class");
         xml_number(xml, "id", i);
         xml_number(xml, "event", i / n_cpus);
-        if (cpu != CPU_ANY)
-            xml_number(xml, "cpu", (uint32_t)cpu);
+        if (origin->cpu != CPU_ANY)
+            xml_number(xml, "cpu", (uint32_t)origin->cpu);
+        xml_text(xml, "state", origin->state);
         xml_end(xml);
     }
     xml_end(xml);
@@ -343,7 +344,7 @@ void xml_write_profile(const Profile *profile, const Keys *keys, FILE *out) {
         items[i].row = profile->rows->pdata[i];
     for (guint i = 0; i < ends->len; i++)
         items[n_rows + i] = (Item){.row = ends->pdata[i], .end = i + 1};
-    g_autoptr(GArray) cpus = g_array_new(FALSE, FALSE, sizeof(int32_t));
+    g_autoptr(GArray) cpus = g_array_new(FALSE, FALSE, sizeof(Origin *));
     g_autoptr(GHashTable) ids = g_hash_table_new(NULL, NULL);
     Document doc = {.profile = profile,
                     .xml = xml_stream_new(out),

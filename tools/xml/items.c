@@ -32,14 +32,15 @@ bool run_next(Run whole, Run *run, GCompareDataFunc compare, const void *data) {
 }
 
 void items_number(Run all, const Profile *profile, bool has_threads, GArray *cpus) {
-    run_sort(all, by_keys, BY(KEY_CPU));
-    for (Run cpu = {0}; run_next(all, &cpu, by_keys, BY(KEY_CPU));) {
+    run_sort(all, by_keys, BY(KEY_CPU, KEY_STATE));
+    for (Run cpu = {0}; run_next(all, &cpu, by_keys, BY(KEY_CPU, KEY_STATE));) {
         for (Item *item = cpu.at; item < cpu.end; item++)
             item->cpu = cpus->len;
-        g_array_append_val(cpus, cpu.at->row->origin->cpu);
+        g_array_append_val(cpus, cpu.at->row->origin);
     }
+    static const Origin anywhere = {.cpu = CPU_ANY};
     if (cpus->len == 0)
-        g_array_append_vals(cpus, &(int32_t){CPU_ANY}, 1);
+        g_array_append_vals(cpus, &(const Origin *){&anywhere}, 1);
 
     if (has_threads) {
         uint32_t id = 0;

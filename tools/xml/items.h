@@ -28,7 +28,8 @@ void run_sort(Run run, GCompareDataFunc compare, const void *data);
 /* Moves `run`, which starts as zero, to the next equal items of `whole`. False at its end. */
 bool run_next(Run whole, Run *run, GCompareDataFunc compare, const void *data);
 
-/* Gives the items their ids, and leaves them by symbol. `cpus` gets the int32_t of each CPU id. */
+/* Gives the items their ids, and leaves them by symbol. For each value of Item.cpu, `cpus` gets a
+ * const Origin * with that CPU, or for waits with that state. */
 void items_number(Run all, const Profile *profile, bool has_threads, GArray *cpus);
 /* Leaves the samples in `all`, and returns one item for each arc. Both stay by symbol. */
 Run items_take_arcs(Run *all);

@@ -24,8 +24,9 @@ type Amount = [samples: number, count: number];
 
 interface EventData {
   name: string;
-  /** Whether it counts nanoseconds of CPU time. */
+  /** Whether it counts nanoseconds: of waiting if `is_wait`, and else of CPU time. */
   is_time: boolean;
+  is_wait: boolean;
   /** Each run is a step, an origin, the events per sample, and then pairs of a node and its own
    * samples. A node is given as the difference from the one before. */
   runs: number[][];

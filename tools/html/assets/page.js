@@ -87,7 +87,8 @@ class Page {
     const { processes, units } = this.data, chip = byId("drop-focus");
     this.samples = new Samples(this.data, event, focus);
     this.stepCounts = this.samples.bySteps();
-    byId("timeline-heading").textContent = event.is_time ? "CPUs in use" : `${event.name} per second`;
+    byId("timeline-heading").textContent =
+      event.is_wait ? "Threads waiting" : event.is_time ? "CPUs in use" : `${event.name} per second`;
     chip.hidden = !focus;
     if (focus) chip.textContent = `Only ${focus.by === "unit" ? units[focus.index] : processes[focus.index].name}`;
     this.showTimeline();
@@ -95,7 +96,7 @@ class Page {
   }
 
   /**
-   * CPUs in use, or events per second.
+   * CPUs in use, threads waiting, or events per second.
    * @param {number} count @param {number} step
    */
   rate(count, step) {
@@ -185,9 +186,9 @@ class Page {
 
   /** @param {Sums} sums @param {number} index */
   describeAmount({ samples, count }, index) {
-    const { name, is_time: isTime } = this.samples.event;
-    const events =
-      isTime ? `${formatDuration(count[index] / 1e6)} of CPU time` : `${formatRough(count[index])} ${name}`;
+    const { name, is_time: isTime, is_wait: isWait } = this.samples.event;
+    const events = isTime ? `${formatDuration(count[index] / 1e6)} of ${isWait ? "waiting" : "CPU time"}` :
+      `${formatRough(count[index])} ${name}`;
     return `${formatCounted(samples[index], "sample")}, ${events}`;
   }
 
@@ -209,7 +210,8 @@ class Page {
   describeStep(step) {
     const { from_ms: fromMs, to_ms: toMs } = this.data.steps[step], { event } = this.samples;
     const rate = formatRough(this.rate(this.stepCounts[step], step));
-    return [this.clock.span(fromMs, toMs), event.is_time ? `${rate} CPUs in use` : `${rate} ${event.name} per second`];
+    const unit = event.is_wait ? "threads waiting" : event.is_time ? "CPUs in use" : `${event.name} per second`;
+    return [this.clock.span(fromMs, toMs), `${rate} ${unit}`];
   }
 }
 
