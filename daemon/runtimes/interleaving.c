@@ -181,12 +181,13 @@ static uint32_t count_runs(const Unwind *unwind) {
  *
  * The innermost frame may also have been pushed for a call that is yet to be made. Returns how many
  * items to leave out for that. */
-static uint32_t pair_by_count(Unwind *unwind, StepResult result) {
+static uint32_t pair_by_count(Unwind *unwind, StepResult result, const Interpreter *interpreter) {
     const Progress *progress = progress_of(unwind);
     uint32_t n_runs = count_runs(unwind);
     bool is_entering = progress->n_marks == n_runs + 1 && !progress->was_elsewhere &&
                        progress->first_mark_depth <= ENTERING_DEPTH_MAX;
-    bool is_pushed = progress->n_marks + 1 == n_runs && header_of(unwind)->n_items > 1 &&
+    bool is_pushed = !interpreter->has_frames_outside_evaluator &&
+                     progress->n_marks + 1 == n_runs && header_of(unwind)->n_items > 1 &&
                      items_of(unwind)[1].type == WALK_ITEM_ENTRY;
     bool is_paired = result == STEP_ROOT && header_of(unwind)->is_whole && !unwind->after_gap &&
                      (progress->n_marks == n_runs || is_entering || is_pushed);
@@ -206,7 +207,7 @@ StepResult interleaving_finish(Unwind *unwind, StepResult result, DefinedFunctio
     bool is_whole = header_of(unwind)->is_whole;
     if (result == STEP_CUT && progress->is_at_end)
         result = STEP_ROOT;
-    uint32_t first_item = progress->is_counted ? pair_by_count(unwind, result) : 0;
+    uint32_t first_item = progress->is_counted ? pair_by_count(unwind, result, interpreter) : 0;
     guint n_marked = MIN(unwind->n_frames, STACK_FRAMES_MAX), after_gap = unwind->after_gap;
     memcpy(marked, unwind->frames, n_marked * sizeof *marked);
     guint n_placing = 0; /* up to the last mark that has a run */

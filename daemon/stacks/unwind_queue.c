@@ -260,6 +260,8 @@ void unwind_queue_resume(UnwindQueue *self) {
     for (Waiter *oldest; (oldest = g_queue_peek_head(&self->waiting)) &&
                          now_us >= oldest->since_us + STACK_WAIT_US;)
         go_on(self, oldest, false);
+    /* A file can be identified later, but an interpreter is not walked until it is inspected. */
+    runtimes_poll(self->parts.runtimes);
     do
         file_namer_flush(self->parts.files);
     while (resume_identified(self));

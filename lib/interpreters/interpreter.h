@@ -19,6 +19,7 @@ typedef struct {
 typedef struct {
     Language language;
     bool has_jit; /* whose code does not keep the position of the running frame up to date */
+    bool has_frames_outside_evaluator; /* anywhere in a stack, so that no count can allow for one */
     /* Fills `build.layout` and the evaluator. Fails with ERROR_NOT_FOUND if the file holds no such
      * interpreter, and with ERROR_UNSUPPORTED if it cannot be walked; users see that message. */
     bool (*inspect)(InterpreterFile *file, InterpreterFacts *facts, GError **error);

@@ -188,6 +188,7 @@ static uint32_t python_line(const Definition *definition, uint32_t position) {
 
 const Interpreter python_interpreter = {
     .language = LANGUAGE_PYTHON,
+    .has_frames_outside_evaluator = true, /* generators that pass on a throw() */
     .inspect = inspect_python,
     .describe = describe_python,
     .line = python_line,
