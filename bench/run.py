@@ -20,6 +20,7 @@ import load
 import month
 import rows
 import scale
+import services
 from process import Failure, adopt_orphans, output_of
 from table import Figures, Row, markdown
 from trial import Trial, common_event
@@ -29,6 +30,7 @@ ROWS = [
     *scale.ROWS,
     *defaults.ROWS,
     *deep.ROWS,
+    *services.ROWS,
     *dwarf.ROWS,
     *cluster.ROWS,
     *archives.ROWS,

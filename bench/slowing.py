@@ -8,7 +8,7 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import load
@@ -21,6 +21,7 @@ CYCLES = 30
 # A cycle has two steps of sampling, one for the collector to catch up, and one undisturbed.
 STEP_SECONDS = 0.05
 STEPS = 4
+PACE = (sys.executable, "-I", str(load.BENCH / "workloads/pace.py"))
 
 
 @contextlib.contextmanager
@@ -46,12 +47,11 @@ def switch_at(moment: float, events: list[int], request: int) -> None:
         fcntl.ioctl(event, request, 0)
 
 
-def share_lost_to(collector_pid: int) -> float:
-    """Of the work of a Python program on every CPU, while that collector samples."""
+def share_lost_to(collector_pid: int, work: Sequence[str] = PACE, copies: int = load.CPUS) -> float:
+    """Of the rounds of some work, while that collector samples. It takes pace.py's arguments."""
     start = time.monotonic() + WARM_UP_SECONDS
-    command = [sys.executable, "-I", str(load.BENCH / "workloads/pace.py"),
-               str(start), str(STEP_SECONDS), str(CYCLES * STEPS)]
-    runs = [subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range(load.CPUS)]
+    command = [*work, str(start), str(STEP_SECONDS), str(CYCLES * STEPS)]
+    runs = [subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range(copies)]
     time.sleep(WARM_UP_SECONDS / 2)
     with events_of(collector_pid) as events:
         for step in range(0, CYCLES * STEPS, STEPS):
