@@ -42,8 +42,10 @@ WALK_INLINE bool walk_send_definition(Walker *walker, uint32_t size) {
 static inline unsigned interleave_walk(const WalkMemory *memory, const Interpreter *interpreter,
                                        DefinedFunctions *functions) {
     static Frame frames[STACK_FRAMES_MAX];
+    static uint64_t n_slices;
     MappedCode *code = mapped_code_new(IMAGE_LABEL, STACK_GAP);
-    Unwind unwind = {.slice = open_slice_new(1, 0, NS_PER_SECOND), .frames = frames, .gap = code};
+    Unwind unwind = {
+        .slice = open_slice_new(++n_slices, 0, NS_PER_SECOND), .frames = frames, .gap = code};
     Sample sample = {.stack = {.runtime = (const uint8_t *)&memory->header,
                                .runtime_size = walk_record_size(memory)}};
     require(interleaving_begin(&unwind, &sample));
