@@ -65,6 +65,10 @@ def visit_for(server: Server, seconds: float) -> list[str]:
     return [*server.visitor, str(time.monotonic()), str(seconds), "1"]
 
 
+def answers(server: Server) -> bool:
+    return int(subprocess.run(visit_for(server, 0.2), capture_output=True).stdout or 0) > 0
+
+
 @contextlib.contextmanager
 def serving(service: Service) -> Iterator[Server]:
     port = free_port()
@@ -74,7 +78,7 @@ def serving(service: Service) -> Iterator[Server]:
     server = Server(process.pid, [sys.executable, "-I", str(WORKLOADS / "visitor.py"), str(port)])
     try:
         deadline = time.monotonic() + START_SECONDS
-        while subprocess.run(visit_for(server, 0.2), capture_output=True).returncode != 0:
+        while not answers(server):
             if process.poll() is not None or time.monotonic() > deadline:
                 raise Failure(f"the service did not start: {' '.join(command)}")
             time.sleep(0.1)
