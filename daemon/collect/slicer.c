@@ -180,8 +180,9 @@ static uint64_t drain(Slicer *slicer) {
 }
 
 static void schedule(Slicer *slicer, uint64_t now_ns) {
-    bool is_busy =
-        slicer->current.new_mappings || slicer->collector->config->mode == RUN_FOR_RECORD;
+    bool is_busy = runtimes_take_hurry(attribution_runtimes(slicer->collector->attribution)) ||
+                   slicer->current.new_mappings ||
+                   slicer->collector->config->mode == RUN_FOR_RECORD;
     uint64_t wait_ns = is_busy ? BUSY_INTERVAL_NS : QUIET_INTERVAL_NS;
     if (slicer->begun)
         wait_ns = MIN(wait_ns, slicer->end_ns - MIN(now_ns, slicer->end_ns));

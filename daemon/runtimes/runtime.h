@@ -36,9 +36,10 @@ struct RuntimeProcess {
 };
 
 typedef enum {
-    CLAIM_DECLINED, /* the unwinder treats the frame as native */
-    CLAIM_STEPPED,  /* the runtime has added the frame's functions, and stepped out of it */
-    CLAIM_WAITS,    /* it has changed nothing, and is to be asked again after its next answer */
+    CLAIM_DECLINED,       /* the unwinder treats the frame as native */
+    CLAIM_STEPPED,        /* the runtime has added the frame's functions, and stepped out of it */
+    CLAIM_STEPPED_NATIVE, /* it has stepped out of it, and the unwinder adds it as a native frame */
+    CLAIM_WAITS, /* it has changed nothing, and is to be asked again after its next answer */
 } Claim;
 
 /* A native frame that the unwinder has added, and has tried to step out of. */
@@ -75,8 +76,8 @@ struct Runtime {
      * below. Without this hook it takes all. */
     bool (*begin)(RuntimeProcess *process, Unwind *unwind, const Sample *sample);
     /* For frames that the runtime has generated. It is asked about each user frame first, and again
-     * if the sample had to wait there. If `unwind->noted`, the frame itself is there already. With
-     * CLAIM_STEPPED it has set `*result`. Waiting is of no use once the process has ended. */
+     * if the sample had to wait there. If `unwind->noted`, the frame itself is there already. Once
+     * it has stepped, it has set `*result`. Waiting is of no use once the process has ended. */
     Claim (*claim)(RuntimeProcess *process, Unwind *unwind, StepResult *result);
     /* For frames that an interpreter keeps elsewhere: it adds those that `native` was running. */
     void (*passed)(RuntimeProcess *process, Unwind *unwind, const NativeFrame *native);
@@ -94,6 +95,8 @@ typedef enum {
 void runtime_want_poll(RuntimeProcess *process);
 /* Asks the runtime's reader. One question at a time, of at most RUNTIME_QUESTION_BYTES_MAX. */
 void runtime_ask(RuntimeProcess *process, QuestionNeeds needs, const void *question, size_t size);
+/* Has the next drain come soon, as it does after a new mapping. */
+void runtime_hurry(RuntimeProcess *process);
 /* Leaves the process to native unwinding. `why` is told to the administrator, once for each file.
  * It is NULL if the file does not hold the runtime after all. */
 void runtime_refuse(RuntimeProcess *process, const char *why);

@@ -3,12 +3,14 @@
 #include "daemon/log/log.h"
 #include "daemon/naming/file_jobs.h"
 #include "daemon/runtimes/interpreted.h"
+#include "daemon/runtimes/node.h"
 #include "kernel-interface/kernel.h"
 
 static const Runtime *const supported[N_RUNTIME_KINDS] = {
     [RUNTIME_PYTHON] = &interpreted_runtime,
     [RUNTIME_RUBY] = &interpreted_runtime,
     [RUNTIME_PHP] = &interpreted_runtime,
+    [RUNTIME_NODE] = &node_runtime,
 };
 
 struct Runtimes {
@@ -20,6 +22,7 @@ struct Runtimes {
     GPtrArray *notices;
     uint64_t last_serial;
     unsigned n_processes;
+    bool hurries;
 };
 
 /* Kinds with one Runtime keep what they share under the first of them. */
@@ -234,6 +237,16 @@ void runtime_ask(RuntimeProcess *process, QuestionNeeds needs, const void *quest
     process->is_asking = true;
     process->asked_ns = kernel_monotonic_ns();
     workers_submit(runtimes->workers, job, URGENT, on_answered, runtime_process_ref(process));
+}
+
+void runtime_hurry(RuntimeProcess *process) {
+    process->runtimes->hurries = true;
+}
+
+bool runtimes_take_hurry(Runtimes *runtimes) {
+    bool hurries = runtimes->hurries;
+    runtimes->hurries = false;
+    return hurries;
 }
 
 void runtime_refuse(RuntimeProcess *process, const char *why) {

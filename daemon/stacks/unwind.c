@@ -265,7 +265,9 @@ static Wait pass_frame(Unwinder *unwinder, Unwind *unwind, const Mapping *mappin
         runtime && runtime->claim ? runtime->claim(process, unwind, result) : CLAIM_DECLINED;
     if (claim == CLAIM_WAITS)
         return WAITS_FOR_RUNTIME;
-    if (claim == CLAIM_STEPPED) {
+    if (claim == CLAIM_STEPPED_NATIVE && !unwind->noted)
+        add_native_frame(unwinder, unwind, address);
+    if (claim != CLAIM_DECLINED) {
         unwind->calls_file = unwind->by_table = false;
         return WAITS_FOR_NOTHING;
     }

@@ -6,6 +6,7 @@
 #include "lib/interpreters/interpreter.h"
 #include "lib/runtimes/runtime_reader.h"
 #include "lib/symbols/elf_sections.h"
+#include "lib/v8/v8_reader.h"
 
 #define KEPT_MEMORIES 32
 
@@ -13,6 +14,7 @@ static RuntimeReader *const readers[N_RUNTIME_KINDS] = {
     [RUNTIME_PYTHON] = interpreter_read,
     [RUNTIME_RUBY] = interpreter_read,
     [RUNTIME_PHP] = interpreter_read,
+    [RUNTIME_NODE] = v8_answer,
 };
 
 /* The broker reads all of a process's mappings before it opens its memory, so the descriptors are

@@ -41,9 +41,15 @@ static inline const NamedFrame *site_frame(const Sites *sites, const Site *site,
     return sites->runs->pdata[site->first_frame + index];
 }
 
-/* Whether `site` is generated code with no name, and its caller the function that it is code of. */
+/* Whether `site` is generated code, and its caller the function that it is code of. A name from a
+ * perf map would only repeat that of a JavaScript function, and is kept under any other. */
 static inline bool site_is_code_of(const Sites *sites, const Site *site, const Site *caller) {
     const Place *place =
         caller->is_function && site->n_frames == 1 ? &site_frame(sites, site, 0)->place : NULL;
-    return place && !place->function && image_is_generated(place->image);
+    if (!place || !image_is_generated(place->image))
+        return false;
+    const Function *function =
+        caller->n_frames > 0 ? site_frame(sites, caller, 0)->place.function : NULL;
+    return !place->function || !function ||
+           (function->language == LANGUAGE_JAVASCRIPT && function->first_line > 0);
 }

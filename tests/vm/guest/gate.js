@@ -1,0 +1,1 @@
+../../daemon/runtimes/heavy/node/gate.js
