@@ -16,6 +16,7 @@ import cluster
 import deep
 import defaults
 import dwarf
+import javascript
 import load
 import month
 import rows
@@ -31,6 +32,7 @@ ROWS = [
     *defaults.ROWS,
     *deep.ROWS,
     *services.ROWS,
+    *javascript.ROWS,
     *dwarf.ROWS,
     *cluster.ROWS,
     *archives.ROWS,
