@@ -2,7 +2,7 @@
 
 #include "daemon/log/log.h"
 #include "daemon/naming/file_jobs.h"
-#include "daemon/naming/jvm.h"
+#include "daemon/naming/jit_table.h"
 #include "daemon/tracking/namespace_peer.h"
 #include "kernel-interface/kernel.h"
 
@@ -11,8 +11,7 @@
 #define INTERVAL_NS (700 * NS_PER_MS)
 #define NO_MAP_INTERVAL_NS (5 * NS_PER_SECOND)
 #define REPLACED_KEPT_NS (60 * NS_PER_SECOND) /* past a slice's end */
-#define JVM_RECHECK_NS (5 * NS_PER_SECOND)
-#define FILE_TIME_LAG_NS (10 * NS_PER_MS) /* file times go by the kernel's tick */
+#define FILE_TIME_LAG_NS (10 * NS_PER_MS)     /* file times go by the kernel's tick */
 
 typedef struct {
     JitNamer *namer;
@@ -29,14 +28,7 @@ typedef struct {
     bool again; /* a slice has closed since the read under way began */
     bool ended; /* the last read began after the process had ended */
     bool closed, told, refused_dump;
-
-    Jvm *jvm;       /* NULL for other runtimes */
-    Mapping libjvm; /* its `code` is NULL until it is found */
-    HotspotLayout layout;
-    uint64_t looked_ns;
-    uint64_t look_again_ns;  /* code last seen before this time must be read again */
-    unsigned n_failed_looks; /* in a row */
-    bool looking;
+    bool is_hotspot; /* its perf map shows only one moment of a code cache that is reused */
 } Jit;
 
 struct JitNamer {
@@ -53,8 +45,6 @@ static void jit_free(void *data) {
     Jit *jit = data;
     mapped_code_unref(jit->code);
     mapped_code_unref(jit->dump);
-    mapped_code_unref(jit->libjvm.code);
-    jvm_free(jit->jvm);
     jit_table_free(jit->table);
     g_free(jit);
 }
@@ -91,8 +81,9 @@ static void become_image(const Jit *jit) {
 /* A writer of jitdump maps its file as code, to make it known. A child inherits that mapping. */
 static void recognise_runtime(Jit *jit) {
     const Process *process = process_of(jit);
-    if (!process || jit->dump || jit->libjvm.code)
+    if (!process || jit->dump)
         return;
+    bool has_libjvm = false;
     bool is_openj9 = false; /* it has a libjvm.so too, but appends to its map as it compiles */
     const GArray *mappings = address_space_mappings(process->space);
     for (guint i = 0; i < mappings->len; i++) {
@@ -102,20 +93,21 @@ static void recognise_runtime(Jit *jit) {
         if (!name)
             continue;
         is_openj9 |= g_str_has_prefix(name, "/libj9vm");
-        if (!jit->libjvm.code && g_str_equal(name, "/libjvm.so")) {
-            jit->libjvm = *mapping;
-            mapped_code_ref(mapping->code);
-        } else if (!jit->dump && !jit->refused_dump && g_str_has_prefix(name, "/jit-") &&
-                   g_str_has_suffix(name, ".dump") && mapping->mapped_ns >= process->changed_ns) {
+        has_libjvm |= g_str_equal(name, "/libjvm.so");
+        if (!jit->dump && !jit->refused_dump && g_str_has_prefix(name, "/jit-") &&
+            g_str_has_suffix(name, ".dump") && mapping->mapped_ns >= process->changed_ns) {
             jit->dump = mapped_code_ref(mapping->code);
         }
     }
     bool is_java = process->program->path && g_str_has_suffix(process->program->path, "/java");
-    if (!jit->jvm && !jit->dump && !is_openj9 && (jit->libjvm.code || is_java))
-        jit->jvm = jvm_new(jit->table);
-    jit->code->omits_frame_pointers = jit->jvm != NULL;
-    if (jit->jvm || jit->dump)
+    jit->is_hotspot = !is_openj9 && (has_libjvm || is_java);
+    jit->code->omits_frame_pointers = jit->is_hotspot;
+    if (jit->dump)
         become_image(jit);
+}
+
+static bool has_no_names(const Jit *jit) {
+    return jit->is_hotspot && !jit->dump;
 }
 
 static Jit *jit_of(JitNamer *namer, MappedCode *code) {
@@ -137,8 +129,8 @@ uint64_t jit_namer_mark(JitNamer *namer, const OpenSlice *slice, MappedCode *gen
         return 0;
     jit->sampled = true;
     jit->sampled_ns = MAX(jit->sampled_ns, time_ns);
-    if (jit->jvm)
-        jvm_note_sample(jit->jvm, address);
+    if (has_no_names(jit))
+        return 0;
     return timed_offset_make(slice, address, time_ns,
                              role == JIT_LEAF ? TIMED_FINELY : TIMED_COARSELY);
 }
@@ -146,11 +138,11 @@ uint64_t jit_namer_mark(JitNamer *namer, const OpenSlice *slice, MappedCode *gen
 uint64_t jit_namer_offset(JitNamer *namer, const OpenSlice *slice, const MappedCode *generated,
                           uint64_t mark) {
     Jit *jit = g_hash_table_lookup(namer->jits, generated);
-    if (!jit)
+    if (!jit || has_no_names(jit))
         return JIT_NOWHERE;
     TimeSpan when = timed_offset_span(slice, mark);
     when.last_ns = MIN(when.last_ns, jit->sampled_ns);
-    return jit_table_offset(jit->table, timed_offset_plain(mark), when, !jit->jvm);
+    return jit_table_offset(jit->table, timed_offset_plain(mark), when);
 }
 
 static void tell_once(Jit *jit, const char *what) {
@@ -164,7 +156,7 @@ static void tell_once(Jit *jit, const char *what) {
  * A jitdump's times count only if they can be our clock's. */
 static void add_entry(const JitEntry *entry, void *data) {
     Jit *jit = data;
-    JitTimes times = {jit->read_ns, 0, jit->modified_ns + FILE_TIME_LAG_NS, UINT64_MAX};
+    JitTimes times = {jit->read_ns, 0, jit->modified_ns + FILE_TIME_LAG_NS};
     if (!jit->dump)
         times.before_ns = MAX(times.before_ns, entry->time_ns);
     else if (entry->time_ns > jit->code->mapping.time_ns && entry->time_ns <= kernel_monotonic_ns())
@@ -186,8 +178,7 @@ static void close_past_cap(Jit *jit) {
     if (jit->closed || !is_past_cap(jit))
         return;
     jit->closed = true;
-    if (!jit->jvm)
-        jit_table_close(jit->table, jit->read_ns);
+    jit_table_close(jit->table, jit->read_ns);
     tell_once(jit, "its names have grown past the limit");
 }
 
@@ -195,12 +186,8 @@ static void take_entries(Jit *jit, const JobResult *result, GBytes *bytes) {
     jit->modified_ns = result->jit.modified_ns;
     jit->bytes_read += result->jit.n_read;
     become_image(jit);
-    if (!is_past_cap(jit)) {
-        if (jit->jvm && !jit->dump)
-            jvm_take_map(jit->jvm, bytes, jit->modified_ns + FILE_TIME_LAG_NS);
-        else
-            jit_entries_unpack(bytes, add_entry, jit);
-    }
+    if (!is_past_cap(jit))
+        jit_entries_unpack(bytes, add_entry, jit);
     close_past_cap(jit);
 }
 
@@ -230,59 +217,12 @@ static Job *job_new(Jit *jit, JitKind kind, MappedCode *file) {
     job->jit.since_ns = code->mapping.time_ns;
     job->jit.mount_namespace = code->mapping.mount_namespace;
     job->jit.place = jit->place;
-    job->jit.place.hotspot = jit->layout;
     if (file) {
         file->use.pid = code->use.pid;
         g_autofree Job *other = file_job_new(jit->namer->processes, JOB_IDENTIFY, file);
         job->jit.file = other->file.mapped;
     }
     return job;
-}
-
-static void look_into_jvm(Jit *jit, uint64_t stale_ns);
-
-static void on_looked(const JobResult *result, GBytes *bytes, void *data) {
-    Jit *jit = data;
-    bool done = result->outcome == JOB_DONE && bytes;
-    jit->n_failed_looks = done ? 0 : jit->n_failed_looks + 1;
-    if (done) {
-        jit->layout = result->jit.place.hotspot;
-        jit->code->omits_frame_pointers = !jit->layout.keeps_frame_pointers;
-        jvm_take_entries(jit->jvm, bytes, jit->looked_ns);
-        close_past_cap(jit);
-    }
-    jit->looking = false;
-    jit->code->check.jobs--;
-    if (jit->look_again_ns)
-        look_into_jvm(jit, jit->look_again_ns);
-}
-
-static void look_into_jvm(Jit *jit, uint64_t stale_ns) {
-    jit->look_again_ns = jit->looking ? MAX(jit->look_again_ns, stale_ns) : 0;
-    if (jit->looking || jit->closed || !process_live_thread(process_of(jit)))
-        return;
-    g_autofree Job *job = job_new(jit, JIT_HOTSPOT, jit->libjvm.code);
-    job->jit.file.start = jit->libjvm.start;
-    job->jit.file_offset = jit->libjvm.offset;
-    if (!jvm_fill_job(jit->jvm, job, stale_ns))
-        return;
-    jit->look_again_ns = job->jit.n_addresses == JOB_ADDRESSES_MAX ? stale_ns : 0;
-    jit->looked_ns = kernel_monotonic_ns();
-    jit->looking = true;
-    jit->code->check.jobs++;
-    workers_submit(jit->namer->workers, job, URGENT, on_looked, jit);
-}
-
-/* New code is looked at soon. Known code is seen again often enough that little is lost if the JVM
- * ends without a map. */
-static void poll_jvm(Jit *jit, bool closing, uint64_t now_ns) {
-    uint64_t pause_ns = YOUNG_INTERVAL_NS << MIN(jit->n_failed_looks, 10);
-    if (!jit->jvm || !jit->libjvm.code ||
-        !runtime_set_has(jit->namer->config->runtimes, RUNTIME_JAVA) ||
-        (now_ns - jit->looked_ns < pause_ns && (!closing || jit->n_failed_looks > 1)))
-        return;
-    uint64_t age_ns = closing ? 0 : MIN((now_ns - jit->first_ns) / 8, JVM_RECHECK_NS);
-    look_into_jvm(jit, now_ns - age_ns);
 }
 
 static void read_map(Jit *jit);
@@ -297,14 +237,11 @@ static void on_read(const JobResult *result, GBytes *bytes, void *data) {
         refuse(jit, result->jit.flaw);
     /* Its last entries have gone with the file, and in such a process they may have replaced
      * others. */
-    if (result->outcome == JOB_FAILED && jit->ended && !jit->jvm && jit_table_has_reuse(jit->table))
+    if (result->outcome == JOB_FAILED && jit->ended && jit_table_has_reuse(jit->table))
         jit_table_close(jit->table, jit->read_ns);
     bool more = result->outcome == JOB_DONE && result->jit.more;
     if (result->outcome == JOB_DONE && !more)
         jit->read_ns = jit->asked_ns;
-    /* Each of a JVM's maps repeats the one before, so only reads that reach no end add up. */
-    if (jit->jvm && !more)
-        jit->bytes_read = 0;
 
     jit->reading = false;
     jit->code->check.jobs--;
@@ -317,11 +254,12 @@ static void read_map(Jit *jit) {
     if (jit->reading || jit->closed)
         return;
     recognise_runtime(jit);
-    JitKind kind = jit->dump ? JIT_DUMP : jit->jvm ? JIT_SNAPSHOT_MAP : JIT_PERF_MAP;
-    g_autofree Job *job = job_new(jit, kind, jit->dump);
-    jit->ended = job->jit.tid == 0;
+    jit->ended = !process_live_thread(process_of(jit));
     jit->asked_ns = kernel_monotonic_ns();
     jit->sampled = false;
+    if (has_no_names(jit))
+        return;
+    g_autofree Job *job = job_new(jit, jit->dump ? JIT_DUMP : JIT_PERF_MAP, jit->dump);
     jit->reading = true;
     jit->code->check.jobs++;
     workers_submit(jit->namer->workers, job, URGENT, on_read, jit);
@@ -348,8 +286,7 @@ void jit_namer_poll(JitNamer *namer, OpenSlice *closing) {
         bool has_news = !jit->ended && (jit->sampled || jit_table_has_unnamed(jit->table));
         if (is_due(jit, now_ns) || (closing && has_news))
             read_map(jit);
-        poll_jvm(jit, closing != NULL, now_ns);
-        if (closing && (jit->reading || jit->looking))
+        if (closing && jit->reading)
             open_slice_code_number(closing, jit->code);
         if (now_ns > namer->keeps_replaced_until_ns)
             jit_table_expire(jit->table, now_ns - MIN(kept_ns, now_ns));
@@ -384,8 +321,7 @@ void jit_namer_take_indexes(JitNamer *namer, JitIndexHandler *take, void *data) 
                      ?: process ? process->program->user.uid
                                 : 0,
                  data);
-        if (jit->code->references == 1 && !jit->reading && !jit->looking &&
-            (jit->ended || jit->closed))
+        if (jit->code->references == 1 && !jit->reading && (jit->ended || jit->closed))
             g_hash_table_iter_remove(&iterator);
     }
 }

@@ -1,5 +1,5 @@
 /* Names generated code. The names come from a perf map or a jitdump file, which is read for as
- * long as its process lives, or from a JVM's memory (see jvm.h).
+ * long as its process lives. A HotSpot JVM's perf map is not read, since it cannot tell what ran.
  *
  * All anonymous code of a process is one MappedCode. That is "[anonymous]" until names are
  * found, and then an image of its own. Its samples are counted by address and time. They get

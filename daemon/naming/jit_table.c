@@ -10,11 +10,11 @@
 /* In a GRcBox. Trees hold functions that do not overlap, by their start. */
 typedef struct {
     uint64_t start, end;
-    uint64_t earliest_ns, since_ns, until_ns; /* as in JitTimes */
-    uint64_t gone_ns;                         /* when its successor was certainly there */
-    uint64_t sampled_ns;                      /* the latest sample that it has been given */
-    uint64_t offset;                          /* of its start in the index */
-    uint32_t id;
+    uint64_t earliest_ns, since_ns; /* as in JitTimes */
+    uint64_t until_ns;   /* when it was last certainly there; UINT64_MAX until it is replaced */
+    uint64_t gone_ns;    /* when its successor was certainly there */
+    uint64_t sampled_ns; /* the latest sample that it has been given */
+    uint64_t offset;     /* of its start in the index */
     char name[];
 } Function;
 
@@ -132,8 +132,7 @@ static bool has_others_samples(const Function *function) {
 }
 
 static void retire(JitTable *table, Function *old, const JitTimes *times) {
-    if (old->until_ns == UINT64_MAX)
-        old->until_ns = times->before_ns;
+    old->until_ns = times->before_ns;
     old->gone_ns = MAX(times->since_ns, old->until_ns);
     table->changed |= has_others_samples(old);
     g_tree_steal(table->current, key(old->start));
@@ -142,13 +141,10 @@ static void retire(JitTable *table, Function *old, const JitTimes *times) {
         drop_oldest_replaced(table);
 }
 
-bool jit_table_confirm(JitTable *table, const JitEntry *entry, uint64_t until_ns) {
-    Function *known = overlapping(table->current, entry->start, entry->start + 1);
-    if (!known || known->end < entry->start + entry->size ||
-        (entry->id ? entry->id != known->id : !g_str_equal(entry->name, known->name)))
-        return false;
-    known->until_ns = MAX(known->until_ns, until_ns);
-    return true;
+static bool is_known(const JitTable *table, const JitEntry *entry) {
+    const Function *known = overlapping(table->current, entry->start, entry->start + 1);
+    return known && known->end >= entry->start + entry->size &&
+           g_str_equal(entry->name, known->name);
 }
 
 static Function *function_new(const JitEntry *entry, const char *name, const JitTimes *times) {
@@ -159,16 +155,15 @@ static Function *function_new(const JitEntry *entry, const char *name, const Jit
         .end = entry->start + entry->size,
         .earliest_ns = times->earliest_ns,
         .since_ns = times->since_ns,
-        .until_ns = times->until_ns,
+        .until_ns = UINT64_MAX,
         .offset = NOT_INDEXED,
-        .id = entry->id,
     };
     memcpy(function->name, name, length + 1);
     return function;
 }
 
 void jit_table_add(JitTable *table, const JitEntry *entry, const JitTimes *times) {
-    if (!entry->moved_from && jit_table_confirm(table, entry, times->until_ns))
+    if (!entry->moved_from && is_known(table, entry))
         return;
     Function *moved =
         entry->moved_from ? g_tree_lookup(table->current, key(entry->moved_from)) : NULL;
@@ -182,11 +177,6 @@ void jit_table_add(JitTable *table, const JitEntry *entry, const JitTimes *times
     g_tree_insert(table->current, key(function->start), function);
     table->bytes += function_bytes(function);
     name_earlier_samples(table, function);
-}
-
-uint64_t jit_table_known_until(const JitTable *table, uint64_t address) {
-    const Function *function = overlapping(table->current, address, address + 1);
-    return function ? function->until_ns : 0;
 }
 
 bool jit_table_has_reuse(const JitTable *table) {
@@ -238,13 +228,13 @@ static uint64_t leave_unnamed(JitTable *table, uint64_t address, uint64_t time_n
     return address;
 }
 
-uint64_t jit_table_offset(JitTable *table, uint64_t address, TimeSpan when, bool may_wait) {
+uint64_t jit_table_offset(JitTable *table, uint64_t address, TimeSpan when) {
     Function *function = function_at(table, address, when.first_ns);
     bool is_certain = function && function->since_ns <= when.first_ns;
     if (when.last_ns > table->closed_ns || (!is_certain && when.first_ns < table->forgotten_ns))
         return JIT_NOWHERE;
     if (!function)
-        return may_wait ? leave_unnamed(table, address, when.last_ns) : JIT_NOWHERE;
+        return leave_unnamed(table, address, when.last_ns);
     if (when.last_ns < function->earliest_ns || when.last_ns > function->until_ns)
         return JIT_NOWHERE;
     if (function->offset == NOT_INDEXED)

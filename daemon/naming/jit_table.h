@@ -16,12 +16,11 @@
 /* Sampled addresses that wait for a name, in all tables. */
 #define JIT_UNNAMED_MAX (512 * 1024)
 
-/* When an entry holds. The first three rise in this order, unless `earliest_ns` is 0. */
+/* When an entry holds. These rise in this order, unless `earliest_ns` is 0. */
 typedef struct {
     uint64_t before_ns;   /* what it replaces was still there then */
     uint64_t earliest_ns; /* where it replaces nothing, it names the samples from then on */
     uint64_t since_ns;    /* it was certainly there then */
-    uint64_t until_ns;    /* and until then; UINT64_MAX if we are told when it is replaced */
 } JitTimes;
 
 typedef struct JitTable JitTable;
@@ -33,10 +32,6 @@ void jit_table_free(JitTable *table);
 /* It replaces whatever it overlaps. If that proves to have been given samples that were not its
  * own, as it can when a runtime writes late, it loses its name. */
 void jit_table_add(JitTable *table, const JitEntry *entry, const JitTimes *times);
-/* If the table has that very code, notes that it holds until then, and returns true. */
-bool jit_table_confirm(JitTable *table, const JitEntry *entry, uint64_t until_ns);
-/* Until when the latest code at that address is known to hold; 0 if there is none. */
-uint64_t jit_table_known_until(const JitTable *table, uint64_t address);
 /* Whether any code has been replaced by other code. */
 bool jit_table_has_reuse(const JitTable *table);
 
@@ -46,9 +41,9 @@ void jit_table_expire(JitTable *table, uint64_t before_ns);
 void jit_table_close(JitTable *table, uint64_t at_ns);
 size_t jit_table_bytes(const JitTable *table); /* of names */
 
-/* The offset in the index of a sample. With `may_wait`, one that has no name yet gets that of the
+/* The offset in the index of a sample. One that has no name yet gets that of the
  * first function to be entered at its address, since a runtime's writes may be buffered. */
-uint64_t jit_table_offset(JitTable *table, uint64_t address, TimeSpan when, bool may_wait);
+uint64_t jit_table_offset(JitTable *table, uint64_t address, TimeSpan when);
 bool jit_table_has_unnamed(const JitTable *table);
 
 /* NULL if nothing has changed since the last one was taken. */

@@ -3,13 +3,13 @@
 #include "daemon/log/log.h"
 #include "daemon/naming/file_jobs.h"
 #include "daemon/runtimes/interpreted.h"
+#include "daemon/runtimes/jvm.h"
 #include "daemon/runtimes/node.h"
 #include "kernel-interface/kernel.h"
 
 static const Runtime *const supported[N_RUNTIME_KINDS] = {
-    [RUNTIME_PYTHON] = &interpreted_runtime,
-    [RUNTIME_RUBY] = &interpreted_runtime,
-    [RUNTIME_PHP] = &interpreted_runtime,
+    [RUNTIME_PYTHON] = &interpreted_runtime, [RUNTIME_RUBY] = &interpreted_runtime,
+    [RUNTIME_PHP] = &interpreted_runtime,    [RUNTIME_JAVA] = &runtime_jvm,
     [RUNTIME_NODE] = &node_runtime,
 };
 

@@ -5,7 +5,6 @@
 #include "lib/base/image.h"
 #include "lib/base/runtime_kind.h"
 #include "lib/format/manifest.h"
-#include "lib/jit/hotspot.h"
 #include "lib/jit/jitdump.h"
 #include "lib/unwind/cfi.h"
 
@@ -79,9 +78,7 @@ typedef struct {
 
 typedef enum {
     JIT_PERF_MAP,
-    JIT_SNAPSHOT_MAP, /* a perf map that is read from its start whenever it has changed */
     JIT_DUMP,
-    JIT_HOTSPOT, /* the code at some addresses, from the JVM's memory */
 } JitKind;
 
 /* Which perf map is a process's, and how far it has been read. All zeros at first. */
@@ -90,9 +87,7 @@ typedef struct {
     uid_t owner;
     uint64_t inode, offset;
     uint64_t tail_hash; /* of the bytes before the offset, to notice a file that was written anew */
-    int64_t stamp_ns;   /* its time of modification */
     JitdumpPlace dump;
-    HotspotLayout hotspot;
 } JitMapPlace;
 
 typedef struct {
@@ -136,10 +131,7 @@ typedef struct {
             uint64_t mount_namespace;
             JitMapPlace place;
             JitKind kind;
-            MappedFile file;      /* the jitdump file, or libjvm.so */
-            uint64_t file_offset; /* of that mapping */
-            uint32_t n_addresses;
-            uint64_t addresses[JOB_ADDRESSES_MAX]; /* sorted */
+            MappedFile file; /* the jitdump file */
         } jit;
         struct {
             ImageId kernel_id;

@@ -1,4 +1,4 @@
-/* Reads the next part of a process's perf map or jitdump file, or asks a JVM's memory. */
+/* Reads the next part of a process's perf map or jitdump file. */
 #include <errno.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -34,12 +34,8 @@ static uint64_t modified_ns(const struct stat *status) {
 /* Some runtimes append, and others write the whole map anew. */
 static void read_perf_map(Work *work, int fd, const struct stat *status) {
     JitMapPlace *place = &work->result.jit.place;
-    int64_t stamp_ns =
-        status->st_mtim.tv_sec % UINT32_MAX * (int64_t)NS_PER_SECOND + status->st_mtim.tv_nsec;
-    if (place->inode != status->st_ino || place->tail_hash != tail_hash(fd, place->offset) ||
-        (work->job->jit.kind == JIT_SNAPSHOT_MAP && place->stamp_ns != stamp_ns))
+    if (place->inode != status->st_ino || place->tail_hash != tail_hash(fd, place->offset))
         place->offset = 0;
-    place->stamp_ns = stamp_ns;
     uint64_t left = (uint64_t)status->st_size - MIN(place->offset, (uint64_t)status->st_size);
     size_t size = MIN(left, CHUNK_BYTES);
     g_autofree char *text = g_malloc(size + 1);
@@ -83,8 +79,10 @@ static bool is_named_for(const char *dump_path, pid_t number) {
     return g_str_has_suffix(dump_path, name);
 }
 
-static void read_file(Work *work) {
+void work_jit(Work *work) {
     const Job *job = work->job;
+    work->bytes = g_string_new(NULL);
+    work->result.jit.place = job->jit.place;
     JitMapPlace *place = &work->result.jit.place;
     bool live = job->jit.tid && procfs_read_own_view(job->jit.tid, &place->owner, &place->number);
     /* A process that ended unseen is taken to have been like the one that stands in for it. */
@@ -121,33 +119,4 @@ static void read_file(Work *work) {
         work->result.outcome = JOB_REFUSED;
         g_snprintf(work->result.jit.flaw, sizeof work->result.jit.flaw, "%s %s", name, flaw);
     }
-}
-
-static void read_hotspot(Work *work) {
-    const Job *job = work->job;
-    HotspotLayout *layout = &work->result.jit.place.hotspot;
-    auto_fd int memory_fd = broker_open_memory(work->broker, job->jit.tid);
-    FileOrigin origin;
-    auto_fd int library_fd = memory_fd >= 0 && !layout->known
-                                 ? broker_open_mapped_file(work->broker, &job->jit.file, &origin)
-                                 : -1;
-    if (library_fd >= 0)
-        hotspot_read_layout(memory_fd, library_fd, job->jit.file.start, job->jit.file_offset,
-                            layout);
-    if (memory_fd < 0 || !layout->known)
-        return;
-    hotspot_describe(memory_fd, layout, job->jit.addresses, job->jit.n_addresses, jit_entry_pack,
-                     work->bytes);
-    uint32_t n_collections = hotspot_count_collections(memory_fd, layout);
-    g_string_prepend_len(work->bytes, (const char *)&n_collections, sizeof n_collections);
-    work->result.outcome = JOB_DONE;
-}
-
-void work_jit(Work *work) {
-    work->bytes = g_string_new(NULL);
-    work->result.jit.place = work->job->jit.place;
-    if (work->job->jit.kind == JIT_HOTSPOT)
-        read_hotspot(work);
-    else
-        read_file(work);
 }

@@ -3,6 +3,7 @@
 
 #include "daemon/workers/mapped_file.h"
 #include "lib/base/files.h"
+#include "lib/hotspot/jvm_reader.h"
 #include "lib/interpreters/interpreter.h"
 #include "lib/runtimes/runtime_reader.h"
 #include "lib/symbols/elf_sections.h"
@@ -11,9 +12,8 @@
 #define KEPT_MEMORIES 32
 
 static RuntimeReader *const readers[N_RUNTIME_KINDS] = {
-    [RUNTIME_PYTHON] = interpreter_read,
-    [RUNTIME_RUBY] = interpreter_read,
-    [RUNTIME_PHP] = interpreter_read,
+    [RUNTIME_PYTHON] = interpreter_read, [RUNTIME_RUBY] = interpreter_read,
+    [RUNTIME_PHP] = interpreter_read,    [RUNTIME_JAVA] = jvm_reader_answer,
     [RUNTIME_NODE] = v8_answer,
 };
 

@@ -30,7 +30,7 @@ size_t job_size(const Job *job) {
     case JOB_RULES:
         return offsetof(Job, rules.places) + job->rules.n_places * sizeof(CodePlace);
     case JOB_JIT_MAP:
-        return offsetof(Job, jit.addresses) + job->jit.n_addresses * sizeof(uint64_t);
+        return offsetof(Job, jit) + sizeof job->jit;
     case JOB_RUNTIME:
         return offsetof(Job, runtime.question) + job->runtime.size;
     case JOB_READ_RANK:

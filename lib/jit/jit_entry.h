@@ -11,7 +11,6 @@
 typedef struct {
     uint64_t start;
     uint32_t size;
-    uint32_t id;         /* rises with each compilation; 0 if the runtime does not tell */
     uint64_t time_ns;    /* when it was put there; 0 if that is not known */
     uint64_t moved_from; /* if not 0, it has the name of the code that started there */
     char name[JIT_NAME_MAX + 1];

@@ -56,9 +56,9 @@ static void read_on(const uint8_t *data, size_t size, JitdumpPlace *place, GStri
 
 static void enter(const JitEntry *entry, void *table) {
     uint64_t time_ns = entry->time_ns;
-    jit_table_add(table, entry, &(JitTimes){time_ns, time_ns, time_ns, UINT64_MAX});
-    jit_table_offset(table, entry->start, (TimeSpan){time_ns, time_ns}, true);
-    jit_table_offset(table, entry->start + entry->size, (TimeSpan){0, time_ns}, true);
+    jit_table_add(table, entry, &(JitTimes){time_ns, time_ns, time_ns});
+    jit_table_offset(table, entry->start, (TimeSpan){time_ns, time_ns});
+    jit_table_offset(table, entry->start + entry->size, (TimeSpan){0, time_ns});
 }
 
 void fuzz_one(const uint8_t *data, size_t size) {

@@ -18,14 +18,14 @@ void fuzz_prepare(void) {
 }
 
 static uint64_t sample(Runtime *runtime, uint64_t address, uint64_t time_ns) {
-    return jit_table_offset(runtime->table, address, (TimeSpan){time_ns, time_ns}, true);
+    return jit_table_offset(runtime->table, address, (TimeSpan){time_ns, time_ns});
 }
 
 static void enter(const JitEntry *entry, void *data) {
     Runtime *runtime = data;
     require(entry->size > 0 && entry->name[0] && strlen(entry->name) <= JIT_NAME_MAX);
     sample(runtime, entry->start + entry->size, runtime->now_ns);
-    JitTimes times = {runtime->now_ns, 0, runtime->now_ns + 1, UINT64_MAX};
+    JitTimes times = {runtime->now_ns, 0, runtime->now_ns + 1};
     jit_table_add(runtime->table, entry, &times);
     uint64_t offset = sample(runtime, entry->start + entry->size / 2, ++runtime->now_ns);
     g_array_append_val(runtime->offsets, offset);

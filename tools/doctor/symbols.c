@@ -51,9 +51,8 @@ static Explanation explain(const Image *image) {
     case IMAGE_JIT:
         return (Explanation){
             "generated code that its runtime had not named at the time",
-            "for a JVM, sample as root and give java -XX:+UnlockDiagnosticVMOptions "
-            "-XX:+DumpPerfMapAtExit; for others, have the perf map or jitdump file written from "
-            "the start, and keep it until the program has ended"};
+            "have the perf map or jitdump file written from the start, and keep it until the "
+            "program has ended"};
     case IMAGE_UNKNOWN:
         return (Explanation){"addresses in no known mapping",
                              "sample as root, with a ring-memory that loses no records"};

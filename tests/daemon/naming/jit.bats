@@ -65,15 +65,15 @@ proceed_with_a_dump_between() {
     took 400 '.symbol == "second"'
 }
 
-@test "a JVM's map alone names nothing, and two that agree name the samples between them" {
+@test "a JVM's map names nothing" {
     start_sampling --stacks=none "--rate=$RATE" --slice=1h
     cp generate java
     GENERATOR=java generate anonymous run:200 name:seen gate:between run:400 name:seen
     proceed_with_a_dump_between
     wait "$PID"
     profile
-    took 200 '.image == "[jit]" and .symbol == null'
-    took 400 '.symbol == "seen"'
+    took 600 '.image == "[anonymous]" and .symbol == null'
+    none '.symbol == "seen"'
 }
 
 @test "samples stay anonymous if they were stored before the first map" {
@@ -110,15 +110,6 @@ proceed_with_a_dump_between() {
     took 200 '.symbol == "before"'
     took 200 '.image == "[jit]" and .symbol == null'
     grep "process $PID .*past the limit" "$BATS_FILE_TMPDIR/daemon.log"
-}
-
-@test "a JVM's map that changes during every read is not read for ever" {
-    cp generate java
-    GENERATOR=java generate anonymous run:60000
-    truncate --size=250M "$MAP"
-    background bash -c "while touch --no-create $MAP; do sleep 0.01; done"
-    rm ready
-    wait_until grep "process $PID .*past the limit" "$BATS_FILE_TMPDIR/daemon.log"
 }
 
 # The test, not the program, makes the map.

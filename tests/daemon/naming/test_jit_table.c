@@ -32,7 +32,7 @@ static void add(JitTable *table, const char *name, JitTimes times) {
 }
 
 static uint64_t sample(JitTable *table, uint64_t time_ns) {
-    return jit_table_offset(table, 0x1010, (TimeSpan){time_ns, time_ns}, true);
+    return jit_table_offset(table, 0x1010, (TimeSpan){time_ns, time_ns});
 }
 
 /* `expected` has a word for each offset, and "-" for no name. */
@@ -48,27 +48,19 @@ static void assert_names(JitTable *table, const uint64_t *offsets, const char *e
 
 static void samples_while_a_replacement_is_in_doubt_have_no_name(void **state) {
     JitTable *table = ((Fixture *)*state)->table;
-    add(table, "old", (JitTimes){0, 0, 10, UINT64_MAX});
-    add(table, "new", (JitTimes){20, 0, 30, UINT64_MAX});
+    add(table, "old", (JitTimes){0, 0, 10});
+    add(table, "new", (JitTimes){20, 0, 30});
     uint64_t offsets[] = {sample(table, 5), sample(table, 20), sample(table, 25),
                           sample(table, 30)};
     assert_names(table, offsets, "old old - new");
 }
 
-static void code_that_was_only_seen_names_nothing_outside_its_sightings(void **state) {
-    JitTable *table = ((Fixture *)*state)->table;
-    add(table, "seen", (JitTimes){0, 10, 10, 10});
-    add(table, "seen", (JitTimes){0, 20, 20, 20});
-    uint64_t offsets[] = {sample(table, 5), sample(table, 15), sample(table, 25)};
-    assert_names(table, offsets, "- seen -");
-}
-
 static void a_late_entry_takes_the_name_from_samples_that_were_its_own(void **state) {
     JitTable *table = ((Fixture *)*state)->table;
-    add(table, "old", (JitTimes){10, 10, 10, UINT64_MAX});
+    add(table, "old", (JitTimes){10, 10, 10});
     uint64_t offsets[] = {sample(table, 25), 0};
     assert_names(table, offsets, "old");
-    add(table, "new", (JitTimes){20, 20, 20, UINT64_MAX});
+    add(table, "new", (JitTimes){20, 20, 20});
     offsets[1] = sample(table, 26);
     assert_names(table, offsets, "- new");
 }
@@ -76,15 +68,15 @@ static void a_late_entry_takes_the_name_from_samples_that_were_its_own(void **st
 static void a_timed_entry_does_not_name_stored_samples_from_before_it(void **state) {
     JitTable *table = ((Fixture *)*state)->table;
     uint64_t offsets[] = {sample(table, 5), 0};
-    add(table, "new", (JitTimes){10, 10, 10, UINT64_MAX});
+    add(table, "new", (JitTimes){10, 10, 10});
     offsets[1] = sample(table, 15);
     assert_names(table, offsets, "- new");
 }
 
 static void a_forgotten_function_does_not_leave_its_samples_to_its_successor(void **state) {
     JitTable *table = ((Fixture *)*state)->table;
-    add(table, "old", (JitTimes){0, 0, 10, UINT64_MAX});
-    add(table, "new", (JitTimes){20, 0, 20, UINT64_MAX});
+    add(table, "old", (JitTimes){0, 0, 10});
+    add(table, "new", (JitTimes){20, 0, 20});
     jit_table_expire(table, 30);
     uint64_t offsets[] = {sample(table, 15), sample(table, 25)};
     assert_names(table, offsets, "- new");
@@ -96,7 +88,7 @@ static void addresses_that_wait_for_names_have_a_cap_of_their_own(G_GNUC_UNUSED 
     for (size_t i = 0; i < N_TABLES; i++) {
         tables[i] = jit_table_new(&n_unnamed);
         for (uint64_t address = 1; address <= JIT_UNNAMED_MAX / (N_TABLES - 1); address++)
-            assert_int_equal(jit_table_offset(tables[i], address, (TimeSpan){0}, true),
+            assert_int_equal(jit_table_offset(tables[i], address, (TimeSpan){0}),
                              i < N_TABLES - 1 ? address : JIT_NOWHERE);
         assert_int_equal(jit_table_bytes(tables[i]), 0);
     }
@@ -112,8 +104,6 @@ static void addresses_that_wait_for_names_have_a_cap_of_their_own(G_GNUC_UNUSED 
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(samples_while_a_replacement_is_in_doubt_have_no_name,
-                                        set_up, tear_down),
-        cmocka_unit_test_setup_teardown(code_that_was_only_seen_names_nothing_outside_its_sightings,
                                         set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_late_entry_takes_the_name_from_samples_that_were_its_own,
                                         set_up, tear_down),

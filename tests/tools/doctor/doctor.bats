@@ -250,7 +250,7 @@ slice 2026-03-01T10:00:00Z
 count main jit 0x9000 200
 END
     doctor
-    found symbols warning "generated code" "DumpPerfMapAtExit"
+    found symbols warning "generated code" "written from the start"
     jq -e 'tostring | contains("--debug-dir") | not' doctor.json
 }
 
