@@ -2,6 +2,7 @@
 
 #include "daemon/collect/hidden_idle.h"
 #include "daemon/collect/shortfall.h"
+#include "daemon/commands/exec_reports.h"
 #include "daemon/config/filter.h"
 #include "daemon/naming/job_rank.h"
 #include "daemon/stacks/unwind_queue.h"
@@ -31,6 +32,8 @@ struct Attribution {
     JitNamer *jit;
     Runtimes *runtimes;
     JobRanks *job_ranks;
+    TaskNames *task_names;
+    ExecReports *execs; /* or NULL */
     UnwindQueue *unwind_queue;
     EventOrder *order;
     Scanner *scanner;
@@ -127,8 +130,11 @@ static void number_thread(Attribution *self, Thread *thread, const Sample *sampl
     thread->task = filter_keeps_task(self->config, process->program->path, cgroup)
                        ? open_slice_add_task(slice, &task, program)
                        : TASK_FILTERED;
-    if (thread->task != TASK_FILTERED)
+    if (thread->task != TASK_FILTERED) {
+        processes_link_ancestors(self->processes, process);
         job_ranks_note(self->job_ranks, process);
+        task_names_want_container(self->task_names, cgroup);
+    }
     /* Until the program is known, the filter's answer may yet change. */
     thread->slice_stamp =
         thread->task == TASK_FILTERED && process->awaits_program ? 0 : slice->stamp;
@@ -299,6 +305,7 @@ static void count_in_thread(Attribution *self, const Sample *sample) {
         count(self, sample, stand_in(self, NOBODY), self->overflow, 0);
         return;
     }
+    process_set_runner(thread->process, sample->runner);
     if (thread->slice_stamp != self->totals->slice->stamp ||
         thread->cgroup_id != (sample->cgroup | self->cgroups_moved) ||
         thread->n_renames != thread->process->n_renames)
@@ -348,6 +355,17 @@ static uint64_t drain_looks(uint64_t until_ns, void *data) {
     return waits_drain(self->totals->waits, until_ns, &(WaitSink){count_wait, take_note, self});
 }
 
+void attribution_follow_execs(Attribution *self, const Broker *broker) {
+    if (!broker)
+        g_clear_pointer(&self->execs, exec_reports_free);
+    else if (!self->execs)
+        self->execs = exec_reports_open(broker);
+}
+
+static void add_exec_report(const TaskRecord *record, void *order) {
+    event_order_add_record(order, record);
+}
+
 void attribution_drain(Attribution *self, Sampler *sampler, uint64_t until_ns,
                        DrainTotals *totals) {
     if (sampler->follow && !self->shortfall)
@@ -360,6 +378,8 @@ void attribution_drain(Attribution *self, Sampler *sampler, uint64_t until_ns,
     if (kernel_map_is_restricted(self->kernel))
         hidden_idle_poll(self->hidden_idle, sampler);
     enforce_caps(self);
+    if (self->execs)
+        exec_reports_drain(self->execs, self->config->arguments, add_exec_report, self->order);
     event_order_drain(self->order, sampler, until_ns);
     if (self->shortfall)
         shortfall_settle(self->shortfall, sampler, until_ns);
@@ -399,6 +419,10 @@ MoveChecks *attribution_moves(const Attribution *self) {
     return self->moves;
 }
 
+TaskNames *attribution_task_names(const Attribution *self) {
+    return self->task_names;
+}
+
 Runtimes *attribution_runtimes(const Attribution *self) {
     return self->runtimes;
 }
@@ -429,7 +453,8 @@ Attribution *attribution_new(const Config *config, Workers *workers, KernelMap *
     self->moves = move_checks_new(workers, self->processes, self->scanner);
     self->files = file_namer_new(config, workers, self->processes, held_images);
     self->jit = jit_namer_new(config, workers, self->processes, held_images);
-    self->job_ranks = job_ranks_new(workers, self->processes);
+    self->job_ranks = job_ranks_new(config, workers, self->processes);
+    self->task_names = task_names_new(workers);
     self->runtimes = runtimes_new(config, workers, self->processes);
     self->unwind_queue = unwind_queue_new(
         &(UnwindParts){workers, kernel, self->files, self->moves, self->jit, self->runtimes});
@@ -441,6 +466,8 @@ void attribution_free(Attribution *self) {
         return;
     unwind_queue_free(self->unwind_queue);
     runtimes_free(self->runtimes);
+    exec_reports_free(self->execs);
+    task_names_free(self->task_names);
     job_ranks_free(self->job_ranks);
     jit_namer_free(self->jit);
     file_namer_free(self->files);

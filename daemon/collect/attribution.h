@@ -6,6 +6,7 @@
 #include "daemon/naming/files.h"
 #include "daemon/naming/jit.h"
 #include "daemon/naming/move_checks.h"
+#include "daemon/naming/task_names.h"
 #include "daemon/runtimes/runtimes.h"
 #include "daemon/slice/open_slice.h"
 #include "daemon/tracking/event_order.h"
@@ -22,6 +23,9 @@ Attribution *attribution_new(const Config *config, Workers *workers, KernelMap *
                              HeldImages *held_images);
 void attribution_free(Attribution *self); /* after the workers, and before any slice */
 
+/* Has the in-kernel helper report execs, if it can; or no longer, for NULL. */
+void attribution_follow_execs(Attribution *self, const Broker *broker);
+
 /* Call one of these when records have been missed. Both distrust the process table, and have
  * every process read from /proc: `doubt` after the next drain, and `rescan` at once. */
 void attribution_doubt(Attribution *self);
@@ -36,6 +40,7 @@ Processes *attribution_processes(const Attribution *self);
 FileNamer *attribution_files(const Attribution *self);
 JitNamer *attribution_jit(const Attribution *self);
 MoveChecks *attribution_moves(const Attribution *self);
+TaskNames *attribution_task_names(const Attribution *self);
 Runtimes *attribution_runtimes(const Attribution *self);
 
 typedef struct {

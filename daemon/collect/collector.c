@@ -116,9 +116,10 @@ Collector *collector_new(sd_event *loop, const Config *config, const Broker *bro
     collector->waits =
         waits_new(&(WaitsParts){loop, broker, config, attribution_processes(attribution),
                                 held_images, on_wait_ring_full, collector});
-    collector->outbox = outbox_new(loop, config, collector->kernel, attribution_jit(attribution),
-                                   attribution_moves(attribution), collector->restorer,
-                                   collector->waits, collector->store_thread);
+    collector->outbox =
+        outbox_new(loop, config, collector->kernel, attribution_jit(attribution),
+                   attribution_moves(attribution), attribution_task_names(attribution),
+                   collector->restorer, collector->waits, collector->store_thread);
     store_thread_set_handlers(collector->store_thread,
                               (RepairHandlers){on_store_moved, on_names_missing, collector});
     workers_watch_store(collector->workers, on_stall_changed, collector);
@@ -176,6 +177,7 @@ bool collector_start(Collector *collector, const GArray *events, uint32_t rate_h
     collector->notices = g_steal_pointer(&notices);
     if (sampler->flags & PERF_HELPER)
         runtimes_use_helper(attribution_runtimes(collector->attribution), collector->broker);
+    attribution_follow_execs(collector->attribution, collector->broker);
     collector->slicer = slicer_new(collector, sampler);
     collector->started = started;
     collector->started_data = data;
@@ -188,6 +190,7 @@ bool collector_start(Collector *collector, const GArray *events, uint32_t rate_h
 void collector_stop(Collector *collector) {
     collector->started = NULL;
     g_clear_pointer(&collector->slicer, slicer_end);
+    attribution_follow_execs(collector->attribution, NULL);
 }
 
 /* A reset removes the names of all images that no process maps. While nothing is sampled, exits go

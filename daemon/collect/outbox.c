@@ -21,6 +21,7 @@ struct Outbox {
     KernelMap *kernel;
     JitNamer *jit;
     MoveChecks *moves;
+    TaskNames *task_names;
     IndexRestorer *restorer;
     Waits *waits;
     StoreThread *store_thread;
@@ -39,15 +40,20 @@ static void item_free(void *data) {
     g_free(item);
 }
 
-static bool is_ready(Item *item) {
+static bool is_ready(const Outbox *outbox, Item *item) {
     const GPtrArray *code_list = item->slice->code_list;
     while (item->n_ready_code < code_list->len &&
            ((MappedCode *)code_list->pdata[item->n_ready_code])->check.jobs == 0)
         item->n_ready_code++;
     const GArray *tasks = item->slice->tasks;
     for (; item->n_ready_tasks < tasks->len; item->n_ready_tasks++) {
-        const Program *program = g_array_index(tasks, OpenSliceTask, item->n_ready_tasks).program;
-        if (program && program->asking)
+        const OpenSliceTask *entry = &g_array_index(tasks, OpenSliceTask, item->n_ready_tasks);
+        if (entry->program && entry->program->asking)
+            return false;
+        User user = open_slice_task_user(entry);
+        task_names_want_user(outbox->task_names, user);
+        task_names_want_container(outbox->task_names, entry->task.cgroup);
+        if (task_names_are_pending(outbox->task_names, user, entry->task.cgroup))
             return false;
     }
     return item->n_ready_code == code_list->len && !item->looking;
@@ -69,8 +75,12 @@ static void complete(Outbox *outbox, Item *item) {
 }
 
 static uint64_t jit_offset(const OpenSlice *slice, const MappedCode *code, uint64_t mark,
-                           void *jit) {
-    return jit_namer_offset(jit, slice, code, mark);
+                           void *outbox) {
+    return jit_namer_offset(((Outbox *)outbox)->jit, slice, code, mark);
+}
+
+static void add_task_names(Task *task, void *outbox) {
+    task_names_fill(((Outbox *)outbox)->task_names, task);
 }
 
 static void save_index(const ImageId *id, SymbolIndex *index, uid_t user, void *store_thread) {
@@ -78,8 +88,8 @@ static void save_index(const ImageId *id, SymbolIndex *index, uid_t user, void *
 }
 
 static void send_slice(Outbox *outbox, const Item *item) {
-    OpenSliceNaming naming = {outbox->config, outbox->kernel->dynamic, item->regions, jit_offset,
-                              outbox->jit};
+    OpenSliceNaming naming = {outbox->config, outbox->kernel->dynamic, item->regions,
+                              jit_offset,     add_task_names,          outbox};
     waits_finish_slice(outbox->waits, item->slice, &naming);
     index_restorer_note(outbox->restorer, item->slice->code_list);
     JournalRecord *record = open_slice_finish(item->slice, &naming);
@@ -120,7 +130,7 @@ void outbox_advance(Outbox *outbox) {
             store_thread_request(outbox->store_thread, item->request, item->done, item->data);
         } else if (!item->complete) {
             return; /* waiting samples have a deadline of their own */
-        } else if (is_ready(item) || kernel_timer_us() >= deadline_us(outbox, item)) {
+        } else if (is_ready(outbox, item) || kernel_timer_us() >= deadline_us(outbox, item)) {
             send_slice(outbox, item);
         } else {
             sd_event_source_set_time(outbox->timer, (uint64_t)deadline_us(outbox, item));
@@ -165,13 +175,14 @@ void outbox_request(Outbox *outbox, StoreThreadRequest request, StoreThreadDone 
 }
 
 Outbox *outbox_new(sd_event *loop, const Config *config, KernelMap *kernel, JitNamer *jit,
-                   MoveChecks *moves, IndexRestorer *restorer, Waits *waits,
+                   MoveChecks *moves, TaskNames *task_names, IndexRestorer *restorer, Waits *waits,
                    StoreThread *store_thread) {
     Outbox *outbox = g_new(Outbox, 1);
     *outbox = (Outbox){.config = config,
                        .kernel = kernel,
                        .jit = jit,
                        .moves = moves,
+                       .task_names = task_names,
                        .restorer = restorer,
                        .waits = waits,
                        .store_thread = store_thread};

@@ -7,6 +7,7 @@
 #include "daemon/naming/index_restorer.h"
 #include "daemon/naming/jit.h"
 #include "daemon/naming/move_checks.h"
+#include "daemon/naming/task_names.h"
 #include "daemon/slice/open_slice.h"
 #include "daemon/storing/store_thread.h"
 #include "daemon/tracking/kernel_map.h"
@@ -19,7 +20,7 @@
 typedef struct Outbox Outbox;
 
 Outbox *outbox_new(sd_event *loop, const Config *config, KernelMap *kernel, JitNamer *jit,
-                   MoveChecks *moves, IndexRestorer *restorer, Waits *waits,
+                   MoveChecks *moves, TaskNames *task_names, IndexRestorer *restorer, Waits *waits,
                    StoreThread *store_thread);
 void outbox_free(Outbox *outbox); /* after the workers */
 

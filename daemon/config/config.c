@@ -120,6 +120,19 @@ static bool set_runtimes(const Key *key G_GNUC_UNUSED, const char *value, void *
     return true;
 }
 
+static bool set_arguments(const Key *key G_GNUC_UNUSED, const char *value, void *field,
+                          GError **error) {
+    static const char *const names[] = {
+        [ARGUMENTS_NONE] = "none", [ARGUMENTS_SCRIPT] = "script", [ARGUMENTS_ALL] = "all"};
+    for (KeptArguments kept = 0; kept < G_N_ELEMENTS(names); kept++) {
+        if (g_ascii_strcasecmp(value, names[kept]) == 0) {
+            *(KeptArguments *)field = kept;
+            return true;
+        }
+    }
+    return FAIL(error, ERROR_USAGE, "'%.40s' is not one of none, script and all", value);
+}
+
 static bool set_stacks(const Key *key G_GNUC_UNUSED, const char *value, void *field,
                        GError **error) {
     static const char *const names[] = {
@@ -192,6 +205,8 @@ static const Key keys[] = {
      .help = "Cap on all the kernel's rings together"},
     {"runtimes", "WHICH", set_runtimes, FIELD(runtimes), "all",
      .help = "Name functions of: " RUNTIME_CHOICES},
+    {"arguments", "WHICH", set_arguments, FIELD(arguments), "script",
+     .help = "What is kept of a command line: none, script or all"},
     {"per-cpu", NULL, set_switch, FIELD(per_cpu), .help = "Keep each CPU's samples apart"},
     {"image", "GLOB", add_glob, FIELD(images),
      .help = "Keep detail only for these images; repeatable"},

@@ -4,6 +4,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "daemon/commands/command_line.h"
 #include "kernel-interface/records/records.h"
 #include "lib/base/error.h"
 #include "lib/base/runtime_kind.h"
@@ -29,6 +30,7 @@ typedef struct {
     uint64_t stack_bytes; /* 0 for auto */
     uint64_t ring_memory_bytes;
     RuntimeSet runtimes;
+    KeptArguments arguments;
     bool per_cpu, paused;
     GPtrArray *images, *apps, *cgroups;                    /* as typed; empty for all */
     NameFilter *image_filter, *app_filter, *cgroup_filter; /* made of those */

@@ -4,6 +4,7 @@
 #define ASKING_MAX 1024
 
 struct JobRanks {
+    const Config *config;
     Workers *workers;
     const Processes *processes;
     GArray *noted; /* pid_t */
@@ -22,8 +23,16 @@ static bool is_due(const Program *program) {
 }
 
 void job_ranks_note(JobRanks *job_ranks, const Process *sampled) {
-    if (sampled->program->tries < TRIES_MAX)
-        g_array_append_val(job_ranks->noted, sampled->pid);
+    if (sampled->program->tries >= TRIES_MAX)
+        return;
+    /* Ancestors come first, since a slice waits only for the answers about its own processes. */
+    const Process *ancestor = processes_find(job_ranks->processes, sampled->parent);
+    for (unsigned n = 0; ancestor && n < ANCESTORS_MAX; n++) {
+        if (program_lacks_command(ancestor->program) && is_due(ancestor->program))
+            g_array_append_val(job_ranks->noted, ancestor->pid);
+        ancestor = processes_find(job_ranks->processes, ancestor->parent);
+    }
+    g_array_append_val(job_ranks->noted, sampled->pid);
 }
 
 static void take_rank(Program *program, JobRank variables) {
@@ -34,14 +43,27 @@ static void take_rank(Program *program, JobRank variables) {
         program->rank = g_ref_string_new_intern(variables.rank);
 }
 
+/* If the process has run another program since the question, the command may be that one's. */
+static void take_command(const Question *question, uint64_t read_ns, GBytes *bytes) {
+    const Process *process = processes_find(question->job_ranks->processes, question->pid);
+    size_t size = bytes ? g_bytes_get_size(bytes) : 0;
+    if (size == 0 || !program_lacks_command(question->program) ||
+        (process && program_origin(process->program) != program_origin(question->program)))
+        return;
+    g_autofree char *command = g_strndup(g_bytes_get_data(bytes, NULL), size);
+    program_set_command(question->program, command, read_ns);
+}
+
 static void on_answer(const JobResult *result, GBytes *bytes, void *data) {
-    (void)bytes;
     g_autofree Question *question = data;
     JobRanks *job_ranks = question->job_ranks;
     if (result->outcome == JOB_DONE) {
         take_rank(program_origin(question->program), result->rank.variables);
-        question->program->user = result->rank.user;
-        question->program->user_pid = question->pid;
+        take_command(question, result->rank.command_ns, bytes);
+        if (question->program->user_pid != question->pid) {
+            question->program->user = result->rank.user;
+            question->program->user_pid = question->pid;
+        }
         question->program->tries = TRIES_MAX;
     }
     question->program->asking = false;
@@ -51,7 +73,9 @@ static void on_answer(const JobResult *result, GBytes *bytes, void *data) {
 
 static void ask(JobRanks *job_ranks, const Process *process) {
     Program *program = process->program;
-    Job job = {.type = JOB_READ_RANK, .rank.tid = process_live_thread(process)};
+    Job job = {.type = JOB_READ_RANK,
+               .rank = {process_live_thread(process), program_lacks_command(program),
+                        job_ranks->config->arguments}};
     g_strlcpy(job.rank.program, program->path, sizeof job.rank.program);
     Question question = {job_ranks, g_rc_box_acquire(program), process->pid};
     program->asking = true;
@@ -71,9 +95,10 @@ void job_ranks_flush(JobRanks *job_ranks) {
     g_array_set_size(job_ranks->noted, 0);
 }
 
-JobRanks *job_ranks_new(Workers *workers, const Processes *processes) {
+JobRanks *job_ranks_new(const Config *config, Workers *workers, const Processes *processes) {
     JobRanks *job_ranks = g_new(JobRanks, 1);
-    *job_ranks = (JobRanks){workers, processes, g_array_new(FALSE, FALSE, sizeof(pid_t)), 0};
+    *job_ranks =
+        (JobRanks){config, workers, processes, g_array_new(FALSE, FALSE, sizeof(pid_t)), 0};
     return job_ranks;
 }
 

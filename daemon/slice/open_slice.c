@@ -5,10 +5,12 @@
 #include "daemon/slice/slice_waits.h"
 #include "daemon/slice/timed_offset.h"
 #include "daemon/tracking/kernel_map.h"
+#include "lib/format/command.h"
 #include "lib/format/count_order.h"
 #include "lib/format/path_links.h"
 #include "lib/format/wait_record.h"
 
+#define COMMAND_EXCESS_BYTES_MAX (16 * MIB) /* see path_excess_bytes() */
 #define NOT_YET UINT32_MAX
 #define LEAST_SUMMED_COUNTS (64 * 1024)
 
@@ -169,6 +171,7 @@ typedef struct {
     const OpenSliceNaming *naming;
     Manifest *manifest;
     uint32_t *images, *tasks;
+    size_t command_excess_bytes;
 } Namer;
 
 /* The region that certainly had the sample, or NULL. If found, `*offset` becomes the one in it. */
@@ -227,12 +230,24 @@ static uint32_t name_task(Namer *namer, uint32_t number) {
     if (namer->tasks[number] == NOT_YET) {
         const OpenSliceTask *entry = &g_array_index(namer->slice->tasks, OpenSliceTask, number);
         Task task = entry->task;
+        g_autoptr(GString) ancestors = g_string_new(NULL);
         if (entry->program) {
             task.app = entry->program->path;
             task.job = program_origin(entry->program)->job;
             task.rank = program_origin(entry->program)->rank;
-            task.user = entry->program->user_pid == task.pid ? entry->program->user : (User){0};
+            task.user = open_slice_task_user(entry);
+            task.command = program_origin(entry->program)->command;
+            program_list_ancestors(entry->program, ancestors);
+            task.ancestors = ancestors->len ? ancestors->str : NULL;
         }
+        size_t excess = path_excess_bytes(task.command) + path_excess_bytes(task.ancestors);
+        g_autofree char *brief = NULL;
+        if (excess > 0 && (namer->command_excess_bytes += excess) > COMMAND_EXCESS_BYTES_MAX) {
+            task.command = brief = command_in_form(task.command, COMMAND_BRIEF);
+            task.ancestors = NULL;
+        }
+        if (namer->naming->add_task_names)
+            namer->naming->add_task_names(&task, namer->naming->data);
         namer->tasks[number] = manifest_add_task(namer->manifest, &task);
     }
     return namer->tasks[number];
@@ -309,7 +324,7 @@ static void name_record(const OpenSlice *slice, const OpenSliceNaming *naming,
                         JournalRecord *record, const StackTree *counted, const GArray *pairs) {
     g_autofree uint32_t *images = numbers_new(slice->code_list->len);
     g_autofree uint32_t *tasks = numbers_new(slice->tasks->len);
-    Namer namer = {slice, naming, record->manifest, images, tasks};
+    Namer namer = {slice, naming, record->manifest, images, tasks, 0};
     /* First, so that the frames and functions of a filtered sample are not stored. */
     for (guint i = 0; i < record->counts->len; i++)
         if (is_unwanted_module(&namer, &g_array_index(record->counts, RecordCount, i)))

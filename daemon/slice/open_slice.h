@@ -19,6 +19,11 @@ typedef struct {
     Program *program;
 } OpenSliceTask;
 
+static inline User open_slice_task_user(const OpenSliceTask *entry) {
+    const Program *program = entry->program;
+    return program && program->user_pid == entry->task.pid ? program->user : entry->task.user;
+}
+
 typedef struct {
     JournalRecord *record;
     GPtrArray *code_list; /* MappedCode *; one stands for all that are known to be its image */
@@ -80,6 +85,7 @@ typedef struct {
     /* The offset to store, for one that was counted in code of IMAGE_JIT. */
     uint64_t (*jit_offset)(const OpenSlice *slice, const MappedCode *code, uint64_t counted,
                            void *data);
+    void (*add_task_names)(Task *task, void *data); /* of its user and its container; or NULL */
     void *data;
 } OpenSliceNaming;
 

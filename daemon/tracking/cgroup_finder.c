@@ -6,7 +6,7 @@
 #include "lib/base/units.h"
 
 #define SCAN_INTERVAL_NS (10 * NS_PER_SECOND)
-#define ANCESTORS_MAX 16
+#define ASKED_ANCESTORS_MAX 16
 
 struct CgroupFinder {
     const Processes *processes;
@@ -71,7 +71,7 @@ static char *ask_process(const Process *process) {
 }
 
 static char *ask_ancestors(CgroupFinder *self, const Process *process) {
-    for (int depth = 0; depth < ANCESTORS_MAX; depth++) {
+    for (int depth = 0; depth < ASKED_ANCESTORS_MAX; depth++) {
         uint64_t born_ns = process->born_ns;
         process = processes_find(self->processes, process->parent);
         if (!process || is_manager(process) || process->born_ns > born_ns)

@@ -15,6 +15,7 @@ struct EventOrder {
     EventOrderHandlers handlers;
     void *data;
     GPtrArray *snapshots;
+    GQueue records; /* TaskRecord *, each with its own text */
     size_t waiting_bytes;
 };
 
@@ -25,15 +26,28 @@ typedef struct {
 
 EventOrder *event_order_new(const EventOrderHandlers *handlers, void *data) {
     EventOrder *order = g_new(EventOrder, 1);
-    *order = (EventOrder){*handlers, data,
-                          g_ptr_array_new_with_free_func((GDestroyNotify)snapshot_free), 0};
+    *order =
+        (EventOrder){*handlers, data,
+                     .snapshots = g_ptr_array_new_with_free_func((GDestroyNotify)snapshot_free)};
     return order;
+}
+
+static void record_free(void *record) {
+    g_free((char *)((TaskRecord *)record)->text);
+    g_free(record);
+}
+
+void event_order_add_record(EventOrder *order, const TaskRecord *record) {
+    TaskRecord *own = g_memdup2(record, sizeof *record);
+    own->text = g_strdup(record->text);
+    g_queue_push_tail(&order->records, own);
 }
 
 void event_order_free(EventOrder *order) {
     if (!order)
         return;
     g_ptr_array_unref(order->snapshots);
+    g_queue_clear_full(&order->records, record_free);
     g_free(order);
 }
 
@@ -72,6 +86,18 @@ static void gather_snapshots(EventOrder *order, Batch *batch, uint64_t until_ns)
     }
 }
 
+static void gather_added(EventOrder *order, Batch *batch, uint64_t until_ns) {
+    for (guint n = order->records.length; n > 0; n--) {
+        TaskRecord *record = g_queue_pop_head(&order->records);
+        if (record->time_ns > until_ns) {
+            g_queue_push_tail(&order->records, record);
+            continue;
+        }
+        gather_record(record, batch);
+        record_free(record);
+    }
+}
+
 static int compare_changes(const void *a, const void *b) {
     return ORDER(((const Change *)a)->record.time_ns, ((const Change *)b)->record.time_ns);
 }
@@ -97,6 +123,7 @@ void event_order_drain(EventOrder *order, Sampler *sampler, uint64_t until_ns) {
     if (loss_ns != UINT64_MAX)
         gather_record(&(TaskRecord){.type = TASK_LOST, .time_ns = loss_ns}, &batch);
     gather_snapshots(order, &batch, until_ns);
+    gather_added(order, &batch, until_ns);
     g_array_sort(changes, compare_changes); /* stable, for records of one instant */
 
     g_autofree uint64_t *next_ns = g_new0(uint64_t, sampler->cpus->len);

@@ -23,6 +23,9 @@ void event_order_free(EventOrder *order);
  * sooner if it is large; its process is then read again when it is sampled. */
 void event_order_add_snapshot(EventOrder *order, Snapshot *snapshot);
 
+/* Copies a record from another source than the rings, for the next drain that reaches its time. */
+void event_order_add_record(EventOrder *order, const TaskRecord *record);
+
 /* `until_ns` must not be in the future. A record that a sample depends on was written before the
  * sample was taken, so it is then in its ring. */
 void event_order_drain(EventOrder *order, Sampler *sampler, uint64_t until_ns);

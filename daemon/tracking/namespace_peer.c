@@ -2,7 +2,7 @@
 
 #include "kernel-interface/kernel.h"
 
-#define ANCESTORS_MAX 16
+#define ASKED_ANCESTORS_MAX 16
 #define YOUNG_NS (5 * NS_PER_SECOND)
 
 typedef struct {
@@ -28,7 +28,7 @@ static bool is_steady_peer(const Process *process, void *data) {
 pid_t namespace_peer_find(Processes *table, const Process *process, uint64_t mount_namespace) {
     /* An ancestor is likelier than any other to share a chroot. */
     const Process *ancestor = process;
-    for (int depth = 0; ancestor && depth < ANCESTORS_MAX; depth++) {
+    for (int depth = 0; ancestor && depth < ASKED_ANCESTORS_MAX; depth++) {
         ancestor = processes_find(table, ancestor->parent);
         if (peer_in(ancestor, mount_namespace))
             return peer_in(ancestor, mount_namespace);

@@ -173,6 +173,37 @@ static void set_program(Process *process, Program *program) {
     process->program = program;
 }
 
+/* The process keeps its ancestors. */
+static void replace_program(Process *process, const char *path) {
+    Program *program = program_new(path);
+    program_set_parent(program, process->program->parent);
+    set_program(process, program);
+}
+
+void processes_link_ancestors(const Processes *table, Process *process) {
+    for (unsigned n = 0; n < ANCESTORS_MAX && !process->program->parent; n++) {
+        Process *parent = processes_find(table, process->parent);
+        if (!parent || parent->born_ns > process->born_ns + BIRTH_TICK_NS)
+            break;
+        program_set_parent(process->program, parent->program);
+        process = parent;
+    }
+}
+
+void process_set_runner(Process *process, Runner runner) {
+    User user = {runner.is_contained ? USER_IN_CONTAINER : USER_OF_HOST, runner.uid};
+    Program *program = process->program;
+    bool has_user = program->user_pid == process->pid;
+    if (!runner.is_known || (has_user && memcmp(&program->user, &user, sizeof user) == 0))
+        return;
+    if (has_user && program->path) {
+        set_program(process, program = program_copy(program));
+        process->n_renames++;
+    }
+    program->user = user;
+    program->user_pid = process->pid;
+}
+
 static void set_namespace(Process *process, uint64_t mount_namespace, uint64_t time_ns) {
     if (process->mount_namespace != mount_namespace)
         process->namespace_ns = time_ns;
@@ -244,6 +275,7 @@ static void apply_fork(Processes *table, const TaskRecord *record) {
     process->parent = record->parent.pid;
     if (!parent || parent == process)
         return;
+    processes_link_ancestors(table, parent);
     process->trusted_ns = parent->trusted_ns;
     process->mount_namespace = parent->mount_namespace;
     process->namespace_ns = parent->namespace_ns;
@@ -271,7 +303,11 @@ static void apply_exec(Processes *table, Thread *thread, const TaskRecord *recor
 
     end_runtimes(table, process);
     rename_thread(thread, record->text);
-    set_program(process, program_new(NULL));
+    /* What /proc gave after this moment was already the next program's. */
+    if (process->program->command_ns > record->time_ns)
+        program_set_command(process->program, NULL, 0);
+    processes_link_ancestors(table, process);
+    replace_program(process, NULL);
     set_space(process, address_space_new(&table->usage));
     g_clear_pointer(&process->generated, mapped_code_unref);
     process->awaits_program = process->awaits_libc = true;
@@ -331,12 +367,33 @@ static void map_into(const Processes *table, Process *process, AddressSpace **sp
     mapped_code_unref(code);
 }
 
+static void apply_command(Process *process, const TaskRecord *record) {
+    if (!process || process->changed_ns > record->time_ns)
+        return;
+    /* If the exec's own record was lost, the process still has the program before. */
+    if (process->program->forked_from ||
+        (process->program->command && process->program->command_ns < record->time_ns)) {
+        replace_program(process, process->program->path);
+        process->n_renames++;
+    }
+    process_set_runner(process, record->command.runner);
+    Program *program = process->program;
+    if (program->command && record->command.is_partial)
+        return;
+    program_set_command(program, record->text, 0);
+    program->command_is_partial = record->command.is_partial;
+}
+
 void processes_apply(Processes *table, const TaskRecord *record) {
     if (record->pid <= 0 || record->tid <= 0)
         return;
     if (record->type == TASK_FORK) {
         free_brief_mappings(table, record->time_ns);
         apply_fork(table, record);
+        return;
+    }
+    if (record->type == TASK_COMMAND) {
+        apply_command(processes_find(table, record->pid), record);
         return;
     }
     Thread *thread = processes_thread(table, record->pid, record->tid);
@@ -401,9 +458,11 @@ void processes_apply_snapshot(Processes *table, const Snapshot *snapshot) {
     if (!process->program->path && path)
         program_set_path(process->program, path);
     if (g_strcmp0(process->program->path, path) != 0) {
-        set_program(process, program_new(path));
+        replace_program(process, path);
         g_clear_pointer(&process->generated, mapped_code_unref);
     }
+    if (snapshot->command && program_lacks_command(process->program))
+        program_set_command(process->program, snapshot->command, header->command_ns);
 
     AddressSpace *space = address_space_new(&table->usage);
     for (guint i = 0; i < snapshot->mappings->len; i++)
@@ -424,13 +483,16 @@ size_t process_holding(const Process *process, Holding holding) {
     SpaceUsage share = address_space_share(process->space);
     return holding == HOLDING_MAPPINGS ? share.mappings
            : holding == HOLDING_PATH_BYTES
-               ? share.path_bytes + path_excess_bytes(process->program->path)
+               ? share.path_bytes + path_excess_bytes(process->program->path) +
+                     path_excess_bytes(process->program->command)
                : process->threads.length;
 }
 
 void processes_drop_mappings(Processes *table, Process *process) {
     set_space(process, address_space_new_overflowed(&table->usage));
     process->awaits_program = false;
+    if (path_excess_bytes(process->program->command) > 0)
+        program_set_command(process->program, NULL, 0);
     if (path_excess_bytes(process->program->path) > 0)
         set_program(process, program_new(NULL));
 }

@@ -81,6 +81,10 @@ Process *processes_find(const Processes *table, pid_t pid);
 Process *processes_find_by_code(const Processes *table, const MappedCode *generated);
 /* That thread, or else another of the process; NULL if the process is not known. */
 Thread *processes_find_thread(const Processes *table, pid_t pid, pid_t tid);
+/* Gives its Program, and theirs, the parents that /proc showed. */
+void processes_link_ancestors(const Processes *table, Process *process);
+/* If it was another user before, it gets a new Program, so earlier samples keep theirs. */
+void process_set_runner(Process *process, Runner runner);
 void processes_forget(Processes *table, pid_t pid);
 GArray *processes_list(const Processes *table); /* of pid_t */
 

@@ -39,16 +39,19 @@ void scanner_ask(Scanner *self, Process *process, uint64_t time_ns) {
     if (asked_lately || !process_live_thread(process))
         return;
     process->asked_ns = time_ns;
-    workers_submit(self->workers, &(Job){.type = JOB_SNAPSHOT, .pid = process->pid}, URGENT,
-                   on_snapshot, self);
+    workers_submit(
+        self->workers,
+        &(Job){.type = JOB_SNAPSHOT, .pid = process->pid, .arguments = self->config->arguments},
+        URGENT, on_snapshot, self);
 }
 
 static JobDone on_scanned;
 
 static void scan_process(Scanner *self, pid_t pid) {
     self->n_running++;
-    workers_submit(self->workers, &(Job){.type = JOB_SNAPSHOT, .pid = pid}, BACKGROUND, on_scanned,
-                   self);
+    workers_submit(self->workers,
+                   &(Job){.type = JOB_SNAPSHOT, .pid = pid, .arguments = self->config->arguments},
+                   BACKGROUND, on_scanned, self);
 }
 
 /* A child that was forked before its parent's snapshot has inherited no mappings here. */

@@ -1,6 +1,7 @@
 /* What the collector asks of workers: everything that reads another's file, or that can block. */
 #pragma once
 
+#include "daemon/commands/command_line.h"
 #include "kernel-interface/broker/broker.h"
 #include "lib/base/image.h"
 #include "lib/base/runtime_kind.h"
@@ -22,8 +23,11 @@ typedef enum {
     JOB_RULES,       /* gives a RuleAnswer for each place */
     JOB_JIT_MAP,     /* gives packed JitEntries */
     JOB_RUNTIME,     /* gives the answer of a runtime's reader */
-    JOB_READ_RANK,   /* the job and rank of a thread, if it still runs that program */
-    JOB_RESTORE, /* saves the index and unwind data of a mapped file again, under its known id */
+    JOB_NAME_USER,
+    JOB_NAME_CONTAINER,
+    JOB_READ_RANK, /* the job, rank and user of a thread, if it still runs that program; gives its
+                      command */
+    JOB_RESTORE,   /* saves the index and unwind data of a mapped file again, under its known id */
     JOB_PROBE_STORE, /* ends once the store's disk has taken a write; has no deadline */
     JOB_MOVE_STORE,  /* comes with the store's new folder, and has no reply */
     JOB_LOOK,        /* comes with the waits program, and makes the worker the looker for good */
@@ -106,12 +110,19 @@ typedef struct {
     union {
         struct {
             pid_t pid;
+            KeptArguments arguments;
             bool mappings_only;
         };
         struct {
             pid_t tid;
+            bool wants_command;
+            KeptArguments arguments;
             char program[PATH_MAX];
         } rank;
+        struct {
+            uid_t uid; /* the user, or a container's owner */
+            char container[CONTAINER_ID_LENGTH + 1];
+        } names;
         struct {
             MappedFile mapped;
             FileIdentity known; /* what it was when last seen; or zeros */
@@ -173,7 +184,11 @@ typedef struct {
         struct {
             JobRank variables;
             User user;
+            uint64_t command_ns; /* from after the command was read */
         } rank;
+        struct {
+            char name[256], pod[320];
+        } names;
         struct {
             JitMapPlace place;
             uint64_t modified_ns, n_read;

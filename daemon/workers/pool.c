@@ -80,6 +80,9 @@ static uint64_t device_of(const Entry *entry) {
         return UINT64_C(1) << 63 | (uint32_t)job->pid;
     case JOB_RUNTIME:
         return UINT64_C(1) << 63 | (uint32_t)job->runtime.pid;
+    case JOB_NAME_USER:
+    case JOB_NAME_CONTAINER:
+        return UINT64_C(1) << 60 | (job->type == JOB_NAME_USER ? UINT32_MAX : job->names.uid);
     case JOB_READ_RANK:
         return UINT64_C(1) << 63 | (uint32_t)job->rank.tid;
     default:
@@ -111,6 +114,8 @@ static bool may_wait_for_store(const Worker *worker) {
 static char *describe_stall(const Job *job) {
     if (reads_mapped_file(job))
         return g_strdup_printf("reading %s takes too long; its file system", job->file.mapped.path);
+    if (job->type == JOB_NAME_USER || job->type == JOB_NAME_CONTAINER)
+        return g_strdup("looking up the name of a user or a container takes too long; that");
     if (job->type == JOB_JIT_MAP)
         return g_strdup_printf("reading the perf map of process %d takes too long; it",
                                job->jit.pid);

@@ -1,10 +1,11 @@
-/* The bytes are the header, the threads, the program's path, and each mapping's record and path.
- * Both ends are one program, so structs go as they are. */
+/* The bytes are the header, the threads, the program's path, the command, and each mapping's record
+ * and path. Both ends are one program, so structs go as they are. */
 #include "daemon/workers/snapshot.h"
 
 #include "kernel-interface/kernel.h"
 
 #define SNAPSHOT_THREADS_MAX 65536
+#define ARGUMENT_BYTES_MAX (128 * KIB) /* a main class may follow a long class path */
 
 typedef struct {
     SnapshotHeader header;
@@ -65,7 +66,16 @@ static pid_t take_threads(Taker *taker) {
     return live;
 }
 
-static GString *take(const Broker *broker, pid_t pid, bool with_threads) {
+char *snapshot_read_command(pid_t tid, const char *program, KeptArguments kept) {
+    g_autofree char *bytes = g_malloc(ARGUMENT_BYTES_MAX);
+    size_t size = procfs_read_arguments(tid, bytes, ARGUMENT_BYTES_MAX);
+    char *command = command_line_keep(
+        &(CommandLine){bytes, size, size == ARGUMENT_BYTES_MAX, program}, kept, &(bool){false});
+    explicit_bzero(bytes, size);
+    return command;
+}
+
+static GString *take(const Broker *broker, pid_t pid, bool with_threads, KeptArguments kept) {
     Taker taker = {{.time_ns = kernel_monotonic_ns(), .pid = pid}, g_string_new(NULL), 0};
     g_string_set_size(taker.out, sizeof taker.header);
     pid_t live = with_threads ? take_threads(&taker) : pid;
@@ -74,6 +84,11 @@ static GString *take(const Broker *broker, pid_t pid, bool with_threads) {
     int maps_fd = live && !taker.header.kernel_thread ? broker_open_maps(broker, live, &facts) : -1;
     procfs_trim_deleted(facts.program);
     append(taker.out, facts.program, strlen(facts.program) + 1);
+    g_autofree char *command = with_threads && live && !taker.header.kernel_thread
+                                   ? snapshot_read_command(live, facts.program, kept)
+                                   : NULL;
+    append(taker.out, command ?: "", strlen(command ?: "") + 1);
+    taker.header.command_ns = kernel_monotonic_ns();
     taker.header.mount_namespace = facts.mount_namespace;
     if (maps_fd >= 0)
         procfs_read_maps(maps_fd, take_mapping, &taker);
@@ -81,12 +96,12 @@ static GString *take(const Broker *broker, pid_t pid, bool with_threads) {
     return taker.out;
 }
 
-GString *snapshot_take(const Broker *broker, pid_t pid) {
-    return take(broker, pid, true);
+GString *snapshot_take(const Broker *broker, pid_t pid, KeptArguments kept) {
+    return take(broker, pid, true, kept);
 }
 
 GString *snapshot_take_mappings(const Broker *broker, pid_t tid) {
-    return take(broker, tid, false);
+    return take(broker, tid, false, ARGUMENTS_NONE);
 }
 
 typedef struct {
@@ -126,6 +141,8 @@ static bool parse(Snapshot *snapshot, Unread unread) {
     }
     const char *program = next_string(&unread);
     snapshot->program = program && *program ? program : NULL;
+    const char *command = next_string(&unread);
+    snapshot->command = command && *command ? command : NULL;
     for (uint32_t i = 0; i < header->n_mappings; i++) {
         TaskRecord record;
         if (!next_struct(&unread, &record, sizeof record) || !is_bool(&record.map.shared))

@@ -2,6 +2,7 @@
  * lost. Reading it can block, so a worker does that and sends the bytes. */
 #pragma once
 
+#include "daemon/commands/command_line.h"
 #include "kernel-interface/broker/broker.h"
 #include "kernel-interface/processes/procfs.h"
 #include "lib/base/units.h"
@@ -17,7 +18,8 @@ typedef struct {
 } SnapshotThread;
 
 typedef struct {
-    uint64_t time_ns; /* from before anything was read */
+    uint64_t time_ns;    /* from before anything was read */
+    uint64_t command_ns; /* from after the command was read */
     uint64_t born_ns, mount_namespace;
     pid_t pid, parent;
     bool kernel_thread;
@@ -29,12 +31,16 @@ typedef struct {
 typedef struct {
     SnapshotHeader header;
     const char *program; /* NULL if unknown */
+    const char *command; /* likewise */
     GArray *threads;     /* SnapshotThread */
     GArray *mappings;    /* TaskRecord */
     GBytes *bytes;
 } Snapshot;
 
-GString *snapshot_take(const Broker *broker, pid_t pid);
+/* As command_line_keep() gives it, from /proc. */
+char *snapshot_read_command(pid_t tid, const char *program, KeptArguments kept);
+
+GString *snapshot_take(const Broker *broker, pid_t pid, KeptArguments kept);
 /* Only the header's time and the mappings, as that thread has them. */
 GString *snapshot_take_mappings(const Broker *broker, pid_t tid);
 

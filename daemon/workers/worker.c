@@ -33,6 +33,9 @@ size_t job_size(const Job *job) {
         return offsetof(Job, jit) + sizeof job->jit;
     case JOB_RUNTIME:
         return offsetof(Job, runtime.question) + job->runtime.size;
+    case JOB_NAME_USER:
+    case JOB_NAME_CONTAINER:
+        return offsetof(Job, names) + sizeof job->names;
     case JOB_READ_RANK:
         return offsetof(Job, rank.program) + strlen(job->rank.program) + 1;
     default:
@@ -60,6 +63,12 @@ static User read_user(pid_t tid) {
  * last, so the user is not that of a later one, such as sudo. */
 static void work_job_rank(Work *work) {
     User user = read_user(work->job->rank.tid);
+    g_autofree char *command =
+        work->job->rank.wants_command
+            ? snapshot_read_command(work->job->rank.tid, work->job->rank.program,
+                                    work->job->rank.arguments)
+            : NULL;
+    work->result.rank.command_ns = kernel_monotonic_ns();
     JobRankFacts facts;
     if (!broker_read_job_rank(work->broker, work->job->rank.tid, &facts))
         return;
@@ -68,6 +77,7 @@ static void work_job_rank(Work *work) {
         return;
     work->result.rank.variables = facts.variables;
     work->result.rank.user = user;
+    work->bytes = g_string_new(command);
     work->result.outcome = JOB_DONE;
 }
 
@@ -76,7 +86,7 @@ static void do_work(Work *work, GError **error) {
     case JOB_SNAPSHOT:
         work->bytes = work->job->mappings_only
                           ? snapshot_take_mappings(work->broker, work->job->pid)
-                          : snapshot_take(work->broker, work->job->pid);
+                          : snapshot_take(work->broker, work->job->pid, work->job->arguments);
         work->result.outcome = JOB_DONE;
         break;
     case JOB_IDENTIFY:
@@ -105,6 +115,12 @@ static void do_work(Work *work, GError **error) {
         break;
     case JOB_RUNTIME:
         work_runtime(work);
+        break;
+    case JOB_NAME_USER:
+        work_name_user(work);
+        break;
+    case JOB_NAME_CONTAINER:
+        work_name_container(work);
         break;
     case JOB_READ_RANK:
         work_job_rank(work);

@@ -18,5 +18,7 @@ void work_restore(Work *work, GError **error);
 void work_rules(Work *work);
 void work_jit(Work *work);
 void work_runtime(Work *work);
+void work_name_user(Work *work);
+void work_name_container(Work *work);
 void work_kernel(Work *work, GError **error);
 void work_kernel_code(Work *work, GError **error);

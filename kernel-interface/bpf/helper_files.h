@@ -16,6 +16,9 @@
     X(HELPER_INTERPRETER_BUILDS, sample, interpreter_builds) \
     X(HELPER_INTERPRETER_PLACES, sample, interpreter_places) \
     X(HELPER_PROVEN_PLACES, sample, proven_places)           \
+    X(HELPER_EXEC_PROGRAM, exec, everprof_exec)              \
+    X(HELPER_EXEC_NAMESPACE, exec, exec_namespace)           \
+    X(HELPER_EXEC_RING, exec, exec_ring)                     \
     X(HELPER_SAMPLE_OUTPUTS, sample, outputs)
 
 #define HELPER_FILE_CONSTANT(constant, object, name) constant,

@@ -26,16 +26,22 @@ typedef enum {
     HELPER_NOTE,        /* what a walker gave to emit_note() */
 } HelperRecordKind;
 
+typedef enum {
+    HELPER_HAS_UID = 1 << 0,
+    HELPER_CONTAINED = 1 << 1, /* in a pid namespace below the daemon's */
+} HelperUserFlags;
+
 /* The bytes follow it, aligned to 8. */
 typedef struct {
     uint32_t
         raw_size; /* perf's own, which is not emitted: the bytes from `kind` on, with padding */
-    uint16_t kind;
-    uint16_t part; /* how many parts of this sample came before */
-    uint32_t size; /* of the bytes */
-    uint32_t unused;
-    uint64_t event_id; /* of the event that took the sample */
-    uint64_t address;  /* of the first byte of a HELPER_STACK */
+    uint8_t kind;
+    uint8_t user_flags; /* HelperUserFlags */
+    uint16_t part;      /* how many parts of this sample came before */
+    uint32_t size;      /* of the bytes */
+    uint32_t uid;       /* the thread's real one */
+    uint64_t event_id;  /* of the event that took the sample */
+    uint64_t address;   /* of the first byte of a HELPER_STACK */
 } HelperHeader;
 
 /* Totals of what the kernel has discarded; see programs/discards.h. */

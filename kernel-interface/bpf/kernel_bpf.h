@@ -19,3 +19,13 @@ int kernel_bpf_iterate(int program, pid_t pid);
 int kernel_bpf_update(int map, const void *key, const void *value);
 int kernel_bpf_lookup(int map, const void *key, void *value);
 int kernel_bpf_delete(int map, const void *key);
+
+/* Runs a tracepoint's program until the descriptor that this returns is closed. */
+int kernel_bpf_attach(int program);
+
+/* The reading end of a ring buffer. The handler returns 0 to go on. */
+typedef struct ring_buffer KernelBpfRing;
+typedef int KernelBpfRingHandler(void *data, void *record, size_t size);
+KernelBpfRing *kernel_bpf_ring_open(int map, KernelBpfRingHandler *handle, void *data);
+void kernel_bpf_ring_consume(KernelBpfRing *ring); /* never waits */
+void kernel_bpf_ring_close(KernelBpfRing *ring);

@@ -98,3 +98,21 @@ int kernel_bpf_lookup(int map, const void *key, void *value) {
 int kernel_bpf_delete(int map, const void *key) {
     return bpf_map_delete_elem(map, key) < 0 ? -1 : 0;
 }
+
+int kernel_bpf_attach(int program) {
+    int fd = bpf_raw_tracepoint_open(NULL, program);
+    return MAX(fd, -1);
+}
+
+KernelBpfRing *kernel_bpf_ring_open(int map, KernelBpfRingHandler *handle, void *data) {
+    libbpf_set_print(print_if_asked);
+    return ring_buffer__new(map, handle, data, NULL);
+}
+
+void kernel_bpf_ring_consume(KernelBpfRing *ring) {
+    ring_buffer__consume(ring);
+}
+
+void kernel_bpf_ring_close(KernelBpfRing *ring) {
+    ring_buffer__free(ring);
+}

@@ -156,6 +156,25 @@ int broker_open_jitdump(const Broker *broker, const MappedFile *file);
  * recipe and is read that way. */
 int broker_open_memory(const Broker *broker, pid_t tid);
 
+typedef enum {
+    CONTAINER_LOG_FOLDER, /* Kubernetes' */
+    CONTAINER_DOCKER_STATE,
+    CONTAINER_PODMAN_LIST,
+    CONTAINER_PODMAN_VOLATILE_LIST, /* of those that are removed when they end */
+    N_CONTAINER_FILES,
+} ContainerFile;
+
+#define CONTAINER_ID_LENGTH 64
+
+typedef struct {
+    uint32_t file;
+    char id[CONTAINER_ID_LENGTH + 1];
+    uid_t owner; /* if it is not root, Podman's lists are that user's own, under `home` */
+    char home[1024];
+} ContainerRequest;
+
+int broker_open_container_file(const Broker *broker, const ContainerRequest *request);
+
 /* The file of a mapping, if it is a regular ELF file with that inode; ENOEXEC if it is no ELF file.
  * With `archive_offset`, it must hold an ELF file whose code is there, and itself be an ELF file, a
  * zip archive, or readable by all. */

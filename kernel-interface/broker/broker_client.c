@@ -82,6 +82,11 @@ int broker_open_memory(const Broker *broker, pid_t tid) {
     return ask(broker, &(BrokerRequest){.ask = ASK_MEMORY, .tid = tid}, &reply);
 }
 
+int broker_open_container_file(const Broker *broker, const ContainerRequest *request) {
+    BrokerReply reply;
+    return ask(broker, &(BrokerRequest){.ask = ASK_CONTAINER_FILE, .container = *request}, &reply);
+}
+
 int broker_open_mapped_file(const Broker *broker, const MappedFile *file, FileOrigin *origin) {
     BrokerReply reply;
     int fd = ask(broker, &(BrokerRequest){.ask = ASK_MAPPED_FILE, .file = *file}, &reply);

@@ -16,6 +16,7 @@ typedef enum {
     ASK_JOB_RANK,
     ASK_JITDUMP,
     ASK_MEMORY,
+    ASK_CONTAINER_FILE,
 } BrokerAsk;
 
 typedef struct {
@@ -25,6 +26,7 @@ typedef struct {
         uint32_t helper_file;
         pid_t tid;
         MappedFile file;
+        ContainerRequest container;
         struct {
             pid_t tid, number;
         } jit;
@@ -53,6 +55,7 @@ int privileged_read_job_rank(pid_t tid, JobRankFacts *facts); /* 0 or an errno *
 int privileged_open_jit_map(pid_t tid, pid_t number);
 int privileged_open_jitdump(const MappedFile *file);
 int privileged_open_memory(pid_t tid, RuntimeSet allowed);
+int privileged_open_container_file(ContainerRequest *request);
 int privileged_open_mapped_file(const MappedFile *file, FileOrigin *origin);
 /* An O_PATH descriptor of that path as the task sees it, which follows no symbolic link. */
 int privileged_find_in_root(int task_fd, const char *path);

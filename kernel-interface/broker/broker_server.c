@@ -83,6 +83,8 @@ static int open_for_worker(const WorkerRecipe *recipe, BrokerRequest *request, B
         return privileged_open_jitdump(&request->file);
     case ASK_MEMORY:
         return privileged_open_memory(request->tid, recipe->runtimes);
+    case ASK_CONTAINER_FILE:
+        return privileged_open_container_file(&request->container);
     case ASK_MAPPED_FILE:
         request->file.path[sizeof request->file.path - 1] = '\0';
         return privileged_open_mapped_file(&request->file, &reply->origin);

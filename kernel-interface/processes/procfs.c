@@ -205,3 +205,11 @@ bool procfs_read_runner(pid_t tid, uid_t *uid, bool *is_contained) {
     *is_contained = pids[strcspn(pids, "\t\n")] == '\t';
     return true;
 }
+
+size_t procfs_read_arguments(pid_t tid, char *bytes, size_t size) {
+    char path[32];
+    g_snprintf(path, sizeof path, "/proc/%d/cmdline", tid);
+    auto_fd int fd = kernel_open(path, O_RDONLY);
+    ssize_t n = fd < 0 ? 0 : read(fd, bytes, size);
+    return (size_t)MAX(n, 0);
+}

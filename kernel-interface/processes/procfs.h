@@ -18,6 +18,10 @@ typedef struct {
 
 bool procfs_read_thread(pid_t pid, pid_t tid, ThreadFacts *facts);
 
+/* A process's arguments, each ended by a NUL, or the title that it has written over them. Returns
+ * how many bytes were read. That can wait as reading its mappings can. */
+size_t procfs_read_arguments(pid_t tid, char *bytes, size_t size);
+
 uint64_t procfs_read_cpu_time_ns(pid_t pid, pid_t tid); /* 0 if it is not known */
 
 typedef struct {

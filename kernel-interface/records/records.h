@@ -44,6 +44,13 @@ typedef struct {
     size_t runtime_size;
 } SampleStack;
 
+/* Who runs a thread, as the in-kernel helper saw it. */
+typedef struct {
+    bool is_known;
+    bool is_contained; /* in a pid namespace below ours */
+    uint32_t uid;      /* the real one */
+} Runner;
+
 typedef struct {
     uint64_t event_id;
     uint64_t address;
@@ -57,6 +64,7 @@ typedef struct {
     int32_t cpu;
     StackMode stacks;
     SampleStack stack;
+    Runner runner;
 } Sample;
 
 typedef enum {
@@ -80,6 +88,7 @@ typedef enum {
     TASK_NAMESPACE,
     TASK_CGROUP, /* one was created */
     TASK_LOST,
+    TASK_COMMAND, /* the in-kernel helper's, after an exec; its text may be NULL */
 } TaskRecordType;
 
 typedef struct {
@@ -98,6 +107,10 @@ typedef struct {
         uint64_t mount_namespace;
         uint64_t cgroup;
         uint64_t lost;
+        struct {
+            Runner runner;
+            bool is_partial; /* the line was too long to find its script */
+        } command;
     };
 } TaskRecord;
 

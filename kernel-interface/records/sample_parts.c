@@ -52,8 +52,11 @@ static void add_stack(StackPiece *piece, uint8_t *joined, size_t room, const Hel
 void sample_parts_add(SampleParts *parts, const HelperOutput *record) {
     const HelperHeader *header = record->header;
     if (header->part == 0)
-        *parts =
-            (SampleParts){.event_id = header->event_id, .pid = record->pid, .tid = record->tid};
+        *parts = (SampleParts){.event_id = header->event_id,
+                               .pid = record->pid,
+                               .tid = record->tid,
+                               .runner = {header->user_flags & HELPER_HAS_UID,
+                                          header->user_flags & HELPER_CONTAINED, header->uid}};
     if (header->part != parts->n++ || header->event_id != parts->event_id ||
         record->tid != parts->tid) {
         *parts = (SampleParts){0};
@@ -69,8 +72,10 @@ void sample_parts_add(SampleParts *parts, const HelperOutput *record) {
 
 void sample_parts_apply(SampleParts *parts, Sample *sample) {
     SampleStack *stack = &sample->stack;
+    sample->runner = (Runner){0};
     if (parts->n > 0 && parts->event_id == sample->event_id && parts->pid == sample->pid &&
         parts->tid == sample->tid && stack->registers) {
+        sample->runner = parts->runner;
         stack->runtime = parts->runtime;
         stack->runtime_size = parts->runtime_size;
         uint64_t below = stack->registers[SAMPLED_SP] - parts->inner.start;

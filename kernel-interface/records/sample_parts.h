@@ -31,6 +31,7 @@ typedef struct {
     const uint8_t *runtime;
     size_t runtime_size;
     StackPiece inner, outer;
+    Runner runner;
 } SampleParts;
 
 void sample_parts_add(SampleParts *parts, const HelperOutput *record);

@@ -271,3 +271,22 @@ int kernel_bpf_delete(int map, const void *key) {
         machine->cpus[*(const int *)key].helper_output = 0;
     return 0;
 }
+
+/* The scripted kernel loads no object that has a tracepoint or a ring buffer. */
+
+int kernel_bpf_attach(G_GNUC_UNUSED int program) {
+    return refuse(EOPNOTSUPP);
+}
+
+KernelBpfRing *kernel_bpf_ring_open(G_GNUC_UNUSED int map,
+                                    G_GNUC_UNUSED KernelBpfRingHandler *handle,
+                                    G_GNUC_UNUSED void *data) {
+    errno = EOPNOTSUPP;
+    return NULL;
+}
+
+void kernel_bpf_ring_consume(G_GNUC_UNUSED KernelBpfRing *ring) {
+}
+
+void kernel_bpf_ring_close(G_GNUC_UNUSED KernelBpfRing *ring) {
+}

@@ -27,6 +27,7 @@ static const struct {
     {"stacks", "MODE", "Call stacks: unwind, fp (frame pointers) or none", 0},
     {"stack-size", "SIZE", "How much of the stack a sample copies, for unwind", 0},
     {"ring-memory", "SIZE", "Cap on all the kernel's rings together", 0},
+    {"arguments", "WHICH", "What is kept of a command line: none, script or all", 0},
     {"runtimes", "WHICH", "Name functions of: all, none, or some of python,ruby,php,java,node", 0},
     {"per-cpu", NULL, "Keep each CPU's samples apart", 0},
     {"image", "GLOB", "Keep detail only for these images; repeatable", 0},

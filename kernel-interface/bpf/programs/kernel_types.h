@@ -53,7 +53,7 @@ struct signal_struct {
 struct mm_struct {
     struct file *exe_file;
     unsigned long start_code, start_brk;
-    unsigned long start_stack;
+    unsigned long start_stack, arg_start, arg_end;
 };
 
 struct vm_area_struct {

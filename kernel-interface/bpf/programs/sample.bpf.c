@@ -9,7 +9,9 @@ char program_license[] SEC("license") = "GPL";
 
 typedef struct {
     uint64_t event_id;
+    uint32_t uid;
     uint16_t n_parts;
+    uint8_t user_flags;
     StackCopy stack;
 } Scratch;
 
@@ -49,6 +51,8 @@ static __always_inline bool emit(const Thread *thread, HelperHeader *header, Hel
     header->size = size;
     header->event_id = scratch->event_id;
     header->part = scratch->n_parts;
+    header->uid = scratch->uid;
+    header->user_flags = scratch->user_flags;
     scratch->n_parts += kind != HELPER_NOTE;
     return bpf_perf_event_output(thread->context, &outputs, BPF_F_CURRENT_CPU, &header->kind,
                                  sizeof *header - sizeof header->raw_size + size) == 0;
@@ -102,6 +106,10 @@ static __always_inline void emit_parts(void *context, const struct perf_event *e
     use_sampled_stack_pointer(&thread);
     scratch->event_id = BPF_CORE_READ(event, id);
     scratch->n_parts = 0;
+    scratch->uid = (uint32_t)bpf_get_current_uid_gid();
+    scratch->user_flags =
+        HELPER_HAS_UID |
+        (task_is_contained(thread.task, limits->pid_namespace) ? HELPER_CONTAINED : 0);
 
     HelperRecord *record = &scratch->stack.record;
     uint64_t size = walk_runtime(&thread, record);

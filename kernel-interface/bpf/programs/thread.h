@@ -6,11 +6,9 @@
  * changes must be in a map's value, and not on the stack. */
 #pragma once
 
-#include "kernel-interface/bpf/helper_records.h"
-#include "kernel-interface/bpf/programs/kernel_types.h"
+#include "kernel-interface/bpf/programs/task_ids.h"
 
 #define PAGE_BYTES 4096 /* or a multiple */
-#define PID_NAMESPACE_LEVELS_MAX 32
 
 typedef struct {
     HelperHeader header;
@@ -42,22 +40,6 @@ static __always_inline bool emit(const Thread *thread, HelperHeader *header, Hel
  * may get another CPU's later samples first. */
 static __always_inline bool emit_note(const Thread *thread, HelperHeader *header, uint32_t size) {
     return emit(thread, header, HELPER_NOTE, size);
-}
-
-/* The task's number in a pid namespace, or 0 if it is outside. */
-static __always_inline uint32_t task_number(struct task_struct *task, uint32_t pid_namespace) {
-    if (pid_namespace == INITIAL_PID_NAMESPACE)
-        return task->pid;
-    struct pid *pid = task->thread_pid;
-    uint32_t deepest = pid->level;
-    const char *numbers = (const char *)pid + bpf_core_field_offset(pid->numbers);
-    for (uint32_t level = 1; level <= PID_NAMESPACE_LEVELS_MAX && level <= deepest; level++) {
-        const struct upid *number =
-            (const void *)(numbers + level * bpf_core_type_size(struct upid));
-        if (BPF_CORE_READ(number, ns, ns.inum) == pid_namespace)
-            return BPF_CORE_READ(number, nr);
-    }
-    return 0;
 }
 
 /* Fills all but `context`. False if the task has no user side. */
