@@ -171,3 +171,32 @@ short_processes_are_in_their_service() {
     rest_is_one_row 200
     nothing_is_saved_of unwanted
 }
+
+# The files are as kubelet, Docker and Podman write them, and only the daemon sees them.
+@test "containers keep their names after they have gone, and nothing else of their state is kept" {
+    need_cgroups
+    need_namespaces
+    mkdir -p log/containers "lib/docker/containers/$DOCKER" lib/containers/storage/overlay-containers
+    ln -s /nowhere "log/containers/web-7d4b_shop_nginx-$KUBERNETES.log"
+    echo '{"Config": {"Env": ["TOKEN=not-for-the-store"]}, "Name": "/orders"}' \
+        >"lib/docker/containers/$DOCKER/config.v2.json"
+    echo "[{\"id\": \"ab\", \"names\": [\"other\"]}, 7, {\"id\": \"$PODMAN\", \"names\": [\"db\"]}]" \
+        >lib/containers/storage/overlay-containers/volatile-containers.json
+    start_sampling_under unshare --mount sh -c \
+        'mount --bind log /var/log && mount --bind lib /var/lib && exec "$@"' sh --
+    stays "system.slice/docker-$DOCKER.scope" 100
+    stays "machine.slice/libpod-$PODMAN.scope" 100
+    stays "kubepods.slice/cri-containerd-$KUBERNETES.scope" 200
+    everprof dump
+    rm -r log/containers lib/docker lib/containers
+    profile --by container,pod
+    took 100 ".container == \"$DOCKER\" and .container_name == \"orders\" and .pod == null"
+    took 100 '.container_name == "db"'
+    took 200 '.container_name == "nginx" and .namespace == "shop" and .pod == "web-7d4b"'
+    local selector
+    for selector in --container=nginx '--pod=web-*' --pod=shop/web-7d4b; do
+        read_profile "$selector"
+        took 200 true
+    done
+    everprof report --by container --container orders | grep -F "orders (${DOCKER:0:12})"
+}
