@@ -46,8 +46,8 @@ with an example. *everprof --version* gives the version.
 	Shows which functions have the most samples, or which processes, lines and so on.
 
 	*--by* _KEY_,...
-		Group by image, symbol, function, line, address, loop, app, process, thread, cpu, cgroup, unit,
-		container, job, rank, host or time. The default is image,symbol. Loops are found in the
+		Group by image, symbol, function, line, address, loop, app, command, parent, user, process,
+		thread, cpu, cgroup, unit, container, pod, job, rank, host or time. The default is image,symbol. Loops are found in the
 		machine code. Each has its own samples, and a total that adds the loops inside it.
 
 		A sample's function is the innermost one in Python, Ruby, PHP, Java or JavaScript, or else its
@@ -274,7 +274,14 @@ command fails and lists the nearest names.
 	One build of an image. *list* shows the ids.
 
 *--app* _GLOB_
-	A program, with the libraries and the kernel code that it ran in.
+	A program, by its path or the name that it was started with. That includes the libraries and the
+	kernel code that it ran in.
+
+*--command* _GLOB_, *--under* _GLOB_
+	A command, by its whole text or by any of its words; or that and all that it started.
+
+*--user* _NAME_
+	A user, by name or by number.
 
 *--function* _GLOB_
 	A function in the program's own language, with the native code that it ran. A sample that has
@@ -286,12 +293,15 @@ command fails and lists the nearest names.
 *--pid* _LIST_, *--tid* _LIST_, *--cpu* _LIST_
 	Such as 0,2-3. CPUs can be selected only if they were sampled with *per-cpu*.
 
-*--cgroup* _GLOB_, *--unit* _GLOB_, *--container* _PREFIX_
-	A cgroup with those below it; a systemd unit; a container, by its id or for LXC, Proxmox,
-	libvirt, OpenVZ and systemd-nspawn by its name. A unit inside a container is written like 101/nginx.
+*--cgroup* _GLOB_, *--unit* _GLOB_, *--container* _NAME_, *--pod* _GLOB_
+	A cgroup with those below it; a systemd unit; a container, by its name or the start of its id; a
+	Kubernetes pod, as _NAME_ or _NAMESPACE_/_NAME_. A unit inside a container is written like 101/nginx.
 
 *--job* _GLOB_, *--rank* _LIST_
 	A Slurm or MPI job, and ranks of it, as the launcher's environment names them.
+
+*--arguments*
+	Give whole command lines, if the daemon kept them. Only *report* does so without this flag.
 
 *--allow-empty*
 	Write a valid, empty result if nothing matches.
@@ -329,7 +339,7 @@ command fails and lists the nearest names.
 		End after this long. A _COMMAND_ that still runs is sent SIGTERM, and if that kills it
 		the status is 0.
 
-	*-e*, *--event*, *--rate*, *--stacks*, *--stack-size*, *--runtimes*, *--ring-memory*, *--per-cpu*, *--image*, *--app*, *--cgroup*, *--slice*, *--rotate*, *--rotate-size*, *--fold-age*, *--max-age*, *--max-size*
+	*-e*, *--event*, *--rate*, *--stacks*, *--stack-size*, *--runtimes*, *--arguments*, *--ring-memory*, *--per-cpu*, *--image*, *--app*, *--cgroup*, *--slice*, *--rotate*, *--rotate-size*, *--fold-age*, *--max-age*, *--max-size*
 		As in *everprof.conf*(5).
 
 # CONTROLLING THE DAEMON

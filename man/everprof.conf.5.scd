@@ -85,6 +85,11 @@ for it.
 	That takes reading their memory. With *none*, nothing of a process's memory is read but the
 	top of its stacks. The default is *all*.
 
+*arguments* = none|script|all
+	What is kept of a command line: the name that the program was started with; that and the script,
+	module, jar or main class that it runs; or the first 2K of the whole line too. Arguments often
+	hold passwords. The default is *script*.
+
 # STORAGE
 
 Samples are stored in _slices_ of time, which are appended to the _journal_. The journal is _sealed_

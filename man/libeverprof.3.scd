@@ -49,7 +49,7 @@ with the control characters of names escaped.
 /var/lib/everprof. *everprof_close*() frees a query, and accepts NULL.
 
 *everprof_select*() narrows it. The selectors are *since*, *until*, *host*, *event*, *image*,
-*image-id*, *exclude-image*, *app*, *pid*, *tid*, *cgroup*, *unit*, *container*,
+*image-id*, *exclude-image*, *app*, *command*, *under*, *user*, *pid*, *tid*, *cgroup*, *unit*, *container*, *pod*,
 *job*, *rank*, *cpu*, *function* and *symbol*.
 A sample must match every selector, and one value of a selector that you repeat. A second *since* or
 *until* replaces the first.
