@@ -72,7 +72,8 @@ void program_set_command(Program *program, const char *command, uint64_t read_ns
 
 void program_list_ancestors(const Program *program, GString *out) {
     Program *ancestor = program->parent;
-    for (unsigned n = 0; ancestor && n < ANCESTORS_MAX && out->len < ANCESTOR_BYTES_MAX; ancestor = ancestor->parent, n++) {
+    for (unsigned n = 0; ancestor && n < ANCESTORS_MAX && out->len < ANCESTOR_BYTES_MAX;
+         ancestor = ancestor->parent, n++) {
         if (n > 0)
             g_string_append_c(out, COMMAND_SEPARATOR);
         const char *command = program_origin(ancestor)->command;

@@ -23,8 +23,10 @@ static __always_inline uint32_t task_number(struct task_struct *task, uint32_t p
 }
 
 static __always_inline bool task_is_contained(struct task_struct *task, uint32_t pid_namespace) {
-    struct pid *pid = task->thread_pid;
+    /* Read so, it is a plain number to the verifier, which then allows the sum below. */
+    const struct pid *pid = BPF_CORE_READ(task, thread_pid);
     const char *numbers = (const char *)pid + bpf_core_field_offset(pid->numbers);
-    const struct upid *own = (const void *)(numbers + pid->level * bpf_core_type_size(struct upid));
+    uint64_t level = BPF_CORE_READ(pid, level);
+    const struct upid *own = (const void *)(numbers + level * bpf_core_type_size(struct upid));
     return BPF_CORE_READ(own, ns, ns.inum) != pid_namespace;
 }
