@@ -8,11 +8,15 @@
 CREATE DATABASE IF NOT EXISTS everprof_shard;
 
 RENAME TABLE everprof.samples TO everprof_shard.samples,
+             everprof.waits TO everprof_shard.waits,
              everprof.epochs TO everprof_shard.epochs,
              everprof.gaps TO everprof_shard.gaps;
 
 CREATE TABLE everprof.samples AS everprof_shard.samples
 ENGINE = Distributed(everprof, everprof_shard, samples, id);
+
+CREATE TABLE everprof.waits AS everprof_shard.waits
+ENGINE = Distributed(everprof, everprof_shard, waits, id);
 
 CREATE TABLE everprof.epochs AS everprof_shard.epochs
 ENGINE = Distributed(everprof, everprof_shard, epochs, cityHash64(run));

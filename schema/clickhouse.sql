@@ -34,6 +34,35 @@ CREATE TABLE IF NOT EXISTS everprof.samples (
 PARTITION BY toYYYYMMDD(time)
 ORDER BY (toStartOfHour(time), image_id, host, file_offset, id, run, slice);
 
+CREATE TABLE IF NOT EXISTS everprof.waits (
+    time DateTime('UTC'),
+    host String,
+    event String,
+    state String,
+    throttled UInt8,
+    app String,
+    cgroup String,
+    unit String,
+    container String,
+    job String,
+    rank Int32,
+    image String,
+    image_id String,
+    symbol String,
+    file_offset UInt64,
+    stack Array(String),
+    samples UInt64,
+    count UInt64,
+    id UInt64,
+    run String,
+    slice UInt64,
+    `function` String DEFAULT symbol,
+    language String DEFAULT 'native',
+    function_file String
+) ENGINE = ReplacingMergeTree
+PARTITION BY toYYYYMMDD(time)
+ORDER BY (toStartOfHour(time), image_id, host, file_offset, id, run, slice);
+
 CREATE TABLE IF NOT EXISTS everprof.epochs (
     host String,
     from_time DateTime('UTC'),

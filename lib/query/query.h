@@ -45,8 +45,8 @@ typedef struct {
 
 typedef struct {
     Selection selection;
-    WaitOptions waits; /* for SAMPLES_OF_WAITS */
     Keys keys;
+    WaitOptions waits;  /* for SAMPLES_OF_WAITS */
     uint64_t step_ns;   /* for KEY_TIME; it is widened to whole slices, and 0 picks a round one */
     bool step_is_exact; /* it is not widened, for a caller that allows for uneven steps */
     bool lists_slices;  /* fills Coverage.slices */

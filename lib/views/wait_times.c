@@ -146,7 +146,7 @@ static int compare_doubles(const void *a, const void *b) {
 bool waits_measure_length(const Query *query, Key by, Profile *profile, GError **error) {
     if (profile->events->len == 0)
         return true;
-    Query own = {query->selection, query->waits, KEYS(by), .names = query->names};
+    Query own = {query->selection, KEYS(by), query->waits, .names = query->names};
     own.waits.gives_variance = true;
     g_autoptr(Profile) variances = query_run(&own, error);
     if (!variances)

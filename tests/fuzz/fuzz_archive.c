@@ -9,9 +9,11 @@
 #include "tests/fuzz/fuzz.h"
 #include "tests/support/scripted_store.h"
 
-#define COUNTS                                  \
-    "count t app f+1 3 from=app:g+1,lib:0x10\n" \
-    "count t app g 2 from=h:3,app:f,i:9i\n"     \
+#define COUNTS                                           \
+    "wait t app f 10000 ran=0 from=app:g+1,lib:0x10\n"   \
+    "wait u lib 0x20 2500 state=lock n=1 from=app:g+2\n" \
+    "count t app f+1 3 from=app:g+1,lib:0x10\n"          \
+    "count t app g 2 from=h:3,app:f,i:9i\n"              \
     "count u lib 0x20 4 from=app:g+2\n"
 
 static const char script[] =
@@ -24,6 +26,7 @@ static const char script[] =
     "symbol app g 0x401010 0x10\n"
     "function h file=/a.py line=1\n"
     "function i language=java\n"
+    "waits on\n"
     "slice 2026-03-01T10:00:00Z stacks=1\n" COUNTS "fold hourly\n"
     "slice 2026-03-01T12:00:00Z stacks=1\n" COUNTS "slice 2026-03-01T12:00:10Z stacks=1\n" COUNTS;
 
@@ -84,6 +87,10 @@ void fuzz_prepare(void) {
     seed_selection(SELECT_HOST, "*", input);
     seed_selection(SELECT_SYMBOL, "f", input);
     seed_pieces();
+    Query waits = query_of((const char *[]){store, NULL}, (Keys)KEYS(KEY_IMAGE), FRAMES_NONE);
+    waits.selection.samples = SAMPLES_OF_WAITS;
+    require(write_archive(&waits, input));
+    seed_with(input);
 }
 
 void fuzz_one(const uint8_t *data, size_t size) {
@@ -97,6 +104,10 @@ void fuzz_one(const uint8_t *data, size_t size) {
     Query by_function = query_of(both, (Keys)KEYS(KEY_FUNCTION, KEY_LINE, KEY_SYMBOL), FRAMES_NONE);
     by_function.selection.patterns[SELECT_FUNCTION] = (const char *const[]){"[fh]", NULL};
     profile_free(query_run(&by_function, NULL));
+    Query waits = query_of(both, (Keys)KEYS(KEY_STATE, KEY_SYMBOL), FRAMES_REAL);
+    waits.selection.samples = SAMPLES_OF_WAITS;
+    waits.waits.idle = IDLE_HIDDEN;
+    profile_free(query_run(&waits, NULL));
     Query by_line =
         query_of(both, (Keys)KEYS(KEY_SYMBOL, KEY_LINE, KEY_THREAD, KEY_UNIT), FRAMES_INLINED);
     if (!write_archive(&by_line, output))

@@ -8,20 +8,29 @@
 #include "tests/fuzz/fuzz.h"
 #include "tests/support/scripted_store.h"
 
-#define COUNTS                                  \
-    "count t app f+1 3 from=app:g+1,lib:0x10\n" \
+#define COUNTS                                           \
+    "wait t app f 10000 ran=0 from=app:g+1,lib:0x10\n"   \
+    "wait v lib 0x20 2500 state=lock n=1 from=app:g+2\n" \
+    "count t app f+1 3 from=app:g+1,lib:0x10\n"          \
     "count t lib 0x20 4 from=app:g+2\n"
 
-static const char script[] = "event cpu-clock running=50\n"
-                             "task t pid=1 app=/app cgroup=/system.slice/a.service\n"
-                             "image app path=/app\n"
-                             "image lib kind=unverified path=/lib\n"
-                             "symbol app f 0x401000 0x10\n"
-                             "symbol app g 0x401010 0x10\n"
-                             "slice 2026-03-01T10:00:00Z stacks=1\n" COUNTS
-                             "slice 2026-03-01T11:00:00Z stacks=1\n" COUNTS "fold hourly\n"
-                             "slice 2026-03-01T12:00:00Z stacks=1\n" COUNTS "seal\n"
-                             "slice 2026-03-01T13:00:00Z stacks=1\n" COUNTS;
+static const char script[] =
+    "event cpu-clock running=50\n"
+    "task t pid=1 app=/app cgroup=/system.slice/a.service\n"
+    "task v pid=1 tid=2 app=/app\n"
+    "waits on\n"
+    "image app path=/app\n"
+    "image lib kind=unverified path=/lib\n"
+    "symbol app f 0x401000 0x10\n"
+    "symbol app g 0x401010 0x10\n"
+    "slice 2026-03-01T10:00:00Z stacks=1\n" COUNTS "slice 2026-03-01T11:00:00Z stacks=1\n" COUNTS
+    "fold hourly\n"
+    "slice 2026-03-01T12:00:00Z stacks=1\n" COUNTS "slice 2026-03-01T12:00:10Z stacks=1\n" COUNTS
+    "seal\n"
+    "slice 2026-03-01T13:00:00Z stacks=1\n" COUNTS "slice 2026-03-01T13:00:10Z stacks=1\n" COUNTS
+    "slice 2026-03-01T13:00:20Z\n"
+    "waits off\n"
+    "slice 2026-03-01T13:00:30Z\n";
 
 static GPtrArray *names, *contents; /* of the files */
 
@@ -73,6 +82,10 @@ static void report(Keys keys, StackDetail stacks) {
     const char *const stores[] = {fuzz_folder, NULL};
     Query query = {
         {.stores = stores, .range = {TIME_EARLIEST, TIME_LATEST}}, keys, .stacks = stacks};
+    profile_free(query_run(&query, NULL));
+    query.selection.samples = SAMPLES_OF_WAITS;
+    query.waits = (WaitOptions){IDLE_HIDDEN, .gives_variance = stacks == FRAMES_NONE};
+    keys_add(&query.keys, KEY_STATE);
     profile_free(query_run(&query, NULL));
 }
 

@@ -14,7 +14,7 @@ typedef struct {
 static void add_sites(CountGroup *group, void *data) {
     Survey *survey = data;
     PushEpoch *epoch = survey->epoch;
-    survey->disordered |= group->slice < survey->slice;
+    survey->disordered |= group->slice < survey->slice && !manifest_is_of_waits(epoch->manifest);
     survey->slice = group->slice;
     const PartSelection *selection = epoch->selection;
     for (const Count *count = group->counts; count < group->counts + group->n_counts; count++) {

@@ -112,18 +112,42 @@ static bool report_all_gaps(Push *push, const Look *look, GError **error) {
            report_gaps(push, folded, "folded", error);
 }
 
-static bool send_epoch(Push *push, Part *part, GError **error) {
+/* Sets `*damage`, unless it is set, if something had to be left out. */
+static bool send_rows(Push *push, Part *part, const Manifest *manifest, char **damage,
+                      GError **error) {
     const PushSettings *settings = push->settings;
-    g_autoptr(Manifest) manifest = part_read_manifest(part, error);
-    if (!manifest)
-        return false;
     g_autoptr(PushEpoch) epoch =
         push_epoch_load(push->store, part, manifest, settings->filters, &settings->names, error);
     if (!epoch || !push_rows(epoch, push->server, settings->batch_bytes, &push->samples, error))
         return false;
+    *damage = *damage ?: g_strdup(epoch->damage);
+    return true;
+}
+
+static bool send_waits(Push *push, const Part *part, char **damage, GError **error) {
+    if (!part_has_waits(part) || !part_is_folder(part))
+        return true;
+    g_autoptr(GError) failure = NULL;
+    g_autoptr(Part) waits = part_open_waits(part, &failure);
+    g_autoptr(Manifest) manifest = waits ? part_read_manifest(waits, &failure) : NULL;
+    if (manifest)
+        return send_rows(push, waits, manifest, damage, error);
+    *damage = *damage ?: g_strdup(failure->message);
+    return history_tolerate(g_steal_pointer(&failure), NULL, error);
+}
+
+static bool send_epoch(Push *push, Part *part, GError **error) {
+    const PushSettings *settings = push->settings;
+    g_autoptr(Manifest) manifest = part_read_manifest(part, error);
+    g_autofree char *damage = NULL;
+    if (!manifest ||
+        ((!settings->waits || settings->with_waits) &&
+         !send_rows(push, part, manifest, &damage, error)) ||
+        ((settings->waits || settings->with_waits) && !send_waits(push, part, &damage, error)))
+        return false;
     g_autoptr(GArray) stretches = stretches_of(manifest);
-    if (epoch->damage) {
-        cli_warning("%s; `everprof check` lists all the damage", epoch->damage);
+    if (damage) {
+        cli_warning("%s; `everprof check` lists all the damage", damage);
         g_autoptr(GArray) gaps = ledger_find_unknown(push->server, stretches, error);
         if (!gaps || !ledger_add_gaps(push->server, gaps, "damaged", error))
             return false;

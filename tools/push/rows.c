@@ -20,6 +20,7 @@ typedef struct {
     const PushEpoch *epoch;
     ClickHouse *server;
     uint64_t batch_bytes, samples;
+    bool is_of_waits;
     GString *batch;
     bool has_functions; /* the batch has fields that older tables have no columns for */
     GError *failure;
@@ -34,7 +35,8 @@ typedef struct {
     const char **functions;   /* for each NamedFrame of a runtime: its columns, as in Columns */
     GPtrArray *path;          /* Site * */
 
-    /* Of the image and minute that are being summed. A cell's offset is its site and its caller. */
+    /* Of the image and minute that are being summed. A cell's offset is its site and its caller.
+     * Waits come in no order of time, so theirs are of all minutes, each in place of the event. */
     uint32_t image, minute;
     OffsetSums offset_sums;
 } Rows;
@@ -87,8 +89,9 @@ static const char *members_of(const Rows *rows, json_object *object) {
 }
 
 static uint64_t hash_task(const Task *task) {
-    return digest_text(digest_text(digest_text(digest_text(0, task->app), task->cgroup), task->job),
-                       task->rank);
+    uint64_t hash = digest_text(
+        digest_text(task->wait.state << 1 | task->wait.is_throttled, task->app), task->cgroup);
+    return digest_text(digest_text(hash, task->job), task->rank);
 }
 
 static const char *task_json(const Rows *rows, const Task *task) {
@@ -103,6 +106,10 @@ static const char *task_json(const Rows *rows, const Task *task) {
     json_add_text(object, "unit", unit ?: "");
     json_add_text(object, "container", container ?: "");
     json_add_text(object, "job", task->job ?: "");
+    if (rows->is_of_waits) {
+        json_add_text(object, "state", wait_state_name(task->wait.state) ?: "");
+        json_add_count(object, "throttled", task->wait.is_throttled);
+    }
     json_object_object_add(object, "rank", json_object_new_int(ranked ? (int32_t)rank : -1));
     return members_of(rows, object);
 }
@@ -194,8 +201,8 @@ static void quote_frames(Rows *rows) {
 
 static void send_batch(Rows *rows) {
     if (rows->batch->len && !rows->failure)
-        clickhouse_insert(rows->server, "samples", rows->batch, rows->has_functions,
-                          &rows->failure);
+        clickhouse_insert(rows->server, rows->is_of_waits ? "waits" : "samples", rows->batch,
+                          rows->has_functions, &rows->failure);
     rows->has_functions = false;
     g_string_truncate(rows->batch, 0);
 }
@@ -208,7 +215,8 @@ static const char *frame_name(const Rows *rows, const Site *site, uint32_t index
 static void append_stack(Rows *rows, uint32_t caller, Site *leaf) {
     const PushEpoch *epoch = rows->epoch;
     g_ptr_array_set_size(rows->path, 0);
-    g_ptr_array_add(rows->path, leaf);
+    if (!rows->is_of_waits || !caller)
+        g_ptr_array_add(rows->path, leaf);
     for (; caller; caller = stack_tree_frame(epoch->selection->stacks, caller)->caller)
         g_ptr_array_add(rows->path, epoch->frame_sites[caller]);
     for (guint i = rows->path->len; i-- > 0;) {
@@ -239,7 +247,8 @@ static void append_row(Rows *rows, const char *shared, const Cell *cell) {
     Frame leaf = {site->offset, rows->image, (uint32_t)cell->offset};
     const char *symbol =
         site_frame(sites, site, 0)->place.function ? frame_name(rows, site, 0) : "\"\"";
-    const Columns *task = &rows->of_task[cell->origin], *meter = &rows->of_meter[cell->event];
+    const Columns *task = &rows->of_task[cell->origin],
+                  *meter = &rows->of_meter[rows->is_of_waits ? 0 : cell->event];
     uint64_t id = hash_number(hash_number(hash_frame(rows, &leaf), task->hash), meter->hash);
     g_string_append_printf(rows->batch,
                            "{%s%s%s%s\"symbol\":%s,\"file_offset\":%" PRIu64 ",\"id\":%" PRIu64
@@ -259,10 +268,13 @@ static int compare_cells(const void *left, const void *right) {
     return ORDER(a->offset, b->offset) ?: ORDER(a->origin, b->origin) ?: ORDER(a->event, b->event);
 }
 
-static void finish_minute(Rows *rows) {
-    if (rows->offset_sums.n_cells == 0)
-        return;
-    const Slice *slice = manifest_slice(rows->epoch->manifest, rows->minute);
+static int compare_minutes(const void *left, const void *right) {
+    return ORDER(((const Cell *)left)->event, ((const Cell *)right)->event)
+               ?: compare_cells(left, right);
+}
+
+static const char *minute_columns(Rows *rows, uint32_t minute) {
+    const Slice *slice = manifest_slice(rows->epoch->manifest, minute);
     const Image *image = rows->epoch->selection->images[rows->image];
     Stretch first = stretch_of_slice(rows->epoch->manifest, slice);
     ImageIdText id = image_id_text(&image->id);
@@ -273,22 +285,32 @@ static void finish_minute(Rows *rows) {
     json_add_count(object, "slice", first.first);
     json_add_text(object, "image", image->path ?: "");
     json_add_text(object, "image_id", image_kind_has_index(image->kind) ? id.text : "");
-    const char *shared = members_of(rows, object);
+    return members_of(rows, object);
+}
 
+static void finish_minute(Rows *rows) {
+    if (rows->offset_sums.n_cells == 0)
+        return;
     offset_sums_sort(&rows->offset_sums);
-    qsort(rows->offset_sums.cells, rows->offset_sums.n_cells, sizeof(Cell), compare_cells);
-    for (size_t i = 0; i < rows->offset_sums.n_cells && !rows->failure; i++)
-        append_row(rows, shared, &rows->offset_sums.cells[i]);
+    Cell *cells = rows->offset_sums.cells;
+    qsort(cells, rows->offset_sums.n_cells, sizeof(Cell),
+          rows->is_of_waits ? compare_minutes : compare_cells);
+    const char *shared = NULL;
+    for (size_t i = 0; i < rows->offset_sums.n_cells && !rows->failure; i++) {
+        if (i == 0 || (rows->is_of_waits && cells[i].event != cells[i - 1].event))
+            shared = minute_columns(rows, rows->is_of_waits ? cells[i].event : rows->minute);
+        append_row(rows, shared, &cells[i]);
+    }
     offset_sums_clear(&rows->offset_sums);
 }
 
-/* Groups come in the order of their slices. */
+/* Groups of CPU samples come in the order of their slices. */
 static void sum_group(CountGroup *group, void *data) {
     Rows *rows = data;
     const PushEpoch *epoch = rows->epoch;
     if (rows->failure)
         return;
-    if (rows->minutes[group->slice] != rows->minute)
+    if (rows->minutes[group->slice] != rows->minute && !rows->is_of_waits)
         finish_minute(rows);
     rows->minute = rows->minutes[group->slice];
     uint32_t meter = group_meter(epoch->manifest, group);
@@ -296,10 +318,11 @@ static void sum_group(CountGroup *group, void *data) {
     for (const Count *count = group->counts; count < group->counts + group->n_counts; count++) {
         uint64_t site =
             sites_add(epoch->sites, epoch->selection->images[rows->image], count->offset)->number;
-        offset_sums_add(&rows->offset_sums, &(Cell){.offset = site << 32 | count->caller,
-                                                    .origin = rows->origins[group->task],
-                                                    .event = rows->events[meter],
-                                                    .amount = count_amount(count, weight)});
+        offset_sums_add(&rows->offset_sums,
+                        &(Cell){.offset = site << 32 | count->caller,
+                                .origin = rows->origins[group->task],
+                                .event = rows->is_of_waits ? rows->minute : rows->events[meter],
+                                .amount = count_amount(count, weight)});
     }
 }
 
@@ -308,6 +331,7 @@ bool push_rows(const PushEpoch *epoch, ClickHouse *server, uint64_t batch_bytes,
     g_auto(Rows) rows = {.epoch = epoch,
                          .server = server,
                          .batch_bytes = batch_bytes,
+                         .is_of_waits = manifest_is_of_waits(epoch->manifest),
                          .batch = g_string_new(NULL),
                          .strings = g_string_chunk_new(4 * KIB),
                          .path = g_ptr_array_new()};

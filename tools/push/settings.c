@@ -132,6 +132,9 @@ static bool read_options(PushSettings *settings, int argc, char **argv, GError *
          "Read this store; several are sent in turn", "PATH"},
         {"debug-dir", 0, 0, G_OPTION_ARG_STRING_ARRAY, &settings->debug_dirs,
          "Look here first for debug files", "FOLDER"},
+        {"waits", 0, 0, G_OPTION_ARG_NONE, &settings->waits, "Send waits in place of CPU samples",
+         NULL},
+        {"with-waits", 0, 0, G_OPTION_ARG_NONE, &settings->with_waits, "Send both", NULL},
         {"all", 0, 0, G_OPTION_ARG_NONE, &settings->all, "Send every image", NULL}};
     GOptionEntry keywords[G_N_ELEMENTS(general) + G_N_ELEMENTS(selectors) + 1] = {0};
     memcpy(keywords, general, sizeof general);
@@ -186,6 +189,8 @@ static bool settle_selection(PushSettings *settings, GError **error) {
                           "say what to send: name an image, or give --app, --unit or --all");
     if (!designated)
         g_string_prepend(flags, " --all");
+    if (settings->waits || settings->with_waits)
+        g_string_append(flags, settings->with_waits ? " --with-waits" : " --waits");
     settings->selection = text_printable(flags->str + 1);
     return time_range_parse(settings->since, settings->until,
                             g_get_real_time() * (int64_t)NS_PER_US, &settings->range, error);

@@ -14,6 +14,7 @@ typedef struct {
     NameOptions names;
     uint64_t batch_bytes;
     gboolean again;
+    gboolean waits, with_waits; /* in place of CPU samples, and besides them */
 
     /* What the flags gave. */
     char *url, *database, *credentials, *ca_file, *timeout, *batch_size, *config, *since, *until;

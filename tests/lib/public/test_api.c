@@ -63,6 +63,25 @@ static uint64_t selected(EverprofQuery *query) {
     return everprof_summary(rows, "selected");
 }
 
+static void waits_are_read_on_request(G_GNUC_UNUSED void **state) {
+    g_autofree char *path = g_build_filename(folder, "waits", NULL);
+    assert_true(scripted_store_write(path,
+                                     DECLARATIONS "waits on\n"
+                                                  "slice 2026-03-01T10:00:00Z\n"
+                                                  "count app app parse 50\n"
+                                                  "wait app app parse 3000 state=disk\n",
+                                     NULL));
+    g_autoptr(EverprofQuery) query = everprof_open(path);
+    assert_int_equal(selected(query), 50);
+    assert_int_equal(everprof_option(query, "waits", "yes"), 0);
+    g_autoptr(EverprofRows) rows = first_row(query);
+    assert_string_equal(everprof_text(rows, "event"), "wait");
+    assert_string_equal(everprof_text(rows, "command"), "app");
+    assert_string_equal(everprof_text(rows, "state"), "disk");
+    assert_int_equal(everprof_number(rows, "count"), 3 * SECOND_NS);
+    assert_int_equal(everprof_option(query, "waits", "maybe"), -1);
+}
+
 static void rows_can_be_by_the_functions_of_runtimes(G_GNUC_UNUSED void **state) {
     g_autofree char *path = g_build_filename(folder, "python", NULL);
     assert_true(scripted_store_write(path,
@@ -265,6 +284,7 @@ static void a_folder_of_archives_is_a_store(G_GNUC_UNUSED void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(rows_can_be_by_the_functions_of_runtimes),
+        cmocka_unit_test(waits_are_read_on_request),
         cmocka_unit_test(fields_come_as_text_and_as_numbers),
         cmocka_unit_test(loops_are_refused_with_the_command_that_has_them),
         cmocka_unit_test(the_summary_is_of_the_whole_answer),

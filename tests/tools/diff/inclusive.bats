@@ -76,7 +76,7 @@ END
     convoy_store
     [[ $(changes '.command, .state, .base.threads + 0, .new.threads + 0' --waits) == "app lock 0 6|app io 7.2 "* ]]
     [[ $(changes .symbol --waits --inclusive) == "take_lock|flush|parse" ]]
-    same "$(changes '.symbol, .new.threads + 0' --waits --inclusive --state lock | cut -d'|' -f1)" "park 6"
+    same "$(changes '.symbol, .new.threads + 0' --waits --inclusive --state lock | cut -d'|' -f1)" "take_lock 6"
     run -0 everprof diff "${RANGES[@]}" --waits
     contains "$output" "from 7.20 to 7.87 threads waiting"
     contains "$output" "left out 1 thread that did not run"

@@ -329,3 +329,20 @@ END
     same "$(rows 'map(select(has("function") | not) | .samples) | add')" 150
     grep -q 'skip_unknown_fields=1.*INTO%20samples' "$MOCK/requests"
 }
+
+@test "waits go into a table of their own, by minute and state, and only on request" {
+    local parked="wait worker kernel schedule 10000 ran=0 from=app:main+4,libc:memcpy"
+    write_store "waits on" "slice 2026-03-01T10:00:50Z stacks=1" "$parked" \
+        "count main app parse 7" "wait main kernel schedule 2500 state=lock from=app:parse" \
+        "slice 2026-03-01T10:01:00Z stacks=1" "$parked" "slice 2026-03-01T10:01:10Z stacks=1" "$parked" seal
+    push --all
+    [[ ! -s $MOCK/waits.json ]]
+    push --all --waits
+    same "$(total) $(batches)" "7 1"
+    same "$(jq -r '"\(.time % 3600) \(.state) \(.symbol) \(.stack | join(";")) \(.count)"' "$MOCK/waits.json" | sort)" \
+        "0 lock parse parse;schedule 2500000000
+0 sleep main main;memcpy;schedule 10000000000
+60 sleep main main;memcpy;schedule 20000000000"
+    run -0 push --all --with-waits
+    contains "$output" "sent 40 samples"
+}
