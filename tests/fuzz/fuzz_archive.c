@@ -34,7 +34,7 @@ static char *store, *sound, *input, *output;
 
 static Query query_of(const char *const *stores, Keys keys, StackDetail stacks) {
     return (Query){
-        {.stores = stores, .range = {TIME_EARLIEST, TIME_LATEST}}, keys, .stacks = stacks};
+        {.stores = stores, .range = {TIME_EARLIEST, TIME_LATEST}}, .keys = keys, .stacks = stacks};
 }
 
 static bool write_archive(const Query *query, const char *path) {
