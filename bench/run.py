@@ -22,6 +22,7 @@ import month
 import rows
 import scale
 import services
+import waits
 from process import Failure, adopt_orphans, output_of
 from table import Figures, Row, markdown
 from trial import Trial, common_event
@@ -33,6 +34,7 @@ ROWS = [
     *deep.ROWS,
     *services.ROWS,
     *javascript.ROWS,
+    *waits.ROWS,
     *dwarf.ROWS,
     *cluster.ROWS,
     *archives.ROWS,

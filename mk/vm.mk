@@ -6,7 +6,7 @@ VM_RECIPE := tests/vm/make-root tests/vm/init tests/vm/packages
 VM_ROOT := $(VM)/root-$(shell cat $(VM_RECIPE) /etc/os-release 2>/dev/null | sha256sum | cut -c-12)
 VM_SYSROOT := $(VM_ROOT)/sysroot
 VM_FILES := $(VM)/files
-VM_PROGRAMS := $(addprefix $(VM)/build/tests/daemon/programs/,calls odd_frames generate kernel_code)
+VM_PROGRAMS := $(addprefix $(VM)/build/tests/daemon/programs/,calls odd_frames generate kernel_code waiter)
 
 # The host's flags and sanitizers are not for the guest.
 VM_BUILD_FLAGS = BUILD=$(VM)/build SANITIZE= CPPFLAGS= LDFLAGS= LDLIBS= CFLAGS='-O2 -g' \

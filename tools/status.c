@@ -47,6 +47,16 @@ static void print_helper(FILE *out, json_object *status) {
     }
 }
 
+static void print_waits(FILE *out, json_object *status) {
+    json_object *waits = json_object_object_get(status, "waits");
+    if (json_object_get_boolean(json_object_object_get(waits, "active")))
+        print_row(out, "waits:", "a look every %g s; %.0f threads are waiting",
+                  json_object_get_double(json_object_object_get(waits, "interval_seconds")),
+                  json_object_get_double(json_object_object_get(waits, "threads")));
+    else if (waits)
+        print_row(out, "waits:", "not sampled, since %s", status_text(waits, "reason"));
+}
+
 static void print_cost(FILE *out, json_object *status) {
     double cpu_seconds = status_real(status, "cpu_seconds");
     double uptime_seconds = status_real(status, "uptime_seconds");
@@ -100,6 +110,7 @@ static void print_text(FILE *out, json_object *status) {
               status_number(status, "samples"), status_number(status, "lost"),
               status_number(status, "throttled"));
     print_helper(out, status);
+    print_waits(out, status);
     print_cost(out, status);
     print_store(out, status);
     for (size_t i = 0; i < status_list_length(status, "notices"); i++)

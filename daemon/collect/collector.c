@@ -113,9 +113,9 @@ Collector *collector_new(sd_event *loop, const Config *config, const Broker *bro
     collector->restorer = index_restorer_new(&(RestorerParts){
         config, collector->workers, attribution_processes(attribution), collector->kernel,
         attribution_files(attribution), attribution_jit(attribution)});
-    collector->waits =
-        waits_new(&(WaitsParts){loop, broker, config, attribution_processes(attribution),
-                                held_images, on_wait_ring_full, collector});
+    collector->waits = waits_new(&(WaitsParts){loop, broker, collector->workers, config,
+                                               attribution_processes(attribution), held_images,
+                                               on_wait_ring_full, collector});
     collector->outbox =
         outbox_new(loop, config, collector->kernel, attribution_jit(attribution),
                    attribution_moves(attribution), attribution_task_names(attribution),

@@ -66,6 +66,7 @@ static void complete(Outbox *outbox, Item *item) {
     if (!item->slice || item->complete || item->slice->n_waiting > 0)
         return;
     item->complete = true;
+    waits_complete_slice(outbox->waits, item->slice);
     jit_namer_poll(outbox->jit, item->slice);
     move_checks_poll(outbox->moves, item->slice);
     g_autoptr(GArray) addresses = open_slice_kernel_addresses(item->slice, outbox->kernel->dynamic);

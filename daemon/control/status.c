@@ -64,11 +64,28 @@ static json_object *helper_value(const Slicer *slicer) {
     return helper;
 }
 
+/* Null while nothing is sampled, or waits are turned off. */
+static json_object *waits_value(const Collector *collector) {
+    WaitsStatus status = waits_status(collector->waits);
+    if (!collector->slicer || g_strcmp0(status.why_none, NO_WAITS_OFF) == 0)
+        return NULL;
+    json_object *waits = json_object_new_object();
+    json_object_object_add(waits, "active", json_object_new_boolean(!status.why_none));
+    json_object_object_add(waits, "reason", text_value(status.why_none));
+    add_seconds(waits, "interval_seconds", status.interval_ns);
+    add_number(waits, "looks", status.looks);
+    add_number(waits, "stacks", status.stacks);
+    add_number(waits, "threads", status.waiting);
+    return waits;
+}
+
 /* /proc counts in ticks, which is too coarse for all but the children that have ended. */
 static void add_own_cost(json_object *report, const Collector *collector, const Broker *broker) {
     g_autoptr(GArray) pids = g_array_new(FALSE, FALSE, sizeof(pid_t));
     g_array_append_vals(pids, (pid_t[]){getpid(), broker->pid}, 2);
     workers_list_processes(collector->workers, pids);
+    pid_t looker = waits_status(collector->waits).pid;
+    g_array_append_vals(pids, &looker, looker ? 1 : 0);
     uint64_t cpu_ns = 0, memory_bytes = 0;
     for (guint i = 0; i < pids->len; i++) {
         ProcessCost cost = procfs_read_cost(g_array_index(pids, pid_t, i));
@@ -158,6 +175,7 @@ json_object *status_reply(Collector *collector, const Broker *broker, uint64_t s
     json_object_object_add(report, "events", events_value(slicer));
     add_number(report, "cpus", slicer ? slicer_sampler(slicer)->cpus->len : 0);
     json_object_object_add(report, "helper", helper_value(slicer));
+    json_object_object_add(report, "waits", waits_value(collector));
     add_number(report, "samples", totals->samples + (slicer ? slicer_open_samples(slicer) : 0));
     add_number(report, "lost", totals->lost + store_thread.lost + store.lost);
     add_number(report, "throttled", totals->throttled);

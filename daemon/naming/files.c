@@ -390,8 +390,8 @@ void file_namer_touch(FileNamer *namer, MappedCode *code, pid_t pid, uint64_t sl
 void file_namer_flush(FileNamer *namer) {
     for (guint i = 0; i < namer->touched->len; i++) {
         MappedCode *code = namer->touched->pdata[i];
-        uint32_t samples = code->check.fresh_samples;
-        code->check.fresh_samples = 0;
+        uint32_t samples = code->check.fresh_samples - code->check.fresh_waits;
+        code->check.fresh_samples = code->check.fresh_waits = 0;
         note(namer, code, samples);
     }
     g_ptr_array_set_size(namer->touched, 0);

@@ -22,6 +22,12 @@ void file_namer_free(FileNamer *namer);
 
 /* Notes that a sample of that process, in the slice with that stamp, has a frame in the code. */
 void file_namer_touch(FileNamer *namer, MappedCode *code, pid_t pid, uint64_t slice_stamp);
+/* Says that the last touch was for a wait. Every program waits, so that is no reason to copy one.
+ */
+static inline void file_namer_discount(MappedCode *code) {
+    code->check.fresh_waits++;
+}
+
 /* Acts on what has been noted. */
 void file_namer_flush(FileNamer *namer);
 /* Starts the checks of watch_check.h for that slice. Call it before the slice is stored. */

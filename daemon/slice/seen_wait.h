@@ -16,5 +16,7 @@ typedef struct {
     /* For a wait that lasts into the next slice: its number among all that do, from 1. There, that
      * number stands for the key's place and caller. */
     uint32_t goes_on_as, came_as;
+    bool may_be_lock; /* if its caller says so */
     bool may_retake;
+    bool lacks_walk; /* it came with no frames of an interpreter */
 } SeenWait;

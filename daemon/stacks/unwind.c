@@ -71,8 +71,11 @@ static const Mapping *locate(Unwinder *unwinder, Unwind *unwind, uint64_t addres
     MappedCode *code = mapping->code;
 
     /* A run of frames in one file counts once toward keeping it. */
-    if (code != unwind->code && mapped_code_is_file(code))
+    if (code != unwind->code && mapped_code_is_file(code)) {
         file_namer_touch(unwinder->parts->files, code, unwind->pid, unwind->slice->stamp);
+        if (unwind->key.meter == METER_SEEN_WAIT)
+            file_namer_discount(code);
+    }
     unwind->code = code;
     unwind->offset = address - mapping->start + mapping->offset;
     return mapping;

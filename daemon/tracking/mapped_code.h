@@ -34,6 +34,7 @@ typedef struct {
     bool doubted;             /* records were lost, so only its process can confirm the mapping */
     bool in_archive;          /* the code is that of an ELF file inside the mapped file */
     uint32_t fresh_samples;   /* since the end of the last drain */
+    uint32_t fresh_waits;     /* those of them that are waits, which do not count toward a copy */
     uint32_t waiting_samples; /* since a worker was asked; they count toward copying the binary */
     uint64_t wanted_stamp, tried_stamp; /* a file gets one try in each slice */
     uint64_t unconfirmed_stamp;         /* while it waits as naming/watch_check.h says; or 0 */

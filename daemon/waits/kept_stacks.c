@@ -8,11 +8,16 @@ typedef struct {
     bool is_flawed; /* it, or one of its callers */
 } Copy;
 
+typedef struct {
+    uint32_t frame; /* the innermost */
+    uint32_t state;
+} Leaf;
+
 struct KeptStacks {
     HeldImages *held_images;
     StackTree *tree;      /* its images are indexes into `code_list` */
     GPtrArray *code_list; /* MappedCode * */
-    GArray *leaves;       /* uint32_t: each wait's innermost frame, by its number */
+    GArray *leaves;       /* Leaf: by a wait's number */
     GArray *copies;       /* Copy: by a frame's number in the tree that is being copied from */
     GArray *chain;        /* uint32_t: the frames of one stack that have no copy yet */
     bool is_restoring;
@@ -31,7 +36,7 @@ KeptStacks *kept_stacks_new(HeldImages *held_images) {
         .held_images = held_images,
         .tree = stack_tree_new(),
         .code_list = g_ptr_array_new_with_free_func((GDestroyNotify)mapped_code_unref),
-        .leaves = g_array_new(FALSE, TRUE, sizeof(uint32_t)),
+        .leaves = g_array_new(FALSE, TRUE, sizeof(Leaf)),
         .copies = g_array_new(FALSE, TRUE, sizeof(Copy)),
         .chain = g_array_new(FALSE, FALSE, sizeof(uint32_t)),
         .numbers = g_hash_table_new(NULL, NULL),
@@ -158,7 +163,8 @@ bool kept_stacks_add(KeptStacks *self, const OpenSlice *slice, const OpenSliceNa
     Frame leaf = name_frame(self, slice, naming, (Frame){wait->key.offset, wait->key.image, 0});
     leaf.caller = caller.number;
     g_array_set_size(self->leaves, MAX(self->leaves->len, wait->goes_on_as + 1));
-    g_array_index(self->leaves, uint32_t, wait->goes_on_as) = stack_tree_add(self->tree, &leaf);
+    g_array_index(self->leaves, Leaf, wait->goes_on_as) =
+        (Leaf){stack_tree_add(self->tree, &leaf), wait->wait.state};
     return !caller.is_flawed && !is_flawed(self, &leaf);
 }
 
@@ -176,7 +182,8 @@ void kept_stacks_restore(KeptStacks *self, OpenSlice *slice, SeenWait *wait) {
     if (!self->is_restoring)
         g_array_set_size(self->copies, 0);
     self->is_restoring = true;
-    uint32_t leaf = g_array_index(self->leaves, uint32_t, wait->came_as);
+    uint32_t leaf = g_array_index(self->leaves, Leaf, wait->came_as).frame;
+    wait->wait.state = g_array_index(self->leaves, Leaf, wait->came_as).state;
     list_chain(self, self->tree, stack_tree_frame(self->tree, leaf)->caller);
     for (guint i = self->chain->len; i > 0; i--) {
         uint32_t number = g_array_index(self->chain, uint32_t, i - 1);

@@ -21,5 +21,5 @@ void kept_stacks_free(KeptStacks *self);
 bool kept_stacks_add(KeptStacks *self, const OpenSlice *slice, const OpenSliceNaming *naming,
                      const SeenWait *wait);
 
-/* Sets the place and caller of a wait of the next slice, which has `came_as`. */
+/* Sets the state, place and caller of a wait of the next slice, which has `came_as`. */
 void kept_stacks_restore(KeptStacks *self, OpenSlice *slice, SeenWait *wait);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -16,6 +17,8 @@
 #include "lib/base/files.h"
 
 #define RESTART_US G_TIME_SPAN_SECOND
+#define STUCK_US (2 * G_TIME_SPAN_SECOND * LOOK_STALL_SECONDS)
+#define STUCK_LOOKERS_MAX 3
 
 struct Looker {
     sd_event *loop;
@@ -33,6 +36,7 @@ struct Looker {
     sd_event_source *source;
     pid_t pid;
     int64_t started_us;
+    GArray *stuck; /* int: the channels of those that were given up */
 };
 
 static void close_channel(Looker *self) {
@@ -68,6 +72,7 @@ static void start_process(Looker *self) {
     g_autofree Job *job = g_new0(Job, 1);
     job->type = JOB_LOOK;
     self->started_us = kernel_timer_us();
+    self->control->call_us = 0;
     self->channel = broker_start_worker(self->broker, pids);
     if (self->channel < 0 || !channel_send(self->channel, job, job_size(job), self->program_fd) ||
         fcntl(self->channel, F_SETFL, O_NONBLOCK) < 0 ||
@@ -79,7 +84,28 @@ static void start_process(Looker *self) {
     send_order(self, true, self->control_fd);
 }
 
+/* Not even its alarm ends one that waits for an answer from FUSE. */
+static void give_up_if_stuck(Looker *self) {
+    int64_t call_us = self->control->call_us;
+    if (self->channel < 0 || !call_us || kernel_timer_us() < call_us + STUCK_US)
+        return;
+    for (guint i = self->stuck->len; i > 0; i--)
+        if (poll(&(struct pollfd){g_array_index(self->stuck, int, i - 1), POLLRDHUP, 0}, 1, 0) > 0)
+            g_array_remove_index_fast(self->stuck, i - 1);
+    if (self->stuck->len == STUCK_LOOKERS_MAX)
+        return;
+    log_line(LOG_WARNING, "the process that looks at waiting threads is stuck in a thread's "
+                          "memory; another takes its place");
+    g_array_append_vals(self->stuck, &(int){g_steal_fd(&self->channel)}, 1);
+    close_channel(self);
+}
+
+static void close_stuck(void *channel) {
+    fd_clear(channel);
+}
+
 void looker_poll(Looker *self) {
+    give_up_if_stuck(self);
     if (self->rate_hz && self->channel < 0 && kernel_timer_us() >= self->started_us + RESTART_US)
         start_process(self);
 }
@@ -116,6 +142,8 @@ Looker *looker_new(sd_event *loop, const Broker *broker, const Config *config,
                    void (*drain)(void *data), void *data, HelperRefusal *refusal) {
     Looker *self = g_new(Looker, 1);
     *self = (Looker){loop, broker, config, drain, data, .control_fd = -1, .channel = -1};
+    self->stuck = g_array_new(FALSE, FALSE, sizeof(int));
+    g_array_set_clear_func(self->stuck, close_stuck);
     if (!open_program(self, refusal))
         g_clear_pointer(&self, looker_free);
     return self;
@@ -125,6 +153,7 @@ void looker_free(Looker *self) {
     if (!self)
         return;
     close_channel(self);
+    g_array_unref(self->stuck);
     wait_ring_free(self->ring);
     if (self->control)
         munmap(self->control, sizeof *self->control);

@@ -1,5 +1,5 @@
 /* The collector's hold on the waits program, its ring, and the process that runs it; see
- * kernel-interface/waits/looks.h. A looker that has ended is replaced at the next drain. */
+ * kernel-interface/waits/looks.h. A looker that has ended or is stuck is replaced. */
 #pragma once
 
 #include <systemd/sd-event.h>

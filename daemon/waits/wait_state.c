@@ -8,9 +8,9 @@
 
 /* Calls that are newer than some systems' headers have one number on all machines. */
 enum {
-    CALL_EPOLL_PWAIT2 = 441,
-    CALL_FUTEX_WAITV = 449,
-    CALL_FUTEX_WAIT = 455,
+    NUMBER_EPOLL_PWAIT2 = 441,
+    NUMBER_FUTEX_WAITV = 449,
+    NUMBER_FUTEX_WAIT = 455,
     OPERATION_LOCK_PI2 = 13,
     PID_LIMIT = 1 << 22,
 };
@@ -19,9 +19,10 @@ typedef enum {
     CALL_UNKNOWN,
     CALL_ON_FD,   /* its first argument is a descriptor */
     CALL_ON_PATH, /* or otherwise on a file system */
-    CALL_EVENT,   /* on a socket, a pipe, a queue or a set of them */
-    CALL_POLL,    /* its second argument counts descriptors */
-    CALL_SELECT,  /* its first does */
+    CALL_EVENT,   /* on a socket, a pipe or a queue */
+    CALL_EPOLL,
+    CALL_POLL,   /* its second argument counts descriptors */
+    CALL_SELECT, /* its first does */
     CALL_LOCK,
     CALL_MAPPINGS, /* takes the lock on its process's mappings */
     CALL_CHILD,
@@ -39,7 +40,7 @@ static const uint8_t call_kinds[] = {
     [SYS_mkdir] = CALL_ON_PATH, [SYS_rmdir] = CALL_ON_PATH, [SYS_link] = CALL_ON_PATH,
     [SYS_unlink] = CALL_ON_PATH, [SYS_symlink] = CALL_ON_PATH, [SYS_readlink] = CALL_ON_PATH,
     [SYS_chmod] = CALL_ON_PATH, [SYS_chown] = CALL_ON_PATH, [SYS_getdents] = CALL_ON_FD,
-    [SYS_poll] = CALL_POLL, [SYS_select] = CALL_SELECT, [SYS_epoll_wait] = CALL_EVENT,
+    [SYS_poll] = CALL_POLL, [SYS_select] = CALL_SELECT, [SYS_epoll_wait] = CALL_EPOLL,
     [SYS_pause] = CALL_SLEEP, [SYS_vfork] = CALL_CLONE,
 #endif
     [SYS_read] = CALL_ON_FD, [SYS_write] = CALL_ON_FD, [SYS_readv] = CALL_ON_FD,
@@ -63,8 +64,8 @@ static const uint8_t call_kinds[] = {
     [SYS_accept] = CALL_EVENT, [SYS_accept4] = CALL_EVENT, [SYS_connect] = CALL_EVENT,
     [SYS_recvfrom] = CALL_EVENT, [SYS_recvmsg] = CALL_EVENT,
     [SYS_recvmmsg] = CALL_EVENT, [SYS_sendto] = CALL_EVENT, [SYS_sendmsg] = CALL_EVENT,
-    [SYS_sendmmsg] = CALL_EVENT, [SYS_epoll_pwait] = CALL_EVENT,
-    [CALL_EPOLL_PWAIT2] = CALL_EVENT, [SYS_io_uring_enter] = CALL_EVENT,
+    [SYS_sendmmsg] = CALL_EVENT, [SYS_epoll_pwait] = CALL_EPOLL,
+    [NUMBER_EPOLL_PWAIT2] = CALL_EPOLL, [SYS_io_uring_enter] = CALL_EVENT,
     [SYS_msgrcv] = CALL_EVENT, [SYS_msgsnd] = CALL_EVENT, [SYS_splice] = CALL_EVENT,
     [SYS_mq_timedreceive] = CALL_EVENT, [SYS_mq_timedsend] = CALL_EVENT,
     [SYS_ppoll] = CALL_POLL, [SYS_pselect6] = CALL_SELECT,
@@ -79,7 +80,7 @@ static const uint8_t call_kinds[] = {
 
     [SYS_nanosleep] = CALL_SLEEP, [SYS_clock_nanosleep] = CALL_SLEEP,
     [SYS_rt_sigsuspend] = CALL_SLEEP, [SYS_rt_sigtimedwait] = CALL_SLEEP,
-    [CALL_FUTEX_WAITV] = CALL_SLEEP, [CALL_FUTEX_WAIT] = CALL_SLEEP,
+    [NUMBER_FUTEX_WAITV] = CALL_SLEEP, [NUMBER_FUTEX_WAIT] = CALL_SLEEP,
 
     [SYS_io_getevents] = CALL_EVENT, [SYS_io_pgetevents] = CALL_EVENT,
 };
@@ -155,6 +156,7 @@ static WaitState call_state(const WaitRecord *wait, CallKind kind, bool is_inter
     case CALL_SELECT:
         return (uint32_t)argument(wait, kind == CALL_POLL) == 0 ? WAIT_SLEEP : WAIT_IO;
     case CALL_EVENT:
+    case CALL_EPOLL:
         return WAIT_IO;
     case CALL_LOCK:
         return WAIT_LOCK;
@@ -172,6 +174,13 @@ static WaitState call_state(const WaitRecord *wait, CallKind kind, bool is_inter
     default:
         return WAIT_OTHER;
     }
+}
+
+bool wait_may_be_lock(const WaitRecord *wait) {
+    CallKind kind = call_kind(wait);
+    return wait->state == SCHEDULED_INTERRUPTIBLE &&
+           (kind == CALL_FUTEX || kind == CALL_SLEEP || kind == CALL_POLL || kind == CALL_SELECT ||
+            kind == CALL_EPOLL);
 }
 
 WaitState wait_state_of(const WaitRecord *wait) {

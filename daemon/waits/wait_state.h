@@ -9,3 +9,5 @@
 #include "lib/format/waits.h"
 
 WaitState wait_state_of(const WaitRecord *wait);
+/* Whether it sleeps in a call that locks are built on, and that is no proof of one. */
+bool wait_may_be_lock(const WaitRecord *wait);

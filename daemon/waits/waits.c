@@ -1,11 +1,15 @@
 #include "daemon/waits/waits.h"
 
+#include "daemon/runtimes/runtime.h"
 #include "daemon/slice/slice_waits.h"
 #include "daemon/waits/kept_stacks.h"
+#include "daemon/waits/lock_callers.h"
 #include "daemon/waits/wait_state.h"
 
 /* Looks are at most two intervals apart, unless the looker is held up. */
 #define LATE_NS NS_PER_SECOND
+/* The helper learns where an interpreter is within this time of its being mapped. */
+#define INTERPRETER_DELAY_NS (5 * NS_PER_SECOND)
 
 /* A wait whose time is being counted. */
 typedef struct {
@@ -20,6 +24,7 @@ typedef struct {
 struct Waits {
     WaitsParts parts;
     Looker *looker;
+    LockCallers *locks;
     char *refusal;
     bool is_looking;
     bool is_stopping;     /* the open slice is the last */
@@ -118,6 +123,20 @@ static const Thread *live_thread(const Waits *self, pid_t pid, pid_t tid) {
     return thread && thread->tid == tid && !thread->exited_ns ? thread : NULL;
 }
 
+/* When the process mapped an interpreter that the helper walks; or 0. */
+static uint64_t interpreter_since_ns(const Waits *self, pid_t pid) {
+    const Process *process = processes_find(self->parts.processes, pid);
+    for (const RuntimeProcess *each = process ? process->runtimes : NULL; each; each = each->next)
+        if (each->runtime->take_note && !each->is_refused)
+            return MAX(each->file.mapped_ns, 1);
+    return 0;
+}
+
+static bool is_before_walks(const Waits *self, const Sample *sample) {
+    uint64_t since_ns = sample->stack.runtime_size ? 0 : interpreter_since_ns(self, sample->pid);
+    return since_ns && sample->time_ns < since_ns + INTERPRETER_DELAY_NS;
+}
+
 static void on_wait(const WaitRecord *record, Sample *sample, void *data) {
     Waits *self = data;
     if (self->lasts_ns == 0)
@@ -127,6 +146,8 @@ static void on_wait(const WaitRecord *record, Sample *sample, void *data) {
         .wait = {wait_state_of(record), record->state == SCHEDULED_THROTTLED,
                  record->ran_ns >= MIN(self->slice->start_ns, self->look_ns)},
         .uid = record->uid,
+        .may_be_lock = wait_may_be_lock(record),
+        .lacks_walk = sample->stack.runtime_size == 0,
         .may_retake = !(record->flags & WAIT_IS_RETAKEN),
     };
     uint32_t index = g_array_append_val(self->slice->seen_waits, seen)->len - 1;
@@ -153,7 +174,7 @@ static void on_wait(const WaitRecord *record, Sample *sample, void *data) {
     g_queue_push_tail_link(&self->ongoing, &wait->link);
     if (wait->is_held)
         g_hash_table_insert(self->held, GINT_TO_POINTER(wait->tid), wait);
-    else if (record->flags & WAIT_IS_HELD)
+    if ((record->flags & WAIT_IS_HELD) && (!wait->is_held || is_before_walks(self, sample)))
         looker_retake(self->looker, wait->tid);
     if (!wait->is_held || wait->weight > 1)
         make_due(self, wait);
@@ -250,20 +271,30 @@ static uint32_t task_in_state(OpenSlice *slice, const SeenWait *seen) {
     return open_slice_add_task(slice, &entry.task, entry.program);
 }
 
+void waits_complete_slice(Waits *self, const OpenSlice *slice) {
+    for (guint i = 0; i < slice->seen_waits->len; i++)
+        if (seen_at(slice, i)->may_be_lock)
+            lock_callers_prepare(self->locks, slice, seen_at(slice, i));
+}
+
 void waits_finish_slice(Waits *self, OpenSlice *slice, const OpenSliceNaming *naming) {
     for (guint i = 0; i < slice->seen_waits->len && seen_at(slice, i)->came_as; i++)
         kept_stacks_restore(self->kept, slice, seen_at(slice, i));
     KeptStacks *kept = NULL;
     for (guint i = 0; i < slice->seen_waits->len; i++) {
         SeenWait *seen = seen_at(slice, i);
+        if (seen->may_be_lock && lock_callers_match(self->locks, slice, seen))
+            seen->wait.state = WAIT_LOCK;
         seen->key.task = task_in_state(slice, seen);
         open_slice_add_wait(slice, &seen->key, seen->looks);
         if (!seen->goes_on_as)
             continue;
         kept = kept ? kept : kept_stacks_new(self->parts.held_images);
-        pid_t tid = g_array_index(slice->tasks, OpenSliceTask, seen->key.task).task.tid;
-        if (!kept_stacks_add(kept, slice, naming, seen) && seen->may_retake && tid > 0)
-            looker_retake(self->looker, tid);
+        const Task *task = &g_array_index(slice->tasks, OpenSliceTask, seen->key.task).task;
+        bool is_whole = kept_stacks_add(kept, slice, naming, seen) &&
+                        !(seen->lacks_walk && interpreter_since_ns(self, task->pid));
+        if (!is_whole && seen->may_retake && task->tid > 0)
+            looker_retake(self->looker, task->tid);
     }
     kept_stacks_free(self->kept);
     self->kept = kept;
@@ -314,7 +345,9 @@ WaitsStatus waits_status(const Waits *self) {
 
 Waits *waits_new(const WaitsParts *parts) {
     Waits *self = g_new(Waits, 1);
-    *self = (Waits){.parts = *parts, .held = g_hash_table_new(NULL, NULL)};
+    *self = (Waits){.parts = *parts,
+                    .locks = lock_callers_new(parts->workers),
+                    .held = g_hash_table_new(NULL, NULL)};
     return self;
 }
 
@@ -324,6 +357,7 @@ void waits_free(Waits *self) {
     drop_all(self);
     g_hash_table_unref(self->held);
     kept_stacks_free(self->kept);
+    lock_callers_free(self->locks);
     looker_free(self->looker);
     g_free(self->refusal);
     g_free(self);

@@ -8,6 +8,7 @@
 
 #include "daemon/slice/open_slice.h"
 #include "daemon/waits/looker.h"
+#include "daemon/workers/pool.h"
 
 /* The innermost frame of a wait that ended before any of its stack could be read. */
 #define LABEL_WOKE "[woke up]"
@@ -17,6 +18,7 @@ typedef struct Waits Waits;
 typedef struct {
     sd_event *loop;
     const Broker *broker;
+    Workers *workers;
     const Config *config;
     const Processes *processes;
     HeldImages *held_images;
@@ -25,7 +27,7 @@ typedef struct {
 } WaitsParts;
 
 Waits *waits_new(const WaitsParts *parts);
-void waits_free(Waits *self);
+void waits_free(Waits *self); /* after the workers */
 
 /* Loads the program if it is wanted, which takes a moment the first time. */
 void waits_prepare(Waits *self);
@@ -51,6 +53,8 @@ void waits_doubt(Waits *self);
 
 /* The open slice has ended where `next` starts. Call it before the former goes to the outbox. */
 void waits_next_slice(Waits *self, OpenSlice *next);
+/* Call it once all of a closed slice's stacks are unwound. The slice may then wait for workers. */
+void waits_complete_slice(Waits *self, const OpenSlice *slice);
 /* Adds a slice's waits to its counts. Call it for each slice in order, just before it is finished.
  */
 void waits_finish_slice(Waits *self, OpenSlice *slice, const OpenSliceNaming *naming);

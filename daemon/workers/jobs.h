@@ -11,6 +11,7 @@
 
 #define JOB_ADDRESSES_MAX 4096
 #define JOB_PLACES_MAX 1024
+#define LOCK_FUNCTIONS_MAX 64 /* in one image */
 #define RUNTIME_QUESTION_BYTES_MAX 49152
 #define KERNEL_GRANULE 64 /* bytes; no two modules or BPF programs share one */
 
@@ -31,6 +32,8 @@ typedef enum {
     JOB_PROBE_STORE, /* ends once the store's disk has taken a write; has no deadline */
     JOB_MOVE_STORE,  /* comes with the store's new folder, and has no reply */
     JOB_LOOK,        /* comes with the waits program, and makes the worker the looker for good */
+    JOB_LOCKS, /* gives an AddressRange of offsets for each of an image's functions that take a lock
+                */
 } JobType;
 
 /* On one mount, equal stamps mean the same file, unchanged. */
@@ -108,6 +111,7 @@ typedef struct {
 typedef struct {
     JobType type;
     union {
+        ImageId image;
         struct {
             pid_t pid;
             KeptArguments arguments;

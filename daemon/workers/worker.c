@@ -36,6 +36,8 @@ size_t job_size(const Job *job) {
     case JOB_NAME_USER:
     case JOB_NAME_CONTAINER:
         return offsetof(Job, names) + sizeof job->names;
+    case JOB_LOCKS:
+        return offsetof(Job, image) + sizeof job->image;
     case JOB_READ_RANK:
         return offsetof(Job, rank.program) + strlen(job->rank.program) + 1;
     default:
@@ -104,6 +106,9 @@ static void do_work(Work *work, GError **error) {
         break;
     case JOB_MOVE_STORE:
         dup3(work->watches_fd, work->store_fd, O_CLOEXEC);
+        break;
+    case JOB_LOCKS:
+        work_locks(work);
         break;
     case JOB_LOOK:
         break;

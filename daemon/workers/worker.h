@@ -16,6 +16,7 @@ void work_identify(Work *work, GError **error);
 void work_keep(Work *work, GError **error);
 void work_restore(Work *work, GError **error);
 void work_rules(Work *work);
+void work_locks(Work *work);
 void work_jit(Work *work);
 void work_runtime(Work *work);
 void work_name_user(Work *work);

@@ -100,6 +100,7 @@ typedef struct {
 
     /* The looker's. A look may take several iterations. */
     uint64_t look, interval_ns;
+    int64_t call_us; /* when the call of the program that is under way began; or 0 */
 
     /* The program's. */
     uint32_t n_listed;

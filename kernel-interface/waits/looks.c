@@ -55,9 +55,12 @@ static void iterate(Looks *looks, pid_t pid) {
     while (fd >= 0 && !looks->has_ended && looks->rate_hz > 0) {
         char byte = 0;
         alarm(LOOK_STALL_SECONDS);
-        if (read(fd, &byte, 1) >= 0 || errno != EAGAIN)
-            break;
+        looks->control->call_us = kernel_timer_us();
+        bool has_paused = read(fd, &byte, 1) < 0 && errno == EAGAIN;
+        looks->control->call_us = 0;
         alarm(0);
+        if (!has_paused)
+            break;
         struct pollfd channel = {looks->channel, POLLOUT, 0};
         if (poll(&channel, 1, 0) > 0)
             channel_send(looks->channel, &byte, 1, -1);
@@ -65,7 +68,6 @@ static void iterate(Looks *looks, pid_t pid) {
         if (poll(&channel, 1, CATCH_UP_MS) > 0)
             take_order(looks);
     }
-    alarm(0);
 }
 
 static uint64_t choose_interval_ns(const Looks *looks) {

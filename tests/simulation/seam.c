@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "kernel-interface/bpf/kernel_bpf.h"
+#include "kernel-interface/bpf/wait_records.h"
 #include "lib/base/files.h"
 #include "tests/simulation/machine.h"
 
@@ -231,7 +232,7 @@ void *kernel_perf_map(int fd, size_t size) {
 int kernel_bpf_load(HelperFile file, int fds[N_HELPER_FILES], HelperRefusal *refusal) {
 #define OBJECT_NAME(constant, object, name) #object,
     static const char *const objects[] = {HELPER_FILES(OBJECT_NAME)};
-    int number = g_str_equal(objects[file], "sample") ? machine->helper.refusal : EOPNOTSUPP;
+    int number = machine->helper.refusal;
     if (number != 0) {
         g_snprintf(refusal->text, sizeof refusal->text, "the kernel refused it (%s)",
                    g_strerror(number));
@@ -240,8 +241,10 @@ int kernel_bpf_load(HelperFile file, int fds[N_HELPER_FILES], HelperRefusal *ref
     for (uint32_t i = 0; i < N_HELPER_FILES; i++) {
         g_autofree char *path = path_of("helper", i);
         struct stat status;
-        if (g_str_equal(objects[i], "sample") &&
-            (fds[i] = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600)) >= 0 &&
+        /* The waits program's are mapped, and its ring is the larger. */
+        if (g_str_equal(objects[i], objects[file]) &&
+            (fds[i] = open(path, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600)) >= 0 &&
+            ftruncate(fds[i], 2 * ((off_t)getpagesize() + WAIT_RING_BYTES)) == 0 &&
             fstat(fds[i], &status) == 0)
             machine->helper.inodes[i] = status.st_ino;
     }

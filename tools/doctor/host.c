@@ -167,6 +167,14 @@ void check_helper(const Patient *patient, Findings *findings) {
     else
         findings_add(findings, LEVEL_OK,
                      "this user and this kernel have what the in-kernel helper needs");
+
+    json_object *waits = json_object_object_get(patient->status, "waits");
+    if (json_object_get_boolean(json_object_object_get(waits, "active"))) {
+        findings_add(findings, LEVEL_OK, "the daemon samples waits");
+    } else if (waits) {
+        findings_add(findings, LEVEL_WARNING, "the daemon samples no waits");
+        findings_advise(findings, "%s", status_text(waits, "reason"));
+    }
 }
 
 void check_limits(const Patient *patient, Findings *findings) {

@@ -15,9 +15,11 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <time.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 typedef struct Wait {
@@ -63,8 +65,8 @@ static void burn(int64_t ns) {
 
 DEFINE_WAIT(three, usleep(30000))
 DEFINE_WAIT(one, usleep(10000))
-DEFINE_WAIT(brief_three, usleep(900))
-DEFINE_WAIT(brief_one, usleep(300))
+DEFINE_WAIT(brief_three, usleep(600))
+DEFINE_WAIT(brief_one, usleep(200))
 DEFINE_WAIT(long, sleep(3600))
 DEFINE_WAIT(holding, usleep(20000))
 DEFINE_WAIT(mutex, pthread_mutex_lock(&contended))
@@ -164,6 +166,32 @@ static void frozen(void) {
     wait_frozen();
 }
 
+/* Just above its stack lies the file of descriptor 4, which it never touches. */
+static void under_file(int advice) {
+    enum {
+        BYTES = 1 << 20
+    };
+    static ucontext_t context;
+    char *stack =
+        mmap(NULL, 2 * (size_t)BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (stack == MAP_FAILED ||
+        mmap(stack + BYTES, BYTES, PROT_READ, MAP_SHARED | MAP_FIXED, 4, 0) == MAP_FAILED ||
+        madvise(stack + BYTES, BYTES, advice) < 0 || getcontext(&context) < 0)
+        err(1, "cannot map a stack");
+    context.uc_stack = (stack_t){.ss_sp = stack, .ss_size = BYTES};
+    makecontext(&context, wait_long, 0);
+    setcontext(&context);
+}
+
+/* Without reading ahead, not even SIGKILL ends a fault on FUSE. */
+static void stuck(void) {
+    under_file(MADV_RANDOM);
+}
+
+static void stalled(void) {
+    under_file(MADV_NORMAL);
+}
+
 static void busy(void) {
     for (;;)
         wait_cpu();
@@ -204,7 +232,7 @@ int main(int argc, char **argv) {
         {"sleeps", sleeps},     {"brief", brief},    {"long", wait_long}, {"mutex", mutex},
         {"deadlock", deadlock}, {"rwlock", rwlock},  {"pool", pool},      {"flock", file_lock},
         {"pipe", wait_pipe},    {"poll", wait_poll}, {"parent", parent},  {"frozen", frozen},
-        {"busy", busy},         {"mixed", mixed},
+        {"busy", busy},         {"mixed", mixed},    {"stuck", stuck},    {"stalled", stalled},
     };
     if (argc < 3 || pipe(empty_pipe) < 0)
         errx(2, "usage: waiter MILLISECONDS SCENE...");

@@ -6,6 +6,7 @@
 #include "tests/simulation/kernel/crowd.h"
 #include "tests/simulation/kernel/folder.h"
 #include "tests/simulation/kernel/host.h"
+#include "tests/simulation/kernel/looks.h"
 #include "tests/simulation/kernel/tasks.h"
 #include "tests/simulation/kernel/turns.h"
 #include "tests/simulation/kernel/work.h"
@@ -29,8 +30,13 @@ static void run_repeat(Line *line) {
 
 static const Command *command_find(const char *name) {
     static const Command own[] = {{"repeat", run_repeat}, {NULL, NULL}};
-    const Command *const lists[] = {task_commands, work_commands,  host_commands,
-                                    turn_commands, crowd_commands, own};
+    const Command *const lists[] = {task_commands,
+                                    work_commands,
+                                    host_commands,
+                                    turn_commands,
+                                    crowd_commands,
+                                    look_commands,
+                                    own};
     for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
         for (const Command *command = lists[i]; command->name; command++)
             if (g_str_equal(command->name, name))

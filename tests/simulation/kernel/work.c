@@ -142,8 +142,12 @@ static void run_sample(Line *line) {
     g_array_unref(work.cpus);
 }
 
+void work_rest(uint64_t ns) {
+    pass_time(ns, NULL);
+}
+
 static void run_wait(Line *line) {
-    pass_time(duration_of(line_word(line, 0)), NULL);
+    work_rest(duration_of(line_word(line, 0)));
 }
 
 static void record_throttling(const Rule *rule, int cpu, uint32_t type) {

@@ -7,3 +7,5 @@ extern const Command work_commands[];
 
 void work_boot(void);
 void work_publish(void);
+/* Lets time pass with no CPU busy. */
+void work_rest(uint64_t ns);
