@@ -362,6 +362,10 @@ void attribution_follow_execs(Attribution *self, const Broker *broker) {
         self->execs = exec_reports_open(broker);
 }
 
+int attribution_exec_wake_fd(const Attribution *self) {
+    return self->execs ? exec_reports_wake_fd(self->execs) : -1;
+}
+
 static void add_exec_report(const TaskRecord *record, void *order) {
     event_order_add_record(order, record);
 }

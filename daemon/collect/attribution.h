@@ -25,6 +25,7 @@ void attribution_free(Attribution *self); /* after the workers, and before any s
 
 /* Has the in-kernel helper report execs, if it can; or no longer, for NULL. */
 void attribution_follow_execs(Attribution *self, const Broker *broker);
+int attribution_exec_wake_fd(const Attribution *self); /* see exec_reports.h; or -1 */
 
 /* Call one of these when records have been missed. Both distrust the process table, and have
  * every process read from /proc: `doubt` after the next drain, and `rescan` at once. */

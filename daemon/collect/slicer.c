@@ -9,6 +9,8 @@
 /* A new program's file is best opened while it runs, so rings are drained sooner after one. */
 #define QUIET_INTERVAL_NS NS_PER_SECOND
 #define BUSY_INTERVAL_NS (100 * NS_PER_MS)
+/* A new interpreter is about to map its library. Intervals begin at this, and double. */
+#define HURRIED_INTERVAL_NS (2 * NS_PER_MS)
 /* The first slice with a guessed period is short, to retune soon. */
 #define TRIAL_SLICE_NS NS_PER_SECOND
 #define LATE_NS (100 * NS_PER_MS)
@@ -17,7 +19,8 @@
 struct Slicer {
     Collector *collector;
     Sampler *sampler;
-    sd_event_source *timer, *rings;
+    sd_event_source *timer, *rings, *execs;
+    uint64_t hurried_interval_ns; /* 0 if there is no hurry */
     HostFacts host;
     uint64_t *meter_samples; /* of closed slices */
     bool begun;
@@ -184,6 +187,8 @@ static void schedule(Slicer *slicer, uint64_t now_ns) {
                    slicer->current.new_mappings ||
                    slicer->collector->config->mode == RUN_FOR_RECORD;
     uint64_t wait_ns = is_busy ? BUSY_INTERVAL_NS : QUIET_INTERVAL_NS;
+    wait_ns = slicer->hurried_interval_ns ?: wait_ns;
+    slicer->hurried_interval_ns *= slicer->hurried_interval_ns < BUSY_INTERVAL_NS / 2 ? 2 : 0;
     if (slicer->begun)
         wait_ns = MIN(wait_ns, slicer->end_ns - MIN(now_ns, slicer->end_ns));
     slicer->current.new_mappings = false;
@@ -214,6 +219,14 @@ static int on_rings(sd_event_source *event_source, int fd, uint32_t events, void
     return 0;
 }
 
+static int on_new_interpreter(sd_event_source *event_source, int fd, uint32_t events, void *data) {
+    (void)event_source, (void)fd, (void)events;
+    Slicer *slicer = data;
+    slicer->hurried_interval_ns = HURRIED_INTERVAL_NS;
+    slicer_drain(slicer);
+    return 0;
+}
+
 Slicer *slicer_new(Collector *collector, Sampler *sampler) {
     Slicer *slicer = g_new(Slicer, 1);
     *slicer = (Slicer){
@@ -225,10 +238,13 @@ Slicer *slicer_new(Collector *collector, Sampler *sampler) {
     };
     host_facts_read(&slicer->host);
     begin_slice(slicer, kernel_monotonic_ns());
+    int wake_fd = attribution_exec_wake_fd(collector->attribution);
     if (sd_event_add_time(collector->loop, &slicer->timer, CLOCK_MONOTONIC, 0, 1000, on_timer,
                           slicer) < 0 ||
         sd_event_add_io(collector->loop, &slicer->rings, sampler->poll_fd, EPOLLIN, on_rings,
-                        slicer) < 0)
+                        slicer) < 0 ||
+        (wake_fd >= 0 && sd_event_add_io(collector->loop, &slicer->execs, wake_fd,
+                                         EPOLLIN | EPOLLET, on_new_interpreter, slicer) < 0))
         g_error("cannot add to the event loop");
     return slicer;
 }
@@ -260,6 +276,7 @@ void slicer_end(Slicer *slicer) {
     open_slice_free(slicer->current.slice);
     sd_event_source_disable_unref(slicer->timer);
     sd_event_source_disable_unref(slicer->rings);
+    sd_event_source_disable_unref(slicer->execs);
     sampler_free(slicer->sampler);
     host_facts_clear(&slicer->host);
     g_free(slicer->current.meters);

@@ -61,6 +61,10 @@ void exec_reports_free(ExecReports *reports) {
     g_free(reports);
 }
 
+int exec_reports_wake_fd(const ExecReports *reports) {
+    return reports->ring_fd;
+}
+
 void exec_reports_drain(ExecReports *reports, KeptArguments kept,
                         void (*handle)(const TaskRecord *record, void *data), void *data) {
     reports->kept = kept;

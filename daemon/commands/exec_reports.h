@@ -11,6 +11,9 @@ typedef struct ExecReports ExecReports;
 ExecReports *exec_reports_open(const Broker *broker);
 void exec_reports_free(ExecReports *reports);
 
+/* It has an edge for epoll when the program of an interpreter runs for the first time. */
+int exec_reports_wake_fd(const ExecReports *reports);
+
 /* Passes a TASK_COMMAND for each exec since the last call. */
 void exec_reports_drain(ExecReports *reports, KeptArguments kept,
                         void (*handle)(const TaskRecord *record, void *data), void *data);

@@ -36,7 +36,20 @@ struct inode {
     long long i_size;
 };
 
+struct qstr {
+    const unsigned char *name;
+};
+
+struct dentry {
+    struct qstr d_name;
+};
+
+struct path {
+    struct dentry *dentry;
+};
+
 struct file {
+    struct path f_path;
     struct inode *f_inode;
 };
 
