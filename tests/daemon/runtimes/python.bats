@@ -40,13 +40,25 @@ END
     took 300 '.function == "Cart.short" and .line == 8 and .function_line == 6'
 }
 
-@test "a brief script is named, also after an exec and in a virtual environment" {
+@test "a brief script is named from its first samples, also after an exec" {
     need_helper
     meet "$PYTHON"
     names_a_brief_script env "$PYTHON"
-    "$PYTHON" -m venv --without-pip --copies venv
-    meet venv/bin/python
-    names_a_brief_script env venv/bin/python
+}
+
+@test "a brief script is named even if its Python, in a virtual environment, has never run" {
+    need_helper
+    spin_script brief.py
+    # On a busy machine the daemon may be late, so each try has a new copy.
+    is_named_at_once() {
+        local venv
+        venv=$(mktemp -d venv.XXXXXX)
+        install -D "$PYTHON" "$venv/bin/python"
+        echo "home = /usr/bin" >"$venv/pyvenv.cfg"
+        profile_pids "$("$venv/bin/python" brief.py 200)" --by function
+        (($(samples '.function == "spin"') >= 200 * RATE / 1000 * 6 / 10))
+    }
+    wait_until is_named_at_once
 }
 
 @test "a process in namespaces of its own is named, whose Python is on an overlay" {
