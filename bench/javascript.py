@@ -1,4 +1,4 @@
-"""How much of Node.js is named, whether that agrees with its own profiler, and what it costs.
+"""How much of Node.js is named, whether that agrees with perf and a perf map, and what it costs.
 
 See bench/README.md."""
 
@@ -9,6 +9,7 @@ import re
 import subprocess
 import time
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,31 +29,36 @@ COMPILE = [str(TYPESCRIPT / "tsc.js"), "--noEmit", "--allowJs", "--checkJs", "--
            *map(str, sorted((load.BENCH.parent / "tools/html/assets").glob("*.js"))),
            str(TYPESCRIPT / "typescript.d.ts")]
 COMPILATIONS = 3
+PERF_HZ = 1021  # out of step with ours
 DAEMON_START_SECONDS = 2
-
-Function = tuple[str, int]  # a name and a first line
 
 
 @dataclass(frozen=True)
 class Shares:
-    named: float
+    named: float  # percent, of the samples that have a JavaScript function
     whole: float
 
 
+def folded(ours: Everprof, pids: list[int], *flags: str) -> Iterator[tuple[str, int]]:
+    command = ours.reader("export", "--format=folded", f"--pid={','.join(map(str, pids))}", *flags)
+    for line in output_of(command).splitlines():
+        stack, _, count = line.rpartition(" ")
+        yield stack, int(count)
+
+
 def shares_of(ours: Everprof, pids: list[int]) -> Shares:
-    """In percent, of the samples with JavaScript or other generated code in their stack."""
     require_little_loss(ours)
     selector = f"--pid={','.join(map(str, pids))}"
-    report = json.loads(output_of(ours.reader("report", "--format=json", "--by=function", selector)))
-    samples = sum(row["samples"] for row in report["rows"] if row["language"] == "javascript")
-    if samples == 0:
+    report = json.loads(output_of(
+        ours.reader("report", "--format=json", "--by=function", selector)))
+    in_javascript = sum(row["samples"] for row in report["rows"] if row["language"] == "javascript")
+    if in_javascript == 0:
         raise Failure("no sample has a JavaScript function")
-    unnamed = broken = 0
-    for line in output_of(ours.reader("export", "--format=folded", selector)).splitlines():
-        stack, _, count = line.rpartition(" ")
-        unnamed += int(count) if "[unnamed javascript]" in stack else 0
-        broken += int(count) if re.search(r"\[stack (cut|failed|gap)\]", stack) else 0
-    return Shares(100 - 100 * unnamed / samples, 100 - 100 * broken / samples)
+    stacks = list(folded(ours, pids))
+    unnamed = sum(count for stack, count in stacks if "[unnamed javascript]" in stack)
+    broken = sum(count for stack, count in stacks if re.search(r"\[stack (cut|failed|gap)]", stack))
+    return Shares(100 - 100 * unnamed / in_javascript,
+                  100 - 100 * broken / sum(count for _, count in stacks))
 
 
 @functools.cache
@@ -64,68 +70,62 @@ def served(trial: Trial) -> Shares:
     return shares_of(ours, pids)
 
 
-def compile_under(ours: Everprof, flags: list[str]) -> list[int]:
-    pids = []
+def compile_under(ours: Everprof, command: list[str]) -> None:
     with started(ours.record_command()):
         time.sleep(DAEMON_START_SECONDS)
-        for _ in range(COMPILATIONS):
-            with subprocess.Popen(["node", *flags, *COMPILE], stdout=subprocess.DEVNULL) as tsc:
-                pids.append(tsc.pid)
-    return pids
+        subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+
+
+def repeated(pid_file: Path, *flags: str) -> list[str]:
+    script = f"""for i in $(seq {COMPILATIONS}); do "$@" & echo $! >>{pid_file}; wait; done"""
+    return ["sh", "-c", script, "sh", "node", *flags, *COMPILE]
+
+
+def pids_in(path: Path) -> list[int]:
+    return list(map(int, path.read_text().split()))
 
 
 @functools.cache
 def compiled(trial: Trial) -> Shares:
-    ours = pair_for(trial, "tsc", USUAL_HZ).ours
-    return shares_of(ours, compile_under(ours, []))
-
-
-def count_theirs(path: Path, counts: Counter[Function]) -> None:
-    """A builtin's samples go to the function that called it."""
-    profile = json.loads(path.read_text())
-    nodes = {node["id"]: node for node in profile["nodes"]}
-    parents = {child: node["id"] for node in nodes.values() for child in node.get("children", [])}
-    for number in profile["samples"]:
-        while number in parents and not nodes[number]["callFrame"]["url"]:
-            number = parents[number]
-        frame = nodes[number]["callFrame"]
-        if frame["url"].endswith("tsc.js"):
-            counts[frame["functionName"] or "(anonymous)", frame["lineNumber"] + 1] += 1
-
-
-def count_ours(ours: Everprof, *arguments: str) -> Counter[Function]:
-    counts: Counter[Function] = Counter()
-    report = output_of(ours.reader("report", "--format=json", "--by=function", *arguments))
-    for row in json.loads(report)["rows"]:
-        if (row["function_file"] or "").endswith("tsc.js"):
-            counts[row["function"], row["function_line"]] += row["samples"]
-    return counts
+    ours, pid_file = pair_for(trial, "tsc", USUAL_HZ).ours, trial.folder / "tsc-pids"
+    compile_under(ours, repeated(pid_file))
+    return shares_of(ours, pids_in(pid_file))
 
 
 def disagreement(trial: Trial) -> float:
-    """The largest difference in a share among the ten hottest functions, in standard errors."""
-    ours = pair_for(trial, "tsc-profiled", USUAL_HZ).ours
-    folder = trial.folder / "cpu-prof"
-    compile_under(ours, ["--cpu-prof", f"--cpu-prof-dir={folder}"])
-    theirs: Counter[Function] = Counter()
-    for path in folder.glob("*.cpuprofile"):
-        count_theirs(path, theirs)
-    # Node.js gives its collector's samples to no function.
-    mine = count_ours(ours) - count_ours(ours, "--callers=v8::internal::Heap::CollectGarbage(*")
+    """The largest difference in a share among the ten hottest functions, in standard errors.
+
+    perf names compiled code by the perf map, which everprof's functions owe nothing to."""
+    pair, pid_file = pair_for(trial, "tsc-mapped", USUAL_HZ), trial.folder / "tsc-mapped-pids"
+    perf = ["perf", "record", "-o", str(pair.perf.path), "-e", trial.event, "-F", str(PERF_HZ)]
+    compile_under(pair.ours, [*perf, "--", *repeated(pid_file, "--perf-basic-prof")])
+    pids = pids_in(pid_file)
+    theirs: Counter[str] = Counter()
+    for line in output_of(pair.perf.reader("script", "-F", "ip,sym")).splitlines():
+        if match := re.search(r":[~^+*]'?(\w+) \S*tsc\.js:", line):
+            theirs[match[1]] += 1
+    mine: Counter[str] = Counter()
+    for stack, count in folded(pair.ours, pids, "--no-inline", "--image=[jit]"):
+        if match := re.search(r";(\w+)( \(\S*tsc\.js[:\d]*\))?$", stack):
+            mine[match[1]] += count
+    for pid in pids:
+        Path(f"/tmp/perf-{pid}.map").unlink(missing_ok=True)
     n, m = mine.total(), theirs.total()
+    if n == 0 or m == 0:
+        raise Failure("the compiler has no named samples")
 
-    def errors(function: Function) -> float:
-        share = (mine[function] + theirs[function]) / (n + m)
-        return abs(mine[function] / n - theirs[function] / m) / math.sqrt(
-            share * (1 - share) * (1 / n + 1 / m))
+    def errors(name: str) -> float:
+        share = (mine[name] + theirs[name]) / (n + m)
+        spread = math.sqrt(share * (1 - share) * (1 / n + 1 / m))
+        return abs(mine[name] / n - theirs[name] / m) / spread
 
-    return max(errors(function) for function, _ in theirs.most_common(10))
+    return max(errors(name) for name, _ in theirs.most_common(10))
 
 
 ROWS = [
     Row("node-named", "Node.js server: % of JavaScript's samples with every function named",
         lambda trial: (served(trial).named, None), Target("≥", 95), digits=4),
-    Row("node-whole", "Node.js server: % of those with whole stacks",
+    Row("node-whole", "Node.js server: % of stacks that are whole",
         lambda trial: (served(trial).whole, None), Target("≥", 97), digits=4),
     Row("node-cpu", "Node.js server: CPU at the defaults, % of all CPUs",
         lambda trial: (standing(trial, SERVER)[0].cpu_percent / load.CPUS, None),
@@ -134,8 +134,8 @@ ROWS = [
         lambda trial: (standing(trial, SERVER)[0].peak_mb, None), Target("<", 64)),
     Row("tsc-named", "tsc: % of JavaScript's samples with every function named",
         lambda trial: (compiled(trial).named, None), Target("≥", 95), digits=4),
-    Row("tsc-whole", "tsc: % of those with whole stacks",
+    Row("tsc-whole", "tsc: % of stacks that are whole",
         lambda trial: (compiled(trial).whole, None), Target("≥", 97), digits=4),
-    Row("tsc-agrees", "tsc: ten hottest functions beside --cpu-prof, standard errors at most",
+    Row("tsc-agrees", "tsc: ten hottest functions beside perf, standard errors at most",
         lambda trial: (disagreement(trial), None), Target("<", 4), digits=2),
 ]

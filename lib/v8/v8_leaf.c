@@ -172,13 +172,19 @@ V8Leaf v8_leaf_find(ProcessMemory *memory, const InstructionSet *set, uint64_t a
     for (uint16_t i = 0; i < EFFECT_REGISTERS; i++)
         first->registers[i].origin = i;
     V8Leaf leaf;
+    bool lost_return_address = false;
     while (search->n_paths > 0) {
         Path path = search->paths[--search->n_paths];
-        if (follow(search, &path, &leaf))
+        if (!follow(search, &path, &leaf))
+            continue;
+        if (leaf.kind != V8_LEAF_UNKNOWN)
             return leaf;
+        lost_return_address = true;
     }
     if (search->at_jump.kind != V8_LEAF_UNKNOWN && is_builtin)
         return search->at_jump;
+    if (lost_return_address)
+        return (V8Leaf){.kind = V8_LEAF_UNKNOWN};
     return (V8Leaf){.kind = search->calls ? V8_LEAF_FRAMED : V8_LEAF_UNCLEAR};
 }
 
