@@ -14,7 +14,7 @@ static const struct {
     [RUNTIME_RUBY] = {"ruby", {"ruby", "libruby"}, false},
     [RUNTIME_PHP] = {"php", {"php", "php-fpm", "php-cgi", "libphp"}, false},
     [RUNTIME_JAVA] = {"java", {"libjvm"}, true},
-    [RUNTIME_NODE] = {"node", {"node", "nodejs", "libnode"}, true},
+    [RUNTIME_NODE] = {"node", {"node", "nodejs", "libnode", "electron"}, true},
 };
 
 const char *runtime_kind_name(RuntimeKind kind) {

@@ -71,6 +71,7 @@ typedef enum {
     TAGGED_SIZE,
     MARK_COMPACT,
     BYTECODE_SIZES,
+    NODE_API,
     N_NAMED,
 } Named;
 
@@ -80,6 +81,7 @@ static const char *const names[N_NAMED] = {
     [TAGGED_SIZE] = "v8dbg_TaggedSize",
     [MARK_COMPACT] = "_ZN2v88internal4Heap11MarkCompactEv",
     [BYTECODE_SIZES] = "_ZN2v88internal11interpreter9Bytecodes14kBytecodeSizesE",
+    [NODE_API] = "node_module_register",
 };
 
 /* One that was not found has no section. */
@@ -260,7 +262,7 @@ bool v8_layout_read(Elf *elf, V8Layout *layout, GString *why) {
     find_symbols(elf, SHT_DYNSYM, &symbols);
     if (!symbols.named[MARK_COMPACT].st_shndx || !symbols.named[BYTECODE_SIZES].st_shndx)
         find_symbols(elf, SHT_SYMTAB, &symbols);
-    if (!symbols.named[MAJOR].st_shndx && !symbols.named[TAGGED_SIZE].st_shndx)
+    if (!symbols.named[MAJOR].st_shndx && !symbols.named[NODE_API].st_shndx)
         return false;
 
     uint32_t major = word_at(elf, symbols.named[MAJOR].st_value);

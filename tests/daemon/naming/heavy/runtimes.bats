@@ -26,17 +26,18 @@ most_stacks() {
 
 # Low, so that the first stacks can wait some seconds for unwind data without being cut.
 RATE=149
+# With `runtimes = none`, a map gives the only names.
 NODE_FLAGS=(--perf-basic-prof --interpreted-frames-native-stack --no-turbo-inlining)
 
 @test "Node.js functions are named, with their callers, after the map has gone" {
-    PID=$(everprof record "--rate=$RATE" -- node "${NODE_FLAGS[@]}" hot.js 1500)
+    PID=$(everprof record "--rate=$RATE" --runtimes=none -- node "${NODE_FLAGS[@]}" hot.js 1500)
     rm "/tmp/perf-$PID.map"
     most_stacks 'innerLoop [^;]*$' '^node[^;]*;_start;.*outerLoop .*;[^;]*innerLoop '
 }
 
 @test "Node.js in a container with a private /tmp is named" {
     unshare --mount --pid --fork true || skip "namespaces cannot be made here"
-    start_daemon "--rate=$RATE"
+    start_daemon "--rate=$RATE" --runtimes=none
     unshare --mount --pid --fork sh -c \
         "mount -t tmpfs none /tmp && exec node ${NODE_FLAGS[*]} - 2500" <hot.js
     everprof dump
@@ -44,7 +45,7 @@ NODE_FLAGS=(--perf-basic-prof --interpreted-frames-native-stack --no-turbo-inlin
 }
 
 @test "Node.js functions are named by a jitdump, with no step after the run" {
-    everprof record "--rate=$RATE" -- node --perf-prof "${NODE_FLAGS[@]:1}" hot.js 1000
+    everprof record "--rate=$RATE" --runtimes=none -- node --perf-prof "${NODE_FLAGS[@]:1}" hot.js 1000
     most_stacks 'innerLoop [^;]*$' '^node[^;]*;_start;.*outerLoop .*;[^;]*innerLoop '
 }
 
