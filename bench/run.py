@@ -16,6 +16,7 @@ import cluster
 import deep
 import defaults
 import dwarf
+import java
 import javascript
 import load
 import month
@@ -33,6 +34,7 @@ ROWS = [
     *defaults.ROWS,
     *deep.ROWS,
     *services.ROWS,
+    *java.ROWS,
     *javascript.ROWS,
     *waits.ROWS,
     *dwarf.ROWS,

@@ -11,13 +11,14 @@ FUZZ_FLAGS := -std=gnu11 -pthread -O1 -gline-tables-only -fsanitize=address,unde
 	-fno-sanitize-recover=all -fno-omit-frame-pointer
 FUZZ_PROGRAMS := $(addprefix $(FUZZ)/,$(FUZZERS))
 
-FUZZED_FOLDERS := $(addprefix lib/,format store retention select query archiving views unwind interpreters jit v8) \
+FUZZED_FOLDERS := $(addprefix lib/,format store retention select query archiving views unwind interpreters jit v8 hotspot) \
 	daemon/tracking kernel-interface/records
 FUZZED := $(wildcard $(FUZZED_FOLDERS:%=%/*.c)) \
 	lib/base/text.c lib/base/times.c lib/base/units.c lib/control/varlink.c \
 	lib/lines/line_set.c lib/lines/line_table.c lib/symbols/go_table.c lib/symbols/index.c \
 	daemon/control/request.c daemon/naming/jit_table.c daemon/frames/frame_step.c \
 	daemon/runtimes/defined_functions.c daemon/runtimes/interleaving.c \
+	$(wildcard daemon/runtimes/jvm_*.c) \
 	daemon/runtimes/node_places.c daemon/runtimes/node_thread.c \
 	daemon/workers/snapshot.c kernel-interface/events/events.c tests/support/scripted_store.c
 

@@ -23,13 +23,13 @@ $(BUILD)/vm-workload: $(BUILD)/obj/tests/vm/workload.o
 	$(CC) $(ALL_LDFLAGS) -o $@ $^
 
 .PHONY: vm-files test-vm
-vm-files: $(VM_ROOT)/root.img
+vm-files: $(VM_ROOT)/root.img $(BUILD)/tests/vm/Small.class
 	rm -rf $(VM_FILES)
 	$(MAKE) --no-print-directory $(VM_BUILD_FLAGS) DESTDIR=$(VM_FILES) PREFIX=/usr install \
 		$(VM)/build/vm-workload $(VM_PROGRAMS)
 	install -D $(VM)/build/vm-workload $(VM_FILES)/opt/tests/workload
 	cp $(VM_PROGRAMS) tests/vm/guest/* tests/daemon/runtimes/scripts/* schema/everprof.xsd \
-		$(VM_FILES)/opt/tests
+		$(BUILD)/tests/vm/Small.class $(VM_FILES)/opt/tests
 	install -D -m 644 -t $(VM_FILES)/etc/systemd/system tests/vm/guest-tests.service
 
 test-vm:

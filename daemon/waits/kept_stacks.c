@@ -119,8 +119,10 @@ static Frame name_frame(KeptStacks *self, const OpenSlice *slice, const OpenSlic
 }
 
 static bool is_flawed(const KeptStacks *self, const Frame *frame) {
-    const MappedCode *code = frame_is_function(frame) ? NULL : self->code_list->pdata[frame->image];
-    return code && !image_kind_has_index(code->kind) && g_strcmp0(code->path, STACK_GAP) != 0;
+    if (frame_is_function(frame))
+        return runtime_function_is_unnamed(stack_tree_function(self->tree, frame));
+    const MappedCode *code = self->code_list->pdata[frame->image];
+    return !image_kind_has_index(code->kind) && g_strcmp0(code->path, STACK_GAP) != 0;
 }
 
 static size_t bytes_used(const KeptStacks *self) {

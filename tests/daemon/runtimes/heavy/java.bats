@@ -3,7 +3,7 @@
 
 load ../../stacks
 
-FROM_MAIN='^java;[^[]*([[]libc[^;]*;)*[^[]*JavaMain;[^[]*;call_stub;'
+FROM_MAIN='^java;.*;JavaMain;.*;call_stub;'
 
 setup_file() {
     local version prefix status
