@@ -46,6 +46,14 @@ SERVICES = [
     Service("python", "Django",
             "/usr/bin/python3 -B -m gunicorn --bind 127.0.0.1:{port} --workers {workers} shop",
             in_runtime="", whole=";_run_module_as_main;"),
+    Service("ruby", "Sinatra",
+            "/usr/bin/puma --environment production --bind tcp://127.0.0.1:{port} "
+            "--workers {workers} shop.ru",
+            in_runtime="", whole=r";(<main>|block in Puma::[\w:]+#[\w!]+)[; ]", warm_up_seconds=4),
+    Service("php", "Twig",
+            "env PHP_CLI_SERVER_WORKERS={workers} /usr/bin/php -d opcache.enable_cli=1 "
+            "-q -S 127.0.0.1:{port} shop.php",
+            in_runtime=";execute_ex", whole=r";\{main\}[; ]"),
 ]
 
 

@@ -3,6 +3,8 @@
 /* A mark follows each of the evaluator's frames, and any other that holds an anchor. Its offset is
  * the number of runs whose anchors that frame holds. */
 #define FRAME_MARK (FRAME_FUNCTION - 1)
+/* Follows a frame of generated code, which may run frames too, or may hide the evaluator's. */
+#define FRAME_JIT_MARK (FRAME_FUNCTION - 2)
 /* A call of the evaluator that has no frame yet, or no longer, is this close to the sample. */
 #define ENTERING_DEPTH_MAX 2
 /* What alloca() gives is this close to the stack pointer. */
@@ -17,6 +19,7 @@ typedef struct {
     bool lost_track;    /* a frame's place on the stack was not known */
     bool is_elsewhere;  /* a frame since the last mark was outside the interpreter */
     bool was_elsewhere; /* one between the last two marks was */
+    bool has_jit_mark;
     bool may_be_in_jit; /* a frame before the first mark is in no file, or may be missing */
     bool is_at_end;     /* the last frame holds the walk's `stack_end` */
 } __attribute__((may_alias)) Progress;
@@ -126,9 +129,12 @@ void interleaving_pass(Unwind *unwind, const NativeFrame *native, FramePlace pla
     progress->is_at_end =
         native->sp && header_of(unwind)->stack_end - native->sp < ALLOCATED_DISTANCE_MAX;
     progress->is_elsewhere |= place == FRAME_ELSEWHERE;
+    if (progress->is_counted && !mapped_code_is_file(native->code) &&
+        native->code->kind != IMAGE_VDSO)
+        progress->has_jit_mark |= unwind_add_frame(unwind, (Frame){0, FRAME_JIT_MARK, 0});
     progress->may_be_in_jit |=
         progress->n_marks == 0 && place != FRAME_IN_EVALUATOR &&
-        (!mapped_code_is_file(native->code) || native->result != STEP_ON || unwind->after_gap);
+        (progress->has_jit_mark || native->result != STEP_ON || unwind->after_gap);
     if ((n_runs == 0 && place != FRAME_IN_EVALUATOR) ||
         !unwind_add_frame(unwind, (Frame){n_runs, FRAME_MARK, 0}))
         return;
@@ -216,7 +222,7 @@ StepResult interleaving_finish(Unwind *unwind, StepResult result, DefinedFunctio
             n_placing = n + 1;
     /* A whole native stack that holds no anchor, or no evaluator, shows the rest to be no part of
      * it. */
-    bool may_have_rest = result != STEP_ROOT || progress->lost_track ||
+    bool may_have_rest = result != STEP_ROOT || progress->lost_track || progress->has_jit_mark ||
                          ((progress->is_counted || !is_whole) && progress->n_marks > 0);
 
     Merge merge = {unwind, functions, interpreter->language, first_item,
@@ -224,7 +230,7 @@ StepResult interleaving_finish(Unwind *unwind, StepResult result, DefinedFunctio
     unwind->n_frames = unwind->after_gap = 0;
     guint i = 0;
     for (; i < n_marked; i++) {
-        if (marked[i].image != FRAME_MARK) {
+        if (marked[i].image != FRAME_MARK && marked[i].image != FRAME_JIT_MARK) {
             if (unwind_add_frame(unwind, marked[i]) && i + 1 == after_gap)
                 unwind->after_gap = unwind->n_frames;
         } else if (i >= n_placing && may_have_rest && has_runs_left(&merge)) {
@@ -236,7 +242,8 @@ StepResult interleaving_finish(Unwind *unwind, StepResult result, DefinedFunctio
     }
     if (!may_have_rest || !has_runs_left(&merge))
         return result;
-    unwind_add_gap(unwind);
+    if (!unwind_ends_in_gap(unwind))
+        unwind_add_gap(unwind);
     while (has_runs_left(&merge))
         add_run(&merge);
     /* Such as the callers of a fiber, whose native frames are on another stack. */

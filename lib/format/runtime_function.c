@@ -27,6 +27,12 @@ bool runtime_function_is_unnamed(const RuntimeFunction *function) {
     return runtime_function_equal(function, runtime_function_unnamed(function->language));
 }
 
+bool runtime_function_is_built_in(const RuntimeFunction *function) {
+    return (function->language == LANGUAGE_RUBY || function->language == LANGUAGE_PHP) &&
+           (function->file ? g_str_has_prefix(function->file, "<internal:")
+                           : !runtime_function_is_unnamed(function));
+}
+
 static bool continues_character(char byte) {
     return (byte & 0xc0) == 0x80;
 }

@@ -31,6 +31,9 @@ typedef struct {
 /* Stands for any function of the language whose name could not be proven: "[unnamed python]". */
 const RuntimeFunction *runtime_function_unnamed(Language language);
 bool runtime_function_is_unnamed(const RuntimeFunction *function);
+/* Whether it is part of Ruby or PHP, or of an extension in C, as Array#each and preg_match are.
+ * Such a frame is in stacks, but like native code it is never a sample's function. */
+bool runtime_function_is_built_in(const RuntimeFunction *function);
 
 /* Returns one block for g_free(). A name over the cap loses its end and a file its start, and "..."
  * marks the cut. An empty name gives the unnamed function, and an empty file becomes NULL. */

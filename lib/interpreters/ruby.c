@@ -4,8 +4,6 @@
 #include "lib/interpreters/ruby_layout.h"
 #include "lib/interpreters/thread_storage.h"
 
-#define STORAGE_WORDS_MAX 64
-
 static const struct {
     uint32_t major, minor;
     RubyVersion version;
@@ -37,7 +35,7 @@ static bool find_version(const InterpreterFile *file, RubyVersion *version, GErr
 static bool find_context(const InterpreterFile *file, RubyLayout *layout, GError **error) {
     uint64_t n_words = thread_storage_find(file, &layout->storage) / sizeof(uint64_t);
     CodeRange variable = interpreter_file_symbol(file, "ruby_current_ec");
-    if (n_words == 0 || (variable.end == 0 && n_words > STORAGE_WORDS_MAX))
+    if (n_words == 0 || (variable.end == 0 && n_words > RUBY_STORAGE_WORDS_MAX))
         return FAIL(error, ERROR_UNSUPPORTED,
                     "this build of Ruby does not show where it keeps its current thread");
     layout->first_word = (uint32_t)(variable.start / sizeof(uint64_t));
@@ -50,6 +48,8 @@ static bool inspect(InterpreterFile *file, InterpreterFacts *facts, GError **err
     if (!find_version(file, &layout.version, error) || !find_context(file, &layout, error))
         return false;
     CodeRange evaluator = ruby_code_find_evaluator(file);
+    if (evaluator.end == 0)
+        return FAIL(error, ERROR_UNSUPPORTED, "this build of Ruby does not show its evaluator");
     CodeRange loop = ruby_code_find_loop(file, evaluator);
     layout.loop_start = loop.start;
     layout.loop_size = loop.end != 0 ? loop.end - loop.start : UINT64_MAX;

@@ -4,6 +4,8 @@
 
 #include "lib/interpreters/thread_storage_layout.h"
 
+#define RUBY_STORAGE_WORDS_MAX 64
+
 /* Where a class keeps its name. */
 typedef enum {
     RUBY_NAME_IN_TABLE, /* among its instance variables, which are a hash table */
@@ -20,7 +22,7 @@ typedef struct {
     uint16_t singleton_flag;
     uint16_t attached_object; /* in a singleton class, if names are in a field */
     uint8_t name_place;       /* a RubyNamePlace */
-    bool has_small_values;    /* the first line is a Fixnum; a short string's length is in flags */
+    uint8_t has_small_values; /* the first line is a Fixnum; a short string's length is in flags */
 } RubyVersion;
 
 typedef struct {

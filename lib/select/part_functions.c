@@ -18,7 +18,8 @@ Frame *part_functions_find(StackTree *stacks, const Manifest *manifest) {
     for (uint32_t number = 1; number <= stack_tree_size(stacks); number++) {
         const Frame *frame = stack_tree_frame(stacks, number), *outer = &innermost[frame->caller];
         if (frame_is_function(frame))
-            innermost[number] = *frame;
+            innermost[number] =
+                runtime_function_is_built_in(stack_tree_function(stacks, frame)) ? *outer : *frame;
         else if (frame_is_function(outer) && hides_calls(manifest_image(manifest, frame->image)))
             innermost[number] = unnamed_like(stacks, outer);
         else

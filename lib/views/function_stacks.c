@@ -11,14 +11,21 @@ static uint32_t add_node(Stacks *stacks, const NamedFrame *frame, uint32_t calle
     return g_array_append_vals(stacks->nodes, &(StackNode){frame, caller}, 1)->len - 1;
 }
 
+static bool is_kept(const NamedFrame *frame) {
+    const Function *function = frame->place.function;
+    return frame->place.image->language &&
+           !runtime_function_is_built_in(&(RuntimeFunction){
+               function->language, function->linker_name, function->file, function->first_line});
+}
+
 static Path extend(Stacks *out, Path path, const NamedFrame *frame, const NamedFrame *caller,
                    const bool *asked) {
-    if (frame->place.image->language) {
+    if (is_kept(frame)) {
         uint32_t node = add_node(out, frame, path.as_caller);
         return (Path){node, node, true};
     }
     bool is_asked = asked && asked[frame->number];
-    bool is_called = asked && caller && asked[caller->number] && !caller->place.image->language;
+    bool is_called = asked && caller && asked[caller->number] && !is_kept(caller);
     if (is_asked || (!caller && frame->place.image->kind == IMAGE_LABEL))
         path.as_caller = add_node(out, frame, path.as_caller);
     if (!path.has_function || is_asked || is_called)

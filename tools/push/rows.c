@@ -233,8 +233,11 @@ static void append_stack(Rows *rows, uint32_t caller, Site *leaf) {
 /* Those of the innermost function of a runtime. Without one, the table's defaults hold. */
 static const char *function_columns(Rows *rows, uint32_t caller) {
     const PushEpoch *epoch = rows->epoch;
-    for (; caller; caller = stack_tree_frame(epoch->selection->stacks, caller)->caller)
-        if (epoch->frame_sites[caller]->is_function) {
+    const StackTree *stacks = epoch->selection->stacks;
+    for (; caller; caller = stack_tree_frame(stacks, caller)->caller)
+        if (epoch->frame_sites[caller]->is_function &&
+            !runtime_function_is_built_in(
+                stack_tree_function(stacks, stack_tree_frame(stacks, caller)))) {
             rows->has_functions = true;
             return rows->functions[site_frame(epoch->sites, epoch->frame_sites[caller], 0)->number];
         }

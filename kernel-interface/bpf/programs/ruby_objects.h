@@ -29,6 +29,7 @@
 #define RUBY_TABLE_ENTRY_SIZE 24
 
 #define RUBY_NAME_MAX 4096
+#define RUBY_STEPS_MAX 4096    /* through variables and blocks in one walk; past that, no names */
 #define RUBY_VARIABLES_MAX 128 /* that are searched for a class's name */
 
 typedef struct {
@@ -38,6 +39,7 @@ typedef struct {
 typedef struct {
     RubyObject object; /* the last that was read */
     bool is_readable;  /* all of the name so far */
+    uint32_t n_steps;
     uint64_t thread;
     uint64_t name_id; /* of the variable __classpath__; 0 until it has been met in this walk */
     /* The search of a class's instance variables. */
@@ -67,6 +69,15 @@ WALK_INLINE uint64_t ruby_read_object(Walker *walker, uint64_t value) {
     if (type == 0 || type == RUBY_MOVED)
         heap->is_readable = false;
     return type;
+}
+
+/* Bounds the time that forged structures can keep an interrupt. */
+WALK_INLINE bool ruby_may_take(Walker *walker, uint32_t n_steps) {
+    RubyHeap *heap = ruby_heap(walker);
+    heap->n_steps += n_steps;
+    if (heap->n_steps > RUBY_STEPS_MAX)
+        heap->is_readable = false;
+    return heap->is_readable;
 }
 
 /* Of the array that was read last, which is at `array`. */
@@ -111,8 +122,8 @@ WALK_INLINE bool ruby_is_name_id(Walker *walker, uint64_t id) {
     if (heap->name_id || id & RUBY_ID_SCOPE_MASK)
         return id == heap->name_id;
     heap->text[1] = 0;
-    if (!ruby_read_string(walker, ruby_id_string(walker, id)) || heap->object.words[0] != 13 ||
-        !walk_read(walker, heap->text, 13, heap->object.words[1]) ||
+    if (!ruby_may_take(walker, 8) || !ruby_read_string(walker, ruby_id_string(walker, id)) ||
+        heap->object.words[0] != 13 || !walk_read(walker, heap->text, 13, heap->object.words[1]) ||
         heap->text[0] != 0x707373616c635f5f || heap->text[1] != 0x5f5f687461) /* __classpath__ */
         return false;
     heap->name_id = id;
@@ -126,7 +137,8 @@ static long ruby_search_variable(uint32_t number, Walker *walker) {
     RubyHeap *heap = ruby_heap(walker);
     uint64_t address = heap->shapes ? heap->shapes + heap->cursor * RUBY_SHAPE_SIZE
                                     : heap->variables + (uint64_t)number * RUBY_TABLE_ENTRY_SIZE;
-    if (heap->cursor == 0 || !walk_read(walker, heap->entry, sizeof heap->entry, address))
+    if (heap->cursor == 0 || !ruby_may_take(walker, 1) ||
+        !walk_read(walker, heap->entry, sizeof heap->entry, address))
         return WALK_STOP;
     heap->cursor = heap->shapes ? heap->entry[3] >> 32 : heap->cursor - 1;
     if (heap->entry[0] == UINT64_MAX || !ruby_is_name_id(walker, heap->entry[1]))

@@ -66,7 +66,7 @@ typedef struct {
 
 typedef struct {
     RubyHeap heap;
-    uint64_t storage, context_address;
+    uint64_t storage;
     RubyContext context; /* `frame` moves outward */
     RubyFrame frame;
     RubyEnvironment environment;
@@ -105,7 +105,8 @@ static long ruby_leave_block(__attribute__((unused)) uint32_t number, Walker *wa
     RubyWalk *walk = ruby_state(walker);
     if (walk->environment.flags & RUBY_ENVIRONMENT_IS_LOCAL)
         return WALK_STOP;
-    if (ruby_read_environment(walker, walk->environment.outer & ~UINT64_C(3)))
+    if (ruby_may_take(walker, 1) &&
+        ruby_read_environment(walker, walk->environment.outer & ~UINT64_C(3)))
         return WALK_ON;
     walk->heap.is_readable = false;
     return WALK_STOP;
@@ -298,30 +299,33 @@ WALK_INLINE uint64_t ruby_find_storage(Walker *walker) {
     return vector ? walk_read_word(walker, vector + value * layout->entry_size) : 0;
 }
 
-/* A context and its thread point at each other. */
+/* A context and its thread point at each other, and another word may have the thread. */
 static long ruby_try_context(uint32_t number, Walker *walker) {
     RubyWalk *walk = ruby_state(walker);
     const RubyLayout *layout = ruby_layout(walker);
+    if (number >= layout->n_words)
+        return WALK_STOP;
     uint64_t word = (uint64_t)layout->first_word + number;
     uint64_t context = walk_read_word(walker, walk->storage + word * sizeof word);
     uint64_t thread = context >= 4096 ? walk_read_word(walker, context + RUBY_CONTEXT_THREAD) : 0;
-    if (thread < 4096 || walk_read_word(walker, thread + layout->version.thread_context) != context)
+    if (thread < 4096 ||
+        walk_read_word(walker, thread + layout->version.thread_context) != context ||
+        !walk_read(walker, &walk->context, sizeof walk->context, context) ||
+        walk->context.stack_words > UINT32_MAX)
         return WALK_ON;
-    walk->context_address = context;
     walk->heap.thread = thread;
     return WALK_STOP;
 }
 
 WALK_INLINE void ruby_walk(Walker *walker) {
     RubyWalk *walk = ruby_state(walker);
-    walk->context_address = walk->heap.name_id = 0;
+    walk->heap.thread = walk->heap.name_id = 0;
+    walk->heap.n_steps = 0;
     walk->storage = walker->memory->thread_pointer ? ruby_find_storage(walker) : 0;
     if (!walk->storage)
         return;
-    WALK_LOOP(ruby_layout(walker)->n_words, ruby_try_context, walker);
-    if (!walk->context_address ||
-        !walk_read(walker, &walk->context, sizeof walk->context, walk->context_address) ||
-        !walk->context.stack)
+    WALK_LOOP(RUBY_STORAGE_WORDS_MAX, ruby_try_context, walker);
+    if (!walk->heap.thread || !walk->context.stack)
         return;
     if (walk->context.stack - walker->memory->sp < RUBY_NATIVE_STACK_BYTES)
         walker->memory->header.stack_end = walk->context.stack;

@@ -83,7 +83,7 @@ OWN_FUNCTION void execute_ex(const char *way, long ms) {
     build_ruby();
     build_php();
     FORGE(sound, (void)0)
-    FORGE(endless, AT(context, 8) = UINT64_C(1) << 50, AT(frame, 48) = ADDRESS(frame))
+    FORGE(endless, AT(context, 8) = UINT32_MAX, AT(frame, 48) = ADDRESS(frame))
     FORGE(block_cycle, AT(environment, 16) = 0x22220021, AT(environment, 8) = AT(control, 32))
     FORGE(huge_name, AT(label, 16) = AT(name, 16) = UINT64_MAX / 2)
     FORGE(wild_function, AT(control, 16) = AT(function, 8) = WILD)

@@ -1,14 +1,15 @@
 """Usage: check_accounts.py WITNESS WORKER
 
-Compares everprof's files `folded` and `lines.json` with `accounts`, in which the function WITNESS
-has written its callers as its runtime tells them, before calling WORKER. A sample may lack its
-interpreted frames, but must never have wrong ones."""
+Compares everprof's files `folded`, `lines.json` and `profile.json` with `accounts`, in which the
+function WITNESS has written its callers as its runtime tells them, before calling WORKER. A sample
+may lack its interpreted frames, but must never have wrong ones."""
 
 import json
 import os
 import re
 import sys
 from collections import Counter
+from typing import Any
 
 Frame = tuple[str, str, int]
 
@@ -22,6 +23,15 @@ def read_accounts() -> list[list[Frame]]:
     return accounts
 
 
+def read_rows(path: str) -> list[dict[str, Any]]:
+    with open(path, encoding="utf-8") as text:
+        return list(json.load(text)["rows"])
+
+
+def without_place(name: str) -> str:
+    return re.sub(r" \([^(]*:\d+\)$", "", name)
+
+
 def without_class(name: str) -> str:
     return re.sub(r"[\w:]+[#.]", "", name)
 
@@ -32,24 +42,23 @@ def main() -> None:
     # Ruby tells classes only from 3.4 on.
     has_classes = any(re.search("#|::", name) for account in accounts for name, _, _ in account)
     told = str if has_classes else without_class
-    with open("lines.json", encoding="utf-8") as text:
-        rows = [row for row in json.load(text)["rows"] if row["language"] != "native"]
 
-    # A runtime tells its own functions with their caller's line, or none.
-    ours = {(told(row["function"]), os.path.basename(row["file"]), row["line"])
-            for row in rows if row["file"] and not row["file"].startswith("<internal:")}
+    # Built-in functions have no lines of their own.
+    ours = {(told(row["function"]), os.path.basename(row["function_file"]), row["line"])
+            for row in read_rows("lines.json")}
     scripted = {name for name, _, _ in ours}
     theirs = {(name, os.path.basename(file), line)
               for account in accounts for name, file, line in account if name in scripted}
     ours = {frame for frame in ours if frame[0] not in (told(witness), told(worker))}
     assert ours == theirs, (ours - theirs, theirs - ours)
 
-    names = {row["function"] for row in rows}
+    names = {without_place(row["symbol"]) for row in read_rows("profile.json")
+             if row["image"] in ("[ruby]", "[php]")}
     found: Counter[tuple[str, ...]] = Counter()
     with open("folded", encoding="utf-8") as lines:
         for line in lines:
             stack, _, samples = line.rpartition(" ")
-            frames = [re.sub(r" \([^(]*:\d+\)$", "", frame) for frame in stack.split(";")]
+            frames = [without_place(frame) for frame in stack.split(";")]
             if worker in frames:
                 callers = frames[1:frames.index(witness)]
                 found[tuple(told(name) for name in callers if name in names)] += int(samples)

@@ -46,7 +46,8 @@ play() {
 
 # The daemon reads an interpreter's file when it is first sampled. Until then there are no names.
 is_named() {
-    play "$@" split 50 && (($(stacks heavy) > 0))
+    play "$@" split 50 || exit
+    (($(stacks heavy) > 0))
 }
 
 own_report() {
@@ -57,6 +58,7 @@ own_report() {
 agrees_with_accounts() {
     own_report --inclusive --by function,line --function "$2"
     mv profile.json lines.json
+    own_report --inclusive --by image,symbol --function "$2"
     /usr/bin/python3 "$SCRIPTS/../check_accounts.py" "$@"
 }
 
@@ -99,7 +101,7 @@ check_ruby() {
     ruby_has_its_own_stacks "$@"
     # The native frames of a method that is written in C lie between it and its block.
     has ';Array#each;.*;rb_ary_each;.*block in Shop::Cart#total;Array#each_index;'
-    never 'rb_ary_each;.*Array#each;|block in Shop::Cart#total;.*rb_ary_each'
+    never 'rb_ary_each;.*Array#each;|block in Shop::Cart#total;.*rb_ary_each;'
     # In a thread too, whose native stack holds its VM stack.
     has '^[^;]*;([^[;][^;]*;|[[]lib[^;]*;)+block in Object#account [(]shop.rb:'"$(line_of shop.rb \
         'Thread.new { witness }')"'[)];Object#witness;'
@@ -156,6 +158,12 @@ check_php_reuse() {
     has 'aa[.]php[^;]*;crc32;'
     has 'bb[.]php[^;]*;sha1;'
     never 'aa[.]php[^;]*;sha1;|bb[.]php[^;]*;crc32;'
+    # A built-in function is in the stack, but its samples are those of the line that called it.
+    own_report --by function,line
+    none '.function == "sha1"'
+    (($(samples '(.file // "" | endswith("/bb.php")) and .line == 1') >= $(stacks ';sha1;')))
+    own_report --callers sha1 --by function
+    at_least 99 '.function_file // "" | endswith("/bb.php")'
 }
 
 # with_opcache PHP: sets OPCACHE to the flags that turn it on. It is built in from PHP 8.5.

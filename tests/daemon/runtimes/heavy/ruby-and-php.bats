@@ -40,7 +40,7 @@ check_conda_php() {
     local library
     library=$(readelf -d "$PREFIX/bin/ruby" | grep -o 'libruby[^]]*')
     strip -o "$library" "$PREFIX/lib/$library"
-    check_ruby env LD_PRELOAD="$PWD/$library" "$PREFIX/bin/ruby" --disable-gems
+    RUBYLIB=$("$PREFIX/bin/ruby" -e 'print $:.join(":")') check_ruby env LD_PRELOAD="$PWD/$library" "$PREFIX/bin/ruby" --disable-gems
     never vm_exec
 }
 
