@@ -12,6 +12,10 @@ enum {
     KIND_NO_LINE,
 };
 
+static int signed_byte(uint8_t byte) {
+    return byte < 0x80 ? byte : byte - 0x100;
+}
+
 /* Each pair says how far to advance in the bytecode, and then in lines. */
 static int64_t line_before_3_10(const PythonLineTable *table, int64_t position) {
     int64_t line = table->first_line, start = 0;
@@ -19,7 +23,7 @@ static int64_t line_before_3_10(const PythonLineTable *table, int64_t position) 
         start += table->bytes[i];
         if (start > position)
             return line;
-        line += (int8_t)table->bytes[i + 1];
+        line += signed_byte(table->bytes[i + 1]);
     }
     return table->is_cut ? 0 : line;
 }
@@ -28,7 +32,7 @@ static int64_t line_before_3_10(const PythonLineTable *table, int64_t position) 
 static int64_t line_in_3_10(const PythonLineTable *table, int64_t position) {
     int64_t line = table->first_line, end = 0;
     for (size_t i = 0; i + 2 <= table->size; i += 2) {
-        int64_t advance = (int8_t)table->bytes[i + 1];
+        int64_t advance = signed_byte(table->bytes[i + 1]);
         line += advance == NO_LINE_3_10 ? 0 : advance;
         end += table->bytes[i];
         if (end > position)
