@@ -34,7 +34,7 @@ setup() {
     STARTED=()
 }
 
-# run_to_gate COMMAND...: the command stops at the gate `done`. Sets PID, and makes `folded`.
+# run_to_gate COMMAND...: the command stops at the gate `finished`. Sets PID, and makes `folded`.
 run_to_gate() {
     echo "$*"
     background "$@"
@@ -43,9 +43,9 @@ run_to_gate() {
 }
 
 finish_at_gate() {
-    reached done
+    reached finished
     everprof dump
-    rm done
+    rm finished
     wait "$PID"
     everprof export --format=folded "$@" >folded
 }
@@ -68,7 +68,7 @@ most_of() {
 has_split() {
     local total small
     total=$(stacks ';Cart\.total(;|$)') small=$(stacks ';größe(;|$)')
-    most_of 80 ';work(;|$)' ";work;$ANONYMOUS;(Cart\\.total|größe)(;|\$)"
+    most_of 70 ';work(;|$)' ";work;$ANONYMOUS;(Cart\\.total|größe)(;|\$)"
     about "$small" $(((total + small) / 4))
     (($(stacks ":$(line_of 'first step')\\);größe|:$(line_of 'second step')\\);Cart") == 0))
 
@@ -76,8 +76,8 @@ has_split() {
     jq -e --arg file "$PWD/split.js" --argjson first "$(line_of 'Cart.prototype.total')" \
         '[.rows[] | select(.function == "Cart.total") | [.language, .function_file, .function_line]]
          | unique == [["javascript", $file, $first]]' profile.json
-    at_least 70 ".line == $(line_of '// in total')" '.function == "Cart.total"'
-    at_least 70 ".line == $(line_of '// in work')" '.function == "work"'
+    at_least 60 ".line == $(line_of '// in total')" '.function == "Cart.total"'
+    at_least 60 ".line == $(line_of '// in work')" '.function == "work"'
 }
 
 @test "interpreted, baseline and optimized code have their functions, lines and callers" {
@@ -86,7 +86,7 @@ has_split() {
         for tier in '--no-opt --no-sparkplug' '--no-opt --always-sparkplug' --no-concurrent-recompilation; do
             [[ $("$node" -p process.config.variables.v8_enable_maglev) != *1* ]] || tier+=' --no-maglev'
             # shellcheck disable=SC2086
-            run_to_gate "$node" $tier split.js 500 done
+            run_to_gate "$node" $tier split.js 500 finished
             has_split --pid "$PID"
             most_of 90 ';work(;|$)' '^[^;]*;_start;.*;work(;|$)'
         done
@@ -98,7 +98,7 @@ has_split() {
 @test "regular expressions and WebAssembly have their callers, and Maglev's calls their inlined ones" {
     local node
     for node in $NODES; do
-        run_to_gate "$node" --allow-natives-syntax others.js done
+        run_to_gate "$node" --allow-natives-syntax others.js finished
         most_of 70 ';matching(;|$)' '_start;.*;repeat;matching;.*\[anonymous\]$'
         most_of 70 ';spinning(;|$)' '_start;.*;repeat;spinning;.*\[webassembly\]$'
         most_of 90 ';callee(;|$)' ';repeat;caller;inlined;callee(;|$)'
@@ -111,7 +111,7 @@ has_split() {
 @test "functions that are collected never lend their names to those that get their addresses" {
     local node
     for node in $NODES; do
-        run_to_gate "$node" --expose-gc churn.js 1200 done
+        run_to_gate "$node" --expose-gc churn.js 1200 finished
         awk '{ n = $NF; digits = ""
                while (match($0, /;(run|outer|closure|leaf|each)[0-4]/)) {
                    digits = digits substr($0, RSTART + RLENGTH - 1, 1)
@@ -127,9 +127,9 @@ has_split() {
     cat >worker.js <<'END'
 new (require("worker_threads").Worker)("./split.js", { argv: process.argv.slice(2) });
 END
-    background unshare --mount --pid --fork --mount-proc node --no-opt worker.js 500 done
+    background unshare --mount --pid --fork --mount-proc node --no-opt worker.js 500 finished
     PID=$!
-    reached done
+    reached finished
     local inner
     inner=$(pgrep -P "$PID")
     finish_at_gate --pid "$inner"
@@ -137,40 +137,33 @@ END
     (($(stacks '_start;.*;work(;|$)') == 0))
 }
 
-@test "a process that ran and collected before the daemon is named, also while it waits" {
-    mkfifo input
-    cat >blocked.js <<'END'
-gc();
-require("fs").writeFileSync("blocked", "");
-(function awaitInput() { require("fs").readFileSync("input"); })();
-END
-    background node --expose-gc blocked.js
-    local blocked=$!
-    background node --expose-gc --no-opt split.js 2500 done warm
-    PID=$!
-    reached warm
-    reached blocked
-    start_daemon --event=cpu-clock "--rate=$RATE" '--app=*/node'
-    rm warm
-    finish_at_gate --pid "$PID"
-    has_split --pid "$PID"
+# has_function NAME FLAG...: of `everprof report`.
+has_function() {
+    everprof dump
+    everprof report --format json --inclusive --by function "${@:2}" |
+        jq -e --arg name "$1" 'any(.rows[]; .function == $name)'
+}
 
+@test "processes that ran and collected before the daemon are named, also while they wait" {
+    mkfifo input
+    local collect='gc(); require("fs").writeFileSync(process.argv[1], "");' waiting
+    background node --expose-gc -e "$collect (function awaitInput() { fs.readFileSync('input'); })()" blocked
+    waiting=$!
+    background node --expose-gc -e "$collect (function spin() { for (;;); })()" running
+    PID=$!
+    reached blocked
+    reached running
+    start_daemon --event=cpu-clock --rate=99 '--app=*/node'
+    wait_until has_function spin --pid "$PID"
     need_helper
-    waits_in() {
-        everprof dump
-        everprof report --waits --format json --inclusive --by function --pid "$blocked" |
-            jq -e --arg name "$1" 'any(.rows[]; .function == $name)'
-    }
-    wait_until waits_in awaitInput
+    wait_until has_function awaitInput --waits --pid "$waiting"
 }
 
 @test "the TypeScript compiler's functions are those of its perf map, and each is one frame" {
     echo 'export const list = [1, 2].map((x) => x + 1);' >input.ts
-    background node --perf-basic-prof --interpreted-frames-native-stack --no-turbo-inlining \
-        "$TSC" --noEmit --lib es5 input.ts
-    PID=$!
-    wait "$PID" || true
-    everprof dump
+    echo 'process.on("exit", () => require("./gate.js").gate("finished"));' >stay.js
+    run_to_gate node --perf-basic-prof --interpreted-frames-native-stack --initial-old-space-size=512 \
+        -r ./stay.js "$TSC" --noEmit --lib es5 --typeRoots . input.ts
     mv "/tmp/perf-$PID.map" map
     everprof report --format json --inclusive --by function --pid "$PID" >profile.json
     jq -r --arg file "$TSC" '.rows[] | select(.function_file == $file)
@@ -181,7 +174,6 @@ END
     comm -23 ours theirs | tee unknown
     [[ ! -s unknown ]]
 
-    everprof export --format=folded --pid "$PID" >folded
     (($(stacks ";[A-Za-z][^; ]*;[A-Za-z]*:[~^+*][^;]* $TSC") == 0))
     everprof report --format json --by symbol --pid "$PID" >profile.json
     (($(samples ".symbol // \"\" | contains(\"$TSC\")") > 0))

@@ -1,7 +1,7 @@
 // Usage: node --expose-gc churn.js MILLISECONDS GATE
 // Makes functions of one shape, runs them until they are compiled, and drops them. Collections then
 // give their addresses to the next. A function whose name ends in a digit is only ever called under
-// the runner with that digit.
+// the runner with that digit. The last 300 ms have no forced collection, so some names are certain.
 const { cpuMs, gate } = require("./gate.js");
 
 const runners = [0, 1, 2, 3, 4].map((n) => new Function(`return function run${n}(f) { return f() + 1; }`)());
@@ -23,6 +23,6 @@ for (let round = 0, end = cpuMs() + Number(process.argv[2]); cpuMs() < end; roun
     const n = Math.floor(Math.random() * runners.length);
     const outer = make(n);
     for (let i = 0, calls = 1 + Math.random() * 150; i < calls; i++) runners[n](outer);
-    if (round % 20 === 0) gc();
+    if (round % 20 === 0 && cpuMs() < end - 300) gc();
 }
 gate(process.argv[3]);

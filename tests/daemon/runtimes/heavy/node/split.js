@@ -1,6 +1,5 @@
-// Usage: node split.js MILLISECONDS [GATE...]
-// Spends three quarters of its time under Cart.total and one under größe. It stops at the first
-// gate afterwards, and at the second beforehand, once it has collected its garbage.
+// Usage: node split.js MILLISECONDS GATE
+// Spends three quarters of its time under Cart.total, and one under größe.
 const { cpuMs, gate } = require("./gate.js");
 
 function mix(x) {
@@ -32,7 +31,5 @@ function work(ms) {
     return x;
 }
 
-const [ms, after, before] = process.argv.slice(2);
-if (before) gc(), gate(before);
-work(Number(ms));
-if (after) gate(after);
+work(Number(process.argv[2]));
+gate(process.argv[3]);
