@@ -33,7 +33,7 @@ typedef struct {
     NodeThread *thread; /* or NULL */
     const Unwind *unwind;
     const FrameStep *step;
-    bool is_builtin;
+    bool is_guess, is_builtin;
     uint64_t offset; /* of a builtin's program counter, in the file */
 
     bool is_function;
@@ -125,6 +125,7 @@ static bool examine_generated(Visit *visit, NodeFrame *frame) {
 static bool examine(Visit *visit) {
     const FrameStep *step = visit->step;
     NodeFrame frame = {
+        .is_guess = visit->is_guess,
         .address = frame_step_address(step),
         .slots = {slot(step, SLOT_CLOSURE), slot(step, SLOT_OFFSET), slot(step, SLOT_FEEDBACK)},
     };
@@ -172,7 +173,7 @@ static void look_ahead(const RuntimeProcess *process, const Visit *first) {
         const Mapping *mapping = address_space_find(unwind->space, address);
         if (!mapping)
             return;
-        Visit visit = {first->layout, first->thread, unwind, .step = &step};
+        Visit visit = {first->layout, first->thread, unwind, .step = &step, .is_guess = true};
         if (locate(process, mapping->code, address - mapping->start + mapping->offset, &visit))
             examine(&visit);
         result = step_by_frame(&step);

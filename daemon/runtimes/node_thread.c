@@ -162,7 +162,7 @@ bool node_thread_find(NodeThread *thread, const NodeFrame *frame, uint64_t time_
         object = NULL;
     if (object && span && span->n_collections == object->n_collections &&
         (object->is_alive || is_read_since)) {
-        object->is_alive = true;
+        object->is_alive |= !frame->is_guess;
         *proven = object;
     } else if (object && is_read_since && object->since_ns <= time_ns) {
         *proven = object;

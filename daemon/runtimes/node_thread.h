@@ -41,6 +41,7 @@ typedef struct {
 
 typedef struct {
     bool is_bytecode;
+    bool is_guess; /* it may be no frame at all, so it shows nothing to be alive */
     uint64_t address;
     uint64_t slots[V8_HINTS - 1]; /* of the frame, where a closure or feedback vector may be */
 } NodeFrame;

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Real Node.js, with no flag for the profiler: the host's, and conda-forge's NODE_VERSIONS.
+# shellcheck disable=SC2030,SC2031,SC2034 # the helpers that it loads share its variables
 
 load ../../stacks
 
