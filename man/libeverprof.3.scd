@@ -58,7 +58,9 @@ A sample must match every selector, and one value of a selector that you repeat.
 Only *loop* is refused.
 
 *everprof_option*() takes *store*, which adds a store, an archive or a folder of archives;
-*debug-dir*, which adds a folder of debug files; and *step*, the length of a step of the key *time*.
+*debug-dir*, which adds a folder of debug files; *step*, the length of a step of the key *time*;
+and *waits*, which with "yes" reads waits in place of CPU samples. Their *count* is in nanoseconds, and
+their keys are by default command and state.
 
 *everprof_run*() reads the stores as they are at that moment. A time such as "10m" counts back from
 that moment too. A query may be run again, and its rows may outlive it. *everprof_rows_free*() frees

@@ -2,6 +2,7 @@
 # Runs the commands of docs/tutorial.md as they stand there, on scripted samples of its program.
 
 load reading
+load waits
 
 TUTORIAL=$BATS_TEST_DIRNAME/../../docs/tutorial.md
 
@@ -65,7 +66,7 @@ commands() {
     mapfile -t ids < <(everprof report --by image --format json | jq -r '.rows[].image_id')
     same "${#ids[@]}" 2
     # A time of day would depend on when the test runs.
-    sed -n '/^## The same on a server/,$p' "$TUTORIAL" | commands |
+    sed -n '/^## The same on a server/,/^## Part two/p' "$TUTORIAL" | commands |
         sed -E -e 's/ ([0-9]{2}:[0-9]{2})/ 2026-03-01T\1:00Z/g' -e 's/yesterday/2026-03-01/' \
             -e "s/ ID / ${ids[1]} /; s/ ID$/ ${ids[0]}/" >server.commands
     (($(wc -l <server.commands) >= 7))
@@ -85,4 +86,23 @@ commands() {
     while read -r number text; do
         same "$(sed -n "${number}s/^ *//p" "$ROOT/demo/words.c")" "$text"
     done <quoted
+}
+
+@test "the commands of the tutorial's second part lead to a lock" {
+    make_store <<END
+$(wait_declarations)
+task pg pid=30 app=/usr/bin/postgres cgroup=/system.slice/postgresql.service
+slice 2026-03-01T13:50:00Z seconds=600 stacks=1
+count pg app parse 100000
+wait pg kernel do_poll 500000 state=io from=app:main,app:park
+slice 2026-03-01T14:00:00Z seconds=600 stacks=1
+count pg app parse 10000
+wait pg kernel do_poll 590000 state=lock from=app:main,app:take_lock,app:park
+END
+    local steps
+    mapfile -t steps < <(sed -n '/^## Part two/,$p' "$TUTORIAL" | commands | sed 's/14:00/2026-03-01T&:00Z/')
+    same "${#steps[@]}" 3
+    contains "$(eval "${steps[0]}" 2>&1)" "add --waits --inclusive to see where"
+    [[ $(eval "${steps[1]}") =~ postgres\ +lock ]]
+    [[ $(eval "${steps[2]}") =~ \>\ +app\ +take_lock ]]
 }

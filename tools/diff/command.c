@@ -27,7 +27,9 @@ static const Usage usage = {
         "otherwise the count a second. A sample counts for its function in Python, Ruby, PHP,\n"
         "Java or JavaScript, if it has one and no image or symbol is selected.\n"
         "The --base flags choose the base, which is otherwise the equally long range before\n"
-        "--since. Other selectors apply to both sides.",
+        "--since. Other selectors apply to both sides.\n\n"
+        "Keys: image symbol function line address app command parent user process\n"
+        "thread cpu cgroup unit container pod job rank host state",
     .example = "everprof diff --since 14:00 --by unit\n"
                "everprof diff --since 14:00 --waits --inclusive\n"
                "everprof diff --unit nginx --base-since 3h --base-until 2h --since 1h\n"
@@ -97,8 +99,7 @@ static bool parse(Request *request, int argc, char **argv, GError **error) {
          "Exit with 3 if a function rises beyond noise by more of the base's whole", "PCT"},
         {"compare", 0, 0, G_OPTION_ARG_STRING, &by, "Judge each function's cost (default) or share",
          "WHAT"},
-        {"by", 0, 0, G_OPTION_ARG_STRING, &rows, "Group by these keys of report (function)",
-         "KEY,..."},
+        {"by", 0, 0, G_OPTION_ARG_STRING, &rows, "Group by these keys (function)", "KEY,..."},
         {"inclusive", 0, 0, G_OPTION_ARG_NONE, &request->inclusive,
          "Count a sample for every frame of its stack", NULL},
         {"top", 0, 0, G_OPTION_ARG_STRING, &top, "Show N rows, or all for 0 (20 in text)", "N"},

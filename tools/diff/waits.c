@@ -3,6 +3,9 @@
 #include "lib/views/function_pairs.h"
 #include "tools/report/report.h"
 
+/* Few samples may leave even such a fall within noise. */
+#define LARGE_FALL_PERCENT 25
+
 void diff_hide_idle(Reading sides[N_SIDES]) {
     Query *base = &sides[SIDE_BASE].query, *new = &sides[SIDE_NEW].query;
     if (sides[SIDE_NEW].shows_idle || base->selection.saved || new->selection.saved ||
@@ -45,8 +48,8 @@ bool diff_read_variances(Reading sides[N_SIDES], Variances *variances, GError **
 
 void diff_point_to_waits(const Diff *diff) {
     const Comparison *first = (const void *)diff->comparisons->data;
-    if (diff->comparisons->len == 0 || first->is_of_waits || !first->whole.significant ||
-        first->whole.rise >= 0)
+    if (diff->comparisons->len == 0 || first->is_of_waits ||
+        first->whole.rise >= (first->whole.significant ? 0 : -LARGE_FALL_PERCENT))
         return;
     double threads[N_SIDES];
     for (Side side = 0; side < N_SIDES; side++) {

@@ -75,7 +75,7 @@ static void note_waits(GPtrArray *notes, const Profile *profile) {
             notes, g_strdup_printf("Some of this time has no waits: %s.", waits->why_unsampled));
     if (waits->throttled->len)
         g_ptr_array_add(notes,
-                        g_strdup_printf("The cgroup %s was throttled.",
+                        g_strdup_printf("Threads in %s were throttled by a CPU quota.",
                                         g_array_index(waits->throttled, ThrottledCgroup, 0).cgroup
                                             ?: UNKNOWN_NAME));
 }

@@ -12,7 +12,7 @@ static void write_throttled(const Profile *profile, FILE *out) {
     for (guint i = 0; i < MIN(cgroups->len, MOST_LISTED); i++) {
         const ThrottledCgroup *entry = &g_array_index(cgroups, ThrottledCgroup, i);
         g_autofree char *time = duration_format(entry->ns);
-        table_write_fact(out, "Quota", "%s was throttled, and its threads waited %s for that",
+        table_write_fact(out, "Quota", "threads in %s were throttled, and waited %s for that",
                          entry->cgroup ?: UNKNOWN_NAME, time);
     }
     if (cgroups->len > MOST_LISTED)

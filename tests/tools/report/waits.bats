@@ -70,7 +70,7 @@ count main app parse 9000"
 
 @test "a throttled cgroup is named" {
     waiting_store
-    contains "$(everprof report --waits)" "/system.slice/app@1.service was throttled, and its threads waited 20s"
+    contains "$(everprof report --waits)" "/system.slice/app@1.service were throttled, and waited 20s"
     same "$(everprof report --waits --format json | jq -c .waits.throttled)" \
         '[{"cgroup":"/system.slice/app@1.service","count":20000000000}]'
 }

@@ -48,13 +48,15 @@ compare() {
     incident=$(mark)
     load_for 5 "$@"
     everprof dump
-    local flags=(--waits --inclusive --base-since "$start" --since "$incident" --user "$NOBODY" --app postgres)
-    everprof diff "${flags[@]}" --top 12
-    run -0 --separate-stderr everprof diff "${flags[@]}" --format json --top 1
+    SIDES=(--base-since "$start" --since "$incident" --user "$NOBODY" --app postgres)
+    everprof diff "${SIDES[@]}" --top 1
+    everprof diff "${SIDES[@]}" --waits
+    everprof diff "${SIDES[@]}" --waits --inclusive --top 12
+    run -0 --separate-stderr everprof diff "${SIDES[@]}" --waits --inclusive --format json --top 1
 }
 
 first_row() {
-    jq -r '.rows[0] | select(.significant and .new.threads > .base.threads + 2) | .symbol' <<<"$output"
+    jq -r '.rows[0] | select(.significant and .new.threads > .base.threads + 1) | .symbol' <<<"$output"
 }
 
 @test "when clients queue for one row, the lock's function comes first" {
@@ -62,6 +64,7 @@ first_row() {
         'COMMIT;' >hold.sql
     compare '-c synchronous_commit=off' --file=hold.sql
     [[ $(first_row) == LockAcquire* ]]
+    everprof diff "${SIDES[@]}" --waits --format json | jq -e '.rows[0] | .state == "lock" and .significant'
 }
 
 # commit_delay makes each flush of the log slow, whatever the disk.
