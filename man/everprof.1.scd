@@ -47,7 +47,8 @@ with an example. *everprof --version* gives the version.
 
 	*--by* _KEY_,...
 		Group by image, symbol, function, line, address, loop, app, command, parent, user, process,
-		thread, cpu, cgroup, unit, container, pod, job, rank, host or time. The default is image,symbol. Loops are found in the
+		thread, cpu, cgroup, unit, container, pod, job, rank, host, time or, for waits, state. The
+		default is image,symbol, or for waits command,state. Loops are found in the
 		machine code. Each has its own samples, and a total that adds the loops inside it.
 
 		A sample's function is the innermost one in Python, Ruby, PHP, Java or JavaScript, or else its
@@ -63,6 +64,9 @@ with an example. *everprof --version* gives the version.
 
 	*--inclusive*
 		Count a sample once for each function on its stack.
+
+	*--innermost*
+		Count a sample for the last frame of its stack. For a wait, that is its place in the kernel.
 
 	*--callers* _GLOB_, *--callees* _GLOB_
 		Show what calls a function, or what it calls. These match any frame of a stack, whereas
@@ -110,15 +114,20 @@ with an example. *everprof --version* gives the version.
 	is the total for a run. Otherwise it is the cost per second. Selectors apply to both sides.
 
 	*--base-since* _TIME_, *--base-until* _TIME_, *--base-saved* _NAME_, *--base-store* _PATH_, *--base-image-id* _PREFIX_
-		The base: a range, a saved range, another store, or another build.
+		The base: a range, a saved range, another store, or another build. Without these, it is the
+		equally long range before *--since*.
 
 	*--fail-above* _PCT_
 		Exit with 3 if a function's cost rises beyond noise by more than _PCT_% of the base's total
 		cost.
 
-	*--by* function|symbol
-		Count a sample for its function in the program's own language, or for its machine code. The
-		default is function, unless you select an image or a symbol.
+	*--by* _KEY_,...
+		Any keys of *report* but time and loop. The default is function; or symbol if you select an
+		image or a symbol; or for waits command,state.
+
+	*--inclusive*
+		Count a sample once for each function on its stack. The rows start with the one function
+		that tells most about each change, marked >.
 
 	*--compare* cost|share
 		With *share*, compare each function's share of its side's samples. _PCT_ is then in
@@ -235,13 +244,16 @@ with an example. *everprof --version* gives the version.
 	*--state* _FOLDER_
 		Where to note what has been sent. The default is _~/.local/state/everprof-push_.
 
+	*--waits*, *--with-waits*
+		Send waits in place of CPU samples, or besides them. They go into the table _waits_.
+
 	*--again*
 		Also send what was sent before, for example after you install debug symbols. The new rows
 		replace the old.
 
 	*--config* _FILE_
 		Read settings from lines of _key_ = _value_. A flag overrides its key. The keys are clickhouse,
-		database, ca-file, timeout, batch-size, store, debug-dir, all, and the selectors other than
+		database, ca-file, timeout, batch-size, store, debug-dir, all, waits, with-waits, and the selectors other than
 		since and until.
 
 *everprof-push.timer* runs *push* every 10 to 20 minutes once it is enabled, with
@@ -265,6 +277,19 @@ command fails and lists the nearest names.
 
 *--saved* _NAME_
 	Reads that saved range in place of the history.
+
+*--waits*
+	Read waits in place of CPU samples: the time that threads spent off a CPU. The event is wait,
+	and its count is in nanoseconds. A wait counts for the program's own innermost call, and its
+	stack goes on into the kernel. Text gives the mean number of threads waiting, and by thread or
+	command also their time running.
+
+*--state* _NAME_,...
+	Waits in that state: runnable, disk, lock, io, child, sleep, stopped or other.
+
+*--idle*
+	Also show the waits of threads that did not run in the range. Otherwise text and pages leave
+	those out, unless they waited for a lock, the disk or a CPU.
 
 *--image* _GLOB_, *--exclude-image* _GLOB_
 	The file that holds the sampled address, by its path, its base name, or the link that it was
