@@ -99,7 +99,7 @@ struct task_struct {
     struct task_struct *real_parent;
     const struct cred *real_cred;
     struct signal_struct *signal;
-    uint64_t start_time;
+    uint64_t start_time, self_exec_id;
     struct pid *thread_pid;
     unsigned long sas_ss_sp, sas_ss_size;
     struct thread_struct thread;

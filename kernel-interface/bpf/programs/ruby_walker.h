@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "kernel-interface/bpf/programs/remembered_frames.h"
 #include "kernel-interface/bpf/programs/ruby_objects.h"
 
 #define RUBY_CONTEXT_THREAD 48
@@ -12,6 +13,7 @@
 #define RUBY_FRAME_KIND_MASK 0x7fff0001
 #define RUBY_FRAME_TOP 0x44440001
 #define RUBY_FRAME_C_METHOD 0x55550001
+#define RUBY_FRAME_EVAL 0x77770001
 #define RUBY_FRAME_DUMMY 0x79990001
 #define RUBY_FRAME_IS_ENTRY 0x20
 #define RUBY_FRAME_IS_C 0x80
@@ -45,6 +47,11 @@ typedef struct {
     uint64_t method, outer, flags;
 } RubyEnvironment;
 
+/* A method's definition. */
+typedef struct {
+    uint64_t type, code, rest[2], id, serial;
+} RubyMethod;
+
 #define RUBY_BODY_WORDS 23
 
 /* The start of the body of an instruction sequence. */
@@ -70,10 +77,12 @@ typedef struct {
     RubyContext context; /* `frame` moves outward */
     RubyFrame frame;
     RubyEnvironment environment;
+    RubyMethod method;
     RubyBody body;
     RubyLines lines;
     RubyRankBlock block;
     uint64_t strings[N_RUBY_PARTS], klass;
+    uint64_t process_key, key; /* the frame has none if that is 0 */
     uint32_t line;
 } RubyWalk;
 
@@ -105,6 +114,8 @@ static long ruby_leave_block(__attribute__((unused)) uint32_t number, Walker *wa
     RubyWalk *walk = ruby_state(walker);
     if (walk->environment.flags & RUBY_ENVIRONMENT_IS_LOCAL)
         return WALK_STOP;
+    if ((walk->environment.flags & RUBY_FRAME_KIND_MASK) == RUBY_FRAME_EVAL)
+        walk->key = 0; /* the method does not keep that code */
     if (ruby_may_take(walker, 1) &&
         ruby_read_environment(walker, walk->environment.outer & ~UINT64_C(3)))
         return WALK_ON;
@@ -112,9 +123,8 @@ static long ruby_leave_block(__attribute__((unused)) uint32_t number, Walker *wa
     return WALK_STOP;
 }
 
-/* Finds the method in whose text the frame's code is. Sets `klass`, and leaves the method's
- * definition in the heap's `object`. */
-WALK_INLINE bool ruby_read_method(Walker *walker) {
+/* Reads the method in whose text the frame's code is, and sets `klass`; to 0 if there is none. */
+WALK_INLINE void ruby_read_method(Walker *walker) {
     RubyWalk *walk = ruby_state(walker);
     const RubyObject *object = &walk->heap.object;
     if (!(walk->environment.flags & RUBY_ENVIRONMENT_IS_LOCAL))
@@ -122,10 +132,9 @@ WALK_INLINE bool ruby_read_method(Walker *walker) {
     uint64_t type = ruby_read_object(walker, walk->environment.method);
     if (type && (object->flags & RUBY_INTERNAL_MASK) == RUBY_SPECIAL_VARIABLES)
         type = ruby_read_object(walker, object->klass);
-    if (!type || (object->flags & RUBY_INTERNAL_MASK) != RUBY_METHOD_ENTRY)
-        return false;
-    walk->klass = object->klass;
-    return walk_read(walker, &walk->heap.object, sizeof *object, object->words[0]);
+    bool is_method = type && (object->flags & RUBY_INTERNAL_MASK) == RUBY_METHOD_ENTRY &&
+                     walk_read(walker, &walk->method, sizeof walk->method, object->words[0]);
+    walk->klass = is_method ? object->klass : 0;
 }
 
 WALK_INLINE uint64_t ruby_count_bits(uint64_t word) {
@@ -216,14 +225,13 @@ static long ruby_add_string(uint32_t number, Walker *walker) {
     return WALK_ON;
 }
 
-/* Whether the method whose definition was read last was compiled from the text around the frame's
+/* Whether the method that was read last was compiled from the text around the frame's
  * code. That is not so for a block that was made a method in a class's body. */
 WALK_INLINE bool ruby_is_in_method(Walker *walker) {
     const RubyWalk *walk = ruby_state(walker);
-    const RubyObject *definition = &walk->heap.object;
-    uint64_t code = definition->klass;
+    uint64_t code = walk->method.code;
     uint64_t around = ruby_body_word(walk, ruby_layout(walker)->version.local_code);
-    if ((definition->flags & RUBY_METHOD_TYPE_MASK) != RUBY_METHOD_IN_RUBY)
+    if ((walk->method.type & RUBY_METHOD_TYPE_MASK) != RUBY_METHOD_IN_RUBY)
         return false;
     if (code != around) { /* unless one of them has just moved */
         ruby_read_object(walker, code);
@@ -233,29 +241,45 @@ WALK_INLINE bool ruby_is_in_method(Walker *walker) {
 }
 
 /* Sets `line`, and returns the function's hash. */
-WALK_INLINE uint64_t ruby_define(Walker *walker, bool is_innermost) {
+WALK_INLINE uint64_t ruby_define(Walker *walker, bool is_c, bool is_innermost) {
     RubyWalk *walk = ruby_state(walker);
-    const RubyObject *definition = &walk->heap.object;
-    walk->heap.is_readable = true;
-    walk->line = 0;
     walk->strings[RUBY_PART_LABEL] = walk->strings[RUBY_PART_FILE] = 0;
     walk->strings[RUBY_PART_CLASS] = 0;
-    bool is_c = walk->environment.flags & RUBY_FRAME_IS_C;
     function_begin(walker, 0);
     DefinitionHeader *header = &walker->memory->definition;
     if (!is_c)
         header->first_line = ruby_read_code(walker, is_innermost);
-    if (!ruby_read_method(walker))
-        walk->klass = 0;
-    else if (is_c)
-        walk->strings[RUBY_PART_LABEL] = ruby_id_string(walker, definition->words[2]);
-    else if (!ruby_is_in_method(walker))
-        walk->klass = 0;
-    if (walk->klass)
+    else if (walk->klass)
+        walk->strings[RUBY_PART_LABEL] = ruby_id_string(walker, walk->method.id);
+    if (walk->klass && (is_c || ruby_is_in_method(walker)))
         walk->strings[RUBY_PART_CLASS] =
             ruby_class_name(walker, walk->klass, &header->numbers[RUBY_NUMBER_IS_SINGLETON]);
+    else
+        walk->key = 0;
     WALK_LOOP(N_RUBY_PARTS, ruby_add_string, walker);
     return walk->heap.is_readable && walk->strings[RUBY_PART_LABEL] ? function_end(walker) : 0;
+}
+
+/* A process gives each method a serial of its own, and the method keeps its code and that of its
+ * blocks from being freed. So with a caller's pc, that is a key. */
+WALK_INLINE uint64_t ruby_identify(Walker *walker, bool is_innermost) {
+    RubyWalk *walk = ruby_state(walker);
+    bool is_c = walk->environment.flags & RUBY_FRAME_IS_C;
+    walk->heap.is_readable = true;
+    walk->line = 0;
+    walk->key = is_c || !is_innermost ? walk->process_key : 0;
+    ruby_read_method(walker);
+    if (walk->key && walk->klass) {
+        uint64_t key = walk_mix(walk_mix(walk->key, walk->method.serial), walk->klass);
+        walk->key = walk_mix(key, is_c ? 0 : walk->frame.pc);
+        uint64_t known = recall_frame(walker, walk->key, &walk->line);
+        if (known)
+            return known;
+    }
+    uint64_t function = ruby_define(walker, is_c, is_innermost);
+    if (function && walk->key)
+        remember_frame(walk->key, function, walk->line);
+    return function;
 }
 
 /* Ruby's backtraces leave out the same frames: those that only hold a place, such as the first and
@@ -276,7 +300,7 @@ static long ruby_step(uint32_t number, Walker *walker) {
     if (kind == RUBY_FRAME_DUMMY || (kind == RUBY_FRAME_TOP && !walk->frame.pc) ||
         (flags & RUBY_FRAME_IS_C && kind != RUBY_FRAME_C_METHOD))
         return WALK_ON;
-    uint64_t function = ruby_define(walker, number == 0);
+    uint64_t function = ruby_identify(walker, number == 0);
     return walk_add_frame(walker, function, walk->line) &&
                    (!(flags & RUBY_FRAME_IS_ENTRY) || walk_add_entry(walker, 0))
                ? WALK_ON
@@ -321,6 +345,7 @@ WALK_INLINE void ruby_walk(Walker *walker) {
     RubyWalk *walk = ruby_state(walker);
     walk->heap.thread = walk->heap.name_id = 0;
     walk->heap.n_steps = 0;
+    walk->process_key = remembered_process_key(walker);
     walk->storage = walker->memory->thread_pointer ? ruby_find_storage(walker) : 0;
     if (!walk->storage)
         return;

@@ -122,6 +122,8 @@ check_ruby_reuse() {
     has 'Aa#run_Aa;.*(md5|MD5)'
     has 'Bb#run_Bb;.*(sha1|SHA1)'
     never 'run_Aa;.*(sha1|SHA1)|run_Bb;.*(md5|MD5)|Aa#run_Bb|Bb#run_Aa|;run_[AB]'
+    has 'Aa[.]rb:.*(md5|MD5)'
+    never 'Aa[.]rb:.*(sha1|SHA1)|Bb[.]rb:.*(md5|MD5)'
     has 'GC[.]compact'
     never '[^t]#reuse|;reuse|[.]reuse'
 }

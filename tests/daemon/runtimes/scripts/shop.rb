@@ -114,7 +114,7 @@ def compress(text)
   Zlib::Deflate.deflate(text) while cpu_time < deadline
 end
 
-# Methods of one shape take turns at the same addresses, while the collector moves what it can.
+# Methods and blocks of one shape take turns at the same addresses, while the collector moves what it can.
 def reuse
   deadline = cpu_time + SECONDS
   text = "a" * 400_000
@@ -122,6 +122,7 @@ def reuse
     { "Aa" => "MD5", "Bb" => "SHA1" }.each do |name, digest|
       Object.class_eval "class #{name}; def run_#{name}(t) = Digest::#{digest}.digest(t); end", "made.rb"
       6.times { Object.const_get(name).new.send("run_#{name}", text) }
+      eval("proc { 4.times { Digest::#{digest}.digest(text) } }", binding, "#{name}.rb").call
       Object.send(:remove_const, name)
       GC.start
     end
