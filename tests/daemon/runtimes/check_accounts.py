@@ -45,7 +45,7 @@ def main() -> None:
 
     # Built-in functions have no lines of their own.
     ours = {(told(row["function"]), os.path.basename(row["function_file"]), row["line"])
-            for row in read_rows("lines.json")}
+            for row in read_rows("lines.json") if row["language"] in ("ruby", "php")}
     scripted = {name for name, _, _ in ours}
     theirs = {(name, os.path.basename(file), line)
               for account in accounts for name, file, line in account if name in scripted}
