@@ -167,7 +167,7 @@ bool command_report(int argc, char **argv, GError **error) {
     g_auto(Reading) reading = READING_INIT;
     reading.query.whole_commands = true;
     Report report = {.query = &reading.query};
-    int format;
+    int format = FORMAT_TEXT;
     g_auto(CallFlags) flags = {0};
     g_autoptr(CallView) calls = NULL;
     if (!parse(&reading, &report, &flags, &format, argc, argv, error))

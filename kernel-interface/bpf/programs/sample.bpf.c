@@ -112,9 +112,8 @@ static __always_inline void emit_parts(void *context, const struct perf_event *e
         (task_is_contained(thread.task, limits->pid_namespace) ? HELPER_CONTAINED : 0);
 
     HelperRecord *record = &scratch->stack.record;
-    uint64_t size = walk_runtime(&thread, record);
-    barrier_var(size);
-    if (size > 0 && size <= HELPER_RECORD_BYTES_MAX)
+    uint64_t size = AT_MOST(walk_runtime(&thread, record), HELPER_RECORD_BYTES_MAX);
+    if (size > 0)
         emit(&thread, &record->header, HELPER_RUNTIME, size);
     emit_sampled_stack(&thread, limits, event, &scratch->stack);
 }

@@ -8,6 +8,7 @@
  * too deep to take whole, both ends are taken. */
 #pragma once
 
+#include "kernel-interface/bpf/programs/bounds.h"
 #include "kernel-interface/bpf/programs/thread.h"
 
 #define GOROUTINE_STACK_MIN_BYTES 2048
@@ -76,12 +77,10 @@ static __always_inline uint64_t find_stack_end(StackLoop *loop, uint64_t reach) 
 }
 
 static __always_inline bool flush_stack(const Thread *thread, StackCopy *copy) {
-    uint64_t size = copy->filled;
-    barrier_var(size);
+    uint64_t size = AT_MOST(copy->filled, HELPER_RECORD_BYTES_MAX);
     copy->filled = 0;
     copy->record.header.address = copy->next - size;
-    return size == 0 || (size <= HELPER_RECORD_BYTES_MAX &&
-                         emit(thread, &copy->record.header, copy->kind, size));
+    return size == 0 || emit(thread, &copy->record.header, copy->kind, size);
 }
 
 /* A page of a large local array may never have been touched, and the stack goes on behind it. */
@@ -92,12 +91,9 @@ static long copy_stack_page(uint32_t index, void *data) {
     if (copy->next >= copy->end ||
         (copy->filled > HELPER_RECORD_BYTES_MAX - PAGE_BYTES && !flush_stack(thread, copy)))
         return 1;
-    uint64_t filled = copy->filled, size = PAGE_BYTES - copy->next % PAGE_BYTES;
-    size = size < copy->end - copy->next ? size : copy->end - copy->next;
-    barrier_var(filled);
-    barrier_var(size);
-    if (filled > HELPER_RECORD_BYTES_MAX - PAGE_BYTES || size > PAGE_BYTES)
-        return 1;
+    uint64_t filled = AT_MOST(copy->filled, HELPER_RECORD_BYTES_MAX - PAGE_BYTES);
+    uint64_t in_page = PAGE_BYTES - copy->next % PAGE_BYTES, left = copy->end - copy->next;
+    uint64_t size = AT_MOST(in_page < left ? in_page : left, PAGE_BYTES);
     if (read_user(thread, copy->record.bytes + filled, size, copy->next))
         copy->filled += size;
     else if (!flush_stack(thread, copy) || (!copy->end_is_known && copy->next >= thread->sp))

@@ -195,7 +195,7 @@ static long list_child(uint32_t index, void *data) {
         link == head + bpf_core_field_offset(parent->children))
         return 1;
     uint32_t pid = task_own_number((struct task_struct *)child);
-    control->listed[n_listed] = pid;
+    control->listed[AT_MOST(n_listed, WAIT_PROCESSES_MAX - 1)] = pid;
     control->n_listed += pid != 0 && pid != control->collector;
     state->next_child = (uint64_t)BPF_CORE_READ(child, sibling.next);
     return state->next_child == link;
@@ -288,9 +288,8 @@ static __always_inline void read_memory(State *state, const WaitControl *control
     if (control->settings.stack_bytes == 0)
         return;
     HelperRecord *record = &state->stack.record;
-    uint64_t size = walk_runtime(thread, record);
-    barrier_var(size);
-    if (size > 0 && size <= HELPER_RECORD_BYTES_MAX)
+    uint64_t size = AT_MOST(walk_runtime(thread, record), HELPER_RECORD_BYTES_MAX);
+    if (size > 0)
         emit(thread, &record->header, HELPER_RUNTIME, size);
     emit_user_stack(thread, &control->settings, &state->stack);
 }
