@@ -67,7 +67,10 @@ const char *json_text(json_object *object) {
 }
 
 void json_add_field(const Field *field, void *object) {
-    if (field->is_number)
+    if (field->items)
+        json_add_texts(object, field->name, (const char *const *)field->items,
+                       g_strv_length((char **)field->items));
+    else if (field->is_number)
         json_add_number(object, field->name, (int64_t)field->number);
     else
         json_add_text(object, field->name, field->text);

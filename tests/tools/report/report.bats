@@ -234,7 +234,7 @@ for row in list(csv.DictReader(open("report.csv", encoding="utf-8")))[1:3]:
 
 @test "wrong usage is exit 2 with the choices" {
     usual_store
-    refused 2 'choose from image, symbol' report --by function
+    refused 2 'choose from image, symbol' report --by colour
     refused 2 'text, json, csv' report --format yaml
     refused 2 'number of rows' report --top -1
     refused 2 'percentage' report --threshold 101
