@@ -102,6 +102,9 @@ with an example. *everprof --version* gives the version.
 	the store, or with *--until*, it browses what is stored. Functions of runtimes are under rows
 	such as [python], and f switches between them and the machine code that ran.
 
+	*--by* image|unit|command|user|container|pod
+		What the first level lists. The default is image.
+
 	*--window* _TIME_, *--interval* _TIME_
 		How much of the past is shown, and how often it is refreshed. The defaults are 20s and 2s.
 
@@ -338,7 +341,8 @@ command fails and lists the nearest names.
 	Act as if *DEBUGINFOD_URLS* were not set. *opreport* and *opannotate* take it too.
 
 *-o*, *--output* _FILE_
-	Write _FILE_, whole or not at all. %h in it is the host's name.
+	Write _FILE_, whole or not at all. %h in it is the host's name. Without *--format*, an ending
+	such as .json, .csv or .html chooses the format.
 
 # RECORDING
 

@@ -103,7 +103,8 @@ static void write_saved(const Reading *reading, FILE *out) {
 static void write_images(const GPtrArray *images, FILE *out) {
     g_autoptr(Table) table = table_new();
     table_add_columns(table, ALIGN_RIGHT, "samples", NULL);
-    table_add_columns(table, ALIGN_LEFT, "image id", "symbols", "binary", "path", NULL);
+    table_add_columns(table, ALIGN_LEFT, "image id", "symbols", "binary", "first seen", "last seen",
+                      "path", NULL);
     for (guint i = 0; i < images->len; i++) {
         const Image *image = images->pdata[i];
         ImageIdText id = image_id_text(&image->id);
@@ -111,6 +112,8 @@ static void write_images(const GPtrArray *images, FILE *out) {
         table_add(table, "%.12s", image_kind_has_index(image->kind) ? id.text : "");
         table_add(table, "%s", symbols_name(image) ?: "");
         table_add(table, "%s", image_has_binary(image) ? "kept" : "");
+        table_take(table, time_format_local(image->seen.from_ns, "%F %R"));
+        table_take(table, time_format_local(image->seen.to_ns, "%F %R"));
         if (image->paths->len > 1)
             table_add(table, "%s (and %u more)", image->path, image->paths->len - 1);
         else
@@ -152,6 +155,7 @@ static json_object *image_json(const Image *image) {
     json_add_image(object, image);
     json_add_texts(object, "paths", (const char *const *)image->paths->pdata, image->paths->len);
     json_add_count(object, "samples", image->samples);
+    json_add_span(object, image->seen);
     json_add_text(object, "symbols", symbols_name(image));
     json_object_object_add(object, "binary_kept", json_object_new_boolean(image_has_binary(image)));
     return object;
@@ -188,7 +192,8 @@ bool command_list(int argc, char **argv, GError **error) {
         G_OPTION_ENTRY_NULL};
     if (!reading_parse(&reading, &usage, entries, argc, argv, error))
         return false;
-    int format = cli_choice("--format", format_name, (const char *[]){"text", "json", NULL}, error);
+    int format =
+        reading_choose_format(&reading, format_name, (const char *[]){"text", "json", NULL}, error);
     reading.query.images_only = true;
     reading.allow_empty |= !reading_selects(&reading);
     if (format < 0 || !reading_run(&reading, error) || !reading_open_output(&reading, error))

@@ -103,6 +103,15 @@ static int run_command(int argc, char **argv) {
             nearest = name;
         }
     }
+    static const char *const meant[][2] = {{"flamegraph", "export -o profile.html"},
+                                           {"flame", "export -o profile.html"},
+                                           {"html", "export -o profile.html"},
+                                           {"script", "export --format folded"},
+                                           {"ps", "report --by process"},
+                                           {"offcpu", "report --waits"},
+                                           {"waits", "report --waits"}};
+    for (size_t i = 0; i < G_N_ELEMENTS(meant); i++)
+        nearest = g_str_equal(argv[0], meant[i][0]) ? meant[i][1] : nearest;
     if (nearest)
         cli_notice("there is no command '%s'; did you mean '%s'?", argv[0], nearest);
     else if (argv[0][0] == '-')

@@ -186,6 +186,8 @@ static void sum_batch(Job *job, const CountGroup *groups, size_t n_groups) {
                next->counts == group.counts + group.n_counts)
             group.n_counts += next++->n_counts;
         sum_group(job, &group);
+        span_widen(&job->sums->image->seen,
+                   slice_span(manifest_slice(job->counting->scan->manifest, group.slice)));
     }
 }
 

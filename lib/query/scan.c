@@ -180,11 +180,18 @@ static bool scan_folded_stacks(Scan *scan, const HistoryPart *part, GError **err
 
 /* Takes each image's samples from the manifest, so that no counts are left to read. */
 static void take_totals(PartSelection *selection) {
+    Span whole = SPAN_EMPTY;
+    for (uint32_t i = 0; i < selection->manifest->slices->len; i++)
+        span_widen(&whole, slice_span(manifest_slice(selection->manifest, i)));
     for (uint32_t i = 0; i < selection->manifest->tasks->len; i++)
         selection->used_tasks[i] = true;
     for (uint32_t i = 0; i < selection->manifest->images->len; i++) {
-        if (selection->keeps_image[i])
-            selection->images[i]->samples += manifest_image(selection->manifest, i)->samples;
+        const ImageEntry *entry = manifest_image(selection->manifest, i);
+        if (selection->keeps_image[i] && entry->samples > 0) {
+            selection->images[i]->samples += entry->samples;
+            span_widen(&selection->images[i]->seen,
+                       span_is_empty(entry->sampled) ? whole : entry->sampled);
+        }
         selection->used_images[i] = selection->keeps_image[i];
         selection->keeps_image[i] = false;
     }

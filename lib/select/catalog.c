@@ -38,6 +38,7 @@ static Image *image_new(const ImageEntry *entry) {
     Image *image = g_new0(Image, 1);
     image->id = entry->id;
     image->kind = entry->kind;
+    image->seen = SPAN_EMPTY;
     image->paths = g_ptr_array_new_with_free_func(g_free);
     image->all_paths = ptr_array_terminate(g_ptr_array_new_with_free_func(g_free));
     image->path_set = g_hash_table_new(hash_text, g_str_equal);

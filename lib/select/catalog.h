@@ -23,6 +23,7 @@ typedef struct {
     UserSet users;     /* those of this machine who are known to have run it, in the selection */
     uint64_t samples;  /* selected */
     uint64_t unnamed;  /* of those, the ones that should have a symbol and do not */
+    Span seen;         /* from its first selected sample to its last, as finely as that is stored */
     SymbolIndex *layout; /* with stacks: its segments and build ID, but no symbols; or NULL */
     uint32_t number;     /* in the catalog */
     bool in_stacks;      /* of the selected samples */

@@ -48,13 +48,21 @@ static Match or_start(Match match, const Pattern *pattern, const char *name, siz
     return MAX(match, other);
 }
 
+/* Such as libssl.so, which stands for libssl.so.3 where no file has that very name. */
+static bool is_library_stem(const Pattern *pattern) {
+    return g_str_has_suffix(pattern->text, ".so");
+}
+
 static Match match_path(const Pattern *pattern, const char *path) {
     if (g_strcmp0(pattern->resolved, path) == 0)
         return MATCH_EXACT;
     Match match =
         or_start(match_name(pattern, path), pattern, path_base(path), strlen(path_base(path)));
     bool was_started = pattern->programs && g_hash_table_contains(pattern->programs, path);
-    return was_started ? MAX(match, MATCH_LOOSE) : match;
+    bool is_version = is_library_stem(pattern) &&
+                      g_str_has_prefix(path_base(path), pattern->text) &&
+                      path_base(path)[strlen(pattern->text)] == '.';
+    return was_started || is_version ? MAX(match, MATCH_LOOSE) : match;
 }
 
 /* A command goes by its whole text, and by the base name of each of its words. */
@@ -118,10 +126,12 @@ static Match match_pod(const Pattern *pattern, const char *pod) {
     return or_start(match_name(pattern, pod), pattern, path_base(pod), strlen(path_base(pod)));
 }
 
-/* A function goes by its linker's name, by its author's, and by that without the parameters. */
+/* A function goes by its linker's name, by its author's, and by that without the parameters. A
+ * compiler's copy of a function goes by the original's name too. */
 static Match match_symbol(const Pattern *pattern, const char *name) {
-    g_autofree char *plain = symbol_demangle(name);
-    Match match = or_start(match_name(pattern, name), pattern, plain, strlen(plain));
+    g_autofree char *demangled = symbol_demangle(name), *plain = symbol_without_clone(demangled);
+    Match match = or_start(match_name(pattern, name), pattern, demangled, strlen(demangled));
+    match = or_start(match, pattern, plain, strlen(plain));
     int depth = 0;
     for (const char *at = strrchr(plain, ')'); at && at > plain; at--)
         if ((depth += (*at == ')') - (*at == '(')) == 0)
@@ -279,8 +289,8 @@ static bool is_glob(const Pattern *pattern) {
 
 bool filter_needs_survey(const Filter *filter) {
     for (guint i = 0; filter && i < filter->patterns->len; i++)
-        if (is_glob(pattern_at(filter, i)) || filter->selector == SELECT_EVENT ||
-            filter->selector == SELECT_CONTAINER)
+        if (is_glob(pattern_at(filter, i)) || is_library_stem(pattern_at(filter, i)) ||
+            filter->selector == SELECT_EVENT || filter->selector == SELECT_CONTAINER)
             return true;
     return false;
 }

@@ -29,3 +29,17 @@ char *symbol_demangle(const char *name) {
     free(plain);
     return result;
 }
+
+char *symbol_without_clone(const char *name) {
+    static const char *const clones[] = {" [clone ", ".isra.",     ".constprop.",
+                                         ".part.",   ".lto_priv.", ".llvm."};
+    if (!name)
+        return NULL;
+    size_t length = strlen(name) - (g_str_has_suffix(name, ".cold") ? strlen(".cold") : 0);
+    for (size_t i = 0; i < G_N_ELEMENTS(clones); i++) {
+        const char *found = strstr(name, clones[i]);
+        if (found && (i == 0 || g_ascii_isdigit(found[strlen(clones[i])])))
+            length = MIN(length, (size_t)(found - name));
+    }
+    return g_strndup(name, length);
+}

@@ -40,12 +40,12 @@ static void find_renamed(const Profile *const profiles[N_SIDES], bool per_run,
     g_autoptr(GHashTable) holders = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     for (guint i = new_rows->len; i-- > 0;) {
         const Row *row = new_rows->pdata[i];
-        g_hash_table_insert(holders, pairing_symbol_name(function_name(row->place.function) ?: ""),
+        g_hash_table_insert(holders, symbol_without_clone(function_name(row->place.function) ?: ""),
                             (void *)row->place.image);
     }
     for (guint i = 0; i < base_rows->len && !pair[SIDE_NEW]; i++) {
         const Row *row = base_rows->pdata[i];
-        g_autofree char *name = pairing_symbol_name(function_name(row->place.function) ?: "");
+        g_autofree char *name = symbol_without_clone(function_name(row->place.function) ?: "");
         if ((pair[SIDE_NEW] = g_hash_table_lookup(holders, name)))
             pair[SIDE_BASE] = row->place.image;
     }

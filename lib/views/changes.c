@@ -44,23 +44,9 @@ char *pairing_image_name(const char *path) {
     return g_strndup(name, suffix ? (size_t)(suffix - name) + strlen(".so") : strlen(name));
 }
 
-char *pairing_symbol_name(const char *name) {
-    static const char *const clones[] = {" [clone ", ".isra.",     ".constprop.",
-                                         ".part.",   ".lto_priv.", ".llvm."};
-    if (!name)
-        return NULL;
-    size_t length = strlen(name) - (g_str_has_suffix(name, ".cold") ? strlen(".cold") : 0);
-    for (size_t i = 0; i < G_N_ELEMENTS(clones); i++) {
-        const char *found = strstr(name, clones[i]);
-        if (found && (i == 0 || g_ascii_isdigit(found[strlen(clones[i])])))
-            length = MIN(length, (size_t)(found - name));
-    }
-    return g_strndup(name, length);
-}
-
 char *pairing_function_name(Function *function) {
     return function && function->language ? g_strdup(function_label(function))
-                                          : pairing_symbol_name(function_name(function));
+                                          : symbol_without_clone(function_name(function));
 }
 
 static void comparison_clear(void *comparison) {

@@ -90,9 +90,7 @@ double share_p_value(const double part[N_SIDES], const double whole[N_SIDES]);
 /* The chance that one rate of samples, watched for these lengths of time, gives such counts. */
 double rate_p_value(const double samples[N_SIDES], const double times[N_SIDES]);
 
-/* The names by which builds pair: "libssl.so" for libssl.so.3, and "parse" for parse.isra.0. Both
- * take and give NULL. */
+/* The name by which builds pair: "libssl.so" for libssl.so.3. It takes and gives NULL. */
 char *pairing_image_name(const char *path);
-char *pairing_symbol_name(const char *name);
 /* The same for a function, which may be a runtime's. */
 char *pairing_function_name(Function *function);

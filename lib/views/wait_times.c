@@ -59,6 +59,7 @@ static Query query_like(const Query *query, SampleKind samples, uint64_t step_ns
     Query like = {.selection = query->selection,
                   .step_ns = step_ns,
                   .step_is_exact = true,
+                  .whole_commands = query->whole_commands,
                   .names = query->names};
     like.selection.samples = samples;
     like.selection.patterns[SELECT_EVENT] = NULL;

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "lib/base/nearest.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 
@@ -71,6 +72,60 @@ static bool reread_switches(const GOptionEntry *const *tables, char **typed, cha
     return true;
 }
 
+static bool has_option(const GOptionEntry *const *tables, const char *name) {
+    for (; *tables; tables++)
+        for (const GOptionEntry *entry = *tables; entry->long_name; entry++)
+            if (g_str_equal(entry->long_name, name))
+                return true;
+    return false;
+}
+
+/* What is likely to have been meant by an option that does not exist; or NULL. */
+static char *suggest_option(const GOptionEntry *const *tables, const char *word) {
+    static const char *const slips[][3] = {{"--last", "since", ""},
+                                           {"--from", "since", ""},
+                                           {"--start", "since", ""},
+                                           {"--to", "until", ""},
+                                           {"--end", "until", ""},
+                                           {"--json", "format", " json"},
+                                           {"--csv", "format", " csv"},
+                                           {"--html", "format", " html"},
+                                           {"-p", "pid", ""},
+                                           {"-t", "tid", ""},
+                                           {"-u", "unit", ""},
+                                           {"-n", "top", ""},
+                                           {"--limit", "top", ""},
+                                           {"--sort", "by", ""},
+                                           {"--group-by", "by", ""},
+                                           {"--comm", "command", ""},
+                                           {"--process", "command", ""},
+                                           {"--off-cpu", "waits", ""},
+                                           {"--children", "inclusive", ""},
+                                           {"-i", "store", ""},
+                                           {"-o", "store", ""},
+                                           {"-F", "rate", ""}};
+    g_autofree char *typed = g_strndup(word, word[1] == '-' ? strcspn(word, "=") : 2);
+    for (size_t i = 0; i < G_N_ELEMENTS(slips); i++)
+        if (g_str_equal(typed, slips[i][0]) && has_option(tables, slips[i][1]))
+            return g_strconcat("--", slips[i][1], slips[i][2], NULL);
+    for (; strlen(typed) > 4 && *tables; tables++)
+        for (const GOptionEntry *entry = *tables; entry->long_name; entry++)
+            if (name_distance(typed + 2, entry->long_name) == 1)
+                return g_strconcat("--", entry->long_name, NULL);
+    return NULL;
+}
+
+static bool fail_parse(const GOptionEntry *const *tables, const GError *cause, const char *name,
+                       GError **error) {
+    const char *word = strstr(cause->message, " -");
+    g_autofree char *meant = word && cause->code == G_OPTION_ERROR_UNKNOWN_OPTION
+                                 ? suggest_option(tables, word + 1)
+                                 : NULL;
+    g_autofree char *advice = meant ? g_strdup_printf("did you mean %s? See", meant) : NULL;
+    return FAIL(error, ERROR_USAGE, "%c%s; %s `%s --help`", g_ascii_tolower(*cause->message),
+                cause->message + 1, advice ?: "see", name);
+}
+
 bool cli_parse_tables(const Usage *usage, const GOptionEntry *const *tables, int *argc, char **argv,
                       GError **error) {
     gboolean help = FALSE;
@@ -88,8 +143,7 @@ bool cli_parse_tables(const Usage *usage, const GOptionEntry *const *tables, int
     g_autofree char **typed = g_memdup2(argv, (size_t)(*argc + 1) * sizeof *argv);
     g_autoptr(GError) cause = NULL;
     if (!g_option_context_parse(context, argc, &argv, &cause))
-        return FAIL(error, ERROR_USAGE, "%c%s; see `%s --help`", g_ascii_tolower(*cause->message),
-                    cause->message + 1, name);
+        return fail_parse(tables, cause, name, error);
     if (help) {
         print_help(context, usage);
         exit(cli_finish(EXIT_SUCCESS));

@@ -101,6 +101,49 @@ static bool choose_store(Reading *reading, GError **error) {
     return store != NULL;
 }
 
+/* Text puts these after a name, which may be pasted with them. */
+static void trim_labels(Reading *reading) {
+    g_autoptr(GRegex) label =
+        g_regex_new(" \\((inlined|unverified|([0-9a-f]{8}))\\)$", G_REGEX_RAW, 0, NULL);
+    static const Selector named[] = {SELECT_IMAGE, SELECT_SYMBOL, SELECT_FUNCTION};
+    for (size_t i = 0; i < G_N_ELEMENTS(named); i++) {
+        for (char **text = reading->patterns[named[i]]; text && *text; text++) {
+            g_autoptr(GMatchInfo) match = NULL;
+            if (!g_regex_match(label, *text, 0, &match))
+                continue;
+            g_autofree char *build = g_match_info_fetch(match, 2);
+            /* An id would narrow the other images too. */
+            if (build && *build && (named[i] != SELECT_IMAGE || reading->patterns[SELECT_IMAGE][1]))
+                continue;
+            if (build && *build)
+                cli_append(&reading->patterns[SELECT_IMAGE_ID], build);
+            *strrchr(*text, ' ') = '\0';
+        }
+    }
+}
+
+const char *reading_implied_format(const Reading *reading) {
+    static const char *const endings[][2] = {
+        {".html", "html"},     {".htm", "html"},    {".json", "json"},  {".csv", "csv"},
+        {".folded", "folded"}, {".pprof", "pprof"}, {".pb.gz", "pprof"}};
+    for (size_t i = 0; reading->output_pattern && i < G_N_ELEMENTS(endings); i++)
+        if (g_str_has_suffix(reading->output_pattern, endings[i][0]))
+            return endings[i][1];
+    return NULL;
+}
+
+int reading_choose_format(const Reading *reading, const char *name, const char *const *formats,
+                          GError **error) {
+    name = name ?: reading_implied_format(reading);
+    if (name && !g_strv_contains(formats, name) &&
+        g_strv_contains((const char *[]){"html", "folded", "pprof", NULL}, name)) {
+        error_set(error, ERROR_USAGE,
+                  "this command writes no %s; use `everprof export --format %s`", name, name);
+        return -1;
+    }
+    return cli_choice("--format", name, formats, error);
+}
+
 bool reading_parse(Reading *reading, const Usage *usage, const GOptionEntry *entries, int argc,
                    char **argv, GError **error) {
     gboolean waits = FALSE;
@@ -138,6 +181,7 @@ bool reading_parse(Reading *reading, const Usage *usage, const GOptionEntry *ent
     if (!cli_parse_tables(usage, tables, &argc, argv, error) ||
         !take_images(reading, argv + 1, error))
         return false;
+    trim_labels(reading);
     Selection *selection = &reading->query.selection;
     if (reading->shows_idle && !waits)
         return FAIL(error, ERROR_USAGE, "--idle shows the waits of idle threads; add --waits");

@@ -49,6 +49,11 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Reading, reading_clear)
 /* As cli_parse(), with the shared flags after the command's own. Bare arguments are images. */
 bool reading_parse(Reading *reading, const Usage *usage, const GOptionEntry *entries, int argc,
                    char **argv, GError **error);
+/* As cli_choice() for --format. Without that flag, the ending of the file of -o decides. */
+int reading_choose_format(const Reading *reading, const char *name, const char *const *formats,
+                          GError **error);
+/* The format that the ending of that file stands for; or NULL. */
+const char *reading_implied_format(const Reading *reading);
 /* Adds the keys that --separate names. `lists` may be NULL. */
 bool reading_parse_separate(char **lists, Keys *keys, GError **error);
 /* For a view that people read: leaves out the waits of idle threads, unless --idle was given or

@@ -75,7 +75,8 @@ static bool parse(Request *request, Reading *reading, int argc, char **argv, GEr
         return false;
     int by = cli_choice("--by", by_name, row_names, error);
     int method = by < 0 ? -1 : cli_choice("--method", method_name, cluster_method_names, error);
-    request->format = method < 0 ? -1 : cli_choice("--format", format_name, format_names, error);
+    request->format =
+        method < 0 ? -1 : reading_choose_format(reading, format_name, format_names, error);
     if (by < 0 || request->format < 0)
         return false;
     reading->shows_limits = reading->shows_idle_count = request->format == FORMAT_TEXT;

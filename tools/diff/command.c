@@ -107,7 +107,7 @@ static bool parse(Request *request, int argc, char **argv, GError **error) {
         {"format", 0, 0, G_OPTION_ARG_STRING, &format_name, "text, json or html", "FORMAT"},
         G_OPTION_ENTRY_NULL};
     if (!reading_parse(new, &usage, entries, argc, argv, error) ||
-        (request->format = cli_choice("--format", format_name, format_names, error)) < 0 ||
+        (request->format = reading_choose_format(new, format_name, format_names, error)) < 0 ||
         (request->by = cli_choice("--compare", by, diff_compare_names, error)) < 0)
         return false;
     request->top = request->format == FORMAT_JSON ? SIZE_MAX : DEFAULT_TOP;

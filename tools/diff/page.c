@@ -29,7 +29,7 @@ static Path *path_at(const Merger *merger, uint32_t number) {
 static uint32_t name_of(Merger *merger, const NamedFrame *frame) {
     g_autofree char *full = place_name(&frame->place);
     g_autofree char *name =
-        frame->place.image->language ? g_strdup(full) : pairing_symbol_name(full);
+        frame->place.image->language ? g_strdup(full) : symbol_without_clone(full);
     const char *kept = text_set_intern(merger->texts, name);
     return numbering_add(merger->names, &kept);
 }

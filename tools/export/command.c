@@ -68,6 +68,11 @@ static const Format *parse_format(const char *text, GError **error) {
         error_set(error, ERROR_USAGE, "say what to write with --format: %s", list);
         return NULL;
     }
+    if (g_str_has_prefix(text, "flame") || g_str_equal(text, "svg")) {
+        error_set(error, ERROR_USAGE,
+                  "for a flame graph, use --format html, or --format folded with flamegraph.pl");
+        return NULL;
+    }
     int choice = cli_choice("--format", text, names, error);
     return choice < 0 ? NULL : &formats[choice];
 }
@@ -114,7 +119,7 @@ static const Format *parse(Reading *reading, int argc, char **argv, GError **err
          "For opreport, keep threads or CPUs apart", "thread,cpu"},
         G_OPTION_ENTRY_NULL};
     const Format *format = reading_parse(reading, &usage, entries, argc, argv, error)
-                               ? parse_format(name, error)
+                               ? parse_format(name ?: reading_implied_format(reading), error)
                                : NULL;
     if (format) {
         reading->prepare = format->prepare;

@@ -123,7 +123,7 @@ static bool parse(Reading *reading, Report *report, CallFlags *calls, int *forma
         G_OPTION_ENTRY_NULL};
     Query *query = &reading->query;
     if (!reading_parse(reading, &usage, entries, argc, argv, error) ||
-        (*format = cli_choice("--format", format_name, format_names, error)) < 0 ||
+        (*format = reading_choose_format(reading, format_name, format_names, error)) < 0 ||
         !parse_keys(by, count_views(calls) > 0, query, error) || !parse_calls(calls, query, error))
         return false;
     /* A line that an editor jumps to ends with its function, and a loop is known by its own. */
@@ -134,7 +134,7 @@ static bool parse(Reading *reading, Report *report, CallFlags *calls, int *forma
     reading->shows_limits = reading->shows_idle_count = *format == FORMAT_TEXT;
     if (*format == FORMAT_TEXT)
         reading_hide_idle(reading);
-    query->lists_slices = query_is_of_waits(query) && keys_have(&query->keys, KEY_TIME);
+    query->lists_slices = keys_have(&query->keys, KEY_TIME);
     report->has_default_keys = !by;
     reading->adds_functions =
         *format == FORMAT_TEXT && !query->stacks && may_add_functions(&query->keys);

@@ -197,6 +197,21 @@ static void add_wait_times(const View *view, Table *table, const Row *row, uint6
 }
 
 /* `row` is NULL for the rest. Rows of the call graph overlap, so the rest of them has no total. */
+/* The CPU time that a count of that event stands for, if the table has a column for it; or 0. */
+static double shown_ns_per_count(const View *view, guint event) {
+    const Query *query = view->report->query;
+    const Profile *profile = view->report->profile;
+    return event == 0 && keys_have(&query->keys, KEY_TIME) && !query_is_of_waits(query)
+               ? cpu_ns_per_count(profile, profile_event(profile, event),
+                                  !query->selection.patterns[SELECT_EVENT])
+               : 0;
+}
+
+static void add_cpus(const View *view, Table *table, const Row *row, double ns) {
+    double cpus = row ? waits_mean_threads(view->report->profile, row->origin, (uint64_t)ns) : NAN;
+    table_take(table, isnan(cpus) ? g_strdup("") : g_strdup_printf("%.2f", cpus));
+}
+
 static void add_amounts(const View *view, Table *table, const Row *row) {
     const Amount *amounts = row ? row->amounts : view->others;
     bool is_rest = !row, blank = is_rest && view->report->calls;
@@ -211,6 +226,8 @@ static void add_amounts(const View *view, Table *table, const Row *row) {
             table_add(table, "%" PRIu64, amounts[e].samples);
         for (int n = blank ? 1 + is_of_waits : 0; n > 0; n--)
             table_add(table, "%s", "");
+        if (shown_ns_per_count(view, e) > 0)
+            add_cpus(view, table, row, shown_ns_per_count(view, e) * (double)amounts[e].count);
         if (report_has_self(view->report))
             table_add(table, "%.1f%%", share(view, amounts + view->n_events, e));
         if (report_has_loops(view->report)) {
@@ -321,7 +338,8 @@ static void write_table(const View *view, FILE *out) {
             table_add_columns(table, ALIGN_RIGHT, "threads", "waiting",
                               report->running ? "running" : NULL, NULL);
         else
-            table_add_columns(table, ALIGN_RIGHT, "samples", NULL);
+            table_add_columns(table, ALIGN_RIGHT, "samples",
+                              shown_ns_per_count(view, e) > 0 ? "CPUs" : NULL, NULL);
         table_add_columns(table, ALIGN_RIGHT, report_has_self(report) ? "self" : NULL, NULL);
         if (report_has_loops(report))
             table_add_columns(table, ALIGN_RIGHT, "total", "samples", NULL);

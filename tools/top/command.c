@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "lib/base/text.h"
+#include "lib/views/fields.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/daemon_call.h"
 #include "tools/cli/debug_servers.h"
@@ -18,6 +19,7 @@ static const Usage usage = {
         "f switches between them and the machine code that ran.",
     .example = "everprof top\n"
                "everprof top --unit postgresql --window 1m\n"
+               "everprof top --by command\n"
                "everprof top --store everprof.data",
 };
 
@@ -37,8 +39,10 @@ static void top_clear(Top *top) {
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Top, top_clear)
 
 static bool parse(Top *top, int argc, char **argv, GError **error) {
-    g_autofree char *window = NULL, *interval = NULL;
+    g_autofree char *window = NULL, *interval = NULL, *by = NULL;
     const GOptionEntry entries[] = {
+        {"by", 0, 0, G_OPTION_ARG_STRING, &by,
+         "Start from each image (default), unit, command, user, container or pod", "KEY"},
         {"window", 0, 0, G_OPTION_ARG_STRING, &window, "Show this much of the past (20s)", "TIME"},
         {"interval", 0, 0, G_OPTION_ARG_STRING, &interval, "Refresh this often (2s)", "TIME"},
         {"socket", 0, 0, G_OPTION_ARG_STRING, &top->link.socket, "The daemon's socket", "PATH"},
@@ -47,6 +51,16 @@ static bool parse(Top *top, int argc, char **argv, GError **error) {
         !duration_parse(window ?: "20s", &top->window_ns, error) ||
         !duration_parse(interval ?: "2s", &top->interval_ns, error))
         return false;
+    Keys keys = {0};
+    if (!keys_parse(by ?: "image", &keys, error))
+        return false;
+    if (keys.n > 1 || !ranking_can_start_from(keys.at[0]))
+        return FAIL(error, ERROR_USAGE,
+                    "top starts from one of image, unit, command, user, container and pod; for "
+                    "other keys use `everprof report --by %s`",
+                    by);
+    top->screen.owners = keys.at[0];
+    top->screen.level = screen_first_level(&top->screen);
     if (top->interval_ns < 100 * NS_PER_MS || top->interval_ns > 3600 * NS_PER_SECOND ||
         top->window_ns < top->interval_ns)
         return FAIL(error, ERROR_USAGE,
@@ -84,8 +98,8 @@ static bool query(Top *top, GError **error) {
     Screen *screen = &top->screen;
     g_clear_pointer(&screen->ranking, ranking_free);
     top->reading.query.functions_as_symbols = !screen->is_native;
-    screen->ranking =
-        ranking_new(&top->reading.query, screen->level, screen->chosen, screen->event, error);
+    screen->ranking = ranking_new(&top->reading.query, screen->owners, screen->level,
+                                  screen->chosen, screen->event, error);
     return screen->ranking != NULL;
 }
 

@@ -26,11 +26,38 @@ void ranking_free(Ranking *ranking) {
     g_free(ranking);
 }
 
-static RankingRow describe(const Place *place, Level level) {
+bool ranking_can_start_from(Key key) {
+    return key == KEY_IMAGE || key == KEY_UNIT || key == KEY_COMMAND || key == KEY_USER ||
+           key == KEY_CONTAINER || key == KEY_POD;
+}
+
+static char *image_label(const Profile *profile, const Image *image) {
+    const GPtrArray *images = profile->catalog.images;
+    for (guint i = 0; image->path && image_kind_has_index(image->kind) && i < images->len; i++) {
+        const Image *other = images->pdata[i];
+        if (other != image && other->samples && g_strcmp0(other->path, image->path) == 0)
+            return g_strdup_printf("%s (%.8s)", image->path, image_id_text(&image->id).text);
+    }
+    return g_strdup(image->path ?: UNKNOWN_NAME);
+}
+
+/* What was asked for, and the rows that were entered on the way. */
+typedef struct {
+    Key owners;
+    Level level;
+    const RankingRow *chosen;
+} Path;
+
+static RankingRow describe(const Profile *profile, const Row *found, const Path *path) {
+    const Place *place = &found->place;
+    Level level = path->level;
     RankingRow row = {0};
     g_autofree char *label = NULL;
-    if (level == LEVEL_IMAGES) {
-        label = g_strdup(place->image->path ?: UNKNOWN_NAME);
+    if (level == LEVEL_OWNERS) {
+        label = report_describe_key(found, path->owners);
+        row.key = g_strdup(label);
+    } else if (level == LEVEL_IMAGES) {
+        label = image_label(profile, place->image);
         row.language = place->image->language;
         row.key_is_id = image_kind_has_index(place->image->kind);
         row.key = g_strdup(row.key_is_id ? image_id_text(&place->image->id).text : label);
@@ -65,7 +92,14 @@ static char *describe_range(const Profile *profile) {
 }
 
 /* The samples of an image that ran for a runtime's function are in that language's rows. */
-static bool is_within(const Place *place, Level level, const RankingRow *chosen) {
+static bool is_within(const Row *row, const Path *path) {
+    const Place *place = &row->place;
+    const RankingRow *chosen = path->chosen;
+    Level level = path->level;
+    g_autofree char *owner =
+        path->owners == KEY_IMAGE ? NULL : report_describe_key(row, path->owners);
+    if (owner && !g_str_equal(owner, chosen[LEVEL_OWNERS].key))
+        return false;
     Language language = chosen[LEVEL_IMAGES].language;
     return level == LEVEL_IMAGES ||
            (place->image->language == language &&
@@ -74,17 +108,18 @@ static bool is_within(const Place *place, Level level, const RankingRow *chosen)
 }
 
 /* Builds of one image that were entered together share their rows. */
-static GPtrArray *rows_within(const Profile *profile, Level level, const RankingRow *chosen) {
-    static const Key keys[N_LEVELS] = {KEY_IMAGE, KEY_SYMBOL, KEY_LINE};
+static GPtrArray *rows_within(const Profile *profile, const Path *path) {
+    const Key keys[N_LEVELS] = {path->owners, KEY_IMAGE, KEY_SYMBOL, KEY_LINE};
+    if (path->level == LEVEL_OWNERS)
+        return g_ptr_array_ref(profile->rows);
     g_autoptr(GPtrArray) rows = g_ptr_array_new();
     for (guint i = 0; i < profile->rows->len; i++)
-        if (is_within(&((const Row *)profile->rows->pdata[i])->place, level, chosen))
+        if (is_within(profile->rows->pdata[i], path))
             g_ptr_array_add(rows, profile->rows->pdata[i]);
-    return rows_regroup(profile, rows, &(Keys)KEYS(keys[level]));
+    return rows_regroup(profile, rows, &(Keys)KEYS(keys[path->level]));
 }
 
-static Ranking *ranking_of(const Profile *profile, Level level, const RankingRow *chosen,
-                           guint event) {
+static Ranking *ranking_of(const Profile *profile, const Path *path, guint event) {
     Ranking *ranking = g_new(Ranking, 1);
     *ranking = (Ranking){
         .rows = g_array_new(FALSE, FALSE, sizeof(RankingRow)),
@@ -95,14 +130,14 @@ static Ranking *ranking_of(const Profile *profile, Level level, const RankingRow
     };
     g_array_set_clear_func(ranking->rows, ranking_row_clear);
     const GPtrArray *remarks = profile->warnings->len ? profile->warnings : profile->notices;
-    if (remarks->len && (remarks == profile->warnings || level > LEVEL_IMAGES))
+    if (remarks->len && (remarks == profile->warnings || path->level > LEVEL_IMAGES))
         ranking->notice = text_printable(remarks->pdata[0]);
     if (profile->events->len == 0)
         return ranking;
 
     event %= profile->events->len;
     ranking->event = text_printable(profile_event(profile, event)->name);
-    g_autoptr(GPtrArray) rows = rows_within(profile, level, chosen);
+    g_autoptr(GPtrArray) rows = rows_within(profile, path);
     uint64_t total = 0;
     for (guint i = 0; i < rows->len; i++)
         total += ((const Row *)rows->pdata[i])->amounts[event].count;
@@ -110,7 +145,7 @@ static Ranking *ranking_of(const Profile *profile, Level level, const RankingRow
         const Row *found = rows->pdata[i];
         if (found->amounts[event].samples == 0)
             continue;
-        RankingRow row = describe(&found->place, level);
+        RankingRow row = describe(profile, found, path);
         row.samples = found->amounts[event].samples;
         row.threads = waits_mean_threads(profile, NULL, found->amounts[event].count);
         row.percent = percent_of(found->amounts[event].count, total);
@@ -120,11 +155,12 @@ static Ranking *ranking_of(const Profile *profile, Level level, const RankingRow
     return ranking;
 }
 
-Ranking *ranking_new(const Query *query, Level level, const RankingRow *chosen, guint event,
-                     GError **error) {
+Ranking *ranking_new(const Query *query, Key owners, Level level, const RankingRow *chosen,
+                     guint event, GError **error) {
     Query own = *query;
     own.keys = (Keys)KEYS(KEY_IMAGE, KEY_SYMBOL, KEY_LINE);
-    own.keys.n = level + 1;
+    own.keys.n = level;
+    keys_add(&own.keys, owners);
     bool is_native = chosen[LEVEL_IMAGES].language == LANGUAGE_NATIVE;
     const char *image[] = {chosen[LEVEL_IMAGES].key, NULL};
     const char *symbol[] = {chosen[LEVEL_SYMBOLS].key, NULL};
@@ -134,5 +170,5 @@ Ranking *ranking_new(const Query *query, Level level, const RankingRow *chosen, 
     if (level > LEVEL_SYMBOLS && is_native)
         own.selection.patterns[SELECT_SYMBOL] = symbol;
     g_autoptr(Profile) profile = query_run(&own, error);
-    return profile ? ranking_of(profile, level, chosen, event) : NULL;
+    return profile ? ranking_of(profile, &(Path){owners, level, chosen}, event) : NULL;
 }

@@ -1,10 +1,12 @@
-/* What `everprof top` shows at one level: images, one image's functions, or one function's lines.
+/* What `everprof top` shows at one level: owners, their images, one image's functions, or one
+ * function's lines. An owner is a unit, a command or the like.
  */
 #pragma once
 
 #include "lib/query/query.h"
 
 typedef enum {
+    LEVEL_OWNERS,
     LEVEL_IMAGES,
     LEVEL_SYMBOLS,
     LEVEL_LINES,
@@ -30,9 +32,12 @@ typedef struct {
     bool has_functions; /* some sample may have a function of a runtime */
 } Ranking;
 
+/* What the first level lists; KEY_IMAGE for no level of owners. */
+bool ranking_can_start_from(Key key);
+
 /* `chosen` holds the row that was entered at each level above. `event` counts round. */
-Ranking *ranking_new(const Query *query, Level level, const RankingRow *chosen, guint event,
-                     GError **error);
+Ranking *ranking_new(const Query *query, Key owners, Level level, const RankingRow *chosen,
+                     guint event, GError **error);
 void ranking_free(Ranking *ranking);
 
 RankingRow ranking_row_copy(const RankingRow *row);

@@ -8,6 +8,9 @@
 #include <unistd.h>
 #include <wchar.h>
 
+#include "lib/views/fields.h"
+
+#define LABEL_COLUMN (BAR_WIDTH + 21)
 #define HEADER_LINES 4
 #define FOOTER_LINES 2
 #define BAR_WIDTH 10
@@ -85,7 +88,7 @@ static G_GNUC_PRINTF(3, 4) void draw_line(int y, attr_t attributes, const char *
 }
 
 static void draw_header(const Screen *screen) {
-    static const char *const headings[N_LEVELS] = {"image", "symbol", "line"};
+    const char *const headings[N_LEVELS] = {key_names[screen->owners], "image", "symbol", "line"};
     const Ranking *ranking = screen->ranking;
     draw_line(0, A_BOLD, "everprof top: %s%s", ranking->event ?: "",
               !screen->live    ? " (not live)"
@@ -95,9 +98,18 @@ static void draw_header(const Screen *screen) {
     draw_line(3, A_UNDERLINE, "%7s %9s  %*s  %s", "share",
               ranking->is_of_waits ? "threads" : "samples", BAR_WIDTH, "", headings[screen->level]);
     g_autoptr(GString) path = g_string_new("all");
-    for (Level level = 0; level < screen->level; level++)
+    for (Level level = screen_first_level(screen); level < screen->level; level++)
         g_string_append_printf(path, " > %s", screen->chosen[level].label);
     draw_line(2, A_NORMAL, "%s", path->str);
+}
+
+/* The end of a path says the most: the file's name, and the line or the build. */
+static char *fit_label(const char *label, Level level) {
+    glong excess = g_utf8_strlen(label, -1) - MAX(COLS - 1 - LABEL_COLUMN, 8);
+    bool is_path = level == LEVEL_IMAGES || level == LEVEL_LINES;
+    return is_path && excess > 0
+               ? g_strconcat("...", g_utf8_offset_to_pointer(label, excess + 3), NULL)
+               : g_strdup(label);
 }
 
 static void draw(const Screen *screen, const GPtrArray *rows, int cursor) {
@@ -108,9 +120,10 @@ static void draw(const Screen *screen, const GPtrArray *rows, int cursor) {
     for (int i = first; i < MIN((int)rows->len, first + page_lines()); i++) {
         const RankingRow *row = rows->pdata[i];
         g_autofree char *bar = g_strnfill((gsize)(row->percent / 100 * BAR_WIDTH + 0.5), '#');
+        g_autofree char *label = fit_label(row->label, screen->level);
         draw_line(HEADER_LINES + i - first, i == cursor ? A_REVERSE : A_NORMAL,
                   "%6.1f%% %9.*f  %-*s  %s", row->percent, is_of_waits ? 2 : 0,
-                  is_of_waits ? row->threads : (double)row->samples, BAR_WIDTH, bar, row->label);
+                  is_of_waits ? row->threads : (double)row->samples, BAR_WIDTH, bar, label);
     }
     if (screen->editing || screen->filter->len)
         draw_line(LINES - 2, A_BOLD, "filter: %s%s", screen->filter->str,
@@ -156,7 +169,7 @@ static ScreenNeed descend(Screen *screen, const GPtrArray *rows, int cursor) {
 }
 
 static ScreenNeed go_back(Screen *screen) {
-    bool ascends = screen->filter->len == 0 && screen->level > LEVEL_IMAGES;
+    bool ascends = screen->filter->len == 0 && screen->level > screen_first_level(screen);
     g_string_truncate(screen->filter, 0);
     screen->level -= ascends;
     return ascends ? SCREEN_QUERY : SCREEN_DRAW;
@@ -182,7 +195,7 @@ static ScreenNeed press(Screen *screen, wint_t key, const GPtrArray *rows, int c
         return SCREEN_QUERY;
     case 'f':
         screen->is_native = !screen->is_native;
-        screen->level = LEVEL_IMAGES;
+        screen->level = MIN(screen->level, LEVEL_IMAGES);
         return SCREEN_QUERY;
     case 'j':
     case KEY_DOWN:

@@ -5,6 +5,7 @@
 
 typedef struct {
     Ranking *ranking;
+    Key owners; /* see ranking.h */
     Level level;
     RankingRow chosen[N_LEVELS]; /* above `level`, what was entered; at it, what the cursor is on */
     GString *filter;
@@ -21,6 +22,10 @@ typedef enum {
     SCREEN_TIME_IS_UP,
     SCREEN_QUIT,
 } ScreenNeed;
+
+static inline Level screen_first_level(const Screen *screen) {
+    return screen->owners == KEY_IMAGE ? LEVEL_IMAGES : LEVEL_OWNERS;
+}
 
 bool screen_open(Screen *screen, GError **error);
 void screen_close(Screen *screen);

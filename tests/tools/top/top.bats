@@ -111,3 +111,30 @@ more_samples_than() {
     usual_store
     refused 2 "everprof report" top
 }
+
+@test "top starts from units, tells builds apart, and keeps the end of a long path" {
+    local folder
+    folder=/opt/$(printf 'long/%.0s' {1..30})
+    make_store <<END
+event cpu-clock period=1000
+task web pid=7 app=/opt/app cgroup=/system.slice/web.service
+task db pid=9 app=/opt/app cgroup=/system.slice/db.service
+image old path=${folder}app
+symbol old parse 0x401000 0x100
+image new path=${folder}app
+symbol new scan 0x401000 0x100
+slice 2026-03-01T10:00:00Z
+count web old parse 60
+count web new scan 20
+count db old parse 20
+END
+    start_top --by unit
+    shows '80.0% +80 +#{8} +web.service$'
+    press Enter
+    shows '75.0% +60 .* \.\.\..*/long/app \([0-9a-f]{8}\)$'
+    press Enter
+    shows '100.0% +60 +#{10} +parse$'
+    on_screen '^all > web.service > '
+    press Left Left
+    shows '20.0% +20 +#{2} +db.service$'
+}

@@ -1,0 +1,86 @@
+#!/usr/bin/env bats
+# Names that are pasted from one command into another, and slips of the hand.
+
+load ../reading
+
+# Two builds of one program, a library with a version, and copies that a compiler made.
+builds_store() {
+    make_store <<END
+event cpu-clock period=100000000
+task main pid=7 comm=app app=/opt/app
+image old path=/opt/app
+symbol old match.lto_priv.0 0x401000 0x100
+symbol old match.lto_priv.0.cold 0x401100 0x100
+symbol old matcher 0x401200 0x100
+image new path=/opt/app
+symbol new other 0x401000 0x100
+image ssl path=/lib/libssl.so.3
+symbol ssl encrypt 0x401000 0x100
+slice 2026-03-01T10:00:00Z
+count main old match.lto_priv.0 100
+count main old match.lto_priv.0.cold 20
+count main old matcher 30
+seal
+slice 2026-03-01T11:00:00Z
+count main new other 40
+count main ssl encrypt 10
+END
+}
+
+selected() {
+    everprof report --format json "$@" | jq .selected
+}
+
+@test "the names that diff prints select the same samples in report" {
+    builds_store
+    everprof diff --base-until 2026-03-01T10:30:00Z --since 2026-03-01T10:30:00Z >text
+    grep -E 'app +match$' text
+    grep -E 'libssl.so +encrypt$' text
+    same "$(selected --symbol match) $(selected --function match) $(selected libssl.so)" '120 120 10'
+    same "$(selected --symbol match.lto_priv.0)" 100
+}
+
+@test "an image can be pasted with the build that text puts after it" {
+    builds_store
+    local label
+    label=$(everprof report | sed -nE 's/.*(app \([0-9a-f]{8}\)) +other$/\1/p')
+    same "$(selected "$label") $(selected --symbol 'matcher (inlined)')" '40 30'
+}
+
+@test "--by time gives the CPUs in use, and list says when each build was seen" {
+    builds_store
+    everprof report --by time --step 1h >text
+    grep -E ' 150 +1\.50 +2026-03-01 10:00:00' text
+    grep -E ' 50 +0\.50 +2026-03-01 11:00:00' text
+    everprof list >text
+    grep -E '^ +150 .* 2026-03-01 10:00 +2026-03-01 10:00 +/opt/app$' text
+    grep -E '^ +40 .* 2026-03-01 11:00 +2026-03-01 11:00 +/opt/app$' text
+    same "$(everprof list --pid 7 --format json libssl.so.3 | jq -r '.images[] | .from, .to' | xargs)" \
+        '2026-03-01T11:00:00Z 2026-03-01T11:00:10Z'
+}
+
+@test "the ending of the file of -o chooses the format" {
+    builds_store
+    everprof report -o out.json
+    jq -e '.selected == 200' out.json
+    everprof export -o out.html
+    grep -qi '<!doctype html>' out.html
+    everprof report --format csv -o csv.json
+    grep -q '^event,' csv.json
+    run -2 everprof report -o report.html
+    contains "$output" 'everprof export --format html'
+}
+
+@test "likely slips get the right suggestion" {
+    local slip
+    for slip in '--last 5m=--since' '--from 5m=--since' '--json=--format json' '-p 7=--pid' \
+        '-n 5=--top' '--sinse 5m=--since'; do
+        # shellcheck disable=SC2086 # an option and its value
+        run -2 everprof report ${slip%=*}
+        contains "$output" "did you mean ${slip#*=}?"
+    done
+    run -2 everprof flamegraph
+    contains "$output" "did you mean 'export -o profile.html'?"
+    run -2 everprof export --format flamegraph
+    contains "$output" '--format html'
+}
