@@ -209,7 +209,7 @@ static double shown_ns_per_count(const View *view, guint event) {
 
 static void add_cpus(const View *view, Table *table, const Row *row, double ns) {
     double cpus = row ? waits_mean_threads(view->report->profile, row->origin, (uint64_t)ns) : NAN;
-    table_take(table, isnan(cpus) ? g_strdup("") : g_strdup_printf("%.2f", cpus));
+    table_take(table, isnan(cpus) ? g_strdup(row ? "-" : "") : g_strdup_printf("%.2f", cpus));
 }
 
 static void add_amounts(const View *view, Table *table, const Row *row) {

@@ -56,7 +56,7 @@ END
 
 @test "text gives times in their order" {
     usual_store
-    same "$(everprof report --by time | awk '$1 ~ /%/ {print $4}' | xargs)" \
+    same "$(everprof report --by time | awk '$1 ~ /%/ {print $5}' | xargs)" \
         '10:00:00 10:00:10 10:00:20 10:00:30 10:00:40 10:00:50 10:01:00'
 }
 
