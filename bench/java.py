@@ -56,7 +56,8 @@ def shares_of(ours: Everprof, pids: list[int]) -> Shares:
     """In percent: of the samples in generated code, and of those with Java in their stack."""
     require_little_loss(ours)
     generated = ["--image=[anonymous]", selector(pids)]
-    n_generated = json.loads(output_of(ours.reader("report", "--format=json", *generated)))["selected"]
+    report = output_of(ours.reader("report", "--format=json", *generated))
+    n_generated = json.loads(report)["selected"]
     if n_generated == 0:
         raise Failure("no sample is in generated code")
     named = java_rows(ours, *generated)
@@ -135,7 +136,7 @@ def disagreement(trial: Trial) -> float:
         return abs(mine[method] / n - theirs[method] / m) / math.sqrt(
             share * (1 - share) * (1 / n + 1 / m))
 
-    return max(errors(method) for method, _ in theirs.most_common(10))
+    return max(errors(method) for method, _ in (mine + theirs).most_common(10))
 
 
 ROWS = [
@@ -152,6 +153,6 @@ ROWS = [
         lambda trial: (compiled(trial).named, None), Target("≥", 99), digits=4),
     Row("javac-whole", "javac: % of Java's samples with whole stacks",
         lambda trial: (compiled(trial).whole, None), Target("≥", 97), digits=4),
-    Row("javac-agrees", "javac: ten hottest methods beside Flight Recorder, standard errors at most",
+    Row("javac-agrees", "javac: ten hottest methods beside JFR, standard errors at most",
         lambda trial: (disagreement(trial), None), Target("<", 4), digits=2),
 ]

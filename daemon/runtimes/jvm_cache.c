@@ -21,6 +21,7 @@ struct JvmCache {
     size_t bytes;
     Reading readings[READINGS_MAX]; /* oldest first */
     size_t n_readings;
+    ProvenTimes kept_code;
     CachedRegion *recent[1 << RECENT_BITS]; /* by a hash of an address in them */
 };
 
@@ -137,6 +138,10 @@ const CachedSite *cached_region_site(const CachedRegion *region, uint64_t addres
     uint64_t offset = address - region->facts.start;
     size_t n = COUNT_AT_MOST(region->sites, region->n_sites, offset, offset);
     return n > 0 && region->sites[n - 1].offset == offset ? &region->sites[n - 1] : NULL;
+}
+
+ProvenTimes jvm_cache_kept_code(const JvmCache *cache) {
+    return cache->kept_code;
 }
 
 /* Of readings that agree, the earliest proves the most. The JVM's start is always kept. */
@@ -303,7 +308,7 @@ void jvm_cache_take(JvmCache *cache, const JvmQuestion *question, const uint8_t 
     Answer answer = {cache, question, .in = {bytes, bytes + size, false}};
     if (!take_into(&answer.in, &answer.progress, sizeof answer.progress))
         return;
-    answer.code = times_of_new(&answer, jvm_kept_code);
+    cache->kept_code = answer.code = times_of_new(&answer, jvm_kept_code);
     answer.methods = times_of_new(&answer, jvm_kept_methods);
     jvm_cache_note_progress(cache, &answer.progress, question->answered_ns);
     while (answer.in.at < answer.in.end && !answer.in.failed &&

@@ -5,7 +5,9 @@
  * holds `since` the earliest answer after which nothing that ran can have been freed, by the rules
  * of lib/hotspot/jvm_progress.h. Between two findings it is the same thing:
  *
- * - An nmethod has the same compile id, and keeps the classes of its methods alive.
+ * - An nmethod has the same compile id, and keeps the classes of its methods alive. One that is
+ *   known to have run need not even be looked at, for as long as nothing that ran can have been
+ *   freed.
  * - A method has the same fingerprint. Besides, either its class can never be unloaded, or it was
  *   seen to run and no class has been unloaded since. Any other method is read anew. */
 #pragma once
@@ -32,6 +34,7 @@ typedef struct {
     JvmRegion facts;
     ProvenTimes proven;
     SliceFunction *function;
+    uint64_t ran_ns; /* the latest sample that is proven to be its own, or 0; its user sets this */
     bool has_rules;
     uint32_t n_rules, n_spans, n_sites;
     JvmRule *rules;
@@ -59,6 +62,9 @@ size_t jvm_cache_bytes(const JvmCache *cache);
 CachedRegion *jvm_cache_region(JvmCache *cache, uint64_t address);
 CachedMethod *jvm_cache_method(const JvmCache *cache, uint64_t address);
 const CachedSite *cached_region_site(const CachedRegion *region, uint64_t address);
+
+/* By the last answer, an nmethod that ran since the first time was in its place at the second. */
+ProvenTimes jvm_cache_kept_code(const JvmCache *cache);
 
 /* `time_ns` is from after the counters were read. */
 void jvm_cache_note_progress(JvmCache *cache, const JvmProgress *progress, uint64_t time_ns);

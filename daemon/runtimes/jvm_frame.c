@@ -25,7 +25,7 @@ typedef struct {
     const FrameStep *step;
     JvmCallee callee;
     JvmFrame *frame;
-    const CachedRegion *region;
+    CachedRegion *region;
     uint64_t pc, sp, fp;
 } Visit;
 
@@ -97,7 +97,7 @@ static void name_interpreted(const Visit *visit, const JvmRule *rule) {
         (method->facts.bytecode_size > 0 &&
          bytecode - method->facts.bytecode_start >= method->facts.bytecode_size))
         return;
-    method->has_run = true;
+    method->has_run |= !visit->lookup->must_wait;
     bool has_register = rule->kind == JVM_RULE_BYTECODE && step->interrupted;
     bool has_slot = !step->interrupted;
     name_frame(visit->frame, method->function,
@@ -219,6 +219,8 @@ void jvm_frame_describe(JvmLookup *lookup, const FrameStep *step, JvmCallee call
     if (frame->result == STEP_ON && frame->kind == JVM_CALLEE_METHOD &&
         !jvm_has_code_at(&lookup->jvm->layout, frame->pc))
         frame->result = STEP_FAILED;
+    if (frame->result == STEP_ON && visit.region && !lookup->must_wait)
+        visit.region->ran_ns = MAX(visit.region->ran_ns, lookup->time_ns);
 }
 
 void jvm_frame_leave(const JvmFrame *frame, FrameStep *step) {

@@ -64,18 +64,27 @@ static bool want_at(JvmLookup *lookup, JvmRequestKind kind, uint64_t address) {
     return want(lookup, (JvmRequest){.address = address, .kind = kind});
 }
 
-const CachedRegion *jvm_lookup_region(JvmLookup *lookup, uint64_t pc, bool is_return) {
-    const CachedRegion *region = jvm_cache_region(lookup->jvm->cache, pc - is_return);
+/* Whether it was still there at the sample, or may yet prove so. A stub can be freed uncounted. */
+static bool has_lasted(JvmLookup *lookup, CachedRegion *region) {
+    const JvmRegion *facts = &region->facts;
+    ProvenTimes kept = jvm_cache_kept_code(lookup->jvm->cache);
+    bool is_kept = facts->kind != JVM_STUB && region->ran_ns > 0 && region->ran_ns >= kept.since_ns;
+    if (is_kept)
+        region->proven.until_ns = MAX(region->proven.until_ns, kept.until_ns);
+    if (lookup->time_ns <= region->proven.until_ns)
+        return true;
+    return is_kept ? want_at(lookup, JVM_ASK_PROGRESS, 0)
+                   : want(lookup, (JvmRequest){facts->start, JVM_CHECK_REGION, facts->blob,
+                                               facts->identity});
+}
+
+CachedRegion *jvm_lookup_region(JvmLookup *lookup, uint64_t pc, bool is_return) {
+    CachedRegion *region = jvm_cache_region(lookup->jvm->cache, pc - is_return);
     if (!region) {
         want_at(lookup, is_return ? JVM_ASK_RETURN : JVM_ASK_INSTRUCTION, pc);
         return NULL;
     }
-    const JvmRegion *facts = &region->facts;
-    if (lookup->time_ns < region->proven.since_ns ||
-        (lookup->time_ns > region->proven.until_ns &&
-         !want(lookup, (JvmRequest){facts->start, JVM_CHECK_REGION, facts->blob, facts->identity})))
-        return NULL;
-    return region;
+    return lookup->time_ns >= region->proven.since_ns && has_lasted(lookup, region) ? region : NULL;
 }
 
 const CachedSite *jvm_lookup_site(JvmLookup *lookup, const CachedRegion *region, uint64_t address) {

@@ -28,7 +28,7 @@ typedef struct {
 } JvmLookup;
 
 /* These return NULL for what cannot be proven. */
-const CachedRegion *jvm_lookup_region(JvmLookup *lookup, uint64_t pc, bool is_return);
+CachedRegion *jvm_lookup_region(JvmLookup *lookup, uint64_t pc, bool is_return);
 const CachedSite *jvm_lookup_site(JvmLookup *lookup, const CachedRegion *region, uint64_t address);
 const JvmRule *jvm_lookup_rule(JvmLookup *lookup, const CachedRegion *region, uint64_t address);
 CachedMethod *jvm_lookup_method(JvmLookup *lookup, uint64_t address);

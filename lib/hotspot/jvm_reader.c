@@ -254,7 +254,7 @@ static bool answer_requests(const Jvm *jvm, const JvmRequest *requests, size_t n
             n_pending_bytes += describe_code(&reader, request, pending);
         else if (request->kind == JVM_ASK_METHOD)
             put_method(&reader, request->address, answer);
-        else
+        else if (request->kind != JVM_ASK_PROGRESS)
             check(jvm, request, answer);
     }
     g_clear_pointer(&reader.sites, g_array_unref);

@@ -28,6 +28,7 @@ typedef enum {
     JVM_ASK_METHOD,
     JVM_CHECK_REGION, /* whether a region's blob still has the identity `expected` */
     JVM_CHECK_METHOD, /* whether a method still has that fingerprint */
+    JVM_ASK_PROGRESS, /* nothing but the counters, which every answer has */
 } JvmRequestKind;
 
 typedef struct {

@@ -88,6 +88,14 @@ static void code_that_may_have_replaced_what_ran_names_only_later_samples(void *
     assert_sample(fixture, MODEL_RETURN, 400, "shop.Cart.other:20 shop.Cart.outer:11");
 }
 
+static void code_that_has_run_is_not_read_again_while_nothing_is_freed(void **state) {
+    Fixture *fixture = *state;
+    assert_sample(fixture, MODEL_RETURN, 100, COMPILED);
+    assert_sample(fixture, MODEL_RETURN, 200, COMPILED);
+    assert_int_equal(fixture->jvm->asked->len, 1);
+    assert_int_equal(g_array_index(fixture->jvm->asked, JvmRequest, 0).kind, JVM_ASK_PROGRESS);
+}
+
 static void one_sweep_cannot_free_what_ran(void **state) {
     Fixture *fixture = *state;
     model_put(&fixture->model, MODEL_SWEEPS, 1);
@@ -151,6 +159,7 @@ int main(void) {
         jvm_test(a_deoptimised_frame_keeps_its_place),
         jvm_test(a_return_address_that_is_no_site_ends_the_stack),
         jvm_test(code_that_may_have_replaced_what_ran_names_only_later_samples),
+        jvm_test(code_that_has_run_is_not_read_again_while_nothing_is_freed),
         jvm_test(one_sweep_cannot_free_what_ran),
         jvm_test(a_like_class_in_the_place_of_an_unloaded_one_names_only_later_samples),
         jvm_test(a_class_of_the_boot_loader_outlasts_unloading),

@@ -99,8 +99,8 @@ public final class Kinds {
             yields(depth - 1);
             return;
         }
-        for (int turn = 0; turn < 2000; turn++) {
-            if (turn == 1000) Thread.yield();
+        for (int turn = 0; turn < 4000; turn++) {
+            if (turn == 2000) Thread.yield();
             dispatches();
         }
     }
