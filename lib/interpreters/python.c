@@ -6,7 +6,8 @@
 #define MINOR_VERSION_MIN 8
 #define MINOR_VERSION_PUBLISHING 13
 #define MINOR_VERSION_MAX 14
-#define RELEASE_LEVEL_CANDIDATE 0xc /* structures may still change in alphas and betas */
+#define CODE_VERSION_AFTER_FIRST_LINE 24 /* bytes; no version publishes it */
+#define RELEASE_LEVEL_CANDIDATE 0xc      /* structures may still change in alphas and betas */
 
 G_STATIC_ASSERT(sizeof(PythonLayout) <= sizeof((InterpreterBuild *)NULL)->layout);
 
@@ -31,7 +32,8 @@ static const FixedVersion fixed_versions[MINOR_VERSION_PUBLISHING] = {
     [11] = {184,
             {IN_3_11_AND_3_12, .interpreter_threads = 16, .thread_id = 152, .cframe_frame = 8,
              .cframe_previous = 16, .frame_previous = 48, .frame_code = 32, .frame_entry = 68,
-             .code_first_line = 72, .code_bytecode = 184, .ascii_data = 48, .compact_data = 72}},
+             .function_version = 128, .code_first_line = 72, .code_bytecode = 184, .ascii_data = 48,
+             .compact_data = 72}},
     [12] = {192,
             {IN_3_11_AND_3_12, .interpreter_threads = 72, .thread_id = 136, .cframe_frame = 0,
              .cframe_previous = 8, .frame_previous = 8, .frame_code = 0, .frame_entry = 70,
@@ -143,6 +145,7 @@ static bool inspect_python(InterpreterFile *file, InterpreterFacts *facts, GErro
                     "its structures are not those of an ordinary build of CPython 3.%u", minor);
     layout.interpreters_address += runtime;
     layout.code_type_address = code_type;
+    layout.code_version = minor >= 12 ? layout.code_first_line + CODE_VERSION_AFTER_FIRST_LINE : 0;
     layout.minor_version = (uint16_t)minor;
     memcpy(facts->build.layout, &layout, sizeof layout);
     interpreter_add_evaluator(facts, file, evaluator);

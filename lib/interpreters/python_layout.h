@@ -26,7 +26,10 @@ typedef struct {
 
     uint16_t object_type; /* a length follows it in code, bytes and strings */
     uint16_t code_bytes, code_first_line, code_file, code_name, code_line_table, code_bytecode;
-    uint16_t string_kind_bit; /* in its state */
+    /* Code has a number of its own from 3.12. In 3.11 a function gets one when it is called often.
+     */
+    uint16_t code_version, function_version; /* 0 where there is none */
+    uint16_t string_kind_bit;                /* in its state */
     uint16_t ascii_data, compact_data;
 } PythonLayout;
 

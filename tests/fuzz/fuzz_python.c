@@ -50,6 +50,7 @@ static void seed(uint16_t minor) {
         .code_name = 40,
         .code_line_table = 48,
         .code_bytecode = 56,
+        .code_version = minor >= 12 ? 16 : 0,
         .string_kind_bit = 2,
         .ascii_data = 40,
         .compact_data = 48,

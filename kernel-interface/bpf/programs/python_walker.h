@@ -4,8 +4,16 @@
  * which thread holds the GIL. A thread has a state in each sub-interpreter that it has entered. */
 #pragma once
 
-#include "kernel-interface/bpf/programs/walker.h"
+#include "kernel-interface/bpf/programs/remembered_frames.h"
 #include "lib/interpreters/python_layout.h"
+
+#ifdef __bpf__
+#include "kernel-interface/bpf/programs/program_name.h"
+#define PYTHON_IS_EMBEDDED(walker) \
+    (!program_is_interpreter(((const Thread *)(walker)->thread)->task))
+#else
+#define PYTHON_IS_EMBEDDED(walker) false
+#endif
 
 #define PYTHON_SEARCH_STEPS_MAX 4096
 #define PYTHON_STATES_MAX 4
@@ -29,7 +37,8 @@ typedef struct {
     uint32_t first_item, run_item; /* of this state, and of the present run */
     uint32_t has_failed;
     /* Addresses are proof for as long as one walk lasts. */
-    uint64_t last_code, last_function, last_bytecode_bytes, last_copies;
+    uint64_t last_code, last_function, last_copies;
+    uint64_t process_key, code_key; /* for remembered_frames.h; 0 if there is none */
 
     /* Each has room for a word at any offset. */
     uint64_t frame_copy[PYTHON_OBJECT_BYTES / 8 + 1], code_copy[PYTHON_OBJECT_BYTES / 8 + 1];
@@ -139,12 +148,30 @@ static __attribute__((noinline)) bool python_add_string(Walker *walker, uint64_t
     return function_add_part(walker, data, header.length * character_bytes, character_bytes);
 }
 
+/* A version is never given twice, so with it an address is proof, and the content need not be read.
+ */
+WALK_INLINE bool python_recall_code(Walker *walker, uint64_t code, uint32_t version) {
+    PythonWalk *walk = PYTHON_WALK(walker);
+    if (!version || !walk->process_key)
+        return false;
+    uint32_t position;
+    walk->code_key = walk_mix(walk_mix(walk->process_key, code), version);
+    walk->last_function = recall_frame(walker, walk->code_key, &position);
+    walk->last_code = walk->last_function ? code : 0;
+    return walk->last_function != 0;
+}
+
 /* Sets what the walk knows of the last code object. False if its frames are not to be shown. */
 WALK_INLINE bool python_read_code(Walker *walker, uint64_t code) {
     const PythonLayout *layout = PYTHON_LAYOUT(walker);
     PythonWalk *walk = PYTHON_WALK(walker);
     uint64_t *copy = walk->code_copy;
-    walk->last_code = walk->last_function = 0;
+    walk->last_code = walk->last_function = walk->code_key = 0;
+    /* A frame begins with its function, which loses its version if it is given other code. */
+    if (layout->function_version && walk->process_key &&
+        python_recall_code(walker, code,
+                           walk_read_word(walker, walk->frame_copy[0] + layout->function_version)))
+        return true;
     if (!python_copy(walker, copy, layout->code_bytes, code) ||
         PYTHON_FIELD(uint64_t, copy, layout->object_type) !=
             walker->memory->header.bias + layout->code_type_address)
@@ -155,9 +182,11 @@ WALK_INLINE bool python_read_code(Walker *walker, uint64_t code) {
     /* From 3.13, a frame of such made-up code lies below a call of __init__. */
     if (name == file && first_line == 0)
         return false;
-    walk->last_code = code;
-    walk->last_bytecode_bytes = 2 * PYTHON_FIELD(uint64_t, copy, layout->object_type + 8);
     walk->last_copies = PYTHON_FIELD(uint64_t, copy, layout->code_copies);
+    if (layout->code_version &&
+        python_recall_code(walker, code, PYTHON_FIELD(uint32_t, copy, layout->code_version)))
+        return true;
+    walk->last_code = code;
 
     function_begin(walker, first_line);
     walker->memory->definition.numbers[0] = layout->minor_version;
@@ -174,8 +203,11 @@ WALK_INLINE bool python_read_code(Walker *walker, uint64_t code) {
         walker->memory->parts_size -= (definition->parts[PYTHON_PART_LINE_TABLE].size + 7) & ~7;
         definition->parts[PYTHON_PART_LINE_TABLE] = (DefinitionPart){.is_cut = true};
         definition->n_parts = PYTHON_PART_LINE_TABLE + 1;
+        walk->code_key = 0;
     }
     walk->last_function = function_end(walker);
+    if (walk->code_key)
+        remember_frame(walk->code_key, walk->last_function, 0);
     return true;
 }
 
@@ -193,7 +225,7 @@ WALK_INLINE uint32_t python_position(Walker *walker) {
     }
     uint64_t position = PYTHON_FIELD(uint64_t, frame, layout->frame_position) - bytecode;
     /* Before 3.13, a frame that has not begun is at the instruction before the first. */
-    return position + 2 < walk->last_bytecode_bytes + 2 ? position : PYTHON_POSITION_UNKNOWN;
+    return position + 2 < PYTHON_POSITION_UNKNOWN ? position : PYTHON_POSITION_UNKNOWN;
 }
 
 /* The evaluator links in its cframe before it has put a frame there. So the innermost run may be
@@ -278,6 +310,10 @@ WALK_INLINE void python_walk(Walker *walker) {
     /* Before 3.11 nothing shows which of several states this thread is really running. */
     if (walk->n_states > 1 && PYTHON_LAYOUT(walker)->minor_version <= 10)
         return;
+    /* Each interpreter counts versions from 1, and a program that embeds one may start it anew. */
+    walk->process_key = walk->has_subinterpreters || PYTHON_IS_EMBEDDED(walker)
+                            ? 0
+                            : remembered_process_key(walker);
     walk->last_code = 0;
     WALK_LOOP(walk->n_states, python_state_step, walker);
 }

@@ -129,7 +129,8 @@ def use_every_kind_of_string():
 
 
 def reused(way):
-    burn(way, 2)
+    if way:
+        burn(way, 2)
 
 
 def reuse_addresses():
@@ -138,7 +139,8 @@ def reuse_addresses():
     for way in list(addresses) * (MILLISECONDS // 2):
         reused.__code__ = renamed(template, "reused_" + way)
         addresses[way].add(id(reused.__code__))
-        reused(way)
+        for each in [None] * 100 + [way]:  # often enough for it to get a version
+            reused(each)
         reused.__code__ = template
         if "free-threading" in sys.version:
             gc.collect()  # nothing else frees code there
