@@ -56,7 +56,7 @@ END
         install -D "$PYTHON" "$venv/bin/python"
         echo "home = /usr/bin" >"$venv/pyvenv.cfg"
         profile_pids "$("$venv/bin/python" brief.py 200)" --by function
-        (($(samples '.function == "spin"') >= 200 * RATE / 1000 * 6 / 10))
+        (($(samples '.function == "spin"') >= 120 * RATE / 1000))
     }
     wait_until is_named_at_once
 }
