@@ -2,3 +2,8 @@
 
 workloads: $(BUILD)/tests/daemon/programs/waiter
 $(BUILD)/tests/daemon/programs/waiter: BUILD_WORKLOAD += -fomit-frame-pointer
+
+.PHONY: test-wait-stalls
+test-heavy: test-wait-stalls
+test-wait-stalls: all workloads
+	@$(RUN_TESTS) tests/daemon/waits/heavy/stalls.bats

@@ -190,6 +190,7 @@ void looker_retake_all(Looker *self) {
 
 void looker_retake(Looker *self, pid_t tid) {
     self->control->retake[(uint32_t)tid % WAIT_RETAKES] = (uint32_t)tid;
+    __atomic_add_fetch(&self->control->n_retakes, 1, __ATOMIC_RELEASE);
 }
 
 WaitRing *looker_ring(const Looker *self) {

@@ -139,7 +139,8 @@ static bool is_before_walks(const Waits *self, const Sample *sample) {
 
 static void on_wait(const WaitRecord *record, Sample *sample, void *data) {
     Waits *self = data;
-    if (self->lasts_ns == 0)
+    /* A thread that ended while it was read may have lost its numbers. */
+    if (self->lasts_ns == 0 || record->pid <= 0 || record->tid <= 0)
         return;
     on_end(record->tid, self);
     SeenWait seen = {

@@ -97,6 +97,7 @@ typedef struct {
     uint32_t launcher;             /* if not 0, looks start at this process and list descendants */
     uint32_t command;              /* the recorded one, which may be the launcher */
     uint32_t retake[WAIT_RETAKES]; /* at tid % WAIT_RETAKES: a held wait to take again */
+    uint32_t n_retakes;            /* rises after each is set */
 
     /* The looker's. A look may take several iterations. */
     uint64_t look, interval_ns;

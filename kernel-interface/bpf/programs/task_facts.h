@@ -87,6 +87,7 @@ struct task_struct___waits {
     struct sched_entity___waits se;
     struct sched_info___waits sched_info;
     unsigned long nvcsw, nivcsw, maj_flt;
+    uint64_t start_time;
     struct mm_struct___waits *mm;
     struct task_struct *real_parent;
     struct list_head___waits children, sibling;
@@ -127,6 +128,11 @@ static __always_inline bool task_is_on_cpu(TaskFacts *task) {
 static __always_inline uint64_t task_switches(const TaskFacts *task) {
     return *(const volatile unsigned long *)&task->nvcsw +
            *(const volatile unsigned long *)&task->nivcsw;
+}
+
+/* A number that changes when the task is moved, in any hierarchy. */
+static __always_inline uint64_t task_cgroups(const TaskFacts *task) {
+    return (uint64_t)BPF_CORE_READ(task, cgroups) ^ task->cgroups->dfl_cgrp->kn->id;
 }
 
 /* Keeps the CPU from moving reads across it. `word` is any in a map's value. */

@@ -167,7 +167,7 @@ static void frozen(void) {
 }
 
 /* Just above its stack lies the file of descriptor 4, which it never touches. */
-static void under_file(int advice) {
+static void stalled(void) {
     enum {
         BYTES = 1 << 20
     };
@@ -176,20 +176,11 @@ static void under_file(int advice) {
         mmap(NULL, 2 * (size_t)BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (stack == MAP_FAILED ||
         mmap(stack + BYTES, BYTES, PROT_READ, MAP_SHARED | MAP_FIXED, 4, 0) == MAP_FAILED ||
-        madvise(stack + BYTES, BYTES, advice) < 0 || getcontext(&context) < 0)
+        getcontext(&context) < 0)
         err(1, "cannot map a stack");
     context.uc_stack = (stack_t){.ss_sp = stack, .ss_size = BYTES};
     makecontext(&context, wait_long, 0);
     setcontext(&context);
-}
-
-/* Without reading ahead, not even SIGKILL ends a fault on FUSE. */
-static void stuck(void) {
-    under_file(MADV_RANDOM);
-}
-
-static void stalled(void) {
-    under_file(MADV_NORMAL);
 }
 
 static void busy(void) {
@@ -229,10 +220,10 @@ static void start(const char *name, void (*scene)(void)) {
 
 int main(int argc, char **argv) {
     static const Scene scenes[] = {
-        {"sleeps", sleeps},     {"brief", brief},    {"long", wait_long}, {"mutex", mutex},
-        {"deadlock", deadlock}, {"rwlock", rwlock},  {"pool", pool},      {"flock", file_lock},
-        {"pipe", wait_pipe},    {"poll", wait_poll}, {"parent", parent},  {"frozen", frozen},
-        {"busy", busy},         {"mixed", mixed},    {"stuck", stuck},    {"stalled", stalled},
+        {"sleeps", sleeps},     {"brief", brief},    {"long", wait_long},  {"mutex", mutex},
+        {"deadlock", deadlock}, {"rwlock", rwlock},  {"pool", pool},       {"flock", file_lock},
+        {"pipe", wait_pipe},    {"poll", wait_poll}, {"parent", parent},   {"frozen", frozen},
+        {"busy", busy},         {"mixed", mixed},    {"stalled", stalled},
     };
     if (argc < 3 || pipe(empty_pipe) < 0)
         errx(2, "usage: waiter MILLISECONDS SCENE...");

@@ -38,33 +38,35 @@ read_waits() {
     fi
 }
 
-# truth NAME: the seconds that the workload measured.
-truth() {
-    awk -v name="$1" '$1 == name { print $2 / 1e9 }' truth
+# judge FILTER [WORD...]: fails if that filter in jq gives a complaint. The seconds of one thread may
+# be off by five standard deviations of a share of the looks, by a twentieth of the run, and by the
+# time for which looks were held up.
+judge() {
+    local complaints
+    # shellcheck disable=SC2016 # these are jq's
+    complaints=$(jq -r --rawfile text truth --argjson rate "$LOOKS" '
+        ([$text | scan("(\\w+) (\\d+)") | {(.[0]): (.[1] | tonumber / 1e9)}] | add) as $truth
+        | $truth.all as $all
+        | ([.rows[] | select(.symbol == "wait_long").samples] | add) as $looks
+        | def seconds(rows): ([.rows[] | select(rows).count] | add // 0) / 1e9;
+        def near($actual; $expected): ([$expected / $all, 1] | min) as $share
+            | select(($actual - $expected | fabs) > ([$all - $looks / $rate, 0] | max)
+                + $all * (5 * (1.2 * $share * (1 - $share) / $looks | sqrt) + 0.05))
+            | "\($actual) s, where about \($expected) s were expected";
+        '"$1" profile.json --args "${@:2}") || return
+    [[ -z $complaints ]] || fail "$complaints"
 }
 
-seconds() {
-    jq "[.rows[] | select($1) | .count] | (add // 0) / 1e9" profile.json
-}
-
-# near ACTUAL EXPECTED: seconds of one thread. They may differ by five standard deviations of a
-# share of the looks, by a twentieth of the run, and by the time for which looks were held up.
-near() {
-    jq -en --argjson all "$(truth all)" --argjson looks "$(samples '.symbol == "wait_long"')" "
-        ([$2 / \$all, 1] | min) as \$share | ([\$all - \$looks / $LOOKS, 0] | max) as \$late
-        | ($1 - $2 | fabs) <= \$all * (5 * (1.2 * \$share * (1 - \$share) / \$looks | sqrt) + 0.05)
-            + \$late" >/dev/null || fail "$1 s, where about $2 s were expected"
-}
-
-# in_state FUNCTION STATE: nearly all of its waiting is, leaving out that for a CPU.
-in_state() {
-    at_least 90 ".state == \"$2\"" ".symbol == \"$1\" and .state != \"runnable\""
-}
-
-# waited FUNCTION STATE
+# waited FUNCTION:STATE...: each has the seconds that the workload measured. Nearly all of them that
+# are no wait for a CPU are in that state.
 waited() {
-    echo "$1:"
-    near "$(seconds ".symbol == \"$1\"")" "$(truth "$1")" && in_state "$@"
+    # shellcheck disable=SC2016 # these are jq's
+    judge '($ARGS.positional[] | split(":")) as [$name, $state]
+        | seconds(.symbol == $name and .state == $state) as $right
+        | seconds(.symbol == $name and .state != $state and .state != "runnable") as $wrong
+        | near(seconds(.symbol == $name); $truth[$name]),
+            (select($right <= 9 * $wrong) | "\($right) s in \($state), and \($wrong) s in others")
+        | "\($name): \(.)"' "$@"
 }
 
 # plant SCENE...: runs the workload until the test ends.
@@ -72,11 +74,6 @@ plant() {
     [[ -p input ]] || mkfifo input
     "${INSIDE[@]}" ./waiter 0 "$@" <>input 3>&- &
     STARTED+=("$!")
-}
-
-# has_waits SELECTOR...: of this test's programs, up to now.
-has_waits() {
-    everprof dump && everprof report --waits --app "$PWD/*" "$@" >/dev/null 2>&1
 }
 
 # stacks_of SELECTOR...: the distinct stacks of those waits.
