@@ -70,6 +70,11 @@ for it.
 *paused* = yes|no
 	Start with sampling off, until *everprof start*. The default is no.
 
+*waits* = _HZ_
+	How many times a second the daemon looks at the threads that are not running, up to 1000. Reading
+	commands show what it finds with *--waits*. The default is 1, or 49 under *everprof record*, and 0
+	turns it off. It needs the in-kernel helper.
+
 *stacks* = unwind|fp|none
 	How call stacks are collected. *unwind*, the default, copies the top of the stack with each
 	sample and unwinds it. *fp* copies only 512 bytes and has the kernel follow frame pointers from
