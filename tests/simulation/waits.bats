@@ -100,8 +100,8 @@ daemon --store=store --socket=control
 fork 1 100
 fork 1 200
 exec 200 ./b
-repeat 1000 4999 thread 100 {}
-repeat 5000 5009 thread 200 {}
+repeat 1000 4999 thread 100 {} listed=no
+repeat 5000 5009 thread 200 {} listed=no
 block 1000-1999 vfs_read uid=1 restless=yes
 block 2000-4999 vfs_read uid=1 state=stopped
 block 5000-5009 vfs_read uid=2 state=runnable

@@ -17,16 +17,18 @@ typedef enum {
 } Reading;
 
 /* The kernel has no read that leaves a page on the disk. So the first that is fetched is the last.
- */
+ * This is a function of its own, to keep its variables out of the walkers' frames. */
+static __noinline bool may_read(void) {
+    State *state = get_state();
+    return state && looker()->maj_flt == state->major_faults && !is_given_up(state);
+}
+
 static __always_inline bool read_user(const Thread *thread, void *to, uint32_t size,
                                       uint64_t from) {
-    State *state = get_state();
-    if (!state)
-        return false;
-    bool may_read = looker()->maj_flt == state->major_faults && !is_given_up(state);
-    long result =
-        bpf_copy_from_user_task(to, size, may_read ? (const void *)from : NULL, thread->task, 0);
-    return !is_given_up(state) && result == 0;
+    from = may_read() ? from : 0;
+    long result = bpf_copy_from_user_task(to, size, (const void *)from, thread->task, 0);
+    may_read(); /* notes a looker that was given up meanwhile */
+    return result == 0;
 }
 
 static __always_inline bool emit(const Thread *thread, HelperHeader *header, HelperRecordKind kind,
@@ -106,19 +108,22 @@ static __noinline void read_futex(State *state, const Thread *thread) {
         read_user(thread, wait->futex, sizeof wait->futex, SAVED_ARGUMENT(&wait->saved, 0));
 }
 
-static __noinline void read_stack(State *state, const WaitControl *control, const Thread *thread) {
+/* `walked_bytes` are in the stack's record. */
+static __noinline void emit_parts(const Thread *thread, uint32_t walked_bytes) {
+    State *state = get_state();
+    const WaitControl *control = get_control();
+    if (!state || !control)
+        return;
+    uint64_t size = AT_MOST(walked_bytes, HELPER_RECORD_BYTES_MAX);
+    if (size > 0)
+        emit(thread, &state->stack.record.header, HELPER_RUNTIME, size);
     emit_user_stack(thread, &control->settings, &state->stack);
 }
 
 static __always_inline void read_memory(State *state, const WaitControl *control, Thread *thread) {
     read_futex(state, thread);
-    if (control->settings.stack_bytes == 0)
-        return;
-    HelperRecord *record = &state->stack.record;
-    uint64_t size = AT_MOST(walk_runtime(thread, record), HELPER_RECORD_BYTES_MAX);
-    if (size > 0)
-        emit(thread, &record->header, HELPER_RUNTIME, size);
-    read_stack(state, control, thread);
+    if (control->settings.stack_bytes > 0)
+        emit_parts(thread, walk_runtime(thread, &state->stack.record));
 }
 
 static __noinline Reading check_memory(State *state, TaskFacts *facts, const Seen *seen) {
