@@ -133,7 +133,7 @@ static void answered(RuntimeProcess *process, JobOutcome outcome, GBytes *answer
         jvms->bytes -= jvm_cache_bytes(jvm->cache);
         jvm_cache_take(jvm->cache, &question, bytes, size);
         jvms->bytes += jvm_cache_bytes(jvm->cache);
-    } else if (!jvm && size == sizeof(JvmIntroduction)) {
+    } else if (!jvm && bytes && size == sizeof(JvmIntroduction)) {
         JvmIntroduction introduction;
         memcpy(&introduction, bytes, size);
         take_introduction(process, &introduction);

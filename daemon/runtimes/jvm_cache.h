@@ -76,8 +76,8 @@ typedef struct {
     size_t bytes_max; /* the cache takes no more once it is this large */
 } JvmQuestion;
 
-/* The answer may be anything. Drops the entries that it fails to confirm. */
-void jvm_cache_take(JvmCache *cache, const JvmQuestion *question, const uint8_t *answer,
+/* An answer's bytes may be anything. Drops the entries that it fails to confirm. */
+void jvm_cache_take(JvmCache *cache, const JvmQuestion *question, const uint8_t *bytes,
                     size_t size);
 /* Drops what no sample has needed since then. */
 void jvm_cache_expire(JvmCache *cache, uint64_t before_ns);

@@ -15,7 +15,7 @@ typedef struct {
 } Search;
 
 static Search *search_new(const JvmCode *code) {
-    Search *search = g_new(Search, 1);
+    Search *search = g_new0(Search, 1);
     search->code = code;
     search->states[1] = (FrameState){NOWHERE, NOWHERE, NOWHERE, NOWHERE, NO_REGISTER, false};
     search->n_states = 1;

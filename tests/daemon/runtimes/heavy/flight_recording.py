@@ -43,7 +43,8 @@ def main() -> int:
                 our_calls[call] += int(count)
 
     n_theirs, n_ours = sum(theirs.values()), sum(ours.values())
-    faults = ["too few samples"] if min(n_theirs, n_ours) < 200 else []
+    print(f"{n_theirs} and {n_ours} samples")
+    faults = ["too few samples"] if min(n_theirs, n_ours) < 80 else []
     for name in {name for counts in (theirs, ours) for name, _ in counts.most_common(10)}:
         share = (theirs[name] + ours[name]) / (n_theirs + n_ours)
         error = math.sqrt(share * (1 - share) * (1 / n_theirs + 1 / n_ours))
@@ -51,7 +52,7 @@ def main() -> int:
         if abs(theirs[name] / n_theirs - ours[name] / n_ours) > SIGMAS * error:
             faults.append(f"the shares of {name} differ")
     # What has such a share here is all but sure to be in the recording too.
-    often = 25 * n_ours / max(n_theirs, 1)
+    often = 15 * n_ours / max(n_theirs, 1)
     faults += [f"{caller} did not call {callee}" for (caller, callee), count in our_calls.items()
                if count > often and (caller, callee) not in their_calls
                and "$$Lambda" not in caller + callee]

@@ -152,7 +152,10 @@ has_split() {
         "$(dirname "$(readlink -f "$(command -v java)")")/../lib/jfr/profile.jfc" >often.jfc
     sample_java
     run_to_gate java -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints -Xbatch \
-        -XX:-TieredCompilation -XX:StartFlightRecording=settings=./often.jfc,filename=mix.jfr Mix 3000
+        -XX:-TieredCompilation -XX:CompileCommand=quiet '-XX:CompileCommand=compileonly,Mix::*' \
+        '-XX:CompileCommand=compileonly,java.util.TreeMap::*' \
+        '-XX:CompileCommand=compileonly,java.lang.Integer::*' \
+        -XX:StartFlightRecording=settings=./often.jfc,filename=mix.jfr Mix 3000
     jfr print --json --stack-depth 64 --events jdk.ExecutionSample mix.jfr >recording.json
     everprof report --format json --pid "$PID" --by function,line >report.json
     python3 -I "$BATS_TEST_DIRNAME/flight_recording.py" recording.json report.json folded

@@ -1,7 +1,10 @@
 import java.lang.management.ManagementFactory;
 import java.util.TreeMap;
 
-/** Spends that many milliseconds of CPU time in a mix of methods, and in nothing but Java. */
+/**
+ * Spends that many milliseconds of CPU time in a mix of methods. It makes few calls, since Flight
+ * Recorder drops the samples that fall where a frame is being made or left.
+ */
 public final class Mix {
     static volatile long result;
     static final TreeMap<Integer, Integer> TREE = new TreeMap<>();
@@ -17,14 +20,16 @@ public final class Mix {
         return value;
     }
 
-    static long fibonacci(int n) {
-        return n < 2 ? n : fibonacci(n - 1) + fibonacci(n - 2);
+    static long countBits(long value) {
+        long bits = 0;
+        for (; value != 0; value >>>= 1) bits += value & 1;
+        return bits;
     }
 
     static long round(long value) {
         value = scramble(value);
         value = divide(value);
-        value += fibonacci(6 + (int) (value & 3));
+        value += countBits(value);
         return value + TREE.get(KEYS[(int) value & 4095]);
     }
 
