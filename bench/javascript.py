@@ -73,7 +73,7 @@ def served(trial: Trial) -> Shares:
 def compile_under(ours: Everprof, command: list[str]) -> None:
     with started(ours.record_command()):
         time.sleep(DAEMON_START_SECONDS)
-        subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        subprocess.run(command, cwd=ours.path.parent, capture_output=True)
 
 
 def repeated(pid_file: Path, *flags: str) -> list[str]:
