@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 SIGMAS = 5
+BIAS = 0.03  # the recorder samples by the wall clock, and we by CPU time
 
 
 def name_of(frame: Any) -> str:
@@ -49,7 +50,7 @@ def main() -> int:
         share = (theirs[name] + ours[name]) / (n_theirs + n_ours)
         error = math.sqrt(share * (1 - share) * (1 / n_theirs + 1 / n_ours))
         print(f"{theirs[name] / n_theirs:6.1%} {ours[name] / n_ours:6.1%} {name}")
-        if abs(theirs[name] / n_theirs - ours[name] / n_ours) > SIGMAS * error:
+        if abs(theirs[name] / n_theirs - ours[name] / n_ours) > SIGMAS * error + BIAS:
             faults.append(f"the shares of {name} differ")
     # What has such a share here is all but sure to be in the recording too.
     often = 15 * n_ours / max(n_theirs, 1)

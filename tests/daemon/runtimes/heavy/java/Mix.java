@@ -8,7 +8,7 @@ import java.util.TreeMap;
 public final class Mix {
     static volatile long result;
     static final TreeMap<Integer, Integer> TREE = new TreeMap<>();
-    static final Integer[] KEYS = new Integer[4096];
+    static final Integer[] KEYS = new Integer[64];
 
     static long scramble(long value) {
         for (long turn = 0; turn < 40; turn++) value = value * 31 ^ value >>> 7;
@@ -30,7 +30,7 @@ public final class Mix {
         value = scramble(value);
         value = divide(value);
         value += countBits(value);
-        return value + TREE.get(KEYS[(int) value & 4095]);
+        return value + TREE.get(KEYS[(int) value & 63]);
     }
 
     public static void main(String[] arguments) throws Exception {
