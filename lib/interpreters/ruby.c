@@ -67,7 +67,11 @@ static char *part_as_text(const Definition *definition, unsigned number) {
 /* The class goes before the method's name, which ends a label such as "block in total". A class
  * inside an anonymous one has an address in its name, which would tell workers apart. */
 static bool describe(const Definition *definition, GString *name, GString *file) {
-    g_autofree char *label = part_as_text(definition, RUBY_PART_LABEL);
+    uint32_t constant = definition->header.numbers[RUBY_NUMBER_CONSTANT_LABEL];
+    g_autofree char *label =
+        constant
+            ? g_strdup(constant == strlen(RUBY_MAIN_LABEL) ? RUBY_MAIN_LABEL : RUBY_REQUIRED_LABEL)
+            : part_as_text(definition, RUBY_PART_LABEL);
     g_autofree char *path = part_as_text(definition, RUBY_PART_FILE);
     g_autofree char *class_name = part_as_text(definition, RUBY_PART_CLASS);
     const char *last_in = path[0] ? g_strrstr(label, " in ") : NULL;

@@ -44,3 +44,8 @@ enum {
 
 /* Of a definition's numbers. */
 #define RUBY_NUMBER_IS_SINGLETON 0
+#define RUBY_NUMBER_CONSTANT_LABEL \
+    1 /* the length of one of these, which stands for the label; or 0 */
+
+#define RUBY_MAIN_LABEL "<main>"
+#define RUBY_REQUIRED_LABEL "<top (required)>"

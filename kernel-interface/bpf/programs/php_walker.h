@@ -1,6 +1,7 @@
 /* Walks PHP's frames, which form a list that starts in executor_globals. See walker.h. */
 #pragma once
 
+#include "kernel-interface/bpf/programs/bounds.h"
 #include "kernel-interface/bpf/programs/walker.h"
 #include "lib/interpreters/php_layout.h"
 
@@ -66,10 +67,8 @@ WALK_INLINE const PhpLayout *php_layout(Walker *walker) {
 
 /* A field of the function that was read last. */
 WALK_INLINE uint64_t php_function_word(const PhpWalk *walk, uint64_t offset) {
-    uint64_t index = offset / sizeof(uint64_t);
-    WALK_OPAQUE(index);
-    return index < PHP_FUNCTION_BYTES / sizeof(uint64_t) ? walk->function[index] >> offset % 8 * 8
-                                                         : 0;
+    uint64_t index = AT_MOST(offset / sizeof(uint64_t), PHP_FUNCTION_BYTES / sizeof(uint64_t) - 1);
+    return walk->function[index] >> offset % 8 * 8;
 }
 
 WALK_INLINE bool php_is_own_opcode(const PhpWalk *walk, uint64_t opcode) {
@@ -79,11 +78,7 @@ WALK_INLINE bool php_is_own_opcode(const PhpWalk *walk, uint64_t opcode) {
 
 static long php_check_saved_registers(uint32_t number, Walker *walker) {
     PhpWalk *walk = php_state(walker);
-    uint64_t index = number;
-    WALK_OPAQUE(index);
-    if (index >= PHP_WORDS - 1)
-        return WALK_STOP;
-    const uint64_t *pair = &walk->words[index];
+    const uint64_t *pair = &walk->words[AT_MOST(number, PHP_WORDS - 2)];
     if (pair[0] == walk->address && pair[1] != walk->frame.opcode &&
         php_is_own_opcode(walk, pair[1]))
         walk->frame.opcode = 0;
@@ -130,13 +125,12 @@ WALK_INLINE uint64_t php_define(Walker *walker, uint64_t file, uint32_t first_li
 static long php_collect_delegating(uint32_t number, Walker *walker) {
     PhpWalk *walk = php_state(walker);
     uint64_t parent = walk_read_word(walker, walk->generator + PHP_GENERATOR_PARENT);
-    uint64_t index = number;
-    WALK_OPAQUE(index);
-    if (!parent || index >= PHP_WORDS) {
+    if (!parent || number >= PHP_WORDS) {
         walk->generator = parent;
         return WALK_STOP;
     }
-    walk->words[index] = walk_read_word(walker, walk->generator + PHP_GENERATOR_FRAME);
+    uint64_t frame = walk_read_word(walker, walk->generator + PHP_GENERATOR_FRAME);
+    walk->words[AT_MOST(number, PHP_WORDS - 1)] = frame;
     walk->n_delegating = number + 1;
     walk->generator = parent;
     return WALK_ON;
@@ -171,11 +165,9 @@ WALK_INLINE bool php_is_entry(Walker *walker) {
 static long php_step(uint32_t number, Walker *walker) {
     PhpWalk *walk = php_state(walker);
     const PhpOffsets *offsets = &php_layout(walker)->offsets;
-    uint64_t delegating = (uint64_t)walk->n_delegating - 1;
-    WALK_OPAQUE(delegating);
-    if (delegating < PHP_WORDS) {
-        walk->address = walk->words[delegating];
-        walk->n_delegating = delegating;
+    if (walk->n_delegating > 0) {
+        walk->n_delegating--;
+        walk->address = walk->words[AT_MOST(walk->n_delegating, PHP_WORDS - 1)];
     } else if (!(walk->address = walk->next)) {
         walker->memory->header.is_whole = true;
         return WALK_STOP;

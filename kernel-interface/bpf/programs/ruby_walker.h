@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "kernel-interface/bpf/programs/bounds.h"
 #include "kernel-interface/bpf/programs/remembered_frames.h"
 #include "kernel-interface/bpf/programs/ruby_objects.h"
 
@@ -24,6 +25,9 @@
 #define RUBY_SPECIAL_VARIABLES 0x201a
 #define RUBY_METHOD_ENTRY 0x601a
 #define RUBY_CODE 0x701a
+
+#define RUBY_CODE_OF_FILE 0 /* types of body */
+#define RUBY_CODE_OF_SCRIPT 7
 
 #define RUBY_METHOD_TYPE_MASK 0xf
 #define RUBY_METHOD_IN_RUBY 0
@@ -93,9 +97,7 @@ WALK_INLINE RubyWalk *ruby_state(Walker *walker) {
 }
 
 WALK_INLINE uint64_t ruby_body_word(const RubyWalk *walk, uint64_t offset) {
-    uint64_t index = offset / sizeof(uint64_t);
-    WALK_OPAQUE(index);
-    return index < RUBY_BODY_WORDS ? walk->body.words[index] : 0;
+    return walk->body.words[AT_MOST(offset / sizeof(uint64_t), RUBY_BODY_WORDS - 1)];
 }
 
 WALK_INLINE bool ruby_read_environment(Walker *walker, uint64_t address) {
@@ -155,9 +157,7 @@ static __attribute__((noinline)) uint32_t ruby_line_at(Walker *walker, uint64_t 
         if (!walk_read(walker, &walk->block, sizeof *block,
                        index + RUBY_DIRECT_RANKS / 9 * sizeof index + place / 512 * sizeof *block))
             return 0;
-        uint64_t word = place / 64;
-        WALK_OPAQUE(word);
-        word &= 7;
+        uint64_t word = AT_MOST(place % 512 / 64, 7);
         rank = (uint32_t)block->rank + ruby_count_bits(block->bits[word] << (63 - place % 64)) +
                (word ? block->ranks_within >> (word - 1) * 9 & 0x1ff : 0);
     }
@@ -187,6 +187,20 @@ WALK_INLINE void ruby_find_line(Walker *walker, bool is_innermost) {
         walk->line = 0;
 }
 
+/* The label of a file's outermost code lies among the library's constants. After a fork, their page
+ * cannot be read until the child has touched it. */
+WALK_INLINE void ruby_find_constant_label(Walker *walker) {
+    RubyWalk *walk = ruby_state(walker);
+    const RubyObject *label = &walk->heap.object;
+    if ((walk->body.type != RUBY_CODE_OF_FILE && walk->body.type != RUBY_CODE_OF_SCRIPT) ||
+        !ruby_read_string(walker, walk->body.label) || !(label->flags & RUBY_STRING_IS_CONSTANT) ||
+        (label->words[0] != sizeof RUBY_MAIN_LABEL - 1 &&
+         label->words[0] != sizeof RUBY_REQUIRED_LABEL - 1))
+        return;
+    walker->memory->definition.numbers[RUBY_NUMBER_CONSTANT_LABEL] = label->words[0];
+    walk->strings[RUBY_PART_LABEL] = 0;
+}
+
 /* Returns the first line. The path is a string, or an array of it and the real path, if any. */
 WALK_INLINE uint32_t ruby_read_code(Walker *walker, bool is_innermost) {
     RubyWalk *walk = ruby_state(walker);
@@ -200,6 +214,7 @@ WALK_INLINE uint32_t ruby_read_code(Walker *walker, bool is_innermost) {
     }
     ruby_find_line(walker, is_innermost);
     walk->strings[RUBY_PART_LABEL] = body->label;
+    ruby_find_constant_label(walker);
     walk->strings[RUBY_PART_FILE] = body->path;
     if (ruby_read_object(walker, body->path) == RUBY_ARRAY) {
         uint64_t real = ruby_element(walker, body->path, 1);
@@ -212,13 +227,10 @@ WALK_INLINE uint32_t ruby_read_code(Walker *walker, bool is_innermost) {
 static long ruby_add_string(uint32_t number, Walker *walker) {
     RubyWalk *walk = ruby_state(walker);
     const RubyObject *object = &walk->heap.object;
-    uint64_t index = number;
-    WALK_OPAQUE(index);
-    if (index >= N_RUBY_PARTS)
-        return WALK_STOP;
-    if (!walk->strings[index])
+    uint64_t string = walk->strings[AT_MOST(number, N_RUBY_PARTS - 1)];
+    if (!string)
         walk->heap.object.words[0] = 0;
-    else if (!ruby_read_string(walker, walk->strings[index]))
+    else if (!ruby_read_string(walker, string))
         walk->heap.is_readable = false;
     if (walk->heap.is_readable)
         walk->heap.is_readable = function_add_part(walker, object->words[1], object->words[0], 0);
@@ -257,7 +269,8 @@ WALK_INLINE uint64_t ruby_define(Walker *walker, bool is_c, bool is_innermost) {
     else
         walk->key = 0;
     WALK_LOOP(N_RUBY_PARTS, ruby_add_string, walker);
-    return walk->heap.is_readable && walk->strings[RUBY_PART_LABEL] ? function_end(walker) : 0;
+    bool has_label = walk->strings[RUBY_PART_LABEL] || header->numbers[RUBY_NUMBER_CONSTANT_LABEL];
+    return walk->heap.is_readable && has_label ? function_end(walker) : 0;
 }
 
 /* A process gives each method a serial of its own, and the method keeps its code and that of its

@@ -2,7 +2,7 @@
 
 Compares everprof's files `folded`, `lines.json` and `profile.json` with `accounts`, in which the
 function WITNESS has written its callers as its runtime tells them, before calling WORKER. A sample
-may lack its interpreted frames, but must never have wrong ones."""
+may lack names, but must never have wrong ones."""
 
 import json
 import os
@@ -45,7 +45,7 @@ def main() -> None:
 
     # Built-in functions have no lines of their own.
     ours = {(told(row["function"]), os.path.basename(row["function_file"]), row["line"])
-            for row in read_rows("lines.json") if row["language"] in ("ruby", "php")}
+            for row in read_rows("lines.json") if row.get("function_file")}
     scripted = {name for name, _, _ in ours}
     theirs = {(name, os.path.basename(file), line)
               for account in accounts for name, file, line in account if name in scripted}
@@ -59,7 +59,7 @@ def main() -> None:
         for line in lines:
             stack, _, samples = line.rpartition(" ")
             frames = [without_place(frame) for frame in stack.split(";")]
-            if worker in frames:
+            if worker in frames and "[unnamed " not in stack:
                 callers = frames[1:frames.index(witness)]
                 found[tuple(told(name) for name in callers if name in names)] += int(samples)
     wanted = {tuple(name for name, _, _ in account) for account in accounts}

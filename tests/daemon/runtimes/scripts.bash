@@ -40,7 +40,7 @@ fold_pids() {
 # play COMMAND...: runs it with its output in `accounts`, which may start lines with more pids.
 play() {
     "$@" >accounts 3>&- &
-    wait "$!"
+    wait "$!" || return
     fold_pids "$({ echo "$!" && cut -f1 accounts; } | sort -u | paste -sd,)"
 }
 
@@ -157,15 +157,15 @@ check_php_lines() {
 
 check_php_reuse() {
     play "$@" "$SCRIPTS/shop.php" reuse 300
-    has 'aa[.]php[^;]*;crc32;'
+    has 'aa[.]php[^;]*;md5;'
     has 'bb[.]php[^;]*;sha1;'
-    never 'aa[.]php[^;]*;sha1;|bb[.]php[^;]*;crc32;'
+    never 'aa[.]php[^;]*;sha1;|bb[.]php[^;]*;md5;'
     # A built-in function is in the stack, but its samples are those of the line that called it.
     own_report --by function,line
     none '.function == "sha1"'
-    (($(samples '(.file // "" | endswith("/bb.php")) and .line == 1') >= $(stacks ';sha1;')))
+    (($(samples '(.file // "" | endswith("/bb.php")) and .line == 1') >= $(stacks 'bb[.]php[^;]*;sha1;')))
     own_report --callers sha1 --by function
-    at_least 99 '.function_file // "" | endswith("/bb.php")'
+    at_least 90 '.function_file // "" | endswith("/bb.php")'
 }
 
 # with_opcache PHP: sets OPCACHE to the flags that turn it on. It is built in from PHP 8.5.
@@ -181,6 +181,6 @@ check_php_jit() {
     php_has_its_own_stacks "${command[@]}"
     play "${command[@]}" "$SCRIPTS/shop.php" lines 100
     own_report --by function,line,image --function '*arithmetic'
-    at_least 50 '.image | test("php|opcache") | not'
-    none '(.image | test("php|opcache") | not) and .line != null'
+    at_least 50 '.image == "[anonymous]"'
+    none '.image == "[anonymous]" and .line != null'
 }

@@ -79,10 +79,10 @@ served_by_nobody() {
 
 # check_server COMMAND...: that requests the scene `account`.
 check_server() {
-    wait_until served_by_nobody "$@"
+    wait_until served_by_nobody "$@" || fail "$(tail log accounts folded "$SHARED_LOG" | cut -c -400)"
     served_by_nobody "$@"
     agrees_with_accounts 'Shop\witness' 'Shop\count_to'
-    has 'php_execute_script;.*[{]main[}];Shop\\account;Shop\\Cart::fill;'
+    has 'php_execute_script.*[{]main[}];Shop\\account;Shop\\Cart::fill;'
 }
 
 # The server's workers end only if it is asked to stop.

@@ -118,7 +118,7 @@ function callbacks() {
 function reuse() {
     $text = str_repeat('a', 100000);
     for ($deadline = cpu_time() + SECONDS; cpu_time() < $deadline;) {
-        foreach (['aa' => 'crc32', 'bb' => 'sha1'] as $name => $digest) {
+        foreach (['aa' => 'md5', 'bb' => 'sha1'] as $name => $digest) {
             file_put_contents("$name.php", "<?php return fn(\$t) => $digest(\$t);");
             (require "./$name.php")($text);
         }
