@@ -44,6 +44,8 @@ static uint32_t *find_program_frames(const JournalRecord *waits, const uint8_t *
 }
 
 static void move_to_program(JournalRecord *waits) {
+    if (waits->counts->len == 0)
+        return;
     RecordCount *rows = (void *)waits->counts->data, *end = rows + waits->counts->len;
     for (RecordCount *row = rows; row < end; row++)
         if (row->caller)
