@@ -14,22 +14,9 @@ double cpu_ns_per_count(const Profile *profile, const Event *event, bool all_eve
     return (double)coverage->busy_ns / samples / (double)MAX(event_mean_period(event), 1);
 }
 
-/* Hosts are sampled side by side, so the one with the most time counts. */
 static double step_seconds(const Profile *profile, int64_t start_ns) {
-    g_autoptr(GHashTable) by_host = g_hash_table_new(NULL, NULL);
-    const GArray *slices = profile->coverage.slices;
-    uint64_t most_ns = 0;
-    for (guint i = 0; i < slices->len; i++) {
-        const Gap *slice = &g_array_index(slices, Gap, i);
-        if (slice->span.from_ns < start_ns ||
-            span_ns((Span){start_ns, slice->span.from_ns}) >= profile->step_ns)
-            continue;
-        uint64_t ns =
-            GPOINTER_TO_SIZE(g_hash_table_lookup(by_host, slice->host)) + span_ns(slice->span);
-        g_hash_table_insert(by_host, (char *)slice->host, GSIZE_TO_POINTER(ns));
-        most_ns = MAX(most_ns, ns);
-    }
-    return (double)most_ns / NS_PER_SECOND;
+    void *ns = g_hash_table_lookup(profile->waits.step_times, GSIZE_TO_POINTER(start_ns));
+    return (double)GPOINTER_TO_SIZE(ns) / NS_PER_SECOND;
 }
 
 double waits_mean_threads(const Profile *profile, const Origin *origin, uint64_t ns) {

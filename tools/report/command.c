@@ -16,10 +16,9 @@ static const char *const format_names[] = {"text", "json", "csv", NULL};
 
 static const Usage usage = {
     .arguments = "[IMAGE...]",
-    .summary =
-        "Shows where the samples fell.\n\n"
-        "Keys: image symbol function line address loop app command parent user process\n"
-        "thread cpu cgroup unit container pod job rank host time, and with --waits also state",
+    .summary = "Shows where the samples fell.\n\n"
+               "Keys: image symbol function line address loop app command parent user process\n"
+               "thread cpu cgroup unit container pod job rank host time state",
     .example = "everprof report --since 10m\n"
                "everprof report --unit postgresql --since 'yesterday 03:00' --until 03:10\n"
                "everprof report libssl.so.3 --by line --top 10\n"

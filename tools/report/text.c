@@ -19,7 +19,7 @@ typedef struct {
     guint weight;         /* the first of a row's amounts that rank it */
     const GPtrArray *all; /* the report's rows, or those of one step of time */
     GPtrArray *rows;      /* those that are shown */
-    uint64_t largest;     /* count of the first event among them */
+    uint64_t largest;     /* bar_amount() among them */
     guint n_others;
     Amount *others;
     GHashTable *labels; /* Image -> char * */
@@ -58,6 +58,15 @@ static void sum_others(View *view) {
     }
 }
 
+/* A step that was sampled only in part must not seem to have less waiting. */
+static uint64_t bar_amount(const View *view, const Row *row) {
+    const Report *report = view->report;
+    uint64_t count = row->amounts[0].count;
+    if (!query_is_of_waits(report->query))
+        return count;
+    return (uint64_t)(fmax(waits_mean_threads(report->profile, row->origin, count), 0) * 1e6 + 0.5);
+}
+
 /* Ties are broken by name, so the least rows are dropped first and few are demangled. */
 static void choose_rows(View *view) {
     const Report *report = view->report;
@@ -77,8 +86,8 @@ static void choose_rows(View *view) {
     rows_demangle(rows);
     g_ptr_array_sort_with_data(rows, compare_rows, view);
     g_ptr_array_set_size(rows, (gint)n);
-    if (n && view->n_events)
-        view->largest = MAX(view->largest, ((Row *)rows->pdata[0])->amounts[0].count);
+    for (guint i = 0; view->n_events && i < n; i++)
+        view->largest = MAX(view->largest, bar_amount(view, rows->pdata[i]));
     if (report->query->keys.at[0] == KEY_TIME)
         g_ptr_array_sort(rows, compare_times);
 
@@ -254,7 +263,7 @@ static char *others_text(const View *view) {
 /* In eighths of a cell, and at least one for any sample. */
 static char *bar_text(const View *view, const Row *row) {
     static const char *const eighths[] = {"", "▏", "▎", "▍", "▌", "▋", "▊", "▉", "█"};
-    uint64_t count = row->amounts[0].count;
+    uint64_t count = bar_amount(view, row);
     int length = count ? MAX((int)(percent_of(count, view->largest) / 100 * 8 * BAR_WIDTH), 1) : 0;
     GString *bar = g_string_new(NULL);
     for (; length > 0; length -= 8)

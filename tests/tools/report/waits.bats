@@ -92,6 +92,11 @@ count main app parse 1"
     refused 1 "did not sample waits; restart everprofd" report --waits --store old
 }
 
+@test "a step that is sampled in part has the mean and the bar of a whole one" {
+    waiting_store
+    same "$(everprof report --waits --by time --step 30s | awk '/█/ { print $2, $NF }' | uniq -c | awk '{ print $1, $2 }')" "2 2.40"
+}
+
 @test "what makes no sense for waits, or without them, is refused" {
     waiting_store
     refused 2 "only waits have a state; add --waits" report --by state

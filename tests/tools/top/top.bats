@@ -3,6 +3,7 @@
 
 load ../reading
 load ../functions
+load ../waits
 load ../../support/common
 
 terminal() {
@@ -56,6 +57,14 @@ press() {
     shows '100.0% +290 .* /srv/shop/cart.py:12$'
     press f
     shows '53.0% +530 .* /usr/bin/python3$'
+}
+
+@test "top shows the mean number of threads waiting in each function" {
+    waiting_store
+    start_top --waits
+    shows 'left out 1 thread'
+    press Enter
+    shows '66.7% +1.60 .* take_lock$'
 }
 
 @test "top filters rows as one types, and Escape clears the filter" {
