@@ -70,9 +70,9 @@ static void names_pair_without_versions_and_suffixes(void **state) {
     (void)state;
     assert_name(pairing_image_name("/lib/libssl.so.3.0"), "libssl.so");
     assert_name(pairing_image_name("[kernel]"), "[kernel]");
-    assert_name(pairing_symbol_name("parse.isra.0.cold"), "parse");
-    assert_name(pairing_symbol_name("ns::scan(int) [clone .part.1]"), "ns::scan(int)");
-    assert_name(pairing_symbol_name("main.part.Read"), "main.part.Read");
+    assert_name(symbol_without_clone("parse.isra.0.cold"), "parse");
+    assert_name(symbol_without_clone("ns::scan(int) [clone .part.1]"), "ns::scan(int)");
+    assert_name(symbol_without_clone("main.part.Read"), "main.part.Read");
 }
 
 int main(void) {
