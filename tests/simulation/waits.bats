@@ -5,12 +5,13 @@ load simulation
 
 # waits KEYS [OPTION...]: a report by those keys, as "disk 2.5|other 1", in seconds.
 waits() {
+    # shellcheck disable=SC2016 # that is jq's
     report '[.rows[] | .count |= (. / 1e7 | round / 100) | [.[$ENV.KEYS | split(",")[]], .count]
         | map(tostring) | join(" ")] | sort | join("|")' --waits --idle --by "$@"
 }
 
 by_thread() {
-    KEYS=tid,state waits thread,state "$@"
+    KEYS=tid,state waits thread,state
 }
 
 @test "a wait counts from the look that sees it to the look that sees it has ended" {

@@ -122,6 +122,7 @@ enum {
 
 /* The field's size differs between kernels. */
 static __always_inline bool task_is_on_cpu(TaskFacts *task) {
+    // NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): libbpf's macro covers every size
     return BPF_CORE_READ_BITFIELD(task, on_cpu) != 0;
 }
 

@@ -6,11 +6,11 @@
  * time. A wait that is still going on counts up to then. */
 #include <err.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -238,11 +238,11 @@ int main(int argc, char **argv) {
     poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, ms == 0, ms ? ms : -1);
 
     int64_t end_ns = clock_ns(CLOCK_MONOTONIC);
-    printf("all %lld\n", (long long)(end_ns - start_ns));
+    printf("all %" PRId64 "\n", end_ns - start_ns);
     for (int i = 0; i < n_waits; i++) {
         int64_t since_ns = waits[i]->since_ns;
-        printf("%s %lld\n", waits[i]->name,
-               (long long)(waits[i]->ns + (since_ns ? end_ns - since_ns : 0)));
+        printf("%s %" PRId64 "\n", waits[i]->name,
+               waits[i]->ns + (since_ns ? end_ns - since_ns : 0));
     }
     fflush(stdout);
     _exit(0);

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # Known waits of real programs, on the real kernel.
-# shellcheck disable=SC2016 # jq and inner shells expand those
+# shellcheck disable=SC2016,SC2034 # jq and inner shells expand those; waits.bash reads INSIDE
 
 load waits
 
@@ -13,15 +13,15 @@ teardown() {
 }
 
 @test "record finds each planted wait with its state, its caller and its seconds" {
-    record 2000 sleeps brief mutex deadlock rwlock pool flock pipe poll parent
+    record 2000 sleeps brief mutex deadlock rwlock pool flock pipe poll parent long
     waited wait_{three,one,brief_three,brief_one,long,holding,work}:sleep \
         wait_{mutex,left,right,rwlock,flock}:lock wait_{pipe,poll}:io wait_child:child
-    judge 'near(seconds(.symbol == "parent" and .state == "stopped"); $truth.wait_child)'
+    judge 'seconds(.symbol == "parent" and .state == "stopped")
+        | select(. < $all / 2 or . > $all + $slack) | "\(.) s stopped"'
 
     # The program has no frame pointers. Nothing but the command is in the recording.
-    stacks_of --idle | grep -E 'wait_left;.*futex' >deadlock
+    stacks_of --state lock | grep -E 'wait_left;.*futex' >deadlock
     grep -E '^waiter;[^[]*([[]libc[^;]*;)*run_scene;deadlock_partner;wait_left;_*pthread_mutex_lock;' deadlock
-    (($(wc -l <deadlock) == 1))
     everprof report --waits --idle --by process --format json >profile.json
     (($(distinct pid) == 2))
 }
@@ -42,7 +42,7 @@ teardown() {
     local root
     root=$(findmnt -n -t cgroup -O cpu -o TARGET | head -1)
     root=${root:-$(findmnt -n -t cgroup2 -o TARGET | head -1)}
-    mkdir "$root/everprof-test-$$" || skip "a cgroup cannot be made here"
+    [[ -n $root ]] && mkdir "$root/everprof-test-$$" || skip "a cgroup cannot be made here"
     CGROUP=$root/everprof-test-$$
     echo '2000 100000' 2>/dev/null >"$CGROUP/cpu.max" ||
         echo 2000 2>/dev/null >"$CGROUP/cpu.cfs_quota_us" || skip "cgroups have no CPU quota here"

@@ -100,18 +100,18 @@ static void *map_file(HelperFile file, size_t size) {
 static void write_record(const Maps *maps, WaitRecordKind kind, const void *record, uint32_t size) {
     size_t page = (size_t)getpagesize();
     uint64_t *consumed = (void *)maps->ring, *produced = (void *)(maps->ring + page);
-    struct {
-        uint32_t size, unused;
-        HelperHeader header;
-        WaitRecord record;
-    } whole = {sizeof(HelperHeader) + size, 0, {.kind = kind, .size = size}, {0}};
-    memcpy(&whole.record, record, size);
-    size_t length = BPF_RINGBUF_HDR_SZ + (whole.size + 7) / 8 * 8;
+    HelperHeader header = {.kind = kind, .size = size};
+    uint32_t whole_size = sizeof header + size;
+    uint8_t whole[BPF_RINGBUF_HDR_SZ + sizeof header + sizeof(WaitRecord)] = {0};
+    memcpy(whole, &whole_size, sizeof whole_size);
+    memcpy(whole + BPF_RINGBUF_HDR_SZ, &header, sizeof header);
+    memcpy(whole + BPF_RINGBUF_HDR_SZ + sizeof header, record, size);
+    size_t length = BPF_RINGBUF_HDR_SZ + (whole_size + 7) / 8 * 8;
     if (*produced + length - *consumed > WAIT_RING_BYTES)
         die("the ring of waits is full");
     for (size_t i = 0; i < length; i++) {
         uint8_t *place = maps->ring + 2 * page + (*produced + i) % WAIT_RING_BYTES;
-        place[0] = place[WAIT_RING_BYTES] = ((const uint8_t *)&whole)[i];
+        place[0] = place[WAIT_RING_BYTES] = whole[i];
     }
     *produced += length;
 }

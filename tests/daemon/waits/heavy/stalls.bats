@@ -34,6 +34,7 @@ looks_go_on() {
     more_looks 10
     wait_until has_stack '^waiter;.*nanosleep' --pid "$STALLED" --state sleep
     admit_other_users
+    # shellcheck disable=SC2034 # plant reads it
     local INSIDE=(setpriv "--reuid=$NOBODY" "--regid=$NOBODY" --clear-groups)
     plant pipe
     wait_until has_stack 'run_scene;wait_pipe;'
