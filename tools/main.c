@@ -18,6 +18,7 @@ typedef struct {
 
 static const Command commands[] = {
     {.summary = "Read a profile"},
+    {"summary", "what happened, and where to look closer; start here", .run = command_summary},
     {"report", "where the samples fell, by function, line, unit and more", .run = command_report},
     {"top", "the same, live", .run = command_top},
     {"diff", "what changed, and whether it is more than noise", .main = command_diff},
@@ -75,6 +76,7 @@ static void print_help(FILE *out) {
             fprintf(out, "\n%s:\n", command->summary);
     fputs("\nScripts for OProfile can keep their opreport, opannotate and opcontrol.\n"
           "\nExamples:\n"
+          "  everprof summary\n"
           "  everprof record -- make && everprof report\n"
           "  everprof report --since 10m --by unit,symbol\n\n"
           "`everprof help COMMAND` gives a command's options.\n",

@@ -83,6 +83,10 @@ static bool on_task(Script *script, G_GNUC_UNUSED GError **error) {
                  .comm = option(script, "comm", script->words[1]),
                  .app = option(script, "app", NULL),
                  .cgroup = option(script, "cgroup", NULL),
+                 .command = option(script, "command", NULL),
+                 .ancestors = option(script, "ancestors", NULL),
+                 .user_name = option(script, "user", NULL),
+                 .container_name = option(script, "container", NULL),
                  .job = option(script, "job", NULL),
                  .rank = option(script, "rank", NULL)};
     task.tid = (int32_t)number(script, "tid", task.pid);

@@ -4,6 +4,7 @@
 #include "lib/base/error.h"
 
 /* Reading a store. */
+bool command_summary(int argc, char **argv, GError **error);
 bool command_report(int argc, char **argv, GError **error);
 bool command_annotate(int argc, char **argv, GError **error);
 bool command_xml(int argc, char **argv, GError **error);
