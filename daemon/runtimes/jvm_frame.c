@@ -42,6 +42,12 @@ static void name_frame(JvmFrame *frame, SliceFunction *function, uint32_t line) 
     frame->n_scopes = 1;
 }
 
+/* On arm64 an interpreted callee takes over the unused end of an interpreted caller's frame, whose
+ * stack pointer is then the lower. Such a caller needs none, so this keeps it from falling. */
+static uint64_t sender_sp(uint64_t carried, uint64_t lowest) {
+    return MAX(carried, lowest);
+}
+
 static StepResult follow_rule(const Visit *visit, const JvmRule *rule) {
     const FrameStep *step = visit->step;
     JvmFrame *frame = visit->frame;
@@ -52,7 +58,9 @@ static StepResult follow_rule(const Visit *visit, const JvmRule *rule) {
         (rule->sp_register != NO_REGISTER && rule->sp_register >= CFI_REGISTERS))
         return STEP_FAILED;
     uint64_t cfa = step->registers[rule->base] + (uint64_t)rule->cfa;
-    frame->sp = rule->sp_register == NO_REGISTER ? cfa : step->registers[rule->sp_register];
+    frame->sp = rule->sp_register == NO_REGISTER
+                    ? cfa
+                    : sender_sp(step->registers[rule->sp_register], visit->sp + !step->interrupted);
     frame->fp = visit->fp;
     if (is_in_register)
         frame->pc = step->registers[rule->return_register];
@@ -121,10 +129,13 @@ static StepResult visit_interpreted(const Visit *visit) {
     StepResult result = pop_record(visit, CFI_FP, 2 * WORD);
     if (result != STEP_FAILED)
         name_interpreted(visit, rule);
-    uint64_t *sp = &visit->frame->sp;
-    if (result == STEP_ON && !jvm_stack_word(visit->step, visit->fp - SLOT_SENDER_SP * WORD, sp))
+    if (result != STEP_ON)
+        return result;
+    uint64_t carried;
+    if (!jvm_stack_word(visit->step, visit->fp - SLOT_SENDER_SP * WORD, &carried))
         return STEP_CUT;
-    return result == STEP_ON && *sp <= visit->fp ? STEP_FAILED : result;
+    visit->frame->sp = sender_sp(carried, visit->frame->sp);
+    return STEP_ON;
 }
 
 static void name_by_site(JvmFrame *frame, const CachedSite *site) {

@@ -60,6 +60,15 @@ static void frames_have_names_lines_and_callers(void **state) {
     assert_int_equal(fixture->frame.pc, MODEL_RETURN);
 }
 
+static void an_interpreted_callee_may_lie_within_its_caller_s_frame(void **state) {
+    Fixture *fixture = *state;
+    FrameStep step = model_frame(MODEL_IN_INTERPRETER, fixture->stack);
+    fixture->stack[(step.registers[CFI_FP] - MODEL_STACK) / 8 - 1] = MODEL_STACK;
+    assert_step(fixture, &step, 100, INTERPRETED);
+    assert_int_equal(fixture->frame.result, STEP_ON);
+    assert_true(fixture->frame.sp > step.registers[CFI_FP]);
+}
+
 static void a_deoptimised_frame_keeps_its_place(void **state) {
     Fixture *fixture = *state;
     FrameStep step = model_frame(MODEL_CODE + 0x30, fixture->stack);
@@ -156,6 +165,7 @@ static void expiry_gives_all_memory_back(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         jvm_test(frames_have_names_lines_and_callers),
+        jvm_test(an_interpreted_callee_may_lie_within_its_caller_s_frame),
         jvm_test(a_deoptimised_frame_keeps_its_place),
         jvm_test(a_return_address_that_is_no_site_ends_the_stack),
         jvm_test(code_that_may_have_replaced_what_ran_names_only_later_samples),
