@@ -42,7 +42,7 @@ static bool parse(Top *top, int argc, char **argv, GError **error) {
     g_autofree char *window = NULL, *interval = NULL, *by = NULL;
     const GOptionEntry entries[] = {
         {"by", 0, 0, G_OPTION_ARG_STRING, &by,
-         "Start from each image (default), unit, command, user, container or pod", "KEY"},
+         "Start from: image (default), unit, command, user, container or pod", "KEY"},
         {"window", 0, 0, G_OPTION_ARG_STRING, &window, "Show this much of the past (20s)", "TIME"},
         {"interval", 0, 0, G_OPTION_ARG_STRING, &interval, "Refresh this often (2s)", "TIME"},
         {"socket", 0, 0, G_OPTION_ARG_STRING, &top->link.socket, "The daemon's socket", "PATH"},
