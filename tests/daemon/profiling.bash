@@ -193,9 +193,9 @@ nothing_is_saved_of() {
     local folder
     everprof list --format json | jq -r '.images[].image_id' >sampled
     for folder in "$EVERPROF_STORE"/images/*; do
-        # The kernel and the vDSO are indexed at the start.
-        grep -qx "${folder##*/}" sampled || [[ ! -e $folder/binary ]] || fail "$folder is a copy"
+        # The kernel's own code is indexed before its name is known, and has no user.
+        grep -qx "${folder##*/}" sampled || [[ ! -e $folder/binary && ! -e $folder/user ]] ||
+            fail "$folder is saved" || return
     done
-    (($(find "$EVERPROF_STORE/images" -name index | grep -cvFf sampled) <= 2))
     ! grep -rqF "$1" "$EVERPROF_STORE"
 }
