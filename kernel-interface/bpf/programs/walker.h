@@ -10,6 +10,7 @@
 #pragma once
 
 #include "kernel-interface/bpf/helper_records.h"
+#include "kernel-interface/bpf/programs/bounds.h"
 #include "lib/interpreters/walk_records.h"
 
 #define WALK_INLINE static inline __attribute__((always_inline))
@@ -142,9 +143,8 @@ static __attribute__((noinline, unused)) bool function_add_part(Walker *walker, 
     uint64_t kept = size < DEFINITION_BYTES_MAX - offset ? size : DEFINITION_BYTES_MAX - offset;
     memory->definition.parts[number] = (DefinitionPart){kept, tag, kept < size};
     memory->definition.n_parts = number + 1;
-    WALK_OPAQUE(kept);
-    if (kept > DEFINITION_BYTES_MAX)
-        return false;
+    kept = AT_MOST(kept, DEFINITION_BYTES_MAX);
+    offset = AT_MOST(offset, DEFINITION_BYTES_MAX);
     /* The padding is hashed too. */
     *(uint64_t *)(memory->parts + offset + (kept & ~7UL)) = 0;
     memory->parts_size = offset + ((kept + 7) & ~7UL);
