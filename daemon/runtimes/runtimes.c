@@ -103,7 +103,19 @@ static void on_forked(Process *process, const Process *parent, void *runtimes) {
         attach(runtimes, process, &inherited->file, inherited);
 }
 
+/* Apache unloads its modules and loads them again, when it starts and when it reloads. */
+static bool is_loaded_again(const Mapping *old, const Mapping *now) {
+    return is_same_file(old->code, now->code) && old->offset == now->offset &&
+           old->end - old->start == now->end - now->start && old->start != now->start;
+}
+
 static void on_mapped(Process *process, const Mapping *mapping, void *runtimes) {
+    for (RuntimeProcess **list = &process->runtimes; *list;) {
+        if (is_loaded_again(&(*list)->file, mapping))
+            end_first(list);
+        else
+            list = &(*list)->next;
+    }
     attach(runtimes, process, mapping, NULL);
 }
 

@@ -41,7 +41,9 @@ def main() -> None:
     accounts = read_accounts()
     # Ruby tells classes only from 3.4 on.
     has_classes = any(re.search("#|::", name) for account in accounts for name, _, _ in account)
-    told = str if has_classes else without_class
+
+    def told(name: str) -> str:
+        return name if has_classes else without_class(name)
 
     # Built-in functions have no lines of their own.
     ours = {(told(row["function"]), os.path.basename(row["function_file"]), row["line"])

@@ -32,6 +32,16 @@ check_forgery() {
     check_forgery php
 }
 
+is_named_when_reloaded() {
+    play ./reload_php ./libphp.so 50 && (($(stacks ';main;fake;') > 0))
+}
+
+@test "an interpreter that is loaded again at another address is named" {
+    forge libphp.so -shared -fPIC
+    gcc -D_GNU_SOURCE -o reload_php "$SOURCES/reload_php.c" -ldl
+    wait_until is_named_when_reloaded
+}
+
 is_refused() {
     play "$1" 20 sound && everprof status | grep -qF "$2"
 }

@@ -10,6 +10,7 @@ RATE=999
 BY_CPU_TIME=(--event=cpu-clock "--rate=$RATE" --app='*ruby*' --app='*php*' --app='*/apache2')
 
 setup_file() {
+    # shellcheck disable=SC2119 # it needs no flags
     start_shared_daemon
 }
 
@@ -25,6 +26,7 @@ need_program() {
 # need_conda PACKAGE=VERSION: sets PREFIX.
 need_conda() {
     local status=0
+    # shellcheck disable=SC2034 # for the caller
     PREFIX=$("$ROOT/scripts/conda-prefix" "$1") || status=$?
     ((status != 77)) || skip "$1 comes from conda-forge, and micromamba is not installed"
     ((status == 0)) && need_helper

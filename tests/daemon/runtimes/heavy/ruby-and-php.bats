@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # The versions of Ruby and PHP that conda-forge has, and PHP in Debian's servers.
+# shellcheck disable=SC2030,SC2031 # a test's functions run in its own subshell
 
 load ../scripts
 
@@ -79,7 +80,7 @@ served_by_nobody() {
 
 # check_server COMMAND...: that requests the scene `account`.
 check_server() {
-    wait_until served_by_nobody "$@" || fail "$(tail log accounts folded "$SHARED_LOG" | cut -c -400)"
+    wait_until served_by_nobody "$@" || fail "$(tail log accounts folded | cut -c -400)"
     served_by_nobody "$@"
     agrees_with_accounts 'Shop\witness' 'Shop\count_to'
     has 'php_execute_script.*[{]main[}];Shop\\account;Shop\\Cart::fill;'
