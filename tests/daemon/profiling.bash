@@ -193,9 +193,10 @@ nothing_is_saved_of() {
     local folder
     everprof list --format json | jq -r '.images[].image_id' >sampled
     for folder in "$EVERPROF_STORE"/images/*; do
-        # The kernel's own code is indexed before its name is known, and has no user.
-        grep -qx "${folder##*/}" sampled || [[ ! -e $folder/binary && ! -e $folder/user ]] ||
-            fail "$folder is saved" || return
+        # The kernel and the vDSO are indexed at the start.
+        grep -qx "${folder##*/}" sampled || [[ ! -e $folder/binary ]] || fail "$folder is a copy"
     done
+    # So is a sampled BPF function, before its name is known. Its index is smaller than any file's.
+    (($(find "$EVERPROF_STORE/images" -name index -size +200c | grep -cvFf sampled) <= 2))
     ! grep -rqF "$1" "$EVERPROF_STORE"
 }
