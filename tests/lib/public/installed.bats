@@ -24,7 +24,8 @@ agrees() {
         flags+=("--${!i}" "${@:i+1:1}")
     done
     everprof report --format json --by "$1" "${flags[@]}" 2>/dev/null |
-        jq -r '.rows[] | del(.percent) | [to_entries[] | "\(.key)=\(.value // "?")"] | join("\t")' >expected
+        jq -r '.rows[] | del(.percent) | (.[] | arrays) |= (if . == [] then null else join(" < ") end) |
+            [to_entries[] | "\(.key)=\(.value // "?")"] | join("\t")' >expected
     [ -s expected ]
     "$EXAMPLE" store "$@" >got
     cut -f2- got | diff expected -
