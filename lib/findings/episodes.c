@@ -113,23 +113,13 @@ static bool differs(const Search *search, Sum high, Sum low) {
            level_of(high) >= LEAST_RATIO * level_of(low) && sample_seconds(high, low) > 0;
 }
 
-/* `usual` is the wander at that width over the whole curve; negative until it is needed. */
-static bool is_edge(Search *search, Edge edge, double *usual) {
-    uint32_t at = edge.at, width = edge.width;
-    Sum before = window(search, at - width, at), after = window(search, at, at + width);
-    Sum high = edge.is_rise ? after : before, low = edge.is_rise ? before : after;
-    double needed = pow(edge.is_rise ? RISE_SIGMAS : FALL_SIGMAS, 2);
-    if (!differs(search, high, low) || sampling_evidence(high, low) < needed ||
-        search->sums[at + width - 1].n_holes != search->sums[at - width].n_holes)
-        return false;
-    /* A low step or two are not the level to rise from or to fall to. */
-    double typical =
-        edge.is_rise ? median_level(search, back(at, MAX(BASE_STEPS, 2 * width)), at) : 0;
-    low.samples *= low.seconds > 0 ? fmax(typical * low.watched / low.seconds, 1) : 0;
-    low.seconds = fmax(low.seconds, typical * low.watched);
+/* `usual` is the wander at the edge's width over the whole curve; negative until it is needed. */
+static bool is_beyond_noise(Search *search, Edge edge, Sum high, Sum low, double *usual) {
     if (!differs(search, high, low))
         return false;
-    double room = 1 / needed - 1 / sampling_evidence(high, low);
+    uint32_t width = edge.width, reach = MAX(48, 8 * width);
+    double room =
+        pow(edge.is_rise ? RISE_SIGMAS : FALL_SIGMAS, -2) - 1 / sampling_evidence(high, low);
     if (room <= 0 || (edge.is_rise && is_idle(high, low, width)))
         return room > 0;
     if (search->narrowest_wander < 0)
@@ -137,9 +127,36 @@ static bool is_edge(Search *search, Edge edge, double *usual) {
     if (*usual < 0)
         *usual = fmax(wander(search, width, 0, search->n), search->narrowest_wander / sqrt(width));
     double most_wander = log_ratio(high, low) * sqrt(room);
-    uint32_t reach = MAX(48, 8 * width);
     return *usual <= most_wander &&
-           wander(search, width, back(at, reach), at + reach) <= most_wander;
+           wander(search, width, back(edge.at, reach), edge.at + reach) <= most_wander;
+}
+
+static bool is_edge(Search *search, Edge edge, double *usual) {
+    uint32_t at = edge.at, width = edge.width;
+    Sum before = window(search, at - width, at), after = window(search, at, at + width);
+    if (search->sums[at + width - 1].n_holes != search->sums[at - width].n_holes)
+        return false;
+    if (!edge.is_rise)
+        return is_beyond_noise(search, edge, before, after, usual);
+    if (!is_beyond_noise(search, edge, after, before, usual))
+        return false;
+    /* A low step or two are not the level to rise from. */
+    double typical =
+        median_level(search, back(at, MAX(BASE_STEPS, 2 * width)), at) * before.watched;
+    before.samples *= before.seconds > 0 ? fmax(typical / before.seconds, 1) : 0;
+    before.seconds = fmax(before.seconds, typical);
+    return is_beyond_noise(search, edge, after, before, usual);
+}
+
+/* Whether the load after a dip is higher than before it, as when a restart brings a regression. */
+static bool rises_across(Search *search, uint32_t dip_from, uint32_t dip_to) {
+    for (uint32_t width = 2; width <= MIN(WIDEST, dip_from) && dip_to + width <= search->n;
+         width *= 2)
+        if (is_beyond_noise(search, (Edge){dip_to, width, true},
+                            window(search, dip_to, dip_to + width),
+                            window(search, dip_from - width, dip_from), &(double){-1}))
+            return true;
+    return false;
 }
 
 static double height(const Search *search, Edge edge) {
@@ -179,8 +196,8 @@ static int compare_edges(const void *a, const void *b) {
 typedef struct {
     Search *search;
     GArray *episodes;
-    uint32_t settled;          /* the latest change of level */
-    uint32_t dip_from, dip_to; /* the steps before a fall that no episode accounts for */
+    uint32_t settled;            /* the latest change of level */
+    uint32_t high_from, high_to; /* the steps before a fall that no episode accounts for */
 } Tracker;
 
 static uint32_t steps_of(const Search *search, uint64_t ns) {
@@ -224,18 +241,17 @@ static void on_rise(Tracker *tracker, Edge edge) {
     episode.base_to = episode.from;
     episode.base_from =
         MIN(MAX(back(episode.from, base_steps), tracker->settled), episode.from - 1);
-    uint32_t dip = back(episode.from, tracker->dip_to);
-    bool ends_dip = tracker->dip_to && dip <= 2 * (tracker->dip_to - tracker->dip_from);
+    uint32_t dip = back(episode.from, tracker->high_to);
+    bool ends_dip = tracker->high_to && dip <= 2 * (tracker->high_to - tracker->high_from);
     if (ends_dip) {
-        episode.base_to = tracker->dip_to;
-        episode.base_from = MAX(back(tracker->dip_to, base_steps), tracker->dip_from);
+        episode.base_to = tracker->high_to;
+        episode.base_from = MAX(back(tracker->high_to, base_steps), tracker->high_from);
     }
     episode.before = level(search, episode.base_from, episode.base_to);
     episode.was_idle = episode.during >= IDLE_RATIO * episode.before;
     tracker->settled = episode.from;
-    tracker->dip_to = 0;
-    if (ends_dip &&
-        level(search, edge.at, edge.at + 4 * edge.width) < LEAST_SPIKE_RATIO * episode.before)
+    tracker->high_to = 0;
+    if (ends_dip && !rises_across(tracker->search, episode.base_to, episode.from))
         return;
 
     GArray *episodes = tracker->episodes;
@@ -267,9 +283,9 @@ static void on_fall(Tracker *tracker, Edge edge) {
         }
         is_latest = false;
     }
-    if (!has_ended && !tracker->dip_to && edge.at > tracker->settled + edge.width) {
-        tracker->dip_from = tracker->settled;
-        tracker->dip_to = edge.at;
+    if (!has_ended && !tracker->high_to && edge.at > tracker->settled + edge.width) {
+        tracker->high_from = tracker->settled;
+        tracker->high_to = edge.at;
     }
     tracker->settled = edge.at;
 }

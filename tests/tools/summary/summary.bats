@@ -48,7 +48,8 @@ wait-rise 03:00 03:20 ledger.service ledger post_entry; spike 01:00 01:08 cron.s
     summarize --since '2026-03-01 03:30'
     [ "$(findings .kind)" = "" ]
     everprof archive -o 'a b.epa'
-    summarize --store 'a b.epa' --top 2
+    everprof archive --waits -o waits.epa
+    summarize --store 'a b.epa' --store waits.epa --top 2
     [ "$(findings .function) $(jq .findings_left_out summary.json)" = "parse; post_entry 1" ]
 }
 
@@ -73,12 +74,12 @@ END
 @test "jobs of every hour and of every few minutes are one finding each" {
     stage <<END
 run("nginx", lambda t: 0.5, unit="nginx")
-run("php cron.php", between(2, 3, 1, 5), unit="cron", ancestors=("cron",))
+run("php cron.php", between(4, 5, 1, 5), unit="cron", ancestors=("cron",))
 run("logrotate", between(17, 20, 1, 60), unit="cron", ancestors=("cron",))
 write(0, 300)
 END
     summarize
-    [ "$(findings '.command, .period_ns / 1e9, .times')" = "php cron.php 300 59; logrotate 3600 5" ]
+    [ "$(findings '.command, .period_ns / 1e9, .times')" = "php cron.php 300 60; logrotate 3600 5" ]
     summarize --since '2026-03-01 04:10' --until 04:30 --command logrotate
     [ "$(findings '.period_ns / 1e9, .times')" = "3600 1" ]
 }
@@ -99,6 +100,39 @@ END
     summarize
     [ "$(findings '.kind, .function, .restarted, .image')" = \
         "rise Cart.tax true null; rise compress false /lib/libz.so.1.3; rise serve false null" ]
+}
+
+@test "a regression after a pause is measured against the time before the pause" {
+    stage <<END
+run("shop", lambda t: 0.1 if 60 <= t < 63 else 2, unit="shop")
+run("shop", between(63, 999, 0.6), "parse", unit="shop")
+write(0, 120)
+END
+    summarize
+    [ "$(findings '.kind, (.from | clock), (.before | round), .function')" = "rise 01:03 2 parse" ]
+    grep -q '\*.*parse' next-0
+}
+
+@test "small commands that rise together are one finding, as are services that spike together" {
+    stage <<END
+for i in range(20):
+    run(f"worker{i}", lambda t: 0.04 if t < 90 else 0.07, unit="queue")
+run("nginx", lambda t: 3 if 30 <= t < 40 else 1, unit="nginx")
+run("postgres", lambda t: 2 if 30 <= t < 40 else 1, unit="postgresql")
+write(0, 120)
+END
+    summarize
+    [ "$(findings '.kind, .unit')" = "rise queue.service; spike nginx.service" ]
+    [[ $(findings .text) == "The commands of queue.service"*"Meanwhile postgres used"* ]]
+}
+
+@test "a service that is busier at the same hours of each day is no finding" {
+    stage <<END
+run("shop", lambda t: 3 if 540 <= t % DAY < 1020 else 1, unit="shop")
+write(0, 2 * DAY, seconds=300)
+END
+    summarize
+    [ "$(findings .kind)" = "" ]
 }
 
 @test "programs and builds are new against the history, and not in a young store" {

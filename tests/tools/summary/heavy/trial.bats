@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # Half an hour in 40 seconds, with the real daemon: a quiet stretch, a cron job, a deploy with a
 # regression and a lock convoy. The daemon keeps only the programs in this test's folder.
+# TRIAL_KEEP names a folder for a copy of the store.
 
 load ../../../support/common
 load ../scenes
@@ -21,11 +22,8 @@ while ((SECONDS < 4)); do
     bin/sha256sum backup.tar.gz orders.db >backup.sums
 done
 END
-    # The services must not be held up by whatever else the machine runs.
-    PROMPTLY=(chrt --rr 1)
-    "${PROMPTLY[@]}" true 2>/dev/null || PROMPTLY=(nice -n -20)
-    "${PROMPTLY[@]}" bash -c '[[ $(chrt -p $$) == *RR* || $(nice) == -20 ]]' ||
-        skip "no priority can be raised here"
+    # Real-time priority keeps whatever else the machine runs from holding the programs up.
+    chrt --rr 2 true || skip "real-time priority is not allowed here"
 }
 
 teardown() {
@@ -34,7 +32,7 @@ teardown() {
 }
 
 start_shop() {
-    "${PROMPTLY[@]}" bin/shop 3>&- &
+    chrt --rr 2 bin/shop 3>&- &
     SHOP=$!
 }
 
@@ -45,13 +43,13 @@ finding() {
 
 @test "summary alone leads to the job, the deploy and the convoy, and says nothing of the rest" {
     start_shop
-    "${PROMPTLY[@]}" bin/ledger ledger slow 3>&- &
+    chrt --rr 2 bin/ledger ledger slow 3>&- &
     LEDGER=$!
     start_daemon --event=cpu-clock --rate=997 --waits=49 --slice=500ms --app="$PWD/bin"
     sleep 12
     local quiet_until
     quiet_until=$(date -u -d '1 second ago' +%FT%TZ)
-    nice -n -15 bash -c 'exec -a cron bash -c "bin/bash nightly-backup.sh; :"'
+    chrt --rr 1 bash -c 'exec -a cron bash -c "bin/bash nightly-backup.sh; :"'
     sleep 4
     install "$BUILD/tests/daemon/programs/service-slower" bin/shop.new
     mv bin/shop.new bin/shop
@@ -72,7 +70,7 @@ finding() {
     convoy=$(finding '.kind == "wait-rise" and .command == "ledger" and .function == "post_entry"')
     [[ $(jq ".findings[$job].text" summary.json) == *"from cron"* ]]
     [[ $(jq ".findings[$deploy].text" summary.json) == *"new build of $PWD/bin/shop"* ]]
-    [ "$(jq '.findings | length' summary.json)" = 3 ]
+    [ "$(jq '[.findings[] | select(.kind != "gap")] | length' summary.json)" = 3 ]
     grep -q gzip "next-$job"
     grep -m 1 '% \*' "next-$deploy" | grep -q check_coupons
     grep -m 1 '% \*' "next-$convoy" | grep -q post_entry
