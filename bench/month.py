@@ -46,11 +46,11 @@ def month(trial: Trial, percent: int) -> Month:
 
 
 @functools.cache
-def report(trial: Trial, percent: int, option: str) -> tuple[float, float]:
+def report(trial: Trial, percent: int, option: str, verb: str = "report") -> tuple[float, float]:
     """Seconds, and megabytes at the peak."""
     peak = trial.folder / "month-peak"
     command: list[str | Path] = ["/usr/bin/time", "-f", "%M", "-o", peak, trial.build / "everprof"]
-    command += ["report", f"--store={month(trial, percent).store}", option]
+    command += [verb, f"--store={month(trial, percent).store}", option]
     seconds = seconds_to_write(command, trial.folder / "month-report")
     return seconds, int(peak.read_text()) * 1024 / MB
 
@@ -98,6 +98,12 @@ ROWS = [
     ),
     *both_sizes(
         "image", "seconds to report one image", lambda *at: one_image(*at)[0], Target("≤", 3)
+    ),
+    *both_sizes(
+        "summary",
+        "seconds to summarize the last day",
+        lambda trial, percent: report(trial, percent, "--top=6", "summary")[0],
+        Target("≤", 1.5),
     ),
     *both_sizes(
         "memory",

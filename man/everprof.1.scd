@@ -14,6 +14,7 @@ everprof - record and read profiles, and control the everprof daemon
 daemon. It can also profile one command with no daemon:
 
 ```
+everprof summary
 everprof record -- make -j8 && everprof report
 ```
 
@@ -41,6 +42,18 @@ Data goes to standard output, and messages to standard error. Every command has 
 with an example. *everprof --version* gives the version.
 
 # READING
+
+*summary* [_IMAGE_...]
+	Says what happened, on one screen: the CPUs in use, the largest units and commands, and
+	findings, most important first. A finding is a spike, a lasting rise of CPU use or of waiting,
+	a new program or build, or a gap. Each has its time, its owner, the function that explains it,
+	and the command that looks closer. Without *--since*, the range is the last 24 hours of
+	samples. *--function*, *--symbol*, *--waits* and *--state* do not apply.
+
+	*--top* _N_
+		Show _N_ findings, or all for 0. The default is 6 in text and 50 in JSON.
+
+	*--format* text|json
 
 *report* [_IMAGE_...]
 	Shows which functions have the most samples, or which processes, lines and so on.
