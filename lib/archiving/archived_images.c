@@ -34,6 +34,7 @@ static SymbolIndex *extract(const ImageNeed *need, ImageNames *names, LineSet *l
     const SymbolIndex *all = image_names_index(names);
     const Symbol *symbols = (const Symbol *)all->symbols->data;
     g_autofree bool *is_needed = g_new0(bool, all->symbols->len + 1);
+    g_autoptr(GHashTable) unnamed = g_hash_table_new(NULL, NULL);
     for (size_t i = 0; i < need->offsets.n_cells; i++) {
         uint64_t address;
         if (!symbol_index_address(all, need->offsets.cells[i].offset, &address))
@@ -43,6 +44,8 @@ static SymbolIndex *extract(const ImageNeed *need, ImageNames *names, LineSet *l
             line_set_learn(lines, names, symbol->address);
         if (symbol)
             is_needed[symbol - symbols] = true;
+        else
+            g_hash_table_add(unnamed, (Symbol *)symbol_index_find_unnamed(all, address));
         if (lines)
             line_set_learn(lines, names, address);
     }
@@ -56,6 +59,9 @@ static SymbolIndex *extract(const ImageNeed *need, ImageNames *names, LineSet *l
                             &(Symbol){symbols[i].address, symbols[i].size, index->names->len}, 1);
         g_string_append_len(index->names, name, (gssize)strlen(name) + 1);
     }
+    for (guint i = 0; i < all->unnamed->len; i++)
+        if (g_hash_table_contains(unnamed, &g_array_index(all->unnamed, Symbol, i)))
+            g_array_append_vals(index->unnamed, &g_array_index(all->unnamed, Symbol, i), 1);
     return index;
 }
 

@@ -12,6 +12,7 @@ struct ImageNames {
     DebugSearch search;
     char *names_notice, *lines_notice;
 
+    bool own_lines;
     bool lines_sought, has_dwarf;
     DebugFile *debug_file; /* the one that gave names, until lines are asked for */
     DwarfFile *dwarf;
@@ -40,12 +41,14 @@ static void improve_names(ImageNames *names, bool completes) {
     if ((!file || file->index->coverage == coverage) && coverage < SYMBOLS_FULL) {
         if (names->search.kind == IMAGE_FILE)
             names->names_notice =
-                describe_missing(names, "it is stripped, so some functions have no name",
-                                 "install its debug package");
+                describe_missing(names, "it " STRIPPED_NOTICE, "install its debug package");
     }
     if (!file)
         return;
     names->is_partial = false;
+    if (file->index->coverage < SYMBOLS_FULL)
+        g_array_append_vals(file->index->unnamed, names->index->unnamed->data,
+                            names->index->unnamed->len);
     symbol_index_free(names->index);
     names->search.index = names->index = g_steal_pointer(&file->index);
     if (elf_image_has_dwarf(file->image))
@@ -73,6 +76,7 @@ ImageNames *image_names_new(const ImageSource *source, const NameOptions *option
         .missing = options ? options->missing : NULL,
     };
     names->is_partial = source->is_partial;
+    names->own_lines = options && options->own_lines;
     names->archived = source->archived;
     bool completes = source->is_partial && source->wants_all_symbols;
     if (names->index->coverage < SYMBOLS_FULL || completes)
@@ -201,7 +205,28 @@ static SourceLine unify(ImageNames *names, SourceLine line) {
     return line;
 }
 
+/* Where compilers and package managers keep the sources that they inline into programs. */
+static bool is_library_source(const char *file) {
+    static const char *const folders[] = {
+        "/usr/include/",     "/usr/local/include/", "/include/c++/",
+        "/lib/gcc/",         "/lib/clang/",         "/rustc/",
+        "/rustlib/src/",     "/usr/src/rustc-",     "/rust/deps/",
+        "/.cargo/registry/", "/usr/share/cargo/",   "/usr/lib/go",
+        "/usr/share/go",     "/usr/local/go/",      "/go/pkg/mod/"};
+    for (size_t i = 0; i < G_N_ELEMENTS(folders); i++)
+        if (strstr(file, folders[i]))
+            return true;
+    return false;
+}
+
 SourceLine image_names_line(ImageNames *names, uint64_t address) {
+    if (names->own_lines) {
+        SourceLine frames[LINE_MAX_FRAMES];
+        size_t n = image_names_inlined(names, address, frames, LINE_MAX_FRAMES);
+        for (size_t i = 0; i < n && frames[i].file; i++)
+            if (!is_library_source(frames[i].file))
+                return (SourceLine){.file = frames[i].file, .line = frames[i].line};
+    }
     const AddressLines *entry = find_archived(names, address);
     if (entry && entry->n_frames)
         return (SourceLine){.file = entry->frames[0].file, .line = entry->frames[0].line};

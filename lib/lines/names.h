@@ -20,7 +20,11 @@ typedef struct {
 typedef struct {
     const char *const *debug_dirs; /* searched before /usr/lib/debug; NULL-terminated, or NULL */
     GArray *missing; /* if not NULL, no server is asked, and a MissingFile is added instead */
+    /* The line of code that was inlined from a library's sources is that of the program's call. */
+    int own_lines;
 } NameOptions;
+
+#define STRIPPED_NOTICE "is stripped, so some functions have no name"
 
 typedef struct LineSet LineSet;
 

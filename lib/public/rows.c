@@ -93,6 +93,7 @@ int everprof_next(EverprofRows *rows) {
     row_visit_fields(entry->row, &rows->keys, add_value, rows);
     add_value(&(Field){"samples", NULL, amount.samples, true, NULL}, rows);
     add_value(&(Field){"count", NULL, amount.count, true, NULL}, rows);
+    row_visit_function_address(entry->row, &rows->keys, add_value, rows);
     rows->percent = percent_of(amount.count, event->selected.count);
     return 1;
 }

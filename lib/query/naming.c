@@ -5,6 +5,8 @@
 #include "lib/base/parallel.h"
 #include "lib/query/runtime_functions.h"
 #include "lib/query/stages.h"
+#include "lib/select/image_notes.h"
+#include "lib/select/symbol_verdicts.h"
 
 #define ROW_KEY_SIZE offsetof(Row, amounts)
 #define IMAGES_BETWEEN_TRIMS 256
@@ -15,10 +17,11 @@ typedef struct {
     bool by_offset;
     GHashTable *rows;      /* a set of Row */
     GHashTable *functions; /* linker name -> Function, for KEY_SYMBOL */
-    GHashTable *own;       /* Symbol -> Function, for KEY_EACH_SYMBOL; of one image */
+    GHashTable *own;       /* Symbol -> Function, for KEY_EACH_SYMBOL and addresses; of one image */
     GHashTable *loops;     /* the finder's Loop -> the profile's; of one image */
     Row *row;              /* the last one used */
-    GPtrArray *notes;      /* Note */
+    ImageNotes *notes;
+    bool selects_inlined;
     bool is_surveying;
     GArray *jobs; /* Job */
     const char *verb;
@@ -34,12 +37,6 @@ typedef struct {
     GError *failure;
 } Job;
 
-/* Why an image lacks names or lines. */
-typedef struct {
-    uint64_t samples;
-    char *text;
-} Note;
-
 /* One image being named, and what is known of the latest offset. */
 typedef struct {
     Image *image;
@@ -48,7 +45,8 @@ typedef struct {
     const SymbolIndex *index;
     void *loops; /* what the finder opened, or NULL */
     const Symbol *symbol;
-    bool selected;
+    const Symbol *bounds; /* the symbol, or else those of an unnamed function, or NULL */
+    bool is_function_selected, selected; /* the second also for what is inlined there */
     Place place;
 } Position;
 
@@ -89,51 +87,80 @@ static void add_to_row(Naming *naming, const Place *place, const Cell *cell) {
     } while (around.loop);
 }
 
-/* An inlined function has no `symbol`. */
-static Function *function_of(Naming *naming, const Symbol *symbol, const char *name) {
-    bool shared = !naming->by[KEY_EACH_SYMBOL] || !symbol;
+/* An inlined function has no `symbol`, and one that is an address no `name`. */
+static Function *function_of(Naming *naming, const Image *image, const Symbol *symbol,
+                             const char *name) {
+    bool each = naming->by[KEY_EACH_SYMBOL];
+    if (!name && (!symbol || (each && !naming->run->query->with_address_functions)))
+        return NULL;
+    bool shared = name && (!each || !symbol);
     Function *function = shared ? g_hash_table_lookup(naming->functions, name)
                                 : g_hash_table_lookup(naming->own, symbol);
-    if (function)
-        return function;
     Profile *profile = naming->run->profile;
-    function = g_new0(Function, 1);
-    function->linker_name = g_string_chunk_insert(profile->names, name);
-    g_ptr_array_add(profile->functions, function);
-    if (shared) {
-        g_hash_table_insert(naming->functions, (char *)function->linker_name, function);
-    } else {
+    if (!function) {
+        function = g_new0(Function, 1);
+        function->linker_name = name ? g_string_chunk_insert(profile->names, name) : "";
+        function->is_address = !name;
+        g_ptr_array_add(profile->functions, function);
+        if (!name)
+            g_ptr_array_add(profile->address_functions, function);
+        if (shared)
+            g_hash_table_insert(naming->functions, (char *)function->linker_name, function);
+        else if (!name || naming->run->stacks || naming->by[KEY_LOOP])
+            g_hash_table_insert(naming->own, (Symbol *)symbol, function);
+    }
+    if (symbol && !function->image) {
+        function->image = image;
         function->address = symbol->address;
         function->size = symbol->size;
-        if (naming->run->stacks || naming->by[KEY_LOOP])
-            g_hash_table_insert(naming->own, (Symbol *)symbol, function);
     }
     return function;
 }
 
-static const Symbol *find_symbol(const Position *at, uint64_t offset, uint64_t *address,
-                                 bool *has_address) {
+/* Sets the symbol and the bounds. Returns whether they have changed. */
+static bool find_function(Position *at, uint64_t offset, uint64_t *address, bool *has_address) {
+    const Symbol *before = at->bounds;
     *address = offset;
     *has_address = at->index ? symbol_index_address(at->index, offset, address)
                              : at->image->kind == IMAGE_UNVERIFIED;
-    if (!at->index || !*has_address)
-        return NULL;
-    if (at->symbol && *address - at->symbol->address < at->symbol->size)
-        return at->symbol;
-    return symbol_index_find(at->index, *address);
+    if (!at->index || !*has_address) {
+        at->symbol = at->bounds = NULL;
+    } else if (!at->symbol || *address - at->symbol->address >= at->symbol->size) {
+        at->symbol = symbol_index_find(at->index, *address);
+        at->bounds = at->symbol ?: symbol_index_find_unnamed(at->index, *address);
+    }
+    return at->bounds != before;
 }
 
 static const char *name_of(const Position *at, const Symbol *symbol) {
     return at->index && symbol ? symbol_index_name(at->index, symbol) : NULL;
 }
 
-static void enter_symbol(Naming *naming, Position *at, const Symbol *symbol) {
-    const char *name = name_of(at, symbol);
-    at->symbol = symbol;
-    at->selected = filter_keeps(naming->run->filters[SELECT_SYMBOL], name);
+static bool selects_function(const Naming *naming, const Position *at) {
+    FunctionFacts facts = image_function_facts(at->image, name_of(at, at->symbol), at->bounds);
+    return filter_keeps_function(naming->run->filters[SELECT_SYMBOL], &facts);
+}
+
+static bool selects_inlined(const Naming *naming, const Position *at, uint64_t address) {
+    if (!naming->selects_inlined)
+        return false;
+    SourceLine frames[LINE_MAX_FRAMES];
+    size_t n = image_names_expand_frame(at->names, at->symbol, address, frames);
+    bool selects = false;
+    for (size_t i = 0; i + 1 < n; i++)
+        selects |=
+            filter_keeps_function(naming->run->filters[SELECT_SYMBOL],
+                                  &(FunctionFacts){.name = frames[i].function, .is_inlined = true});
+    return selects;
+}
+
+static void enter_function(Naming *naming, Position *at) {
+    at->is_function_selected = selects_function(naming, at);
     bool by_symbol = naming->by[KEY_SYMBOL] || naming->by[KEY_EACH_SYMBOL];
-    bool wanted = name && at->selected && (by_symbol || naming->by[KEY_FUNCTION]);
-    Function *function = wanted ? function_of(naming, symbol, name) : NULL;
+    bool wanted = (at->is_function_selected || (naming->selects_inlined && at->symbol)) &&
+                  (by_symbol || naming->by[KEY_FUNCTION]);
+    Function *function =
+        wanted ? function_of(naming, at->image, at->bounds, name_of(at, at->symbol)) : NULL;
     at->place.function = by_symbol ? function : NULL;
     at->place.source_function = naming->by[KEY_FUNCTION] ? function : NULL;
 }
@@ -173,15 +200,15 @@ static void enter_loop(Naming *naming, Position *at, uint64_t address) {
         loop && loop->depth ? symbol_index_find(at->index, loop->function) : at->symbol;
     const char *name = name_of(at, owner);
     if (name && (naming->by[KEY_SYMBOL] || naming->by[KEY_EACH_SYMBOL]))
-        at->place.function = function_of(naming, owner, name);
+        at->place.function = function_of(naming, at->image, owner, name);
 }
 
 static void move_to(Naming *naming, Position *at, uint64_t offset, bool first) {
     uint64_t address;
     bool has_address;
-    const Symbol *symbol = find_symbol(at, offset, &address, &has_address);
-    if (first || symbol != at->symbol)
-        enter_symbol(naming, at, symbol);
+    if (find_function(at, offset, &address, &has_address) || first)
+        enter_function(naming, at);
+    at->selected = selects_inlined(naming, at, address) || at->is_function_selected;
     if (naming->by[KEY_ADDRESS]) {
         at->place.has_address = has_address;
         at->place.address = has_address ? address : 0;
@@ -209,13 +236,13 @@ static void name_function_site(Naming *naming, Site *site) {
 static void name_site(Naming *naming, Position *at, Site *site) {
     uint64_t address;
     bool has_address;
-    const Symbol *symbol = at->symbol = find_symbol(at, site->offset, &address, &has_address);
-    const char *name = name_of(at, symbol);
-    site->selected = site->is_leaf && filter_keeps(naming->run->filters[SELECT_SYMBOL], name);
+    find_function(at, site->offset, &address, &has_address);
+    site->selected =
+        site->is_leaf && (selects_function(naming, at) || selects_inlined(naming, at, address));
 
     bool expands = naming->run->query->stacks == FRAMES_INLINED;
     SourceLine lines[LINE_MAX_FRAMES];
-    size_t n = expands ? image_names_expand_frame(at->names, symbol, address, lines) : 0;
+    size_t n = expands ? image_names_expand_frame(at->names, at->symbol, address, lines) : 0;
     bool wants_starts = naming->by[KEY_LINE] && naming->by[KEY_ADDRESS];
     if (n == 0) {
         lines[n++] = line_at(at, address, has_address && naming->by[KEY_LINE]);
@@ -226,8 +253,9 @@ static void name_site(Naming *naming, Position *at, Site *site) {
     place.address = place.has_address ? address : 0;
     for (size_t i = n; i-- > 0;) {
         bool inlined = i < n - 1;
-        name = inlined ? lines[i].function : name;
-        place.function = name ? function_of(naming, inlined ? NULL : symbol, name) : NULL;
+        place.function = inlined
+                             ? function_of(naming, NULL, NULL, lines[i].function)
+                             : function_of(naming, at->image, at->bounds, name_of(at, at->symbol));
         place.source_function = place.function;
         if (naming->by[KEY_LINE])
             set_line(naming, &place, lines[i]);
@@ -286,12 +314,6 @@ static void name_cells(Naming *naming, Position *at) {
     }
 }
 
-/* `text` reads on from the image's path and a colon. */
-static void add_note(Naming *naming, const Image *image, uint64_t samples, const char *text) {
-    Note note = {samples, g_strdup_printf("%s: %s", image->path ?: UNKNOWN_NAME, text)};
-    g_ptr_array_add(naming->notes, g_memdup2(&note, sizeof note));
-}
-
 static void name_cells_by_loop(Naming *naming, Position *at, const LoopFinder *finder) {
     g_autoptr(GError) failure = NULL;
     at->loops = finder->open(at->image, at->names, &failure);
@@ -301,7 +323,7 @@ static void name_cells_by_loop(Naming *naming, Position *at, const LoopFinder *f
         finder->close(g_steal_pointer(&at->loops));
     if (failure) {
         g_prefix_error(&failure, "its loops are unknown: ");
-        add_note(naming, at->image, at->image->samples, failure->message);
+        image_notes_add(naming->notes, at->image, at->image->samples, failure->message);
     }
 }
 
@@ -310,10 +332,9 @@ static void survey_cells(Naming *naming, Position *at) {
     for (size_t i = 0; i < at->sums->n_cells; i++) {
         uint64_t address;
         bool has_address;
-        const Symbol *symbol = find_symbol(at, at->sums->cells[i].offset, &address, &has_address);
-        if (i == 0 || symbol != at->symbol)
-            filter_keeps(naming->run->filters[SELECT_SYMBOL], name_of(at, symbol));
-        at->symbol = symbol;
+        if (find_function(at, at->sums->cells[i].offset, &address, &has_address) || i == 0)
+            selects_function(naming, at);
+        selects_inlined(naming, at, address);
     }
 }
 
@@ -371,7 +392,8 @@ static void name_image(size_t number, void *data) {
     bool wants_lines =
         (naming->by[KEY_LINE] && !query_rows_have_functions(query)) || naming->by[KEY_LOOP];
     if (notice && notice != image_names_fault(names))
-        add_note(naming, image, wants_lines ? image->samples : image->unnamed, notice);
+        image_notes_add(naming->notes, image, wants_lines ? image->samples : image->unnamed,
+                        notice);
     /* Last, so that the want of DWARF is no news to those who asked for no lines. */
     if (job->sites)
         name_sites(naming, &at, job->sites);
@@ -401,24 +423,12 @@ static void name_images(Naming *naming, bool surveying) {
                  jobs->len);
 }
 
-/* A machine runs many stripped programs; only those that matter to this profile are news. */
-static void pass_on_notes(const Naming *naming) {
-    Profile *profile = naming->run->profile;
-    for (guint i = 0; i < naming->notes->len; i++) {
-        Note *note = naming->notes->pdata[i];
-        if (percent_of(note->samples, profile->selected) >= 5)
-            g_ptr_array_add(profile->notices, note->text);
-        else
-            g_free(note->text);
-    }
-}
-
 bool query_name(QueryRun *run, const char *verb, GError **error) {
     g_autoptr(GHashTable) rows = g_hash_table_new(row_hash, row_equal);
     g_autoptr(GHashTable) functions = g_hash_table_new(hash_text, g_str_equal);
     g_autoptr(GHashTable) own = g_hash_table_new(NULL, NULL);
     g_autoptr(GHashTable) loops = g_hash_table_new(NULL, NULL);
-    g_autoptr(GPtrArray) notes = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(ImageNotes) notes = image_notes_new();
     Naming naming = {.run = run,
                      .verb = verb,
                      .by_offset = query_rows_need_offsets(run),
@@ -426,7 +436,8 @@ bool query_name(QueryRun *run, const char *verb, GError **error) {
                      .functions = functions,
                      .own = own,
                      .loops = loops,
-                     .notes = notes};
+                     .notes = notes,
+                     .selects_inlined = filter_selects_inlined(run->filters[SELECT_SYMBOL])};
     for (size_t i = 0; i < run->query->keys.n; i++)
         naming.by[run->query->keys.at[i]] = true;
 
@@ -441,7 +452,7 @@ bool query_name(QueryRun *run, const char *verb, GError **error) {
         profile->unnamed += image->unnamed;
     }
     runtime_functions_label(profile, profile->runtime_functions);
-    pass_on_notes(&naming);
+    image_notes_tell(notes, profile->selected, profile->notices);
     if (naming.change)
         g_propagate_error(error, naming.change);
     return !naming.change;
@@ -452,5 +463,7 @@ bool query_name_sites(Profile *profile, Sites *sites, const NameOptions *options
     g_autoptr(GPtrArray) sums = g_ptr_array_new_with_free_func((GDestroyNotify)image_sums_free);
     Query query = {.stacks = FRAMES_INLINED, .names = *options};
     QueryRun run = {&query, profile, profile->filters, .sums = sums, .sites = sites};
-    return query_name(&run, verb, error);
+    bool is_named = query_name(&run, verb, error);
+    profile_label_addresses(profile);
+    return is_named;
 }

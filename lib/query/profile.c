@@ -19,13 +19,25 @@ void keys_add(Keys *keys, Key key) {
 }
 
 const char *function_name(Function *function) {
-    if (function && !function->name)
-        function->name = symbol_demangle(function->linker_name);
-    return function ? function->name : NULL;
+    if (!function || function->is_address)
+        return NULL;
+    return function->name = function->name ?: symbol_demangle(function->linker_name);
 }
 
 const char *function_label(Function *function) {
     return function && function->label ? function->label : function_name(function);
+}
+
+FunctionFacts function_facts(const Function *function, RuntimeFunction *runtime) {
+    if (!function)
+        return (FunctionFacts){0};
+    *runtime = (RuntimeFunction){function->language, function->linker_name, function->file,
+                                 function->first_line};
+    return (FunctionFacts){.name = function->is_address ? NULL : function->linker_name,
+                           .runtime = function->language ? runtime : NULL,
+                           .id = function->image ? &function->image->id : NULL,
+                           .paths = function->image ? function->image->all_paths : NULL,
+                           .start = function->address};
 }
 
 /* Rows share functions, so the first thread to have a name sets it. */
@@ -69,6 +81,7 @@ Profile *profile_new(void) {
     profile->names = g_string_chunk_new(64 * KIB);
     profile->origins = g_ptr_array_new_with_free_func(g_free);
     profile->functions = g_ptr_array_new_with_free_func(function_free);
+    profile->address_functions = g_ptr_array_new();
     profile->runtime_functions = g_ptr_array_new();
     profile->function_table = function_table_new();
     profile->loops = g_ptr_array_new_with_free_func(g_free);
@@ -92,6 +105,7 @@ void profile_free(Profile *profile) {
     g_string_chunk_free(profile->names);
     g_ptr_array_unref(profile->origins);
     g_ptr_array_unref(profile->functions);
+    g_ptr_array_unref(profile->address_functions);
     g_ptr_array_unref(profile->runtime_functions);
     function_table_free(profile->function_table);
     g_ptr_array_unref(profile->loops);
@@ -107,6 +121,26 @@ void profile_free(Profile *profile) {
 
 const char *profile_intern(Profile *profile, const char *text) {
     return text_set_intern(profile->strings, text);
+}
+
+void profile_label_addresses(Profile *profile) {
+    /* From a base name to its one image, or to NULL if several have it. */
+    g_autoptr(GHashTable) owners = g_hash_table_new(hash_text, g_str_equal);
+    for (guint i = 0; i < profile->address_functions->len; i++) {
+        const Image *image = ((const Function *)profile->address_functions->pdata[i])->image;
+        const char *name = path_base(image->path ?: UNKNOWN_NAME);
+        void *owner;
+        bool is_shared = g_hash_table_lookup_extended(owners, name, NULL, &owner) && owner != image;
+        g_hash_table_insert(owners, (char *)name, is_shared ? NULL : (Image *)image);
+    }
+    for (guint i = 0; i < profile->address_functions->len; i++) {
+        Function *function = profile->address_functions->pdata[i];
+        const Image *image = function->image;
+        bool is_alone = g_hash_table_lookup(owners, path_base(image->path ?: UNKNOWN_NAME));
+        g_autofree char *label =
+            function_label_of_address(image->path, function->address, is_alone ? NULL : &image->id);
+        function->label = function->linker_name = g_string_chunk_insert(profile->names, label);
+    }
 }
 
 bool profile_has_weights(const Profile *profile) {
@@ -129,6 +163,8 @@ static int compare_images(const Image *a, const Image *b) {
 static int compare_symbols(Function *a, Function *b) {
     if (a == b || !a || !b)
         return ORDER(!a, !b);
+    if (a->is_address || b->is_address)
+        return ORDER(a->is_address, b->is_address) ?: compare_images(a->image, b->image) ?: ORDER(a->address, b->address);
     return strcmp(function_name(a), function_name(b)) ?: strcmp(a->linker_name, b->linker_name) ?: ORDER(a->language, b->language) ?: compare_names(a->file, b->file) ?: ORDER(a->first_line, b->first_line);
 }
 

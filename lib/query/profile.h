@@ -102,8 +102,12 @@ typedef struct {
 
 typedef struct {
     const char *linker_name;
-    uint64_t address, size; /* only with KEY_EACH_SYMBOL */
+    const Image *image;     /* of machine code that is not inlined: the first that has it */
+    uint64_t address, size; /* in that image */
     char *name;             /* private: see function_name() */
+    /* Only the unwind tables know it. Its label, and its linker's name, is IMAGE+0xADDRESS. */
+    bool is_address;
+    bool is_unpaired; /* see pairing_drop_addresses() */
 
     /* Of a runtime's function, whose linker's name is its qualified one. */
     Language language;
@@ -114,10 +118,12 @@ typedef struct {
     const char *label; /* private: see function_label() */
 } Function;
 
-/* Demangles at the first call. NULL for a NULL function. */
+/* Demangles at the first call. NULL for a NULL function, and for one that is an address. */
 const char *function_name(Function *function);
 /* The name; with its file and first line too, if other functions of runtimes have that name. */
 const char *function_label(Function *function);
+/* As the selectors take it, for a function that may be NULL. `runtime` is room for the result. */
+FunctionFacts function_facts(const Function *function, RuntimeFunction *runtime);
 /* Does on several threads what function_name() would do for each of these rows. */
 void rows_demangle(GPtrArray *rows);
 
@@ -178,6 +184,7 @@ typedef struct {
     /* Of the selected samples, those that have a function of a runtime. The first is known only if
      * the query asked about functions. The second is always known, and is no less. */
     uint64_t interpreted, maybe_interpreted;
+    GPtrArray *address_functions; /* Function *: those that are addresses */
     GPtrArray *runtime_functions; /* Function *: those of the selected samples and stacks */
     uint64_t step_ns;             /* the width of KEY_TIME's buckets */
     GPtrArray *hosts;             /* Host *, the selected ones as they were last seen */
@@ -221,6 +228,9 @@ static inline const Amount *row_weight(const Profile *profile, const Row *row, c
 static inline double percent_of(uint64_t part, uint64_t whole) {
     return whole ? 100.0 * (double)part / (double)whole : 0;
 }
+
+/* Labels the functions that are addresses, once the paths of their images are settled. */
+void profile_label_addresses(Profile *profile);
 
 /* Whether some count is not its samples times its event's period. */
 bool profile_has_weights(const Profile *profile);

@@ -28,9 +28,19 @@ static bool survey_functions(const Query *query, Filter *filter, GError **error)
     g_autoptr(Profile) profile = attempt(&survey, error);
     for (guint i = 0; profile && i < profile->rows->len; i++) {
         const Function *function = ((const Row *)profile->rows->pdata[i])->place.source_function;
-        filter_keeps(filter, function ? function->linker_name : NULL);
+        RuntimeFunction runtime;
+        FunctionFacts facts = function_facts(function, &runtime);
+        filter_keeps_function(filter, &facts);
     }
-    return profile != NULL;
+    if (!profile || !filter_selects_inlined(filter))
+        return profile != NULL;
+    /* Rows have no inlined functions, but the selector of symbols meets them. */
+    survey.selection.patterns[SELECT_SYMBOL] = query->selection.patterns[SELECT_FUNCTION];
+    survey.keys = (Keys)KEYS(KEY_IMAGE);
+    g_autoptr(Profile) inlined = attempt(&survey, error);
+    if (inlined)
+        filter_learn_from(filter, inlined->filters[SELECT_SYMBOL]);
+    return inlined != NULL;
 }
 
 static Profile *attempt(const Query *query, GError **error) {
@@ -65,6 +75,7 @@ static Profile *attempt(const Query *query, GError **error) {
         (by_symbol &&
          !shown_paths_restore(catalog, &query->selection, run.filters, &query->names, error)))
         return NULL;
+    profile_label_addresses(run.profile);
     query_explain(&run);
     return g_steal_pointer(&run.profile);
 }
@@ -75,6 +86,24 @@ static Profile *run_until_steady(const Query *query, GError **error) {
         if (!retry_if_changed(&retry, error))
             return NULL;
     return profile;
+}
+
+/* DWARF is slow to read, so a name is sought among inlined functions only if no symbol has it. */
+static Profile *run_with_inlined(const Query *query, GError **error) {
+    Profile *profile = run_until_steady(query, error);
+    if (!profile)
+        return NULL;
+    g_auto(GStrv) symbols = filter_widen_to_inlined(profile->filters[SELECT_SYMBOL]);
+    g_auto(GStrv) functions = filter_widen_to_inlined(profile->filters[SELECT_FUNCTION]);
+    if (!symbols && !functions)
+        return profile;
+    profile_free(profile);
+    Query wider = *query;
+    if (symbols)
+        wider.selection.patterns[SELECT_SYMBOL] = (const char *const *)symbols;
+    if (functions)
+        wider.selection.patterns[SELECT_FUNCTION] = (const char *const *)functions;
+    return run_until_steady(&wider, error);
 }
 
 static bool check_kind(const Query *query, GError **error) {
@@ -89,5 +118,5 @@ static bool check_kind(const Query *query, GError **error) {
 }
 
 Profile *query_run(const Query *query, GError **error) {
-    return check_kind(query, error) ? fetching_run(query, run_until_steady, error) : NULL;
+    return check_kind(query, error) ? fetching_run(query, run_with_inlined, error) : NULL;
 }

@@ -56,6 +56,8 @@ typedef struct {
     /* A sample that has a function of a runtime counts as that symbol and line, in the image of its
      * language. Rows then mix what is native and what is not, under one set of keys. */
     bool functions_as_symbols;
+    /* KEY_EACH_SYMBOL too gives the functions that are addresses. Other keys always do. */
+    bool with_address_functions;
     StackDetail stacks; /* see named_stacks.h; rows are the same with and without */
     NameOptions names;
     Shown shown;

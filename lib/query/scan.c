@@ -284,7 +284,8 @@ bool query_scan(QueryRun *run, GError **error) {
                  .native_functions = native_functions,
                  .archived = archived,
                  .by_function = !keys_have(keys, KEY_LINE) && !keys_have(keys, KEY_ADDRESS) &&
-                                !keys_have(keys, KEY_LOOP),
+                                !keys_have(keys, KEY_LOOP) &&
+                                !filter_selects_inlined(run->filters[SELECT_SYMBOL]),
                  .origins = origins,
                  .hosts = hosts,
                  .by_offset = query_rows_need_offsets(run),

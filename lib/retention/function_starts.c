@@ -16,6 +16,8 @@ static SymbolIndex *load_without_names(int store_fd, const ImageEntry *image) {
     SymbolIndex *index =
         image_kind_has_index(image->kind) ? store_index_load(store_fd, &image->id, NULL) : NULL;
     index = index ?: symbol_index_new();
+    g_array_unref(index->unnamed); /* their offsets stay exact, so a debug file can name them */
+    index->unnamed = g_array_new(FALSE, FALSE, sizeof(Symbol));
     g_string_free(index->names, TRUE);
     index->names = g_string_new(NULL);
     return index;

@@ -25,6 +25,8 @@ typedef struct {
     bool is_file;         /* that is a program or a library on this machine */
     GHashTable *programs; /* the paths of programs that were started by this name; or NULL */
     guint64 low, high;
+    FunctionLabel label; /* of a symbol or function */
+    bool selects_inlined;
     Match best;
 } Pattern;
 
@@ -246,6 +248,11 @@ static bool add_pattern(Filter *filter, const char *text, GError **error) {
     Pattern pattern = {.text = g_strdup(text)};
     if (selectors[selector].match == match_path)
         resolve_path(&pattern);
+    if (selectors[selector].match == match_symbol) {
+        if ((pattern.selects_inlined = g_str_has_suffix(text, INLINED_SUFFIX)))
+            *strrchr(pattern.text, ' ') = '\0';
+        pattern.label = function_label_parse(pattern.text);
+    }
     if (selector == SELECT_CGROUP)
         pattern.resolved = resolve_cgroup(text);
     g_array_append_val(filter->patterns, pattern);
@@ -256,6 +263,7 @@ static void pattern_clear(void *data) {
     Pattern *pattern = data;
     g_free(pattern->text);
     g_free(pattern->resolved);
+    function_label_clear(&pattern->label);
     g_clear_pointer(&pattern->programs, g_hash_table_unref);
 }
 
@@ -327,6 +335,66 @@ bool filter_would_keep(const Filter *filter, const char *name) {
     return false;
 }
 
+static Match match_function(const Pattern *pattern, const FunctionFacts *function) {
+    if (function->is_inlined && !(pattern->selects_inlined && function->name))
+        return MATCH_NONE;
+    return function_label_matches(&pattern->label, function)
+               ? MATCH_EXACT
+               : match_symbol(pattern, function->name ?: UNKNOWN_NAME);
+}
+
+bool filter_keeps_function(Filter *filter, const FunctionFacts *function) {
+    if (!filter)
+        return true;
+    if (function->name && !g_hash_table_contains(filter->names, function->name))
+        g_hash_table_add(filter->names, g_strdup(function->name));
+    bool keeps = false;
+    for (guint i = 0; i < filter->patterns->len; i++) {
+        Pattern *pattern = pattern_at(filter, i);
+        Match match = match_function(pattern, function);
+        pattern->best = MAX(pattern->best, match);
+        keeps |= match != MATCH_NONE && match == pattern->best;
+    }
+    return keeps;
+}
+
+bool filter_would_keep_function(const Filter *filter, const FunctionFacts *function) {
+    for (guint i = 0; i < filter->patterns->len; i++) {
+        const Pattern *pattern = pattern_at(filter, i);
+        if (match_function(pattern, function) >= MAX(pattern->best, MATCH_LOOSE))
+            return true;
+    }
+    return false;
+}
+
+bool filter_selects_inlined(const Filter *filter) {
+    for (guint i = 0; filter && i < filter->patterns->len; i++)
+        if (pattern_at(filter, i)->selects_inlined)
+            return true;
+    return false;
+}
+
+char **filter_widen_to_inlined(const Filter *filter) {
+    if (!filter || g_hash_table_size(filter->names) == 0)
+        return NULL;
+    g_auto(GStrv) texts = g_new0(char *, filter->patterns->len + 1);
+    bool is_wider = false;
+    for (guint i = 0; i < filter->patterns->len; i++) {
+        const Pattern *pattern = pattern_at(filter, i);
+        bool widens = pattern->best == MATCH_NONE && !pattern->selects_inlined &&
+                      !pattern->label.image && !g_str_equal(pattern->text, UNKNOWN_NAME);
+        texts[i] = g_strconcat(pattern->text,
+                               widens || pattern->selects_inlined ? INLINED_SUFFIX : "", NULL);
+        is_wider |= widens;
+    }
+    return is_wider ? g_steal_pointer(&texts) : NULL;
+}
+
+void filter_learn_from(Filter *filter, const Filter *other) {
+    for (guint i = 0; i < filter->patterns->len; i++)
+        pattern_at(filter, i)->best = MAX(pattern_at(filter, i)->best, pattern_at(other, i)->best);
+}
+
 /* A process is named after the path that it was started by, which may be a symbolic link. */
 static void learn_program(const Filter *filter, const Task *task) {
     for (guint i = 0; filter && task->comm && task->app && i < filter->patterns->len; i++) {
@@ -377,6 +445,13 @@ static bool keeps_container(Filter *filter, const Task *task) {
         return true;
     g_autofree char *container = cgroup_container(task->cgroup);
     bool keeps = filter_keeps(filter, container);
+    /* Text shows both, as in "shop (3f1c2a9b7d10)". */
+    g_autofree char *id =
+        container && task->container_name ? container_short_name(container) : NULL;
+    g_autofree char *label = id ? g_strdup_printf("%s (%s)", task->container_name, id) : NULL;
+    for (guint i = 0; label && i < filter->patterns->len; i++)
+        if (g_str_equal(pattern_at(filter, i)->text, label))
+            keeps |= filter_keeps(filter, label);
     return (task->container_name && filter_keeps(filter, task->container_name)) || keeps;
 }
 

@@ -6,6 +6,7 @@
 
 #include "lib/format/command.h"
 #include "lib/format/manifest.h"
+#include "lib/select/function_label.h"
 #include "lib/select/selection.h"
 
 typedef struct Filter Filter;
@@ -23,6 +24,17 @@ bool filter_keeps_number(Filter *filter, int32_t number); /* negative if unknown
 
 /* As filter_keeps(), for a name that may have no samples: the filter learns nothing from it. */
 bool filter_would_keep(const Filter *filter, const char *name);
+/* The same two for the selectors of symbols and functions, which also take the labels of
+ * function_label.h. Only a pattern that ends in INLINED_SUFFIX keeps an inlined function. */
+bool filter_keeps_function(Filter *filter, const FunctionFacts *function);
+bool filter_would_keep_function(const Filter *filter, const FunctionFacts *function);
+bool filter_selects_inlined(const Filter *filter); /* takes NULL */
+/* The patterns, with INLINED_SUFFIX after each name that has matched nothing. NULL if there is no
+ * such name, or no filter. */
+char **filter_widen_to_inlined(const Filter *filter);
+/* Has `filter` meet what `other`, which has the same patterns, has met. */
+void filter_learn_from(Filter *filter, const Filter *other);
+
 /* `filters` is indexed by Selector. Asks every one, so that each learns the names that exist. */
 bool filters_keep_task(Filter *const *filters, const Task *task);
 

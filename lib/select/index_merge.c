@@ -3,6 +3,9 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "lib/base/hash.h"
+#include "lib/base/order.h"
+
 #define STORE_VOTES (1U << 30)
 #define REMEDY "`everprof check` cannot tell which is right, so leave out the one that you doubt"
 
@@ -25,6 +28,7 @@ typedef struct {
     /* Open addressing: every symbol of every archive comes through here. */
     Candidate *slots;
     size_t n_slots, n_candidates;
+    GHashTable *unnamed; /* a set of Symbol */
 } Party;
 
 struct IndexMerge {
@@ -57,6 +61,7 @@ static void make_room(Party *party, size_t n_more) {
 static void party_free(void *data) {
     Party *party = data;
     symbol_index_free(party->model);
+    g_hash_table_unref(party->unnamed);
     g_free(party->slots);
     g_free(party);
 }
@@ -85,6 +90,14 @@ static bool same_layout(const SymbolIndex *a, const SymbolIndex *b) {
                                        : a->build_id == b->build_id);
 }
 
+static guint bounds_hash(const void *bounds) {
+    return hash_bytes(bounds, sizeof(Symbol));
+}
+
+static gboolean bounds_equal(const void *a, const void *b) {
+    return memcmp(a, b, sizeof(Symbol)) == 0;
+}
+
 static Party *party_of(IndexMerge *merge, const SymbolIndex *index, const char *source) {
     for (guint i = 0; i < merge->parties->len; i++)
         if (same_layout(((Party *)merge->parties->pdata[i])->model, index))
@@ -93,6 +106,7 @@ static Party *party_of(IndexMerge *merge, const SymbolIndex *index, const char *
     *party = (Party){
         .model = symbol_index_new_like(index),
         .source = source,
+        .unnamed = g_hash_table_new_full(bounds_hash, bounds_equal, g_free, NULL),
         .whole_coverage = -1,
         .partial_coverage = SYMBOLS_FULL + 1,
     };
@@ -110,6 +124,9 @@ void index_merge_add(IndexMerge *merge, const SymbolIndex *index, IndexOrigin or
         party->partial_coverage = MIN(party->partial_coverage, (int)index->coverage);
     digests_merge(&party->model->digests, &index->digests);
     party->model->shares_build_id |= index->shares_build_id;
+    for (guint i = 0; i < index->unnamed->len; i++)
+        g_hash_table_add(party->unnamed,
+                         g_memdup2(&g_array_index(index->unnamed, Symbol, i), sizeof(Symbol)));
     make_room(party, index->symbols->len);
     for (guint i = 0; i < index->symbols->len; i++) {
         const Symbol *symbol = &g_array_index(index->symbols, Symbol, i);
@@ -171,6 +188,24 @@ static void elect_symbols(Party *party, MergedIndex *merged) {
     }
 }
 
+static int compare_bounds(const void *a, const void *b) {
+    return ORDER(((const Symbol *)a)->address, ((const Symbol *)b)->address);
+}
+
+/* Bounds on which sources disagree are left out. */
+static void merge_unnamed(const Party *party, GArray *merged) {
+    GList *all = g_list_sort(g_hash_table_get_keys(party->unnamed), compare_bounds);
+    uint64_t reach = 0;
+    for (const GList *at = all; at && merged->len < INDEX_MAX_SYMBOLS; at = at->next) {
+        const Symbol *bounds = at->data, *next = at->next ? at->next->data : NULL;
+        uint64_t end = bounds->address + bounds->size;
+        if (bounds->address >= reach && (!next || next->address >= end))
+            g_array_append_vals(merged, bounds, 1);
+        reach = MAX(reach, end);
+    }
+    g_list_free(all);
+}
+
 static int compare_parties(const void *left, const void *right) {
     const Party *a = *(Party *const *)left, *b = *(Party *const *)right;
     return (a->votes < b->votes) - (a->votes > b->votes);
@@ -196,5 +231,6 @@ MergedIndex index_merge_finish(IndexMerge *merge) {
     merged.index->coverage = MAX(party->whole_coverage, has_partial ? party->partial_coverage : 0);
     merged.has_all_symbols = party->whole_coverage == (int)merged.index->coverage;
     elect_symbols(party, &merged);
+    merge_unnamed(party, merged.index->unnamed);
     return merged;
 }

@@ -154,8 +154,9 @@ static bool keeps_function(PartSelection *selection, const Image *image, const C
         return symbol_verdicts_keep(selection->native_functions, image, count->offset);
     int8_t *verdict = &selection->function_verdicts[frame_function(frame)];
     if (!*verdict) {
-        const char *name = stack_tree_function(selection->stacks, frame)->name;
-        *verdict = filter_would_keep(selection->filters[SELECT_FUNCTION], name) ? 1 : -1;
+        const RuntimeFunction *function = stack_tree_function(selection->stacks, frame);
+        FunctionFacts facts = {.name = function->name, .runtime = function};
+        *verdict = filter_would_keep_function(selection->filters[SELECT_FUNCTION], &facts) ? 1 : -1;
     }
     return *verdict > 0;
 }

@@ -4,6 +4,9 @@
 
 #include "lib/select/catalog.h"
 
+/* `name` and `bounds` are NULL where they are unknown. */
+FunctionFacts image_function_facts(const Image *image, const char *name, const Symbol *bounds);
+
 typedef struct SymbolVerdicts SymbolVerdicts;
 
 /* Borrows both. The filter must have met the sampled names already. NULL for a NULL filter. */

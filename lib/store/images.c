@@ -10,13 +10,13 @@
 #include "lib/store/image_quota.h"
 #include "lib/store/marks.h"
 #include "lib/store/names_share.h"
-#include "lib/symbols/elf_image.h"
+#include "lib/unwind/cfi_bounds.h"
 
 /* Symbols go in blocks of about this many bytes of names, so that saving needs little memory. */
 #define RUN_NAME_BYTES (256 * KIB)
 
 typedef struct {
-    uint64_t symbols, name_bytes;
+    uint64_t symbols, name_bytes, unnamed;
     bool has_unknown; /* an optional section was skipped */
 } Totals;
 
@@ -76,6 +76,10 @@ static void encode_header(GString *out, const SymbolIndex *index, const Totals *
     put_varint(out, totals->symbols);
     put_varint(out, totals->name_bytes);
     encode_digests(out, index);
+    g_autoptr(GString) count = g_string_new(NULL);
+    put_varint(count, totals->unnamed);
+    if (totals->unnamed > 0)
+        put_section(out, SECTION_UNNAMED_FUNCTIONS, SECTION_OPTIONAL, count->str, count->len);
 }
 
 static bool decode_header(const GString *block, SymbolIndex *index, Totals *totals,
@@ -113,7 +117,9 @@ static bool decode_header(const GString *block, SymbolIndex *index, Totals *tota
     if (!sections_read(&in, &sections, error))
         return false;
     totals->has_unknown = sections.has_unknown;
-    return (!in.failed && decode_digests(sections.of[SECTION_DIGESTS], index)) ||
+    Cursor unnamed = sections.of[SECTION_UNNAMED_FUNCTIONS];
+    totals->unnamed = unnamed.at ? cursor_below(&unnamed, INDEX_MAX_SYMBOLS + 1) : 0;
+    return (!in.failed && !unnamed.failed && decode_digests(sections.of[SECTION_DIGESTS], index)) ||
            FAIL(error, ERROR_DAMAGED, "has a header that does not parse");
 }
 
@@ -176,12 +182,46 @@ static bool decode_symbols(Extent *extent, const ImageId *id, const Totals *tota
     return true;
 }
 
+static void encode_unnamed(GString *out, const GArray *unnamed) {
+    uint64_t end = 0;
+    for (guint i = 0; i < unnamed->len; i++) {
+        const Symbol *bounds = &g_array_index(unnamed, Symbol, i);
+        put_varint(out, bounds->address - end);
+        put_varint(out, bounds->size);
+        end = bounds->address + bounds->size;
+    }
+}
+
+static bool decode_unnamed(Extent *extent, const ImageId *id, uint64_t n, GArray *unnamed,
+                           GError **error) {
+    if (n == 0)
+        return true;
+    if (!read_memory_check(READ_MEMORY_BYTES, n * sizeof(Symbol), extent->end - extent->at, error))
+        return false;
+    g_autoptr(GString) block = block_read(extent, BLOCK_SYMBOLS, id, error);
+    if (!block)
+        return false;
+    Cursor in = cursor_over(block->str, block->len);
+    for (uint64_t end = 0; unnamed->len < n && !in.failed;) {
+        Symbol bounds = {.address = end + cursor_varint(&in)};
+        bounds.size = (uint32_t)cursor_below(&in, UINT64_C(1) << 32);
+        if (bounds.address < end || bounds.address + bounds.size <= bounds.address)
+            cursor_fail(&in);
+        end = bounds.address + bounds.size;
+        g_array_append_val(unnamed, bounds);
+    }
+    return (!in.failed && !cursor_left(&in)) ||
+           FAIL(error, ERROR_DAMAGED, "has bounds of functions that do not parse");
+}
+
 static SymbolIndex *read_blocks(Extent extent, const ImageId *id, bool with_symbols, Totals *totals,
                                 GError **error) {
     g_autoptr(SymbolIndex) index = symbol_index_new();
     g_autoptr(GString) header = block_read(&extent, BLOCK_INDEX, id, error);
-    bool sound = header && decode_header(header, index, totals, error) &&
-                 (!with_symbols || decode_symbols(&extent, id, totals, index, error));
+    bool sound =
+        header && decode_header(header, index, totals, error) &&
+        (!with_symbols || (decode_symbols(&extent, id, totals, index, error) &&
+                           decode_unnamed(&extent, id, totals->unnamed, index->unnamed, error)));
     return sound ? g_steal_pointer(&index) : NULL;
 }
 
@@ -241,7 +281,7 @@ SymbolIndex *store_index_load(int store_fd, const ImageId *id, GError **error) {
 }
 
 bool index_encode(const SymbolIndex *index, const ImageId *id, GString *out, GError **error) {
-    Totals totals = {.symbols = index->symbols->len};
+    Totals totals = {.symbols = index->symbols->len, .unnamed = index->unnamed->len};
     for (guint i = 0; i < totals.symbols && totals.name_bytes <= INDEX_MAX_NAME_BYTES; i++)
         totals.name_bytes +=
             strlen(symbol_index_name(index, &g_array_index(index->symbols, Symbol, i))) + 1;
@@ -255,6 +295,10 @@ bool index_encode(const SymbolIndex *index, const ImageId *id, GString *out, GEr
     block_append(out, BLOCK_INDEX, id, payload->str, payload->len);
     for (guint next = 0; next < totals.symbols;) {
         encode_run(g_string_truncate(payload, 0), index, &next);
+        block_append(out, BLOCK_SYMBOLS, id, payload->str, payload->len);
+    }
+    if (totals.unnamed > 0) {
+        encode_unnamed(g_string_truncate(payload, 0), index->unnamed);
         block_append(out, BLOCK_SYMBOLS, id, payload->str, payload->len);
     }
     return true;
@@ -292,9 +336,10 @@ bool store_index_offer(int store_fd, const ImageId *id, ElfImage *image, GError 
         better = elf_image_read_index(image, error);
     else if (saved->coverage < elf_image_coverage(image))
         better = elf_image_improve_index(image, saved, NULL);
+    SymbolIndex *index = better ? better : saved;
+    has_new_parts |= index && cfi_add_unnamed_functions(image, index);
     if (!better && !has_new_parts)
         return saved != NULL;
-    SymbolIndex *index = better ? better : saved;
     index->shares_build_id |= is_set_apart(image, id);
     g_autoptr(GError) problem = NULL;
     if (store_index_save(store_fd, id, index, &problem) || !better ||

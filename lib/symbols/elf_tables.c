@@ -30,11 +30,12 @@ static bool copy_range(int fd, int copy_fd, uint64_t offset, uint64_t size, uint
     return true;
 }
 
-static bool is_wanted(const Section *section, bool with_code) {
+static bool is_wanted(const Section *section, bool with_code, bool is_stripped) {
     if (section->header.sh_type == SHT_NOBITS ||
         (with_code && section->header.sh_flags & SHF_ALLOC))
         return false;
-    return is_table(section) || (with_code && g_str_has_suffix(section->name, "debug_frame"));
+    return is_table(section) || (is_stripped && g_str_equal(section->name, ".eh_frame")) ||
+           (with_code && g_str_has_suffix(section->name, "debug_frame"));
 }
 
 /* The mode decides whether the code may go into the store. */
@@ -53,8 +54,9 @@ int elf_tables_copy(Elf *elf, int fd, bool with_code) {
         !copy_range(fd, copy_fd, file.e_phoff, (uint64_t)file.e_phnum * file.e_phentsize, &room) ||
         !copy_range(fd, copy_fd, file.e_shoff, (uint64_t)file.e_shnum * file.e_shentsize, &room))
         return -1;
+    bool is_stripped = !section_of_type(elf, SHT_SYMTAB, &(Section){0});
     for (Section section = {0}; section_next(elf, &section);)
-        if (is_wanted(&section, with_code) &&
+        if (is_wanted(&section, with_code, is_stripped) &&
             !copy_range(fd, copy_fd, section.header.sh_offset, section.header.sh_size, &room))
             return -1;
     GElf_Phdr segment;

@@ -21,6 +21,7 @@ SymbolIndex *symbol_index_new(void) {
     SymbolIndex *index = g_new0(SymbolIndex, 1);
     index->segments = g_array_new(FALSE, FALSE, sizeof(ImageSegment));
     index->symbols = g_array_new(FALSE, FALSE, sizeof(Symbol));
+    index->unnamed = g_array_new(FALSE, FALSE, sizeof(Symbol));
     index->landmarks = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     index->names = g_string_new(NULL);
     return index;
@@ -47,6 +48,7 @@ void symbol_index_free(SymbolIndex *index) {
     g_free(index->debuglink);
     g_array_unref(index->segments);
     g_array_unref(index->symbols);
+    g_array_unref(index->unnamed);
     g_array_unref(index->landmarks);
     g_string_free(index->names, TRUE);
     g_free(index);
@@ -64,10 +66,18 @@ bool symbol_index_address(const SymbolIndex *index, uint64_t offset, uint64_t *a
     return index->segments->len == 0;
 }
 
-const Symbol *symbol_index_find(const SymbolIndex *index, uint64_t address) {
-    const Symbol *symbols = (const Symbol *)index->symbols->data;
-    size_t n = COUNT_AT_MOST(symbols, index->symbols->len, address, address);
+static const Symbol *find_in(const GArray *functions, uint64_t address) {
+    const Symbol *symbols = (const Symbol *)functions->data;
+    size_t n = COUNT_AT_MOST(symbols, functions->len, address, address);
     return n && address - symbols[n - 1].address < symbols[n - 1].size ? &symbols[n - 1] : NULL;
+}
+
+const Symbol *symbol_index_find(const SymbolIndex *index, uint64_t address) {
+    return find_in(index->symbols, address);
+}
+
+const Symbol *symbol_index_find_unnamed(const SymbolIndex *index, uint64_t address) {
+    return find_in(index->unnamed, address);
 }
 
 SymbolList *symbol_list_new(void) {

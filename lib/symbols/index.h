@@ -43,6 +43,8 @@ typedef struct {
     GArray *segments; /* ImageSegment, the executable ones. With none, an offset is its address. */
     GArray *symbols;  /* Symbol */
     GString *names;
+    /* Symbol, with no name: the bounds of a stripped file's other functions. Sorted likewise. */
+    GArray *unnamed;
 
     /* What a debug file, which has no code to compare, must share with the image. */
     uint64_t layout;      /* a hash of where the sections lie; 0 if unknown */
@@ -52,7 +54,7 @@ typedef struct {
 } SymbolIndex;
 
 SymbolIndex *symbol_index_new(void);
-SymbolIndex *symbol_index_new_like(const SymbolIndex *model); /* a copy without the symbols */
+SymbolIndex *symbol_index_new_like(const SymbolIndex *model); /* a copy with no functions */
 void symbol_index_free(SymbolIndex *index);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(SymbolIndex, symbol_index_free)
 
@@ -82,6 +84,8 @@ void symbol_index_fill(SymbolIndex *index, SymbolList *list);
 /* False if no segment holds the offset. */
 bool symbol_index_address(const SymbolIndex *index, uint64_t offset, uint64_t *address);
 const Symbol *symbol_index_find(const SymbolIndex *index, uint64_t address); /* NULL if in none */
+/* The same among `unnamed`, for an address that is in no symbol. */
+const Symbol *symbol_index_find_unnamed(const SymbolIndex *index, uint64_t address);
 
 /* Both steps: the symbol at an offset, or NULL. The index may be NULL. */
 static inline const Symbol *symbol_index_at_offset(const SymbolIndex *index, uint64_t offset,

@@ -3,6 +3,7 @@
 #include "lib/base/hash.h"
 #include "lib/base/numbering.h"
 #include "lib/views/function_stacks.h"
+#include "lib/views/outer_frames.h"
 
 const char *calls_explain_loss(const Profile *profile) {
     if (profile->stacks->some_damaged)
@@ -98,6 +99,14 @@ static const char *frame_name(const NamedFrame *frame) {
     return place->image->kind == IMAGE_LABEL ? place->image->path : NULL;
 }
 
+/* An inlined function is a frame like any other here. */
+static bool keeps_frame(Filter *filter, const NamedFrame *frame) {
+    RuntimeFunction runtime;
+    FunctionFacts facts = function_facts(frame->place.function, &runtime);
+    facts.name = frame->place.function ? facts.name : frame_name(frame);
+    return filter_keeps_function(filter, &facts);
+}
+
 /* For each frame, whether the filter keeps it. */
 static bool *match_frames(const Stacks *stacks, Filter *filter, CallView *view) {
     bool *matched = g_new0(bool, stacks->frames->len);
@@ -105,11 +114,11 @@ static bool *match_frames(const Stacks *stacks, Filter *filter, CallView *view) 
         matched[stacks_node(stacks, i)->frame->number] = true;
     for (guint i = 0; filter_needs_survey(filter) && i < stacks->frames->len; i++)
         if (matched[i])
-            filter_keeps(filter, frame_name(stacks->frames->pdata[i]));
+            keeps_frame(filter, stacks->frames->pdata[i]);
     g_autoptr(GHashTable) names = g_hash_table_new(hash_text, g_str_equal);
     for (guint i = 0; i < stacks->frames->len; i++) {
         const char *name = frame_name(stacks->frames->pdata[i]);
-        matched[i] = matched[i] && filter_keeps(filter, name);
+        matched[i] = matched[i] && keeps_frame(filter, stacks->frames->pdata[i]);
         Function *function = ((const NamedFrame *)stacks->frames->pdata[i])->place.function;
         if (function && function->language)
             name = function_label(function);
@@ -157,7 +166,7 @@ static const NamedFrame *row_frame(const Stacks *stacks, const StackNode *node, 
 typedef struct {
     const Profile *profile;
     const Numbering *places;
-    const bool *real; /* for each place */
+    const bool *real, *outer; /* for each place */
     CallView *view;
 } Viewing;
 
@@ -178,6 +187,27 @@ static void add_view_row(uint32_t group, const Origin *origin, const Amount *amo
                        numbering_key(viewing->places, group), amounts);
     if (viewing->real[group])
         g_hash_table_add(viewing->view->real_rows, row);
+    if (viewing->outer[group])
+        g_hash_table_add(viewing->view->outer_rows, row);
+}
+
+/* Marks the groups whose samples almost all pass through outer frames. */
+static void mark_outer(const Stacks *stacks, const uint32_t *groups, uint32_t n_groups,
+                       bool *outer) {
+    g_autofree uint64_t *passed = outer_frames_find(stacks);
+    g_autofree uint64_t *totals = g_new0(uint64_t, stacks->nodes->len + 1);
+    g_autofree struct {
+        uint64_t passed, total;
+    } *sums = g_malloc0_n((size_t)n_groups + 1, sizeof *sums);
+    for (guint i = 0; i < stacks->counts->len; i++)
+        totals[stacks_count(stacks, i)->node] += stacks_count(stacks, i)->amount.samples;
+    for (uint32_t i = stacks->nodes->len; i-- > 1;) {
+        totals[stacks_node(stacks, i)->caller] += totals[i];
+        sums[groups[i]].passed += passed[i];
+        sums[groups[i]].total += totals[i];
+    }
+    for (uint32_t group = 1; group <= n_groups; group++)
+        outer[group] = percent_of(sums[group].passed, sums[group].total) >= LEAST_PASSED_PERCENT;
 }
 
 static void fill_view(CallView *view, const Profile *profile, const Keys *keys,
@@ -192,8 +222,12 @@ static void fill_view(CallView *view, const Profile *profile, const Keys *keys,
         groups[i] = frame ? numbers[frame->number] : 0;
         real[groups[i]] |= frame && !frame->inlined;
     }
+    g_autofree bool *outer = g_new0(bool, (size_t)numbering_size(places) + 1);
+    if (view->kind == CALLS_INCLUSIVE &&
+        (keys_have(keys, KEY_SYMBOL) || keys_have(keys, KEY_FUNCTION)))
+        mark_outer(stacks, groups, numbering_size(places), outer);
     calls_sum(profile, groups, numbering_size(places), add_view_row,
-              &(Viewing){profile, places, real, view});
+              &(Viewing){profile, places, real, outer, view});
 }
 
 static bool is_about_functions(const Profile *profile, const Keys *keys, const bool *matched) {
@@ -215,7 +249,8 @@ CallView *call_view_new(const Profile *profile, const Keys *keys, CallKind kind,
     CallView *view = g_new(CallView, 1);
     *view = (CallView){.kind = kind,
                        .rows = g_ptr_array_new_with_free_func(g_free),
-                       .real_rows = g_hash_table_new(NULL, NULL)};
+                       .real_rows = g_hash_table_new(NULL, NULL),
+                       .outer_rows = g_hash_table_new(NULL, NULL)};
     g_autofree bool *matched = filter ? match_frames(profile->stacks, filter, view) : NULL;
     Profile viewed = *profile;
     if (is_about_functions(profile, keys, matched))
@@ -237,6 +272,7 @@ void call_view_free(CallView *view) {
         return;
     g_ptr_array_unref(view->rows);
     g_hash_table_unref(view->real_rows);
+    g_hash_table_unref(view->outer_rows);
     g_free(view->focus);
     g_free(view->match);
     g_free(view->misses);

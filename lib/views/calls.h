@@ -32,7 +32,8 @@ typedef struct {
     CallKind kind;
     /* Row *. After a row's amounts come as many again: those in which it is the innermost frame. */
     GPtrArray *rows;
-    GHashTable *real_rows; /* a set: those with a frame that is not inlined */
+    GHashTable *real_rows;  /* a set: those with a frame that is not inlined */
+    GHashTable *outer_rows; /* a set, of an inclusive view by function: see outer_frames.h */
 
     /* Of callers and callees. */
     Focus *focus;       /* for each event */

@@ -86,6 +86,8 @@ static int rank_of(const Comparison *comparison, const Change *change) {
         return 0;
     if (image->language)
         return change->function && change->function->is_unnamed ? 0 : 3;
+    if (change->place.function && change->place.function->is_address)
+        return comparison->is_of_waits || path_is_system_library(image->path ?: "") ? 0 : 1;
     bool is_program = image->kind == IMAGE_JIT ||
                       (image->kind == IMAGE_FILE && !path_is_system_library(image->path ?: ""));
     if (comparison->is_of_waits)

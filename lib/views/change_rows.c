@@ -96,15 +96,21 @@ static bool is_same_image(const Image *a, const Image *b) {
 static uint32_t find_change(Gathering *gathering, const Origin *origin, const Place *place) {
     GArray *changes = gathering->comparison->changes;
     const Image *image = place->image;
+    Function *function = place->function;
     bool is_renamed =
         gathering->side == SIDE_BASE && is_same_image(image, gathering->renamed[SIDE_BASE]);
-    Change change = {.image = image ? pairing_image_name(
-                                          (is_renamed ? gathering->renamed[SIDE_NEW] : image)->path)
-                                    : NULL,
-                     .symbol = pairing_function_name(place->function),
-                     .function = image && image->language ? place->function : NULL,
-                     .origin = origin,
-                     .place = *place};
+    /* One build may have been copied to another name. */
+    bool takes_new_name = is_renamed && function && function->is_address && !function->is_unpaired;
+    Change change = {
+        .image = image
+                     ? pairing_image_name((is_renamed ? gathering->renamed[SIDE_NEW] : image)->path)
+                     : NULL,
+        .symbol = takes_new_name ? function_label_of_address(gathering->renamed[SIDE_NEW]->path,
+                                                             function->address, NULL)
+                                 : pairing_function_name(function),
+        .function = image && image->language ? function : NULL,
+        .origin = origin,
+        .place = *place};
     void *found = GUINT_TO_POINTER(changes->len);
     g_array_append_val(changes, change);
     if (!g_tree_lookup_extended(gathering->numbers, found, &found, NULL)) {
@@ -217,6 +223,10 @@ void change_rows_gather(Comparison *comparison, const Sides *sides) {
         g_tree_new_with_data(compare_numbered, &gathering);
     if (keys_have(&comparison->keys, KEY_IMAGE))
         find_renamed(sides->profiles, comparison->per_run, gathering.renamed);
+    pairing_drop_addresses(
+        (const Profile *[]){sides->profiles[SIDE_BASE], sides->profiles[SIDE_NEW],
+                            sides->variances[SIDE_BASE], sides->variances[SIDE_NEW]},
+        4, gathering.renamed);
     for (gathering.side = 0; gathering.side < N_SIDES; gathering.side++)
         gather_profile(&gathering, sides->profiles[gathering.side]);
     if (comparison->is_inclusive)

@@ -44,7 +44,40 @@ char *pairing_image_name(const char *path) {
     return g_strndup(name, suffix ? (size_t)(suffix - name) + strlen(".so") : strlen(name));
 }
 
+static void note_builds(GHashTable *builds, const Profile *profile) {
+    for (guint i = 0; profile && i < profile->catalog.images->len; i++) {
+        Image *image = profile->catalog.images->pdata[i];
+        if (!image->samples && !image->in_stacks)
+            continue;
+        char *name = pairing_image_name(image->path ?: "");
+        void *known;
+        bool differs = g_hash_table_lookup_extended(builds, name, NULL, &known) &&
+                       (!known || !image_id_equal(known, &image->id));
+        g_hash_table_insert(builds, name, differs ? NULL : &image->id);
+    }
+}
+
+void pairing_drop_addresses(const Profile *const *profiles, size_t n,
+                            const Image *const renamed[N_SIDES]) {
+    /* From an image's name to the id of its one build, or to NULL if there are several. */
+    g_autoptr(GHashTable) builds = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    for (size_t p = 0; p < n; p++)
+        note_builds(builds, profiles[p]);
+    bool is_renamed = renamed && renamed[SIDE_BASE] && renamed[SIDE_NEW] &&
+                      !image_id_equal(&renamed[SIDE_BASE]->id, &renamed[SIDE_NEW]->id);
+    for (Side side = 0; is_renamed && side < N_SIDES; side++)
+        g_hash_table_insert(builds, pairing_image_name(renamed[side]->path ?: ""), NULL);
+    for (size_t p = 0; p < n; p++)
+        for (guint i = 0; profiles[p] && i < profiles[p]->address_functions->len; i++) {
+            Function *function = profiles[p]->address_functions->pdata[i];
+            g_autofree char *name = pairing_image_name(function->image->path ?: "");
+            function->is_unpaired = !g_hash_table_lookup(builds, name);
+        }
+}
+
 char *pairing_function_name(Function *function) {
+    if (function && function->is_address)
+        return function->is_unpaired ? NULL : g_strdup(function_label(function));
     return function && function->language ? g_strdup(function_label(function))
                                           : symbol_without_clone(function_name(function));
 }

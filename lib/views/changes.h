@@ -34,7 +34,7 @@ typedef struct {
 } Sides;
 
 typedef struct {
-    char *image, *symbol;     /* NULL where unknown */
+    char *image, *symbol;     /* NULL where unknown; the second may be an address's label */
     const Function *function; /* if it is a runtime's: as the new side has it, or else the base */
     /* For the other keys, as one of the sides has them. */
     const Origin *origin;
@@ -94,3 +94,8 @@ double rate_p_value(const double samples[N_SIDES], const double times[N_SIDES]);
 char *pairing_image_name(const char *path);
 /* The same for a function, which may be a runtime's. */
 char *pairing_function_name(Function *function);
+/* An address says nothing of another build. So where these profiles, which may be NULL, have
+ * several builds of an image, its functions that are addresses get no name to pair by. `renamed` is
+ * NULL, or two images that are a pair whatever they are called. */
+void pairing_drop_addresses(const Profile *const *profiles, size_t n,
+                            const Image *const renamed[N_SIDES]);

@@ -191,7 +191,8 @@ static void give_key(const Sink *sink, const Row *row, Key key) {
         give_text(sink, name, origin->host->name);
         break;
     default:
-        give_text(sink, name, function_label(place->function));
+        give_text(sink, name,
+                  function_name(place->function) ? function_label(place->function) : NULL);
     }
 }
 
@@ -207,6 +208,16 @@ void row_visit_fields(const Row *row, const Keys *keys, FieldVisitor *visit, voi
         give_process(&(Sink){visit, data}, row->origin, keys);
     if (keys_have(keys, KEY_CONTAINER))
         give_text(&(Sink){visit, data}, "container_name", origin_container_name(row->origin));
+}
+
+void row_visit_function_address(const Row *row, const Keys *keys, FieldVisitor *visit, void *data) {
+    if (!keys_have(keys, KEY_SYMBOL) && !keys_have(keys, KEY_FUNCTION))
+        return;
+    const Function *function = row->place.function ?: row->place.source_function;
+    uint64_t address = function ? function->address : 0;
+    g_autofree char *text =
+        function && function->is_address ? g_strdup_printf("0x%" PRIx64, address) : NULL;
+    give_both(&(Sink){visit, data}, "function_address", text, address);
 }
 
 static int compare_entries(const void *a, const void *b, void *keys) {

@@ -27,6 +27,8 @@ typedef void FieldVisitor(const Field *field, void *data);
 
 /* Keys that share a field each give it. */
 void row_visit_fields(const Row *row, const Keys *keys, FieldVisitor *visit, void *data);
+/* Where a function starts that has no name. It is a row's last field, so that no column moved. */
+void row_visit_function_address(const Row *row, const Keys *keys, FieldVisitor *visit, void *data);
 
 char **origin_ancestors(const Origin *origin);           /* of its process, nearest first */
 const char *origin_container_name(const Origin *origin); /* NULL if only its id is known */

@@ -54,6 +54,7 @@ static bool parse(Reading *reading, Flags *flags, int argc, char **argv, GError 
          "Look here first for sources", "FOLDER"},
         {"map-prefix", 0, 0, G_OPTION_ARG_STRING_ARRAY, &flags->mappings,
          "Sources that were built in OLD are in NEW", "OLD=NEW"},
+        OWN_LINES_OPTION(reading),
         G_OPTION_ENTRY_NULL};
     if (!reading_parse(reading, &usage, entries, argc, argv, error))
         return false;
@@ -63,6 +64,7 @@ static bool parse(Reading *reading, Flags *flags, int argc, char **argv, GError 
     flags->context = flags->full ? LISTING_WHOLE : USUAL_CONTEXT;
     flags->top = flags->full ? 0 : USUAL_TOP;
     reading->query.keys = ANNOTATION_KEYS;
+    reading->query.with_address_functions = true;
     const char *const *const *patterns = reading->query.selection.patterns;
     if (!parse_number(context, "--context takes a number of lines", &flags->context, error) ||
         !parse_number(top, "--top takes a number of functions, or 0 for all", &flags->top, error))
@@ -155,7 +157,7 @@ static void write_title(const Listing *listing, const Routine *routine) {
     }
     ImageIdText id = image_id_text(&routine->image->id);
     g_autofree char *title = g_strdup_printf(shares_path ? "%s in %s (%.8s)" : "%s in %s",
-                                             function_name(routine->function) ?: UNKNOWN_NAME,
+                                             function_label(routine->function) ?: UNKNOWN_NAME,
                                              routine->image->path ?: UNKNOWN_NAME, id.text);
     listing_title(listing, title, routine->amounts);
 }

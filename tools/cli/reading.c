@@ -101,24 +101,21 @@ static bool choose_store(Reading *reading, GError **error) {
     return store != NULL;
 }
 
-/* Text puts these after a name, which may be pasted with them. */
+/* Text puts these after an image's name, which may be pasted with them. */
 static void trim_labels(Reading *reading) {
     g_autoptr(GRegex) label =
-        g_regex_new(" \\((inlined|unverified|([0-9a-f]{8}))\\)$", G_REGEX_RAW, 0, NULL);
-    static const Selector named[] = {SELECT_IMAGE, SELECT_SYMBOL, SELECT_FUNCTION};
-    for (size_t i = 0; i < G_N_ELEMENTS(named); i++) {
-        for (char **text = reading->patterns[named[i]]; text && *text; text++) {
-            g_autoptr(GMatchInfo) match = NULL;
-            if (!g_regex_match(label, *text, 0, &match))
-                continue;
-            g_autofree char *build = g_match_info_fetch(match, 2);
-            /* An id would narrow the other images too. */
-            if (build && *build && (named[i] != SELECT_IMAGE || reading->patterns[SELECT_IMAGE][1]))
-                continue;
-            if (build && *build)
-                cli_append(&reading->patterns[SELECT_IMAGE_ID], build);
-            *strrchr(*text, ' ') = '\0';
-        }
+        g_regex_new(" \\((unverified|([0-9a-f]{8}))\\)$", G_REGEX_RAW, 0, NULL);
+    for (char **text = reading->patterns[SELECT_IMAGE]; text && *text; text++) {
+        g_autoptr(GMatchInfo) match = NULL;
+        if (!g_regex_match(label, *text, 0, &match))
+            continue;
+        g_autofree char *build = g_match_info_fetch(match, 2);
+        /* An id would narrow the other images too. */
+        if (build && *build && reading->patterns[SELECT_IMAGE][1])
+            continue;
+        if (build && *build)
+            cli_append(&reading->patterns[SELECT_IMAGE_ID], build);
+        *strrchr(*text, ' ') = '\0';
     }
 }
 
@@ -353,6 +350,19 @@ void reading_check_debug_dirs(char *const *folders) {
             cli_warning("--debug-dir %s is not a folder", *folders);
 }
 
+/* A comparison reads twice, and the advice on stripped images is the same both times. */
+static void show_notices(const Profile *profile) {
+    static bool has_advised;
+    bool is_repeated = has_advised;
+    for (guint i = 0; i < profile->notices->len; i++) {
+        const char *notice = profile->notices->pdata[i];
+        bool is_advice = strstr(notice, STRIPPED_NOTICE ";");
+        has_advised |= is_advice;
+        if (!is_advice || !is_repeated)
+            cli_notice("%s", notice);
+    }
+}
+
 bool reading_run(Reading *reading, GError **error) {
     if (!reading_choose_stores(reading, error))
         return false;
@@ -374,8 +384,7 @@ bool reading_run(Reading *reading, GError **error) {
     g_autofree char *idle = reading_describe_idle(profile);
     if (idle && !reading->shows_idle_count)
         cli_notice("%s", idle);
-    for (guint i = 0; i < profile->notices->len; i++)
-        cli_notice("%s", (const char *)profile->notices->pdata[i]);
+    show_notices(profile);
     return !profile->why_empty || reading->allow_empty ||
            FAIL(error, ERROR_NOT_FOUND, "%s", profile->why_empty);
 }

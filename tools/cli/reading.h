@@ -40,6 +40,11 @@ static inline bool is_often_interpreted(const Profile *profile, uint64_t samples
 }
 
 /* For commands that use stacks. */
+#define OWN_LINES_OPTION(reading)                                                \
+    {                                                                            \
+        "own-lines", 0, 0, G_OPTION_ARG_NONE, &(reading)->query.names.own_lines, \
+            "Charge inlined library code to the line that calls it", NULL        \
+    }
 #define NO_INLINE_OPTION(flag) \
     { "no-inline", 0, 0, G_OPTION_ARG_NONE, (flag), "Give inlined functions no frames", NULL }
 

@@ -83,7 +83,12 @@ static void add_features(json_object *root, const Analysis *analysis) {
         json_add_real(object, "f_ratio", analysis->anova[column].f_ratio);
         json_add_text(object, "event", feature->event);
         json_add_text(object, "image", feature->image);
-        json_add_text(object, "symbol", feature->symbol);
+        FunctionLabel label = function_label_parse(feature->symbol ?: "");
+        g_autofree char *address =
+            label.image ? g_strdup_printf("0x%" G_GINT64_MODIFIER "x", label.start) : NULL;
+        function_label_clear(&label);
+        json_add_text(object, "symbol", address ? NULL : feature->symbol);
+        json_add_text(object, "function_address", address);
         json_add_count(object, "column", column);
         json_object *means = json_add_array(object, "means");
         for (size_t group = 0; group < analysis->n_groups; group++)

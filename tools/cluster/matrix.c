@@ -132,6 +132,7 @@ static void find_candidates(const Builder *builder) {
     typedef struct {
         const void *image, *function;
     } Pair;
+    pairing_drop_addresses(&builder->profile, 1, NULL);
     g_autoptr(Numbering) places = numbering_new(sizeof(Pair));
     g_autoptr(Numbering) functions = numbering_new(sizeof(Pair));
     g_autoptr(GArray) paired = g_array_new(FALSE, FALSE, sizeof(uint32_t));

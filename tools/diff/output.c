@@ -208,9 +208,14 @@ static json_object *amount_json(const Comparison *comparison, const Change *chan
     return object;
 }
 
+/* NULL for an address. */
+static const char *symbol_of(const Change *change) {
+    return function_name(change->place.function) ? change->symbol : NULL;
+}
+
 static void add_function(json_object *row, const Change *change) {
     const Function *function = change->function;
-    json_add_text(row, "function", function ? function->linker_name : change->symbol);
+    json_add_text(row, "function", function ? function->linker_name : symbol_of(change));
     json_add_text(row, "language", language_name(function ? function->language : LANGUAGE_NATIVE));
     json_add_text(row, "function_file", function ? function->file : NULL);
     json_add_number(row, "function_line",
@@ -223,8 +228,10 @@ static void add_keys(json_object *row, const Comparison *comparison, const Chang
         if (key == KEY_IMAGE) {
             json_add_text(row, "image", change->image);
         } else if (key == KEY_SYMBOL) {
-            json_add_text(row, "symbol", change->symbol);
+            json_add_text(row, "symbol", symbol_of(change));
             add_function(row, change);
+            Row paired = {.place.function = change->symbol ? change->place.function : NULL};
+            row_visit_function_address(&paired, &(Keys)KEYS(key), json_add_field, row);
         } else {
             row_visit_fields(&(Row){change->origin, change->place}, &(Keys)KEYS(key),
                              json_add_field, row);

@@ -27,7 +27,9 @@ static Path *path_at(const Merger *merger, uint32_t number) {
 }
 
 static uint32_t name_of(Merger *merger, const NamedFrame *frame) {
-    g_autofree char *full = place_name(&frame->place);
+    Place place = frame->place;
+    place.function = place.function && place.function->is_unpaired ? NULL : place.function;
+    g_autofree char *full = place_name(&place);
     g_autofree char *name =
         frame->place.image->language ? g_strdup(full) : symbol_without_clone(full);
     const char *kept = text_set_intern(merger->texts, name);

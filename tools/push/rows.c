@@ -248,8 +248,9 @@ static void append_row(Rows *rows, const char *shared, const Cell *cell) {
     const Sites *sites = rows->epoch->sites;
     Site *site = sites->all->pdata[(cell->offset >> 32) - 1];
     Frame leaf = {site->offset, rows->image, (uint32_t)cell->offset};
-    const char *symbol =
-        site_frame(sites, site, 0)->place.function ? frame_name(rows, site, 0) : "\"\"";
+    const char *symbol = function_name(site_frame(sites, site, 0)->place.function)
+                             ? frame_name(rows, site, 0)
+                             : "\"\"";
     const Columns *task = &rows->of_task[cell->origin],
                   *meter = &rows->of_meter[rows->is_of_waits ? 0 : cell->event];
     uint64_t id = hash_number(hash_number(hash_frame(rows, &leaf), task->hash), meter->hash);

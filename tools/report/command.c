@@ -118,6 +118,7 @@ static bool parse(Reading *reading, Report *report, CallFlags *calls, int *forma
         {"callees", 0, 0, G_OPTION_ARG_STRING_ARRAY, &calls->callees,
          "Show what this function calls", "GLOB"},
         NO_INLINE_OPTION(&calls->no_inline),
+        OWN_LINES_OPTION(reading),
         {"format", 0, 0, G_OPTION_ARG_STRING, &format_name, "text, json or csv", "FORMAT"},
         G_OPTION_ENTRY_NULL};
     Query *query = &reading->query;
@@ -138,6 +139,7 @@ static bool parse(Reading *reading, Report *report, CallFlags *calls, int *forma
     reading->adds_functions =
         *format == FORMAT_TEXT && !query->stacks && may_add_functions(&query->keys);
     bool is_cut = *format == FORMAT_TEXT && !threshold && !step && !top;
+    report->hides_outer = *format == FORMAT_TEXT && g_strcmp0(top, "0") != 0;
     report->top_of_each_step = is_cut && query->keys.at[0] == KEY_TIME && query->keys.n > 1;
     report->top = !is_cut ? SIZE_MAX : report->top_of_each_step ? DEFAULT_TOP_OF_STEP : DEFAULT_TOP;
     return (!top || cli_parse_top(top, &report->top, error)) &&

@@ -5,6 +5,7 @@
 #include "tools/formats/table.h"
 #include "tools/report/report.h"
 
+#define LEAST_OUTER_ROWS 3 /* fewer take no more room than saying so */
 #define MOST_LISTED 3
 
 /* "0%" is kept for none at all. */
@@ -165,6 +166,28 @@ static void write_gaps(const Profile *profile, const char *clock, FILE *out) {
         g_autofree char *length = duration_format(coverage->unsampled_ns);
         table_write_fact(out, "Gap", "%s of CPU time went unsampled while sampling was on", length);
     }
+}
+
+GPtrArray *report_leave_out_outer(const Report *report, FILE *out) {
+    const CallView *calls = report->calls;
+    guint n = calls && report->hides_outer ? g_hash_table_size(calls->outer_rows) : 0;
+    if (n < LEAST_OUTER_ROWS)
+        return NULL;
+    GPtrArray *inner = g_ptr_array_new();
+    const Row *largest = NULL;
+    for (guint i = 0; i < calls->rows->len; i++) {
+        Row *row = calls->rows->pdata[i];
+        if (!g_hash_table_contains(calls->outer_rows, row))
+            g_ptr_array_add(inner, row);
+        else if (!largest || row->amounts[0].count >= largest->amounts[0].count)
+            largest = row;
+    }
+    Function *function = largest ? largest->place.function ?: largest->place.source_function : NULL;
+    table_write_fact(
+        out, "Outer",
+        "%u frames that only pass samples on, such as %s, are left out; --top 0 shows them", n,
+        function_label(function) ?: UNKNOWN_NAME);
+    return inner;
 }
 
 void report_write_header(const Report *report, const char *clock, FILE *out) {

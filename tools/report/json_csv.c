@@ -47,6 +47,7 @@ static json_object *record_of(const Report *report, const Row *row, const Event 
             event && ratio->numerator == number && ratio_value(ratio, row->amounts, &value);
         json_add_real(record, ratio->name, known ? value : NAN);
     }
+    row_visit_function_address(row, &report->query->keys, json_add_field, record);
     return record;
 }
 

@@ -20,6 +20,7 @@ typedef struct {
     size_t top;                  /* at most this many rows; in JSON and CSV, for each event */
     bool top_of_each_step;       /* in text whose first key is time: that many for each step */
     bool has_default_keys;
+    bool hides_outer; /* text leaves out the outer rows of `calls` */
     double threshold; /* a percentage */
 } Report;
 
@@ -49,6 +50,8 @@ void report_write_csv(const Report *report, FILE *out);
 
 /* The lines above the rows. `clock` is the format of a time of day. */
 void report_write_header(const Report *report, const char *clock, FILE *out);
+/* If there are outer rows to hide, says so in a line of the header and returns the other rows. */
+GPtrArray *report_leave_out_outer(const Report *report, FILE *out);
 /* Those lines that only waits have, and the same as the member "waits" of a JSON object. */
 void report_write_waits(const Report *report, FILE *out);
 void report_add_waits_json(json_object *head, const Profile *profile);

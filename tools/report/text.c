@@ -127,8 +127,8 @@ static const char *image_label(const View *view, const Image *image) {
 /* A table has columns for where a function is from, so it needs no label. */
 static char *function_text(const View *view, const Row *row, Function *function, bool is_plain) {
     const char *name =
-        (is_plain ? function_name(function) : function_label(function)) ?: UNKNOWN_NAME;
-    return g_strconcat(name, report_row_is_inlined(view->report, row) ? " (inlined)" : "", NULL);
+        (is_plain ? function_name(function) : NULL) ?: function_label(function) ?: UNKNOWN_NAME;
+    return g_strconcat(name, report_row_is_inlined(view->report, row) ? INLINED_SUFFIX : "", NULL);
 }
 
 static bool is_for_editors(const Report *report) {
@@ -429,6 +429,8 @@ void report_write_table(const Report *report, FILE *out) {
                  .rows = rows,
                  .others = others,
                  .labels = labels};
+    g_autoptr(GPtrArray) inner = report_leave_out_outer(report, out);
+    view.all = inner ?: view.all;
     choose_rows(&view);
 
     fputc('\n', out);

@@ -60,7 +60,7 @@ load ../stacks
         jq -c '[.stacks, (.focus[] | .samples, .self_samples, .outermost_samples)]')" \
         '[{"cut":70,"failed":30,"absent":40},190,70,40]'
     run -0 everprof report --inclusive --by symbol --format csv --top 1
-    contains "$output" "event,symbol,samples,count,percent,self_samples,self_count,self_percent,inlined
+    contains "$output" "event,symbol,samples,count,percent,self_samples,self_count,self_percent,inlined,function_address
 cpu-clock,main,860,860000,86.0,60,60000,6.0,false"
     contains "$output" "7.0% cut, 3.0% failed"
 }

@@ -122,7 +122,7 @@ END
     usual_store
     same "$(everprof report none --allow-empty --format json | jq -c '[.samples, .selected, .rows]')" '[1000,0,[]]'
     same "$(everprof report --until 2020-01-01 --allow-empty --format csv)" \
-        event,image,image_id,symbol,samples,count,percent
+        event,image,image_id,symbol,samples,count,percent,function_address
     contains "$(everprof report none --allow-empty)" '0 selected of 1000'
 }
 

@@ -2,6 +2,7 @@
 # Names that are pasted from one command into another, and slips of the hand.
 
 load ../reading
+load ../functions
 
 # Two builds of one program, a library with a version, and copies that a compiler made.
 builds_store() {
@@ -83,4 +84,37 @@ selected() {
     contains "$output" "did you mean 'export -o profile.html'?"
     run -2 everprof export --format flamegraph
     contains "$output" '--format html'
+}
+
+@test "a runtime's function can be pasted with its file and line" {
+    function_store
+    local label='<module> (shop/main.py:1)'
+    contains "$(everprof report --by line,function)" "$label"
+    same "$(selected --function "$label") $(selected --function '<module> (lib/main.py:1)')" '40 50'
+    same "$(selected --function 'Cart.total (cart.py)')" "$(selected --function Cart.total)"
+    same "$(everprof report --callees "$label" --format json | jq '.focus[0].samples')" \
+        "$(everprof export --format folded 2>/dev/null | grep -F "$label" | awk '{ n += $NF } END { print n }')"
+    refused 1 "no function matches" report --function '<module> (hop/main.py:1)'
+}
+
+@test "in text, --inclusive leaves out the frames that only start the program" {
+    make_store <<END
+event cycles
+task t pid=7 app=/opt/app
+image app path=/opt/app
+symbol app _start 0x401000 0x100
+symbol app main 0x401100 0x100
+symbol app serve 0x401200 0x100
+image libc path=/lib/libc.so.6
+symbol libc __libc_start_main 0x401000 0x100
+symbol libc write 0x401100 0x100
+symbol libc copy 0x401200 0x100
+slice 2026-03-01T10:00:00Z stacks=1
+count t libc copy 100 from=app:_start,libc:__libc_start_main,app:main,app:serve,libc:write
+END
+    everprof report --inclusive >text
+    grep -E '^Outer +3 frames' text
+    same "$(awk '/^ *100.0%/ { print $NF }' text | xargs)" 'serve copy write'
+    same "$(everprof report --inclusive --top 0 | grep -c '^ *100.0%')" 6
+    same "$(everprof report --inclusive --format json | jq '.rows | length')" 6
 }
