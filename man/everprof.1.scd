@@ -76,7 +76,8 @@ with an example. *everprof --version* gives the version.
 		The length of a step of *--by time*. It is rounded up to whole slices.
 
 	*--inclusive*
-		Count a sample once for each function on its stack.
+		Count a sample once for each function on its stack. Text leaves out the outer frames that only
+		pass samples on, unless *--top* is 0.
 
 	*--innermost*
 		Count a sample for the last frame of its stack. For a wait, that is its place in the kernel.
@@ -87,6 +88,10 @@ with an example. *everprof --version* gives the version.
 
 	*--no-inline*
 		Give inlined functions no frames.
+
+	*--own-lines*
+		Charge code that was inlined from a library's sources, such as Rust's or C++'s standard
+		library, to the program's line that calls it.
 
 	*--format* text|json|csv
 
@@ -101,6 +106,9 @@ with an example. *everprof --version* gives the version.
 
 	*--top* _N_
 		Show _N_ functions, or all for 0. The default is 10.
+
+	*--own-lines*
+		As for *report*.
 
 	*--context* _N_, *--full*
 		Show _N_ lines around each sampled line, 3 by default; or show whole files and functions.
@@ -329,7 +337,8 @@ command fails and lists the nearest names.
 	none goes by its symbol.
 
 *--symbol* _GLOB_, *--event* _GLOB_, *--host* _GLOB_
-	A function of machine code, an event, a host.
+	A function of machine code, an event, a host. A function may be given as reports print it: as
+	postgres+0x3a41c0 in a stripped image, or as 'parse (inlined)' to select its inlined copies too.
 
 *--pid* _LIST_, *--tid* _LIST_, *--cpu* _LIST_
 	Such as 0,2-3. CPUs can be selected only if they were sampled with *per-cpu*.
