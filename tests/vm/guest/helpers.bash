@@ -22,9 +22,11 @@ clean_up() {
 }
 
 # serve [KEY=VALUE]...: starts the installed service with these settings, on an empty store.
+# Waits are off unless they are asked for, since they have every process's files read at the start.
 serve() {
     cp /etc/everprof/everprof.conf "$SCRATCH/everprof.conf"
     undo "cp $SCRATCH/everprof.conf /etc/everprof/everprof.conf; systemctl reset-failed"
+    [[ $* == *waits=* ]] || set -- waits=0 "$@"
     printf '%s\n' "$@" >>/etc/everprof/everprof.conf
     systemctl start everprof
 }
