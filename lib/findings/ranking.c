@@ -62,6 +62,13 @@ static bool is_same_command(const Candidate *a, const Candidate *b) {
     return a->finding.command == b->finding.command && a->owner->key.place == b->owner->key.place;
 }
 
+/* A line of a crontab such as `pg_dump | gzip` has no script to name it by. */
+static bool are_one_pipeline(const Finding *a, const Finding *b) {
+    return a->was_idle && b->was_idle && a->n_commands == 1 && b->n_commands == 1 &&
+           a->unit == b->unit && a->user == b->user && a->parent == b->parent &&
+           a->scheduler == b->scheduler && a->period_ns == b->period_ns;
+}
+
 /* Whether `effect` is best told as part of `cause`. Both are changes on one host. */
 static bool explains(const Candidate *cause, const Candidate *effect) {
     const Finding *c = &cause->finding, *e = &effect->finding;
@@ -76,7 +83,7 @@ static bool explains(const Candidate *cause, const Candidate *effect) {
         are_together |= apart_ns % c->period_ns == 0 &&
                         steps_are_near(cause->episode.to - cause->episode.from,
                                        effect->episode.to - effect->episode.from);
-    } else if (c->n_times == 1 && e->n_times > 1) {
+    } else if (e->n_times > 1 && (c->n_times == 1 || c->period_ns != e->period_ns)) {
         return false;
     }
     bool is_within = are_together || lies_within(&effect->episode, &cause->episode);
@@ -84,8 +91,10 @@ static bool explains(const Candidate *cause, const Candidate *effect) {
         return c->state == WAIT_RUNNABLE ? are_together && is_larger
                : c->state == WAIT_NONE   ? is_within
                                          : is_own && is_within;
+    if (e->state == WAIT_NONE && c->state == WAIT_NONE && e->was_idle)
+        return are_together && is_larger && are_one_pipeline(c, e);
     if (e->state == WAIT_NONE && c->state == WAIT_NONE)
-        return are_together && !e->was_idle && (is_larger || c->was_idle || c->build);
+        return are_together && (is_larger || c->was_idle || c->build);
     if (c->state == WAIT_NONE && c->was_idle)
         return is_within &&
                (is_own || e->state == WAIT_DISK || (e->parent && e->parent == c->parent));

@@ -102,6 +102,20 @@ END
         "rise Cart.tax true null; rise compress false /lib/libz.so.1.3; rise serve false null" ]
 }
 
+@test "a pipeline with no script is one finding, and two scripts at once are two" {
+    stage <<END
+run("nginx", lambda t: 0.5, unit="nginx")
+run("pg_dump", between(20, 30, 0.5), unit="cron", ancestors=("sh", "cron"))
+run("gzip", between(20, 30, 1), unit="cron", ancestors=("sh", "cron"))
+run("rsync", between(50, 60, 0.8), unit="cron", ancestors=("bash a.sh", "sh", "cron"))
+run("xz", between(50, 60, 0.6), unit="cron", ancestors=("bash b.sh", "sh", "cron"))
+write(0, 80)
+END
+    summarize
+    [ "$(findings '.command, .parent')" = "gzip null; rsync bash a.sh; xz bash b.sh" ]
+    [[ $(findings .text) == *"Meanwhile pg_dump used"* ]]
+}
+
 @test "a regression after a pause is measured against the time before the pause" {
     stage <<END
 run("shop", lambda t: 0.1 if 60 <= t < 63 else 2, unit="shop")
