@@ -1,6 +1,5 @@
 #include "lib/select/filter.h"
 
-#include <fnmatch.h>
 #include <stdlib.h>
 
 #include "lib/base/hash.h"
@@ -9,26 +8,10 @@
 #include "lib/lines/names.h"
 #include "lib/select/cgroups.h"
 #include "lib/select/named_file.h"
+#include "lib/select/patterns.h"
 
 #define CGROUP_MOUNT "/sys/fs/cgroup"
 #define COMM_LENGTH 15 /* the kernel cuts a process's name there */
-
-typedef enum {
-    MATCH_NONE,
-    MATCH_LOOSE,
-    MATCH_EXACT,
-} Match;
-
-typedef struct {
-    char *text;
-    char *resolved;       /* the same in the form that a store has, or NULL */
-    bool is_file;         /* that is a program or a library on this machine */
-    GHashTable *programs; /* the paths of programs that were started by this name; or NULL */
-    guint64 low, high;
-    FunctionLabel label; /* of a symbol or function */
-    bool selects_inlined;
-    Match best;
-} Pattern;
 
 struct Filter {
     Selector selector;
@@ -36,110 +19,6 @@ struct Filter {
     GHashTable *names; /* every name met */
     bool is_discreet;  /* it suggests none of them */
 };
-
-static Match match_name(const Pattern *pattern, const char *name) {
-    if (g_str_equal(pattern->text, name))
-        return MATCH_EXACT;
-    return fnmatch(pattern->text, name, 0) == 0 ? MATCH_LOOSE : MATCH_NONE;
-}
-
-/* The better of `match` and the match of the first `length` bytes of `name`. */
-static Match or_start(Match match, const Pattern *pattern, const char *name, size_t length) {
-    g_autofree char *start = g_strndup(name, length);
-    Match other = match_name(pattern, start);
-    return MAX(match, other);
-}
-
-/* Such as libssl.so, which stands for libssl.so.3 where no file has that very name. */
-static bool is_library_stem(const Pattern *pattern) {
-    return g_str_has_suffix(pattern->text, ".so");
-}
-
-static Match match_path(const Pattern *pattern, const char *path) {
-    if (g_strcmp0(pattern->resolved, path) == 0)
-        return MATCH_EXACT;
-    Match match =
-        or_start(match_name(pattern, path), pattern, path_base(path), strlen(path_base(path)));
-    bool was_started = pattern->programs && g_hash_table_contains(pattern->programs, path);
-    bool is_version = is_library_stem(pattern) &&
-                      g_str_has_prefix(path_base(path), pattern->text) &&
-                      path_base(path)[strlen(pattern->text)] == '.';
-    return was_started || is_version ? MAX(match, MATCH_LOOSE) : match;
-}
-
-/* A command goes by its whole text, and by the base name of each of its words. */
-static Match match_command(const Pattern *pattern, const char *command) {
-    Match match = match_name(pattern, command);
-    g_auto(GStrv) words = g_strsplit(command, " ", -1);
-    for (char **word = words; *word; word++)
-        match = or_start(match, pattern, path_base(*word), strlen(path_base(*word)));
-    return match;
-}
-
-/* "cycles" stands for "cycles:u" where there is no plain "cycles". */
-static Match match_event(const Pattern *pattern, const char *name) {
-    if (g_ascii_strcasecmp(pattern->text, name) == 0)
-        return MATCH_EXACT;
-    bool near = or_start(match_name(pattern, name), pattern, name, strcspn(name, ":"));
-    return near ? MATCH_LOOSE : MATCH_NONE;
-}
-
-static Match match_prefix(const Pattern *pattern, const char *id) {
-    bool starts = g_ascii_strncasecmp(id, pattern->text, strlen(pattern->text)) == 0;
-    Match match = match_name(pattern, id);
-    return match == MATCH_NONE && starts ? MATCH_LOOSE : match;
-}
-
-static Match match_number(const Pattern *pattern, const char *name) {
-    bool inside = g_ascii_string_to_unsigned(name, 10, pattern->low, pattern->high, NULL, NULL);
-    return inside ? MATCH_EXACT : MATCH_NONE;
-}
-
-/* A cgroup holds those below it. */
-static Match match_cgroup(const Pattern *pattern, const char *path) {
-    size_t length = strlen(pattern->resolved);
-    if (g_str_has_prefix(path, pattern->resolved) &&
-        (length == 1 || path[length] == '/' || !path[length]))
-        return MATCH_EXACT;
-    Match match = match_name(pattern, path);
-    for (const char *slash = path; (slash = strchr(slash, '/')); slash++)
-        match = or_start(match, pattern, path, (size_t)(slash - path));
-    return match;
-}
-
-static Match match_unit(const Pattern *pattern, const char *cgroup) {
-    g_auto(GStrv) units = cgroup_units(cgroup);
-    g_autofree char *own = cgroup_unit(cgroup);
-    Match match = own ? MATCH_NONE : match_name(pattern, UNKNOWN_NAME);
-    for (char **unit = units; *unit; unit++) {
-        const char *suffix = strrchr(*unit, '.');
-        int stem = (int)MIN(strcspn(*unit, "@"), (size_t)(suffix - *unit));
-        g_autofree char *without_instance = g_strdup_printf("%.*s%s", stem, *unit, suffix);
-        match = or_start(match, pattern, *unit, strlen(*unit));
-        match = or_start(match, pattern, *unit, (size_t)(suffix - *unit));
-        match = or_start(match, pattern, without_instance, strlen(without_instance));
-        match = or_start(match, pattern, without_instance, (size_t)stem);
-    }
-    return match;
-}
-
-/* A pod goes by its name, and by NAMESPACE/NAME. */
-static Match match_pod(const Pattern *pattern, const char *pod) {
-    return or_start(match_name(pattern, pod), pattern, path_base(pod), strlen(path_base(pod)));
-}
-
-/* A function goes by its linker's name, by its author's, and by that without the parameters. A
- * compiler's copy of a function goes by the original's name too. */
-static Match match_symbol(const Pattern *pattern, const char *name) {
-    g_autofree char *demangled = symbol_demangle(name), *plain = symbol_without_clone(demangled);
-    Match match = or_start(match_name(pattern, name), pattern, demangled, strlen(demangled));
-    match = or_start(match, pattern, plain, strlen(plain));
-    int depth = 0;
-    for (const char *at = strrchr(plain, ')'); at && at > plain; at--)
-        if ((depth += (*at == ')') - (*at == '(')) == 0)
-            return or_start(match, pattern, plain, (size_t)(at - plain));
-    return match;
-}
 
 static const struct {
     const char *flag, *noun;
@@ -197,8 +76,18 @@ static char *resolve_cgroup(const char *text) {
     return g_canonicalize_filename(text + skipped, "/");
 }
 
+/* Text shows a process as "gzip (41)", and a thread as "gzip (41/42)". NULL for any other text. */
+static char *number_in_label(Selector selector, const char *text) {
+    const char *open = g_str_has_suffix(text, ")") ? strrchr(text, '(') : NULL;
+    const char *before = selector == SELECT_PID           ? open
+                         : selector == SELECT_TID && open ? strchr(open, '/')
+                                                          : NULL;
+    return before ? g_strndup(before + 1, strcspn(before + 1, "/)")) : NULL;
+}
+
 static bool add_numbers(Filter *filter, const char *text, GError **error) {
-    g_auto(GStrv) items = g_strsplit_set(text, ", \n", -1);
+    g_autofree char *pasted = number_in_label(filter->selector, text);
+    g_auto(GStrv) items = g_strsplit_set(pasted ?: text, ", \n", -1);
     guint before = filter->patterns->len;
     bool sound = true;
     for (char **item = items; *item && sound; item++) {

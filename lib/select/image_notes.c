@@ -40,8 +40,9 @@ static int compare_notes(const void *a, const void *b) {
     return ORDER(((const Note *)b)->samples, ((const Note *)a)->samples);
 }
 
-/* Of the first note, and of the others with its text. */
+/* Of the first note, and of the others with its text if that can be said of each. */
 static char *describe(Note *notes, guint n_notes) {
+    n_notes = g_str_has_prefix(notes->text, "it ") ? n_notes : 1;
     GString *line = g_string_new(NULL);
     guint n = 0;
     for (Note *note = notes; note < notes + n_notes; note++) {
@@ -54,9 +55,8 @@ static char *describe(Note *notes, guint n_notes) {
     }
     if (n > MOST_LISTED)
         g_string_append_printf(line, " and %u more", n - MOST_LISTED);
-    bool says_each = n > 1 && g_str_has_prefix(notes->text, "it ");
-    g_string_append_printf(line, says_each ? ": each %s" : ": %s",
-                           notes->text + (says_each ? strlen("it ") : 0));
+    g_string_append_printf(line, n > 1 ? ": each %s" : ": %s",
+                           notes->text + (n > 1 ? strlen("it ") : 0));
     return g_string_free(line, FALSE);
 }
 

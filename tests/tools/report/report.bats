@@ -28,7 +28,7 @@ END
     same "$(jq -c '[.from, .to, .samples, .selected, .lost, .unnamed, .busy_percent + 0]' report.json)" \
         '["2026-03-01T10:00:00Z","2026-03-01T10:01:10Z",1000,1000,250,20,50]'
     same "$(jq -c '.rows[0] | .image_id |= length | .percent += 0' report.json)" \
-        '{"event":"cpu-clock","image":"/opt/app/bin/app","image_id":32,"symbol":"parse","samples":400,"count":400000,"percent":40}'
+        '{"event":"cpu-clock","image":"/opt/app/bin/app","image_id":32,"symbol":"parse","samples":400,"count":400000,"percent":40,"function_address":null}'
     same "$(jq -c '.rows[-1] | [.image, .image_id, .symbol, .samples]' report.json)" '[null,null,null,5]'
     same "$(jq -c '.gaps' report.json)" \
         '[{"host":"web1","from":"2026-03-01T10:00:20Z","to":"2026-03-01T10:01:00Z"}]'
@@ -39,7 +39,8 @@ END
     for by in image symbol line address app process thread cgroup unit container job rank host time \
         time,thread,image,address; do
         same "$(everprof report --by $by --format json | jq -c '[([.rows[].samples] | add), .unnamed]')" '[1000,20]'
-        same "$(everprof report --by $by --format csv | awk -F, '{n += $(NF - 2)} END {print n}')" 1000
+        same "$(everprof report --by $by --format csv |
+            awk -F, 'NR == 1 { while ($++column != "samples"); } { n += $column } END { print n }')" 1000
         contains "$(everprof report --by $by)" '%'
     done
 }

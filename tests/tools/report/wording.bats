@@ -114,7 +114,24 @@ count t libc copy 100 from=app:_start,libc:__libc_start_main,app:main,app:serve,
 END
     everprof report --inclusive >text
     grep -E '^Outer +3 frames' text
-    same "$(awk '/^ *100.0%/ { print $NF }' text | xargs)" 'serve copy write'
+    same "$(awk '/^ *100.0%/ { print $NF }' text | xargs)" 'copy write serve'
     same "$(everprof report --inclusive --top 0 | grep -c '^ *100.0%')" 6
     same "$(everprof report --inclusive --format json | jq '.rows | length')" 6
+}
+
+@test "a process, a thread and a container can be pasted as text shows them" {
+    local id=3f1c2a9b7d103f1c2a9b7d103f1c2a9b7d103f1c2a9b7d103f1c2a9b7d101234
+    make_store <<END
+event cycles
+task one pid=7 tid=8 comm=app cgroup=/docker/$id container=shop
+task two pid=9 comm=app
+image app path=/opt/app
+symbol app main 0x401000 0x100
+slice 2026-03-01T10:00:00Z
+count one app main 30
+count two app main 5
+END
+    contains "$(everprof report --by thread,container)" 'app (7/8)  shop (3f1c2a9b7d10)'
+    same "$(selected --pid 'app (7)') $(selected --tid 'app (7/8)') $(selected --pid 'app (7/8)')" '30 30 30'
+    same "$(selected --container 'shop (3f1c2a9b7d10)')" 30
 }
