@@ -98,7 +98,7 @@ int privileged_open_perf(const PerfRequest *request) {
     if (request->counting != COUNT_NONE)
         ask_for_counts(request, &attr);
     auto_fd int fd =
-        kernel_perf_open(&attr, request->follow > 0 ? request->follow : -1, request->cpu);
+        event_attr_open(&attr, request->follow > 0 ? request->follow : -1, request->cpu);
     bool has_helper = (request->flags & PERF_HELPER) && (attr.sample_type & PERF_SAMPLE_CALLCHAIN);
     return fd >= 0 && has_helper && !privileged_attach_helper(fd) ? -1 : g_steal_fd(&fd);
 }

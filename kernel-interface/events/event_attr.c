@@ -15,9 +15,20 @@ void event_code_fill(const EventCode *code, struct perf_event_attr *attr) {
     attr->exclude_user = code->exclude_user;
     attr->exclude_kernel = code->exclude_kernel;
     attr->exclude_hv = code->exclude_hv;
-    attr->exclude_guest = code->exclude_guest;
     attr->exclude_host = code->exclude_host;
     attr->precise_ip = code->precise;
+}
+
+int event_attr_open(const struct perf_event_attr *attr, pid_t pid, int cpu) {
+    int fd = kernel_perf_open(attr, pid, cpu);
+    if (fd >= 0 || errno != EOPNOTSUPP || attr->type == PERF_TYPE_SOFTWARE)
+        return fd;
+    struct perf_event_attr host_only = *attr;
+    host_only.exclude_guest = 1;
+    fd = kernel_perf_open(&host_only, pid, cpu);
+    if (fd < 0)
+        errno = EOPNOTSUPP;
+    return fd;
 }
 
 int event_code_probe(const EventCode *code) {
@@ -27,6 +38,6 @@ int event_code_probe(const EventCode *code) {
     attr.exclude_user = 0;
     attr.exclude_kernel = 1;
     int cpu = code->cpus ? g_array_index(code->cpus, int, 0) : -1;
-    auto_fd int fd = kernel_perf_open(&attr, 0, cpu);
+    auto_fd int fd = event_attr_open(&attr, 0, cpu);
     return fd < 0 ? errno : 0;
 }

@@ -204,8 +204,6 @@ static void code_complete(EventCode *code) {
         (code->config == PERF_COUNT_HW_CPU_CYCLES || code->config == PERF_COUNT_HW_REF_CPU_CYCLES))
         code->unit = EVENT_COUNTS_CYCLES;
     code->exclude_hv = code->exclude_user || code->exclude_kernel;
-    /* A guest's addresses mean nothing here. But AMD's precise sampling refuses any filter. */
-    code->exclude_guest = !code->precise;
 }
 
 static EventCode code_on_pmu(EventCode code, const CorePmu *pmu) {

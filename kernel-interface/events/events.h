@@ -31,7 +31,7 @@ typedef enum {
 typedef struct {
     uint32_t type;
     uint64_t config, config1, config2;
-    bool exclude_user, exclude_kernel, exclude_hv, exclude_guest, exclude_host;
+    bool exclude_user, exclude_kernel, exclude_hv, exclude_host;
     uint8_t precise; /* the most that was asked for, 0 to 3 */
     EventUnit unit;
     GArray *cpus; /* int: the CPUs of that PMU; NULL for all */

@@ -27,12 +27,15 @@
      PERF_SAMPLE_ID | PERF_SAMPLE_CPU | PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN | \
      PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER | PERF_SAMPLE_CGROUP | PERF_SAMPLE_RAW)
 
+#define GUEST_ADDRESS UINT64_C(0xffffffff80000000) /* stands for all code of virtual machines */
+
 /* How the machine treats one kind of event. */
 typedef struct {
     uint32_t type;
     uint64_t config;
     int refusal;               /* an errno, or 0 */
     uint32_t precise;          /* the most that it accepts */
+    bool host_only;            /* it is refused without exclude_guest */
     uint64_t least_period;     /* that it can be changed to */
     uint64_t per_second;       /* on a busy CPU */
     uint32_t share;            /* the percentage of time that it has a counter */

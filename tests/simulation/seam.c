@@ -100,7 +100,7 @@ static int refusal_of(const struct perf_event_attr *attr, pid_t pid, int cpu) {
         return ENODEV;
     if (attr->type != PERF_TYPE_SOFTWARE && pmu_of(attr) != machine->cpus[cpu].pmu)
         return ENOENT;
-    if (attr->precise_ip > rule->precise)
+    if (attr->precise_ip > rule->precise || (rule->host_only && !attr->exclude_guest))
         return EOPNOTSUPP;
     return machine->last_id + 1 < MACHINE_EVENTS_MAX ? rule->refusal : ENOSPC;
 }

@@ -105,6 +105,7 @@ static void run_event(Line *line) {
     rule->per_second = option_number(line, "per-second", rule->per_second);
     rule->share = option_number(line, "share", rule->share);
     rule->precise = option_number(line, "precise", rule->precise);
+    rule->host_only = line_switch(line, "host-only", rule->host_only);
     rule->least_period = option_number(line, "least-period", rule->least_period);
     const char *refusal = line_option(line, "refuse", NULL);
     rule->refusal = refusal ? errno_named(refusal) : 0;
@@ -196,6 +197,8 @@ uint32_t host_text_bytes(void) {
 }
 
 uint64_t host_address(const char *place) {
+    if (g_str_equal(place, "guest"))
+        return GUEST_ADDRESS;
     for (size_t i = 0; i < G_N_ELEMENTS(kernel_functions); i++)
         if (g_str_equal(kernel_functions[i], place))
             return kernel_base + i * FUNCTION_BYTES + 8;

@@ -176,7 +176,9 @@ bool rings_write_sample(Event *event, const Running *running, uint64_t address,
         write_stack_parts(event, running, stack);
     JournalRecord record;
     begin(&record, PERF_RECORD_SAMPLE,
-          address > INT64_MAX ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER);
+          address == GUEST_ADDRESS ? PERF_RECORD_MISC_GUEST_KERNEL
+          : address > INT64_MAX    ? PERF_RECORD_MISC_KERNEL
+                                   : PERF_RECORD_MISC_USER);
     add_if(&record, event, PERF_SAMPLE_IDENTIFIER, id_of(event));
     add_if(&record, event, PERF_SAMPLE_IP, address);
     add_if(&record, event, PERF_SAMPLE_TID, ids_of(running));

@@ -33,6 +33,7 @@ static Rule *rule_of(const Event *event) {
 
 static bool samples_at(const Event *event, uint64_t address) {
     return event->attr.sample_period != 0 && !(event->attr.sample_type & PERF_SAMPLE_RAW) &&
+           !(address == GUEST_ADDRESS && event->attr.exclude_guest) &&
            !(address > INT64_MAX ? event->attr.exclude_kernel : event->attr.exclude_user);
 }
 
