@@ -62,12 +62,15 @@ static void announce_sampling(Service *service) {
 
 static void reload(Service *service, ControlCall *call);
 
+static void restart_if_stale(void *data);
+
 static void run_deferred(Service *service) {
     service->starting = false;
     if (service->reload_due && !service->ending)
         reload(service, NULL);
     while (!service->starting && service->deferred.length > 0)
         handle_call(g_queue_pop_head(&service->deferred), service);
+    restart_if_stale(service);
 }
 
 static void on_started(void *data) {
@@ -86,7 +89,19 @@ static bool start_sampling(Service *service, GArray *events, uint32_t rate_hz, G
     service->events = events;
     service->rate_hz = rate_hz;
     service->starting = true;
+    service->collector->on_stale = restart_if_stale;
+    service->collector->on_stale_data = service;
     return true;
+}
+
+static void restart_if_stale(void *data) {
+    Service *service = data;
+    if (!service->collector->is_stale || service->starting || service->ending)
+        return;
+    service->collector->is_stale = false;
+    g_autoptr(GError) error = NULL;
+    if (!start_sampling(service, service->events, service->rate_hz, &error))
+        log_line(LOG_ERR, "cannot open the events again: %s", error->message);
 }
 
 /* A setting that the call omits keeps its value while sampling, and else is the configured one. */

@@ -130,6 +130,7 @@ void collector_free(Collector *collector) {
     if (!collector)
         return;
     collector_stop(collector);
+    sd_event_source_disable_unref(collector->stale_call);
     IndexRestorer *restorer = g_steal_pointer(&collector->restorer);
     finish_flushes(collector);
     workers_free(collector->workers);
@@ -155,6 +156,7 @@ bool collector_start(Collector *collector, const GArray *events, uint32_t rate_h
     const Config *config = collector->config;
     SamplerOptions options = {
         .events = events,
+        .avoids_cycles = collector->avoids_cycles,
         .rate_hz = rate_hz,
         .stacks = config->stacks,
         .stack_bytes = (uint16_t)(config->stack_bytes ?: AUTO_STACK_BYTES),
@@ -173,6 +175,7 @@ bool collector_start(Collector *collector, const GArray *events, uint32_t rate_h
                                           "are counted as [outside]"));
 
     collector_stop(collector);
+    collector->samples_default = events->len == 0;
     g_ptr_array_unref(collector->notices);
     collector->notices = g_steal_pointer(&notices);
     if (sampler->flags & PERF_HELPER)
@@ -191,6 +194,30 @@ void collector_stop(Collector *collector) {
     collector->started = NULL;
     g_clear_pointer(&collector->slicer, slicer_end);
     attribution_follow_execs(collector->attribution, NULL);
+    collector->is_stale = false;
+}
+
+static int call_on_stale(G_GNUC_UNUSED sd_event_source *source, void *data) {
+    Collector *collector = data;
+    collector->on_stale(collector->on_stale_data);
+    return 0;
+}
+
+void collector_mark_stale(Collector *collector) {
+    if (collector->config->follow || !collector->on_stale)
+        return;
+    collector->is_stale = true;
+    collector->stale_call = sd_event_source_disable_unref(collector->stale_call);
+    if (sd_event_add_defer(collector->loop, &collector->stale_call, call_on_stale, collector) < 0)
+        g_error("cannot add to the event loop");
+}
+
+void collector_note_silence(Collector *collector, const SamplerMeter *meter) {
+    log_line(LOG_WARNING, "%s does not count: %s", meter->name, meter->silence);
+    if (collector->samples_default) {
+        collector->avoids_cycles = true;
+        collector_mark_stale(collector);
+    }
 }
 
 /* A reset removes the names of all images that no process maps. While nothing is sampled, exits go

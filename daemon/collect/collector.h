@@ -33,7 +33,15 @@ struct Collector {
     Slicer *slicer;     /* NULL while sampling is off */
     GPtrArray *notices; /* char *: what the last start had to change or leave out */
 
+    /* The events no longer fit the machine. `on_stale` is then called from the event loop, and
+     * should start sampling again with the same settings. */
+    bool is_stale;
+    void (*on_stale)(void *data);
+    void *on_stale_data;
+
     /* For this folder only. */
+    sd_event_source *stale_call;
+    bool samples_default, avoids_cycles;
     sd_event *loop;
     const Broker *broker;
     KernelMap *kernel;
@@ -58,6 +66,9 @@ void collector_free(Collector *collector);
 bool collector_start(Collector *collector, const GArray *events, uint32_t rate_hz,
                      void (*started)(void *data), void *data, GError **error);
 void collector_stop(Collector *collector);
+/* For the slicer. A recorded command's events are never opened again. */
+void collector_mark_stale(Collector *collector);
+void collector_note_silence(Collector *collector, const SamplerMeter *meter);
 
 /* Passes the request to the store's thread, after every sample taken before this call. If names
  * turn out to be missing from the store, a sync or a seal ends only once they have been saved

@@ -115,6 +115,8 @@ static void close_slice(Slicer *slicer, uint64_t end_ns) {
             .idle = counted->idle,
             .throttled = own_share(slicer, readings[m].throttled),
         };
+        if (readings[m].fell_silent)
+            collector_note_silence(slicer->collector, sampler_meter(slicer->sampler, m));
         slicer->meter_samples[m] += counted->samples;
         totals->samples += counted->samples;
         totals->throttled += meters[m].throttled;

@@ -36,15 +36,20 @@ static json_object *events_value(const Slicer *slicer) {
     for (uint32_t m = 0; sampler && m < sampler->meters->len;) {
         const SamplerMeter *meter = sampler_meter(sampler, m);
         uint64_t samples = 0;
+        const char *silence = NULL;
         while (m < sampler->meters->len &&
-               g_str_equal(sampler_meter(sampler, m)->name, meter->name))
+               g_str_equal(sampler_meter(sampler, m)->name, meter->name)) {
+            silence = silence ?: sampler_meter(sampler, m)->silence;
             samples += slicer_meter_samples(slicer, m++);
+        }
         json_object *event = json_object_new_object();
         json_object_object_add(event, "name", text_value(meter->name));
         add_number(event, "period", meter->pace.period);
         json_object_object_add(
             event, "rate", meter->pace.rate_hz ? json_object_new_int64(meter->pace.rate_hz) : NULL);
         add_number(event, "samples", samples);
+        if (silence)
+            json_object_object_add(event, "error", text_value(silence));
         json_object_array_add(events, event);
     }
     return events;
@@ -112,6 +117,17 @@ static void add_forecast(json_object *report, Forecast forecast) {
 static void add_texts(json_object *notices, const GPtrArray *texts) {
     for (guint i = 0; i < texts->len; i++)
         json_object_array_add(notices, text_value(texts->pdata[i]));
+}
+
+static void add_silences(json_object *notices, const Sampler *sampler) {
+    for (uint32_t m = 0; m < sampler->meters->len; m++) {
+        const SamplerMeter *meter = sampler_meter(sampler, m);
+        if (!meter->silence)
+            continue;
+        g_autofree char *text =
+            g_strdup_printf("%s does not count: %s; use cpu-clock", meter->name, meter->silence);
+        json_object_array_add(notices, text_value(text));
+    }
 }
 
 static void add_refusals(json_object *notices, const RetentionStatus *store) {
@@ -193,6 +209,8 @@ json_object *status_reply(Collector *collector, const Broker *broker, uint64_t s
     json_object_object_add(report, "store_error", text_value(problem));
     json_object *notices = json_object_new_array();
     add_texts(notices, collector->notices);
+    if (slicer)
+        add_silences(notices, slicer_sampler(slicer));
     add_texts(notices, runtimes_notices(attribution_runtimes(collector->attribution)));
     g_autoptr(GPtrArray) unmatched = filter_describe_unmatched(config);
     add_texts(notices, unmatched);

@@ -178,10 +178,12 @@ static bool add_event(const Chooser *chooser, const EventRequest *request, GErro
 }
 
 static bool add_default(const Chooser *chooser, GError **error) {
-    if (add_event(chooser, &(EventRequest){.name = "cycles"}, NULL))
+    bool avoids = chooser->options->avoids_cycles;
+    if (!avoids && add_event(chooser, &(EventRequest){.name = "cycles"}, NULL))
         return true;
-    g_ptr_array_add(chooser->notices, g_strdup("this machine has no hardware counter for cycles "
-                                               "(no PMU), so cpu-clock is sampled"));
+    const char *cause = avoids ? "the hardware counter for cycles did not count"
+                               : "this machine has no hardware counter for cycles (no PMU)";
+    g_ptr_array_add(chooser->notices, g_strdup_printf("%s, so cpu-clock is sampled", cause));
     return add_event(chooser, &(EventRequest){.name = "cpu-clock"}, error);
 }
 

@@ -1,9 +1,20 @@
 #include "kernel-interface/sampling/readings.h"
 
+#include <linux/perf_event.h>
+
 #include "kernel-interface/host/sysfs.h"
 #include "kernel-interface/kernel.h"
 #include "kernel-interface/sampling/sampler_helper.h"
 #include "lib/base/units.h"
+
+/* Far longer than it takes the kernel to give every multiplexed event a turn. */
+#define SILENCE_MIN_NS (500 * NS_PER_MS)
+
+/* Of one meter, over its CPUs. */
+typedef struct {
+    uint64_t count, enabled_ns, running_ns;
+    uint64_t starved_ns; /* enabled on CPUs where it never had a counter */
+} MeterSum;
 
 static CounterValue counter_advance(Counter *counter) {
     CounterValue now, last = counter->last;
@@ -30,7 +41,7 @@ static bool is_online(const SamplerCpu *cpu) {
     return !online;
 }
 
-static void read_cpu(Sampler *sampler, SamplerCpu *cpu, uint64_t elapsed_ns, CounterValue *sums,
+static void read_cpu(Sampler *sampler, SamplerCpu *cpu, uint64_t elapsed_ns, MeterSum *sums,
                      SamplerReading *reading) {
     CounterValue tasks = counter_advance(&cpu->tasks);
     for (uint32_t m = 0; m < sampler->meters->len; m++) {
@@ -39,7 +50,13 @@ static void read_cpu(Sampler *sampler, SamplerCpu *cpu, uint64_t elapsed_ns, Cou
         CounterValue delta = counter_advance(&cpu->counters[m]);
         /* A followed task's events count as enabled also while it runs on another CPU. The event
          * for task records is never multiplexed, so it tells the time on this one. */
-        sums[m].enabled_ns += sampler->follow ? tasks.running_ns : delta.enabled_ns;
+        uint64_t enabled_ns = sampler->follow ? tasks.running_ns : delta.enabled_ns;
+        /* No other CPU's samples can stand for one that had no counter. */
+        if (delta.running_ns == 0 && enabled_ns >= SILENCE_MIN_NS &&
+            sampler_meter(sampler, m)->code.type != PERF_TYPE_SOFTWARE)
+            sums[m].starved_ns += enabled_ns;
+        else
+            sums[m].enabled_ns += enabled_ns;
         sums[m].running_ns += delta.running_ns;
         sums[m].count += delta.count;
         cpu->lost_in_counters += delta.lost;
@@ -52,7 +69,7 @@ static void read_cpu(Sampler *sampler, SamplerCpu *cpu, uint64_t elapsed_ns, Cou
     }
 }
 
-static void retune(Sampler *sampler, uint32_t index, const CounterValue *sum, uint64_t busy_ns) {
+static void retune(Sampler *sampler, uint32_t index, const MeterSum *sum, uint64_t busy_ns) {
     SamplerMeter *meter = sampler_meter(sampler, index);
     if (sampler->keeps_periods || sum->running_ns == 0)
         return;
@@ -72,8 +89,9 @@ static void retune(Sampler *sampler, uint32_t index, const CounterValue *sum, ui
     }
 }
 
-static MeterReading reading_of(SamplerMeter *meter, const CounterValue *sum) {
-    MeterReading reading = {meter->pace.period, sum->enabled_ns, sum->running_ns, 0};
+static MeterReading reading_of(SamplerMeter *meter, const MeterSum *sum) {
+    MeterReading reading = {
+        .period = meter->pace.period, .enabled_ns = sum->enabled_ns, .running_ns = sum->running_ns};
     /* Counters are read one after another, which makes for small differences that mean nothing. */
     if (meter->code.type == PERF_TYPE_SOFTWARE || sum->running_ns > sum->enabled_ns / 1000 * 999)
         reading.enabled_ns = reading.running_ns;
@@ -88,17 +106,51 @@ static MeterReading reading_of(SamplerMeter *meter, const CounterValue *sum) {
     return reading;
 }
 
+static bool counts_all_work(const EventCode *code) {
+    bool is_instructions = code->type == PERF_TYPE_HARDWARE &&
+                           (code->config & PERF_HW_EVENT_MASK) == PERF_COUNT_HW_INSTRUCTIONS;
+    return (code->unit == EVENT_COUNTS_CYCLES || is_instructions) && !code->exclude_user &&
+           !code->exclude_kernel;
+}
+
+/* Returns the time of CPUs that went unsampled for it, if there is no other event. */
+static uint64_t find_silence(Sampler *sampler, uint32_t index, const MeterSum *sums,
+                             uint64_t busy_ns) {
+    SamplerMeter *meter = sampler_meter(sampler, index);
+    const MeterSum *sum = &sums[index];
+    uint64_t count = 0; /* on every type of core, since any may have been the busy one */
+    bool is_alone = true;
+    for (uint32_t m = 0; m < sampler->meters->len; m++) {
+        bool is_same = g_str_equal(sampler_meter(sampler, m)->name, meter->name);
+        count += is_same ? sums[m].count : 0;
+        is_alone &= is_same;
+    }
+    uint64_t worked_ns = sampler->follow ? sum->running_ns : MIN(busy_ns, sum->running_ns);
+    bool is_hollow = count == 0 && worked_ns >= SILENCE_MIN_NS && counts_all_work(&meter->code);
+    if (sum->starved_ns > 0)
+        meter->silence = "on some CPUs it gets no counter, since other users hold them all";
+    else if (is_hollow)
+        meter->silence = "its counter stays at 0 on busy CPUs, as under some hypervisors";
+    else if (sum->count > 0 && sum->enabled_ns >= SILENCE_MIN_NS)
+        meter->silence = NULL;
+    return is_alone ? sum->starved_ns + (is_hollow ? sum->enabled_ns : 0) : 0;
+}
+
 SamplerReading sampler_read(Sampler *sampler, uint64_t elapsed_ns, uint64_t busy_ns,
                             MeterReading *readings) {
     SamplerReading reading = {.lost = sampler_helper_take_discards(sampler),
                               .gap_ns = sampler->gap_ns};
     sampler->gap_ns = 0;
-    g_autofree CounterValue *sums = g_new0(CounterValue, sampler->meters->len);
+    g_autofree MeterSum *sums = g_new0(MeterSum, sampler->meters->len);
     for (guint i = 0; i < sampler->cpus->len; i++)
         read_cpu(sampler, sampler->cpus->pdata[i], elapsed_ns, sums, &reading);
     for (uint32_t m = 0; m < sampler->meters->len; m++) {
         readings[m] = reading_of(sampler_meter(sampler, m), &sums[m]);
-        retune(sampler, m, &sums[m], busy_ns);
+        bool was_silent = sampler_meter(sampler, m)->silence;
+        reading.gap_ns += find_silence(sampler, m, sums, busy_ns);
+        readings[m].fell_silent = !was_silent && sampler_meter(sampler, m)->silence;
+        if (!sampler_meter(sampler, m)->silence)
+            retune(sampler, m, &sums[m], busy_ns);
     }
     return reading;
 }

@@ -7,11 +7,12 @@ typedef struct {
     uint64_t period;
     uint64_t enabled_ns, running_ns; /* equal unless the event was multiplexed */
     uint64_t throttled;              /* samples; an estimate */
+    bool fell_silent;                /* the meter's `silence` is new */
 } MeterReading;
 
 typedef struct {
     uint64_t lost;
-    uint64_t gap_ns; /* time of CPUs whose events were dead */
+    uint64_t gap_ns; /* time of CPUs whose events were dead, or did not count */
 } SamplerReading;
 
 /* Fills one MeterReading for each meter, and then retunes the periods that were guessed.

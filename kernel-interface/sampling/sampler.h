@@ -12,6 +12,7 @@
 
 typedef struct {
     const GArray *events; /* EventRequest; empty for cycles, or else cpu-clock */
+    bool avoids_cycles;   /* they were found not to count, so the default is cpu-clock */
     uint32_t rate_hz;
     StackMode stacks;
     uint16_t stack_bytes;
@@ -30,7 +31,8 @@ typedef struct {
     uint32_t variant;
     EventCode code;
     Pace pace;
-    uint64_t throttled_ns;   /* since the last reading, summed over CPUs */
+    uint64_t throttled_ns; /* since the last reading, summed over CPUs */
+    const char *silence;   /* why it opened and yet does not count, by the last reading; or NULL */
     TaskCounts *task_counts; /* of a followed command; or NULL */
 } SamplerMeter;
 

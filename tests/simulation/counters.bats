@@ -33,3 +33,45 @@ sample 100 guest 5
 END
     same "$(samples)" "cycles alpha 3"
 }
+
+falls_back() {
+    simulate <<END
+$PMU
+event cycles $1
+$SPIN
+daemon --stacks=none
+run 100 0x401000 3s
+$ everprof status --format json >status.json
+sample 100 vfs_read 7
+END
+    logged "cycles does not count: $2"
+    same "$(jq -r '.events[].name' status.json)" cpu-clock
+    grep "did not count, so cpu-clock is sampled" status.json
+    [[ $(samples) == *"cpu-clock vfs_read 7" ]]
+}
+
+@test "the default falls back from cycles that never get a counter" {
+    falls_back share=0 "on some CPUs it gets no counter"
+}
+
+@test "the default falls back from cycles that stay at 0" {
+    falls_back per-second=0 "its counter stays at 0"
+}
+
+@test "a named event that does not count is an error in status until it does, and a rare one is none" {
+    simulate <<END
+$PMU
+event instructions share=0
+event cache-misses per-second=0
+$SPIN
+daemon --stacks=none --event=cycles,instructions,cache-misses
+wait 11s
+run 100 0x401000 11s
+$ everprof status --format json >starved.json
+event instructions share=100
+run 100 0x401000 11s
+$ everprof status --format json >fed.json
+END
+    same "$(jq -c '[.events[] | select(.error) | .name]' starved.json fed.json | xargs)" "[instructions] []"
+    grep "instructions does not count" starved.json
+}
