@@ -180,6 +180,10 @@ static uint64_t drain(Slicer *slicer) {
             log_line(LOG_ERR, "a CPU that came online is not sampled: %s", error->message);
         log_line(LOG_INFO, "the online CPUs changed; %u are sampled", slicer->sampler->cpus->len);
         attribution_rescan(slicer->collector->attribution);
+        /* A type of core lists only its online CPUs, and a type with none has no meter. */
+        for (uint32_t m = 0; m < n_meters(slicer); m++)
+            if (sampler_meter(slicer->sampler, m)->code.cpus)
+                collector_mark_stale(slicer->collector);
     }
     return now_ns;
 }

@@ -75,3 +75,18 @@ END
     same "$(jq -c '[.events[] | select(.error) | .name]' starved.json fed.json | xargs)" "[instructions] []"
     grep "instructions does not count" starved.json
 }
+
+@test "a hybrid's CPUs are sampled when they come online, also the first of their type" {
+    simulate <<END
+online 0
+pmu cpu_core 4 0-1
+pmu cpu_atom 10 2-3
+$SPIN
+daemon --stacks=none --per-cpu=yes
+online 0-3
+wait 2s
+$ everprof status >/dev/null
+sample 100 0x401000 3 cpu=0-3
+END
+    same "$(rows cpu)" "0 3|1 3|2 3|3 3"
+}

@@ -25,7 +25,19 @@ static bool addresses_hidden;
 static GArray *modules;
 static unsigned n_uevents;
 
+static GHashTable *pmu_names; /* of a hybrid CPU, by type */
+
+static void publish_pmu(void *type, void *name, G_GNUC_UNUSED void *data) {
+    g_autoptr(GString) list = g_string_new(NULL);
+    for (int cpu = 0; cpu < MACHINE_CPUS_MAX; cpu++)
+        if (machine->cpus[cpu].online && machine->cpus[cpu].pmu == GPOINTER_TO_UINT(type))
+            g_string_append_printf(list, "%s%d", list->len ? "," : "", cpu);
+    folder_put(g_string_append_c(list, '\n')->str, "/sys/bus/event_source/devices/%s/cpus",
+               (char *)name);
+}
+
 static void publish_cpus(void) {
+    g_hash_table_foreach(pmu_names, publish_pmu, NULL);
     g_autoptr(GString) list = g_string_new(NULL);
     for (int first = 0, last; first < MACHINE_CPUS_MAX; first = last + 1) {
         last = first;
@@ -68,7 +80,8 @@ static void run_pmu(Line *line) {
         machine->cpus[g_array_index(cpus, int, i)].pmu = number_of(type);
     folder_put(type, "/sys/bus/event_source/devices/%s/type", name);
     if (!g_str_equal(name, "cpu"))
-        folder_put(list, "/sys/bus/event_source/devices/%s/cpus", name);
+        g_hash_table_insert(pmu_names, GUINT_TO_POINTER(number_of(type)), g_strdup(name));
+    publish_cpus();
 }
 
 Rule *host_rule(const char *event) {
@@ -209,6 +222,7 @@ uint64_t host_address(const char *place) {
 }
 
 void host_boot(void) {
+    pmu_names = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     modules = g_array_new(FALSE, FALSE, sizeof(Module));
     machine->lockable_bytes = UINT64_MAX;
     machine->rules[machine->n_rules++] = (Rule){.per_second = NS_PER_SECOND, .share = 100};
