@@ -100,6 +100,10 @@ SampleRecordType sample_decode(const struct perf_event_header *header, Sample *s
         sample->cgroup = words_next(&rest);
         return SAMPLE_RECORD_SAMPLE;
     }
+    if (header->type == PERF_RECORD_LOST_SAMPLES && n_words >= 1) {
+        sample->address = words[0];
+        return SAMPLE_RECORD_DROPPED;
+    }
     if (n_words < 2)
         return SAMPLE_RECORD_OTHER;
     if (header->type == PERF_RECORD_LOST) {

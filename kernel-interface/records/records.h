@@ -71,6 +71,7 @@ typedef enum {
     SAMPLE_RECORD_OTHER,
     SAMPLE_RECORD_SAMPLE,
     SAMPLE_RECORD_LOST,       /* `address` holds how many */
+    SAMPLE_RECORD_DROPPED,    /* by the PMU, before any ring; `address` is how many */
     SAMPLE_RECORD_THROTTLE,   /* with `event_id` and `time_ns` */
     SAMPLE_RECORD_UNTHROTTLE, /* likewise */
 } SampleRecordType;

@@ -65,6 +65,8 @@ static void handle_record(Sampler *sampler, SamplerCpu *cpu, SampleRecordType ty
     if (type == SAMPLE_RECORD_LOST)
         /* The helper's records are among them, so only the counters can tell. */
         cpu->lost_in_records += sampler->flags & PERF_HELPER ? 0 : sample->address;
+    else if (type == SAMPLE_RECORD_DROPPED)
+        cpu->dropped += sample->address;
     else if (type == SAMPLE_RECORD_OTHER || !find_meter(sampler, cpu, sample))
         cpu->lost_in_records += type == SAMPLE_RECORD_SAMPLE;
     else if (type == SAMPLE_RECORD_SAMPLE)

@@ -29,7 +29,7 @@ static CounterValue counter_advance(Counter *counter) {
  * write. Since Linux 6.0 the counters show a loss at once. */
 static uint64_t take_lost(SamplerCpu *cpu) {
     uint64_t before = cpu->lost_reported;
-    cpu->lost_reported = MAX(cpu->lost_in_records, cpu->lost_in_counters);
+    cpu->lost_reported = MAX(cpu->lost_in_records, cpu->lost_in_counters) + cpu->dropped;
     return cpu->lost_reported - before;
 }
 

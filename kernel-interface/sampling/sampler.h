@@ -57,6 +57,7 @@ typedef struct {
     uint64_t notes_passed; /* the place in the sample ring up to which they were */
     uint64_t last_record_ns;
     uint64_t lost_in_records, lost_in_counters, lost_reported; /* samples */
+    uint64_t dropped; /* by the PMU, which neither of those counts */
 } SamplerCpu;
 
 typedef struct {

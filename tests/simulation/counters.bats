@@ -90,3 +90,17 @@ sample 100 0x401000 3 cpu=0-3
 END
     same "$(rows cpu)" "0 3|1 3|2 3|3 3"
 }
+
+@test "samples that the PMU dropped are counted as lost, with and without the in-kernel helper" {
+    for helper in "" helper; do
+        simulate <<END
+$PMU
+$helper
+$SPIN
+daemon
+sample 100 0x401000 3
+drop cycles 4
+END
+    done
+    same "$(report '[.samples, .lost]')" "[6,8]"
+}

@@ -166,6 +166,15 @@ static void run_throttle(Line *line) {
     record_throttling(rule, host_cpu(line), PERF_RECORD_UNTHROTTLE);
 }
 
+static void run_drop(Line *line) {
+    const Rule *rule = host_rule(line_word(line, 0));
+    uint64_t n = number_of(line_word(line, 1));
+    FOR_EACH_LIVE_EVENT(host_cpu(line)) {
+        if (rule_of(event) == rule)
+            rings_write(event, &(Running){0}, PERF_RECORD_LOST_SAMPLES, 0, &n, sizeof n, NULL);
+    }
+}
+
 static void run_tick(Line *line) {
     tick_ns = MAX(duration_of(line_word(line, 0)), NS_PER_US);
 }
@@ -201,9 +210,15 @@ void work_boot(void) {
 }
 
 const Command work_commands[] = {
-    {"run", run_run},         {"sample", run_sample},
-    {"wait", run_wait},       {"throttle", run_throttle},
-    {"tick", run_tick},       {"step", run_step},
-    {"suspend", run_suspend}, {"account", run_account},
-    {"bustle", run_bustle},   {NULL, NULL},
+    {"run", run_run},
+    {"sample", run_sample},
+    {"wait", run_wait},
+    {"throttle", run_throttle},
+    {"tick", run_tick},
+    {"step", run_step},
+    {"suspend", run_suspend},
+    {"account", run_account},
+    {"bustle", run_bustle},
+    {"drop", run_drop},
+    {NULL, NULL},
 };
