@@ -35,9 +35,14 @@ static double guess_events_per_second(const char *name, const EventCode *code) {
     return 1e8;
 }
 
-/* Odd, so that it is less likely to keep step with a loop. */
+/* Odd, so that it is less likely to keep step with a loop. AMD's precise sampling takes only
+ * multiples of 16, so there it is an odd one of those. */
+static uint64_t rounded(double period, const Pace *pace) {
+    return pace->is_precise ? ((uint64_t)period / 16 | 1) * 16 : (uint64_t)period | 1;
+}
+
 static uint64_t period_for(double events_per_second, const Pace *pace) {
-    return (uint64_t)(events_per_second * (double)pace->interval_ns / NS_PER_SECOND) | 1;
+    return rounded(events_per_second * (double)pace->interval_ns / NS_PER_SECOND, pace);
 }
 
 Pace pace_choose(const EventRequest *request, const EventCode *code, uint32_t default_rate_hz,
@@ -62,6 +67,7 @@ Pace pace_choose(const EventRequest *request, const EventCode *code, uint32_t de
                                                          : 0;
     pace.guessed = known == 0;
     pace.of_cycles = code->unit == EVENT_COUNTS_CYCLES;
+    pace.is_precise = code->precise > 0;
     pace.interval_ns = lockstep_free_interval_ns(pace.rate_hz);
     pace.period = is_clock ? pace.interval_ns
                   : known  ? period_for((double)known, &pace)
@@ -81,5 +87,5 @@ uint64_t pace_retune(const Pace *pace, double count, uint64_t busy_ns) {
     if (wanted < now * RETUNE_FACTOR && wanted > now / RETUNE_FACTOR)
         return pace->period;
     /* An event that was rare in one slice may be common in the next, so go down by steps. */
-    return (uint64_t)MAX(wanted, now / 16) | 1;
+    return rounded(MAX(wanted, now / 16), pace);
 }

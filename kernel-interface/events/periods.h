@@ -9,6 +9,7 @@ typedef struct {
     uint64_t interval_ns; /* between samples at that rate; see lockstep.h */
     bool guessed;         /* the event's own rate is not known, so the period wants retuning */
     bool of_cycles;
+    bool is_precise;
 } Pace;
 
 /* Adds a message to `notices` if what was asked for is past the kernel's limit. */

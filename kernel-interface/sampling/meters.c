@@ -119,6 +119,17 @@ typedef struct {
     GArray *meters;
 } Chooser;
 
+/* A request's name ends in its modifiers, with the p's last. */
+static void name_lower_precision(char *name, unsigned precise) {
+    char *colon = strrchr(name, ':');
+    if (!colon || colon[1 + strspn(colon + 1, "ukp")])
+        return;
+    char *letters = colon + strcspn(colon, "p");
+    letters[MIN(strlen(letters), precise)] = '\0';
+    if (!colon[1])
+        *colon = '\0';
+}
+
 static bool try_meter(const Chooser *chooser, SamplerMeter *meter, int cpu, GError **error) {
     pid_t follow = chooser->options->follow;
     if ((chooser->flags & PERF_USER_ONLY) && meter->code.exclude_user)
@@ -137,6 +148,7 @@ static bool try_meter(const Chooser *chooser, SamplerMeter *meter, int cpu, GErr
                         g_strdup_printf("%s is sampled with precision %u, not %u: this CPU or "
                                         "kernel refuses more",
                                         meter->name, request.precise, asked));
+    name_lower_precision(meter->name, request.precise);
     return true;
 }
 
@@ -158,7 +170,8 @@ static bool add_event(const Chooser *chooser, const EventRequest *request, GErro
     for (uint32_t variant = 0; variant < codes->len; variant++) {
         SamplerMeter meter = {.variant = variant, .code = g_array_index(codes, EventCode, variant)};
         g_strlcpy(meter.name, request->name, sizeof meter.name);
-        meter.pace.period = INT32_MAX;
+        /* Whether precision is granted can depend on the period. */
+        meter.pace.period = meter.code.precise && request->period ? request->period : 1 << 30;
         int cpu = first_cpu_of(&meter, chooser->online);
         if (cpu >= 0 && !try_meter(chooser, &meter, cpu, refusal ? NULL : &refusal))
             continue;
@@ -212,6 +225,19 @@ static void meter_clear(void *meter) {
     task_counts_free(((SamplerMeter *)meter)->task_counts);
 }
 
+/* With less precision, two events can become the same one, which would be counted twice. */
+static void remove_twins(GArray *meters) {
+    const SamplerMeter *all = (const SamplerMeter *)meters->data;
+    for (guint later = meters->len; later-- > 0;) {
+        for (guint m = 0; m < later; m++) {
+            if (all[m].variant == all[later].variant && g_str_equal(all[m].name, all[later].name)) {
+                g_array_remove_index(meters, later);
+                break;
+            }
+        }
+    }
+}
+
 GArray *meters_choose(const Broker *broker, const SamplerOptions *options, const GArray *online,
                       uint32_t flags, GPtrArray *notices, GError **error) {
     g_autoptr(GArray) meters = g_array_new(FALSE, FALSE, sizeof(SamplerMeter));
@@ -219,5 +245,6 @@ GArray *meters_choose(const Broker *broker, const SamplerOptions *options, const
     Chooser chooser = {broker, options, online, flags, notices, meters};
     bool chosen =
         options->events->len ? add_requested(&chooser, error) : add_default(&chooser, error);
+    remove_twins(meters);
     return chosen ? g_steal_pointer(&meters) : NULL;
 }

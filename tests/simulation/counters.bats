@@ -104,3 +104,29 @@ END
     done
     same "$(report '[.samples, .lost]')" "[6,8]"
 }
+
+@test "precise periods are multiples of 16, as AMD needs, before and after a retune" {
+    simulate <<END
+$PMU
+event cycles precise=2 ibs=yes per-second=500000000
+$SPIN
+daemon --stacks=none --event=cycles:p
+$ everprof status --format json >first.json
+run 100 0x401000 3s
+$ everprof status --format json >later.json
+END
+    same "$(jq '.events[] | .name, .period % 16, (.period / 1e7 | round)' first.json later.json | xargs)" \
+        "cycles:p 0 4 cycles:p 0 1"
+}
+
+@test "an event that loses its precision is stored without it, and only once" {
+    simulate <<END
+$PMU
+event cycles precise=2 ibs=yes
+$SPIN
+daemon --stacks=none --event=cycles:up@1001,cycles:u@1001
+sample 100 0x401000 3
+END
+    logged "cycles:up is sampled with precision 0, not 1"
+    same "$(samples)" "cycles:u alpha 3"
+}

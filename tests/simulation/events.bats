@@ -74,7 +74,7 @@ sample 100 0x401000 3
 END
     logged "cycles:ppp is sampled with precision 2, not 3"
     logged "instructions:p is sampled with precision 0, not 1"
-    same "$(counts)" "cycles:ppp alpha 3 3000|instructions:p alpha 3 6000"
+    same "$(counts)" "cycles:pp alpha 3 3000|instructions alpha 3 6000"
 }
 
 @test "an event for one mode gets no sample of the other" {

@@ -36,6 +36,7 @@ typedef struct {
     int refusal;               /* an errno, or 0 */
     uint32_t precise;          /* the most that it accepts */
     bool host_only;            /* it is refused without exclude_guest */
+    bool ibs;                  /* if precise, its period must be a multiple of 16 */
     uint64_t least_period;     /* that it can be changed to */
     uint64_t per_second;       /* on a busy CPU */
     uint32_t share;            /* the percentage of time that it has a counter */

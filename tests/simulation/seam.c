@@ -102,6 +102,8 @@ static int refusal_of(const struct perf_event_attr *attr, pid_t pid, int cpu) {
         return ENOENT;
     if (attr->precise_ip > rule->precise || (rule->host_only && !attr->exclude_guest))
         return EOPNOTSUPP;
+    if (rule->ibs && attr->precise_ip && attr->sample_period % 16 != 0)
+        return EINVAL;
     return machine->last_id + 1 < MACHINE_EVENTS_MAX ? rule->refusal : ENOSPC;
 }
 

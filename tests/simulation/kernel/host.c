@@ -119,6 +119,7 @@ static void run_event(Line *line) {
     rule->share = option_number(line, "share", rule->share);
     rule->precise = option_number(line, "precise", rule->precise);
     rule->host_only = line_switch(line, "host-only", rule->host_only);
+    rule->ibs = line_switch(line, "ibs", rule->ibs);
     rule->least_period = option_number(line, "least-period", rule->least_period);
     const char *refusal = line_option(line, "refuse", NULL);
     rule->refusal = refusal ? errno_named(refusal) : 0;
