@@ -148,6 +148,13 @@ static bool may_retune(const Slicer *slicer) {
     return false;
 }
 
+static bool has_overrun(const Slicer *slicer) {
+    for (uint32_t m = 0; m < n_meters(slicer); m++)
+        if (sampler_meter(slicer->sampler, m)->overran)
+            return true;
+    return false;
+}
+
 /* Counters can be read, and periods changed, only now. If the slice ended well before now, it
  * would get the scaling of later samples, and those would get a period that they were not taken
  * at. */
@@ -171,7 +178,7 @@ static uint64_t drain(Slicer *slicer) {
         next_slice(slicer, end_ns);
     }
     drain_until(slicer, now_ns);
-    if (cpus_changed || open_slice_is_full(slicer->current.slice))
+    if (cpus_changed || has_overrun(slicer) || open_slice_is_full(slicer->current.slice))
         next_slice(slicer, now_ns);
 
     if (cpus_changed) {

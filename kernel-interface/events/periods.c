@@ -1,6 +1,7 @@
 #include "kernel-interface/events/periods.h"
 
 #include <inttypes.h>
+#include <linux/perf_event.h>
 
 #include "kernel-interface/events/lockstep.h"
 #include "kernel-interface/host/sysfs.h"
@@ -8,6 +9,9 @@
 
 #define RETUNE_MIN_BUSY_NS (100 * NS_PER_MS)
 #define RETUNE_FACTOR 1.5
+#define STEP_FACTOR 16
+/* At this, 2 billion events a second reach the kernel's usual limit on interrupts. */
+#define HARDWARE_LEAST_PERIOD 20000
 #define CYCLES_MAX_HZ 5e9
 #define CLOCK_MIN_PERIOD_NS 10000 /* the kernel's timer takes no less, and does not say so */
 
@@ -65,14 +69,27 @@ Pace pace_choose(const EventRequest *request, const EventCode *code, uint32_t de
     uint64_t known = is_clock                            ? NS_PER_SECOND
                      : code->unit == EVENT_COUNTS_CYCLES ? sysfs_cpu_frequency_hz(cpu)
                                                          : 0;
-    pace.guessed = known == 0;
+    /* A CPU seldom keeps its highest frequency. But the machine's busy time tells the true one
+     * only if every CPU counts, in both modes. */
+    pace.guessed =
+        known == 0 || (!is_clock && !code->cpus && !code->exclude_user && !code->exclude_kernel);
     pace.of_cycles = code->unit == EVENT_COUNTS_CYCLES;
     pace.is_precise = code->precise > 0;
     pace.interval_ns = lockstep_free_interval_ns(pace.rate_hz);
     pace.period = is_clock ? pace.interval_ns
                   : known  ? period_for((double)known, &pace)
                            : period_for(guess_events_per_second(request->name, code), &pace);
+    if (code->type != PERF_TYPE_SOFTWARE)
+        pace.least_period = known ? pace.period / 8 : MIN(pace.period, HARDWARE_LEAST_PERIOD);
     return pace;
+}
+
+bool pace_is_burst(const Pace *pace, uint64_t between_ns) {
+    return pace->guessed && pace->least_period && between_ns < pace->interval_ns / STEP_FACTOR;
+}
+
+uint64_t pace_after_burst(const Pace *pace) {
+    return rounded((double)pace->period * STEP_FACTOR, pace);
 }
 
 uint64_t pace_retune(const Pace *pace, double count, uint64_t busy_ns) {
@@ -87,5 +104,5 @@ uint64_t pace_retune(const Pace *pace, double count, uint64_t busy_ns) {
     if (wanted < now * RETUNE_FACTOR && wanted > now / RETUNE_FACTOR)
         return pace->period;
     /* An event that was rare in one slice may be common in the next, so go down by steps. */
-    return rounded(MAX(wanted, now / 16), pace);
+    return rounded(MAX(MAX(wanted, now / STEP_FACTOR), (double)pace->least_period), pace);
 }

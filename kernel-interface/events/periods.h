@@ -5,9 +5,10 @@
 
 typedef struct {
     uint64_t period;
-    uint32_t rate_hz;     /* 0 if the period was given */
-    uint64_t interval_ns; /* between samples at that rate; see lockstep.h */
-    bool guessed;         /* the event's own rate is not known, so the period wants retuning */
+    uint32_t rate_hz;      /* 0 if the period was given */
+    uint64_t interval_ns;  /* between samples at that rate; see lockstep.h */
+    bool guessed;          /* the event's own rate is not known, so the period wants retuning */
+    uint64_t least_period; /* that retuning may give */
     bool of_cycles;
     bool is_precise;
 } Pace;
@@ -19,5 +20,10 @@ Pace pace_choose(const EventRequest *request, const EventCode *code, uint32_t de
 /* The period for the next slice, after one in which `count` events took `busy_ns` of CPU time. It
  * is the old one unless the slice says enough, and the rate was far off. */
 uint64_t pace_retune(const Pace *pace, double count, uint64_t busy_ns);
+
+/* Whether two samples that far apart came much faster than was asked for. */
+bool pace_is_burst(const Pace *pace, uint64_t between_ns);
+/* The period after such samples were throttled or lost, which an average would not show. */
+uint64_t pace_after_burst(const Pace *pace);
 
 uint32_t pace_max_rate_hz(void);

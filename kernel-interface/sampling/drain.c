@@ -52,6 +52,21 @@ static bool find_meter(const Sampler *sampler, const SamplerCpu *cpu, Sample *sa
     return false;
 }
 
+static void note_sample(const Sampler *sampler, SamplerCpu *cpu, const Sample *sample) {
+    Counter *counter = &cpu->counters[sample->meter];
+    counter->in_burst = pace_is_burst(&sampler_meter(sampler, sample->meter)->pace,
+                                      sample->time_ns - counter->sampled_ns);
+    counter->sampled_ns = sample->time_ns;
+}
+
+/* A loss or a throttling has other causes too, so only events that came too fast are blamed. */
+static void note_overrun(Sampler *sampler, SamplerCpu *cpu) {
+    for (uint32_t m = 0; m < sampler->meters->len; m++) {
+        sampler_meter(sampler, m)->overran |= cpu->counters[m].in_burst && !sampler->keeps_periods;
+        cpu->counters[m].in_burst = false;
+    }
+}
+
 static void note_throttling(Sampler *sampler, SamplerCpu *cpu, const Sample *record, bool begins) {
     Counter *counter = &cpu->counters[record->meter];
     if (!begins && counter->throttled_at_ns)
@@ -62,6 +77,8 @@ static void note_throttling(Sampler *sampler, SamplerCpu *cpu, const Sample *rec
 
 static void handle_record(Sampler *sampler, SamplerCpu *cpu, SampleRecordType type, Sample *sample,
                           SampleHandler *handle, void *data) {
+    if (type == SAMPLE_RECORD_LOST || type == SAMPLE_RECORD_THROTTLE)
+        note_overrun(sampler, cpu);
     if (type == SAMPLE_RECORD_LOST)
         /* The helper's records are among them, so only the counters can tell. */
         cpu->lost_in_records += sampler->flags & PERF_HELPER ? 0 : sample->address;
@@ -69,9 +86,10 @@ static void handle_record(Sampler *sampler, SamplerCpu *cpu, SampleRecordType ty
         cpu->dropped += sample->address;
     else if (type == SAMPLE_RECORD_OTHER || !find_meter(sampler, cpu, sample))
         cpu->lost_in_records += type == SAMPLE_RECORD_SAMPLE;
-    else if (type == SAMPLE_RECORD_SAMPLE)
+    else if (type == SAMPLE_RECORD_SAMPLE) {
+        note_sample(sampler, cpu, sample);
         handle(sample, data);
-    else
+    } else
         note_throttling(sampler, cpu, sample, type == SAMPLE_RECORD_THROTTLE);
 }
 

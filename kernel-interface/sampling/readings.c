@@ -77,6 +77,8 @@ static void retune(Sampler *sampler, uint32_t index, const MeterSum *sum, uint64
     if (meter->code.cpus)
         busy_ns = busy_ns / MAX(sampler->cpus->len, meter->code.cpus->len) * meter->code.cpus->len;
     uint64_t period = pace_retune(&meter->pace, count, busy_ns);
+    if (meter->overran)
+        period = MAX(period, pace_after_burst(&meter->pace));
     if (period == meter->pace.period)
         return;
     /* x86 refuses too short a period for some events, on all their CPUs alike. */
@@ -151,6 +153,7 @@ SamplerReading sampler_read(Sampler *sampler, uint64_t elapsed_ns, uint64_t busy
         readings[m].fell_silent = !was_silent && sampler_meter(sampler, m)->silence;
         if (!sampler_meter(sampler, m)->silence)
             retune(sampler, m, &sums[m], busy_ns);
+        sampler_meter(sampler, m)->overran = false;
     }
     return reading;
 }

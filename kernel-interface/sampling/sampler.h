@@ -33,6 +33,7 @@ typedef struct {
     Pace pace;
     uint64_t throttled_ns; /* since the last reading, summed over CPUs */
     const char *silence;   /* why it opened and yet does not count, by the last reading; or NULL */
+    bool overran; /* a burst was throttled or lost since the last reading, so read again soon */
     TaskCounts *task_counts; /* of a followed command; or NULL */
 } SamplerMeter;
 
@@ -44,6 +45,8 @@ typedef struct {
     int fd; /* -1 on a CPU of another type */
     uint64_t id;
     CounterValue last;
+    uint64_t sampled_ns;      /* the time of its last sample */
+    bool in_burst;            /* by the time between its last two samples */
     uint64_t throttled_at_ns; /* 0 while it is not */
 } Counter;
 

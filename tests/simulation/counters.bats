@@ -130,3 +130,32 @@ END
     logged "cycles:up is sampled with precision 0, not 1"
     same "$(samples)" "cycles:u alpha 3"
 }
+
+@test "a quiet event's period has a floor, and rises at once when a burst is throttled" {
+    simulate <<END
+$PMU
+event cache-misses per-second=0
+$SPIN
+daemon --stacks=none --event=cache-misses
+run 100 0x401000 62s
+$ everprof status --format json >quiet.json
+sample 100 0x401000 50
+throttle cache-misses 1ms
+$ everprof status --format json >burst.json
+END
+    same "$(jq '.events[0].period' quiet.json burst.json | xargs)" "20001 320017"
+    same "$(report '[.rows[] | .samples, .count]')" "[50,1000050]"
+}
+
+@test "cycles reach the asked rate on a CPU far below its highest frequency" {
+    simulate <<END
+$PMU
+put /sys/devices/system/cpu/cpu0/cpufreq/cpuinfo_max_freq 3800000
+event cycles per-second=2000000000
+$SPIN
+daemon --stacks=none --rate=49
+run 100 0x401000 2s
+run 100 vfs_read 10s
+END
+    same "$(report '.rows[] | select(.symbol == "vfs_read") | .samples / 10 | round' --by symbol)" 49
+}

@@ -62,11 +62,11 @@ static void the_default_rate_sees_most_brief_jobs_of_a_second_in_8_s(G_GNUC_UNUS
     assert_in_range(n_seen, 172, 200); /* what samples at random times would see */
 }
 
-static void cycles_are_guessed_unless_the_frequency_is_known(G_GNUC_UNUSED void **state) {
+static void cycles_start_from_the_highest_frequency(G_GNUC_UNUSED void **state) {
     assert_true(choose((EventRequest){.name = "cycles"}, EVENT_COUNTS_CYCLES, 0).guessed);
     machine_write("/sys/devices/system/cpu/cpu0/cpufreq/cpuinfo_max_freq", "3000000\n");
     Pace pace = choose((EventRequest){.name = "cycles"}, EVENT_COUNTS_CYCLES, 0);
-    assert_false(pace.guessed);
+    assert_true(pace.guessed);
     assert_near(pace.period, 60000001);
     assert_true(pace.period > 60100000);
 }
@@ -108,7 +108,7 @@ int main(void) {
         machine_test(a_clock_s_period_follows_from_the_rate),
         machine_test(no_rate_keeps_step_with_common_work),
         machine_test(the_default_rate_sees_most_brief_jobs_of_a_second_in_8_s),
-        machine_test(cycles_are_guessed_unless_the_frequency_is_known),
+        machine_test(cycles_start_from_the_highest_frequency),
         machine_test(a_given_period_is_kept_and_never_retuned),
         machine_test(what_is_past_the_kernel_s_limit_is_clamped_and_said),
         machine_test(a_guess_is_retuned_only_on_clear_evidence),
