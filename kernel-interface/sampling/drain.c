@@ -69,9 +69,11 @@ static void note_overrun(Sampler *sampler, SamplerCpu *cpu) {
 
 static void note_throttling(Sampler *sampler, SamplerCpu *cpu, const Sample *record, bool begins) {
     Counter *counter = &cpu->counters[record->meter];
-    if (!begins && counter->throttled_at_ns)
-        sampler_meter(sampler, record->meter)->throttled_ns +=
-            MIN(record->time_ns - counter->throttled_at_ns, THROTTLE_MAX_NS);
+    if (!begins && counter->throttled_at_ns) {
+        uint64_t ns = MIN(record->time_ns - counter->throttled_at_ns, THROTTLE_MAX_NS);
+        counter->throttled_ns += ns;
+        sampler_meter(sampler, record->meter)->throttled_ns += ns;
+    }
     counter->throttled_at_ns = begins ? record->time_ns : 0;
 }
 

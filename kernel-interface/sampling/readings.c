@@ -14,6 +14,7 @@
 typedef struct {
     uint64_t count, enabled_ns, running_ns;
     uint64_t starved_ns; /* enabled on CPUs where it never had a counter */
+    double missed;       /* events, while it was throttled */
 } MeterSum;
 
 static CounterValue counter_advance(Counter *counter) {
@@ -59,6 +60,12 @@ static void read_cpu(Sampler *sampler, SamplerCpu *cpu, uint64_t elapsed_ns, Met
             sums[m].enabled_ns += enabled_ns;
         sums[m].running_ns += delta.running_ns;
         sums[m].count += delta.count;
+        /* A throttled event stops counting, while its running time goes on. */
+        uint64_t throttled_ns = cpu->counters[m].throttled_ns;
+        if (throttled_ns < delta.running_ns)
+            sums[m].missed += (double)delta.count * (double)throttled_ns /
+                              (double)(delta.running_ns - throttled_ns);
+        cpu->counters[m].throttled_ns = 0;
         cpu->lost_in_counters += delta.lost;
     }
     reading->lost += take_lost(cpu);
@@ -97,13 +104,10 @@ static MeterReading reading_of(SamplerMeter *meter, const MeterSum *sum) {
     /* Counters are read one after another, which makes for small differences that mean nothing. */
     if (meter->code.type == PERF_TYPE_SOFTWARE || sum->running_ns > sum->enabled_ns / 1000 * 999)
         reading.enabled_ns = reading.running_ns;
-    if (meter->throttled_ns > 0) {
-        /* Any other event was coming at least as fast as the kernel's limit. */
-        uint64_t between_ns = meter->code.unit == EVENT_COUNTS_NANOSECONDS
-                                  ? meter->pace.period
-                                  : MAX(NS_PER_SECOND / pace_max_rate_hz(), 1);
-        reading.throttled = MAX(meter->throttled_ns / between_ns, 1);
-    }
+    if (meter->code.unit != EVENT_COUNTS_NANOSECONDS)
+        reading.throttled = (uint64_t)(sum->missed / (double)meter->pace.period + 0.5);
+    else if (meter->throttled_ns > 0)
+        reading.throttled = MAX(meter->throttled_ns / meter->pace.period, 1);
     meter->throttled_ns = 0;
     return reading;
 }

@@ -47,6 +47,7 @@ typedef struct {
     CounterValue last;
     uint64_t sampled_ns;      /* the time of its last sample */
     bool in_burst;            /* by the time between its last two samples */
+    uint64_t throttled_ns;    /* since the last reading */
     uint64_t throttled_at_ns; /* 0 while it is not */
 } Counter;
 

@@ -159,3 +159,17 @@ run 100 vfs_read 10s
 END
     same "$(report '.rows[] | select(.symbol == "vfs_read") | .samples / 10 | round' --by symbol)" 49
 }
+
+@test "a throttled counter has missed what it would have counted, however slow it is" {
+    simulate <<END
+$PMU
+$SPIN
+daemon --stacks=none --event=cycles@100000,instructions@20000000
+run 100 0x401000 96ms
+throttle cycles 4ms
+$ everprof dump
+run 100 0x401000 98ms
+throttle instructions 2ms
+END
+    same "$(report .throttled --event cycles) $(report .throttled --event instructions)" "40 0"
+}
