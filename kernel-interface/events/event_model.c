@@ -87,9 +87,27 @@ static bool counts_cycles(const pfm_pmu_info_t *table, uint64_t config) {
     return config == (g_str_has_prefix(table->name, "amd64_") ? 0x76 : 0x3c);
 }
 
+/* libpfm4 4.13 gives these Intel events the select 0 of a fixed counter, which counts something
+ * else. `full_name` is as in "spr::TOPDOWN:SLOTS:e=0". */
+static uint64_t corrected(const char *full_name, uint64_t config) {
+    static const struct {
+        const char *name;
+        uint16_t code;
+    } codes[] = {
+        {"::TOPDOWN:BACKEND_BOUND_SLOTS:", 0x02a4}, {"::TOPDOWN:BAD_SPEC_SLOTS:", 0x04a4},
+        {"::TOPDOWN:BR_MISPREDICT_SLOTS:", 0x08a4}, {"::TOPDOWN:MEMORY_BOUND_SLOTS:", 0x10a4},
+        {"::CPU_CLK_UNHALTED:THREAD:", 0x003c},
+    };
+    for (size_t i = 0; full_name && (config & 0xff) == 0 && i < G_N_ELEMENTS(codes); i++)
+        if (strstr(full_name, codes[i].name))
+            return (config & ~UINT64_C(0xffff)) | codes[i].code;
+    return config;
+}
+
 bool model_event_encode(const char *name, EventCode *code, bool *architectural, GError **error) {
     struct perf_event_attr attr = {0};
-    pfm_perf_encode_arg_t result = {.attr = &attr, .size = sizeof result};
+    g_autofree char *full_name = NULL;
+    pfm_perf_encode_arg_t result = {.attr = &attr, .fstr = &full_name, .size = sizeof result};
     int levels = (code->exclude_user ? 0 : PFM_PLM3) | (code->exclude_kernel ? 0 : PFM_PLM0);
     g_autoptr(GError) cause = NULL;
     if (!model_events_load(&cause))
@@ -111,6 +129,7 @@ bool model_event_encode(const char *name, EventCode *code, bool *architectural, 
         return FAIL(error, ERROR_USAGE, "event '%s': write a period as NAME@PERIOD or NAME@RATEHz",
                     name);
 
+    attr.config = corrected(full_name, attr.config);
     code->type = attr.type;
     code->config = attr.config;
     code->config1 = attr.config1;

@@ -82,6 +82,14 @@ static void intel_events_have_intels_codes(G_GNUC_UNUSED void **state) {
     assert_int_equal(only_code("CPU_CLK_UNHALTED:THREAD_P").unit, EVENT_COUNTS_CYCLES);
     pretend_cpu("spr");
     assert_code("spr::LONGEST_LAT_CACHE:MISS", PERF_TYPE_RAW, 0x412e);
+    assert_code("spr::TOPDOWN:SLOTS", PERF_TYPE_RAW, 0x400);
+    assert_code("spr::TOPDOWN:BACKEND_BOUND_SLOTS", PERF_TYPE_RAW, 0x2a4);
+    assert_code("spr::topdown.bad_spec_slots", PERF_TYPE_RAW, 0x4a4);
+    assert_code("spr::TOPDOWN:BR_MISPREDICT_SLOTS", PERF_TYPE_RAW, 0x8a4);
+    assert_code("spr::TOPDOWN:MEMORY_BOUND_SLOTS:c=1", PERF_TYPE_RAW, 0x10010a4);
+    assert_code("spr::CPU_CLK_UNHALTED:THREAD", PERF_TYPE_RAW, 0x3c);
+    pretend_cpu("icl");
+    assert_code("icl::TOPDOWN:BACKEND_BOUND_SLOTS", PERF_TYPE_RAW, 0x2a4);
 }
 
 static void amd_events_have_amds_codes(G_GNUC_UNUSED void **state) {
