@@ -166,3 +166,11 @@ GArray *model_events_list(void) {
     }
     return events;
 }
+
+bool model_events_know_cpu(void) {
+    g_autoptr(GArray) events = model_events_list();
+    for (guint i = 0; i < events->len; i++)
+        if (!g_str_equal(g_array_index(events, ModelEvent, i).table, "ix86arch"))
+            return true;
+    return false;
+}

@@ -28,3 +28,5 @@ typedef struct {
 /* An array of ModelEvent that frees its members. Empty if libpfm4 is missing or does not know the
  * CPU. */
 GArray *model_events_list(void);
+/* False too if it offers only the few events that every Intel CPU has. */
+bool model_events_know_cpu(void);

@@ -89,8 +89,7 @@ static bool samples_cycles(void) {
 }
 
 static void check_counters(Findings *findings) {
-    g_autoptr(GArray) events = model_events_list();
-    if (events->len == 0 && model_events_load(NULL)) {
+    if (!model_events_know_cpu() && model_events_load(NULL)) {
         findings_add(findings, LEVEL_NOTE, "libpfm4 does not know this CPU's own events");
         findings_advise(findings, "use generic names or raw codes, or upgrade libpfm4");
     }

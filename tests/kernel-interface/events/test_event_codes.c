@@ -4,6 +4,7 @@
 #include <linux/perf_event.h>
 #include <perfmon/pfmlib.h>
 
+#include "kernel-interface/events/event_model.h"
 #include "tests/kernel-interface/fake_machine.h"
 
 #define DEVICES "/sys/bus/event_source/devices/"
@@ -51,6 +52,14 @@ static void generic_and_raw_names_need_no_libpfm4(G_GNUC_UNUSED void **state) {
     assert_int_equal(only_code("task-clock").unit, EVENT_COUNTS_NANOSECONDS);
     assert_int_equal(only_code("instructions").unit, EVENT_COUNTS_OTHER);
     assert_int_equal(pfm_find_event("cycles"), PFM_ERR_NOINIT);
+}
+
+/* It must run before any other table is forced. */
+static void the_architectural_table_is_not_the_cpus_own(G_GNUC_UNUSED void **state) {
+    pretend_cpu("ix86arch");
+    assert_false(model_events_know_cpu());
+    pretend_cpu("skx");
+    assert_true(model_events_know_cpu());
 }
 
 static void assert_modifiers(const char *name, bool user, bool kernel, int precise) {
@@ -166,6 +175,7 @@ static void big_little_gets_a_code_for_each_type_of_core(G_GNUC_UNUSED void **st
 int main(void) {
     const struct CMUnitTest tests[] = {
         machine_test(generic_and_raw_names_need_no_libpfm4),
+        machine_test(the_architectural_table_is_not_the_cpus_own),
         machine_test(modifiers_choose_levels_and_precision),
         machine_test(intel_events_have_intels_codes),
         machine_test(amd_events_have_amds_codes),
