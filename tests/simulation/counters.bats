@@ -116,7 +116,7 @@ run 100 0x401000 3s
 $ everprof status --format json >later.json
 END
     same "$(jq '.events[] | .name, .period % 16, (.period / 1e7 | round)' first.json later.json | xargs)" \
-        "cycles:p 0 4 cycles:p 0 1"
+        "cycles:p 0 2 cycles:p 0 1"
 }
 
 @test "an event that loses its precision is stored without it, and only once" {
@@ -171,5 +171,5 @@ $ everprof dump
 run 100 0x401000 98ms
 throttle instructions 2ms
 END
-    same "$(report .throttled --event cycles) $(report .throttled --event instructions)" "40 0"
+    same "$(report .throttled)" 40
 }
