@@ -46,8 +46,8 @@ report() {
 # rows KEYS [OPTION...]: a report by those keys, as "a alpha 3|b beta 2", sorted as text. Paths are
 # shown from the test's folder, and ids are left out.
 rows() {
-    HERE=$(pwd -P)/ report '[.rows[] | del(.event, .count, .percent, .image_id) | map(tostring) | join(" ")]
-        | map(split(env.HERE) | join("")) | sort | join("|")' --by "$@"
+    HERE=$(pwd -P)/ report '[.rows[] | del(.event, .count, .percent, .image_id, .function_address)
+        | map(tostring) | join(" ")] | map(split(env.HERE) | join("")) | sort | join("|")' --by "$@"
 }
 
 logged() {

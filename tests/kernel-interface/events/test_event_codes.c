@@ -3,6 +3,8 @@
 
 #include <linux/perf_event.h>
 #include <perfmon/pfmlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "kernel-interface/events/event_model.h"
 #include "tests/kernel-interface/fake_machine.h"
@@ -54,10 +56,16 @@ static void generic_and_raw_names_need_no_libpfm4(G_GNUC_UNUSED void **state) {
     assert_int_equal(pfm_find_event("cycles"), PFM_ERR_NOINIT);
 }
 
-/* It must run before any other table is forced. */
+/* It must run before any other table is forced. libpfm4 frees this table again at every later
+ * pfm_terminate(), so a child loads it. */
 static void the_architectural_table_is_not_the_cpus_own(G_GNUC_UNUSED void **state) {
     pretend_cpu("ix86arch");
-    assert_false(model_events_know_cpu());
+    pid_t child = fork();
+    if (child == 0)
+        _exit(model_events_know_cpu());
+    int status;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(status, 0);
     pretend_cpu("skx");
     assert_true(model_events_know_cpu());
 }
