@@ -231,9 +231,22 @@ StepResult frame_step_by_chain(FrameStep *step) {
     return arrive(step, return_address, false);
 }
 
-bool frame_step_has_word(const FrameStep *step, uint64_t place) {
-    uint64_t word;
-    return load(step, step->start + place, &word);
+bool frame_step_read_word(const FrameStep *step, uint64_t address, uint64_t *word) {
+    uint64_t value;
+    if (!load(step, address, &value))
+        return false;
+    *word = value;
+    return true;
+}
+
+const uint8_t *frame_step_bytes(const FrameStep *step, uint64_t address, uint64_t size) {
+    const StackPiece pieces[] = {{step->bytes, step->start, step->size}, step->outer};
+    for (size_t i = 0; i < G_N_ELEMENTS(pieces); i++) {
+        uint64_t at = address - pieces[i].start;
+        if (at < pieces[i].size && size <= pieces[i].size - at)
+            return pieces[i].bytes + at;
+    }
+    return NULL;
 }
 
 uint64_t frame_step_word_as_call(const FrameStep *step, uint64_t place) {

@@ -57,8 +57,10 @@ bool frame_step_link_is_ambiguous(const FrameStep *step, uint64_t code_start, ui
  * chain did not come by that record, or has ended. */
 StepResult frame_step_by_chain(FrameStep *step);
 
-/* Whether the word at that place in the snapshot was read. */
-bool frame_step_has_word(const FrameStep *step, uint64_t place);
+/* False, with `*word` unchanged, if the snapshot does not have it. */
+bool frame_step_read_word(const FrameStep *step, uint64_t address, uint64_t *word);
+/* NULL unless one piece of the snapshot has them all. */
+const uint8_t *frame_step_bytes(const FrameStep *step, uint64_t address, uint64_t size);
 /* The address of the call, if the word at that place in the snapshot were a return address. */
 uint64_t frame_step_word_as_call(const FrameStep *step, uint64_t place);
 

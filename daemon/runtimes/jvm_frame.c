@@ -29,13 +29,6 @@ typedef struct {
     uint64_t pc, sp, fp;
 } Visit;
 
-bool jvm_stack_word(const FrameStep *step, uint64_t address, uint64_t *word) {
-    if (!frame_step_has_word(step, address - step->start))
-        return false;
-    memcpy(word, step->bytes + (address - step->start), WORD);
-    return true;
-}
-
 static void name_frame(JvmFrame *frame, SliceFunction *function, uint32_t line) {
     frame->own = (CachedScope){function, line};
     frame->scopes = &frame->own;
@@ -67,9 +60,9 @@ static StepResult follow_rule(const Visit *visit, const JvmRule *rule) {
     if (frame->sp < visit->sp + !step->interrupted && !step->sp_unknown)
         return STEP_FAILED;
     if ((!is_in_register &&
-         !jvm_stack_word(step, cfa + (uint64_t)rule->saved_return, &frame->pc)) ||
+         !frame_step_read_word(step, cfa + (uint64_t)rule->saved_return, &frame->pc)) ||
         (rule->saved_fp != NOWHERE &&
-         !jvm_stack_word(step, cfa + (uint64_t)rule->saved_fp, &frame->fp)))
+         !frame_step_read_word(step, cfa + (uint64_t)rule->saved_fp, &frame->fp)))
         return STEP_CUT;
     return STEP_ON;
 }
@@ -96,9 +89,9 @@ static void name_interpreted(const Visit *visit, const JvmRule *rule) {
         visit->frame->n_scopes = 0; /* it is still being built */
         return;
     }
-    if (!jvm_stack_word(step, visit->fp - SLOT_METHOD * WORD, &address) ||
-        !jvm_stack_word(step, visit->fp - SLOT_POOL_CACHE * WORD, &pool_cache) ||
-        !jvm_stack_word(step, visit->fp - SLOT_BYTECODE * WORD, &bytecode))
+    if (!frame_step_read_word(step, visit->fp - SLOT_METHOD * WORD, &address) ||
+        !frame_step_read_word(step, visit->fp - SLOT_POOL_CACHE * WORD, &pool_cache) ||
+        !frame_step_read_word(step, visit->fp - SLOT_BYTECODE * WORD, &bytecode))
         return;
     CachedMethod *method = jvm_lookup_method(visit->lookup, address);
     if (!method || pool_cache != method->facts.pool_cache ||
@@ -132,7 +125,7 @@ static StepResult visit_interpreted(const Visit *visit) {
     if (result != STEP_ON)
         return result;
     uint64_t carried;
-    if (!jvm_stack_word(visit->step, visit->fp - SLOT_SENDER_SP * WORD, &carried))
+    if (!frame_step_read_word(visit->step, visit->fp - SLOT_SENDER_SP * WORD, &carried))
         return STEP_CUT;
     visit->frame->sp = sender_sp(carried, visit->frame->sp);
     return STEP_ON;
@@ -166,7 +159,7 @@ static StepResult visit_compiled(Visit *visit) {
     if (visit->step->interrupted)
         return visit_between_sites(visit);
     if (visit->pc == facts->deopt_handlers[0] || visit->pc == facts->deopt_handlers[1]) {
-        if (!jvm_stack_word(visit->step, visit->sp + facts->original_pc_offset, &visit->pc))
+        if (!frame_step_read_word(visit->step, visit->sp + facts->original_pc_offset, &visit->pc))
             return STEP_CUT;
         if (visit->pc <= facts->start || visit->pc > facts->end)
             return STEP_FAILED;
@@ -247,7 +240,7 @@ static void guess_frame(JvmLookup *lookup, const FrameStep *step, uint64_t pc, u
     const CachedRegion *region = jvm_lookup_region(lookup, pc, true);
     uint64_t method;
     if (pc >= layout->interpreter_start && pc < layout->interpreter_end) {
-        if (jvm_stack_word(step, fp - SLOT_METHOD * WORD, &method))
+        if (frame_step_read_word(step, fp - SLOT_METHOD * WORD, &method))
             jvm_lookup_method(lookup, method);
     } else if (region && region->facts.kind == JVM_COMPILED) {
         jvm_lookup_site(lookup, region, pc);

@@ -24,8 +24,6 @@ typedef struct {
     uint64_t pc, sp, fp;
 } JvmFrame;
 
-/* Returns a word of the snapshot; false if it does not have it. */
-bool jvm_stack_word(const FrameStep *step, uint64_t address, uint64_t *word);
 static inline bool jvm_has_code_at(const JvmLayout *layout, uint64_t address) {
     return address >= layout->code_start && address < layout->code_end;
 }

@@ -45,8 +45,7 @@ typedef struct {
 /* 0 if it is not in the snapshot. */
 static uint64_t word_at(const FrameStep *step, uint64_t address) {
     uint64_t word = 0;
-    if (frame_step_has_word(step, address - step->start))
-        memcpy(&word, step->bytes + (address - step->start), sizeof word);
+    frame_step_read_word(step, address, &word);
     return word;
 }
 
@@ -228,14 +227,16 @@ static bool may_lack_frame(const Unwind *unwind) {
                                            word_at(step, sp) == step->registers[CFI_FP];
 }
 
-/* From this frame to the outermost one that has a record. */
+/* From this frame to the outermost one that has a record. With a part missing, it proves nothing.
+ */
 static bool check_stack(const Visit *visit) {
     FrameStep step = *visit->step;
     uint64_t start = MAX(step.registers[CFI_SP], step.start), end = start;
     while (!step.on_chain && frame_step_by_frame_pointer(&step, 0, UINT64_MAX) == STEP_ON)
         end = step.registers[CFI_SP];
-    return end <= start || node_thread_check_stack(visit->thread, visit->unwind->time_ns, start,
-                                                   step.bytes + (start - step.start), end - start);
+    const uint8_t *bytes = end > start ? frame_step_bytes(&step, start, end - start) : NULL;
+    return !bytes || node_thread_check_stack(visit->thread, visit->unwind->time_ns, start, bytes,
+                                             end - start);
 }
 
 static bool may_wait(RuntimeProcess *process, Unwind *unwind) {

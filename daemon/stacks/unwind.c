@@ -122,7 +122,7 @@ static bool may_lack_record(const Unwind *unwind, const Mapping *mapping) {
         return step->on_chain || frame_step_link_is_ambiguous(step, mapping->start, mapping->end);
     uint64_t end = step->registers[CFI_FP] - step->start;
     for (uint64_t at = step->registers[CFI_SP] - step->start; at < end; at += sizeof(uint64_t))
-        if (!frame_step_has_word(step, at) ||
+        if (!frame_step_read_word(step, step->start + at, &(uint64_t){0}) ||
             address_space_find(unwind->space, frame_step_word_as_call(step, at)))
             return true;
     return false;

@@ -50,7 +50,25 @@ static void a_prepared_rule_walks_as_it_did_before(G_GNUC_UNUSED void **state) {
         assert_true(results[i] > 0);
 }
 
+static void each_piece_of_a_snapshot_gives_its_own_bytes(G_GNUC_UNUSED void **state) {
+    const uint64_t inner[] = {1, 2}, outer[] = {3, 4}, far = STACK + 0x100000;
+    FrameStep step = {.bytes = (const void *)inner,
+                      .start = STACK,
+                      .size = sizeof inner,
+                      .outer = {(const void *)outer, far, sizeof outer}};
+    uint64_t word = 0;
+    assert_true(frame_step_read_word(&step, far + 8, &word));
+    assert_false(frame_step_read_word(&step, STACK + sizeof inner, &word));
+    assert_int_equal(word, 4);
+    assert_ptr_equal(frame_step_bytes(&step, STACK + 8, 8), &inner[1]);
+    assert_ptr_equal(frame_step_bytes(&step, far, sizeof outer), outer);
+    assert_null(frame_step_bytes(&step, STACK, far + 8 - STACK));
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(a_prepared_rule_walks_as_it_did_before)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_prepared_rule_walks_as_it_did_before),
+        cmocka_unit_test(each_piece_of_a_snapshot_gives_its_own_bytes),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
