@@ -42,6 +42,7 @@ Program *program_fork(Program *parent) {
 Program *program_copy(Program *program) {
     Program *copy = program_like(program);
     copy->parent = program->parent ? g_rc_box_acquire(program->parent) : NULL;
+    copy->is_cut_off = program->is_cut_off;
     copy->tries = program->tries;
     return copy;
 }
@@ -53,10 +54,13 @@ void program_set_parent(Program *program, Program *parent) {
     for (const Program *ancestor = parent; ancestor; ancestor = ancestor->parent, n++)
         if (ancestor == program || ancestor->forked_from == program)
             return;
-    if (n < ANCESTORS_MAX && n_programs < LINKED_PROGRAMS_MAX) {
+    /* Such a fork still holds all the ancestors, through its origin. */
+    bool holds_more = parent->is_cut_off && parent->forked_from;
+    if (n < ANCESTORS_MAX && !holds_more && n_programs < LINKED_PROGRAMS_MAX) {
         program->parent = g_rc_box_acquire(parent);
         return;
     }
+    program->is_cut_off = true;
     program->parent = program_new(parent->path);
     program_set_command(program->parent, program_origin(parent)->command, 0);
 }

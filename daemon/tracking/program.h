@@ -12,6 +12,7 @@ typedef struct Program {
     char *path;                  /* reference-counted; NULL while unknown */
 
     struct Program *parent; /* as it was at the fork; NULL while unknown */
+    bool is_cut_off;        /* `parent` is a stand-in, with no ancestors */
 
     /* Only in program_origin(). See lib/format/command.h. */
     char *command;       /* like the path */
