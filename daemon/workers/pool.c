@@ -92,10 +92,13 @@ static uint64_t device_of(const Entry *entry) {
 
 /* Jobs with the same result may hang together, so they get few workers. Perf maps often share
  * one /tmp, but one that hangs is no reason to fail the others, so this differs from
- * device_of(). */
+ * device_of(). Likewise, many processes may share a runtime's file. */
 static uint64_t crowd_of(const Entry *entry) {
-    return entry->job->type == JOB_JIT_MAP ? UINT64_C(1) << 61 | entry->job->jit.mount_namespace
-                                           : device_of(entry);
+    const Job *job = entry->job;
+    if (job->type == JOB_RUNTIME && job->runtime.needs_file)
+        return UINT64_C(1) << 59 | job->runtime.file.device;
+    return job->type == JOB_JIT_MAP ? UINT64_C(1) << 61 | job->jit.mount_namespace
+                                    : device_of(entry);
 }
 
 static bool reads_mapped_file(const Job *job) {
