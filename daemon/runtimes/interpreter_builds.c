@@ -5,6 +5,7 @@
 #include "lib/base/units.h"
 
 #define REFUSAL_KEPT_NS (60 * NS_PER_SECOND)
+#define UNUSED_NS (60 * NS_PER_MINUTE)
 
 struct InterpreterBuilds {
     GHashTable *builds; /* a set */
@@ -48,13 +49,14 @@ static InterpreterFileKey key_of(const KnownBuild *build) {
 
 /* Each container's overlay shows one file under a device of its own. The helper has one entry for
  * all of them, so they must have one serial. */
-static const KnownBuild *find_twin(const InterpreterBuilds *builds, const KnownBuild *build) {
+static KnownBuild *find_twin(const InterpreterBuilds *builds, const KnownBuild *build) {
+    InterpreterFileKey own = key_of(build);
     GHashTableIter all;
     g_hash_table_iter_init(&all, builds->builds);
     for (void *key; g_hash_table_iter_next(&all, &key, NULL);) {
-        const KnownBuild *other = key;
-        if (other != build && other->state == BUILD_USABLE && other->inode == build->inode &&
-            other->answer.file_size == build->answer.file_size)
+        KnownBuild *other = key;
+        InterpreterFileKey its = key_of(other);
+        if (other != build && other->state == BUILD_USABLE && memcmp(&its, &own, sizeof own) == 0)
             return other;
     }
     return NULL;
@@ -116,12 +118,19 @@ static bool is_same_build(const InterpreterAnswer *known, const InterpreterAnswe
            memcmp(&known->facts.build, &build, sizeof build) == 0;
 }
 
+/* Any user can make a file with another's inode number and size. It must not take its entry. */
 static void give_to_helper(InterpreterBuilds *builds, KnownBuild *build) {
-    const KnownBuild *twin = find_twin(builds, build);
+    KnownBuild *twin;
+    while ((twin = find_twin(builds, build)) && !is_same_build(&twin->answer, &build->answer)) {
+        if (build->answered_ns < twin->used_ns + UNUSED_NS) {
+            g_strlcpy(build->answer.refusal, "another interpreter has its inode number and size",
+                      sizeof build->answer.refusal);
+            return;
+        }
+        forget(builds, twin);
+    }
     InterpreterBuild *given = &build->answer.facts.build;
-    given->serial = twin && is_same_build(&twin->answer, &build->answer)
-                        ? twin->answer.facts.build.serial
-                        : ++builds->last_serial;
+    given->serial = twin ? twin->answer.facts.build.serial : ++builds->last_serial;
     InterpreterFileKey key = key_of(build);
     if (kernel_bpf_update(builds->builds_fd, &key, given) == 0)
         build->state = BUILD_USABLE;
