@@ -128,6 +128,7 @@ uint64_t drain_samples(Sampler *sampler, SamplerCpu *cpu, uint64_t until_ns, Sam
             next_ns = sample.time_ns;
             break;
         }
+        sample.runner = (Runner){0};
         if (type == SAMPLE_RECORD_SAMPLE && parts.n > 0)
             sample_parts_apply(&parts, &sample);
         else if (parts.n > 0)

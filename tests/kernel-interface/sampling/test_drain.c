@@ -58,7 +58,7 @@ static void put_record(uint32_t type, const uint64_t *words, size_t n) {
         put_word(words[i]);
 }
 
-/* A record with one word. */
+/* A record with one word. `kind` may have the user's flags in its second byte. */
 static void put_part(uint64_t kind, uint64_t part, uint64_t event_id, uint64_t address,
                      uint64_t word) {
     uint64_t words[] = {OUTPUT_ID, TID | (uint64_t)TID << 32,
@@ -94,7 +94,7 @@ static void show_words(const char *label, const uint8_t *bytes, size_t size) {
 static void on_sample(const Sample *sample, G_GNUC_UNUSED void *data) {
     show_words("runtime-", sample->stack.runtime, sample->stack.runtime_size);
     show_words("", sample->stack.bytes, sample->stack.n_bytes);
-    g_string_append(seen, "| ");
+    g_string_append(seen, sample->runner.is_known ? "user | " : "| ");
 }
 
 static void on_note(const HelperOutput *note, G_GNUC_UNUSED int number, G_GNUC_UNUSED void *data) {
@@ -177,6 +177,13 @@ static void parts_that_fill_the_ring_do_not_block_it(G_GNUC_UNUSED void **state)
     assert_int_equal(control.data_tail, control.data_head);
 }
 
+static void a_sample_without_parts_has_no_user(G_GNUC_UNUSED void **state) {
+    put_part(HELPER_STACK | HELPER_HAS_UID << 8, 0, CLOCK_ID, SP, 1);
+    put_sample(CLOCK_ID, TID);
+    put_sample(CLOCK_ID, TID + 1);
+    assert_drains(UINT64_MAX, "1 user | f |");
+}
+
 #define drain_test(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void) {
@@ -187,6 +194,7 @@ int main(void) {
         drain_test(a_sample_that_interrupts_another_takes_only_its_own_parts),
         drain_test(bytes_from_elsewhere_than_the_stack_pointer_are_not_used),
         drain_test(parts_that_fill_the_ring_do_not_block_it),
+        drain_test(a_sample_without_parts_has_no_user),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
