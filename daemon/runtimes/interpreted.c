@@ -116,8 +116,13 @@ static bool is_walk_of(const RuntimeProcess *process, const KnownBuild *build,
 }
 
 static bool begin(RuntimeProcess *process, Unwind *unwind, const Sample *sample) {
-    if (!((Interpreters *)process->shared)->builds)
+    if (!((Interpreters *)process->shared)->builds) {
+        /* A service tells of the helper in its status, and a reload may yet bring it. */
+        if (runtime_is_recorded(process))
+            runtime_refuse(process, "Python, Ruby and PHP need the in-kernel helper, which is not "
+                                    "running; record with sudo, or see `everprof doctor`");
         return false;
+    }
     const KnownBuild *build = follow_build(process, sample->time_ns);
     if (is_undecided(process, build))
         runtime_want_poll(process);

@@ -100,5 +100,7 @@ void runtime_hurry(RuntimeProcess *process);
 /* Leaves the process to native unwinding. `why` is told to the administrator, once for each file.
  * It is NULL if the file does not hold the runtime after all. */
 void runtime_refuse(RuntimeProcess *process, const char *why);
+/* Whether it is, or descends from, the command that `everprof record` runs. */
+bool runtime_is_recorded(const RuntimeProcess *process);
 /* NULL once it has ended. */
 const Process *runtime_process(const RuntimeProcess *process);

@@ -275,6 +275,10 @@ void runtime_refuse(RuntimeProcess *process, const char *why) {
     g_ptr_array_add(notices, g_steal_pointer(&notice));
 }
 
+bool runtime_is_recorded(const RuntimeProcess *process) {
+    return process->runtimes->config->follow != 0;
+}
+
 const GPtrArray *runtimes_notices(const Runtimes *runtimes) {
     return runtimes->notices;
 }
