@@ -89,6 +89,10 @@ static bool set_rate(const Key *key G_GNUC_UNUSED, const char *value, void *fiel
 static bool set_waits(const Key *key G_GNUC_UNUSED, const char *value, void *field,
                       GError **error) {
     guint64 number;
+    if (g_str_has_prefix(value, "--"))
+        return FAIL(error, ERROR_USAGE,
+                    "here it takes a number of looks a second; waits are sampled without it, and "
+                    "`everprof report --waits` reads them");
     if (!g_ascii_string_to_unsigned(value, 10, 0, WAITS_HZ_MAX, &number, NULL))
         return FAIL(error, ERROR_USAGE,
                     "'%.40s' is no number of looks a second; give from 1 to %d, or 0 for none",

@@ -230,6 +230,20 @@ await_recorder() {
     everprof export --format folded | grep -F '__libc_start_main'
 }
 
+@test "an ordinary user is told why Python's functions have no names" {
+    (($(</proc/sys/kernel/perf_event_paranoid) <= 2)) || skip "this kernel lets only root sample"
+    admit_other_users
+    cd "$NOBODY_HOME"
+    run -0 as_nobody "$PUBLIC_BIN/everprof" record -- /usr/bin/python3 -c 'import time
+while time.process_time() < 0.3: sum(range(10000))'
+    [[ $output == *"gets only native frames: Python, Ruby and PHP need the in-kernel helper"* ]]
+}
+
+@test "--waits without a number says that waits need no flag here" {
+    run -2 everprof record --waits -- true
+    [[ $output == *"everprof report --waits"* ]]
+}
+
 @test "an ordinary user's rings shrink to the memory that may be locked" {
     (($(</proc/sys/kernel/perf_event_paranoid) == 2)) || skip "needs the kernel's default policy"
     admit_other_users
