@@ -30,6 +30,27 @@ static char *explain_empty_range(const QueryRun *run) {
                            store, span, wording("--since or --until", "the range"));
 }
 
+static bool names_script(const char *const *patterns) {
+    return g_regex_match_simple("\\.(py|rb|php|java|[cm]?js)$", patterns[0], 0, 0);
+}
+
+/* The nearest names are no help to someone who asked for another kind of thing. */
+static char *explain_miss(const QueryRun *run, Selector selector) {
+    const Filter *filter = run->filters[selector];
+    g_autofree char *misses = filter_describe_misses(filter);
+    if ((selector == SELECT_IMAGE || selector == SELECT_APP) &&
+        names_script(run->query->selection.patterns[selector]))
+        return g_strdup_printf(
+            "to select a script, give %scommand for its processes or %sfunction for its "
+            "code; %s",
+            OPTION_DASHES, OPTION_DASHES, misses);
+    if (selector == SELECT_FUNCTION && !filter_has_met_runtime(filter))
+        return g_strdup_printf("these samples have only native functions (other languages need "
+                               "the key runtimes, and most need root), and %s",
+                               misses);
+    return g_steal_pointer(&misses);
+}
+
 /* Selectors are in the order in which they apply, so the first that missed is the cause. */
 static char *explain_empty(const QueryRun *run) {
     const Profile *profile = run->profile;
@@ -47,7 +68,7 @@ static char *explain_empty(const QueryRun *run) {
     for (Selector selector = 0; selector < N_SELECTORS; selector++) {
         const Filter *filter = run->filters[selector];
         if (filter && selector != SELECT_EXCLUDE_IMAGE && !filter_has_matched(filter))
-            return filter_describe_misses(filter);
+            return explain_miss(run, selector);
         if (filter)
             g_string_append_printf(flags, "%s%s%s", flags->len ? " and " : "", OPTION_DASHES,
                                    selector_flag(selector));
@@ -94,8 +115,10 @@ static void add_notices(const QueryRun *run) {
     if (hides_functions(run))
         g_ptr_array_add(
             notices,
-            g_strdup_printf("code that a runtime compiled has no symbols; %s gives its functions",
-                            wording("`everprof report --by function`", "the key function")));
+            g_strdup_printf(
+                "code that a runtime compiled has no symbols, so it counts as unnamed here; "
+                "%s gives its functions",
+                wording("`everprof report --by function`", "the key function")));
     const WaitFacts *waits = &run->profile->waits;
     if (waits->unsampled_ns >= SHORTEST_GAP_NS) {
         g_autofree char *time = duration_format(waits->unsampled_ns);

@@ -18,6 +18,7 @@ struct Filter {
     GArray *patterns;
     GHashTable *names; /* every name met */
     bool is_discreet;  /* it suggests none of them */
+    bool has_met_runtime;
 };
 
 static const struct {
@@ -237,6 +238,7 @@ bool filter_keeps_function(Filter *filter, const FunctionFacts *function) {
         return true;
     if (function->name && !g_hash_table_contains(filter->names, function->name))
         g_hash_table_add(filter->names, g_strdup(function->name));
+    filter->has_met_runtime |= function->runtime != NULL;
     bool keeps = false;
     for (guint i = 0; i < filter->patterns->len; i++) {
         Pattern *pattern = pattern_at(filter, i);
@@ -381,6 +383,10 @@ void filters_combine(Filter *const *filters) {
             naming[n++] = s;
     for (size_t i = 0; n > 1 && i < n; i++)
         filter_stop_suggesting(filters[naming[i]]);
+}
+
+bool filter_has_met_runtime(const Filter *filter) {
+    return filter->has_met_runtime;
 }
 
 bool filter_has_matched(const Filter *filter) {

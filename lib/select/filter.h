@@ -44,6 +44,7 @@ void filter_stop_suggesting(Filter *filter);
 void filters_combine(Filter *const *filters);
 
 bool filter_has_matched(const Filter *filter);
+bool filter_has_met_runtime(const Filter *filter); /* any function that is not native */
 /* Names the patterns that matched nothing, and the nearest names that exist. NULL if all matched.
  */
 char *filter_describe_misses(const Filter *filter);

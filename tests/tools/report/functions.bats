@@ -36,6 +36,15 @@ com.acme.Orders.price /lib/libc.so.6 30"
     refused 1 "Cart.total" report --function Cart.totl
 }
 
+@test "a script given as an image, or a function where there are none, gets a way on" {
+    function_store
+    refused 1 "to select a script" report cart.py
+    refused 1 "give --command" report --app cart.py
+    refused 1 "only native functions" report --app app --function Cart.total
+    run -1 everprof report --function Cart.totl
+    [[ $output != *"only native"* ]]
+}
+
 @test "default JSON keeps its rows, and default text adds a table by function" {
     function_store
     same "$(rows '.image, .symbol, .samples' --top 2)" "/usr/bin/python3 eval 400|[anonymous] null 270"
