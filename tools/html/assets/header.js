@@ -39,7 +39,10 @@ function drawHeader(data, clock, programs) {
     formatCount(samples.selected), "Selected samples, of all events");
   figure("duration", formatDuration(toMs - fromMs), "From the first slice to the last");
   share("lost", samples.lost, due, "Samples that were taken and not kept");
-  share("throttled", samples.throttled, due, "Samples that the kernel did not take");
+  // Looks are never throttled, and beside waits the word would be taken for a CPU quota.
+  if (!data.events.some((event) => event.is_wait)) {
+    share("throttled", samples.throttled, due, "Samples that the kernel did not take");
+  }
   share("unnamed", samples.unnamed, samples.selected, "Selected samples that have no symbol");
   if (data.has_stacks) {
     share("stacks cut", samples.cut, samples.selected, "Selected samples whose stack lacks its outer frames");
