@@ -99,7 +99,9 @@ static bool is_own_code(const Place *place) {
 static void name(const Inquiry *inquiry, Finding *finding, const Place *place, double share) {
     if (!place->function || place->function->is_unnamed || share < LEAST_SHARE)
         return;
-    finding->function = text_set_intern(inquiry->summary->strings, function_name(place->function));
+    finding->function =
+        text_set_intern(inquiry->summary->strings,
+                        function_name(place->function) ?: function_label(place->function));
     finding->function_share = fmin(share, 1);
 }
 

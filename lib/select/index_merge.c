@@ -198,6 +198,7 @@ static void merge_unnamed(const Party *party, GArray *merged) {
     uint64_t reach = 0;
     for (const GList *at = all; at && merged->len < INDEX_MAX_SYMBOLS; at = at->next) {
         const Symbol *bounds = at->data, *next = at->next ? at->next->data : NULL;
+        g_assert(bounds);
         uint64_t end = bounds->address + bounds->size;
         if (bounds->address >= reach && (!next || next->address >= end))
             g_array_append_vals(merged, bounds, 1);

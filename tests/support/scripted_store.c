@@ -10,7 +10,7 @@
 #include "lib/retention/sweep.h"
 #include "lib/store/images.h"
 #include "lib/store/writer.h"
-#include "lib/symbols/elf_image.h"
+#include "lib/unwind/cfi_bounds.h"
 
 #define LINK_ADDRESS 0x400000
 
@@ -104,13 +104,15 @@ static void script_image_free(void *data) {
     g_free(image);
 }
 
-static bool read_elf(ScriptImage *image, const char *path, GError **error) {
+static bool read_elf(ScriptImage *image, const char *path, bool with_bounds, GError **error) {
     auto_fd int fd = file_open_regular(AT_FDCWD, path);
     if (fd < 0)
         return FAIL_ERRNO(error, "cannot open %s", path);
     g_autoptr(ElfImage) elf = elf_image_open(fd, error);
     return elf && elf_image_identify(elf, &image->id, error) &&
-           (image->index = elf_image_read_index(elf, error));
+           (image->index = elf_image_read_index(elf, error)) &&
+           (!with_bounds || cfi_add_unnamed_functions(elf, image->index) ||
+            FAIL(error, ERROR_FAILED, "%s has no unnamed functions", path));
 }
 
 static bool on_image(Script *script, GError **error) {
@@ -121,7 +123,7 @@ static bool on_image(Script *script, GError **error) {
     g_hash_table_insert(script->images, script->words[1], image);
     image->path = option(script, "path", elf);
     if (elf)
-        return read_elf(image, elf, error);
+        return read_elf(image, elf, option(script, "bounds", NULL), error);
     while (image->kind < IMAGE_UNKNOWN &&
            !g_str_equal(kinds[image->kind], option(script, "kind", "file")))
         image->kind++;

@@ -47,8 +47,9 @@ start_of() {
     same "$(rows '.symbol, .function_address, .samples' --symbol "app+$hot")" "null $hot $named"
     same "$(selected --function "app+$hot")" "$named"
     same "$(rows .symbol --symbol "app+$hot" --debug-dir twins)" hot
-    everprof report app --format json | jq -e '.unnamed == .selected'
-    same "$(selected app --symbol '[unknown]')" "$(selected app)"
+    everprof report app --format json >all.json
+    jq -e '.unnamed == ([.rows[] | select(.symbol == null).samples] | add)' all.json
+    same "$(selected app --symbol '[unknown]')" "$(jq .unnamed all.json)"
     refused 1 "no symbol matches" report --symbol "other+$hot"
 
     everprof archive --symbol "app+$hot" -o hot.archive
@@ -64,7 +65,7 @@ start_of() {
     record "$EVERPROF_STORE" ./app --stacks=unwind
     local hot main
     hot=$(start_of app hot) main=$(start_of app main)
-    same "$(rows .function_address --callers "app+$hot")" "$main"
+    same "$(rows .function_address --callers "app+$hot" --top 1)" "$main"
     contains "$(everprof export --format folded)" ";app+$main;app+$hot "
     everprof annotate --symbol "app+$hot" --asm --full >text
     grep -F "app+$hot in $PWD/app" text
@@ -129,4 +130,27 @@ END
     same "$(rows '.file, .line' --by line)" "$PWD/usr/include/add.h 1"
     same "$(rows '.file, .line' --by line --own-lines)" "$PWD/own.c 4"
     contains "$(everprof annotate own --own-lines --context 0)" 'add(&sink);'
+}
+
+@test "folded days and merged archives keep the split, and can still be named" {
+    build app
+    local hot warm main
+    hot=$(start_of app hot) warm=$(start_of app warm) main=$(start_of app main)
+    make_store <<END
+event cycles
+task t pid=1 app=$PWD/app
+image i elf=$PWD/app bounds=1
+slice 2026-03-01T10:00:00Z stacks=1
+count t i $((hot + 1)) 400 from=i:$((main + 5))
+count t i $((hot + 2)) 300 from=i:$((main + 5))
+count t i $((warm + 1)) 300 from=i:$((main + 9))
+fold daily
+END
+    rm app
+    same "$(rows '.function_address, .samples')" "$hot 700|$warm 300"
+    same "$(rows '.function_address, .samples' --callees "app+$main")" "$hot 700|$warm 300"
+    same "$(rows '.symbol, .samples' --callees "app+$main" --debug-dir twins)" "hot 700|warm 300"
+    everprof archive -o one.archive
+    everprof archive -o two.archive
+    same "$(rows '.function_address, .samples' --store one.archive --store two.archive)" "$hot 700|$warm 300"
 }
