@@ -87,21 +87,33 @@ static bool counts_cycles(const pfm_pmu_info_t *table, uint64_t config) {
     return config == (g_str_has_prefix(table->name, "amd64_") ? 0x76 : 0x3c);
 }
 
-/* libpfm4 4.13 gives these Intel events the select 0 of a fixed counter, which counts something
- * else. `full_name` is as in "spr::TOPDOWN:SLOTS:e=0". */
-static uint64_t corrected(const char *full_name, uint64_t config) {
+/* The Intel events for which libpfm4 4.13 has the code of another. `full_name` is as in
+ * "spr::TOPDOWN:SLOTS:e=0". Modifiers, which lie above the select and the unit mask, stay. */
+static void correct_code(const char *full_name, struct perf_event_attr *attr) {
     static const struct {
         const char *name;
-        uint16_t code;
+        uint16_t wrong, right;
+        uint8_t least_count, config1;
     } codes[] = {
-        {"::TOPDOWN:BACKEND_BOUND_SLOTS:", 0x02a4}, {"::TOPDOWN:BAD_SPEC_SLOTS:", 0x04a4},
-        {"::TOPDOWN:BR_MISPREDICT_SLOTS:", 0x08a4}, {"::TOPDOWN:MEMORY_BOUND_SLOTS:", 0x10a4},
-        {"::CPU_CLK_UNHALTED:THREAD:", 0x003c},
+        {"::TOPDOWN:BACKEND_BOUND_SLOTS:", 0x0200, .right = 0x02a4},
+        {"::TOPDOWN:BAD_SPEC_SLOTS:", 0x0400, .right = 0x04a4},
+        {"::TOPDOWN:BR_MISPREDICT_SLOTS:", 0x0800, .right = 0x08a4},
+        {"::TOPDOWN:MEMORY_BOUND_SLOTS:", 0x1000, .right = 0x10a4},
+        {"::CPU_CLK_UNHALTED:THREAD:", 0x0200, .right = 0x003c},
+        {"spr::INST_RETIRED:ANY:", 0x01c0, .right = 0x00c0},
+        {"spr::MEM_TRANS_RETIRED:STORE_SAMPLE:", 0x03cd, .right = 0x02cd},
+        {"spr::ARITH:INT_DIVIDER_ACTIVE:", 0x08b0, .right = 0x08b0, .least_count = 1},
+        {"spr::INT_MISC:UNKNOWN_BRANCH_CYCLES:", 0x07ad, .right = 0x40ad, .config1 = 7},
+        {"spr::UOPS_RETIRED:MS:", 0x08c2, .right = 0x04c2, .config1 = 8},
     };
-    for (size_t i = 0; full_name && (config & 0xff) == 0 && i < G_N_ELEMENTS(codes); i++)
-        if (strstr(full_name, codes[i].name))
-            return (config & ~UINT64_C(0xffff)) | codes[i].code;
-    return config;
+    for (size_t i = 0; full_name && i < G_N_ELEMENTS(codes); i++) {
+        if ((uint16_t)attr->config != codes[i].wrong || !strstr(full_name, codes[i].name))
+            continue;
+        attr->config ^= codes[i].wrong ^ codes[i].right;
+        if ((attr->config >> 24 & 0xff) == 0)
+            attr->config |= (uint64_t)codes[i].least_count << 24;
+        attr->config1 = codes[i].config1 ?: attr->config1;
+    }
 }
 
 bool model_event_encode(const char *name, EventCode *code, bool *architectural, GError **error) {
@@ -129,7 +141,7 @@ bool model_event_encode(const char *name, EventCode *code, bool *architectural, 
         return FAIL(error, ERROR_USAGE, "event '%s': write a period as NAME@PERIOD or NAME@RATEHz",
                     name);
 
-    attr.config = corrected(full_name, attr.config);
+    correct_code(full_name, &attr);
     code->type = attr.type;
     code->config = attr.config;
     code->config1 = attr.config1;
