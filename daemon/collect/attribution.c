@@ -1,5 +1,7 @@
 #include "daemon/collect/attribution.h"
 
+#include <linux/perf_event.h>
+
 #include "daemon/collect/hidden_idle.h"
 #include "daemon/collect/shortfall.h"
 #include "daemon/commands/exec_reports.h"
@@ -12,6 +14,7 @@
 #include "daemon/tracking/scanner.h"
 #include "kernel-interface/host/sysfs.h"
 #include "kernel-interface/kernel.h"
+#include "kernel-interface/records/registers.h"
 #include "lib/base/units.h"
 
 #define TASK_FILTERED UINT32_MAX
@@ -247,9 +250,10 @@ static void count_in_process(Attribution *self, const Sample *sample, const Thre
 static void count_without_thread(Attribution *self, const Sample *sample) {
     bool in_kernel = sample->mode == MODE_KERNEL;
     bool hidden = sample->pid == 0 && in_kernel && kernel_map_is_restricted(self->kernel);
-    if (hidden
-            ? !hidden_idle_may_be_work(self->hidden_idle, self->sampler, sample->meter)
-            : sample->pid == 0 && in_kernel && kernel_map_is_idle(self->kernel, sample->address)) {
+    if (hidden ? !hidden_idle_may_be_work(self->hidden_idle, self->sampler, sample->meter)
+               : sample->pid == 0 && in_kernel &&
+                     kernel_map_is_idle(self->kernel, sample->address, sample->stack.kernel,
+                                        sample->stack.n_kernel)) {
         self->totals->meters[sample->meter].idle++;
         return;
     }
@@ -313,6 +317,8 @@ static void count_in_thread(Attribution *self, const Sample *sample) {
 
     if (sample->meter == METER_SEEN_WAIT && sample->address == 0)
         count(self, sample, thread->task, self->woke, 0);
+    else if (sample->mode == MODE_USER && sample->address == 0)
+        count(self, sample, thread->task, self->unknown, 0);
     else if (sample->mode == MODE_USER)
         count_in_process(self, sample, thread);
     else if (sample->mode == MODE_KERNEL)
@@ -321,8 +327,27 @@ static void count_in_thread(Attribution *self, const Sample *sample) {
         count(self, sample, thread->task, self->guest, 0);
 }
 
+/* A counter's interrupt comes late, so that of an event in user code can find the CPU in the
+ * kernel. The sample belongs where the thread left its own code; 0 if that is not known. */
+static void undo_skid(Sample *sample) {
+    uint64_t numbered[SAMPLED_REGISTERS];
+    bool has_registers = sample->stacks != STACKS_NONE && sample->stack.registers;
+    sample->mode = MODE_USER;
+    sample->address = has_registers ? registers_unpack(sample->stack.registers, numbered) : 0;
+    sample->stack.n_kernel = 0;
+}
+
 static void count_sample(const Sample *sample, void *data) {
     Attribution *self = data;
+    const EventCode *code = &sampler_meter(self->sampler, sample->meter)->code;
+    Sample in_kernel;
+    if (code->type != PERF_TYPE_SOFTWARE && sample->mode == MODE_KERNEL) {
+        in_kernel = *sample;
+        in_kernel.is_of_counter = true;
+        if (code->exclude_kernel || (self->sampler->flags & PERF_USER_ONLY))
+            undo_skid(&in_kernel);
+        sample = &in_kernel;
+    }
     if (self->config->follow && !admit_sample(self, sample))
         return;
     if (sample->pid <= 0 || sample->tid <= 0) {

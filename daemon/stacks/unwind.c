@@ -350,6 +350,12 @@ static bool is_inside_exec(const Unwind *unwind, const Sample *sample) {
            !address_space_find(unwind->space, unwind->step.registers[CFI_PC]);
 }
 
+/* While the kernel saves or restores a thread's registers, it can give none. */
+static bool lacks_user_registers(const Unwind *unwind, const Sample *sample) {
+    return sample->is_of_counter && !sample->stack.has_user_side && unwind->space &&
+           address_space_mappings(unwind->space)->len > 0;
+}
+
 Wait unwind_begin(Unwinder *unwinder, Unwind *unwind, const Sample *sample) {
     const SampleStack *stack = &sample->stack;
     unwind->frames = unwinder->frames;
@@ -364,6 +370,8 @@ Wait unwind_begin(Unwinder *unwinder, Unwind *unwind, const Sample *sample) {
 
     if (stack->n_kernel >= unwinder->chain_max)
         unwind_finish(unwinder, unwind, STEP_CUT);
+    else if (lacks_user_registers(unwind, sample))
+        unwind_finish(unwinder, unwind, STEP_FAILED);
     else if (!has_user_frames(stack, &unwind->step) || is_inside_exec(unwind, sample))
         unwind_finish(unwinder, unwind, sample->mode == MODE_USER ? STEP_FAILED : STEP_ROOT);
     else if (!stack->registers)

@@ -28,7 +28,7 @@ KernelMap *kernel_map_new(Workers *workers, HeldImages *held_images) {
         .vdso = mapped_code_new(IMAGE_LABEL, PATH_VDSO),
         .workers = workers,
         .held_images = held_images,
-        .idle = g_array_new(FALSE, FALSE, sizeof(AddressRange)),
+        .idle = g_array_new(FALSE, FALSE, sizeof(IdleFunction)),
         .regions = g_array_new(FALSE, FALSE, sizeof(KernelRegion)),
     };
     return map;
@@ -101,13 +101,20 @@ void kernel_map_load(KernelMap *map, void (*done)(void *data), void *data) {
                    request_new((Request){.map = map, .loaded = done, .data = data}));
 }
 
-bool kernel_map_is_idle(const KernelMap *map, uint64_t address) {
+static const IdleFunction *find_idle(const KernelMap *map, uint64_t address) {
     for (guint i = 0; i < map->idle->len; i++) {
-        const AddressRange *range = &g_array_index(map->idle, AddressRange, i);
-        if (address >= range->start && address < range->end)
-            return true;
+        const IdleFunction *idle = &g_array_index(map->idle, IdleFunction, i);
+        if (address >= idle->range.start && address < idle->range.end)
+            return idle;
     }
-    return false;
+    return NULL;
+}
+
+bool kernel_map_is_idle(const KernelMap *map, uint64_t address, const uint64_t *chain, size_t n) {
+    const IdleFunction *idle = find_idle(map, address);
+    for (size_t i = 1; idle && idle->by_caller; i++)
+        idle = i < n ? find_idle(map, chain[i] - 1) : NULL;
+    return idle != NULL;
 }
 
 static int compare_numbers(const void *a, const void *b) {

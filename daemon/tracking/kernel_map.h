@@ -16,7 +16,7 @@ typedef struct {
     /* Private. */
     Workers *workers;
     HeldImages *held_images;
-    GArray *idle;       /* AddressRange */
+    GArray *idle;       /* IdleFunction */
     GArray *regions;    /* KernelRegion, by address, when they were last listed */
     uint64_t looked_ns; /* when that listing ended */
     uint64_t uevents;   /* their count from before it */
@@ -45,8 +45,9 @@ static inline MappedCode *kernel_map_locate(const KernelMap *map, uint64_t addre
     return in_text || kernel_map_is_restricted(map) ? map->text : map->dynamic;
 }
 
-/* For a sample of the idle task. Where addresses are hidden, all of them count as idle. */
-bool kernel_map_is_idle(const KernelMap *map, uint64_t address);
+/* For a sample of the idle task. Where addresses are hidden, all of them count as idle. `chain` is
+ * its kernel stack, if it has one, and begins with `address`. */
+bool kernel_map_is_idle(const KernelMap *map, uint64_t address, const uint64_t *chain, size_t n);
 
 /* Lists the modules again if one may have been loaded, so that few of its samples go unnamed. */
 void kernel_map_refresh(KernelMap *map);

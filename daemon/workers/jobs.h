@@ -57,6 +57,12 @@ typedef struct {
     uint64_t start, end;
 } AddressRange;
 
+/* A function of the kernel's in which a CPU is idle. */
+typedef struct {
+    AddressRange range;
+    uint64_t by_caller; /* not 0 if it is idle only when its caller is */
+} IdleFunction;
+
 typedef struct {
     uint64_t start, end; /* both 0 if addresses are hidden from us */
     ImageId id, vdso_id;

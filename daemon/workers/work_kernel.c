@@ -88,12 +88,20 @@ static bool is_idle_function(const char *name) {
     return false;
 }
 
+/* poll_idle spends most of its time asking for the time. */
+static bool is_clock_function(const char *name) {
+    return g_str_has_prefix(name, "local_clock") || strstr(name, "sched_clock") ||
+           g_str_has_prefix(name, "pvclock_clocksource_read");
+}
+
 static void describe_text(Work *work, const SymbolIndex *index, uint64_t start) {
     for (guint i = 0; i < index->symbols->len; i++) {
         const Symbol *symbol = &g_array_index(index->symbols, Symbol, i);
         AddressRange range = {start + symbol->address, start + symbol->address + symbol->size};
-        if (is_idle_function(symbol_index_name(index, symbol)))
-            g_string_append_len(work->bytes, (const char *)&range, sizeof range);
+        const char *name = symbol_index_name(index, symbol);
+        IdleFunction idle = {range, is_clock_function(name)};
+        if (idle.by_caller || is_idle_function(name))
+            g_string_append_len(work->bytes, (const char *)&idle, sizeof idle);
         work->result.kernel.start = start;
         work->result.kernel.end = range.end;
     }

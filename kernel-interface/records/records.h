@@ -63,6 +63,8 @@ typedef struct {
     uint32_t meter;
     int32_t cpu;
     StackMode stacks;
+    bool
+        is_of_counter; /* taken in the kernel by a hardware counter, which can interrupt anywhere */
     SampleStack stack;
     Runner runner;
 } Sample;

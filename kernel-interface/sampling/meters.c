@@ -20,11 +20,30 @@ static bool fail_denied(pid_t follow, GError **error) {
                 paranoid, paranoid > 2 ? "CAP_SYS_ADMIN" : "CAP_PERFMON");
 }
 
+/* The setting is to blame only if it forbids what was asked, and even then not for root. */
+static bool fail_refused(pid_t follow, GError **error) {
+    int paranoid = (int)sysfs_read_number(PARANOID, 2);
+    g_autofree char *lockdown = sysfs_read("/sys/kernel/security/lockdown");
+    const char *policy = sysfs_read_number("/sys/fs/selinux/enforce", 0) == 1
+                             ? "SELinux is enforcing, and must allow the class perf_event"
+                         : lockdown && strstr(lockdown, "[confidentiality]")
+                             ? "the kernel's lockdown is set to confidentiality"
+                             : NULL;
+    if (paranoid <= (follow ? 2 : 0))
+        return FAIL(error, ERROR_DENIED,
+                    "no permission to sample, though kernel.perf_event_paranoid (%d) allows it; %s",
+                    paranoid, policy ?: "look for a seccomp filter or a security policy");
+    g_autoptr(GError) denial = NULL;
+    fail_denied(follow, &denial);
+    return FAIL(error, ERROR_DENIED, "%s%s%s", denial->message,
+                policy ? "; if that is so already: " : "", policy ?: "");
+}
+
 bool meter_fail(const char *name, pid_t follow, GError **error) {
     switch (errno) {
     case EACCES:
     case EPERM:
-        return fail_denied(follow, error);
+        return fail_refused(follow, error);
     case ENOSYS:
         return FAIL(error, ERROR_FAILED, "this kernel has no perf events (CONFIG_PERF_EVENTS)");
     case EMFILE:

@@ -173,3 +173,50 @@ throttle instructions 2ms
 END
     same "$(report .throttled)" 40
 }
+
+@test "a user thread's stack with no user registers is marked, and a kernel thread's is whole" {
+    simulate <<END
+$PMU
+$SPIN
+daemon
+sample 100 do_syscall_64 3
+sample 0 net_rx_action 5
+END
+    same "$(everprof export --format folded | grep -F '[stack failed]' | grep -o 'do_syscall_64\|net_rx_action')" do_syscall_64
+}
+
+@test "a user event that skids into the kernel goes to the user's address, or else is unknown" {
+    simulate <<END
+$PMU
+$SPIN
+daemon --event=cycles:u
+sample 100 do_syscall_64 3 skid=yes caller=0x401010
+sample 100 do_syscall_64 5 skid=yes
+END
+    same "$(report '[.rows[] | [.samples, (.image | split("/") | last)]] | sort' --by image)" '[[3,"a"],[5,"[unknown]"]]'
+}
+
+@test "reading the clock is idle under the idle loop, and work under a softirq" {
+    simulate <<END
+$PMU
+$ sed -i s/vfs_read/local_clock_noinstr/ machine/proc/kallsyms
+daemon
+sample 0 vfs_read 3 caller=intel_idle
+sample 0 vfs_read 5 caller=net_rx_action
+END
+    same "$(samples)" "cycles local_clock_noinstr 5"
+}
+
+@test "a refusal that perf_event_paranoid does not explain names the security policy" {
+    refused "allows it; SELinux is enforcing" <<END
+put /proc/sys/kernel/perf_event_paranoid 0
+put /sys/fs/selinux/enforce 1
+event cpu-clock refuse=EACCES
+daemon --stacks=none
+END
+    refused "if that is so already: the kernel's lockdown" <<END
+put /sys/kernel/security/lockdown "none integrity [confidentiality]"
+event cpu-clock refuse=EPERM
+daemon --stacks=none
+END
+}

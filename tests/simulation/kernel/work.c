@@ -18,8 +18,10 @@
 typedef struct {
     Running running;
     uint64_t address;
-    GArray *cpus; /* int */
-    bool crowded; /* the crowd says who runs, and where */
+    GArray *cpus;    /* int */
+    bool crowded;    /* the crowd says who runs, and where */
+    uint64_t caller; /* of a place in the kernel; or 0 */
+    bool skids;      /* events in user code are sampled too */
 } Work;
 
 static uint64_t tick_ns = NS_PER_SECOND;
@@ -41,6 +43,18 @@ static void take_sample(Event *event, const Work *work) {
     Stack room,
         *stack = work->crowded && (event->attr.sample_type & PERF_SAMPLE_CALLCHAIN) ? &room : NULL;
     uint64_t address = work->crowded ? crowd_sample(event->cpu, stack) : work->address;
+    if (work->caller) {
+        room = (Stack){.kernel = {address, work->caller},
+                       .n_kernel = 2,
+                       .bytes = (const uint8_t *)&work->caller,
+                       .n_bytes = sizeof work->caller};
+        if (work->caller <= INT64_MAX) {
+            room.n_kernel = 1;
+            for (size_t i = 0; i < SAMPLED_REGISTERS; i++)
+                room.registers[i] = work->caller;
+        }
+        stack = &room;
+    }
     if (rings_write_sample(event, &work->running, address, stack)) {
         rule_of(event)->samples++;
         rule_of(event)->periods += event->attr.sample_period;
@@ -108,8 +122,11 @@ static void pass_time(uint64_t ns, Work *work) {
 }
 
 static Work work_of(Line *line) {
-    Work work = {tasks_running(line_word(line, 0)), host_address(line_word(line, 1)),
-                 cpus_of(line_option(line, "cpu", "0")), false};
+    Work work = {.running = tasks_running(line_word(line, 0)),
+                 .address = host_address(line_word(line, 1)),
+                 .cpus = cpus_of(line_option(line, "cpu", "0")),
+                 .skids = line_switch(line, "skid", false)};
+    work.caller = host_address(line_option(line, "caller", "0"));
     for (guint i = 0; i < work.cpus->len; i++)
         if (!machine->cpus[g_array_index(work.cpus, int, i)].online)
             die("a CPU is offline");
@@ -135,7 +152,8 @@ static void run_sample(Line *line) {
     uint64_t n = number_of(line_word(line, 2));
     for (guint i = 0; i < work.cpus->len; i++) {
         FOR_EACH_LIVE_EVENT(g_array_index(work.cpus, int, i)) {
-            for (uint64_t taken = 0; taken < n && samples_at(event, work.address); taken++)
+            for (uint64_t taken = 0; taken < n && samples_at(event, work.skids ? 0 : work.address);
+                 taken++)
                 take_sample(event, &work);
         }
     }
