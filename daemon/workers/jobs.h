@@ -19,7 +19,7 @@ typedef enum {
     JOB_SNAPSHOT,    /* gives the bytes of a Snapshot */
     JOB_IDENTIFY,    /* a mapped file, and saves its index */
     JOB_KEEP,        /* copies a mapped file into the store */
-    JOB_KERNEL,      /* the kernel and the vDSO; gives the idle loop's AddressRanges */
+    JOB_KERNEL,      /* the kernel and the vDSO; gives the idle loop's IdleFunctions */
     JOB_KERNEL_CODE, /* gives a KernelRegion for each module and BPF function */
     JOB_RULES,       /* gives a RuleAnswer for each place */
     JOB_JIT_MAP,     /* gives packed JitEntries */

@@ -93,7 +93,7 @@ static void correct_code(const char *full_name, struct perf_event_attr *attr) {
     static const struct {
         const char *name;
         uint16_t wrong, right;
-        uint8_t least_count, config1;
+        uint8_t config1;
     } codes[] = {
         {"::TOPDOWN:BACKEND_BOUND_SLOTS:", 0x0200, .right = 0x02a4},
         {"::TOPDOWN:BAD_SPEC_SLOTS:", 0x0400, .right = 0x04a4},
@@ -102,7 +102,6 @@ static void correct_code(const char *full_name, struct perf_event_attr *attr) {
         {"::CPU_CLK_UNHALTED:THREAD:", 0x0200, .right = 0x003c},
         {"spr::INST_RETIRED:ANY:", 0x01c0, .right = 0x00c0},
         {"spr::MEM_TRANS_RETIRED:STORE_SAMPLE:", 0x03cd, .right = 0x02cd},
-        {"spr::ARITH:INT_DIVIDER_ACTIVE:", 0x08b0, .right = 0x08b0, .least_count = 1},
         {"spr::INT_MISC:UNKNOWN_BRANCH_CYCLES:", 0x07ad, .right = 0x40ad, .config1 = 7},
         {"spr::UOPS_RETIRED:MS:", 0x08c2, .right = 0x04c2, .config1 = 8},
     };
@@ -110,8 +109,6 @@ static void correct_code(const char *full_name, struct perf_event_attr *attr) {
         if ((uint16_t)attr->config != codes[i].wrong || !strstr(full_name, codes[i].name))
             continue;
         attr->config ^= codes[i].wrong ^ codes[i].right;
-        if ((attr->config >> 24 & 0xff) == 0)
-            attr->config |= (uint64_t)codes[i].least_count << 24;
         attr->config1 = codes[i].config1 ?: attr->config1;
     }
 }

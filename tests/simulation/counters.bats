@@ -193,7 +193,7 @@ daemon --event=cycles:u
 sample 100 do_syscall_64 3 skid=yes caller=0x401010
 sample 100 do_syscall_64 5 skid=yes
 END
-    same "$(report '[.rows[] | [.samples, (.image | split("/") | last)]] | sort' --by image)" '[[3,"a"],[5,"[unknown]"]]'
+    same "$(report '[.rows[] | [.samples, .symbol // .image]] | sort' --by image,symbol)" '[[3,"alpha"],[5,null]]'
 }
 
 @test "reading the clock is idle under the idle loop, and work under a softirq" {

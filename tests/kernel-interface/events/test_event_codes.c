@@ -107,7 +107,6 @@ static void intel_events_have_intels_codes(G_GNUC_UNUSED void **state) {
     assert_code("spr::CPU_CLK_UNHALTED:THREAD", PERF_TYPE_RAW, 0x3c);
     assert_code("spr::INST_RETIRED:ANY", PERF_TYPE_RAW, 0xc0);
     assert_code("spr::MEM_TRANS_RETIRED:STORE_SAMPLE", PERF_TYPE_RAW, 0x2cd);
-    assert_code("spr::ARITH:INT_DIVIDER_ACTIVE", PERF_TYPE_RAW, 0x10008b0);
     assert_code("spr::INT_MISC:UNKNOWN_BRANCH_CYCLES", PERF_TYPE_RAW, 0x40ad);
     assert_int_equal(only_code("spr::INT_MISC:UNKNOWN_BRANCH_CYCLES").config1, 7);
     assert_code("spr::UOPS_RETIRED:MS", PERF_TYPE_RAW, 0x4c2);
