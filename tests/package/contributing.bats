@@ -15,7 +15,7 @@
     cp -rs "$PWD"/{daemon,kernel-interface,lib,tools,tests,bench,demo,examples} "$BATS_TEST_TMPDIR"
     cd "$BATS_TEST_TMPDIR"
     make -s BUILD=build compile_commands.json
-    diff <(jq -r '.[].file' compile_commands.json | sort) <(find . -name '*.c' -not -path './build/*' -printf '%P\n' | sort)
+    diff <(jq -r '.[].file' compile_commands.json | sort) <(find . -name '*.c' -not -name '*.bpf.c' -not -path './build/*' -printf '%P\n' | sort)
     # These need the quoted version, and a generated header.
     for source in tools/main.c tools/export/pprof.c; do
         command=$(jq -er --arg file "$source" '.[] | select(.file == $file).command' compile_commands.json)

@@ -3,5 +3,5 @@
 
 @test "the package asks for every library and tool that the build needs" {
     awk '$1 == "build" && $2 != "gcc" && $2 != "libc6-dev" { print " " $2 "," }' scripts/packages.txt |
-        grep -vxFf debian/control | diff /dev/null -
+        grep -vxFf <(sed 's/ (.*)//' debian/control) | diff /dev/null -
 }

@@ -11,7 +11,7 @@ load reading
         '[["/opt/app/bin/app",565,"full"],["/usr/bin/db",200,"full"],["/lib/libc.so.6",180,"full"],["[kernel]",50,"full"],[null,5,null]]'
     everprof list >text
     grep -E '^2026-03-01 10:01:00 .* 400 .*\(still open\)$' text
-    grep -E "^ +565  $(jq -r '.images[0].image_id[:12]' list.json)  full +/opt/app/bin/app$" text
+    grep -E "^ +565  $(jq -r '.images[0].image_id[:12]' list.json)  full +2026-03-01 10:00  2026-03-01 10:01  /opt/app/bin/app$" text
 }
 
 @test "list takes the selectors" {

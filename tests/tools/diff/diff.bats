@@ -280,6 +280,6 @@ END
     usual_store
     run -0 everprof report --by time --step 10s --symbol parse
     [[ $output == *"10:00:00  $(printf '█%.0s' {1..30})"$'\n'* ]]
-    contains "$output" "0  2026-03-01 10:00:30"$'\n'
+    contains "$output" "0     -  2026-03-01 10:00:30"$'\n'
     contains "$output" "10:01:00  ██████████"
 }
