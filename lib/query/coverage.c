@@ -4,6 +4,7 @@
 
 void coverage_init(Coverage *coverage) {
     *coverage = (Coverage){.span = SPAN_EMPTY,
+                           .step_times = g_hash_table_new(NULL, NULL),
                            .runs = g_hash_table_new_full(g_bytes_hash, g_bytes_equal,
                                                          (GDestroyNotify)g_bytes_unref, NULL),
                            .gaps = g_array_new(FALSE, FALSE, sizeof(Gap)),
@@ -12,6 +13,7 @@ void coverage_init(Coverage *coverage) {
 
 void coverage_clear(Coverage *coverage) {
     g_array_unref(coverage->gaps);
+    g_hash_table_unref(coverage->step_times);
     g_clear_pointer(&coverage->slices, g_array_unref);
     g_hash_table_unref(coverage->runs);
     g_array_unref(coverage->sampled);
@@ -86,4 +88,24 @@ double coverage_seconds(const Coverage *coverage) {
         counted_to_ns = MAX(counted_to_ns, span.to_ns);
     }
     return (double)ns / NS_PER_SECOND;
+}
+
+/* Hosts are sampled side by side, so time that several have counts once. */
+void coverage_measure_steps(Coverage *coverage, uint64_t step_ns) {
+    g_autoptr(GArray) slices = g_array_copy(coverage->slices);
+    g_array_sort(slices, compare_starts);
+    int64_t counted_to_ns = TIME_EARLIEST;
+    for (guint i = 0; i < slices->len; i++) {
+        Span span = g_array_index(slices, Gap, i).span;
+        void *step = GSIZE_TO_POINTER(time_floor(span.from_ns, step_ns));
+        uint64_t ns = GPOINTER_TO_SIZE(g_hash_table_lookup(coverage->step_times, step));
+        ns += span_ns((Span){ns ? MAX(span.from_ns, counted_to_ns) : span.from_ns, span.to_ns});
+        g_hash_table_insert(coverage->step_times, step, GSIZE_TO_POINTER(ns));
+        counted_to_ns = ns == span_ns(span) ? span.to_ns : MAX(counted_to_ns, span.to_ns);
+    }
+}
+
+double coverage_step_seconds(const Coverage *coverage, int64_t start_ns) {
+    void *ns = g_hash_table_lookup(coverage->step_times, GSIZE_TO_POINTER(start_ns));
+    return (double)GPOINTER_TO_SIZE(ns) / NS_PER_SECOND;
 }

@@ -24,6 +24,7 @@ typedef struct {
 
     /* Private. */
     GArray *sampled;
+    GHashTable *step_times; /* from a step's start to its nanoseconds */
 } Coverage;
 
 void coverage_init(Coverage *coverage);
@@ -34,3 +35,6 @@ void coverage_count_time(Coverage *coverage, const Slice *slice, const char *hos
 void coverage_finish(Coverage *coverage);
 /* How long the range was sampled for. */
 double coverage_seconds(const Coverage *coverage);
+/* The same for one step of time, once the steps have been measured. That needs `slices`. */
+double coverage_step_seconds(const Coverage *coverage, int64_t start_ns);
+void coverage_measure_steps(Coverage *coverage, uint64_t step_ns);

@@ -71,7 +71,6 @@ Profile *profile_new(void) {
     profile->hosts = g_ptr_array_new_with_free_func(g_free);
     profile->events = g_array_new(FALSE, FALSE, sizeof(Event));
     profile->epochs = g_array_new(FALSE, FALSE, sizeof(Epoch));
-    profile->waits.step_times = g_hash_table_new(NULL, NULL);
     profile->waits.throttled = g_array_new(FALSE, FALSE, sizeof(ThrottledCgroup));
     profile->rows = g_ptr_array_new_with_free_func(g_free);
     profile->warnings = g_ptr_array_new_with_free_func(g_free);
@@ -97,7 +96,6 @@ void profile_free(Profile *profile) {
     g_array_unref(profile->events);
     g_array_unref(profile->epochs);
     g_array_unref(profile->waits.throttled);
-    g_hash_table_unref(profile->waits.step_times);
     g_ptr_array_unref(profile->rows);
     g_ptr_array_unref(profile->warnings);
     g_ptr_array_unref(profile->notices);

@@ -170,9 +170,6 @@ typedef struct {
     const char *why_unsampled; /* with the remedy; NULL if that is 0 */
     GArray *throttled;         /* ThrottledCgroup, longest first */
     double length_ns;          /* of a typical wait, after waits_measure_length(); else 0 */
-    /* With KEY_TIME and Query.lists_slices: a step's start -> its sampled nanoseconds, as pointers.
-     */
-    GHashTable *step_times;
 } WaitFacts;
 
 typedef struct Stacks Stacks; /* see named_stacks.h */

@@ -299,6 +299,8 @@ bool query_scan(QueryRun *run, GError **error) {
     if (!is_read)
         return false;
     coverage_finish(&run->profile->coverage);
+    if (run->profile->step_ns && run->profile->coverage.slices)
+        coverage_measure_steps(&run->profile->coverage, run->profile->step_ns);
     if (scan.has_too_many_events)
         return FAIL(error, ERROR_TOO_MANY,
                     "the selection has more than %d events; choose among them with %s", MOST_EVENTS,

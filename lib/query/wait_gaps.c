@@ -31,29 +31,8 @@ static bool note_part(const HistoryPart *part, void *data, G_GNUC_UNUSED GError 
     return true;
 }
 
-static int compare_starts(const void *a, const void *b) {
-    return ORDER(((const Gap *)a)->span.from_ns, ((const Gap *)b)->span.from_ns);
-}
-
-/* Hosts are sampled side by side, so time that several have counts once. */
-static void measure_steps(Profile *profile) {
-    g_autoptr(GArray) slices = g_array_copy(profile->coverage.slices);
-    g_array_sort(slices, compare_starts);
-    int64_t counted_to_ns = TIME_EARLIEST;
-    for (guint i = 0; i < slices->len; i++) {
-        Span span = g_array_index(slices, Gap, i).span;
-        void *step = GSIZE_TO_POINTER(time_floor(span.from_ns, profile->step_ns));
-        uint64_t ns = GPOINTER_TO_SIZE(g_hash_table_lookup(profile->waits.step_times, step));
-        ns += span_ns((Span){ns ? MAX(span.from_ns, counted_to_ns) : span.from_ns, span.to_ns});
-        g_hash_table_insert(profile->waits.step_times, step, GSIZE_TO_POINTER(ns));
-        counted_to_ns = ns == span_ns(span) ? span.to_ns : MAX(counted_to_ns, span.to_ns);
-    }
-}
-
 /* The answer stands even where this cannot be found out. */
 void wait_gaps_find(const QueryRun *run) {
-    if (run->profile->step_ns && run->profile->coverage.slices)
-        measure_steps(run->profile);
     Selection selection = run->query->selection;
     selection.samples = SAMPLES_OF_CPUS;
     selection.by_minute = true;

@@ -4,5 +4,5 @@
 
 #include "lib/query/stages.h"
 
-/* Sets the profile's `waits.unsampled_ns`, `why_unsampled` and `step_times`. Reads no counts. */
+/* Sets the profile's `waits.unsampled_ns` and `why_unsampled`. Reads no counts. */
 void wait_gaps_find(const QueryRun *run);

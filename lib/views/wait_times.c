@@ -14,14 +14,10 @@ double cpu_ns_per_count(const Profile *profile, const Event *event, bool all_eve
     return (double)coverage->busy_ns / samples / (double)MAX(event_mean_period(event), 1);
 }
 
-static double step_seconds(const Profile *profile, int64_t start_ns) {
-    void *ns = g_hash_table_lookup(profile->waits.step_times, GSIZE_TO_POINTER(start_ns));
-    return (double)GPOINTER_TO_SIZE(ns) / NS_PER_SECOND;
-}
-
 double waits_mean_threads(const Profile *profile, const Origin *origin, uint64_t ns) {
-    double seconds = origin && profile->step_ns ? step_seconds(profile, origin->time_ns)
-                                                : coverage_seconds(&profile->coverage);
+    double seconds = origin && profile->step_ns
+                         ? coverage_step_seconds(&profile->coverage, origin->time_ns)
+                         : coverage_seconds(&profile->coverage);
     return seconds > 0 ? (double)ns / NS_PER_SECOND / seconds : NAN;
 }
 

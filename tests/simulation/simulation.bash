@@ -47,6 +47,7 @@ report() {
 # shown from the test's folder, and ids are left out.
 rows() {
     HERE=$(pwd -P)/ report '[.rows[] | del(.event, .count, .percent, .image_id, .function_address)
+        | del(.container_name) | if has("ancestors") then del(.command, .user, .uid, .ancestors) else . end
         | map(tostring) | join(" ")] | map(split(env.HERE) | join("")) | sort | join("|")' --by "$@"
 }
 
