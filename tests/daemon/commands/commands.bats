@@ -105,8 +105,8 @@ END
     everprof export --format folded -o folded
     everprof export --format pprof -o - | zcat >pprof
     everprof xml --all -o all.xml
-    everprof diff --base-store everprof.data --by command --format html -o diff.html
-    run -1 grep -al hunter2 plain page.html folded pprof all.xml diff.html
+    everprof diff --base-store everprof.data --by command -o diff.json
+    run -1 grep -al hunter2 plain page.html folded pprof all.xml diff.json
 }
 
 @test "--app finds a program by the name that it was started with" {
