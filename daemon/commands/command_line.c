@@ -18,9 +18,11 @@ static void append_text(GString *out, const char *text, size_t most) {
 }
 
 /* Servers write a title over their arguments, as in "postgres: alice orders idle". Only its first
- * word is a name. A login shell has a dash before its own. */
+ * word is a name. A login shell has a dash before its own. A path may have blanks too, and only
+ * the executable's name tells it from a title. */
 static char *started_name(const char *first, const char *program, bool *is_title) {
-    *is_title = strpbrk(first, BLANKS) && g_strcmp0(first, program) != 0;
+    *is_title =
+        strpbrk(first, BLANKS) && !(program && g_str_equal(base_name(first), base_name(program)));
     g_autofree char *word = g_strndup(first, *is_title ? strcspn(first, BLANKS) : strlen(first));
     if (g_str_has_suffix(word, ":"))
         word[strlen(word) - 1] = '\0';
@@ -54,8 +56,13 @@ char *command_line_keep(const CommandLine *line, KeptArguments kept, bool *needs
         return NULL;
     g_ptr_array_add(words, NULL);
 
+    const char *first = words->pdata[0];
+    if (!line->program && strpbrk(first, BLANKS) && memchr(first, '/', strcspn(first, BLANKS))) {
+        *needs_rest = true;
+        return NULL;
+    }
     bool is_title;
-    g_autofree char *name = started_name(words->pdata[0], line->program, &is_title);
+    g_autofree char *name = started_name(first, line->program, &is_title);
     if (!*name)
         return NULL;
     GString *command = g_string_new(NULL);

@@ -20,5 +20,6 @@ typedef struct {
     const char *program; /* the path of its executable; or NULL */
 } CommandLine;
 
-/* NULL if the line is empty. Sets `*needs_rest` if the script may be in the part that was cut. */
+/* NULL if the line is empty, or its name cannot be told without `program`. Sets `*needs_rest` in
+ * that case, and if the script may be in the part that was cut. */
 char *command_line_keep(const CommandLine *line, KeptArguments kept, bool *needs_rest);

@@ -21,8 +21,8 @@ static GString *line_of(const char *text) {
 static void assert_kept(const char *text, KeptArguments kept, const char *expected) {
     g_autoptr(GString) bytes = line_of(text);
     bool needs_rest;
-    g_autofree char *command =
-        command_line_keep(&(CommandLine){bytes->str, bytes->len, false, NULL}, kept, &needs_rest);
+    g_autofree char *command = command_line_keep(
+        &(CommandLine){bytes->str, bytes->len, false, "/opt/My App/run"}, kept, &needs_rest);
     assert_string_equal(command, expected);
     assert_false(needs_rest);
 }
@@ -90,6 +90,15 @@ static void no_other_argument_is_kept(G_GNUC_UNUSED void **state) {
     assert_kept("python3 reindex.py", ARGUMENTS_NONE, "python3");
 }
 
+static void a_path_with_a_blank_is_no_title(G_GNUC_UNUSED void **state) {
+    static const char bytes[] = "./My App/run";
+    assert_kept("'./My App/run' secret", ARGUMENTS_SCRIPT, "run");
+    bool needs_rest;
+    assert_null(command_line_keep(&(CommandLine){bytes, sizeof bytes, false, NULL},
+                                  ARGUMENTS_SCRIPT, &needs_rest));
+    assert_true(needs_rest);
+}
+
 static void a_word_that_was_cut_is_no_script(G_GNUC_UNUSED void **state) {
     static const char bytes[] = "java\0-cp\0a.jar\0com.acme.Ma";
     bool needs_rest;
@@ -120,6 +129,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_script_is_found),
         cmocka_unit_test(no_other_argument_is_kept),
+        cmocka_unit_test(a_path_with_a_blank_is_no_title),
         cmocka_unit_test(a_word_that_was_cut_is_no_script),
         cmocka_unit_test(a_whole_line_can_be_dropped_again),
     };
