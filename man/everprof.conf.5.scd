@@ -19,7 +19,7 @@ rate = 99
 max-size = 10G   # this host has a large disk
 ```
 
-After a change, run *everprof reload*; *store*, *socket*, *stacks* and *runtimes* need a restart instead.
+After a change, run *everprof reload*; *store*, *socket*, *stacks*, *runtimes* and *arguments* need a restart instead.
 *everprofd --check* validates the file, and names the line of any error. Each key is also a flag of
 the daemon, and the flag wins.
 

@@ -37,6 +37,10 @@ Config *reload_read(const Config *present, GPtrArray *need_restart, GError **err
     if (config->runtimes != present->runtimes)
         g_ptr_array_add(need_restart, (char *)"runtimes");
     config->runtimes = present->runtimes;
+    /* Running programs keep the commands that they were given. */
+    if (config->arguments != present->arguments)
+        g_ptr_array_add(need_restart, (char *)"arguments");
+    config->arguments = present->arguments;
     keep_filter(text_lists_equal(config->images, present->images), &config->image_filter,
                 present->image_filter);
     keep_filter(text_lists_equal(config->apps, present->apps), &config->app_filter,

@@ -57,4 +57,7 @@ status_is() {
     run -0 everprof reload
     [[ $output == *"the new stacks takes effect when the daemon is restarted"* ]]
     status_is '.events[0].rate' 22
+    configure 'rate = 22' 'arguments = all'
+    run -0 everprof reload
+    [[ $output == *"the new arguments takes effect when the daemon is restarted"* ]]
 }
