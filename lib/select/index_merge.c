@@ -194,17 +194,20 @@ static int compare_bounds(const void *a, const void *b) {
 
 /* Bounds on which sources disagree are left out. */
 static void merge_unnamed(const Party *party, GArray *merged) {
-    GList *all = g_list_sort(g_hash_table_get_keys(party->unnamed), compare_bounds);
+    g_autoptr(GArray) all = g_array_new(FALSE, FALSE, sizeof(Symbol));
+    GHashTableIter iter;
+    g_hash_table_iter_init(&iter, party->unnamed);
+    for (void *bounds; g_hash_table_iter_next(&iter, &bounds, NULL);)
+        g_array_append_vals(all, bounds, 1);
+    g_array_sort(all, compare_bounds);
     uint64_t reach = 0;
-    for (const GList *at = all; at && merged->len < INDEX_MAX_SYMBOLS; at = at->next) {
-        const Symbol *bounds = at->data, *next = at->next ? at->next->data : NULL;
-        g_assert(bounds);
+    for (guint i = 0; i < all->len && merged->len < INDEX_MAX_SYMBOLS; i++) {
+        const Symbol *bounds = &g_array_index(all, Symbol, i);
         uint64_t end = bounds->address + bounds->size;
-        if (bounds->address >= reach && (!next || next->address >= end))
+        if (bounds->address >= reach && (i + 1 == all->len || bounds[1].address >= end))
             g_array_append_vals(merged, bounds, 1);
         reach = MAX(reach, end);
     }
-    g_list_free(all);
 }
 
 static int compare_parties(const void *left, const void *right) {

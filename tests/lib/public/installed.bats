@@ -45,15 +45,15 @@ count db db query 200 cpu=2
 count db kernel schedule 100 cpu=2
 count db nowhere 0 5 cpu=2
 END
-    # Loops need a disassembler, which the library does not have.
+    # Loops need a disassembler, which the library does not have, and only waits have a state.
     local keys
-    keys=$(everprof report --by '?' 2>&1 | sed -n 's/.*choose from //p' | tr -d , | sed 's, loop,,')
+    keys=$(everprof report --by '?' 2>&1 | sed -n 's/.*choose from //p' | tr -d , | sed 's, loop,,; s, state,,')
     contains "$keys" "image symbol"
     for key in $keys process,thread unit,image,symbol; do
         agrees "$key"
     done
     same "$("$EXAMPLE" store symbol | head -1)" \
-        $'40.0%\tevent=cpu-clock\tsymbol=parse\tsamples=400\tcount=400000'
+        $'40.0%\tevent=cpu-clock\tsymbol=parse\tsamples=400\tcount=400000\tfunction_address=?'
 }
 
 @test "selectors mean what they do on the command line" {
