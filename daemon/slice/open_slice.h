@@ -37,7 +37,7 @@ typedef struct {
 
     /* Private. */
     struct {
-        uint64_t interval_ns, looked_ns, lost;
+        uint64_t interval_ns, looked_ns;
         const char *why_none;
     } waits; /* see slice_waits.h */
     GHashTable *code_numbers, *image_numbers;

@@ -16,10 +16,6 @@ void open_slice_add_wait(OpenSlice *slice, const RecordCount *key, uint64_t look
     open_slice_count(slice, &counts[1]);
 }
 
-void open_slice_lose_waits(OpenSlice *slice, uint64_t looks) {
-    slice->waits.lost += looks;
-}
-
 void open_slice_set_no_waits(OpenSlice *slice, const char *why) {
     slice->waits.why_none = manifest_intern(slice->record->manifest, why);
 }
@@ -46,7 +42,6 @@ JournalRecord *slice_waits_take(OpenSlice *slice) {
     }
     JournalRecord *waits =
         wait_record_new(manifest, slice->waits.interval_ns, slice->waits.looked_ns);
-    manifest_slice(waits->manifest, 0)->lost = slice->waits.lost;
     move_counts(slice->record->counts, waits->counts);
     return waits;
 }

@@ -12,8 +12,6 @@ void open_slice_add_look(OpenSlice *slice, uint64_t interval_ns, uint64_t weight
 /* Adds `key->samples` nanoseconds, in which `looks` separate waits were seen; 0 for one that only
  * went on. The key's task has the state in Task.wait, and its `cpu` and `meter` are not used. */
 void open_slice_add_wait(OpenSlice *slice, const RecordCount *key, uint64_t looks);
-/* Counts looks at threads whose waits could not be kept. */
-void open_slice_lose_waits(OpenSlice *slice, uint64_t looks);
 
 /* Says why the slice has no waits, and what would mend that; or NO_WAITS_OFF. Copies the text. It
  * is not stored if the slice has a look. */
