@@ -47,7 +47,8 @@ class DiffPage {
       append(line, "td", `${DiffPage.signed(rise)}${row.significant ? " *" : ""}`, "share");
       append(line, "td", `${row.base.percent.toFixed(1)}%`, "share");
       append(line, "td", `${(row.base.percent + rise).toFixed(1)}%`, "share");
-      append(line, "td", shorten(row.symbol || (row.function_address ? `${row.image}+${row.function_address}` : "[unknown]"), LONGEST_SHOWN));
+      const unnamed = row.function_address ? `${row.image}+${row.function_address}` : "[unknown]";
+      append(line, "td", shorten(row.symbol || unnamed, LONGEST_SHOWN));
       append(line, "td", row.image || "[unknown]", "detail");
     }
   }
