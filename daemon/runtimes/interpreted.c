@@ -71,10 +71,12 @@ static bool is_undecided(const RuntimeProcess *process, const KnownBuild *build)
            ((const InterpreterProcess *)process->state)->n_failed < QUESTIONS_FAILED_MAX;
 }
 
-static void attach(RuntimeProcess *process, G_GNUC_UNUSED const RuntimeProcess *parent) {
+/* Most forks have run another program by the end of the drain, and the helper need not hear of
+ * those. */
+static void attach(RuntimeProcess *process, const RuntimeProcess *parent) {
     process->state = g_new0(InterpreterProcess, 1);
     if (((Interpreters *)process->shared)->builds && !process->is_refused &&
-        is_undecided(process, follow_build(process, process->file.mapped_ns)))
+        (parent || is_undecided(process, follow_build(process, process->file.mapped_ns))))
         runtime_want_poll(process);
 }
 
