@@ -368,12 +368,13 @@ Wait unwind_begin(Unwinder *unwinder, Unwind *unwind, const Sample *sample) {
     else if (sample->stacks == STACKS_FRAME_POINTERS)
         add_user_chain(unwinder, unwind, stack);
 
+    bool lacks_registers = lacks_user_registers(unwind, sample);
     if (stack->n_kernel >= unwinder->chain_max)
         unwind_finish(unwinder, unwind, STEP_CUT);
-    else if (lacks_user_registers(unwind, sample))
-        unwind_finish(unwinder, unwind, STEP_FAILED);
-    else if (!has_user_frames(stack, &unwind->step) || is_inside_exec(unwind, sample))
-        unwind_finish(unwinder, unwind, sample->mode == MODE_USER ? STEP_FAILED : STEP_ROOT);
+    else if (lacks_registers || !has_user_frames(stack, &unwind->step) ||
+             is_inside_exec(unwind, sample))
+        unwind_finish(unwinder, unwind,
+                      lacks_registers || sample->mode == MODE_USER ? STEP_FAILED : STEP_ROOT);
     else if (!stack->registers)
         unwind_finish(unwinder, unwind, STEP_FAILED);
     else

@@ -23,10 +23,15 @@ enum {
 
 G_STATIC_ASSERT(sizeof(PythonLayout) <= HEAD);
 
+/* The walker is always inlined, so no pointer can lead to it. */
+static void walk_thread(Walker *walker) {
+    python_walk(walker);
+}
+
 static unsigned walk(const uint8_t *data, size_t size) {
     InterpreterBuild build = {.kind = RUNTIME_PYTHON};
     memcpy(build.layout, data, MIN(size, sizeof(PythonLayout)));
-    return walk_input(python_walk, &build, THREAD_POINTER, data, size);
+    return walk_input(walk_thread, &build, THREAD_POINTER, data, size);
 }
 
 static void seed(uint16_t minor) {

@@ -32,10 +32,15 @@ G_STATIC_ASSERT(sizeof(RubyLayout) <= STORAGE);
 
 #define AT(place) (WALKED_START + (place))
 
+/* The walker is always inlined, so no pointer can lead to it. */
+static void walk_thread(Walker *walker) {
+    ruby_walk(walker);
+}
+
 static unsigned walk(const uint8_t *data, size_t size) {
     InterpreterBuild build = {.kind = RUNTIME_RUBY};
     memcpy(build.layout, data, MIN(size, sizeof(RubyLayout)));
-    return walk_input(ruby_walk, &build, AT(STORAGE), data, size);
+    return walk_input(walk_thread, &build, AT(STORAGE), data, size);
 }
 
 static void seed(RubyNamePlace name_place) {

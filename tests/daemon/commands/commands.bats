@@ -103,10 +103,10 @@ END
     grep -aq 'python3 reindex.py' plain
     everprof export --format html -o page.html
     everprof export --format folded -o folded
-    everprof export --format pprof -o - | zcat >pprof
+    everprof export --format pprof -o - | zcat >decoded.pb
     everprof xml --all -o all.xml
     everprof diff --base-store everprof.data --by command -o diff.json
-    run -1 grep -al hunter2 plain page.html folded pprof all.xml diff.json
+    run -1 grep -al hunter2 plain page.html folded decoded.pb all.xml diff.json
 }
 
 @test "--app finds a program by the name that it was started with" {

@@ -82,6 +82,7 @@ interface DiffData {
   rows: {
     event: string;
     image: string | null;
+    function_address?: string | null;
     symbol: string | null;
     base: { percent: number };
     change_percent: number;
