@@ -168,7 +168,8 @@ has_function() {
     mv "/tmp/perf-$PID.map" map
     everprof report --format json --inclusive --by function --pid "$PID" >profile.json
     jq -r --arg file "$TSC" '.rows[] | select(.function_file == $file)
-        | "\(.function | sub("^[(]anonymous[)]$"; "")) \(.function_line)"' profile.json | sort -u >ours
+        | "\(.function | sub("^[(]anonymous[)]$"; "")) \(.function_line)"' profile.json |
+        sed -E 's/^(get|set) (.* )/\2/' | sort -u >ours
     sed -nE "s|^[^ ]* [^ ]* [A-Za-z]*:[~^+*]?'?(.*) $TSC:([0-9]+):[0-9]+\$|\\1 \\2|p" map |
         sed -E 's/^(get|set) (.* )/\2/' | sort -u >theirs
     (($(wc -l <ours) >= 50))
