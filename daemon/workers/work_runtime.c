@@ -35,6 +35,15 @@ static int memory_of(const Work *work) {
     return kept[slot].fd;
 }
 
+/* One serves all of a worker's questions. Nothing that it has read outlasts a question. */
+static ProcessMemory *start_reading(int fd) {
+    static ProcessMemory *memory;
+    if (!memory)
+        memory = process_memory_new(fd);
+    process_memory_restart(memory, fd);
+    return memory;
+}
+
 /* `address` is where the file's byte at `offset` is mapped as code. */
 static bool find_bias(Elf *elf, uint64_t address, uint64_t offset, uint64_t *bias) {
     GElf_Phdr segment;
@@ -58,10 +67,9 @@ void work_runtime(Work *work) {
     int memory_fd = job->needs_memory ? memory_of(work) : -1;
     if (job->needs_memory && memory_fd < 0)
         return;
-    g_autoptr(ProcessMemory) memory = job->needs_memory ? process_memory_new(memory_fd) : NULL;
     source.elf = elf;
     source.file_size = elf ? (uint64_t)lseek(file_fd, 0, SEEK_END) : 0;
-    source.memory = memory;
+    source.memory = job->needs_memory ? start_reading(memory_fd) : NULL;
     work->bytes = g_string_new(NULL);
     bool is_answered = readers[job->kind](&source, job->question, job->size, work->bytes);
     work->result.outcome = is_answered ? JOB_DONE : JOB_REFUSED;

@@ -18,9 +18,12 @@ struct ProcessMemory {
 
 ProcessMemory *process_memory_new(int fd) {
     ProcessMemory *memory = g_new0(ProcessMemory, 1);
-    memory->fd = fd;
-    memory->budget = PROCESS_MEMORY_BUDGET_BYTES;
+    process_memory_restart(memory, fd);
     return memory;
+}
+
+void process_memory_restart(ProcessMemory *memory, int fd) {
+    *memory = (ProcessMemory){fd, .budget = PROCESS_MEMORY_BUDGET_BYTES, .blocks = memory->blocks};
 }
 
 ProcessMemory *process_memory_new_over(const void *bytes, size_t size, uint64_t start) {

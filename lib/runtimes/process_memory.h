@@ -14,6 +14,8 @@ typedef struct ProcessMemory ProcessMemory;
 
 /* Borrows a descriptor of /proc/PID/mem. */
 ProcessMemory *process_memory_new(int fd);
+/* Makes it as new, but keeps the room for its blocks, whose pages cost more than reading them. */
+void process_memory_restart(ProcessMemory *memory, int fd);
 /* For tests: `size` borrowed bytes that pass for the memory from `start` on. */
 ProcessMemory *process_memory_new_over(const void *bytes, size_t size, uint64_t start);
 void process_memory_free(ProcessMemory *memory);
