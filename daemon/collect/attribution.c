@@ -95,7 +95,7 @@ static void apply_record(const TaskRecord *record, void *data) {
     bool of_task = record->type != TASK_CGROUP && record->type != TASK_LOST;
     if (of_task && self->family && !family_admits_record(self->family, record))
         return;
-    self->totals->new_mappings |= record->type == TASK_MAP;
+    self->totals->new_mappings |= record->type == TASK_MAP && record->pid > 0;
     if (record->type == TASK_CGROUP)
         cgroup_finder_add(self->cgroups, record);
     else if (record->type != TASK_LOST)

@@ -196,10 +196,11 @@ static uint64_t drain(Slicer *slicer) {
 }
 
 static void schedule(Slicer *slicer, uint64_t now_ns) {
-    bool is_busy = runtimes_take_hurry(attribution_runtimes(slicer->collector->attribution)) ||
-                   slicer->current.new_mappings ||
-                   slicer->collector->config->mode == RUN_FOR_RECORD;
-    uint64_t wait_ns = is_busy ? BUSY_INTERVAL_NS : QUIET_INTERVAL_NS;
+    uint64_t hurry_ns = runtimes_take_hurry(attribution_runtimes(slicer->collector->attribution));
+    bool is_busy =
+        slicer->current.new_mappings || slicer->collector->config->mode == RUN_FOR_RECORD;
+    uint64_t wait_ns =
+        is_busy ? BUSY_INTERVAL_NS : CLAMP(hurry_ns, BUSY_INTERVAL_NS, QUIET_INTERVAL_NS);
     wait_ns = slicer->hurried_interval_ns ?: wait_ns;
     slicer->hurried_interval_ns *= slicer->hurried_interval_ns < BUSY_INTERVAL_NS / 2 ? 2 : 0;
     if (slicer->begun)

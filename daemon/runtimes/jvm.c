@@ -22,17 +22,27 @@ typedef struct {
 typedef struct {
     JvmKnowledge *knowledge; /* NULL until the JVM has started */
     unsigned n_failures;     /* in a row */
-    uint64_t expired_ns;
+    uint64_t started_ns, expired_ns;
 } JvmProcess;
 
 static void *start(G_GNUC_UNUSED Runtimes *runtimes) {
     return g_new0(Jvms, 1);
 }
 
+/* A mapping that was found in /proc has the time of that scan, however old it is. */
+static uint64_t start_time(const RuntimeProcess *process) {
+    const Process *tracked = runtime_process(process);
+    if (!tracked || process->file.mapped_ns > tracked->trusted_ns)
+        return process->file.mapped_ns;
+    uint64_t born_ns = tracked->born_ns - MIN(kernel_suspended_ns(), tracked->born_ns);
+    return MAX(born_ns, tracked->changed_ns);
+}
+
 /* What a JVM has run is proven only from the first reading of its counters on. A fork of a JVM is
  * about to run another program. */
 static void attach(RuntimeProcess *process, const RuntimeProcess *parent) {
-    process->state = g_new0(JvmProcess, 1);
+    JvmProcess *state = process->state = g_new0(JvmProcess, 1);
+    state->started_ns = start_time(process);
     if (!parent)
         runtime_want_poll(process);
 }
@@ -178,7 +188,8 @@ static Claim claim_before_start(RuntimeProcess *process, const Unwind *unwind) {
 }
 
 static Claim claim(RuntimeProcess *process, Unwind *unwind, StepResult *result) {
-    JvmKnowledge *jvm = ((JvmProcess *)process->state)->knowledge;
+    const JvmProcess *state = process->state;
+    JvmKnowledge *jvm = state->knowledge;
     if (!jvm)
         return claim_before_start(process, unwind);
     if (!jvm_has_code_at(&jvm->layout, unwind->step.registers[CFI_PC])) {
@@ -186,8 +197,8 @@ static Claim claim(RuntimeProcess *process, Unwind *unwind, StepResult *result) 
         return CLAIM_DECLINED;
     }
     /* A JVM that ends takes with it what its last samples need, and most that end are young. */
-    if (unwind->time_ns - process->file.mapped_ns < YOUNG_NS)
-        runtime_hurry(process);
+    if (unwind->time_ns < state->started_ns + YOUNG_NS)
+        runtime_hurry(process, 0);
     JvmLookup lookup = {jvm, unwind->time_ns, .may_wait = !process->has_ended};
     JvmFrame frame;
     jvm_frame_describe(&lookup, &unwind->step, (JvmCallee)unwind->notes[NOTE_CALLEE], &frame);

@@ -11,6 +11,7 @@
  * with a collection. So rings are drained sooner while it is new, or collects often. */
 #define NEW_FOR_NS (10 * NS_PER_SECOND)
 #define OFTEN_NS (4 * NS_PER_SECOND)
+#define LOOKS_PER_COLLECTION 8
 
 /* Refills at a steady rate, up to `most`. */
 typedef struct {
@@ -44,7 +45,8 @@ typedef struct {
     V8Layout *layout;
     GHashTable *threads; /* from a tid to its ThreadEntry */
     uint64_t failed_ns;  /* samples up to then get no answer */
-    uint64_t hurry_until_ns;
+    uint64_t new_until_ns, often_until_ns;
+    uint64_t between_collections_ns;
     uint64_t used_ns, used_searches, refilled_ns;
 } NodeProcess;
 
@@ -100,12 +102,14 @@ void node_process_note_sample(RuntimeProcess *process, uint64_t time_ns) {
         state = process->state = g_new0(NodeProcess, 1);
         state->threads = g_hash_table_new_full(NULL, NULL, NULL, thread_entry_free);
         const Process *tracked = runtime_process(process);
-        state->hurry_until_ns = tracked ? tracked->changed_ns + NEW_FOR_NS : 0;
+        state->new_until_ns = tracked ? tracked->changed_ns + NEW_FOR_NS : 0;
     }
     if (!state->layout && !process->is_asking)
         recall_layout(process);
-    if (time_ns < state->hurry_until_ns)
-        runtime_hurry(process);
+    if (time_ns < state->new_until_ns)
+        runtime_hurry(process, 0);
+    else if (time_ns < state->often_until_ns)
+        runtime_hurry(process, state->between_collections_ns / LOOKS_PER_COLLECTION);
 }
 
 const V8Layout *node_process_layout(const RuntimeProcess *process) {
@@ -241,8 +245,11 @@ static bool take_threads(RuntimeProcess *process, Cursor in) {
         state->used_ns += MIN(answer.cpu_ns, NS_PER_SECOND);
         state->used_searches += MIN(answer.n_searched, searched_functions.most);
         if (answer.outcome == V8_READ && answer.n_collections != entry->n_collections) {
-            if (now_ns < entry->collected_ns + OFTEN_NS)
-                state->hurry_until_ns = MAX(state->hurry_until_ns, now_ns + OFTEN_NS);
+            if (now_ns < entry->collected_ns + OFTEN_NS) {
+                state->often_until_ns = now_ns + OFTEN_NS;
+                state->between_collections_ns =
+                    (now_ns - entry->collected_ns) / (answer.n_collections - entry->n_collections);
+            }
             entry->n_collections = answer.n_collections;
             entry->collected_ns = now_ns;
         }

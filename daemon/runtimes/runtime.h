@@ -95,8 +95,8 @@ typedef enum {
 void runtime_want_poll(RuntimeProcess *process);
 /* Asks the runtime's reader. One question at a time, of at most RUNTIME_QUESTION_BYTES_MAX. */
 void runtime_ask(RuntimeProcess *process, QuestionNeeds needs, const void *question, size_t size);
-/* Has the next drain come soon, as it does after a new mapping. */
-void runtime_hurry(RuntimeProcess *process);
+/* Has the next drain come within that time, though no sooner than it does after a new mapping. */
+void runtime_hurry(RuntimeProcess *process, uint64_t within_ns);
 /* Leaves the process to native unwinding. `why` is told to the administrator, once for each file.
  * It is NULL if the file does not hold the runtime after all. */
 void runtime_refuse(RuntimeProcess *process, const char *why);

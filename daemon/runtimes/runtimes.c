@@ -22,7 +22,7 @@ struct Runtimes {
     GPtrArray *notices;
     uint64_t last_serial;
     unsigned n_processes;
-    bool hurries;
+    uint64_t hurry_ns;
 };
 
 /* Kinds with one Runtime keep what they share under the first of them. */
@@ -154,10 +154,11 @@ void runtimes_meet(Runtimes *runtimes, pid_t pid, const Mapping *mapping) {
 Runtimes *runtimes_new(const Config *config, Workers *workers, Processes *processes) {
     Runtimes *runtimes = g_new(Runtimes, 1);
     *runtimes =
-        (Runtimes){config, workers, processes, .notices = g_ptr_array_new_with_free_func(g_free)};
+        (Runtimes){config, workers, processes, .notices = g_ptr_array_new_with_free_func(g_free),
+                   .hurry_ns = UINT64_MAX};
     if (config->stacks == STACKS_NONE)
         return runtimes;
-    for (RuntimeKind kind = 0; kind < N_RUNTIME_KINDS; kind++)
+    for (RuntimeKind kind = RUNTIME_NONE + 1; kind < N_RUNTIME_KINDS; kind++)
         if (supported[kind] && supported[kind]->start && runtime_set_has(config->runtimes, kind) &&
             !*shared_of(runtimes, kind))
             *shared_of(runtimes, kind) = supported[kind]->start(runtimes);
@@ -174,7 +175,7 @@ void runtimes_free(Runtimes *runtimes) {
         on_ended(processes_find(runtimes->processes, g_array_index(pids, pid_t, i)), runtimes);
     processes_observe(runtimes->processes, &(ProcessObserver){0});
     g_queue_clear_full(&runtimes->to_poll, (GDestroyNotify)runtime_process_unref);
-    for (RuntimeKind kind = 0; kind < N_RUNTIME_KINDS; kind++)
+    for (RuntimeKind kind = RUNTIME_NONE + 1; kind < N_RUNTIME_KINDS; kind++)
         if (runtimes->shared[kind])
             supported[kind]->stop(runtimes->shared[kind]);
     g_ptr_array_unref(runtimes->notices);
@@ -182,13 +183,13 @@ void runtimes_free(Runtimes *runtimes) {
 }
 
 void runtimes_use_helper(Runtimes *runtimes, const Broker *broker) {
-    for (RuntimeKind kind = 0; kind < N_RUNTIME_KINDS; kind++)
+    for (RuntimeKind kind = RUNTIME_NONE + 1; kind < N_RUNTIME_KINDS; kind++)
         if (runtimes->shared[kind] && supported[kind]->use_helper)
             supported[kind]->use_helper(runtimes->shared[kind], broker);
 }
 
 void runtimes_take_note(Runtimes *runtimes, const void *bytes, size_t size, uint64_t time_ns) {
-    for (RuntimeKind kind = 0; kind < N_RUNTIME_KINDS; kind++)
+    for (RuntimeKind kind = RUNTIME_NONE + 1; kind < N_RUNTIME_KINDS; kind++)
         if (runtimes->shared[kind] && supported[kind]->take_note)
             supported[kind]->take_note(runtimes->shared[kind], bytes, size, time_ns);
 }
@@ -251,14 +252,14 @@ void runtime_ask(RuntimeProcess *process, QuestionNeeds needs, const void *quest
     workers_submit(runtimes->workers, job, URGENT, on_answered, runtime_process_ref(process));
 }
 
-void runtime_hurry(RuntimeProcess *process) {
-    process->runtimes->hurries = true;
+void runtime_hurry(RuntimeProcess *process, uint64_t within_ns) {
+    process->runtimes->hurry_ns = MIN(process->runtimes->hurry_ns, within_ns);
 }
 
-bool runtimes_take_hurry(Runtimes *runtimes) {
-    bool hurries = runtimes->hurries;
-    runtimes->hurries = false;
-    return hurries;
+uint64_t runtimes_take_hurry(Runtimes *runtimes) {
+    uint64_t hurry_ns = runtimes->hurry_ns;
+    runtimes->hurry_ns = UINT64_MAX;
+    return hurry_ns;
 }
 
 void runtime_refuse(RuntimeProcess *process, const char *why) {

@@ -25,8 +25,8 @@ void runtimes_meet(Runtimes *runtimes, pid_t pid, const Mapping *mapping);
 /* Call it after a drain, and when a job has ended. */
 void runtimes_poll(Runtimes *runtimes);
 
-/* Whether runtime_hurry() has been called since this last was. */
-bool runtimes_take_hurry(Runtimes *runtimes);
+/* The least time given to runtime_hurry() since this was last called; or UINT64_MAX. */
+uint64_t runtimes_take_hurry(Runtimes *runtimes);
 
 /* Texts that say which files got only native frames, and why. */
 const GPtrArray *runtimes_notices(const Runtimes *runtimes);
