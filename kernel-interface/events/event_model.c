@@ -101,6 +101,7 @@ static void correct_code(const char *full_name, struct perf_event_attr *attr) {
         {"::TOPDOWN:MEMORY_BOUND_SLOTS:", 0x1000, .right = 0x10a4},
         {"::CPU_CLK_UNHALTED:THREAD:", 0x0200, .right = 0x003c},
         {"spr::INST_RETIRED:ANY:", 0x01c0, .right = 0x00c0},
+        {"spr::INST_RETIRED:ANY:", 0x0100, .right = 0x00c0}, /* as later versions have it */
         {"spr::MEM_TRANS_RETIRED:STORE_SAMPLE:", 0x03cd, .right = 0x02cd},
         {"spr::INT_MISC:UNKNOWN_BRANCH_CYCLES:", 0x07ad, .right = 0x40ad, .config1 = 7},
         {"spr::UOPS_RETIRED:MS:", 0x08c2, .right = 0x04c2, .config1 = 8},

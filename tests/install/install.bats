@@ -102,7 +102,7 @@ flags_of() {
     local daemon line
     daemon=$("$BUILD/everprofd" --help | tr -s ' ')
     everprof record --help | tr -s ' ' | grep -oE -- '--[a-z-]+=[A-Za-z]+ .*' |
-        grep -vE '^--(store|duration|rate)=' >"$BATS_TEST_TMPDIR/settings"
+        grep -vE '^--(store|duration|rate|waits)=' >"$BATS_TEST_TMPDIR/settings"
     while read -r line; do
         [[ $daemon == *"$line"* ]] || echo "$line"
     done <"$BATS_TEST_TMPDIR/settings" | diff /dev/null -

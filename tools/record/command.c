@@ -25,7 +25,7 @@ static const struct {
     {"rate", "HZ", "Samples a second, for events with no @ (" RECORD_RATE ")", 0},
     {"waits", "HZ", "Looks a second at threads that are not running (" RECORD_WAITS ")", 0},
     {"stacks", "MODE", "Call stacks: unwind, fp (frame pointers) or none", 0},
-    {"stack-size", "SIZE", "How much of the stack a sample copies, for unwind", 0},
+    {"stack-size", "SIZE", "The most of a stack that a sample copies, for unwind", 0},
     {"ring-memory", "SIZE", "Cap on all the kernel's rings together", 0},
     {"arguments", "WHICH", "What is kept of a command line: none, script or all", 0},
     {"runtimes", "WHICH", "Name functions of: all, none, or some of python,ruby,php,java,node", 0},
