@@ -8,6 +8,7 @@ import ctypes
 import itertools
 import json
 import os
+import signal
 import sys
 import threading
 import traceback
@@ -144,9 +145,15 @@ def reuse_addresses():
     return addresses["even"] & addresses["odd_"]
 
 
+def dump():
+    """A library that ctypes has loaded is named only once the daemon has seen it stay mapped."""
+    assert os.system('"$BUILD/everprof" dump') == 0
+
+
 def in_child():
     os.setuid(65534)
     burn("child")
+    os.kill(os.getpid(), signal.SIGSTOP)
     os._exit(0)
 
 
@@ -155,6 +162,9 @@ def fork():
     if child == 0:
         in_child()
     next(numbers)
+    os.waitpid(child, os.WUNTRACED)
+    dump()
+    os.kill(child, signal.SIGCONT)
     assert os.waitpid(child, 0)[1] == 0
     print(child)
 
@@ -195,6 +205,7 @@ def main():
     shared = reuse_addresses()
     switch_greenlet()
     enter_subinterpreter()
+    dump()
     # The allocator of a free-threaded build takes longer to come back to an address.
     assert shared or "free-threading" in sys.version, "no address was reused"
     print(os.getpid())
