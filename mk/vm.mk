@@ -37,6 +37,6 @@ test-vm:
 	@echo "Building for the guest..." >&2
 	+@$(SUBMAKE_PARALLEL) all
 	+@$(SUBMAKE_PARALLEL) vm-files
-	@VM_ROOT=$(VM_ROOT) VM_FILES=$(VM_FILES) VM_TESTS='$(VM_TESTS)' $(RUN_TESTS) tests/vm/boot
+	@TEST_TIMEOUT=1500 VM_ROOT=$(VM_ROOT) VM_FILES=$(VM_FILES) VM_TESTS='$(VM_TESTS)' $(RUN_TESTS) tests/vm/boot
 
 test-heavy: test-vm

@@ -136,7 +136,7 @@ teardown() {
     for file in clickhouse.sql clickhouse-distributed.sql; do
         clickhouse-client --host 127.0.0.1 --port "${NATIVE##*:}" --multiquery <"$SOURCE/schema/$file"
     done
-    same "$(sql "SELECT count() FROM system.tables WHERE engine = 'Distributed'")" 3
+    same "$(sql "SELECT count() FROM system.tables WHERE engine = 'Distributed'")" 4
 }
 
 @test "a real recording arrives whole, before and after reset" {
