@@ -74,8 +74,9 @@ static void on_answer(const JobResult *result, GBytes *bytes, void *data) {
 static void ask(JobRanks *job_ranks, const Process *process) {
     Program *program = process->program;
     Job job = {.type = JOB_READ_RANK,
-               .rank = {process_live_thread(process), program_lacks_command(program),
-                        job_ranks->config->arguments}};
+               .rank = {.tid = process_live_thread(process),
+                        .wants_command = program_lacks_command(program),
+                        .arguments = job_ranks->config->arguments}};
     g_strlcpy(job.rank.program, program->path, sizeof job.rank.program);
     Question question = {job_ranks, g_rc_box_acquire(program), process->pid};
     program->asking = true;

@@ -144,8 +144,9 @@ static void on_wait(const WaitRecord *record, Sample *sample, void *data) {
         return;
     on_end(record->tid, self);
     SeenWait seen = {
-        .wait = {wait_state_of(record), record->state == SCHEDULED_THROTTLED,
-                 record->ran_ns >= MIN(self->slice->start_ns, self->look_ns)},
+        .wait = {.state = wait_state_of(record),
+                 .is_throttled = record->state == SCHEDULED_THROTTLED,
+                 .has_run = record->ran_ns >= MIN(self->slice->start_ns, self->look_ns)},
         .uid = record->uid,
         .may_be_lock = wait_may_be_lock(record),
         .lacks_walk = sample->stack.runtime_size == 0,

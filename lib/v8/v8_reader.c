@@ -168,7 +168,7 @@ static void answer_thread(ProcessMemory *memory, const V8Layout *layout, Cursor 
     g_autoptr(GString) scripts = g_string_new(NULL), objects = g_string_new(NULL),
                        leaves = g_string_new(NULL);
     Thread thread = {
-        .heap = {memory, layout},
+        .heap = {.memory = memory, .layout = layout},
         .functions.heap = &thread.heap,
         .room = V8_ANSWER_BYTES - MIN(answer->len, V8_ANSWER_BYTES),
         .sent_scripts = sent_scripts,
