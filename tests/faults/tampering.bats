@@ -33,6 +33,8 @@ survives() {
     everprof dump
     eval "$1"
     ./later 50
+    # Missing names are noticed when one of their images is sampled, here the kernel.
+    for _ in {1..20}; do ./later 0; done
     profile
     took 50 '.symbol == "hot"'
     took 50 '.symbol == "unseen_before"'
