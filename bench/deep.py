@@ -19,7 +19,8 @@ def recorded(trial: Trial) -> Everprof:
     """The daemon starts cold, so the time in which it reads the compilers' unwind data counts."""
     ours = pair_for(trial, "deep").ours
     clang = ["clang++", "-std=c++20", "-O2", "-S", "-o", "-", str(WORKLOADS / "templates.cc")]
-    rustc = ["rustc", "-O", "-Ccodegen-units=1", "--emit=asm", "-o", str(trial.folder / "deep.s"),
+    rustc = ["/usr/bin/rustc", "-O", "-Ccodegen-units=1", "--emit=asm",
+             "-o", str(trial.folder / "deep.s"),
              str(WORKLOADS / "generics.rs")]
     with started(ours.record_command()) as collector, load.repeating([clang, rustc]):
         watch([collector], SECONDS)
