@@ -124,30 +124,31 @@ static bool set_runtimes(const Key *key G_GNUC_UNUSED, const char *value, void *
     return true;
 }
 
+/* For a field that is an enum whose values are the places of their names. */
+static bool set_choice(const char *const *names, size_t n, const char *value, unsigned *field) {
+    for (unsigned i = 0; i < n; i++) {
+        if (g_ascii_strcasecmp(value, names[i]) == 0) {
+            *field = i;
+            return true;
+        }
+    }
+    return false;
+}
+
 static bool set_arguments(const Key *key G_GNUC_UNUSED, const char *value, void *field,
                           GError **error) {
     static const char *const names[] = {
         [ARGUMENTS_NONE] = "none", [ARGUMENTS_SCRIPT] = "script", [ARGUMENTS_ALL] = "all"};
-    for (KeptArguments kept = 0; kept < G_N_ELEMENTS(names); kept++) {
-        if (g_ascii_strcasecmp(value, names[kept]) == 0) {
-            *(KeptArguments *)field = kept;
-            return true;
-        }
-    }
-    return FAIL(error, ERROR_USAGE, "'%.40s' is not one of none, script and all", value);
+    return set_choice(names, G_N_ELEMENTS(names), value, field) ||
+           FAIL(error, ERROR_USAGE, "'%.40s' is not one of none, script and all", value);
 }
 
 static bool set_stacks(const Key *key G_GNUC_UNUSED, const char *value, void *field,
                        GError **error) {
     static const char *const names[] = {
         [STACKS_NONE] = "none", [STACKS_FRAME_POINTERS] = "fp", [STACKS_UNWIND] = "unwind"};
-    for (StackMode mode = 0; mode < G_N_ELEMENTS(names); mode++) {
-        if (g_ascii_strcasecmp(value, names[mode]) == 0) {
-            *(StackMode *)field = mode;
-            return true;
-        }
-    }
-    return FAIL(error, ERROR_USAGE, "'%.40s' is no way to get stacks; use unwind, fp or none",
+    return set_choice(names, G_N_ELEMENTS(names), value, field) ||
+           FAIL(error, ERROR_USAGE, "'%.40s' is no way to get stacks; use unwind, fp or none",
                 value);
 }
 
