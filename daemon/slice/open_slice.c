@@ -326,9 +326,18 @@ static void name_record(const OpenSlice *slice, const OpenSliceNaming *naming,
     g_autofree uint32_t *tasks = numbers_new(slice->tasks->len);
     Namer namer = {slice, naming, record->manifest, images, tasks, 0};
     /* First, so that the frames and functions of a filtered sample are not stored. */
-    for (guint i = 0; i < record->counts->len; i++)
-        if (is_unwanted_module(&namer, &g_array_index(record->counts, RecordCount, i)))
-            g_array_index(record->counts, RecordCount, i).caller = 0;
+    g_autofree bool *has_counts = g_new0(bool, slice->tasks->len);
+    for (guint i = 0; i < record->counts->len; i++) {
+        RecordCount *count = &g_array_index(record->counts, RecordCount, i);
+        if (is_unwanted_module(&namer, count))
+            count->caller = 0;
+        else
+            has_counts[count->task] = true;
+    }
+    /* Counts are in no order of time, and readers take a thread's last task for its latest name. */
+    for (guint i = 0; i < slice->tasks->len; i++)
+        if (has_counts[i])
+            name_task(&namer, i);
     g_autofree uint32_t *frames = name_frames(&namer, record, counted);
     for (guint i = 0; i < record->counts->len; i++) {
         RecordCount *count = &g_array_index(record->counts, RecordCount, i);

@@ -68,10 +68,30 @@ static void a_packed_record_keeps_to_the_cap_on_images(G_GNUC_UNUSED void **stat
     assert_stored(packed, found_in_record(rows));
 }
 
+/* A sample whose stack had to wait is counted after later ones. */
+static void tasks_are_listed_in_the_order_of_their_first_samples(G_GNUC_UNUSED void **state) {
+    OpenSlice *slice = open_slice_new(1, 0, 1);
+    MappedCode *code = mapped_code_new(IMAGE_LABEL, LABEL_ANONYMOUS);
+    uint32_t image = open_slice_code_number(slice, code), tasks[3];
+    const char *const names[] = {"before", "unused", "after"};
+    for (size_t i = 0; i < G_N_ELEMENTS(names); i++)
+        tasks[i] =
+            open_slice_add_task(slice, &(Task){.pid = 5, .tid = 6, .thread_comm = names[i]}, NULL);
+    open_slice_count(slice, &(RecordCount){.samples = 1, .image = image, .task = tasks[2]});
+    open_slice_count(slice, &(RecordCount){.samples = 1, .image = image, .task = tasks[0]});
+    g_autoptr(JournalRecord) record = open_slice_finish(slice, &(OpenSliceNaming){.config = NULL});
+    assert_int_equal(record->manifest->tasks->len, 2);
+    assert_string_equal(manifest_task(record->manifest, 0)->thread_comm, "before");
+    assert_string_equal(manifest_task(record->manifest, 1)->thread_comm, "after");
+    open_slice_free(slice);
+    mapped_code_unref(code);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         store_test(samples_are_stored_as_they_were_counted),
         cmocka_unit_test(a_slice_of_repeats_stays_small),
+        cmocka_unit_test(tasks_are_listed_in_the_order_of_their_first_samples),
         store_test(a_packed_record_keeps_to_the_cap_on_images),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
