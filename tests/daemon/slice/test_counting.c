@@ -71,6 +71,8 @@ static void a_packed_record_keeps_to_the_cap_on_images(G_GNUC_UNUSED void **stat
 /* A sample whose stack had to wait is counted after later ones. */
 static void tasks_are_listed_in_the_order_of_their_first_samples(G_GNUC_UNUSED void **state) {
     OpenSlice *slice = open_slice_new(1, 0, 1);
+    manifest_add_slice(slice->record->manifest, &(Slice){.n_meters = 1},
+                       &(Meter){.event = "cpu-clock", .period = 1});
     MappedCode *code = mapped_code_new(IMAGE_LABEL, LABEL_ANONYMOUS);
     uint32_t image = open_slice_code_number(slice, code), tasks[3];
     const char *const names[] = {"before", "unused", "after"};
