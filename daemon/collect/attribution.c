@@ -126,6 +126,7 @@ static void number_thread(Attribution *self, Thread *thread, const Sample *sampl
         .tid = thread->tid,
         /* As coarse as /proc has it, so that another run of the daemon is likely to agree. */
         .born_ms = (int64_t)(process->born_ns / BIRTH_TICK_NS * BIRTH_TICK_NS / NS_PER_MS),
+        .started_ms = processes_started_ms(self->processes, process),
         .comm = process->name,
         .thread_comm = thread->name,
         .cgroup = open_slice_admit_path(slice, cgroup) ? cgroup : NULL,

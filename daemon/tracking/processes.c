@@ -190,6 +190,26 @@ void processes_link_ancestors(const Processes *table, Process *process) {
     }
 }
 
+static int64_t wall_ms_of(uint64_t monotonic_ns) {
+    return (kernel_wall_ns() - (int64_t)(kernel_monotonic_ns() - monotonic_ns)) /
+           (int64_t)NS_PER_MS;
+}
+
+int64_t processes_started_ms(const Processes *table, Process *process) {
+    const Process *oldest = process;
+    for (unsigned n = 0; n < ANCESTORS_MAX && !oldest->started_ms; n++) {
+        const Process *parent = processes_find(table, oldest->parent);
+        if (!parent || parent->born_ns > oldest->born_ns + BIRTH_TICK_NS ||
+            parent->program->path != oldest->program->path)
+            break;
+        oldest = parent;
+    }
+    if (oldest->started_ms || oldest->born_ns)
+        process->started_ms =
+            oldest->started_ms ?: wall_ms_of(oldest->born_ns - kernel_suspended_ns());
+    return process->started_ms;
+}
+
 void process_set_runner(Process *process, Runner runner) {
     User user = {runner.is_contained ? USER_IN_CONTAINER : USER_OF_HOST, runner.uid};
     Program *program = process->program;
@@ -276,6 +296,7 @@ static void apply_fork(Processes *table, const TaskRecord *record) {
     if (!parent || parent == process)
         return;
     processes_link_ancestors(table, parent);
+    process->started_ms = processes_started_ms(table, parent);
     process->trusted_ns = parent->trusted_ns;
     process->mount_namespace = parent->mount_namespace;
     process->namespace_ns = parent->namespace_ns;
@@ -312,6 +333,7 @@ static void apply_exec(Processes *table, Thread *thread, const TaskRecord *recor
     g_clear_pointer(&process->generated, mapped_code_unref);
     process->awaits_program = process->awaits_libc = true;
     process->changed_ns = process->trusted_ns = record->time_ns;
+    process->started_ms = wall_ms_of(record->time_ns);
 }
 
 static MappedCode *code_for(const Processes *table, const Process *process,

@@ -16,6 +16,7 @@
 typedef struct {
     pid_t pid, parent;
     uint64_t born_ns;
+    int64_t started_ms;  /* see processes_started_ms(); 0 until that is known */
     uint64_t changed_ns; /* its fork or last exec */
     uint64_t trusted_ns; /* its last exec or snapshot, or its parent's */
     uint64_t asked_ns;   /* when a snapshot was last asked for */
@@ -83,6 +84,9 @@ Process *processes_find_by_code(const Processes *table, const MappedCode *genera
 Thread *processes_find_thread(const Processes *table, pid_t pid, pid_t tid);
 /* Gives its Program, and theirs, the parents that /proc showed. */
 void processes_link_ancestors(const Processes *table, Process *process);
+/* When the program that it runs was started, on the wall clock. Where no exec was seen, it is taken
+ * for a fork of a parent that runs the same program, which errs toward the earlier time. */
+int64_t processes_started_ms(const Processes *table, Process *process);
 /* If it was another user before, it gets a new Program, so earlier samples keep theirs. */
 void process_set_runner(Process *process, Runner runner);
 void processes_forget(Processes *table, pid_t pid);

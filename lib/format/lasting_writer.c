@@ -61,9 +61,10 @@ static uint64_t mix_task(uint64_t hash, const Task *task) {
                                  task->cgroup,         task->job,         task->rank,
                                  task->command,        task->ancestors,   task->user_name,
                                  task->container_name, task->pod};
-    Task numbers = {task->pid, task->tid, task->born_ms, .user = task->user, .wait = task->wait};
+    Task numbers = {task->pid,          task->tid,          task->born_ms,
+                    .user = task->user, .wait = task->wait, .started_ms = task->started_ms};
     /* This fails when a task gains a field, which must then be hashed too. */
-    G_STATIC_ASSERT(sizeof(Task) == 16 + sizeof texts + sizeof(User) + sizeof(TaskWait));
+    G_STATIC_ASSERT(sizeof(Task) == 24 + sizeof texts + sizeof(User) + sizeof(TaskWait));
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
         hash = mix_text(hash, texts[i]);
     return mix(hash, &numbers, sizeof numbers);

@@ -11,7 +11,7 @@ uint64_t meter_weight(const Meter *meter) {
 }
 
 /* A Task has no padding and its strings are interned, so its bytes are its identity. */
-G_STATIC_ASSERT(sizeof(Task) == 16 + 11 * sizeof(char *) + sizeof(User) + sizeof(TaskWait));
+G_STATIC_ASSERT(sizeof(Task) == 24 + 11 * sizeof(char *) + sizeof(User) + sizeof(TaskWait));
 
 static guint task_hash(gconstpointer task) {
     return hash_bytes(task, sizeof(Task));

@@ -108,6 +108,8 @@ typedef struct {
     const char *pod;                 /* NAMESPACE/NAME */
     User user;
     TaskWait wait; /* zeros, but in a part of waits */
+    /* When its program was started, on the wall clock; or 0. A fork has its parent's. */
+    int64_t started_ms;
 } Task;
 
 #define IMAGE_PATHS_MAX 4096 /* in one part */

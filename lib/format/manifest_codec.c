@@ -141,6 +141,22 @@ static void put_users(Encoder *encoder, const Manifest *manifest) {
         add_section(encoder, SECTION_USERS, SECTION_OPTIONAL, out);
 }
 
+/* A start less a birth is nearly the same for all tasks: the time of the boot. */
+static void put_starts(Encoder *encoder, const Manifest *manifest) {
+    g_autoptr(GString) out = g_string_new(NULL);
+    bool any = false;
+    uint64_t previous = 0;
+    for (uint32_t i = 0; i < manifest->tasks->len; i++) {
+        const Task *task = manifest_task(manifest, i);
+        uint64_t difference = (uint64_t)task->started_ms - (uint64_t)task->born_ms;
+        put_signed(out, (int64_t)(difference - previous));
+        previous = difference;
+        any |= task->started_ms != 0;
+    }
+    if (any)
+        add_section(encoder, SECTION_STARTS, SECTION_OPTIONAL, out);
+}
+
 static void put_commands(Encoder *encoder, const Manifest *manifest) {
     g_autoptr(GString) out = g_string_new(NULL);
     bool any = false;
@@ -263,6 +279,7 @@ void manifest_encode(const Manifest *manifest, GString *out) {
     put_images(&encoder, manifest);
     put_users(&encoder, manifest);
     put_commands(&encoder, manifest);
+    put_starts(&encoder, manifest);
     g_autoptr(GString) links = g_string_new(NULL);
     if (path_links_encode(manifest, links))
         add_section(&encoder, SECTION_PATH_LINKS, SECTION_OPTIONAL, links);
@@ -493,6 +510,16 @@ static bool get_users(Manifest *manifest, Cursor in) {
     return !in.failed;
 }
 
+static bool get_starts(Manifest *manifest, Cursor in) {
+    uint64_t difference = 0;
+    for (uint32_t i = 0; in.at && i < manifest->tasks->len; i++) {
+        Task *task = manifest_task(manifest, i);
+        difference += (uint64_t)cursor_signed(&in);
+        task->started_ms = (int64_t)((uint64_t)task->born_ms + difference);
+    }
+    return !in.failed;
+}
+
 static bool get_commands(Manifest *manifest, const GPtrArray *strings, Cursor in) {
     for (uint32_t i = 0; in.at && !in.failed && i < manifest->tasks->len; i++) {
         Task *task = manifest_task(manifest, i);
@@ -588,6 +615,7 @@ Manifest *manifest_read(Extent *extent, const PartSummary *summary, GError **err
         !get_no_waits(manifest, strings, sections.of[SECTION_NO_WAITS]) ||
         !function_tasks_decode(manifest, sections.of[SECTION_FUNCTIONS]) ||
         !get_commands(manifest, strings, sections.of[SECTION_COMMANDS]) ||
+        !get_starts(manifest, sections.of[SECTION_STARTS]) ||
         !get_users(manifest, sections.of[SECTION_USERS]) ||
         !get_sampled_spans(manifest, sections.of[SECTION_SAMPLED_SPANS]) ||
         !path_links_decode(manifest, sections.of[SECTION_PATH_LINKS])) {

@@ -96,7 +96,7 @@ typedef struct {
 typedef struct {
     UserSet users;
     int64_t first_ns;   /* the start of its first selected slice */
-    int64_t born_ms;    /* of the oldest of its processes, as in Task */
+    int64_t started_ms; /* of the oldest of its programs */
     bool ran_elsewhere; /* in a container, or as an archive tells */
 } FunctionUse;
 

@@ -41,14 +41,14 @@ void runtime_functions_note_use(Profile *profile, uint64_t offset, const Task *t
     Function *function =
         profile->runtime_functions->pdata[frame_function(&(Frame){.offset = offset})];
     if (!function->use)
-        function->use = g_memdup2(&(FunctionUse){.first_ns = INT64_MAX, .born_ms = INT64_MAX},
+        function->use = g_memdup2(&(FunctionUse){.first_ns = INT64_MAX, .started_ms = INT64_MAX},
                                   sizeof(FunctionUse));
     FunctionUse *use = function->use;
     bool is_local = !is_archived && task->user.scope == USER_OF_HOST;
     user_set_add(&use->users, is_local ? task->user.uid : USER_ANYONE);
     use->first_ns = MIN(use->first_ns, slice->start_ns);
-    if (task->born_ms > 0)
-        use->born_ms = MIN(use->born_ms, task->born_ms);
+    use->started_ms =
+        MIN(use->started_ms, task->started_ms ?: slice->start_ns / (int64_t)NS_PER_MS);
     use->ran_elsewhere |= is_archived || task->user.scope == USER_IN_CONTAINER;
 }
 

@@ -80,6 +80,7 @@ static bool on_event(Script *script, G_GNUC_UNUSED GError **error) {
 static bool on_task(Script *script, G_GNUC_UNUSED GError **error) {
     Task task = {.pid = (int32_t)number(script, "pid", PID_UNKNOWN),
                  .born_ms = number(script, "born", 0),
+                 .started_ms = number(script, "started", 0),
                  .comm = option(script, "comm", script->words[1]),
                  .app = option(script, "app", NULL),
                  .cgroup = option(script, "cgroup", NULL),

@@ -3,8 +3,8 @@
  *
  *     host NAME
  *     event NAME [period=1000] [running=100] [throttled=0]     running is a percentage
- *     task NAME [pid=] [tid=PID] [born=] [comm=NAME] [thread=COMM] [app=] [cgroup=] [job=] [rank=]
- *          [uid=0] [contained=1]                               a uid of -1 is unknown
+ *     task NAME [pid=] [tid=PID] [born=] [started=] [comm=NAME] [thread=COMM] [app=] [cgroup=]
+ * [job=] [rank=] [uid=0] [contained=1]                               a uid of -1 is unknown
  *          [command=] [ancestors=] [user=] [container=]        as in lib/format/command.h
  *     image NAME [path=] [kind=file] [elf=FILE [bounds=1]]     a kind is also kernel,
  * unverified, label or unknown symbol IMAGE NAME ADDRESS SIZE                           in rising

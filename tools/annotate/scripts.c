@@ -1,12 +1,11 @@
 #include "tools/annotate/scripts.h"
 
 #include <fcntl.h>
-#include <time.h>
 
 #include "lib/base/files.h"
 
-/* A birth is known to a tick of the clock, and no runtime reads a script sooner than this. */
-#define START_SLACK_NS (20 * (int64_t)NS_PER_MS)
+/* A start is known to a tick of the clock, and no runtime reads a script sooner than this. */
+#define START_SLACK_MS 20
 #define MOST_DECORATOR_LINES 200
 
 bool script_is_likely(const char *pattern) {
@@ -79,17 +78,6 @@ GPtrArray *script_routines_find(const Profile *profile, const char *const *patte
     return routines;
 }
 
-/* Births count from the boot, so they can be dated only on that machine, until it boots again. */
-static int64_t earliest_start_ns(const FunctionUse *use) {
-    struct timespec up;
-    clock_gettime(CLOCK_BOOTTIME, &up);
-    int64_t up_ns = up.tv_sec * (int64_t)NS_PER_SECOND + up.tv_nsec;
-    int64_t boot_ns = g_get_real_time() * (int64_t)NS_PER_US - up_ns;
-    if (use->first_ns < boot_ns || use->born_ms > up_ns / (int64_t)NS_PER_MS)
-        return use->first_ns;
-    return boot_ns + use->born_ms * (int64_t)NS_PER_MS + START_SLACK_NS;
-}
-
 /* Python's first line is that of the definition, or of its first decorator. */
 static bool is_defined_at(const SourceFile *file, const Function *function) {
     const char *name = strrchr(function->linker_name, '.');
@@ -121,8 +109,9 @@ static const char *find_doubt(const SourceFile *file, const Routine *routine) {
         return NULL;
     if (use->ran_elsewhere)
         return "ran in a container or on another machine, where it may be another file";
-    return file->changed_ns > earliest_start_ns(use) ? "has changed since its program started"
-                                                     : NULL;
+    return file->changed_ns / (int64_t)NS_PER_MS - START_SLACK_MS > use->started_ms
+               ? "has changed since its program started"
+               : NULL;
 }
 
 /* NULL, with a warning, if it cannot be shown. Judges the file by all the routines in it. */

@@ -40,6 +40,29 @@ END
     took 300 '.function == "Cart.short" and .line == 8 and .function_line == 6'
 }
 
+@test "a script that was edited between its loading and a worker's fork is shown without text" {
+    need_helper
+    meet "$PYTHON"
+    cat >forks.py <<'END'
+import os, time
+def work():
+    while time.process_time() < 0.2: pass # as loaded
+time.sleep(0.1)
+with open(__file__, "a") as script: script.write("# edited\n")
+time.sleep(0.1)
+if os.fork() == 0:
+    print(os.getpid())
+    work()
+else:
+    os.wait()
+END
+    local worker
+    worker=$("$PYTHON" "$PWD/forks.py")
+    everprof dump
+    run -0 everprof annotate --pid "$worker" "$PWD/forks.py"
+    [[ $output == *"has changed since its program started"* && $output != *"as loaded"* ]]
+}
+
 @test "a brief script is named from its first samples, also after an exec" {
     need_helper
     meet "$PYTHON"

@@ -58,7 +58,7 @@ later() {
 
 @test "a script that changed while its program ran on has no text" {
     write_cart
-    cart_store "$(later)" born=1
+    cart_store "$(later)" started=1
     run -0 everprof annotate cart.py
     [[ $output == *"has changed since"* && $output != *re.match* ]]
 }
