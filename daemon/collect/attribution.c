@@ -6,7 +6,7 @@
 #include "daemon/collect/shortfall.h"
 #include "daemon/commands/exec_reports.h"
 #include "daemon/config/filter.h"
-#include "daemon/naming/job_rank.h"
+#include "daemon/naming/process_details.h"
 #include "daemon/stacks/unwind_queue.h"
 #include "daemon/tracking/cgroup_finder.h"
 #include "daemon/tracking/fair_share.h"
@@ -34,7 +34,7 @@ struct Attribution {
     FileNamer *files;
     JitNamer *jit;
     Runtimes *runtimes;
-    JobRanks *job_ranks;
+    ProcessDetails *details;
     TaskNames *task_names;
     ExecReports *execs; /* or NULL */
     UnwindQueue *unwind_queue;
@@ -136,7 +136,7 @@ static void number_thread(Attribution *self, Thread *thread, const Sample *sampl
                        : TASK_FILTERED;
     if (thread->task != TASK_FILTERED) {
         processes_link_ancestors(self->processes, process);
-        job_ranks_note(self->job_ranks, process);
+        process_details_note(self->details, process);
         task_names_want_container(self->task_names, cgroup);
     }
     /* Until the program is known, the filter's answer may yet change. */
@@ -419,7 +419,7 @@ void attribution_drain(Attribution *self, Sampler *sampler, uint64_t until_ns,
     jit_namer_poll(self->jit, NULL);
     move_checks_poll(self->moves, NULL);
     kernel_map_refresh(self->kernel);
-    job_ranks_flush(self->job_ranks);
+    process_details_flush(self->details);
     processes_expire(self->processes, until_ns);
     scanner_poll(self->scanner);
 }
@@ -483,7 +483,7 @@ Attribution *attribution_new(const Config *config, Workers *workers, KernelMap *
     self->moves = move_checks_new(workers, self->processes, self->scanner);
     self->files = file_namer_new(config, workers, self->processes, held_images);
     self->jit = jit_namer_new(config, workers, self->processes, held_images);
-    self->job_ranks = job_ranks_new(config, workers, self->processes);
+    self->details = process_details_new(config, workers, self->processes);
     self->task_names = task_names_new(workers);
     self->runtimes = runtimes_new(config, workers, self->processes);
     self->unwind_queue = unwind_queue_new(
@@ -498,7 +498,7 @@ void attribution_free(Attribution *self) {
     runtimes_free(self->runtimes);
     exec_reports_free(self->execs);
     task_names_free(self->task_names);
-    job_ranks_free(self->job_ranks);
+    process_details_free(self->details);
     jit_namer_free(self->jit);
     file_namer_free(self->files);
     move_checks_free(self->moves);

@@ -1,5 +1,5 @@
 /* Gets the command and the user of each new program from the in-kernel helper. Without the helper
- * they come from /proc, for the processes that live long enough (see naming/job_rank.h). */
+ * they come from /proc, for the processes that live long enough (see naming/process_details.h). */
 #pragma once
 
 #include "daemon/commands/command_line.h"

@@ -19,7 +19,7 @@ typedef struct Program {
     uint64_t command_ns; /* when it had been read from /proc; 0 if it came with the exec */
     bool command_is_partial;
 
-    /* See naming/job_rank.h. */
+    /* See naming/process_details.h. */
     char *job, *rank; /* like the path; only in program_origin() */
     User user;        /* of the process `user_pid` */
     pid_t user_pid;

@@ -7,12 +7,13 @@
 #include "daemon/tracking/processes.h"
 #include "daemon/workers/pool.h"
 
-typedef struct JobRanks JobRanks;
+typedef struct ProcessDetails ProcessDetails;
 
 /* Free the workers before this. */
-JobRanks *job_ranks_new(const Config *config, Workers *workers, const Processes *processes);
-void job_ranks_free(JobRanks *job_ranks);
+ProcessDetails *process_details_new(const Config *config, Workers *workers,
+                                    const Processes *processes);
+void process_details_free(ProcessDetails *details);
 
-void job_ranks_note(JobRanks *job_ranks, const Process *sampled);
+void process_details_note(ProcessDetails *details, const Process *sampled);
 /* Asks those that were noted. Call it when the table is up to date. */
-void job_ranks_flush(JobRanks *job_ranks);
+void process_details_flush(ProcessDetails *details);

@@ -1,9 +1,9 @@
-#include "daemon/naming/job_rank.h"
+#include "daemon/naming/process_details.h"
 
 #define TRIES_MAX 3
 #define ASKING_MAX 1024
 
-struct JobRanks {
+struct ProcessDetails {
     const Config *config;
     Workers *workers;
     const Processes *processes;
@@ -12,7 +12,7 @@ struct JobRanks {
 };
 
 typedef struct {
-    JobRanks *job_ranks;
+    ProcessDetails *details;
     Program *program;
     pid_t pid;
 } Question;
@@ -22,17 +22,17 @@ static bool is_due(const Program *program) {
            program->path[0] == '/';
 }
 
-void job_ranks_note(JobRanks *job_ranks, const Process *sampled) {
+void process_details_note(ProcessDetails *details, const Process *sampled) {
     if (sampled->program->tries >= TRIES_MAX)
         return;
     /* Ancestors come first, since a slice waits only for the answers about its own processes. */
-    const Process *ancestor = processes_find(job_ranks->processes, sampled->parent);
+    const Process *ancestor = processes_find(details->processes, sampled->parent);
     for (unsigned n = 0; ancestor && n < ANCESTORS_MAX; n++) {
         if (program_lacks_command(ancestor->program) && is_due(ancestor->program))
-            g_array_append_val(job_ranks->noted, ancestor->pid);
-        ancestor = processes_find(job_ranks->processes, ancestor->parent);
+            g_array_append_val(details->noted, ancestor->pid);
+        ancestor = processes_find(details->processes, ancestor->parent);
     }
-    g_array_append_val(job_ranks->noted, sampled->pid);
+    g_array_append_val(details->noted, sampled->pid);
 }
 
 static void take_rank(Program *program, JobRank variables) {
@@ -45,7 +45,7 @@ static void take_rank(Program *program, JobRank variables) {
 
 /* If the process has run another program since the question, the command may be that one's. */
 static void take_command(const Question *question, uint64_t read_ns, GBytes *bytes) {
-    const Process *process = processes_find(question->job_ranks->processes, question->pid);
+    const Process *process = processes_find(question->details->processes, question->pid);
     size_t size = bytes ? g_bytes_get_size(bytes) : 0;
     if (size == 0 || !program_lacks_command(question->program) ||
         (process && program_origin(process->program) != program_origin(question->program)))
@@ -56,7 +56,7 @@ static void take_command(const Question *question, uint64_t read_ns, GBytes *byt
 
 static void on_answer(const JobResult *result, GBytes *bytes, void *data) {
     g_autofree Question *question = data;
-    JobRanks *job_ranks = question->job_ranks;
+    ProcessDetails *details = question->details;
     if (result->outcome == JOB_DONE) {
         take_rank(program_origin(question->program), result->rank.variables);
         take_command(question, result->rank.command_ns, bytes);
@@ -68,44 +68,45 @@ static void on_answer(const JobResult *result, GBytes *bytes, void *data) {
     }
     question->program->asking = false;
     program_unref(question->program);
-    job_ranks->n_asking--;
+    details->n_asking--;
 }
 
-static void ask(JobRanks *job_ranks, const Process *process) {
+static void ask(ProcessDetails *details, const Process *process) {
     Program *program = process->program;
     Job job = {.type = JOB_READ_RANK,
                .rank = {.tid = process_live_thread(process),
                         .wants_command = program_lacks_command(program),
-                        .arguments = job_ranks->config->arguments}};
+                        .arguments = details->config->arguments}};
     g_strlcpy(job.rank.program, program->path, sizeof job.rank.program);
-    Question question = {job_ranks, g_rc_box_acquire(program), process->pid};
+    Question question = {details, g_rc_box_acquire(program), process->pid};
     program->asking = true;
     program->tries++;
-    job_ranks->n_asking++;
-    workers_submit(job_ranks->workers, &job, BACKGROUND, on_answer,
+    details->n_asking++;
+    workers_submit(details->workers, &job, BACKGROUND, on_answer,
                    g_memdup2(&question, sizeof question));
 }
 
-void job_ranks_flush(JobRanks *job_ranks) {
-    for (guint i = 0; i < job_ranks->noted->len && job_ranks->n_asking < ASKING_MAX; i++) {
+void process_details_flush(ProcessDetails *details) {
+    for (guint i = 0; i < details->noted->len && details->n_asking < ASKING_MAX; i++) {
         const Process *process =
-            processes_find(job_ranks->processes, g_array_index(job_ranks->noted, pid_t, i));
+            processes_find(details->processes, g_array_index(details->noted, pid_t, i));
         if (process_live_thread(process) && is_due(process->program))
-            ask(job_ranks, process);
+            ask(details, process);
     }
-    g_array_set_size(job_ranks->noted, 0);
+    g_array_set_size(details->noted, 0);
 }
 
-JobRanks *job_ranks_new(const Config *config, Workers *workers, const Processes *processes) {
-    JobRanks *job_ranks = g_new(JobRanks, 1);
-    *job_ranks =
-        (JobRanks){config, workers, processes, g_array_new(FALSE, FALSE, sizeof(pid_t)), 0};
-    return job_ranks;
+ProcessDetails *process_details_new(const Config *config, Workers *workers,
+                                    const Processes *processes) {
+    ProcessDetails *details = g_new(ProcessDetails, 1);
+    *details =
+        (ProcessDetails){config, workers, processes, g_array_new(FALSE, FALSE, sizeof(pid_t)), 0};
+    return details;
 }
 
-void job_ranks_free(JobRanks *job_ranks) {
-    if (!job_ranks)
+void process_details_free(ProcessDetails *details) {
+    if (!details)
         return;
-    g_array_unref(job_ranks->noted);
-    g_free(job_ranks);
+    g_array_unref(details->noted);
+    g_free(details);
 }
