@@ -11,7 +11,7 @@ FUZZ_FLAGS := -std=gnu11 -pthread -O1 -gline-tables-only -fsanitize=address,unde
 	-fno-sanitize-recover=all -fno-omit-frame-pointer
 FUZZ_PROGRAMS := $(addprefix $(FUZZ)/,$(FUZZERS))
 
-FUZZED_FOLDERS := $(addprefix lib/,format store retention select query archiving views unwind interpreters jit v8 hotspot) \
+FUZZED_FOLDERS := $(addprefix lib/,format exact store retention select query archiving views unwind interpreters jit v8 hotspot) \
 	daemon/tracking kernel-interface/records
 FUZZED := $(wildcard $(FUZZED_FOLDERS:%=%/*.c)) \
 	lib/base/text.c lib/base/times.c lib/base/units.c lib/control/varlink.c \

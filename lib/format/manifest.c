@@ -46,6 +46,7 @@ Manifest *manifest_new(void) {
         .images = g_array_new(FALSE, FALSE, sizeof(ImageEntry)),
         .function_tasks = g_array_new(FALSE, TRUE, sizeof(bool)),
         .strings = text_set_new(),
+        .packed = g_ptr_array_new_with_free_func(g_free),
         .task_numbers = g_hash_table_new_full(task_hash, task_equal, g_free, NULL),
         .program_numbers = g_hash_table_new_full(program_hash, program_equal, g_free, NULL),
         .image_numbers = g_hash_table_new_full(hash_id, image_id_equal, g_free, NULL),
@@ -66,6 +67,7 @@ void manifest_free(Manifest *manifest) {
     g_array_unref(manifest->function_tasks);
     g_clear_pointer(&manifest->ended_waits, g_array_unref);
     g_hash_table_unref(manifest->strings);
+    g_ptr_array_unref(manifest->packed);
     g_hash_table_unref(manifest->task_numbers);
     g_hash_table_unref(manifest->image_numbers);
     g_hash_table_unref(manifest->program_numbers);
@@ -74,6 +76,14 @@ void manifest_free(Manifest *manifest) {
 
 const char *manifest_intern(Manifest *manifest, const char *text) {
     return text_set_intern(manifest->strings, text);
+}
+
+Packed manifest_keep(Manifest *manifest, Packed bytes) {
+    if (bytes.size == 0)
+        return (Packed){0};
+    uint8_t *copy = g_memdup2(bytes.data, bytes.size);
+    g_ptr_array_add(manifest->packed, copy);
+    return (Packed){copy, bytes.size};
 }
 
 uint32_t manifest_add_host(Manifest *manifest, const Host *host) {
@@ -95,6 +105,7 @@ uint32_t manifest_add_slice(Manifest *manifest, const Slice *slice, const Meter 
     own.first_program = manifest->programs->len;
     own.n_programs = 0;
     own.no_waits = manifest_intern(manifest, slice->no_waits);
+    own.exact = manifest_keep(manifest, slice->exact);
     g_hash_table_remove_all(manifest->program_numbers);
     for (uint32_t i = 0; i < slice->n_meters; i++) {
         Meter meter = meters[i];

@@ -42,6 +42,12 @@ typedef enum {
     SLICE_KNOWN_FLAGS = (1 << 7) - 1,
 } SliceFlags;
 
+/* Bytes that a manifest owns, and that another module decodes. */
+typedef struct {
+    const uint8_t *data;
+    size_t size;
+} Packed;
+
 typedef struct {
     uint8_t run[16];   /* random for each run of the daemon; with `sequence`, the identity */
     uint64_t sequence; /* rises by one through a store */
@@ -59,6 +65,7 @@ typedef struct {
      * last one starts. Otherwise 0. */
     uint64_t more_slices, last_start_after_ns;
     const char *no_waits; /* why its waits were not sampled; NULL if they were, or if unknown */
+    Packed exact;         /* see lib/exact/exact_counts.h; empty if it has none */
 } Slice;
 
 static inline uint64_t slice_last_sequence(const Slice *slice) {
@@ -144,6 +151,7 @@ typedef struct {
 
     /* Private. */
     GHashTable *strings;
+    GPtrArray *packed; /* the data of each Packed */
     GHashTable *task_numbers, *image_numbers;
     GHashTable *program_numbers; /* of the last slice */
 } Manifest;
@@ -153,6 +161,8 @@ void manifest_free(Manifest *manifest);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Manifest, manifest_free)
 
 const char *manifest_intern(Manifest *manifest, const char *text);
+/* A copy that lasts as long as the manifest. */
+Packed manifest_keep(Manifest *manifest, Packed bytes);
 
 /* Each copies what it is given, and returns the index. An equal host or task is not added again,
  * and a known image only gains the path, which may be NULL. `slice->n_meters` counts `meters`. */

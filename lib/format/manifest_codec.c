@@ -226,6 +226,16 @@ static void put_waits(Encoder *encoder, const Manifest *manifest) {
         put_section(encoder->announced, SECTION_WAITS, SECTION_OPTIONAL, out->str, out->len);
 }
 
+static void put_exact_counts(Encoder *encoder, const Manifest *manifest) {
+    g_autoptr(GString) out = g_string_new(NULL);
+    for (uint32_t i = 0; i < manifest->slices->len; i++) {
+        Packed exact = manifest_slice(manifest, i)->exact;
+        put_span(out, exact.size ? exact.data : (const void *)"", exact.size);
+    }
+    if (out->len > manifest->slices->len)
+        add_section(encoder, SECTION_EXACT_COUNTS, SECTION_OPTIONAL, out);
+}
+
 static PartSummary summarise(const Manifest *manifest) {
     PartSummary summary = {
         .first_sequence = manifest_slice(manifest, 0)->sequence,
@@ -288,6 +298,7 @@ void manifest_encode(const Manifest *manifest, GString *out) {
     if (function_tasks_encode(manifest, function_tasks))
         add_section(&encoder, SECTION_FUNCTIONS, SECTION_REQUIRED, function_tasks);
     put_waits(&encoder, manifest);
+    put_exact_counts(&encoder, manifest);
 
     g_autoptr(GString) raw = g_string_new(NULL);
     put_span(raw, strings->str, strings->len);
@@ -573,6 +584,17 @@ static bool get_no_waits(Manifest *manifest, const GPtrArray *strings, Cursor in
     return !in.failed;
 }
 
+static bool get_exact_counts(Manifest *manifest, Cursor section) {
+    Packed all =
+        manifest_keep(manifest, (Packed){section.at, section.at ? cursor_left(&section) : 0});
+    Cursor in = cursor_over(all.data, all.size);
+    for (uint32_t i = 0; section.at && i < manifest->slices->len; i++) {
+        Cursor own = cursor_span(&in);
+        manifest_slice(manifest, i)->exact = (Packed){own.at, cursor_left(&own)};
+    }
+    return !in.failed;
+}
+
 /* Parts are chosen and ordered by their summaries alone. */
 static bool has_span_of(const Manifest *manifest, const PartSummary *summary) {
     if (manifest->slices->len == 0)
@@ -615,6 +637,7 @@ Manifest *manifest_read(Extent *extent, const PartSummary *summary, GError **err
         !get_no_waits(manifest, strings, sections.of[SECTION_NO_WAITS]) ||
         !function_tasks_decode(manifest, sections.of[SECTION_FUNCTIONS]) ||
         !get_commands(manifest, strings, sections.of[SECTION_COMMANDS]) ||
+        !get_exact_counts(manifest, sections.of[SECTION_EXACT_COUNTS]) ||
         !get_starts(manifest, sections.of[SECTION_STARTS]) ||
         !get_users(manifest, sections.of[SECTION_USERS]) ||
         !get_sampled_spans(manifest, sections.of[SECTION_SAMPLED_SPANS]) ||

@@ -1,6 +1,7 @@
 /* Reads all of a part, and checks what readers rely on. */
 #pragma once
 
+#include "lib/exact/exact_counts.h"
 #include "lib/format/part.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -37,6 +38,13 @@ static inline void check_manifest(const Manifest *manifest) {
             require(manifest_meter(manifest, slice, m)->event);
         for (uint32_t p = 0; p < slice->n_programs; p++)
             require(manifest_program(manifest, slice, p)->meter < slice->n_meters);
+        g_autoptr(GArray) counts = g_array_new(FALSE, FALSE, sizeof(ExactCount));
+        exact_counts_get(slice, counts, NULL);
+        for (guint c = 0; c < counts->len; c++) {
+            const ExactValue *value = &g_array_index(counts, ExactCount, c).value;
+            require(value->running_us <= value->enabled_us);
+            require(value->uncounted_us <= value->enabled_us - value->running_us);
+        }
     }
 }
 
