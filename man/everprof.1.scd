@@ -390,7 +390,7 @@ command fails and lists the nearest names.
 		End after this long. A _COMMAND_ that still runs is sent SIGTERM, and if that kills it
 		the status is 0.
 
-	*-e*, *--event*, *--rate*, *--waits*, *--stacks*, *--stack-size*, *--runtimes*, *--arguments*, *--ring-memory*, *--per-cpu*, *--image*, *--app*, *--cgroup*, *--slice*, *--rotate*, *--rotate-size*, *--fold-age*, *--max-age*, *--max-size*
+	*-e*, *--event*, *--count*, *--rate*, *--waits*, *--stacks*, *--stack-size*, *--runtimes*, *--arguments*, *--ring-memory*, *--per-cpu*, *--image*, *--app*, *--cgroup*, *--slice*, *--rotate*, *--rotate-size*, *--fold-age*, *--max-age*, *--max-size*
 		As in *everprof.conf*(5).
 
 # CONTROLLING THE DAEMON

@@ -43,6 +43,13 @@ for it.
 	taken each time that the event has happened that many times. The default is cycles, or
 	cpu-clock where the machine has no hardware counters.
 
+*count* = _EVENT_|none
+	An event to count exactly and not sample, for *everprof stat*. It takes the names and sets of
+	*event*, with no period or rate, and may be repeated. The default is @cpu, which is cycles and
+	instructions, where there are hardware counters. That default gives way if it would make a
+	sampled event share its counter. Events that are named take turns instead. Sampled events are
+	always counted too.
+
 *rate* = _HZ_
 	Samples a second on each CPU, for events with no @. From 1 to 1000000, and lowered to the
 	kernel's limit. The true rate is up to 1% lower, so that samples do not fall in step with

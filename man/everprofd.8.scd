@@ -34,7 +34,7 @@ and exit, and SIGHUP makes it read its configuration again. A store has one daem
 Flags override the environment, which overrides the configuration file. A flag's value follows = or
 a space. A yes-or-no flag with no value means yes. A repeatable flag replaces the file's whole list.
 
-*--store*, *--socket*, *--event*, *--rate*, *--waits*, *--stacks*, *--stack-size*, *--runtimes*, *--arguments*, *--ring-memory*, *--per-cpu*, *--image*, *--app*, *--cgroup*, *--paused*, *--slice*, *--rotate*, *--rotate-size*, *--fold-age*, *--max-age*, *--max-size*
+*--store*, *--socket*, *--event*, *--count*, *--rate*, *--waits*, *--stacks*, *--stack-size*, *--runtimes*, *--arguments*, *--ring-memory*, *--per-cpu*, *--image*, *--app*, *--cgroup*, *--paused*, *--slice*, *--rotate*, *--rotate-size*, *--fold-age*, *--max-age*, *--max-size*
 	The keys of *everprof.conf*(5).
 
 *--config* _FILE_

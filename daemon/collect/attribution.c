@@ -193,12 +193,14 @@ static void count(Attribution *self, const Sample *sample, uint32_t task, Mapped
     if (process && move_checks_apply(process->generated, code))
         counted = move_checks_stand_in(self->moves, slice, process->generated, code, &offset,
                                        sample->time_ns);
+    bool has_cpu =
+        self->config->per_cpu || (slice->scales_by_cpu && sample->meter < METER_SEEN_WAIT);
     RecordCount key = {
         .offset = offset,
         .samples = sample->weight,
         .image = open_slice_code_number(slice, counted),
         .task = task,
-        .cpu = (int16_t)(self->config->per_cpu ? sample->cpu : CPU_ANY),
+        .cpu = (int16_t)(has_cpu ? sample->cpu : CPU_ANY),
         .meter = (uint16_t)sample->meter,
     };
     open_slice_note_time(slice, key.image, sample->time_ns);

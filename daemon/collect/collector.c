@@ -156,6 +156,8 @@ bool collector_start(Collector *collector, const GArray *events, uint32_t rate_h
     const Config *config = collector->config;
     SamplerOptions options = {
         .events = events,
+        .counts = config->counts,
+        .counts_default = !config->names_counts,
         .avoids_cycles = collector->avoids_cycles,
         .rate_hz = rate_hz,
         .stacks = config->stacks,

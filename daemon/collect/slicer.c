@@ -1,10 +1,14 @@
 #include "daemon/collect/slicer.h"
 
+#include <linux/perf_event.h>
+
 #include "daemon/collect/collector.h"
 #include "daemon/log/log.h"
+#include "daemon/slice/cpu_meters.h"
 #include "kernel-interface/host/sysfs.h"
 #include "kernel-interface/kernel.h"
 #include "kernel-interface/sampling/readings.h"
+#include "lib/exact/exact_counts.h"
 
 /* A new program's file is best opened while it runs, so rings are drained sooner after one. */
 #define QUIET_INTERVAL_NS NS_PER_SECOND
@@ -50,6 +54,9 @@ static int64_t wall_start_ns(const Slicer *slicer) {
 static void begin_slice(Slicer *slicer, uint64_t start_ns) {
     slicer->current.slice = open_slice_new(++slicer->collector->n_slices, start_ns,
                                            slicer->collector->config->slice_ns);
+    for (uint32_t m = 0; m < n_meters(slicer); m++)
+        slicer->current.slice->scales_by_cpu |=
+            sampler_meter(slicer->sampler, m)->code.type != PERF_TYPE_SOFTWARE;
     slicer->current.lost_records = slicer->current.other_samples = 0;
     memset(slicer->current.meters, 0, n_meters(slicer) * sizeof(MeterTotals));
     follow_wall_clock(slicer);
@@ -102,12 +109,16 @@ static void close_slice(Slicer *slicer, uint64_t end_ns) {
     slicer->read_ns = now_ns;
     slice.lost = own_share(slicer, reading.lost);
     slice.gap_ns = reading.gap_ns;
+    if (reading.counts_yielded)
+        log_line(LOG_NOTICE,
+                 "the default exact counts pause on CPUs that have no counter to spare; "
+                 "name them with count to have them take turns with other events");
 
     Totals *totals = &slicer->collector->totals;
-    g_autofree Meter *meters = g_new(Meter, slice.n_meters);
+    g_autoptr(GArray) meters = g_array_new(FALSE, FALSE, sizeof(Meter));
     for (uint32_t m = 0; m < slice.n_meters; m++) {
         const MeterTotals *counted = &slicer->current.meters[m];
-        meters[m] = (Meter){
+        Meter meter = {
             .event = sampler_meter(slicer->sampler, m)->name,
             .period = readings[m].period,
             .enabled_ns = readings[m].enabled_ns,
@@ -119,10 +130,14 @@ static void close_slice(Slicer *slicer, uint64_t end_ns) {
             collector_note_silence(slicer->collector, sampler_meter(slicer->sampler, m));
         slicer->meter_samples[m] += counted->samples;
         totals->samples += counted->samples;
-        totals->throttled += meters[m].throttled;
+        totals->throttled += meter.throttled;
+        g_array_append_val(meters, meter);
     }
     totals->lost += slice.lost;
-    manifest_add_slice(manifest, &slice, meters);
+    cpu_meters_split(slicer->current.slice, meters, slicer->sampler->cpu_times);
+    slice.n_meters = meters->len;
+    uint32_t index = manifest_add_slice(manifest, &slice, (const Meter *)meters->data);
+    exact_counts_set(manifest, manifest_slice(manifest, index), slicer->sampler->exact_counts);
     slicer->current.slice->closed = true;
     attribution_close_slice(slicer->collector->attribution, slicer->current.slice);
 }

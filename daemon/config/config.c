@@ -157,6 +157,25 @@ static bool add_event(const Key *key G_GNUC_UNUSED, const char *value, void *fie
     return event_request_parse(value, *(GArray **)field, error);
 }
 
+static bool add_count(const Key *key G_GNUC_UNUSED, const char *value, void *field,
+                      GError **error) {
+    Config *config = field;
+    config->names_counts = true;
+    if (g_ascii_strcasecmp(value, "none") == 0) {
+        g_array_set_size(config->counts, 0);
+        return true;
+    }
+    if (!event_request_parse(value, config->counts, error))
+        return false;
+    for (guint i = 0; i < config->counts->len; i++) {
+        const EventRequest *request = &g_array_index(config->counts, EventRequest, i);
+        if (request->period || request->rate_hz)
+            return FAIL(error, ERROR_USAGE, "%s is only counted, so it takes no period or rate",
+                        request->name);
+    }
+    return true;
+}
+
 static bool add_glob(const Key *key G_GNUC_UNUSED, const char *value, void *field, GError **error) {
     GPtrArray *globs = *(GPtrArray **)field;
     if (!filter_check_value(value, error))
@@ -198,6 +217,8 @@ static const Key keys[] = {
      .variable = SOCKET_VARIABLE},
     {"event", "EVENT", add_event, FIELD(events),
      .help = "Sample NAME[@PERIOD|@RATEHz]; repeatable (cycles, else cpu-clock)"},
+    {"count", "EVENT", add_count, 0,
+     .help = "Count EVENT exactly, for `everprof stat`; repeatable (@cpu; or none)"},
     {"rate", "HZ", set_rate, FIELD(rate_hz), "49",
      .help = "Samples a second per CPU, for events with no @"},
     {"waits", "HZ", set_waits, FIELD(waits_hz), "1",
@@ -315,6 +336,8 @@ static void clear_if_list(const Key *key, Config *config) {
     void *field = (char *)config + key->offset;
     if (key->set == add_event)
         g_array_set_size(*(GArray **)field, 0);
+    else if (key->set == add_count)
+        g_array_set_size(config->counts, 0);
     else if (key->set == add_glob)
         g_ptr_array_set_size(*(GPtrArray **)field, 0);
 }
@@ -346,9 +369,9 @@ static bool apply_flags(Config *config, char **argv, GError **error) {
     return true;
 }
 
-bool config_check_events(const Config *config, GError **error) {
-    for (guint i = 0; i < config->events->len; i++) {
-        const EventRequest *request = &g_array_index(config->events, EventRequest, i);
+static bool check_requests(const GArray *requests, GError **error) {
+    for (guint i = 0; i < requests->len; i++) {
+        const EventRequest *request = &g_array_index(requests, EventRequest, i);
         g_autoptr(GArray) codes = request->optional ? NULL : event_encode(request->name, error);
         if (!codes && !request->optional)
             return false;
@@ -356,10 +379,14 @@ bool config_check_events(const Config *config, GError **error) {
     return true;
 }
 
+bool config_check_events(const Config *config, GError **error) {
+    return check_requests(config->events, error) && check_requests(config->counts, error);
+}
+
 static bool apply_line(const char *name, const char *value, void *config, GError **error) {
     const Key *key = key_find(name, FILE_AND_FLAG, "", error);
     if (key && key_apply(key, value, config, error) &&
-        (key->set != add_event || config_check_events(config, error)))
+        ((key->set != add_event && key->set != add_count) || config_check_events(config, error)))
         return true;
     if (key)
         g_prefix_error(error, "%s: ", key->name);
@@ -389,6 +416,7 @@ static Config *config_new(void) {
     Config *config = g_new(Config, 1);
     *config = (Config){
         .events = g_array_new(FALSE, TRUE, sizeof(EventRequest)),
+        .counts = g_array_new(FALSE, TRUE, sizeof(EventRequest)),
         .images = g_ptr_array_new_with_free_func(g_free),
         .apps = g_ptr_array_new_with_free_func(g_free),
         .cgroups = g_ptr_array_new_with_free_func(g_free),
@@ -433,6 +461,7 @@ void config_free(Config *config) {
     g_free(config->socket);
     g_free(config->file);
     g_array_unref(config->events);
+    g_array_unref(config->counts);
     g_ptr_array_unref(config->images);
     g_ptr_array_unref(config->apps);
     g_ptr_array_unref(config->cgroups);

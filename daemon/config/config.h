@@ -23,7 +23,9 @@ typedef enum {
 typedef struct {
     RunMode mode;
     char *store, *socket;
-    GArray *events; /* EventRequest; empty for the default */
+    GArray *events;    /* EventRequest; empty for the default */
+    GArray *counts;    /* EventRequest */
+    bool names_counts; /* the key was given, if only as none, so there are no default counts */
     uint32_t rate_hz;
     uint32_t waits_hz; /* 0 for none */
     StackMode stacks;

@@ -62,6 +62,7 @@ bool reload_same_events(const GArray *a, const GArray *b) {
 
 bool reload_changes_sampling(const Config *a, const Config *b) {
     return !reload_same_events(a->events, b->events) || a->rate_hz != b->rate_hz ||
+           !reload_same_events(a->counts, b->counts) || a->names_counts != b->names_counts ||
            a->waits_hz != b->waits_hz || a->stack_bytes != b->stack_bytes ||
            a->ring_memory_bytes != b->ring_memory_bytes || a->per_cpu != b->per_cpu ||
            a->slice_ns != b->slice_ns || !text_lists_equal(a->images, b->images) ||

@@ -2,6 +2,7 @@
 
 #include "daemon/config/filter.h"
 #include "daemon/slice/code_tasks.h"
+#include "daemon/slice/cpu_meters.h"
 #include "daemon/slice/slice_waits.h"
 #include "daemon/slice/timed_offset.h"
 #include "daemon/tracking/kernel_map.h"
@@ -59,6 +60,7 @@ void open_slice_free(OpenSlice *slice) {
     g_hash_table_unref(slice->code_numbers);
     g_hash_table_unref(slice->image_numbers);
     g_hash_table_unref(slice->long_paths);
+    g_clear_pointer(&slice->cpu_meters, g_hash_table_unref);
     g_free(slice);
 }
 
@@ -355,6 +357,8 @@ JournalRecord *open_slice_finish(OpenSlice *slice, const OpenSliceNaming *naming
     g_autoptr(StackTree) counted = record->stacks;
     record->stacks = stack_tree_new();
     record->waits = slice_waits_take(slice);
+    if (slice->scales_by_cpu)
+        cpu_meters_assign(slice);
     name_record(slice, naming, record, counted, pairs);
     journal_record_pack(record);
     if (record->waits) {

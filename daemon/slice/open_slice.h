@@ -33,6 +33,7 @@ typedef struct {
     uint64_t start_ns, longest_ns;
     uint64_t end_ns; /* no sample is later; UINT64_MAX until it is in the outbox */
     bool closed;
+    bool scales_by_cpu; /* counts have their CPU until it is finished; see cpu_meters.h */
     unsigned n_waiting; /* samples that are yet to be counted here, once they have their stacks */
 
     /* Private. */
@@ -42,7 +43,8 @@ typedef struct {
     } waits; /* see slice_waits.h */
     GHashTable *code_numbers, *image_numbers;
     GHashTable *long_paths;
-    GArray *sampled; /* a Span for each of `code_list`, from the start of the slice */
+    GHashTable *cpu_meters; /* NULL, or the further meter of each meter and CPU that has one */
+    GArray *sampled;        /* a Span for each of `code_list`, from the start of the slice */
     size_t path_excess_bytes;
     guint n_summed; /* how many counts were left when repeats were last summed */
 } OpenSlice;

@@ -47,11 +47,12 @@ typedef enum {
     PERF_HELPER = 1 << 4,
 } PerfFlags;
 
-/* Events that count a followed command and take no samples; see task_counts.h. */
+/* Events that count and take no samples. */
 typedef enum {
     COUNT_NONE,
-    COUNT_FIRST_THREAD,
+    COUNT_FIRST_THREAD, /* see task_counts.h for these two */
     COUNT_ALL_THREADS,
+    COUNT_ONLY, /* see counted.h */
 } PerfCounting;
 
 typedef struct {

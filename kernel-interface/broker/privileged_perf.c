@@ -66,9 +66,12 @@ static bool ask_for_samples(const PerfRequest *request, struct perf_event_attr *
 
 /* Turns a sampling event into one that counts the same. */
 static void ask_for_counts(const PerfRequest *request, struct perf_event_attr *attr) {
-    attr->inherit = attr->inherit_stat = request->counting == COUNT_ALL_THREADS;
-    attr->sample_period = attr->read_format = 0;
+    attr->sample_period = attr->sample_type = 0;
     attr->precise_ip = 0;
+    if (request->counting == COUNT_ONLY)
+        return;
+    attr->inherit = attr->inherit_stat = request->counting == COUNT_ALL_THREADS;
+    attr->read_format = 0;
     attr->sample_type = PERF_SAMPLE_TIME;
     attr->sample_id_all = 1;
     attr->wakeup_watermark = request->ring_bytes / 4;

@@ -4,6 +4,8 @@
 
 #include "kernel-interface/host/sysfs.h"
 #include "kernel-interface/kernel.h"
+#include "kernel-interface/sampling/counted.h"
+#include "kernel-interface/sampling/counter_values.h"
 #include "kernel-interface/sampling/sampler_helper.h"
 #include "lib/base/units.h"
 
@@ -13,18 +15,11 @@
 /* Of one meter, over its CPUs. */
 typedef struct {
     uint64_t count, enabled_ns, running_ns;
-    uint64_t starved_ns; /* enabled on CPUs where it never had a counter */
-    double missed;       /* events, while it was throttled */
+    double scaled;          /* the count, scaled by each CPU's share */
+    const char *exact_name; /* NULL if its exact counts come from elsewhere */
+    uint64_t starved_ns;    /* enabled on CPUs where it never had a counter */
+    double missed;          /* events, while it was throttled */
 } MeterSum;
-
-static CounterValue counter_advance(Counter *counter) {
-    CounterValue now, last = counter->last;
-    if (counter->fd < 0 || !counter_read(counter, &now))
-        return (CounterValue){0};
-    counter->last = now;
-    return (CounterValue){now.count - last.count, now.enabled_ns - last.enabled_ns,
-                          now.running_ns - last.running_ns, now.lost - last.lost};
-}
 
 /* The kernel writes the record of a loss only when the ring has space and there is more to
  * write. Since Linux 6.0 the counters show a loss at once. */
@@ -42,9 +37,34 @@ static bool is_online(const SamplerCpu *cpu) {
     return !online;
 }
 
+/* Notes a meter's share of one CPU, and its exact count there. */
+static void note_cpu(Sampler *sampler, SamplerCpu *cpu, uint32_t meter, CounterValue delta,
+                     MeterSum *sum) {
+    Counter *counter = &cpu->counters[meter];
+    bool is_software = sampler_meter(sampler, meter)->code.type == PERF_TYPE_SOFTWARE;
+    /* Running time that was read before its time enabled belongs to the next reading. */
+    if (sampler->follow && !is_software && delta.running_ns > delta.enabled_ns)
+        counter->last.running_ns -= delta.running_ns - delta.enabled_ns;
+    if (is_software || counter_ran_throughout(delta.enabled_ns, delta.running_ns))
+        delta.enabled_ns = delta.running_ns;
+    cpu->is_crowded |= delta.running_ns < delta.enabled_ns;
+    if (delta.running_ns > 0) {
+        MeterCpuTime time = {meter, cpu->number, delta.enabled_ns, delta.running_ns};
+        if (!is_software)
+            g_array_append_val(sampler->cpu_times, time);
+        sum->scaled += (double)delta.count * (double)delta.enabled_ns / (double)delta.running_ns;
+    }
+    if (counter->throttled_ns < delta.running_ns)
+        delta.running_ns -= counter->throttled_ns;
+    if (sum->exact_name)
+        counter_add_exact(sampler->exact_counts, sum->exact_name,
+                          sampler->follow ? EXACT_ALL_CPUS : cpu->number, delta);
+}
+
 static void read_cpu(Sampler *sampler, SamplerCpu *cpu, uint64_t elapsed_ns, MeterSum *sums,
                      SamplerReading *reading) {
     CounterValue tasks = counter_advance(&cpu->tasks);
+    cpu->is_crowded = false;
     for (uint32_t m = 0; m < sampler->meters->len; m++) {
         if (cpu->counters[m].fd < 0)
             continue;
@@ -52,6 +72,8 @@ static void read_cpu(Sampler *sampler, SamplerCpu *cpu, uint64_t elapsed_ns, Met
         /* A followed task's events count as enabled also while it runs on another CPU. The event
          * for task records is never multiplexed, so it tells the time on this one. */
         uint64_t enabled_ns = sampler->follow ? tasks.running_ns : delta.enabled_ns;
+        note_cpu(sampler, cpu, m, (CounterValue){delta.count, enabled_ns, delta.running_ns, 0},
+                 &sums[m]);
         /* No other CPU's samples can stand for one that had no counter. */
         if (delta.running_ns == 0 && enabled_ns >= SILENCE_MIN_NS &&
             sampler_meter(sampler, m)->code.type != PERF_TYPE_SOFTWARE)
@@ -80,10 +102,9 @@ static void retune(Sampler *sampler, uint32_t index, const MeterSum *sum, uint64
     SamplerMeter *meter = sampler_meter(sampler, index);
     if (sampler->keeps_periods || sum->running_ns == 0)
         return;
-    double count = (double)sum->count * (double)sum->enabled_ns / (double)sum->running_ns;
     if (meter->code.cpus)
         busy_ns = busy_ns / MAX(sampler->cpus->len, meter->code.cpus->len) * meter->code.cpus->len;
-    uint64_t period = pace_retune(&meter->pace, count, busy_ns);
+    uint64_t period = pace_retune(&meter->pace, sum->scaled, busy_ns);
     if (meter->overran)
         period = MAX(period, pace_after_burst(&meter->pace));
     if (period == meter->pace.period)
@@ -101,8 +122,8 @@ static void retune(Sampler *sampler, uint32_t index, const MeterSum *sum, uint64
 static MeterReading reading_of(SamplerMeter *meter, const MeterSum *sum) {
     MeterReading reading = {
         .period = meter->pace.period, .enabled_ns = sum->enabled_ns, .running_ns = sum->running_ns};
-    /* Counters are read one after another, which makes for small differences that mean nothing. */
-    if (meter->code.type == PERF_TYPE_SOFTWARE || sum->running_ns > sum->enabled_ns / 1000 * 999)
+    if (meter->code.type == PERF_TYPE_SOFTWARE ||
+        counter_ran_throughout(sum->enabled_ns, sum->running_ns))
         reading.enabled_ns = reading.running_ns;
     if (meter->code.unit != EVENT_COUNTS_NANOSECONDS)
         reading.throttled = (uint64_t)(sum->missed / (double)meter->pace.period + 0.5);
@@ -110,13 +131,6 @@ static MeterReading reading_of(SamplerMeter *meter, const MeterSum *sum) {
         reading.throttled = MAX(meter->throttled_ns / meter->pace.period, 1);
     meter->throttled_ns = 0;
     return reading;
-}
-
-static bool counts_all_work(const EventCode *code) {
-    bool is_instructions = code->type == PERF_TYPE_HARDWARE &&
-                           (code->config & PERF_HW_EVENT_MASK) == PERF_COUNT_HW_INSTRUCTIONS;
-    return (code->unit == EVENT_COUNTS_CYCLES || is_instructions) && !code->exclude_user &&
-           !code->exclude_kernel;
 }
 
 /* Returns the time of CPUs that went unsampled for it, if there is no other event. */
@@ -132,7 +146,10 @@ static uint64_t find_silence(Sampler *sampler, uint32_t index, const MeterSum *s
         is_alone &= is_same;
     }
     uint64_t worked_ns = sampler->follow ? sum->running_ns : MIN(busy_ns, sum->running_ns);
-    bool is_hollow = count == 0 && worked_ns >= SILENCE_MIN_NS && counts_all_work(&meter->code);
+    bool is_hollow =
+        count == 0 && worked_ns >= SILENCE_MIN_NS && counter_counts_all_work(&meter->code);
+    if (is_hollow && sum->exact_name)
+        counter_doubt_zeros(sampler->exact_counts, sum->exact_name);
     if (sum->starved_ns > 0)
         meter->silence = "on some CPUs it gets no counter, since other users hold them all";
     else if (is_hollow)
@@ -148,8 +165,17 @@ SamplerReading sampler_read(Sampler *sampler, uint64_t elapsed_ns, uint64_t busy
                               .gap_ns = sampler->gap_ns};
     sampler->gap_ns = 0;
     g_autofree MeterSum *sums = g_new0(MeterSum, sampler->meters->len);
+    for (uint32_t m = 0; m < sampler->meters->len; m++) {
+        const SamplerMeter *meter = sampler_meter(sampler, m);
+        if (counted_leaves_to_meter(sampler->counted, meter))
+            sums[m].exact_name = counter_exact_name(meter->name, &meter->code, sampler->flags);
+    }
+    g_array_set_size(sampler->exact_counts, 0);
+    g_array_set_size(sampler->cpu_times, 0);
     for (guint i = 0; i < sampler->cpus->len; i++)
         read_cpu(sampler, sampler->cpus->pdata[i], elapsed_ns, sums, &reading);
+    reading.counts_yielded = counted_read(sampler->counted, elapsed_ns, busy_ns >= SILENCE_MIN_NS,
+                                          sampler->exact_counts);
     for (uint32_t m = 0; m < sampler->meters->len; m++) {
         readings[m] = reading_of(sampler_meter(sampler, m), &sums[m]);
         bool was_silent = sampler_meter(sampler, m)->silence;

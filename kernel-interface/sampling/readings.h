@@ -12,10 +12,12 @@ typedef struct {
 
 typedef struct {
     uint64_t lost;
-    uint64_t gap_ns; /* time of CPUs whose events were dead, or did not count */
+    uint64_t gap_ns;     /* time of CPUs whose events were dead, or did not count */
+    bool counts_yielded; /* for the first time, default counts gave up their counters */
 } SamplerReading;
 
-/* Fills one MeterReading for each meter, and then retunes the periods that were guessed.
- * `elapsed_ns` and `busy_ns` are since the last reading, the second summed over CPUs. */
+/* Fills one MeterReading for each meter, and the sampler's `exact_counts` and `cpu_times`. Then
+ * retunes the periods that were guessed. `elapsed_ns` and `busy_ns` are since the last reading, the
+ * second summed over CPUs. */
 SamplerReading sampler_read(Sampler *sampler, uint64_t elapsed_ns, uint64_t busy_ns,
                             MeterReading *readings);

@@ -7,8 +7,10 @@
 
 #include "kernel-interface/host/sysfs.h"
 #include "kernel-interface/kernel.h"
+#include "kernel-interface/sampling/counted.h"
 #include "kernel-interface/sampling/meters.h"
 #include "kernel-interface/sampling/sampler_helper.h"
+#include "lib/base/exact_count.h"
 #include "lib/base/files.h"
 #include "lib/base/units.h"
 
@@ -26,6 +28,8 @@ bool counter_read(const Counter *counter, CounterValue *value) {
 }
 
 static void cpu_free(const Sampler *sampler, SamplerCpu *cpu) {
+    if (sampler->counted)
+        counted_close_cpu(sampler->counted, cpu->number);
     sampler_helper_close_cpu(sampler, cpu);
     ring_unmap(&cpu->task_ring);
     ring_unmap(&cpu->sample_ring);
@@ -117,7 +121,7 @@ static bool open_cpu(Sampler *sampler, int number, GError **error) {
         g_ptr_array_add(sampler->cpus, cpu);
         if (sampler->enabled)
             cpu_enable(sampler, cpu);
-        return true;
+        return !sampler->counted || counted_open_cpu(sampler->counted, number, error);
     }
     bool went_offline = errno == ENODEV && cpu->tasks.fd < 0;
     if (!went_offline)
@@ -270,6 +274,8 @@ Sampler *sampler_open(const Broker *broker, const SamplerOptions *options, GPtrA
     g_autoptr(Sampler) sampler = g_new(Sampler, 1);
     *sampler = (Sampler){
         .cpus = g_ptr_array_new(),
+        .exact_counts = g_array_new(FALSE, FALSE, sizeof(ExactCount)),
+        .cpu_times = g_array_new(FALSE, FALSE, sizeof(MeterCpuTime)),
         .poll_fd = epoll_create1(EPOLL_CLOEXEC),
         .broker = broker,
         .keeps_periods = options->follow != 0,
@@ -303,13 +309,17 @@ Sampler *sampler_open(const Broker *broker, const SamplerOptions *options, GPtrA
     if (!sampler->meters ||
         !open_rings(sampler, online, options->ring_memory_bytes, notices, error))
         return NULL;
-    return g_steal_pointer(&sampler);
+    sampler->counted = counted_open(sampler, options, notices, error);
+    return sampler->counted ? g_steal_pointer(&sampler) : NULL;
 }
 
 void sampler_free(Sampler *sampler) {
     if (!sampler)
         return;
     close_cpus(sampler);
+    counted_free(sampler->counted);
+    g_array_unref(sampler->exact_counts);
+    g_array_unref(sampler->cpu_times);
     sampler_helper_close(sampler);
     g_ptr_array_unref(sampler->cpus);
     g_clear_pointer(&sampler->meters, g_array_unref);
@@ -322,6 +332,7 @@ void sampler_enable(Sampler *sampler, bool enabled) {
     sampler->enabled = enabled;
     for (guint i = 0; i < sampler->cpus->len; i++)
         cpu_enable(sampler, sampler->cpus->pdata[i]);
+    counted_enable(sampler->counted, enabled);
     for (uint32_t m = 0; !enabled && m < sampler->meters->len; m++)
         if (sampler_meter(sampler, m)->task_counts)
             task_counts_stop(sampler_meter(sampler, m)->task_counts);

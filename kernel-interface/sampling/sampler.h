@@ -12,6 +12,8 @@
 
 typedef struct {
     const GArray *events; /* EventRequest; empty for cycles, or else cpu-clock */
+    const GArray *counts; /* EventRequest: those to count and not sample; may be NULL */
+    bool counts_default;  /* also count cycles and instructions, where they fit */
     bool avoids_cycles;   /* they were found not to count, so the default is cpu-clock */
     uint32_t rate_hz;
     StackMode stacks;
@@ -62,7 +64,18 @@ typedef struct {
     uint64_t last_record_ns;
     uint64_t lost_in_records, lost_in_counters, lost_reported; /* samples */
     uint64_t dropped; /* by the PMU, which neither of those counts */
+    bool is_crowded;  /* by the last reading, a sampled event had to share its counter */
 } SamplerCpu;
+
+/* The times of a hardware event on one CPU. Neither is 0, and they are equal unless it was
+ * multiplexed. */
+typedef struct {
+    uint32_t meter;
+    int cpu;
+    uint64_t enabled_ns, running_ns;
+} MeterCpuTime;
+
+typedef struct Counted Counted; /* see counted.h */
 
 typedef struct {
     GArray *meters;  /* SamplerMeter */
@@ -73,8 +86,13 @@ typedef struct {
     pid_t follow;                 /* as in PerfRequest: 0 if every process is sampled */
     HelperRefusal helper_refusal; /* empty unless the helper was wanted and is not in use */
 
+    /* What the last reading found; see readings.h. */
+    GArray *exact_counts; /* ExactCount */
+    GArray *cpu_times;    /* MeterCpuTime */
+
     /* Private. */
     const Broker *broker;
+    Counted *counted;
     bool keeps_periods;
     uint16_t stack_bytes;
     uint32_t whole_stack_bytes;

@@ -6,26 +6,13 @@
 #pragma once
 
 #include "lib/base/error.h"
+#include "lib/base/exact_count.h"
 #include "lib/format/manifest.h"
 
-/* In place of a CPU: the sum over all, as in a recording of one command. */
-#define EXACT_ALL_CPUS (-1)
 #define EXACT_CPU_LIMIT 65536
-
-typedef struct {
-    uint64_t count; /* scaled for multiplexing in each slice and on each CPU, and then summed */
-    uint64_t enabled_us, running_us;
-    uint64_t uncounted_us; /* enabled in slices in which it never ran; `count` has nothing of it */
-} ExactValue;
 
 /* No sum passes UINT64_MAX. */
 void exact_value_add(ExactValue *sum, const ExactValue *value);
-
-typedef struct {
-    const char *event; /* borrowed */
-    int32_t cpu;
-    ExactValue value;
-} ExactCount;
 
 /* Replaces the counts of one of the manifest's slices. `counts` is an array of ExactCount, which
  * this sorts. Those of one event and CPU are summed. */

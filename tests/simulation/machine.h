@@ -63,7 +63,8 @@ typedef struct {
 
 typedef struct {
     bool online;
-    uint32_t pmu; /* the type of its hardware counters, or 0 */
+    uint32_t pmu;        /* the type of its hardware counters, or 0 */
+    uint32_t n_counters; /* that are free for the daemon; 0 for any number */
     uint32_t first_event;
     uint32_t helper_output; /* the id of the event that the helper writes to, or 0 */
 } Cpu;
@@ -97,4 +98,17 @@ static inline Rule *machine_rule(Machine *machine, uint32_t type, uint64_t confi
         if (rule->type == type && rule->config == (config & PERF_HW_EVENT_MASK))
             return rule;
     return machine->rules;
+}
+
+/* The percentage of time that an enabled event has a counter. Too many events take equal turns. */
+static inline uint32_t machine_share(Machine *machine, const Event *event) {
+    const Cpu *cpu = &machine->cpus[event->cpu];
+    uint32_t share = machine_rule(machine, event->attr.type, event->attr.config)->share, n = 0;
+    if (cpu->n_counters == 0 || event->attr.type == PERF_TYPE_SOFTWARE)
+        return share;
+    for (uint32_t id = cpu->first_event; id != 0; id = machine->events[id].next) {
+        const Event *other = &machine->events[id];
+        n += other->enabled && !other->dead && other->attr.type != PERF_TYPE_SOFTWARE;
+    }
+    return n > cpu->n_counters ? share * cpu->n_counters / n : share;
 }

@@ -173,8 +173,10 @@ ssize_t kernel_perf_read(int fd, void *buffer, size_t size) {
     Event *event = &machine->events[id];
     /* The clock stands still in the daemon's turn, but it tells a live CPU by this time's rising.
      */
-    if (event->attr.sample_period == 0 && event->enabled && !event->dead)
+    if (event->attr.sample_period == 0 && event->enabled && !event->dead) {
         event->enabled_ns++;
+        event->running_percent_ns += machine_share(machine, event) == 100 ? 100 : 0;
+    }
 
     uint64_t values[5] = {event->count / EVENT_SCALE}, format = event->attr.read_format;
     size_t n = 1;

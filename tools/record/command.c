@@ -22,6 +22,7 @@ static const struct {
     char letter;
 } settings[] = {
     {"event", "EVENT", "Sample NAME[@PERIOD|@RATEHz]; repeatable (cycles, else cpu-clock)", 'e'},
+    {"count", "EVENT", "Count EVENT exactly, for `everprof stat`; repeatable (@cpu; or none)", 0},
     {"rate", "HZ", "Samples a second, for events with no @ (" RECORD_RATE ")", 0},
     {"waits", "HZ", "Looks a second at threads that are not running (" RECORD_WAITS ")", 0},
     {"stacks", "MODE", "Call stacks: unwind, fp (frame pointers) or none", 0},

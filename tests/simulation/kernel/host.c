@@ -84,6 +84,13 @@ static void run_pmu(Line *line) {
     publish_cpus();
 }
 
+static void run_counters(Line *line) {
+    uint64_t n = number_of(line_word(line, 0));
+    g_autoptr(GArray) cpus = cpus_of(line_word(line, 1));
+    for (guint i = 0; i < cpus->len; i++)
+        machine->cpus[g_array_index(cpus, int, i)].n_counters = (uint32_t)n;
+}
+
 Rule *host_rule(const char *event) {
     const GenericEvent *generic = generic_event_find(event);
     if (!generic)
@@ -236,9 +243,15 @@ void host_boot(void) {
 }
 
 const Command host_commands[] = {
-    {"online", run_online}, {"pmu", run_pmu},
-    {"event", run_event},   {"lockable", run_lockable},
-    {"put", run_put},       {"kernel", run_kernel},
-    {"load", run_load},     {"unload", run_unload},
-    {"helper", run_helper}, {NULL, NULL},
+    {"online", run_online},
+    {"pmu", run_pmu},
+    {"event", run_event},
+    {"counters", run_counters},
+    {"lockable", run_lockable},
+    {"put", run_put},
+    {"kernel", run_kernel},
+    {"load", run_load},
+    {"unload", run_unload},
+    {"helper", run_helper},
+    {NULL, NULL},
 };

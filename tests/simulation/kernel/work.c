@@ -33,10 +33,14 @@ static Rule *rule_of(const Event *event) {
     return machine_rule(machine, event->attr.type, event->attr.config);
 }
 
-static bool samples_at(const Event *event, uint64_t address) {
-    return event->attr.sample_period != 0 && !(event->attr.sample_type & PERF_SAMPLE_RAW) &&
+static bool counts_at(const Event *event, uint64_t address) {
+    return !(event->attr.sample_type & PERF_SAMPLE_RAW) &&
            !(address == GUEST_ADDRESS && event->attr.exclude_guest) &&
            !(address > INT64_MAX ? event->attr.exclude_kernel : event->attr.exclude_user);
+}
+
+static bool samples_at(const Event *event, uint64_t address) {
+    return event->attr.sample_period != 0 && counts_at(event, address);
 }
 
 static void take_sample(Event *event, const Work *work) {
@@ -66,8 +70,11 @@ static void take_sample(Event *event, const Work *work) {
 
 static void count(Event *event, const Work *work, uint64_t ns) {
     const Rule *rule = rule_of(event);
-    unsigned __int128 counted = (unsigned __int128)rule->per_second * rule->share * ns;
+    unsigned __int128 counted =
+        (unsigned __int128)rule->per_second * machine_share(machine, event) * ns;
     event->count += counted;
+    if (event->attr.sample_period == 0)
+        return;
     event->since_sample += counted;
     for (unsigned __int128 period;
          event->since_sample >=
@@ -82,7 +89,7 @@ static void pass_enabled_time(uint64_t ns) {
         capacity_ns += machine->cpus[cpu].online ? ns : 0;
         FOR_EACH_LIVE_EVENT(cpu) {
             event->enabled_ns += ns;
-            event->running_percent_ns += ns * rule_of(event)->share;
+            event->running_percent_ns += ns * machine_share(machine, event);
         }
     }
 }
@@ -106,7 +113,7 @@ static void pass_time(uint64_t ns, Work *work) {
             if (!work->running.tid && work->address == host_address("net_rx_action"))
                 softirq_ns += step_ns;
             FOR_EACH_LIVE_EVENT(g_array_index(work->cpus, int, i)) {
-                if (samples_at(event, work->address))
+                if (counts_at(event, work->address))
                     count(event, work, step_ns);
             }
         }
