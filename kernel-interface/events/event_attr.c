@@ -33,11 +33,11 @@ int event_attr_open(const struct perf_event_attr *attr, pid_t pid, int cpu) {
 
 int event_code_probe(const EventCode *code) {
     /* With a period, since some PMUs count but have no interrupt to sample with. */
-    struct perf_event_attr attr = {.sample_period = 1000000, .disabled = 1};
+    struct perf_event_attr attr = {.sample_period = code->counts_only ? 0 : 1000000, .disabled = 1};
     event_code_fill(code, &attr);
     attr.exclude_user = 0;
-    attr.exclude_kernel = 1;
+    attr.exclude_kernel = !code->counts_only;
     int cpu = code->cpus ? g_array_index(code->cpus, int, 0) : -1;
-    auto_fd int fd = event_attr_open(&attr, 0, cpu);
+    auto_fd int fd = event_attr_open(&attr, code->is_shared ? -1 : 0, cpu);
     return fd < 0 ? errno : 0;
 }

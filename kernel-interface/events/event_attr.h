@@ -14,5 +14,6 @@ void event_code_fill(const EventCode *code, struct perf_event_attr *attr);
 int event_attr_open(const struct perf_event_attr *attr, pid_t pid, int cpu);
 
 /* Whether this process may sample itself in user mode with the event, which needs the least
- * privilege and still shows what the PMU has: 0, or the kernel's errno. Takes no sample. */
+ * privilege and still shows what the PMU has: 0, or the kernel's errno. Takes no sample. An event
+ * that is `counts_only` is tried as it would be counted, which takes privilege. */
 int event_code_probe(const EventCode *code);

@@ -138,19 +138,13 @@ typedef struct {
     GArray *meters;
 } Chooser;
 
-/* A request's name ends in its modifiers, with the p's last. */
-static void name_lower_precision(char *name, unsigned precise) {
-    char *colon = strrchr(name, ':');
-    if (!colon || colon[1 + strspn(colon + 1, "ukp")])
-        return;
-    char *letters = colon + strcspn(colon, "p");
-    letters[MIN(strlen(letters), precise)] = '\0';
-    if (!colon[1])
-        *colon = '\0';
-}
-
 static bool try_meter(const Chooser *chooser, SamplerMeter *meter, int cpu, GError **error) {
     pid_t follow = chooser->options->follow;
+    if (meter->code.counts_only)
+        return FAIL(error, ERROR_UNSUPPORTED,
+                    "cannot sample %s: only the counters of a core take samples; give it to "
+                    "--count",
+                    meter->name);
     if ((chooser->flags & PERF_USER_ONLY) && meter->code.exclude_user)
         return fail_denied(follow, error);
 
@@ -167,7 +161,7 @@ static bool try_meter(const Chooser *chooser, SamplerMeter *meter, int cpu, GErr
                         g_strdup_printf("%s is sampled with precision %u, not %u: this CPU or "
                                         "kernel refuses more",
                                         meter->name, request.precise, asked));
-    name_lower_precision(meter->name, request.precise);
+    event_name_lower_precision(meter->name, request.precise);
     return true;
 }
 

@@ -9,7 +9,8 @@
 
 #include "kernel-interface/events/event_names.h"
 
-/* `expected` spells each request as NAME[@INTERVAL], with "?" after one that is optional. */
+/* `expected` spells each request as NAME[@INTERVAL][#GROUP], with "?" after one that is optional.
+ */
 static void assert_parses(const char *text, const char *expected) {
     g_autoptr(GArray) requests = g_array_new(FALSE, FALSE, sizeof(EventRequest));
     assert_true(event_request_parse(text, requests, NULL));
@@ -21,6 +22,8 @@ static void assert_parses(const char *text, const char *expected) {
             g_string_append_printf(found, "@%" PRIu64, request->period);
         if (request->rate_hz)
             g_string_append_printf(found, "@%" PRIu32 "Hz", request->rate_hz);
+        if (request->group)
+            g_string_append_printf(found, "#%" PRIu32, request->group);
         if (request->optional)
             g_string_append_c(found, '?');
     }
@@ -58,8 +61,8 @@ static void generic_names_get_one_spelling(G_GNUC_UNUSED void **state) {
 }
 
 static void shell_text_and_paths_are_no_names(G_GNUC_UNUSED void **state) {
-    const char *const texts[] = {"",     "cycles;id", "$(id)", "`id`",    "a b",    "../x",
-                                 "a\nb", "\xff",      "-rf",   "cycles,", "cpu/e/", ":u"};
+    const char *const texts[] = {"",     "cycles;id", "$(id)", "`id`",    "a b",       "../x",
+                                 "a\nb", "\xff",      "-rf",   "cycles,", "cpu/../e/", ":u"};
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++) {
         assert_refused(texts[i], "not an event's name");
         assert_null(event_encode(texts[i], NULL));
@@ -91,6 +94,29 @@ static void a_named_event_wins_over_a_set_in_either_order(G_GNUC_UNUSED void **s
     assert_parses("cycles@1000,@cpu", "cycles@1000 instructions?");
 }
 
+static void terms_keep_their_commas_and_take_modifiers(G_GNUC_UNUSED void **state) {
+    assert_parses("CPU/Event=0x3C,umask=1/PU,cs,msr/tsc/:k@99Hz",
+                  "cpu/event=0x3c,umask=1/up context-switches msr/tsc/k@99Hz");
+    assert_parses("a/period=5,x/,b/x,freq=9/u,c/x,period=7,y/", "a/x/@5 b/x/u@9Hz c/x,y/@7");
+    assert_refused("cpu/event=1", "not an event's name");
+    assert_refused("cpu/event=1/G", "only the modifiers");
+    char name[EVENT_NAME_MAX + 1] = "cpu/pp/uppp";
+    event_name_lower_precision(name, 1);
+    assert_string_equal(name, "cpu/pp/up");
+}
+
+static void groups_share_a_number_modifiers_and_a_rate(G_GNUC_UNUSED void **state) {
+    assert_parses("r1,{cycles, a/b,c/p@7}:u@99Hz,{r2,r3}",
+                  "r1 cycles:u@99Hz#1 a/b,c/up@7#1 r2#2 r3#2");
+    assert_parses("cycles@5,r1,{@cpu}", "r1 cycles@5#1 instructions#1?");
+    assert_parses("{@cpu},cycles@5", "cycles@5#1 instructions#1?");
+    assert_refused("{@cpu},{@branch}", "in two groups");
+    assert_refused("{}", "not an event's name");
+    const char *const texts[] = {"{cycles", "{r1,{r2}}", "{r1}u", "{r1}:S", "{r1}{r2}"};
+    for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
+        assert_refused(texts[i], "is no group");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_period_or_a_rate_may_follow_the_name),
@@ -100,6 +126,8 @@ int main(void) {
         cmocka_unit_test(long_names_and_lists_are_refused),
         cmocka_unit_test(sets_expand_to_optional_events),
         cmocka_unit_test(a_named_event_wins_over_a_set_in_either_order),
+        cmocka_unit_test(terms_keep_their_commas_and_take_modifiers),
+        cmocka_unit_test(groups_share_a_number_modifiers_and_a_rate),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
