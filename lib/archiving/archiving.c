@@ -140,12 +140,10 @@ static size_t copy_counts(Copy *copy, const CountGroup *group) {
             copy->archiving->totals->samples += count.samples;
         count.caller = copy->frames ? copy_stack(copy, count.caller) : 0;
         Count *last = n ? &group->counts[n - 1] : NULL;
-        if (last && last->offset == count.offset && last->caller == count.caller) {
-            last->samples += count.samples;
-            last->excess += count.excess;
-        } else {
+        if (last && last->offset == count.offset && last->caller == count.caller)
+            count_add(last, &count);
+        else
             group->counts[n++] = count;
-        }
     }
     return n;
 }
@@ -351,9 +349,9 @@ static bool copy_part(const HistoryPart *part, void *data, GError **error) {
     if (!begin_batch(archiving, part, error) ||
         !copy_layer(archiving, selection, LAYER_ADDRESSES, tasks, error))
         return false;
-    /* Minutes have no offsets to tell a function by. */
-    if (!archiving->symbols && !archiving->native_functions &&
-        part_choose_layer(part->part, LAYER_MINUTES) &&
+    /* Minutes have no offsets to tell a function by. A thinned part's follow from its samples. */
+    if (part_folding(part->part) != FOLDING_THINNED && !archiving->symbols &&
+        !archiving->native_functions && part_choose_layer(part->part, LAYER_MINUTES) &&
         !copy_minutes(archiving, part, wanted, error))
         return false;
     return archiving->needs.options->without_stacks || !part_has_layer(part->part, LAYER_STACKS) ||
@@ -376,6 +374,7 @@ bool archive_write(const Query *query, Profile *profile, const ArchiveOptions *o
         texts->rows = selection_join(texts->rows, LIMIT_NO_STACKS, archiving.strings);
     Selection selection = query->selection;
     selection.by_minute = false;
+    selection.totals = TOTALS_NONE;
     if (!history_walk(&selection, copy_part, &archiving, &SPAN_EMPTY, profile->warnings, error) ||
         !flush(&archiving, error) ||
         !image_needs_write(&archiving.needs, archiving.writer, totals, error))

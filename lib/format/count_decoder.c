@@ -74,7 +74,7 @@ typedef struct {
     GArray *counts;
 
     /* Of one block. */
-    Cursor offsets, samples, callers, excess;
+    Cursor offsets, samples, callers, excess, kept;
     bool has_callers, has_excess;
     uint64_t slice, task, caller; /* the last ones read */
 } Decoder;
@@ -102,6 +102,19 @@ static bool read_excess(Decoder *decoder, Count *counts, size_t n) {
     return true;
 }
 
+/* False if a count has kept more samples than it stands for. */
+static bool read_kept(Decoder *decoder, Count *counts, size_t n) {
+    uint64_t kept[BATCH_COUNTS];
+    if (!read_column(&decoder->kept, kept, n))
+        return false;
+    bool is_sound = true;
+    for (size_t i = 0; i < n; i++) {
+        counts[i].kept = (uint32_t)kept[i];
+        is_sound &= counts[i].kept <= counts[i].samples;
+    }
+    return is_sound;
+}
+
 /* At most BATCH_COUNTS. A count that does not start a group goes on from `offset`, or the last. */
 static bool read_counts(Decoder *decoder, Count *counts, size_t n, const bool *starts_group,
                         uint64_t offset) {
@@ -113,7 +126,8 @@ static bool read_counts(Decoder *decoder, Count *counts, size_t n, const bool *s
         counts[i] = (Count){.offset = offset, .samples = samples[i]};
     }
     return (!decoder->has_callers || read_callers(decoder, counts, n)) &&
-           (!decoder->has_excess || read_excess(decoder, counts, n));
+           (!decoder->has_excess || read_excess(decoder, counts, n)) &&
+           (!decoder->kept.at || read_kept(decoder, counts, n));
 }
 
 static bool visit_batch(Decoder *decoder, CountGroup *groups, size_t n_groups, size_t n_counts) {
@@ -170,8 +184,10 @@ static bool visit_block(Decoder decoder, Cursor in, GError **error) {
     decoder.has_callers = cursor_left(&decoder.callers) > 0;
     decoder.excess = cursor_left(&in) > 0 ? cursor_span(&in) : in;
     decoder.has_excess = cursor_left(&decoder.excess) > 0;
-    if (!sections_read(&in, &(Sections){0}, error))
+    Sections sections;
+    if (!sections_read(&in, &sections, error))
         return false;
+    decoder.kept = sections.of[SECTION_THINNED];
     while (!in.failed && cursor_left(&groups) > 0) {
         uint64_t fields[BATCH_GROUPS * GROUP_FIELDS];
         size_t n = read_varints(&groups, fields, G_N_ELEMENTS(fields));

@@ -1,6 +1,6 @@
 #include "lib/format/counts.h"
 
-#include "lib/format/bytes.h"
+#include "lib/format/section.h"
 
 #define BLOCK_TARGET_SIZE (256 * KIB)
 
@@ -11,6 +11,7 @@ typedef enum {
     COLUMN_SAMPLES,
     COLUMN_CALLERS,
     COLUMN_EXCESS,
+    COLUMN_KEPT, /* stored as a section */
     N_COLUMNS,
 } Column;
 
@@ -57,11 +58,14 @@ void count_encoder_flush(CountEncoder *encoder, const ImageId *image, GString *o
     if (encoder_size(encoder) == 0)
         return;
     g_autoptr(GString) raw = g_string_sized_new(encoder_size(encoder) + 32);
-    for (Column c = 0; c < N_COLUMNS; c++) {
-        if (c != COLUMN_EXCESS || encoder->columns[c]->len > 0)
+    const GString *kept = encoder->columns[COLUMN_KEPT];
+    for (Column c = 0; c < COLUMN_KEPT; c++)
+        if (c != COLUMN_EXCESS || encoder->columns[c]->len > 0 || kept->len > 0)
             put_span(raw, encoder->columns[c]->str, encoder->columns[c]->len);
+    if (kept->len > 0)
+        put_section(raw, SECTION_THINNED, SECTION_REQUIRED, kept->str, kept->len);
+    for (Column c = 0; c < N_COLUMNS; c++)
         g_string_truncate(encoder->columns[c], 0);
-    }
     if (encoder->bare)
         put_span(out, raw->str, raw->len);
     else
@@ -96,6 +100,13 @@ static void put_optional(CountEncoder *encoder, const Count *counts, size_t n, b
     }
 }
 
+static void put_kept(CountEncoder *encoder, const Count *counts, size_t n) {
+    uint8_t *at = optional_begin(encoder, COLUMN_KEPT, n);
+    for (const Count *count = counts; count < counts + n; count++)
+        at = varint_write(at, count->kept);
+    varints_end(encoder->columns[COLUMN_KEPT], at);
+}
+
 static void put_group(CountEncoder *encoder, const CountGroup *group, const Count *counts,
                       size_t n) {
     uint8_t *head = varints_begin(encoder->columns[COLUMN_GROUPS], 5);
@@ -109,7 +120,7 @@ static void put_group(CountEncoder *encoder, const CountGroup *group, const Coun
 
     uint8_t *offsets = varints_begin(encoder->columns[COLUMN_OFFSETS], n);
     uint8_t *samples = varints_begin(encoder->columns[COLUMN_SAMPLES], n);
-    uint64_t offset = 0, callers = 0, excess = 0;
+    uint64_t offset = 0, callers = 0, excess = 0, kept = 0;
     for (size_t i = 0; i < n; i++) {
         Count count = counts[i];
         offsets = varint_write(offsets, count.offset - offset);
@@ -120,10 +131,13 @@ static void put_group(CountEncoder *encoder, const CountGroup *group, const Coun
         offset = count.offset;
         callers |= count.caller;
         excess |= count.excess;
+        kept |= count.kept;
     }
     varints_end(encoder->columns[COLUMN_OFFSETS], offsets);
     varints_end(encoder->columns[COLUMN_SAMPLES], samples);
     put_optional(encoder, counts, n, callers != 0, excess != 0);
+    if (kept || encoder->columns[COLUMN_KEPT]->len > 0)
+        put_kept(encoder, counts, n);
     encoder->n_counts += n;
 }
 

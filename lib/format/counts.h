@@ -11,10 +11,26 @@ typedef struct {
     uint64_t offset;
     uint64_t samples;
     uint32_t caller; /* a frame of the part's stack tree; 0 for none */
+    /* In a thinned part, `samples` may be the summed weights of this many that were kept. It is 0
+     * if each sample stands only for itself. */
+    uint32_t kept;
     /* The count stands for samples x meter_weight() + excess events, modulo 2^64. It is 0 but in a
      * bucket whose slices had different weights. */
     uint64_t excess;
 } Count;
+
+/* How many samples were really taken at the count's place, and kept. */
+static inline uint64_t count_kept(const Count *count) {
+    return count->kept ?: count->samples;
+}
+
+/* Adds the amounts of a count of the same place. */
+static inline void count_add(Count *sum, const Count *count) {
+    uint64_t kept = count_kept(sum) + count_kept(count);
+    sum->samples += count->samples;
+    sum->excess += count->excess;
+    sum->kept = kept < sum->samples ? (uint32_t)MIN(kept, UINT32_MAX) : 0;
+}
 
 typedef struct {
     uint32_t slice, task; /* indices into the manifest */

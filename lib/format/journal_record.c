@@ -97,7 +97,8 @@ static GString *pack_rows(JournalRecord *record) {
             manifest_image(manifest, image)->samples += row->samples;
             task_samples[row->meter * n_tasks + row->task] += row->samples;
             Count count = {row->offset, row->samples, row->caller,
-                           record->excess ? g_array_index(record->excess, uint64_t, i) : 0};
+                           .excess =
+                               record->excess ? g_array_index(record->excess, uint64_t, i) : 0};
             g_array_append_val(counts, count);
             if (i + 1 < n && same_group(row, row + 1))
                 continue;

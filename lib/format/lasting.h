@@ -4,14 +4,20 @@
  * Waits have no CPU, so a group's `cpu` says for how many further slices the group lasts, and is
  * CPU_ANY for an ordinary group. A record of the journal cannot know that yet. There the number is
  * 0, and the wait goes on through the later records until one lists its thread among the ended.
- * Sealing counts the slices, and part_read_batches() shows a lasting wait in each of them. Folded
- * parts and archives have ordinary groups only. */
+ * Sealing counts the slices, and part_read_batches() shows a lasting wait in each of them. A
+ * thinned part has them too, by the bucket. Archives have ordinary groups only. */
 #pragma once
 
 #include "lib/format/journal_record.h"
 
 /* A record that carries nothing over comes at least this often. */
 #define LASTING_MOST_SLICES 4096
+
+/* Those of one lasting wait in a slice, whose meter that is. */
+static inline uint64_t lasting_samples(const Slice *slice, const Meter *meter) {
+    return slice->flags & SLICE_THINNED ? meter->looks
+                                        : wait_looks(meter->enabled_ns, meter->period);
+}
 
 /* Remembers the waits that go on after the last record that was written. */
 typedef struct LastingWaits LastingWaits;

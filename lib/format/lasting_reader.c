@@ -13,7 +13,7 @@ static void visit_slices(const LastingVisit *visit, const CountGroup *group, Cou
     for (uint32_t i = group->slice; i < end; i++) {
         const Slice *slice = manifest_slice(manifest, i);
         const Meter *meter = slice->n_meters ? manifest_meter(manifest, slice, 0) : &(Meter){0};
-        count.samples = wait_looks(meter->enabled_ns, meter->period);
+        count.samples = lasting_samples(slice, meter);
         count.excess = meter->enabled_ns - count.samples * meter_weight(meter);
         counts[n] = count;
         groups[n] = (CountGroup){i, group->task, 0, CPU_ANY, 1, &counts[n]};

@@ -16,6 +16,7 @@
 #define STORE_QUOTA_FILE "room"
 #define FOLDED_HOURLY_SUFFIX ".hourly"
 #define FOLDED_DAILY_SUFFIX ".daily"
+#define THINNED_SUFFIX ".thinned"
 #define KEPT_RECORD_SUFFIX ".record"
 #define EPOCH_MANIFEST "manifest"
 #define EPOCH_STACKS "stacks"

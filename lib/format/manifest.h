@@ -26,6 +26,9 @@ typedef struct {
     uint64_t samples;                /* the sum of its counts over all images */
     uint64_t idle;                   /* samples of the idle loop, which are not among `samples` */
     uint64_t throttled;              /* samples that the kernel did not take; an estimate */
+    /* These are 0 but in a thinned part. */
+    uint64_t dropped; /* of `samples`, those that are known only through the weights of others */
+    uint64_t looks;   /* the samples that one lasting wait has here; see lasting.h */
 } Meter;
 
 /* How many events one sample stands for: the period, scaled for multiplexing. */
@@ -36,10 +39,11 @@ typedef enum {
     SLICE_STACKS = 1 << 1,     /* counts carry their callers */
     SLICE_COMMAND = 1 << 2,    /* one command and its descendants were sampled, not the machine */
     SLICE_USER_ONLY = 1 << 3,  /* there was no privilege to sample the kernel */
-    SLICE_FOLDED = 1 << 4,     /* a bucket: several slices, with no processes, threads or CPUs */
+    SLICE_FOLDED = 1 << 4,     /* a bucket of format 1, with no processes, threads or CPUs */
     SLICE_NO_OFFSETS = 1 << 5, /* a bucket whose counts all have offset 0 */
     SLICE_WAITS = 1 << 6,      /* its samples are waits; so are all or none of a part's */
-    SLICE_KNOWN_FLAGS = (1 << 7) - 1,
+    SLICE_THINNED = 1 << 7,    /* a bucket whose counts may be weighted; see Count */
+    SLICE_KNOWN_FLAGS = (1 << 8) - 1,
 } SliceFlags;
 
 /* Bytes that a manifest owns, and that another module decodes. */
@@ -67,6 +71,11 @@ typedef struct {
     const char *no_waits; /* why its waits were not sampled; NULL if they were, or if unknown */
     Packed exact;         /* see lib/exact/exact_counts.h; empty if it has none */
 } Slice;
+
+/* A bucket is several slices that were merged into one. */
+static inline bool slice_is_bucket(const Slice *slice) {
+    return slice->flags & (SLICE_FOLDED | SLICE_THINNED);
+}
 
 static inline uint64_t slice_last_sequence(const Slice *slice) {
     return slice->sequence + slice->more_slices;
@@ -146,6 +155,7 @@ typedef struct {
     uint64_t stacks_size;
     uint32_t n_frames;
     uint64_t waits_size; /* of the part of waits within this one, on disk */
+    bool is_thinnest;    /* thinning it again would hardly make it smaller; for the writer */
     /* int32_t, rising. Only in a record of waits that carries lasting ones over; see lasting.h. */
     GArray *ended_waits;
 

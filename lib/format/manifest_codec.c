@@ -68,7 +68,7 @@ static void put_slices(Encoder *encoder, const Manifest *manifest) {
         put_varint(out, slice->duration_ns);
         put_varint(out, slice->host);
         put_varint(out, slice->flags);
-        if (slice->flags & SLICE_FOLDED) {
+        if (slice_is_bucket(slice)) {
             put_varint(out, slice->more_slices);
             put_varint(out, slice->last_start_after_ns);
         }
@@ -236,6 +236,23 @@ static void put_exact_counts(Encoder *encoder, const Manifest *manifest) {
         add_section(encoder, SECTION_EXACT_COUNTS, SECTION_OPTIONAL, out);
 }
 
+static void put_thinned(Encoder *encoder, const Manifest *manifest) {
+    if (!(manifest_slice(manifest, 0)->flags & SLICE_THINNED))
+        return;
+    g_autoptr(GString) out = g_string_new(NULL);
+    uint64_t dropped = 0;
+    for (uint32_t i = 0; i < manifest->meters->len; i++) {
+        const Meter *meter = &g_array_index(manifest->meters, Meter, i);
+        put_varint(out, meter->dropped);
+        put_varint(out, meter->looks);
+        dropped += meter->dropped;
+    }
+    put_section(encoder->tables, SECTION_THINNED, SECTION_REQUIRED, out->str, out->len);
+    put_varint(g_string_truncate(out, 0), dropped);
+    put_varint(out, manifest->is_thinnest);
+    put_section(encoder->announced, SECTION_THINNED, SECTION_REQUIRED, out->str, out->len);
+}
+
 static PartSummary summarise(const Manifest *manifest) {
     PartSummary summary = {
         .first_sequence = manifest_slice(manifest, 0)->sequence,
@@ -298,6 +315,7 @@ void manifest_encode(const Manifest *manifest, GString *out) {
     if (function_tasks_encode(manifest, function_tasks))
         add_section(&encoder, SECTION_FUNCTIONS, SECTION_REQUIRED, function_tasks);
     put_waits(&encoder, manifest);
+    put_thinned(&encoder, manifest);
     put_exact_counts(&encoder, manifest);
 
     g_autoptr(GString) raw = g_string_new(NULL);
@@ -336,7 +354,11 @@ bool summary_read(Extent *extent, PartSummary *summary, GError **error) {
     summary->is_of_waits = sections.of[SECTION_WAIT_STATES].at != NULL;
     Cursor waits = sections.of[SECTION_WAITS];
     summary->waits_size = waits.at ? cursor_below(&waits, summary->body_size + 1) : 0;
-    return (!in.failed && !waits.failed && summary->first_sequence <= summary->last_sequence) ||
+    Cursor thinned = sections.of[SECTION_THINNED];
+    summary->dropped = thinned.at ? cursor_varint(&thinned) : 0;
+    summary->is_thinnest = thinned.at && cursor_below(&thinned, 2);
+    return (!in.failed && !waits.failed && !thinned.failed &&
+            summary->first_sequence <= summary->last_sequence) ||
            FAIL(error, ERROR_DAMAGED, "has a malformed summary");
 }
 
@@ -409,7 +431,7 @@ static void get_hosts(Decoder *decoder) {
 
 static void get_meter(Decoder *decoder) {
     Cursor *in = &decoder->in;
-    Meter meter;
+    Meter meter = {0};
     meter.event = get_required_string(decoder);
     meter.period = cursor_varint(in);
     meter.enabled_ns = cursor_varint(in);
@@ -448,9 +470,9 @@ static void get_slices(Decoder *decoder) {
         if (flags & ~(uint64_t)SLICE_KNOWN_FLAGS)
             refuse(decoder, "slice flags", flags);
         slice.flags = (uint32_t)flags;
-        bool folded = slice.flags & SLICE_FOLDED;
-        slice.more_slices = folded ? cursor_below(in, UINT32_MAX) : 0;
-        slice.last_start_after_ns = folded ? cursor_below(in, TIME_LIMIT_NS) : 0;
+        bool is_bucket = slice_is_bucket(&slice);
+        slice.more_slices = is_bucket ? cursor_below(in, UINT32_MAX) : 0;
+        slice.last_start_after_ns = is_bucket ? cursor_below(in, TIME_LIMIT_NS) : 0;
         slice.busy_ns = cursor_varint(in);
         slice.capacity_ns = cursor_varint(in);
         slice.gap_ns = cursor_varint(in);
@@ -595,6 +617,20 @@ static bool get_exact_counts(Manifest *manifest, Cursor section) {
     return !in.failed;
 }
 
+static bool get_thinned(Manifest *manifest, Cursor in) {
+    for (uint32_t i = 0; in.at && i < manifest->meters->len; i++) {
+        Meter *meter = &g_array_index(manifest->meters, Meter, i);
+        meter->dropped = cursor_varint(&in);
+        meter->looks = cursor_varint(&in);
+        if (meter->dropped > meter->samples)
+            return false;
+    }
+    for (uint32_t i = 0; i < manifest->slices->len; i++)
+        if (!(manifest_slice(manifest, i)->flags & SLICE_THINNED) != !in.at)
+            return false;
+    return !in.failed;
+}
+
 /* Parts are chosen and ordered by their summaries alone. */
 static bool has_span_of(const Manifest *manifest, const PartSummary *summary) {
     if (manifest->slices->len == 0)
@@ -633,6 +669,7 @@ Manifest *manifest_read(Extent *extent, const PartSummary *summary, GError **err
     if (decoder.in.failed || !fills_body || !has_span_of(manifest, summary) ||
         summary->is_of_waits != manifest_is_of_waits(manifest) ||
         !get_wait_states(manifest, sections.of[SECTION_WAIT_STATES]) ||
+        !get_thinned(manifest, sections.of[SECTION_THINNED]) ||
         !get_ended_waits(manifest, sections.of[SECTION_ENDED_WAITS]) ||
         !get_no_waits(manifest, strings, sections.of[SECTION_NO_WAITS]) ||
         !function_tasks_decode(manifest, sections.of[SECTION_FUNCTIONS]) ||

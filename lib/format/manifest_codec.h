@@ -9,6 +9,8 @@ typedef struct {
     int64_t first_start_ns, last_start_ns; /* the earliest and latest start of a slice */
     int64_t end_ns;                        /* the latest end of a slice */
     uint64_t samples, lost;
+    uint64_t dropped;     /* the sum of its meters' */
+    bool is_thinnest;     /* see Manifest */
     uint64_t tables_size; /* on disk */
     uint64_t body_size;   /* of all counts, stacks and further pieces on disk */
     uint64_t waits_size;  /* of the last of those pieces, if it is a part of waits; or 0 */

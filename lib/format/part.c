@@ -96,8 +96,8 @@ static bool read_layers(Part *part, Piece *piece, GError **error) {
     part->folded_waits_at = GUINT64_FROM_LE(head.waits_at_le);
     for (Layer layer = 0; layer < N_LAYERS; layer++) {
         uint64_t at = GUINT64_FROM_LE(head.layer_at_le[layer]);
-        if (at == 0 && layer == LAYER_STACKS)
-            break;
+        if (at == 0 && layer != LAYER_ADDRESSES)
+            continue;
         piece->extent.at = MIN(at, piece->extent.end);
         if (!read_summary(part, piece, error))
             return false;
@@ -107,12 +107,17 @@ static bool read_layers(Part *part, Piece *piece, GError **error) {
     return part_choose_layer(part, LAYER_ADDRESSES);
 }
 
+static const char *const suffixes[] = {[FOLDING_NONE] = "",
+                                       [FOLDING_HOURLY] = FOLDED_HOURLY_SUFFIX,
+                                       [FOLDING_DAILY] = FOLDED_DAILY_SUFFIX,
+                                       [FOLDING_THINNED] = THINNED_SUFFIX};
+
 Part *part_open_epoch(int folder_fd, const char *name, const char *path, GError **error) {
     g_autoptr(Part) part = g_new(Part, 1);
     *part = (Part){.path = g_strdup(path), .epoch = g_strdup(name), .fd = folder_fd};
-    part->folding = g_str_has_suffix(name, FOLDED_HOURLY_SUFFIX)  ? FOLDING_HOURLY
-                    : g_str_has_suffix(name, FOLDED_DAILY_SUFFIX) ? FOLDING_DAILY
-                                                                  : FOLDING_NONE;
+    part->folding = FOLDING_THINNED;
+    while (!g_str_has_suffix(name, suffixes[part->folding]))
+        part->folding--;
     part->is_folder = !part->folding && !g_str_has_suffix(name, KEPT_RECORD_SUFFIX);
     g_auto(Piece) piece = PIECE(part, EPOCH_MANIFEST);
     if (!piece_open(&piece, 0, 0, error) ||
@@ -173,13 +178,13 @@ static bool read_archived_layer(Part *part, Piece *piece, LayerSizes sizes, GErr
     return piece_blame(piece, error);
 }
 
-Part *part_open_archived(int fd, uint64_t at, const LayerSizes sizes[N_LAYERS], FoldLevel folding,
-                         const char *path, GError **error) {
+Part *part_open_archived(int fd, uint64_t at, const LayerSizes sizes[N_ARCHIVED_LAYERS],
+                         FoldLevel folding, const char *path, GError **error) {
     g_autoptr(Part) part = g_new(Part, 1);
     *part = (Part){
         .folding = folding, .path = g_strdup(path), .fd = fd, .start = at, .is_archived = true};
     Piece piece = {.part = part, .extent.end = at};
-    for (Layer layer = 0; layer < N_LAYERS; layer++) {
+    for (Layer layer = 0; layer < N_ARCHIVED_LAYERS; layer++) {
         if (!read_archived_layer(part, &piece, sizes[layer], error))
             return NULL;
         part->layers[layer] = part->view;
@@ -187,11 +192,7 @@ Part *part_open_archived(int fd, uint64_t at, const LayerSizes sizes[N_LAYERS], 
     part_choose_layer(part, LAYER_ADDRESSES);
     const PartSummary *summary = part_summary(part);
     g_autofree char *name = layout_epoch_name(summary->first_sequence, summary->first_start_ns);
-    part->epoch = g_strconcat(name,
-                              folding == FOLDING_HOURLY ? FOLDED_HOURLY_SUFFIX
-                              : folding                 ? FOLDED_DAILY_SUFFIX
-                                                        : "",
-                              NULL);
+    part->epoch = g_strconcat(name, suffixes[folding], NULL);
     return g_steal_pointer(&part);
 }
 
@@ -284,8 +285,8 @@ bool part_read_counts(Part *part, const Manifest *manifest, uint32_t image, Coun
                              error);
 }
 
-bool part_read_batches(Part *part, const Manifest *manifest, uint32_t image,
-                       CountBatchVisitor *visit, void *data, GError **error) {
+static bool read_stored(Part *part, const Manifest *manifest, uint32_t image,
+                        CountBatchVisitor *visit, void *data, GError **error) {
     const ImageEntry *entry = manifest_image(manifest, image);
     if (entry->size == 0)
         return true;
@@ -295,12 +296,21 @@ bool part_read_batches(Part *part, const Manifest *manifest, uint32_t image,
         return false;
     CountLimits limits = {manifest_slice(manifest, 0), manifest->slices->len, manifest->tasks->len,
                           manifest->n_frames};
-    LastingVisit lasting = {manifest, visit, data};
-    bool may_last = manifest_is_of_waits(manifest) && !part->is_archived && !part->folding;
-    return counts_read_batches(piece.extent, &limits, &entry->id,
-                               may_last ? lasting_visit_each_slice : visit,
-                               may_last ? &lasting : data, error) ||
+    return counts_read_batches(piece.extent, &limits, &entry->id, visit, data, error) ||
            piece_blame(&piece, error);
+}
+
+bool part_read_batches(Part *part, const Manifest *manifest, uint32_t image,
+                       CountBatchVisitor *visit, void *data, GError **error) {
+    if (!manifest_is_of_waits(manifest) || part->is_archived)
+        return read_stored(part, manifest, image, visit, data, error);
+    return read_stored(part, manifest, image, lasting_visit_each_slice,
+                       &(LastingVisit){manifest, visit, data}, error);
+}
+
+bool part_read_stored_counts(Part *part, const Manifest *manifest, uint32_t image,
+                             CountVisitor *visit, void *data, GError **error) {
+    return read_stored(part, manifest, image, counts_visit_each, &(EachGroup){visit, data}, error);
 }
 
 StackTree *part_read_stacks(Part *part, const Manifest *manifest, GError **error) {

@@ -1,5 +1,5 @@
-/* Reads one part of a store's history: a sealed epoch, a folded day, or a record of the journal;
- * or what an archive has of one.
+/* Reads one part of a store's history: a sealed epoch, a thinned file, a record of the journal or
+ * a day that format 1 folded; or what an archive has of one.
  *
  * The summary is always at hand. The rest is read on request, and reading one image's counts
  * touches no other image's. Errors name the file: ERROR_DAMAGED for bad bytes, and ERROR_CHANGED if
@@ -12,22 +12,36 @@
 
 typedef struct Part Part;
 
+/* How a part's slices were merged into buckets. Archives store the values. */
 typedef enum {
     FOLDING_NONE,
     FOLDING_HOURLY,
     FOLDING_DAILY,
+    FOLDING_THINNED,
 } FoldLevel;
 
-/* A folded part holds the same samples several times, each time with another kind of detail.
- * The last two layers have the same slices, meters and tasks. */
+/* From 0 for the most detail to 3 for the least. */
+static inline unsigned folding_coarseness(FoldLevel folding) {
+    return folding == FOLDING_THINNED ? 1 : folding ? folding + 1 : 0;
+}
+
+/* A thinned or folded part holds the same samples several times, each time with another kind of
+ * detail. The tasks of LAYER_MINUTES and LAYER_HOURS are owners: they have only a program, a brief
+ * command, a cgroup, a user, a container and a pod. */
 typedef enum {
-    LAYER_MINUTES,   /* by image, with no offsets */
-    LAYER_ADDRESSES, /* by the hour or day, with no callers */
-    LAYER_STACKS,    /* likewise, with callers; every offset is a function's first byte */
+    LAYER_MINUTES, /* exact totals by image, with no offsets */
+    /* If thinned, the kept samples by the minute, as an epoch has them. If folded, all samples by
+     * the hour or day, with no callers. */
+    LAYER_ADDRESSES,
+    /* Only if folded: the same slices, meters and tasks, with callers. Every offset is a function's
+     * first byte. */
+    LAYER_STACKS,
+    LAYER_HOURS, /* only if thinned: as LAYER_MINUTES, by the hour */
     N_LAYERS,
+    N_ARCHIVED_LAYERS = LAYER_HOURS,
 } Layer;
 
-/* The first block of a folded part: where each layer's summary starts, or 0. */
+/* The first block of a thinned or folded part: where each layer's summary starts, or 0. */
 typedef struct {
     uint64_t layer_at_le[N_LAYERS];
     uint64_t waits_at_le; /* where the head of its waits starts, or 0 */
@@ -38,13 +52,13 @@ typedef struct {
     uint64_t body, head;
 } LayerSizes;
 
-/* An "epoch" may be a folded day or a kept record. Both keep `folder_fd` or `extent.fd`, which must
- * outlive the part. `path` is for messages. */
+/* An "epoch" may be a thinned or folded file, or a kept record. Both keep `folder_fd` or
+ * `extent.fd`, which must outlive the part. `path` is for messages. */
 Part *part_open_epoch(int folder_fd, const char *name, const char *path, GError **error);
 Part *part_open_record(Extent extent, const char *path, GError **error);
 /* Its layers follow one another from `at`. It is named as an epoch is. */
-Part *part_open_archived(int fd, uint64_t at, const LayerSizes sizes[N_LAYERS], FoldLevel folding,
-                         const char *path, GError **error);
+Part *part_open_archived(int fd, uint64_t at, const LayerSizes sizes[N_ARCHIVED_LAYERS],
+                         FoldLevel folding, const char *path, GError **error);
 /* The part of waits within one that is not of an archive; see waits.h. It may outlive `part`. Those
  * of a record mean nothing without the records before it: see store_turn_to_waits(). */
 bool part_has_waits(const Part *part);
@@ -78,4 +92,7 @@ bool part_read_counts(Part *part, const Manifest *manifest, uint32_t image, Coun
                       void *data, GError **error);
 bool part_read_batches(Part *part, const Manifest *manifest, uint32_t image,
                        CountBatchVisitor *visit, void *data, GError **error);
+/* As part_read_counts(), but shows a lasting wait once, as it is stored; see lasting.h. */
+bool part_read_stored_counts(Part *part, const Manifest *manifest, uint32_t image,
+                             CountVisitor *visit, void *data, GError **error);
 StackTree *part_read_stacks(Part *part, const Manifest *manifest, GError **error);

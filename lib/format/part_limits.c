@@ -43,7 +43,7 @@ bool archive_check_manifest(const Manifest *manifest, bool is_folded, GError **e
     for (uint32_t i = 0; i < manifest->slices->len; i++) {
         const Slice *slice = manifest_slice(manifest, i);
         if (slice->sequence < least || slice->sequence >= SEQUENCE_LIMIT ||
-            !(slice->flags & SLICE_FOLDED) == is_folded)
+            slice_is_bucket(slice) != is_folded)
             return FAIL(error, ERROR_DAMAGED, "has malformed slices");
         least = slice_last_sequence(slice) + 1;
     }

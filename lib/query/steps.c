@@ -23,10 +23,10 @@ void step_chooser_free(StepChooser *chooser) {
 
 void step_chooser_add(StepChooser *chooser, const Slice *slice, FoldLevel folding) {
     span_widen(&chooser->span, slice_span(slice));
-    if (slice->flags & SLICE_FOLDED) {
-        uint64_t width_ns = slice->flags & SLICE_NO_OFFSETS ? NS_PER_MINUTE
-                            : folding == FOLDING_DAILY      ? NS_PER_DAY
-                                                            : NS_PER_HOUR;
+    if (slice_is_bucket(slice)) {
+        uint64_t width_ns = slice->flags & (SLICE_NO_OFFSETS | SLICE_THINNED) ? NS_PER_MINUTE
+                            : folding == FOLDING_DAILY                        ? NS_PER_DAY
+                                                                              : NS_PER_HOUR;
         chooser->bucket_ns = MAX(chooser->bucket_ns, width_ns);
         return;
     }

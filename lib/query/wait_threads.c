@@ -82,8 +82,6 @@ static bool survey_part(const HistoryPart *part, void *data, GError **error) {
     const Query *query = threads->query;
     if (query->progress)
         query->progress("surveying", part->progress, query->progress_data);
-    if (part_folding(part->part))
-        return true;
     text_set_intern(threads->hosts, manifest_host(part->manifest, 0)->name);
     g_autofree Thread **of_task = threads->of_task = g_new0(Thread *, part->manifest->tasks->len);
     threads->part = part;

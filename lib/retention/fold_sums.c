@@ -118,7 +118,8 @@ static void encode_rows(Sums *sums, const Row *row, const Row *end, GString *out
     while (row < end) {
         CountGroup group = {row->slice, row->task, row->meter, CPU_ANY, 0, counts};
         for (const Row *first = row; row < end && same_group(first, row); row++)
-            counts[group.n_counts++] = (Count){row->offset, row->samples, row->caller, row->excess};
+            counts[group.n_counts++] =
+                (Count){row->offset, row->samples, row->caller, 0, row->excess};
         if (sums->pruning)
             pruning_gather(sums->pruning, &group);
         count_encoder_add(sums->encoder, id, &group, out);

@@ -135,7 +135,7 @@ static void merge_top(Pruning *pruning, Waiting *waiting) {
     uint32_t caller = shared_at_top(pruning, waiting);
     const Count *top = &waiting->items[--waiting->n].count;
     Count *sum = &waiting->items[waiting->n - 1].count;
-    *sum = (Count){sum->offset, sum->samples + top->samples, caller, sum->excess + top->excess};
+    *sum = (Count){sum->offset, sum->samples + top->samples, caller, 0, sum->excess + top->excess};
     waiting->items[waiting->n - 1].is_merged = true;
     if (sum->samples >= pruning->least)
         let_go(pruning, waiting);

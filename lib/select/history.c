@@ -57,8 +57,17 @@ char *history_describe_limits(const char *first, const char *second) {
         "\n", ' ');
 }
 
-static void choose_layer(const Walk *walk, Part *part) {
-    if (!walk->selection->by_minute || !part_choose_layer(part, LAYER_MINUTES))
+static void choose_layer(const Walk *walk, const HistoryPart *current, const Offer *offer) {
+    Part *part = current->part;
+    const Selection *selection = walk->selection;
+    const PartSummary *summary = part_summary(part);
+    if (selection->totals == TOTALS_BY_HOUR && !offer &&
+        summary->first_start_ns >= current->range.since_ns &&
+        summary->last_start_ns < current->range.until_ns && part_choose_layer(part, LAYER_HOURS))
+        return;
+    bool by_minute = part_folding(part) == FOLDING_THINNED ? selection->totals != TOTALS_NONE
+                                                           : selection->by_minute;
+    if (!by_minute || !part_choose_layer(part, LAYER_MINUTES))
         part_choose_layer(part, LAYER_ADDRESSES);
 }
 
@@ -72,7 +81,7 @@ static bool visit_shares(const Walk *walk, HistoryPart *current, const Offer *of
         current->is_counted = share->is_counted;
         current->repeated = share->repeated;
         current->is_again = i > 0;
-        choose_layer(walk, current->part);
+        choose_layer(walk, current, offer);
         if (!walk->visit(current, walk->data, error))
             return false;
     }
@@ -95,7 +104,7 @@ static bool is_wanted(Walk *walk, const Slice *slice, TimeRange range) {
 
 /* `offer` is NULL where no slice can come twice. */
 static bool walk_part(Walk *walk, HistoryPart *current, const Offer *offer, GError **error) {
-    choose_layer(walk, current->part);
+    choose_layer(walk, current, offer);
     const PartSummary *summary = part_summary(current->part);
     TimeRange range = current->range;
     span_widen(walk->whole, (Span){summary->first_start_ns, summary->end_ns});

@@ -7,7 +7,7 @@
 
 #include "lib/format/part.h"
 
-#define N_RANKS 12
+#define N_RANKS 16
 
 typedef struct {
     const char *source; /* must outlive the walk */
@@ -17,7 +17,7 @@ typedef struct {
 } Offer;
 
 static inline unsigned offer_rank(const Offer *offer) {
-    return (offer->rows ? 6 : 0) + 2 * offer->folding + !offer->is_whole;
+    return (offer->rows ? 8 : 0) + 2 * folding_coarseness(offer->folding) + !offer->is_whole;
 }
 
 /* Slices of a part that bring the same news. */

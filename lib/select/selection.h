@@ -38,12 +38,22 @@ typedef enum {
     SAMPLES_BESIDE_WAITS, /* those of CPUs, but only in the slices whose waits were sampled */
 } SampleKind;
 
+/* Thinned history has small layers of exact totals, whose tasks are owners (see part.h). They have
+ * no offsets, processes, ancestors, jobs, CPUs, exact counts or totals of programs. */
+typedef enum {
+    TOTALS_NONE, /* read the kept samples */
+    TOTALS_BY_MINUTE,
+    TOTALS_BY_HOUR, /* of UTC; but by the minute where the range cuts a part, or sources may overlap
+                     */
+} Totals;
+
 typedef struct {
     const char *const *stores; /* NULL-terminated, as are the patterns */
     SampleKind samples;
     TimeRange range;
     const char *saved; /* the saved range to read in place of the history; or NULL */
     bool by_minute;    /* of folded days, read the layer that has minutes and no offsets */
+    Totals totals;
     const char *const *patterns[N_SELECTORS]; /* NULL for a selector that is not used */
 } Selection;
 

@@ -52,15 +52,16 @@ static bool get_parts(Cursor *in, Archive *archive, Extent *rest, GError **error
         part.selection = cursor_below(in, archive->selections->len);
         part.is_whole = cursor_below(in, 2);
         uint64_t folding = cursor_varint(in);
-        if (folding > FOLDING_DAILY)
+        if (folding > FOLDING_THINNED)
             return fail_newer(error, "part kind", folding);
         part.folding = (FoldLevel)folding;
-        for (Layer layer = 0; layer < N_LAYERS; layer++) {
+        for (Layer layer = 0; layer < N_ARCHIVED_LAYERS; layer++) {
             LayerSizes *sizes = &part.layers[layer];
             sizes->body = get_piece(in, rest);
             sizes->head = get_piece(in, rest);
-            if (layer == LAYER_ADDRESSES ? sizes->head < 2 * (uint64_t)BLOCK_HEADER_SIZE
-                                         : sizes->head && !part.folding)
+            if (layer == LAYER_ADDRESSES
+                    ? sizes->head < 2 * (uint64_t)BLOCK_HEADER_SIZE
+                    : sizes->head && (!part.folding || part.folding == FOLDING_THINNED))
                 cursor_fail(in);
         }
         g_array_append_val(archive->parts, part);

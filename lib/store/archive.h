@@ -24,7 +24,7 @@ typedef struct {
     uint32_t selection; /* index */
     bool is_whole;      /* it has every sample of its slices */
     FoldLevel folding;
-    LayerSizes layers[N_LAYERS];
+    LayerSizes layers[N_ARCHIVED_LAYERS];
     uint64_t at;
 } ArchivePart;
 

@@ -142,7 +142,7 @@ void archive_writer_add_part(ArchiveWriter *writer, const ArchiveSelection *sele
     put_varint(item, number_selection(writer, selection));
     put_varint(item, is_whole);
     put_varint(item, folding);
-    for (Layer layer = 0; layer < N_LAYERS; layer++) {
+    for (Layer layer = 0; layer < N_ARCHIVED_LAYERS; layer++) {
         LayerSizes sizes = layers[layer] ? write_layer(writer, layers[layer]) : (LayerSizes){0};
         put_varint(item, sizes.body);
         put_varint(item, sizes.head);

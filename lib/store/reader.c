@@ -78,8 +78,8 @@ static int compare_parts(const void *left, const void *right) {
     return x != y ? (x > y) - (x < y) : g_strcmp0(part_epoch_name(a), part_epoch_name(b));
 }
 
-/* Puts a part before every part that it can replace. Of two folds of one range, the later name had
- * an input more, which was too damaged to add a slice. */
+/* Puts a part before every part that it can replace. Of two thinned files of one range, the later
+ * name was written later. */
 static int compare_reach(const void *left, const void *right) {
     const Part *a = *(Part *const *)left, *b = *(Part *const *)right;
     const PartSummary *x = part_summary(a), *y = part_summary(b);
@@ -87,7 +87,7 @@ static int compare_reach(const void *left, const void *right) {
         return x->first_sequence > y->first_sequence ? 1 : -1;
     if (x->last_sequence != y->last_sequence)
         return x->last_sequence < y->last_sequence ? 1 : -1;
-    return (int)part_folding(b) - (int)part_folding(a)
+    return (int)folding_coarseness(part_folding(b)) - (int)folding_coarseness(part_folding(a))
                ?: g_strcmp0(part_epoch_name(b), part_epoch_name(a));
 }
 

@@ -51,7 +51,8 @@ static size_t compare_with_plain_tally(const ImageSegment *segments, guint n_seg
     g_autofree Count *counts = g_new(Count, N_COUNTS);
     for (uint32_t round = 0; round < 4; round++) {
         for (size_t i = 0; i < N_COUNTS; i++) {
-            counts[i] = (Count){g_rand_int_range(random, 0, 0x10000), 1 + i % 3, 0, i % 5 - 2};
+            counts[i] =
+                (Count){g_rand_int_range(random, 0, 0x10000), 1 + i % 3, .excess = i % 5 - 2};
             offset_sums_add(
                 &plain, &(Cell){counts[i].offset, round / 2, 0, count_amount(&counts[i], WEIGHT)});
         }

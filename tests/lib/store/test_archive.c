@@ -151,7 +151,8 @@ static ArchiveLayer *forge_layer(const char *path, uint64_t sequence, uint32_t d
     manifest_add_image(layer->manifest, &forged_id, IMAGE_FILE, path);
     for (uint32_t i = 0; i < depth; i++)
         stack_tree_add(layer->stacks, &(Frame){.caller = i});
-    archive_layer_add(layer, 0, &(CountGroup){0, 0, 0, CPU_ANY, 1, &(Count){0, 1, depth, 0}});
+    archive_layer_add(layer, 0,
+                      &(CountGroup){0, 0, 0, CPU_ANY, 1, &(Count){.samples = 1, .caller = depth}});
     return layer;
 }
 
