@@ -11,6 +11,7 @@
 
 #define EXIT_ROSE 3
 #define DEFAULT_TOP 20
+#define DEFAULT_TOP_IN_PAGE 2000
 
 enum {
     FORMAT_TEXT,
@@ -110,7 +111,9 @@ static bool parse(Request *request, int argc, char **argv, GError **error) {
         (request->format = reading_choose_format(new, format_name, format_names, error)) < 0 ||
         (request->by = cli_choice("--compare", by, diff_compare_names, error)) < 0)
         return false;
-    request->top = request->format == FORMAT_JSON ? SIZE_MAX : DEFAULT_TOP;
+    request->top = request->format == FORMAT_JSON   ? SIZE_MAX
+                   : request->format == FORMAT_HTML ? DEFAULT_TOP_IN_PAGE
+                                                    : DEFAULT_TOP;
     request->has_limit = limit != NULL;
     if (request->format == FORMAT_HTML || request->inclusive)
         new->query.stacks = no_inline ? FRAMES_REAL : FRAMES_INLINED;

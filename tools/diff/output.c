@@ -28,15 +28,17 @@ static bool tells_cpu(const Comparison *comparison) {
     return !isnan(comparison_cpu(comparison, SIDE_NEW, comparison->whole.amounts[SIDE_NEW]));
 }
 
-/* In seconds of waiting, or milliseconds of CPU time where the event tells that, or in events. */
-static double shown_cost(const Comparison *comparison, const Change *change, Side side) {
-    double unit = comparison->is_of_waits ? 1.0 / NS_PER_SECOND
-                  : tells_cpu(comparison) ? comparison->cpu_ns_per_count[side] / NS_PER_MS
-                                          : 1;
-    return change->cost[side] * unit;
+double diff_cost_scale(const Comparison *comparison, Side side) {
+    return comparison->is_of_waits ? 1.0 / NS_PER_SECOND
+           : tells_cpu(comparison) ? comparison->cpu_ns_per_count[side] / NS_PER_MS
+                                   : 1;
 }
 
-static const char *cost_heading(const Comparison *comparison) {
+static double shown_cost(const Comparison *comparison, const Change *change, Side side) {
+    return change->cost[side] * diff_cost_scale(comparison, side);
+}
+
+const char *diff_cost_unit(const Comparison *comparison) {
     static const char *const headings[2][2] = {{"events/s", "CPU ms/s"}, {"events", "CPU ms"}};
     if (comparison->is_of_waits)
         return comparison->per_run ? "seconds" : "threads";
@@ -137,7 +139,7 @@ static void write_changes(const Comparison *comparison, size_t top, FILE *out) {
         table_add_columns(table, ALIGN_RIGHT, "points", "base", "new", NULL);
     else
         table_add_columns(table, ALIGN_RIGHT, "of whole", NULL);
-    table_add_columns(table, ALIGN_RIGHT, cost_heading(comparison), "base", "new", NULL);
+    table_add_columns(table, ALIGN_RIGHT, diff_cost_unit(comparison), "base", "new", NULL);
     const Keys *keys = &comparison->keys;
     if (comparison->is_inclusive)
         table_add_columns(table, ALIGN_RIGHT, "", NULL);

@@ -27,4 +27,8 @@ char *diff_describe_side(const Diff *diff, Side side);
 char *diff_describe_change(const Comparison *comparison, const Change *change);
 /* "from 400 to 600 ms of CPU time a second: +50.0%, more than sampling noise" */
 char *diff_describe_whole(const Comparison *comparison);
+/* Costs are shown in seconds of waiting, or milliseconds of CPU time where the event tells that, or
+ * in events. These give the unit, such as "CPU ms/s", and what turns a Change's cost into it. */
+const char *diff_cost_unit(const Comparison *comparison);
+double diff_cost_scale(const Comparison *comparison, Side side);
 extern const char *const diff_compare_names[]; /* by CompareBy; ends with NULL */

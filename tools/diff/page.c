@@ -111,10 +111,14 @@ bool diff_write_html(const Diff *diff, FILE *out, GError **error) {
     json_add_text(data, "event", first ? first->event : "");
     g_autofree char *whole = first ? diff_describe_whole(first) : NULL;
     json_add_text(data, "whole", whole);
+    json_add_count(data, "n_rows", first ? first->changes->len : 0);
+    json_add_text(data, "cost_unit", first ? diff_cost_unit(first) : "");
     json_object *sides = json_add_array(data, "sides"), *nodes = json_add_array(data, "nodes");
     for (Side side = 0; side < N_SIDES; side++) {
         g_autofree char *text = diff_describe_side(diff, side);
-        json_add_text(json_add_element(sides), "text", text);
+        json_object *object = json_add_element(sides);
+        json_add_text(object, "text", text);
+        json_add_real(object, "cost_scale", first ? diff_cost_scale(first, side) : 1);
     }
     for (uint32_t i = 0; i <= stack_tree_size(tree); i++)
         if (i == 0 || path_at(&merger, i)->drawn_as)

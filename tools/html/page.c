@@ -11,15 +11,16 @@
 EMBED(html_frame, SOURCE("frame.html"));
 EMBED(html_style, SOURCE("page.css"));
 EMBED(html_body, SOURCE("page.html"));
-EMBED(html_script, ".ascii \"'use strict';\\n\"\n"
-      SOURCE("view.js") SOURCE("model.js") SOURCE("colours.js") SOURCE("flame.js")
-      SOURCE("timeline.js") SOURCE("tables.js") SOURCE("header.js") SOURCE("page.js"));
+#define SHARED ".ascii \"'use strict';\\n\"\n" \
+      SOURCE("view.js") SOURCE("format.js") SOURCE("tooltip.js") SOURCE("address.js") SOURCE("table.js")
+#define GRAPHS SOURCE("tree.js") SOURCE("colours.js") SOURCE("flame.js") SOURCE("search.js") SOURCE("comparison.js")
+EMBED(html_script, SHARED GRAPHS
+      SOURCE("samples.js") SOURCE("inverted.js") SOURCE("graph.js") SOURCE("tables.js")
+      SOURCE("timeline.js") SOURCE("series.js") SOURCE("header.js") SOURCE("page.js"));
 EMBED(diff_body, SOURCE("diff.html"));
-EMBED(diff_script, ".ascii \"'use strict';\\n\"\n"
-      SOURCE("view.js") SOURCE("model.js") SOURCE("flame.js") SOURCE("header.js") SOURCE("diff.js"));
+EMBED(diff_script, SHARED GRAPHS SOURCE("diff.js"));
 EMBED(cluster_body, SOURCE("cluster.html"));
-EMBED(cluster_script, ".ascii \"'use strict';\\n\"\n"
-      SOURCE("view.js") SOURCE("header.js") SOURCE("plots.js") SOURCE("cluster.js"));
+EMBED(cluster_script, SHARED SOURCE("plots.js") SOURCE("cluster.js"));
 /* clang-format on */
 
 static const struct {

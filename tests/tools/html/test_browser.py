@@ -180,12 +180,13 @@ count py py main 5
 """)
     assert "Python" in page.text("legend")
     same(page.table("Symbols", 4), {"eval": 75, "memcpy": 20, "main": 5})
-    page.search("total")
     page.find("hide-interpreter").click()
     same(page.table("Symbols", 4), {"total": 50, "serve": 25, "memcpy": 20, "main": 5})
     same([page.hover(depth, 0.1)[0] for depth in (2, 3, 4)], ["serve", "total", "memcpy"])
-    assert page.text("matched").startswith("70.0% matched")
+    assert page.search("total").startswith("70.0% matched")
     page.find("hide-interpreter").click()
+    assert page.text("matched").startswith("70.0% matched")
+    page.search("")
     page.agrees_with_report()
 
 
@@ -208,7 +209,7 @@ def test_dragging_either_way_selects_what_since_and_until_do(page):
 def test_the_timeline_gives_the_cpus_in_use(page):
     page.open("stacks")
     page.point("timeline", AXIS_LEFT + 20, 40).perform()
-    same(page.find("tooltip").text, "10:00:00 to 10:00:10\n0.3 CPUs in use")
+    same(page.find("tooltip").text, "10:00:00 to 10:00:10\n0.3 CPUs in use\n0.3 app.service")
 
 
 def test_a_recursive_function_counts_once_in_its_total(page):
@@ -236,7 +237,7 @@ def test_a_search_highlights_frames_and_counts_each_sample_once(page):
     before = page.colour(2, 0.9), page.colour(1, 0.9)
     same(page.search("query"), "20.0% matched (200 samples)")
     assert page.colour(2, 0.9) != before[0] and page.colour(1, 0.9) == before[1]
-    same(page.colour(1, 0.9, 16), page.colour(2, 0.9))
+    assert page.colour(1, 0.9, 16) != page.colour(1, 0.9), "its caller is not underlined"
     same(page.search("parse"), "55.0% matched (550 samples)")
     same(page.search("/^(parse|memcpy)$/"), "60.0% matched (600 samples)")
     same(page.search("[stack cut]"), "5.0% matched (50 samples)")
@@ -261,6 +262,7 @@ def test_a_unit_can_be_shown_alone_and_a_symbol_highlighted(page):
     page.open("stacks")
     page.press("table", "memcpy")
     same(page.text("matched"), "15.0% matched (150 samples)")
+    page.search("")
     page.press("tabs", "Units")
     page.press("table", "db.service")
     page.agrees_with_report("--unit", "db.service")
@@ -417,7 +419,7 @@ def test_a_diff_colours_what_rose_and_fell_and_can_show_the_base(page):
     page.everprof("diff", "--base-until", "2026-03-01T10:00:10Z", "--format", "html",
                   "-o", page.store + ".diff.html")
     page.browser.get(f"file://{page.store}.diff.html")
-    same(page.rows()[0], ["+25.0 *", "25.0%", "50.0%", "rose", "app"])
+    same(page.rows()[0], ["+25.0 *", "25.0%", "50.0%", "100.00", "200.00", "rose", "app"])
     same(page.hover(2, 0.6)[:2],
          ["rose", "25.0% to 50.0% of the base's whole cost, with its callees"])
     rose, fell, main = (page.colour(*at, y=1) for at in ((2, 0.9), (2, 0.3), (1, 0.9)))
@@ -442,14 +444,14 @@ def test_a_cluster_page_names_the_straggler_in_words_and_in_both_plots(page):
     page.everprof("cluster", "--format", "html", "-o", path)
     page.browser.get(f"file://{path}")
     assert "rank 7 takes 3.0 times as many samples" in page.text("groups")
-    assert name in page.text("features") and name in page.text("up")
+    assert name in page.text("table") and name in page.text("up")
     same(page.browser.find_elements(By.TAG_NAME, "img"), [])
     for plot, from_right, from_top in ("scatter", 42, 32), ("tree", 38, 200):
         canvas = page.find(plot)
         page.browser.execute_script(
             "const [canvas, right, top] = arguments, box = canvas.getBoundingClientRect();"
-            "hideTooltip(); canvas.dispatchEvent(new MouseEvent('mousemove',"
-            "  {clientX: box.right - right, clientY: box.top + top}))",
+            "canvas.dispatchEvent(new PointerEvent('pointermove',"
+            "  {bubbles: true, clientX: box.right - right, clientY: box.top + top}))",
             canvas, from_right, from_top)
         same(page.find("tooltip").text.split("\n")[0], "rank 7")
 

@@ -1,9 +1,12 @@
 // The page of `everprof cluster`: the groups in words, two plots, and the tables behind them.
+// Keys of the view: across, up.
 
 class ClusterPage {
   /** @param {ClusterData} data */
   constructor(data) {
     this.data = data;
+    this.address = new Address("", () => this.draw());
+    this.table = new Table(this.address);
     this.members = data.clusters.flatMap(({ members }) => members);
     /** @type {Record<string, Mark[]>} By canvas. */
     this.marks = { scatter: [], tree: [] };
@@ -19,11 +22,10 @@ class ClusterPage {
       })),
       { name: "All samples", value: (member) => member.samples },
     ];
-  }
-
-  /** @param {string} id */
-  static choice(id) {
-    return /** @type {HTMLSelectElement} */ (byId(id));
+    this.axes.forEach((axis, index) => {
+      if (this.axes.slice(0, index).some(({ name }) => name === axis.name)) axis.name += ` #${index}`;
+    });
+    this.usualAxes = { across: this.axes[0], up: this.members.length ? this.chooseUp() : this.axes[0] };
   }
 
   fillWords() {
@@ -45,20 +47,29 @@ class ClusterPage {
       `Ward's linkage of ${formatCount(linkage.length + 1)} leaves of like members` : "Ward's linkage";
   }
 
-  fillTables() {
-    const { features, clusters, components } = this.data, shown = clusters.slice(0, 6);
+  showFeatures() {
+    const { features, clusters } = this.data, ratios = features.map((feature) => feature.f_ratio);
     byId("separating").hidden = !features.length;
-    append(byId("columns"), "th", "F-ratio", "share");
-    shown.forEach((_, group) => append(byId("columns"), "th", `Group ${group + 1}`, "number"));
-    append(byId("columns"), "th", "Function");
-    append(byId("columns"), "th", "Image", "detail");
-    for (const feature of features.slice(0, 30)) {
-      const line = append(byId("features"), "tr");
-      append(line, "td", feature.f_ratio >= 1e9 ? "infinite" : feature.f_ratio.toFixed(1), "share");
-      shown.forEach((_, group) => append(line, "td", feature.means[group].toFixed(1), "number"));
-      append(line, "td", shorten(feature.name, LONGEST_SHOWN));
-      append(line, "td", feature.image || "", "detail");
-    }
+    /** @type {Column[]} */
+    const groups = clusters.map((_, group) => {
+      const values = features.map(({ means }) => means[group]);
+      return { heading: `Group ${group + 1}`, style: "number", values, text: (row) => values[row].toFixed(1) };
+    });
+    this.table.show({
+      columns: [
+        { heading: "F-ratio", style: "share", values: ratios,
+          text: (row) => (ratios[row] >= 1e9 ? "infinite" : ratios[row].toFixed(1)) },
+        ...groups,
+        { heading: "Function", style: "name", text: (row) => shorten(features[row].name, LONGEST_SHOWN) },
+        { heading: "Image", style: "detail", text: (row) => features[row].image || "" },
+      ],
+      rows: [...features.keys()],
+      remark: "A group's column has the mean samples of its members.",
+    });
+  }
+
+  fillComponents() {
+    const { components } = this.data;
     byId("directions").hidden = !components.length;
     components.forEach(({ percent, loadings }, index) => {
       const line = append(byId("components"), "tr");
@@ -83,38 +94,36 @@ class ClusterPage {
   }
 
   /** One straggler adds too little variance to get a component, so another axis may show more. */
-  chooseAxes() {
+  chooseUp() {
     const apart = this.axes.map((axis, index) => index ? this.countApart([this.axes[0], axis]) : -1);
-    for (const id of ["across", "up"]) {
-      for (const { name } of this.axes) append(ClusterPage.choice(id), "option", shorten(name, 40));
-      byId(id).addEventListener("change", () => this.draw());
-    }
-    ClusterPage.choice("up").selectedIndex = apart.indexOf(Math.max(...apart));
+    return this.axes[apart.indexOf(Math.max(...apart))];
   }
 
   draw() {
+    this.showFeatures();
     if (!this.members.length) return;
-    const [x, y] = ["across", "up"].map((id) => this.axes[ClusterPage.choice(id).selectedIndex]);
+    const names = this.axes.map(({ name }) => name);
+    const [x, y] = Object.entries(this.usualAxes).map(
+      ([id, usual]) => this.axes[names.indexOf(fillMenu(id, names, this.address.get(id) || usual.name))]);
     this.marks.scatter = drawScatter(/** @type {HTMLCanvasElement} */ (byId("scatter")), this.data.clusters, x, y);
     this.marks.tree = drawDendrogram(/** @type {HTMLCanvasElement} */ (byId("tree")), this.data);
+    tooltip.refresh();
   }
 
-  /** @param {Mark[]} marks @param {MouseEvent} event */
-  static point(marks, event) {
-    const distance = (/** @type {Mark} */ { x, y }) => Math.hypot(x - event.offsetX, y - event.offsetY || 0);
-    const nearest = marks.reduce((best, mark) => distance(mark) <= distance(best) ? mark : best);
-    if (distance(nearest) < 12) showTooltip(event, nearest.lines);
-    else hideTooltip();
+  /** @param {Mark[]} marks @param {number} x @param {number} y */
+  static describe(marks, x, y) {
+    const distance = (/** @type {Mark} */ mark) => Math.hypot(mark.x - x, mark.y - y || 0);
+    const nearest = marks.reduce((best, mark) => distance(mark) <= distance(best) ? mark : best, marks[0]);
+    return nearest && distance(nearest) < 12 ? nearest.lines : undefined;
   }
 
   start() {
     this.fillWords();
-    this.fillTables();
+    this.fillComponents();
     byId("plots").hidden = !this.members.length;
-    if (this.members.length) this.chooseAxes();
+    for (const id of Object.keys(this.usualAxes)) this.address.bind(id);
     for (const id of Object.keys(this.marks)) {
-      byId(id).addEventListener("mousemove", (event) => ClusterPage.point(this.marks[id], event));
-      byId(id).addEventListener("mouseleave", hideTooltip);
+      tooltip.attach(byId(id), (x, y) => ClusterPage.describe(this.marks[id], x, y));
     }
     addEventListener("resize", () => this.draw());
     setUpTheme(() => this.draw());

@@ -22,13 +22,36 @@ function shadeOf(frame) {
   return frame.inlined ? INLINED : FRAME_KINDS[frame.kind];
 }
 
+/**
+ * The relative luminance of WCAG.
+ * @param {number} hue @param {number} saturation @param {number} lightness both in percent
+ */
+function luminanceOf(hue, saturation, lightness) {
+  const reach = saturation * Math.min(lightness, 100 - lightness) / 100;
+  const [red, green, blue] = [0, 8, 4].map((turn) => {
+    const sector = (turn + hue / 30 + 12) % 12;
+    const value = (lightness - reach * clamp(Math.min(sector - 3, 9 - sector), -1, 1)) / 100;
+    return value <= 0.04045 ? value / 12.92 : ((value + 0.055) / 1.055) ** 2.4;
+  });
+  return 0.2126 * red + 0.7152 * green + 0.0722 * blue;
+}
+
+/**
+ * The nearest colour on which labels and the search's underline have a contrast of 4.5:1. At one
+ * lightness, yellow is far brighter than blue.
+ * @param {number} hue @param {number} saturation @param {number} lightness
+ */
+function readableColour(hue, saturation, lightness) {
+  let fitted = lightness;
+  while (lightness < 50 && luminanceOf(hue, saturation, fitted) > 0.11) fitted -= 1;
+  while (lightness >= 50 && luminanceOf(hue, saturation, fitted) < 0.36) fitted += 1;
+  return `hsl(${hue}, ${saturation}%, ${fitted}%)`;
+}
+
 /** @param {typeof INLINED} shade @param {number} lightness the theme's */
 function colourOf({ hue, saturation }, lightness, name = "") {
-  let hash = 0;
-  for (let i = 0; i < Math.min(name.length, 64); i++) hash = Math.imul(hash + name.charCodeAt(i), 0x9e3779b1);
-  const wobble = (hash >> 24) / 128, glow = ((hash << 8) >> 24) / 128;
-  const dark = lightness < 50;
-  return `hsl(${hue + 6 * wobble}, ${saturation * (dark ? 0.75 : 1)}%, ${lightness + 4 * glow}%)`;
+  const hash = name ? hashOf(name.slice(0, 64)) : 0, wobble = (hash >> 24) / 128, glow = ((hash << 8) >> 24) / 128;
+  return readableColour(hue + 6 * wobble, saturation * (lightness < 50 ? 0.75 : 1), lightness + 4 * glow);
 }
 
 /**

@@ -58,8 +58,14 @@ interface PageData {
   nodes: { up: number[]; frame: number[] };
   processes: { name: string; pid: number | null; app: string }[];
   units: string[];
-  origins: { process: number; unit: number }[];
+  commands: string[];
+  /** Empty, and an origin's state is -1, unless the samples are waits. */
+  states: string[];
+  /** An origin of `totals` has the process -1. */
+  origins: { process: number; unit: number; host: number; command: number; state: number }[];
   events: EventData[];
+  /** What a saved page opens on: see address.js. */
+  view?: string;
 }
 
 /** A call path of `diff`, with its callees. The parent is `up` nodes before.
@@ -77,18 +83,26 @@ interface DiffData {
   event: string;
   compare: "cost" | "share";
   whole: string | null;
-  sides: { text: string }[];
+  /** `cost_scale` turns a row's cost into `cost_unit`. */
+  sides: { text: string; cost_scale: number }[];
+  cost_unit: string;
   nodes: DiffNode[];
-  rows: {
-    event: string;
-    image: string | null;
-    function_address?: string | null;
-    symbol: string | null;
-    base: { percent: number };
-    change_percent: number;
-    change_points: number;
-    significant: boolean;
-  }[];
+  rows: DiffRow[];
+  /** How many rows `event` has, of which `rows` may be only the first. */
+  n_rows: number;
+  view?: string;
+}
+
+interface DiffRow {
+  event: string;
+  image: string | null;
+  function_address?: string | null;
+  symbol: string | null;
+  base: { percent: number; cost: number };
+  new: { cost: number };
+  change_percent: number;
+  change_points: number;
+  significant: boolean;
 }
 
 interface ClusterMember {

@@ -1,5 +1,5 @@
-// The top of the page: what was selected, and how far it can be trusted. None of it follows the
-// range.
+// The top of the page: what was selected, and how far it can be trusted. It describes all of the
+// page's data, whatever is chosen within that.
 
 /** A missing share is pointed out from here on. */
 const HIGH_SHARE = 0.05;
@@ -15,6 +15,7 @@ function describePrograms(tree, total) {
 /** @param {PageData} data @param {Clock} clock @param {string} programs */
 function drawHeader(data, clock, programs) {
   const { samples, steps } = data;
+  for (const id of ["figures", "notes"]) byId(id).replaceChildren();
   const fromMs = steps[0].from_ms, toMs = steps[steps.length - 1].to_ms;
   byId("version").textContent = `Made by everprof ${data.version}. This page is one file and uses no network.`;
   const hosts = data.hosts.length > 3 ? formatCounted(data.hosts.length, "host") : data.hosts.join(", ");
@@ -63,21 +64,4 @@ function stackNotes(data) {
   const share = formatShare(pruned, data.samples.selected);
   return [`To keep this page small, the rarest call paths are pruned: in ${share} of samples, [pruned] stands for ` +
     "the innermost callers. Figures marked ≥ leave those callers out. All others in the tables are exact."];
-}
-
-/**
- * Follows the system's theme until the button is pressed.
- * @param {() => void} onChange
- */
-function setUpTheme(onChange) {
-  const root = document.documentElement, system = matchMedia("(prefers-color-scheme: dark)");
-  /** @param {boolean} dark */
-  const apply = (dark) => {
-    root.dataset.theme = dark ? "dark" : "light";
-    byId("theme").textContent = dark ? "Light" : "Dark";
-    onChange();
-  };
-  system.addEventListener("change", () => apply(system.matches));
-  byId("theme").addEventListener("click", () => apply(root.dataset.theme !== "dark"));
-  apply(system.matches);
 }

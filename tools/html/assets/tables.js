@@ -1,172 +1,135 @@
-// The sortable tables of a range, one at a time. Only the first rows become elements.
+// A profile's tables, one at a time. Key of the view: table.
 
-const FIRST_ROWS = 25;
-const MORE_ROWS = 200;
+/** @typedef {"symbol" | "image" | Owner} Grouping */
 
-/** @typedef {"symbol" | "image" | "process" | "unit"} Grouping */
-/**
- * @typedef {object} Column
- * @property {string} heading
- * @property {"name" | "detail" | "share" | "number"} style
- * @property {(row: number) => string} text
- * @property {ArrayLike<number>} [values] to sort by, in place of the text
- */
-/**
- * @typedef {object} TablesOwner
- * @property {(by: Grouping, row: number) => void} onPick
- */
+/** @type {Record<Grouping, [tab: string, heading: string]>} */
+const GROUPINGS = {
+  symbol: ["Symbols", "Symbol"],
+  image: ["Images", "Image"],
+  process: ["Processes", "Process"],
+  unit: ["Units", "Unit"],
+  command: ["Commands", "Command"],
+  host: ["Hosts", "Host"],
+  state: ["States", "State"],
+};
 
-class Tables {
-  /** @param {PageData} data @param {Tree} tree @param {TablesOwner} owner */
-  constructor(data, tree, owner) {
-    this.data = data;
-    this.owner = owner;
-    /** @type {Cut | null} */
-    this.cut = null;
-    /** @type {Grouping} */
-    this.by = "symbol";
-    this.sortColumn = 0;
-    this.reversed = false;
-    this.limit = FIRST_ROWS;
-    this.keys = this.keysIn(tree);
-
-    /** @type {[Grouping, string][]} */
-    const tabs = [["symbol", "Symbols"], ["image", "Images"], ["process", "Processes"], ["unit", "Units"]];
-    for (const [by, heading] of tabs) {
-      const tab = append(byId("tabs"), "button", heading);
-      tab.value = by;
-      tab.addEventListener("click", () => this.choose(by));
-    }
-    byId("more").addEventListener("click", () => {
-      this.limit += MORE_ROWS;
-      this.draw();
-    });
+class ProfileTables {
+  /** @param {Address} address @param {Table} table @param {boolean} offersSource */
+  constructor(address, table, offersSource) {
+    this.address = address;
+    this.table = table;
+    this.offersSource = offersSource;
+    /** @type {Memo<{own: Int32Array, total: Int32Array}>} Each node's row. */
+    this.keys = new Memo();
   }
 
-  /** @param {Tree} tree */
-  keysIn(tree) {
-    /** @param {"symbol" | "image"} by @param {number} length */
-    const keysOf = (by, length) => ({
-      length,
-      own: tree.owners((frame) => frame[by]),
-      total: tree.outermost((frame) => frame[by], length),
-    });
-    return { symbol: keysOf("symbol", this.data.symbols.length), image: keysOf("image", this.data.images.length) };
+  /** @param {Shown} shown */
+  show(shown) {
+    /** @type {Grouping[]} */
+    const tabs = ["symbol", "image", "process", ...ownerKinds(shown.data)];
+    const by = tabs.find((tab) => tab === this.address.get("table")) || "symbol";
+    refill(byId("tabs"), () => tabs.forEach((table) => {
+      appendButton(byId("tabs"), GROUPINGS[table][0], () => this.address.change({ table, sort: null, rows: null }))
+        .setAttribute("aria-pressed", `${table === by}`);
+    }));
+    const listing = by === "symbol" || by === "image" ? this.listCode(shown, by) : this.listOwners(shown, by);
+    this.table.show({ ...listing, remark: this.address.get("zoom") && "The tables do not follow the zoom." });
   }
 
-  /** @param {Tree} tree of the cuts that follow */
-  setTree(tree) {
-    this.keys = this.keysIn(tree);
+  /** @param {Record<string, string>} changes that show in the graph */
+  pick(changes) {
+    this.address.change(changes);
+    byId("flame-heading").scrollIntoView({ block: "nearest" });
   }
 
-  /** @param {Cut} cut */
-  show(cut) {
-    this.cut = cut;
-    this.draw();
-  }
-
-  /** @param {Grouping} by */
-  choose(by) {
-    this.by = by;
-    this.sortColumn = 0;
-    this.reversed = false;
-    this.limit = FIRST_ROWS;
-    this.draw();
-  }
-
-  /** @param {Cut} cut @returns {{own: Sums, total?: Sums}} */
-  sums(cut) {
-    const { by, data } = this;
-    if (by === "process" || by === "unit") {
-      const { length } = by === "process" ? data.processes : data.units;
-      return { own: cut.origins.grouped(data.origins.map((origin) => origin[by]), length) };
-    }
-    const keys = this.keys[by], own = cut.own.grouped(keys.own, keys.length);
-    if (!data.has_stacks) return { own };
-    if (cut.exact) return { own, total: Sums.of(by === "symbol" ? cut.exact.symbols : cut.exact.images) };
-    return { own, total: cut.total.grouped(keys.total, keys.length) };
-  }
-
-  /** @returns {Column[]} */
-  nameColumns() {
-    const { symbols, images, processes, units } = this.data;
-    /** @type {(heading: string, text: Column["text"], style?: Column["style"]) => Column} */
-    const column = (heading, text, style = "name") => ({ heading, text, style });
-    if (this.by === "symbol") {
-      return [column("Symbol", (row) => symbols[row].name),
-        column("Image", (row) => baseName(images[symbols[row].image]), "detail")];
-    }
-    if (this.by === "image") return [column("Image", (row) => images[row])];
-    if (this.by === "unit") return [column("Unit", (row) => units[row])];
-    const pids = processes.map(({ pid }) => (pid === null ? -1 : pid));
-    return [{ ...column("PID", (row) => (pids[row] < 0 ? "" : `${pids[row]}`), "number"), values: pids },
-      column("Process", (row) => processes[row].name),
-      column("Program", (row) => processes[row].app, "detail")];
-  }
-
-  draw() {
-    const { cut } = this;
-    if (!cut) return;
-    const { own, total } = this.sums(cut), whole = cut.total.count[0];
-    /** @type {(heading: string, sums: Sums, mark: string) => Column[]} */
-    const amounts = (heading, { samples, count }, mark) => [
-      { heading, style: "share", values: count, text: (row) => mark + formatShare(count[row], whole) },
-      { heading: "Samples", style: "number", values: samples, text: (row) => mark + formatCount(samples[row]) },
+  /**
+   * Waits are told in seconds, since the number of looks at them says little.
+   * @param {Shown} shown @param {string} heading @param {Sums} sums
+   * @returns {Column[]}
+   */
+  static amountColumns({ event, cut }, heading, { samples, count }, mark = "") {
+    const whole = cut.total.count[0];
+    return [
+      { heading, style: "share", values: count, whole, text: (row) => mark + formatShare(count[row], whole) },
+      event.is_wait ?
+        { heading: "Seconds", style: "number", values: count, text: (row) => mark + formatMeasure(count[row] / 1e9) } :
+        { heading: "Samples", style: "number", values: samples, text: (row) => mark + formatCount(samples[row]) },
     ];
-    const columns = [
-      ...amounts(total ? "Self" : "Share", own, ""),
-      ...(total ? amounts("Total", total, cut.atLeast ? "≥ " : "") : []),
-      ...this.nameColumns(),
-    ];
-    const { samples } = total || own, rows = [...samples.keys()].filter((row) => samples[row]);
-    this.sort(rows, columns[this.sortColumn], samples);
-
-    const table = byId("table");
-    table.replaceChildren();
-    this.drawHead(append(append(table, "thead"), "tr"), columns);
-    const body = append(table, "tbody");
-    for (const row of rows.slice(0, this.limit)) this.drawRow(append(body, "tr"), columns, row, whole);
-    byId("more").hidden = rows.length <= this.limit;
-    byId("row-count").textContent =
-      (rows.length > this.limit ? `${formatCount(this.limit)} of ` : "") + formatCounted(rows.length, "row");
-    for (const tab of byId("tabs").querySelectorAll("button")) {
-      tab.setAttribute("aria-pressed", `${tab.value === this.by}`);
-    }
   }
 
-  /** @param {number[]} rows @param {Column} column @param {Float64Array} ties */
-  sort(rows, { values, text }, ties) {
-    const sign = this.reversed ? -1 : 1;
-    /** @type {(a: number, b: number) => number} */
-    const compare = values ? (a, b) => values[b] - values[a] : (a, b) => compareText(text(a), text(b));
-    rows.sort((a, b) => sign * compare(a, b) || ties[b] - ties[a]);
+  /**
+   * The rows that have samples, the most first.
+   * @param {Sums} sums
+   */
+  static rowsOf({ samples }) {
+    return [...samples.keys()].filter((row) => samples[row]).sort((a, b) => samples[b] - samples[a]);
   }
 
-  /** @param {HTMLElement} line @param {Column[]} columns */
-  drawHead(line, columns) {
-    columns.forEach(({ heading, style, values }, index) => {
-      const cell = append(line, "th", "", style);
-      if (index === this.sortColumn) {
-        cell.setAttribute("aria-sort", Boolean(values) === this.reversed ? "ascending" : "descending");
-      }
-      append(cell, "button", heading).addEventListener("click", () => {
-        this.reversed = index === this.sortColumn && !this.reversed;
-        this.sortColumn = index;
-        this.draw();
-        byId("table").querySelectorAll("button")[index].focus();
+  /** @param {Shown} shown @param {Owner} by @returns {Listing} */
+  listOwners(shown, by) {
+    const { data, cut } = shown, { processes } = data, { names, ofOrigin } = ownersOf(data, by);
+    const sums = cut.origins.grouped(ofOrigin, names.length);
+    const columns = ProfileTables.amountColumns(shown, "Share", sums);
+    /** @type {Column} */
+    const name = {
+      heading: GROUPINGS[by][1], style: "name", text: (row) => names[row],
+      onPick: (row) => this.pick({ only: `${by}:${names[row]}` }),
+    };
+    if (by === "process") {
+      const pids = processes.map(({ pid }) => pid ?? -1);
+      columns.push({ heading: "PID", style: "number", values: pids, text: (row) => `${processes[row].pid ?? ""}` },
+        { ...name, text: (row) => processes[row].name },
+        { heading: "Program", style: "detail", text: (row) => processes[row].app });
+    } else columns.push(name);
+    return { columns, rows: ProfileTables.rowsOf(sums) };
+  }
+
+  /** @param {Shown} shown @param {"symbol" | "image"} by @returns {Listing} */
+  listCode(shown, by) {
+    const { data, tree, cut, match } = shown, list = by === "symbol" ? "symbols" : "images", { length } = data[list];
+    const keys = this.keys.get([tree, by], () =>
+      ({ own: tree.owners((frame) => frame[by]), total: tree.outermost((frame) => frame[by], length) }));
+    const own = cut.own.grouped(keys.own, length);
+    const total = cut.exact ? Sums.of(cut.exact[list]) : cut.total.grouped(keys.total, length);
+    const columns = data.has_stacks ?
+      [...ProfileTables.amountColumns(shown, "Self", own),
+        ...ProfileTables.amountColumns(shown, "Total", total, cut.atLeast ? "≥ " : "")] :
+      ProfileTables.amountColumns(shown, "Share", own);
+    const rows = ProfileTables.rowsOf(data.has_stacks ? total : own), { images, symbols } = data;
+    if (by === "image") {
+      columns.push({
+        heading: "Image", style: "name", text: (row) => images[row],
+        onPick: (row) => this.pick({ search: exactQuery("", images[row]) }),
       });
-    });
+      return { columns, rows, isMarked: (row) => images[row] === match?.matcher.image };
+    }
+    columns.push(...this.symbolColumns(data));
+    if (!match) return { columns, rows };
+    /** @param {number} row */
+    const matches = (row) => match.matcher.test(symbols[row].name, images[symbols[row].image]);
+    const matching = rows.filter(matches);
+    // A row that was clicked keeps its neighbours, so that the next can be clicked.
+    if (match.matcher.isPick && matching.length === 1) return { columns, rows, isMarked: matches };
+    return { columns, rows: matching, before: rows.length };
   }
 
-  /** @param {HTMLElement} line @param {Column[]} columns @param {number} row @param {number} whole */
-  drawRow(line, columns, row, whole) {
-    for (const { style, text, values } of columns) {
-      const cell = append(line, "td", style === "name" ? "" : text(row), style);
-      if (style === "share" && values) cell.style.setProperty("--part", `${100 * values[row] / whole}%`);
-      if (!values) cell.title = shorten(text(row), LONGEST_SHOWN);
-      if (style === "name") {
-        append(cell, "button", text(row)).addEventListener("click", () => this.owner.onPick(this.by, row));
-      }
-    }
+  /** @param {PageData} data @returns {Column[]} */
+  symbolColumns({ symbols, images, frames }) {
+    /** @param {number} row */
+    const queryOf = (row) => {
+      const { name, image } = symbols[row];
+      const hasNamesake = frames.some((frame) => frame.name === name && frame.symbol !== row);
+      return exactQuery(name, hasNamesake ? images[image] : "");
+    };
+    /** @type {Column[]} */
+    const columns = [
+      { heading: "Symbol", style: "name", text: (row) => symbols[row].name,
+        onPick: (row) => this.pick({ search: queryOf(row) }) },
+      { heading: "Image", style: "detail", text: (row) => baseName(images[symbols[row].image]) },
+    ];
+    if (!this.offersSource) return columns;
+    /** @param {number} row */
+    const onPick = (row) => this.address.change({ source: symbols[row].name, image: images[symbols[row].image] });
+    return [...columns, { heading: "", style: "action", text: () => "Source", onPick }];
   }
 }

@@ -1,4 +1,5 @@
-// The rate of an event over time, as bars to drag a range on. A range is made of whole steps.
+// Rates over time, as stacked bars to drag a range on. A range is made of whole steps. The owner
+// keeps the range, and gives it back with each Chart.
 
 const AXIS_LEFT = 40;
 const AXIS_HEIGHT = 18;
@@ -8,12 +9,21 @@ const TICKS_MS = [
 ];
 const DAY_MS = 864e5;
 
+/** @typedef {{rates: number[], colour: string}} Layer */
+/**
+ * @typedef {object} Chart
+ * @property {Step[]} steps
+ * @property {Clock} clock
+ * @property {Layer[][]} stacks from back to front, each from the bottom up
+ * @property {StepRange | null} range
+ * @property {{span: Step, label: string}[]} bands the ranges that are compared
+ * @property {(step: number) => string[]} describe lines for the tooltip
+ */
 /**
  * @typedef {object} TimelineOwner
- * @property {(step: number) => string[]} describe lines for the tooltip
- * @property {(range: StepRange | null) => void} onRange
+ * @property {(span: Step | null, how: Change) => void} onRange while it is being chosen
+ * @property {(span: Step) => void} onChosen at the end of a drag, or on Enter
  */
-/** @typedef {{rates: number[], colour: string}} Layer `colour` names a value of the theme. */
 
 /**
  * The least round number that is not below `value`.
@@ -25,108 +35,130 @@ function roundUp(value) {
 }
 
 class Timeline {
-  /**
-   * @param {HTMLCanvasElement} canvas @param {Step[]} steps @param {Clock} clock
-   * @param {TimelineOwner} owner
-   */
-  constructor(canvas, steps, clock, owner) {
-    this.canvas = canvas;
-    this.steps = steps;
-    this.clock = clock;
+  /** @param {TimelineOwner} owner */
+  constructor(owner) {
+    const canvas = this.canvas = /** @type {HTMLCanvasElement} */ (byId("timeline"));
     this.owner = owner;
-    this.fromMs = steps[0].from_ms;
-    this.toMs = steps[steps.length - 1].to_ms;
-    /** @type {Layer[]} From back to front. */
-    this.layers = [];
-    /** @type {StepRange | null} */
-    this.range = null;
+    /** @type {Chart | null} */
+    this.chart = null;
+    /** @type {Step[]} */
+    this.steps = [];
+    this.span = { from_ms: 0, to_ms: 0 };
     // The range runs from where it was begun to where it was last extended.
     this.anchor = 0;
     this.end = 0;
+    this.isDragging = false;
 
     canvas.addEventListener("pointerdown", (event) => {
-      if (event.button) return;
+      if (event.button || !this.chart) return;
       canvas.setPointerCapture(event.pointerId);
-      const step = this.stepAt(event);
-      this.choose(event.shiftKey && this.range ? this.anchor : step, step);
+      this.isDragging = true;
+      this.choose(this.stepAt(event.offsetX), event.shiftKey, "draft");
     });
     canvas.addEventListener("pointermove", (event) => {
-      const step = this.stepAt(event);
-      if (canvas.hasPointerCapture(event.pointerId) && step !== this.end) this.choose(this.anchor, step);
-      showTooltip(event, owner.describe(step));
+      const step = this.stepAt(event.offsetX);
+      if (this.isDragging && step !== this.end) this.choose(step, true, "draft");
     });
-    canvas.addEventListener("pointerleave", hideTooltip);
-    canvas.addEventListener("dblclick", () => this.clear());
+    canvas.addEventListener("lostpointercapture", () => { this.isDragging = false; });
+    canvas.addEventListener("pointercancel", () => owner.onRange(null, "push"));
+    canvas.addEventListener("pointerup", () => {
+      if (!this.isDragging) return;
+      this.isDragging = false;
+      owner.onChosen(this.chosen());
+    });
+    canvas.addEventListener("dblclick", () => owner.onRange(null, "push"));
     canvas.addEventListener("keydown", (event) => this.press(event));
+    tooltip.attach(canvas, (x) => this.chart?.describe(this.stepAt(x)));
     new ResizeObserver(() => this.draw()).observe(canvas);
   }
 
-  /** @param {Layer[]} layers */
-  show(layers) {
-    this.layers = layers;
+  /** @param {Chart} chart */
+  show(chart) {
+    const { steps, range } = this.chart = chart;
+    this.steps = steps;
+    this.span = spanOf(steps);
+    const isOurs = range?.first === Math.min(this.anchor, this.end) && range.last === Math.max(this.anchor, this.end);
+    if (range && !isOurs) [this.anchor, this.end] = [range.first, range.last];
     this.draw();
   }
 
-  /** @param {number} anchor @param {number} end */
-  choose(anchor, end) {
-    const first = Math.min(anchor, end), last = Math.max(anchor, end);
-    this.anchor = anchor;
-    this.end = end;
-    this.range = last - first + 1 < this.steps.length ? { first, last } : null;
-    this.draw();
-    this.owner.onRange(this.range);
+  chosen() {
+    return spanOf(this.steps, { first: Math.min(this.anchor, this.end), last: Math.max(this.anchor, this.end) });
   }
 
-  clear() {
-    this.choose(0, this.steps.length - 1);
+  /** @param {number} step @param {boolean} extending @param {Change} how */
+  choose(step, extending, how) {
+    if (!extending || !this.chart?.range && !this.isDragging) this.anchor = step;
+    this.end = step;
+    this.owner.onRange(this.chosen(), how);
   }
 
   /** @param {KeyboardEvent} event */
   press(event) {
     const move = Number(event.key === "ArrowRight") - Number(event.key === "ArrowLeft");
-    const last = this.steps.length - 1;
-    if (event.key === "Escape") this.clear();
-    if (!move || event.altKey || event.ctrlKey || event.metaKey) return;
-    const start = move > 0 ? 0 : last, step = this.range ? clamp(this.end + move, 0, last) : start;
-    this.choose(event.shiftKey && this.range ? this.anchor : step, step);
+    const last = this.steps.length - 1, range = this.chart?.range;
+    if (event.key === "Escape") this.owner.onRange(null, "push");
+    if (event.key === "Enter" && range) this.owner.onChosen(this.chosen());
+    if (!move || last < 0 || event.altKey || event.ctrlKey || event.metaKey) return;
+    const start = move > 0 ? 0 : last;
+    this.choose(range ? clamp(this.end + move, 0, last) : start, event.shiftKey, "amend");
     event.preventDefault();
   }
 
   /** @param {number} ms */
   xOf(ms) {
-    const part = (ms - this.fromMs) / Math.max(1, this.toMs - this.fromMs);
+    const part = (ms - this.span.from_ms) / Math.max(1, this.span.to_ms - this.span.from_ms);
     return AXIS_LEFT + part * (this.canvas.clientWidth - AXIS_LEFT);
   }
 
   /**
    * The nearest one, if the pointer is over a gap.
-   * @param {MouseEvent} event
+   * @param {number} x
    */
-  stepAt({ offsetX }) {
+  stepAt(x) {
     const index = this.steps.findIndex((step, i, steps) =>
-      i + 1 < steps.length && offsetX < this.xOf((step.to_ms + steps[i + 1].from_ms) / 2));
+      i + 1 < steps.length && x < this.xOf((step.to_ms + steps[i + 1].from_ms) / 2));
     return index < 0 ? this.steps.length - 1 : index;
   }
 
   draw() {
+    if (!this.chart) return;
+    const { stacks, range, bands, clock } = this.chart;
     const context = freshContext(this.canvas), floor = this.canvas.clientHeight - AXIS_HEIGHT;
-    const most = roundUp(Math.max(0, ...this.layers.map(({ rates }) => Math.max(...rates))) || 1);
-    this.drawAxes(context, floor, most);
-    for (const { rates, colour } of this.layers) {
-      context.fillStyle = themeValue(colour);
-      this.steps.forEach((step, index) => {
-        const x = Math.round(this.xOf(step.from_ms)), width = Math.round(this.xOf(step.to_ms)) - x;
-        const height = rates[index] && Math.max(1, (floor - PLOT_TOP) * rates[index] / most);
-        context.fillRect(x, floor - height, width > 4 ? width - 1 : Math.max(1, width), height);
-      });
-    }
-    if (this.range) this.drawRange(context, floor, this.range);
+    const tops = stacks.flatMap((layers) =>
+      this.steps.map((_, step) => layers.reduce((sum, { rates }) => sum + rates[step], 0)));
+    const most = roundUp(Math.max(0, ...tops) || 1);
+    this.drawAxes(context, clock, floor, most);
+    for (const layers of stacks) this.drawStack(context, layers, floor, (floor - PLOT_TOP) / most);
+    if (range) this.drawRange(context, floor, spanOf(this.steps, range));
+    for (const { span, label } of bands) this.drawBand(context, floor, span, label);
+    tooltip.refresh();
   }
 
-  /** @param {CanvasRenderingContext2D} context @param {number} floor @param {StepRange} range */
-  drawRange(context, floor, { first, last }) {
-    const left = Math.round(this.xOf(this.steps[first].from_ms));
-    const right = Math.round(this.xOf(this.steps[last].to_ms));
+  /** @param {CanvasRenderingContext2D} context @param {Layer[]} layers @param {number} floor @param {number} scale */
+  drawStack(context, layers, floor, scale) {
+    this.steps.forEach((step, index) => {
+      const x = Math.round(this.xOf(step.from_ms)), room = Math.round(this.xOf(step.to_ms)) - x;
+      const width = room > 6 ? room - 1 : Math.max(1, room);
+      let sum = 0, y = floor;
+      for (const { rates, colour } of layers) {
+        sum += rates[index];
+        const top = floor - (sum && Math.max(1, Math.round(sum * scale)));
+        context.fillStyle = colour;
+        context.fillRect(x, top, width, y - top);
+        y = top;
+      }
+    });
+  }
+
+  /** @param {Step} span */
+  edgesOf(span) {
+    return [span.from_ms, span.to_ms].map((ms) => clamp(Math.round(this.xOf(ms)), AXIS_LEFT, this.canvas.clientWidth));
+  }
+
+  /** @param {CanvasRenderingContext2D} context @param {number} floor @param {Step} span */
+  drawRange(context, floor, span) {
+    const [left, right] = this.edgesOf(span);
     context.fillStyle = themeValue("card");
     context.globalAlpha = 0.62;
     context.fillRect(AXIS_LEFT, 0, left - AXIS_LEFT, floor);
@@ -136,8 +168,20 @@ class Timeline {
     context.strokeRect(left - 0.5, 0.5, right - left, floor);
   }
 
-  /** @param {CanvasRenderingContext2D} context @param {number} floor @param {number} most */
-  drawAxes(context, floor, most) {
+  /** @param {CanvasRenderingContext2D} context @param {number} floor @param {Step} span @param {string} label */
+  drawBand(context, floor, span, label) {
+    if (!stepsWithin([this.span], span)) return;
+    const [left, right] = this.edgesOf(span), width = context.measureText(label).width + 10;
+    const x = Math.min(left, this.canvas.clientWidth - width);
+    context.fillStyle = context.strokeStyle = themeValue("text");
+    context.strokeRect(left + 0.5, 0.5, Math.max(1, right - left - 2), floor);
+    context.fillRect(x, 0, width, 16);
+    context.fillStyle = themeValue("card");
+    context.fillText(label, x + width / 2, 9);
+  }
+
+  /** @param {CanvasRenderingContext2D} context @param {Clock} clock @param {number} floor @param {number} most */
+  drawAxes(context, clock, floor, most) {
     const width = this.canvas.clientWidth, line = themeValue("line"), ink = themeValue("muted");
     context.textAlign = "right";
     for (const part of [0, 0.5, 1]) {
@@ -148,13 +192,14 @@ class Timeline {
       context.fillText(formatRough(most * part), AXIS_LEFT - 5, y);
     }
 
-    const least = (this.toMs - this.fromMs) / Math.max(1, (width - AXIS_LEFT) / 95);
-    const tick = TICKS_MS.find((ms) => ms >= least && (ms >= 1e3 || this.clock.fine)) ||
+    const { from_ms: fromMs, to_ms: toMs } = this.span;
+    const least = (toMs - fromMs) / Math.max(1, (width - AXIS_LEFT) / 95);
+    const tick = TICKS_MS.find((ms) => ms >= least && (ms >= 1e3 || clock.fine)) ||
       Math.ceil(least / DAY_MS) * DAY_MS;
-    const offset = this.clock.zone.offset_ms;
+    const offset = clock.zone.offset_ms;
     context.textAlign = "center";
-    for (let ms = Math.ceil((this.fromMs + offset) / tick) * tick - offset; ms < this.toMs; ms += tick) {
-      const { date, time } = this.clock.parts(ms), x = Math.round(this.xOf(ms));
+    for (let ms = Math.ceil((fromMs + offset) / tick) * tick - offset; ms < toMs; ms += tick) {
+      const { date, time } = clock.parts(ms), x = Math.round(this.xOf(ms));
       const digits = tick < 1e3 ? 10 : 8;
       const label = (ms + offset) % DAY_MS ? time.slice(0, tick < 6e4 ? digits : 5) : date;
       context.fillRect(x, floor, 1, 4);

@@ -1,8 +1,4 @@
-// The profile's arithmetic, with no drawing. A change of range costs one pass over the range's
-// counts and a few over the nodes.
-
-/** @typedef {{first: number, last: number}} StepRange */
-/** @typedef {{by: "process" | "unit", index: number}} Focus */
+// The call tree, and sums over it. Nothing here draws.
 
 /** @type {FrameKind[]} */
 const LANGUAGES = ["python", "ruby", "php", "java", "javascript"];
@@ -78,6 +74,13 @@ class Tree {
   /** @param {number} node */
   frameOf(node) {
     return this.frames[this.frame[node]];
+  }
+
+  /** @param {number} node */
+  children(node) {
+    const children = [];
+    for (let child = this.firstChild[node]; child >= 0; child = this.nextSibling[child]) children.push(child);
+    return children;
   }
 
   /**
@@ -177,67 +180,4 @@ function withoutInterpreters(data) {
     return moved;
   };
   return { ...data, nodes, events: data.events.map((event) => ({ ...event, runs: event.runs.map(renumber) })) };
-}
-
-/** One event's samples, of all processes or of the one process or unit in focus. */
-class Samples {
-  /** @param {PageData} data @param {EventData} event @param {Focus | null} focus */
-  constructor(data, event, focus) {
-    this.data = data;
-    this.event = event;
-    this.focus = focus;
-    this.runs = event.runs.filter((run) => !focus || data.origins[run[1]][focus.by] === focus.index);
-  }
-
-  /**
-   * The count in each step, of all nodes or of the marked ones.
-   * @param {Uint8Array} [marks]
-   */
-  bySteps(marks) {
-    const counts = new Float64Array(this.data.steps.length);
-    for (const run of this.runs) {
-      let samples = 0;
-      for (let i = 3, node = 0; i < run.length; i += 2) {
-        node += run[i];
-        if (!marks || marks[node]) samples += run[i + 1];
-      }
-      counts[run[0]] += samples * run[2];
-    }
-    return counts;
-  }
-
-  /** @param {Tree} tree @param {StepRange | null} range */
-  within(tree, range) {
-    const own = new Sums(tree.size), origins = new Sums(this.data.origins.length);
-    for (const run of this.runs) {
-      const [step, origin, weight] = run;
-      if (range && (step < range.first || step > range.last)) continue;
-      for (let i = 3, node = 0; i < run.length; i += 2) {
-        node += run[i];
-        own.add(node, run[i + 1], run[i + 1] * weight);
-        origins.add(origin, run[i + 1], run[i + 1] * weight);
-      }
-    }
-    const exact = range || this.focus ? undefined : this.event.exact;
-    const atLeast = Boolean(this.event.exact) && !exact;
-    return { own, total: tree.totals(own), origins, exact, atLeast };
-  }
-}
-
-/** @typedef {ReturnType<Samples["within"]>} Cut The sums of one range. */
-
-/**
- * "/pattern/" is a regular expression. Anything else is plain text, since names are full of
- * brackets and stars, and ignores case unless it has a capital. Throws SyntaxError.
- * @param {string} query
- * @returns {(name: string) => boolean}
- */
-function matcherOf(query) {
-  const [, pattern, flags] = /^\/(.+)\/(i?)$/.exec(query) || [];
-  if (pattern) {
-    const expression = new RegExp(pattern, flags);
-    return (name) => expression.test(name);
-  }
-  if (query !== query.toLowerCase()) return (name) => name.includes(query);
-  return (name) => name.toLowerCase().includes(query);
 }
