@@ -22,8 +22,9 @@ uint64_t kernel_cpu_time_ns(pid_t pid);
 /* `path` is absolute, under /proc or /sys. Adds O_CLOEXEC. */
 int kernel_open(const char *path, int flags);
 
-/* The descriptor can be polled, and passed to another process. */
-int kernel_perf_open(const struct perf_event_attr *attr, pid_t pid, int cpu);
+/* The descriptor can be polled, and passed to another process. `leader` is the event whose group
+ * it joins, or -1. */
+int kernel_perf_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int leader);
 int kernel_perf_ioctl(int fd, unsigned long request, unsigned long argument);
 ssize_t kernel_perf_read(int fd, void *buffer, size_t size);
 /* `size` includes the control page. Undone by munmap(). */

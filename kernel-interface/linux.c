@@ -43,10 +43,10 @@ int kernel_open(const char *path, int flags) {
     return open(path, flags | O_CLOEXEC);
 }
 
-int kernel_perf_open(const struct perf_event_attr *attr, pid_t pid, int cpu) {
+int kernel_perf_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int leader) {
     /* The kernel writes its own size into an attribute that it finds too large. */
     struct perf_event_attr copy = *attr;
-    return (int)syscall(SYS_perf_event_open, &copy, pid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+    return (int)syscall(SYS_perf_event_open, &copy, pid, cpu, leader, PERF_FLAG_FD_CLOEXEC);
 }
 
 int kernel_perf_ioctl(int fd, unsigned long request, unsigned long argument) {

@@ -68,10 +68,10 @@ void shortfall_note_sample(Shortfall *self, const Sample *sample, const Sampler 
     const SamplerMeter *meter = sampler_meter(sampler, sample->meter);
     Balance *balance = balance_of(self, sample->meter);
     void *tid = GINT_TO_POINTER(sample->tid);
-    balance->explained += meter->pace.period;
+    uint64_t events = sample->weight * meter->pace.period;
+    balance->explained += events;
     if (meter->task_counts)
-        set_amount(balance->threads, tid,
-                   amount_of(balance->threads, tid) + (int64_t)meter->pace.period);
+        set_amount(balance->threads, tid, amount_of(balance->threads, tid) + (int64_t)events);
 }
 
 /* One settling of one meter. */

@@ -8,6 +8,7 @@
 #include "kernel-interface/host/sysfs.h"
 #include "kernel-interface/kernel.h"
 #include "kernel-interface/sampling/readings.h"
+#include "kernel-interface/sampling/weights.h"
 #include "lib/exact/exact_counts.h"
 
 /* A new program's file is best opened while it runs, so rings are drained sooner after one. */
@@ -17,6 +18,8 @@
 #define HURRIED_INTERVAL_NS (2 * NS_PER_MS)
 /* The first slice with a guessed period is short, to retune soon. */
 #define TRIAL_SLICE_NS NS_PER_SECOND
+/* A recorded command may be brief. Its first slice is this long, and the next ones double. */
+#define COMMAND_TRIAL_SLICE_NS (200 * NS_PER_MS)
 #define LATE_NS (100 * NS_PER_MS)
 #define CLOCK_STEP_NS (5 * (int64_t)NS_PER_MS)
 
@@ -31,6 +34,8 @@ struct Slicer {
 
     DrainTotals current;
     uint64_t start_ns, end_ns;
+    uint64_t trial_ns;   /* the most that the next slice lasts; or 0 */
+    uint64_t drained_ns; /* samples are counted up to here */
     int64_t wall_offset_ns;
     uint64_t read_ns, busy_ns, capacity_ns; /* at the last reading of the counters */
 };
@@ -63,6 +68,9 @@ static void begin_slice(Slicer *slicer, uint64_t start_ns) {
     slicer->start_ns = start_ns;
     uint64_t length_ns = slicer->collector->config->slice_ns;
     slicer->end_ns = start_ns + length_ns - (uint64_t)wall_start_ns(slicer) % length_ns;
+    if (slicer->trial_ns)
+        slicer->end_ns = MIN(slicer->end_ns, start_ns + slicer->trial_ns);
+    slicer->trial_ns *= slicer->collector->config->follow && slicer->trial_ns < length_ns ? 2 : 0;
 }
 
 static void read_cpu_time(Slicer *slicer, Slice *slice) {
@@ -154,6 +162,7 @@ static void next_slice(Slicer *slicer, uint64_t at_ns) {
 
 static void drain_until(Slicer *slicer, uint64_t until_ns) {
     attribution_drain(slicer->collector->attribution, slicer->sampler, until_ns, &slicer->current);
+    slicer->drained_ns = until_ns;
 }
 
 static bool may_retune(const Slicer *slicer) {
@@ -177,6 +186,21 @@ static uint64_t closing_time(const Slicer *slicer, uint64_t now_ns) {
     return may_retune(slicer) || now_ns - slicer->end_ns >= LATE_NS ? now_ns : slicer->end_ns;
 }
 
+/* Gives each floating period the value that suits the samples which are about to be drained. That
+ * takes a new slice, so a period that is too long, which only costs samples, may last a while. */
+static void suit_floating_periods(Slicer *slicer, uint64_t now_ns) {
+    for (uint32_t m = 0; m < n_meters(slicer); m++) {
+        const Pace *pace = &sampler_meter(slicer->sampler, m)->pace;
+        uint64_t period = pace->floats ? weights_suited_period(slicer->sampler, m) : 0;
+        bool is_old = now_ns - slicer->start_ns >= COMMAND_TRIAL_SLICE_NS;
+        bool is_off = period * 2 >= pace->period * 3 || (is_old && period * 3 <= pace->period * 2);
+        if (period > 0 && is_off && slicer->current.meters[m].samples > 0)
+            next_slice(slicer, MAX(slicer->drained_ns, slicer->start_ns));
+        if (period > 0 && slicer->current.meters[m].samples == 0)
+            weights_set_period(slicer->sampler, m, period);
+    }
+}
+
 /* Returns the moment up to which samples are counted. */
 static uint64_t drain(Slicer *slicer) {
     /* A CPU that had no events gave no records, so the process table is doubted first. */
@@ -187,6 +211,7 @@ static uint64_t drain(Slicer *slicer) {
     }
 
     uint64_t now_ns = kernel_monotonic_ns();
+    suit_floating_periods(slicer, now_ns);
     while (slicer->begun && slicer->end_ns <= now_ns) {
         uint64_t end_ns = closing_time(slicer, now_ns);
         drain_until(slicer, end_ns);
@@ -282,9 +307,10 @@ void slicer_begin(Slicer *slicer) {
     drain(slicer);
     open_slice_free(slicer->current.slice);
     waits_prepare(slicer->current.waits);
-    begin_slice(slicer, kernel_monotonic_ns());
     if (may_retune(slicer))
-        slicer->end_ns = MIN(slicer->end_ns, slicer->start_ns + TRIAL_SLICE_NS);
+        slicer->trial_ns =
+            slicer->collector->config->follow ? COMMAND_TRIAL_SLICE_NS : TRIAL_SLICE_NS;
+    begin_slice(slicer, kernel_monotonic_ns());
 
     g_autofree MeterReading *readings = g_new(MeterReading, n_meters(slicer));
     sampler_read(slicer->sampler, 0, 0, readings);

@@ -54,7 +54,8 @@ bool reload_same_events(const GArray *a, const GArray *b) {
     for (guint i = 0; a->len == b->len && i < a->len; i++) {
         const EventRequest *x = &g_array_index(a, EventRequest, i);
         const EventRequest *y = &g_array_index(b, EventRequest, i);
-        if (!g_str_equal(x->name, y->name) || x->period != y->period || x->rate_hz != y->rate_hz)
+        if (!g_str_equal(x->name, y->name) || x->period != y->period || x->rate_hz != y->rate_hz ||
+            x->group != y->group)
             return false;
     }
     return a->len == b->len;

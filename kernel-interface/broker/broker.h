@@ -65,6 +65,8 @@ typedef struct {
     int32_t cpu;
     pid_t follow; /* enabled by this process's next exec, and inherited; or 0 for every process */
     uint64_t period;
+    /* If not 0, the kernel keeps changing the period to get this rate, and samples carry theirs. */
+    uint32_t rate_hz;
     PerfCounting counting;
     StackMode stacks;
     uint16_t stack_bytes; /* of each snapshot */
@@ -75,6 +77,9 @@ typedef struct {
 
 /* The event starts disabled. A ring that may not be mapped gives ENOMEM. */
 int broker_open_perf(const Broker *broker, const PerfRequest *request);
+/* Likewise if `leader` is -1. Otherwise the event joins that one's group: it starts enabled, and
+ * runs just when the leader does. A group that the CPU's counters cannot hold gives EINVAL. */
+int broker_open_perf_in_group(const Broker *broker, const PerfRequest *request, int leader);
 
 /* One of the in-kernel helper's maps or iterators. The first request for an object loads it, which
  * takes a fraction of a second. It then stays until the daemon ends, and so does a refusal. */

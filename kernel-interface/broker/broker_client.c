@@ -3,9 +3,10 @@
 #include "kernel-interface/broker/broker_protocol.h"
 #include "kernel-interface/broker/channel.h"
 
-static int ask(const Broker *broker, const BrokerRequest *request, BrokerReply *reply) {
+static int ask_with(const Broker *broker, const BrokerRequest *request, int sent_fd,
+                    BrokerReply *reply) {
     int fd = -1;
-    ssize_t size = channel_send(broker->fd, request, sizeof *request, -1)
+    ssize_t size = channel_send(broker->fd, request, sizeof *request, sent_fd)
                        ? channel_receive(broker->fd, reply, sizeof *reply, &fd)
                        : -1;
     if (size != sizeof *reply) {
@@ -15,14 +16,22 @@ static int ask(const Broker *broker, const BrokerRequest *request, BrokerReply *
     return fd;
 }
 
+static int ask(const Broker *broker, const BrokerRequest *request, BrokerReply *reply) {
+    return ask_with(broker, request, -1, reply);
+}
+
 static int ask_plain(const Broker *broker, BrokerAsk what) {
     BrokerReply reply;
     return ask(broker, &(BrokerRequest){.ask = what}, &reply);
 }
 
 int broker_open_perf(const Broker *broker, const PerfRequest *request) {
+    return broker_open_perf_in_group(broker, request, -1);
+}
+
+int broker_open_perf_in_group(const Broker *broker, const PerfRequest *request, int leader) {
     BrokerReply reply;
-    return ask(broker, &(BrokerRequest){.ask = ASK_PERF, .perf = *request}, &reply);
+    return ask_with(broker, &(BrokerRequest){.ask = ASK_PERF, .perf = *request}, leader, &reply);
 }
 
 int broker_open_helper(const Broker *broker, HelperFile file, HelperRefusal *refusal) {

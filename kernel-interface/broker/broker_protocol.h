@@ -45,7 +45,7 @@ typedef struct {
     };
 } BrokerReply;
 
-int privileged_open_perf(const PerfRequest *request);
+int privileged_open_perf(const PerfRequest *request, int leader);
 int privileged_open_helper(uint32_t file, HelperRefusal *refusal);
 /* Makes the sample program run at each sample of that event. */
 bool privileged_attach_helper(int event_fd);

@@ -49,8 +49,9 @@ static void begin_process(const char *name, int *kept, size_t n_kept) {
     closefrom(from);
 }
 
-static bool receive(int channel, BrokerRequest *request) {
-    ssize_t size = channel_receive(channel, request, sizeof *request, NULL);
+/* A descriptor that comes with the request is dropped if `fd` is NULL. */
+static bool receive(int channel, BrokerRequest *request, int *fd) {
+    ssize_t size = channel_receive(channel, request, sizeof *request, fd);
     if (size != sizeof *request)
         request->ask = 0;
     return size > 0;
@@ -96,7 +97,7 @@ static int open_for_worker(const WorkerRecipe *recipe, BrokerRequest *request, B
 /* The alarm's default action ends this process, even in most waits for a dead file server. */
 static G_NORETURN void run_opener(const WorkerRecipe *recipe, int channel) {
     begin_process("everprofd-open", &channel, 1);
-    for (BrokerRequest request; receive(channel, &request);) {
+    for (BrokerRequest request; receive(channel, &request, NULL);) {
         BrokerReply reply;
         memset(&reply, 0, sizeof reply);
         alarm(BROKER_DEADLINE_SECONDS);
@@ -155,11 +156,11 @@ static bool may_lock_freely(const PerfRequest *request) {
     return (privilege_capabilities() >> CAP_IPC_LOCK & 1) && !(request->flags & PERF_USER_ONLY);
 }
 
-static int open_perf(PerfRequest *request, HeldRing *held) {
+static int open_perf(PerfRequest *request, int leader, HeldRing *held) {
     request->name[sizeof request->name - 1] = '\0';
     if (request->ring_bytes > RING_MAX_BYTES)
         return refuse(EINVAL);
-    auto_fd int fd = privileged_open_perf(request);
+    auto_fd int fd = privileged_open_perf(request, leader);
     if (fd >= 0 && request->ring_bytes > 0 && may_lock_freely(request)) {
         held->size = request->ring_bytes + (size_t)getpagesize();
         held->memory = kernel_perf_map(fd, held->size);
@@ -183,13 +184,14 @@ static G_NORETURN void run_broker(int channel, const WorkerRecipe *recipe) {
     sigprocmask(SIG_SETMASK, &none, NULL);
 
     HeldRing held = {0};
-    for (BrokerRequest request; receive(channel, &request);) {
+    int leader = -1;
+    for (BrokerRequest request; receive(channel, &request, &leader); fd_clear(&leader)) {
         if (held.memory)
             munmap(g_steal_pointer(&held.memory), held.size);
         BrokerReply reply;
         memset(&reply, 0, sizeof reply);
         answer(channel, &reply,
-               request.ask == ASK_PERF ? open_perf(&request.perf, &held)
+               request.ask == ASK_PERF ? open_perf(&request.perf, leader, &held)
                : request.ask == ASK_HELPER
                    ? privileged_open_helper(request.helper_file, &reply.refusal)
                : request.ask == ASK_WORKER ? start_worker(recipe, reply.pids)

@@ -41,7 +41,10 @@ static bool ask_for_samples(const PerfRequest *request, struct perf_event_attr *
     g_autoptr(GArray) codes = event_encode(request->name, NULL);
     if (!codes || request->variant >= codes->len || request->period == 0)
         return false;
-    event_code_fill(&g_array_index(codes, EventCode, request->variant), attr);
+    const EventCode *code = &g_array_index(codes, EventCode, request->variant);
+    if (code->counts_only && request->counting != COUNT_ONLY)
+        return false;
+    event_code_fill(code, attr);
     attr->precise_ip = MIN(attr->precise_ip, request->precise);
     /* Some kernels want privilege for kernel frames, even of an event that excludes the kernel. */
     if (request->flags & PERF_USER_ONLY)
@@ -49,6 +52,11 @@ static bool ask_for_samples(const PerfRequest *request, struct perf_event_attr *
     attr->sample_period = request->period;
     attr->sample_type = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID |
                         PERF_SAMPLE_TIME | (request->flags & PERF_CGROUPS ? PERF_SAMPLE_CGROUP : 0);
+    if (request->rate_hz && request->counting == COUNT_NONE) {
+        attr->freq = 1;
+        attr->sample_freq = request->rate_hz;
+        attr->sample_type |= PERF_SAMPLE_PERIOD;
+    }
     attr->wakeup_watermark = request->ring_bytes / 2;
     if (request->stacks != STACKS_NONE) {
         attr->sample_type |= PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
@@ -77,12 +85,12 @@ static void ask_for_counts(const PerfRequest *request, struct perf_event_attr *a
     attr->wakeup_watermark = request->ring_bytes / 4;
 }
 
-int privileged_open_perf(const PerfRequest *request) {
+int privileged_open_perf(const PerfRequest *request, int leader) {
     struct perf_event_attr attr = {
         .size = sizeof attr,
-        .disabled = 1,
-        .inherit = request->follow > 0,
-        .enable_on_exec = request->follow > 0,
+        /* The kernel checks that a group fits the counters only for members that are enabled. */
+        .disabled = leader<0, .inherit = request->follow> 0,
+        .enable_on_exec = request->follow > 0 && leader < 0,
         .watermark = 1,
         /* CLOCK_BOOTTIME is refused for hardware counters. */
         .use_clockid = 1,
@@ -101,7 +109,7 @@ int privileged_open_perf(const PerfRequest *request) {
     if (request->counting != COUNT_NONE)
         ask_for_counts(request, &attr);
     auto_fd int fd =
-        event_attr_open(&attr, request->follow > 0 ? request->follow : -1, request->cpu);
+        event_attr_open(&attr, request->follow > 0 ? request->follow : -1, request->cpu, leader);
     bool has_helper = (request->flags & PERF_HELPER) && (attr.sample_type & PERF_SAMPLE_CALLCHAIN);
     return fd >= 0 && has_helper && !privileged_attach_helper(fd) ? -1 : g_steal_fd(&fd);
 }

@@ -19,13 +19,13 @@ void event_code_fill(const EventCode *code, struct perf_event_attr *attr) {
     attr->precise_ip = code->precise;
 }
 
-int event_attr_open(const struct perf_event_attr *attr, pid_t pid, int cpu) {
-    int fd = kernel_perf_open(attr, pid, cpu);
+int event_attr_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int leader) {
+    int fd = kernel_perf_open(attr, pid, cpu, leader);
     if (fd >= 0 || errno != EOPNOTSUPP || attr->type == PERF_TYPE_SOFTWARE)
         return fd;
     struct perf_event_attr host_only = *attr;
     host_only.exclude_guest = 1;
-    fd = kernel_perf_open(&host_only, pid, cpu);
+    fd = kernel_perf_open(&host_only, pid, cpu, leader);
     if (fd < 0)
         errno = EOPNOTSUPP;
     return fd;
@@ -38,6 +38,6 @@ int event_code_probe(const EventCode *code) {
     attr.exclude_user = 0;
     attr.exclude_kernel = !code->counts_only;
     int cpu = code->cpus ? g_array_index(code->cpus, int, 0) : -1;
-    auto_fd int fd = event_attr_open(&attr, code->is_shared ? -1 : 0, cpu);
+    auto_fd int fd = event_attr_open(&attr, code->is_shared ? -1 : 0, cpu, -1);
     return fd < 0 ? errno : 0;
 }

@@ -11,7 +11,7 @@ struct perf_event_attr;
 void event_code_fill(const EventCode *code, struct perf_event_attr *attr);
 
 /* Like kernel_perf_open(). Guests are left out only on a PMU that cannot count them, as Apple's. */
-int event_attr_open(const struct perf_event_attr *attr, pid_t pid, int cpu);
+int event_attr_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int leader);
 
 /* Whether this process may sample itself in user mode with the event, which needs the least
  * privilege and still shows what the PMU has: 0, or the kernel's errno. Takes no sample. An event

@@ -20,8 +20,7 @@ uint32_t pace_max_rate_hz(void) {
     return (uint32_t)CLAMP(limit, 1, INT32_MAX);
 }
 
-/* Orders of magnitude on a busy CPU. They hold for the first slice, or for all of a recorded
- * command, whose children would not see a change. */
+/* Orders of magnitude on a busy CPU. They hold for the first slice. */
 static double guess_events_per_second(const char *name, const EventCode *code) {
     static const struct {
         const char *part;
@@ -73,6 +72,7 @@ Pace pace_choose(const EventRequest *request, const EventCode *code, uint32_t de
      * only if every CPU counts, in both modes. */
     pace.guessed =
         known == 0 || (!is_clock && !code->cpus && !code->exclude_user && !code->exclude_kernel);
+    pace.is_named_guess = known == 0;
     pace.of_cycles = code->unit == EVENT_COUNTS_CYCLES;
     pace.is_precise = code->precise > 0;
     pace.interval_ns = lockstep_free_interval_ns(pace.rate_hz);
@@ -82,6 +82,11 @@ Pace pace_choose(const EventRequest *request, const EventCode *code, uint32_t de
     if (code->type != PERF_TYPE_SOFTWARE)
         pace.least_period = known ? pace.period / 8 : MIN(pace.period, HARDWARE_LEAST_PERIOD);
     return pace;
+}
+
+void pace_inherit(Pace *pace) {
+    pace->floats = pace->is_named_guess;
+    pace->guessed = false;
 }
 
 bool pace_is_burst(const Pace *pace, uint64_t between_ns) {

@@ -9,6 +9,9 @@ typedef struct {
     uint64_t interval_ns;  /* between samples at that rate; see lockstep.h */
     bool guessed;          /* the event's own rate is not known, so the period wants retuning */
     uint64_t least_period; /* that retuning may give */
+    bool floats; /* the kernel varies the period, and `period` is only the unit of samples' weights
+                  */
+    bool is_named_guess; /* `period` comes from the event's name alone */
     bool of_cycles;
     bool is_precise;
 } Pace;
@@ -16,6 +19,10 @@ typedef struct {
 /* Adds a message to `notices` if what was asked for is past the kernel's limit. */
 Pace pace_choose(const EventRequest *request, const EventCode *code, uint32_t default_rate_hz,
                  GPtrArray *notices);
+
+/* For an event that a command's children inherit. They would not see a new period, so one that is
+ * a mere guess floats. */
+void pace_inherit(Pace *pace);
 
 /* The period for the next slice, after one in which `count` events took `busy_ns` of CPU time. It
  * is the old one unless the slice says enough, and the rate was far off. */

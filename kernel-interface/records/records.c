@@ -95,6 +95,8 @@ SampleRecordType sample_decode(const struct perf_event_header *header, Sample *s
         sample->time_ns = words[3];
         sample->mode = mode_of(header);
         Words rest = {words + 4, n_words - 4};
+        if (sample->has_period)
+            sample->period = words_next(&rest);
         if (sample->stacks != STACKS_NONE)
             decode_stack(&rest, sample);
         sample->cgroup = words_next(&rest);

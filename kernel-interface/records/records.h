@@ -59,7 +59,9 @@ typedef struct {
     /* 0 for the idle task and those outside our pid namespace; -1 for one already reaped. */
     pid_t pid, tid;
     SampleMode mode;
-    uint64_t weight; /* how many periods it stands for; 1 for a sample of the kernel's */
+    uint64_t weight; /* how many of its meter's periods it stands for */
+    bool has_period; /* its event was opened with a rate */
+    uint64_t period; /* if so, the events since that one's last sample */
     uint32_t meter;
     int32_t cpu;
     StackMode stacks;
@@ -78,8 +80,8 @@ typedef enum {
     SAMPLE_RECORD_UNTHROTTLE, /* likewise */
 } SampleRecordType;
 
-/* Fills all but the weight, the meter, the CPU and `stacks`, which must say what the event was
- * opened with. */
+/* Fills all but the weight, the meter, the CPU, `has_period` and `stacks`. The last two must say
+ * what the event was opened with. */
 SampleRecordType sample_decode(const struct perf_event_header *header, Sample *sample);
 
 typedef enum {

@@ -20,7 +20,7 @@ static const EventCode cpu_clock = {.type = PERF_TYPE_SOFTWARE, .config = PERF_C
 static int probe_cpu(int cpu) {
     struct perf_event_attr attr = {.sample_period = NS_PER_SECOND, .disabled = 1};
     event_code_fill(&cpu_clock, &attr);
-    auto_fd int fd = kernel_perf_open(&attr, -1, cpu);
+    auto_fd int fd = kernel_perf_open(&attr, -1, cpu, -1);
     return fd < 0 ? errno : 0;
 }
 

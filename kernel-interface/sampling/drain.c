@@ -2,6 +2,7 @@
 
 #include <sys/epoll.h>
 
+#include "kernel-interface/sampling/weights.h"
 #include "lib/base/units.h"
 
 /* The kernel ends a throttling at its next tick. An event that was not running then, on an idle CPU
@@ -62,7 +63,7 @@ static void note_sample(const Sampler *sampler, SamplerCpu *cpu, const Sample *s
 /* A loss or a throttling has other causes too, so only events that came too fast are blamed. */
 static void note_overrun(Sampler *sampler, SamplerCpu *cpu) {
     for (uint32_t m = 0; m < sampler->meters->len; m++) {
-        sampler_meter(sampler, m)->overran |= cpu->counters[m].in_burst && !sampler->keeps_periods;
+        sampler_meter(sampler, m)->overran |= cpu->counters[m].in_burst;
         cpu->counters[m].in_burst = false;
     }
 }
@@ -90,7 +91,12 @@ static void handle_record(Sampler *sampler, SamplerCpu *cpu, SampleRecordType ty
         cpu->lost_in_records += type == SAMPLE_RECORD_SAMPLE;
     else if (type == SAMPLE_RECORD_SAMPLE) {
         note_sample(sampler, cpu, sample);
-        handle(sample, data);
+        sample->weight = sample->has_period
+                             ? weights_take(sampler_meter(sampler, sample->meter),
+                                            &cpu->counters[sample->meter], sample->period)
+                             : 1;
+        if (sample->weight > 0)
+            handle(sample, data);
     } else
         note_throttling(sampler, cpu, sample, type == SAMPLE_RECORD_THROTTLE);
 }
@@ -103,7 +109,7 @@ uint64_t drain_samples(Sampler *sampler, SamplerCpu *cpu, uint64_t until_ns, Sam
     if (!ring->control)
         return UINT64_MAX;
     uint64_t next_ns = UINT64_MAX, parts_start = 0;
-    Sample sample = {.weight = 1, .cpu = cpu->number, .stacks = sampler->stacks};
+    Sample sample = {.cpu = cpu->number, .stacks = sampler->stacks};
     SampleParts parts = {0};
     ring_refresh(ring);
     for (const struct perf_event_header *header; (header = ring_peek(ring));
@@ -123,6 +129,7 @@ uint64_t drain_samples(Sampler *sampler, SamplerCpu *cpu, uint64_t until_ns, Sam
             }
             continue;
         }
+        sample.has_period = weights_apply(sampler, cpu, header);
         SampleRecordType type = sample_decode(header, &sample);
         if (type == SAMPLE_RECORD_SAMPLE && sample.time_ns >= until_ns) {
             next_ns = sample.time_ns;

@@ -116,6 +116,20 @@ bool meter_counts_what_is_asked(const SamplerMeter *meter) {
            !(meter->code.exclude_user || meter->code.exclude_kernel);
 }
 
+bool meters_share_group(const SamplerMeter *a, const SamplerMeter *b) {
+    return a->group && a->group == b->group &&
+           (a->code.type == PERF_TYPE_SOFTWARE) == (b->code.type == PERF_TYPE_SOFTWARE);
+}
+
+bool meter_fail_in_group(const char *name, pid_t follow, GError **error) {
+    if (errno != EINVAL && errno != ENOSPC)
+        return meter_fail(name, follow, error);
+    return FAIL(error, ERROR_UNSUPPORTED,
+                "%s does not fit in its group: the CPU has too few counters, or the events are of "
+                "different PMUs; make the group smaller",
+                name);
+}
+
 PerfRequest meter_request(const SamplerMeter *meter, int cpu, pid_t follow, uint32_t flags) {
     PerfRequest request = {
         .variant = meter->variant,
@@ -124,6 +138,7 @@ PerfRequest meter_request(const SamplerMeter *meter, int cpu, pid_t follow, uint
         .cpu = cpu,
         .follow = follow,
         .period = meter->pace.period,
+        .rate_hz = meter->pace.floats ? meter->pace.rate_hz : 0,
     };
     g_strlcpy(request.name, meter->name, sizeof request.name);
     return request;
@@ -181,7 +196,9 @@ static bool add_event(const Chooser *chooser, const EventRequest *request, GErro
     guint before = chooser->meters->len;
     g_autoptr(GError) refusal = NULL;
     for (uint32_t variant = 0; variant < codes->len; variant++) {
-        SamplerMeter meter = {.variant = variant, .code = g_array_index(codes, EventCode, variant)};
+        SamplerMeter meter = {.variant = variant,
+                              .group = request->group,
+                              .code = g_array_index(codes, EventCode, variant)};
         g_strlcpy(meter.name, request->name, sizeof meter.name);
         /* Whether precision is granted can depend on the period. */
         meter.pace.period = meter.code.precise && request->period ? request->period : 1 << 30;
@@ -189,6 +206,8 @@ static bool add_event(const Chooser *chooser, const EventRequest *request, GErro
         if (cpu >= 0 && !try_meter(chooser, &meter, cpu, refusal ? NULL : &refusal))
             continue;
         meter.pace = pace_choose(request, &meter.code, chooser->options->rate_hz, chooser->notices);
+        if (chooser->options->follow)
+            pace_inherit(&meter.pace);
         if (meter.code.cpus)
             g_array_ref(meter.code.cpus);
         g_array_append_val(chooser->meters, meter);

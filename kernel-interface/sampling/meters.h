@@ -17,7 +17,11 @@ GArray *meters_choose(const Broker *broker, const SamplerOptions *options, const
 bool meter_runs_on(const SamplerMeter *meter, int cpu);
 /* False for a clock with :u or :k, which samples one mode but counts both. */
 bool meter_counts_what_is_asked(const SamplerMeter *meter);
+/* Whether they are opened as one group. Software events always run, so they join no counters. */
+bool meters_share_group(const SamplerMeter *a, const SamplerMeter *b);
 PerfRequest meter_request(const SamplerMeter *meter, int cpu, pid_t follow, uint32_t flags);
 
 /* Turns errno, after an event could not be opened, into a cause and a remedy. */
 bool meter_fail(const char *name, pid_t follow, GError **error);
+/* Likewise, for an event that opens alone and was to join a group. */
+bool meter_fail_in_group(const char *name, pid_t follow, GError **error);

@@ -100,7 +100,7 @@ static void read_cpu(Sampler *sampler, SamplerCpu *cpu, uint64_t elapsed_ns, Met
 
 static void retune(Sampler *sampler, uint32_t index, const MeterSum *sum, uint64_t busy_ns) {
     SamplerMeter *meter = sampler_meter(sampler, index);
-    if (sampler->keeps_periods || sum->running_ns == 0)
+    if (sampler->follow || sum->running_ns == 0)
         return;
     if (meter->code.cpus)
         busy_ns = busy_ns / MAX(sampler->cpus->len, meter->code.cpus->len) * meter->code.cpus->len;

@@ -70,6 +70,15 @@ static bool open_task_records(const Sampler *sampler, SamplerCpu *cpu) {
            (sampler->follow || kernel_perf_ioctl(fd, PERF_EVENT_IOC_ENABLE, 0) == 0);
 }
 
+/* The first event of the meter's group on this CPU; -1 if that is this one. */
+static int leader_of(const Sampler *sampler, const SamplerCpu *cpu, uint32_t meter) {
+    for (uint32_t m = 0; m < meter; m++)
+        if (cpu->counters[m].fd >= 0 &&
+            meters_share_group(sampler_meter(sampler, m), sampler_meter(sampler, meter)))
+            return cpu->counters[m].fd;
+    return -1;
+}
+
 /* `*ring_fd` is the CPU's first event, or -1 if this is. */
 static bool open_counter(const Sampler *sampler, SamplerCpu *cpu, uint32_t meter, int *ring_fd) {
     Counter *counter = &cpu->counters[meter];
@@ -78,7 +87,9 @@ static bool open_counter(const Sampler *sampler, SamplerCpu *cpu, uint32_t meter
     request.stacks = sampler->stacks;
     request.stack_bytes = sampler->stack_bytes;
     request.ring_bytes = *ring_fd < 0 ? sampler->sample_ring_bytes : 0;
-    counter->fd = broker_open_perf(sampler->broker, &request);
+    int leader = leader_of(sampler, cpu, meter);
+    counter->has_leader = leader >= 0;
+    counter->fd = broker_open_perf_in_group(sampler->broker, &request, leader);
     if (counter->fd < 0 ||
         kernel_perf_ioctl(counter->fd, PERF_EVENT_IOC_ID, (uintptr_t)&counter->id) < 0)
         return false;
@@ -94,7 +105,7 @@ static void cpu_enable(const Sampler *sampler, SamplerCpu *cpu) {
     unsigned long request = sampler->enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE;
     /* A followed process's exec enables its events. */
     for (uint32_t m = 0; m < sampler->meters->len && !(sampler->follow && sampler->enabled); m++)
-        if (cpu->counters[m].fd >= 0)
+        if (cpu->counters[m].fd >= 0 && !cpu->counters[m].has_leader)
             kernel_perf_ioctl(cpu->counters[m].fd, request, 0);
 }
 
@@ -108,10 +119,12 @@ static bool open_cpu(Sampler *sampler, int number, GError **error) {
     bool opened = open_task_records(sampler, cpu);
     const char *name = "task records";
     int ring_fd = -1;
+    bool misfits = false;
     for (uint32_t m = 0; opened && m < sampler->meters->len; m++) {
         name = sampler_meter(sampler, m)->name;
         if (meter_runs_on(sampler_meter(sampler, m), number))
             opened = open_counter(sampler, cpu, m, &ring_fd);
+        misfits = cpu->counters[m].has_leader && cpu->counters[m].fd < 0;
     }
     if (opened) {
         name = "the in-kernel helper's records";
@@ -125,7 +138,7 @@ static bool open_cpu(Sampler *sampler, int number, GError **error) {
     }
     bool went_offline = errno == ENODEV && cpu->tasks.fd < 0;
     if (!went_offline)
-        meter_fail(name, sampler->follow, error);
+        (misfits ? meter_fail_in_group : meter_fail)(name, sampler->follow, error);
     cpu_free(sampler, cpu);
     return went_offline;
 }
@@ -278,7 +291,6 @@ Sampler *sampler_open(const Broker *broker, const SamplerOptions *options, GPtrA
         .cpu_times = g_array_new(FALSE, FALSE, sizeof(MeterCpuTime)),
         .poll_fd = epoll_create1(EPOLL_CLOEXEC),
         .broker = broker,
-        .keeps_periods = options->follow != 0,
         .stacks = options->stacks,
         .stack_bytes = options->stack_bytes,
         .whole_stack_bytes = options->whole_stack_bytes,

@@ -31,6 +31,7 @@ typedef struct {
 typedef struct {
     char name[EVENT_NAME_MAX + 1];
     uint32_t variant;
+    uint32_t group; /* as in EventRequest */
     EventCode code;
     Pace pace;
     uint64_t throttled_ns; /* since the last reading, summed over CPUs */
@@ -46,6 +47,8 @@ typedef struct {
 typedef struct {
     int fd; /* -1 on a CPU of another type */
     uint64_t id;
+    bool has_leader;    /* which turns it on and off */
+    uint64_t unweighed; /* events that its samples have had beyond whole periods; see weights.h */
     CounterValue last;
     uint64_t sampled_ns;      /* the time of its last sample */
     bool in_burst;            /* by the time between its last two samples */
@@ -93,7 +96,6 @@ typedef struct {
     /* Private. */
     const Broker *broker;
     Counted *counted;
-    bool keeps_periods;
     uint16_t stack_bytes;
     uint32_t whole_stack_bytes;
     int settings_fd, outputs_fd, discards_fd; /* the helper's maps */

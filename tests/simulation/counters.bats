@@ -220,3 +220,57 @@ event cpu-clock refuse=EPERM
 daemon --stacks=none
 END
 }
+
+# records_at_rate SETTING: a command whose event is 100 times as common as its name suggests, and
+# then just as common as that.
+records_at_rate() {
+    simulate <<END
+$PMU
+$1
+tick 100ms
+event cache-misses per-second=500000000
+fork 1 100
+daemon --stacks=none --follow=100 --event=cache-misses --rate=200
+exec 100 a
+run 100 vfs_read 1s
+run 100 0x401000 2s
+event cache-misses per-second=5000000
+run 100 net_rx_action 4s
+run 100 do_syscall_64 2s
+END
+    report '.rows | INDEX(.symbol) | map_values([.samples, .count])' --by symbol | tee rows.json
+    jq -e '(.alpha[0] / 400 - 1 | fabs) < 0.03 and (.alpha[1] / 1e9 - 1 | fabs) < 0.01 and
+        (.vfs_read[1] / 5e8 - 1 | fabs) < 0.02' rows.json
+    same "$(report .lost)" 0
+}
+
+@test "a recorded command gets the asked rate, whatever the event's own" {
+    records_at_rate ""
+}
+
+@test "so it does where its events are inherited and cannot be retuned, also after a change" {
+    records_at_rate "kernel paranoid=yes"
+    jq -e '.vfs_read[0] < 210 and (.do_syscall_64[0] / 400 - 1 | fabs) < 0.03 and
+        (.do_syscall_64[1] / 1e7 - 1 | fabs) < 0.01' rows.json
+}
+
+@test "a group's counters run together, and its software events all the time" {
+    simulate <<END
+$PMU
+event cycles share=50
+$SPIN
+daemon --stacks=none --event={cycles,instructions,faults}@10000000,branches@10000000
+run 100 0x401000 900ms
+END
+    same "$(report '[.rows[] | {(.event): (.count / 1e8 | round)}] | add | [.[]] | unique' --by image)" "[9]"
+    same "$(report '[.rows[] | "\(.event) \(.samples)"] | sort | join("|")' --by image)" \
+        "branches 90|cycles 45|instructions 45|page-faults 90"
+}
+
+@test "a group that is larger than the PMU is refused" {
+    refused "branches does not fit in its group" <<END
+$PMU
+counters 2 0-1
+daemon --stacks=none --event={cycles,instructions,branches}
+END
+}

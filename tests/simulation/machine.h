@@ -46,8 +46,10 @@ typedef struct {
 typedef struct {
     struct perf_event_attr attr;
     int cpu;
-    uint32_t next;   /* the id of the CPU's next event, or 0 */
-    uint32_t output; /* the id of the event whose ring it writes to, or 0 */
+    uint32_t next;    /* the id of the CPU's next event, or 0 */
+    uint32_t output;  /* the id of the event whose ring it writes to, or 0 */
+    uint32_t leader;  /* the id of the first event of its group; 0 if that is itself */
+    uint32_t rate_hz; /* if not 0, the period follows from it */
     uint64_t inode;
     bool enabled, dead;
     bool has_helper;
@@ -81,7 +83,8 @@ typedef struct {
     uint64_t monotonic_ns, suspended_ns;
     int64_t wall_offset_ns;
     uint64_t lockable_bytes;
-    bool counts_lost; /* PERF_FORMAT_LOST, since Linux 6.0 */
+    bool denies_machine; /* only a command may be sampled */
+    bool counts_lost;    /* PERF_FORMAT_LOST, since Linux 6.0 */
     Cpu cpus[MACHINE_CPUS_MAX];
     Helper helper;
     uint32_t n_rules;
@@ -100,15 +103,22 @@ static inline Rule *machine_rule(Machine *machine, uint32_t type, uint64_t confi
     return machine->rules;
 }
 
-/* The percentage of time that an enabled event has a counter. Too many events take equal turns. */
+static inline const Event *machine_leader(const Machine *machine, const Event *event) {
+    return event->leader ? &machine->events[event->leader] : event;
+}
+
+/* The percentage of time that an enabled event has a counter. Too many events take equal turns, and
+ * a group runs only when its leader does. */
 static inline uint32_t machine_share(Machine *machine, const Event *event) {
     const Cpu *cpu = &machine->cpus[event->cpu];
+    event = machine_leader(machine, event);
     uint32_t share = machine_rule(machine, event->attr.type, event->attr.config)->share, n = 0;
     if (cpu->n_counters == 0 || event->attr.type == PERF_TYPE_SOFTWARE)
         return share;
     for (uint32_t id = cpu->first_event; id != 0; id = machine->events[id].next) {
         const Event *other = &machine->events[id];
-        n += other->enabled && !other->dead && other->attr.type != PERF_TYPE_SOFTWARE;
+        n += other->enabled && machine_leader(machine, other)->enabled && !other->dead &&
+             other->attr.type != PERF_TYPE_SOFTWARE;
     }
     return n > cpu->n_counters ? share * cpu->n_counters / n : share;
 }

@@ -91,9 +91,12 @@ static uint32_t pmu_of(const struct perf_event_attr *attr) {
 
 static int refusal_of(const struct perf_event_attr *attr, pid_t pid, int cpu) {
     const Rule *rule = machine_rule(machine, attr->type, attr->config);
-    if (pid != -1 || cpu < 0 || cpu >= MACHINE_CPUS_MAX ||
+    if (machine->denies_machine && pid == -1)
+        return EACCES;
+    bool is_inherited = machine->denies_machine && (attr->sample_period || attr->task);
+    if ((pid != -1 && !is_inherited) || cpu < 0 || cpu >= MACHINE_CPUS_MAX ||
         (attr->sample_type & ~MACHINE_SAMPLE_TYPES) || !attr->use_clockid ||
-        attr->clockid != CLOCK_MONOTONIC || attr->freq ||
+        attr->clockid != CLOCK_MONOTONIC ||
         ((attr->read_format & PERF_FORMAT_LOST) && !machine->counts_lost))
         return EINVAL;
     if (!machine->cpus[cpu].online)
@@ -102,12 +105,25 @@ static int refusal_of(const struct perf_event_attr *attr, pid_t pid, int cpu) {
         return ENOENT;
     if (attr->precise_ip > rule->precise || (rule->host_only && !attr->exclude_guest))
         return EOPNOTSUPP;
-    if (rule->ibs && attr->precise_ip && attr->sample_period % 16 != 0)
+    if (rule->ibs && attr->precise_ip && !attr->freq && attr->sample_period % 16 != 0)
         return EINVAL;
     return machine->last_id + 1 < MACHINE_EVENTS_MAX ? rule->refusal : ENOSPC;
 }
 
-int kernel_perf_open(const struct perf_event_attr *attr, pid_t pid, int cpu) {
+/* Members that are disabled are not reckoned with, and such a group would never run. */
+static bool group_is_full(uint32_t leader) {
+    const Cpu *cpu = &machine->cpus[machine->events[leader].cpu];
+    uint32_t n = 1;
+    for (uint32_t id = cpu->first_event; id != 0; id = machine->events[id].next)
+        n += machine->events[id].leader == leader && machine->events[id].enabled;
+    return cpu->n_counters && n >= cpu->n_counters;
+}
+
+int kernel_perf_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int leader_fd) {
+    uint32_t leader = id_of(leader_fd);
+    if (leader_fd >= 0 && (!leader || machine->events[leader].cpu != cpu ||
+                           (attr->type != PERF_TYPE_SOFTWARE && group_is_full(leader))))
+        return refuse(EINVAL);
     if (refusal_of(attr, pid, cpu) != 0)
         return refuse(refusal_of(attr, pid, cpu));
     uint32_t id = ++machine->last_id;
@@ -119,8 +135,10 @@ int kernel_perf_open(const struct perf_event_attr *attr, pid_t pid, int cpu) {
     machine->events[id] = (Event){.attr = *attr,
                                   .cpu = cpu,
                                   .next = machine->cpus[cpu].first_event,
+                                  .leader = leader,
+                                  .rate_hz = attr->freq ? attr->sample_freq : 0,
                                   .inode = status.st_ino,
-                                  .enabled = !attr->disabled};
+                                  .enabled = !attr->disabled || attr->enable_on_exec};
     machine->cpus[cpu].first_event = *slot_of(status.st_ino) = id;
     return fd;
 }
@@ -153,6 +171,8 @@ int kernel_perf_ioctl(int fd, unsigned long request, unsigned long argument) {
         if (*(const uint64_t *)argument <
             machine_rule(machine, event->attr.type, event->attr.config)->least_period)
             return refuse(EINVAL);
+        if (event->attr.inherit) /* the children keep theirs */
+            return 0;
         event->attr.sample_period = *(const uint64_t *)argument;
         event->since_sample = 0;
         return 0;

@@ -24,7 +24,7 @@ int64_t kernel_wall_ns(void) {
 }
 
 int kernel_perf_open(const struct perf_event_attr *attr, G_GNUC_UNUSED pid_t pid,
-                     G_GNUC_UNUSED int cpu) {
+                     G_GNUC_UNUSED int cpu, G_GNUC_UNUSED int leader) {
     int fd = memfd_create("event", MFD_CLOEXEC);
     fd_write_all(fd, attr, sizeof *attr);
     return fd;

@@ -185,6 +185,7 @@ static void run_kernel(Line *line) {
     text_bytes = option_number(line, "text", text_bytes);
     addresses_hidden = line_switch(line, "hidden", false);
     machine->counts_lost = line_switch(line, "counts-lost", true);
+    machine->denies_machine = line_switch(line, "paranoid", false);
     put_build_id(line_option(line, "build", "first"), "/sys/kernel/notes");
     publish_code();
 }

@@ -17,7 +17,9 @@ static struct perf_event_mmap_page *rings[MACHINE_EVENTS_MAX];
 static uint32_t filling_id;
 
 Event *event_next_live(uint32_t id) {
-    while (id != 0 && (!machine->events[id].enabled || machine->events[id].dead))
+    while (id != 0 &&
+           (!machine->events[id].enabled ||
+            !machine_leader(machine, &machine->events[id])->enabled || machine->events[id].dead))
         id = machine->events[id].next;
     return id != 0 ? &machine->events[id] : NULL;
 }

@@ -75,6 +75,11 @@ static void count(Event *event, const Work *work, uint64_t ns) {
     event->count += counted;
     if (event->attr.sample_period == 0)
         return;
+    if (event->rate_hz) {
+        uint64_t period = MAX(rule->per_second / event->rate_hz, 1);
+        event->since_sample *= period == event->attr.sample_period;
+        event->attr.sample_period = period;
+    }
     event->since_sample += counted;
     for (unsigned __int128 period;
          event->since_sample >=
