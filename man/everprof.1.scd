@@ -117,6 +117,20 @@ with an example. *everprof --version* gives the version.
 		Find sources that have moved. Both may be repeated. Outside these folders, a source is read
 		only if whoever ran the program could read it; if that user is unknown, only if everyone can.
 
+*stat*
+	Gives the exact count of every event that was counted or sampled, and ratios such as
+	instructions per cycle, each with the share of the time that it had a counter. Counts are of
+	whole CPUs, or of a whole recorded command. So of the selectors only *--since*, *--until*,
+	*--saved*, *--host*, *--event* and *--cpu* apply. See *count* in *everprof.conf*(5).
+
+	*--by* _KEY_,...
+		Give a row for each time, cpu or host.
+
+	*--step* _DURATION_
+		The width of a row of *--by time*.
+
+	*--format* text|json|csv
+
 *top* [_IMAGE_...]
 	Shows the hottest images live. Enter descends to an image's functions and a function's lines, Esc
 	goes back, / filters, p pauses, e shows the next event, and q quits. With no daemon writing to
@@ -197,6 +211,9 @@ with an example. *everprof --version* gives the version.
 
 	*--calls*
 		Add who calls whom.
+
+	*--counts*
+		Add the exact counts of whole CPUs, as *stat* gives them. *--all* adds them by itself.
 
 	*--separate* thread,cpu
 		Keep threads or CPUs apart.

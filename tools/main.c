@@ -21,6 +21,7 @@ static const Command commands[] = {
     {"summary", "what happened, and where to look closer; start here", .run = command_summary},
     {"report", "where the samples fell, by function, line, unit and more", .run = command_report},
     {"top", "the same, live", .run = command_top},
+    {"stat", "exact counts, instructions per cycle and miss rates", .run = command_stat},
     {"diff", "what changed, and whether it is more than noise", .main = command_diff},
     {"cluster", "which processes, threads or hosts differ from the rest, and how",
      .run = command_cluster},

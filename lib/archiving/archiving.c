@@ -178,10 +178,12 @@ static void copy_slice(Copy *copy, uint32_t index) {
     own.host = manifest_add_host(to, manifest_host(copy->from, slice->host));
     if (archiving->needs.options->without_stacks)
         own.flags &= ~(uint32_t)SLICE_STACKS;
+    /* Exact counts and programs' totals tell of all that ran. */
+    bool has_all = !*archiving->selection.images && !*archiving->selection.rows;
+    if (!has_all)
+        own.exact = (Packed){0};
     copy->slices[index] =
         manifest_add_slice(to, &own, slice->n_meters ? manifest_meter(copy->from, slice, 0) : NULL);
-    /* These tell what each program did in all images. */
-    bool has_all = !*archiving->selection.images && !*archiving->selection.rows;
     for (uint32_t p = 0; has_all && p < slice->n_programs; p++)
         manifest_add_program(to, manifest_program(copy->from, slice, p));
 }

@@ -60,7 +60,14 @@ typedef struct {
     uint64_t period; /* 0 if it varied */
     bool scaled;     /* some sample stands for more than the period, by multiplexing */
     Amount selected;
+    double enabled_ns, running_ns; /* summed over the CPUs of the selected slices */
 } Event;
+
+/* Below 100 if it was multiplexed. */
+static inline double event_running_percent(const Event *event) {
+    return event->running_ns < event->enabled_ns ? 100 * event->running_ns / event->enabled_ns
+                                                 : 100;
+}
 
 static inline uint64_t event_mean_period(const Event *event) {
     return event->period ?: event->selected.count / MAX(event->selected.samples, 1);

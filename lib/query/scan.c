@@ -80,6 +80,8 @@ static MeterMark mark_meter(Scan *scan, const Meter *meter) {
     Event *event = profile_event(profile, mark.event);
     if (meter->samples && event->period != meter->period)
         event->period = 0;
+    event->enabled_ns += (double)meter->enabled_ns;
+    event->running_ns += (double)meter->running_ns;
     event->scaled |= meter->samples && mark.weight != meter->period;
     return mark;
 }

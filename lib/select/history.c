@@ -122,6 +122,8 @@ static bool walk_part(Walk *walk, HistoryPart *current, const Offer *offer, GErr
         bool has_waits = !slice->no_waits && (current->archive || part_has_waits(current->part));
         wanted[i] = is_wanted(walk, slice, range) &&
                     (has_waits || walk->selection->samples != SAMPLES_BESIDE_WAITS);
+        wanted[i] &=
+            slice->exact.size > 0 || walk->selection->samples != SAMPLES_BESIDE_EXACT_COUNTS;
         any |= wanted[i];
     }
     walk->has_visited |= any;

@@ -36,6 +36,7 @@ typedef enum {
     SAMPLES_OF_CPUS,
     SAMPLES_OF_WAITS,
     SAMPLES_BESIDE_WAITS, /* those of CPUs, but only in the slices whose waits were sampled */
+    SAMPLES_BESIDE_EXACT_COUNTS, /* likewise, in the slices that have exact counts */
 } SampleKind;
 
 /* Thinned history has small layers of exact totals, whose tasks are owners (see part.h). They have

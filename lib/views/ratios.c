@@ -48,10 +48,10 @@ static bool is_event(const char *event, const char *generic, GString *modes) {
     return g_ascii_strcasecmp(bare, generic) == 0;
 }
 
-static void add_ratio(GArray *ratios, const Profile *profile, const Definition *definition,
+static void add_ratio(GArray *ratios, const char *const *events, const Definition *definition,
                       uint32_t numerator, uint32_t denominator) {
-    const char *above = profile_event(profile, numerator)->name;
-    const char *below = profile_event(profile, denominator)->name;
+    const char *above = events[numerator];
+    const char *below = events[denominator];
     g_autoptr(GString) modes = g_string_new(NULL);
     g_autoptr(GString) other_modes = g_string_new(NULL);
     if (!is_event(above, definition->numerator, modes) ||
@@ -84,13 +84,25 @@ static void ratio_clear(void *data) {
     g_free(ratio->formula);
 }
 
-GArray *ratios_find(const Profile *profile) {
+GArray *ratios_new(void) {
     GArray *ratios = g_array_new(FALSE, FALSE, sizeof(Ratio));
     g_array_set_clear_func(ratios, ratio_clear);
+    return ratios;
+}
+
+void ratios_add(GArray *ratios, const char *const *events, uint32_t n_events) {
     for (size_t d = 0; d < G_N_ELEMENTS(definitions); d++)
-        for (uint32_t above = 0; above < profile->events->len; above++)
-            for (uint32_t below = 0; below < profile->events->len; below++)
-                add_ratio(ratios, profile, &definitions[d], above, below);
+        for (uint32_t above = 0; above < n_events; above++)
+            for (uint32_t below = 0; below < n_events; below++)
+                add_ratio(ratios, events, &definitions[d], above, below);
+}
+
+GArray *ratios_find(const Profile *profile) {
+    g_autofree const char **events = g_new(const char *, profile->events->len + 1);
+    for (guint i = 0; i < profile->events->len; i++)
+        events[i] = profile_event(profile, i)->name;
+    GArray *ratios = ratios_new();
+    ratios_add(ratios, events, profile->events->len);
     return ratios;
 }
 

@@ -17,5 +17,8 @@ typedef struct {
 /* An array of the Ratio that the profile's events allow. Both events must count in the same
  * modes. */
 GArray *ratios_find(const Profile *profile);
+/* The same for events that are met one by one. Ratios that are there already keep their places. */
+GArray *ratios_new(void);
+void ratios_add(GArray *ratios, const char *const *events, uint32_t n_events);
 /* `amounts` has one for each event. False if there are too few samples. */
 bool ratio_value(const Ratio *ratio, const Amount *amounts, double *value);

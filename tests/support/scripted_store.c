@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "lib/base/files.h"
+#include "lib/exact/exact_counts.h"
 #include "lib/format/layout.h"
 #include "lib/format/path_links.h"
 #include "lib/format/wait_record.h"
@@ -263,6 +264,21 @@ static bool on_count(Script *script, GError **error) {
     return true;
 }
 
+static bool on_exact(Script *script, GError **error) {
+    if (!script->record)
+        return FAIL(error, ERROR_USAGE, "no slice");
+    Slice *slice = manifest_slice(script->record->manifest, 0);
+    uint64_t us = slice->duration_ns / NS_PER_US, percent = number(script, "running", 100);
+    ExactCount count = {
+        script->words[1],
+        (int32_t)number(script, "cpu", 0),
+        {g_ascii_strtoull(script->words[2], NULL, 0), us, us / 100 * percent, percent ? 0 : us}};
+    g_autoptr(GArray) counts = g_array_new(FALSE, FALSE, sizeof(ExactCount));
+    exact_counts_get(slice, g_array_append_val(counts, count), NULL);
+    exact_counts_set(script->record->manifest, slice, counts);
+    return true;
+}
+
 static bool on_waits(Script *script, G_GNUC_UNUSED GError **error) {
     bool is_on = g_str_equal(script->words[1], "on");
     script->wait_interval_ns = is_on ? number(script, "interval-ms", 1000) * NS_PER_MS : 0;
@@ -331,7 +347,8 @@ static bool run_line(Script *script, GError **error) {
     } commands[] = {{"host", 2, on_host},         {"event", 2, on_event}, {"task", 2, on_task},
                     {"image", 2, on_image},       {"slice", 2, on_slice}, {"count", 5, on_count},
                     {"symbol", 5, on_symbol},     {"seal", 1, on_seal},   {"fold", 2, on_fold},
-                    {"function", 2, on_function}, {"waits", 2, on_waits}, {"wait", 5, on_wait}};
+                    {"function", 2, on_function}, {"waits", 2, on_waits}, {"wait", 5, on_wait},
+                    {"exact", 3, on_exact}};
     for (char **word = script->words; *word; word++) {
         g_autofree char *escaped = *word;
         *word = g_strcompress(escaped);

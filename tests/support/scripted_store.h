@@ -15,6 +15,7 @@
  * format 1 count TASK IMAGE OFFSET SAMPLES [event=] [cpu=] [path=]  an OFFSET may be SYMBOL+NUMBER
  *           [from=IMAGE:OFFSET,...]                            its callers, outermost first
  *           [first-ms=0] [last-ms=]                          its image's samples, in the slice
+ *     exact EVENT COUNT [cpu=0] [running=100]                  in the slice; a cpu of -1 is all
  *     waits off|on [interval-ms=1000] [why=]                   for the slices that follow
  *     wait TASK IMAGE OFFSET MILLISECONDS [from=]              the image has the innermost frame
  *           [state=sleep] [ran=1] [throttled=0] [n=]           n separate waits; one to a look

@@ -9,6 +9,8 @@
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 
+#define MOST_WARNINGS 20
+
 /* GLib converts strings from the locale's character set, and leaves file names alone. */
 static void add_entries(GOptionContext *context, const GOptionEntry *entries) {
     for (; entries->long_name; entries++) {
@@ -212,6 +214,16 @@ void cli_warning(const char *format, ...) {
     va_start(arguments, format);
     say_formatted("warning: ", format, arguments);
     va_end(arguments);
+}
+
+void cli_warnings(const GPtrArray *warnings, guint n_shown) {
+    g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
+    guint n_new = 0;
+    for (guint i = 0; i < warnings->len; i++)
+        if (g_hash_table_add(seen, warnings->pdata[i]) && i >= n_shown && n_new++ < MOST_WARNINGS)
+            cli_warning("%s", (const char *)warnings->pdata[i]);
+    if (n_new > MOST_WARNINGS)
+        cli_warning("and %u more like these", n_new - MOST_WARNINGS);
 }
 
 char *cli_find_program(const char *name, const char *installed_in, GError **error) {

@@ -34,6 +34,8 @@ bool cli_parse_percent(const char *flag, const char *text, double *percent, GErr
 int cli_fail(const GError *error);
 void cli_notice(const char *format, ...) G_GNUC_PRINTF(1, 2);
 void cli_warning(const char *format, ...) G_GNUC_PRINTF(1, 2);
+/* Some of an array of texts: not the first `n_shown`, nor any twice. */
+void cli_warnings(const GPtrArray *warnings, guint n_shown);
 
 /* The path of one of our programs: beside this one, as in a build, or else in ../`installed_in`. */
 char *cli_find_program(const char *name, const char *installed_in, GError **error);

@@ -6,6 +6,7 @@
 /* Reading a store. */
 bool command_summary(int argc, char **argv, GError **error);
 bool command_report(int argc, char **argv, GError **error);
+bool command_stat(int argc, char **argv, GError **error);
 bool command_annotate(int argc, char **argv, GError **error);
 bool command_xml(int argc, char **argv, GError **error);
 bool command_export(int argc, char **argv, GError **error);

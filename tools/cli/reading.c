@@ -7,12 +7,12 @@
 
 #include "lib/control/paths.h"
 #include "lib/format/layout.h"
+#include "lib/views/exact_totals.h"
 #include "tools/analysis/loops.h"
 #include "tools/cli/debug_servers.h"
 
 #define PROGRESS_DELAY_US 500000
 #define PROGRESS_INTERVAL_US 100000
-#define MOST_WARNINGS 20
 
 static const char local_store[] = "./" RECORD_STORE, system_store[] = SYSTEM_STORE;
 
@@ -144,6 +144,7 @@ int reading_choose_format(const Reading *reading, const char *name, const char *
 bool reading_parse(Reading *reading, const Usage *usage, const GOptionEntry *entries, int argc,
                    char **argv, GError **error) {
     gboolean waits = FALSE;
+    const int of_samples = reading->is_of_exact_counts ? G_OPTION_FLAG_HIDDEN : 0;
     const GOptionEntry source[] = {
         {"store", 0, 0, G_OPTION_ARG_STRING_ARRAY, &reading->stores,
          "A store, archive or folder of archives; repeatable", "PATH"},
@@ -152,25 +153,29 @@ bool reading_parse(Reading *reading, const Usage *usage, const GOptionEntry *ent
         {"until", 0, 0, G_OPTION_ARG_STRING, &reading->until, "Up to that time", "TIME"},
         {"saved", 0, 0, G_OPTION_ARG_STRING, &reading->saved, "Only the range saved by this name",
          "NAME"},
-        {"waits", 0, 0, G_OPTION_ARG_NONE, &waits, "Read waits in place of CPU samples", NULL},
-        {"idle", 0, 0, G_OPTION_ARG_NONE, &reading->shows_idle,
+        {"waits", 0, of_samples, G_OPTION_ARG_NONE, &waits, "Read waits in place of CPU samples",
+         NULL},
+        {"idle", 0, of_samples, G_OPTION_ARG_NONE, &reading->shows_idle,
          "With --waits, also show threads that did not run", NULL},
         G_OPTION_ENTRY_NULL};
     GOptionEntry selectors[N_SELECTORS + 1] = {0};
     for (Selector s = 0; s < N_SELECTORS; s++)
         selectors[s] = (GOptionEntry){.long_name = selector_flag(s),
+                                      .flags = exact_totals_take(s) ? 0 : of_samples,
                                       .arg = G_OPTION_ARG_STRING_ARRAY,
                                       .arg_data = &reading->patterns[s],
                                       .description = selector_help[s].help,
                                       .arg_description = selector_help[s].value};
+    GOptionEntry debuginfod = NO_DEBUGINFOD_OPTION;
+    debuginfod.flags |= of_samples;
     const GOptionEntry result[] = {
         {"allow-empty", 0, 0, G_OPTION_ARG_NONE, &reading->allow_empty,
          "Write an empty result if nothing matches", NULL},
-        {"arguments", 0, 0, G_OPTION_ARG_NONE, &reading->query.whole_commands,
+        {"arguments", 0, of_samples, G_OPTION_ARG_NONE, &reading->query.whole_commands,
          "Give whole command lines, where they were kept", NULL},
-        {"debug-dir", 0, 0, G_OPTION_ARG_STRING_ARRAY, &reading->debug_dirs,
+        {"debug-dir", 0, of_samples, G_OPTION_ARG_STRING_ARRAY, &reading->debug_dirs,
          "Look here first for debug files", "FOLDER"},
-        NO_DEBUGINFOD_OPTION,
+        debuginfod,
         {"output", 'o', 0, G_OPTION_ARG_STRING, &reading->output_pattern,
          "Write to this file; %h is the host's name", "FILE"},
         G_OPTION_ENTRY_NULL};
@@ -201,6 +206,14 @@ bool reading_parse_separate(char **lists, Keys *keys, GError **error) {
         keys_add(keys, choice == 0 ? KEY_THREAD : KEY_CPU);
     }
     return true;
+}
+
+bool reading_parse_step(const char *text, Query *query, GError **error) {
+    if (!keys_have(&query->keys, KEY_TIME))
+        return FAIL(error, ERROR_USAGE, "--step is the width of the rows of --by time; add that");
+    if (!duration_parse(text, &query->step_ns, error))
+        return false;
+    return query->step_ns >= NS_PER_MS || FAIL(error, ERROR_USAGE, "--step must be 1ms or more");
 }
 
 void reading_hide_idle(Reading *reading) {
@@ -250,14 +263,7 @@ void reading_end_progress(Reading *reading) {
 }
 
 void reading_show_warnings(const Reading *reading, guint n_shown) {
-    const GPtrArray *warnings = reading->profile->warnings;
-    g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
-    guint n_new = 0;
-    for (guint i = 0; i < warnings->len; i++)
-        if (g_hash_table_add(seen, warnings->pdata[i]) && i >= n_shown && n_new++ < MOST_WARNINGS)
-            cli_warning("%s", (const char *)warnings->pdata[i]);
-    if (n_new > MOST_WARNINGS)
-        cli_warning("and %u more like these", n_new - MOST_WARNINGS);
+    cli_warnings(reading->profile->warnings, n_shown);
 }
 
 static Profile *run_query(Reading *reading, GError **error) {

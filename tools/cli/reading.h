@@ -20,7 +20,8 @@ typedef struct {
     /* If a tenth of the samples may have functions of runtimes, the query runs again with
      * KEY_FUNCTION as a further key, and the second is set. */
     bool adds_functions, has_added_functions;
-    bool shows_idle_count; /* likewise for the idle threads that were left out */
+    bool shows_idle_count;   /* likewise for the idle threads that were left out */
+    bool is_of_exact_counts; /* --help leaves out the flags that only samples have a use for */
     Profile *profile;
     Output output;
 
@@ -61,6 +62,8 @@ int reading_choose_format(const Reading *reading, const char *name, const char *
 const char *reading_implied_format(const Reading *reading);
 /* Adds the keys that --separate names. `lists` may be NULL. */
 bool reading_parse_separate(char **lists, Keys *keys, GError **error);
+/* For --step, once the keys are known. */
+bool reading_parse_step(const char *text, Query *query, GError **error);
 /* For a view that people read: leaves out the waits of idle threads, unless --idle was given or
  * there are no others. */
 void reading_hide_idle(Reading *reading);

@@ -34,14 +34,6 @@ static bool parse_keys(char **lists, bool is_of_calls, Query *query, GError **er
     return keys_parse(all, &query->keys, error);
 }
 
-static bool parse_step(const char *text, Query *query, GError **error) {
-    if (!keys_have(&query->keys, KEY_TIME))
-        return FAIL(error, ERROR_USAGE, "--step is the width of the rows of --by time; add that");
-    if (!duration_parse(text, &query->step_ns, error))
-        return false;
-    return query->step_ns >= NS_PER_MS || FAIL(error, ERROR_USAGE, "--step must be 1ms or more");
-}
-
 typedef struct {
     char **callers, **callees;
     gboolean inclusive, innermost, no_inline;
@@ -144,7 +136,7 @@ static bool parse(Reading *reading, Report *report, CallFlags *calls, int *forma
     report->top = !is_cut ? SIZE_MAX : report->top_of_each_step ? DEFAULT_TOP_OF_STEP : DEFAULT_TOP;
     return (!top || cli_parse_top(top, &report->top, error)) &&
            (!threshold || cli_parse_percent("--threshold", threshold, &report->threshold, error)) &&
-           (!step || parse_step(step, query, error));
+           (!step || reading_parse_step(step, query, error));
 }
 
 /* The profile's rows are by function too, which gives generated code the name of its function. */

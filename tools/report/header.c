@@ -47,7 +47,22 @@ const char *report_explain_absent_stacks(const Profile *profile) {
     return calls_explain_loss(profile) ?: otherwise;
 }
 
+/* NULL if no event was multiplexed. */
+static char *describe_running(const Profile *profile) {
+    g_autoptr(GString) text = g_string_new(NULL);
+    for (guint i = 0; i < profile->events->len; i++) {
+        const Event *event = profile_event(profile, i);
+        if (event_running_percent(event) < 100)
+            g_string_append_printf(text, "%s%s ran %.1f%%", text->len ? ", " : "", event->name,
+                                   MIN(event_running_percent(event), 99.9));
+    }
+    return text->len ? g_strconcat(text->str, " of the time; counts are scaled up", NULL) : NULL;
+}
+
 void report_notice_missing(const Profile *profile) {
+    g_autofree char *running = describe_running(profile);
+    if (running)
+        cli_notice("%s", running);
     if (profile->coverage.lost || profile->coverage.throttled || profile->unnamed) {
         g_autofree char *missing = report_describe_missing(profile);
         cli_notice("of the samples, %s", missing);
@@ -203,6 +218,9 @@ void report_write_header(const Report *report, const char *clock, FILE *out) {
     else
         table_write_fact(out, "Samples", "%" PRIu64 " selected of %" PRIu64 "; %s",
                          profile->selected, coverage->samples, missing);
+    g_autofree char *running = describe_running(profile);
+    if (running)
+        table_write_fact(out, "Running", "%s", running);
     if (query_is_of_waits(report->query))
         report_write_waits(report, out);
     if (profile->stacks) {

@@ -121,6 +121,7 @@ static json_object *head_of(const Report *report) {
         json_add_text(event, "name", profile_event(profile, i)->name);
         json_add_count(event, "samples", profile_event(profile, i)->selected.samples);
         json_add_count(event, "count", profile_event(profile, i)->selected.count);
+        json_add_real(event, "running_percent", event_running_percent(profile_event(profile, i)));
     }
     json_object *ratios = json_add_array(head, "ratios");
     for (guint i = 0; i < report->ratios->len; i++) {

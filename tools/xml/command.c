@@ -27,7 +27,7 @@ static bool parse_detail(const char *text, Keys *keys, GError **error) {
     return detail >= 0;
 }
 
-static bool parse(Reading *reading, int argc, char **argv, GError **error) {
+static bool parse(Reading *reading, int argc, char **argv, gboolean *counts, GError **error) {
     gboolean all = FALSE, calls = FALSE;
     g_autofree char *detail = NULL;
     g_auto(GStrv) separate = NULL;
@@ -36,6 +36,8 @@ static bool parse(Reading *reading, int argc, char **argv, GError **error) {
         {"detail", 0, 0, G_OPTION_ARG_STRING, &detail,
          "image, symbol (default), loop, line or address", "LEVEL"},
         {"calls", 0, 0, G_OPTION_ARG_NONE, &calls, "Add who calls whom", NULL},
+        {"counts", 0, 0, G_OPTION_ARG_NONE, counts,
+         "Add the exact counts of whole CPUs, as --all does", NULL},
         {"separate", 0, 0, G_OPTION_ARG_STRING_ARRAY, &separate, "Keep threads or CPUs apart",
          "thread,cpu"},
         G_OPTION_ENTRY_NULL};
@@ -59,14 +61,42 @@ static bool parse(Reading *reading, int argc, char **argv, GError **error) {
                 "images");
 }
 
+/* Exact counts are of whole CPUs, so they go unasked only with a profile of whole CPUs. */
+static bool read_counts(Reading *reading, bool are_asked, ExactTotals **counts, GError **error) {
+    Query query = reading_begin_progress(reading);
+    bool is_whole = !query_is_of_waits(&query);
+    for (Selector s = 0; s < N_SELECTORS; s++) {
+        is_whole &= exact_totals_take(s) || !query.selection.patterns[s];
+        query.selection.patterns[s] = exact_totals_take(s) ? query.selection.patterns[s] : NULL;
+    }
+    if (!is_whole && !are_asked)
+        return true;
+    bool by_cpu =
+        keys_have(&query.keys, KEY_CPU) && !(reading->profile->coverage.flags & SLICE_COMMAND);
+    query.keys = (Keys){{KEY_CPU}, by_cpu};
+    g_autoptr(GError) problem = NULL;
+    *counts = exact_totals_new(&query, &problem);
+    reading_end_progress(reading);
+    if (!*counts && are_asked)
+        return FAIL(error, problem->code, "%s", problem->message);
+    if (!*counts)
+        cli_notice("exact counts are left out: %s", problem->message);
+    return !are_asked || !(*counts)->why_empty || reading->allow_empty ||
+           FAIL(error, ERROR_NOT_FOUND, "%s", (*counts)->why_empty);
+}
+
 bool command_xml(int argc, char **argv, GError **error) {
     g_auto(Reading) reading = READING_INIT;
     reading.needs_every_name = true;
     const XmlWriters *writers = xml_writers_get(error);
-    if (!writers || !parse(&reading, argc, argv, error) || !reading_run(&reading, error) ||
+    gboolean asks_counts = FALSE;
+    g_autoptr(ExactTotals) counts = NULL;
+    if (!writers || !parse(&reading, argc, argv, &asks_counts, error) ||
+        !reading_run(&reading, error) ||
         (reading.query.stacks && !calls_check(reading.profile, error)) ||
+        !read_counts(&reading, asks_counts, &counts, error) ||
         !reading_open_output(&reading, error))
         return false;
-    writers->profile(reading.profile, &reading.query.keys, reading.output.stream);
+    writers->profile(reading.profile, &reading.query.keys, counts, reading.output.stream);
     return output_finish(&reading.output, error);
 }

@@ -6,6 +6,7 @@
 
 #include "lib/views/calls.h"
 #include "tools/formats/xml_stream.h"
+#include "tools/xml/counts.h"
 #include "tools/xml/items.h"
 
 typedef struct {
@@ -336,7 +337,8 @@ static void start_profile(XmlStream *xml, const Profile *profile) {
         xml_number(xml, "throttled", coverage->throttled);
 }
 
-void xml_write_profile(const Profile *profile, const Keys *keys, FILE *out) {
+void xml_write_profile(const Profile *profile, const Keys *keys, const ExactTotals *counts,
+                       FILE *out) {
     g_autoptr(GPtrArray) ends = profile->stacks ? calls_arcs(profile) : g_ptr_array_new();
     size_t n_rows = profile->rows->len;
     g_autofree Item *items = g_new0(Item, n_rows + ends->len + 1);
@@ -362,6 +364,8 @@ void xml_write_profile(const Profile *profile, const Keys *keys, FILE *out) {
     start_profile(doc.xml, profile);
     write_hosts(&doc);
     write_events_and_classes(&doc);
+    if (counts)
+        xml_write_exact_counts(doc.xml, counts);
     write_images(&doc);
     Run arcs = items_take_arcs(&doc.all);
     if (doc.has_threads)

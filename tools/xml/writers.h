@@ -7,13 +7,13 @@
 
 #include <stdio.h>
 
-#include "lib/query/query.h"
+#include "lib/views/exact_totals.h"
 
 struct OpProfile;
 struct OpRequest;
 
 typedef struct {
-    void (*profile)(const Profile *profile, const Keys *keys, FILE *out);
+    void (*profile)(const Profile *profile, const Keys *keys, const ExactTotals *counts, FILE *out);
     void (*opreport)(const struct OpProfile *op, const struct OpRequest *request, FILE *out);
 } XmlWriters;
 
