@@ -1,6 +1,5 @@
-/* Retention's decisions: how the cap is shared, and what is folded or removed next. Touches no
- * file.
- */
+/* Retention's decisions: how the cap is shared, and what is thinned or removed next. Touches no
+ * file. */
 #pragma once
 
 #include "lib/retention/usage.h"
@@ -18,7 +17,7 @@ typedef struct {
     ImagesUsage images;
 } Survey;
 
-/* Kept free for the journal, sealing and folding. */
+/* Kept free for the journal, sealing and thinning. */
 uint64_t plan_reserve_bytes(const RetentionLimits *limits);
 /* The most for kept binaries, and again the most for the other files of images. */
 uint64_t plan_images_share_bytes(const RetentionLimits *limits);
@@ -30,22 +29,22 @@ uint64_t plan_headroom_bytes(const Survey *survey);
 typedef struct {
     enum {
         STEP_NONE,
-        STEP_FOLD,
+        STEP_MERGE, /* thin, but keep every sample */
+        STEP_THIN,
         STEP_REMOVE, /* the oldest `n`, and with them anything older that is too damaged to open */
     } action;
-    FoldLevel folding;
     guint first, n; /* among the store's parts */
 } Step;
 
-/* Without `may_fold`, for when folding has failed, the step is a removal or nothing. */
-Step plan_next(const Survey *survey, bool may_fold);
+/* Without `may_thin`, for when thinning has failed, the step is a removal or nothing. */
+Step plan_next(const Survey *survey, bool may_thin);
 
-/* What the stacks of a fold should take at most. */
-uint64_t plan_stacks_bytes(const Survey *survey, Step step);
+/* What the file that a step writes should take at most. */
+uint64_t plan_thinned_bytes(const Survey *survey, Step step);
 
 typedef struct {
     uint64_t span_ns;   /* of history that will fit at the rate so far; 0 while none is known */
-    uint64_t detail_ns; /* of that, the least that stays unfolded */
+    uint64_t detail_ns; /* of that, the least that stays in epochs */
 } Forecast;
 
 /* The journal has grown by that much since the survey. */

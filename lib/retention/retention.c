@@ -14,7 +14,7 @@ struct Retention {
     char *path;
     StoreWriter *writer;
     ImagesInUse *in_use;
-    FoldPause *pause;
+    ThinPause *pause;
     void *data;
     GPtrArray *warnings;
     int64_t opened_ns; /* by the real clock */
@@ -56,7 +56,7 @@ static uint64_t free_bytes(const Retention *retention, uint64_t kept_free_bytes)
     return survey->limits.max_bytes - MIN(taken, survey->limits.max_bytes);
 }
 
-/* While history is being folded, images get no more than their headroom. */
+/* While history is being thinned, images get no more than their headroom. */
 static bool grant(Retention *retention, bool all_that_is_free, GError **error) {
     g_auto(ImageQuota) quota = IMAGE_QUOTA_INIT;
     if (!image_quota_lock(&quota, retention->fd, true, error))
@@ -81,7 +81,7 @@ static void widen(RetentionStatus *status, int64_t from_ns, int64_t to_ns) {
     status->to_ns = MAX(status->to_ns, to_ns);
 }
 
-/* The journal and its epoch get half of the reserve; the rest is for the fold that follows. */
+/* The journal and its epoch get half of the reserve; the rest is for the thinning that follows. */
 static bool share_out(Retention *retention, GError **error) {
     if (!survey_history(retention, error) || !grant(retention, true, error))
         return false;
@@ -129,16 +129,15 @@ static int remove_through(const Store *store, const char *last, GError **error) 
     return names ? n : -1;
 }
 
-/* Where all the parts do not fit, takes fewer: first without the day's earlier file, then by
- * halves. A store that is over its cap, as when that was lowered, is folded all the same. */
-static bool fold(Retention *retention, Step step, GError **error) {
+/* Where all the parts do not fit, takes fewer: first without the earlier thinned file, then by
+ * halves. A store that is over its cap, as when that was lowered, is thinned all the same. */
+static bool thin(Retention *retention, Step step, GError **error) {
     const Survey *survey = &retention->survey;
     const Store *store = survey->store;
-    FoldOptions options = {
-        .folding = step.folding,
+    ThinOptions options = {
         .room_bytes = free_bytes(retention, 0) ? free_bytes(retention, retention->granted_bytes)
                                                : survey->usage.bytes / 4,
-        .stacks_bytes = plan_stacks_bytes(survey, step),
+        .seed = (uint64_t)g_random_int() << 32 | g_random_int(),
         .pause = retention->appending ? NULL : retention->pause,
         .data = retention->data,
     };
@@ -149,18 +148,16 @@ static bool fold(Retention *retention, Step step, GError **error) {
     }
     for (;;) {
         g_autoptr(GError) problem = NULL;
-        if (fold_parts(store, step.first, step.n, &options, retention->warnings, &problem))
+        options.bytes = plan_thinned_bytes(survey, step);
+        if (thin_parts(store, step.first, step.n, &options, retention->warnings, &problem))
             return remove_parts(store, step.first, step.n, error);
         if (!error_is(problem, ERROR_OVER_QUOTA) || step.n == 1) {
             g_propagate_error(error, g_steal_pointer(&problem));
             return false;
         }
-        const Part *first = store->parts->pdata[step.first];
-        bool skips = part_folding(first) == step.folding;
+        bool skips = part_folding(store->parts->pdata[step.first]);
         step.first += skips;
         step.n = skips ? step.n - 1 : step.n / 2;
-        if (step.n == 1 && part_folding(store->parts->pdata[step.first]) == step.folding)
-            return FAIL(error, ERROR_OVER_QUOTA, "there is no room to fold");
     }
 }
 
@@ -179,14 +176,14 @@ static bool collect_images(Retention *retention, GError **error) {
 }
 
 /* Returns whether there may be more to do. */
-static bool take_step(Retention *retention, bool *may_fold, GError **error) {
+static bool take_step(Retention *retention, bool *may_thin, GError **error) {
     const Store *store = retention->survey.store;
-    Step step = plan_next(&retention->survey, *may_fold);
-    if (step.action == STEP_FOLD) {
+    Step step = plan_next(&retention->survey, *may_thin);
+    if (step.action == STEP_THIN || step.action == STEP_MERGE) {
         GError *problem = NULL;
-        *may_fold = fold(retention, step, &problem);
+        *may_thin = thin(retention, step, &problem);
         if (problem && !error_is(problem, ERROR_OVER_QUOTA))
-            warn(retention, "fold old epochs", g_steal_pointer(&problem));
+            warn(retention, "thin old epochs", g_steal_pointer(&problem));
         g_clear_error(&problem);
         return survey_history(retention, error);
     }
@@ -196,7 +193,7 @@ static bool take_step(Retention *retention, bool *may_fold, GError **error) {
         step.n ? part_epoch_name(store->parts->pdata[step.first + step.n - 1]) : NULL;
     bool removed = step.first > 0 ? remove_parts(store, step.first, step.n, error)
                                   : remove_through(store, last, error) > 0;
-    *may_fold = true;
+    *may_thin = true;
     return removed && survey_history(retention, error) && collect_images(retention, error);
 }
 
@@ -221,9 +218,9 @@ static bool tidy(Retention *retention, GError **error) {
 void retention_apply(Retention *retention, int64_t now_ns) {
     retention->survey.now_ns = now_ns;
     GError *error = NULL;
-    bool may_fold = true;
+    bool may_thin = true;
     for (bool more = tidy(retention, &error); more;)
-        more = take_step(retention, &may_fold, &error);
+        more = take_step(retention, &may_thin, &error);
     if (error)
         warn(retention, "remove old data", g_steal_pointer(&error));
     if (!share_out(retention, &error))
@@ -335,7 +332,7 @@ bool retention_append(Retention *retention, JournalRecord *record, int64_t now_n
     return true;
 }
 
-void retention_set_pause(Retention *retention, FoldPause *pause) {
+void retention_set_pause(Retention *retention, ThinPause *pause) {
     retention->pause = pause;
 }
 
@@ -380,7 +377,7 @@ static bool check_save(const Retention *retention, SavedRange *range, GError **e
                 needed, left);
 }
 
-/* Nothing is folded between the seal and the links. */
+/* Nothing is thinned between the seal and the links. */
 bool retention_save(Retention *retention, const char *name, SavedRange range, int64_t now_ns,
                     GError **error) {
     bool saved = store_writer_seal(retention->writer, error) && survey_history(retention, error) &&

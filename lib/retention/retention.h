@@ -1,13 +1,13 @@
-/* Keeps a store within its limits. It appends and seals through the store's writer, folds and
+/* Keeps a store within its limits. It appends and seals through the store's writer, thins and
  * removes as plan.h decides, and sets the image quota. The store's allocated blocks stay under the
  * cap at every moment, unfinished files included, unless it was over the cap to begin with.
  *
  * `now_ns` is what the slices' times are compared with. Every call may wait for the disk, and those
- * that seal may fold a day. Only the writer's thread may call. */
+ * that seal may thin hours of history. Only the writer's thread may call. */
 #pragma once
 
-#include "lib/retention/fold.h"
 #include "lib/retention/plan.h"
+#include "lib/retention/thin.h"
 #include "lib/store/image_quota.h"
 #include "lib/store/saved.h"
 #include "lib/store/writer.h"
@@ -27,9 +27,9 @@ void retention_free(Retention *retention);
 bool retention_append(Retention *retention, JournalRecord *record, int64_t now_ns, GError **error);
 /* Does not seal: fails with ERROR_OVER_QUOTA if the journal has reached its cap. */
 bool retention_append_if_room(Retention *retention, JournalRecord *record, GError **error);
-/* A fold takes seconds. Now and then it calls `pause`, with the data of `in_use`, which may call
+/* Thinning takes seconds. Now and then it calls `pause`, with the data of `in_use`, which may call
  * retention_append_if_room() and sync the writer; but not while a slice waits for the seal. */
-void retention_set_pause(Retention *retention, FoldPause *pause);
+void retention_set_pause(Retention *retention, ThinPause *pause);
 /* Seals the journal, and applies the limits. Only a failure to seal is an error. */
 bool retention_seal(Retention *retention, int64_t now_ns, GError **error);
 /* For when time passes and nothing is sealed. */

@@ -4,8 +4,9 @@
 #include "lib/format/journal_record.h"
 #include "lib/store/reader.h"
 
-/* What a crash left: unfinished files, and parts that a fold has replaced. Other processes write in
- * images/, so a file there goes only if it was last written before `stale_ns`, by the real clock.
+/* What a crash left: unfinished files, and parts that thinning has replaced. Other processes write
+ * in images/, so a file there goes only if it was last written before `stale_ns`, by the real
+ * clock.
  */
 bool sweep_leftovers(const Store *store, int64_t stale_ns, GError **error);
 

@@ -68,6 +68,7 @@ static uint64_t measure_rest(int fd, GHashTable *skipped, GHashTable *inodes) {
 
 void usage_measure(DiskUsage *usage, const Store *store) {
     usage_clear(usage);
+    usage->block_bytes = layout_block_bytes(store->fd);
     usage->parts = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     usage->unsaved = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     g_autoptr(GHashTable) inodes = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);

@@ -15,6 +15,7 @@ ImagesUsage usage_of_images(int store_fd);
 typedef struct {
     uint64_t bytes;       /* of everything but images/ */
     uint64_t saved_bytes; /* of those, what saved ranges hold */
+    uint64_t block_bytes; /* the unit of allocation */
     GArray *parts;        /* uint64_t: for each part of the store, all that it takes */
     GArray *unsaved;      /* the same, less what a saved range holds too */
 } DiskUsage;

@@ -4,6 +4,5 @@
 #include "lib/format/stack_tree.h"
 
 /* An array with an entry for each frame from 0: a copy of the nearest frame of a function, which is
- * the frame itself or one of its callers, or zeros if there is none. Where folding left out calls
- * beneath that function, it is the language's unnamed one, which is added to the tree's table. */
+ * the frame itself or one of its callers, or zeros if there is none. */
 Frame *part_functions_find(StackTree *stacks, const Manifest *manifest);

@@ -2,7 +2,7 @@
  * range; its first byte says which. The store is then checked, reported on and folded. */
 #include "lib/format/layout.h"
 #include "lib/query/query.h"
-#include "lib/retention/fold.h"
+#include "lib/retention/thin.h"
 #include "lib/store/check.h"
 #include "lib/store/saved.h"
 #include "tests/fuzz/fuzz.h"
@@ -24,7 +24,7 @@ static const char script[] =
     "symbol app f 0x401000 0x10\n"
     "symbol app g 0x401010 0x10\n"
     "slice 2026-03-01T10:00:00Z stacks=1\n" COUNTS "slice 2026-03-01T11:00:00Z stacks=1\n" COUNTS
-    "fold hourly\n"
+    "thin\n"
     "slice 2026-03-01T12:00:00Z stacks=1\n" COUNTS "slice 2026-03-01T12:00:10Z stacks=1\n" COUNTS
     "seal\n"
     "slice 2026-03-01T13:00:00Z stacks=1\n" COUNTS "slice 2026-03-01T13:00:10Z stacks=1\n" COUNTS
@@ -63,18 +63,19 @@ void fuzz_prepare(void) {
     add_files(STORE_SAVED);
 }
 
-static void fold_and_discard(void) {
+static void thin_and_discard(void) {
     g_autoptr(Store) store = store_open(fuzz_folder, NULL);
     g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
     guint n = 0;
     while (store && n < store->parts->len && part_epoch_name(store->parts->pdata[n]))
         n++;
-    FoldOptions options = {.folding = FOLDING_DAILY, .room_bytes = MIB, .stacks_bytes = MIB};
-    if (n == 0 || !fold_parts(store, 0, n, &options, warnings, NULL))
+    g_autoptr(GPtrArray) before = n ? folder_list(store->epochs_fd, ".", NULL) : NULL;
+    ThinOptions options = {.bytes = KIB, .room_bytes = MIB};
+    if (n == 0 || !thin_parts(store, 0, n, &options, warnings, NULL))
         return;
     g_autoptr(GPtrArray) epochs = folder_list(store->epochs_fd, ".", NULL);
     for (guint i = 0; i < epochs->len; i++)
-        if (g_str_has_suffix(epochs->pdata[i], FOLDED_DAILY_SUFFIX))
+        if (!g_ptr_array_find_with_equal_func(before, epochs->pdata[i], g_str_equal, NULL))
             require(tree_remove(store->epochs_fd, epochs->pdata[i], NULL));
 }
 
@@ -99,7 +100,7 @@ void fuzz_one(const uint8_t *data, size_t size) {
     store_check(fuzz_folder, &result, NULL);
     report((Keys){{KEY_TIME, KEY_APP}, 2}, FRAMES_NONE);
     report((Keys){{KEY_SYMBOL, KEY_THREAD, KEY_HOST, KEY_UNIT}, 4}, FRAMES_REAL);
-    fold_and_discard();
+    thin_and_discard();
 
     const void *bytes = g_bytes_get_data(contents->pdata[chosen], &size);
     fuzz_replace(names->pdata[chosen], bytes, size);

@@ -7,8 +7,8 @@
 #include "lib/format/layout.h"
 #include "lib/format/path_links.h"
 #include "lib/format/wait_record.h"
-#include "lib/retention/fold.h"
 #include "lib/retention/sweep.h"
+#include "lib/retention/thin.h"
 #include "lib/store/images.h"
 #include "lib/store/writer.h"
 #include "lib/unwind/cfi_bounds.h"
@@ -327,13 +327,14 @@ static bool save_indexes(const Script *script, GError **error) {
     return true;
 }
 
-static bool on_fold(Script *script, GError **error) {
+static bool on_thin(Script *script, GError **error) {
     if (!on_seal(script, error) || !save_indexes(script, error))
         return false;
-    bool daily = g_str_equal(script->words[1], "daily");
-    FoldOptions options = {daily ? FOLDING_DAILY : FOLDING_HOURLY, GIB, .stacks_bytes = MIB};
+    ThinOptions options = {.bytes = (uint64_t)number(script, "bytes", -1),
+                           .room_bytes = GIB,
+                           .seed = (uint64_t)number(script, "seed", 1)};
     g_autoptr(Store) before = store_open_fd(script->fd, ".", error);
-    if (!before || !fold_parts(before, 0, before->parts->len, &options, before->warnings, error))
+    if (!before || !thin_parts(before, 0, before->parts->len, &options, before->warnings, error))
         return false;
     g_autoptr(Store) after = store_open_fd(script->fd, ".", error);
     return after && sweep_leftovers(after, 0, error);
@@ -346,7 +347,7 @@ static bool run_line(Script *script, GError **error) {
         bool (*run)(Script *script, GError **error);
     } commands[] = {{"host", 2, on_host},         {"event", 2, on_event}, {"task", 2, on_task},
                     {"image", 2, on_image},       {"slice", 2, on_slice}, {"count", 5, on_count},
-                    {"symbol", 5, on_symbol},     {"seal", 1, on_seal},   {"fold", 2, on_fold},
+                    {"symbol", 5, on_symbol},     {"seal", 1, on_seal},   {"thin", 1, on_thin},
                     {"function", 2, on_function}, {"waits", 2, on_waits}, {"wait", 5, on_wait},
                     {"exact", 3, on_exact}};
     for (char **word = script->words; *word; word++) {

@@ -83,7 +83,7 @@ END
 }
 
 @test "folded days keep their minutes, addresses and stacks" {
-    stacked_store 'fold hourly'
+    stacked_store 'thin'
     for selector in --since=2026-01-01 --since=2026-03-01T11:00:00Z app --symbol=parse; do
         everprof archive "$selector" -o day.epa
         same "$(facts --store day.epa --by address)" "$(facts "$selector" --by address)"

@@ -79,7 +79,7 @@ ALL_NAMES='outer 8192|inner 4096|hidden 2048|null 1024'
 
 @test "so has a folded day, whose periods varied" {
     build_library
-    wide_store store full.so 'fold hourly'
+    wide_store store full.so 'thin'
     same "$(cycles)" "$ALL_NAMES"
     agrees symbol
 }

@@ -99,7 +99,7 @@ END
     everprof archive app -o app.epa
     everprof archive --until 2026-03-01T10:00:10Z -o first.epa
     unfolded=$(facts store)
-    make_store <<<"fold hourly"
+    make_store <<<"thin"
     either_way "$unfolded" store all.epa
     same "$(selected --store app.epa --store store)" 1000
     refused_either_way "one has folded them" store first.epa

@@ -57,7 +57,7 @@ paths() {
 }
 
 @test "a selection of tasks or of time has only its own paths, however the store keeps them" {
-    for ending in "" seal "fold hourly"; do
+    for ending in "" seal "thin"; do
         copies_store "" "$ending"
         for selection in --app=/pub/tool --unit=mine --since=2026-03-01T11:00:00Z; do
             hides "$selection"
@@ -70,7 +70,7 @@ paths() {
 }
 
 @test "a selection of symbols has only the paths of the tasks that were in them" {
-    for ending in "" seal "fold hourly"; do
+    for ending in "" seal "thin"; do
         copies_store "" "$ending"
         hides --symbol work
         same "$(paths --symbol work)" /pub/tool

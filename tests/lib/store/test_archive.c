@@ -22,7 +22,7 @@
     "symbol lib caller 0x401000 16\n"                                            \
     "symbol lib hidden_leaf 0x401010 16\n"                                       \
     "symbol other hidden_main 0x401000 16\n"                                     \
-    "slice 2026-03-01T10:00:00Z stacks=1\n" COUNTS "fold hourly\n"               \
+    "slice 2026-03-01T10:00:00Z stacks=1\n" COUNTS "thin\n"                      \
     "slice 2026-03-01T11:00:00Z stacks=1\n" COUNTS "slice 2026-03-01T11:00:10Z " \
     "stacks=1\n" COUNTS "seal\n"                                                 \
     "slice 2026-03-01T12:00:00Z stacks=1\n" COUNTS

@@ -60,7 +60,7 @@ static void images_that_only_waits_have_are_kept(G_GNUC_UNUSED void **state) {
     assert_int_equal(images_after_sweep(), 2);
     assert_true(scripted_store_write(folder, "seal", NULL));
     assert_int_equal(images_after_sweep(), 2);
-    assert_true(scripted_store_write(folder, "fold daily", NULL));
+    assert_true(scripted_store_write(folder, "thin", NULL));
     assert_int_equal(images_after_sweep(), 2);
 }
 

@@ -161,7 +161,7 @@ GROUPS_OF_JOB='[.clusters[] | [.members[].rank]] == [[range(7), range(8; 16)], [
 }
 
 @test "folded samples have no process, and that is said" {
-    { solver && ranks 0 1 1000 500 500 && echo 'fold hourly'; } | make_store
+    { solver && ranks 0 1 1000 500 500 && echo 'thin'; } | make_store
     holds '.clusters == [] and .ownerless == 4000 and (.notes[0] | contains("--by host"))'
     holds '.clusters[0].members[0].samples == 4000' --by host
 }

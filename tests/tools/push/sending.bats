@@ -224,7 +224,7 @@ folded_rows() {
 @test "an epoch that was folded first is a gap, once, even if the state is lost" {
     write_store 10 seal
     push --all
-    write_store 11 'fold hourly' 12 seal
+    write_store 11 'thin' 12 seal
     run -0 push --all
     [[ $output == *"gap from 2026-03-01 11:00:40 to 11:01:10"*"folded before it could be sent"* ]]
     run -0 push --all
@@ -262,7 +262,7 @@ folded_rows() {
     fault 0 hang
     push_in_background --all
     wait_until test -e "$MOCK/hung"
-    write_store 'fold hourly' 12 seal
+    write_store 'thin' 12 seal
     no_fault
     wait "$PUSH"
     same "$(gaps) $(total)" "folded 4-6 10:01:10Z 11:01:10Z 2000"

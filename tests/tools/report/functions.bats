@@ -103,7 +103,7 @@ END
     function_store
     everprof archive -o all.epa
     same "$(rows '.function, .language, .samples' --by function --store all.epa)" "$BY_FUNCTION"
-    make_store <<<"fold hourly"
+    make_store <<<"thin"
     same "$(rows '.function, .language, .samples' --by function)" "$BY_FUNCTION"
     same "$(rows '.line, .samples' --by function,line --function Cart.total)" "null 290"
     same "$(rows '.symbol, .samples' --callees Cart.total)" "prüfe 100|<lambda> 60"
@@ -161,7 +161,7 @@ $(for second in 00 10 20; do
         echo "wait jvm kernel schedule 2000 state=disk from=serve:7,libc:memcpy"
     done)
 END
-    for step in seal "fold hourly" ""; do
+    for step in seal "thin" ""; do
         same "$(rows '.function, .count' --waits --by function)" \
             "Cart.total 30000000000|com.acme.Server.serve 6000000000"
         same "$(rows '.state' --waits --by state --function Cart.total)" lock

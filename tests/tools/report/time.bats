@@ -46,7 +46,7 @@ END
 }
 
 @test "a step is a multiple of the folded buckets that it reads" {
-    steady_store 12 "fold hourly"
+    steady_store 12 "thin"
     same "$(rows .samples --by time --step 10s)" "3000|3000"
     same "$(everprof report --by time --step 1m --symbol f1 --format json | jq '.step_ns / 1e9')" 3600
 }

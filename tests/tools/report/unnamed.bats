@@ -144,7 +144,7 @@ slice 2026-03-01T10:00:00Z stacks=1
 count t i $((hot + 1)) 400 from=i:$((main + 5))
 count t i $((hot + 2)) 300 from=i:$((main + 5))
 count t i $((warm + 1)) 300 from=i:$((main + 9))
-fold daily
+thin
 END
     rm app
     same "$(rows '.function_address, .samples')" "$hot 700|$warm 300"

@@ -126,8 +126,8 @@ END
 @test "folding keeps states, stacks and reasons" {
     waiting_store "waits off
 slice 2026-03-01T10:00:40Z
-fold hourly
-fold daily"
+thin
+thin"
     same "$(waits '.command, .state')" "$BY_STATE"
     same "$(waits .symbol --by symbol)" "$BY_SYMBOL"
     same "$(waits .symbol --callers fsync)" "flush 8"

@@ -61,7 +61,7 @@ run("updatedb", lambda t: 100 <= t % DAY < (103 if t < 2 * DAY else 140), unit="
 for day in range(3):
     write(day * DAY + 60, day * DAY + 240)
     if day < 2:
-        print("fold hourly")
+        print("thin")
 END
     summarize --since '2026-03-03 01:00'
     [ "$(findings '.command, .period_ns')" = "updatedb null; gzip 86400000000000" ]
@@ -171,7 +171,7 @@ backup(70)
 run("shop", lambda t: 1, unit="shop")
 run("shop", between(150, 999, 1), "parse", unit="shop")
 write(0, 240)
-print("fold hourly")
+print("thin")
 END
     summarize
     [ "$(findings '.kind, (.from | clock), .function')" = "rise 02:30 parse; spike 01:10 compress" ]

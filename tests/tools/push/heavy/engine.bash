@@ -122,7 +122,7 @@ check_late_names_replace() {
 check_gaps() {
     write_store 10 seal
     push --all
-    write_store 11 'fold hourly' 12 seal
+    write_store 11 'thin' 12 seal
     push --all
     rm -r state
     run -0 push --all
