@@ -64,8 +64,10 @@ uint64_t everprof_number(const EverprofRows *rows, const char *field);
 /* This row's share of its event's selected count, from 0 to 100; 0 if there is no row. */
 double everprof_percent(const EverprofRows *rows);
 
-/* Of the whole answer. In samples: "samples", "selected", "unnamed", "lost" and "throttled". In
- * nanoseconds: "from", "to", "step_ns" and "unsampled_ns". Otherwise EVERPROF_UNKNOWN. */
+/* Of the whole answer. In samples: "samples", "selected", "kept", "unnamed", "lost" and
+ * "throttled". In nanoseconds: "from", "to", "step_ns" and "unsampled_ns". Otherwise
+ * EVERPROF_UNKNOWN. "kept" is less than "selected" if the rows are estimated from thinned history;
+ * each row then has a field "kept" too. */
 uint64_t everprof_summary(const EverprofRows *rows, const char *name);
 /* Each from index 0 until NULL. A warning names damage that was passed over, so that the rows may
  * lack samples. A notice says what would give a better answer. */

@@ -4,6 +4,7 @@
 
 #include "lib/base/hash.h"
 #include "lib/base/parallel.h"
+#include "lib/query/totals.h"
 #include "lib/select/cgroups.h"
 #include "lib/select/part_selection.h"
 
@@ -48,6 +49,7 @@ typedef struct {
 
     /* Of the part that is being read. */
     PartSelection *selection;
+    bool has_weights;
     SliceMark *slices;
     TaskMark *tasks;
     double *seconds_per_count; /* for each meter; 0 if it is not counted */
@@ -89,14 +91,28 @@ double series_seconds(const Series *series, uint32_t from, uint32_t to) {
     return seconds;
 }
 
-/* How many independent samples were really kept of an amount. Every test of noise counts these, and
- * nothing else. Several looks at one wait are one sample, as is a wait through a whole slice. */
-static double kept_samples(Amount amount, const Task *task, const Slice *slice) {
+/* How many independent samples were taken. Several looks at one wait are one sample, as is a wait
+ * through a whole slice. */
+static double taken_samples(Amount amount, const Task *task, const Slice *slice) {
     if (task->wait.state == WAIT_NONE)
         return (double)amount.samples;
     if (task->wait.has_run)
         return ldexp((double)amount.samples, -task->wait.doublings);
     return fmin((double)amount.samples, (double)amount.count / (double)MAX(slice->duration_ns, 1));
+}
+
+/* How many they are worth after thinning. Every test of noise counts these, and nothing else. */
+static double kept_samples(Amount amount, const Task *task, const Slice *slice) {
+    double taken = taken_samples(amount, task, slice);
+    return taken / (1 + taken * (amount_dispersion(amount) - 1) / (double)MAX(amount.samples, 1));
+}
+
+/* Kept samples have unequal weights, so two loads are worth less than the sum of their samples. */
+static double joined_samples(Load a, Load b) {
+    if (a.seconds <= 0 || b.seconds <= 0 || a.samples <= 0 || b.samples <= 0)
+        return a.samples + b.samples;
+    return pow(a.seconds + b.seconds, 2) /
+           (a.seconds * a.seconds / a.samples + b.seconds * b.seconds / b.samples);
 }
 
 static guint key_hash(const void *key) {
@@ -200,8 +216,12 @@ static void add_sum(Reader *reader, const GroupSum *sum, const ImageEntry *image
     double seconds = (double)sum->amount.count * reader->seconds_per_count[sum->meter];
     Presence now = {slice.step, slice.step,
                     kept_samples(sum->amount, task, manifest_slice(manifest, sum->slice))};
-    (*page)->seconds[slice.step % PAGE_STEPS] += (float)seconds;
-    (*page)->samples[slice.step % PAGE_STEPS] += (float)now.samples;
+    uint32_t at = slice.step % PAGE_STEPS;
+    Load before = {(*page)->seconds[at], (*page)->samples[at]};
+    (*page)->seconds[at] += (float)seconds;
+    (*page)->samples[at] =
+        (float)(reader->has_weights ? joined_samples(before, (Load){seconds, now.samples})
+                                    : before.samples + now.samples);
     if (manifest_slice(manifest, sum->slice)->start_ns < reader->request->totals_from_ns)
         seconds = 0;
     series->seconds += seconds;
@@ -378,6 +398,8 @@ static bool read_part(const HistoryPart *part, void *data, GError **error) {
     if (query->progress)
         query->progress("reading", part->progress, query->progress_data);
     g_autoptr(PartSelection) selection = reader->selection = select_part(reader, part);
+    reader->has_weights = part_summary(part->part)->dropped &&
+                          !(manifest_slice(manifest, 0)->flags & SLICE_NO_OFFSETS);
     g_autofree SliceMark *slices = reader->slices = g_new0(SliceMark, manifest->slices->len);
     g_autofree TaskMark *tasks = reader->tasks = g_new0(TaskMark, manifest->tasks->len);
     g_autofree double *scales = reader->seconds_per_count = g_new0(double, manifest->meters->len);
@@ -401,6 +423,9 @@ static bool walk(Reader *reader, SampleKind samples, GError **error) {
     selection.samples = samples;
     selection.range = reader->request->range;
     selection.by_minute = true;
+    if (selection_is_of_owners(&selection))
+        selection.totals =
+            reader->request->step_ns % NS_PER_HOUR ? TOTALS_BY_MINUTE : TOTALS_BY_HOUR;
     if (samples == SAMPLES_OF_WAITS)
         g_clear_pointer(&reader->filters[SELECT_EVENT], filter_free);
     bool needs_survey = reader->filters[SELECT_IMAGE] || reader->filters[SELECT_EXCLUDE_IMAGE];

@@ -197,7 +197,7 @@ static bool read_straddling(const Walk *walk, const Query *query, GError **error
     return activity != NULL;
 }
 
-/* All that ran on a host counts, whatever was selected. */
+/* All that ran on a host counts, whatever was selected, and whatever thinning kept. */
 static bool read_earlier(Novelty *novelty, TimeRange range, GError **error) {
     const Inquiry *inquiry = novelty->inquiry;
     g_autoptr(GPtrArray) left = sift(novelty);
@@ -213,8 +213,8 @@ static bool read_earlier(Novelty *novelty, TimeRange range, GError **error) {
             g_ptr_array_add(g_hash_table_lookup(by_path, path), left->pdata[i]);
     }
     const Selection *own = &inquiry->query->selection;
-    Query query = {
-        .selection = {own->stores, .range = range, .saved = own->saved, .by_minute = true}};
+    Query query = {.selection = {own->stores, .range = range, .saved = own->saved,
+                                 .by_minute = true, .totals = TOTALS_BY_HOUR}};
     Walk walk = {novelty, by_path};
     bool is_latest = range.until_ns == inquiry->activity->start_ns;
     novelty->range = range;

@@ -5,6 +5,7 @@
 #include "lib/base/hash.h"
 #include "lib/findings/inquiry.h"
 #include "lib/query/steps.h"
+#include "lib/select/extent.h"
 
 #define MOST_STEPS 1500
 #define LEAD_IN_NS NS_PER_HOUR /* is read before the range, as the level that it starts from */
@@ -39,8 +40,9 @@ static uint64_t choose_step(const Coverage *coverage) {
         step_chooser_add(chooser, &(Slice){.start_ns = span.from_ns, .duration_ns = span_ns(span)},
                          FOLDING_NONE);
     }
-    return step_chooser_pick(chooser,
-                             MAX(asked_ns, coverage->flags & SLICE_FOLDED ? NS_PER_MINUTE : 0));
+    return step_chooser_pick(
+        chooser,
+        MAX(asked_ns, coverage->flags & (SLICE_FOLDED | SLICE_THINNED) ? NS_PER_MINUTE : 0));
 }
 
 /* NULL if some event tells CPU time. */
@@ -168,15 +170,8 @@ static bool find(Inquiry *inquiry, size_t most, GError **error) {
     return true;
 }
 
-static bool visit_none(G_GNUC_UNUSED const HistoryPart *part, G_GNUC_UNUSED void *data,
-                       G_GNUC_UNUSED GError **error) {
-    return true;
-}
-
 static bool settle_range(Selection *selection, Span *stored, GError **error) {
-    Selection none = *selection;
-    none.range = (TimeRange){TIME_LATEST, TIME_LATEST};
-    if (!history_walk(&none, visit_none, NULL, stored, NULL, error))
+    if (!history_extent(selection, stored, error))
         return false;
     int64_t end_ns = MIN(selection->range.until_ns, stored->to_ns);
     if (selection->range.since_ns == TIME_EARLIEST && !selection->saved &&

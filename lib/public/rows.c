@@ -41,6 +41,8 @@ EverprofRows *public_rows_new(const Query *query, GError **error) {
         g_ptr_array_insert(profile->notices, 0, g_strdup(profile->why_empty));
     if (profile->limits)
         g_ptr_array_add(profile->notices, g_strdup(profile->limits));
+    if (profile->thinning)
+        g_ptr_array_add(profile->notices, g_strdup(profile->thinning));
     make_printable(profile->warnings);
     make_printable(profile->notices);
 
@@ -94,6 +96,8 @@ int everprof_next(EverprofRows *rows) {
     add_value(&(Field){"samples", NULL, amount.samples, true, NULL}, rows);
     add_value(&(Field){"count", NULL, amount.count, true, NULL}, rows);
     row_visit_function_address(entry->row, &rows->keys, add_value, rows);
+    if (rows->profile->thinning)
+        add_value(&(Field){"kept", NULL, amount_kept(amount), true, NULL}, rows);
     rows->percent = percent_of(amount.count, event->selected.count);
     return 1;
 }
@@ -126,7 +130,8 @@ uint64_t everprof_summary(const EverprofRows *rows, const char *name) {
     } figures[] = {
         {"samples", coverage->samples},
         {"selected", profile->selected},
-        {"unnamed", profile->unnamed},
+        {"kept", profile->kept},
+        {"unnamed", profile->lacks_unnamed ? NO_NUMBER : profile->unnamed},
         {"lost", coverage->lost},
         {"throttled", coverage->throttled},
         {"from", has_span ? (uint64_t)coverage->span.from_ns : NO_NUMBER},

@@ -1,5 +1,6 @@
 #include "lib/query/counting.h"
 
+#include "lib/base/hash.h"
 #include "lib/base/parallel.h"
 #include "lib/format/function_tasks.h"
 #include "lib/query/memory_use.h"
@@ -27,7 +28,7 @@ typedef struct {
     ImageSums *sums;
     FunctionSums *functions; /* or NULL */
     uint32_t origin;
-    uint64_t count;
+    uint64_t samples, count;
     bool overflowed;
     GError *failure;
 } Job;
@@ -43,13 +44,18 @@ static uint32_t find_origin(Job *job, const CountGroup *group, const SliceMark *
     return job->origin;
 }
 
-/* `cell` gives the origin and event. */
-static void sum_offsets(Job *job, const CountGroup *group, Cell cell, uint64_t weight) {
-    const Count *counts = group->counts;
+/* NULL if the image's counts keep their offsets. */
+static FunctionSums *find_function_sums(Job *job) {
     const Scan *scan = job->counting->scan;
     if (!job->functions && scan->by_function)
         job->functions = image_sums_by_function(job->sums, scan->archive);
-    if (job->functions) {
+    return job->functions;
+}
+
+/* `cell` gives the origin and event. */
+static void sum_offsets(Job *job, const CountGroup *group, Cell cell, uint64_t weight) {
+    const Count *counts = group->counts;
+    if (find_function_sums(job)) {
         function_sums_add(job->functions, cell, counts, group->n_counts, weight);
         return;
     }
@@ -61,7 +67,7 @@ static void sum_offsets(Job *job, const CountGroup *group, Cell cell, uint64_t w
 }
 
 /* Keeps of the frame only what the rows tell apart. */
-static uint64_t function_offset(const Counting *counting, const Frame *frame) {
+static uint64_t function_offset(const Counting *counting, const Frame *frame, bool with_line) {
     const QueryRun *run = counting->scan->run;
     uint32_t *number = &counting->functions[frame_function(frame)];
     if (!*number) {
@@ -69,9 +75,16 @@ static uint64_t function_offset(const Counting *counting, const Frame *frame) {
         runtime_functions_locate(run->profile, counting->selection->stacks, frame, &own.offset);
         *number = frame_function(&own) + 1;
     }
-    bool with_line =
-        keys_have(&run->query->keys, KEY_LINE) && query_rows_have_functions(run->query);
     return frame_of_function(*number - 1, with_line ? frame_line(frame) : 0, false).offset;
+}
+
+/* Most samples have one of a few contexts, so the latest are tried first. */
+static uint32_t number_context(const Counting *counting, const Context *context) {
+    uint64_t hash = hash_pair(context->function, context->origin);
+    RecentContext *recent = &counting->scan->recent_contexts[hash >> (64 - RECENT_CONTEXT_BITS)];
+    if (!recent->number || memcmp(&recent->context, context, sizeof *context) != 0)
+        *recent = (RecentContext){*context, numbering_add(counting->scan->run->contexts, context)};
+    return recent->number;
 }
 
 /* Whether the rows of samples that have a function depend on their own offsets too. */
@@ -90,6 +103,8 @@ static void sum_functions(Job *job, const CountGroup *group, Cell cell, uint64_t
     QueryRun *run = counting->scan->run;
     bool keeps_offsets = needs_both(run), is_generated = image_is_generated(job->sums->image);
     bool by_function = query_rows_have_functions(run->query);
+    bool by_line = by_function && keys_have(&run->query->keys, KEY_LINE);
+    const FunctionSums *symbols = keeps_offsets ? find_function_sums(job) : NULL;
     for (Count *count = group->counts; count < group->counts + group->n_counts; count++) {
         const Frame *frame = part_selection_function(selection, count);
         Context context = {.function = NO_FUNCTION,
@@ -98,9 +113,8 @@ static void sum_functions(Job *job, const CountGroup *group, Cell cell, uint64_t
         context.is_direct = frame && is_generated &&
                             frame_is_function(stack_tree_frame(selection->stacks, count->caller));
         if (frame && counting->functions && (by_function || context.is_direct))
-            context.function = function_offset(counting, frame);
-        if (context.function != NO_FUNCTION && by_function &&
-            keys_have(&run->query->keys, KEY_LINE))
+            context.function = function_offset(counting, frame, by_line);
+        if (context.function != NO_FUNCTION && by_line)
             runtime_functions_note_use(
                 run->profile, context.function, manifest_task(selection->manifest, group->task),
                 manifest_slice(selection->manifest, group->slice), selection->part->archive);
@@ -108,28 +122,38 @@ static void sum_functions(Job *job, const CountGroup *group, Cell cell, uint64_t
             sum_offsets(job, &(CountGroup){.n_counts = 1, .counts = count}, cell, weight);
             continue;
         }
+        uint64_t offset = !keeps_offsets && frame ? 0
+                          : symbols               ? function_sums_round(symbols, count->offset)
+                                                  : count->offset;
         offset_sums_add(&job->sums->offsets,
-                        &(Cell){keeps_offsets || !frame ? count->offset : 0,
-                                numbering_add(run->contexts, &context) | CONTEXT_FLAG, cell.event,
-                                count_amount(count, weight)});
+                        &(Cell){offset, number_context(counting, &context) | CONTEXT_FLAG,
+                                cell.event, count_amount(count, weight)});
     }
 }
 
 static Amount total_group(Job *job, const CountGroup *group, const MeterMark *meter) {
-    uint64_t samples = 0, count, excess = 0, any_excess = 0;
+    uint64_t samples = 0, count, excess = 0, any_excess = 0, any_kept = 0;
     bool overflowed = false;
     for (size_t i = 0; i < group->n_counts; i++) {
         overflowed |= __builtin_add_overflow(samples, group->counts[i].samples, &samples);
         excess += group->counts[i].excess;
         any_excess |= group->counts[i].excess;
+        any_kept |= group->counts[i].kept;
     }
     overflowed |= __builtin_mul_overflow(samples, meter->weight, &count);
     count += excess;
+    job->samples += samples;
     job->overflowed |= __builtin_add_overflow(job->count, count, &job->count) || overflowed;
     if (any_excess && meter->weight)
         __atomic_store_n(&profile_event(job->counting->scan->run->profile, meter->event)->scaled,
                          true, __ATOMIC_RELAXED);
-    return (Amount){samples, count};
+    Amount total = {.samples = samples, .count = count};
+    for (size_t i = 0; any_kept && i < group->n_counts; i++) {
+        Amount amount = count_amount(&group->counts[i], 0);
+        total.dropped += amount.dropped;
+        total.extra_variance += amount.extra_variance;
+    }
+    return total;
 }
 
 static void note_throttling(const Scan *scan, const Task *task, uint64_t ns) {
@@ -166,7 +190,7 @@ static void sum_group(Job *job, const CountGroup *group) {
         return;
     if (has_functions || scan->for_function_rows)
         sum_functions(job, group, cell, meter->weight);
-    else if (!(stored->flags & SLICE_NO_OFFSETS))
+    else if (!(stored->flags & SLICE_NO_OFFSETS) && !scan->run->profile->lacks_unnamed)
         sum_offsets(job, group, cell, meter->weight);
     whole.amount = total_group(job, group, meter);
     if (scan->throttled)
@@ -177,13 +201,17 @@ static void sum_group(Job *job, const CountGroup *group) {
 
 /* Most groups have a few counts, so neighbours that the query does not tell apart go as one. */
 static void sum_batch(Job *job, const CountGroup *groups, size_t n_groups) {
-    bool may_join = job->counting->has_one_origin && !job->counting->functions &&
-                    !job->counting->scan->for_function_rows &&
-                    !query_is_of_waits(job->counting->scan->run->query);
+    const Scan *scan = job->counting->scan;
+    const Manifest *manifest = job->counting->selection->manifest;
+    bool may_join = job->counting->has_one_origin && !scan->for_function_rows &&
+                    !query_is_of_waits(scan->run->query);
+    bool reads_functions = job->counting->functions;
     for (const CountGroup *next = groups, *end = groups + n_groups; next < end;) {
         CountGroup group = *next++;
-        while (may_join && next < end && next->slice == group.slice && next->meter == group.meter &&
-               next->counts == group.counts + group.n_counts)
+        bool has_functions = reads_functions && task_has_functions(manifest, group.task);
+        while (may_join && !has_functions && next < end && next->slice == group.slice &&
+               next->meter == group.meter && next->counts == group.counts + group.n_counts &&
+               !(reads_functions && task_has_functions(manifest, next->task)))
             group.n_counts += next++->n_counts;
         sum_group(job, &group);
         span_widen(&job->sums->image->seen,
@@ -238,6 +266,7 @@ static void run_jobs(Counting *counting, GArray *jobs) {
 
 static void finish_image(Counting *counting, const Job *job) {
     Scan *scan = counting->scan;
+    scan->samples += job->samples;
     scan->overflowed |= job->overflowed;
     scan->overflowed |= __builtin_add_overflow(scan->count, job->count, &scan->count);
     if (job->failure)
@@ -273,6 +302,8 @@ bool count_images(Scan *scan, PartSelection *selection, GError **error) {
         selection->functions
             ? g_new0(uint32_t, function_table_size(stack_tree_functions(selection->stacks)) + 1)
             : NULL;
+    if ((functions || scan->for_function_rows) && !scan->recent_contexts)
+        scan->recent_contexts = g_new0(RecentContext, 1 << RECENT_CONTEXT_BITS);
     uint64_t bytes = 0;
     for (uint32_t i = 0; i < selection->manifest->images->len; i++) {
         if (!selection->keeps_image[i])

@@ -19,6 +19,13 @@ typedef struct {
     uint64_t weight;
 } MeterMark;
 
+#define RECENT_CONTEXT_BITS 14
+
+typedef struct {
+    Context context;
+    uint32_t number; /* in the run's `contexts`; 0 for none */
+} RecentContext;
+
 typedef struct {
     QueryRun *run;
     Selection selection;
@@ -29,9 +36,11 @@ typedef struct {
     bool has_surveyed, by_offset, by_function, has_shared_cpus, overflowed, has_too_many_events;
     SymbolVerdicts *native_functions; /* of SELECT_FUNCTION, or NULL */
     StepChooser *steps;
-    WaitThreads *threads;  /* NULL unless WaitOptions need them */
-    GHashTable *throttled; /* of waits: an interned cgroup -> nanoseconds */
-    uint64_t count;        /* of all events; if this does not overflow, no sum does */
+    WaitThreads *threads;           /* NULL unless WaitOptions need them */
+    GHashTable *throttled;          /* of waits: an interned cgroup -> nanoseconds */
+    RecentContext *recent_contexts; /* by their hashes; NULL until functions are read */
+    uint64_t samples;               /* that have been summed */
+    uint64_t count;                 /* of all events; if this does not overflow, no sum does */
 
     /* Of the part that is being read. */
     const Manifest *manifest;

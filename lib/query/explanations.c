@@ -1,6 +1,8 @@
 /* The last stage: says in words why an answer is empty, and what would give a better one. */
 #include "lib/query/stages.h"
 
+#include <inttypes.h>
+
 #include "lib/base/wording.h"
 #include "lib/query/wait_gaps.h"
 
@@ -171,6 +173,14 @@ static char *describe_limits(const GArray *epochs) {
                     : g_strdup_printf("%u archives were limited to %s", n, text->str);
 }
 
+static char *describe_thinning(const Profile *profile) {
+    if (profile->kept >= profile->selected)
+        return NULL;
+    return g_strdup_printf("this history is thinned: the figures are estimated from %" PRIu64
+                           " kept samples, which stand for %" PRIu64,
+                           profile->kept, profile->selected);
+}
+
 static void account_for_names(const QueryRun *run) {
     Profile *profile = run->profile;
     profile->unknown_files = filter_describe_unknown_files(run->filters[SELECT_IMAGE])
@@ -186,6 +196,7 @@ static void account_for_names(const QueryRun *run) {
 
 void query_explain(const QueryRun *run) {
     run->profile->limits = describe_limits(run->profile->epochs);
+    run->profile->thinning = describe_thinning(run->profile);
     account_for_names(run);
     if (query_is_of_waits(run->query))
         wait_gaps_find(run);

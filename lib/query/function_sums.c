@@ -125,6 +125,12 @@ static inline uint32_t find_function(const FunctionSums *sums, uint64_t at) {
     return found;
 }
 
+uint64_t function_sums_round(const FunctionSums *sums, uint64_t offset) {
+    uint64_t at = offset - sums->base;
+    const Sum *sum = &sums->functions[at < sums->span ? find_function(sums, at) : 0];
+    return at - sum->start < sum->size ? sums->base + sum->start : offset;
+}
+
 /* At most SPARE_USED. */
 static void add_some(FunctionSums *shared, const Count *counts, size_t n, uint64_t weight) {
     FunctionSums sums = *shared; /* stays in registers */

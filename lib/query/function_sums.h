@@ -11,7 +11,7 @@
 
 typedef struct FunctionSums FunctionSums;
 
-/* Keeps nothing of the index, and takes about 36 bytes for each function. NULL if it has none. */
+/* Keeps nothing of the index, and takes about 52 bytes for each function. NULL if it has none. */
 FunctionSums *function_sums_new(const SymbolIndex *index, OffsetSums *offset_sums);
 void function_sums_free(FunctionSums *sums);
 
@@ -19,6 +19,8 @@ void function_sums_free(FunctionSums *sums);
  * by the next flush, at their functions' first bytes. */
 void function_sums_add(FunctionSums *sums, Cell key, const Count *counts, size_t n,
                        uint64_t weight);
+/* The first byte of the function that holds the offset; or else the offset. */
+uint64_t function_sums_round(const FunctionSums *sums, uint64_t offset);
 void function_sums_flush(FunctionSums *sums); /* takes NULL */
 
 /* What one run of a query has summed of one image. Threads may work on different images at once. */

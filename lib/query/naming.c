@@ -5,6 +5,7 @@
 #include "lib/base/parallel.h"
 #include "lib/query/runtime_functions.h"
 #include "lib/query/stages.h"
+#include "lib/query/totals.h"
 #include "lib/select/image_notes.h"
 #include "lib/select/symbol_verdicts.h"
 
@@ -76,7 +77,10 @@ static Row *row_of(Naming *naming, const Place *place, const Cell *cell) {
 static void add_to_row(Naming *naming, const Place *place, const Cell *cell) {
     Profile *profile = naming->run->profile;
     amount_add(&row_of(naming, place, cell)->amounts[cell->event], cell->amount);
-    amount_add(&profile_event(profile, cell->event)->selected, cell->amount);
+    Event *event = profile_event(profile, cell->event);
+    amount_add(&event->selected, cell->amount);
+    if (cell->amount.dropped)
+        event->heaviest = MAX(event->heaviest, amount_dispersion(cell->amount));
     if (!naming->by[KEY_LOOP])
         return;
     Place around = *place;
@@ -294,8 +298,10 @@ static void name_cell(Naming *naming, const Position *at, Cell cell, bool counts
         if (context->function != NO_FUNCTION)
             naming->run->profile->interpreted += cell.amount.samples;
     }
-    if (has_row)
+    if (has_row) {
         at->image->samples += cell.amount.samples;
+        naming->run->profile->kept += amount_kept(cell.amount);
+    }
     if (has_row && !naming->run->query->images_only)
         add_to_row(naming, &place, &cell);
     if ((naming->by_offset || !has_row) && !is_named && counts_unnamed)
@@ -449,8 +455,11 @@ bool query_name(QueryRun *run, const char *verb, GError **error) {
     for (guint i = 0; i < images->len; i++) {
         const Image *image = images->pdata[i];
         profile->selected += image->samples;
-        profile->unnamed += image->unnamed;
+        profile->unnamed += profile->lacks_unnamed ? 0 : image->unnamed;
     }
+    for (guint e = 0; selection_has_exact_total(&run->query->selection) && e < profile->events->len;
+         e++)
+        profile_event(profile, e)->selected.extra_variance = 0;
     runtime_functions_label(profile, profile->runtime_functions);
     image_notes_tell(notes, profile->selected, profile->notices);
     if (naming.change)

@@ -112,6 +112,7 @@ void profile_free(Profile *profile) {
     g_free(profile->unknown_files);
     g_free(profile->why_empty);
     g_free(profile->limits);
+    g_free(profile->thinning);
     for (Selector selector = 0; selector < N_SELECTORS; selector++)
         filter_free(profile->filters[selector]);
     g_free(profile);

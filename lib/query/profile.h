@@ -59,8 +59,10 @@ typedef struct {
     const char *name;
     uint64_t period; /* 0 if it varied */
     bool scaled;     /* some sample stands for more than the period, by multiplexing */
+    /* Its total is exact, and so has no extra variance, if whole owners were selected. */
     Amount selected;
     double enabled_ns, running_ns; /* summed over the CPUs of the selected slices */
+    double heaviest; /* about the largest weight of a selected sample; 0 if none was thinned */
 } Event;
 
 /* Below 100 if it was multiplexed. */
@@ -185,6 +187,10 @@ void stacks_free(Stacks *stacks);
 typedef struct {
     Coverage coverage;
     uint64_t selected, unnamed; /* samples */
+    /* The samples that the rows rest on. Fewer than `selected` if they are estimates. */
+    uint64_t kept;
+    bool lacks_unnamed; /* exact totals were read, which have no offsets, so `unnamed` is unknown */
+    bool has_given_up;  /* see Query.gives_up_if_interpreted; nothing else is valid then */
     /* Of the selected samples, those that have a function of a runtime. The first is known only if
      * the query asked about functions. The second is always known, and is no less. */
     uint64_t interpreted, maybe_interpreted;
@@ -204,6 +210,7 @@ typedef struct {
     char *unknown_files;   /* says which names are neither in the range nor files; or NULL */
     char *why_empty;       /* with the remedy; NULL if something was selected */
     char *limits;          /* what archives were limited to, as a sentence; NULL if none was */
+    char *thinning;        /* says how many samples were kept; NULL if the rows are exact */
 
     /* Private. */
     Filter *filters[N_SELECTORS];
@@ -231,6 +238,11 @@ static inline const Amount *row_weight(const Profile *profile, const Row *row, c
 
 static inline double percent_of(uint64_t part, uint64_t whole) {
     return whole ? 100.0 * (double)part / (double)whole : 0;
+}
+
+/* Whether so many of those samples have functions of runtimes that views should show them. */
+static inline bool is_often_interpreted(uint64_t interpreted, uint64_t samples) {
+    return interpreted > 0 && percent_of(interpreted, samples) >= 10;
 }
 
 /* Labels the functions that are addresses, once the paths of their images are settled. */

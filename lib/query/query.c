@@ -66,6 +66,8 @@ static Profile *attempt(const Query *query, GError **error) {
                      : NULL;
     if (!query_scan(&run, error))
         return NULL;
+    if (run.profile->has_given_up)
+        return g_steal_pointer(&run.profile);
     Catalog *catalog = &run.profile->catalog;
     bool by_symbol = run.filters[SELECT_SYMBOL] != NULL;
     if (by_symbol)
@@ -91,8 +93,8 @@ static Profile *run_until_steady(const Query *query, GError **error) {
 /* DWARF is slow to read, so a name is sought among inlined functions only if no symbol has it. */
 static Profile *run_with_inlined(const Query *query, GError **error) {
     Profile *profile = run_until_steady(query, error);
-    if (!profile)
-        return NULL;
+    if (!profile || profile->has_given_up)
+        return profile;
     g_auto(GStrv) symbols = filter_widen_to_inlined(profile->filters[SELECT_SYMBOL]);
     g_auto(GStrv) functions = filter_widen_to_inlined(profile->filters[SELECT_FUNCTION]);
     if (!symbols && !functions)

@@ -56,6 +56,9 @@ typedef struct {
     /* A sample that has a function of a runtime counts as that symbol and line, in the image of its
      * language. Rows then mix what is native and what is not, under one set of keys. */
     bool functions_as_symbols;
+    /* For a caller that would then ask again with KEY_FUNCTION: gives up as soon as the samples so
+     * far are often interpreted, and sets Profile.has_given_up. */
+    bool gives_up_if_interpreted;
     /* KEY_EACH_SYMBOL too gives the functions that are addresses. Other keys always do. */
     bool with_address_functions;
     StackDetail stacks; /* see named_stacks.h; rows are the same with and without */

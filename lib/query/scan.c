@@ -3,6 +3,8 @@
 
 #include "lib/base/wording.h"
 #include "lib/query/memory_use.h"
+#include "lib/query/totals.h"
+#include "lib/select/extent.h"
 #include "lib/select/shown_paths.h"
 
 #define MOST_EVENTS 256 /* each takes room in every row */
@@ -104,6 +106,8 @@ static void mark_slices(Scan *scan, const PartSelection *selection) {
         scan->slices[i].host = hosts[slice->host];
         folded_note(&scan->run->folded, slice, part->range);
         profile->coverage.flags |= slice->flags;
+        profile->lacks_unnamed |=
+            (slice->flags & SLICE_THINNED) && (slice->flags & SLICE_NO_OFFSETS);
         if (!part->is_counted)
             coverage_count_time(&profile->coverage, slice, scan->slices[i].host->name);
         scan->has_shared_cpus |= !(slice->flags & SLICE_PER_CPU);
@@ -202,6 +206,11 @@ static void take_totals(PartSelection *selection) {
 static bool scan_part(const HistoryPart *part, void *data, GError **error) {
     Scan *scan = data;
     QueryRun *run = scan->run;
+    run->profile->has_given_up |=
+        run->query->gives_up_if_interpreted &&
+        is_often_interpreted(run->profile->maybe_interpreted, scan->samples);
+    if (run->profile->has_given_up)
+        return true;
     const Manifest *manifest = scan->manifest = part->manifest;
     g_autoptr(PartSelection) selection = select_layer(scan, part, manifest);
     g_autofree SliceMark *slices = scan->slices = g_new0(SliceMark, manifest->slices->len);
@@ -272,6 +281,23 @@ static bool scan_history(Scan *scan, GError **error) {
     return true;
 }
 
+/* With a selector of images, the program's share needs totals of programs, which these lack. */
+static Totals choose_totals(const QueryRun *run) {
+    const Query *query = run->query;
+    if (!query_is_of_owners(query) ||
+        (run->filters[SELECT_IMAGE] && !run->filters[SELECT_APP] && !query->images_only))
+        return TOTALS_NONE;
+    if (!keys_have(&query->keys, KEY_TIME))
+        return query->lists_slices ? TOTALS_BY_MINUTE : TOTALS_BY_HOUR;
+    uint64_t step_ns = query->step_ns;
+    Span span;
+    if (!step_ns && history_extent(&query->selection, &span, NULL)) {
+        step_ns = step_round_width((Span){MAX(span.from_ns, query->selection.range.since_ns),
+                                          MIN(span.to_ns, query->selection.range.until_ns)});
+    }
+    return step_ns % NS_PER_HOUR ? TOTALS_BY_MINUTE : TOTALS_BY_HOUR;
+}
+
 bool query_scan(QueryRun *run, GError **error) {
     g_autoptr(Origins) origins =
         origins_new(run->profile, &run->query->keys,
@@ -296,7 +322,9 @@ bool query_scan(QueryRun *run, GError **error) {
     if (run->query->lists_slices)
         run->profile->coverage.slices = g_array_new(FALSE, FALSE, sizeof(Gap));
     scan.selection.by_minute = !scan.by_offset;
+    scan.selection.totals = choose_totals(run);
     bool is_read = scan_history(&scan, error);
+    g_free(scan.recent_contexts);
     archive_unref(scan.archive);
     if (!is_read)
         return false;

@@ -74,8 +74,11 @@ static uint64_t slice_length_ns(const StepChooser *chooser) {
     return longest_ns;
 }
 
+uint64_t step_round_width(Span span) {
+    return round_width_ns(MAX(span_ns(span) / (MOST_ROUND_STEPS - 1), NS_PER_SECOND));
+}
+
 uint64_t step_chooser_pick(const StepChooser *chooser, uint64_t asked_ns) {
-    uint64_t least_ns = MAX(span_ns(chooser->span) / (MOST_ROUND_STEPS - 1), NS_PER_SECOND);
     uint64_t unit_ns = MAX(slice_length_ns(chooser), chooser->bucket_ns);
-    return round_up(asked_ns ?: round_width_ns(least_ns), unit_ns);
+    return round_up(asked_ns ?: step_round_width(chooser->span), unit_ns);
 }

@@ -13,6 +13,9 @@ StepChooser *step_chooser_new(void);
 void step_chooser_free(StepChooser *chooser);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(StepChooser, step_chooser_free)
 
+/* The round width for a range, whatever its slices. */
+uint64_t step_round_width(Span span);
+
 /* Show it every slice of the range. */
 void step_chooser_add(StepChooser *chooser, const Slice *slice, FoldLevel folding);
 /* The least multiple of the slices' length that is at least `asked_ns`. 0 asks for a round width.

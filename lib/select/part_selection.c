@@ -98,12 +98,17 @@ Manifest *part_read_stacks_layer(const HistoryPart *part, GError **error) {
     return alike ? g_steal_pointer(&own) : NULL;
 }
 
+static bool load_stacks(PartSelection *selection, GError **error) {
+    if (!selection->stacks)
+        selection->stacks = part_read_stacks(selection->part->part, selection->manifest, error);
+    return selection->stacks != NULL;
+}
+
 bool part_selection_read_stacks(PartSelection *selection, GError **error) {
-    if (selection->stacks)
-        return true;
-    if (!(selection->stacks = part_read_stacks(selection->part->part, selection->manifest, error)))
+    if (!load_stacks(selection, error))
         return false;
-    selection->used_frames = g_new0(bool, (size_t)selection->manifest->n_frames + 1);
+    if (!selection->used_frames)
+        selection->used_frames = g_new0(bool, (size_t)selection->manifest->n_frames + 1);
     return true;
 }
 
@@ -120,7 +125,7 @@ bool part_selection_read_functions(PartSelection *selection, SymbolVerdicts *nat
                 part_selection_drop_task(selection, i);
         return true;
     }
-    if (!part_selection_read_stacks(selection, error))
+    if (!load_stacks(selection, error))
         return false;
     selection->functions = part_functions_find(selection->stacks, manifest);
     selection->function_verdicts =
@@ -222,7 +227,7 @@ static void visit_selected(CountGroup *groups, size_t n_groups, void *data) {
     for (size_t i = 0; i < n_groups; i++) /* other threads mark tasks too */
         if (!__atomic_load_n(&used_tasks[groups[i].task], __ATOMIC_RELAXED))
             __atomic_store_n(&used_tasks[groups[i].task], true, __ATOMIC_RELAXED);
-    for (size_t i = 0; selection->stacks && i < n_groups; i++)
+    for (size_t i = 0; selection->used_frames && i < n_groups; i++)
         use_callers(selection, &groups[i]);
     if (selection->has_functions)
         count_function_tasks(selection, groups, n_groups);

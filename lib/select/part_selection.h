@@ -23,11 +23,12 @@ typedef struct {
     bool has_functions;    /* a selected task may have a runtime's functions in its stacks */
 
     SymbolVerdicts *symbols; /* the caller may set this, to select counts by symbol too */
-    StackTree *stacks;       /* NULL until part_selection_read_stacks() */
+    StackTree *stacks;       /* NULL until they are read */
 
     Frame *functions; /* as part_functions_find() gives them, once they are read; or NULL */
 
-    /* What the counts that were visited use. With `stacks`, the images of their callers too. */
+    /* What the counts that were visited use. After part_selection_read_stacks(), the images of
+     * their callers too. */
     bool *used_tasks, *used_images;
     uint64_t function_task_samples; /* those of the tasks that may have functions */
 

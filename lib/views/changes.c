@@ -115,20 +115,40 @@ static double wait_length_ns(const Comparison *comparison, const Change *change)
     return fmax(change->variance * NS_PER_MS * NS_PER_MS / fmax(ns, 1), NS_PER_MS);
 }
 
+/* How many of a change's samples on one side are worth one independent sample. Its own weights
+ * cannot tell of samples that thinning missed altogether. So what it lacks, beside the other side,
+ * is taken to have had the heaviest weight. */
+static double dispersion_of(const Comparison *comparison, CompareBy by, const Change *change,
+                            Side side) {
+    Amount own = change->amounts[side], all = comparison->whole.amounts[side];
+    if (comparison->heaviest[side] <= 1 || (change == &comparison->whole && !own.extra_variance))
+        return amount_dispersion(own);
+    double due = by == COMPARE_COST ? change->cost[!side] * comparison->divisor[side]
+                                    : change->percent[!side] / 100 * (double)all.count;
+    double lacking =
+        fmax(due - (double)own.count, 0) * (double)all.samples / (double)MAX(all.count, 1);
+    return 1 + ((double)own.extra_variance + lacking * (comparison->heaviest[side] - 1)) /
+                   fmax((double)own.samples + lacking, 1);
+}
+
 /* Counts are weighted by period, so the tests take the samples that such a count would have at its
- * side's mean period. A side with a longer period is as if it were watched for a shorter time. */
+ * side's mean period. A side with a longer period, or a thinned one, is as if it were watched for a
+ * shorter time. */
 static void measure(const Comparison *comparison, CompareBy by, Change *change) {
+    for (Side side = 0; side < N_SIDES; side++) {
+        uint64_t count = change->amounts[side].count;
+        change->percent[side] = percent_of(count, comparison->whole.amounts[side].count);
+        change->cost[side] = (double)count / comparison->divisor[side];
+    }
     double part[N_SIDES], whole[N_SIDES], times[N_SIDES];
     for (Side side = 0; side < N_SIDES; side++) {
         Amount all = comparison->whole.amounts[side];
-        change->percent[side] = percent_of(change->amounts[side].count, all.count);
-        change->cost[side] = (double)change->amounts[side].count / comparison->divisor[side];
-        whole[side] = comparison->is_of_waits
-                          ? (double)all.count / wait_length_ns(comparison, change)
-                          : (double)all.samples;
+        double period = all.samples && all.count ? (double)all.count / (double)all.samples : 1;
+        double unit = comparison->is_of_waits ? wait_length_ns(comparison, change) : period;
+        unit += period * (dispersion_of(comparison, by, change, side) - 1);
+        whole[side] = (double)all.count / unit;
         part[side] = change->percent[side] / 100 * whole[side];
-        times[side] = comparison->divisor[side] *
-                      (comparison->is_of_waits ? 1 : whole[side] / (double)MAX(all.count, 1));
+        times[side] = comparison->divisor[side] / unit;
     }
     change->rise = by == COMPARE_COST ? change_of_cost(comparison, change) : change_points(change);
     change->p_value = by == COMPARE_COST ? rate_p_value(part, times) : share_p_value(part, whole);
@@ -193,6 +213,7 @@ GArray *changes_compare(const Sides *sides) {
             const Event *event = profile_event(profiles[side], comparison.event_index[side]);
             const Coverage *coverage = &profiles[side]->coverage;
             comparison.whole.amounts[side] = event->selected;
+            comparison.heaviest[side] = event->heaviest;
             comparison.seconds[side] = MAX(sides->seconds[side], 1e-9) * kept_share(coverage);
             comparison.divisor[side] =
                 per_run ? g_hash_table_size(coverage->runs) * kept_share(coverage)

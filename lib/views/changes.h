@@ -4,7 +4,8 @@
  * count a second. Functions pair by the name of their image and their own, so that two builds can
  * be compared; those of runtimes pair by their labels, as function_pairs.h gives them. A change is
  * significant if draws from one distribution would give any such change, among all the functions
- * compared, less than once in a hundred comparisons. */
+ * compared, less than once in a hundred comparisons. In thinned history only the samples that were
+ * kept are evidence, and a row with fewer than its due may just have been missed. */
 #pragma once
 
 #include "lib/query/profile.h"
@@ -62,6 +63,7 @@ typedef struct {
     double seconds[N_SIDES]; /* less the share in which samples were lost or throttled */
     double divisor[N_SIDES]; /* turns a count into a cost: those seconds, or likewise the runs */
     double cpu_ns_per_count[N_SIDES]; /* 0 if the event says nothing of time */
+    double heaviest[N_SIDES];         /* see Event */
     Change whole;                     /* of all the selected samples; always judged by cost */
     /* Change: significant rises, significant falls, the rest; each largest first, or if inclusive
      * the leads and then the best scores. */

@@ -266,24 +266,54 @@ void reading_show_warnings(const Reading *reading, guint n_shown) {
     cli_warnings(reading->profile->warnings, n_shown);
 }
 
+/* A question about machine code reads no stacks, unless that code has its names only there. */
+static bool needs_functions(const Query *query, const Profile *profile) {
+    uint64_t samples = profile->maybe_interpreted, generated = 0;
+    for (guint i = 0; i < profile->catalog.images->len; i++) {
+        const Image *image = profile->catalog.images->pdata[i];
+        generated += image_is_generated(image) ? image->samples : 0;
+    }
+    if (selection_is_of_machine_code(&query->selection))
+        samples = MIN(samples, generated);
+    return is_often_interpreted(samples, profile->selected);
+}
+
+static Profile *run_showing_some(Reading *reading, Query *query, GError **error) {
+    Profile *profile = query_run(query, error);
+    if (profile && !profile->has_given_up && !profile->selected &&
+        query->waits.idle == IDLE_HIDDEN &&
+        (profile->waits.idle_threads || profile->waits.hides_folded)) {
+        profile_free(profile);
+        query->waits.idle = reading->query.waits.idle = IDLE_SHOWN;
+        profile = query_run(query, error);
+    }
+    return profile;
+}
+
+/* The first parts tell whether functions are likely to be needed, and the whole range decides. */
+static Profile *run_adding_functions(Reading *reading, Query *query, GError **error) {
+    query->gives_up_if_interpreted = !selection_is_of_machine_code(&query->selection);
+    Profile *profile = run_showing_some(reading, query, error);
+    if (!profile || !(profile->has_given_up || needs_functions(query, profile)))
+        return profile;
+    profile_free(profile);
+    query->gives_up_if_interpreted = false;
+    Query wider = *query;
+    wider.shown.keys = query->keys;
+    keys_add(&wider.keys, KEY_FUNCTION);
+    profile = query_run(&wider, error);
+    reading->has_added_functions = profile && needs_functions(query, profile);
+    if (!profile || reading->has_added_functions)
+        return profile;
+    profile_free(profile);
+    return run_showing_some(reading, query, error);
+}
+
 static Profile *run_query(Reading *reading, GError **error) {
     Query query = reading_begin_progress(reading);
     query.loops = &machine_code_loops;
-    Profile *profile = query_run(&query, error);
-    if (profile && !profile->selected && query.waits.idle == IDLE_HIDDEN &&
-        (profile->waits.idle_threads || profile->waits.hides_folded)) {
-        profile_free(profile);
-        query.waits.idle = reading->query.waits.idle = IDLE_SHOWN;
-        profile = query_run(&query, error);
-    }
-    reading->has_added_functions = profile && reading->adds_functions &&
-                                   is_often_interpreted(profile, profile->maybe_interpreted);
-    if (reading->has_added_functions) {
-        profile_free(profile);
-        query.shown.keys = query.keys;
-        keys_add(&query.keys, KEY_FUNCTION);
-        profile = query_run(&query, error);
-    }
+    Profile *profile = reading->adds_functions ? run_adding_functions(reading, &query, error)
+                                               : run_showing_some(reading, &query, error);
     reading_end_progress(reading);
     return profile;
 }
@@ -384,6 +414,8 @@ bool reading_run(Reading *reading, GError **error) {
     reading_show_warnings(reading, 0);
     if (profile->limits && (!reading->shows_limits || profile->why_empty))
         cli_notice("%s", profile->limits);
+    if (profile->thinning)
+        cli_notice("%s", profile->thinning);
     if (reading->needs_every_name && profile->unknown_files && !profile->why_empty &&
         !reading->allow_empty)
         return FAIL(error, ERROR_NOT_FOUND, "%s", profile->unknown_files);

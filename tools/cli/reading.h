@@ -36,10 +36,6 @@ typedef struct {
 #define READING_INIT \
     { .output = OUTPUT_INIT }
 
-static inline bool is_often_interpreted(const Profile *profile, uint64_t samples) {
-    return samples > 0 && percent_of(samples, profile->selected) >= 10;
-}
-
 /* For commands that use stacks. */
 #define OWN_LINES_OPTION(reading)                                                \
     {                                                                            \

@@ -134,6 +134,8 @@ static json_object *analysis_json(const Analysis *analysis, bool for_page) {
     json_add_span(root, profile->coverage.span);
     json_add_count(root, "samples", profile->coverage.samples);
     json_add_count(root, "selected", profile->selected);
+    if (profile->thinning)
+        json_add_count(root, "kept", profile->kept);
     json_add_count(root, "lost", profile->coverage.lost);
     json_add_text(root, "by", key_names[matrix->by]);
     json_add_text(root, "method", cluster_method_names[analysis->grouping.method]);

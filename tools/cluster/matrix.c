@@ -51,8 +51,10 @@ static GArray *sum_by_origin(const Builder *builder) {
         Member *member = &g_array_index(pieces, Piece, row->origin->number).member;
         if (!member->samples)
             member->origin = *row->origin;
-        for (size_t e = 0; e < builder->n_events; e++)
+        for (size_t e = 0; e < builder->n_events; e++) {
             member->samples += row->amounts[e].samples;
+            member->kept += amount_kept(row->amounts[e]);
+        }
     }
     return pieces;
 }
@@ -76,6 +78,7 @@ static GArray *join_pieces(GArray *pieces, Matrix *matrix) {
             continue;
         }
         all[n - 1].samples += all[i].samples;
+        all[n - 1].kept += all[i].kept;
         g_array_index(pieces, Piece, all[i].origin.number).same_as = all[n - 1].origin.number;
     }
     g_array_set_size(members, n);
@@ -93,7 +96,7 @@ static void find_members(Builder *builder) {
         rows[i] = NO_ROW;
     for (guint i = 0; i < members->len; i++) {
         const Member *member = &g_array_index(members, Member, i);
-        bool has_enough = member->samples >= matrix->least_samples;
+        bool has_enough = member->kept >= matrix->least_samples;
         if (has_enough)
             rows[member->origin.number] = matrix->members->len;
         g_array_append_vals(has_enough ? matrix->members : matrix->set_aside, member, 1);
@@ -103,23 +106,27 @@ static void find_members(Builder *builder) {
 }
 
 /* Where rows were sampled at different periods, the longest is the unit, so that no row is noisier
- * than its numbers say. */
+ * than its numbers say. Thinning lengthens it by the heaviest weight. */
 static void choose_periods(const Builder *builder) {
     Matrix *matrix = builder->matrix;
     size_t n_events = builder->n_events, n = matrix->members->len * n_events;
     g_autofree Amount *sums = g_new0(Amount, n);
+    g_autofree double *extra_weights = g_new0(double, n_events);
     for (guint i = 0; i < builder->profile->rows->len; i++) {
         const Row *row = builder->profile->rows->pdata[i];
         uint32_t member = builder->member_of[row->origin->number];
-        for (size_t e = 0; member != NO_ROW && e < n_events; e++)
+        for (size_t e = 0; member != NO_ROW && e < n_events; e++) {
             amount_add(&sums[member * n_events + e], row->amounts[e]);
+            extra_weights[e] = fmax(extra_weights[e], amount_dispersion(row->amounts[e]) - 1);
+        }
     }
     for (size_t e = 0; e < n_events; e++) {
-        matrix->periods[e] = fmax(builder->profile->waits.length_ns, 1);
+        double longest = 1;
         for (size_t i = e; i < n; i += n_events)
             if (sums[i].samples)
-                matrix->periods[e] =
-                    fmax(matrix->periods[e], (double)sums[i].count / (double)sums[i].samples);
+                longest = fmax(longest, (double)sums[i].count / (double)sums[i].samples);
+        matrix->periods[e] =
+            fmax(builder->profile->waits.length_ns, longest) + longest * extra_weights[e];
     }
 }
 

@@ -12,7 +12,7 @@
 
 typedef struct {
     Origin origin;
-    uint64_t samples;
+    uint64_t samples, kept;
 } Member;
 
 typedef struct {
@@ -26,7 +26,7 @@ typedef struct {
     uint64_t least_samples;
     bool spans_hosts;
     GArray *members;    /* Member, one for each row, by job and rank and then by key */
-    GArray *set_aside;  /* Member, those with too few samples */
+    GArray *set_aside;  /* Member, those with too few kept samples */
     uint64_t ownerless; /* samples that have no process or thread, as after folding */
     GArray *features;   /* Feature */
     double *periods;    /* for each event, the events that a sample of the matrix stands for */

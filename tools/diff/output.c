@@ -190,6 +190,8 @@ static json_object *side_json(const Profile *profile) {
     json_add_span(object, profile->coverage.span);
     json_add_count(object, "samples", profile->coverage.samples);
     json_add_count(object, "selected", profile->selected);
+    if (profile->thinning)
+        json_add_count(object, "kept", profile->kept);
     json_add_count(object, "lost", profile->coverage.lost);
     if (profile->coverage.flags & SLICE_WAITS)
         report_add_waits_json(object, profile);
@@ -200,6 +202,8 @@ static json_object *amount_json(const Comparison *comparison, const Change *chan
     json_object *object = json_object_new_object();
     json_add_count(object, "samples", change->amounts[side].samples);
     json_add_count(object, "count", change->amounts[side].count);
+    if (comparison->whole.amounts[side].dropped)
+        json_add_count(object, "kept", amount_kept(change->amounts[side]));
     json_add_real(object, "percent", change->percent[side]);
     json_add_real(object, "cost", change->cost[side]);
     json_add_real(object, "cpu", comparison_cpu(comparison, side, change->amounts[side]));

@@ -146,7 +146,7 @@ static void write_with_functions(const Report *report, FILE *out) {
     g_autoptr(GPtrArray) asked = rows_regroup(profile, profile->rows, &report->query->keys);
     own.rows = asked;
     report_write_text(&own, out);
-    if (!report->has_default_keys || !is_often_interpreted(profile, profile->interpreted))
+    if (!report->has_default_keys || !is_often_interpreted(profile->interpreted, profile->selected))
         return;
     Query query = *report->query;
     query.keys = (Keys)KEYS(KEY_FUNCTION);

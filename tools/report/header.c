@@ -19,10 +19,15 @@ static void append_share(GString *text, double percent, const char *what) {
 char *report_describe_missing(const Profile *profile) {
     const Coverage *coverage = &profile->coverage;
     GString *text = g_string_new(NULL);
-    append_share(text, coverage_percent(coverage, coverage->lost), "lost, ");
+    if (profile->thinning)
+        g_string_printf(text, "%" PRIu64 " kept by thinning, ", profile->kept);
+    append_share(text, coverage_percent(coverage, coverage->lost), "lost");
     if (!(coverage->flags & SLICE_WAITS))
-        append_share(text, coverage_percent(coverage, coverage->throttled), "throttled, ");
-    append_share(text, percent_of(profile->unnamed, profile->selected), "unnamed");
+        append_share(g_string_append(text, ", "), coverage_percent(coverage, coverage->throttled),
+                     "throttled");
+    if (!profile->lacks_unnamed)
+        append_share(g_string_append(text, ", "), percent_of(profile->unnamed, profile->selected),
+                     "unnamed");
     return g_string_free(text, FALSE);
 }
 

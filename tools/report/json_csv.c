@@ -48,6 +48,10 @@ static json_object *record_of(const Report *report, const Row *row, const Event 
         json_add_real(record, ratio->name, known ? value : NAN);
     }
     row_visit_function_address(row, &report->query->keys, json_add_field, record);
+    if (report->profile->thinning) {
+        json_add_count(record, "kept", amount_kept(amount));
+        json_add_real(record, "effective_samples", amount_effective_samples(amount));
+    }
     return record;
 }
 
@@ -61,12 +65,15 @@ static void add_coverage(json_object *head, const Profile *profile) {
     json_add_span(head, coverage->span);
     json_add_count(head, "samples", coverage->samples);
     json_add_count(head, "selected", profile->selected);
+    if (profile->thinning)
+        json_add_count(head, "kept", profile->kept);
     json_add_count(head, "lost", coverage->lost);
     json_add_count(head, "throttled", coverage->throttled);
-    json_add_count(head, "unnamed", profile->unnamed);
+    json_add_number(head, "unnamed", profile->lacks_unnamed ? -1 : (int64_t)profile->unnamed);
     json_add_real(head, "lost_percent", coverage_percent(coverage, coverage->lost));
     json_add_real(head, "throttled_percent", coverage_percent(coverage, coverage->throttled));
-    json_add_real(head, "unnamed_percent", percent_of(profile->unnamed, profile->selected));
+    json_add_real(head, "unnamed_percent",
+                  profile->lacks_unnamed ? NAN : percent_of(profile->unnamed, profile->selected));
     json_add_real(head, "busy_percent",
                   coverage->capacity_ns ? percent_of(coverage->busy_ns, coverage->capacity_ns)
                                         : NAN);

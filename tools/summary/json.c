@@ -49,6 +49,11 @@ static void add_finding(json_object *object, const Summary *summary, const Readi
 void summary_write_json(const Summary *summary, const Reading *reading, FILE *out) {
     g_autoptr(json_object) root = json_object_new_object();
     json_add_span(root, summary->profile->coverage.span);
+    const Coverage *coverage = &summary->profile->coverage;
+    if (coverage->dropped) {
+        json_add_count(root, "samples", coverage->samples);
+        json_add_count(root, "kept", coverage->samples - coverage->dropped);
+    }
     json_object *findings = json_add_array(root, "findings");
     for (guint i = 0; i < summary->findings->len; i++)
         add_finding(json_add_element(findings), summary, reading,

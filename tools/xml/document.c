@@ -332,6 +332,8 @@ static void start_profile(XmlStream *xml, const Profile *profile) {
     }
     xml_number(xml, "samples", coverage->samples);
     xml_number(xml, "selected", profile->selected);
+    if (profile->thinning)
+        xml_number(xml, "kept", profile->kept);
     xml_number(xml, "lost", coverage->lost);
     if (coverage->throttled)
         xml_number(xml, "throttled", coverage->throttled);
