@@ -13,15 +13,25 @@ CounterValue counter_advance(Counter *counter) {
                           now.running_ns - last.running_ns, now.lost - last.lost};
 }
 
-const char *counter_exact_name(const char *name, const EventCode *code, uint32_t flags) {
-    if (!(flags & PERF_USER_ONLY) || code->exclude_kernel || code->unit == EVENT_COUNTS_NANOSECONDS)
-        return g_intern_string(name);
+static char *name_user_mode(const char *name) {
     g_autofree char *typed = g_strconcat(name, ":u", NULL);
     g_autoptr(GArray) parsed = g_array_new(FALSE, FALSE, sizeof(EventRequest));
-    typed[MIN(strlen(typed), EVENT_NAME_MAX)] = '\0';
-    return g_intern_string(event_request_parse(typed, parsed, NULL)
-                               ? g_array_index(parsed, EventRequest, 0).name
-                               : typed);
+    return event_request_parse(typed, parsed, NULL)
+               ? g_strdup(g_array_index(parsed, EventRequest, 0).name)
+               : g_steal_pointer(&typed);
+}
+
+const char *counter_exact_name(const char *name, const EventCode *code, uint32_t flags) {
+    bool loses_kernel =
+        (flags & PERF_USER_ONLY) && !code->exclude_kernel && code->unit != EVENT_COUNTS_NANOSECONDS;
+    g_autofree char *shown = loses_kernel ? name_user_mode(name) : g_strdup(name);
+    if (code->scale <= 0)
+        return g_intern_string(shown);
+    char scale[G_ASCII_DTOSTR_BUF_SIZE];
+    g_autofree char *whole =
+        g_strdup_printf("%s%c%s %s", shown, EXACT_SCALE_MARK,
+                        g_ascii_dtostr(scale, sizeof scale, code->scale), code->scale_unit);
+    return g_intern_string(whole);
 }
 
 static uint64_t round_up(uint64_t ns, uint64_t unit_ns) {

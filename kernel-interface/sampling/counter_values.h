@@ -14,7 +14,7 @@ static inline bool counter_ran_throughout(uint64_t enabled_ns, uint64_t running_
 }
 
 /* The name under which an event's counts are stored. As in perf, it gains :u if `flags` leave out
- * the kernel. It lasts as long as the process. */
+ * the kernel. It ends with any scale; see EXACT_SCALE_MARK. It lasts as long as the process. */
 const char *counter_exact_name(const char *name, const EventCode *code, uint32_t flags);
 
 /* Appends to an array of ExactCount, scaled for the time that it did not run. Appends nothing if it

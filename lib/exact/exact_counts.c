@@ -3,7 +3,7 @@
 #include "lib/base/order.h"
 #include "lib/format/bytes.h"
 
-#define NAME_MAX_BYTES 256 /* with its NUL */
+#define NAME_MAX_BYTES 320 /* with its scale and NUL */
 
 typedef enum {
     COUNTS,

@@ -6,6 +6,7 @@
 #include "lib/base/files.h"
 #include "lib/base/hash.h"
 #include "lib/base/text.h"
+#include "lib/exact/exact_counts.h"
 #include "lib/format/layout.h"
 #include "lib/lines/line_set.h"
 #include "lib/store/images.h"
@@ -68,12 +69,28 @@ static void check_no_strays(Checker *checker, const Store *store, const Part *pa
     }
 }
 
+static void check_exact_counts(Checker *checker, const Store *store, const Manifest *manifest) {
+    g_autoptr(GArray) counts = g_array_new(FALSE, FALSE, sizeof(ExactCount));
+    for (uint32_t i = 0; i < manifest->slices->len; i++) {
+        g_autoptr(GError) problem = NULL;
+        const Slice *slice = manifest_slice(manifest, i);
+        if (exact_counts_get(slice, g_array_set_size(counts, 0), &problem))
+            continue;
+        g_ptr_array_add(checker->result->damage,
+                        g_strdup_printf("%s: slice %" G_GUINT64_FORMAT " %s", store->path,
+                                        slice->sequence, problem->message));
+        return;
+    }
+}
+
 static bool check_layer(Checker *checker, const Store *store, Part *part, GError **error) {
     GError *problem = NULL;
     g_autoptr(Manifest) manifest = part_read_manifest(part, &problem);
     for (uint32_t i = 0; manifest && i < manifest->images->len; i++)
         if (!check_counts(checker, store, part, manifest, i, error))
             return false;
+    if (manifest)
+        check_exact_counts(checker, store, manifest);
     if (manifest && part_is_folder(part))
         check_no_strays(checker, store, part, manifest);
     g_autoptr(StackTree) stacks = manifest ? part_read_stacks(part, manifest, &problem) : NULL;

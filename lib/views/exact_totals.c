@@ -1,5 +1,7 @@
 #include "lib/views/exact_totals.h"
 
+#include <math.h>
+
 #include "lib/base/hash.h"
 #include "lib/query/steps.h"
 
@@ -17,7 +19,8 @@ typedef struct {
     const Query *query;
     ExactTotals *totals;
     Filter *filters[N_SELECTORS];
-    GHashTable *rows; /* a set */
+    GHashTable *rows;        /* a set */
+    GPtrArray *stored_names; /* of the totals' events, with their scales */
     StepChooser *steps;
     GArray *counts; /* ExactCount */
     ExactRow key;   /* of the slice in hand, but for the CPU */
@@ -73,6 +76,31 @@ static guint number_of(GPtrArray *names, const char *interned) {
     return names->len - 1;
 }
 
+static char *name_without_scale(const char *stored) {
+    return g_strndup(stored, (size_t)(strchrnul(stored, EXACT_SCALE_MARK) - stored));
+}
+
+static bool keeps_event(const Summing *summing, const char *stored) {
+    g_autofree char *name = summing->filters[SELECT_EVENT] ? name_without_scale(stored) : NULL;
+    return filter_keeps(summing->filters[SELECT_EVENT], name);
+}
+
+static guint number_event(Summing *summing, const char *stored) {
+    ExactTotals *totals = summing->totals;
+    guint event = number_of(summing->stored_names, text_set_intern(totals->strings, stored));
+    if (event < totals->events->len)
+        return event;
+    g_autofree char *name = name_without_scale(stored);
+    g_ptr_array_add(totals->events, (void *)text_set_intern(totals->strings, name));
+    const char *mark = strchr(summing->stored_names->pdata[event], EXACT_SCALE_MARK);
+    char *end = NULL;
+    double factor = mark ? g_ascii_strtod(mark + 1, &end) : 0;
+    bool is_sound = factor > 0 && isfinite(factor * (double)UINT64_MAX) && *end == ' ';
+    g_array_append_vals(totals->scales,
+                        is_sound ? &(EventScale){factor, end + 1} : &(EventScale){0}, 1);
+    return event;
+}
+
 static void add_event(Summing *summing, guint event, EventCounts counts, uint64_t duration_ns) {
     for (const ExactCount *count = counts.at; count < counts.end; count++) {
         EventTotal *total = cell_at(row_for(summing, count->cpu)->events, event);
@@ -104,12 +132,12 @@ static void add_ratio(Summing *summing, guint ratio, EventCounts above, EventCou
 static void select_counts(Summing *summing, const Slice *slice) {
     ExactCount *all = (ExactCount *)summing->counts->data;
     const char *event = NULL;
-    bool keeps_event = false;
+    bool is_kept = false;
     guint n = 0;
     for (guint i = 0; i < summing->counts->len; i++) {
         if (all[i].event != event)
-            keeps_event = filter_keeps(summing->filters[SELECT_EVENT], event = all[i].event);
-        if (!keeps_event)
+            is_kept = keeps_event(summing, event = all[i].event);
+        if (!is_kept)
             continue;
         if (all[i].cpu == EXACT_ALL_CPUS)
             span_widen(&summing->without_cpus, slice_span(slice));
@@ -129,7 +157,7 @@ static bool add_counts(Summing *summing, const Slice *slice, GError **error) {
     for (guint first = 0, end = 0; first < summing->counts->len; first = end) {
         while (end < summing->counts->len && all[end].event == all[first].event)
             end++;
-        guint event = number_of(totals->events, text_set_intern(totals->strings, all[first].event));
+        guint event = number_event(summing, all[first].event);
         if (event == MOST_EVENTS_SUMMED)
             return FAIL(error, ERROR_TOO_MANY,
                         "more than %d events were counted; choose some with --event",
@@ -210,7 +238,7 @@ static bool survey_part(const HistoryPart *part, void *data, G_GNUC_UNUSED GErro
         const ExactCount *counts = (const ExactCount *)summing->counts->data;
         for (guint c = 0; c < summing->counts->len; c++)
             if (c == 0 || counts[c].event != counts[c - 1].event)
-                filter_keeps(summing->filters[SELECT_EVENT], counts[c].event);
+                keeps_event(summing, counts[c].event);
     }
     return true;
 }
@@ -232,8 +260,9 @@ static char *explain_emptiness(Summing *summing) {
             "this archive has no exact counts, since those are of whole CPUs and it "
             "selects among the samples; write it with no selectors but of time and host");
     if (summing->has_slices)
-        return g_strdup("these slices have no exact counts, as those of everprof 0.1 do not; "
-                        "`everprof report` estimates counts from their samples");
+        return g_strdup(
+            "these slices have no exact counts: everprof 0.1.0 wrote them, or nothing was counted; "
+            "`everprof report` estimates counts from their samples");
     if (span_is_empty(stored))
         return g_strdup("the store has no slices yet; `everprof dump` writes the first");
     g_autofree char *span = time_format_span(stored.from_ns, stored.to_ns, "%T");
@@ -303,6 +332,7 @@ static bool sum(Summing *summing, GError **error) {
 static ExactTotals *attempt(const Query *query, GError **error) {
     g_autoptr(ExactTotals) totals = g_new(ExactTotals, 1);
     *totals = (ExactTotals){.events = g_ptr_array_new(),
+                            .scales = g_array_new(FALSE, FALSE, sizeof(EventScale)),
                             .ratios = ratios_new(),
                             .rows = g_ptr_array_new_with_free_func(row_free),
                             .hosts = g_ptr_array_new(),
@@ -311,11 +341,13 @@ static ExactTotals *attempt(const Query *query, GError **error) {
                             .notices = g_ptr_array_new_with_free_func(g_free),
                             .strings = text_set_new()};
     g_autoptr(GHashTable) rows = g_hash_table_new(row_hash, row_equal);
+    g_autoptr(GPtrArray) stored_names = g_ptr_array_new();
     g_autoptr(StepChooser) steps = step_chooser_new();
     g_autoptr(GArray) counts = g_array_new(FALSE, FALSE, sizeof(ExactCount));
     Summing summing = {.query = query,
                        .totals = totals,
                        .rows = rows,
+                       .stored_names = stored_names,
                        .steps = steps,
                        .counts = counts,
                        .by_cpu = keys_have(&query->keys, KEY_CPU),
@@ -361,6 +393,7 @@ void exact_totals_free(ExactTotals *totals) {
     if (!totals)
         return;
     g_ptr_array_unref(totals->events);
+    g_array_unref(totals->scales);
     g_array_unref(totals->ratios);
     g_ptr_array_unref(totals->rows);
     g_ptr_array_unref(totals->hosts);

@@ -18,6 +18,12 @@ typedef struct {
     ExactValue paired[2]; /* the numerator and the denominator */
 } RatioTotal;
 
+/* What one count is worth, where the kernel says so. */
+typedef struct {
+    double factor; /* 0 if it does not */
+    const char *unit;
+} EventScale;
+
 /* What the query's keys do not name is NULL, 0 and EXACT_ALL_CPUS. */
 typedef struct {
     const char *host;
@@ -30,6 +36,7 @@ typedef struct {
 
 typedef struct {
     GPtrArray *events;    /* const char *: their names */
+    GArray *scales;       /* EventScale, one for each event */
     GArray *ratios;       /* Ratio */
     GPtrArray *rows;      /* ExactRow *, in the order of the keys; none if nothing was selected */
     GPtrArray *hosts;     /* const char *: the names of those that have counts */
@@ -56,6 +63,10 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(ExactTotals, exact_totals_free)
 
 /* "machine", "command" or "mixed"; NULL if there are no rows. */
 const char *exact_totals_scope(const ExactTotals *totals);
+
+static inline const EventScale *exact_totals_scale(const ExactTotals *totals, uint32_t event) {
+    return &g_array_index(totals->scales, EventScale, event);
+}
 
 /* NULL if the row has nothing of the event. */
 const EventTotal *exact_row_event(const ExactRow *row, uint32_t event);

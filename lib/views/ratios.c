@@ -34,12 +34,17 @@ static const char *const synonyms[][2] = {
 };
 
 /* Whether the event is `generic`. If so, gives its modifiers but for precision, which changes
- * where a sample lands and not what is counted. */
+ * where a sample lands and not what is counted. In PMU/NAME/, one type of core is a modifier too.
+ */
 static bool is_event(const char *event, const char *generic, GString *modes) {
-    size_t length = strcspn(event, ":");
+    const char *slash = strchr(event, '/');
     g_string_truncate(modes, 0);
+    if (slash && !g_str_has_prefix(event, "cpu/"))
+        g_string_append_len(modes, event, slash + 1 - event);
+    event = slash ? slash + 1 : event;
+    size_t length = strcspn(event, ":/");
     for (const char *at = event + length; *at; at++)
-        if (!strchr(":pP", *at))
+        if (!strchr(":/pP", *at))
             g_string_append_c(modes, *at);
     g_autofree char *bare = g_strndup(event, length);
     for (size_t i = 0; i < G_N_ELEMENTS(synonyms); i++)

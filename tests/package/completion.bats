@@ -28,7 +28,7 @@ offers() {
 }
 
 @test "commands are completed, also after help" {
-    [ "$(offers 'everprof sta')" = 'start status' ]
+    [ "$(offers 'everprof sta')" = 'start stat status' ]
     [ "$(offers 'everprof help du')" = dump ]
     [ -z "$(offers 'everprof ever')" ]
 }

@@ -39,6 +39,11 @@ static void write_events(const ExactTotals *totals, const Keys *keys, RecordWrit
             json_add_real(record, "uncounted_percent",
                           percent_of(value->uncounted_us, value->enabled_us));
             json_add_real(record, "seconds", (double)total->duration_ns / NS_PER_SECOND);
+            const EventScale *scale = exact_totals_scale(totals, e);
+            if (scale->factor > 0 && value->running_us > 0) {
+                json_add_real(record, "value", scale->factor * (double)value->count);
+                json_add_text(record, "unit", scale->unit);
+            }
             write(record, data);
         }
     }
@@ -112,7 +117,8 @@ static void write_line(json_object *record, void *data) {
 
 void stat_write_csv(const ExactTotals *totals, const Query *query, FILE *out) {
     static const char *const fields[] = {"event",   "count", "running_percent", "uncounted_percent",
-                                         "seconds", "ratio", "value",           "formula"};
+                                         "seconds", "ratio", "value",           "formula",
+                                         "unit"};
     g_autoptr(GPtrArray) columns = g_ptr_array_new();
     for (size_t k = 0; k < query->keys.n; k++)
         g_ptr_array_add(columns, (void *)key_names[query->keys.at[k]]);

@@ -14,11 +14,15 @@ static char *format_count(uint64_t count) {
     return g_string_free(text, FALSE);
 }
 
-static char *format_total(const char *event, const ExactValue *value) {
+static char *format_total(const ExactTotals *totals, guint event, const ExactValue *value) {
+    const EventScale *scale = exact_totals_scale(totals, event);
     if (value->running_us == 0)
         return g_strdup("not counted");
+    if (scale->factor > 0)
+        return g_strchomp(
+            g_strdup_printf("%.2f %s", scale->factor * (double)value->count, scale->unit));
     g_autofree char *count = format_count(value->count);
-    return g_strconcat(count, event_counts_time(event) ? " ns" : "", NULL);
+    return g_strconcat(count, event_counts_time(totals->events->pdata[event]) ? " ns" : "", NULL);
 }
 
 /* A slice that was cut short may end before an event's turn, which is not worth a note. */
@@ -92,8 +96,9 @@ static void write_totals(const ExactTotals *totals, const ExactRow *row, FILE *o
             continue;
         double rate =
             (double)total->value.count * NS_PER_SECOND / (double)MAX(total->duration_ns, 1);
+        rate *= exact_totals_scale(totals, e)->factor ?: 1;
         table_add(events, "%s", (const char *)totals->events->pdata[e]);
-        table_take(events, format_total(totals->events->pdata[e], &total->value));
+        table_take(events, format_total(totals, e, &total->value));
         table_take(events, has_holes(&total->value) ? g_strdup("")
                            : rate < 100             ? g_strdup_printf("%.2f", rate)
                                         : format_count((uint64_t)MIN(rate + 0.5, 1e19)));
@@ -140,8 +145,7 @@ static void add_row(const ExactTotals *totals, const Keys *keys, const ExactRow 
             table_take(table, row->cpu < 0 ? g_strdup("all") : g_strdup_printf("%d", row->cpu));
     for (guint e = 0; e < totals->events->len; e++) {
         const EventTotal *total = exact_row_event(row, e);
-        add_cell(table,
-                 total ? format_total(totals->events->pdata[e], &total->value) : g_strdup(""),
+        add_cell(table, total ? format_total(totals, e, &total->value) : g_strdup(""),
                  total && total->value.running_us ? exact_running_percent(&total->value) : 100);
     }
     for (guint i = 0; i < totals->ratios->len; i++) {

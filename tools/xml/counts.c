@@ -20,6 +20,10 @@ static void write_row(XmlStream *xml, const ExactTotals *totals, const ExactRow 
         xml_text(xml, "event", totals->events->pdata[e]);
         if (total->value.running_us > 0)
             xml_number(xml, "value", total->value.count);
+        if (exact_totals_scale(totals, e)->factor > 0) {
+            write_real(xml, "scale", exact_totals_scale(totals, e)->factor);
+            xml_text(xml, "unit", exact_totals_scale(totals, e)->unit);
+        }
         write_real(xml, "running", exact_running_percent(&total->value));
         if (total->value.uncounted_us > 0)
             write_real(xml, "uncounted",

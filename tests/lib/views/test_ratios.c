@@ -32,6 +32,10 @@ static void a_ratio_needs_both_events(G_GNUC_UNUSED void **state) {
 static void both_events_must_count_the_same_modes(G_GNUC_UNUSED void **state) {
     assert_formulas("cycles instructions:u", "");
     assert_formulas("cycles:upp instructions:u", "ipc:u=instructions:u / cycles:upp;");
+    assert_formulas("cpu/cpu-cycles/u instructions:u", "ipc:u=instructions:u / cpu/cpu-cycles/u;");
+    assert_formulas("cpu_core/cpu-cycles/ cpu_atom/instructions/ instructions", "");
+    assert_formulas("cpu_core/cpu-cycles/ cpu_core/instructions/",
+                    "ipc:cpu_core/=cpu_core/instructions/ / cpu_core/cpu-cycles/;");
 }
 
 static void a_value_is_by_counts_and_needs_enough_samples(G_GNUC_UNUSED void **state) {

@@ -49,10 +49,10 @@ TOTALS="cycles 444000 100|instructions 222000 75"
     grep -E '^IPC +0\.50 +75\.0% +instructions / cycles$' text
     grep 'its count is an estimate' text
     same "$(everprof stat --format csv)" "\
-event,count,running_percent,uncounted_percent,seconds,ratio,value,formula
-cycles,444000,100.0,0.0,30.0,,,
-instructions,222000,75.0,0.0,30.0,,,
-,,75.0,,,ipc,0.5,instructions / cycles"
+event,count,running_percent,uncounted_percent,seconds,ratio,value,formula,unit
+cycles,444000,100.0,0.0,30.0,,,,
+instructions,222000,75.0,0.0,30.0,,,,
+,,75.0,,,ipc,0.5,instructions / cycles,"
 }
 
 @test "counts are grouped and selected by time, CPU and host" {
@@ -120,6 +120,20 @@ END
     same "$(rows rows --allow-empty)" ""
     run -1 everprof xml app --counts
     [[ $(everprof xml --all) != *'<counts'* ]]
+}
+
+@test "an event with a scale is also given in its unit" {
+    make_store <<END
+$(declarations)
+slice 2026-03-01T10:00:00Z
+count main app parse 1
+exact 'power/energy-pkg/\\0370.25 Joules' 1002
+END
+    same "$(rows rows --event power/energy-pkg/)" "power/energy-pkg/ 1002 100 250.5 Joules"
+    everprof stat | grep -E '^power/energy-pkg/ +250\.50 Joules +25\.05 +100%$'
+    everprof xml --all >out.xml
+    xmllint --noout --schema "$ROOT/schema/everprof.xsd" out.xml
+    grep -F 'event="power/energy-pkg/" value="1002" scale="0.25" unit="Joules"' out.xml
 }
 
 @test "an event's name stays text" {
