@@ -20,6 +20,7 @@ import java
 import javascript
 import load
 import month
+import pgo
 import rows
 import scale
 import services
@@ -41,6 +42,7 @@ ROWS = [
     *cluster.ROWS,
     *archives.ROWS,
     *month.ROWS,
+    *pgo.ROWS,
 ]
 
 

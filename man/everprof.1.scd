@@ -224,7 +224,12 @@ with an example. *everprof --version* gives the version.
 	*--format* folded|pprof|callgrind|cachegrind|html|opreport
 		A line for each stack, for flame graphs; a profile for *go tool pprof*; files for
 		*callgrind_annotate*(1) and *cg_annotate*(1); one self-contained page; or the XML of
-		OProfile's *opreport -X*.
+		OProfile's *opreport -X*. The pprof file also serves *go build -pgo*.
+
+	*--format* llvm|bolt
+		The profile of one build of one _IMAGE_, for *clang -fprofile-sample-use* or for
+		*llvm-bolt -data*. The first needs a build with *-g -fdebug-info-for-profiling*, and the
+		second its symbol table. If several builds ran, choose one with *--image-id*.
 
 	*--details*, *--debug-info*, *--calls*, *--separate* thread,cpu
 		For opreport: add each address, add files and lines, add who calls whom, and keep

@@ -276,7 +276,9 @@ static SourceLine line_in(DwarfLines *lines, const Range *range, uint64_t addres
     const Table *table = table_of(lines, range);
     const LineRow *row =
         address < range->end ? find_row(rows_of(lines, range), address - range->start) : NULL;
-    return row ? (SourceLine){.file = source_path(lines, table, row->file), .line = row->line}
+    return row ? (SourceLine){.file = source_path(lines, table, row->file),
+                              .line = row->line,
+                              .discriminator = row->discriminator}
                : (SourceLine){0};
 }
 
@@ -351,6 +353,8 @@ static const Table *find_line(DwarfLines *lines, const Twin *twin, uint64_t addr
         range = &g_array_index(lines->ranges, Range, number);
         SourceLine next = line_in(lines, range, address);
         bool agrees = i == 0 || (next.file == line->file && next.line == line->line);
+        if (i > 0 && next.discriminator != line->discriminator)
+            next.discriminator = 0;
         *line = agrees ? next : (SourceLine){0};
     }
     return range ? table_of(lines, range) : NULL;
@@ -359,7 +363,7 @@ static const Table *find_line(DwarfLines *lines, const Twin *twin, uint64_t addr
 SourceLine dwarf_lines_find(DwarfLines *lines, uint64_t address) {
     SourceLine line;
     find_line(lines, twin_at(lines, address), address, &line);
-    return line;
+    return (SourceLine){.file = line.file, .line = line.line};
 }
 
 /* For a real function with no declared line, as in assembly and before Go 1.21. */
@@ -384,10 +388,14 @@ size_t dwarf_lines_inlined(DwarfLines *lines, uint64_t address, SourceLine *fram
     for (; call && count < max; call = call->caller) {
         at.function = call->function;
         at.start_line = call->declared.line;
+        at.is_declared = at.start_line != 0;
+        at.discriminator = call->is_from_llvm ? at.discriminator : 0;
         if (!at.start_line && !call->caller)
             at.start_line = entry_line(lines, table, call, address);
         frames[count++] = at;
-        at = (SourceLine){.file = source_path(lines, table, call->file), .line = call->line};
+        at = (SourceLine){.file = source_path(lines, table, call->file),
+                          .line = call->line,
+                          .discriminator = call->discriminator};
     }
     return count;
 }

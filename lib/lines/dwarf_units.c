@@ -8,6 +8,7 @@
 
 #define MAX_DIE_DEPTH 1024
 #define NO_SCOPE G_MAXUINT
+#define CALL_DISCRIMINATOR 0x2136 /* DW_AT_GNU_discriminator, which elfutils lacks */
 /* The kernel maps pages around each one that is read, so a scan would make the file resident. */
 #define UNITS_PER_RELEASE 32
 
@@ -276,13 +277,21 @@ static void list_scopes(DwarfFunction *function) {
     ranges_sort(function->ranges);
 }
 
+/* rustc too calls itself "clang LLVM". */
+static bool is_from_llvm(Dwarf_Die *die) {
+    Dwarf_Die unit;
+    const char *producer =
+        dwarf_diecu(die, &unit, NULL, NULL) ? entry_string(&unit, DW_AT_producer) : NULL;
+    return producer && strstr(producer, "clang");
+}
+
 const DwarfCall *dwarf_function_call(DwarfFunction *function, guint number) {
     list_scopes(function);
     if (number >= function->scopes->len)
         return NULL;
     Scope *scope = &g_array_index(function->scopes, Scope, number);
     if (!scope->described) {
-        Dwarf_Word file, line;
+        Dwarf_Word file, line, discriminator;
         scope->call = (DwarfCall){
             .function = entry_linker_name(&scope->die) ?: entry_source_name(&scope->die),
             .caller = dwarf_function_call(function, scope->caller),
@@ -290,8 +299,12 @@ const DwarfCall *dwarf_function_call(DwarfFunction *function, guint number) {
             .line = entry_number(&scope->die, DW_AT_call_line, &line) ? (uint32_t)line : 0,
             .declared = entry_declaration(&scope->die, function->table),
         };
+        const DwarfCall *caller = scope->call.caller;
+        scope->call.is_from_llvm = caller ? caller->is_from_llvm : is_from_llvm(&scope->die);
+        if (entry_number(&scope->die, CALL_DISCRIMINATOR, &discriminator))
+            scope->call.discriminator = (uint32_t)discriminator;
         scope->described = true;
-        if (scope->call.caller && !scope->call.function)
+        if (caller && !scope->call.function)
             note_damage(function->units);
     }
     return &scope->call;

@@ -23,6 +23,8 @@ struct DwarfCall {
     const DwarfCall *caller; /* what it is inlined in; NULL for a real function */
     uint64_t file;           /* of the call, as the line table numbers it; or DWARF_UNKNOWN */
     uint32_t line;           /* 0 if unknown */
+    uint32_t discriminator;  /* of the call, within its line */
+    bool is_from_llvm;       /* so discriminators are in LLVM's encoding */
     DwarfDeclaration declared;
 };
 

@@ -157,7 +157,7 @@ GArray *line_header_files(const LineHeader *header, const uint8_t *bytes, LineSt
 /* The registers that matter here, and what is known of the sequence so far. */
 typedef struct {
     uint64_t address;
-    uint32_t file, line;
+    uint32_t file, line, discriminator;
     uint64_t start, last; /* of its rows; `last` is 0 before the first */
     uint32_t first_file, first_line;
     bool placed, unusable;
@@ -168,7 +168,8 @@ static void keep_row(GArray *rows, LineRow row) {
     LineRow *last = rows->len ? &g_array_index(rows, LineRow, rows->len - 1) : NULL;
     if (last && last->offset == row.offset)
         *last = row;
-    else if (!last || last->line != row.line || last->file != row.file)
+    else if (!last || last->line != row.line || last->file != row.file ||
+             last->discriminator != row.discriminator)
         g_array_append_val(rows, row);
 }
 
@@ -182,7 +183,8 @@ static inline void add_row(Machine *machine, GArray *rows) {
     machine->last = machine->address;
     if (rows)
         keep_row(rows, (LineRow){(uint32_t)(machine->address - machine->start), machine->file,
-                                 machine->line});
+                                 machine->line, machine->discriminator});
+    machine->discriminator = 0;
 }
 
 /* Returns whether the sequence has ended. */
@@ -199,6 +201,9 @@ static inline bool run_extended(Machine *machine, Input *in) {
         machine->placed = true;
         machine->address = address;
     }
+    if (bytes[0] == DW_LNE_set_discriminator)
+        machine->discriminator =
+            (uint32_t)take_leb(&(Input){bytes + 1, bytes + size, false}, false);
     return bytes[0] == DW_LNE_end_sequence;
 }
 

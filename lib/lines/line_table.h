@@ -52,6 +52,7 @@ typedef struct {
 typedef struct {
     uint32_t offset; /* from the sequence's start */
     uint32_t file, line;
+    uint32_t discriminator; /* tells apart the blocks of one line */
 } LineRow;
 
 /* Runs the sequence that `bytes` start with, and appends its LineRow to `rows` unless that is NULL.

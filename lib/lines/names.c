@@ -272,6 +272,15 @@ int image_names_open_binary(ImageNames *names) {
     return file ? g_steal_fd(&file->fd) : -1;
 }
 
+int image_names_open_symbol_table(ImageNames *names) {
+    load_archived_binary(names);
+    SymbolCoverage coverage = names->index->coverage;
+    names->index->coverage = SYMBOLS_FULL - 1;
+    g_autoptr(DebugFile) file = debug_file_find(&names->search, WANT_SYMBOLS);
+    names->index->coverage = coverage;
+    return file ? g_steal_fd(&file->fd) : -1;
+}
+
 const char *image_names_doubt(const ImageNames *names) {
     if (!names->doubt && names->search.trusted_build_id)
         return "only a build ID that was set by hand ties it to its debug file, so its names and "

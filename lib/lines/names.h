@@ -63,6 +63,10 @@ typedef struct {
     /* Only from image_names_inlined(). */
     uint32_t start_line;  /* where the function is declared; 0 if unknown */
     const char *function; /* not demangled */
+    uint32_t
+        discriminator; /* which block of the line, as LLVM encodes it; 0 from other compilers */
+    bool
+        is_declared; /* if not, `start_line` is only the line of the function's first instruction */
 } SourceLine;
 
 typedef struct ImageNames ImageNames;
@@ -107,6 +111,8 @@ SourceMatch image_names_match_source(const ImageNames *names, const char *file,
 
 /* Opens a file that is proven to hold the image's code, for disassembly; -1 if there is none. */
 int image_names_open_binary(ImageNames *names);
+/* The same for a file that has the image's whole symbol table, which may be a debug file. */
+int image_names_open_symbol_table(ImageNames *names);
 
 /* Why lines or names that were asked for are missing, with the remedy; NULL if nothing is. It
  * follows the image's path and a colon, and may hold paths that are not printable. */

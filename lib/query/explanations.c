@@ -147,7 +147,7 @@ static void add_notices(const QueryRun *run) {
             g_ptr_array_add(notices, misses);
     }
     if (run->share.program && is_shown(&run->profile->catalog, run->share.program) &&
-        !run->profile->limits)
+        !run->profile->limits && !run->query->wants_one_image)
         g_ptr_array_add(notices, describe_program(run));
 }
 

@@ -52,7 +52,8 @@ typedef struct {
     bool lists_slices;  /* fills Coverage.slices */
     /* Commands have their arguments, where those were kept. They may be secret. */
     int whole_commands;
-    bool images_only; /* gives each image's samples, but no rows and no totals of events */
+    bool images_only;     /* gives each image's samples, but no rows and no totals of events */
+    bool wants_one_image; /* so no notice advises selecting the whole program */
     /* A sample that has a function of a runtime counts as that symbol and line, in the image of its
      * language. Rows then mix what is native and what is not, under one set of keys. */
     bool functions_as_symbols;

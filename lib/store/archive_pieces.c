@@ -40,6 +40,8 @@ void lines_encode(const LineSet *table, const ImageId *id, GString *out) {
                 put_varint(entries, entry->frames[i].line);
                 put_string(&block, entry->frames[i].function);
                 put_varint(entries, entry->frames[i].start_line);
+                put_varint(entries, 2 * (uint64_t)entry->frames[i].discriminator +
+                                        entry->frames[i].is_declared);
             }
             last = entry->address;
         }
@@ -70,6 +72,9 @@ static bool decode_lines(const GString *raw, LineSet *into) {
             frames[i].function = strings->pdata[cursor_below(&in, strings->len)];
             frames[i].start_line =
                 form >= WITH_START_LINES ? cursor_below(&in, UINT64_C(1) << 32) : 0;
+            uint64_t block = form >= WITH_START_LINES ? cursor_below(&in, UINT64_C(1) << 33) : 0;
+            frames[i].discriminator = (uint32_t)(block / 2);
+            frames[i].is_declared = block % 2;
         }
         if (!in.failed)
             line_set_add(into, address, frames, n);

@@ -66,7 +66,8 @@ static void seed_pieces(void) {
     g_autoptr(SymbolIndex) index = symbol_index_new();
     g_autoptr(LineSet) lines = line_set_new();
     const char *name = line_set_intern(lines, "f");
-    line_set_add(lines, 0x401001, (SourceLine[]){{name, 1, 1, name}, {name, 2, 1, name}}, 2);
+    line_set_add(lines, 0x401001,
+                 (SourceLine[]){{name, 1, 1, name, 2, true}, {name, 2, 1, name, 0, false}}, 2);
     auto_fd int binary_fd = fuzz_file("\177ELF\2\1\1", 8);
     require(futimens(binary_fd, (struct timespec[]){{1, 0}, {1, 0}}) ==
             0); /* it goes in the seed */

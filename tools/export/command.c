@@ -32,6 +32,10 @@ static void prefer_functions(Query *query) {
     query->functions_as_symbols = !selection_is_of_machine_code(&query->selection);
 }
 
+static void want_one_image(Query *query) {
+    query->wants_one_image = true;
+}
+
 static const Format formats[] = {
     {"folded", folded_write, FRAMES_INLINED, KEYS(KEY_APP), NULL},
     {"pprof", pprof_write, FRAMES_INLINED,
@@ -43,20 +47,27 @@ static const Format formats[] = {
      prefer_functions},
     {"html", html_write, FRAMES_INLINED, KEYS(KEY_PROCESS, KEY_UNIT, KEY_TIME), html_prepare},
     {"opreport", opreport_write, FRAMES_NONE, OPREPORT_KEYS, NULL},
+    {"llvm", llvm_write, FRAMES_NONE, KEYS(KEY_IMAGE, KEY_EACH_SYMBOL, KEY_ADDRESS),
+     want_one_image},
+    {"bolt", bolt_write, FRAMES_NONE, KEYS(KEY_IMAGE, KEY_EACH_SYMBOL, KEY_ADDRESS),
+     want_one_image},
 };
 
 static const Usage usage = {
     .arguments = "[IMAGE...]",
     .summary = "Writes the selected samples in another format:\n\n"
                "  folded      a line for each stack, for flame graphs\n"
-               "  pprof       for go tool pprof, with lines and labels\n"
+               "  pprof       for go tool pprof and go build -pgo, with lines and labels\n"
                "  callgrind   for KCachegrind and callgrind_annotate\n"
                "  cachegrind  for cg_annotate; no calls\n"
                "  html        one page, with a timeline, a flame graph and tables\n"
-               "  opreport    the XML of OProfile's opreport -X",
+               "  opreport    the XML of OProfile's opreport -X\n"
+               "  llvm        one image's profile, for clang -fprofile-sample-use\n"
+               "  bolt        one image's profile, for llvm-bolt -data",
     .example =
         "everprof export --format folded --app nginx --since 1h | flamegraph.pl > nginx.svg\n"
-        "everprof export --format pprof -o cpu.pb.gz && go tool pprof -top cpu.pb.gz",
+        "everprof export --format pprof -o cpu.pb.gz && go tool pprof -top cpu.pb.gz\n"
+        "everprof export --format llvm /opt/bin/app --since 1d -o app.prof",
 };
 
 static const Format *parse_format(const char *text, GError **error) {

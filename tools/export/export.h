@@ -13,3 +13,5 @@ ExportWriter folded_write;
 ExportWriter pprof_write;
 ExportWriter callgrind_write;
 ExportWriter cachegrind_write;
+ExportWriter llvm_write;
+ExportWriter bolt_write;
