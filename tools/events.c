@@ -8,6 +8,7 @@
 #include "kernel-interface/events/event_attr.h"
 #include "kernel-interface/events/event_model.h"
 #include "kernel-interface/events/event_names.h"
+#include "kernel-interface/events/event_sysfs.h"
 #include "kernel-interface/host/sysfs.h"
 #include "lib/base/text.h"
 #include "tools/cli/cli.h"
@@ -23,6 +24,7 @@ typedef enum {
     KIND_SOFTWARE,
     KIND_HARDWARE,
     KIND_SET,
+    KIND_SYSFS,
     KIND_MODEL,
 } Kind;
 
@@ -33,6 +35,7 @@ typedef struct {
     const char *alias;
     const char *const *members;
     const ModelEvent *model;
+    EventCode code; /* of KIND_SYSFS, without its CPUs */
 } Entry;
 
 typedef struct {
@@ -41,13 +44,14 @@ typedef struct {
     HostFacts host;
     bool has_pmu;
     int refusal; /* the errno that keeps this process from probing, or 0 */
-    GArray *model_events;
+    GArray *model_events, *sysfs_events;
     GArray *entries;
 } Listing;
 
 static void listing_clear(Listing *listing) {
     host_facts_clear(&listing->host);
     g_clear_pointer(&listing->model_events, g_array_unref);
+    g_clear_pointer(&listing->sysfs_events, g_array_unref);
     g_clear_pointer(&listing->entries, g_array_unref);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Listing, listing_clear)
@@ -102,6 +106,24 @@ static void listing_add(Listing *listing, Entry entry) {
         g_array_append_val(listing->entries, entry);
 }
 
+/* Only root can try those of other PMUs than a core's, and some can be tried only in a group or
+ * with more terms. So none is said to be unavailable. */
+static void add_sysfs_event(Listing *listing, const SysfsEvent *event) {
+    Entry entry = {.kind = KIND_SYSFS,
+                   .name = event->name,
+                   .description = event->terms,
+                   .available = AVAILABLE_UNKNOWN};
+    if (listing->glob && !matches(listing->glob, event->name))
+        return;
+    g_autoptr(GArray) codes = event_encode(event->name, NULL);
+    if (codes) {
+        entry.code = g_array_index(codes, EventCode, 0);
+        entry.available = event_code_probe(&entry.code) ? AVAILABLE_UNKNOWN : AVAILABLE_YES;
+        entry.code.cpus = NULL;
+    }
+    listing_add(listing, entry);
+}
+
 static void listing_fill(Listing *listing) {
     host_facts_read(&listing->host);
     g_autoptr(GArray) pmus = sysfs_core_pmus();
@@ -123,6 +145,9 @@ static void listing_fill(Listing *listing) {
                                      .description = set->description,
                                      .available = set_available(listing, set),
                                      .members = set->members});
+    listing->sysfs_events = sysfs_events_list();
+    for (guint i = 0; i < listing->sysfs_events->len; i++)
+        add_sysfs_event(listing, &g_array_index(listing->sysfs_events, SysfsEvent, i));
     /* A probe would say nothing of these: the kernel takes any raw code. */
     for (guint i = 0; i < listing->model_events->len; i++) {
         const ModelEvent *event = &g_array_index(listing->model_events, ModelEvent, i);
@@ -143,8 +168,9 @@ static void print_limits(const Listing *listing) {
     g_autoptr(GError) error = NULL;
     if (!model_events_load(&error))
         cli_notice("%s; install libpfm4", error->message);
-    else if (listing->has_pmu && listing->model_events->len == 0)
-        cli_notice("libpfm4 does not know this CPU; use generic names, or raw codes such as r1a8");
+    else if (listing->has_pmu && !model_events_know_cpu())
+        cli_notice("libpfm4 does not know this CPU; use generic names, or perf's forms such as "
+                   "cpu/event=0xa8,umask=0x1/");
     if (listing->refusal)
         cli_notice("no event could be tried, since perf_event_open says: %s; run as root, outside "
                    "any container, to see which work",
@@ -157,6 +183,10 @@ static void print_generic(const Entry *entry) {
         printf("; also %s", entry->alias);
     for (const char *const *member = entry->members; member && *member; member++)
         printf("%s%s", member == entry->members ? ": " : ", ", *member);
+    if (entry->code.scale_unit[0])
+        printf("; in %s", entry->code.scale_unit);
+    if (entry->code.counts_only)
+        fputs(" [only for --count]", stdout);
     if (entry->available != AVAILABLE_YES)
         fputs(entry->available == AVAILABLE_NO ? " [not available]" : " [not tried]", stdout);
     putchar('\n');
@@ -174,7 +204,8 @@ static void print_model(const Entry *entry) {
 
 static void print_text(const Listing *listing) {
     static const char *const headings[] = {"Software events", "Generic hardware events",
-                                           "Event sets", "Events of this CPU, from libpfm4"};
+                                           "Event sets", "Events that the kernel names, from sysfs",
+                                           "Events of this CPU, from libpfm4"};
     g_autofree char *cpu = text_printable(listing->host.cpu);
     printf("CPU: %s\n", cpu);
     for (guint i = 0; i < listing->entries->len; i++) {
@@ -206,7 +237,7 @@ static json_object *masks_json(const GArray *masks) {
 }
 
 static json_object *entry_json(const Entry *entry) {
-    static const char *const kinds[] = {"software", "hardware", "set", "model"};
+    static const char *const kinds[] = {"software", "hardware", "set", "sysfs", "model"};
     json_object *object = json_object_new_object();
     add_string(object, "name", entry->name);
     add_string(object, "kind", kinds[entry->kind]);
@@ -222,6 +253,13 @@ static json_object *entry_json(const Entry *entry) {
         for (const char *const *member = entry->members; *member; member++)
             json_object_array_add(members, json_object_new_string(*member));
         json_object_object_add(object, "members", members);
+    }
+    if (entry->kind == KIND_SYSFS) {
+        const EventCode *code = &entry->code;
+        json_object_object_add(object, "count_only", json_object_new_boolean(code->counts_only));
+        json_object_object_add(object, "scale", json_object_new_double(code->scale ?: 1));
+        json_object_object_add(
+            object, "unit", code->scale_unit[0] ? json_object_new_string(code->scale_unit) : NULL);
     }
     if (entry->model) {
         add_string(object, "table", entry->model->table);

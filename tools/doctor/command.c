@@ -10,13 +10,15 @@
 #include "tools/cli/debug_servers.h"
 #include "tools/cli/reading.h"
 #include "tools/doctor/checks.h"
+#include "tools/doctor/counters.h"
 
 #define EXAMINED_NS (3600 * (int64_t)NS_PER_SECOND)
 
 static const Usage usage = {
     .summary = "Says what on this host will limit the profile, and the remedy.\n"
-               "Exits 1 only if sampling cannot work or the store is unusable.",
-    .example = "sudo everprof doctor\neverprof doctor --store everprof.data --format json",
+               "Exits 1 only if sampling cannot work, the store is unusable or a counter is wrong.",
+    .example = "sudo everprof doctor\neverprof doctor --counters\neverprof doctor --store "
+               "everprof.data --format json",
 };
 
 static const struct {
@@ -62,10 +64,18 @@ static void read_store(Patient *patient) {
     patient->profile = query_run(&query, &patient->store_error);
 }
 
+static int conclude(const Findings *findings, bool as_json) {
+    (as_json ? findings_write_json : findings_write_text)(findings, stdout);
+    return findings_worst(findings) == LEVEL_ERROR ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
 int command_doctor(int argc, char **argv) {
     g_autofree char *store = NULL, *format = NULL;
     g_auto(GStrv) debug_dirs = NULL;
+    gboolean tests_counters = FALSE;
     const GOptionEntry entries[] = {
+        {"counters", 0, 0, G_OPTION_ARG_NONE, &tests_counters,
+         "Test the counters on known loops, and nothing else", NULL},
         {"store", 0, 0, G_OPTION_ARG_STRING, &store, "The store to check (the one report reads)",
          "PATH"},
         {"debug-dir", 0, 0, G_OPTION_ARG_STRING_ARRAY, &debug_dirs,
@@ -81,6 +91,13 @@ int command_doctor(int argc, char **argv) {
     if (as_json < 0)
         return cli_fail(error);
 
+    g_auto(Findings) findings = findings_new();
+    if (tests_counters) {
+        findings.check = "counters";
+        counters_check(&findings);
+        return conclude(&findings, as_json);
+    }
+
     g_auto(Patient) patient = {
         .access = access_probe(),
         .store = store ?: reading_default_path(),
@@ -92,11 +109,9 @@ int command_doctor(int argc, char **argv) {
     patient.status = json_object_object_get(reply, "status") ?: reply;
     read_store(&patient);
 
-    g_auto(Findings) findings = findings_new();
     for (size_t i = 0; i < G_N_ELEMENTS(checks); i++) {
         findings.check = checks[i].name;
         checks[i].run(&patient, &findings);
     }
-    (as_json ? findings_write_json : findings_write_text)(&findings, stdout);
-    return findings_worst(&findings) == LEVEL_ERROR ? EXIT_FAILURE : EXIT_SUCCESS;
+    return conclude(&findings, as_json);
 }

@@ -94,6 +94,17 @@ static json_object *finding_json(const Finding *finding) {
         json_add_count(object, "unnamed", finding->unnamed);
         json_add_text(object, "debug_package", finding->package);
     }
+    const CounterVerdict *counter = &finding->counter;
+    if (counter->event) {
+        json_add_text(object, "event", counter->event);
+        json_add_number(object, "cpu", counter->cpu);
+        json_add_text(object, "counts", counter->counts);
+        json_add_text(object, "places", counter->places);
+        json_add_count(object, "count", counter->count);
+        json_add_count(object, "least", counter->least);
+        json_add_count(object, "most", counter->most);
+        json_add_count(object, "samples", counter->samples);
+    }
     return object;
 }
 

@@ -12,6 +12,14 @@ typedef enum {
     LEVEL_ERROR,   /* sampling cannot work, or the store is unusable */
 } Level;
 
+/* What `--counters` found of one event. A verdict is "right", "wrong", "absent" or "untried". */
+typedef struct {
+    const char *event; /* NULL in any other finding */
+    int cpu;           /* the first of its type of core; -1 if all are alike */
+    const char *counts, *places;
+    guint64 count, least, most, samples;
+} CounterVerdict;
+
 typedef struct {
     const char *check;
     Level level;
@@ -21,6 +29,8 @@ typedef struct {
     /* Where the finding is about one image. */
     char *image, *image_id, *package;
     guint64 unnamed;
+
+    CounterVerdict counter;
 } Finding;
 
 typedef struct {

@@ -91,7 +91,9 @@ static bool samples_cycles(void) {
 static void check_counters(Findings *findings) {
     if (!model_events_know_cpu() && model_events_load(NULL)) {
         findings_add(findings, LEVEL_NOTE, "libpfm4 does not know this CPU's own events");
-        findings_advise(findings, "use generic names or raw codes, or upgrade libpfm4");
+        findings_advise(findings,
+                        "use generic names, or perf's forms cpu/NAME/ and "
+                        "cpu/event=0x3c,umask=0x1/; `everprof events '*/*'` lists the names");
     }
     if (sysfs_read_number("/proc/sys/kernel/nmi_watchdog", 0) > 0) {
         findings_add(findings, LEVEL_NOTE,
@@ -105,10 +107,12 @@ void check_pmu(const Patient *patient, Findings *findings) {
     g_autoptr(GError) error = NULL;
     if (!model_events_load(&error)) {
         findings_add(findings, LEVEL_WARNING, "%s", error->message);
-        findings_advise(findings, "install libpfm4; generic names and raw codes work without it");
+        findings_advise(findings,
+                        "install libpfm4; generic names, raw codes and PMU/NAME/ work without it");
     }
     if (samples_cycles()) {
-        findings_add(findings, LEVEL_OK, "hardware counters can be sampled");
+        findings_add(findings, LEVEL_OK,
+                     "hardware counters can be sampled; `everprof doctor --counters` tests them");
         check_counters(findings);
     } else if (pmus->len == 0) {
         findings_add(findings, LEVEL_NOTE,
