@@ -340,16 +340,28 @@ static void undo_skid(Sample *sample) {
     sample->stack.n_kernel = 0;
 }
 
+/* On x86-64 a counter can interrupt the kernel's entry code before it has saved the thread's
+ * registers, and the sample then has those of the entry before. Only that code has no caller in the
+ * kernel. Without privilege there is no chain to tell by. arm64 takes no interrupt there. */
+static bool may_have_stale_registers(const Sample *sample) {
+    return sample->stacks != STACKS_NONE &&
+           (sample->stack.n_kernel == 1 || (sample->stack.n_kernel == 0 && REGISTERS_MAY_BE_STALE));
+}
+
 static void count_sample(const Sample *sample, void *data) {
     Attribution *self = data;
     const EventCode *code = &sampler_meter(self->sampler, sample->meter)->code;
-    Sample in_kernel;
-    if (code->type != PERF_TYPE_SOFTWARE && sample->mode == MODE_KERNEL) {
-        in_kernel = *sample;
-        in_kernel.is_of_counter = true;
-        if (code->exclude_kernel || (self->sampler->flags & PERF_USER_ONLY))
-            undo_skid(&in_kernel);
-        sample = &in_kernel;
+    Sample own;
+    bool is_of_counter = code->type != PERF_TYPE_SOFTWARE && sample->mode == MODE_KERNEL;
+    if (is_of_counter || code->precise) {
+        own = *sample;
+        own.is_of_counter = is_of_counter;
+        own.is_precise = code->precise > 0;
+        if (is_of_counter && may_have_stale_registers(sample))
+            own.stack = (SampleStack){.kernel = own.stack.kernel, .n_kernel = own.stack.n_kernel};
+        if (is_of_counter && (code->exclude_kernel || (self->sampler->flags & PERF_USER_ONLY)))
+            undo_skid(&own);
+        sample = &own;
     }
     if (self->config->follow && !admit_sample(self, sample))
         return;

@@ -19,7 +19,8 @@
 /* The first slice with a guessed period is short, to retune soon. */
 #define TRIAL_SLICE_NS NS_PER_SECOND
 /* A recorded command may be brief. Its first slice is this long, and the next ones double. */
-#define COMMAND_TRIAL_SLICE_NS (200 * NS_PER_MS)
+#define COMMAND_TRIAL_SLICE_NS (20 * NS_PER_MS)
+#define FLOATING_SLICE_NS (200 * NS_PER_MS)
 #define LATE_NS (100 * NS_PER_MS)
 #define CLOCK_STEP_NS (5 * (int64_t)NS_PER_MS)
 
@@ -192,7 +193,7 @@ static void suit_floating_periods(Slicer *slicer, uint64_t now_ns) {
     for (uint32_t m = 0; m < n_meters(slicer); m++) {
         const Pace *pace = &sampler_meter(slicer->sampler, m)->pace;
         uint64_t period = pace->floats ? weights_suited_period(slicer->sampler, m) : 0;
-        bool is_old = now_ns - slicer->start_ns >= COMMAND_TRIAL_SLICE_NS;
+        bool is_old = now_ns - slicer->start_ns >= FLOATING_SLICE_NS;
         bool is_off = period * 2 >= pace->period * 3 || (is_old && period * 3 <= pace->period * 2);
         if (period > 0 && is_off && slicer->current.meters[m].samples > 0)
             next_slice(slicer, MAX(slicer->drained_ns, slicer->start_ns));

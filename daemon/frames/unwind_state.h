@@ -25,10 +25,11 @@ typedef struct {
     bool noted;       /* the current frame is in `frames` already, or is the sample's own */
     MappedCode *code; /* of that frame */
     uint64_t offset;
-    uint64_t wanted;  /* what to ask about, when it waits for a rule */
-    bool past_switch; /* the chain has led across a switch of stacks */
-    bool calls_file;  /* the frame before that one is in a file */
-    bool by_table;    /* an unwind table led from there */
+    uint64_t wanted;          /* what to ask about, when it waits for a rule */
+    uint64_t precise_address; /* the sample's, while `step` is at another; see skid.h */
+    bool past_switch;         /* the chain has led across a switch of stacks */
+    bool calls_file;          /* the frame before that one is in a file */
+    bool by_table;            /* an unwind table led from there */
 
     struct RuntimeProcess *runtime; /* the one that names this sample's frames; or NULL */
     const uint8_t *captured;        /* what the in-kernel helper read for it at the sample */

@@ -1,6 +1,7 @@
 #include "daemon/stacks/unwind.h"
 
 #include "daemon/slice/timed_offset.h"
+#include "daemon/stacks/skid.h"
 #include "kernel-interface/host/sysfs.h"
 
 /* The longest chain that fits a record, or else STACK_FRAMES_MAX, and two marks. */
@@ -15,6 +16,7 @@ struct Unwinder {
     Frame *last;      /* the stack before it, outermost first, each with its own number as caller */
     guint n_last;
     uint64_t last_stamp;
+    bool skid_spares_registers;
 };
 
 Unwinder *unwinder_new(const UnwindParts *parts, const RuleFinder *finder) {
@@ -26,6 +28,7 @@ Unwinder *unwinder_new(const UnwindParts *parts, const RuleFinder *finder) {
         .failed = mapped_code_new(IMAGE_LABEL, STACK_FAILED),
         .gap = mapped_code_new(IMAGE_LABEL, STACK_GAP),
         .chain_max = (size_t)sysfs_read_number("/proc/sys/kernel/perf_event_max_stack", 127),
+        .skid_spares_registers = skid_spares_registers(),
         .frames = g_new(Frame, FRAMES_ROOM),
         .last = g_new(Frame, FRAMES_ROOM),
     };
@@ -289,8 +292,25 @@ static Wait pass_frame(Unwinder *unwinder, Unwind *unwind, const Mapping *mappin
     return WAITS_FOR_NOTHING;
 }
 
+/* Nothing tells whether two places in generated code are in one function. */
+static Wait cross_skid(Unwinder *unwinder, Unwind *unwind, StepResult *result) {
+    const Mapping *mapping = locate(unwinder, unwind, frame_step_address(&unwind->step));
+    if (mapping && mapped_code_is_pending(mapping->code))
+        return WAITS_FOR_IMAGE;
+    if (!mapping || (mapping->code->kind != IMAGE_FILE && mapping->code->kind != IMAGE_VDSO))
+        *result = STEP_FAILED;
+    else if (!skid_cross(unwinder->finder, unwind, mapping, unwinder->skid_spares_registers,
+                         result))
+        return WAITS_FOR_RULE;
+    unwind->precise_address = 0;
+    return WAITS_FOR_NOTHING;
+}
+
 static Wait unwind_frames(Unwinder *unwinder, Unwind *unwind) {
     StepResult result = STEP_ON;
+    Wait skid = unwind->precise_address ? cross_skid(unwinder, unwind, &result) : WAITS_FOR_NOTHING;
+    if (skid != WAITS_FOR_NOTHING)
+        return skid;
     const Mapping *mapping = NULL;
     while (result == STEP_ON) {
         uint64_t address = frame_step_address(&unwind->step);
@@ -356,11 +376,28 @@ static bool lacks_user_registers(const Unwind *unwind, const Sample *sample) {
            address_space_mappings(unwind->space)->len > 0;
 }
 
+/* Moves to where the interrupt came. False if that was in the kernel, whose stack pointer the
+ * sample then has. */
+static bool begin_at_interrupt(Unwind *unwind, const Sample *sample) {
+    const SampleStack *stack = &sample->stack;
+    if (!sample->is_precise || sample->mode != MODE_USER || !stack->registers)
+        return true;
+    if (stack->n_user > 0 && stack->user[0] != unwind->step.registers[CFI_PC]) {
+        unwind->precise_address = unwind->step.registers[CFI_PC];
+        unwind->step.registers[CFI_PC] = stack->user[0];
+    }
+    return stack->n_kernel == 0;
+}
+
 Wait unwind_begin(Unwinder *unwinder, Unwind *unwind, const Sample *sample) {
     const SampleStack *stack = &sample->stack;
     unwind->frames = unwinder->frames;
     unwind->gap = unwinder->gap;
     unwind->noted = sample->mode == MODE_USER;
+    /* Which of the kernel's functions an address is in is not known here. */
+    if (sample->is_precise && sample->mode == MODE_KERNEL && stack->n_kernel > 0 &&
+        stack->kernel[0] != sample->address)
+        unwind_add_gap(unwind);
     if (sample->mode == MODE_KERNEL)
         add_kernel_frames(unwinder, unwind, stack);
     if (stack->registers)
@@ -368,7 +405,8 @@ Wait unwind_begin(Unwinder *unwinder, Unwind *unwind, const Sample *sample) {
     else if (sample->stacks == STACKS_FRAME_POINTERS)
         add_user_chain(unwinder, unwind, stack);
 
-    bool lacks_registers = lacks_user_registers(unwind, sample);
+    bool lacks_registers =
+        lacks_user_registers(unwind, sample) || !begin_at_interrupt(unwind, sample);
     if (stack->n_kernel >= unwinder->chain_max)
         unwind_finish(unwinder, unwind, STEP_CUT);
     else if (lacks_registers || !has_user_frames(stack, &unwind->step) ||

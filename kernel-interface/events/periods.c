@@ -111,3 +111,10 @@ uint64_t pace_retune(const Pace *pace, double count, uint64_t busy_ns) {
     /* An event that was rare in one slice may be common in the next, so go down by steps. */
     return rounded(MAX(MAX(wanted, now / STEP_FACTOR), (double)pace->least_period), pace);
 }
+
+uint64_t pace_least_after_brief_slice(const Pace *pace, double count, uint64_t elapsed_ns,
+                                      uint64_t busy_ns) {
+    if (pace->of_cycles || elapsed_ns == 0 || MAX(elapsed_ns, busy_ns) >= RETUNE_MIN_BUSY_NS)
+        return 0;
+    return pace_retune(pace, count, RETUNE_MIN_BUSY_NS);
+}

@@ -28,6 +28,11 @@ void pace_inherit(Pace *pace);
  * is the old one unless the slice says enough, and the rate was far off. */
 uint64_t pace_retune(const Pace *pace, double count, uint64_t busy_ns);
 
+/* A slice that is too brief to tell the rate can still show that the period is far too short. Gives
+ * the least that it should be, or 0. */
+uint64_t pace_least_after_brief_slice(const Pace *pace, double count, uint64_t elapsed_ns,
+                                      uint64_t busy_ns);
+
 /* Whether two samples that far apart came much faster than was asked for. */
 bool pace_is_burst(const Pace *pace, uint64_t between_ns);
 /* The period after such samples were throttled or lost, which an average would not show. */

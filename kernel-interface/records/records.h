@@ -67,6 +67,7 @@ typedef struct {
     StackMode stacks;
     bool
         is_of_counter; /* taken in the kernel by a hardware counter, which can interrupt anywhere */
+    bool is_precise;   /* its address may be from before the interrupt */
     SampleStack stack;
     Runner runner;
 } Sample;

@@ -12,6 +12,7 @@
 #define SAMPLED_REGISTER_MASK UINT64_C(0xff01ff)
 #define SAMPLED_REGISTERS 17
 #define SAMPLED_SP 7
+#define REGISTERS_MAY_BE_STALE true /* in a sample of the kernel's entry code */
 
 /* Fills `numbered` in DWARF's order, and returns the program counter. */
 static inline uint64_t registers_unpack(const uint64_t *sampled, uint64_t *numbered) {
@@ -32,6 +33,7 @@ static inline bool registers_after_system_call(const uint64_t *sampled) {
 #define SAMPLED_REGISTER_MASK ((UINT64_C(1) << 33) - 1)
 #define SAMPLED_REGISTERS 33
 #define SAMPLED_SP 31
+#define REGISTERS_MAY_BE_STALE false
 
 static inline uint64_t registers_unpack(const uint64_t *sampled, uint64_t *numbered) {
     memcpy(numbered, sampled, 32 * sizeof *sampled);

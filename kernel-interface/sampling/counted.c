@@ -52,12 +52,13 @@ static bool may_yield(const CountedEvent *event) {
     return event->is_spare && needs_counter(&event->meter);
 }
 
-static int open_event(const Counted *counted, const SamplerMeter *meter, int cpu, pid_t follow) {
+static int open_event(const Counted *counted, const SamplerMeter *meter, int cpu, pid_t follow,
+                      int leader) {
     PerfRequest request =
         meter_request(meter, cpu, follow, counted->sampler->flags & PERF_USER_ONLY);
     request.counting = COUNT_ONLY;
     request.period = 1;
-    return broker_open_perf(counted->sampler->broker, &request);
+    return broker_open_perf_in_group(counted->sampler->broker, &request, leader);
 }
 
 static void close_counter(Counter *counter) {
@@ -111,6 +112,7 @@ static bool add_event(Counted *counted, const EventRequest *request, bool is_spa
         return false;
     uint32_t flags = counted->sampler->flags;
     CountedEvent event = {.meter.code = g_array_index(codes, EventCode, 0), .is_spare = is_spare};
+    event.meter.group = request->group;
     g_strlcpy(event.meter.name, request->name, sizeof event.meter.name);
     event.exact_name = counter_exact_name(request->name, &event.meter.code, flags);
     if (!meter_counts_what_is_asked(&event.meter))
@@ -120,13 +122,19 @@ static bool add_event(Counted *counted, const EventRequest *request, bool is_spa
     if ((flags & PERF_USER_ONLY) && event.meter.code.exclude_user)
         return FAIL(error, ERROR_DENIED, "cannot count %s without privilege; run with sudo",
                     request->name);
-    if (has_event(counted, event.exact_name) || is_left_to_meter(counted, event.exact_name))
+    if (counted->follow && event.meter.code.is_shared)
+        return FAIL(error, ERROR_USAGE,
+                    "cannot count %s for a command: it counts for a whole socket or device; have "
+                    "the daemon count it",
+                    request->name);
+    if (has_event(counted, event.exact_name) ||
+        (!request->group && is_left_to_meter(counted, event.exact_name)))
         return true;
     errno = ENODEV;
     for (event.meter.variant = 0; event.meter.variant < codes->len; event.meter.variant++) {
         event.meter.code = g_array_index(codes, EventCode, event.meter.variant);
         int cpu = first_cpu_of(counted->sampler, &event.meter);
-        auto_fd int fd = cpu < 0 ? -1 : open_event(counted, &event.meter, cpu, counted->follow);
+        auto_fd int fd = cpu < 0 ? -1 : open_event(counted, &event.meter, cpu, counted->follow, -1);
         if (fd < 0)
             continue;
         if (event.meter.code.cpus)
@@ -177,7 +185,8 @@ static bool all_run(const GArray *counters) {
 
 static void switch_events(const Counted *counted, const CountedCpu *cpu, bool spare, bool on) {
     for (guint i = 0; i < counted->events->len; i++)
-        if (cpu->counters[i].fd >= 0 && may_yield(event_at(counted, i)) == spare)
+        if (cpu->counters[i].fd >= 0 && !cpu->counters[i].has_leader &&
+            may_yield(event_at(counted, i)) == spare)
             kernel_perf_ioctl(cpu->counters[i].fd,
                               on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
 }
@@ -223,8 +232,8 @@ static void add_copy(const Counted *counted, const SamplerMeter *meter, int cpu,
     if (!needs_counter(meter) || !meter_runs_on(meter, cpu))
         return;
     bool may_watch_cpu = !counted->sampler->follow;
-    Counter copy = {.fd = may_watch_cpu ? open_event(counted, meter, cpu, 0)
-                                        : open_event(counted, meter, ANY_CPU, getpid())};
+    Counter copy = {.fd = may_watch_cpu ? open_event(counted, meter, cpu, 0, -1)
+                                        : open_event(counted, meter, ANY_CPU, getpid(), -1)};
     if (copy.fd >= 0)
         kernel_perf_ioctl(copy.fd, PERF_EVENT_IOC_ENABLE, 0);
     g_array_append_val(copies, copy);
@@ -268,6 +277,15 @@ static void enable_cpu(Counted *counted, CountedCpu *cpu) {
     try_spare_events(counted, cpu);
 }
 
+/* The first event of that one's group on this CPU; -1 if that is itself. */
+static int leader_of(const Counted *counted, const CountedCpu *cpu, guint index) {
+    for (guint i = 0; i < index; i++)
+        if (cpu->counters[i].fd >= 0 &&
+            meters_share_group(&event_at(counted, i)->meter, &event_at(counted, index)->meter))
+            return cpu->counters[i].fd;
+    return -1;
+}
+
 static bool open_cpu(Counted *counted, int number, GError **error) {
     CountedCpu cpu = {.number = number, .counters = g_new(Counter, counted->events->len)};
     bool opened = true;
@@ -276,9 +294,12 @@ static bool open_cpu(Counted *counted, int number, GError **error) {
         cpu.counters[i] = (Counter){.fd = -1};
         if (!opened || !meter_runs_on(&event->meter, number))
             continue;
-        cpu.counters[i].fd = open_event(counted, &event->meter, number, counted->follow);
+        int leader = leader_of(counted, &cpu, i);
+        cpu.counters[i].has_leader = leader >= 0;
+        cpu.counters[i].fd = open_event(counted, &event->meter, number, counted->follow, leader);
         if (cpu.counters[i].fd < 0 && !event->is_spare && errno != ENODEV)
-            opened = fail_to_count(counted, event->meter.name, error);
+            opened = leader >= 0 ? meter_fail_in_group(event->meter.name, counted->follow, error)
+                                 : fail_to_count(counted, event->meter.name, error);
     }
     g_array_append_val(counted->cpus, cpu);
     if (counted->enabled)

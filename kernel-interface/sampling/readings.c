@@ -98,13 +98,16 @@ static void read_cpu(Sampler *sampler, SamplerCpu *cpu, uint64_t elapsed_ns, Met
     }
 }
 
-static void retune(Sampler *sampler, uint32_t index, const MeterSum *sum, uint64_t busy_ns) {
+static void retune(Sampler *sampler, uint32_t index, const MeterSum *sum, uint64_t elapsed_ns,
+                   uint64_t busy_ns) {
     SamplerMeter *meter = sampler_meter(sampler, index);
     if (sampler->follow || sum->running_ns == 0)
         return;
     if (meter->code.cpus)
         busy_ns = busy_ns / MAX(sampler->cpus->len, meter->code.cpus->len) * meter->code.cpus->len;
     uint64_t period = pace_retune(&meter->pace, sum->scaled, busy_ns);
+    period =
+        MAX(period, pace_least_after_brief_slice(&meter->pace, sum->scaled, elapsed_ns, busy_ns));
     if (meter->overran)
         period = MAX(period, pace_after_burst(&meter->pace));
     if (period == meter->pace.period)
@@ -182,7 +185,7 @@ SamplerReading sampler_read(Sampler *sampler, uint64_t elapsed_ns, uint64_t busy
         reading.gap_ns += find_silence(sampler, m, sums, busy_ns);
         readings[m].fell_silent = !was_silent && sampler_meter(sampler, m)->silence;
         if (!sampler_meter(sampler, m)->silence)
-            retune(sampler, m, &sums[m], busy_ns);
+            retune(sampler, m, &sums[m], elapsed_ns, busy_ns);
         sampler_meter(sampler, m)->overran = false;
     }
     return reading;

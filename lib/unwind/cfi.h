@@ -42,6 +42,8 @@ enum {
 #define CFI_OFFSET_LIMIT (UINT64_C(1) << 61)
 #define CFI_FROM_INSTRUCTION CFI_OFFSET_LIMIT
 #define CFI_FROM_RETURN_ADDRESS (2 * CFI_OFFSET_LIMIT)
+/* Added to an offset, this asks which function it is in. The answer is CFI_FUNCTION or CFI_NONE. */
+#define CFI_WHICH_FUNCTION (3 * CFI_OFFSET_LIMIT)
 
 /* target = base + offset, or, if `load`, the word there plus `addend`. */
 typedef struct {
@@ -59,10 +61,11 @@ typedef enum {
     CFI_CLONE,  /* a call in the parent, and a root in the new thread, whose CFI_RESULT is 0 */
     CFI_SWITCH, /* a call, unless it has moved to another stack; it leaves the frame pointer */
     CFI_ROOT,
-    CFI_CLEARED, /* as CFI_NONE, but a root if the frame pointer, which it has just set, is 0 */
-    CFI_PLANTED, /* no call leads to this return address; one that is really there is a root */
-    CFI_CUT,     /* the caller is out of reach */
-    CFI_BARE,    /* no table describes it; ask again with a CFI_FROM flag */
+    CFI_CLEARED,  /* as CFI_NONE, but a root if the frame pointer, which it has just set, is 0 */
+    CFI_PLANTED,  /* no call leads to this return address; one that is really there is a root */
+    CFI_CUT,      /* the caller is out of reach */
+    CFI_BARE,     /* no table describes it; ask again with a CFI_FROM flag */
+    CFI_FUNCTION, /* no rule: the offset of its one step is the number of an .eh_frame entry */
     CFI_UNUSABLE,
     CFI_PUSHES, /* never found: what the unwinder makes of the simplest CFI_CALL */
 } CfiKind;

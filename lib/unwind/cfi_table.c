@@ -1,7 +1,9 @@
 #include "lib/base/files.h"
 #include "lib/symbols/elf_sections.h"
+#include "lib/symbols/ranges.h"
 #include "lib/unwind/bare_frame.h"
 #include "lib/unwind/cfi.h"
+#include "lib/unwind/cfi_check.h"
 #include "lib/unwind/cfi_dwarf.h"
 #include "lib/unwind/cfi_go.h"
 #include "lib/unwind/cfi_sections.h"
@@ -20,12 +22,18 @@ struct CfiTable {
     const GoRow *go_rows;
     uint64_t n_go_rows, go_address;
     BareCode bare;
+    CfiBytes header, frames;
+    GArray *functions; /* Range; NULL until one is asked for */
 };
 
 static void take_section(CfiTable *table, const Section *section, char *bytes) {
     uint64_t size = section->header.sh_size;
     if (g_str_equal(section->name, CFI_SECTION_DEBUG_FRAMES) && !table->debug_elf) {
         table->debug_elf = elf_open_memory(bytes, size);
+    } else if (g_str_equal(section->name, CFI_SECTION_HEADER)) {
+        table->header = (CfiBytes){(const void *)bytes, size, section->header.sh_addr};
+    } else if (g_str_equal(section->name, CFI_SECTION_FRAMES)) {
+        table->frames = (CfiBytes){(const void *)bytes, size, section->header.sh_addr};
     } else if (g_str_equal(section->name, CFI_SECTION_GO)) {
         table->go_rows = (const void *)bytes;
         table->n_go_rows = size / sizeof(GoRow);
@@ -62,6 +70,7 @@ static void end_look_ups(CfiTable *table) {
     g_clear_pointer(&table->cfi, dwarf_cfi_end);
     g_clear_pointer(&table->debug_cfi, dwarf_cfi_end);
     bare_code_clear(&table->bare);
+    g_clear_pointer(&table->functions, g_array_unref);
 }
 
 CfiTable *cfi_table_open(int fd) {
@@ -252,6 +261,22 @@ static void describe_bare(CfiTable *table, uint64_t address, bool after_call, Cf
     rule->has_record = frame.has_record;
 }
 
+/* Returns where the function ends. */
+static uint64_t describe_function(CfiTable *table, uint64_t address, CfiRule *rule) {
+    if (!table->functions) {
+        table->functions = g_array_new(FALSE, FALSE, sizeof(Range));
+        if (table->frames.size > 0)
+            cfi_check(table->header, table->frames, table->functions);
+        ranges_sort(table->functions);
+    }
+    const Range *function = ranges_find(table->functions, address);
+    if (!function)
+        return address + 1;
+    rule->kind = CFI_FUNCTION;
+    add_step(rule, CFI_CFA, CFI_SP, (int32_t)function->number, false);
+    return function->end;
+}
+
 static bool find_segment(const CfiTable *table, uint64_t offset, GElf_Phdr *segment) {
     for (int i = 0; gelf_getphdr(table->elf, i, segment); i++)
         if (offset - segment->p_offset < segment->p_filesz)
@@ -265,10 +290,11 @@ uint64_t cfi_table_find(CfiTable *table, uint64_t offset, CfiRule *rule) {
     if (!find_segment(table, offset % CFI_OFFSET_LIMIT, &segment))
         return offset + 1;
     uint64_t address = offset % CFI_OFFSET_LIMIT - segment.p_offset + segment.p_vaddr;
-    if (offset >= CFI_OFFSET_LIMIT) {
+    if (offset >= CFI_OFFSET_LIMIT && offset < CFI_WHICH_FUNCTION) {
         describe_bare(table, address, offset & CFI_FROM_RETURN_ADDRESS, rule);
         return offset + 1;
     }
-    uint64_t end = describe(table, address, rule);
+    uint64_t end =
+        (offset >= CFI_WHICH_FUNCTION ? describe_function : describe)(table, address, rule);
     return offset + (end <= address ? 1 : MIN(end - address, UINT32_MAX));
 }

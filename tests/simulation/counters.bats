@@ -274,3 +274,67 @@ counters 2 0-1
 daemon --stacks=none --event={cycles,instructions,branches}
 END
 }
+
+@test "counted events run together in a group, even one that is sampled too" {
+    simulate <<END
+$PMU
+event branches share=50
+$SPIN
+daemon --stacks=none --count={branches,cycles},instructions
+run 100 0x401000 900ms
+END
+    same "$(everprof stat --format json | jq -c '[.rows[] | [.event, (.running_percent | round)]] | sort')" \
+        '[["branches",50],["cycles",50],["instructions",100]]'
+}
+
+@test "registers that may be an earlier entry's give no caller, and no place for a user event" {
+    simulate <<END
+$PMU
+$SPIN
+daemon --event=cycles,instructions:u
+sample 100 vfs_read 3 skid=yes caller=0x401010
+sample 100 vfs_read 5 skid=yes caller=0x401010 entry=yes
+END
+    same "$(everprof export --format folded --event cycles | grep -c alpha)" 1
+    everprof export --format folded --event cycles | grep -E ';\[stack failed\];vfs_read[^;]* 5'
+    same "$(report '[.rows[] | [.samples, .symbol]] | sort' --by symbol --event instructions:u)" '[[3,"alpha"],[5,null]]'
+}
+
+# precise_stacks SETTING: alpha pushes a word at 0x401010. beta calls it, and gamma never does.
+precise_stacks() {
+    [[ $(uname -m) == x86_64 ]] || skip "only x86-64 has precise sampling"
+    rm -f a
+    cc -x assembler - -nostdlib -static -e beta -o a \
+        -Wl,-Ttext=0x401000,-z,max-page-size=4096,--build-id=none <<'END'
+.macro function name, first, second
+.globl \name; .type \name, @function
+\name: .cfi_startproc; \first; .skip 16; \second; .skip 240; .cfi_endproc; .size \name, 256
+.endm
+function alpha, "", ".cfi_adjust_cfa_offset 8"
+function beta, ".cfi_undefined rip"
+function gamma, ".cfi_undefined rip"
+function delta
+END
+    simulate <<END
+$PMU
+$1
+event cycles precise=2
+$SPIN
+daemon --event=cycles:pp
+sample 100 0x401020 1 interrupted=0x401030 top=0x401208 second=0x401108
+sample 100 0x401008 2 interrupted=0x401030 top=0x401208 second=0x401108
+sample 100 0x401308 4 interrupted=0x401030 top=0x401208 second=0x401108
+sample 100 0x401304 8 interrupted=vfs_read top=0x401208
+END
+    everprof export --format folded | sed 's/^[^;]*;//' | LC_ALL=C sort | paste -sd'|'
+}
+
+@test "a precise sample is unwound from where its interrupt came" {
+    precise_stacks "put /sys/bus/event_source/devices/ibs_op/type 11" >stacks
+    same "$(<stacks)" "[stack failed];delta 8|beta;[stack gap];delta 4|beta;alpha 3"
+}
+
+@test "where the kernel may replace all its registers, only if both places unwind alike" {
+    precise_stacks "put /sys/bus/event_source/devices/cpu/caps/pmu_name icelake" >stacks
+    same "$(<stacks)" "[stack failed];alpha 2|[stack failed];delta 12|beta;alpha 1"
+}

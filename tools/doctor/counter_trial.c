@@ -10,10 +10,9 @@
 #include "kernel-interface/records/ring.h"
 #include "lib/base/files.h"
 
-#define PERIODS_PER_ROUND 4
-#define COUNTED_ROUNDS 20
+#define COUNTED_PERIODS 80
 #define WANTED_SAMPLES 300
-#define SAMPLED_ROUNDS_MAX 600
+#define SAMPLED_ROUNDS_MAX 300
 #define IDLE_TURNS 100000
 #define RING_PAGES 4
 
@@ -35,9 +34,15 @@ static int open_event(const EventCode *code, uint64_t period) {
     return event_attr_open(&attr, 0, code->cpus ? sched_getcpu() : -1, -1);
 }
 
+/* Few enough for a rare event's memory, and else so many that the ends of rounds do not matter. */
+static int periods_per_round(const KnownEvent *event) {
+    return event->is_rare ? 4 : 16;
+}
+
 /* Rounds are of random length, so that they do not keep step with the period. */
 static void run_round(const KnownEvent *event, int fd, char *memory, Trial *trial) {
-    double events = (double)event->period * PERIODS_PER_ROUND * g_random_double_range(0.5, 1.5);
+    double events =
+        (double)event->period * periods_per_round(event) * g_random_double_range(0.5, 1.5);
     uint64_t turns = (uint64_t)(events / event->per_turn);
     uint64_t first = (uint64_t)((double)turns * FIRST_COPY_SHARE + 0.5);
     const KnownLoop *loop = event->loop;
@@ -65,7 +70,7 @@ static uint64_t read_count(int fd, Trial *trial) {
 static void count(const KnownEvent *event, const EventCode *code, char *memory, Trial *trial) {
     auto_fd int fd = open_event(code, 0);
     trial->refusal = fd < 0 ? errno : 0;
-    for (int round = 0; fd >= 0 && round < COUNTED_ROUNDS; round++)
+    for (int round = 0; fd >= 0 && round < COUNTED_PERIODS / periods_per_round(event); round++)
         run_round(event, fd, memory, trial);
     trial->count = fd < 0 ? 0 : read_count(fd, trial);
 }

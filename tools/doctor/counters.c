@@ -7,6 +7,7 @@
 #include "kernel-interface/events/event_attr.h"
 #include "kernel-interface/host/sysfs.h"
 
+#define TRIALS_MAX 3 /* a faulty counter is wrong each time, and a disturbed trial is not */
 #define SAMPLES_MIN 100
 #define IN_LOOPS_MIN 0.9
 #define SIGMAS 5
@@ -131,12 +132,18 @@ void counters_check_event(const KnownEvent *event, Findings *findings) {
         g_autofree char *label =
             code->cpus ? g_strdup_printf("%s, on cores like CPU %d", event->name, result.cpu)
                        : g_strdup(event->name);
-        Trial trial = trial_run(event, code);
-        if (trial.refusal || trial.starved)
-            report_untried(label, &trial, &result, findings);
-        else
-            report_trial(label, event, code, &trial, &result, findings);
-        ((Finding *)findings->all->pdata[findings->all->len - 1])->counter = result;
+        for (int tries = 1;; tries++) {
+            Trial trial = trial_run(event, code);
+            if (trial.refusal || trial.starved)
+                report_untried(label, &trial, &result, findings);
+            else
+                report_trial(label, event, code, &trial, &result, findings);
+            Finding *finding = findings->all->pdata[findings->all->len - 1];
+            finding->counter = result;
+            if (finding->level != LEVEL_ERROR || tries == TRIALS_MAX)
+                break;
+            g_ptr_array_remove(findings->all, finding);
+        }
     }
 }
 

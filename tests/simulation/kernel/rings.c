@@ -123,10 +123,14 @@ static bool output(Event *event, const Running *running, const JournalRecord *re
 
 static void add_stack(JournalRecord *record, const Event *event, const Stack *stack) {
     add_if(record, event, PERF_SAMPLE_CALLCHAIN,
-           stack && stack->n_kernel ? stack->n_kernel + 1 : 0);
+           (stack && stack->n_kernel ? stack->n_kernel + 1 : 0) + (stack && stack->user ? 2 : 0));
     if (stack && stack->n_kernel && (event->attr.sample_type & PERF_SAMPLE_CALLCHAIN)) {
         add_if(record, event, PERF_SAMPLE_CALLCHAIN, PERF_CONTEXT_KERNEL);
         add_bytes(record, stack->kernel, stack->n_kernel * sizeof *stack->kernel);
+    }
+    if (stack && stack->user) {
+        add_if(record, event, PERF_SAMPLE_CALLCHAIN, PERF_CONTEXT_USER);
+        add_if(record, event, PERF_SAMPLE_CALLCHAIN, stack->user);
     }
     add_if(record, event, PERF_SAMPLE_REGS_USER,
            stack ? PERF_SAMPLE_REGS_ABI_64 : PERF_SAMPLE_REGS_ABI_NONE);

@@ -19,6 +19,7 @@ typedef struct {
 typedef struct {
     uint64_t kernel[STACK_DEPTH_MAX]; /* innermost first */
     size_t n_kernel;
+    uint64_t user; /* the user's part of the chain, which has one entry; or 0 */
     uint64_t registers[SAMPLED_REGISTERS];
     const uint8_t *bytes; /* of the user's stack, from its pointer up */
     size_t n_bytes;

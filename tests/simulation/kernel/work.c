@@ -18,10 +18,13 @@
 typedef struct {
     Running running;
     uint64_t address;
-    GArray *cpus;    /* int */
-    bool crowded;    /* the crowd says who runs, and where */
-    uint64_t caller; /* of a place in the kernel; or 0 */
-    bool skids;      /* events in user code are sampled too */
+    GArray *cpus;         /* int */
+    bool crowded;         /* the crowd says who runs, and where */
+    uint64_t caller;      /* of a place in the kernel; or 0 */
+    bool skids;           /* events in user code are sampled too */
+    bool in_entry;        /* the place in the kernel has no caller there */
+    uint64_t interrupted; /* where the interrupt came, after a precise sample; or 0 */
+    uint64_t words[2];    /* of the user's stack */
 } Work;
 
 static uint64_t tick_ns = NS_PER_SECOND;
@@ -53,10 +56,20 @@ static void take_sample(Event *event, const Work *work) {
                        .bytes = (const uint8_t *)&work->caller,
                        .n_bytes = sizeof work->caller};
         if (work->caller <= INT64_MAX) {
-            room.n_kernel = 1;
+            room.kernel[1] = host_address("do_syscall_64");
+            room.n_kernel = work->in_entry ? 1 : 2;
             for (size_t i = 0; i < SAMPLED_REGISTERS; i++)
                 room.registers[i] = work->caller;
         }
+        stack = &room;
+    }
+    if (work->interrupted) {
+        if (!work->caller)
+            room = (Stack){.bytes = (const uint8_t *)work->words, .n_bytes = sizeof work->words};
+        for (size_t i = 0; !work->caller && i < SAMPLED_REGISTERS; i++)
+            room.registers[i] = address;
+        *(work->interrupted > INT64_MAX ? room.kernel : &room.user) = work->interrupted;
+        room.n_kernel = MAX(room.n_kernel, (size_t)(work->interrupted > INT64_MAX));
         stack = &room;
     }
     if (rings_write_sample(event, &work->running, address, stack)) {
@@ -139,6 +152,10 @@ static Work work_of(Line *line) {
                  .cpus = cpus_of(line_option(line, "cpu", "0")),
                  .skids = line_switch(line, "skid", false)};
     work.caller = host_address(line_option(line, "caller", "0"));
+    work.in_entry = line_switch(line, "entry", false);
+    work.interrupted = host_address(line_option(line, "interrupted", "0"));
+    work.words[0] = host_address(line_option(line, "top", "0"));
+    work.words[1] = host_address(line_option(line, "second", "0"));
     for (guint i = 0; i < work.cpus->len; i++)
         if (!machine->cpus[g_array_index(work.cpus, int, i)].online)
             die("a CPU is offline");

@@ -105,7 +105,7 @@ static void wrong_counts_and_places_are_errors(G_GNUC_UNUSED void **state) {
                     "wrong", "wrong");
     /* Time goes to the additions that run beside a rare event's loop. */
     assert_verdicts(
-        (KnownEvent){"cpu-clock", &loop_of_branches, 250007, 1e4, 0.5, 1.05, .is_rare = true},
+        (KnownEvent){"cpu-clock", &loop_of_branches, 250007, 1e4, 0, 1.05, .is_rare = true},
         "right", "wrong");
 }
 
