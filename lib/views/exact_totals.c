@@ -95,7 +95,7 @@ static guint number_event(Summing *summing, const char *stored) {
     const char *mark = strchr(summing->stored_names->pdata[event], EXACT_SCALE_MARK);
     char *end = NULL;
     double factor = mark ? g_ascii_strtod(mark + 1, &end) : 0;
-    bool is_sound = factor > 0 && isfinite(factor * (double)UINT64_MAX) && *end == ' ';
+    bool is_sound = end && factor > 0 && isfinite(factor * (double)UINT64_MAX) && *end == ' ';
     g_array_append_vals(totals->scales,
                         is_sound ? &(EventScale){factor, end + 1} : &(EventScale){0}, 1);
     return event;

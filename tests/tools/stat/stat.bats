@@ -163,6 +163,32 @@ END
     done
 }
 
+@test "thinned history has the same counts by the minute and CPU, also beside its slices" {
+    counted_store
+    by_minute=$(rows rows --by time,cpu --step 1m)
+    everprof archive -o slices --until 2026-03-01T10:01:00Z
+    make_store <<<"thin bytes=1000000"
+    compgen -G 'store/epochs/*.thinned'
+    same "$(rows rows --by time,cpu --step 10s)" "$by_minute"
+    same "$(rows ratios)" "ipc 0.5 75"
+    everprof archive -o minutes
+    same "$(rows rows --store minutes --store slices --store store)" "$TOTALS"
+    everprof stat --since 2026-03-01T10:00:50Z 2>&1 | grep 'widened to the whole minutes'
+}
+
+@test "where space is short, thinning sums the CPUs and keeps the total" {
+    make_store <<END
+$(declarations)
+slice 2026-03-01T10:00:00Z
+count main app parse 1
+$(for cpu in {0..255}; do echo "exact cycles $((cpu % 2 * 1000000007)) cpu=$cpu"; done)
+thin bytes=100
+END
+    same "$(rows rows)" "cycles $((128 * 1000000007)) 100"
+    run -1 everprof stat --cpu 0
+    [[ $output == *"sums over all CPUs"* ]]
+}
+
 @test "the XML of everything has the counts, and that of an image only when asked" {
     counted_store
     [[ $(everprof xml app) != *'<counts'* ]]
