@@ -36,7 +36,8 @@ typedef struct {
 } Script;
 
 static const char *option(const Script *script, const char *key, const char *otherwise) {
-    for (char **word = script->words + 2; *word; word++)
+    bool has_operand = !g_str_equal(script->words[0], "thin");
+    for (char **word = script->words + 1 + has_operand; *word; word++)
         if (g_str_has_prefix(*word, key) && (*word)[strlen(key)] == '=')
             return *word + strlen(key) + 1;
     return otherwise;
