@@ -37,7 +37,7 @@ _everprof_value() {
     FOLDER) _filedir -d ;;
     EVENT)
         _everprof_offer "$(everprof events --format json 2>/dev/null |
-            grep -oE '"name": ?"[[:alnum:]_.-]+"' | cut -d'"' -f4)"
+            grep -oE '"name": ?"[[:alnum:]_./-]+"' | cut -d'"' -f4)"
         ;;
     KEY,...) _everprof_offer_list "$(sed -n '/^Keys:/,/^$/ { s/^Keys://; p }' <<<"$2")" ;;
     [a-z]*) _everprof_offer_list "${placeholder//[,|]/ }" ;;

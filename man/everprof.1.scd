@@ -470,11 +470,12 @@ All of these take:
 *events* [*--all*] [*--format* text|json] [_GLOB_]
 	Lists the events that this CPU can count; with *--all*, also those that do not work here.
 
-*doctor* [*--store* _PATH_] [*--debug-dir* _FOLDER_]... [*--no-debuginfod*] [*--format* text|json]
+*doctor* [*--counters*] [*--store* _PATH_] [*--debug-dir* _FOLDER_]... [*--no-debuginfod*] [*--format* text|json]
 	Checks privilege, the PMU, kallsyms, the in-kernel helper, limits, the daemon and the store, and lists the images
 	with the most unnamed samples, each with its remedy. Needs no privilege, daemon or store, and
 	changes nothing. Exits 1 only if sampling cannot work or the store is unusable. Also takes
-	*--socket* and *--timeout*.
+	*--socket* and *--timeout*. With *--counters*, it instead runs loops whose events are known, says
+	for each event whether the count and the sampled places are right, and exits 1 if not.
 
 # OPROFILE'S COMMANDS
 

@@ -41,7 +41,8 @@ for it.
 *event* = _NAME_[@_PERIOD_|@_RATE_\Hz]
 	What triggers a sample; repeatable. *everprof events* lists the names. With _PERIOD_, a sample is
 	taken each time that the event has happened that many times. The default is cycles, or
-	cpu-clock where the machine has no hardware counters.
+	cpu-clock where the machine has no hardware counters. A name may be in perf's forms _PMU_/_NAME_/
+	and _PMU_/_TERM_=_VALUE_,.../, and the events of a group {_A_,_B_} run together.
 
 *count* = _EVENT_|none
 	An event to count exactly and not sample, for *everprof stat*. It takes the names and sets of
