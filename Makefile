@@ -5,7 +5,7 @@ BUILD ?= build
 PKG_CONFIG ?= pkg-config
 
 PACKAGES := glib-2.0 libelf libdw libzstd libxxhash liblzma json-c inih libsystemd \
-	libprotobuf-c zlib libdeflate ncursesw libcurl libxml-2.0 libbpf
+	libprotobuf-c zlib libdeflate ncursesw libcurl libxml-2.0 libbpf libmicrohttpd
 
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wvla \

@@ -22,6 +22,7 @@ static const Command commands[] = {
     {"report", "where the samples fell, by function, line, unit and more", .run = command_report},
     {"top", "the same, live", .run = command_top},
     {"stat", "exact counts, instructions per cycle and miss rates", .run = command_stat},
+    {"browse", "a timeline and a flame graph of any range, in a browser", .main = command_browse},
     {"diff", "what changed, and whether it is more than noise", .main = command_diff},
     {"cluster", "which processes, threads or hosts differ from the rest, and how",
      .run = command_cluster},

@@ -155,6 +155,7 @@ static bool scan_layer(Scan *scan, PartSelection *selection, bool for_rows, bool
                        GError **error) {
     scan->for_rows = for_rows;
     scan->for_stacks = for_stacks;
+    selection->subset = scan->selection.subset;
     Profile *profile = scan->run->profile;
     bool reads_functions = query_reads_functions(scan->run) && keeps_any_image(selection);
     scan->for_function_rows = !for_rows && reads_functions && selection->has_functions;

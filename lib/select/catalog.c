@@ -93,10 +93,24 @@ Image *catalog_add(Catalog *catalog, const ImageEntry *entry, const char *store)
 }
 
 /* It is not in `by_id`, so that no image of a store can be taken for it. */
+static char *language_path(Language language) {
+    return g_strdup_printf("[%s]", language_name(language));
+}
+
+bool image_id_is_language(const ImageId *id) {
+    for (Language language = LANGUAGE_NATIVE + 1; language < N_LANGUAGES; language++) {
+        g_autofree char *path = language_path(language);
+        ImageId own = image_id_derive(IMAGE_LABEL, path, strlen(path));
+        if (image_id_equal(&own, id))
+            return true;
+    }
+    return false;
+}
+
 Image *catalog_language_image(Catalog *catalog, Language language) {
     if (catalog->languages[language])
         return catalog->languages[language];
-    char *path = g_strdup_printf("[%s]", language_name(language));
+    char *path = language_path(language);
     Image *image = catalog->languages[language] = image_new(
         &(ImageEntry){.id = image_id_derive(IMAGE_LABEL, path, strlen(path)), .kind = IMAGE_LABEL});
     image->language = language;

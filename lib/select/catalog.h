@@ -63,6 +63,7 @@ void catalog_note_archive(Catalog *catalog, Archive *archive);
 Image *catalog_add(Catalog *catalog, const ImageEntry *entry, const char *store);
 /* The label, such as "[python]", that stands as the image of that language's functions. */
 Image *catalog_language_image(Catalog *catalog, Language language);
+bool image_id_is_language(const ImageId *id); /* whether it is that of such an image */
 /* Whether it is code that a process generated, whether named or not. */
 bool image_is_generated(const Image *image);
 /* Adds to `paths`. A file's stand-in gives way to a real path. `asked` may be NULL. */

@@ -142,6 +142,7 @@ typedef struct {
     uint32_t image;
     CountBatchVisitor *visit;
     void *data;
+    Subset *subset; /* or NULL */
 } Visit;
 
 static bool keeps_cpu(PartSelection *selection, int32_t cpu) {
@@ -219,6 +220,8 @@ static void visit_selected(CountGroup *groups, size_t n_groups, void *data) {
     PartSelection *selection = visit->selection;
     if (!selection->keeps_all_groups || selection->symbols)
         n_groups = keep_groups(visit, groups, n_groups);
+    if (visit->subset)
+        n_groups = subset_take(visit->subset, groups, n_groups);
     if (n_groups == 0)
         return;
     if (!selection->used_images[visit->image])
@@ -236,9 +239,12 @@ static void visit_selected(CountGroup *groups, size_t n_groups, void *data) {
 
 bool part_selection_visit_batches(PartSelection *selection, uint32_t image,
                                   CountBatchVisitor *visit, void *data, GError **error) {
-    return !selection->keeps_image[image] ||
-           part_read_batches(selection->part->part, selection->manifest, image, visit_selected,
-                             &(Visit){selection, image, visit, data}, error);
+    if (!selection->keeps_image[image])
+        return true;
+    g_autoptr(Subset) subset =
+        selection->subset ? subset_new(selection->subset, selection->manifest, image) : NULL;
+    return part_read_batches(selection->part->part, selection->manifest, image, visit_selected,
+                             &(Visit){selection, image, visit, data, subset}, error);
 }
 
 bool part_selection_visit(PartSelection *selection, uint32_t image, CountVisitor *visit, void *data,

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "lib/select/history.h"
+#include "lib/select/subset.h"
 #include "lib/select/symbol_verdicts.h"
 
 #define REMEMBERED_CPUS 4096
@@ -22,8 +23,9 @@ typedef struct {
     bool keeps_all_groups; /* no slice, meter, task, CPU or function is left out */
     bool has_functions;    /* a selected task may have a runtime's functions in its stacks */
 
-    SymbolVerdicts *symbols; /* the caller may set this, to select counts by symbol too */
-    StackTree *stacks;       /* NULL until they are read */
+    SymbolVerdicts *symbols;    /* the caller may set this, to select counts by symbol too */
+    const SubsetWeight *subset; /* and this, to visit only a subset of them */
+    StackTree *stacks;          /* NULL until they are read */
 
     Frame *functions; /* as part_functions_find() gives them, once they are read; or NULL */
 

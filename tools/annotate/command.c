@@ -1,6 +1,7 @@
 /* everprof annotate: counts beside source lines, instructions or both. */
 
 #include "lib/base/hash.h"
+#include "tools/annotate/function.h"
 #include "tools/annotate/scripts.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/reading.h"
@@ -24,6 +25,7 @@ typedef struct {
     gboolean source, instructions, full;
     char **folders, **mappings;
     uint32_t context, top;
+    const char *only; /* the label of the one function to show; or NULL */
 } Flags;
 
 static void flags_clear(Flags *flags) {
@@ -38,6 +40,13 @@ static bool parse_number(const char *text, const char *what, uint32_t *number, G
         return FAIL(error, ERROR_USAGE, "%s, not '%s'", what, text);
     *number = value;
     return true;
+}
+
+static void prepare(Reading *reading, const Flags *flags) {
+    reading_hide_idle(reading);
+    reading->query.keys = ANNOTATION_KEYS;
+    reading->query.with_address_functions = true;
+    reading->query.shown = (Shown){.top = flags->top, .keys = KEYS(KEY_IMAGE, KEY_EACH_SYMBOL)};
 }
 
 static bool parse(Reading *reading, Flags *flags, int argc, char **argv, GError **error) {
@@ -58,18 +67,15 @@ static bool parse(Reading *reading, Flags *flags, int argc, char **argv, GError 
         G_OPTION_ENTRY_NULL};
     if (!reading_parse(reading, &usage, entries, argc, argv, error))
         return false;
-    reading_hide_idle(reading);
     if (flags->full && context)
         return FAIL(error, ERROR_USAGE, "--full shows every line; drop it or --context");
     flags->context = flags->full ? LISTING_WHOLE : USUAL_CONTEXT;
     flags->top = flags->full ? 0 : USUAL_TOP;
-    reading->query.keys = ANNOTATION_KEYS;
-    reading->query.with_address_functions = true;
     const char *const *const *patterns = reading->query.selection.patterns;
     if (!parse_number(context, "--context takes a number of lines", &flags->context, error) ||
         !parse_number(top, "--top takes a number of functions, or 0 for all", &flags->top, error))
         return false;
-    reading->query.shown = (Shown){.top = flags->top, .keys = KEYS(KEY_IMAGE, KEY_EACH_SYMBOL)};
+    prepare(reading, flags);
     return (patterns[SELECT_IMAGE] || patterns[SELECT_IMAGE_ID] || patterns[SELECT_SYMBOL] ||
             patterns[SELECT_FUNCTION] || patterns[SELECT_APP] ||
             FAIL(error, ERROR_USAGE,
@@ -207,6 +213,8 @@ static void write_routines(const Listing *listing, Annotation *annotation, const
 }
 
 static bool begin_listing(Reading *reading, Listing *listing, GError **error) {
+    if (listing->out) /* for annotate_function(), which has no header */
+        return true;
     if (!reading_open_output(reading, error))
         return false;
     listing->out = reading->output.stream;
@@ -259,7 +267,64 @@ static bool write_scripts(Reading *reading, Listing *listing, const GPtrArray *r
     script_routines_write(listing, routines, n);
     if (n < routines->len)
         write_rest(listing, routines, n);
-    return output_finish(&reading->output, error);
+    return true;
+}
+
+static bool keep_only(GPtrArray *routines, const char *label, GError **error) {
+    for (guint i = routines->len; label && i-- > 0;)
+        if (g_strcmp0(function_label(((Routine *)routines->pdata[i])->function), label) != 0)
+            g_ptr_array_remove_index(routines, i);
+    return !label || routines->len > 0 ||
+           FAIL(error, ERROR_NOT_FOUND, "'%s' has no samples of its own in the selection", label);
+}
+
+static bool annotate(Reading *reading, const Flags *flags, Listing *listing, GError **error) {
+    g_autoptr(GPtrArray) scripts = NULL;
+    if (!find_scripts(reading, flags, &scripts, error) ||
+        (!scripts && !reading_run(reading, error)))
+        return false;
+    listing->profile = reading->profile;
+    listing->context = flags->context;
+    if (scripts)
+        return keep_only(scripts, flags->only, error) &&
+               write_scripts(reading, listing, scripts, flags, error);
+    g_autoptr(Annotation) annotation = annotation_new(reading->profile, &reading->query.names);
+    if (!keep_only(annotation->routines, flags->only, error) ||
+        !check(listing, annotation, flags, error) || !begin_listing(reading, listing, error))
+        return false;
+    write_routines(listing, annotation, flags);
+    return true;
+}
+
+static void select_one(Reading *reading, Selector selector, const char *pattern) {
+    g_clear_pointer(&reading->patterns[selector], g_strfreev);
+    cli_append(&reading->patterns[selector], pattern);
+    reading->query.selection.patterns[selector] = (const char *const *)reading->patterns[selector];
+}
+
+static bool select_image(Reading *reading, const ImageId *image, GError **error) {
+    const char *const *patterns = reading->query.selection.patterns[SELECT_IMAGE_ID];
+    g_autoptr(Filter) filter = patterns ? filter_new(SELECT_IMAGE_ID, patterns, NULL) : NULL;
+    ImageIdText id = image_id_text(image);
+    if (patterns && !(filter && filter_keeps(filter, id.text)))
+        return FAIL(error, ERROR_NOT_FOUND, "that function's image is not in the selection");
+    select_one(reading, SELECT_IMAGE_ID, id.text);
+    return true;
+}
+
+bool annotate_function(Reading *reading, const ImageId *image, const char *label, Listing *listing,
+                       GError **error) {
+    Flags flags = {.context = USUAL_CONTEXT, .top = USUAL_TOP};
+    Selector selector = image_id_is_language(image) ? SELECT_FUNCTION : SELECT_SYMBOL;
+    if (selector == SELECT_SYMBOL && !select_image(reading, image, error))
+        return false;
+    /* One more pattern of a selector would widen it. */
+    if (reading->patterns[selector])
+        flags.only = label;
+    else
+        select_one(reading, selector, label);
+    prepare(reading, &flags);
+    return annotate(reading, &flags, listing, error);
 }
 
 bool command_annotate(int argc, char **argv, GError **error) {
@@ -267,21 +332,10 @@ bool command_annotate(int argc, char **argv, GError **error) {
     reading.shows_limits = true;
     g_auto(Flags) flags = {0};
     g_autoptr(Sources) sources = NULL;
-    g_autoptr(GPtrArray) scripts = NULL;
     if (!parse(&reading, &flags, argc, argv, error) ||
-        !(sources = sources_new(flags.folders, flags.mappings, error)) ||
-        !find_scripts(&reading, &flags, &scripts, error) ||
-        (!scripts && !reading_run(&reading, error)))
+        !(sources = sources_new(flags.folders, flags.mappings, error)))
         return false;
-
     g_autoptr(GHashTable) warned = g_hash_table_new_full(hash_text, g_str_equal, g_free, NULL);
-    Listing listing = {
-        .profile = reading.profile, .sources = sources, .context = flags.context, .warned = warned};
-    if (scripts)
-        return write_scripts(&reading, &listing, scripts, &flags, error);
-    g_autoptr(Annotation) annotation = annotation_new(reading.profile, &reading.query.names);
-    if (!check(&listing, annotation, &flags, error) || !begin_listing(&reading, &listing, error))
-        return false;
-    write_routines(&listing, annotation, &flags);
-    return output_finish(&reading.output, error);
+    Listing listing = {.sources = sources, .warned = warned};
+    return annotate(&reading, &flags, &listing, error) && output_finish(&reading.output, error);
 }

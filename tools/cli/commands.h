@@ -10,6 +10,7 @@ bool command_stat(int argc, char **argv, GError **error);
 bool command_annotate(int argc, char **argv, GError **error);
 bool command_xml(int argc, char **argv, GError **error);
 bool command_export(int argc, char **argv, GError **error);
+int command_browse(int argc, char **argv);
 int command_diff(int argc, char **argv);
 bool command_cluster(int argc, char **argv, GError **error);
 bool command_top(int argc, char **argv, GError **error);

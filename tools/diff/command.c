@@ -6,6 +6,7 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/reading.h"
 #include "tools/diff/output.h"
+#include "tools/diff/ranges.h"
 #include "tools/diff/waits.h"
 #include "tools/report/report.h"
 
@@ -46,9 +47,16 @@ typedef struct {
     gboolean inclusive;
     bool has_limit;
     double limit;
+
+    /* What compare() gives. */
+    Variances variances;
+    GArray *comparisons;
+    Diff diff;
 } Request;
 
 static void request_clear(Request *request) {
+    g_clear_pointer(&request->comparisons, g_array_unref);
+    variances_clear(&request->variances);
     for (Side side = 0; side < N_SIDES; side++)
         reading_clear(&request->sides[side]);
 }
@@ -180,47 +188,69 @@ static bool rose_past(const GArray *comparisons, double limit) {
     return rose;
 }
 
-static bool run(int argc, char **argv, bool *rose, GError **error) {
-    g_auto(Request) request = {.sides = {READING_INIT, READING_INIT}};
-    Reading *base = &request.sides[SIDE_BASE], *new = &request.sides[SIDE_NEW];
-    if (!parse(&request, argc, argv, error) || !read_sides(&request, error))
+static bool compare(Request *request, GError **error) {
+    Reading *base = &request->sides[SIDE_BASE], *new = &request->sides[SIDE_NEW];
+    if (!read_sides(request, error))
         return false;
-
     function_pairs_label(base->profile, new->profile);
-    g_auto(Variances) variances = {0};
-    if (query_is_of_waits(&new->query) && !diff_read_variances(request.sides, &variances, error))
+    Variances *variances = &request->variances;
+    if (query_is_of_waits(&new->query) && !diff_read_variances(request->sides, variances, error))
         return false;
     Sides sides = {{base->profile, new->profile},
                    .keys = new->query.keys,
-                   .variances = {variances.of[SIDE_BASE], variances.of[SIDE_NEW]},
-                   .is_inclusive = request.inclusive,
-                   .by = request.by,
+                   .variances = {variances->of[SIDE_BASE], variances->of[SIDE_NEW]},
+                   .is_inclusive = request->inclusive,
+                   .by = request->by,
                    .all_events = !new->query.selection.patterns[SELECT_EVENT]};
-    if (!measure_time(&request, &sides, error))
+    if (!measure_time(request, &sides, error))
         return false;
-    g_autoptr(GArray) comparisons = changes_compare(&sides);
-    Diff diff = {{&base->query, &new->query},
-                 {base->profile, new->profile},
-                 request.by,
-                 comparisons,
-                 request.top};
-    if (comparisons->len == 0 && !new->allow_empty)
-        return FAIL(error, ERROR_NOT_FOUND,
-                    "the two sides have no event in common; sample both with the same --event");
+    request->comparisons = changes_compare(&sides);
+    request->diff = (Diff){{&base->query, &new->query},
+                           {base->profile, new->profile},
+                           request->by,
+                           request->comparisons,
+                           request->top};
+    return request->comparisons->len > 0 || new->allow_empty ||
+           FAIL(error, ERROR_NOT_FOUND,
+                "the two sides have no event in common; sample both with the same --event");
+}
+
+json_object *diff_ranges_data_new(const Reading *reading, TimeRange base, GError **error) {
+    g_auto(Request) request = {
+        .sides = {READING_INIT, READING_INIT}, .format = FORMAT_HTML, .top = DEFAULT_TOP_IN_PAGE};
+    request.sides[SIDE_NEW].query = reading->query;
+    if (!parse_keys(&request, NULL, error))
+        return NULL;
+    for (Side side = 0; side < N_SIDES; side++) {
+        request.sides[side].query = request.sides[SIDE_NEW].query;
+        request.sides[side].shows_idle = reading->shows_idle;
+        request.sides[side].stores = g_strdupv(reading->stores);
+        request.sides[side].debug_dirs = g_strdupv(reading->debug_dirs);
+    }
+    request.sides[SIDE_BASE].query.selection.range = base;
+    return compare(&request, error) ? diff_page_data_new(&request.diff) : NULL;
+}
+
+static bool run(int argc, char **argv, bool *rose, GError **error) {
+    g_auto(Request) request = {.sides = {READING_INIT, READING_INIT}};
+    Reading *new = &request.sides[SIDE_NEW];
+    const Diff *diff = &request.diff;
+    if (!parse(&request, argc, argv, error) || !compare(&request, error))
+        return false;
     if (!reading_open_output(new, error))
         return false;
     FILE *out = new->output.stream;
     if (request.format == FORMAT_TEXT)
-        diff_write_text(&diff, out);
+        diff_write_text(diff, out);
     else if (request.format == FORMAT_JSON)
-        diff_write_json(&diff, out);
-    else if (!diff_write_html(&diff, out, error))
+        diff_write_json(diff, out);
+    else if (!diff_write_html(diff, out, error))
         return false;
     if (!output_finish(&new->output, error))
         return false;
     if (request.format == FORMAT_TEXT)
-        diff_point_to_waits(&diff);
-    *rose = request.has_limit && rose_past(comparisons, request.limit);
+        diff_point_to_waits(diff);
+    *rose = request.has_limit && rose_past(request.comparisons, request.limit);
     return true;
 }
 

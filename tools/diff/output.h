@@ -18,6 +18,7 @@ typedef struct {
 void diff_write_text(const Diff *diff, FILE *out);
 void diff_write_json(const Diff *diff, FILE *out);
 /* The flame graph is of the first event. Both profiles have stacks. */
+json_object *diff_page_data_new(const Diff *diff); /* what that page holds */
 bool diff_write_html(const Diff *diff, FILE *out, GError **error);
 
 json_object *diff_json_new(const Diff *diff);

@@ -94,7 +94,7 @@ static json_object *node_json(const Merger *merger, const Comparison *comparison
     return node;
 }
 
-bool diff_write_html(const Diff *diff, FILE *out, GError **error) {
+json_object *diff_page_data_new(const Diff *diff) {
     g_autoptr(GHashTable) texts = text_set_new();
     g_autoptr(Numbering) names = numbering_new(sizeof(const char *));
     g_autoptr(StackTree) tree = stack_tree_new();
@@ -107,7 +107,7 @@ bool diff_write_html(const Diff *diff, FILE *out, GError **error) {
     sum_callees(&merger);
     uint32_t n_drawn = choose_drawn(&merger);
 
-    g_autoptr(json_object) data = diff_json_new(diff);
+    json_object *data = diff_json_new(diff);
     json_add_text(data, "event", first ? first->event : "");
     g_autofree char *whole = first ? diff_describe_whole(first) : NULL;
     json_add_text(data, "whole", whole);
@@ -123,5 +123,10 @@ bool diff_write_html(const Diff *diff, FILE *out, GError **error) {
     for (uint32_t i = 0; i <= stack_tree_size(tree); i++)
         if (i == 0 || path_at(&merger, i)->drawn_as)
             json_object_array_add(nodes, node_json(&merger, first, i, n_drawn));
+    return data;
+}
+
+bool diff_write_html(const Diff *diff, FILE *out, GError **error) {
+    g_autoptr(json_object) data = diff_page_data_new(diff);
     return html_write_page(HTML_DIFF, data, out, error);
 }

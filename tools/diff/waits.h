@@ -13,7 +13,6 @@ typedef struct {
     Profile *of[N_SIDES];
 } Variances;
 void variances_clear(Variances *variances);
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Variances, variances_clear)
 
 /* For Sides.variances. */
 bool diff_read_variances(Reading sides[N_SIDES], Variances *variances, GError **error);

@@ -1,8 +1,10 @@
 /* The page's counts: for each event, the samples by step, origin and node. */
 #include <inttypes.h>
 
+#include "lib/base/text.h"
 #include "tools/html/facts.h"
 #include "tools/html/list.h"
+#include "tools/html/origins.h"
 #include "tools/html/page.h"
 #include "tools/html/steps.h"
 #include "tools/html/tree.h"
@@ -13,65 +15,23 @@ typedef struct {
     uint64_t samples;
 } PageCount;
 
-typedef struct {
-    HtmlList processes, units, origins;
-} OriginLists;
-
 void html_prepare(Query *query) {
-    query->step_ns = html_steps_choose(&query->selection);
-    query->step_is_exact = query->step_ns > 0;
+    html_prepare_steps(query, html_survey(&query->selection).step_ns);
 }
 
-static uint32_t add_process(HtmlList *processes, const Origin *origin) {
-    json_object *process = json_object_new_object();
-    json_add_text(process, "name", origin->comm ?: UNKNOWN_NAME);
-    json_add_number(process, "pid", origin->pid);
-    json_add_text(process, "app", origin->app ?: UNKNOWN_NAME);
-    g_autofree char *identity = g_strdup_printf("%p %p %" PRId32 " %" PRId64, origin->host,
-                                                origin->app, origin->pid, origin->born_ms);
-    return html_list_add(processes, process, identity);
-}
-
-static uint32_t add_origin(OriginLists *lists, const Origin *origin) {
-    json_object *pair = json_object_new_object();
-    json_add_number(pair, "process", add_process(&lists->processes, origin));
-    json_add_number(pair, "unit",
-                    html_list_add_text(&lists->units, origin->unit ?: UNKNOWN_NAME, NULL));
-    return html_list_add(&lists->origins, pair, NULL);
-}
-
-static int compare_latest_first(const void *a, const void *b) {
-    const Origin *left = a, *right = b;
-    return ORDER(right->time_ns, left->time_ns) ?: ORDER(right->number, left->number);
-}
-
-/* Returns Origin -> its index in the page. The latest come first, so that a process goes by its
- * last name, as in reports. */
-static GHashTable *add_origins(json_object *data, const Stacks *stacks) {
-    GHashTable *indexes = g_hash_table_new(NULL, NULL);
-    for (guint i = 0; i < stacks->counts->len; i++)
-        g_hash_table_add(indexes, (Origin *)stacks_count(stacks, i)->origin);
-    OriginLists lists;
-    html_list_init(&lists.processes, data, "processes");
-    html_list_init(&lists.units, data, "units");
-    html_list_init(&lists.origins, data, "origins");
-    g_autoptr(GList) origins = g_list_sort(g_hash_table_get_keys(indexes), compare_latest_first);
-    for (GList *at = origins; at; at = at->next)
-        g_hash_table_insert(indexes, at->data, GUINT_TO_POINTER(add_origin(&lists, at->data)));
-    html_list_clear(&lists.processes);
-    html_list_clear(&lists.units);
-    html_list_clear(&lists.origins);
-    return indexes;
+void html_prepare_steps(Query *query, uint64_t step_ns) {
+    query->keys = (Keys)KEYS(KEY_PROCESS, KEY_UNIT, KEY_COMMAND, KEY_HOST, KEY_TIME);
+    if (query_is_of_waits(query))
+        keys_add(&query->keys, KEY_STATE);
+    query->step_ns = step_ns;
+    query->step_is_exact = step_ns > 0;
+    query->lists_slices = true;
 }
 
 static void add_steps(json_object *data, const GArray *steps) {
     json_object *array = json_add_array(data, "steps");
-    for (guint i = 0; i < steps->len; i++) {
-        Span span = g_array_index(steps, HtmlStep, i).span;
-        json_object *step = json_add_element(array);
-        json_object_object_add(step, "from_ms", json_object_new_int64(span.from_ns / 1000000));
-        json_object_object_add(step, "to_ms", json_object_new_int64(span.to_ns / 1000000));
-    }
+    for (guint i = 0; i < steps->len; i++)
+        html_add_span(json_add_element(array), g_array_index(steps, HtmlStep, i).span);
 }
 
 static int compare_runs(const PageCount *a, const PageCount *b) {
@@ -83,14 +43,14 @@ static int compare_counts(const void *left, const void *right) {
     return ORDER(a->event, b->event) ?: compare_runs(a, b) ?: ORDER(a->node, b->node);
 }
 
-static GArray *place_counts(const Stacks *stacks, const GArray *steps, GHashTable *origins,
+static GArray *place_counts(const Stacks *stacks, const GArray *steps, HtmlOrigins *origins,
                             HtmlTree *tree) {
     GArray *counts = g_array_sized_new(FALSE, FALSE, sizeof(PageCount), stacks->counts->len);
     for (guint i = 0; i < stacks->counts->len; i++) {
         const StackCount *count = stacks_count(stacks, i);
         PageCount placed = {.event = count->event,
                             .step = html_steps_find(steps, count->origin),
-                            .origin = GPOINTER_TO_UINT(g_hash_table_lookup(origins, count->origin)),
+                            .origin = html_origins_find(origins, count->origin),
                             .node = html_tree_add(tree, count),
                             .weight = (double)count->amount.count / (double)count->amount.samples,
                             .samples = count->amount.samples};
@@ -141,17 +101,36 @@ static void add_events(json_object *data, const Profile *profile, const GArray *
     }
 }
 
-json_object *html_data_new(const Query *query, const Profile *profile, GError **error) {
-    g_autoptr(GArray) steps = html_steps_new(&query->selection, profile, error);
-    if (!steps)
-        return NULL;
+static void write_totals(json_object *event, const Profile *totals, const GArray *steps,
+                         HtmlOrigins *origins) {
+    const char *name = json_object_get_string(json_object_object_get(event, "name"));
+    GString *items = g_string_new(NULL);
+    for (guint e = 0; e < totals->events->len; e++) {
+        g_autofree char *printable = text_printable(profile_event(totals, e)->name);
+        for (guint i = 0; g_str_equal(printable, name) && i < totals->rows->len; i++) {
+            const Row *row = totals->rows->pdata[i];
+            if (row->amounts[e].samples)
+                g_string_append_printf(items, "[%" PRIu32 ",%" PRIu32 ",%" PRIu64 ",%" PRIu64 "],",
+                                       html_steps_find(steps, row->origin),
+                                       html_origins_add_owner(origins, row->origin),
+                                       row->amounts[e].samples, row->amounts[e].count);
+        }
+    }
+    html_add_written_array(event, "totals", items);
+}
+
+json_object *html_data_new(const Query *query, const Profile *profile, const Profile *totals) {
+    g_autoptr(GArray) steps = html_steps_new(profile, totals);
     json_object *data = json_object_new_object();
-    html_add_facts(data, query, profile);
+    html_add_facts(data, query, profile, totals);
     add_steps(data, steps);
-    g_autoptr(GHashTable) origins = add_origins(data, profile->stacks);
+    g_autoptr(HtmlOrigins) origins = html_origins_new(profile, data);
     g_autoptr(HtmlTree) tree = html_tree_new(profile, data);
     g_autoptr(GArray) counts = place_counts(profile->stacks, steps, origins, tree);
     html_tree_write_nodes(tree, data);
     add_events(data, profile, counts, tree);
+    json_object *events = json_object_object_get(data, "events");
+    for (size_t i = 0; totals && i < json_object_array_length(events); i++)
+        write_totals(json_object_array_get_idx(events, i), totals, steps, origins);
     return data;
 }

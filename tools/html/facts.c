@@ -21,14 +21,9 @@ static void add_selection(json_object *data, const Selection *selection, const P
     }
     json_add_text(data, "selection", flags->str);
     json_object_object_add(data, "is_whole", json_object_new_boolean(is_whole));
-
-    g_autofree const char **hosts = g_new(const char *, profile->hosts->len);
-    for (guint i = 0; i < profile->hosts->len; i++)
-        hosts[i] = ((const Host *)profile->hosts->pdata[i])->name ?: UNKNOWN_NAME;
-    json_add_texts(data, "hosts", hosts, profile->hosts->len);
 }
 
-static void add_zone(json_object *data, int64_t ns) {
+void html_add_zone(json_object *data, int64_t ns) {
     time_t seconds = ns / (int64_t)NS_PER_SECOND;
     struct tm local = {0};
     localtime_r(&seconds, &local);
@@ -38,17 +33,25 @@ static void add_zone(json_object *data, int64_t ns) {
     json_object_object_add(data, "zone", zone);
 }
 
-static void add_samples(json_object *data, const Profile *profile) {
+/* A subset's weights add up to about the whole. Its shares are kept, and the whole is exact. */
+static uint64_t scale(uint64_t samples, const Profile *subset, const Profile *totals) {
+    if (!totals || samples == 0)
+        return samples;
+    return (uint64_t)((double)samples / (double)subset->selected * (double)totals->selected);
+}
+
+static void add_samples(json_object *data, const Profile *profile, const Profile *totals) {
     json_object *samples = json_object_new_object();
     json_add_count(samples, "all", profile->coverage.samples);
     json_add_count(samples, "lost", profile->coverage.lost);
     json_add_count(samples, "throttled", profile->coverage.throttled);
-    json_add_count(samples, "selected", profile->selected);
-    json_add_count(samples, "unnamed", profile->unnamed);
-    json_add_count(samples, "cut", profile->stacks->cut);
-    json_add_count(samples, "failed", profile->stacks->failed);
-    json_add_count(samples, "stackless", profile->stacks->absent);
+    json_add_count(samples, "selected", (totals ?: profile)->selected);
+    json_add_count(samples, "unnamed", scale(profile->unnamed, profile, totals));
+    json_add_count(samples, "cut", scale(profile->stacks->cut, profile, totals));
+    json_add_count(samples, "failed", scale(profile->stacks->failed, profile, totals));
+    json_add_count(samples, "stackless", scale(profile->stacks->absent, profile, totals));
     json_object_object_add(data, "samples", samples);
+    json_add_count(data, "kept", profile->kept);
 }
 
 static void note_gaps(GPtrArray *notes, const Coverage *coverage) {
@@ -108,10 +111,11 @@ static void add_notes(json_object *data, const Profile *profile) {
     json_add_texts(data, "notes", (const char *const *)notes->pdata, notes->len);
 }
 
-void html_add_facts(json_object *data, const Query *query, const Profile *profile) {
+void html_add_facts(json_object *data, const Query *query, const Profile *profile,
+                    const Profile *totals) {
     json_add_text(data, "version", EVERPROF_VERSION);
     add_selection(data, &query->selection, profile);
-    add_zone(data, profile->coverage.span.from_ns);
-    add_samples(data, profile);
+    html_add_zone(data, profile->coverage.span.from_ns);
+    add_samples(data, profile, totals);
     add_notes(data, profile);
 }

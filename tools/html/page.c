@@ -1,6 +1,8 @@
 /* Puts the page together from its sources and a profile's data. */
 #include "tools/html/page.h"
 
+#include "tools/html/findings.h"
+
 /* mk/html.mk knows of these dependencies, since the compiler does not report them. */
 #define SOURCE(file) ".incbin \"tools/html/assets/" file "\"\n"
 #define EMBED(name, sources)                                                      \
@@ -27,6 +29,7 @@ static const struct {
     const char *title, *noun, *body, *script;
 } pages[] = {
     [HTML_PROFILE] = {"everprof", "profile", html_body, html_script},
+    [HTML_SERVED] = {"everprof", "profile", html_body, html_script},
     [HTML_DIFF] = {"everprof diff", "comparison", diff_body, diff_script},
     [HTML_CLUSTER] = {"everprof cluster", "page", cluster_body, cluster_script},
 };
@@ -40,12 +43,14 @@ static char *hash_for_policy(const char *text) {
     return g_base64_encode(digest, size);
 }
 
-/* The browser runs this script and this style and no other, and fetches nothing. */
-static char *policy_new(const char *script_text) {
-    g_autofree char *script = hash_for_policy(script_text), *style = hash_for_policy(html_style);
+/* The browser runs this script and this style and no other, and fetches nothing but
+ * what a served page asks of its server. */
+char *html_policy_new(HtmlPage which) {
+    g_autofree char *script = hash_for_policy(pages[which].script);
+    g_autofree char *style = hash_for_policy(html_style);
     return g_strdup_printf("default-src 'none'; script-src 'sha256-%s'; style-src 'sha256-%s'; "
-                           "img-src data:; base-uri 'none'; form-action 'none'",
-                           script, style);
+                           "img-src data:; base-uri 'none'; form-action 'none'%s",
+                           script, style, which == HTML_SERVED ? "; connect-src 'self'" : "");
 }
 
 /* Without a '<', no name can close the element that holds the data, or open a comment in it. */
@@ -64,7 +69,7 @@ bool html_write_page(HtmlPage which, json_object *data, FILE *out, GError **erro
         return FAIL(error, ERROR_UNSUPPORTED,
                     "the selection is too large for one page; select fewer programs or a shorter "
                     "range");
-    g_autofree char *policy = policy_new(script);
+    g_autofree char *policy = html_policy_new(which);
     g_autoptr(GString) page = g_string_new(html_frame);
     g_string_replace(page, "{{title}}", pages[which].title, 1);
     g_string_replace(page, "{{noun}}", pages[which].noun, 1);
@@ -80,6 +85,7 @@ bool html_write_page(HtmlPage which, json_object *data, FILE *out, GError **erro
 }
 
 bool html_write(const Query *query, const Profile *profile, FILE *out, GError **error) {
-    g_autoptr(json_object) data = html_data_new(query, profile, error);
-    return data && html_write_page(HTML_PROFILE, data, out, error);
+    g_autoptr(json_object) data = html_data_new(query, profile, NULL);
+    html_try_findings(data, query);
+    return html_write_page(HTML_PROFILE, data, out, error);
 }

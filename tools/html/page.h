@@ -8,17 +8,22 @@
 #include "lib/query/query.h"
 #include "tools/formats/json.h"
 
-/* Chooses the query's step, by reading the stores' manifests. */
+/* Sets the query's keys and step. The first chooses the step, by reading the stores' manifests. */
 void html_prepare(Query *query);
+void html_prepare_steps(Query *query, uint64_t step_ns);
 bool html_write(const Query *query, const Profile *profile, FILE *out, GError **error);
 
 typedef enum {
     HTML_PROFILE,
+    HTML_SERVED, /* the same, but it fetches its data from `browse` */
     HTML_DIFF,
     HTML_CLUSTER,
 } HtmlPage;
 
 bool html_write_page(HtmlPage which, json_object *data, FILE *out, GError **error);
+/* The Content-Security-Policy that such a page has. */
+char *html_policy_new(HtmlPage which);
 
-/* The data of HTML_PROFILE. */
-json_object *html_data_new(const Query *query, const Profile *profile, GError **error);
+/* The data of HTML_PROFILE, but for its findings. If the profile is of a subset of the samples,
+ * `totals` has all of them, in rows by the same keys less KEY_PROCESS. Otherwise it is NULL. */
+json_object *html_data_new(const Query *query, const Profile *profile, const Profile *totals);

@@ -4,16 +4,29 @@
 #pragma once
 
 #include "lib/query/query.h"
+#include "tools/formats/json.h"
 
 typedef struct {
     int64_t bucket_ns; /* as in Origin.time_ns */
     Span span;
 } HtmlStep;
 
-/* A width of buckets that gives a few hundred at most. 0 if the stores cannot be read, which is
- * left to the query to explain. */
-uint64_t html_steps_choose(const Selection *selection);
+/* The time that the stores cover within the selection's range, by the summaries of their parts. */
+bool html_measure_extent(const Selection *selection, Span *extent, GError **error);
 
-/* HtmlStep, in order and without overlap, for a profile with stacks and KEY_TIME. */
-GArray *html_steps_new(const Selection *selection, const Profile *profile, GError **error);
+/* What the manifests say of the selected hosts in the range. */
+typedef struct {
+    Span span;
+    uint64_t step_ns; /* a width of buckets that gives a few hundred at most */
+    uint64_t kept;    /* samples, whatever the other selectors */
+} HtmlSurvey;
+
+/* If the stores cannot be read, the step is 0, which is left to the query to explain. */
+HtmlSurvey html_survey(const Selection *selection);
+
+/* HtmlStep, in order and without overlap, for profiles that have KEY_TIME and list their slices.
+ * `totals` may be NULL. */
+GArray *html_steps_new(const Profile *profile, const Profile *totals);
 uint32_t html_steps_find(const GArray *steps, const Origin *origin);
+
+void html_add_span(json_object *object, Span span); /* "from_ms" and "to_ms" */

@@ -25,7 +25,7 @@ struct HtmlTree {
     const Profile *profile;
     const Stacks *stacks;
     bool has_stacks;
-    HtmlList images, symbols, frames;
+    HtmlList images, image_ids, symbols, frames;
     StackTree *nodes;      /* a Frame's image is an index into `frames` */
     GHashTable *programs;  /* an interned path -> its node */
     Listing *listings;     /* for each NamedFrame */
@@ -96,6 +96,7 @@ HtmlTree *html_tree_new(const Profile *profile, json_object *data) {
                        .path = g_array_new(FALSE, FALSE, sizeof(uint32_t))};
     json_object_object_add(data, "has_stacks", json_object_new_boolean(tree->has_stacks));
     html_list_init(&tree->images, data, "images");
+    html_list_init(&tree->image_ids, data, "image_ids");
     html_list_init(&tree->symbols, data, "symbols");
     html_list_init(&tree->frames, data, "frames");
     add_frame(tree, "all", "root", NO_INDEX, NO_INDEX, false);
@@ -106,6 +107,7 @@ void html_tree_free(HtmlTree *tree) {
     if (!tree)
         return;
     html_list_clear(&tree->images);
+    html_list_clear(&tree->image_ids);
     html_list_clear(&tree->symbols);
     html_list_clear(&tree->frames);
     stack_tree_free(tree->nodes);
@@ -151,6 +153,7 @@ static Listing *listing_of(HtmlTree *tree, const NamedFrame *frame) {
     ImageIdText id = image_id_text(&image->id);
     listing->image =
         (int32_t)html_list_add_text(&tree->images, image->path ?: UNKNOWN_NAME, id.text);
+    html_list_add_text(&tree->image_ids, id.text, id.text);
     g_autofree char *name = place_name(&frame->place);
     json_object *symbol = json_object_new_object();
     json_add_text(symbol, "name", name);

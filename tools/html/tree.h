@@ -13,7 +13,8 @@
 
 typedef struct HtmlTree HtmlTree;
 
-/* Fills the members "has_stacks", "images", "symbols" and "frames" of `data` as it goes. */
+/* Fills the members "has_stacks", "images", "image_ids", "symbols" and "frames" of `data` as it
+ * goes. */
 HtmlTree *html_tree_new(const Profile *profile, json_object *data);
 void html_tree_free(HtmlTree *tree);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(HtmlTree, html_tree_free)
