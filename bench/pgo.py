@@ -105,8 +105,7 @@ def export(setting: Setting, program: Path, form: str) -> str:
 
 
 def compile_duktape(output: Path, *flags: str) -> Command:
-    """AutoFDO 0.19 reads no DWARF 5."""
-    return ["clang", "-O2", "-gdwarf-4", "-gline-tables-only", "-fdebug-info-for-profiling",
+    return ["clang", "-O2", "-gline-tables-only", "-fdebug-info-for-profiling",
             "-fno-pie", "-no-pie", "-Wl,--emit-relocs,-z,noseparate-code", f"-I{DUKTAPE}", *flags,
             "-o", output, output.parent / "driver.c", "-lm"]
 
@@ -121,16 +120,17 @@ def trained_duktape(setting: Setting) -> Path:
 
 
 def convert_for_llvm(program: Path) -> str:
-    """AutoFDO 0.19 cannot read a current perf.data, so it gets the addresses as text."""
+    """llvm-profgen takes a perf.data only with branch records, so each address is a range."""
     script = output_of(["perf", "script", "-i", f"{program}.data", "-F", "ip,dso"])
     offsets = Counter(int(line.split()[0], 16) - LINKED_AT for line in script.splitlines()
                       if line.endswith(f"({program})"))
-    lines = "".join(f"{offset:x}:{samples}\n" for offset, samples in offsets.items())
-    Path(f"{program}.text").write_text(f"0\n{len(offsets)}\n{lines}0\n")
-    output_of(["create_llvm_prof", f"--binary={program}", f"--profile={program}.text",
-               "--profiler=text", "--use_lbr=false", "--format=text", f"--out={program}.afdo"])
+    lines = "".join(f"{offset:x}-{offset:x}:{samples}\n" for offset, samples in offsets.items())
+    Path(f"{program}.ranges").write_text(f"{len(offsets)}\n{lines}0\n")
+    output_of([output_of(["clang", "-print-prog-name=llvm-profgen"]).strip(), f"--binary={program}",
+               f"--unsymbolized-profile={program}.ranges", "--format=text",
+               f"--output={program}.afdo"])
     if Path(f"{program}.afdo").stat().st_size == 0:
-        raise Failure("create_llvm_prof wrote an empty profile")
+        raise Failure("llvm-profgen wrote an empty profile")
     return f"{program}.afdo"
 
 
@@ -195,8 +195,10 @@ def go_builds(setting: Setting) -> Builds:
     go: Command = ["env", f"GOROOT={prefix}/go", "CGO_ENABLED=0", prefix / "bin/go", "build"]
     output_of([*go, "-o", plain, "cmd/gofmt"])
     train(setting, plain, ["-l", sources / "go/types", sources / "go/ast"], "-g")
-    run_together([*go, f"-pgo={export(setting, plain, 'pprof')}", "-o", builds.ours, "cmd/gofmt"],
-                 [*go, f"-pgo={convert_for_go(plain)}", "-o", builds.perf, "cmd/gofmt"])
+    # The second flag is what the first gives every package, after `go tool preprofile`.
+    flags = {builds.ours: f"-pgo={export(setting, plain, 'pprof')}",
+             builds.perf: f"-gcflags=all=-pgoprofile={convert_for_go(plain)}"}
+    run_together(*([*go, flag, "-o", output, "cmd/gofmt"] for output, flag in flags.items()))
     return builds
 
 

@@ -56,13 +56,13 @@ body() {
     same "$(grep -c ' one ' out)" "$(instructions app one | wc -l)"
 }
 
-@test "folded days and archives with binaries give the same profiles" {
+@test "thinned history and archives with binaries give the same profiles" {
     app_store
     everprof export --format llvm app >want.llvm
     everprof export --format bolt app >want.bolt
     everprof archive --binaries -o all.epa
     rm -r store
-    LAST='fold daily' app_store
+    LAST=thin app_store
     for format in llvm bolt; do
         everprof export --format $format app | diff want.$format -
     done
