@@ -33,15 +33,31 @@ static void on_kept(const JobResult *result, GBytes *bytes, void *data) {
     mapped_code_unref(keeping->code);
 }
 
+static uint64_t samples_before_keeping(const BinaryCopier *copier, const MappedCode *code) {
+    uint64_t by_size =
+        copier->config->mode == RUN_FOR_RECORD ? 0 : code->image_kib / KEPT_KIB_PER_SAMPLE;
+    return MIN(SAMPLES_BEFORE_KEEPING_MIN + by_size, SAMPLES_BEFORE_KEEPING_MAX);
+}
+
+static gboolean has_fewer_samples(G_GNUC_UNUSED void *id, void *candidate, void *samples) {
+    return ((Candidate *)candidate)->samples < *(uint64_t *)samples;
+}
+
+/* The least sampled go, so that a stream of brief programs does not undo a service's count. */
+static void halve_candidates(GHashTable *candidates) {
+    for (uint64_t samples = 2; g_hash_table_size(candidates) > CANDIDATES_MAX / 2; samples *= 2)
+        g_hash_table_foreach_remove(candidates, has_fewer_samples, &samples);
+}
+
 void binary_copier_count(BinaryCopier *copier, MappedCode *code, uint32_t samples) {
     if (!code->has_dwarf || code->kind != IMAGE_FILE)
         return;
     Candidate *candidate = g_hash_table_lookup(copier->candidates, &code->id);
     if (!candidate) {
         if (g_hash_table_size(copier->candidates) >= CANDIDATES_MAX)
-            g_hash_table_remove_all(copier->candidates);
+            halve_candidates(copier->candidates);
         candidate = g_new(Candidate, 1);
-        *candidate = (Candidate){.id = code->id, .next_try = SAMPLES_BEFORE_KEEPING};
+        *candidate = (Candidate){.id = code->id, .next_try = samples_before_keeping(copier, code)};
         g_hash_table_insert(copier->candidates, &candidate->id, candidate);
     }
     candidate->samples += samples;

@@ -1,12 +1,16 @@
-/* Has a binary with DWARF copied into the store once it has enough samples. A copy that fails is
- * tried again when the samples have doubled. */
+/* Has a binary with DWARF copied into the store once it has enough samples. The service wants more
+ * of them for a larger binary, so that a host which runs many programs briefly copies few. `record`
+ * does not, since its one command is what matters. A copy that fails is tried again when the
+ * samples have doubled. */
 #pragma once
 
 #include "daemon/config/config.h"
 #include "daemon/tracking/processes.h"
 #include "daemon/workers/pool.h"
 
-#define SAMPLES_BEFORE_KEEPING 20
+#define SAMPLES_BEFORE_KEEPING_MIN 20
+#define SAMPLES_BEFORE_KEEPING_MAX 2000 /* under a minute of one CPU, at the default rate */
+#define KEPT_KIB_PER_SAMPLE 16
 
 typedef struct BinaryCopier BinaryCopier;
 

@@ -132,6 +132,7 @@ static void accept_code(File *file, MappedCode *code, uint32_t samples) {
     mapped_code_identify(code, IMAGE_FILE, &file->identity.id, file->namer->held_images);
     code->base = file->identity.base;
     code->has_dwarf = file->identity.has_dwarf;
+    code->image_kib = (uint32_t)MIN(file->identity.image_bytes / KIB, UINT32_MAX);
     if (!code->runtime && file->identity.runtime < N_RUNTIME_KINDS)
         code->runtime = file->identity.runtime;
     binary_copier_count(file->namer->copier, code, samples);

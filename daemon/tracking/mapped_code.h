@@ -58,6 +58,7 @@ struct MappedCode {
     char *path;              /* reference-counted; NULL for IMAGE_UNKNOWN */
     uint64_t base;       /* where the image starts in an archive; subtracted from sampled offsets */
     RuntimeKind runtime; /* that the file may hold, by its name or else by its symbols */
+    uint32_t image_kib;  /* what a copy of its binary would take */
     bool has_dwarf;
     bool is_named;  /* its offsets are already those to be stored; see waits/kept_stacks.h */
     bool anonymous; /* stands for the generated code of whichever process has it mapped */

@@ -45,8 +45,9 @@ typedef struct {
 typedef struct {
     FileStamp stamp;
     ImageId id;
-    uint64_t base;     /* as in MappedCode */
-    uint64_t code_end; /* the offset at which its last executable segment ends */
+    uint64_t base;        /* as in MappedCode */
+    uint64_t image_bytes; /* the file's size, or that of the ELF file inside it */
+    uint64_t code_end;    /* the offset at which its last executable segment ends */
     RuntimeKind runtime;
     bool has_dwarf;
     bool is_fresh; /* a shared mapping may still write to it without moving its stamp */
@@ -125,7 +126,7 @@ typedef struct {
         };
         struct {
             pid_t tid;
-            bool wants_command;
+            bool wants_command, wants_user;
             KeptArguments arguments;
             char program[PATH_MAX];
         } rank;

@@ -54,9 +54,11 @@ static int begin_check(Work *work) {
     struct stat status;
     if (fstat(fd, &status) < 0)
         return -1;
+    const ElfMember *member = &result->file.origin.member;
     result->file.identity = (FileIdentity){
         .stamp = stamp_of(&status),
-        .base = result->file.origin.member.offset,
+        .base = member->offset,
+        .image_bytes = member->offset ? member->size : (uint64_t)status.st_size,
         .is_fresh = file_is_fresh(&status) && (uint64_t)status.st_size <= FRESH_MAX_BYTES,
     };
     result->outcome = JOB_DONE;

@@ -63,6 +63,33 @@ run_as_nobody() {
     [[ $(listed "$PWD/app" binary_kept) == true ]]
 }
 
+@test "a large binary is kept only once it has more samples, over all its runs; names are at once" {
+    compile large earned
+    truncate -s 16M large # for 1,044 samples
+    cp large brief
+    ./brief 100
+    everprof dump
+    rm brief
+    read_profile
+    took 100 'file("brief") and .symbol == "earned"'
+    [[ $(listed "$PWD/brief" binary_kept) == false ]]
+    ./large 350
+    ./large 350
+    everprof dump
+    rm large
+    has_lines earned 800
+    [[ $(listed "$PWD/large" binary_kept) == true ]]
+}
+
+@test "record keeps a large binary for a few samples" {
+    compile app recorded
+    truncate -s 32M app
+    export EVERPROF_STORE=$PWD/recording
+    everprof record --store "$EVERPROF_STORE" "${BY_CPU_TIME[@]}" -- ./app 100
+    rm app
+    has_lines recorded 100
+}
+
 @test "a stripped binary that is deleted has names and lines from its separate debug file" {
     compile app stripped -Wl,--build-id=0xabcdef0123456789
     mkdir -p debug/.build-id/ab
