@@ -12,7 +12,8 @@
 
 /* Measuring the images is slow, so this fraction of their total is freed beyond what is needed. */
 #define SPARE_FRACTION 16
-#define ATTEMPTS 3 /* another process may use the freed space first */
+#define ATTEMPTS 3          /* another process may use the freed space first */
+#define SELDOM_SAMPLED 1000 /* samples; below it, an image may lose its unwind data alone */
 #define RANK_NEW (UINT64_MAX - 1)
 
 typedef struct {
@@ -26,9 +27,15 @@ typedef struct {
     GArray *holdings; /* Holding: those that may go, the first to go last */
 } Account;
 
+typedef enum {
+    FREE_UNWIND_DATA,
+    FREE_NAMES, /* and unwind data */
+    FREE_FOLDERS,
+} Freeing;
+
 typedef struct {
     int store_fd, images_fd;
-    bool by_number;
+    Freeing freeing;
     GHashTable *totals; /* as in image_totals.h */
     GHashTable *owners; /* ImageId -> uid */
     GHashTable *users;  /* uid -> Account */
@@ -84,9 +91,11 @@ static void add_holding(Ledger *ledger, const ImageId *id, bool may_go) {
     if (fstatat(ledger->images_fd, image_id_text(id).text, &folder, AT_SYMLINK_NOFOLLOW) < 0)
         return;
     Holding holding = {.id = *id, .cost = 1};
-    if (!ledger->by_number)
-        holding.cost =
-            file_bytes(ledger, id, IMAGE_INDEX_FILE) + file_bytes(ledger, id, IMAGE_UNWIND_FILE);
+    uint64_t unwind_bytes = 0;
+    if (ledger->freeing != FREE_FOLDERS) {
+        unwind_bytes = file_bytes(ledger, id, IMAGE_UNWIND_FILE);
+        holding.cost = file_bytes(ledger, id, IMAGE_INDEX_FILE) + unwind_bytes;
+    }
     Account *user = user_of(ledger, id);
     user->cost += holding.cost;
     ledger->cost += holding.cost;
@@ -97,6 +106,8 @@ static void add_holding(Ledger *ledger, const ImageId *id, bool may_go) {
     holding.rank = total ? total->samples : is_leased ? RANK_NEW : 0;
     if (total && (total->is_saved || (total->kind != IMAGE_FILE && total->kind != IMAGE_JIT)))
         return;
+    if (ledger->freeing == FREE_UNWIND_DATA)
+        holding.cost = !is_leased && holding.rank < SELDOM_SAMPLED ? unwind_bytes : 0;
     if (may_go && holding.cost > 0)
         g_array_append_val(user->holdings, holding);
 }
@@ -111,7 +122,8 @@ static void sort_holdings(G_GNUC_UNUSED void *uid, void *user, G_GNUC_UNUSED voi
 }
 
 static void read_holdings(Ledger *ledger, const ImageId *newcomer) {
-    read_owners(ledger);
+    g_hash_table_remove_all(ledger->users);
+    ledger->cost = 0;
     g_autoptr(GPtrArray) names = folder_list(ledger->images_fd, ".", NULL);
     for (guint i = 0; names && i < names->len; i++) {
         ImageId id;
@@ -173,7 +185,7 @@ static void drop(Ledger *ledger, ImageQuota *quota, const ImageId *id) {
     ImageIdText folder = image_id_text(id);
     uint64_t bytes = tree_allocated_bytes(ledger->images_fd, folder.text);
     uint64_t binary_bytes = file_bytes(ledger, id, IMAGE_BINARY_FILE);
-    if (binary_bytes > 0 && !ledger->by_number) {
+    if (binary_bytes > 0 && ledger->freeing != FREE_FOLDERS) {
         auto_fd int fd = folder_open(ledger->images_fd, folder.text);
         unlinkat(fd, IMAGE_INDEX_FILE, 0);
         unlinkat(fd, IMAGE_UNWIND_FILE, 0);
@@ -202,6 +214,29 @@ static bool drop_all(Ledger *ledger, ImageQuota *quota, const GArray *chosen) {
     return true;
 }
 
+/* The folder keeps its time, which is the image's lease. */
+static void drop_unwind_data(const Ledger *ledger, ImageQuota *quota, const Holding *holding) {
+    auto_fd int fd = folder_open(ledger->images_fd, image_id_text(&holding->id).text);
+    struct stat folder;
+    if (fstat(fd, &folder) < 0 || unlinkat(fd, IMAGE_UNWIND_FILE, 0) < 0)
+        return;
+    futimens(fd, (struct timespec[]){folder.st_atim, folder.st_mtim});
+    quota->left.bytes += holding->cost;
+    quota->left.names_bytes += holding->cost;
+}
+
+/* Unwind data is chosen only if that frees half of the spare too, or the images would soon be
+ * measured again. */
+static GArray *choose_for(Ledger *ledger, Freeing freeing, const Holding *newcomer,
+                          uint64_t needed) {
+    ledger->freeing = freeing;
+    read_holdings(ledger, &newcomer->id);
+    Account *asker = user_of(ledger, &newcomer->id);
+    asker->cost += newcomer->cost;
+    uint64_t more = freeing == FREE_UNWIND_DATA ? ledger->cost / SPARE_FRACTION / 2 : 0;
+    return choose(ledger, asker, newcomer->rank, needed + more);
+}
+
 static GHashTable *read_totals(int store_fd) {
     GHashTable *totals = NULL;
     for (Retry retry = {0}; !totals;) {
@@ -227,14 +262,23 @@ static bool evict_for(int store_fd, const ImageId *id, uint64_t size, bool was_d
     QuotaLack need = image_quota_lack(&quota, id, size);
     if (!need.lacks_folder && need.lacks_bytes == 0)
         return true;
-    ledger.by_number = need.lacks_folder;
-    read_holdings(&ledger, id);
-    Account *asker = user_of(&ledger, id);
-    asker->cost += ledger.by_number ? 1 : size;
+    read_owners(&ledger);
     const ImageTotal *total = g_hash_table_lookup(ledger.totals, id);
-    uint64_t rank = !was_dropped ? RANK_NEW : total ? total->samples : 0;
-    g_autoptr(GArray) chosen =
-        choose(&ledger, asker, rank, ledger.by_number ? 1 : need.lacks_bytes);
+    Holding newcomer = {*id, need.lacks_folder ? 1 : size,
+                        !was_dropped ? RANK_NEW
+                        : total      ? total->samples
+                                     : 0};
+    if (!need.lacks_folder) {
+        g_autoptr(GArray) unused =
+            choose_for(&ledger, FREE_UNWIND_DATA, &newcomer, need.lacks_bytes);
+        for (guint i = 0; i < unused->len; i++)
+            drop_unwind_data(&ledger, &quota, &g_array_index(unused, Holding, i));
+        if (unused->len > 0)
+            return true;
+    }
+    g_autoptr(GArray) chosen = need.lacks_folder
+                                   ? choose_for(&ledger, FREE_FOLDERS, &newcomer, 1)
+                                   : choose_for(&ledger, FREE_NAMES, &newcomer, need.lacks_bytes);
     return drop_all(&ledger, &quota, chosen);
 }
 

@@ -3,7 +3,10 @@
  * When a file does not fit, images are evicted from the user who has most, counting that file. The
  * least sampled go first, and are marked as dropped. A new image may evict any image of its own
  * user, except other new ones. A dropped image may evict only those with fewer samples, and only
- * when it is marked as due. The kernel's images and those of saved ranges are never evicted. */
+ * when it is marked as due. The kernel's images and those of saved ranges are never evicted.
+ *
+ * Before any names go, the unwind data of seldom sampled images goes in the same order, once their
+ * lease has run out. It is of use only while a program runs, and is made again if it does. */
 #pragma once
 
 #include "lib/base/error.h"

@@ -1,4 +1,6 @@
 /* Whose indexes give way when their quarter of the store is full. */
+#include <sys/stat.h>
+
 #include "lib/store/check.h"
 #include "lib/store/marks.h"
 #include "lib/store/names_share.h"
@@ -107,12 +109,49 @@ static void the_number_of_images_is_shared_too(G_GNUC_UNUSED void **state) {
     assert_int_equal(count_named(host, 2, 2), 0);
 }
 
+/* A small index with large unwind data, of which nine fit. Its lease has run out unless
+ * `is_leased`. */
+static void run_with_unwind_data(BusyHost *host, uint32_t image, uint64_t samples, bool is_leased) {
+    ImageId id = id_of(image);
+    g_autoptr(SymbolList) list = symbol_list_new();
+    symbol_list_add(list, "main", 0, 16, UINT32_MAX, BINDING_GLOBAL);
+    g_autoptr(SymbolIndex) index = symbol_index_new();
+    symbol_index_fill(index, list);
+    assert_true(store_index_save(host->fd, &id, index, NULL));
+    g_autofree char *data = g_malloc0(92 * KIB);
+    assert_true(names_share_save(host->fd, &id, IMAGE_UNWIND_FILE, data, 92 * KIB, NULL));
+    sample(host, image, samples);
+    g_autofree char *folder = g_build_filename("images", image_id_text(&id).text, NULL);
+    if (!is_leased)
+        assert_int_equal(utimensat(host->fd, folder, (struct timespec[2]){0}, 0), 0);
+}
+
+static bool has_unwind_data(const BusyHost *host, uint32_t image) {
+    ImageId id = id_of(image);
+    auto_fd int fd = store_image_file(host->fd, &id, IMAGE_UNWIND_FILE);
+    return fd >= 0;
+}
+
+static void unused_unwind_data_goes_before_any_names(G_GNUC_UNUSED void **state) {
+    g_autoptr(BusyHost) host = host_new();
+    run_with_unwind_data(host, 0, 5000, false);
+    run_with_unwind_data(host, 1, 1, true);
+    for (uint32_t image = 2; image < 30; image++)
+        run_with_unwind_data(host, image, image, false);
+    assert_int_equal(count_named(host, 0, 29), 30);
+    assert_true(has_unwind_data(host, 0) && has_unwind_data(host, 1) && has_unwind_data(host, 29));
+    assert_false(has_unwind_data(host, 2));
+    assert_in_range(tree_allocated_bytes(host->fd, "images"), CAP_BYTES / 6, CAP_BYTES / 4);
+    assert_int_equal(retention_status(host->retention).refused_names, 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(one_users_builds_displace_only_their_own),
         cmocka_unit_test(two_busy_users_get_half_each),
         cmocka_unit_test(a_dropped_image_returns_once_it_has_more_samples),
         cmocka_unit_test(the_number_of_images_is_shared_too),
+        cmocka_unit_test(unused_unwind_data_goes_before_any_names),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
