@@ -15,6 +15,7 @@ typedef struct {
     ProcessDetails *details;
     Program *program;
     pid_t pid;
+    bool wants_user;
 } Question;
 
 static bool is_due(const Program *program) {
@@ -60,7 +61,7 @@ static void on_answer(const JobResult *result, GBytes *bytes, void *data) {
     if (result->outcome == JOB_DONE) {
         take_rank(program_origin(question->program), result->rank.variables);
         take_command(question, result->rank.command_ns, bytes);
-        if (question->program->user_pid != question->pid) {
+        if (question->wants_user && question->program->user_pid != question->pid) {
             question->program->user = result->rank.user;
             question->program->user_pid = question->pid;
         }
@@ -76,9 +77,10 @@ static void ask(ProcessDetails *details, const Process *process) {
     Job job = {.type = JOB_READ_RANK,
                .rank = {.tid = process_live_thread(process),
                         .wants_command = program_lacks_command(program),
+                        .wants_user = program->user_pid != process->pid,
                         .arguments = details->config->arguments}};
     g_strlcpy(job.rank.program, program->path, sizeof job.rank.program);
-    Question question = {details, g_rc_box_acquire(program), process->pid};
+    Question question = {details, g_rc_box_acquire(program), process->pid, job.rank.wants_user};
     program->asking = true;
     program->tries++;
     details->n_asking++;

@@ -203,7 +203,10 @@ static void on_refreshed(GArray *regions, void *map) {
 void kernel_map_refresh(KernelMap *map) {
     uint64_t now_ns = kernel_monotonic_ns();
     if (map->refreshing || now_ns - map->looked_ns < REFRESH_INTERVAL_NS ||
-        kernel_uevent_count() == map->uevents)
+        now_ns - map->counted_ns < REFRESH_INTERVAL_NS / 2)
+        return;
+    map->counted_ns = now_ns;
+    if (kernel_uevent_count() == map->uevents)
         return;
     map->refreshing = true;
     g_autoptr(GArray) none = g_array_new(FALSE, FALSE, sizeof(uint64_t));

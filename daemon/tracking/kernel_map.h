@@ -16,10 +16,11 @@ typedef struct {
     /* Private. */
     Workers *workers;
     HeldImages *held_images;
-    GArray *idle;       /* IdleFunction */
-    GArray *regions;    /* KernelRegion, by address, when they were last listed */
-    uint64_t looked_ns; /* when that listing ended */
-    uint64_t uevents;   /* their count from before it */
+    GArray *idle;        /* IdleFunction */
+    GArray *regions;     /* KernelRegion, by address, when they were last listed */
+    uint64_t looked_ns;  /* when that listing ended */
+    uint64_t uevents;    /* their count from before it */
+    uint64_t counted_ns; /* when the count of uevents was last compared */
     bool refreshing;
     int64_t save_pause_us; /* not 0 while an index waits for disk space */
 } KernelMap;

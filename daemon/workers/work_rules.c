@@ -11,6 +11,8 @@
 /* A worker spends at most 5% of its time on one image, in bursts of up to 0.5 s. */
 #define BUDGET_US (500 * G_TIME_SPAN_MILLISECOND)
 #define BUDGET_SHARE 20
+/* By then its budget is whole again, so closing an image's table gains it no time. */
+#define IDLE_TABLE_US (BUDGET_US * BUDGET_SHARE)
 #define SLOW_LOOK_UP_US 100
 #define HEAP_MAX_BYTES (64 * MIB)
 #define HEAP_CHECK_US (10 * G_TIME_SPAN_MILLISECOND)
@@ -25,6 +27,22 @@ typedef struct {
 static GQueue open_tables;
 static GHashTable *links; /* from an id to its place among them */
 static uint64_t open_bytes;
+
+static void close_oldest(void) {
+    g_autofree OpenTable *oldest = g_queue_pop_tail(&open_tables);
+    g_hash_table_remove(links, &oldest->id);
+    open_bytes -= cfi_table_bytes(oldest->table);
+    cfi_table_free(oldest->table);
+}
+
+/* Most are of programs that have ended, or whose rules the collector has by now. */
+static void close_idle(void) {
+    int64_t now_us = kernel_timer_us();
+    for (const OpenTable *oldest;
+         (oldest = g_queue_peek_tail(&open_tables)) &&
+         now_us - oldest->used_at_us > IDLE_TABLE_US - MIN(oldest->budget_us, 0) * BUDGET_SHARE;)
+        close_oldest();
+}
 
 /* NULL if the store has none, which is not remembered: it may yet be saved. */
 static OpenTable *table_of(int store_fd, const ImageId *id) {
@@ -45,12 +63,8 @@ static OpenTable *table_of(int store_fd, const ImageId *id) {
     g_hash_table_insert(links, &open->id, open_tables.head);
     open_bytes += cfi_table_bytes(table);
     while (open_tables.length > OPEN_TABLES_MAX ||
-           (open_bytes > OPEN_TABLES_MAX_BYTES && open_tables.length > 1)) {
-        g_autofree OpenTable *oldest = g_queue_pop_tail(&open_tables);
-        g_hash_table_remove(links, &oldest->id);
-        open_bytes -= cfi_table_bytes(oldest->table);
-        cfi_table_free(oldest->table);
-    }
+           (open_bytes > OPEN_TABLES_MAX_BYTES && open_tables.length > 1))
+        close_oldest();
     return open;
 }
 
@@ -109,5 +123,6 @@ void work_rules(Work *work) {
             open = table_of(work->store_fd, &places[i].image);
         answer(open, places[i].offset, &answers[i], &cpu_us);
     }
+    close_idle();
     work->result.outcome = JOB_DONE;
 }

@@ -17,6 +17,7 @@
 
 #define COPY_DEADLINE_SECONDS 60
 #define HEAVY_JOB_NS NS_PER_MS
+#define REUSED_HEAP_BYTES (4 * MIB)
 
 size_t job_size(const Job *job) {
     switch (job->type) {
@@ -64,7 +65,7 @@ static User read_user(pid_t tid) {
 /* A process in a chroot has a shorter path for its program than we see. The program is looked at
  * last, so the user is not that of a later one, such as sudo. */
 static void work_job_rank(Work *work) {
-    User user = read_user(work->job->rank.tid);
+    User user = work->job->rank.wants_user ? read_user(work->job->rank.tid) : (User){0};
     g_autofree char *command =
         work->job->rank.wants_command
             ? snapshot_read_command(work->job->rank.tid, work->job->rank.program,
@@ -202,6 +203,9 @@ void worker_run(int channel, const Broker *broker, int store_fd) {
     g_autofree Job *job = g_new0(Job, 1);
     Work work = {.broker = broker, .store_fd = store_fd, .job = job};
     Serving serving = {channel, NULL};
+    /* A job reads table after table. Each can use the pages of the last, until the job's end. */
+    mallopt(M_MMAP_THRESHOLD, REUSED_HEAP_BYTES);
+    mallopt(M_TRIM_THRESHOLD, REUSED_HEAP_BYTES);
     memory_cap_apply(reply_without_memory, &serving);
     for (bool served = true; served && next_job(channel, broker, job, &work.watches_fd);) {
         if (job->type == JOB_LOOK) {

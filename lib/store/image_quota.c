@@ -141,6 +141,17 @@ static bool swap_in(ImageFile *file, const char *path, GError **error) {
     return true;
 }
 
+/* Only an index must outlast a crash, since samples refer to it and its file may be gone by then.
+ * It is an image's first file, so its folder is synced with it. Unwind data that a crash takes is
+ * made again, and a binary is synced with what was saved just before it. */
+static bool sync_folders(const ImageFile *file, const char *folder, const char *name) {
+    bool is_index = g_str_equal(name, IMAGE_INDEX_FILE);
+    if (!is_index && !file->is_binary)
+        return true;
+    auto_fd int folder_fd = folder_open(file->images_fd, folder);
+    return folder_fd >= 0 && fsync(folder_fd) == 0 && (!is_index || fsync(file->images_fd) == 0);
+}
+
 bool image_file_publish(ImageFile *file, const char *name, GError **error) {
     ImageIdText folder = image_id_text(&file->id);
     g_autofree char *path = g_build_filename(folder.text, name, NULL);
@@ -148,8 +159,7 @@ bool image_file_publish(ImageFile *file, const char *name, GError **error) {
         return FAIL_ERRNO(error, "cannot write %s", path);
     if (!swap_in(file, path, error))
         return false;
-    auto_fd int folder_fd = folder_open(file->images_fd, folder.text);
-    return (folder_fd >= 0 && fsync(folder_fd) == 0 && fsync(file->images_fd) == 0) ||
+    return sync_folders(file, folder.text, name) ||
            FAIL_ERRNO(error, "cannot sync the folder of %s", path);
 }
 

@@ -1,11 +1,10 @@
 #include "lib/symbols/digests.h"
 
-#include <xxhash.h>
-
 #include "lib/base/files.h"
 #include "lib/base/units.h"
 #include "lib/symbols/elf_sections.h"
 #include "lib/symbols/go_symbols.h"
+#include "lib/symbols/wide_hash.h"
 
 #define PIECE_BYTES (64 * KIB)
 

@@ -4,12 +4,12 @@
 #include <errno.h>
 #include <libdeflate.h>
 #include <sys/stat.h>
-#include <xxhash.h>
 
 #include "lib/base/files.h"
 #include "lib/symbols/elf_symbols.h"
 #include "lib/symbols/elf_tables.h"
 #include "lib/symbols/plt.h"
+#include "lib/symbols/wide_hash.h"
 
 #define MAX_NOTE_BYTES (64 * KIB)
 

@@ -14,7 +14,8 @@
 #define LIBRARY_MAX_BYTES (4 << 20)
 #define SHAPE_MAX_BYTES 64
 
-/* `head`, then `n_any` bytes, then `tail`. The mark counts from the head's start. */
+/* `head`, then `n_any` bytes, then `tail`. The mark counts from the head's start. Each head has
+ * exactly one kind of RARE_BYTES, by which it is found.  */
 typedef struct {
     const char *head, *tail;
     size_t head_size, n_any, tail_size;
@@ -32,6 +33,7 @@ typedef struct {
 #define MUSL_CLONE SYSCALL "\x85\xc0\x75\x0f\x31\xed\x5f\x41\xff\xd1"
 /* mov %rbx,%rsp; mov (%rsp),%rdi; test %rdi,%rdi: where makecontext()'s function returns to */
 #define START_CONTEXT "\x48\x89\xdc\x48\x8b\x3c\x24\x48\x85\xff"
+#define RARE_BYTES "\x05\xdc"
 static const Shape shapes[] = {
     SHAPE("\x90" SIGRETURN, 0, "", CFI_SECTION_SIGRETURN, 0, 1),
     SHAPE(SIGRETURN, 0, "", CFI_SECTION_SIGRETURN, 0, 9),
@@ -50,6 +52,7 @@ static const Shape shapes[] = {
 #define CLONE3 "\x68\x36\x80\xd2" SVC
 #define CMP_X0_0 "\x1f\0\0\xf1"
 #define MUSL_CLONE CLONE "\x40\0\0\xb4" RET /* cbz x0 */
+#define RARE_BYTES "\xd4"
 static const Shape shapes[] = {
     SHAPE("\x68\x11\x80\xd2" SVC, 0, "", CFI_SECTION_SIGRETURN, -1, 9),
     SHAPE(CLONE CMP_X0_0, 8, RET, CFI_SECTION_CLONE, 8, 8),
@@ -87,18 +90,31 @@ static const uint8_t *look_at(Copier *copier, FilePart whole, FilePart part) {
     return copier->window + (part.offset - held->offset);
 }
 
-/* Of the shapes that start in the first `n_new` bytes. */
-static void mark_shapes_in(CfiWriter *writer, const uint8_t *bytes, FilePart part, size_t n_new) {
+static bool is_at(const Shape *shape, const uint8_t *bytes, size_t size) {
+    size_t tail_at = shape->head_size + shape->n_any;
+    return tail_at + shape->tail_size <= size && bytes[0] == (uint8_t)shape->head[0] &&
+           memcmp(bytes, shape->head, shape->head_size) == 0 &&
+           memcmp(bytes + tail_at, shape->tail, shape->tail_size) == 0;
+}
+
+/* Of the shapes that have that byte, and start in the first `n_new` bytes. */
+static void mark_shapes_by(CfiWriter *writer, char rare, const uint8_t *bytes, FilePart part,
+                           size_t n_new) {
+    size_t rare_at[G_N_ELEMENTS(shapes)];
+    for (size_t i = 0; i < G_N_ELEMENTS(shapes); i++) {
+        const char *found = memchr(shapes[i].head, rare, shapes[i].head_size);
+        rare_at[i] = found ? (size_t)(found - shapes[i].head) : SIZE_MAX;
+    }
     const uint8_t *end = bytes + part.size;
-    for (const Shape *shape = shapes; shape < shapes + G_N_ELEMENTS(shapes); shape++) {
-        size_t tail_at = shape->head_size + shape->n_any;
-        for (const uint8_t *at = bytes;
-             (at = memmem(at, (size_t)(end - at), shape->head, shape->head_size)); at++)
-            if ((size_t)(at - bytes) < n_new && tail_at + shape->tail_size <= (size_t)(end - at) &&
-                memcmp(at + tail_at, shape->tail, shape->tail_size) == 0)
-                cfi_writer_add_mark(writer, shape->mark,
-                                    part.address + (uint64_t)(at - bytes + shape->from),
-                                    (uint64_t)shape->size);
+    for (const uint8_t *at = bytes; (at = memchr(at, rare, (size_t)(end - at))); at++) {
+        for (size_t i = 0; i < G_N_ELEMENTS(shapes); i++) {
+            size_t start = (size_t)(at - bytes) - rare_at[i];
+            if (rare_at[i] <= (size_t)(at - bytes) && start < n_new &&
+                is_at(&shapes[i], bytes + start, part.size - start))
+                cfi_writer_add_mark(writer, shapes[i].mark,
+                                    part.address + start + (uint64_t)shapes[i].from,
+                                    (uint64_t)shapes[i].size);
+        }
     }
 }
 
@@ -112,7 +128,8 @@ static void mark_shapes(Copier *copier, FilePart whole, FilePart part) {
         const uint8_t *bytes = look_at(copier, whole, next);
         if (!bytes)
             return;
-        mark_shapes_in(copier->writer, bytes, next, n_new);
+        for (const char *rare = RARE_BYTES; *rare; rare++)
+            mark_shapes_by(copier->writer, *rare, bytes, next, n_new);
     }
 }
 
