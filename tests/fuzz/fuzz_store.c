@@ -8,10 +8,11 @@
 #include "tests/fuzz/fuzz.h"
 #include "tests/support/scripted_store.h"
 
-#define COUNTS                                           \
-    "wait t app f 10000 ran=0 from=app:g+1,lib:0x10\n"   \
-    "wait v lib 0x20 2500 state=lock n=1 from=app:g+2\n" \
-    "count t app f+1 3 from=app:g+1,lib:0x10\n"          \
+#define COUNTS                                             \
+    "wait t app f 10000 ran=0 from=app:g+1,lib:0x10\n"     \
+    "wait v lib 0x20 2500 state=lock n=1 from=app:g+2\n"   \
+    "exact cycles 900\nexact cycles 70 cpu=3 running=50\n" \
+    "count t app f+1 3 from=app:g+1,lib:0x10\n"            \
     "count t lib 0x20 4 from=app:g+2\n"
 
 static const char script[] =
