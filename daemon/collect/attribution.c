@@ -343,9 +343,13 @@ static void undo_skid(Sample *sample) {
 /* On x86-64 a counter can interrupt the kernel's entry code before it has saved the thread's
  * registers, and the sample then has those of the entry before. Only that code has no caller in the
  * kernel. Without privilege there is no chain to tell by. arm64 takes no interrupt there. */
-static bool may_have_stale_registers(const Sample *sample) {
-    return sample->stacks != STACKS_NONE &&
-           (sample->stack.n_kernel == 1 || (sample->stack.n_kernel == 0 && REGISTERS_MAY_BE_STALE));
+static bool may_have_stale_registers(const Attribution *self, const Sample *sample) {
+    const SampleStack *stack = &sample->stack;
+    if (sample->stacks == STACKS_NONE)
+        return false;
+    if (stack->n_kernel == 0)
+        return REGISTERS_MAY_BE_STALE;
+    return stack->n_kernel == 1 || kernel_map_saves_registers(self->kernel, stack->kernel[0]);
 }
 
 static void count_sample(const Sample *sample, void *data) {
@@ -357,7 +361,7 @@ static void count_sample(const Sample *sample, void *data) {
         own = *sample;
         own.is_of_counter = is_of_counter;
         own.is_precise = code->precise > 0;
-        if (is_of_counter && may_have_stale_registers(sample))
+        if (is_of_counter && may_have_stale_registers(self, sample))
             own.stack = (SampleStack){.kernel = own.stack.kernel, .n_kernel = own.stack.n_kernel};
         if (is_of_counter && (code->exclude_kernel || (self->sampler->flags & PERF_USER_ONLY)))
             undo_skid(&own);

@@ -89,6 +89,7 @@ static void on_loaded(const JobResult *result, GBytes *bytes, void *data) {
         mapped_code_identify(map->text, IMAGE_KERNEL, &kernel->id, map->held_images);
         map->text_range = (AddressRange){kernel->start, kernel->end};
         fill_array(map->idle, bytes);
+        memcpy(map->savers, kernel->savers, sizeof map->savers);
     }
     if (result->outcome == JOB_DONE && kernel->unsaved && map->save_pause_us == 0)
         save_again(map);
@@ -115,6 +116,13 @@ bool kernel_map_is_idle(const KernelMap *map, uint64_t address, const uint64_t *
     for (size_t i = 1; idle && idle->by_caller; i++)
         idle = i < n ? find_idle(map, chain[i] - 1) : NULL;
     return idle != NULL;
+}
+
+bool kernel_map_saves_registers(const KernelMap *map, uint64_t address) {
+    for (size_t i = 0; i < G_N_ELEMENTS(map->savers); i++)
+        if (address >= map->savers[i].start && address < map->savers[i].end)
+            return true;
+    return false;
 }
 
 static int compare_numbers(const void *a, const void *b) {

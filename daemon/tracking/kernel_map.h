@@ -16,6 +16,7 @@ typedef struct {
     /* Private. */
     Workers *workers;
     HeldImages *held_images;
+    AddressRange savers[2];
     GArray *idle;        /* IdleFunction */
     GArray *regions;     /* KernelRegion, by address, when they were last listed */
     uint64_t looked_ns;  /* when that listing ended */
@@ -49,6 +50,10 @@ static inline MappedCode *kernel_map_locate(const KernelMap *map, uint64_t addre
 /* For a sample of the idle task. Where addresses are hidden, all of them count as idle. `chain` is
  * its kernel stack, if it has one, and begins with `address`. */
 bool kernel_map_is_idle(const KernelMap *map, uint64_t address, const uint64_t *chain, size_t n);
+
+/* Whether the address is in a function that entry code calls before a thread's registers are saved
+ * where samples take them from. */
+bool kernel_map_saves_registers(const KernelMap *map, uint64_t address);
 
 /* Lists the modules again if one may have been loaded, so that few of its samples go unnamed. */
 void kernel_map_refresh(KernelMap *map);

@@ -67,6 +67,7 @@ typedef struct {
 typedef struct {
     uint64_t start, end; /* both 0 if addresses are hidden from us */
     ImageId id, vdso_id;
+    AddressRange savers[2]; /* x86-64's functions that save the registers of an exception */
     bool has_vdso;
     bool unsaved; /* the disk was too full for an index */
 } KernelIdentity;

@@ -102,6 +102,8 @@ static void describe_text(Work *work, const SymbolIndex *index, uint64_t start) 
         IdleFunction idle = {range, is_clock_function(name)};
         if (idle.by_caller || is_idle_function(name))
             g_string_append_len(work->bytes, (const char *)&idle, sizeof idle);
+        if (g_str_equal(name, "error_entry") || g_str_equal(name, "sync_regs"))
+            work->result.kernel.savers[name[0] == 's'] = range;
         work->result.kernel.start = start;
         work->result.kernel.end = range.end;
     }

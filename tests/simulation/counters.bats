@@ -338,3 +338,15 @@ END
     precise_stacks "put /sys/bus/event_source/devices/cpu/caps/pmu_name icelake" >stacks
     same "$(<stacks)" "[stack failed];alpha 2|[stack failed];delta 12|beta;alpha 1"
 }
+
+@test "the registers are an earlier entry's also in the functions that save them" {
+    simulate <<END
+$PMU
+$ sed -i s/vfs_read/sync_regs/ machine/proc/kallsyms
+$SPIN
+daemon --event=cycles:u
+sample 100 net_rx_action 3 skid=yes caller=0x401010
+sample 100 vfs_read 5 skid=yes caller=0x401010
+END
+    same "$(report '[.rows[] | [.samples, .symbol]] | sort' --by symbol)" '[[3,"alpha"],[5,null]]'
+}

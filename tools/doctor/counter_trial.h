@@ -13,7 +13,8 @@ typedef struct {
     uint64_t period;
     double per_turn;    /* events; for a clock or cycles, only a guess that sizes the work */
     double least, most; /* of the count, as factors of the turns times that */
-    bool is_rare;       /* a loop of additions, which has none, runs too and must get no samples */
+    /* Rounds are then short, as a loop that needs memory wants. */
+    bool is_rare; /* a loop of additions, which has none, runs too and must get no samples */
 } KnownEvent;
 
 typedef struct {

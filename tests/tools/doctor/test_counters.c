@@ -99,7 +99,7 @@ static void assert_verdicts(KnownEvent event, const char *counts, const char *pl
 }
 
 static void wrong_counts_and_places_are_errors(G_GNUC_UNUSED void **state) {
-    assert_verdicts((KnownEvent){"faults", &loop_of_faults, 23, 2, .least = 0.98, .most = 1.02},
+    assert_verdicts((KnownEvent){"faults", &loop_of_faults, 23, 2, 0.98, 1.02, .is_rare = true},
                     "wrong", "right");
     assert_verdicts((KnownEvent){"faults", &loop_of_branches, 23, 1, .least = 0.98, .most = 1.02},
                     "wrong", "wrong");
