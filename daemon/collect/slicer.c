@@ -113,6 +113,8 @@ static void close_slice(Slicer *slicer, uint64_t end_ns) {
     read_cpu_time(slicer, &slice);
     uint64_t now_ns = kernel_monotonic_ns();
     g_autofree MeterReading *readings = g_new(MeterReading, slice.n_meters);
+    for (uint32_t m = 0; m < slice.n_meters; m++)
+        sampler_meter(slicer->sampler, m)->own_samples = slicer->current.meters[m].samples;
     SamplerReading reading =
         sampler_read(slicer->sampler, now_ns - slicer->read_ns, slice.busy_ns, readings);
     slicer->read_ns = now_ns;

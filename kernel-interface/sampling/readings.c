@@ -11,6 +11,8 @@
 
 /* Far longer than it takes the kernel to give every multiplexed event a turn. */
 #define SILENCE_MIN_NS (500 * NS_PER_MS)
+#define TELLING_SAMPLES 20
+#define MACHINE_RATE_FACTOR 4
 
 /* Of one meter, over its CPUs. */
 typedef struct {
@@ -98,8 +100,23 @@ static void read_cpu(Sampler *sampler, SamplerCpu *cpu, uint64_t elapsed_ns, Met
     }
 }
 
+/* The period for a recorded command's own rate. All other tasks are sampled with it too, so the
+ * machine may be sampled only a few times faster than was asked. */
+static uint64_t period_for_command(const SamplerMeter *meter, const MeterSum *sum, uint64_t busy_ns,
+                                   uint64_t command_ns) {
+    const Pace *pace = &meter->pace;
+    if (command_ns == 0 ||
+        (meter->own_samples < TELLING_SAMPLES && command_ns < TELLING_SAMPLES * pace->interval_ns))
+        return pace->period;
+    double scale = sum->count ? sum->scaled / (double)sum->count : 1;
+    double own = (double)meter->own_samples * (double)pace->period * scale / (double)command_ns;
+    double machine = sum->scaled / (double)MAX(busy_ns, command_ns);
+    return pace_retune(pace, MAX(own, machine / MACHINE_RATE_FACTOR) * NS_PER_SECOND,
+                       NS_PER_SECOND);
+}
+
 static void retune(Sampler *sampler, uint32_t index, const MeterSum *sum, uint64_t elapsed_ns,
-                   uint64_t busy_ns) {
+                   uint64_t busy_ns, uint64_t command_ns) {
     SamplerMeter *meter = sampler_meter(sampler, index);
     if (sampler->follow || sum->running_ns == 0)
         return;
@@ -108,6 +125,8 @@ static void retune(Sampler *sampler, uint32_t index, const MeterSum *sum, uint64
     uint64_t period = pace_retune(&meter->pace, sum->scaled, busy_ns);
     period =
         MAX(period, pace_least_after_brief_slice(&meter->pace, sum->scaled, elapsed_ns, busy_ns));
+    if (sampler->command_clock.fd >= 0 && !meter->code.cpus)
+        period = period_for_command(meter, sum, busy_ns, command_ns);
     if (meter->overran)
         period = MAX(period, pace_after_burst(&meter->pace));
     if (period == meter->pace.period)
@@ -167,6 +186,7 @@ SamplerReading sampler_read(Sampler *sampler, uint64_t elapsed_ns, uint64_t busy
     SamplerReading reading = {.lost = sampler_helper_take_discards(sampler),
                               .gap_ns = sampler->gap_ns};
     sampler->gap_ns = 0;
+    uint64_t command_ns = counter_advance(&sampler->command_clock).count;
     g_autofree MeterSum *sums = g_new0(MeterSum, sampler->meters->len);
     for (uint32_t m = 0; m < sampler->meters->len; m++) {
         const SamplerMeter *meter = sampler_meter(sampler, m);
@@ -185,7 +205,7 @@ SamplerReading sampler_read(Sampler *sampler, uint64_t elapsed_ns, uint64_t busy
         reading.gap_ns += find_silence(sampler, m, sums, busy_ns);
         readings[m].fell_silent = !was_silent && sampler_meter(sampler, m)->silence;
         if (!sampler_meter(sampler, m)->silence)
-            retune(sampler, m, &sums[m], elapsed_ns, busy_ns);
+            retune(sampler, m, &sums[m], elapsed_ns, busy_ns, command_ns);
         sampler_meter(sampler, m)->overran = false;
     }
     return reading;

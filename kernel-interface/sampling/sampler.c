@@ -282,6 +282,15 @@ static void open_task_counts(Sampler *sampler, const GArray *online) {
     }
 }
 
+/* Periods are tuned to the command's own rate of events, which takes its CPU time. */
+static void open_command_clock(Sampler *sampler, pid_t command) {
+    PerfRequest request = {
+        .name = "task-clock", .cpu = -1, .follow = command, .period = 1, .counting = COUNT_ONLY};
+    for (uint32_t m = 0; m < sampler->meters->len && sampler->command_clock.fd < 0; m++)
+        if (sampler_meter(sampler, m)->pace.guessed)
+            sampler->command_clock.fd = broker_open_perf(sampler->broker, &request);
+}
+
 Sampler *sampler_open(const Broker *broker, const SamplerOptions *options, GPtrArray *notices,
                       GError **error) {
     g_autoptr(Sampler) sampler = g_new(Sampler, 1);
@@ -294,6 +303,7 @@ Sampler *sampler_open(const Broker *broker, const SamplerOptions *options, GPtrA
         .stacks = options->stacks,
         .stack_bytes = options->stack_bytes,
         .whole_stack_bytes = options->whole_stack_bytes,
+        .command_clock.fd = -1,
         .settings_fd = -1,
         .outputs_fd = -1,
         .discards_fd = -1,
@@ -321,6 +331,8 @@ Sampler *sampler_open(const Broker *broker, const SamplerOptions *options, GPtrA
     if (!sampler->meters ||
         !open_rings(sampler, online, options->ring_memory_bytes, notices, error))
         return NULL;
+    if (options->follow && !sampler->follow)
+        open_command_clock(sampler, options->follow);
     sampler->counted = counted_open(sampler, options, notices, error);
     return sampler->counted ? g_steal_pointer(&sampler) : NULL;
 }
@@ -335,6 +347,7 @@ void sampler_free(Sampler *sampler) {
     sampler_helper_close(sampler);
     g_ptr_array_unref(sampler->cpus);
     g_clear_pointer(&sampler->meters, g_array_unref);
+    fd_clear(&sampler->command_clock.fd);
     fd_clear(&sampler->poll_fd);
     fd_clear(&sampler->hotplug_fd);
     g_free(sampler);

@@ -37,6 +37,7 @@ typedef struct {
     uint64_t throttled_ns; /* since the last reading, summed over CPUs */
     const char *silence;   /* why it opened and yet does not count, by the last reading; or NULL */
     bool overran; /* a burst was throttled or lost since the last reading, so read again soon */
+    uint64_t own_samples;    /* a recorded command's since the last reading; set by the reader */
     TaskCounts *task_counts; /* of a followed command; or NULL */
 } SamplerMeter;
 
@@ -96,6 +97,7 @@ typedef struct {
     /* Private. */
     const Broker *broker;
     Counted *counted;
+    Counter command_clock; /* of a command that is picked out of all samples; `fd` may be -1 */
     uint16_t stack_bytes;
     uint32_t whole_stack_bytes;
     int settings_fd, outputs_fd, discards_fd; /* the helper's maps */
