@@ -34,10 +34,6 @@ static uint64_t meter_cpu_of(const void *row) {
     return (uint64_t)((const Row *)row)->meter << 32 | (uint32_t)(((const Row *)row)->cpu + 1);
 }
 
-static uint64_t slice_task_of(const void *row) {
-    return (uint64_t)((const Row *)row)->slice << 32 | ((const Row *)row)->task;
-}
-
 static uint64_t task_slice_of(const void *row) {
     return (uint64_t)((const Row *)row)->task << 32 | ((const Row *)row)->slice;
 }
@@ -46,15 +42,12 @@ static uint64_t image_of(const void *row) {
     return ((const Row *)row)->image;
 }
 
-/* An owner's totals resemble one another, so they compress best when they lie together. */
-static void sort_rows(GArray *rows, bool are_totals) {
+/* A task's counts resemble one another, so they compress best when they lie together. */
+static void sort_rows(GArray *rows) {
     radix_sort(rows->data, rows->len, sizeof(Row), caller_of);
     radix_sort(rows->data, rows->len, sizeof(Row), offset_of);
     radix_sort(rows->data, rows->len, sizeof(Row), meter_cpu_of);
-    if (are_totals)
-        radix_sort(rows->data, rows->len, sizeof(Row), task_slice_of);
-    else
-        radix_sort(rows->data, rows->len, sizeof(Row), slice_task_of);
+    radix_sort(rows->data, rows->len, sizeof(Row), task_slice_of);
     radix_sort(rows->data, rows->len, sizeof(Row), image_of);
 }
 
@@ -145,7 +138,7 @@ static CountGroup next_group(const Writer *writer, const GArray *rows, guint *at
     for (; *at < rows->len; ++*at) {
         const Row *row = &g_array_index(rows, Row, *at);
         if (row > first && (is_lasting(writer, first) || row->image != first->image ||
-                            slice_task_of(row) != slice_task_of(first) ||
+                            task_slice_of(row) != task_slice_of(first) ||
                             meter_cpu_of(row) != meter_cpu_of(first)))
             break;
         Count count = count_of(writer, row);
@@ -159,7 +152,7 @@ static CountGroup next_group(const Writer *writer, const GArray *rows, guint *at
 }
 
 EncodedLayer layer_encode(const LayerSource *source, GArray *rows) {
-    sort_rows(rows, !source->stacks);
+    sort_rows(rows);
     g_autoptr(Manifest) manifest = manifest_new();
     copy_buckets(manifest, source);
     g_autofree uint32_t *tasks = copy_tasks(manifest, source->tables, rows);

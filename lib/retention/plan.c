@@ -16,6 +16,10 @@
 /* The least that a count takes: in any file, and with a stack in one that is thinned to fit. */
 #define COUNT_MIN_BYTES (3.0 / 16)
 #define KEPT_MIN_BYTES 8
+/* Each is kept free, or as near to that as a sixteenth to an eighth of the cap comes. The first is
+ * six journals of the default rotate-size. */
+#define RESERVE_BYTES (192 * MIB)
+#define HEADROOM_BYTES (64 * MIB)
 #define NAMES_HEADROOM_MIN_BYTES (8 * MIB)
 
 static uint64_t less(uint64_t bytes, uint64_t taken) {
@@ -27,7 +31,8 @@ static uint64_t eighth(const RetentionLimits *limits) {
 }
 
 uint64_t plan_reserve_bytes(const RetentionLimits *limits) {
-    return CLAMP(8 * MIB, eighth(limits), 2 * eighth(limits));
+    uint64_t most = CLAMP(RESERVE_BYTES, eighth(limits) / 2, eighth(limits));
+    return CLAMP(8 * MIB, most, 2 * eighth(limits));
 }
 
 uint64_t plan_images_share_bytes(const RetentionLimits *limits) {
@@ -48,7 +53,8 @@ uint64_t plan_headroom_bytes(const Survey *survey) {
     uint64_t unused = less(share, images->binaries_bytes) +
                       MIN(less(share, images->bytes - images->binaries_bytes),
                           MAX(share / 8, NAMES_HEADROOM_MIN_BYTES));
-    return MIN(eighth(&survey->limits), MIN(unused, plan_unclaimed_bytes(survey)));
+    uint64_t most = CLAMP(HEADROOM_BYTES, eighth(&survey->limits) / 2, eighth(&survey->limits));
+    return MIN(most, MIN(unused, plan_unclaimed_bytes(survey)));
 }
 
 /* For all but images/. */
@@ -190,8 +196,8 @@ static Step take_epochs(const Survey *survey, uint64_t age_ns, uint64_t enough_b
     return (Step){age_ns ? STEP_MERGE : STEP_THIN, first, end - first};
 }
 
-/* The thinned file that is furthest above the rate, as after the cap was lowered. Its last block
- * does not count, since thinning aims at a length. */
+/* The thinned file that is furthest above the rate, as after the cap was lowered. It goes by their
+ * lengths, which are all that thinning can decide. */
 static Step take_thickest(const Survey *survey) {
     Step step = {.action = STEP_NONE};
     double rate = thinned_rate(survey), most = TOO_THICK;
@@ -199,7 +205,8 @@ static Step take_thickest(const Survey *survey) {
         if (!is_thinnable(survey, i, FOLDING_THINNED) ||
             part_summary(part_at(survey, i))->is_thinnest)
             continue;
-        double bytes = (double)less(unsaved_bytes(survey, i), survey->usage.block_bytes);
+        double bytes = (double)MIN(unsaved_bytes(survey, i),
+                                   g_array_index(survey->usage.lengths, uint64_t, i));
         double thickness = bytes / (rate * part_ns(survey, i) + 1);
         if (thickness > most) {
             most = thickness;

@@ -14,9 +14,9 @@
 #include "lib/retention/layer_writer.h"
 
 #define GUESSED_SAMPLE_BYTES 12
-#define CLOSE_ENOUGH 0.95 /* of the bytes that a layer may take */
+#define CLOSE_ENOUGH 0.97 /* of the bytes that a layer may take */
 #define MOST_ATTEMPTS 6   /* but for those that are needed to fit at all */
-#define WAITS_SHARE 0.15  /* of the file; or more, if the CPU samples leave it */
+#define WAITS_SHARE 0.1   /* of the file; or more, if the CPU samples leave it */
 #define EXACT_COUNTS_SHARE 0.1
 #define LEAST_WAITS_PER_MINUTE 20
 

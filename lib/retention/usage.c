@@ -9,6 +9,7 @@
 
 typedef struct {
     uint64_t all, new; /* `new` leaves out what an earlier link has counted */
+    uint64_t length;
 } Size;
 
 /* Some file systems allocate late, and until then report fewer blocks than they will take. */
@@ -30,7 +31,8 @@ static Size measure(int parent_fd, const char *name, GHashTable *inodes) {
     bool is_folder = S_ISDIR(status.st_mode);
     bool is_new = is_folder || status.st_nlink == 1 || !inodes ||
                   g_hash_table_add(inodes, g_memdup2(&(uint64_t){status.st_ino}, 8));
-    Size size = {allocated(&status), is_new ? allocated(&status) : 0};
+    Size size = {allocated(&status), is_new ? allocated(&status) : 0,
+                 is_folder ? 0 : (uint64_t)status.st_size};
     auto_fd int fd = is_folder ? folder_open(parent_fd, name) : -1;
     g_autoptr(GPtrArray) names = fd >= 0 ? folder_list(fd, ".", NULL) : NULL;
     for (guint i = 0; names && i < names->len; i++) {
@@ -68,7 +70,7 @@ static uint64_t measure_rest(int fd, GHashTable *skipped, GHashTable *inodes) {
 
 void usage_measure(DiskUsage *usage, const Store *store) {
     usage_clear(usage);
-    usage->block_bytes = layout_block_bytes(store->fd);
+    usage->lengths = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     usage->parts = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     usage->unsaved = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     g_autoptr(GHashTable) inodes = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
@@ -76,12 +78,13 @@ void usage_measure(DiskUsage *usage, const Store *store) {
     usage->bytes = usage->saved_bytes = measure(store->fd, STORE_SAVED, inodes).new;
     for (guint i = 0; i < store->parts->len; i++) {
         const char *name = part_epoch_name(store->parts->pdata[i]);
-        Size size = {part_disk_bytes(store->parts->pdata[i]), 0};
+        Size size = {part_disk_bytes(store->parts->pdata[i]), 0, 0};
         if (name) {
             size = measure(store->epochs_fd, name, inodes);
             g_hash_table_add(measured, (char *)name);
         }
         g_array_append_val(usage->parts, size.all);
+        g_array_append_val(usage->lengths, size.length);
         g_array_append_val(usage->unsaved, size.new);
         usage->bytes += size.new;
     }
@@ -96,5 +99,6 @@ void usage_measure(DiskUsage *usage, const Store *store) {
 
 void usage_clear(DiskUsage *usage) {
     g_clear_pointer(&usage->parts, g_array_unref);
+    g_clear_pointer(&usage->lengths, g_array_unref);
     g_clear_pointer(&usage->unsaved, g_array_unref);
 }

@@ -15,9 +15,9 @@ ImagesUsage usage_of_images(int store_fd);
 typedef struct {
     uint64_t bytes;       /* of everything but images/ */
     uint64_t saved_bytes; /* of those, what saved ranges hold */
-    uint64_t block_bytes; /* the unit of allocation */
     GArray *parts;        /* uint64_t: for each part of the store, all that it takes */
-    GArray *unsaved;      /* the same, less what a saved range holds too */
+    GArray *lengths;      /* the length of its file; 0 for a folder */
+    GArray *unsaved;      /* all that it takes, less what a saved range holds too */
 } DiskUsage;
 
 void usage_measure(DiskUsage *usage, const Store *store);

@@ -71,6 +71,6 @@ stored_samples() {
     simulate <<<"step ${hour}h
         daemon --max-age=3650d --fold-age=1d"
     same "$(report '.rows[0] | [.symbol, .samples]')" "[\"alpha\",$before]"
-    compgen -G "$EVERPROF_STORE/epochs/*.hourly"
+    compgen -G "$EVERPROF_STORE/epochs/*.thinned"
     same "$(find "$EVERPROF_STORE" -name '.tmp-*')" ""
 }

@@ -19,7 +19,7 @@
 #define STRIDE 1
 #endif
 
-/* Open, append, dump, save an index, rotate, save a range, and fold days later. */
+/* Open, append, dump, save an index, rotate, save a range, and thin days later. */
 static const char life[] = "OAADIARASAFADOAFAD";
 
 /* Shared with the process that writes. */
@@ -149,10 +149,10 @@ static void assert_each_slice_once(unsigned call) {
 }
 
 /* Nothing unfinished or replaced is left to take room. */
-static void assert_one_folded_day(unsigned call) {
+static void assert_one_thinned_file(unsigned call) {
     g_autoptr(GPtrArray) names = folder_list(store_fd, "epochs", NULL);
     for (guint i = 0; i < names->len; i++)
-        if (i > 0 || !g_str_has_suffix(names->pdata[i], FOLDED_HOURLY_SUFFIX))
+        if (i > 0 || !g_str_has_suffix(names->pdata[i], THINNED_SUFFIX))
             fail_msg("with a fault at call %u, %s is left", call, (char *)names->pdata[i]);
 }
 
@@ -167,7 +167,7 @@ static void go_wrong_at_each_call(Fault fault, int error_number) {
         assert_each_slice_once(call);
         run("ORAF", FAULT_NONE, 0, 0);
         assert_each_slice_once(call);
-        assert_one_folded_day(call);
+        assert_one_thinned_file(call);
     }
     print_message("# %u calls\n", n_calls);
     assert_true(fault == FAULT_KILL || n_noticed > n_calls / STRIDE / 4);

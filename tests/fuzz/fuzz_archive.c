@@ -27,7 +27,7 @@ static const char script[] =
     "function h file=/a.py line=1\n"
     "function i language=java\n"
     "waits on\n"
-    "slice 2026-03-01T10:00:00Z stacks=1\n" COUNTS "fold hourly\n"
+    "slice 2026-03-01T10:00:00Z stacks=1\n" COUNTS "thin\n"
     "slice 2026-03-01T12:00:00Z stacks=1\n" COUNTS "slice 2026-03-01T12:00:10Z stacks=1\n" COUNTS;
 
 static char *store, *sound, *input, *output;

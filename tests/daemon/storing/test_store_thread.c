@@ -1,41 +1,46 @@
-/* The store's thread while it folds. */
+/* The store's thread while it thins. */
+#include <fcntl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "daemon/storing/store_thread.h"
 #include "tests/lib/store/history.h"
 
-static GAsyncQueue *started; /* gives the keeper to the first fold */
+static GAsyncQueue *started; /* gives the keeper to the first thinning */
 static JournalRecord *late;
-static bool is_folding, synced_while_folding, acknowledged;
+static bool is_thinning, synced_while_thinning, acknowledged;
 
 static void on_synced(const GError *error, void *data) {
     *(bool *)data = !error;
 }
 
-/* A fold begins each layer by emptying its scratch file. */
-int ftruncate(int fd, off_t length) {
-    if (started && late) {
+/* Only thinning reads an epoch's samples. */
+int openat(int fd, const char *file, int oflag, ...) {
+    va_list rest;
+    va_start(rest, oflag);
+    mode_t mode = oflag & O_CREAT ? va_arg(rest, mode_t) : 0;
+    va_end(rest);
+    if (!(oflag & O_CREAT) && g_str_has_suffix(file, ".samples") && started && late) {
         StoreThread *store_thread = g_async_queue_pop(started);
         store_thread_append(store_thread, g_steal_pointer(&late));
         store_thread_request(store_thread, (StoreThreadRequest){.action = STORE_THREAD_SYNC},
                              on_synced, &acknowledged);
-        is_folding = true;
+        is_thinning = true;
     }
-    return (int)syscall(SYS_ftruncate, fd, length);
+    return (int)syscall(SYS_openat, fd, file, oflag, mode);
 }
 
 int renameat(int oldfd, const char *old, int newfd, const char *new) {
-    is_folding &= !g_str_has_suffix(new, ".hourly");
+    is_thinning &= !g_str_has_suffix(new, ".thinned");
     return (int)syscall(SYS_renameat2, oldfd, old, newfd, new, 0);
 }
 
 int fdatasync(G_GNUC_UNUSED int fildes) {
-    synced_while_folding |= is_folding;
+    synced_while_thinning |= is_thinning;
     return 0;
 }
 
-static void a_slice_and_a_dump_do_not_wait_for_a_fold(G_GNUC_UNUSED void **state) {
+static void a_slice_and_a_dump_do_not_wait_for_thinning(G_GNUC_UNUSED void **state) {
     StoreWriter *writer = writer_open();
     assert_true(append_slices(writer, 1, 2) && store_writer_seal(writer, NULL) &&
                 append_slices(writer, 1000, 1000));
@@ -57,8 +62,8 @@ static void a_slice_and_a_dump_do_not_wait_for_a_fold(G_GNUC_UNUSED void **state
     sd_event_unref(loop);
     g_clear_pointer(&started, g_async_queue_unref);
 
-    assert_true(synced_while_folding && acknowledged);
-    g_autofree char *folded = first_in("epochs", ".hourly");
+    assert_true(synced_while_thinning && acknowledged);
+    g_autofree char *thinned = first_in("epochs", ".thinned");
     g_auto(History) history = history_read();
     assert_string_equal(history.numbers->str, "1 2 1000 1001");
     assert_int_equal(history_at(&history, 3)->digest, expected_in(1001).digest);
@@ -66,7 +71,7 @@ static void a_slice_and_a_dump_do_not_wait_for_a_fold(G_GNUC_UNUSED void **state
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        store_test(a_slice_and_a_dump_do_not_wait_for_a_fold),
+        store_test(a_slice_and_a_dump_do_not_wait_for_thinning),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -108,7 +108,7 @@ a_record_with_an_unknown_section_is_read_and_is_sealed_as_it_is(G_GNUC_UNUSED vo
 }
 
 static void
-an_epoch_with_an_unknown_section_is_never_folded_but_does_expire(G_GNUC_UNUSED void **state) {
+an_epoch_with_an_unknown_section_is_never_thinned_but_does_expire(G_GNUC_UNUSED void **state) {
     g_autoptr(StoreWriter) writer = writer_open();
     g_autofree char *manifest = write_three_epochs(writer);
     add_to_part(manifest, 0, OPTIONAL, OPTIONAL, "");
@@ -121,7 +121,7 @@ an_epoch_with_an_unknown_section_is_never_folded_but_does_expire(G_GNUC_UNUSED v
     g_autoptr(Store) store = store_open(store_path, NULL);
     assert_int_equal(store->parts->len, 3);
     for (guint i = 0; i < 3; i++)
-        assert_int_equal(part_folding(store->parts->pdata[i]), i == 1 ? 0 : FOLDING_HOURLY);
+        assert_int_equal(part_folding(store->parts->pdata[i]), i == 1 ? 0 : FOLDING_THINNED);
 
     g_free(apply_retention(writer, NS_PER_DAY, NS_PER_DAY));
     assert_history("", 0, NULL);
@@ -273,7 +273,7 @@ static void an_archive_can_gain_pieces_that_a_section_accounts_for(G_GNUC_UNUSED
 int main(void) {
     const struct CMUnitTest tests[] = {
         store_test(a_record_with_an_unknown_section_is_read_and_is_sealed_as_it_is),
-        store_test(an_epoch_with_an_unknown_section_is_never_folded_but_does_expire),
+        store_test(an_epoch_with_an_unknown_section_is_never_thinned_but_does_expire),
         store_test(a_required_section_stops_readers_and_the_next_writer),
         store_test(unknown_flags_and_image_kinds_are_never_sealed_as_lost),
         store_test(an_epoch_that_cannot_be_read_is_neither_folded_nor_removed),

@@ -17,7 +17,7 @@ contains() {
     [[ $1 == *"$2"* ]] || { printf 'no "%s" in:\n%s\n' "$2" "$1" && false; }
 }
 
-@test "a daemon folds at fold-age, removes at max-age, and keeps what is saved" {
+@test "a daemon merges at fold-age, removes at max-age, and keeps what is saved" {
     configure 'slice = 1h' 'fold-age = 1d' 'max-age = 3d'
     simulate <<END
 $DAEMON
@@ -28,13 +28,13 @@ wait 1h
 sample 200 0x401000 5 cpu=0
 $ everprof save first --until 2020-01-01T00:30:00Z
 wait 2d
-$ everprof list >list; everprof report --by symbol,process --format json >folded.json
+$ everprof list >list; everprof report --by symbol,process --format json >merged.json
 wait 3d
 sample 200 0x401000 7 cpu=0
 END
-    contains "$(<list)" '.hourly'
+    contains "$(<list)" '.thinned'
     contains "$(<list)" 'first'
-    same "$(jq -c '[.rows[] | [.symbol, .pid, .samples]]' folded.json)" '[["alpha",null,30],["beta",null,5]]'
+    same "$(jq -c '[.rows[] | [.symbol, .pid, .samples]]' merged.json)" '[["alpha",100,30],["beta",200,5]]'
     same "$(rows symbol)" 'beta 7'
     same "$(rows symbol --saved first --pid 100)" 'alpha 30'
     same "$(everprof list --format json | jq -c '.saved[] | [.name, .to]')" '["first","2020-01-01T00:30:00Z"]'

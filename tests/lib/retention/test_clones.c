@@ -12,7 +12,7 @@ static void run_for(BusyHost *host, unsigned n_slices) {
         busy_step(host);
 }
 
-static void fold_all(BusyHost *host) {
+static void merge_all(BusyHost *host) {
     assert_true(retention_seal(host->retention, host->now_ns + 2 * (int64_t)NS_PER_DAY, NULL));
     g_autoptr(GPtrArray) warnings = retention_take_warnings(host->retention);
     assert_int_equal(warnings->len, 0);
@@ -22,7 +22,7 @@ static void fold_all(BusyHost *host) {
 static void copy_folder(const BusyHost *from, const BusyHost *to, const char *folder) {
     g_autofree char *script = g_strdup_printf(
         "cd %s/%s && for name in *; do [ -e $name ] || continue; to=%s/%s/$name;"
-        "[ ! -e $to ] || to=$(echo $to | sed -E 's/(\\.hourly)?$/-copy&/'); cp -r $name $to; done",
+        "[ ! -e $to ] || to=$(echo $to | sed -E 's/(\\.thinned)?$/-copy&/'); cp -r $name $to; done",
         from->path, folder, to->path, folder);
     int status;
     assert_true(g_spawn_sync(NULL, (char *[]){(char *)"/bin/sh", (char *)"-ec", script, NULL}, NULL,
@@ -58,18 +58,18 @@ static void assert_sound(const BusyHost *host) {
     assert_string_equal(damage, "");
 }
 
-static void another_stores_slices_are_read_sealed_and_folded(G_GNUC_UNUSED void **state) {
+static void another_stores_slices_are_read_sealed_and_merged(G_GNUC_UNUSED void **state) {
     g_autoptr(BusyHost) ours = host_new();
     g_autoptr(BusyHost) theirs = host_new();
     run_for(ours, 18);
-    fold_all(ours);
+    merge_all(ours);
     run_for(ours, 3);
     run_for(theirs, 22);
     copy_folder(theirs, ours, "epochs");
     copy_folder(theirs, ours, "journal");
     assert_reads(ours, ours->given[0].samples + theirs->given[0].samples);
     run_for(ours, 9);
-    fold_all(ours);
+    merge_all(ours);
     assert_reads(ours, ours->given[0].samples + theirs->given[0].samples);
     assert_sound(ours);
 }
@@ -83,15 +83,15 @@ static void a_copy_that_is_topped_up_has_each_slice_once(G_GNUC_UNUSED void **st
     copy_folder(host, copy, "journal");
     assert_reads(copy, host->given[0].samples);
     run_for(host, 9);
-    fold_all(host);
+    merge_all(host);
     copy_folder(host, copy, "epochs");
     assert_reads(copy, host->given[0].samples);
     assert_sound(copy);
-    fold_all(copy);
+    merge_all(copy);
     assert_reads(copy, host->given[0].samples);
 }
 
-static void clones_that_folded_a_common_past_count_it_once(G_GNUC_UNUSED void **state) {
+static void clones_that_merged_a_common_past_count_it_once(G_GNUC_UNUSED void **state) {
     g_autoptr(BusyHost) host = host_new();
     g_autoptr(BusyHost) clone = host_new();
     run_for(host, 12);
@@ -100,10 +100,10 @@ static void clones_that_folded_a_common_past_count_it_once(G_GNUC_UNUSED void **
     assert_true(retention_seal(clone->retention, clone->now_ns, NULL));
     run_for(host, 6);
     run_for(clone, 6);
-    fold_all(host);
-    fold_all(clone);
+    merge_all(host);
+    merge_all(clone);
     copy_folder(clone, host, "epochs");
-    fold_all(host);
+    merge_all(host);
     assert_reads(host, host->given[0].samples + clone->given[0].samples);
     g_autofree char *damage = damage_of(host);
     assert_non_null(strstr(damage, "some of the same slices"));
@@ -122,9 +122,9 @@ static void an_index_that_is_missing_is_damage(G_GNUC_UNUSED void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(another_stores_slices_are_read_sealed_and_folded),
+        cmocka_unit_test(another_stores_slices_are_read_sealed_and_merged),
         cmocka_unit_test(a_copy_that_is_topped_up_has_each_slice_once),
-        cmocka_unit_test(clones_that_folded_a_common_past_count_it_once),
+        cmocka_unit_test(clones_that_merged_a_common_past_count_it_once),
         cmocka_unit_test(an_index_that_is_missing_is_damage),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

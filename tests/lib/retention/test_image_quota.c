@@ -1,9 +1,8 @@
-/* What images may take, and the bounded table behind a fold. */
+/* What images may take. */
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "lib/retention/fold_sums.h"
 #include "lib/symbols/elf_image.h"
 #include "tests/lib/retention/busy_host.h"
 
@@ -116,36 +115,6 @@ static void kept_binaries_are_shared_fairly_among_users(G_GNUC_UNUSED void **sta
     assert_int_equal(retention_status(host->retention).refused_binaries, 2);
 }
 
-static void count_rows(CountGroup *group, void *data) {
-    uint64_t *rows = data;
-    for (const Count *count = group->counts; count < group->counts + group->n_counts; count++)
-        *rows += count->samples == 2 && count->excess == 2 * -count->offset;
-}
-
-static void more_keys_than_the_table_holds_are_summed_all_the_same(G_GNUC_UNUSED void **state) {
-    g_autoptr(BusyHost) host = host_with_cap(GIB);
-    g_autoptr(JournalRecord) record = busy_slice(host);
-    Manifest *manifest = record->manifest;
-    uint64_t left_bytes = GIB;
-    auto_fd int out_fd = memfd_create("out", MFD_CLOEXEC);
-    auto_fd int scratch_fd = memfd_create("scratch", MFD_CLOEXEC);
-    Spool out = {out_fd, 0, &left_bytes}, scratch = {scratch_fd, 0, &left_bytes};
-    g_autoptr(Sums) sums = sums_new(manifest, &scratch);
-    const uint64_t n_keys = SUMS_MAX_ROWS + SUMS_MAX_ROWS / 8;
-    for (uint64_t i = 0; i < 2 * n_keys; i++) {
-        Count count = {.offset = i % n_keys, .samples = 1, .excess = -(i % n_keys)};
-        sums_add(sums, 0, &(CountGroup){.task = i % 2, .n_counts = 1, .counts = &count});
-    }
-    assert_true(sums_write(sums, NULL, &out, NULL));
-    assert_true(scratch.size > 0);
-
-    uint64_t rows = 0;
-    assert_true(counts_read((Extent){out_fd, 0, manifest_image(manifest, 0)->size},
-                            &(CountLimits){manifest_slice(manifest, 0), 1, 2, 0},
-                            &manifest_image(manifest, 0)->id, count_rows, &rows, NULL));
-    assert_int_equal(rows, n_keys);
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(several_writers_together_stay_within_the_share_of_names),
@@ -154,7 +123,6 @@ int main(void) {
         cmocka_unit_test(one_image_too_many_is_refused_and_known_ones_are_not),
         cmocka_unit_test(the_least_sampled_of_a_slices_images_go_to_overflow),
         cmocka_unit_test(kept_binaries_are_shared_fairly_among_users),
-        cmocka_unit_test(more_keys_than_the_table_holds_are_summed_all_the_same),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

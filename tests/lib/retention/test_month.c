@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include "lib/query/named_stacks.h"
-#include "lib/retention/function_tree.h"
 #include "lib/store/check.h"
 #include "tests/lib/retention/busy_host.h"
 
@@ -15,7 +14,7 @@
 static const BusyHost *watched;
 static uint64_t peak_bytes;
 
-/* A store is at its fullest just before a file is published, or a scratch file emptied. */
+/* A store is at its fullest just before a file is published. */
 static void watch(void) {
     if (watched)
         peak_bytes = MAX(peak_bytes, tree_allocated_bytes(watched->fd, "."));
@@ -25,11 +24,6 @@ int renameat(int oldfd, const char *old, int newfd, const char *new) {
     if (g_str_has_prefix(old, TEMPORARY_PREFIX))
         watch();
     return (int)syscall(SYS_renameat2, oldfd, old, newfd, new, 0);
-}
-
-int ftruncate(int fd, off_t length) {
-    watch();
-    return (int)syscall(SYS_ftruncate, fd, length);
 }
 
 /* Nothing here outlives a crash, and a month has tens of thousands. */
@@ -50,6 +44,14 @@ static guint count_parts(const BusyHost *host, FoldLevel folding) {
     return n;
 }
 
+static uint64_t count_dropped(const BusyHost *host) {
+    g_autoptr(Store) store = store_open(host->path, NULL);
+    uint64_t dropped = 0;
+    for (guint i = 0; i < store->parts->len; i++)
+        dropped += part_summary(store->parts->pdata[i])->dropped;
+    return dropped;
+}
+
 static Amount stacks_total(const Stacks *stacks) {
     Amount total = {0};
     for (guint i = 0; i < stacks->counts->len; i++)
@@ -57,7 +59,7 @@ static Amount stacks_total(const Stacks *stacks) {
     return total;
 }
 
-/* In each of the three layers. */
+/* In the totals, the samples and their stacks. */
 static void assert_day_is_whole(const BusyHost *host, int day) {
     int64_t start_ns = FIRST_DAY_NS + day * (int64_t)NS_PER_DAY;
     Query query = {.selection.range = {start_ns, start_ns + (int64_t)NS_PER_DAY},
@@ -104,8 +106,7 @@ static void a_month_stays_under_the_cap_with_its_totals_unchanged(G_GNUC_UNUSED 
     assert_int_equal(status.lost, 0);
     assert_in_range(status.bytes, tree_allocated_bytes(host->fd, "."), limits.max_bytes);
     assert_in_range(status.forecast.span_ns, 27 * NS_PER_DAY, limits.max_age_ns);
-    for (FoldLevel folding = FOLDING_NONE; folding <= FOLDING_DAILY; folding++)
-        assert_true(count_parts(host, folding) > 0);
+    assert_true(count_parts(host, FOLDING_NONE) > 0 && count_parts(host, FOLDING_THINNED) > 0);
     for (int day = 2; day < 33; day++)
         assert_day_is_whole(host, day);
     assert_sound(host);
@@ -126,19 +127,19 @@ static void a_small_cap_seals_early_and_gives_up_the_oldest(G_GNUC_UNUSED void *
     assert_sound(host);
 }
 
-static void with_room_epochs_are_folded_by_age_into_a_file_a_day(G_GNUC_UNUSED void **state) {
+static void with_room_epochs_are_merged_by_age_and_keep_every_sample(G_GNUC_UNUSED void **state) {
     g_autoptr(BusyHost) host = busy_host_new(MONTH, NS_PER_HOUR, 100);
     busy_run(host, 3 * NS_PER_DAY);
-    assert_int_equal(count_parts(host, FOLDING_HOURLY), 0);
+    assert_int_equal(count_parts(host, FOLDING_THINNED), 0);
     busy_run(host, 5 * NS_PER_DAY / 2);
-    assert_int_equal(count_parts(host, FOLDING_HOURLY), 3);
-    assert_int_equal(count_parts(host, FOLDING_DAILY), 0);
+    assert_int_equal(count_dropped(host), 0);
+    assert_in_range(count_parts(host, FOLDING_THINNED), 9, 14);
     assert_in_range(count_parts(host, FOLDING_NONE), 72, 82);
     for (int day = 0; day < 5; day++)
         assert_day_is_whole(host, day);
 }
 
-static void lowering_the_cap_folds_before_it_removes(G_GNUC_UNUSED void **state) {
+static void lowering_the_cap_thins_before_it_removes(G_GNUC_UNUSED void **state) {
     g_autoptr(BusyHost) host = busy_host_new(MONTH, 20 * NS_PER_MINUTE, 500);
     busy_run(host, 2 * NS_PER_DAY);
     host->limits.max_bytes = tree_allocated_bytes(host->fd, ".") * 3 / 4;
@@ -148,11 +149,12 @@ static void lowering_the_cap_folds_before_it_removes(G_GNUC_UNUSED void **state)
     assert_day_is_whole(host, 1);
 }
 
-static void what_a_killed_fold_left_costs_no_history(G_GNUC_UNUSED void **state) {
+static void what_killed_thinning_left_costs_no_history(G_GNUC_UNUSED void **state) {
     g_autoptr(BusyHost) host =
         busy_host_new((RetentionLimits){NS_PER_DAY, NS_PER_DAY, 4 * MIB}, NS_PER_HOUR, 100);
     busy_run(host, 3 * NS_PER_HOUR);
-    auto_fd int fd = openat(host->fd, "epochs/" TEMPORARY_PREFIX "fold", O_WRONLY | O_CREAT, 0600);
+    auto_fd int fd =
+        openat(host->fd, "epochs/" TEMPORARY_PREFIX "thinned", O_WRONLY | O_CREAT, 0600);
     assert_int_equal(posix_fallocate(fd, 0, 3 * MIB), 0);
     retention_apply(host->retention, host->now_ns);
     assert_int_equal(count_parts(host, FOLDING_NONE), 3);
@@ -171,7 +173,7 @@ static void a_stray_file_among_saved_ranges_does_not_stop_ageing(G_GNUC_UNUSED v
     assert_non_null(strstr(warnings->pdata[0], "notes.txt"));
 }
 
-static void a_saved_range_is_never_folded_and_counts_toward_the_cap(G_GNUC_UNUSED void **state) {
+static void a_saved_range_is_never_thinned_and_counts_toward_the_cap(G_GNUC_UNUSED void **state) {
     RetentionLimits limits = {NS_PER_HOUR, NS_PER_DAY, 2 * MIB};
     g_autoptr(BusyHost) host = busy_host_new(limits, 20 * NS_PER_MINUTE, 500);
     busy_run(host, NS_PER_HOUR);
@@ -195,7 +197,7 @@ static void a_saved_range_is_never_folded_and_counts_toward_the_cap(G_GNUC_UNUSE
     Query query = {.selection.saved = "first", .keys = {{KEY_PROCESS, KEY_SYMBOL}, 2}};
     g_autoptr(Profile) profile = busy_query(host, query, NULL);
     assert_int_equal(profile_total(profile).count, first_hour.count);
-    assert_false(profile->coverage.flags & SLICE_FOLDED);
+    assert_false(profile->coverage.flags & SLICE_THINNED);
     assert_int_equal(profile->unnamed + profile->warnings->len, 0);
 }
 
@@ -208,26 +210,30 @@ static void a_slice_larger_than_the_room_is_stored_as_lost(G_GNUC_UNUSED void **
     assert_int_equal(retention_status(host->retention).lost, host->given[0].samples);
 }
 
-static void the_rarest_branches_are_gathered_under_a_label(G_GNUC_UNUSED void **state) {
-    RetentionLimits limits = {NS_PER_SECOND, 365 * NS_PER_DAY, 16 * MIB};
-    g_autoptr(BusyHost) host = busy_host_new(limits, 20 * NS_PER_MINUTE, 20000);
+/* Of 1,500 samples a minute, about 300 fit. */
+static void a_busy_host_is_thinned_to_fit_all_of_max_age(G_GNUC_UNUSED void **state) {
+    RetentionLimits limits = {NS_PER_DAY, 12 * NS_PER_HOUR, 3 * MIB};
+    g_autoptr(BusyHost) host = busy_host_new(limits, NS_PER_MINUTE, 1000);
     busy_run(host, NS_PER_HOUR);
-    Query query = {.keys = {{KEY_IMAGE, KEY_SYMBOL}, 2}, .stacks = FRAMES_REAL};
-    g_autoptr(Profile) before = busy_query(host, query, NULL);
-    retention_apply(host->retention, host->now_ns + (int64_t)NS_PER_HOUR);
-    g_autoptr(Profile) after = busy_query(host, query, NULL);
+    assert_int_equal(count_parts(host, FOLDING_THINNED), 0);
+    run_under_cap(host, 10 * NS_PER_HOUR);
+    assert_true(count_dropped(host) > host->given[0].samples / 4);
+    RetentionStatus status = retention_status(host->retention);
+    assert_int_equal(status.from_ns, FIRST_DAY_NS);
+    assert_int_equal(status.forecast.span_ns, limits.max_age_ns);
+    g_autoptr(Profile) profile = busy_query(host, (Query){.keys = {{KEY_SYMBOL}, 1}}, NULL);
+    assert_int_equal(profile_total(profile).count, host->given[0].count);
 
-    uint64_t rare = 0;
-    for (guint i = 0; i < after->stacks->counts->len; i++) {
-        const StackCount *count = stacks_count(after->stacks, i);
-        const StackNode *leaf = stacks_node(after->stacks, count->node);
-        const StackNode *caller = stacks_node(after->stacks, leaf->caller);
-        if (g_str_equal(caller->frame->place.image->path, RARE_CALLS))
-            rare += count->amount.samples;
-    }
-    assert_in_range(rare, 1, host->given[0].samples / 4);
-    assert_int_equal(stacks_total(after->stacks).count, host->given[0].count);
-    assert_int_equal(after->rows->len, before->rows->len);
+    /* What was thinned is thinned again before any of it is removed. */
+    uint64_t dropped = count_dropped(host);
+    host->limits.max_age_ns = 14 * NS_PER_HOUR;
+    host->limits.max_bytes = 2700 * KIB;
+    retention_set_limits(host->retention, &host->limits, host->now_ns);
+    assert_true(count_dropped(host) > dropped);
+    assert_true(tree_allocated_bytes(host->fd, ".") <= host->limits.max_bytes);
+    g_autoptr(Profile) again = busy_query(host, (Query){.keys = {{KEY_APP}, 1}}, NULL);
+    assert_int_equal(profile_total(again).count, host->given[0].count);
+    assert_sound(host);
 }
 
 typedef struct {
@@ -250,7 +256,7 @@ static void *read_first_day(void *data) {
     return NULL;
 }
 
-static void readers_that_race_a_fold_count_everything_once(G_GNUC_UNUSED void **state) {
+static void readers_that_race_thinning_count_everything_once(G_GNUC_UNUSED void **state) {
     RetentionLimits limits = {NS_PER_SECOND, 30 * NS_PER_DAY, 2 * GIB};
     for (int round = 0; round < 2; round++) {
         g_autoptr(BusyHost) host = busy_host_new(MONTH, NS_PER_HOUR, 50);
@@ -277,14 +283,14 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_month_stays_under_the_cap_with_its_totals_unchanged),
         cmocka_unit_test(a_small_cap_seals_early_and_gives_up_the_oldest),
-        cmocka_unit_test(with_room_epochs_are_folded_by_age_into_a_file_a_day),
-        cmocka_unit_test(lowering_the_cap_folds_before_it_removes),
-        cmocka_unit_test(what_a_killed_fold_left_costs_no_history),
+        cmocka_unit_test(with_room_epochs_are_merged_by_age_and_keep_every_sample),
+        cmocka_unit_test(lowering_the_cap_thins_before_it_removes),
+        cmocka_unit_test(what_killed_thinning_left_costs_no_history),
         cmocka_unit_test(a_stray_file_among_saved_ranges_does_not_stop_ageing),
-        cmocka_unit_test(a_saved_range_is_never_folded_and_counts_toward_the_cap),
+        cmocka_unit_test(a_saved_range_is_never_thinned_and_counts_toward_the_cap),
         cmocka_unit_test(a_slice_larger_than_the_room_is_stored_as_lost),
-        cmocka_unit_test(the_rarest_branches_are_gathered_under_a_label),
-        cmocka_unit_test(readers_that_race_a_fold_count_everything_once),
+        cmocka_unit_test(a_busy_host_is_thinned_to_fit_all_of_max_age),
+        cmocka_unit_test(readers_that_race_thinning_count_everything_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
