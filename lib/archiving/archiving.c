@@ -207,10 +207,6 @@ static bool read_stacks(Copy *copy, GError **error) {
 static bool select_functions(Archiving *archiving, PartSelection *selection, GError **error) {
     if (!archiving->native_functions)
         return true;
-    if (selection->has_functions && part_has_layer(selection->part->part, LAYER_STACKS))
-        return FAIL(error, ERROR_UNSUPPORTED,
-                    "an archive cannot select folded samples by their function; narrow the range "
-                    "with --since, or select the program with --app");
     GError *failure = NULL;
     return part_selection_read_functions(selection, archiving->native_functions, &failure) ||
            tolerate(archiving, failure, error);
@@ -335,6 +331,14 @@ static bool begin_batch(Archiving *archiving, const HistoryPart *part, GError **
     return true;
 }
 
+/* Minutes have no offsets to tell a function by, and no processes. A thinned part needs them only
+ * for the exact totals of images. */
+static bool takes_minutes(const Archiving *archiving, const Part *part) {
+    if (part_folding(part) == FOLDING_THINNED)
+        return part_summary(part)->dropped > 0 && !*archiving->selection.rows;
+    return !archiving->symbols && !archiving->native_functions;
+}
+
 static bool copy_part(const HistoryPart *part, void *data, GError **error) {
     Archiving *archiving = data;
     const Query *query = archiving->needs.query;
@@ -351,9 +355,7 @@ static bool copy_part(const HistoryPart *part, void *data, GError **error) {
     if (!begin_batch(archiving, part, error) ||
         !copy_layer(archiving, selection, LAYER_ADDRESSES, tasks, error))
         return false;
-    /* Minutes have no offsets to tell a function by. A thinned part's follow from its samples. */
-    if (part_folding(part->part) != FOLDING_THINNED && !archiving->symbols &&
-        !archiving->native_functions && part_choose_layer(part->part, LAYER_MINUTES) &&
+    if (takes_minutes(archiving, part->part) && part_choose_layer(part->part, LAYER_MINUTES) &&
         !copy_minutes(archiving, part, wanted, error))
         return false;
     return archiving->needs.options->without_stacks || !part_has_layer(part->part, LAYER_STACKS) ||

@@ -101,22 +101,22 @@ static uint32_t *find_owners(Manifest *owners, const Manifest *from) {
     return numbers;
 }
 
-static Row row_of(const Reader *reader, const CountGroup *group, MeterPlace place,
-                  const Count *count) {
-    return (Row){.offset = count->offset,
-                 .image = reader->image,
-                 .slice = place.bucket,
-                 .meter = place.meter,
-                 .task = group->task,
-                 .caller = count->caller,
-                 .cpu = group->cpu,
-                 .stratum = NO_STRATUM,
-                 .input = reader->input,
-                 .samples = count->samples,
-                 .kept = count_kept(count)};
+static CountRow row_of(const Reader *reader, const CountGroup *group, MeterPlace place,
+                       const Count *count) {
+    return (CountRow){.offset = count->offset,
+                      .image = reader->image,
+                      .slice = place.bucket,
+                      .meter = place.meter,
+                      .task = group->task,
+                      .caller = count->caller,
+                      .cpu = group->cpu,
+                      .stratum = NO_STRATUM,
+                      .input = reader->input,
+                      .samples = count->samples,
+                      .kept = count_kept(count)};
 }
 
-static void add_sum(Sum *sum, const Row *row) {
+static void add_sum(Sum *sum, const CountRow *row) {
     sum->samples += row->samples;
     sum->events += row->events;
 }
@@ -128,7 +128,7 @@ static void take_counts(Reader *reader, const CountGroup *group, MeterPlace plac
         strata_find(strata, place.bucket, place.meter, reader->owners[group->task], reader->image);
     Stratum *stratum = strata_at(strata, number);
     for (const Count *count = group->counts; count < group->counts + group->n_counts; count++) {
-        Row row = row_of(reader, group, place, count);
+        CountRow row = row_of(reader, group, place, count);
         row.stratum = number;
         row.events = count->samples * weight + count->excess;
         if (row.samples == 0)
@@ -193,7 +193,7 @@ static void take_lasting(Reader *reader, const CountGroup *group) {
         return;
     take_slices(reader, group, to, end);
     reader->n_lasting++;
-    Row row = row_of(reader, group, (MeterPlace){bucket, 0}, group->counts);
+    CountRow row = row_of(reader, group, (MeterPlace){bucket, 0}, group->counts);
     row.cpu = (int32_t)MIN(last - bucket, LASTING_MOST_SLICES);
     if (reader->pass == PASS_DRAW)
         g_array_append_val(reader->draw.rows, row);
@@ -225,7 +225,7 @@ static bool adopt_rows(const Reader *reader, Part *part, uint32_t *images, GErro
     g_autoptr(StackCopy) copy =
         stacks ? stack_copy_new(stacks, all->stacks, look_up_image, images) : NULL;
     g_autofree uint32_t *tasks = g_new0(uint32_t, from->tasks->len + 1);
-    Row *rows = (void *)all->rows->data;
+    CountRow *rows = (void *)all->rows->data;
     for (guint i = 0; i < all->rows->len; i++)
         if (rows[i].input == reader->input)
             tasks[rows[i].task] = 1;
@@ -308,15 +308,15 @@ static bool take_census(Reader *reader, Part *const *parts, guint n_parts, GErro
 }
 
 static uint64_t caller_of(const void *row) {
-    return ((const Row *)row)->caller;
+    return ((const CountRow *)row)->caller;
 }
 
 static uint64_t offset_of(const void *row) {
-    return ((const Row *)row)->offset;
+    return ((const CountRow *)row)->offset;
 }
 
 static uint64_t image_of(const void *row) {
-    return ((const Row *)row)->image;
+    return ((const CountRow *)row)->image;
 }
 
 bool candidates_read(Candidates *all, Part *const *parts, guint n_parts, const ThinOptions *options,
@@ -324,7 +324,7 @@ bool candidates_read(Candidates *all, Part *const *parts, guint n_parts, const T
     *all = (Candidates){.manifest = manifest_new(),
                         .owners = manifest_new(),
                         .stacks = stack_tree_new(),
-                        .rows = g_array_new(FALSE, FALSE, sizeof(Row))};
+                        .rows = g_array_new(FALSE, FALSE, sizeof(CountRow))};
     all->strata = strata_new(all->manifest, all->owners);
     Reader reader = {.all = all, .options = options, .warnings = warnings};
     if (!make_buckets(&reader, parts, n_parts, error))
@@ -342,8 +342,8 @@ bool candidates_read(Candidates *all, Part *const *parts, guint n_parts, const T
         if (!read_input(&reader, parts[reader.input - 1], PASS_DRAW, error))
             return false;
     stack_tree_shrink(all->stacks);
-    radix_sort(all->rows->data, all->rows->len, sizeof(Row), caller_of);
-    radix_sort(all->rows->data, all->rows->len, sizeof(Row), offset_of);
-    radix_sort(all->rows->data, all->rows->len, sizeof(Row), image_of);
+    radix_sort(all->rows->data, all->rows->len, sizeof(CountRow), caller_of);
+    radix_sort(all->rows->data, all->rows->len, sizeof(CountRow), offset_of);
+    radix_sort(all->rows->data, all->rows->len, sizeof(CountRow), image_of);
     return true;
 }

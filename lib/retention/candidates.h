@@ -11,7 +11,7 @@ typedef struct {
     Manifest *owners;   /* the owners as its tasks, and the same images */
     StackTree *stacks;
     Strata *strata;
-    GArray *rows;      /* Row, by image, offset and caller. A lasting wait is in no stratum. */
+    GArray *rows;      /* CountRow, by image, offset and caller. A lasting wait is in no stratum. */
     double minutes;    /* the length of all buckets */
     double per_minute; /* what the rows were allotted; infinite if they are all */
 } Candidates;

@@ -17,7 +17,7 @@ typedef struct {
     uint32_t input;   /* from 1, while `task` and `caller` are still numbered as in that input */
     uint64_t samples, events;
     uint64_t kept; /* the real samples that stand for those */
-} Row;
+} CountRow;
 
 #define NO_STRATUM UINT32_MAX
 
@@ -31,9 +31,9 @@ typedef struct {
 } Pool;
 
 typedef struct {
-    GArray *rows; /* Row: those that are kept */
+    GArray *rows; /* CountRow: those that are kept */
     uint64_t seed, n_draws;
 } Draw;
 
 /* A row of `draw` may be replaced until its pool has been offered all. */
-void draw_offer(Draw *draw, Pool *pool, Row row);
+void draw_offer(Draw *draw, Pool *pool, CountRow row);

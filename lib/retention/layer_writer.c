@@ -23,32 +23,33 @@ void encoded_layer_clear(EncodedLayer *layer) {
 }
 
 static uint64_t caller_of(const void *row) {
-    return ((const Row *)row)->caller;
+    return ((const CountRow *)row)->caller;
 }
 
 static uint64_t offset_of(const void *row) {
-    return ((const Row *)row)->offset;
+    return ((const CountRow *)row)->offset;
 }
 
 static uint64_t meter_cpu_of(const void *row) {
-    return (uint64_t)((const Row *)row)->meter << 32 | (uint32_t)(((const Row *)row)->cpu + 1);
+    return (uint64_t)((const CountRow *)row)->meter << 32 |
+           (uint32_t)(((const CountRow *)row)->cpu + 1);
 }
 
 static uint64_t task_slice_of(const void *row) {
-    return (uint64_t)((const Row *)row)->task << 32 | ((const Row *)row)->slice;
+    return (uint64_t)((const CountRow *)row)->task << 32 | ((const CountRow *)row)->slice;
 }
 
 static uint64_t image_of(const void *row) {
-    return ((const Row *)row)->image;
+    return ((const CountRow *)row)->image;
 }
 
 /* A task's counts resemble one another, so they compress best when they lie together. */
 static void sort_rows(GArray *rows) {
-    radix_sort(rows->data, rows->len, sizeof(Row), caller_of);
-    radix_sort(rows->data, rows->len, sizeof(Row), offset_of);
-    radix_sort(rows->data, rows->len, sizeof(Row), meter_cpu_of);
-    radix_sort(rows->data, rows->len, sizeof(Row), task_slice_of);
-    radix_sort(rows->data, rows->len, sizeof(Row), image_of);
+    radix_sort(rows->data, rows->len, sizeof(CountRow), caller_of);
+    radix_sort(rows->data, rows->len, sizeof(CountRow), offset_of);
+    radix_sort(rows->data, rows->len, sizeof(CountRow), meter_cpu_of);
+    radix_sort(rows->data, rows->len, sizeof(CountRow), task_slice_of);
+    radix_sort(rows->data, rows->len, sizeof(CountRow), image_of);
 }
 
 /* Every sample starts as lost, and is moved back when its row is written. */
@@ -77,7 +78,7 @@ static void copy_buckets(Manifest *to, const LayerSource *source) {
 static uint32_t *copy_tasks(Manifest *to, const Manifest *from, const GArray *rows) {
     uint32_t *tasks = g_new0(uint32_t, from->tasks->len + 1);
     for (guint i = 0; i < rows->len; i++)
-        tasks[g_array_index(rows, Row, i).task] = 1;
+        tasks[g_array_index(rows, CountRow, i).task] = 1;
     for (uint32_t i = 0; i < from->tasks->len; i++)
         tasks[i] = tasks[i] ? manifest_add_task(to, manifest_task(from, i)) : TASK_LEFT_OUT;
     function_tasks_copy(to, from, tasks);
@@ -104,11 +105,11 @@ static void add_to_totals(const Writer *writer, uint32_t image, uint32_t slice, 
     manifest_image(writer->manifest, image)->samples += count->samples;
 }
 
-static bool is_lasting(const Writer *writer, const Row *row) {
+static bool is_lasting(const Writer *writer, const CountRow *row) {
     return row->cpu != CPU_ANY && manifest_is_of_waits(writer->manifest);
 }
 
-static Count count_of(const Writer *writer, const Row *row) {
+static Count count_of(const Writer *writer, const CountRow *row) {
     const Manifest *manifest = writer->manifest;
     uint32_t image = writer->images[row->image] - 1;
     Count count = {.offset = row->offset,
@@ -133,10 +134,10 @@ static Count count_of(const Writer *writer, const Row *row) {
 
 /* Makes the group that starts at `*at`, and moves that past it. */
 static CountGroup next_group(const Writer *writer, const GArray *rows, guint *at) {
-    const Row *first = &g_array_index(rows, Row, *at);
+    const CountRow *first = &g_array_index(rows, CountRow, *at);
     GArray *counts = g_array_set_size(writer->counts, 0);
     for (; *at < rows->len; ++*at) {
-        const Row *row = &g_array_index(rows, Row, *at);
+        const CountRow *row = &g_array_index(rows, CountRow, *at);
         if (row > first && (is_lasting(writer, first) || row->image != first->image ||
                             task_slice_of(row) != task_slice_of(first) ||
                             meter_cpu_of(row) != meter_cpu_of(first)))
@@ -164,15 +165,15 @@ EncodedLayer layer_encode(const LayerSource *source, GArray *rows) {
         source->stacks ? stack_copy_new(source->stacks, stacks, copy_image, &writer) : NULL;
     /* Those with counts come first, and in the order of their counts. */
     for (guint i = 0; i < rows->len; i++)
-        copy_image(g_array_index(rows, Row, i).image, &writer);
+        copy_image(g_array_index(rows, CountRow, i).image, &writer);
 
     GString *out = g_string_new(NULL);
     g_autoptr(CountEncoder) encoder = count_encoder_new();
     for (guint at = 0; at < rows->len;) {
-        uint32_t image = g_array_index(rows, Row, at).image;
+        uint32_t image = g_array_index(rows, CountRow, at).image;
         const ImageId *id = &manifest_image(source->tables, image)->id;
         size_t start = out->len;
-        while (at < rows->len && g_array_index(rows, Row, at).image == image) {
+        while (at < rows->len && g_array_index(rows, CountRow, at).image == image) {
             CountGroup group = next_group(&writer, rows, &at);
             count_encoder_add(encoder, id, &group, out);
         }

@@ -16,8 +16,8 @@ typedef struct {
     size_t summary_at;
 } EncodedLayer;
 
-/* Sorts `rows`, an array of Row, and sums those of one place. The layer has only the tasks, images
- * and frames that they use. */
+/* Sorts `rows`, an array of CountRow, and sums those of one place. The layer has only the tasks,
+ * images and frames that they use. */
 EncodedLayer layer_encode(const LayerSource *source, GArray *rows);
 void encoded_layer_clear(EncodedLayer *layer);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(EncodedLayer, encoded_layer_clear)

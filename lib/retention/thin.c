@@ -37,20 +37,20 @@ static double layers_bytes(const Layers *layers) {
     return (double)bytes;
 }
 
-static Pool *pool_of(const Candidates *all, const GArray *pools, const Row *row) {
+static Pool *pool_of(const Candidates *all, const GArray *pools, const CountRow *row) {
     return &g_array_index(pools, Pool, strata_at(all->strata, row->stratum)->pool);
 }
 
 static EncodedLayer encode_samples(const Candidates *all, double per_minute, bool is_thinnest,
                                    uint64_t seed) {
     g_autoptr(GArray) pools = strata_allot(all->strata, per_minute);
-    const Row *rows = (void *)all->rows->data;
+    const CountRow *rows = (void *)all->rows->data;
     for (guint i = 0; i < pools->len; i++)
         g_array_index(pools, Pool, i).offered = 0;
     for (guint i = 0; i < all->rows->len; i++)
         if (rows[i].stratum != NO_STRATUM)
             pool_of(all, pools, &rows[i])->offered += rows[i].kept;
-    g_autoptr(GArray) kept = g_array_new(FALSE, FALSE, sizeof(Row));
+    g_autoptr(GArray) kept = g_array_new(FALSE, FALSE, sizeof(CountRow));
     Draw draw = {kept, seed, 0};
     for (guint i = 0; i < all->rows->len; i++)
         if (rows[i].stratum == NO_STRATUM)
@@ -115,19 +115,19 @@ static EncodedLayer encode_totals(const Candidates *all, uint64_t width_ns) {
     g_autoptr(Manifest) buckets = manifest_new();
     buckets_add(buckets, all->manifest, width_ns);
     g_autofree MeterPlace *places = buckets_place(buckets, all->manifest);
-    g_autoptr(GArray) rows = g_array_new(FALSE, FALSE, sizeof(Row));
+    g_autoptr(GArray) rows = g_array_new(FALSE, FALSE, sizeof(CountRow));
     for (uint32_t i = 0; places && i < strata_size(all->strata); i++) {
         const Stratum *stratum = strata_at(all->strata, i);
         MeterPlace place =
             places[manifest_slice(all->manifest, stratum->slice)->first_meter + stratum->meter];
-        Row row = {.image = stratum->image,
-                   .slice = place.bucket,
-                   .meter = place.meter,
-                   .task = stratum->owner,
-                   .cpu = CPU_ANY,
-                   .samples = stratum->exact.samples,
-                   .events = stratum->exact.events,
-                   .kept = stratum->exact.samples};
+        CountRow row = {.image = stratum->image,
+                        .slice = place.bucket,
+                        .meter = place.meter,
+                        .task = stratum->owner,
+                        .cpu = CPU_ANY,
+                        .samples = stratum->exact.samples,
+                        .events = stratum->exact.events,
+                        .kept = stratum->exact.samples};
         if (row.samples > 0)
             g_array_append_val(rows, row);
     }

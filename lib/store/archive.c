@@ -61,7 +61,8 @@ static bool get_parts(Cursor *in, Archive *archive, Extent *rest, GError **error
             sizes->head = get_piece(in, rest);
             if (layer == LAYER_ADDRESSES
                     ? sizes->head < 2 * (uint64_t)BLOCK_HEADER_SIZE
-                    : sizes->head && (!part.folding || part.folding == FOLDING_THINNED))
+                    : sizes->head && (!part.folding ||
+                                      (part.folding == FOLDING_THINNED && layer == LAYER_STACKS)))
                 cursor_fail(in);
         }
         g_array_append_val(archive->parts, part);

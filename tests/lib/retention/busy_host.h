@@ -111,8 +111,8 @@ static inline JournalRecord *busy_slice(BusyHost *host) {
     for (unsigned i = 0; i < host->samples_per_slice; i++) {
         RecordCount count = busy_sample(host, record, images);
         g_array_append_val(record->counts, count);
-        amount_add(given,
-                   (Amount){count.samples, count.samples * meter_weight(&meters[count.meter])});
+        amount_add(given, (Amount){.samples = count.samples,
+                                   .count = count.samples * meter_weight(&meters[count.meter])});
     }
     return record;
 }

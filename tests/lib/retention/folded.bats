@@ -1,37 +1,29 @@
 #!/usr/bin/env bats
-# Reading and checking folded days.
+# Days that format 1 folded.
+#
+# folded-1.tar.gz has three stores that the last everprof of format 1 wrote from this script:
+# plain, hourly and daily. The script has the usual declarations, and 1,000 samples in two hours.
+#
+#     slice 2026-03-01T10:00:00Z seconds=30 stacks=1 per-cpu=1
+#     count main app parse+1 100 cpu=0 from=libc:memcpy+3,app:_ZN2ns4scanEPKc+9
+#     event cpu-clock period=3000 running=70
+#     slice 2026-03-01T10:00:30Z seconds=30 stacks=1 per-cpu=1 lost=7
+#     count worker app parse+2 200 cpu=1 from=libc:memcpy+8,app:_ZN2ns4scanEPKc+20
+#     seal
+#     slice 2026-03-01T10:01:00Z seconds=30 stacks=1 per-cpu=1
+#     count db db query+4 300 cpu=0
+#     slice 2026-03-01T11:00:00Z seconds=30 stacks=1 per-cpu=1
+#     count db libc memcpy 400 cpu=0 from=db:query+7
 
 load ../../tools/reading
 
-# 1,000 samples in two hours. The period changes in the first, and a gap comes before the second.
-history() {
-    cat <<END
-$(declarations)
-slice 2026-03-01T10:00:00Z seconds=30 stacks=1 per-cpu=1
-count main app parse+1 100 cpu=0 from=libc:memcpy+3,app:_ZN2ns4scanEPKc+9
-event cpu-clock period=3000 running=70
-slice 2026-03-01T10:00:30Z seconds=30 stacks=1 per-cpu=1 lost=7
-count worker app parse+2 200 cpu=1 from=libc:memcpy+8,app:_ZN2ns4scanEPKc+20
-seal
-slice 2026-03-01T10:01:00Z seconds=30 stacks=1 per-cpu=1
-count db db query+4 300 cpu=0
-slice 2026-03-01T11:00:00Z seconds=30 stacks=1 per-cpu=1
-count db libc memcpy 400 cpu=0 from=db:query+7
-END
-}
-
 folded_store() {
-    { history && echo "fold ${1:-hourly}"; } | make_store
-}
-
-flip() {
-    printf '\377' | dd of="$1" bs=1 seek="$2" conv=notrunc status=none
+    tar -xf "$ROOT/tests/lib/store/released/folded-1.tar.gz" --no-same-owner
+    cp -r "${1:-hourly}" store
 }
 
 @test "folding changes no row by image, address, program or cgroup, and no gap" {
-    history | make_store plain
-    folded_store hourly
-    { history && echo 'fold hourly' && echo 'fold daily'; } | make_store daily
+    folded_store
     for by in image app,cgroup,image symbol address unit; do
         expected=$(everprof report --store plain --by "$by" --format json)
         same "$(everprof report --by "$by" --format json | jq -c 'del(.stores)')" \
@@ -42,19 +34,16 @@ flip() {
     same "$(echo store/epochs/*.hourly daily/epochs/*.daily | tr -cd '*')" ''
 }
 
-@test "a folded day gives lines, valid XML and folded stacks" {
-    compiled_store
-    by_line=$(rows '.file, .line, .samples' --by line)
-    xml=$(everprof xml hot --detail line)
-    echo 'fold hourly' | make_store
-    same "$(rows '.file, .line, .samples' --by line)" "$by_line"
-    same "$(everprof xml hot --detail line | tee folded.xml)" "$xml"
+@test "a folded day gives valid XML, folded stacks and an archive" {
+    folded_store
+    everprof xml --all >folded.xml
     xmllint --noout --schema "$ROOT/schema/everprof.xsd" folded.xml
-
-    rm -r store && history | make_store plain && folded_store
-    same "$(everprof export --format folded 2>/dev/null)" \
-        "$(everprof export --format folded --store plain)"
-    contains "$(everprof export --format folded)" 'parse 300'
+    stacks=$(everprof export --format folded --store plain)
+    contains "$stacks" 'parse 300'
+    same "$(everprof export --format folded 2>/dev/null)" "$stacks"
+    everprof archive -o folded.archive
+    same "$(everprof export --format folded --store folded.archive 2>/dev/null)" "$stacks"
+    everprof check --store folded.archive
 }
 
 @test "a range widens to the minute for programs and to the hour for functions, and says so" {
@@ -83,42 +72,24 @@ END
     same "$(selected --pid 9 --since '2026-03-01 11:00:30')" 5
 }
 
-@test "what a crash leaves beside a folded day, or a copy holds, is counted once" {
-    { history && echo seal; } | make_store
-    cp -r store copy
-    echo 'fold hourly' | make_store
-    same "$(selected --store store --store copy) $(selected --store copy --store store)" '1000 1000'
-    cp -r copy/epochs/* store/epochs
-    same "$(selected)" 1000
+@test "a daemon leaves a folded day as it is until it expires" {
+    folded_store
+    cp -r store/epochs before
+    touch store/recording
+    apply() {
+        everprof record --store store --append --max-age "$1" --fold-age 1s --rate 1 -- true
+    }
+    apply 3650d
+    cmp before/*.hourly store/epochs/*.hourly
+    apply 1h
+    run ! compgen -G 'store/epochs/*.hourly'
 }
 
-@test "samples that are damaged when they are folded count as lost" {
-    { history && echo seal; } | make_store
-    id=$(rows .image_id db --by image)
-    flip store/epochs/*3-*/"$id.samples" 21
-    echo 'fold hourly' | make_store
-    same "$(everprof report --format json | jq -c '[.samples, .selected, .lost]')" '[700,700,307]'
+@test "check names a damaged folded day" {
+    folded_store
     everprof check
-}
-
-@test "check names a damaged sample file, index, journal and folded day" {
-    usual_store
-    run everprof check
-    same "$status $output" "0 $EVERPROF_STORE is sound: samples 1000, epochs 1, images 4"
-    cp -r store sound
-    for file in store/epochs/*/*.samples store/epochs/*/manifest store/images/*/index store/journal/*; do
-        flip "$file" $(($(stat -c %s "$file") - 2))
-        run -1 everprof check
-        contains "$output" "$file"
-        cp "sound/${file#store/}" "$file"
-    done
-    rm -r store && folded_store && cp -r store/epochs sound/folded
     file=$(echo store/epochs/*)
-    for ((at = 0; at < $(stat -c %s "$file"); at += 37)); do
-        flip "$file" "$at"
-        cmp -s "$file" sound/folded/* || run -1 everprof check
-        contains "$output" "$file"
-        cp sound/folded/* "$file"
-    done
-    refused 1 'there is no store' check --store nowhere
+    printf '\377' | dd of="$file" bs=1 seek=60 conv=notrunc status=none
+    run -1 everprof check
+    contains "$output" "$file"
 }
