@@ -122,7 +122,7 @@ END
     serve
     get data >data.json
     source_of hot | jq -r .listing >listing
-    grep -qE '^ +70 .* 2 +void hot\(void\) \{' listing
+    grep -qE '100.0% +70 +2 +void hot\(void\) \{' listing
     contains "$(source_of hot "$(range 11:00:00 12:00:00)")" "refused with 404"
     contains "$(get source "symbol=$PWD/hot.c&image=$(jq -r '.image_ids[0]' data.json)")" "refused with 404"
 }
@@ -148,7 +148,8 @@ count main app parse 30 from=total:2
 END
     serve --source-dir .
     get data >data.json
-    source_of total | jq -r .listing | grep -qE '^ +30 .* 2 +return 42'
+    source_of total | jq -r .listing >listing
+    grep -qE '100.0% +30 +2 +return 42' listing
 }
 
 @test "the saved page is the exported one with a view, and names stay text" {

@@ -79,9 +79,10 @@ ask_slowly() {
     serve
     local host
     for host in example.com "example.com:$PORT" localhost.example.com 127.0.0.1.example.com \
-        localhost:80@example.com 127.0.0.1: ""; do
+        localhost:80@example.com 127.0.0.1:; do
         same "$host $(status_of --header "Host:$host" "$URL")" "$host 403"
     done
+    contains "$(raw "GET /?token=$TOKEN HTTP/1.1\r\n\r\n")" " 40"
     contains "$(raw "GET /?token=$TOKEN HTTP/1.1\r\nHost: localhost\r\nHost: example.com\r\n\r\n")" " 40"
     for host in localhost:9999 127.0.0.1:1 '[::1]:9999' LOCALHOST; do
         same "$host $(status_of --header "Host: $host" "$URL")" "$host 200"
@@ -120,8 +121,9 @@ print(base64.b64encode(hashlib.sha256(script).digest()).decode())' >digest
     contains "$(get save "view=$(printf '%05000d' 0)")" "400: view takes at most"
     same "$(status_of --path-as-is "$(address ../store/format)")" 404
     same "$(status_of --data x=1 "$URL")" 405
-    same "$(status_of --header "X: $(printf '%070000d' 0)" "$URL")" 431
-    same "$(status_of "$URL&$(printf '%070000d' 0)")" 414
+    # The server hangs up without reading the rest, so curl may miss the status, and give 000.
+    [[ $(status_of --header "X: $(printf '%070000d' 0)" "$URL") == @(431|000) ]]
+    [[ $(status_of "$URL&$(printf '%070000d' 0)") == @(414|000) ]]
     # The body is never sent, so the refusal cannot have waited for it.
     contains "$(raw "GET /?token=$TOKEN HTTP/1.1\r\nHost: localhost\r\nContent-Length: 999999999\r\n\r\n")" " 400"
     [[ $(raw '\x16\x03\x01 \xff \xfe\r\n\r\n') != *" 200"* ]]
@@ -159,7 +161,8 @@ print(base64.b64encode(hashlib.sha256(script).digest()).decode())' >digest
     await has_jobs 1
     job=$(pgrep --parent "$SERVER")
     await grep -qx 1000 "/proc/$job/oom_score_adj"
-    grep -q libasan "/proc/$job/maps" || grep -qE '^Max data size +[0-9]+ +[0-9]+' "/proc/$job/limits"
+    grep -q __asan_init "$BUILD/everprof-browse" ||
+        await grep -qE '^Max data size +[0-9]+ +[0-9]+' "/proc/$job/limits"
     for _ in {2..8}; do ask_slowly; done
     await has_jobs 8
     contains "$(get extent)" "503: 8 queries are running"
