@@ -37,9 +37,14 @@ typedef enum {
      * first byte. */
     LAYER_STACKS,
     LAYER_HOURS, /* only if thinned: as LAYER_MINUTES, by the hour */
+    /* Only if thinned, and of many samples: as LAYER_ADDRESSES, but with OVERVIEW_PER_MINUTE
+     * samples of each event, and no exact counts or totals of programs. */
+    LAYER_OVERVIEW,
     N_LAYERS,
     N_ARCHIVED_LAYERS = LAYER_HOURS,
 } Layer;
+
+#define OVERVIEW_PER_MINUTE 3
 
 /* The first block of a thinned or folded part: where each layer's summary starts, or 0. */
 typedef struct {

@@ -18,6 +18,7 @@
 #define MOST_ATTEMPTS 6   /* but for those that are needed to fit at all */
 #define WAITS_SHARE 0.1   /* of the file; or more, if the CPU samples leave it */
 #define EXACT_COUNTS_SHARE 0.1
+#define LEAST_COUNTS_FOR_OVERVIEW 100U /* a minute; fewer are read soon enough */
 #define LEAST_WAITS_PER_MINUTE 20
 
 typedef struct {
@@ -134,6 +135,39 @@ static EncodedLayer encode_totals(const Candidates *all, uint64_t width_ns) {
     return layer_encode(&(LayerSource){.buckets = buckets, .tables = all->owners}, rows);
 }
 
+static uint32_t meter_of(const Candidates *all, const Row *row) {
+    return manifest_slice(all->manifest, row->slice)->first_meter + row->meter;
+}
+
+/* Draws among all the samples of a minute, so that only its total stays exact. */
+static EncodedLayer encode_overview(const Candidates *all, uint64_t seed) {
+    g_autoptr(Manifest) buckets = manifest_new();
+    buckets_add(buckets, all->manifest, NS_PER_MINUTE);
+    g_autofree MeterPlace *places = buckets_place(buckets, all->manifest);
+    for (uint32_t i = 0; i < buckets->slices->len; i++) {
+        manifest_slice(buckets, i)->exact = (Packed){0};
+        manifest_slice(buckets, i)->n_programs = 0;
+    }
+    g_autofree Pool *pools = g_new0(Pool, all->manifest->meters->len + 1);
+    const Row *rows = (void *)all->rows->data;
+    for (guint i = 0; i < all->rows->len; i++) {
+        Pool *pool = &pools[meter_of(all, &rows[i])];
+        pool->offered += rows[i].kept;
+        pool->zones = OVERVIEW_PER_MINUTE;
+    }
+    g_autoptr(GArray) kept = g_array_new(FALSE, FALSE, sizeof(Row));
+    Draw draw = {kept, seed, 0};
+    for (guint i = 0; places && i < all->rows->len; i++) {
+        Row row = rows[i];
+        uint32_t meter = meter_of(all, &row);
+        row.slice = places[meter].bucket;
+        row.meter = places[meter].meter;
+        draw_offer(&draw, &pools[meter], row);
+    }
+    return layer_encode(
+        &(LayerSource){.buckets = buckets, .tables = all->manifest, .stacks = all->stacks}, kept);
+}
+
 /* They lose their CPUs if they take more than `bytes`. */
 static void fit_exact_counts(Manifest *buckets, double bytes) {
     for (uint32_t i = 0; i < buckets->slices->len; i++)
@@ -154,6 +188,8 @@ static bool make_layers(Part *const *parts, guint n_parts, double bytes, const T
         fit_exact_counts(all.manifest, bytes * EXACT_COUNTS_SHARE);
         layers->of[LAYER_MINUTES] = encode_totals(&all, NS_PER_MINUTE);
         layers->of[LAYER_HOURS] = encode_totals(&all, NS_PER_HOUR);
+        if (all.rows->len > all.manifest->meters->len * LEAST_COUNTS_FOR_OVERVIEW)
+            layers->of[LAYER_OVERVIEW] = encode_overview(&all, options->seed);
     }
     layers->of[LAYER_ADDRESSES] = fit_samples(&all, bytes - layers_bytes(layers), options);
     return true;

@@ -65,6 +65,8 @@ static void choose_layer(const Walk *walk, const HistoryPart *current, const Off
         summary->first_start_ns >= current->range.since_ns &&
         summary->last_start_ns < current->range.until_ns && part_choose_layer(part, LAYER_HOURS))
         return;
+    if (selection->overview && part_choose_layer(part, LAYER_OVERVIEW))
+        return;
     bool by_minute = part_folding(part) == FOLDING_THINNED ? selection->totals != TOTALS_NONE
                                                            : selection->by_minute;
     if (!by_minute || !part_choose_layer(part, LAYER_MINUTES))

@@ -5,7 +5,8 @@
 #include "tools/html/steps.h"
 
 #define MOST_WHOLE_SAMPLES 100000
-#define SUBSET_SAMPLES 50000 /* gives any share to within half a point */
+#define SUBSET_SAMPLES 50000        /* gives any share to within half a point */
+#define LEAST_OVERVIEW_SAMPLES 4000 /* and that, to within two */
 
 static Profile *read_totals(Reading *reading, GError **error) {
     Query whole = reading->query;
@@ -34,6 +35,13 @@ static SubsetWeight *choose_weights(const Profile *totals) {
     return leaves_some_out ? g_steal_pointer(&weights) : NULL;
 }
 
+/* A selection of few samples has too few in the small layer of thinned history. */
+static bool overview_suffices(const Profile *totals) {
+    double share = (double)totals->selected / (double)MAX(totals->coverage.samples, 1);
+    double minutes = coverage_seconds(&totals->coverage) / 60 * totals->hosts->len;
+    return share * minutes * OVERVIEW_PER_MINUTE >= LEAST_OVERVIEW_SAMPLES;
+}
+
 json_object *html_overview_new(Reading *reading, GError **error) {
     Query *query = &reading->query;
     reading_hide_idle(reading);
@@ -47,7 +55,9 @@ json_object *html_overview_new(Reading *reading, GError **error) {
         return NULL;
     g_autofree SubsetWeight *weights = totals ? choose_weights(totals) : NULL;
     query->selection.subset = weights;
+    query->selection.overview = weights && overview_suffices(totals);
     bool is_read = reading_run(reading, error);
     query->selection.subset = NULL;
+    query->selection.overview = false;
     return is_read ? html_data_new(query, reading->profile, weights ? totals : NULL) : NULL;
 }
