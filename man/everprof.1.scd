@@ -131,6 +131,21 @@ with an example. *everprof --version* gives the version.
 
 	*--format* text|json|csv
 
+*browse* [_IMAGE_...]
+	Serves the page of *export --format html* over the whole selection, so that any range can be
+	chosen in a browser. The first line of stdout is the address to open, with a random token. It
+	listens on 127.0.0.1 only, only reads, and runs until SIGINT or SIGTERM. From another machine,
+	use *ssh -t -L 8040:127.0.0.1:8040* _HOST_ *everprof browse --port 8040*.
+
+	*--port* _N_
+		Listen on this port. The default is any free one.
+
+	*--source-dir* _FOLDER_, *--map-prefix* _OLD_=_NEW_
+		As for *annotate*.
+
+	*--no-inline*
+		Give inlined functions no frames.
+
 *top* [_IMAGE_...]
 	Shows the hottest images live. Enter descends to an image's functions and a function's lines, Esc
 	goes back, / filters, p pauses, e shows the next event, and q quits. With no daemon writing to
