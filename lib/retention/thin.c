@@ -135,7 +135,7 @@ static EncodedLayer encode_totals(const Candidates *all, uint64_t width_ns) {
     return layer_encode(&(LayerSource){.buckets = buckets, .tables = all->owners}, rows);
 }
 
-static uint32_t meter_of(const Candidates *all, const Row *row) {
+static uint32_t meter_of(const Candidates *all, const CountRow *row) {
     return manifest_slice(all->manifest, row->slice)->first_meter + row->meter;
 }
 
@@ -149,16 +149,16 @@ static EncodedLayer encode_overview(const Candidates *all, uint64_t seed) {
         manifest_slice(buckets, i)->n_programs = 0;
     }
     g_autofree Pool *pools = g_new0(Pool, all->manifest->meters->len + 1);
-    const Row *rows = (void *)all->rows->data;
+    const CountRow *rows = (void *)all->rows->data;
     for (guint i = 0; i < all->rows->len; i++) {
         Pool *pool = &pools[meter_of(all, &rows[i])];
         pool->offered += rows[i].kept;
         pool->zones = OVERVIEW_PER_MINUTE;
     }
-    g_autoptr(GArray) kept = g_array_new(FALSE, FALSE, sizeof(Row));
+    g_autoptr(GArray) kept = g_array_new(FALSE, FALSE, sizeof(CountRow));
     Draw draw = {kept, seed, 0};
     for (guint i = 0; places && i < all->rows->len; i++) {
-        Row row = rows[i];
+        CountRow row = rows[i];
         uint32_t meter = meter_of(all, &row);
         row.slice = places[meter].bucket;
         row.meter = places[meter].meter;
