@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import load
-from memory import family, read
+from memory import family, read, rings_kib
 from process import Collector, Failure, started, watch
 from profilers import Everprof, Perf, Recording, Sampling
 from slowing import share_lost_to
@@ -31,6 +31,7 @@ IDLE_SECONDS = 20  # less than an idle worker lives, so that its wakes are not m
 class Standing:
     cpu_percent: float  # of one CPU
     peak_mb: float
+    rings_mb: float
 
 
 def pair_for(trial: Trial, name: str, rate_hz: int = DEFAULT_HZ) -> Pair:
@@ -73,6 +74,7 @@ def standing_costs(
             Standing(
                 100 * ((collector.cpu_seconds_so_far() - before) / seconds + more),
                 collector.memory.peak_bytes / 1e6,
+                rings_kib(family(collector.process.pid))[0] * 1024 / 1e6,
             )
             for collector, before, more in zip(collectors, earlier, (sealing, 0))
         ]
@@ -152,6 +154,8 @@ ROWS = [
         lambda trial: cpu_percent(busy(trial), load.CPUS), Target("<", 0.1), digits=2),
     Row("defaults-memory", "Memory at the defaults, MB",
         lambda trial: (busy(trial)[0].peak_mb, busy(trial)[1].peak_mb), Target("<", 32)),
+    Row("defaults-rings", "The kernel's sample buffers at the defaults, MB",
+        lambda trial: (busy(trial)[0].rings_mb, busy(trial)[1].rings_mb)),
     Row("defaults-slowing", "How much your programs are slowed at the defaults, %",
         slowed_percent, Target("<", 0.5), digits=2),
     Row("defaults-idle", "defaults, idle: wakes a second", idle_wakes, Target("≤", 2), digits=2),

@@ -1,10 +1,11 @@
-"""Follows the resident memory of a tree of processes, summed, less their perf rings."""
+"""Follows the resident memory of a tree of processes, summed, less their rings."""
 
 import contextlib
 import re
 from pathlib import Path
 
-RING = re.compile(r"\[perf_event\]\n(?:.*\n)*?Rss: +(\d+) kB")
+RING = re.compile(r"(\[perf_event\]|bpf-map)\nSize: +(\d+) kB\n(?:.*\n)*?Rss: +(\d+) kB")
+BPF_RING_MIN_KIB = 512  # as it is mapped; the helper's other tables are smaller
 RESIDENT = re.compile(r"VmHWM:\s+(\d+) kB\nVmRSS:\s+(\d+) kB")
 
 
@@ -23,6 +24,17 @@ def family(pid: int) -> list[int]:
             for child in read(thread / "children").split():
                 pids += family(int(child))
     return pids
+
+
+def rings_kib(pids: list[int]) -> tuple[int, int]:
+    """What the rings take, and what they add to resident memory. A BPF ring is mapped twice."""
+    taken = resident = 0
+    for pid in pids:
+        for kind, size, rss in RING.findall(read(Path(f"/proc/{pid}/smaps"))):
+            if kind == "[perf_event]" or int(size) >= BPF_RING_MIN_KIB:
+                taken += int(size) // (2 if kind == "bpf-map" else 1)
+                resident += int(rss)
+    return taken, resident
 
 
 class MemoryWatch:
@@ -45,6 +57,5 @@ class MemoryWatch:
         pids = family(self.pid)
         total_kib = sum(map(self.resident_kib, pids))
         if total_kib * 1024 > self.peak_bytes:
-            maps = "".join(read(Path(f"/proc/{pid}/smaps")) for pid in pids)
-            ring_kib = sum(map(int, RING.findall(maps)))
+            _, ring_kib = rings_kib(pids)
             self.peak_bytes = max(self.peak_bytes, (total_kib - ring_kib) * 1024)

@@ -23,6 +23,10 @@ class Failure(Exception):
     """A figure could not be taken."""
 
 
+class Skipped(Exception):
+    """This tree lacks what a row needs. That is no failure."""
+
+
 @dataclass(frozen=True)
 class Cost:
     """Of all the processes and threads of a collector."""

@@ -21,11 +21,12 @@ import javascript
 import load
 import month
 import pgo
+import released
 import rows
 import scale
 import services
 import waits
-from process import Failure, adopt_orphans, output_of
+from process import Failure, Skipped, adopt_orphans, output_of
 from table import Figures, Row, markdown
 from trial import Trial, common_event
 
@@ -33,6 +34,7 @@ ROWS = [
     *rows.ROWS,
     *scale.ROWS,
     *defaults.ROWS,
+    *released.ROWS,
     *deep.ROWS,
     *services.ROWS,
     *java.ROWS,
@@ -88,11 +90,14 @@ def describe(event: str, repeats: int) -> str:
 
 
 def measure(trial: Trial, results: dict[Row, list[Figures] | None]) -> None:
-    for row, repeats in results.items():
+    for row, repeats in list(results.items()):
         start = time.monotonic()
         try:
             if repeats is not None:
                 repeats.append(row.measure(trial))
+        except Skipped as reason:
+            print(f"bench: {row.name} is skipped: {reason}", file=sys.stderr)
+            del results[row]
         except Failure as failure:
             print(f"bench: {row.name}: {str(failure).strip()}", file=sys.stderr)
             results[row] = None

@@ -17,9 +17,9 @@ RELATIONS: dict[str, Callable[[float, float], bool]] = {
 
 # The rows that docs/performance.md shows, in its order. bench/README.md shows the others.
 HEADLINE = (
-    "defaults-cpu", "defaults-slowing", "defaults-memory", "defaults-execs", "stacks-cpu",
-    "flat-plain", "stacks-complete", "stacks-disk", "month-disk", "month-hour", "report-time",
-    "archives-time",
+    "defaults-cpu", "defaults-slowing", "defaults-memory", "defaults-rings", "defaults-execs",
+    "host-cpu", "host-images", "stacks-cpu", "flat-plain", "stacks-complete", "stacks-disk",
+    "month-disk", "month-hour", "report-time", "archives-time",
 )
 
 # everprof's figure, and perf's if it has one.
