@@ -119,16 +119,16 @@ detail, and are finally deleted.
 	Seal the journal at this size, from 1K to 1G. The default is 32M.
 
 *fold-age* = _TIME_
-	Fold epochs older than this, from 1s to 3650d. The unit is required. The default is 3d. Folded
-	samples keep their program, cgroup and image by the minute, and their address and stack by
-	the hour or day. They lose their process and thread.
+	Merge epochs older than this into minutes, from 1s to 3650d. The unit is required. The default is
+	3d. Every sample is kept, with its process, thread, address and stack.
 
 *max-age* = _TIME_
 	Delete epochs older than this, from 1s to 3650d. The unit is required. The default is 30d.
 
 *max-size* = _SIZE_
 	A cap on the whole store, from 1M to 1024T. The default is 2G. To keep within it, the oldest
-	epochs are folded early, and then deleted.
+	epochs are thinned: their totals stay exact by the minute, and a weighted subset of their samples is
+	kept. If that is not enough, the oldest are deleted.
 
 # SYNTAX
 

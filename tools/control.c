@@ -129,7 +129,7 @@ static bool call_with_name(DaemonLink *link, const char *method, char **argument
 int command_save(int argc, char **argv) {
     static const Usage usage = {
         .arguments = "NAME",
-        .summary = "Keeps a range of time, or all so far, from folding and removal.",
+        .summary = "Keeps a range of time, or all so far, from thinning and removal.",
         .example = "sudo everprof save outage --since 'yesterday 03:00' --until 03:30\n"
                    "everprof report --saved outage",
     };

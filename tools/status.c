@@ -95,9 +95,9 @@ static void print_store(FILE *out, json_object *status) {
     if (status_real(status, "fit_seconds") > 0) {
         g_autofree char *fit =
             duration_format(status_number(status, "fit_seconds") * NS_PER_SECOND);
-        g_autofree char *unfolded =
+        g_autofree char *detail =
             duration_format(status_number(status, "fit_unfolded_seconds") * NS_PER_SECOND);
-        print_row(out, "will fit:", "%s at this rate, %s of it unfolded", fit, unfolded);
+        print_row(out, "will fit:", "%s at this rate, %s of it in full detail", fit, detail);
     }
     if (*status_text(status, "store_error"))
         print_row(out, "error:", "%s", status_text(status, "store_error"));
@@ -191,7 +191,7 @@ static void print_prometheus(FILE *out, json_object *status) {
     if (status_real(status, "fit_seconds") > 0) {
         print_metric(out, "store_fit_seconds", "History that will fit at the rate so far.",
                      status_real(status, "fit_seconds"));
-        print_metric(out, "store_fit_unfolded_seconds", "Of that, the part that is not folded.",
+        print_metric(out, "store_fit_unfolded_seconds", "Of that, the part that stays in epochs.",
                      status_real(status, "fit_unfolded_seconds"));
     }
     print_time_metric(out, status, "from", "store_from_timestamp_seconds",

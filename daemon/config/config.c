@@ -248,7 +248,7 @@ static const Key keys[] = {
     {"rotate-size", "SIZE", set_size, FIELD(rotate_bytes), "32M", "1K", "1G",
      .help = "Seal an epoch at this size"},
     {"fold-age", "TIME", set_age, FIELD(fold_age_ns), "3d", "1s", "3650d",
-     .help = "Fold epochs older than this"},
+     .help = "Merge older epochs into minutes"},
     {"max-age", "TIME", set_age, FIELD(max_age_ns), "30d", "1s", "3650d",
      .help = "Delete epochs older than this"},
     {"max-size", "SIZE", set_size, FIELD(max_bytes), "2G", "1M", "1024T",

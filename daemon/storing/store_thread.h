@@ -1,6 +1,6 @@
 /* The thread that writes the store, so that draining never waits for the disk. It appends slices,
  * seals the epoch by time and size, and applies retention. Calls return at once and take effect in
- * order. Slices and syncs do not wait for a fold to end.
+ * order. Slices and syncs do not wait for thinning to end.
  *
  * Slices that cannot be written wait in memory, and are tried again with the next. Past the cap the
  * oldest are dropped, and their samples counted as lost.

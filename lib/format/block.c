@@ -214,7 +214,7 @@ const char *block_describe(const uint8_t head[4]) {
     case BLOCK_STACKS:
         return "a stacks file";
     case BLOCK_FOLDED:
-        return "a folded day";
+        return "a file of thinned history";
     case BLOCK_INDEX:
         return "a symbol index";
     default:

@@ -196,7 +196,7 @@ static bool refuse(const Offer *mine, const Offer *other, const Slice *slice, bo
     g_autofree char *when = time_format_span(slice->start_ns, slice_span(slice).to_ns, "%T");
     if (!for_selections)
         return FAIL(error, ERROR_UNSUPPORTED,
-                    "%s and %s both have samples of %s, where one has folded them and the other "
+                    "%s and %s both have samples of %s, where one has merged them and the other "
                     "has only some of those slices, so the overlap cannot be separated; give only "
                     "one of the two, or leave that time out %s",
                     other->source, mine->source, when,

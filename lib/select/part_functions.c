@@ -1,6 +1,6 @@
 #include "lib/select/part_functions.h"
 
-Frame *part_functions_find(StackTree *stacks, G_GNUC_UNUSED const Manifest *manifest) {
+Frame *part_functions_find(const StackTree *stacks) {
     Frame *innermost = g_new0(Frame, (size_t)stack_tree_size(stacks) + 1);
     for (uint32_t number = 1; number <= stack_tree_size(stacks); number++) {
         const Frame *frame = stack_tree_frame(stacks, number), *outer = &innermost[frame->caller];

@@ -114,20 +114,12 @@ bool part_selection_read_stacks(PartSelection *selection, GError **error) {
 
 bool part_selection_read_functions(PartSelection *selection, SymbolVerdicts *natives,
                                    GError **error) {
-    const Manifest *manifest = selection->manifest;
     selection->native_functions = natives;
     if (!selection->has_functions || !selection->has_slices)
         return true;
-    if (manifest == selection->part->manifest &&
-        part_has_layer(selection->part->part, LAYER_STACKS)) {
-        for (uint32_t i = 0; i < manifest->tasks->len; i++)
-            if (task_has_functions(manifest, i))
-                part_selection_drop_task(selection, i);
-        return true;
-    }
     if (!load_stacks(selection, error))
         return false;
-    selection->functions = part_functions_find(selection->stacks, manifest);
+    selection->functions = part_functions_find(selection->stacks);
     selection->function_verdicts =
         g_new0(int8_t, function_table_size(stack_tree_functions(selection->stacks)));
     return true;

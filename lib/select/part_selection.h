@@ -56,8 +56,7 @@ Manifest *part_read_stacks_layer(const HistoryPart *part, GError **error);
 bool part_selection_read_stacks(PartSelection *selection, GError **error);
 /* Call this before visiting if SELECT_FUNCTION is used, or to have `functions`. It reads the stacks
  * if `has_functions`. `natives` are that filter's verdicts, or NULL if it is not used; the filter
- * must have met all names. A folded part has callers only in its layer of stacks, so from the other
- * layers this drops the tasks that may have functions. */
+ * must have met all names. */
 bool part_selection_read_functions(PartSelection *selection, SymbolVerdicts *natives,
                                    GError **error);
 

@@ -37,7 +37,7 @@ static const struct {
     {"slice", "TIME", "Time resolution", 0},
     {"rotate", "TIME", "Seal an epoch at this age", 0},
     {"rotate-size", "SIZE", "Seal an epoch at this size", 0},
-    {"fold-age", "TIME", "Fold epochs older than this", 0},
+    {"fold-age", "TIME", "Merge older epochs into minutes", 0},
     {"max-age", "TIME", "Delete epochs older than this", 0},
     {"max-size", "SIZE", "Cap on the whole store", 0},
 };

@@ -82,7 +82,7 @@ END
     contains "$(everprof check --store flat.epa)" "images 1"
 }
 
-@test "folded days keep their minutes, addresses and stacks" {
+@test "thinned history keeps its minutes, addresses and stacks" {
     stacked_store 'thin'
     for selector in --since=2026-01-01 --since=2026-03-01T11:00:00Z app --symbol=parse; do
         everprof archive "$selector" -o day.epa

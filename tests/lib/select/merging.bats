@@ -93,16 +93,16 @@ END
     same "$(facts 78.epa 87.epa)" "$(facts 78.epa)"
 }
 
-@test "a fold counts once beside all of its slices, and is refused beside some" {
+@test "a minute counts once beside all of its slices, and is refused beside some" {
     usual_store
     everprof archive -o all.epa
     everprof archive app -o app.epa
     everprof archive --until 2026-03-01T10:00:10Z -o first.epa
-    unfolded=$(facts store)
+    whole=$(facts store)
     make_store <<<"thin"
-    either_way "$unfolded" store all.epa
+    either_way "$whole" store all.epa
     same "$(selected --store app.epa --store store)" 1000
-    refused_either_way "one has folded them" store first.epa
+    refused_either_way "one has merged them" store first.epa
     same "$(selected --store first.epa --store store --since 2026-03-01T10:01:00Z)" 400
 }
 

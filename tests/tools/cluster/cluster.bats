@@ -160,10 +160,14 @@ GROUPS_OF_JOB='[.clusters[] | [.members[].rank]] == [[range(7), range(8; 16)], [
     holds '.clusters == [] and (.notes[0] | contains("lower --min-samples"))' --min-samples 9999
 }
 
-@test "folded samples have no process, and that is said" {
+@test "thinned samples keep their processes; folded ones have none, and that is said" {
     { solver && ranks 0 1 1000 500 500 && echo 'thin'; } | make_store
-    holds '.clusters == [] and .ownerless == 4000 and (.notes[0] | contains("--by host"))'
-    holds '.clusters[0].members[0].samples == 4000' --by host
+    holds '[.clusters[].members[].samples] == [2000, 2000]'
+    rm -r store
+    tar -xf "$ROOT/tests/lib/store/released/folded-1.tar.gz" --no-same-owner hourly
+    mv hourly store
+    holds '.clusters == [] and .ownerless == 1000 and (.notes[0] | contains("--by host"))'
+    holds '.clusters[0].members[0].samples == 1000' --by host
 }
 
 @test "no rows, one row and no variance give every format, with finite numbers" {

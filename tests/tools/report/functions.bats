@@ -99,16 +99,17 @@ END
     contains "$(everprof export --format folded --no-inline 2>/dev/null)" "java;com.acme.Server.serve 270"
 }
 
-@test "functions survive folding and archiving" {
+@test "functions survive thinning and archiving" {
     function_store
     everprof archive -o all.epa
     same "$(rows '.function, .language, .samples' --by function --store all.epa)" "$BY_FUNCTION"
+    by_line=$(rows '.line, .samples' --by function,line --function Cart.total)
     make_store <<<"thin"
     same "$(rows '.function, .language, .samples' --by function)" "$BY_FUNCTION"
-    same "$(rows '.line, .samples' --by function,line --function Cart.total)" "null 290"
+    same "$(rows '.line, .samples' --by function,line --function Cart.total)" "$by_line"
     same "$(rows '.symbol, .samples' --callees Cart.total)" "prüfe 100|<lambda> 60"
-    everprof archive -o folded.epa
-    same "$(rows '.function, .language, .samples' --by function --store folded.epa)" "$BY_FUNCTION"
+    everprof archive -o thinned.epa
+    same "$(rows '.function, .language, .samples' --by function --store thinned.epa)" "$BY_FUNCTION"
     everprof check
 }
 

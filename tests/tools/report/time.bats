@@ -45,10 +45,10 @@ END
     same "$(everprof report --by time --step 1m --format json | jq '.step_ns / 1e9')" 60
 }
 
-@test "a step is a multiple of the folded buckets that it reads" {
+@test "a step is a multiple of the thinned minutes that it reads" {
     steady_store 12 "thin"
     same "$(rows .samples --by time --step 10s)" "3000|3000"
-    same "$(everprof report --by time --step 1m --symbol f1 --format json | jq '.step_ns / 1e9')" 3600
+    same "$(everprof report --by time --step 10s --symbol f1 --format json | jq '.step_ns / 1e9')" 60
 }
 
 @test "text has rows for every step, which add up to that step" {

@@ -123,7 +123,7 @@ END
     [[ $(everprof report --by time --step 10s --since 2026-03-01T10:00:10Z 2>&1) != *--waits* ]]
 }
 
-@test "folding keeps states, stacks and reasons" {
+@test "thinning keeps states, stacks and reasons" {
     waiting_store "waits off
 slice 2026-03-01T10:00:40Z
 thin
@@ -132,7 +132,7 @@ thin"
     same "$(waits .symbol --by symbol)" "$BY_SYMBOL"
     same "$(waits .symbol --callers fsync)" "flush 8"
     run -0 everprof report --waits
-    contains "$output" "left out folded threads that did not run"
+    contains "$output" "left out 1 thread that did not run"
     contains "$output" "10s of the range has no waits"
     everprof check
 }

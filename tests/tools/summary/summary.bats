@@ -164,7 +164,7 @@ END
     [ "$(findings .kind)" = new-build ]
 }
 
-@test "folded history has its findings, with their functions" {
+@test "thinned history has its findings, with their functions" {
     stage <<END
 $BACKUP
 backup(70)
