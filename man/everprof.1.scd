@@ -281,7 +281,7 @@ with an example. *everprof --version* gives the version.
 *push* *--clickhouse* _URL_ [_IMAGE_...]
 	Sends the selected samples of sealed epochs to ClickHouse over HTTP or HTTPS, with their names
 	and stacks. It resumes where the last push ended, and each sample counts once. An epoch that
-	was folded or removed before it was sent gets a warning, and a row in the table _gaps_. The
+	was merged, thinned or removed before it was sent gets a warning, and a row in the table _gaps_. The
 	tables are defined in
 	_PREFIX/share/everprof/clickhouse.sql_.
 
@@ -459,7 +459,7 @@ Each command returns when its work is done. Members of the group everprof may ru
 	file has an error, the old configuration stays. Lists the changed keys that need a restart.
 
 *save* _NAME_ [*--since* _TIME_] [*--until* _TIME_]
-	Protects that range, or every sample so far, from folding and removal. Fails if it does not fit within
+	Protects that range, or every sample so far, from thinning and removal. Fails if it does not fit within
 	*max-size*.
 
 *forget* _NAME_

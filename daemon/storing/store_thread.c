@@ -244,8 +244,8 @@ static void finish(StoreThread *self, Call *call) {
     eventfd_write(self->done_fd, 1);
 }
 
-/* While thinning runs, slices are still written and synced. Whatever fails, and any other call, waits
- * for it to end. */
+/* While thinning runs, slices are still written and synced. Whatever fails, and any other call,
+ * waits for it to end. */
 static void serve_during_fold(void *data) {
     StoreThread *self = data;
     for (;;) {

@@ -107,9 +107,7 @@ static void sum_functions(Job *job, const CountGroup *group, Cell cell, uint64_t
     const FunctionSums *symbols = keeps_offsets ? find_function_sums(job) : NULL;
     for (Count *count = group->counts; count < group->counts + group->n_counts; count++) {
         const Frame *frame = part_selection_function(selection, count);
-        Context context = {.function = NO_FUNCTION,
-                           .origin = cell.origin,
-                           .is_rounded = counting->scan->for_function_rows};
+        Context context = {.function = NO_FUNCTION, .origin = cell.origin};
         context.is_direct = frame && is_generated &&
                             frame_is_function(stack_tree_frame(selection->stacks, count->caller));
         if (frame && counting->functions && (by_function || context.is_direct))
@@ -118,7 +116,7 @@ static void sum_functions(Job *job, const CountGroup *group, Cell cell, uint64_t
             runtime_functions_note_use(
                 run->profile, context.function, manifest_task(selection->manifest, group->task),
                 manifest_slice(selection->manifest, group->slice), selection->part->archive);
-        if (context.function == NO_FUNCTION && !context.is_rounded) {
+        if (context.function == NO_FUNCTION) {
             sum_offsets(job, &(CountGroup){.n_counts = 1, .counts = count}, cell, weight);
             continue;
         }
@@ -185,10 +183,9 @@ static void sum_group(Job *job, const CountGroup *group) {
     }
     bool has_functions = job->counting->functions &&
                          task_has_functions(job->counting->selection->manifest, group->task);
-    if (!scan->for_rows &&
-        !(scan->for_function_rows && task_has_functions(scan->manifest, group->task)))
+    if (!scan->for_rows)
         return;
-    if (has_functions || scan->for_function_rows)
+    if (has_functions)
         sum_functions(job, group, cell, meter->weight);
     else if (!(stored->flags & SLICE_NO_OFFSETS) && !scan->run->profile->lacks_unnamed)
         sum_offsets(job, group, cell, meter->weight);
@@ -203,8 +200,7 @@ static void sum_group(Job *job, const CountGroup *group) {
 static void sum_batch(Job *job, const CountGroup *groups, size_t n_groups) {
     const Scan *scan = job->counting->scan;
     const Manifest *manifest = job->counting->selection->manifest;
-    bool may_join = job->counting->has_one_origin && !scan->for_function_rows &&
-                    !query_is_of_waits(scan->run->query);
+    bool may_join = job->counting->has_one_origin && !query_is_of_waits(scan->run->query);
     bool reads_functions = job->counting->functions;
     for (const CountGroup *next = groups, *end = groups + n_groups; next < end;) {
         CountGroup group = *next++;
@@ -296,13 +292,12 @@ bool count_images(Scan *scan, PartSelection *selection, GError **error) {
         .scan = scan, .selection = selection, .has_one_origin = origins_are_one(scan->origins)};
     counting.is_serial = scan->for_stacks || !counting.has_one_origin ||
                          scan->run->filters[SELECT_CPU] || scan->native_functions ||
-                         selection->functions || scan->for_function_rows ||
-                         query_is_of_waits(scan->run->query);
+                         selection->functions || query_is_of_waits(scan->run->query);
     g_autofree uint32_t *functions = counting.functions =
         selection->functions
             ? g_new0(uint32_t, function_table_size(stack_tree_functions(selection->stacks)) + 1)
             : NULL;
-    if ((functions || scan->for_function_rows) && !scan->recent_contexts)
+    if (functions && !scan->recent_contexts)
         scan->recent_contexts = g_new0(RecentContext, 1 << RECENT_CONTEXT_BITS);
     uint64_t bytes = 0;
     for (uint32_t i = 0; i < selection->manifest->images->len; i++) {

@@ -47,8 +47,6 @@ typedef struct {
     SliceMark *slices;
     MeterMark *meters;
     bool for_rows, for_stacks; /* a folded day has a layer for each */
-    /* In a folded day's layer of stacks: it gives the rows of the tasks that may have functions. */
-    bool for_function_rows;
 } Scan;
 
 bool count_images(Scan *scan, PartSelection *selection, GError **error);

@@ -37,10 +37,7 @@ void folded_add_notices(const FoldedNotes *notes, const Query *query, Profile *p
         g_string_append(losses, "; their processes, threads and CPUs are unknown");
     if (keys_have(keys, KEY_JOB) || keys_have(keys, KEY_RANK))
         g_string_append(losses, "; their jobs and ranks are unknown");
-    if (keys_have(keys, KEY_FUNCTION) && profile->interpreted)
-        g_string_append(losses, "; their rare functions are unnamed");
-    if (query->stacks ||
-        (filter_selects_inlined(profile->filters[SELECT_FUNCTION]) && profile->maybe_interpreted))
+    if (query->stacks)
         g_string_append(losses, "; their stacks hold whole functions, without inlined ones");
     if (losses->len == 0)
         return;

@@ -174,7 +174,6 @@ typedef struct {
 /* What a profile of waits has to say besides its rows. */
 typedef struct {
     uint64_t idle_threads; /* that were left out; see WaitOptions */
-    bool hides_folded;     /* so was idle time of folded history, which has no threads */
     uint64_t unsampled_ns; /* in which CPUs were sampled and waits were not, summed over hosts */
     const char *why_unsampled; /* with the remedy; NULL if that is 0 */
     GArray *throttled;         /* ThrottledCgroup, longest first */

@@ -26,8 +26,7 @@ void runtime_functions_label(Profile *profile, const GPtrArray *functions);
 typedef struct {
     uint64_t function; /* its innermost, as such an offset; or NO_FUNCTION */
     uint32_t origin;
-    uint16_t is_direct;  /* the sample is in generated code, whose caller is that function */
-    uint16_t is_rounded; /* its offset is only the start of its symbol */
+    uint32_t is_direct; /* the sample is in generated code, whose caller is that function */
 } Context;
 
 #define CONTEXT_FLAG (UINT32_C(1) << 31)

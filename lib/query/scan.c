@@ -158,7 +158,6 @@ static bool scan_layer(Scan *scan, PartSelection *selection, bool for_rows, bool
     selection->subset = scan->selection.subset;
     Profile *profile = scan->run->profile;
     bool reads_functions = query_reads_functions(scan->run) && keeps_any_image(selection);
-    scan->for_function_rows = !for_rows && reads_functions && selection->has_functions;
     if (for_stacks && keeps_any_image(selection) &&
         !raw_stacks_begin_part(scan->run->stacks, selection, error))
         return false;
@@ -169,7 +168,7 @@ static bool scan_layer(Scan *scan, PartSelection *selection, bool for_rows, bool
         return false;
     if (!count_images(scan, selection, error))
         return false;
-    if (for_rows || scan->for_function_rows)
+    if (for_rows)
         profile->maybe_interpreted += selection->function_task_samples;
     shown_paths_add(selection);
     return true;
@@ -224,8 +223,7 @@ static bool scan_part(const HistoryPart *part, void *data, GError **error) {
     if (run->query->images_only && selection->keeps_all_groups && !run->filters[SELECT_SYMBOL])
         take_totals(selection);
 
-    bool needs_callers = run->stacks || (query_reads_functions(run) && selection->has_functions);
-    bool stacks_apart = needs_callers && part_has_layer(part->part, LAYER_STACKS);
+    bool stacks_apart = run->stacks && part_has_layer(part->part, LAYER_STACKS);
     origins_begin_part(scan->origins, manifest);
     if (!scan_layer(scan, selection, true, run->stacks && !stacks_apart, error))
         return false;

@@ -44,7 +44,7 @@ static ThreadKey key_of(const WaitThreads *threads, const Manifest *manifest, co
                        task->pid, task->tid};
 }
 
-/* NULL for a task of folded history, which is many threads. */
+/* NULL if the thread is unknown. */
 static Thread *find_thread(const WaitThreads *threads, const Manifest *manifest, const Task *task) {
     ThreadKey key = key_of(threads, manifest, task);
     return task->tid == PID_UNKNOWN ? NULL : g_hash_table_lookup(threads->all, &key);
@@ -130,7 +130,6 @@ void wait_threads_drop_idle(WaitThreads *threads, PartSelection *selection, Prof
         if (!selection->tasks[i] || !is_idle(threads, task, thread))
             continue;
         part_selection_drop_task(selection, i);
-        profile->waits.hides_folded |= !thread;
         if (thread && thread->is_in_range && !thread->is_counted) {
             thread->is_counted = true;
             profile->waits.idle_threads++;

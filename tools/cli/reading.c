@@ -222,14 +222,10 @@ void reading_hide_idle(Reading *reading) {
 
 char *reading_describe_idle(const Profile *profile) {
     const WaitFacts *facts = &profile->waits;
-    if (!facts->idle_threads && !facts->hides_folded)
+    if (!facts->idle_threads)
         return NULL;
-    g_autofree char *threads = g_strdup_printf("%" PRIu64 " thread%s", facts->idle_threads,
-                                               facts->idle_threads == 1 ? "" : "s");
-    return g_strdup_printf("left out %s%s%s that did not run; --idle shows all",
-                           facts->idle_threads ? threads : "",
-                           facts->idle_threads && facts->hides_folded ? " and " : "",
-                           facts->hides_folded ? "folded threads" : "");
+    return g_strdup_printf("left out %" PRIu64 " thread%s that did not run; --idle shows all",
+                           facts->idle_threads, facts->idle_threads == 1 ? "" : "s");
 }
 
 bool reading_selects(const Reading *reading) {
@@ -281,8 +277,7 @@ static bool needs_functions(const Query *query, const Profile *profile) {
 static Profile *run_showing_some(Reading *reading, Query *query, GError **error) {
     Profile *profile = query_run(query, error);
     if (profile && !profile->has_given_up && !profile->selected &&
-        query->waits.idle == IDLE_HIDDEN &&
-        (profile->waits.idle_threads || profile->waits.hides_folded)) {
+        query->waits.idle == IDLE_HIDDEN && profile->waits.idle_threads) {
         profile_free(profile);
         query->waits.idle = reading->query.waits.idle = IDLE_SHOWN;
         profile = query_run(query, error);
