@@ -16,6 +16,10 @@
 /* The least that a count takes: in any file, and with a stack in one that is thinned to fit. */
 #define COUNT_MIN_BYTES (3.0 / 16)
 #define KEPT_MIN_BYTES 8
+/* Until there is a thinned file to measure, a minute's least size is taken to be the sum of these.
+ */
+#define LEAST_MINUTE_BYTES (8.0 * KIB)
+#define LEAST_OF_EPOCH 0.005
 /* Each is kept free, or as near to that as a sixteenth to an eighth of the cap comes. The first is
  * six journals of the default rotate-size. */
 #define RESERVE_BYTES (192 * MIB)
@@ -281,13 +285,18 @@ Forecast plan_forecast(const Survey *survey, uint64_t journal_bytes, uint64_t jo
     const RetentionLimits *limits = &survey->limits;
     double max_age = (double)limits->max_age_ns, room = unsaved_room_bytes(survey);
     double detail = MIN((double)MIN(limits->fold_age_ns, limits->max_age_ns), room / rate);
-    if (thinned <= 0)
-        return (Forecast){(uint64_t)MIN(room / rate, max_age), (uint64_t)detail};
+    bool is_least = is_at_least_size(survey);
+    if (thinned <= 0) {
+        double least = LEAST_MINUTE_BYTES / NS_PER_MINUTE + LEAST_OF_EPOCH * rate;
+        double fitting = thinned_room_bytes(survey) / max_age;
+        is_least = MIN(least, rate) > fitting;
+        thinned = MIN(MAX(least, fitting), rate);
+    }
     if (detail * rate + (max_age - detail) * thinned <= room)
         return (Forecast){limits->max_age_ns, (uint64_t)detail};
     /* Space is short, and these are what relieve() leaves. */
     double batch = (double)eighth(limits) / 2;
-    if (!is_at_least_size(survey))
+    if (!is_least)
         return (Forecast){
             limits->max_age_ns,
             (uint64_t)MIN(detail, MAX(room - max_age * thinned - batch, batch / 2) / rate)};
