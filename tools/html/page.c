@@ -18,7 +18,9 @@ EMBED(html_body, SOURCE("page.html"));
 #define GRAPHS SOURCE("tree.js") SOURCE("colours.js") SOURCE("flame.js") SOURCE("search.js") SOURCE("comparison.js")
 EMBED(html_script, SHARED GRAPHS
       SOURCE("samples.js") SOURCE("inverted.js") SOURCE("graph.js") SOURCE("tables.js")
-      SOURCE("timeline.js") SOURCE("series.js") SOURCE("header.js") SOURCE("page.js"));
+      SOURCE("timeline.js") SOURCE("series.js") SOURCE("header.js") SOURCE("findings.js")
+      SOURCE("page.js") SOURCE("question.js") SOURCE("ranges.js") SOURCE("source.js")
+      SOURCE("served.js") SOURCE("start.js"));
 EMBED(diff_body, SOURCE("diff.html"));
 EMBED(diff_script, SHARED GRAPHS SOURCE("diff.js"));
 EMBED(cluster_body, SOURCE("cluster.html"));

@@ -21,7 +21,8 @@ class Comparison {
   show(data, matcher) {
     const facts = byId("sides");
     facts.replaceChildren();
-    for (const [label, text] of [["Base", data.sides[0].text], ["New", data.sides[1].text], ["Cost", data.whole]]) {
+    const cost = data.whole && `${data.event}, ${data.whole}`;
+    for (const [label, text] of [["Base", data.sides[0].text], ["New", data.sides[1].text], ["Cost", cost]]) {
       if (text) append(append(facts, "p", ""), "b", `${label}: `).after(text);
     }
     byId("measure").textContent =
@@ -39,7 +40,8 @@ class Comparison {
     const lightness = Number(themeValue("frames")), matchColour = themeValue("match");
     this.flame.show({
       tree,
-      width: (node) => nodes[node][side],
+      // `new` is a sum, which need not come to exactly 0 for a path that is gone.
+      width: (node) => (nodes[node][side] > 1e-9 ? nodes[node][side] : 0),
       colour: (node) => {
         const { name, significant } = nodes[node], change = nodes[node].new - nodes[node].base;
         if (node && matcher?.test(name, "")) return matchColour;
@@ -53,7 +55,7 @@ class Comparison {
   static describe({ compare }, node, side) {
     const verdict = node.significant ? "more than sampling noise" : "within sampling noise";
     const whole = compare === "cost" ? " of the base's whole cost," : "";
-    return [node.name, `${node.base.toFixed(1)}% to ${node.new.toFixed(1)}%${whole} with its callees`,
+    return [node.name, `${node.base.toFixed(1)}% to ${Math.abs(node.new).toFixed(1)}%${whole} with its callees`,
       `${formatSigned(node.new - node.base)} points, ${verdict}`, `Drawn at the ${side} side's width`];
   }
 

@@ -1,4 +1,4 @@
-// What tools/html/data.c writes into the page. Numbers that name things are indexes.
+// What the C side writes into a page, or answers to it. Numbers that name things are indexes.
 
 type Language = "python" | "ruby" | "php" | "java" | "javascript";
 type FrameKind = Language | "root" | "user" | "kernel" | "jit" | "program" | "image" | "missing";
@@ -30,6 +30,8 @@ interface EventData {
   /** Each run is a step, an origin, the events per sample, and then pairs of a node and its own
    * samples. A node is given as the difference from the one before. */
   runs: number[][];
+  /** The exact sums, if the runs are drawn from a subset of the samples. */
+  totals?: [step: number, origin: number, samples: number, count: number][];
   /** Samples whose stacks were shortened to keep the page small. */
   pruned: number;
   /** If any were: the totals from before pruning, for each symbol and each image. */
@@ -47,9 +49,12 @@ interface PageData {
   has_stacks: boolean;
   /** `all`, `lost` and `throttled` are of the whole time range, the others of the selection. */
   samples: Record<"all" | "lost" | "throttled" | "selected" | "unnamed" | "cut" | "failed" | "stackless", number>;
+  /** How many of the selected samples the runs rest on. If fewer than all, the runs are estimates. */
+  kept: number;
   notes: string[];
   steps: Step[];
   images: string[];
+  image_ids: string[];
   /** Those of the images that hold an interpreter or a virtual machine. */
   runtime_images: number[];
   symbols: { name: string; image: number }[];
@@ -64,8 +69,27 @@ interface PageData {
   /** An origin of `totals` has the process -1. */
   origins: { process: number; unit: number; host: number; command: number; state: number }[];
   events: EventData[];
+  findings?: Finding[];
   /** What a saved page opens on: see address.js. */
   view?: string;
+}
+
+/** What `everprof summary` found, the most important first. */
+interface Finding extends Step {
+  kind: string;
+  text: string;
+}
+
+/** The server's answer to /extent: all the time that it has. */
+interface Extent extends Step {
+  zone: PageData["zone"];
+  has_waits: boolean;
+}
+
+/** Its answer to /source. */
+interface Listed {
+  listing: string;
+  warnings: string[];
 }
 
 /** A call path of `diff`, with its callees. The parent is `up` nodes before.

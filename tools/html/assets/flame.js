@@ -17,6 +17,7 @@ const FLAME_HINT = "Click a frame to zoom in. Keys: arrows move, Enter zooms in,
  * @property {(node: number) => string} colour
  * @property {(node: number) => string[]} describe the name, and then the figures
  * @property {(node: number) => number} [underlined] a part of its width
+ * @property {(node: number) => void} [onCursor]
  */
 /** @typedef {{node: number, x: number, width: number}} Box */
 
@@ -203,6 +204,7 @@ class FlameGraph {
     this.cursor = node;
     element.scrollTop = clamp(element.scrollTop, y + ROW_HEIGHT - element.clientHeight, y);
     byId("frame").textContent = [shorten(name, 100), ...facts].join(" · ");
+    picture.onCursor?.(node);
     this.draw();
   }
 

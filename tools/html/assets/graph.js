@@ -4,8 +4,9 @@
 const NEIGHBOURS_SHOWN = 6;
 
 class ProfileGraph {
-  /** @param {Address} address @param {FlameGraph} flame */
-  constructor(address, flame) {
+  /** @param {Address} address @param {FlameGraph} flame @param {PageOwner["onSource"]} onSource */
+  constructor(address, flame, onSource) {
+    this.onSource = onSource;
     this.address = address;
     this.flame = flame;
     /** @type {Memo<InvertedTree>} */
@@ -19,6 +20,8 @@ class ProfileGraph {
     for (const id of ["invert", "hide-interpreter"]) field(id).checked = Boolean(this.address.get(id));
     byId("interpreter-choice").hidden =
       !data.runtime_images.length || !data.frames.some(({ kind }) => LANGUAGES.includes(kind));
+    // Before the graph takes its width.
+    byId("found").classList.toggle("open", Boolean(match));
     byId("neighbours").hidden = !match || !data.has_stacks;
     drawLegend(data.frames, lightness);
 
@@ -32,10 +35,18 @@ class ProfileGraph {
         colourOf(shadeOf(drawn.frameOf(node)), lightness, drawn.frameOf(node).name)),
       describe: (node) => ProfileGraph.describe(shown, inverted, node),
       underlined: (node) => (matched && !inverted && !match.nodes[node] ? matched.count[node] : 0),
+      onCursor: (node) => this.offerSource(data, drawn.frameOf(node).symbol),
     });
     if (!matched) return;
     this.showMatched(shown, matched, inverted);
     this.showNeighbours(neighboursOf(tree, cut, match), matched.count[0]);
+  }
+
+  /** @param {PageData} data @param {number} symbol or -1 */
+  offerSource(data, symbol) {
+    const button = byId("frame-source");
+    button.hidden = !this.onSource || symbol < 0;
+    button.onclick = () => this.onSource?.(data, symbol);
   }
 
   /** @param {Shown} shown @param {InvertedTree | null} inverted @param {number} node */
@@ -65,14 +76,14 @@ class ProfileGraph {
     /** @type {[string, typeof callers, string][]} */
     const lists = [["callers", callers, "(no caller)"], ["callees", callees, "(its own code)"]];
     for (const [id, counts, nameless] of lists) {
-      const list = byId(id), sorted = [...counts].sort((a, b) => b[1] - a[1]), rest = sorted.slice(NEIGHBOURS_SHOWN);
-      /** @param {number} count */
-      const addItem = (count) => {
-        const item = append(list, "li");
-        append(item, "span", formatShare(count, whole), "share").style.setProperty("--part", `${100 * count / whole}%`);
-        return item;
-      };
-      refill(list, () => {
+      const sorted = [...counts].sort((a, b) => b[1] - a[1]), rest = sorted.slice(NEIGHBOURS_SHOWN);
+      refill(id, (list) => {
+        /** @param {number} count */
+        const addItem = (count) => {
+          const item = append(list, "li"), share = append(item, "span", formatShare(count, whole), "share");
+          share.style.setProperty("--part", `${100 * count / whole}%`);
+          return item;
+        };
         for (const [name, count] of sorted.slice(0, NEIGHBOURS_SHOWN)) {
           if (name === null) append(addItem(count), "span", nameless, "aside");
           else {

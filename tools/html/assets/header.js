@@ -4,22 +4,26 @@
 /** A missing share is pointed out from here on. */
 const HIGH_SHARE = 0.05;
 
-/** @param {Tree} tree @param {Sums} total */
-function describePrograms(tree, total) {
-  const programs = [...tree.parent.keys()].filter((node) => tree.parent[node] === 0);
+/** @param {PageData} data */
+function describePrograms(data) {
+  const tree = new Tree(data.nodes, data.frames);
+  const { total } = new Samples(data, data.events[0], null).within(tree, null);
+  const programs = tree.children(0);
   programs.sort((a, b) => total.count[b] - total.count[a]);
   const others = programs.length > 1 ? ` and ${formatCounted(programs.length - 1, "other program")}` : "";
   return tree.frameOf(programs[0]).name + others;
 }
 
-/** @param {PageData} data @param {Clock} clock @param {string} programs */
-function drawHeader(data, clock, programs) {
+/** @param {PageData} data @param {Clock} clock @param {boolean} isServed */
+function drawHeader(data, clock, isServed) {
   const { samples, steps } = data;
-  for (const id of ["figures", "notes"]) byId(id).replaceChildren();
+  for (const id of ["figures", "notes", "kept"]) byId(id).replaceChildren();
   const fromMs = steps[0].from_ms, toMs = steps[steps.length - 1].to_ms;
-  byId("version").textContent = `Made by everprof ${data.version}. This page is one file and uses no network.`;
+  byId("version").textContent = isServed ? `Served by everprof ${data.version}.` :
+    `Made by everprof ${data.version}. This page is one file and uses no network.`;
   const hosts = data.hosts.length > 3 ? formatCounted(data.hosts.length, "host") : data.hosts.join(", ");
-  const title = data.is_whole ? hosts : programs, time = `${clock.span(fromMs, toMs, true)} ${data.zone.name}`;
+  const title = data.is_whole ? hosts : describePrograms(data);
+  const time = `${clock.span(fromMs, toMs, true)} ${clock.zone.name}`;
   document.title = `${shorten(title, 100)} – everprof`;
   byId("title").textContent = title;
   byId("about").textContent =
@@ -55,6 +59,14 @@ function drawHeader(data, clock, programs) {
     share("without stacks", samples.stackless, samples.selected, "These sit directly below their program");
   }
   for (const note of [...data.notes, ...stackNotes(data)]) append(byId("notes"), "p", note, "note");
+  if (data.kept < samples.selected) drawKept(data);
+}
+
+/** @param {PageData} data */
+function drawKept({ kept, samples }) {
+  append(byId("kept"), "b", "Estimates. ").after(
+    `The figures of functions and processes rest on ${formatCounted(kept, "kept sample")} of the ` +
+    `${formatCount(samples.selected)} that were taken, and on fewer for a part of the timeline.`);
 }
 
 /** @param {PageData} data */

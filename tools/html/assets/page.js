@@ -1,44 +1,57 @@
-// Ties the parts together. Each part only changes the view (address.js), and every change draws all
-// of them from it. Keys of the view: event, range.
+// The parts of a profile's page, whether it is exported or served. Each part only changes the view
+// (address.js), and every change draws all of them from it. Keys of the view: event, range.
 
-class Page {
-  /** @param {PageData} data */
-  constructor(data) {
-    const address = this.address = new Address(data.view || "", () => this.draw());
-    this.data = data;
-    this.clock = new Clock(data.zone, data.steps);
+/**
+ * @typedef {object} PageOwner
+ * @property {(span: Step) => void} onChosen a range was dragged
+ * @property {(finding: Finding) => void} onFinding
+ * @property {(data: PageData, symbol: number) => void} [onSource] if sources can be shown
+ */
+
+class ProfilePage {
+  /** @param {Address} address @param {PageOwner} owner */
+  constructor(address, { onChosen, onFinding, onSource }) {
+    this.address = address;
+    this.isServed = Boolean(onSource);
     this.scene = new Scene();
+    /** @type {Memo<void>} */
+    this.header = new Memo();
     this.search = new SearchBox(address);
     this.stacking = new Stacking(address);
-    this.timeline = new Timeline({
-      onRange: (range, how) => address.change({ range }, how),
-      onChosen: (range) => address.change({ range }),
-    });
-    this.graph = new ProfileGraph(address, new FlameGraph(address));
-    this.tables = new ProfileTables(address, new Table(address), false);
+    this.timeline = new Timeline({ onRange: (range, how) => address.change({ range }, how), onChosen });
+    this.findings = new Findings(address, onFinding);
+    this.flame = new FlameGraph(address);
+    this.table = new Table(address);
+    this.graph = new ProfileGraph(address, this.flame, onSource);
+    this.tables = new ProfileTables(address, this.table, onSource);
     address.bind("event");
     byId("whole-range").addEventListener("click", () => address.change({ range: null }));
-
-    const tree = new Tree(data.nodes, data.frames);
-    const { total } = new Samples(data, data.events[0], null).within(tree, null);
-    drawHeader(data, this.clock, describePrograms(tree, total));
-    setUpTheme(() => this.draw());
+    addEventListener("resize", () => address.onChange());
   }
 
-  draw() {
-    const { clock } = this, shown = this.scene.pick(this.data, this.address, this.search.show());
-    const { data: { steps, events }, event, range, cut } = shown;
+  /**
+   * Draws all that is above the flame graph, and returns what the view picks out of the data.
+   * @param {PageData} data @param {Clock} clock @param {Finding[]} findings @param {Chart["bands"]} bands
+   */
+  showTimeline(data, clock, findings, bands = []) {
+    const shown = this.scene.pick(data, this.address, this.search.show());
+    const { steps, events } = data, { event, range, cut } = shown;
+    this.header.get([data], () => drawHeader(data, clock, this.isServed));
     fillMenu("event", events.map(({ name }) => name), event.name);
     byId("event-choice").hidden = events.length < 2;
-    const amount = describeAmount(event, cut.total, 0), { from_ms: fromMs, to_ms: toMs } = spanOf(steps, range);
+    const amount = describeAmount(event, cut.whole, 0), span = spanOf(steps, range);
     byId("range").textContent = range ?
-      `${clock.span(fromMs, toMs, clock.spansDays)} (${formatDuration(toMs - fromMs)}): ${amount}` :
+      `${clock.span(span.from_ms, span.to_ms, clock.spansDays)} (${formatDuration(lengthOf(span))}): ${amount}` :
       amount + (steps.length > 1 ? ". Drag to choose a range." : "");
     byId("whole-range").hidden = !range;
-    this.timeline.show({ steps, clock, range, bands: [], ...this.stacking.show(shown, clock) });
+    this.timeline.show({ steps, clock, range, bands, ...this.stacking.show(shown, clock) });
+    this.findings.show(findings, spanOf(steps), clock);
+    return shown;
+  }
+
+  /** @param {Shown} shown */
+  showProfile(shown) {
     this.graph.show(shown);
     this.tables.show(shown);
   }
 }
-
-const page = new Page(JSON.parse(byId("data").textContent || ""));

@@ -21,6 +21,11 @@ function spanOf(steps, range = null) {
   return { from_ms: steps[range ? range.first : 0].from_ms, to_ms: steps[range ? range.last : steps.length - 1].to_ms };
 }
 
+/** @param {Step} span */
+function lengthOf(span) {
+  return span.to_ms - span.from_ms;
+}
+
 /**
  * A name for each process that no other has.
  * @param {PageData} data
@@ -42,7 +47,7 @@ function ownersOf(data, by) {
   const { origins } = data;
   if (by === "process") return { names: processNames(data), ofOrigin: origins.map(({ process }) => process) };
   const list = { command: data.commands, unit: data.units, host: data.hosts, state: data.states }[by];
-  const all = origins.map((origin) => list?.[origin[by]] || "[unknown]");
+  const all = origins.map((origin) => list[origin[by]] || "[unknown]");
   const names = [...new Set(all)], places = new Map(names.map((name, place) => [name, place]));
   return { names, ofOrigin: all.map((name) => places.get(name) || 0) };
 }
@@ -67,11 +72,12 @@ class Samples {
     this.data = data;
     this.event = event;
     this.focus = focus;
-    this.runs = event.runs;
-    if (focus) {
-      const { names, ofOrigin } = ownersOf(data, focus.by);
-      this.runs = event.runs.filter((run) => names[ofOrigin[run[1]]] === focus.name);
-    }
+    const owners = focus && ownersOf(data, focus.by);
+    /** @param {number[]} item */
+    const isInFocus = ([, origin]) => !owners || owners.names[owners.ofOrigin[origin]] === focus.name;
+    this.runs = event.runs.filter(isInFocus);
+    /** Exact where the runs are estimates, but they know no processes. */
+    this.totals = focus?.by === "process" ? undefined : event.totals?.filter(isInFocus);
   }
 
   /**
@@ -81,10 +87,19 @@ class Samples {
   bySteps(ofOrigin, marks) {
     /** @type {Map<number, Float64Array>} */
     const owners = new Map();
-    for (const run of this.runs) {
-      const owner = ofOrigin ? ofOrigin[run[1]] : 0;
+    /** @param {number} origin */
+    const countsOf = (origin) => {
+      const owner = ofOrigin ? ofOrigin[origin] : 0;
       const counts = owners.get(owner) || new Float64Array(this.data.steps.length);
       owners.set(owner, counts);
+      return counts;
+    };
+    if (this.totals && !marks) {
+      for (const [step, origin, , count] of this.totals) countsOf(origin)[step] += count;
+      return owners;
+    }
+    for (const run of this.runs) {
+      const counts = countsOf(run[1]);
       for (let i = 3, node = 0; i < run.length; i += 2) {
         node += run[i];
         if (!marks || marks[node]) counts[run[0]] += run[i + 1] * run[2];
@@ -96,22 +111,29 @@ class Samples {
   /** @param {Tree} tree @param {StepRange | null} range */
   within(tree, range) {
     const own = new Sums(tree.size), origins = new Sums(this.data.origins.length);
-    for (const run of this.runs) {
-      const [step, origin, weight] = run;
-      if (range && (step < range.first || step > range.last)) continue;
+    /** @param {number[]} item */
+    const isInRange = ([step]) => !range || step >= range.first && step <= range.last;
+    for (const run of this.runs.filter(isInRange)) {
+      const [, origin, weight] = run;
       for (let i = 3, node = 0; i < run.length; i += 2) {
         node += run[i];
         own.add(node, run[i + 1], run[i + 1] * weight);
         origins.add(origin, run[i + 1], run[i + 1] * weight);
       }
     }
+    const owners = this.totals ? new Sums(this.data.origins.length) : origins;
+    for (const [, origin, samples, count] of this.totals?.filter(isInRange) || []) owners.add(origin, samples, count);
+    const whole = owners.grouped(new Uint8Array(this.data.origins.length), 1);
     const exact = range || this.focus ? undefined : this.event.exact;
     const atLeast = Boolean(this.event.exact) && !exact;
-    return { own, total: tree.totals(own), origins, exact, atLeast };
+    return { own, total: tree.totals(own), origins, owners, whole, exact, atLeast };
   }
 }
 
-/** @typedef {ReturnType<Samples["within"]>} Cut The sums of one range. */
+/**
+ * @typedef {ReturnType<Samples["within"]>} Cut The sums of one range. `owners` is `origins` without
+ * processes, and `whole` their sum; these two come from the totals if there are any.
+ */
 
 /**
  * What a search finds: the frames that match, and the nodes that have one in their stack.

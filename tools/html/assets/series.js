@@ -100,9 +100,8 @@ class Stacking {
 
   /** @param {Series[]} series @param {Owner} by @param {string} matchColour or "" */
   drawLegend(series, by, matchColour) {
-    const legend = byId("series");
     const found = matchColour ? [{ name: "matched", isOwner: false, colour: matchColour }] : [];
-    refill(legend, () => {
+    refill("series", (legend) => {
       for (const { name, isOwner, colour } of [...found, ...series]) {
         const item = append(legend, "li"), only = `${by}:${name}`;
         const toggle = () => this.address.change({ only: only !== this.address.get("only") && only });

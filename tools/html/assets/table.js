@@ -40,13 +40,12 @@ class Table {
     const compare = values ? (a, b) => values[b] - values[a] : (a, b) => compareText(text(a), text(b));
     const shown = [...rows].sort((a, b) => (reversed ? compare(b, a) : compare(a, b))).slice(0, limit);
 
-    const table = byId("table");
-    refill(table, () => {
+    refill("table", (table) => {
       this.drawHead(append(append(table, "thead"), "tr"), columns, sorted, reversed);
       const body = append(table, "tbody");
       for (const row of shown) Table.drawRow(append(body, "tr", "", isMarked?.(row) ? "marked" : ""), columns, row);
     });
-    table.style.setProperty("--columns", `${columns.filter((column) => column.values).length}`);
+    byId("table").style.setProperty("--columns", `${columns.filter((column) => column.values).length}`);
     byId("more").hidden = rows.length <= limit;
     const count = (rows.length > limit ? `${formatCount(limit)} of ` : "") + (before === undefined ?
       formatCounted(rows.length, "row") :

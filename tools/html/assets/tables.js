@@ -14,11 +14,11 @@ const GROUPINGS = {
 };
 
 class ProfileTables {
-  /** @param {Address} address @param {Table} table @param {boolean} offersSource */
-  constructor(address, table, offersSource) {
+  /** @param {Address} address @param {Table} table @param {PageOwner["onSource"]} onSource */
+  constructor(address, table, onSource) {
     this.address = address;
     this.table = table;
-    this.offersSource = offersSource;
+    this.onSource = onSource;
     /** @type {Memo<{own: Int32Array, total: Int32Array}>} Each node's row. */
     this.keys = new Memo();
   }
@@ -28,8 +28,8 @@ class ProfileTables {
     /** @type {Grouping[]} */
     const tabs = ["symbol", "image", "process", ...ownerKinds(shown.data)];
     const by = tabs.find((tab) => tab === this.address.get("table")) || "symbol";
-    refill(byId("tabs"), () => tabs.forEach((table) => {
-      appendButton(byId("tabs"), GROUPINGS[table][0], () => this.address.change({ table, sort: null, rows: null }))
+    refill("tabs", (bar) => tabs.forEach((table) => {
+      appendButton(bar, GROUPINGS[table][0], () => this.address.change({ table, sort: null, rows: null }))
         .setAttribute("aria-pressed", `${table === by}`);
     }));
     const listing = by === "symbol" || by === "image" ? this.listCode(shown, by) : this.listOwners(shown, by);
@@ -47,8 +47,7 @@ class ProfileTables {
    * @param {Shown} shown @param {string} heading @param {Sums} sums
    * @returns {Column[]}
    */
-  static amountColumns({ event, cut }, heading, { samples, count }, mark = "") {
-    const whole = cut.total.count[0];
+  static amountColumns({ event, cut }, heading, { samples, count }, mark = "", whole = cut.total.count[0]) {
     return [
       { heading, style: "share", values: count, whole, text: (row) => mark + formatShare(count[row], whole) },
       event.is_wait ?
@@ -68,8 +67,8 @@ class ProfileTables {
   /** @param {Shown} shown @param {Owner} by @returns {Listing} */
   listOwners(shown, by) {
     const { data, cut } = shown, { processes } = data, { names, ofOrigin } = ownersOf(data, by);
-    const sums = cut.origins.grouped(ofOrigin, names.length);
-    const columns = ProfileTables.amountColumns(shown, "Share", sums);
+    const sums = (by === "process" ? cut.origins : cut.owners).grouped(ofOrigin, names.length);
+    const columns = ProfileTables.amountColumns(shown, "Share", sums, "", sums.count.reduce((a, b) => a + b, 0));
     /** @type {Column} */
     const name = {
       heading: GROUPINGS[by][1], style: "name", text: (row) => names[row],
@@ -114,7 +113,8 @@ class ProfileTables {
   }
 
   /** @param {PageData} data @returns {Column[]} */
-  symbolColumns({ symbols, images, frames }) {
+  symbolColumns(data) {
+    const { symbols, images, frames } = data, { onSource } = this;
     /** @param {number} row */
     const queryOf = (row) => {
       const { name, image } = symbols[row];
@@ -127,9 +127,7 @@ class ProfileTables {
         onPick: (row) => this.pick({ search: queryOf(row) }) },
       { heading: "Image", style: "detail", text: (row) => baseName(images[symbols[row].image]) },
     ];
-    if (!this.offersSource) return columns;
-    /** @param {number} row */
-    const onPick = (row) => this.address.change({ source: symbols[row].name, image: images[symbols[row].image] });
-    return [...columns, { heading: "", style: "action", text: () => "Source", onPick }];
+    if (!onSource) return columns;
+    return [...columns, { heading: "", style: "action", text: () => "Source", onPick: (row) => onSource(data, row) }];
   }
 }

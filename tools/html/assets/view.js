@@ -38,13 +38,16 @@ function appendButton(parent, text, onClick, className = "") {
 }
 
 /**
- * Replaces an element's children. If one of its buttons had the keyboard, the one in its place gets it.
- * @param {Element} element @param {() => void} fill
+ * Gives an element the children that `fill` gives its copy. If one of its buttons had the keyboard, the one
+ * in its place gets it. Children that would be the same are left, so that a click on one is not lost.
+ * @param {string} id @param {(copy: HTMLElement) => void} fill
  */
-function refill(element, fill) {
+function refill(id, fill) {
+  const element = byId(id), copy = /** @type {HTMLElement} */ (element.cloneNode());
+  fill(copy);
+  if (copy.isEqualNode(element)) return;
   const place = [...element.querySelectorAll("button")].findIndex((button) => button === document.activeElement);
-  element.replaceChildren();
-  fill();
+  element.replaceChildren(...copy.childNodes);
   const buttons = element.querySelectorAll("button");
   buttons[Math.min(place, buttons.length - 1)]?.focus({ preventScroll: true });
 }
