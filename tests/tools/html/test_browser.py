@@ -1,4 +1,4 @@
-#!/usr/bin/python3
+#!/usr/bin/python3 -B
 """Uses the exported and the served pages in one headless Chromium, as a person would.
 
 Run from the tree's root, with BUILD set. Writes TAP. Arguments choose tests by a part of the name.
@@ -8,15 +8,15 @@ import sys
 import tempfile
 import traceback
 
-import profile_cases
-import served_cases
-import view_cases
-from page_driver import Page, same, start_browser
+import test_figures
+import test_served
+import test_views
+from test_driver import Page, same, start_browser
 
 
 def main():
     tests = [(name[5:].replace("_", " "), test)
-             for cases in (profile_cases, view_cases, served_cases)
+             for cases in (test_figures, test_views, test_served)
              for name, test in vars(cases).items() if name.startswith("test_")
              and any(part in f"{cases.__name__}.{name}" for part in sys.argv[1:] or [""])]
     failures = 0

@@ -25,7 +25,8 @@ class ProfileGraph {
     byId("neighbours").hidden = !match || !data.has_stacks;
     drawLegend(data.frames, lightness);
 
-    const inverted = field("invert").checked ? this.inverted.get([cut], () => new InvertedTree(tree, cut.own)) : null;
+    const inverted = field("invert").checked ?
+      this.inverted.get([cut, match], () => new InvertedTree(tree, cut.own, match)) : null;
     const drawn = inverted || tree, { total } = inverted || cut, matchColour = themeValue("match");
     const matched = match && tree.totals(cut.own.only(match.nodes));
     this.flame.show({
@@ -50,12 +51,13 @@ class ProfileGraph {
   }
 
   /** @param {Shown} shown @param {InvertedTree | null} inverted @param {number} node */
-  static describe({ data, tree, event, cut }, inverted, node) {
+  static describe({ data, tree, event, cut, match }, inverted, node) {
     const frame = (inverted || tree).frameOf(node), lines = [frame.name];
     /** @param {string} label @param {InvertedTree["total"] | Sums} sums */
     const add = (label, sums) =>
       lines.push(`${label} ${formatShare(sums.count[node], cut.total.count[0])}: ${describeAmount(event, sums, node)}`);
-    if (inverted) add(["Total", "Self"][inverted.depth[node]] || "Through this caller", inverted.total);
+    const firstLevels = match ? ["Matched", "Matched"] : ["Total", "Self"];
+    if (inverted) add(firstLevels[inverted.depth[node]] || "Through this caller", inverted.total);
     else add("Total", cut.total);
     if (!inverted && cut.own.samples[node]) add("Self", cut.own);
     if (frame.image >= 0) lines.push([shadeOf(frame).label, data.images[frame.image]].filter(Boolean).join(", in "));
@@ -65,7 +67,7 @@ class ProfileGraph {
   /** @param {Shown} shown @param {Sums} matched totals of each node @param {InvertedTree | null} inverted */
   showMatched({ event, cut }, matched, inverted) {
     const bound = event.exact ? "≥ " : "", { zoomed } = this.flame;
-    const inZoom = () => (inverted ? "the zoom aside" :
+    const inZoom = () => (inverted ? "whatever the zoom" :
       `${bound}${formatShare(matched.count[zoomed], cut.total.count[zoomed])} of the zoomed frame`);
     byId("matched").textContent = `${bound}${formatShare(matched.count[0], cut.total.count[0])} matched ` +
       `(${formatCounted(matched.samples[0], "sample")})${zoomed ? ` in all, ${inZoom()}` : ""}`;

@@ -1,10 +1,10 @@
-// A call tree upside down: the root's children are the functions that were running, and theirs are
-// their callers. Whole, it could have a node for every frame of every stack, so a node's children
-// are made when they are first asked for.
+// A call tree upside down: the root's children are the functions that were running, or during a search
+// each stack's outermost match, and theirs are their callers. Whole, it could have a node for every
+// frame of every stack, so a node's children are made when they are first asked for.
 
 class InvertedTree {
-  /** @param {Tree} tree @param {Sums} own the samples of each of its nodes */
-  constructor(tree, own) {
+  /** @param {Tree} tree @param {Sums} own the samples of each of its nodes @param {Match | null} match */
+  constructor(tree, own, match) {
     this.tree = tree;
     this.own = own;
     this.parent = [-1];
@@ -15,12 +15,17 @@ class InvertedTree {
     this.stacks = [[]];
     /** @type {number[][]} */
     this.made = [];
-    own.samples.forEach((samples, node) => samples && this.addStack(0, node, node));
+    this.root = match ? { ...tree.frameOf(0), name: "all that matched" } : tree.frameOf(0);
+    const starts = new Int32Array(tree.size);
+    for (let node = 1; node < tree.size; node++) {
+      starts[node] = match ? starts[tree.parent[node]] || match.nodes[node] && node : node;
+      if (starts[node] && own.samples[node]) this.addStack(0, node, starts[node]);
+    }
   }
 
   /** @param {number} node */
   frameOf(node) {
-    return this.tree.frames[this.frame[node]];
+    return node ? this.tree.frames[this.frame[node]] : this.root;
   }
 
   /** @param {number} node @param {number} innermost @param {number} next */

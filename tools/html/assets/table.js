@@ -42,6 +42,11 @@ class Table {
 
     refill("table", (table) => {
       this.drawHead(append(append(table, "thead"), "tr"), columns, sorted, reversed);
+      columns.forEach((column, index) => {
+        // A name may be cut short, but never a figure.
+        const longest = column.values ? shown.reduce((most, row) => Math.max(most, column.text(row).length), 0) : 0;
+        table.querySelectorAll("th")[index].style.setProperty("--longest", `${longest}ch`);
+      });
       const body = append(table, "tbody");
       for (const row of shown) Table.drawRow(append(body, "tr", "", isMarked?.(row) ? "marked" : ""), columns, row);
     });

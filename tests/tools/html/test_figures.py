@@ -6,7 +6,7 @@ from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.ui import Select
 
-from page_driver import AXIS_LEFT, MIDDLE, ROW_HEIGHT, same
+from test_driver import AXIS_LEFT, MIDDLE, ROW_HEIGHT, same
 
 
 def test_the_header_says_what_was_selected_and_what_is_missing(page):

@@ -3,7 +3,7 @@ import json
 
 from selenium.webdriver import Keys
 
-from page_driver import AXIS_LEFT, ROW_HEIGHT, same
+from test_driver import AXIS_LEFT, ROW_HEIGHT, same
 
 HALVES = ("--base-until", "2026-03-01T10:00:10Z")
 APP = """event cpu-clock period=1000000
@@ -100,6 +100,11 @@ def test_upside_down_the_graph_goes_from_what_ran_to_its_callers(page):
          ["memcpy", "parse", "parse", "main", "app"])
     same(page.hover(2, 0.9)[:2],
          ["write", "Through this caller 5.0%: 50 samples, 500 ms of CPU time"])
+    page.click("unzoom")
+    page.search("parse")
+    same([page.hover(depth, 0.99)[:2] for depth in (1, 2)],
+         [["parse", "Matched 55.0%: 550 samples, 5.5 s of CPU time"],
+          ["main", "Through this caller 55.0%: 550 samples, 5.5 s of CPU time"]])
 
 
 def test_a_clicked_row_writes_a_query_that_gives_the_same_when_typed(page):
@@ -271,7 +276,8 @@ def test_the_timeline_is_stacked_by_owner_and_its_legend_narrows_the_page(page):
     same(page.texts("#series li"), ["app.service", "db.service"])
     x = AXIS_LEFT + 0.4 * (page.find("timeline").size["width"] - AXIS_LEFT)
     page.point("timeline", x, 40).perform()
-    same(page.texts("#tooltip div")[1:], ["0.27 CPUs in use", "0.15 app.service", "0.12 db.service"])
+    same(page.texts("#tooltip div")[1:],
+         ["0.27 CPUs in use", "0.15 app.service", "0.12 db.service"])
     same(page.browser.execute_script(
         "const pixel = new OffscreenCanvas(1, 1).getContext('2d', {willReadFrequently: true});"
         "return [70, 30].map((y) => {"

@@ -6,8 +6,8 @@ import os
 from selenium.webdriver import Keys
 from selenium.webdriver.common.by import By
 
-from page_driver import MIDDLE, same
-from view_cases import APP, faint_pairs, seen
+from test_driver import MIDDLE, same
+from test_views import APP, faint_pairs, seen
 
 WHOLE = ["2026-03-01 10:00:00", "2026-03-01 10:00:40"]
 # A quiet service for two hours, and a job of ten minutes in them.
@@ -252,7 +252,8 @@ def test_thinned_history_says_how_many_samples_it_rests_on_and_has_exact_owners(
     page.close()
     page.serve("thinned", script=APP + "".join(
         f"slice 2026-03-01T10:{minute:02}:00Z seconds=60 stacks=1\n" + "".join(
-            f"count t i f{n:02}+{offset} 3 from=i:main+1\n" for n in range(60) for offset in range(9))
+            f"count t i f{n:02}+{offset} 3 from=i:main+1\n"
+            for n in range(60) for offset in range(9))
         for minute in range(20)) + "thin bytes=6000\n")
     kept = json.loads(page.everprof("report", "--format", "json"))["kept"]
     assert kept < 32400
