@@ -89,7 +89,8 @@ int privileged_open_perf(const PerfRequest *request, int leader) {
     struct perf_event_attr attr = {
         .size = sizeof attr,
         /* The kernel checks that a group fits the counters only for members that are enabled. */
-        .disabled = leader<0, .inherit = request->follow> 0,
+        .disabled = (leader < 0),
+        .inherit = request->follow > 0,
         .enable_on_exec = request->follow > 0 && leader < 0,
         .watermark = 1,
         /* CLOCK_BOOTTIME is refused for hardware counters. */
