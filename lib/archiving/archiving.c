@@ -27,7 +27,8 @@ typedef struct {
     GStringChunk *strings;
     ArchiveSelection selection;
     Batch batch;
-    bool has_skipped; /* a section of a newer everprof's, which may hold what is not selected */
+    bool selects_rows; /* by more than time, host and image */
+    bool has_skipped;  /* a section of a newer everprof's, which may hold what is not selected */
 } Archiving;
 
 /* One layer of a part as it is copied. The arrays give each item's index in the copy. */
@@ -179,7 +180,7 @@ static void copy_slice(Copy *copy, uint32_t index) {
     if (archiving->needs.options->without_stacks)
         own.flags &= ~(uint32_t)SLICE_STACKS;
     /* Exact counts and programs' totals tell of all that ran. */
-    bool has_all = !*archiving->selection.images && !*archiving->selection.rows;
+    bool has_all = !*archiving->selection.images && !archiving->selects_rows;
     if (!has_all)
         own.exact = (Packed){0};
     copy->slices[index] =
@@ -335,7 +336,7 @@ static bool begin_batch(Archiving *archiving, const HistoryPart *part, GError **
  * for the exact totals of images. */
 static bool takes_minutes(const Archiving *archiving, const Part *part) {
     if (part_folding(part) == FOLDING_THINNED)
-        return part_summary(part)->dropped > 0 && !*archiving->selection.rows;
+        return part_summary(part)->dropped > 0 && !archiving->selects_rows;
     return !archiving->symbols && !archiving->native_functions;
 }
 
@@ -374,6 +375,7 @@ bool archive_write(const Query *query, Profile *profile, const ArchiveOptions *o
         .strings = g_string_chunk_new(KIB)};
     ArchiveSelection *texts = &archiving.selection;
     *texts = selection_record(&query->selection, archiving.strings);
+    archiving.selects_rows = *texts->rows;
     if (options->without_stacks)
         texts->rows = selection_join(texts->rows, LIMIT_NO_STACKS, archiving.strings);
     Selection selection = query->selection;

@@ -4,7 +4,6 @@
 #include "lib/base/wording.h"
 #include "lib/query/memory_use.h"
 #include "lib/query/totals.h"
-#include "lib/select/extent.h"
 #include "lib/select/shown_paths.h"
 
 #define MOST_EVENTS 256 /* each takes room in every row */
@@ -49,6 +48,8 @@ static bool survey(Scan *scan, GError **error) {
     if (by_time)
         run->profile->step_ns = chooses_step ? step_chooser_pick(scan->steps, run->query->step_ns)
                                              : run->query->step_ns;
+    if (scan->selection.totals == TOTALS_BY_HOUR && run->profile->step_ns % NS_PER_HOUR)
+        scan->selection.totals = TOTALS_BY_MINUTE;
     return true;
 }
 
@@ -185,7 +186,7 @@ static bool scan_folded_stacks(Scan *scan, const HistoryPart *part, GError **err
 }
 
 /* Takes each image's samples from the manifest, so that no counts are left to read. */
-static void take_totals(PartSelection *selection) {
+static void take_totals(PartSelection *selection, Profile *profile) {
     Span whole = SPAN_EMPTY;
     for (uint32_t i = 0; i < selection->manifest->slices->len; i++)
         span_widen(&whole, slice_span(manifest_slice(selection->manifest, i)));
@@ -195,6 +196,7 @@ static void take_totals(PartSelection *selection) {
         const ImageEntry *entry = manifest_image(selection->manifest, i);
         if (selection->keeps_image[i] && entry->samples > 0) {
             selection->images[i]->samples += entry->samples;
+            profile->kept += entry->samples;
             span_widen(&selection->images[i]->seen,
                        span_is_empty(entry->sampled) ? whole : entry->sampled);
         }
@@ -220,8 +222,9 @@ static bool scan_part(const HistoryPart *part, void *data, GError **error) {
         note_epoch(run->profile, part);
     query_progress(run, "reading", part->progress);
     run->disk_bytes += scan->has_surveyed || part->is_again ? 0 : part_disk_bytes(part->part);
-    if (run->query->images_only && selection->keeps_all_groups && !run->filters[SELECT_SYMBOL])
-        take_totals(selection);
+    if (run->query->images_only && selection->keeps_all_groups && !run->filters[SELECT_SYMBOL] &&
+        !part_summary(part->part)->dropped)
+        take_totals(selection, run->profile);
 
     bool stacks_apart = run->stacks && part_has_layer(part->part, LAYER_STACKS);
     origins_begin_part(scan->origins, manifest);
@@ -286,15 +289,9 @@ static Totals choose_totals(const QueryRun *run) {
     if (!query_is_of_owners(query) ||
         (run->filters[SELECT_IMAGE] && !run->filters[SELECT_APP] && !query->images_only))
         return TOTALS_NONE;
-    if (!keys_have(&query->keys, KEY_TIME))
-        return query->lists_slices ? TOTALS_BY_MINUTE : TOTALS_BY_HOUR;
-    uint64_t step_ns = query->step_ns;
-    Span span;
-    if (!step_ns && history_extent(&query->selection, &span, NULL)) {
-        step_ns = step_round_width((Span){MAX(span.from_ns, query->selection.range.since_ns),
-                                          MIN(span.to_ns, query->selection.range.until_ns)});
-    }
-    return step_ns % NS_PER_HOUR ? TOTALS_BY_MINUTE : TOTALS_BY_HOUR;
+    /* survey() turns to minutes if the step needs them. */
+    return query->lists_slices && !keys_have(&query->keys, KEY_TIME) ? TOTALS_BY_MINUTE
+                                                                     : TOTALS_BY_HOUR;
 }
 
 bool query_scan(QueryRun *run, GError **error) {

@@ -180,3 +180,39 @@ flip() {
     done
     refused 1 'there is no store' check --store nowhere
 }
+
+@test "the step that is chosen for a range that ends in a long gap still tells minutes apart" {
+    {
+        declarations
+        for minute in 10 11 12; do
+            echo "slice 2026-03-20T10:$minute:00Z seconds=60"
+            echo "count main app parse $minute"
+        done
+        echo thin
+        echo 'slice 2026-04-20T10:00:00Z seconds=60'
+        echo 'count main app parse 1'
+    } | make_store
+    same "$(rows '.time[11:16], .samples' --by time --until 2026-04-19T00:00:00Z)" \
+        '10:12 12|10:11 11|10:10 10'
+}
+
+@test "an archive with no stacks keeps the exact totals of images, and the exact counts" {
+    { crowd && echo 'exact instructions 12345'; } | make_store plain
+    cp -r plain store
+    echo 'thin bytes=1' | make_store
+    everprof archive --no-stacks -o flat.archive
+    everprof check --store flat.archive
+    same "$(rows '.app, .image, .samples' --by app,image --top 0 --store flat.archive)" \
+        "$(rows '.app, .image, .samples' --by app,image --top 0 --store plain)"
+    contains "$(everprof stat --format csv --store flat.archive)" 12345
+}
+
+@test "list and archive speak of thinning only where their figures are estimates" {
+    crowd | make_store
+    same "$(everprof list 2>&1 >/dev/null)" ''
+    echo 'thin bytes=1' | make_store
+    same "$(everprof list 2>&1 >/dev/null)" ''
+    same "$(everprof archive -o all.archive 2>&1 | grep -c thinned)" 0
+    kept=$(everprof report --by symbol --format json | jq .kept)
+    contains "$(everprof list --pid 100-299 2>&1 >/dev/null)" "from $kept kept samples"
+}
