@@ -80,8 +80,9 @@ otherwise *EVERPROF_UNKNOWN*. *everprof_percent*() gives the row's share of its 
 count.
 
 *everprof_summary*() gives a figure of the whole answer, or *EVERPROF_UNKNOWN*: *samples*,
-*selected*, *unnamed*, *lost* and *throttled* in samples, and *from*, *to*, *step_ns* and
-*unsampled_ns* in nanoseconds.
+*selected*, *kept*, *unnamed*, *lost* and *throttled* in samples, and *from*, *to*, *step_ns* and
+*unsampled_ns* in nanoseconds. *kept* is less than *selected* if the rows are estimated from thinned
+history; each row then has a field *kept* too.
 
 *everprof_warning*() and *everprof_notice*() give messages, from _index_ 0 until they return NULL.
 A warning names a damaged file that was skipped, so the rows may lack samples. A notice says what

@@ -185,6 +185,7 @@ bool inquiry_explain(const Inquiry *inquiry, Candidate *candidate, GError **erro
     g_autoptr(Profile) new = read_side(inquiry, finding, evidence->range, false, error);
     if (!new)
         return false;
+    finding->kept = new->thinning ? new->kept : 0;
     bool is_of_waits = finding->state != WAIT_NONE;
     step_back_from(evidence, &new->coverage);
     g_autoptr(Profile) base = NULL;

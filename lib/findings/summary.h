@@ -49,6 +49,7 @@ typedef struct {
     bool was_idle;         /* the owner did next to nothing before */
     const char *function;
     double function_share; /* of what was added, from 0 to 1 */
+    uint64_t kept;         /* the samples that were searched for it, if they are thinned; else 0 */
 
     unsigned n_times;   /* in the range */
     uint64_t period_ns; /* 0 unless it recurs */

@@ -24,7 +24,6 @@ void coverage_count_samples(Coverage *coverage, const Manifest *manifest, const 
     coverage->lost_records += slice->lost_records;
     for (uint32_t i = 0; i < slice->n_meters; i++) {
         coverage->samples += manifest_meter(manifest, slice, i)->samples;
-        coverage->dropped += manifest_meter(manifest, slice, i)->dropped;
         coverage->throttled += manifest_meter(manifest, slice, i)->throttled;
     }
 }

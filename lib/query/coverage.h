@@ -13,7 +13,6 @@ typedef struct {
 typedef struct {
     /* Of the whole range, whatever the selectors. */
     uint64_t samples, lost, throttled, lost_records;
-    uint64_t dropped; /* of `samples`, those that thinning did not keep */
 
     /* Of the selected hosts. */
     Span span;

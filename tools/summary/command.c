@@ -1,6 +1,4 @@
 /* everprof summary: what happened in a range, for someone who does not yet know what to ask. */
-#include <inttypes.h>
-
 #include "tools/cli/commands.h"
 #include "tools/summary/output.h"
 
@@ -35,11 +33,6 @@ static bool tell_of(Reading *reading, Profile *profile, GError **error) {
     reading->profile = NULL;
     if (profile->limits)
         cli_notice("%s", profile->limits);
-    const Coverage *coverage = &profile->coverage;
-    if (coverage->dropped)
-        cli_notice("this history is thinned: functions are named from the %" PRIu64
-                   " of its %" PRIu64 " samples that were kept",
-                   coverage->samples - coverage->dropped, coverage->samples);
     for (guint i = 0; i < profile->notices->len; i++)
         cli_notice("%s", (const char *)profile->notices->pdata[i]);
     if (!profile->why_empty)

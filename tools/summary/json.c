@@ -44,16 +44,13 @@ static void add_finding(json_object *object, const Summary *summary, const Readi
     json_add_text(object, "image", finding->build);
     json_add_text(object, "image_id", finding->build ? id.text : NULL);
     json_object_object_add(object, "restarted", json_object_new_boolean(finding->has_restarted));
+    if (finding->kept)
+        json_add_count(object, "kept", finding->kept);
 }
 
 void summary_write_json(const Summary *summary, const Reading *reading, FILE *out) {
     g_autoptr(json_object) root = json_object_new_object();
     json_add_span(root, summary->profile->coverage.span);
-    const Coverage *coverage = &summary->profile->coverage;
-    if (coverage->dropped) {
-        json_add_count(root, "samples", coverage->samples);
-        json_add_count(root, "kept", coverage->samples - coverage->dropped);
-    }
     json_object *findings = json_add_array(root, "findings");
     for (guint i = 0; i < summary->findings->len; i++)
         add_finding(json_add_element(findings), summary, reading,

@@ -65,6 +65,8 @@ static void add_function(GString *text, const Finding *finding) {
         g_string_append_printf(text, ", %s in %s",
                                finding->function_share >= 0.5 ? "mostly" : "partly",
                                finding->function);
+    if (finding->function && finding->kept)
+        g_string_append_printf(text, " (by %" G_GUINT64_FORMAT " kept samples)", finding->kept);
     g_string_append_c(text, '.');
 }
 
