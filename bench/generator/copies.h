@@ -1,10 +1,9 @@
-/* Copies a sealed or folded part to another time. Its counts and stacks are copied byte for byte,
+/* Copies a sealed or thinned part to another time. Its counts and stacks are copied byte for byte,
  * and its tables are written anew. */
 #pragma once
 
 #include "lib/store/reader.h"
 
-/* Sequence numbers move with the time, which is whole slices. With a `deployment` other than 0, the
- * cgroups under CONTAINERS get that number added to their names. */
-bool copy_part(const Store *from, Part *part, int epochs_fd, int64_t later_ns, unsigned deployment,
-               GError **error);
+/* `later_ns` is whole slices. All copies are of one run, and their slices are numbered by their
+ * times, so parts from several stores fit together. */
+bool copy_part(const Store *from, Part *part, int epochs_fd, int64_t later_ns, GError **error);

@@ -1,19 +1,41 @@
-/* The slices of a busy host at the daemon's defaults, the same in every run. bench/README.md
- * describes the model. `percent` is of 64 CPUs, and scales the programs and threads too. */
+/* The slices of a host at the daemon's defaults, the same in every run. bench/README.md describes
+ * the model. */
 #pragma once
 
-#include "lib/format/journal_record.h"
+#include "bench/generator/code.h"
 
 #define SLICE_NS (10 * NS_PER_SECOND)
-#define CONTAINERS "/containers/" /* holds the cgroups of one program in four */
 
-typedef struct BusyHost BusyHost;
+/* Where a host has the spike, it fills this minute of its slices. */
+#define SPIKE_MINUTE 34
 
-BusyHost *host_new(unsigned percent);
-void host_free(BusyHost *host);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(BusyHost, host_free)
+typedef struct {
+    const char *name;
+    uint32_t cpus, busy_percent;
+    uint32_t n_programs, n_libraries;
+    uint32_t n_threads; /* of a program */
 
-uint64_t host_slice_samples(unsigned percent);
-JournalRecord *host_next_slice(BusyHost *host, int64_t start_ns);
-/* Every image's index, and a blank file of that size in place of kept binaries. */
-bool host_save_images(const BusyHost *host, int store_fd, uint64_t binaries_bytes, GError **error);
+    /* What retention makes of such a host: how long one thinned file is, how many such stretches
+     * are still epochs, and whether the files keep every sample. */
+    uint32_t stretch_minutes, n_recent_stretches;
+    bool has_room;
+} HostModel;
+
+/* "busy" or "quiet"; NULL for any other name. */
+const HostModel *host_model(const char *name);
+uint64_t host_slice_samples(const HostModel *model);
+
+typedef struct GeneratedHost GeneratedHost;
+
+/* The spike changes no slice outside its minute. */
+GeneratedHost *host_new(const HostModel *model, bool has_spike);
+void host_free(GeneratedHost *host);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(GeneratedHost, host_free)
+
+const Code *host_code(const GeneratedHost *host);
+/* Slice 0 starts at `origin_ns`. */
+JournalRecord *host_make_slice(GeneratedHost *host, int64_t origin_ns, uint64_t number);
+
+/* The command that has the spike, and its stack as code_describe_stack() gives it. */
+char *host_spike_command(void);
+char *host_spike_stack(const GeneratedHost *host);

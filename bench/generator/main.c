@@ -1,28 +1,32 @@
-/* Makes the store that a month on a busy host leaves, as bench/README.md describes.
+/* Makes the store that a month leaves on the host `busy` or `quiet`, as bench/README.md describes.
+ * Each command adds a store to FOLDER. A STRETCH is `usual` or `spiked`.
  *
- *     month write HOURS PERCENT          the distinct hours, into the empty folder HOURS
- *     month live HOURS PERCENT STORE     the month, into the empty folder STORE; prints JSON
+ *     month write HOST FOLDER STRETCH    STRETCH: its slices, as epochs
+ *     month thin HOST FOLDER STRETCH     STRETCH-thinned: the same, thinned; prints the cost
+ *     month live HOST FOLDER             month: copies of both; prints what it holds
  *
- * They are two runs so that the second one's peak of memory is that of retention. */
+ * They are separate runs so that the stretches can be made side by side, and so that the second
+ * one's peak of memory is that of thinning. */
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdlib.h>
-#include <sys/resource.h>
+#include <sys/stat.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "bench/generator/copies.h"
 #include "bench/generator/host.h"
 #include "lib/format/layout.h"
 #include "lib/retention/retention.h"
+#include "lib/retention/thin.h"
 
 #define DAY_NS ((int64_t)NS_PER_DAY)
 #define ORIGIN_NS (20000 * DAY_NS)
-#define DISTINCT_NS (3 * (int64_t)NS_PER_HOUR)
-#define DAYS 30
+#define SPIKED_NS (ORIGIN_NS + DAY_NS)
+#define END_NS (ORIGIN_NS + 30 * DAY_NS)
 
-/* The daemon's defaults, with the sizes scaled. */
-static RetentionLimits limits_at(unsigned percent) {
-    return (RetentionLimits){3 * NS_PER_DAY, DAYS * NS_PER_DAY, 2 * GIB * percent / 100};
-}
+/* The daemon's defaults. */
+static const RetentionLimits limits = {3 * NS_PER_DAY, END_NS - ORIGIN_NS, 2 * GIB};
 #define ROTATE_BYTES (32 * MIB)
 
 static GError *error;
@@ -34,124 +38,48 @@ static void must(bool done) {
     exit(1);
 }
 
-static StoreWriter *open_writer(const char *path, int *fd) {
-    must((*fd = folder_open(AT_FDCWD, path)) >= 0);
+static StoreWriter *create_store(const char *path, int *fd) {
+    must(mkdir(path, STORE_FOLDER_MODE) == 0 && (*fd = folder_open(AT_FDCWD, path)) >= 0);
     StoreWriter *writer = store_writer_open(*fd, path, &error);
     must(writer);
     return writer;
 }
 
-static void write_hours(const char *path, unsigned percent) {
+static Store *open_store(const char *path) {
+    Store *store = store_open(path, &error);
+    must(store);
+    return store;
+}
+
+static int64_t stretch_ns(const HostModel *model) {
+    return (int64_t)(model->stretch_minutes * NS_PER_MINUTE);
+}
+
+static void save_images(const GeneratedHost *host, int store_fd) {
+    must(code_save_images(host_code(host), store_fd, plan_images_share_bytes(&limits) - MIB,
+                          &error));
+}
+
+static void write_stretch(const HostModel *model, const char *stretch) {
     auto_fd int fd = -1;
-    g_autoptr(StoreWriter) writer = open_writer(path, &fd);
-    g_autoptr(BusyHost) host = host_new(percent);
-    for (int64_t ns = 0; ns < DISTINCT_NS;) {
-        g_autoptr(JournalRecord) record = host_next_slice(host, ORIGIN_NS + ns);
+    g_autoptr(StoreWriter) writer = create_store(stretch, &fd);
+    bool has_spike = g_str_equal(stretch, "spiked");
+    g_autoptr(GeneratedHost) host = host_new(model, has_spike);
+    save_images(host, fd);
+    for (uint64_t i = 0, n = (uint64_t)stretch_ns(model) / SLICE_NS; i < n;) {
+        g_autoptr(JournalRecord) record =
+            host_make_slice(host, has_spike ? SPIKED_NS : ORIGIN_NS, i++);
         must(store_writer_append(writer, record, &error));
-        ns += (int64_t)SLICE_NS;
-        if (ns % (int64_t)NS_PER_HOUR == 0 ||
-            store_writer_journal_bytes(writer) >= ROTATE_BYTES * percent / 100)
+        if (i == n || i * SLICE_NS % NS_PER_HOUR == 0 ||
+            store_writer_journal_bytes(writer) >= ROTATE_BYTES)
             must(store_writer_seal(writer, &error));
     }
 }
 
-typedef struct {
-    const char *path;
-    int fd;
-    Retention *retention;
-    Store *store; /* as retention last left it */
-    int64_t now_ns;
-    double hours[FOLDING_DAILY + 1]; /* that it holds at each level */
-    double cpu_seconds[FOLDING_DAILY + 1], folded_hours[FOLDING_DAILY + 1]; /* of all folds to it */
-} Month;
-
-static const PartSummary *summary_at(const Store *store, guint index) {
-    return part_summary(store->parts->pdata[index]);
-}
-
-static void look(Month *month) {
-    store_free(month->store);
-    must((month->store = store_open(month->path, &error)));
-    memset(month->hours, 0, sizeof month->hours);
-    for (guint i = 0; i < month->store->parts->len; i++) {
-        const PartSummary *summary = summary_at(month->store, i);
-        month->hours[part_folding(month->store->parts->pdata[i])] +=
-            (double)(summary->end_ns - summary->first_start_ns) / NS_PER_HOUR;
-    }
-}
-
-/* A turn that folds in both ways, or in neither, is left out of the costs. */
-static void apply(Month *month) {
-    look(month);
-    Month before = *month;
-    clock_t start = clock();
-    retention_apply(month->retention, month->now_ns);
-    double cpu_seconds = (double)(clock() - start) / CLOCKS_PER_SEC;
-    g_autoptr(GPtrArray) warnings = retention_take_warnings(month->retention);
-    must(warnings->len == 0 || FAIL(&error, ERROR_FAILED, "%s", (char *)warnings->pdata[0]));
-    look(month);
-    double hourly = before.hours[FOLDING_NONE] - month->hours[FOLDING_NONE];
-    double daily = before.hours[FOLDING_HOURLY] + hourly - month->hours[FOLDING_HOURLY];
-    if ((hourly > 0.1) == (daily > 0.1))
-        return;
-    FoldLevel level = hourly > daily ? FOLDING_HOURLY : FOLDING_DAILY;
-    month->cpu_seconds[level] += cpu_seconds;
-    month->folded_hours[level] += MAX(hourly, daily);
-}
-
-/* Of the parts that start in [since_ns, since_ns + ns). */
-static void copy_parts(const Store *from, int64_t since_ns, int64_t ns, const Month *month,
-                       int64_t later_ns, unsigned deployment) {
-    for (guint i = 0; i < from->parts->len; i++) {
-        int64_t after_ns = summary_at(from, i)->first_start_ns - since_ns;
-        if (after_ns >= 0 && after_ns < ns)
-            must(copy_part(from, from->parts->pdata[i], month->store->epochs_fd, later_ns,
-                           deployment, &error));
-    }
-}
-
-/* Retention folds the hours by their age, and they are repeated to fill that day. */
-static void add_hourly_day(Month *month, const Store *hours) {
-    int64_t start_ns = ORIGIN_NS + DAYS * DAY_NS;
-    copy_parts(hours, ORIGIN_NS, DISTINCT_NS, month, start_ns - ORIGIN_NS, 0);
-    month->now_ns = start_ns + 7 * DAY_NS;
-    apply(month);
-    for (unsigned turn = 1; turn < DAY_NS / DISTINCT_NS; turn++)
-        copy_parts(month->store, start_ns, DISTINCT_NS, month, turn * DISTINCT_NS, turn);
-    month->now_ns = start_ns + DAY_NS;
-    look(month);
-}
-
-/* That day is repeated on the day before, folded as retention would, and repeated further back. */
-static void add_daily_days(Month *month, RetentionLimits limits) {
-    guint n = month->store->parts->len;
-    copy_parts(month->store, month->now_ns - DAY_NS, DAY_NS, month, -DAY_NS, 0);
-    look(month);
-    Survey survey = {limits, month->now_ns, month->store, .images = usage_of_images(month->fd)};
-    usage_measure(&survey.usage, month->store);
-    FoldOptions options = {
-        .folding = FOLDING_DAILY,
-        .room_bytes = plan_reserve_bytes(&limits),
-        .stacks_bytes = plan_stacks_bytes(&survey, (Step){STEP_FOLD, FOLDING_DAILY, 0, n}),
-    };
-    usage_clear(&survey.usage);
-    must(fold_parts(month->store, 0, n, &options, month->store->warnings, &error));
-    apply(month);
-    for (int day = 1; day <= DAYS - 2; day++)
-        copy_parts(month->store, month->now_ns - 2 * DAY_NS, DAY_NS, month, -day * DAY_NS, 0);
-}
-
-/* Days by the hour follow, and the oldest expire, until retention has had to fold one. The hours
- * then follow unfolded. */
-static void add_last_days(Month *month, const Store *hours) {
-    for (int day = 0; day < DAYS && month->folded_hours[FOLDING_DAILY] == 0; day++) {
-        copy_parts(month->store, month->now_ns - DAY_NS, DAY_NS, month, DAY_NS, 0);
-        month->now_ns += DAY_NS;
-        apply(month);
-    }
-    copy_parts(hours, ORIGIN_NS, DISTINCT_NS, month, month->now_ns - ORIGIN_NS, 0);
-    month->now_ns += DISTINCT_NS;
-    apply(month);
+static void copy_stretch(const Store *from, const Store *to, int64_t start_ns) {
+    int64_t later_ns = start_ns - part_summary(from->parts->pdata[0])->first_start_ns;
+    for (guint i = 0; i < from->parts->len; i++)
+        must(copy_part(from, from->parts->pdata[i], to->epochs_fd, later_ns, &error));
 }
 
 /* Not getrusage(), whose peak begins at that of the program that started this one. */
@@ -162,52 +90,94 @@ static double peak_bytes(void) {
     return peak ? g_ascii_strtod(peak + strlen("VmHWM:"), NULL) * KIB : 0;
 }
 
-static void print_figures(const Month *month, unsigned percent) {
-    uint64_t samples = 0;
-    for (guint i = 0; i < month->store->parts->len; i++)
-        samples += summary_at(month->store, i)->samples;
-    RetentionStatus status = retention_status(month->retention);
-    uint64_t slices = (uint64_t)(status.to_ns - status.from_ns) / SLICE_NS;
-    must(samples == slices * host_slice_samples(percent) ||
-         FAIL(&error, ERROR_FAILED, "the store does not hold each sample once"));
-    double fold_seconds = 0;
-    for (FoldLevel level = FOLDING_HOURLY; level <= FOLDING_DAILY; level++)
-        fold_seconds += month->cpu_seconds[level] / MAX(month->folded_hours[level], 1);
-    g_print("{\"end\": %.0f, \"days\": %f, \"bytes\": %.0f, \"hourly_days\": %f, "
-            "\"detail_hours\": %f, \"fold_cpu_seconds\": %f, \"fold_bytes\": %.0f}\n",
-            (double)status.to_ns / NS_PER_SECOND, (double)(slices * SLICE_NS) / NS_PER_DAY,
-            (double)tree_allocated_bytes(month->fd, "."), month->hours[FOLDING_HOURLY] / 24,
-            (double)status.forecast.detail_ns / NS_PER_HOUR, fold_seconds, peak_bytes());
+static void thin_stretch(const HostModel *model, const char *stretch) {
+    g_autofree char *path = g_strconcat(stretch, "-thinned", NULL);
+    auto_fd int fd = -1;
+    auto_fd int epochs_store_fd = folder_open(AT_FDCWD, stretch);
+    g_autoptr(StoreWriter) writer = create_store(path, &fd);
+    g_autoptr(Store) epochs = open_store(stretch);
+    g_autoptr(Store) empty = open_store(path);
+    copy_stretch(epochs, empty, ORIGIN_NS);
+
+    g_autoptr(Store) store = open_store(path);
+    Survey survey = {limits, END_NS, store, .images = usage_of_images(epochs_store_fd)};
+    usage_measure(&survey.usage, store);
+    Step step = {model->has_room ? STEP_MERGE : STEP_THIN, 0, store->parts->len};
+    ThinOptions options = {.bytes = plan_thinned_bytes(&survey, step),
+                           .room_bytes = plan_reserve_bytes(&limits),
+                           .seed = g_str_hash(stretch)};
+    usage_clear(&survey.usage);
+    clock_t start = clock();
+    must(thin_parts(store, step.first, step.n, &options, store->warnings, &error));
+    double seconds = (double)(clock() - start) / CLOCKS_PER_SEC;
+    g_print("{\"thin_cpu_seconds\": %f, \"thin_bytes\": %.0f}\n",
+            seconds * 60 / model->stretch_minutes, peak_bytes());
 }
 
-static void live_month(const char *hours_path, unsigned percent, const char *path) {
-    g_autoptr(Store) hours = store_open(hours_path, &error);
-    must(hours);
-    Month month = {.path = path};
-    g_autoptr(StoreWriter) writer = open_writer(path, &month.fd);
-    RetentionLimits limits = limits_at(percent);
-    g_autoptr(BusyHost) host = host_new(percent);
-    must(host_save_images(host, month.fd, plan_images_share_bytes(&limits) - MIB, &error));
-    month.retention = retention_new(month.fd, path, writer, &limits, NULL, NULL);
-    look(&month);
-    add_hourly_day(&month, hours);
-    add_daily_days(&month, limits);
-    add_last_days(&month, hours);
-    print_figures(&month, percent);
-    store_free(month.store);
-    retention_free(month.retention);
+static int64_t seconds_of(int64_t ns) {
+    return ns / (int64_t)NS_PER_SECOND;
+}
+
+static void print_facts(const HostModel *model, const GeneratedHost *host, int fd) {
+    g_autoptr(Store) store = open_store("month");
+    uint64_t samples = 0, dropped = 0, ns = 0, unthinned_ns = 0;
+    for (guint i = 0; i < store->parts->len; i++) {
+        const PartSummary *summary = part_summary(store->parts->pdata[i]);
+        uint64_t length_ns = (uint64_t)(summary->end_ns - summary->first_start_ns);
+        samples += summary->samples;
+        dropped += summary->dropped;
+        ns += length_ns;
+        unthinned_ns += summary->dropped ? 0 : length_ns;
+    }
+    must(samples == ns / SLICE_NS * host_slice_samples(model) ||
+         FAIL(&error, ERROR_FAILED, "the store does not hold each sample once"));
+    uint64_t due = limits.max_age_ns / SLICE_NS * host_slice_samples(model);
+    g_autofree char *command = host_spike_command(), *stack = host_spike_stack(host);
+    g_print("{\"days\": %f, \"bytes\": %" PRIu64 ", \"unthinned_hours\": %f, \"kept_percent\": %f, "
+            "\"end\": %" PRId64 ", \"spiked_from\": %" PRId64 ", \"spiked_to\": %" PRId64
+            ", \"spike_command\": \"%s\", \"spike_stack\": \"%s\"}\n",
+            (double)ns / NS_PER_DAY, tree_allocated_bytes(fd, "."),
+            (double)unthinned_ns / NS_PER_HOUR, 100.0 * (double)(samples - dropped) / (double)due,
+            seconds_of(END_NS), seconds_of(SPIKED_NS), seconds_of(SPIKED_NS + stretch_ns(model)),
+            command, stack);
+}
+
+/* Retention has the last word: it thins or removes whatever does not fit. */
+static void live_month(const HostModel *model) {
+    auto_fd int fd = -1;
+    g_autoptr(StoreWriter) writer = create_store("month", &fd);
+    g_autoptr(GeneratedHost) host = host_new(model, true);
+    save_images(host, fd);
+    g_autoptr(Store) month = open_store("month");
+    g_autoptr(Store) epochs = open_store("usual");
+    g_autoptr(Store) usual = open_store("usual-thinned");
+    g_autoptr(Store) spiked = open_store("spiked-thinned");
+    int64_t recent_ns = END_NS - model->n_recent_stretches * stretch_ns(model);
+    for (int64_t ns = ORIGIN_NS; ns < END_NS; ns += stretch_ns(model))
+        copy_stretch(ns >= recent_ns ? epochs : ns == SPIKED_NS ? spiked : usual, month, ns);
+
+    Retention *retention = retention_new(fd, "month", writer, &limits, NULL, NULL);
+    retention_apply(retention, END_NS);
+    g_autoptr(GPtrArray) warnings = retention_take_warnings(retention);
+    must(warnings->len == 0 || FAIL(&error, ERROR_FAILED, "%s", (char *)warnings->pdata[0]));
+    retention_free(retention);
+    print_facts(model, host, fd);
 }
 
 int main(int argc, char **argv) {
-    bool writes = argc == 4 && g_str_equal(argv[1], "write");
-    bool lives = argc == 5 && g_str_equal(argv[1], "live");
-    must(writes || lives ||
-         FAIL(&error, ERROR_USAGE, "usage: month write HOURS PERCENT | live HOURS PERCENT STORE"));
-    guint64 percent;
-    must(g_ascii_string_to_unsigned(argv[3], 10, 1, 100, &percent, &error));
-    if (writes)
-        write_hours(argv[2], (unsigned)percent);
+    const HostModel *model = argc >= 4 ? host_model(argv[2]) : NULL;
+    bool has_stretch =
+        argc == 5 && g_strv_contains((const char *[]){"usual", "spiked", NULL}, argv[4]);
+    if (model)
+        must(chdir(argv[3]) == 0);
+    if (model && has_stretch && g_str_equal(argv[1], "write"))
+        write_stretch(model, argv[4]);
+    else if (model && has_stretch && g_str_equal(argv[1], "thin"))
+        thin_stretch(model, argv[4]);
+    else if (model && argc == 4 && g_str_equal(argv[1], "live"))
+        live_month(model);
     else
-        live_month(argv[2], (unsigned)percent, argv[4]);
+        must(FAIL(&error, ERROR_USAGE,
+                  "usage: month write|thin|live busy|quiet FOLDER [usual|spiked]"));
     return 0;
 }
