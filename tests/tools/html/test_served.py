@@ -2,6 +2,7 @@
 import glob
 import json
 import os
+import random
 
 from selenium.webdriver import Keys
 from selenium.webdriver.common.by import By
@@ -250,14 +251,15 @@ def test_thinned_history_says_how_many_samples_it_rests_on_and_has_exact_owners(
     page.serve("stacks")
     assert not page.find("kept").is_displayed()
     page.close()
+    counts = random.Random(1)
     page.serve("thinned", script=APP + "".join(
         f"slice 2026-03-01T10:{minute:02}:00Z seconds=60 stacks=1\n" + "".join(
-            f"count t i f{n:02}+{offset} 3 from=i:main+1\n"
+            f"count t i f{n:02}+{offset} {counts.randint(1, 9)} from=i:main+1\n"
             for n in range(60) for offset in range(9))
-        for minute in range(20)) + "thin bytes=6000\n")
-    kept = json.loads(page.everprof("report", "--format", "json"))["kept"]
-    assert kept < 32400
-    assert f"rest on {kept:,} kept samples of the 32,400" in page.find("kept").text
+        for minute in range(20)) + "thin bytes=3000\n")
+    report = json.loads(page.everprof("report", "--format", "json"))
+    assert report["kept"] < report["selected"]
+    assert "rest on {kept:,} kept samples of the {selected:,}".format(**report) in page.text("kept")
     same(page.table("Units", 2), page.report("unit"))
 
 
