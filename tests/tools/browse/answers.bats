@@ -70,7 +70,7 @@ END
     everprof archive --store b --unit db -o fleet/b.evp 2>/dev/null
     serve --store fleet
     same "$(get data | by host)" "a 1000|b 200"
-    stop
+    stop TERM
     serve --store fleet/b.evp
     same "$(get data | by host)" "b 200"
 }
@@ -133,7 +133,7 @@ END
     serve --symbol hot
     contains "$(source_of hot)" "void hot"
     contains "$(source_of cold)" "404: 'cold' has no samples of its own in the selection"
-    stop
+    stop TERM
     serve --image-id "$(jq -r '.image_ids[0]' data.json | tr 0-9a-f 1-9a-f0)"
     contains "$(source_of hot)" "404: that function's image is not in the selection"
 }

@@ -30,15 +30,15 @@ seal
 slice 2026-03-01T10:00:10Z
 count main app parse 20
 END
-    local port
-    mkfifo port
+    local silent_port
+    mkfifo announced
     python3 -c 'import signal, socket
 silent = socket.create_server(("127.0.0.1", 0))
 print(silent.getsockname()[1], flush=True)
-signal.pause()' >port 3>&- &
+signal.pause()' >announced 3>&- &
     STARTED+=("$!")
-    read -r port <port
-    DEBUGINFOD_URLS=http://127.0.0.1:$port DEBUGINFOD_TIMEOUT=600 DEBUGINFOD_CACHE_PATH=$PWD/cache \
+    read -r silent_port <announced
+    DEBUGINFOD_URLS=http://127.0.0.1:$silent_port DEBUGINFOD_TIMEOUT=600 DEBUGINFOD_CACHE_PATH=$PWD/cache \
         no_proxy='*' serve
 }
 
@@ -54,7 +54,7 @@ ask_slowly() {
     same "$(awk -v port="$(printf ':%04X' "$PORT")" '$4 == "0A" && $2 ~ port "$" { print $2, $8 }' \
         /proc/net/tcp*)" "$(printf '0100007F:%04X %s' "$PORT" "$(id -u)")"
     local first=$TOKEN
-    stop
+    stop TERM
     serve
     [[ $TOKEN != "$first" ]]
 }
@@ -62,12 +62,12 @@ ask_slowly() {
 @test "every path wants the whole token" {
     usual_store
     serve
-    local path token
+    local path wrong
     for path in "" data extent findings source diff save nothing; do
         same "$(status_of "http://127.0.0.1:$PORT/$path")" 403
     done
-    for token in "" "${TOKEN%?}" "${TOKEN%?}x" "x${TOKEN#?}" "${TOKEN}0"; do
-        same "$(status_of "http://127.0.0.1:$PORT/data?token=$token")" 403
+    for wrong in "" "${TOKEN%?}" "${TOKEN%?}x" "x${TOKEN#?}" "${TOKEN}0"; do
+        same "$(status_of "http://127.0.0.1:$PORT/data?token=$wrong")" 403
     done
     contains "$(<body)" "the token is missing or wrong"
     same "$(status_of "$URL")" 200
@@ -136,7 +136,7 @@ print(base64.b64encode(hashlib.sha256(script).digest()).decode())' >digest
     snapshot >before
     serve
     get data >/dev/null && get save >/dev/null && get findings >/dev/null
-    stop
+    stop TERM
     snapshot | diff before -
 }
 

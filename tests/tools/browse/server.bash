@@ -20,17 +20,17 @@ serve() {
     PORT=${BASH_REMATCH[1]} TOKEN=${BASH_REMATCH[2]}
 }
 
-# stop [SIGNAL]: the server must end well, which a sanitizer's report would prevent.
+# stop SIGNAL: the server must end well, which a sanitizer's report would prevent.
 stop() {
     local server=$SERVER
     SERVER=
-    kill -"${1:-TERM}" "$server"
+    kill -"$1" "$server"
     wait "$server" || { cat server.err && false; }
 }
 
 teardown() {
     local status=0 pid
-    [[ -z ${SERVER:-} ]] || stop || status=1
+    [[ -z ${SERVER:-} ]] || stop TERM || status=1
     for pid in $(jobs -p); do
         [[ " ${STARTED[*]} " != *" $pid "* ]] || kill "$pid" 2>/dev/null || :
     done
