@@ -5,6 +5,7 @@
 #include "lib/format/function_tasks.h"
 #include "lib/query/memory_use.h"
 #include "lib/query/runtime_functions.h"
+#include "lib/select/owner_sums.h"
 
 #define NO_ORIGIN UINT32_MAX
 #define LEAST_SHARED_BYTES (16 * KIB) /* fewer are counted sooner than a thread starts */
@@ -15,6 +16,7 @@ typedef struct {
     GPtrArray *queue; /* Job *, in the order in which they are begun */
     bool has_one_origin;
     bool is_serial;
+    OwnerSums *owners;    /* or NULL */
     uint32_t *functions;  /* for each of the part's: its number in the profile plus 1, or 0 */
     uint64_t other_bytes; /* in memory, but for the images' cells */
     GError *failure;
@@ -220,6 +222,10 @@ static void sum_within_cap(CountGroup *groups, size_t n_groups, void *data) {
     Job *job = data;
     Counting *counting = job->counting;
     QueryRun *run = counting->scan->run;
+    if (counting->owners) {
+        owner_sums_add(counting->owners, groups, n_groups);
+        return;
+    }
     if (counting->is_serial)
         counting->other_bytes = memory_use_besides_cells(run);
     if (!memory_use_check(run, counting->other_bytes, NULL, NULL))
@@ -258,6 +264,10 @@ static void run_jobs(Counting *counting, GArray *jobs) {
         g_ptr_array_sort(queue, compare_sizes);
     parallel_run((ParallelJobs){count_image, show_progress, counting, counting->is_serial},
                  jobs->len);
+}
+
+static void sum_owner(CountGroup *group, void *job) {
+    sum_within_cap(group, 1, job);
 }
 
 static void finish_image(Counting *counting, const Job *job) {
@@ -317,7 +327,15 @@ bool count_images(Scan *scan, PartSelection *selection, GError **error) {
     }
     counting.is_serial |= bytes < LEAST_SHARED_BYTES;
     counting.other_bytes = memory_use_besides_cells(scan->run);
+    bool by_owner = scan->run->query->owners_only && jobs->len > 0;
+    g_autoptr(OwnerSums) owners = counting.owners =
+        by_owner ? owner_sums_new(selection->manifest) : NULL;
+    counting.is_serial |= by_owner;
+    scan->run->profile->lacks_unnamed |= by_owner;
     run_jobs(&counting, jobs);
+    counting.owners = NULL;
+    if (owners)
+        owner_sums_visit(owners, sum_owner, &g_array_index(jobs, Job, 0));
     for (guint i = 0; i < jobs->len; i++)
         finish_image(&counting, &g_array_index(jobs, Job, i));
     if (counting.failure)

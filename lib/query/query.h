@@ -54,6 +54,9 @@ typedef struct {
     int whole_commands;
     bool images_only;     /* gives each image's samples, but no rows and no totals of events */
     bool wants_one_image; /* so no notice advises selecting the whole program */
+    /* Faster, for keys among time, host, unit, command and state, and no selector of functions or
+     * symbols. The profile is right only in its rows, events, hosts and coverage. */
+    bool owners_only;
     /* A sample that has a function of a runtime counts as that symbol and line, in the image of its
      * language. Rows then mix what is native and what is not, under one set of keys. */
     bool functions_as_symbols;

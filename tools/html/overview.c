@@ -4,8 +4,8 @@
 #include "tools/html/page.h"
 #include "tools/html/steps.h"
 
-#define MOST_WHOLE_SAMPLES 100000
-#define SUBSET_SAMPLES 50000        /* gives any share to within half a point */
+#define MOST_WHOLE_SAMPLES 50000
+#define SUBSET_SAMPLES 25000        /* gives any share to within a point */
 #define LEAST_OVERVIEW_SAMPLES 4000 /* and that, to within two */
 
 static Profile *read_totals(Reading *reading, GError **error) {
@@ -15,7 +15,9 @@ static Profile *read_totals(Reading *reading, GError **error) {
     for (size_t k = 0; k < whole.keys.n; k++)
         if (whole.keys.at[k] != KEY_PROCESS)
             keys_add(&reading->query.keys, whole.keys.at[k]);
+    reading->query.owners_only = true;
     bool is_read = reading_run(reading, error);
+    reading->query.owners_only = false;
     reading->query.keys = whole.keys;
     reading->query.stacks = whole.stacks;
     return is_read ? g_steal_pointer(&reading->profile) : NULL;

@@ -4,7 +4,7 @@
 
 #define MOST_STEPS 240
 /* From these lengths on, steps are whole hours or minutes, as the totals of old history are. */
-#define BY_HOUR_NS (MOST_STEPS / 2 * NS_PER_HOUR)
+#define BY_HOUR_NS (MOST_STEPS / 5 * NS_PER_HOUR)
 #define BY_MINUTE_NS (MOST_STEPS / 2 * NS_PER_MINUTE)
 
 typedef struct {
@@ -81,6 +81,9 @@ static HtmlSurvey survey_totals(Selection selection, Totals totals) {
 }
 
 HtmlSurvey html_survey(const Selection *selection) {
+    Span extent;
+    if (!html_measure_extent(selection, &extent, NULL) || span_ns(extent) < BY_HOUR_NS)
+        return survey_totals(*selection, TOTALS_BY_MINUTE);
     HtmlSurvey survey = survey_totals(*selection, TOTALS_BY_HOUR);
     return span_ns(survey.span) >= BY_HOUR_NS ? survey
                                               : survey_totals(*selection, TOTALS_BY_MINUTE);

@@ -175,7 +175,7 @@ END
         declarations
         awk 'BEGIN { for (s = 0; s < 200; s++) {
             printf "slice 2026-03-01T10:%02d:%02dZ stacks=1\n", s / 6, s % 6 * 10
-            print "count db db query 25000"
+            print "count db db query 12300"
             for (c = 0; c < 20; c++) printf "count main app parse+%d 3\ncount main app _ZN2ns4scanEPKc+%d 7\n", c, c
             if (s % 50 == 49) print "seal" } }'
     } | make_store
@@ -183,10 +183,10 @@ END
     get data >data.json
     same "$(jq -r '. as $data | .events[0].totals | group_by(.[1]) |
         map("\($data.commands[$data.origins[.[0][1]].command]) \(length) \(map(.[2]) | add)") | sort | join("|")' data.json)" \
-        "app 200 40000|db 200 5000000"
-    same "$(jq .samples.selected data.json)" 5040000
+        "app 200 40000|db 200 2460000"
+    same "$(jq .samples.selected data.json)" 2500000
     # The weight is 100, so about 400 of app's samples are drawn, and 3 in 10 of those are in parse.
-    jq -e '.kept - 5000000 | . > 380 and . < 420' data.json
+    jq -e '.kept - 2460000 | . > 380 and . < 420' data.json
     jq -e '. as $data | [.events[0].runs[] | . as $run | foreach range(3; length; 2) as $i (0; . + $run[$i];
         select($data.frames[$data.nodes.frame[.]].name == "parse") | $run[$i + 1])] | add |
         . > 12000 - 4600 and . < 12000 + 4600' data.json
