@@ -1,4 +1,4 @@
-/* The page's data for a range of any length, in about the same time.
+/* The page's data for a range of any length, in about the same size.
  *
  * A range with few samples is read whole. Of any other, the timeline is from the exact totals, and
  * the graph from a subset; see lib/select/subset.h. */
