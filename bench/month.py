@@ -79,17 +79,15 @@ def ask(trial: Trial, verb: str, store: Path, *options: str) -> str:
 
 
 @functools.cache
-def compare_with_truth(build: Path) -> tuple[float, float]:
+def compare_with_truth(trial: Trial) -> tuple[float, float]:
     """Of each ten minutes of the spiked hours: the fewest kept samples a minute, and the largest
     error of a function's share, in points."""
-    busy = attempt(build, BUSY)
-    if isinstance(busy, Failure):
-        raise busy
+    busy = month(trial)
 
     def read(store: Path, since: float) -> tuple[int, dict[str, float]]:
         options = ["--by=function", "--format=json", "--threshold=0.001"]
-        options += [f"--store={store}", *between(since, since + 10 * MINUTE)]
-        answer = json.loads(output_of([build / "everprof", "report", *options]))
+        options += between(since, since + 10 * MINUTE)
+        answer = json.loads(ask(trial, "report", store, *options))
         shares = {f"{r['function']} {r['function_file']}": r["percent"] for r in answer["rows"]}
         return answer.get("kept", answer["selected"]), shares
 
@@ -189,13 +187,13 @@ ROWS = [
     row(
         "kept",
         "Samples kept of each minute, 29 days ago",
-        lambda trial: compare_with_truth(trial.build)[0],
+        lambda trial: compare_with_truth(trial)[0],
         Target("≥", 1000),
     ),
     row(
         "error",
         "worst error of a function's share of ten minutes, points",
-        lambda trial: compare_with_truth(trial.build)[1],
+        lambda trial: compare_with_truth(trial)[1],
         Target("≤", 1.5),
     ),
     row("spike", "a minute's spike: its command, function, stack", find_spike, Target("≥", 3)),
