@@ -71,8 +71,7 @@ static bool make_buckets(const Reader *reader, Part *const *parts, guint n_parts
     }
     for (uint32_t i = 0; i < buckets->slices->len; i++) {
         manifest_slice(buckets, i)->lost += i == 0 ? unreadable : 0;
-        reader->all->minutes +=
-            (double)MAX(manifest_slice(buckets, i)->duration_ns, 1) / NS_PER_MINUTE;
+        reader->all->minutes += bucket_minutes(buckets, i);
     }
     return true;
 }

@@ -105,8 +105,8 @@ static void add_to_totals(const Writer *writer, uint32_t image, uint32_t slice, 
     manifest_image(writer->manifest, image)->samples += count->samples;
 }
 
-static bool is_lasting(const Writer *writer, const CountRow *row) {
-    return row->cpu != CPU_ANY && manifest_is_of_waits(writer->manifest);
+static bool is_lasting(const CountRow *row) {
+    return row->stratum == NO_STRATUM;
 }
 
 static Count count_of(const Writer *writer, const CountRow *row) {
@@ -115,8 +115,9 @@ static Count count_of(const Writer *writer, const CountRow *row) {
     Count count = {.offset = row->offset,
                    .samples = 1,
                    .caller = writer->stacks ? stack_copy_add(writer->stacks, row->caller) : 0};
-    if (is_lasting(writer, row)) {
-        for (uint32_t i = row->slice; i <= row->slice + (uint32_t)row->cpu; i++) {
+    if (is_lasting(row)) {
+        for (uint32_t i = row->slice;
+             i <= row->slice + (uint32_t)row->cpu && i < manifest->slices->len; i++) {
             const Slice *bucket = manifest_slice(manifest, i);
             if (bucket->n_meters)
                 add_to_totals(writer, image, i, 0,
@@ -138,7 +139,7 @@ static CountGroup next_group(const Writer *writer, const GArray *rows, guint *at
     GArray *counts = g_array_set_size(writer->counts, 0);
     for (; *at < rows->len; ++*at) {
         const CountRow *row = &g_array_index(rows, CountRow, *at);
-        if (row > first && (is_lasting(writer, first) || row->image != first->image ||
+        if (row > first && (is_lasting(first) || is_lasting(row) || row->image != first->image ||
                             task_slice_of(row) != task_slice_of(first) ||
                             meter_cpu_of(row) != meter_cpu_of(first)))
             break;

@@ -5,6 +5,7 @@
 #include "lib/base/numbering.h"
 
 #define PROPORTIONAL_SHARE (2.0 / 3)
+#define BOUNDLESS 0x1p51 /* a budget that keeps all; smaller ones can be halved exactly */
 
 struct Strata {
     const Manifest *buckets, *owners;
@@ -186,7 +187,7 @@ static void allot_bucket(Allotment *allotment, Run bucket, double budget) {
     guint first = allotment->pools->len;
     allotment->rate = PROPORTIONAL_SHARE * budget / bucket.samples;
     make_pools(allotment, bucket, budget);
-    if (set_zones(allotment, first, INFINITY) <= budget)
+    if (set_zones(allotment, first, INFINITY) <= budget || budget >= BOUNDLESS)
         return;
     double fitting = 1;
     for (double too_many = floor(budget) + 1; too_many - fitting > 1;) {
@@ -205,11 +206,8 @@ GArray *strata_allot(Strata *strata, double per_minute) {
         return allotment.pools;
     const Ordered *first = &g_array_index(strata->order, Ordered, 0);
     Run all = {first, first + strata->order->len, 0};
-    for (Run bucket = {0}; next_run(strata, all, OF_BUCKET, &bucket);) {
-        uint64_t ns = manifest_slice(strata->buckets, bucket.first->slice)->duration_ns;
-        double budget = per_minute * (double)MAX(ns, 1) / NS_PER_MINUTE;
-        /* Whole numbers below 2^52 can be halved exactly. */
-        allot_bucket(&allotment, bucket, MIN(budget, 0x1p51));
-    }
+    for (Run bucket = {0}; next_run(strata, all, OF_BUCKET, &bucket);)
+        allot_bucket(&allotment, bucket,
+                     per_minute * bucket_minutes(strata->buckets, bucket.first->slice));
     return allotment.pools;
 }

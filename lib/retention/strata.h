@@ -32,6 +32,12 @@ uint32_t strata_find(Strata *strata, uint32_t slice, uint32_t meter, uint32_t ow
 uint32_t strata_size(const Strata *strata);
 Stratum *strata_at(const Strata *strata, uint32_t number);
 
+/* The length that a bucket's samples are allotted by. No sound one is longer than a day. */
+static inline double bucket_minutes(const Manifest *buckets, uint32_t index) {
+    return (double)CLAMP(manifest_slice(buckets, index)->duration_ns, 1, NS_PER_DAY) /
+           NS_PER_MINUTE;
+}
+
 /* Returns the array of Pool that keeps about `per_minute` samples of each minute. Two thirds of
  * them go to the pools in proportion to their samples, and the rest to the smallest, which so keep
  * all that they have for longest. A pool for a lower number is a union of those for a higher one.

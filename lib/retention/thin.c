@@ -68,10 +68,8 @@ static double most_per_minute(const Candidates *all) {
     for (uint32_t i = 0; i < strata_size(all->strata); i++)
         kept[strata_at(all->strata, i)->slice] += (double)strata_at(all->strata, i)->kept;
     double most = 1;
-    for (uint32_t i = 0; i < all->manifest->slices->len; i++) {
-        uint64_t ns = manifest_slice(all->manifest, i)->duration_ns;
-        most = MAX(most, (kept[i] + 1) * NS_PER_MINUTE / (double)MAX(ns, 1));
-    }
+    for (uint32_t i = 0; i < all->manifest->slices->len; i++) /* with a margin for rounding */
+        most = MAX(most, 1.001 * kept[i] / bucket_minutes(all->manifest, i));
     return MIN(most, all->per_minute);
 }
 
