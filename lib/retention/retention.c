@@ -20,6 +20,7 @@ struct Retention {
     int64_t opened_ns; /* by the real clock */
     int64_t swept_ns;  /* when images last were; 0 if they are due */
     const JournalRecord *appending;
+    bool was_over_cap; /* when the limits began to be applied */
     bool is_resetting; /* so an image is removed however lately it was saved */
 
     Survey survey; /* has no store if the last one failed */
@@ -130,13 +131,13 @@ static int remove_through(const Store *store, const char *last, GError **error) 
 }
 
 /* Where all the parts do not fit, takes fewer: first without the earlier thinned file, then by
- * halves. A store that is over its cap, as when that was lowered, is thinned all the same. */
+ * halves. A store that was over its cap, as when that was lowered, is thinned all the same. */
 static bool thin(Retention *retention, Step step, GError **error) {
     const Survey *survey = &retention->survey;
     const Store *store = survey->store;
     ThinOptions options = {
-        .room_bytes = free_bytes(retention, 0) ? free_bytes(retention, retention->granted_bytes)
-                                               : survey->usage.bytes / 4,
+        .room_bytes = MAX(free_bytes(retention, retention->granted_bytes),
+                          retention->was_over_cap ? survey->usage.bytes / 4 : 0),
         .seed = (uint64_t)g_random_int() << 32 | g_random_int(),
         .pause = retention->appending ? NULL : retention->pause,
         .data = retention->data,
@@ -219,7 +220,9 @@ void retention_apply(Retention *retention, int64_t now_ns) {
     retention->survey.now_ns = now_ns;
     GError *error = NULL;
     bool may_thin = true;
-    for (bool more = tidy(retention, &error); more;)
+    bool more = tidy(retention, &error);
+    retention->was_over_cap = free_bytes(retention, 0) == 0;
+    while (more)
         more = take_step(retention, &may_thin, &error);
     if (error)
         warn(retention, "remove old data", g_steal_pointer(&error));

@@ -137,6 +137,7 @@ static inline void busy_run(BusyHost *host, uint64_t ns) {
 }
 
 static inline BusyHost *busy_host_new(RetentionLimits limits, uint64_t slice_ns, unsigned samples) {
+    g_random_set_seed(1); /* for thinning */
     BusyHost *host = g_new(BusyHost, 1);
     *host = (BusyHost){.path = g_dir_make_tmp("everprof-XXXXXX", NULL),
                        .limits = limits,

@@ -19,7 +19,7 @@ load ../../tools/reading
 
 folded_store() {
     tar -xf "$ROOT/tests/lib/store/released/folded-1.tar.gz" --no-same-owner
-    cp -r "${1:-hourly}" store
+    cp -r hourly store
 }
 
 @test "folding changes no row by image, address, program or cgroup, and no gap" {

@@ -206,7 +206,7 @@ static void thinning_a_store_is_unbiased_and_so_is_thinning_it_again(G_GNUC_UNUS
     host->rotate_ns = 40 * NS_PER_SECOND; /* so minutes lie across epochs */
     busy_run(host, 2 * NS_PER_MINUTE);
     Tally truth = tally_store(host);
-    static const uint64_t bytes[] = {9000, 1};
+    static const uint64_t bytes[] = {11000, 1};
     Mean means[2][N_WAYS][N_CLASSES] = {0};
     for (uint64_t seed = 0; seed < 60; seed++) {
         g_auto(GStrv) names = g_new0(char *, 3);
