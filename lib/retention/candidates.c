@@ -334,7 +334,8 @@ bool candidates_read(Candidates *all, Part *const *parts, guint n_parts, const T
         return false;
 
     all->per_minute = reader.n_counts > THIN_MAX_COUNTS ? THIN_MAX_COUNTS / all->minutes : INFINITY;
-    g_autoptr(GArray) pools = reader.pools = strata_allot(all->strata, all->per_minute);
+    g_autoptr(GArray) pools = strata_allot(all->strata, all->per_minute);
+    reader.pools = pools;
     reader.draw = (Draw){all->rows, options->seed, 0};
     reader.n_lasting = 0;
     for (reader.input = 1; reader.input <= n_parts; reader.input++)

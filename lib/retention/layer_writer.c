@@ -162,8 +162,9 @@ EncodedLayer layer_encode(const LayerSource *source, GArray *rows) {
     g_autoptr(GArray) counts = g_array_new(FALSE, FALSE, sizeof(Count));
     Writer writer = {source, manifest, tasks, images, NULL, counts};
     g_autoptr(StackTree) stacks = stack_tree_new();
-    g_autoptr(StackCopy) copy = writer.stacks =
+    g_autoptr(StackCopy) copy =
         source->stacks ? stack_copy_new(source->stacks, stacks, copy_image, &writer) : NULL;
+    writer.stacks = copy;
     /* Those with counts come first, and in the order of their counts. */
     for (guint i = 0; i < rows->len; i++)
         copy_image(g_array_index(rows, CountRow, i).image, &writer);

@@ -64,6 +64,7 @@ static void a_slice_and_a_dump_do_not_wait_for_thinning(G_GNUC_UNUSED void **sta
 
     assert_true(synced_while_thinning && acknowledged);
     g_autofree char *thinned = first_in("epochs", ".thinned");
+    assert_non_null(thinned);
     g_auto(History) history = history_read();
     assert_string_equal(history.numbers->str, "1 2 1000 1001");
     assert_int_equal(history_at(&history, 3)->digest, expected_in(1001).digest);
