@@ -14,6 +14,10 @@
 #define WAIT_EVENT "wait"
 /* The reason for a slice to have no waits when nobody asked for any. */
 #define NO_WAITS_OFF "off"
+/* The reason for a slice that gives none, in a part that has no waits. */
+#define NO_WAITS_OLDER                                                                          \
+    "the everprof that wrote these samples did not sample waits; restart everprofd, or record " \
+    "again"
 
 /* The values are stored. */
 typedef enum {

@@ -6,8 +6,7 @@ static const char *why_no_waits(const HistoryPart *part, const Slice *slice) {
                "without --waits=0";
     if (slice->no_waits || part->archive || part_has_waits(part->part))
         return slice->no_waits;
-    return "the everprof that wrote these samples did not sample waits; restart everprofd, or "
-           "record again";
+    return NO_WAITS_OLDER;
 }
 
 /* The latest reason is the one that may still need mending. */

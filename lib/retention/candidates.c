@@ -56,14 +56,27 @@ static bool read_manifest(const Reader *reader, Part *part, Manifest **manifest,
     return *manifest || damage_tolerate(problem, reader->warnings, error);
 }
 
+/* Readers tell by a part's lack of waits that its slices have none. In one file with others that
+ * have, the slices must say so themselves. */
+static void mark_without_waits(Manifest *manifest) {
+    for (uint32_t i = 0; i < manifest->slices->len; i++)
+        if (!manifest_slice(manifest, i)->no_waits)
+            manifest_slice(manifest, i)->no_waits = NO_WAITS_OLDER;
+}
+
 static bool make_buckets(const Reader *reader, Part *const *parts, guint n_parts, GError **error) {
     Manifest *buckets = reader->all->manifest;
     uint64_t unreadable = 0;
+    bool any_has_waits = false;
+    for (guint i = 0; i < n_parts; i++)
+        any_has_waits |= part_has_waits(parts[i]);
     for (guint i = 0; i < n_parts; i++) {
         g_autoptr(Manifest) from = NULL;
         part_choose_layer(parts[i], LAYER_ADDRESSES);
         if (!read_manifest(reader, parts[i], &from, error))
             return false;
+        if (from && any_has_waits && !part_has_waits(parts[i]))
+            mark_without_waits(from);
         if (from)
             buckets_add(buckets, from, NS_PER_MINUTE);
         else

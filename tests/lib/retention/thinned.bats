@@ -216,3 +216,18 @@ flip() {
     kept=$(everprof report --by symbol --format json | jq .kept)
     contains "$(everprof list --pid 100-299 2>&1 >/dev/null)" "from $kept kept samples"
 }
+
+@test "slices from before waits were sampled still have none when they are thinned with later ones" {
+    upgrade() {
+        declarations
+        printf '%s\n' 'slice 2026-03-01T10:00:00Z seconds=30' 'count main app parse 500' seal \
+            'waits on' 'slice 2026-03-01T10:00:30Z seconds=30' 'count main app parse 50' \
+            'wait main app parse 20000 state=lock'
+    }
+    upgrade | make_store plain
+    { upgrade && echo thin && echo thin; } | make_store
+    for source in plain store; do
+        same "$(everprof report --waits --format json --store "$source" | jq .waits.unsampled_ns)" \
+            30000000000
+    done
+}
