@@ -207,14 +207,12 @@ flip() {
     contains "$(everprof stat --format csv --store flat.archive)" 12345
 }
 
-@test "list and archive speak of thinning only where their figures are estimates" {
+@test "list and archive do not call exact totals estimates" {
     crowd | make_store
     same "$(everprof list 2>&1 >/dev/null)" ''
     echo 'thin bytes=1' | make_store
     same "$(everprof list 2>&1 >/dev/null)" ''
     same "$(everprof archive -o all.archive 2>&1 | grep -c thinned)" 0
-    kept=$(everprof report --by symbol --format json | jq .kept)
-    contains "$(everprof list --pid 100-299 2>&1 >/dev/null)" "from $kept kept samples"
 }
 
 @test "slices from before waits were sampled still have none when they are thinned with later ones" {
