@@ -136,13 +136,39 @@ static bool read_side(Request *request, Side side, GError **error) {
            (!request->inclusive || calls_check(reading->profile, error));
 }
 
+static bool read_base(Request *request, GError **error) {
+    if (read_side(request, SIDE_BASE, error))
+        return true;
+    g_prefix_error(error, "in the base: ");
+    return false;
+}
+
+/* In old history, ranges widen to whole minutes. A minute that both then hold is the new side's. */
+static bool leave_shared_minute(Request *request, GError **error) {
+    Reading *base = &request->sides[SIDE_BASE], *new = &request->sides[SIDE_NEW];
+    const Coverage *old = &base->profile->coverage, *taken = &new->profile->coverage;
+    if (!(old->flags & taken->flags & SLICE_THINNED) || base->patterns[SELECT_IMAGE_ID] ||
+        base->query.selection.saved || new->query.selection.saved ||
+        !g_strv_equal((const char *const *)base->stores, (const char *const *)new->stores) ||
+        old->span.to_ns <= taken->span.from_ns || taken->span.to_ns <= old->span.from_ns)
+        return true;
+    TimeRange *range = &base->query.selection.range;
+    if (range->since_ns < new->query.selection.range.since_ns)
+        range->until_ns = MIN(range->until_ns, taken->span.from_ns);
+    else
+        range->since_ns = MAX(range->since_ns, taken->span.to_ns);
+    if (range->since_ns >= range->until_ns)
+        return FAIL(error, ERROR_NOT_FOUND,
+                    "history of that age is kept by the minute, and the base lies in a minute of "
+                    "the other range; give ranges of whole minutes");
+    g_clear_pointer(&base->profile, profile_free);
+    return read_base(request, error);
+}
+
 static bool read_sides(Request *request, GError **error) {
     diff_hide_idle(request->sides);
-    if (!read_side(request, SIDE_BASE, error)) {
-        g_prefix_error(error, "in the base: ");
-        return false;
-    }
-    if (!read_side(request, SIDE_NEW, error))
+    if (!read_base(request, error) || !read_side(request, SIDE_NEW, error) ||
+        !leave_shared_minute(request, error))
         return false;
     const Reading *new = &request->sides[SIDE_NEW];
     return new->profile->selected || request->sides[SIDE_BASE].profile->selected ||

@@ -252,6 +252,27 @@ END
     refused 2 "--fail-above takes a percentage" diff "${RANGES[@]}" --fail-above lots
 }
 
+@test "a minute of old history that both ranges touch counts only for the new one" {
+    make_store store <<END
+event cpu-clock period=1000000
+task t pid=1
+image app path=/bin/app
+symbol app main 0x401000 16
+slice 2026-03-01T10:00:00Z seconds=60
+count t app main 100
+slice 2026-03-01T10:01:00Z seconds=60
+count t app main 200
+slice 2026-03-01T10:02:00Z seconds=60
+count t app main 400
+thin
+END
+    at=2026-03-01T10:0
+    same "$(changes .base.samples,.new.samples --base-since ${at}0:00Z --since ${at}1:30Z)" "100 600"
+    same "$(changes .base.samples,.new.samples --base-since ${at}1:30Z --since ${at}0:00Z \
+        --until ${at}1:30Z)" "400 300"
+    refused 1 "give ranges of whole minutes" diff --since ${at}1:30Z --until ${at}1:40Z
+}
+
 @test "sides with no event in common are refused" {
     two_builds
     make_store other <<<$'event cycles\ntask t pid=1\nimage i path=/i\nslice 2026-03-01T10:00:00Z\ncount t i 0 5'
