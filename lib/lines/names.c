@@ -164,6 +164,18 @@ static bool open_dwarf(ImageNames *names, DebugFile *file, GError **error) {
     return true;
 }
 
+static char *describe_missing_lines(const ImageNames *names) {
+    const uint64_t *digests = names->index->digests.of;
+    if (names->search.kind != IMAGE_FILE)
+        return describe_missing(names, "it has no line numbers",
+                                "install the kernel's debug package");
+    if (digests[DIGEST_DWARF] || digests[DIGEST_PACKED_DWARF])
+        return describe_missing(names, "its line numbers are in a file that was not kept",
+                                "put that build back");
+    return describe_missing(names, "it has no line numbers",
+                            "build it with -g, install its debug package");
+}
+
 static void seek_lines(ImageNames *names) {
     names->lines_sought = true;
     ImageKind kind = names->search.kind;
@@ -173,10 +185,7 @@ static void seek_lines(ImageNames *names) {
     if (!file && names->table)
         return;
     if (!file) {
-        names->lines_notice =
-            describe_missing(names, "it has no line numbers",
-                             kind == IMAGE_FILE ? "build it with -g, install its debug package"
-                                                : "install the kernel's debug package");
+        names->lines_notice = describe_missing_lines(names);
         return;
     }
     names->has_dwarf = true;

@@ -175,7 +175,7 @@ END
     objcopy --only-keep-debug hot "debug/.build-id/${id:0:2}/${id:2}.debug"
     rm hot
     same "$(rows .symbol,.line --by symbol,line --top 1)" 'hot null'
-    contains "$(everprof report --by line 2>&1)" "$PWD/hot: it has no line numbers"
+    contains "$(everprof report --by line 2>&1)" "$PWD/hot: its line numbers are in a file that was not kept"
     same "$(rows .symbol,.line --by symbol,line --top 1 --debug-dir debug)" 'hot 2'
 }
 
