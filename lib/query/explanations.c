@@ -131,7 +131,7 @@ static void add_notices(const QueryRun *run) {
     if (run->query->step_ns && run->profile->step_ns > run->query->step_ns) {
         g_autofree char *step = duration_format(run->profile->step_ns);
         g_ptr_array_add(notices, g_strdup_printf("the step is widened to %s, so that each holds "
-                                                 "whole slices or folded buckets",
+                                                 "whole slices, or minutes in old history",
                                                  step));
     }
     for (Selector selector = 0; selector < N_SELECTORS; selector++) {

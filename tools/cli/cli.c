@@ -151,6 +151,8 @@ bool cli_parse_tables(const Usage *usage, const GOptionEntry *const *tables, int
         exit(cli_finish(EXIT_SUCCESS));
     }
     drop_separator(usage, argc, argv);
+    if (*argc > 1 && usage->instead)
+        return FAIL(error, ERROR_USAGE, "unexpected argument '%s'; %s", argv[1], usage->instead);
     if (*argc > 1 && !usage->arguments)
         return FAIL(error, ERROR_USAGE, "unexpected argument '%s'; see `%s --help`", argv[1], name);
     return reread_switches(tables, typed, argv, error);

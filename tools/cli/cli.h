@@ -12,6 +12,7 @@ typedef struct {
     const char *arguments; /* "[IMAGE...]"; NULL if the command takes none */
     const char *summary;
     const char *example; /* one or more lines */
+    const char *instead; /* what to do, for one who gave an argument where it takes none */
     bool runs_command;   /* options end at the first bare argument */
 } Usage;
 

@@ -12,6 +12,8 @@ static const Usage usage = {
     .example = "everprof stat --since 1h --by time\n"
                "everprof stat --since 'yesterday 03:00' --until 03:10 --by cpu --format csv\n"
                "everprof record --count @branch -- make && everprof stat",
+    .instead = "stat reads a store, so count a command with `everprof record -- COMMAND && "
+               "everprof stat`",
 };
 
 static bool parse(Reading *reading, int argc, char **argv, int *format, GError **error) {

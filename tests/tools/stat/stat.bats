@@ -98,6 +98,8 @@ END
     run -2 everprof stat --by process
     [[ $output == *"only by time, cpu and host"* ]]
     run -2 everprof stat --waits
+    run -2 everprof stat -- ls
+    [[ $output == *"everprof record -- COMMAND"* ]]
     run -1 everprof stat --event cycels
     [[ $output == *cycels*cycles* ]]
     run -1 everprof stat --since 2026-03-02
