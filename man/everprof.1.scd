@@ -33,7 +33,8 @@ _slice_
 
 _epoch_
 	A run of slices, an hour's worth by default. The daemon _seals_ it when it is complete, and
-	after some days _folds_ it, which keeps less detail.
+	after some days _merges_ its slices into minutes. Where space is short it also _thins_ it, which
+	keeps exact totals and a weighted subset of the samples.
 
 _selector_
 	A flag that chooses samples. See *SELECTING*.

@@ -106,8 +106,8 @@ for it.
 # STORAGE
 
 Samples are stored in _slices_ of time, which are appended to the _journal_. The journal is _sealed_
-into an _epoch_ from time to time. Old epochs are _folded_, which keeps every sample with less
-detail, and are finally deleted.
+into an _epoch_ from time to time. Old epochs are _merged_ into minutes, _thinned_ if space is
+short, and finally deleted.
 
 *slice* = _TIME_
 	The length of a slice, which is the time resolution. From 100ms to 1h. The default is 10s.
