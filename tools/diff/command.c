@@ -147,16 +147,20 @@ static bool read_base(Request *request, GError **error) {
 static bool leave_shared_minute(Request *request, GError **error) {
     Reading *base = &request->sides[SIDE_BASE], *new = &request->sides[SIDE_NEW];
     const Coverage *old = &base->profile->coverage, *taken = &new->profile->coverage;
+    Span shared = {MAX(old->span.from_ns, taken->span.from_ns),
+                   MIN(old->span.to_ns, taken->span.to_ns)};
     if (!(old->flags & taken->flags & SLICE_THINNED) || base->patterns[SELECT_IMAGE_ID] ||
         base->query.selection.saved || new->query.selection.saved ||
         !g_strv_equal((const char *const *)base->stores, (const char *const *)new->stores) ||
-        old->span.to_ns <= taken->span.from_ns || taken->span.to_ns <= old->span.from_ns)
+        span_ns(shared) < SHORTEST_GAP_NS)
         return true;
-    TimeRange *range = &base->query.selection.range;
+    TimeRange *range = &base->query.selection.range, asked = *range;
     if (range->since_ns < new->query.selection.range.since_ns)
         range->until_ns = MIN(range->until_ns, taken->span.from_ns);
     else
         range->since_ns = MAX(range->since_ns, taken->span.to_ns);
+    if (range->since_ns == asked.since_ns && range->until_ns == asked.until_ns)
+        return true;
     if (range->since_ns >= range->until_ns)
         return FAIL(error, ERROR_NOT_FOUND,
                     "history of that age is kept by the minute, and the base lies in a minute of "

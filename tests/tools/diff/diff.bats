@@ -260,8 +260,10 @@ image app path=/bin/app
 symbol app main 0x401000 16
 slice 2026-03-01T10:00:00Z seconds=60
 count t app main 100
-slice 2026-03-01T10:01:00Z seconds=60
-count t app main 200
+slice 2026-03-01T10:01:00Z seconds=30
+count t app main 100
+slice 2026-03-01T10:01:30Z seconds=30
+count t app main 100
 slice 2026-03-01T10:02:00Z seconds=60
 count t app main 400
 thin
@@ -270,7 +272,7 @@ END
     same "$(changes .base.samples,.new.samples --base-since ${at}0:00Z --since ${at}1:30Z)" "100 600"
     same "$(changes .base.samples,.new.samples --base-since ${at}1:30Z --since ${at}0:00Z \
         --until ${at}1:30Z)" "400 300"
-    refused 1 "give ranges of whole minutes" diff --since ${at}1:30Z --until ${at}1:40Z
+    refused 1 "give ranges of whole minutes" diff --since ${at}1:30Z --until ${at}2:00Z
 }
 
 @test "sides with no event in common are refused" {
