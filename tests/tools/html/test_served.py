@@ -136,6 +136,7 @@ def test_an_empty_range_and_an_ended_server_are_told_and_show_no_old_figures(pag
     page.back()
     assert page.find("table").is_displayed() and not page.find("failure").is_displayed()
     page.end_server()
+    page.browser.execute_script("dispatchEvent(new Event('focus'))")
     page.until(lambda: "does not answer" in page.find("failure").text)
     same(page.table("Symbols", 4), page.report("symbol"))
     page.drag(0.3, 0.7)

@@ -2,7 +2,8 @@
 // and draws again as more comes. Figures of another range than the view's are never left unmarked:
 // they are dimmed while an answer is awaited, and hidden if it failed.
 
-const POLL_MS = 2000;
+/** How often the server is asked how far its history reaches. That reads the store, so it is seldom at rest. */
+const FOLLOWING_POLL_MS = 2000, RESTING_POLL_MS = 30000;
 /** The keys that a saved page has no use for, since its data is their outcome. */
 const SERVED_KEYS = ["window", "follow", "waits", "base", "new", "sets", "source", "image"];
 
@@ -42,10 +43,14 @@ class ServedPage {
       this.saveFailure = "";
       draw();
     });
-    setInterval(() => {
-      if (!document.hidden && !this.extent.pending && !this.data.pending) this.extent.send();
-    }, POLL_MS);
+    setInterval(() => address.get("follow") && this.poll(), FOLLOWING_POLL_MS);
+    setInterval(() => this.poll(), RESTING_POLL_MS);
+    addEventListener("focus", () => this.poll());
     setUpTheme(draw);
+  }
+
+  poll() {
+    if (!document.hidden && !this.extent.pending && !this.data.pending) this.extent.send();
   }
 
   notePoll() {
