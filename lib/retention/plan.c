@@ -20,10 +20,10 @@
  */
 #define LEAST_MINUTE_BYTES (8.0 * KIB)
 #define LEAST_OF_EPOCH 0.005
-/* Each is kept free, or as near to that as a sixteenth to an eighth of the cap comes. The first is
+/* Each is kept free, or more under a large cap, and an eighth of a small one. The first is
  * six journals of the default rotate-size. */
 #define RESERVE_BYTES (192 * MIB)
-#define HEADROOM_BYTES (64 * MIB)
+#define HEADROOM_BYTES (96 * MIB)
 #define NAMES_HEADROOM_MIN_BYTES (8 * MIB)
 
 static uint64_t less(uint64_t bytes, uint64_t taken) {
@@ -57,7 +57,7 @@ uint64_t plan_headroom_bytes(const Survey *survey) {
     uint64_t unused = less(share, images->binaries_bytes) +
                       MIN(less(share, images->bytes - images->binaries_bytes),
                           MAX(share / 8, NAMES_HEADROOM_MIN_BYTES));
-    uint64_t most = CLAMP(HEADROOM_BYTES, eighth(&survey->limits) / 2, eighth(&survey->limits));
+    uint64_t most = CLAMP(HEADROOM_BYTES, eighth(&survey->limits) / 4, eighth(&survey->limits));
     return MIN(most, MIN(unused, plan_unclaimed_bytes(survey)));
 }
 

@@ -18,7 +18,7 @@
 load ../../tools/reading
 
 folded_store() {
-    tar -xf "$ROOT/tests/lib/store/released/folded-1.tar.gz" --no-same-owner
+    tar -xf "$ROOT/tests/lib/retention/folded-1.tar.gz" --no-same-owner
     cp -r hourly store
 }
 

@@ -164,7 +164,7 @@ GROUPS_OF_JOB='[.clusters[] | [.members[].rank]] == [[range(7), range(8; 16)], [
     { solver && ranks 0 1 1000 500 500 && echo 'thin'; } | make_store
     holds '[.clusters[].members[].samples] == [2000, 2000]'
     rm -r store
-    tar -xf "$ROOT/tests/lib/store/released/folded-1.tar.gz" --no-same-owner hourly
+    tar -xf "$ROOT/tests/lib/retention/folded-1.tar.gz" --no-same-owner hourly
     mv hourly store
     holds '.clusters == [] and .ownerless == 1000 and (.notes[0] | contains("--by host"))'
     holds '.clusters[0].members[0].samples == 1000' --by host
