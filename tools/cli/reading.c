@@ -409,7 +409,7 @@ bool reading_run(Reading *reading, GError **error) {
     reading_show_warnings(reading, 0);
     if (profile->limits && (!reading->shows_limits || profile->why_empty))
         cli_notice("%s", profile->limits);
-    if (profile->thinning)
+    if (profile->thinning && !reading->shows_thinning)
         cli_notice("%s", profile->thinning);
     if (reading->needs_every_name && profile->unknown_files && !profile->why_empty &&
         !reading->allow_empty)

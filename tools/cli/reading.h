@@ -21,6 +21,7 @@ typedef struct {
      * KEY_FUNCTION as a further key, and the second is set. */
     bool adds_functions, has_added_functions;
     bool shows_idle_count;   /* likewise for the idle threads that were left out */
+    bool shows_thinning;     /* the output says how many samples were kept */
     bool is_of_exact_counts; /* --help leaves out the flags that only samples have a use for */
     Profile *profile;
     Output output;

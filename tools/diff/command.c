@@ -132,6 +132,7 @@ static bool parse(Request *request, int argc, char **argv, GError **error) {
 
 static bool read_side(Request *request, Side side, GError **error) {
     Reading *reading = &request->sides[side];
+    reading->shows_thinning = true;
     return (query_is_of_waits(&reading->query) ? diff_read_waits : reading_run)(reading, error) &&
            (!request->inclusive || calls_check(reading->profile, error));
 }
