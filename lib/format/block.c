@@ -7,6 +7,7 @@
 #include "lib/base/files.h"
 #include "lib/format/bytes.h"
 
+#define SMALL_EXTENT_BYTES 4096
 #define COMPRESSION_LEVEL 3
 #define COLUMN_MIN_BYTES 1024
 #define QUICKLY_STORED_BYTES (16 * KIB)
@@ -167,14 +168,23 @@ static bool header_check(const uint8_t *header, BlockKind kind, const Extent *re
 }
 
 GString *block_read(Extent *extent, BlockKind kind, const ImageId *owner, GError **error) {
-    uint8_t header[BLOCK_HEADER_SIZE];
-    if (!extent_read(extent, header, sizeof header, error) ||
+    /* Most images have one small block, which is then read with its header. */
+    uint8_t header[SMALL_EXTENT_BYTES];
+    uint64_t left = extent->end - extent->at;
+    bool is_read = left >= BLOCK_HEADER_SIZE && left <= sizeof header &&
+                   fd_read_at(extent->fd, header, left, extent->at);
+    extent->at += is_read ? BLOCK_HEADER_SIZE : 0;
+    if ((!is_read && !extent_read(extent, header, BLOCK_HEADER_SIZE, error)) ||
         !header_check(header, kind, extent, error))
         return NULL;
 
     g_autoptr(GString) stored = string_of_size(load_le(header + AT_STORED_SIZE, 4));
-    if (!extent_read(extent, stored->str, stored->len, error))
+    if (is_read) {
+        memcpy(stored->str, header + BLOCK_HEADER_SIZE, stored->len);
+        extent->at += stored->len;
+    } else if (!extent_read(extent, stored->str, stored->len, error)) {
         return NULL;
+    }
     if (checksum(header, owner, stored->str, stored->len) != load_le(header + AT_CHECKSUM, 8)) {
         error_set(error, ERROR_DAMAGED, "fails its checksum");
         return NULL;

@@ -25,6 +25,8 @@ struct Part {
     uint64_t folded_waits_at;
     const char *file; /* the one of the epoch's folder that holds all of this part; or NULL */
     bool is_archived, is_folder;
+    bool is_held;
+    int held_fd; /* see part_hold() */
 };
 
 /* One of a part's pieces: a file of its own in an epoch, and a range of a file otherwise. */
@@ -55,6 +57,10 @@ static bool piece_open(Piece *piece, uint64_t at_in_record, uint64_t size, GErro
     const Part *part = piece->part;
     if (!part->epoch || part->is_archived) {
         piece->extent = (Extent){part->fd, at_in_record, at_in_record + size};
+        return true;
+    }
+    if (part->is_held && size > 0) {
+        piece->extent = (Extent){part->held_fd, at_in_record, at_in_record + size};
         return true;
     }
     g_autofree char *name =
@@ -196,9 +202,25 @@ Part *part_open_archived(int fd, uint64_t at, const LayerSizes sizes[N_ARCHIVED_
     return g_steal_pointer(&part);
 }
 
+void part_hold(Part *part) {
+    g_auto(Piece) piece = PIECE(part, EPOCH_MANIFEST);
+    if (part->is_held || part->is_folder || !piece_open(&piece, 0, 0, NULL) || piece.own_fd < 0)
+        return;
+    part->is_held = true;
+    part->held_fd = piece.own_fd;
+    piece.own_fd = -1;
+}
+
+void part_release(Part *part) {
+    if (part->is_held)
+        fd_clear(&part->held_fd);
+    part->is_held = false;
+}
+
 void part_free(Part *part) {
     if (!part)
         return;
+    part_release(part);
     g_free(part->path);
     g_free(part->epoch);
     g_free(part);
@@ -290,7 +312,9 @@ static bool read_stored(Part *part, const Manifest *manifest, uint32_t image,
     const ImageEntry *entry = manifest_image(manifest, image);
     if (entry->size == 0)
         return true;
-    g_autofree char *name = g_strconcat(image_id_text(&entry->id).text, EPOCH_SAMPLES_SUFFIX, NULL);
+    g_autofree char *name =
+        part->is_folder ? g_strconcat(image_id_text(&entry->id).text, EPOCH_SAMPLES_SUFFIX, NULL)
+                        : NULL;
     g_auto(Piece) piece = PIECE(part, name);
     if (!piece_open(&piece, part_body(part).at + entry->position, entry->size, error))
         return false;

@@ -71,6 +71,10 @@ Part *part_open_waits(const Part *part, GError **error);
 void part_free(Part *part);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Part, part_free)
 
+/* Between these, a part that is one file keeps it open, and does not open it for each image. */
+void part_hold(Part *part);
+void part_release(Part *part);
+
 const PartSummary *part_summary(const Part *part);
 const char *part_epoch_name(const Part *part); /* NULL for a record of the journal */
 uint64_t part_disk_bytes(const Part *part);    /* the sum of its files' lengths */

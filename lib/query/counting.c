@@ -332,7 +332,9 @@ bool count_images(Scan *scan, PartSelection *selection, GError **error) {
         by_owner ? owner_sums_new(selection->manifest) : NULL;
     counting.is_serial |= by_owner;
     scan->run->profile->lacks_unnamed |= by_owner;
+    part_hold(part->part);
     run_jobs(&counting, jobs);
+    part_release(part->part);
     counting.owners = NULL;
     if (owners)
         owner_sums_visit(owners, sum_owner, &g_array_index(jobs, Job, 0));

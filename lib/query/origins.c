@@ -9,7 +9,8 @@ struct Origins {
     Profile *profile;
     bool by[N_KEYS];
     CommandForm form;
-    GHashTable *all; /* a set of Origin */
+    GHashTable *all;   /* a set of Origin */
+    GHashTable *units; /* from a cgroup to its unit or NULL, both as the profile has them */
     const Manifest *manifest;
     Origin **latest; /* for each task of the manifest; NULL until it is met */
 };
@@ -27,6 +28,7 @@ Origins *origins_new(Profile *profile, const Keys *keys, CommandForm form) {
     origins->profile = profile;
     origins->form = form;
     origins->all = g_hash_table_new(origin_hash, origin_equal);
+    origins->units = g_hash_table_new(hash_text, g_str_equal);
     bool *by = origins->by;
     for (size_t i = 0; i < keys->n; i++)
         by[keys->at[i]] = true;
@@ -40,6 +42,7 @@ void origins_free(Origins *origins) {
     if (!origins)
         return;
     g_hash_table_unref(origins->all);
+    g_hash_table_unref(origins->units);
     g_free(origins->latest);
     g_free(origins);
 }
@@ -76,6 +79,16 @@ static const char *command_of(const Origins *origins, const Task *task) {
     return intern_taken(origins->profile, task_command(task, origins->form));
 }
 
+static const char *unit_of(const Origins *origins, const Task *task) {
+    void *unit = NULL;
+    if (task->cgroup && !g_hash_table_lookup_extended(origins->units, task->cgroup, NULL, &unit)) {
+        unit = (char *)intern_taken(origins->profile, cgroup_unit(task->cgroup));
+        g_hash_table_insert(origins->units, (char *)profile_intern(origins->profile, task->cgroup),
+                            unit);
+    }
+    return unit;
+}
+
 static const char *parent_of(const Origins *origins, const Task *task) {
     char *ancestors = command_in_form(task->ancestors, origins->form);
     if (ancestors)
@@ -90,12 +103,11 @@ static int64_t uid_of(const Task *task) {
 static Origin origin_of_task(const Origins *origins, const Task *task) {
     const bool *by = origins->by;
     Profile *profile = origins->profile;
-    g_autofree char *unit = by[KEY_UNIT] ? cgroup_unit(task->cgroup) : NULL;
     g_autofree char *container = by[KEY_CONTAINER] ? cgroup_container(task->cgroup) : NULL;
     return (Origin){
         .app = profile_intern(profile, by[KEY_APP] ? task->app : NULL),
         .cgroup = profile_intern(profile, by[KEY_CGROUP] ? task->cgroup : NULL),
-        .unit = profile_intern(profile, unit),
+        .unit = by[KEY_UNIT] ? unit_of(origins, task) : NULL,
         .container = profile_intern(profile, container),
         .job = profile_intern(profile, by[KEY_JOB] ? task->job : NULL),
         .command = by[KEY_COMMAND] ? command_of(origins, task) : NULL,

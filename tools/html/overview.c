@@ -1,5 +1,6 @@
 #include "tools/html/overview.h"
 
+#include "lib/base/parallel.h"
 #include "lib/select/subset.h"
 #include "tools/html/page.h"
 #include "tools/html/steps.h"
@@ -8,58 +9,103 @@
 #define SUBSET_SAMPLES 25000        /* gives any share to within a point */
 #define LEAST_OVERVIEW_SAMPLES 4000 /* and that, to within two */
 
-static Profile *read_totals(Reading *reading, GError **error) {
-    Query whole = reading->query;
-    reading->query.stacks = FRAMES_NONE;
-    reading->query.keys = (Keys){0};
-    for (size_t k = 0; k < whole.keys.n; k++)
-        if (whole.keys.at[k] != KEY_PROCESS)
-            keys_add(&reading->query.keys, whole.keys.at[k]);
-    reading->query.owners_only = true;
-    bool is_read = reading_run(reading, error);
-    reading->query.owners_only = false;
-    reading->query.keys = whole.keys;
-    reading->query.stacks = whole.stacks;
-    return is_read ? g_steal_pointer(&reading->profile) : NULL;
+typedef struct {
+    Reading *reading;
+    Reading totals; /* the same selection */
+    HtmlSurvey survey;
+    GError *failures[2];
+} Overview;
+
+static void overview_clear(Overview *overview) {
+    reading_clear(&overview->totals);
+    for (size_t i = 0; i < G_N_ELEMENTS(overview->failures); i++)
+        g_clear_error(&overview->failures[i]);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Overview, overview_clear)
+
+static void prepare_totals(Reading *totals, const Reading *reading) {
+    totals->query = reading->query;
+    totals->query.stacks = FRAMES_NONE;
+    totals->query.owners_only = true;
+    totals->query.keys = (Keys){0};
+    for (size_t k = 0; k < reading->query.keys.n; k++)
+        if (reading->query.keys.at[k] != KEY_PROCESS)
+            keys_add(&totals->query.keys, reading->query.keys.at[k]);
+    totals->stores = g_strdupv(reading->stores);
+    totals->debug_dirs = g_strdupv(reading->debug_dirs);
 }
 
-/* NULL if every event is to be read whole. */
-static SubsetWeight *choose_weights(const Profile *totals) {
-    guint n_events = totals->events->len;
-    g_autofree SubsetWeight *weights = g_new0(SubsetWeight, n_events + 1);
-    bool leaves_some_out = false;
-    for (guint e = 0; e < n_events; e++) {
-        const Event *event = profile_event(totals, e);
-        uint64_t weight = event->selected.samples / (SUBSET_SAMPLES / n_events);
-        weights[e] = (SubsetWeight){event->name, MAX(weight, 1)};
-        leaves_some_out |= weight > 1;
+/* `weights` has room for the events. A selection of few samples has too few in the small layer of
+ * thinned history. */
+static void choose_subset(const Overview *overview, const Event *events, size_t n_events,
+                          SubsetWeight *weights) {
+    Selection *selection = &overview->reading->query.selection;
+    double share = 0;
+    for (size_t e = 0; e < n_events; e++) {
+        uint64_t samples = events[e].selected.samples;
+        weights[e] = (SubsetWeight){events[e].name, MAX(samples / (SUBSET_SAMPLES / n_events), 1)};
+        share += (double)samples / (double)MAX(overview->survey.samples, 1);
+        if (weights[e].weight > 1)
+            selection->subset = weights;
     }
-    return leaves_some_out ? g_steal_pointer(&weights) : NULL;
+    double minutes = (double)overview->survey.sampled_ns / NS_PER_MINUTE;
+    selection->overview =
+        selection->subset && share * minutes * OVERVIEW_PER_MINUTE >= LEAST_OVERVIEW_SAMPLES;
 }
 
-/* A selection of few samples has too few in the small layer of thinned history. */
-static bool overview_suffices(const Profile *totals) {
-    double share = (double)totals->selected / (double)MAX(totals->coverage.samples, 1);
-    double minutes = coverage_seconds(&totals->coverage) / 60 * totals->hosts->len;
-    return share * minutes * OVERVIEW_PER_MINUTE >= LEAST_OVERVIEW_SAMPLES;
+/* Then the subset can be chosen before the totals are known. */
+static bool selects_all_surveyed(const Overview *overview) {
+    for (Selector selector = 0; selector < N_SELECTORS; selector++)
+        if (selector != SELECT_HOST && overview->reading->patterns[selector])
+            return false;
+    return !query_is_of_waits(&overview->reading->query) && !overview->survey.has_several_events;
+}
+
+static void read_one(size_t job, void *data) {
+    Overview *overview = data;
+    Reading *reading = job == 0 ? overview->reading : &overview->totals;
+    reading->profile = query_run(&reading->query, &overview->failures[job]);
+}
+
+static bool read_side_by_side(Overview *overview, GError **error) {
+    SubsetWeight weights[2] = {0};
+    Event event = {.name = overview->survey.event, .selected.samples = overview->survey.samples};
+    choose_subset(overview, &event, 1, weights);
+    parallel_run((ParallelJobs){.prepare = read_one, .data = overview}, 2);
+    overview->reading->query.selection.subset = NULL;
+    const GError *failure = overview->failures[0] ?: overview->failures[1];
+    if (failure)
+        g_propagate_error(error, g_error_copy(failure));
+    return !failure;
+}
+
+static bool read_in_turn(Overview *overview, GError **error) {
+    if (!reading_run(&overview->totals, error))
+        return false;
+    Query *query = &overview->reading->query;
+    const GArray *events = overview->totals.profile->events;
+    g_autofree SubsetWeight *weights = g_new0(SubsetWeight, events->len + 1);
+    query->waits = overview->totals.query.waits;
+    choose_subset(overview, (const Event *)events->data, events->len, weights);
+    bool is_read = reading_run(overview->reading, error);
+    query->selection.subset = NULL;
+    return is_read;
 }
 
 json_object *html_overview_new(Reading *reading, GError **error) {
     Query *query = &reading->query;
     reading_hide_idle(reading);
-    HtmlSurvey survey = html_survey(&query->selection);
-    html_prepare_steps(query, survey.step_ns);
-    g_autoptr(Profile) totals = NULL;
+    g_auto(Overview) overview = {
+        .reading = reading, .totals = READING_INIT, .survey = html_survey(&query->selection)};
+    html_prepare_steps(query, overview.survey.step_ns);
     /* What a function's name matches depends on all the names that have samples. */
-    bool is_whole = survey.kept <= MOST_WHOLE_SAMPLES || reading->patterns[SELECT_FUNCTION] ||
-                    reading->patterns[SELECT_SYMBOL];
-    if (!is_whole && !(totals = read_totals(reading, error)))
-        return NULL;
-    g_autofree SubsetWeight *weights = totals ? choose_weights(totals) : NULL;
-    query->selection.subset = weights;
-    query->selection.overview = weights && overview_suffices(totals);
-    bool is_read = reading_run(reading, error);
-    query->selection.subset = NULL;
+    if (overview.survey.kept <= MOST_WHOLE_SAMPLES || reading->patterns[SELECT_FUNCTION] ||
+        reading->patterns[SELECT_SYMBOL])
+        return reading_run(reading, error) ? html_data_new(query, reading->profile, NULL) : NULL;
+
+    prepare_totals(&overview.totals, reading);
+    bool is_read =
+        (selects_all_surveyed(&overview) ? read_side_by_side : read_in_turn)(&overview, error);
     query->selection.overview = false;
-    return is_read ? html_data_new(query, reading->profile, weights ? totals : NULL) : NULL;
+    return is_read ? html_data_new(query, reading->profile, overview.totals.profile) : NULL;
 }

@@ -39,9 +39,13 @@ static bool survey_part(const HistoryPart *part, void *data, G_GNUC_UNUSED GErro
             survey->host = g_strdup(host);
         survey->has_several_hosts |= g_strcmp0(survey->host, host) != 0;
         survey->longest_slice_ns = MAX(survey->longest_slice_ns, slice->duration_ns);
+        survey->result.sampled_ns += slice->duration_ns;
         span_widen(&survey->result.span, slice_span(slice));
         for (uint32_t m = 0; m < slice->n_meters; m++) {
             const Meter *meter = manifest_meter(manifest, slice, m);
+            survey->result.event = survey->result.event ?: g_intern_string(meter->event);
+            survey->result.has_several_events |= g_strcmp0(survey->result.event, meter->event) != 0;
+            survey->result.samples += meter->samples;
             survey->result.kept += meter->samples - meter->dropped;
         }
     }

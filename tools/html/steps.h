@@ -17,8 +17,13 @@ bool html_measure_extent(const Selection *selection, Span *extent, GError **erro
 /* What the manifests say of the selected hosts in the range. */
 typedef struct {
     Span span;
-    uint64_t step_ns; /* a width of buckets that gives a few hundred at most */
-    uint64_t kept;    /* samples, whatever the other selectors */
+    uint64_t step_ns;    /* a width of buckets that gives a few hundred at most */
+    uint64_t sampled_ns; /* summed over hosts */
+
+    /* Whatever the other selectors. */
+    uint64_t samples, kept;
+    const char *event; /* the first; it lasts for good */
+    bool has_several_events;
 } HtmlSurvey;
 
 /* If the stores cannot be read, the step is 0, which is left to the query to explain. */
