@@ -76,11 +76,19 @@ static size_t start_helpers(Run *run, pthread_t *helpers, size_t n_wanted) {
 }
 
 void parallel_run(ParallelJobs parallel, size_t n_jobs) {
+    if (parallel.is_serial) { /* each signal of a condition would be a system call */
+        for (size_t job = 0; job < n_jobs; job++) {
+            parallel.prepare(job, parallel.data);
+            if (parallel.finish)
+                parallel.finish(job, parallel.data);
+        }
+        return;
+    }
     Run run = {.steps = parallel, .n_jobs = n_jobs};
     g_mutex_init(&run.lock);
     g_cond_init(&run.changed);
     pthread_t helpers[PARALLEL_THREADS - 1];
-    size_t n_threads = parallel.is_serial ? 1 : CLAMP(n_jobs, 1, PARALLEL_THREADS);
+    size_t n_threads = CLAMP(n_jobs, 1, PARALLEL_THREADS);
     size_t n_helpers = start_helpers(&run, helpers, n_threads - 1);
     lead(&run);
     for (size_t i = 0; i < n_helpers; i++)

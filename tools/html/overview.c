@@ -92,6 +92,14 @@ static bool read_in_turn(Overview *overview, GError **error) {
     return is_read;
 }
 
+/* The totals have layers of their own, which may be damaged. */
+static void add_warnings(Profile *profile, const Profile *totals) {
+    for (guint i = 0; i < totals->warnings->len; i++)
+        if (!g_ptr_array_find_with_equal_func(profile->warnings, totals->warnings->pdata[i],
+                                              g_str_equal, NULL))
+            g_ptr_array_add(profile->warnings, g_strdup(totals->warnings->pdata[i]));
+}
+
 json_object *html_overview_new(Reading *reading, GError **error) {
     Query *query = &reading->query;
     reading_hide_idle(reading);
@@ -107,5 +115,8 @@ json_object *html_overview_new(Reading *reading, GError **error) {
     bool is_read =
         (selects_all_surveyed(&overview) ? read_side_by_side : read_in_turn)(&overview, error);
     query->selection.overview = false;
-    return is_read ? html_data_new(query, reading->profile, overview.totals.profile) : NULL;
+    if (!is_read)
+        return NULL;
+    add_warnings(reading->profile, overview.totals.profile);
+    return html_data_new(query, reading->profile, overview.totals.profile);
 }

@@ -191,4 +191,7 @@ END
         select($data.frames[$data.nodes.frame[.]].name == "parse") | $run[$i + 1])] | add |
         . > 12000 - 4600 and . < 12000 + 4600' data.json
     get data | cmp - data.json
+    stop TERM
+    serve --unit app
+    same "$(get data | jq -c '[.samples.selected, .kept, ([.events[0].totals[][2]] | add)]')" "[40000,40000,40000]"
 }
