@@ -167,7 +167,7 @@ uint32_t code_own_rank(const Code *code, uint32_t program, uint32_t least) {
 
 static void append_name(GString *out, NativeFunction function) {
     g_string_append_printf(out, "module%u_function_%" G_GINT64_MODIFIER "x", function.number / 64,
-                           mix((uint64_t)function.image << 32 | function.number) >> 24);
+                           mix(function.image * (UINT64_C(1) << 32) + function.number) >> 24);
 }
 
 char *code_describe_stack(const Code *code, uint32_t program, uint32_t rank) {

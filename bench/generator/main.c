@@ -94,7 +94,7 @@ static void thin_stretch(const HostModel *model, const char *stretch) {
     g_autofree char *path = g_strconcat(stretch, "-thinned", NULL);
     auto_fd int fd = -1;
     auto_fd int epochs_store_fd = folder_open(AT_FDCWD, stretch);
-    g_autoptr(StoreWriter) writer = create_store(path, &fd);
+    store_writer_free(create_store(path, &fd));
     g_autoptr(Store) epochs = open_store(stretch);
     g_autoptr(Store) empty = open_store(path);
     copy_stretch(epochs, empty, ORIGIN_NS);

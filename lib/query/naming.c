@@ -24,7 +24,8 @@ typedef struct {
     ImageNotes *notes;
     bool selects_inlined;
     bool is_surveying;
-    GArray *jobs; /* Job */
+    uint64_t dropped; /* of the selected samples */
+    GArray *jobs;     /* Job */
     const char *verb;
     GError *change; /* an archive was replaced before its names were read */
 } Naming;
@@ -298,8 +299,10 @@ static void name_cell(Naming *naming, const Position *at, Cell cell, bool counts
         if (context->function != NO_FUNCTION)
             naming->run->profile->interpreted += cell.amount.samples;
     }
-    if (has_row)
+    if (has_row) {
         at->image->samples += cell.amount.samples;
+        naming->dropped += cell.amount.dropped;
+    }
     if (has_row && !naming->run->query->images_only)
         add_to_row(naming, &place, &cell);
     if ((naming->by_offset || !has_row) && !is_named && counts_unnamed)
@@ -455,9 +458,7 @@ bool query_name(QueryRun *run, const char *verb, GError **error) {
         profile->selected += image->samples;
         profile->unnamed += profile->lacks_unnamed ? 0 : image->unnamed;
     }
-    profile->kept = profile->selected;
-    for (guint e = 0; e < profile->events->len; e++)
-        profile->kept -= profile_event(profile, e)->selected.dropped;
+    profile->kept = profile->selected - naming.dropped;
     for (guint e = 0; selection_has_exact_total(&run->query->selection) && e < profile->events->len;
          e++)
         profile_event(profile, e)->selected.extra_variance = 0;

@@ -186,7 +186,7 @@ static bool scan_folded_stacks(Scan *scan, const HistoryPart *part, GError **err
 }
 
 /* Takes each image's samples from the manifest, so that no counts are left to read. */
-static void take_totals(PartSelection *selection, Profile *profile) {
+static void take_totals(PartSelection *selection) {
     Span whole = SPAN_EMPTY;
     for (uint32_t i = 0; i < selection->manifest->slices->len; i++)
         span_widen(&whole, slice_span(manifest_slice(selection->manifest, i)));
@@ -196,7 +196,6 @@ static void take_totals(PartSelection *selection, Profile *profile) {
         const ImageEntry *entry = manifest_image(selection->manifest, i);
         if (selection->keeps_image[i] && entry->samples > 0) {
             selection->images[i]->samples += entry->samples;
-            profile->kept += entry->samples;
             span_widen(&selection->images[i]->seen,
                        span_is_empty(entry->sampled) ? whole : entry->sampled);
         }
@@ -224,7 +223,7 @@ static bool scan_part(const HistoryPart *part, void *data, GError **error) {
     run->disk_bytes += scan->has_surveyed || part->is_again ? 0 : part_disk_bytes(part->part);
     if (run->query->images_only && selection->keeps_all_groups && !run->filters[SELECT_SYMBOL] &&
         !part_summary(part->part)->dropped)
-        take_totals(selection, run->profile);
+        take_totals(selection);
 
     bool stacks_apart = run->stacks && part_has_layer(part->part, LAYER_STACKS);
     origins_begin_part(scan->origins, manifest);
@@ -319,6 +318,8 @@ bool query_scan(QueryRun *run, GError **error) {
         run->profile->coverage.slices = g_array_new(FALSE, FALSE, sizeof(Gap));
     scan.selection.by_minute = !scan.by_offset;
     scan.selection.totals = choose_totals(run);
+    /* A list of images comes from the epochs' own tables. */
+    scan.selection.takes_digests = !run->query->images_only;
     bool is_read = scan_history(&scan, error);
     g_free(scan.recent_contexts);
     archive_unref(scan.archive);

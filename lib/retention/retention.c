@@ -4,10 +4,12 @@
 
 #include "lib/format/layout.h"
 #include "lib/retention/sweep.h"
+#include "lib/store/digest.h"
 #include "lib/store/images.h"
 
 #define SWEEP_INTERVAL_NS NS_PER_HOUR
 #define SLICE_IMAGES_MAX 8192U
+#define DIGESTED_MIN_BYTES (4 * MIB) /* a smaller epoch is soon read */
 
 struct Retention {
     int fd;
@@ -17,8 +19,9 @@ struct Retention {
     ThinPause *pause;
     void *data;
     GPtrArray *warnings;
-    int64_t opened_ns; /* by the real clock */
-    int64_t swept_ns;  /* when images last were; 0 if they are due */
+    int64_t opened_ns;          /* by the real clock */
+    int64_t swept_ns;           /* when images last were; 0 if they are due */
+    uint64_t digested_sequence; /* no epoch up to this one is tried again */
     const JournalRecord *appending;
     bool was_over_cap; /* when the limits began to be applied */
     bool is_resetting; /* so an image is removed however lately it was saved */
@@ -216,6 +219,35 @@ static bool tidy(Retention *retention, GError **error) {
            (due ? collect_images(retention, error) : grant(retention, false, error));
 }
 
+/* Only a host that is busy for long repays their cost, so they begin with thinned history. */
+static void write_digests(Retention *retention) {
+    const Store *store = retention->survey.store;
+    uint64_t room_bytes = free_bytes(retention, plan_reserve_bytes(&retention->survey.limits) / 2 +
+                                                    retention->granted_bytes);
+    bool follows_thinned = false;
+    for (guint i = 0; i < store->parts->len; i++) {
+        Part *part = store->parts->pdata[i];
+        const PartSummary *summary = part_summary(part);
+        follows_thinned |= part_folding(part) == FOLDING_THINNED;
+        if (!follows_thinned || !part_is_folder(part) || part_has_unknown(part) ||
+            part_disk_bytes(part) < DIGESTED_MIN_BYTES ||
+            summary->last_sequence <= retention->digested_sequence)
+            continue;
+        retention->digested_sequence = summary->last_sequence;
+        ThinOptions options = {.bytes = part_disk_bytes(part) / 100,
+                               .room_bytes = MIN(room_bytes, part_disk_bytes(part) / 16),
+                               .seed = (uint64_t)g_random_int() << 32 | g_random_int(),
+                               .pause = retention->pause,
+                               .data = retention->data};
+        g_autoptr(Part) digest = digest_open(store, part, NULL);
+        g_autoptr(GError) problem = NULL;
+        if (!digest && thin_to_digest(store, part, &options, &problem))
+            room_bytes -= options.room_bytes;
+        else if (problem && !error_is(problem, ERROR_OVER_QUOTA))
+            warn(retention, "write an epoch's digest", g_steal_pointer(&problem));
+    }
+}
+
 void retention_apply(Retention *retention, int64_t now_ns) {
     retention->survey.now_ns = now_ns;
     GError *error = NULL;
@@ -226,6 +258,8 @@ void retention_apply(Retention *retention, int64_t now_ns) {
         more = take_step(retention, &may_thin, &error);
     if (error)
         warn(retention, "remove old data", g_steal_pointer(&error));
+    else if (!retention->appending)
+        write_digests(retention);
     if (!share_out(retention, &error))
         warn(retention, "measure the store", error);
 }

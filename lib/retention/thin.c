@@ -12,6 +12,7 @@
 #include "lib/retention/buckets.h"
 #include "lib/retention/candidates.h"
 #include "lib/retention/layer_writer.h"
+#include "lib/store/digest.h"
 
 #define GUESSED_SAMPLE_BYTES 12
 #define CLOSE_ENOUGH 0.97 /* of the bytes that a layer may take */
@@ -268,5 +269,20 @@ bool thin_parts(const Store *store, guint first, guint n, const ThinOptions *opt
     if (file->len + 2 * layout_block_bytes(store->fd) > options->room_bytes)
         return FAIL(error, ERROR_OVER_QUOTA, "there is no room to thin; raise max-size");
     g_autofree char *name = thinned_name(store, parts, n);
+    return file_publish(store->epochs_fd, name, file->str, file->len, STORE_FILE_MODE, error);
+}
+
+bool thin_to_digest(const Store *store, Part *epoch, const ThinOptions *options, GError **error) {
+    g_auto(Layers) layers = {0};
+    g_autoptr(GPtrArray) damage = g_ptr_array_new_with_free_func(g_free);
+    if (!make_layers(&epoch, 1, (double)options->bytes, options, &layers, damage, error))
+        return false;
+    if (damage->len > 0 || !layers.of[LAYER_ADDRESSES].bytes)
+        return true;
+    g_autoptr(GString) file = g_string_new(NULL);
+    append_layers(file, &layers, false);
+    if (file->len + 2 * layout_block_bytes(store->fd) > options->room_bytes)
+        return FAIL(error, ERROR_OVER_QUOTA, "there is no room for a digest");
+    g_autofree char *name = digest_path(epoch);
     return file_publish(store->epochs_fd, name, file->str, file->len, STORE_FILE_MODE, error);
 }

@@ -31,3 +31,7 @@ typedef struct {
  * published. ERROR_OVER_QUOTA means that fewer parts may succeed. */
 bool thin_parts(const Store *store, guint first, guint n, const ThinOptions *options,
                 GPtrArray *warnings, GError **error);
+
+/* Gives an epoch its digest; see lib/store/digest.h. An epoch that is damaged gets none, so that
+ * readers still meet the damage. */
+bool thin_to_digest(const Store *store, Part *epoch, const ThinOptions *options, GError **error);

@@ -4,6 +4,7 @@
 #include "lib/base/hash.h"
 #include "lib/format/layout.h"
 #include "lib/select/overlaps.h"
+#include "lib/store/digest.h"
 #include "lib/store/saved.h"
 
 #define MOST_DESCRIBED 200
@@ -26,7 +27,7 @@ typedef struct {
     unsigned rank;  /* of the parts that this pass visits */
     bool widens;    /* any slice in which the range starts is wanted */
     bool may_widen; /* there is such a slice */
-    bool has_visited;
+    bool has_visited, has_visited_thinned;
 } Walk;
 
 Span slice_span(const Slice *slice) {
@@ -129,10 +130,23 @@ static bool walk_part(Walk *walk, HistoryPart *current, const Offer *offer, GErr
         any |= wanted[i];
     }
     walk->has_visited |= any;
+    walk->has_visited_thinned |= any && part_folding(current->part) == FOLDING_THINNED;
     current->manifest = manifest;
     current->wanted = wanted;
     return !any || (offer ? visit_shares(walk, current, offer, error)
                           : walk->visit(current, walk->data, error));
+}
+
+/* NULL if the part itself is to be read, as it is if its digest is damaged. */
+static Part *choose_digest(const Walk *walk, const Store *store, const HistoryPart *current) {
+    const Selection *selection = walk->selection;
+    const PartSummary *summary = part_summary(current->part);
+    bool is_coarse = (selection->totals || selection->overview) && walk->has_visited_thinned;
+    bool suffices = (selection->prefers_digests || (selection->takes_digests && is_coarse)) &&
+                    selection->samples == SAMPLES_OF_CPUS &&
+                    summary->first_start_ns >= current->range.since_ns &&
+                    summary->last_start_ns < current->range.until_ns;
+    return suffices ? digest_open(store, current->part, NULL) : NULL;
 }
 
 static Store *open_store(const Selection *selection, const char *path, TimeRange *range,
@@ -202,6 +216,8 @@ static bool walk_source(Walk *walk, guint number, GError **error) {
                 g_build_filename(source->path, STORE_EPOCHS, part_epoch_name(current.part), NULL);
             offer.source = text_set_intern(walk->strings, path);
         }
+        g_autoptr(Part) digest = may_repeat ? NULL : choose_digest(walk, store, &current);
+        current.part = digest ?: current.part;
         unsigned rank = may_repeat ? offer_rank(&offer) : 0;
         source->ranks |= 1U << rank;
         if (rank == walk->rank && !walk_part(walk, &current, may_repeat ? &offer : NULL, error))

@@ -55,6 +55,10 @@ typedef struct {
     const char *saved; /* the saved range to read in place of the history; or NULL */
     bool by_minute;    /* of folded days, read the layer that has minutes and no offsets */
     Totals totals;
+    /* With `totals` or `overview`: after thinned history, an epoch that lies wholly in the range is
+     * read as if it were thinned too, if it has a digest. */
+    bool takes_digests;
+    bool prefers_digests; /* likewise, whatever came before and whichever layer is read */
     bool overview; /* of thinned history, read the layer that has a few samples of each minute */
     const struct SubsetWeight *subset;        /* a query reads only that; see subset.h. Or NULL. */
     const char *const *patterns[N_SELECTORS]; /* NULL for a selector that is not used */

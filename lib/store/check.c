@@ -9,6 +9,7 @@
 #include "lib/exact/exact_counts.h"
 #include "lib/format/layout.h"
 #include "lib/lines/line_set.h"
+#include "lib/store/digest.h"
 #include "lib/store/images.h"
 #include "lib/store/marks.h"
 #include "lib/store/saved.h"
@@ -114,6 +115,13 @@ static bool check_waits(Checker *checker, const Store *store, const Part *part, 
                  : damage_tolerate(problem, checker->result->damage, error);
 }
 
+static bool check_digest(Checker *checker, const Store *store, const Part *part, GError **error) {
+    GError *problem = NULL;
+    g_autoptr(Part) digest = digest_open(store, part, &problem);
+    return digest ? check_part(checker, store, digest, error)
+                  : !problem || damage_tolerate(problem, checker->result->damage, error);
+}
+
 static bool check_parts(Checker *checker, const Store *store, GError **error) {
     for (guint i = 0; i < store->warnings->len; i++)
         g_ptr_array_add(checker->result->damage, g_strdup(store->warnings->pdata[i]));
@@ -121,7 +129,8 @@ static bool check_parts(Checker *checker, const Store *store, GError **error) {
         g_ptr_array_add(checker->result->damage, g_strdup(store->overlaps->pdata[i]));
     for (guint i = 0; i < store->parts->len; i++)
         if (!check_part(checker, store, store->parts->pdata[i], error) ||
-            !check_waits(checker, store, store->parts->pdata[i], error))
+            !check_waits(checker, store, store->parts->pdata[i], error) ||
+            !check_digest(checker, store, store->parts->pdata[i], error))
             return false;
     for (guint i = 0; i < store->wait_parts->len; i++)
         if (!check_part(checker, store, store->wait_parts->pdata[i], error))

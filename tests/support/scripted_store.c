@@ -341,16 +341,22 @@ static bool on_thin(Script *script, GError **error) {
     return after && sweep_leftovers(after, 0, error);
 }
 
+static bool on_digest(Script *script, GError **error) {
+    g_autoptr(Store) store = on_seal(script, error) ? store_open_fd(script->fd, ".", error) : NULL;
+    return store && thin_to_digest(store, store->parts->pdata[store->parts->len - 1],
+                                   &(ThinOptions){.room_bytes = GIB}, error);
+}
+
 static bool run_line(Script *script, GError **error) {
     static const struct {
         const char *name;
         guint n_words;
         bool (*run)(Script *script, GError **error);
-    } commands[] = {{"host", 2, on_host},         {"event", 2, on_event}, {"task", 2, on_task},
-                    {"image", 2, on_image},       {"slice", 2, on_slice}, {"count", 5, on_count},
-                    {"symbol", 5, on_symbol},     {"seal", 1, on_seal},   {"thin", 1, on_thin},
-                    {"function", 2, on_function}, {"waits", 2, on_waits}, {"wait", 5, on_wait},
-                    {"exact", 3, on_exact}};
+    } commands[] = {{"host", 2, on_host},         {"event", 2, on_event},  {"task", 2, on_task},
+                    {"image", 2, on_image},       {"slice", 2, on_slice},  {"count", 5, on_count},
+                    {"symbol", 5, on_symbol},     {"seal", 1, on_seal},    {"thin", 1, on_thin},
+                    {"function", 2, on_function}, {"waits", 2, on_waits},  {"wait", 5, on_wait},
+                    {"exact", 3, on_exact},       {"digest", 1, on_digest}};
     for (char **word = script->words; *word; word++) {
         g_autofree char *escaped = *word;
         *word = g_strcompress(escaped);

@@ -20,6 +20,7 @@
  *     wait TASK IMAGE OFFSET MILLISECONDS [from=]              the image has the innermost frame
  *           [state=sleep] [ran=1] [throttled=0] [n=]           n separate waits; one to a look
  *     seal
+ *     digest                                                   seals, and gives the last epoch one
  *     thin [bytes=] [seed=1]                                   seals, and thins all into one file;
  *                                                              without bytes it keeps every sample
  */

@@ -116,3 +116,34 @@ END
     jq -e '.kept * 50 < .selected and ([.clusters[].members | length] == [11, 1])' all.json
     everprof cluster --format json --pid "$(seq -s , 50 60)" | jq -e '.clusters | length == 1'
 }
+
+@test "an epoch's digest gives the same totals as the epoch, and only beside thinned history" {
+    stage <<<"$SERVER"$'\n''server(n=20); thin_first_half(8, minutes=10); print("digest")'
+    digest=$(echo store/epochs/*/digest.thinned) epoch=${digest%/*}
+    everprof check
+    by_time() {
+        everprof report --format csv --by time,unit,image --step 2m "$@"
+    }
+    by_time >digested
+    by_time --until 2026-03-01T00:15Z >cut
+    mv "$digest" aside
+    by_time | diff - digested
+    by_time --until 2026-03-01T00:15Z | diff - cut
+
+    # With the digest, the epoch's counts are not needed.
+    cp aside "$digest"
+    cp -r "$epoch" whole
+    rm "$epoch"/*.samples
+    by_time 2>notices | diff - digested
+    [ ! -s notices ]
+    run by_time --since 2026-03-01T00:10Z
+    [[ $output == *"is missing"* ]]
+    run everprof report --by symbol
+    [[ $output == *"is missing"* ]]
+
+    cp whole/*.samples "$epoch"
+    cp store/epochs/*.thinned "$digest"
+    by_time | diff - digested
+    run -1 everprof check
+    [[ $output == *"digest.thinned belongs to another epoch"* ]]
+}
