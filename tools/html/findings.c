@@ -21,6 +21,7 @@ bool html_add_findings(json_object *data, const Query *query, GError **error) {
     json_object *findings = json_add_array(data, "findings");
     Query asked = {.selection = query->selection, .names = query->names};
     asked.selection.samples = SAMPLES_OF_CPUS;
+    asked.selection.prefers_digests = false;
     /* With no start, a summary is of the last day only. */
     Span extent;
     if (!html_measure_extent(&asked.selection, &extent, error))

@@ -8,6 +8,7 @@
 #define MOST_WHOLE_SAMPLES 50000
 #define SUBSET_SAMPLES 25000        /* gives any share to within a point */
 #define LEAST_OVERVIEW_SAMPLES 4000 /* and that, to within two */
+#define LEAST_DIGESTED_NS (20 * NS_PER_MINUTE)
 
 typedef struct {
     Reading *reading;
@@ -53,12 +54,19 @@ static void choose_subset(const Overview *overview, const Event *events, size_t 
         selection->subset && share * minutes * OVERVIEW_PER_MINUTE >= LEAST_OVERVIEW_SAMPLES;
 }
 
-/* Then the subset can be chosen before the totals are known. */
-static bool selects_all_surveyed(const Overview *overview) {
+static bool selects_whole_hosts(const Reading *reading) {
     for (Selector selector = 0; selector < N_SELECTORS; selector++)
-        if (selector != SELECT_HOST && overview->reading->patterns[selector])
+        if (selector != SELECT_HOST && reading->patterns[selector])
             return false;
-    return !query_is_of_waits(&overview->reading->query) && !overview->survey.has_several_events;
+    return !query_is_of_waits(&reading->query);
+}
+
+/* A digest has few samples, which are enough only for all that ran in a long time. */
+static bool digests_suffice(const Reading *reading) {
+    Span extent;
+    return selects_whole_hosts(reading) && !reading->query.whole_commands &&
+           html_measure_extent(&reading->query.selection, &extent, NULL) &&
+           span_ns(extent) >= LEAST_DIGESTED_NS;
 }
 
 static void read_one(size_t job, void *data) {
@@ -103,6 +111,7 @@ static void add_warnings(Profile *profile, const Profile *totals) {
 json_object *html_overview_new(Reading *reading, GError **error) {
     Query *query = &reading->query;
     reading_hide_idle(reading);
+    query->selection.prefers_digests = digests_suffice(reading);
     g_auto(Overview) overview = {
         .reading = reading, .totals = READING_INIT, .survey = html_survey(&query->selection)};
     html_prepare_steps(query, overview.survey.step_ns);
@@ -112,8 +121,8 @@ json_object *html_overview_new(Reading *reading, GError **error) {
         return reading_run(reading, error) ? html_data_new(query, reading->profile, NULL) : NULL;
 
     prepare_totals(&overview.totals, reading);
-    bool is_read =
-        (selects_all_surveyed(&overview) ? read_side_by_side : read_in_turn)(&overview, error);
+    bool survey_gives_weight = selects_whole_hosts(reading) && !overview.survey.has_several_events;
+    bool is_read = (survey_gives_weight ? read_side_by_side : read_in_turn)(&overview, error);
     query->selection.overview = false;
     if (!is_read)
         return NULL;
