@@ -30,10 +30,11 @@ static CountGroup make_group(uint32_t number) {
         number % N_SLICES, g_rand_int(random) % N_TASKS, number % 2, (int32_t)(number % 200) - 1, n,
         g_new(Count, n)};
     for (size_t i = 0; i < n; i++)
-        group.counts[i] = (Count){(i ? group.counts[i - 1].offset : 0) + any_length(random),
-                                  number < N_GROUPS / 2 ? 1 + i % 100 : any_length(random),
-                                  number > 100 ? g_rand_int(random) % (N_FRAMES + 1) : 0,
-                                  number % 700 == 699 ? any_length(random) : 0};
+        group.counts[i] =
+            (Count){.offset = (i ? group.counts[i - 1].offset : 0) + any_length(random),
+                    .samples = number < N_GROUPS / 2 ? 1 + i % 100 : any_length(random),
+                    .caller = number > 100 ? g_rand_int(random) % (N_FRAMES + 1) : 0,
+                    .excess = number % 700 == 699 ? any_length(random) : 0};
     return group;
 }
 
