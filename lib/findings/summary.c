@@ -123,9 +123,29 @@ static int compare_consumers(const void *left, const void *right) {
     return ORDER(b->cpus, a->cpus) ?: g_strcmp0(a->name, b->name);
 }
 
+/* As for the steps, a range that lost samples or left CPUs unsampled counts as that much shorter.
+ */
+static double sampled_share(const Coverage *coverage) {
+    double missed = (double)coverage->lost + (double)coverage->throttled;
+    double share = missed > 0 ? 1 - missed / (missed + (double)coverage->samples) : 1;
+    if (coverage->unsampled_ns < coverage->capacity_ns)
+        share *= 1 - (double)coverage->unsampled_ns / (double)coverage->capacity_ns;
+    return share;
+}
+
+static void notice_missed_samples(Profile *profile) {
+    double percent = 100 * (1 - sampled_share(&profile->coverage));
+    if (percent >= 1)
+        g_ptr_array_add(profile->notices,
+                        g_strdup_printf("%.0f%% of the samples were lost or never taken, so the "
+                                        "figures are estimated from the rest",
+                                        percent));
+}
+
 static void list_consumers(const Inquiry *inquiry, GArray *consumers, bool by_unit) {
     g_autoptr(GHashTable) places = g_hash_table_new(NULL, NULL);
-    double seconds = coverage_seconds(&inquiry->summary->profile->coverage), total = 0;
+    const Coverage *coverage = &inquiry->summary->profile->coverage;
+    double seconds = coverage_seconds(coverage) * sampled_share(coverage), total = 0;
     for (guint i = 0; seconds > 0 && i < inquiry->activity->series->len; i++) {
         const Series *series = inquiry->activity->series->pdata[i];
         const SeriesKey *key = &series->key;
@@ -218,6 +238,7 @@ static Summary *attempt(const Query *given, size_t most_findings, GError **error
     if (!read_activity(&inquiry, error))
         return NULL;
     measure_steps(&inquiry);
+    notice_missed_samples(summary->profile);
     list_consumers(&inquiry, summary->units, true);
     list_consumers(&inquiry, summary->commands, false);
     return find(&inquiry, most_findings, error) ? g_steal_pointer(&summary) : NULL;

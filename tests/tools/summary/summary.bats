@@ -245,3 +245,16 @@ END
     [[ $output == *"--by time"* ]]
     run -2 everprof summary --waits
 }
+
+@test "lost samples do not make the host seem idler" {
+    make_store <<END
+image app path=/bin/app
+symbol app main 0x401000 0x100
+task app pid=5 command=app app=/bin/app
+event cpu-clock period=10000000
+slice 2026-03-01T00:00:00Z seconds=10 busy=100 lost=1000
+count app app main 1000
+END
+    run -0 everprof summary
+    [[ $output == *"2.0"*" CPUs in use on average"* && $output == *"50% of the samples were lost"* ]]
+}
