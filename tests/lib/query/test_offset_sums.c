@@ -16,8 +16,10 @@ static void equal_keys_are_summed_and_come_out_by_offset(G_GNUC_UNUSED void **st
     /* An odd factor spreads distinct offsets over all 64 bits. */
     for (uint32_t round = 0; round < 6; round++)
         for (uint64_t i = 0; i < N_OFFSETS; i++)
-            offset_sums_add(&offset_sums,
-                            &(Cell){i * UINT64_C(0xd1342543de82ef95), round % 2, 0, {1, i}});
+            offset_sums_add(&offset_sums, &(Cell){i * UINT64_C(0xd1342543de82ef95),
+                                                  round % 2,
+                                                  0,
+                                                  {.samples = 1, .count = i}});
     offset_sums_sort(&offset_sums);
 
     assert_int_equal(offset_sums.n_cells, 2 * N_OFFSETS);

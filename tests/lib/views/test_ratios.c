@@ -40,7 +40,8 @@ static void both_events_must_count_the_same_modes(G_GNUC_UNUSED void **state) {
 
 static void a_value_is_by_counts_and_needs_enough_samples(G_GNUC_UNUSED void **state) {
     Ratio ratio = {.numerator = 1, .denominator = 0, .scale = 100};
-    Amount amounts[] = {{RATIO_LEAST_SAMPLES, 8000}, {RATIO_LEAST_SAMPLES, 2000}};
+    Amount amounts[] = {{.samples = RATIO_LEAST_SAMPLES, .count = 8000},
+                        {.samples = RATIO_LEAST_SAMPLES, .count = 2000}};
     double value;
     assert_true(ratio_value(&ratio, amounts, &value));
     assert_true(value == 25);
