@@ -12,6 +12,7 @@
 #define MOST_SERIES 65536
 #define MOST_PAGES (1 << 19) /* 128 MiB */
 #define MOST_PROCESSES (1 << 18)
+#define FEWEST_KEPT_WAITS 20    /* of a minute, besides the lasting ones */
 #define LEAST_PROCESS_SAMPLES 5 /* in one part */
 
 struct Page {
@@ -216,6 +217,9 @@ static void add_sum(Reader *reader, const GroupSum *sum, const ImageEntry *image
     double seconds = (double)sum->amount.count * reader->seconds_per_count[sum->meter];
     Presence now = {slice.step, slice.step,
                     kept_samples(sum->amount, task, manifest_slice(manifest, sum->slice))};
+    if (sum->amount.dropped && series->key.state != WAIT_NONE)
+        slice.host->wait_missed[slice.step] =
+            fmax(slice.host->wait_missed[slice.step], seconds / (double)amount_kept(sum->amount));
     uint32_t at = slice.step % PAGE_STEPS;
     Load before = {(*page)->seconds[at], (*page)->samples[at]};
     (*page)->seconds[at] += (float)seconds;
@@ -281,7 +285,11 @@ static HostActivity *find_host(const Reader *reader, const char *name) {
     for (guint i = activity->hosts->len; i-- > 0;)
         if (((HostActivity *)activity->hosts->pdata[i])->name == name)
             return activity->hosts->pdata[i];
-    HostActivity host = {name, g_new0(double, activity->n_steps), g_new0(double, activity->n_steps),
+    HostActivity host = {name,
+                         g_new0(double, activity->n_steps),
+                         g_new0(double, activity->n_steps),
+                         g_new0(double, activity->n_steps),
+                         g_new0(double, activity->n_steps),
                          .sampled = SPAN_EMPTY};
     g_ptr_array_add(activity->hosts, g_memdup2(&host, sizeof host));
     return activity->hosts->pdata[activity->hosts->len - 1];
@@ -301,6 +309,24 @@ static const char *choose_event(const Reader *reader, const Slice *slice) {
             chosen = event;
     }
     return chosen;
+}
+
+/* Thinning keeps a sample of each command that ran, but not of each process or of each command that
+ * waited. The weights that add_sum() meets tell what may be missed, unless only some are read. */
+static void note_missed(const Reader *reader, const Slice *slice, uint32_t m, SliceMark mark) {
+    const Meter *meter = manifest_meter(reader->selection->manifest, slice, m);
+    Selection others = reader->request->query->selection;
+    bool reads_some = reader->request->wants;
+    for (Selector s = 0; s < N_SELECTORS; s++)
+        reads_some |= others.patterns[s] && s != SELECT_HOST && s != SELECT_EVENT;
+    others.patterns[SELECT_COMMAND] = NULL;
+    bool is_of_waits = slice->flags & SLICE_WAITS;
+    if (is_of_waits ? !reads_some : selection_has_exact_total(&others))
+        return;
+    double kept = is_of_waits ? FEWEST_KEPT_WAITS : (double)MAX(meter->samples - meter->dropped, 1);
+    double *missed = &(is_of_waits ? mark.host->wait_missed : mark.host->cpu_missed)[mark.step];
+    *missed = fmax(*missed, (double)meter->dropped / kept * (double)meter_weight(meter) *
+                                reader->seconds_per_count[slice->first_meter + m]);
 }
 
 /* Samples of cycles share the slice's busy time. A slice that lost samples, or left CPUs unsampled,
@@ -334,6 +360,9 @@ static void mark_slice(Reader *reader, uint32_t index) {
 
     HostActivity *host = find_host(reader, manifest_host(manifest, slice->host)->name);
     reader->slices[index] = (SliceMark){host, step};
+    for (uint32_t m = 0; m < slice->n_meters; m++)
+        if (manifest_meter(manifest, slice, m)->dropped)
+            note_missed(reader, slice, m, reader->slices[index]);
     reader->activity->has_waits |= is_of_waits;
     span_widen(&host->sampled, slice_span(slice));
     if (!reader->selection->part->is_counted)
@@ -422,7 +451,7 @@ static bool walk(Reader *reader, SampleKind samples, GError **error) {
     Selection selection = reader->request->query->selection;
     selection.samples = samples;
     selection.range = reader->request->range;
-    selection.by_minute = true;
+    selection.by_minute = selection.takes_digests = true;
     if (selection_is_of_owners(&selection))
         selection.totals =
             reader->request->step_ns % NS_PER_HOUR ? TOTALS_BY_MINUTE : TOTALS_BY_HOUR;
@@ -488,6 +517,8 @@ void activity_free(Activity *activity) {
         g_autofree HostActivity *host = activity->hosts->pdata[i];
         g_free(host->cpu_seconds);
         g_free(host->wait_seconds);
+        g_free(host->cpu_missed);
+        g_free(host->wait_missed);
     }
     g_ptr_array_unref(activity->series);
     g_ptr_array_unref(activity->hosts);

@@ -14,6 +14,7 @@ typedef struct {
 typedef struct {
     const char *name;
     double *cpu_seconds, *wait_seconds; /* for each step: how long it was watched */
+    double *cpu_missed, *wait_missed;   /* for each step; see Curve.missed */
     Span sampled;
     double used_seconds; /* of CPU: the sum of `seconds` over its series */
 } HostActivity;

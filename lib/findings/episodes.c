@@ -322,7 +322,8 @@ static double *find_units(const Curve *curve) {
         uint32_t step = i < curve->n_steps ? i : 2 * curve->n_steps - 1 - i;
         Load load = curve->loads[step];
         unit = load.samples > 0 ? load.seconds / load.samples : unit;
-        units[step] = fmax(units[step], unit);
+        bool may_be_missed = curve->missed && load.samples <= 0;
+        units[step] = fmax(fmax(units[step], unit), may_be_missed ? curve->missed[step] : 0);
     }
     return units;
 }

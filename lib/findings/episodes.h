@@ -17,6 +17,8 @@ typedef struct {
     uint32_t n_steps;
     uint64_t step_ns;
     double least_rise; /* in seconds of load for each second */
+    /* For each step, the load that a sample which thinning missed could stand for. Or NULL. */
+    const double *missed;
 } Curve;
 
 typedef struct {

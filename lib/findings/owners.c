@@ -142,8 +142,10 @@ GArray *owner_episodes(const Owner *owner, const Activity *activity, double leas
     bool is_ever_high = false;
     for (uint32_t step = 0; step < activity->n_steps && !is_ever_high; step++)
         is_ever_high = loads[step].seconds > least_rise * watched[step];
-    return episodes_find(&(Curve){loads, watched, is_ever_high ? activity->n_steps : 0,
-                                  activity->step_ns, least_rise});
+    const HostActivity *host = owner_host(owner);
+    return episodes_find(
+        &(Curve){loads, watched, is_ever_high ? activity->n_steps : 0, activity->step_ns,
+                 least_rise, owner->key.state == WAIT_NONE ? host->cpu_missed : host->wait_missed});
 }
 
 static double mean_load(const Series *series, uint32_t from, uint32_t to) {

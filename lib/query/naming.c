@@ -352,7 +352,7 @@ static void open_image(size_t number, void *data) {
     NameUse use = naming->by[KEY_LOOP] ? NAMES_OF_ALL_CODE : NAMES_OF_SAMPLES;
     image_sums_finish(job->sums);
     job->warnings = g_ptr_array_new_with_free_func(g_free);
-    if (!query->images_only || naming->by_offset)
+    if (naming->by_offset || !(query->images_only || naming->run->profile->lacks_unnamed))
         job->names = image_open_names_for(job->sums->image, use, &query->names, job->warnings,
                                           &job->failure);
 }

@@ -1,5 +1,6 @@
 #include "lib/select/part_selection.h"
 
+#include "lib/base/numbering.h"
 #include "lib/format/function_tasks.h"
 #include "lib/select/part_functions.h"
 
@@ -21,9 +22,31 @@ static void select_slices(PartSelection *selection, const bool *wanted) {
     }
 }
 
+/* Most tasks differ from an earlier one only in their process, so the filters are asked once. */
+static bool keeps_task(Filter *const *filters, const Task *task, Numbering *alike,
+                       GByteArray *verdicts) {
+    if (filters[SELECT_PID] || filters[SELECT_TID])
+        return filters_keep_task(filters, task);
+    Task key = *task;
+    key.pid = key.tid = 0;
+    key.born_ms = key.started_ms = 0;
+    key.thread_comm = NULL;
+    uint32_t number = numbering_add(alike, &key);
+    if (number > verdicts->len)
+        g_byte_array_append(verdicts, &(guint8){filters_keep_task(filters, task)}, 1);
+    return verdicts->data[number - 1];
+}
+
 static void select_tasks(PartSelection *selection) {
+    bool has_filters = false;
+    for (Selector s = 0; s < N_SELECTORS; s++)
+        has_filters |= selection->filters[s] != NULL;
+    g_autoptr(Numbering) alike = numbering_new(sizeof(Task));
+    g_autoptr(GByteArray) verdicts = g_byte_array_new();
     for (uint32_t i = 0; i < selection->manifest->tasks->len; i++) {
-        bool kept = filters_keep_task(selection->filters, manifest_task(selection->manifest, i));
+        bool kept =
+            !has_filters ||
+            keeps_task(selection->filters, manifest_task(selection->manifest, i), alike, verdicts);
         selection->tasks[i] = kept;
         selection->has_tasks |= kept;
         selection->has_functions |= kept && task_has_functions(selection->manifest, i);

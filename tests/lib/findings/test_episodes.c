@@ -51,7 +51,7 @@ static GArray *episodes_of(Day day) {
         loads[t] = (Load){samples * weight * 60 / SAMPLES_PER_CPU, samples};
         watched[t] = 60;
     }
-    return episodes_find(&(Curve){loads, watched, STEPS, NS_PER_MINUTE, 0.05});
+    return episodes_find(&(Curve){loads, watched, STEPS, NS_PER_MINUTE, 0.05, NULL});
 }
 
 /* STEADY_DAYS asks for more. */

@@ -84,6 +84,24 @@ END
     jq -e '.findings[0] | .kept as $n | $n * 5 < 12000 and (.text | contains("by \($n) kept"))' summary.json
 }
 
+@test "waits that thinning missed are no rise where it ends, and a convoy after it still is" {
+    stage <<END
+run("shop", lambda t: 1)
+for i in range(150):
+    wait(f"worker{i}", "lock", lambda t, i=i: 30 if i < 30 else 0.8, "serve", unit=f"unit{i}")
+wait("ledger", "lock", between(30, 35, 40), "post_entry", unit="ledger")
+write(0, 20)
+print("thin bytes=1 seed=9")
+write(20, 40)
+END
+    everprof summary --format json >summary.json
+    [ "$(findings '.kind, (.from | clock), .command')" = "wait-rise 00:30 ledger" ]
+    everprof report --waits --by command --until 2026-03-01T00:20Z --format json >kept.json
+    missed=$(jq -er '[range(30; 150) | "worker\(.)"] - [.rows[].command] | first' kept.json)
+    everprof summary --format json --command shop --command "$missed" >summary.json
+    [ "$(findings .text)" = "" ]
+}
+
 @test "every output says how many samples were kept, unless its rows are exact" {
     stage <<<"$SERVER"$'\n''server(n=20); thin_first_half(6, minutes=10)'
     everprof report --format json --until 2026-03-01T00:10Z >report.json 2>notices
