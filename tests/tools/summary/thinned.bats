@@ -143,10 +143,10 @@ END
         everprof report --format csv --by time,unit,image --step 2m "$@"
     }
     by_time >digested
-    by_time --until 2026-03-01T00:15Z >cut
+    by_time --until 2026-03-01T00:15Z >partial
     mv "$digest" aside
     by_time | diff - digested
-    by_time --until 2026-03-01T00:15Z | diff - cut
+    by_time --until 2026-03-01T00:15Z | diff - partial
 
     # With the digest, the epoch's counts are not needed.
     cp aside "$digest"
