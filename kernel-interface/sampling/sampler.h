@@ -46,13 +46,13 @@ typedef struct {
 } CounterValue;
 
 typedef struct {
-    int fd; /* -1 on a CPU of another type */
+    int fd;          /* -1 on a CPU of another type */
+    bool has_leader; /* which turns it on and off */
+    bool in_burst;   /* by the time between its last two samples */
     uint64_t id;
-    bool has_leader;    /* which turns it on and off */
     uint64_t unweighed; /* events that its samples have had beyond whole periods; see weights.h */
     CounterValue last;
     uint64_t sampled_ns;      /* the time of its last sample */
-    bool in_burst;            /* by the time between its last two samples */
     uint64_t throttled_ns;    /* since the last reading */
     uint64_t throttled_at_ns; /* 0 while it is not */
 } Counter;

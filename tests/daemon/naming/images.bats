@@ -84,10 +84,9 @@ run_as_nobody() {
 @test "record keeps a large binary for a few samples" {
     compile app recorded
     truncate -s 32M app
-    export EVERPROF_STORE=$PWD/recording
-    everprof record --store "$EVERPROF_STORE" "${BY_CPU_TIME[@]}" -- ./app 100
+    everprof record --store recording "${BY_CPU_TIME[@]}" -- ./app 100
     rm app
-    has_lines recorded 100
+    EVERPROF_STORE=$PWD/recording has_lines recorded 100
 }
 
 @test "a stripped binary that is deleted has names and lines from its separate debug file" {
