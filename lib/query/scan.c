@@ -41,7 +41,15 @@ static bool survey(Scan *scan, GError **error) {
     needed |= run->filters[SELECT_FUNCTION] != NULL;
     for (Selector selector = 0; selector < SELECT_SYMBOL; selector++)
         needed |= filter_needs_survey(run->filters[selector]);
-    if (needed && !history_walk(&scan->selection, survey_part, scan, &run->stored, NULL, error))
+    Selection surveyed = scan->selection;
+    /* Thinned history has the same images and owners in its totals, whose tables are far smaller.
+     */
+    if (!surveyed.totals && !chooses_step && !run->query->stacks &&
+        selection_is_of_owners(&surveyed)) {
+        surveyed.totals = TOTALS_BY_HOUR;
+        surveyed.takes_digests = false;
+    }
+    if (needed && !history_walk(&surveyed, survey_part, scan, &run->stored, NULL, error))
         return false;
     scan->has_surveyed = needed;
     catalog_forget_verdicts(&run->profile->catalog);

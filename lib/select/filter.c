@@ -286,11 +286,19 @@ void filter_learn_from(Filter *filter, const Filter *other) {
         pattern_at(filter, i)->best = MAX(pattern_at(filter, i)->best, pattern_at(other, i)->best);
 }
 
-/* A process is named after the path that it was started by, which may be a symbolic link. */
+/* A process is named after the path that it was started by, which may be a symbolic link. An owner
+ * in thinned history has that name only in its command. */
+static bool was_started_as(const Task *task, const char *name) {
+    if (task->comm)
+        return strncmp(name, task->comm, COMM_LENGTH) == 0;
+    return task->command && g_str_has_prefix(task->command, name) &&
+           strchr(" ", task->command[strlen(name)]);
+}
+
 static void learn_program(const Filter *filter, const Task *task) {
-    for (guint i = 0; filter && task->comm && task->app && i < filter->patterns->len; i++) {
+    for (guint i = 0; filter && task->app && i < filter->patterns->len; i++) {
         Pattern *pattern = pattern_at(filter, i);
-        if (*task->app != '/' || strncmp(pattern->text, task->comm, COMM_LENGTH) != 0)
+        if (*task->app != '/' || !was_started_as(task, pattern->text))
             continue;
         if (!pattern->programs)
             pattern->programs = text_set_new();
@@ -346,9 +354,13 @@ static bool keeps_container(Filter *filter, const Task *task) {
     return (task->container_name && filter_keeps(filter, task->container_name)) || keeps;
 }
 
-bool filters_keep_task(Filter *const *filters, const Task *task) {
+void filters_learn_program(Filter *const *filters, const Task *task) {
     learn_program(filters[SELECT_IMAGE], task);
     learn_program(filters[SELECT_EXCLUDE_IMAGE], task);
+}
+
+bool filters_keep_task(Filter *const *filters, const Task *task) {
+    filters_learn_program(filters, task);
     bool kept = keeps_program(filters[SELECT_APP], task);
     kept &= keeps_command(filters[SELECT_COMMAND], task, false);
     kept &= keeps_command(filters[SELECT_UNDER], task, true);

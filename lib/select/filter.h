@@ -37,6 +37,8 @@ void filter_learn_from(Filter *filter, const Filter *other);
 
 /* `filters` is indexed by Selector. Asks every one, so that each learns the names that exist. */
 bool filters_keep_task(Filter *const *filters, const Task *task);
+/* All that filters_keep_task() does if there is no filter from SELECT_APP to SELECT_STATE. */
+void filters_learn_program(Filter *const *filters, const Task *task);
 
 /* Has the descriptions below leave out the nearest names, which are not selected. */
 void filter_stop_suggesting(Filter *filter);

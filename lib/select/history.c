@@ -2,6 +2,7 @@
 
 #include "lib/base/files.h"
 #include "lib/base/hash.h"
+#include "lib/base/parallel.h"
 #include "lib/format/layout.h"
 #include "lib/select/overlaps.h"
 #include "lib/store/digest.h"
@@ -105,17 +106,24 @@ static bool is_wanted(Walk *walk, const Slice *slice, TimeRange range) {
     return walk->widens || length_ns < span_ns((Span){slice_last_start_ns(slice), end_ns});
 }
 
-/* `offer` is NULL where no slice can come twice. */
-static bool walk_part(Walk *walk, HistoryPart *current, const Offer *offer, GError **error) {
+static bool meets_range(const Part *part, TimeRange range) {
+    const PartSummary *summary = part_summary(part);
+    return summary->end_ns >= range.since_ns && summary->first_start_ns < range.until_ns;
+}
+
+/* `offer` is NULL where no slice can come twice. `*ahead` is taken, if it holds the manifest. */
+static bool walk_part(Walk *walk, HistoryPart *current, const Offer *offer, Manifest **ahead,
+                      GError **error) {
     choose_layer(walk, current, offer);
     const PartSummary *summary = part_summary(current->part);
     TimeRange range = current->range;
     span_widen(walk->whole, (Span){summary->first_start_ns, summary->end_ns});
-    if (summary->end_ns < range.since_ns || summary->first_start_ns >= range.until_ns)
+    if (!meets_range(current->part, range))
         return true;
 
     GError *failure = NULL;
-    g_autoptr(Manifest) manifest = part_read_manifest(current->part, &failure);
+    g_autoptr(Manifest) manifest =
+        g_steal_pointer(ahead) ?: part_read_manifest(current->part, &failure);
     if (!manifest)
         return history_tolerate(failure, walk->warnings, error);
     g_autofree bool *wanted = g_new(bool, manifest->slices->len);
@@ -180,7 +188,72 @@ static const char **intern_rows(const Walk *walk, const Archive *archive) {
     return rows;
 }
 
-/* Folding only raises a part's rank, so a later pass meets whatever changes between two. */
+/* One pass over the parts of one source. */
+typedef struct {
+    Walk *walk;
+    guint number; /* of the source */
+    const Store *store;
+    TimeRange range;
+    bool may_repeat;
+    const char **rows;
+    Manifest *ahead[PARALLEL_DEPTH]; /* by part, modulo the depth */
+    gint has_failed;
+    GError **error;
+} Pass;
+
+static bool is_read_ahead(const Pass *pass, const Part *part) {
+    const Selection *selection = pass->walk->selection;
+    return !pass->may_repeat && !selection->totals && !selection->overview &&
+           part_folding(part) == FOLDING_THINNED && meets_range(part, pass->range);
+}
+
+/* A month has hundreds of thinned files, whose tables of kept samples take about as long to read as
+ * one image's counts. walk_part() reads one again if this fails, and so reports why. */
+static void read_ahead(size_t index, void *data) {
+    Pass *pass = data;
+    HistoryPart next = {.part = pass->store->parts->pdata[index], .range = pass->range};
+    if (g_atomic_int_get(&pass->has_failed) || !is_read_ahead(pass, next.part))
+        return;
+    choose_layer(pass->walk, &next, NULL);
+    pass->ahead[index % PARALLEL_DEPTH] = part_read_manifest(next.part, NULL);
+}
+
+static void pass_part(size_t index, void *data) {
+    Pass *pass = data;
+    g_autoptr(Manifest) ahead = g_steal_pointer(&pass->ahead[index % PARALLEL_DEPTH]);
+    if (g_atomic_int_get(&pass->has_failed))
+        return;
+    Walk *walk = pass->walk;
+    Source *source = &g_array_index(walk->sources, Source, pass->number);
+    const Store *store = pass->store;
+    const ArchivePart *entry = store->archive ? store->archived->pdata[index] : NULL;
+    const char *rows = entry ? pass->rows[entry->selection] : NULL;
+    HistoryPart current = {
+        .store = source->path,
+        .part = store->parts->pdata[index],
+        .range = pass->range,
+        .progress = (pass->number + (double)index / store->parts->len) / walk->sources->len,
+        .archive = store->archive,
+        .limits =
+            entry ? &g_array_index(store->archive->selections, ArchiveSelection, entry->selection)
+                  : NULL,
+        .is_whole = !entry || (entry->is_whole && !rows)};
+    Offer offer = {source->path, rows, current.is_whole, part_folding(current.part)};
+    if (source->overlaps_itself && part_epoch_name(current.part)) {
+        g_autofree char *path =
+            g_build_filename(source->path, STORE_EPOCHS, part_epoch_name(current.part), NULL);
+        offer.source = text_set_intern(walk->strings, path);
+    }
+    g_autoptr(Part) digest = pass->may_repeat ? NULL : choose_digest(walk, store, &current);
+    current.part = digest ?: current.part;
+    unsigned rank = pass->may_repeat ? offer_rank(&offer) : 0;
+    source->ranks |= 1U << rank;
+    if (rank == walk->rank &&
+        !walk_part(walk, &current, pass->may_repeat ? &offer : NULL, &ahead, pass->error))
+        g_atomic_int_set(&pass->has_failed, true);
+}
+
+/* Thinning only raises a part's rank, so a later pass meets whatever changes between two. */
 static bool walk_source(Walk *walk, guint number, GError **error) {
     Source *source = &g_array_index(walk->sources, Source, number);
     GError *failure = NULL;
@@ -197,33 +270,13 @@ static bool walk_source(Walk *walk, guint number, GError **error) {
     source->overlaps_itself |= store->overlaps->len > 0;
     bool may_repeat = walk->sources->len > 1 || store->archive || source->overlaps_itself;
     g_autofree const char **rows = intern_rows(walk, store->archive);
-    for (guint i = 0; i < store->parts->len; i++) {
-        const ArchivePart *entry = store->archive ? store->archived->pdata[i] : NULL;
-        HistoryPart current = {.store = source->path,
-                               .part = store->parts->pdata[i],
-                               .range = range,
-                               .progress =
-                                   (number + (double)i / store->parts->len) / walk->sources->len,
-                               .archive = store->archive,
-                               .limits = entry ? &g_array_index(store->archive->selections,
-                                                                ArchiveSelection, entry->selection)
-                                               : NULL,
-                               .is_whole = !entry || (entry->is_whole && !rows[entry->selection])};
-        Offer offer = {source->path, entry ? rows[entry->selection] : NULL, current.is_whole,
-                       part_folding(current.part)};
-        if (source->overlaps_itself && part_epoch_name(current.part)) {
-            g_autofree char *path =
-                g_build_filename(source->path, STORE_EPOCHS, part_epoch_name(current.part), NULL);
-            offer.source = text_set_intern(walk->strings, path);
-        }
-        g_autoptr(Part) digest = may_repeat ? NULL : choose_digest(walk, store, &current);
-        current.part = digest ?: current.part;
-        unsigned rank = may_repeat ? offer_rank(&offer) : 0;
-        source->ranks |= 1U << rank;
-        if (rank == walk->rank && !walk_part(walk, &current, may_repeat ? &offer : NULL, error))
-            return false;
-    }
-    return true;
+    Pass pass = {walk, number, store, range, may_repeat, rows, .error = error};
+    size_t n_ahead = 0;
+    for (guint i = 0; i < store->parts->len; i++)
+        n_ahead += is_read_ahead(&pass, store->parts->pdata[i]);
+    parallel_run((ParallelJobs){read_ahead, pass_part, &pass, .is_serial = n_ahead < 2},
+                 store->parts->len);
+    return !pass.has_failed;
 }
 
 static void list_sources(Walk *walk) {

@@ -39,14 +39,15 @@ static bool keeps_task(Filter *const *filters, const Task *task, Numbering *alik
 
 static void select_tasks(PartSelection *selection) {
     bool has_filters = false;
-    for (Selector s = 0; s < N_SELECTORS; s++)
+    for (Selector s = SELECT_APP; s <= SELECT_STATE; s++)
         has_filters |= selection->filters[s] != NULL;
     g_autoptr(Numbering) alike = numbering_new(sizeof(Task));
     g_autoptr(GByteArray) verdicts = g_byte_array_new();
     for (uint32_t i = 0; i < selection->manifest->tasks->len; i++) {
-        bool kept =
-            !has_filters ||
-            keeps_task(selection->filters, manifest_task(selection->manifest, i), alike, verdicts);
+        const Task *task = manifest_task(selection->manifest, i);
+        if (!has_filters)
+            filters_learn_program(selection->filters, task);
+        bool kept = !has_filters || keeps_task(selection->filters, task, alike, verdicts);
         selection->tasks[i] = kept;
         selection->has_tasks |= kept;
         selection->has_functions |= kept && task_has_functions(selection->manifest, i);

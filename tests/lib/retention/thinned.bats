@@ -229,3 +229,18 @@ flip() {
             30000000000
     done
 }
+
+@test "a program is found by the link that started it" {
+    make_store <<END
+image python path=/usr/bin/python3.11
+symbol python main 0x401000 0x100
+task direct pid=5 comm=python3.11 command=python3.11 app=/usr/bin/python3.11
+task linked pid=6 comm=python3 command='python3 job.py' app=/usr/bin/python3.11
+slice 2026-03-01T00:00:00Z
+count direct python main 7
+slice 2026-03-01T00:01:00Z
+count linked python main 5
+thin
+END
+    [ "$(everprof report --image python3 --format json | jq .selected)" = 12 ]
+}
