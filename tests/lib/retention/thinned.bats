@@ -232,6 +232,7 @@ flip() {
 
 @test "a program is found by the link that started it" {
     make_store <<END
+event cpu-clock
 image python path=/usr/bin/python3.11
 symbol python main 0x401000 0x100
 task direct pid=5 comm=python3.11 command=python3.11 app=/usr/bin/python3.11
