@@ -13,7 +13,9 @@ teardown_file() {
 
 # ran_in PATTERN SOURCE: ./app spends its time in such a function, as read after it is deleted.
 ran_in() {
-    ./app
+    local runs
+    # A larger program needs more samples to be kept.
+    for ((runs = $(stat -c %s app) / (2 << 20); runs >= 0; runs--)); do ./app; done
     everprof dump
     rm app
     read_profile --by image,symbol,line
