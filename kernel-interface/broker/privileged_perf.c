@@ -91,7 +91,8 @@ int privileged_open_perf(const PerfRequest *request, int leader) {
         /* The kernel checks that a group fits the counters only for members that are enabled. */
         .disabled = (leader < 0),
         .inherit = request->follow > 0,
-        .enable_on_exec = request->follow > 0 && leader < 0,
+        /* No exec enables an event of a whole CPU, but with this Arm's check counts the leader. */
+        .enable_on_exec = leader < 0,
         .watermark = 1,
         /* CLOCK_BOOTTIME is refused for hardware counters. */
         .use_clockid = 1,

@@ -138,7 +138,7 @@ int kernel_perf_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int
                                   .leader = leader,
                                   .rate_hz = attr->freq ? attr->sample_freq : 0,
                                   .inode = status.st_ino,
-                                  .enabled = !attr->disabled || attr->enable_on_exec};
+                                  .enabled = !attr->disabled || (attr->enable_on_exec && pid > 0)};
     machine->cpus[cpu].first_event = *slot_of(status.st_ino) = id;
     return fd;
 }
