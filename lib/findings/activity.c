@@ -439,7 +439,9 @@ static bool read_part(const HistoryPart *part, void *data, GError **error) {
     if (!selection->has_slices || !drop_unwanted_tasks(reader))
         return true;
     bool is_serial = reader->filters[SELECT_CPU] || part_disk_bytes(part->part) < 64 * KIB;
+    part_hold(part->part);
     parallel_run((ParallelJobs){read_image, add_image, reader, is_serial}, manifest->images->len);
+    part_release(part->part);
     note_processes(reader);
     if (!reader->failure)
         return true;
@@ -452,6 +454,7 @@ static bool walk(Reader *reader, SampleKind samples, GError **error) {
     selection.samples = samples;
     selection.range = reader->request->range;
     selection.by_minute = selection.takes_digests = true;
+    selection.ignores_processes = samples == SAMPLES_OF_WAITS;
     if (selection_is_of_owners(&selection))
         selection.totals =
             reader->request->step_ns % NS_PER_HOUR ? TOTALS_BY_MINUTE : TOTALS_BY_HOUR;

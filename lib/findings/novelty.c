@@ -214,7 +214,8 @@ static bool read_earlier(Novelty *novelty, TimeRange range, GError **error) {
     }
     const Selection *own = &inquiry->query->selection;
     Query query = {.selection = {own->stores, .range = range, .saved = own->saved,
-                                 .by_minute = true, .totals = TOTALS_BY_HOUR}};
+                                 .by_minute = true, .totals = TOTALS_BY_HOUR,
+                                 .ignores_processes = true}};
     Walk walk = {novelty, by_path};
     bool is_latest = range.until_ns == inquiry->activity->start_ns;
     novelty->range = range;

@@ -163,6 +163,7 @@ static bool visit_groups(Decoder *decoder, const uint64_t *fields, const uint64_
         if (slice >= limits->n_slices || task >= limits->n_tasks ||
             meter >= limits->slices[slice].n_meters || cpu > CPU_LIMIT || n > GROUP_MAX_COUNTS)
             return false;
+        task = limits->task_kinds ? limits->task_kinds[task] : task;
         groups[n_groups] = (CountGroup){slice, task, meter, (int32_t)cpu - 1, n, NULL};
         n_groups += n > 0;
         n_counts += n;

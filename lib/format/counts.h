@@ -56,6 +56,7 @@ void counts_visit_each(CountGroup *groups, size_t n_groups, void *data);
 typedef struct {
     const Slice *slices;
     uint32_t n_slices, n_tasks, n_frames;
+    const uint32_t *task_kinds; /* what each stored task is shown as; or NULL */
 } CountLimits;
 
 /* Every index is checked before `visit` sees it. On failure, the blocks before the damaged one have

@@ -182,7 +182,8 @@ static void unpack_group(CountGroup *group, void *data) {
 static void unpack_counts(JournalRecord *record) {
     g_autoptr(GString) packed = g_steal_pointer(&record->packed_counts);
     const Manifest *manifest = record->manifest;
-    CountLimits limits = {manifest_slice(manifest, 0), 1, manifest->tasks->len, manifest->n_frames};
+    CountLimits limits = {manifest_slice(manifest, 0), 1, manifest->tasks->len, manifest->n_frames,
+                          NULL};
     Cursor in = packed ? cursor_over(packed->str, packed->len) : cursor_over(NULL, 0);
     for (Unpacker unpacker = {record->counts, 0}; cursor_left(&in) > 0; unpacker.image++) {
         Cursor blocks = cursor_span(&in);

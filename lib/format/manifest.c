@@ -66,6 +66,7 @@ void manifest_free(Manifest *manifest) {
     g_array_unref(manifest->images);
     g_array_unref(manifest->function_tasks);
     g_clear_pointer(&manifest->ended_waits, g_array_unref);
+    g_clear_pointer(&manifest->task_kinds, g_array_unref);
     g_hash_table_unref(manifest->strings);
     g_ptr_array_unref(manifest->packed);
     g_hash_table_unref(manifest->task_numbers);

@@ -128,6 +128,13 @@ typedef struct {
     int64_t started_ms;
 } Task;
 
+typedef enum {
+    EACH_TASK,
+    /* Tasks that differ only in their pid, tid, times and thread's name may be one, which has none
+     * of those. Counts and links then refer to that. Such a manifest is not for writing. */
+    KINDS_OF_TASKS,
+} TaskDetail;
+
 #define IMAGE_PATHS_MAX 4096 /* in one part */
 
 typedef struct {
@@ -160,6 +167,7 @@ typedef struct {
     GArray *ended_waits;
 
     /* Private. */
+    GArray *task_kinds; /* uint32_t: each stored task's index in `tasks`; NULL if it is its own */
     GHashTable *strings;
     GPtrArray *packed; /* the data of each Packed */
     GHashTable *task_numbers, *image_numbers;
@@ -213,6 +221,11 @@ static inline bool manifest_is_of_waits(const Manifest *manifest) {
 
 static inline Task *manifest_task(const Manifest *manifest, uint32_t index) {
     return &g_array_index(manifest->tasks, Task, index);
+}
+
+/* How many tasks the stored counts and links know. */
+static inline uint32_t manifest_stored_tasks(const Manifest *manifest) {
+    return (manifest->task_kinds ?: manifest->tasks)->len;
 }
 
 static inline ImageEntry *manifest_image(const Manifest *manifest, uint32_t index) {

@@ -4,6 +4,7 @@
 #include "lib/format/path_links.h"
 #include "lib/format/read_memory.h"
 #include "lib/format/section.h"
+#include "lib/format/task_kinds.h"
 
 /* Bounds on what is decoded, so that no sum or difference of two values overflows. */
 #define TIME_LIMIT_NS (UINT64_C(1) << 62)
@@ -173,6 +174,12 @@ static void put_commands(Encoder *encoder, const Manifest *manifest) {
         add_section(encoder, SECTION_COMMANDS, SECTION_OPTIONAL, out);
 }
 
+static void put_tasks_of_kinds(Encoder *encoder, const TaskKinds *kinds, const Manifest *manifest) {
+    g_autoptr(GString) out = g_string_new(NULL);
+    task_kinds_encode(kinds, manifest, encoder->strings, encoder->numbers, out);
+    add_section(encoder, SECTION_TASKS, SECTION_REQUIRED, out);
+}
+
 /* Spans are rounded inward, so that each stays within the slices of its samples. */
 static void put_sampled_spans(Encoder *encoder, const Manifest *manifest) {
     g_autoptr(GString) out = g_string_new(NULL);
@@ -302,19 +309,24 @@ void manifest_encode(const Manifest *manifest, GString *out) {
     Encoder encoder = {tables, strings, numbers, announced};
     put_hosts(&encoder, manifest);
     put_slices(&encoder, manifest);
-    put_tasks(&encoder, manifest);
-    put_images(&encoder, manifest);
-    put_users(&encoder, manifest);
-    put_commands(&encoder, manifest);
-    put_starts(&encoder, manifest);
     g_autoptr(GString) links = g_string_new(NULL);
-    if (path_links_encode(manifest, links))
+    bool has_links = path_links_encode(manifest, links); /* first, since it drops their repeats */
+    g_autoptr(TaskKinds) kinds = task_kinds_new(manifest);
+    const Manifest *listed = kinds ? &kinds->listed : manifest;
+    put_tasks(&encoder, listed);
+    put_images(&encoder, manifest);
+    put_users(&encoder, listed);
+    put_commands(&encoder, listed);
+    put_starts(&encoder, listed);
+    if (has_links)
         add_section(&encoder, SECTION_PATH_LINKS, SECTION_OPTIONAL, links);
     put_sampled_spans(&encoder, manifest);
     g_autoptr(GString) function_tasks = g_string_new(NULL);
-    if (function_tasks_encode(manifest, function_tasks))
+    if (function_tasks_encode(listed, function_tasks))
         add_section(&encoder, SECTION_FUNCTIONS, SECTION_REQUIRED, function_tasks);
-    put_waits(&encoder, manifest);
+    put_waits(&encoder, listed);
+    if (kinds)
+        put_tasks_of_kinds(&encoder, kinds, manifest);
     put_thinned(&encoder, manifest);
     put_exact_counts(&encoder, manifest);
 
@@ -642,7 +654,8 @@ static bool has_span_of(const Manifest *manifest, const PartSummary *summary) {
            own.last_start_ns == summary->last_start_ns;
 }
 
-Manifest *manifest_read(Extent *extent, const PartSummary *summary, GError **error) {
+Manifest *manifest_read(Extent *extent, const PartSummary *summary, TaskDetail detail,
+                        GError **error) {
     uint64_t start = extent->at;
     g_autoptr(GString) raw = block_read(extent, BLOCK_TABLES, NULL, error);
     if (!raw)
@@ -658,7 +671,8 @@ Manifest *manifest_read(Extent *extent, const PartSummary *summary, GError **err
     uint64_t body_size = get_images(&decoder) + (manifest->waits_size = summary->waits_size);
     Sections sections = {0};
     if (!decoder.refusal && sections_read(&decoder.in, &sections, &decoder.refusal))
-        charge(&decoder, cursor_left(&sections.of[SECTION_PATH_LINKS]) * sizeof(PathLink));
+        charge(&decoder, cursor_left(&sections.of[SECTION_PATH_LINKS]) * sizeof(PathLink) +
+                             task_kinds_count_tasks(sections.of[SECTION_TASKS]) * sizeof(Task));
     if (decoder.refusal) {
         g_propagate_error(error, decoder.refusal);
         return NULL;
@@ -678,6 +692,7 @@ Manifest *manifest_read(Extent *extent, const PartSummary *summary, GError **err
         !get_starts(manifest, sections.of[SECTION_STARTS]) ||
         !get_users(manifest, sections.of[SECTION_USERS]) ||
         !get_sampled_spans(manifest, sections.of[SECTION_SAMPLED_SPANS]) ||
+        !task_kinds_decode(manifest, detail, strings, sections.of[SECTION_TASKS]) ||
         !path_links_decode(manifest, sections.of[SECTION_PATH_LINKS])) {
         error_set(error, ERROR_DAMAGED, "has malformed tables");
         return NULL;

@@ -25,4 +25,5 @@ void manifest_encode(const Manifest *manifest, GString *out);
 
 /* Each advances the extent past its block. Messages follow the file's name. */
 bool summary_read(Extent *extent, PartSummary *summary, GError **error);
-Manifest *manifest_read(Extent *extent, const PartSummary *summary, GError **error);
+Manifest *manifest_read(Extent *extent, const PartSummary *summary, TaskDetail detail,
+                        GError **error);

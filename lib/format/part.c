@@ -273,12 +273,16 @@ uint64_t part_disk_bytes(const Part *part) {
 }
 
 Manifest *part_read_manifest(Part *part, GError **error) {
+    return part_read_manifest_with(part, EACH_TASK, error);
+}
+
+Manifest *part_read_manifest_with(Part *part, TaskDetail detail, GError **error) {
     g_auto(Piece) piece = PIECE(part, EPOCH_MANIFEST);
     const View *view = &part->view;
     if (!piece_open(&piece, 0, view->tables_at + view->summary.tables_size, error))
         return NULL;
     piece.extent.at = view->tables_at;
-    Manifest *manifest = manifest_read(&piece.extent, &view->summary, error);
+    Manifest *manifest = manifest_read(&piece.extent, &view->summary, detail, error);
     if (manifest && part->is_archived && !archive_check_manifest(manifest, part->folding, error))
         g_clear_pointer(&manifest, manifest_free);
     if (!manifest)
@@ -292,7 +296,7 @@ bool part_check_version(Part *part, GError **error) {
     for (Layer layer = 0; layer < N_LAYERS && !error_is(problem, ERROR_UNSUPPORTED); layer++) {
         g_clear_error(&problem);
         if (part_choose_layer(part, layer) || layer == LAYER_ADDRESSES)
-            manifest_free(part_read_manifest(part, &problem));
+            manifest_free(part_read_manifest_with(part, KINDS_OF_TASKS, &problem));
     }
     part->view = chosen;
     if (!error_is(problem, ERROR_UNSUPPORTED))
@@ -318,8 +322,9 @@ static bool read_stored(Part *part, const Manifest *manifest, uint32_t image,
     g_auto(Piece) piece = PIECE(part, name);
     if (!piece_open(&piece, part_body(part).at + entry->position, entry->size, error))
         return false;
-    CountLimits limits = {manifest_slice(manifest, 0), manifest->slices->len, manifest->tasks->len,
-                          manifest->n_frames};
+    CountLimits limits = {manifest_slice(manifest, 0), manifest->slices->len,
+                          manifest_stored_tasks(manifest), manifest->n_frames,
+                          manifest->task_kinds ? (void *)manifest->task_kinds->data : NULL};
     return counts_read_batches(piece.extent, &limits, &entry->id, visit, data, error) ||
            piece_blame(&piece, error);
 }

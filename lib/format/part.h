@@ -26,7 +26,7 @@ static inline unsigned folding_coarseness(FoldLevel folding) {
 }
 
 /* A thinned or folded part holds the same samples several times, each time with another kind of
- * detail. The tasks of LAYER_MINUTES and LAYER_HOURS are owners: they have only a program, a brief
+ * detail. The tasks of the layers of totals are owners: they have only a program, a brief
  * command, a cgroup, a user, a container and a pod. */
 typedef enum {
     LAYER_MINUTES, /* exact totals by image, with no offsets */
@@ -40,6 +40,7 @@ typedef enum {
     /* Only if thinned, and of many samples: as LAYER_ADDRESSES, but with OVERVIEW_PER_MINUTE
      * samples of each event, and no exact counts or totals of programs. */
     LAYER_OVERVIEW,
+    LAYER_OWNERS, /* likewise: as LAYER_HOURS, with one label in place of all images */
     N_LAYERS,
     N_ARCHIVED_LAYERS = LAYER_HOURS,
 } Layer;
@@ -96,7 +97,8 @@ Extent part_body(const Part *part);
 bool part_check_version(Part *part, GError **error);
 
 /* The caller frees the manifest, and passes it to those below. */
-Manifest *part_read_manifest(Part *part, GError **error);
+Manifest *part_read_manifest(Part *part, GError **error); /* with EACH_TASK */
+Manifest *part_read_manifest_with(Part *part, TaskDetail detail, GError **error);
 bool part_read_counts(Part *part, const Manifest *manifest, uint32_t image, CountVisitor *visit,
                       void *data, GError **error);
 bool part_read_batches(Part *part, const Manifest *manifest, uint32_t image,

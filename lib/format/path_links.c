@@ -71,12 +71,22 @@ bool path_links_encode(const Manifest *manifest, GString *out) {
 }
 
 bool path_links_decode(Manifest *manifest, Cursor in) {
-    for (uint32_t i = 0; in.at && i < manifest->images->len; i++) {
+    const GArray *kinds = manifest->task_kinds;
+    uint64_t n_tasks = manifest_stored_tasks(manifest);
+    /* For each task, the latest path that it was linked to, counted from 1 through all images. */
+    g_autofree uint32_t *latest = g_new0(uint32_t, in.at ? manifest->tasks->len + 1 : 1);
+    for (uint32_t i = 0, n_paths = 0; in.at && i < manifest->images->len; i++) {
         ImageEntry *image = manifest_image(manifest, i);
-        for (guint path = 0; image->kind == IMAGE_FILE && path < image->paths->len; path++)
-            for (uint64_t end = 0, step;
-                 (step = cursor_below(&in, (uint64_t)manifest->tasks->len - end + 1)); end += step)
-                g_array_append_vals(image->links, &(PathLink){path, (uint32_t)(end + step - 1)}, 1);
+        for (guint path = 0; image->kind == IMAGE_FILE && path < image->paths->len; path++) {
+            n_paths++;
+            for (uint64_t end = 0, step; (step = cursor_below(&in, n_tasks - end + 1));) {
+                end += step;
+                uint32_t task = kinds ? g_array_index(kinds, uint32_t, end - 1) : (uint32_t)end - 1;
+                if (latest[task] != n_paths)
+                    g_array_append_vals(image->links, &(PathLink){path, task}, 1);
+                latest[task] = n_paths;
+            }
+        }
     }
     return !in.failed;
 }

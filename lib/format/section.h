@@ -22,6 +22,7 @@ typedef enum {
     SECTION_STARTS,
     SECTION_EXACT_COUNTS,
     SECTION_THINNED,
+    SECTION_TASKS,
     N_SECTION_KINDS,
 } SectionKind;
 

@@ -16,8 +16,11 @@ typedef struct {
     GPtrArray *queue; /* Job *, in the order in which they are begun */
     bool has_one_origin;
     bool is_serial;
-    OwnerSums *owners;    /* or NULL */
-    uint32_t *functions;  /* for each of the part's: its number in the profile plus 1, or 0 */
+    OwnerSums *owners;   /* or NULL */
+    uint32_t *functions; /* for each of the part's: its number in the profile plus 1, or 0 */
+    /* Two for each of the part's functions, by Context.is_direct: its context, or 0. NULL if that
+     * also depends on the origin or the line. */
+    uint32_t *contexts;
     uint64_t other_bytes; /* in memory, but for the images' cells */
     GError *failure;
 } Counting;
@@ -31,17 +34,20 @@ typedef struct {
     FunctionSums *functions; /* or NULL */
     uint32_t origin;
     uint64_t samples, count;
+    bool *has_slice; /* for each of the manifest's, while it is read */
     bool overflowed;
     GError *failure;
 } Job;
 
+/* Held by a job while it adds to the profile's tables. */
+G_LOCK_DEFINE_STATIC(profile);
+
 static uint32_t find_origin(Job *job, const CountGroup *group, const SliceMark *slice) {
-    G_LOCK_DEFINE_STATIC(origins);
     if (job->origin == NO_ORIGIN || !job->counting->has_one_origin) {
-        G_LOCK(origins);
+        G_LOCK(profile);
         job->origin = origins_find(job->counting->scan->origins, group->task, slice->host,
                                    slice->time_ns, group->cpu);
-        G_UNLOCK(origins);
+        G_UNLOCK(profile);
     }
     return job->origin;
 }
@@ -89,6 +95,35 @@ static uint32_t number_context(const Counting *counting, const Context *context)
     return recent->number;
 }
 
+/* `context` lacks its function, which is the frame's. */
+static uint32_t make_context(const Counting *counting, const CountGroup *group, const Frame *frame,
+                             Context context) {
+    QueryRun *run = counting->scan->run;
+    const PartSelection *selection = counting->selection;
+    bool by_line = query_rows_have_function_lines(run->query);
+    context.function = function_offset(counting, frame, by_line);
+    if (by_line)
+        runtime_functions_note_use(
+            run->profile, context.function, manifest_task(selection->manifest, group->task),
+            manifest_slice(selection->manifest, group->slice), selection->part->archive);
+    return number_context(counting, &context);
+}
+
+static uint32_t find_context(const Counting *counting, const CountGroup *group, const Frame *frame,
+                             Context context) {
+    if (!counting->contexts)
+        return make_context(counting, group, frame, context);
+    uint32_t *known = &counting->contexts[2 * (size_t)frame_function(frame) + context.is_direct];
+    uint32_t number = __atomic_load_n(known, __ATOMIC_RELAXED);
+    if (!number) {
+        G_LOCK(profile);
+        number = make_context(counting, group, frame, context);
+        G_UNLOCK(profile);
+        __atomic_store_n(known, number, __ATOMIC_RELAXED);
+    }
+    return number;
+}
+
 /* Whether the rows of samples that have a function depend on their own offsets too. */
 static bool needs_both(const QueryRun *run) {
     const Keys *keys = &run->query->keys;
@@ -105,28 +140,22 @@ static void sum_functions(Job *job, const CountGroup *group, Cell cell, uint64_t
     QueryRun *run = counting->scan->run;
     bool keeps_offsets = needs_both(run), is_generated = image_is_generated(job->sums->image);
     bool by_function = query_rows_have_functions(run->query);
-    bool by_line = by_function && keys_have(&run->query->keys, KEY_LINE);
     const FunctionSums *symbols = keeps_offsets ? find_function_sums(job) : NULL;
     for (Count *count = group->counts; count < group->counts + group->n_counts; count++) {
         const Frame *frame = part_selection_function(selection, count);
-        Context context = {.function = NO_FUNCTION, .origin = cell.origin};
+        Context context = {.origin = cell.origin};
         context.is_direct = frame && is_generated &&
                             frame_is_function(stack_tree_frame(selection->stacks, count->caller));
-        if (frame && counting->functions && (by_function || context.is_direct))
-            context.function = function_offset(counting, frame, by_line);
-        if (context.function != NO_FUNCTION && by_line)
-            runtime_functions_note_use(
-                run->profile, context.function, manifest_task(selection->manifest, group->task),
-                manifest_slice(selection->manifest, group->slice), selection->part->archive);
-        if (context.function == NO_FUNCTION) {
+        if (!frame || !(by_function || context.is_direct)) {
             sum_offsets(job, &(CountGroup){.n_counts = 1, .counts = count}, cell, weight);
             continue;
         }
-        uint64_t offset = !keeps_offsets && frame ? 0
-                          : symbols               ? function_sums_round(symbols, count->offset)
-                                                  : count->offset;
+        uint64_t offset = !keeps_offsets ? 0
+                          : symbols      ? function_sums_round(symbols, count->offset)
+                                         : count->offset;
         offset_sums_add(&job->sums->offsets,
-                        &(Cell){offset, number_context(counting, &context) | CONTEXT_FLAG,
+                        &(Cell){offset,
+                                find_context(counting, group, frame, context) | CONTEXT_FLAG,
                                 cell.event, count_amount(count, weight)});
     }
 }
@@ -198,23 +227,44 @@ static void sum_group(Job *job, const CountGroup *group) {
         offset_sums_add(&job->sums->offsets, &whole);
 }
 
+/* Whether two groups of one origin count alike. */
+static bool are_alike(const Scan *scan, const CountGroup *a, const CountGroup *b) {
+    if (a->slice == b->slice && a->meter == b->meter)
+        return true;
+    const MeterMark *x = &scan->meters[group_meter(scan->manifest, a)];
+    const MeterMark *y = &scan->meters[group_meter(scan->manifest, b)];
+    return x->event == y->event && x->weight == y->weight &&
+           manifest_slice(scan->manifest, a->slice)->flags ==
+               manifest_slice(scan->manifest, b->slice)->flags;
+}
+
 /* Most groups have a few counts, so neighbours that the query does not tell apart go as one. */
 static void sum_batch(Job *job, const CountGroup *groups, size_t n_groups) {
-    const Scan *scan = job->counting->scan;
-    const Manifest *manifest = job->counting->selection->manifest;
-    bool may_join = job->counting->has_one_origin && !query_is_of_waits(scan->run->query);
-    bool reads_functions = job->counting->functions;
+    const Counting *counting = job->counting;
+    const Scan *scan = counting->scan;
+    const Manifest *manifest = counting->selection->manifest;
+    bool may_join = counting->has_one_origin && !query_is_of_waits(scan->run->query);
+    bool reads_functions = counting->functions;
     for (const CountGroup *next = groups, *end = groups + n_groups; next < end;) {
         CountGroup group = *next++;
+        job->has_slice[group.slice] = true;
         bool has_functions = reads_functions && task_has_functions(manifest, group.task);
-        while (may_join && !has_functions && next < end && next->slice == group.slice &&
-               next->meter == group.meter && next->counts == group.counts + group.n_counts &&
-               !(reads_functions && task_has_functions(manifest, next->task)))
+        while (may_join && (!has_functions || counting->contexts) && next < end &&
+               are_alike(scan, next, &group) && next->counts == group.counts + group.n_counts &&
+               has_functions == (reads_functions && task_has_functions(manifest, next->task))) {
+            job->has_slice[next->slice] = true;
             group.n_counts += next++->n_counts;
+        }
         sum_group(job, &group);
-        span_widen(&job->sums->image->seen,
-                   slice_span(manifest_slice(job->counting->scan->manifest, group.slice)));
     }
+}
+
+/* Those lie all over a large table, so they are sent for before the first is needed. */
+static void fetch_functions(const PartSelection *selection, const CountGroup *groups, size_t n) {
+    for (const CountGroup *group = groups; group < groups + n; group++)
+        if (task_has_functions(selection->manifest, group->task))
+            for (size_t i = 0; i < group->n_counts; i++)
+                __builtin_prefetch(&selection->functions[group->counts[i].caller]);
 }
 
 /* Once memory is past its cap, the rest is passed over, and the scan then fails. */
@@ -231,6 +281,8 @@ static void sum_within_cap(CountGroup *groups, size_t n_groups, void *data) {
     if (!memory_use_check(run, counting->other_bytes, NULL, NULL))
         return;
     size_t n_cells = job->sums->offsets.n_cells;
+    if (counting->functions)
+        fetch_functions(counting->selection, groups, n_groups);
     sum_batch(job, groups, n_groups);
     if (job->sums->offsets.n_cells > n_cells)
         __atomic_add_fetch(&run->n_cells, job->sums->offsets.n_cells - n_cells, __ATOMIC_RELAXED);
@@ -240,8 +292,14 @@ static void count_image(size_t number, void *data) {
     const Counting *counting = data;
     /* A copy, since neighbours in the array share cache lines. */
     Job *queued = counting->queue->pdata[number], job = *queued;
+    const Manifest *manifest = counting->scan->manifest;
+    g_autofree bool *has_slice = job.has_slice = g_new0(bool, manifest->slices->len);
     part_selection_visit_batches(counting->selection, job.image, sum_within_cap, &job,
                                  &job.failure);
+    for (uint32_t i = 0; i < manifest->slices->len; i++)
+        if (has_slice[i])
+            span_widen(&job.sums->image->seen, slice_span(manifest_slice(manifest, i)));
+    job.has_slice = NULL;
     function_sums_flush(job.sums->archived);
     *queued = job;
 }
@@ -266,8 +324,11 @@ static void run_jobs(Counting *counting, GArray *jobs) {
                  jobs->len);
 }
 
-static void sum_owner(CountGroup *group, void *job) {
-    sum_within_cap(group, 1, job);
+static void sum_owner(CountGroup *group, void *data) {
+    Job *job = data;
+    size_t n_cells = job->sums->offsets.n_cells;
+    sum_group(job, group);
+    job->counting->scan->run->n_cells += job->sums->offsets.n_cells - n_cells;
 }
 
 static void finish_image(Counting *counting, const Job *job) {
@@ -300,15 +361,19 @@ bool count_images(Scan *scan, PartSelection *selection, GError **error) {
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
     Counting counting = {
         .scan = scan, .selection = selection, .has_one_origin = origins_are_one(scan->origins)};
-    counting.is_serial = scan->for_stacks || !counting.has_one_origin ||
-                         scan->run->filters[SELECT_CPU] || scan->native_functions ||
-                         selection->functions || query_is_of_waits(scan->run->query);
-    g_autofree uint32_t *functions = counting.functions =
-        selection->functions
-            ? g_new0(uint32_t, function_table_size(stack_tree_functions(selection->stacks)) + 1)
+    size_t n_functions =
+        selection->functions ? function_table_size(stack_tree_functions(selection->stacks)) + 1 : 0;
+    g_autofree uint32_t *functions = counting.functions = g_new0(uint32_t, n_functions);
+    g_autofree uint32_t *contexts = counting.contexts =
+        counting.has_one_origin && !query_rows_have_function_lines(scan->run->query)
+            ? g_new0(uint32_t, 2 * n_functions)
             : NULL;
     if (functions && !scan->recent_contexts)
         scan->recent_contexts = g_new0(RecentContext, 1 << RECENT_CONTEXT_BITS);
+    scan->run->has_read_functions |= functions != NULL;
+    counting.is_serial = scan->for_stacks || !counting.has_one_origin ||
+                         scan->run->filters[SELECT_CPU] || scan->native_functions ||
+                         (functions && !contexts) || query_is_of_waits(scan->run->query);
     uint64_t bytes = 0;
     for (uint32_t i = 0; i < selection->manifest->images->len; i++) {
         if (!selection->keeps_image[i])
@@ -335,7 +400,6 @@ bool count_images(Scan *scan, PartSelection *selection, GError **error) {
     part_hold(part->part);
     run_jobs(&counting, jobs);
     part_release(part->part);
-    counting.owners = NULL;
     if (owners)
         owner_sums_visit(owners, sum_owner, &g_array_index(jobs, Job, 0));
     for (guint i = 0; i < jobs->len; i++)

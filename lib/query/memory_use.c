@@ -22,7 +22,7 @@ bool memory_use_check(const QueryRun *run, uint64_t besides_cells_bytes, const c
     uint64_t cells_bytes = __atomic_load_n(&run->n_cells, __ATOMIC_RELAXED) *
                            (CELL_BYTES + run->profile->events->len * sizeof(Amount));
     uint64_t base_bytes =
-        run->stacks || numbering_size(run->contexts) ? READ_STACKS_MEMORY_BYTES : READ_MEMORY_BYTES;
+        run->stacks || run->has_read_functions ? READ_STACKS_MEMORY_BYTES : READ_MEMORY_BYTES;
     if (read_memory_check(base_bytes, besides_cells_bytes + cells_bytes, run->disk_bytes, error))
         return true;
     g_prefix_error(error, "%s ", store);

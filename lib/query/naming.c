@@ -9,7 +9,6 @@
 #include "lib/select/image_notes.h"
 #include "lib/select/symbol_verdicts.h"
 
-#define ROW_KEY_SIZE offsetof(Row, amounts)
 #define IMAGES_BETWEEN_TRIMS 256
 
 typedef struct {
@@ -51,14 +50,6 @@ typedef struct {
     bool is_function_selected, selected; /* the second also for what is inlined there */
     Place place;
 } Position;
-
-static guint row_hash(const void *row) {
-    return hash_bytes(row, ROW_KEY_SIZE);
-}
-
-static gboolean row_equal(const void *a, const void *b) {
-    return memcmp(a, b, ROW_KEY_SIZE) == 0;
-}
 
 static Row *row_of(Naming *naming, const Place *place, const Cell *cell) {
     Profile *profile = naming->run->profile;

@@ -1,7 +1,6 @@
 #include "lib/query/profile.h"
 
 #include "lib/base/hash.h"
-#include "lib/base/numbering.h"
 #include "lib/base/parallel.h"
 
 #define ROWS_IN_A_JOB 256
@@ -267,20 +266,31 @@ Place place_by_keys(const Place *place, const Keys *keys) {
     return kept;
 }
 
+guint row_hash(const void *row) {
+    return hash_bytes(row, offsetof(Row, amounts));
+}
+
+gboolean row_equal(const void *a, const void *b) {
+    return memcmp(a, b, offsetof(Row, amounts)) == 0;
+}
+
 GPtrArray *rows_regroup(const Profile *profile, const GPtrArray *rows, const Keys *keys) {
     GPtrArray *sums = g_ptr_array_new_with_free_func(g_free);
-    g_autoptr(Numbering) numbers = numbering_new(sizeof(Row));
+    g_autoptr(GHashTable) known = g_hash_table_new(row_hash, row_equal);
+    Row *sum = NULL;
     for (guint i = 0; i < rows->len; i++) {
         const Row *row = rows->pdata[i];
         Row key = {row->origin, place_by_keys(&row->place, keys)};
-        uint32_t number = numbering_add(numbers, &key);
-        if (number > sums->len) {
-            Row *sum = g_malloc0(sizeof key + profile->events->len * sizeof(Amount));
+        if (!sum || !row_equal(sum, &key))
+            sum = g_hash_table_lookup(known, &key);
+        if (!sum) {
+            sum = g_malloc0(sizeof key + profile->events->len * sizeof(Amount));
             *sum = key;
             g_ptr_array_add(sums, sum);
+            g_hash_table_add(known, sum);
         }
         for (guint e = 0; e < profile->events->len; e++)
-            amount_add(&((Row *)sums->pdata[number - 1])->amounts[e], row->amounts[e]);
+            amount_add(&sum->amounts[e], row->amounts[e]);
     }
     return sums;
 }

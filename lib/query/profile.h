@@ -253,6 +253,9 @@ bool profile_has_weights(const Profile *profile);
 /* Orders rows by those keys' values, with what is unknown last. */
 int row_compare(const Row *a, const Row *b, const Keys *keys);
 GPtrArray *rows_sorted(const GPtrArray *rows, const Keys *keys); /* borrows the rows */
+/* For a set of rows, which are the same if their origins and places are. */
+guint row_hash(const void *row);
+gboolean row_equal(const void *a, const void *b);
 /* New rows, summed by fewer keys of their places. The rows have one amount for each event. */
 GPtrArray *rows_regroup(const Profile *profile, const GPtrArray *rows, const Keys *keys);
 /* The place as far as the keys tell places apart. */

@@ -9,19 +9,28 @@ static bool has_totals(Filter *const *filters) {
     return has;
 }
 
+static uint64_t *total_of(ProgramShare *share, const char *app) {
+    uint64_t *samples = g_hash_table_lookup(share->totals, app);
+    if (!samples)
+        g_hash_table_insert(share->totals, (char *)app, samples = g_new0(uint64_t, 1));
+    return samples;
+}
+
 static void add_totals(ProgramShare *share, Profile *profile, const PartSelection *selection) {
     const Manifest *manifest = selection->manifest;
     share->totals = share->totals ?: g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    g_autoptr(GHashTable) known = g_hash_table_new(NULL, NULL); /* by the manifest's text */
     for (uint32_t i = 0; !selection->part->is_counted && i < manifest->slices->len; i++) {
         const Slice *slice = manifest_slice(manifest, i);
         for (uint32_t p = 0; p < slice->n_programs; p++) {
             const ProgramTotal *total = manifest_program(manifest, slice, p);
             if (!selection->meters[slice->first_meter + total->meter])
                 continue;
-            const char *app = profile_intern(profile, total->app);
-            uint64_t *samples = g_hash_table_lookup(share->totals, app);
-            if (!samples)
-                g_hash_table_insert(share->totals, (char *)app, samples = g_new0(uint64_t, 1));
+            uint64_t *samples = g_hash_table_lookup(known, total->app);
+            if (!samples) {
+                samples = total_of(share, profile_intern(profile, total->app));
+                g_hash_table_insert(known, (char *)total->app, samples);
+            }
             *samples += total->samples;
         }
     }
@@ -60,6 +69,8 @@ static void add_image(ProgramShare *share, PartSelection *selection, uint32_t im
 }
 
 void program_share_add(ProgramShare *share, Profile *profile, PartSelection *selection) {
+    uint32_t flags = manifest_slice(selection->manifest, 0)->flags;
+    share->lacks_totals |= (flags & SLICE_THINNED) && (flags & SLICE_NO_OFFSETS);
     add_totals(share, profile, selection);
     for (uint32_t i = 0; i < selection->manifest->images->len; i++) {
         const Image *image = selection->images[i];
@@ -77,7 +88,7 @@ double program_share_elsewhere(const ProgramShare *share, Profile *profile) {
     const uint64_t *total =
         g_hash_table_lookup(share->totals, profile_intern(profile, share->program));
     uint64_t samples = total ? *total : 0;
-    return has_totals(profile->filters) && share->own_samples <= samples
+    return has_totals(profile->filters) && !share->lacks_totals && share->own_samples <= samples
                ? percent_of(samples - share->own_samples, samples)
                : -1;
 }

@@ -11,6 +11,7 @@
 typedef struct {
     const char *program;  /* its path; NULL if no such image has been met */
     uint64_t own_samples; /* of that program, in that image */
+    bool lacks_totals;    /* a layer of thinned history was read that lists no programs */
     GHashTable *totals;   /* private: an interned path -> uint64_t, its samples in all images */
 } ProgramShare;
 

@@ -49,6 +49,7 @@ static bool survey(Scan *scan, GError **error) {
         surveyed.totals = TOTALS_BY_HOUR;
         surveyed.takes_digests = false;
     }
+    surveyed.ignores_processes = true;
     if (needed && !history_walk(&surveyed, survey_part, scan, &run->stored, NULL, error))
         return false;
     scan->has_surveyed = needed;
@@ -270,19 +271,22 @@ static void add_throttled(void *cgroup, void *ns, void *list) {
     g_array_append_vals(list, &(ThrottledCgroup){cgroup, GPOINTER_TO_SIZE(ns)}, 1);
 }
 
+static bool needs_threads(const Query *query) {
+    return query_is_of_waits(query) && (query->waits.idle || query->waits.gives_variance);
+}
+
 static bool scan_history(Scan *scan, GError **error) {
     QueryRun *run = scan->run;
-    const WaitOptions *options = &run->query->waits;
     bool is_of_waits = query_is_of_waits(run->query);
-    bool needs_threads = is_of_waits && (options->idle || options->gives_variance);
     if (!survey(scan, error))
         return false;
     g_autoptr(WaitThreads) threads = scan->threads =
-        needs_threads ? wait_threads_survey(run->query, error) : NULL;
+        needs_threads(run->query) ? wait_threads_survey(run->query, error) : NULL;
     g_autoptr(GHashTable) throttled = scan->throttled =
         is_of_waits ? g_hash_table_new(NULL, NULL) : NULL;
-    if ((needs_threads && !threads) || !history_walk(&scan->selection, scan_part, scan,
-                                                     &run->stored, run->profile->warnings, error))
+    if ((needs_threads(run->query) && !threads) ||
+        !history_walk(&scan->selection, scan_part, scan, &run->stored, run->profile->warnings,
+                      error))
         return false;
     if (throttled)
         g_hash_table_foreach(throttled, add_throttled, run->profile->waits.throttled);
@@ -290,15 +294,25 @@ static bool scan_history(Scan *scan, GError **error) {
     return true;
 }
 
-/* With a selector of images, the program's share needs totals of programs, which these lack. */
-static Totals choose_totals(const QueryRun *run) {
-    const Query *query = run->query;
-    if (!query_is_of_owners(query) ||
-        (run->filters[SELECT_IMAGE] && !run->filters[SELECT_APP] && !query->images_only))
+static Totals choose_totals(const Query *query) {
+    if (!query_is_of_owners(query))
         return TOTALS_NONE;
     /* survey() turns to minutes if the step needs them. */
     return query->lists_slices && !keys_have(&query->keys, KEY_TIME) ? TOTALS_BY_MINUTE
                                                                      : TOTALS_BY_HOUR;
+}
+
+static bool ignores_images(const Query *query) {
+    return !keys_have(&query->keys, KEY_IMAGE) && !query->images_only &&
+           !selection_is_of_machine_code(&query->selection) &&
+           !query->selection.patterns[SELECT_EXCLUDE_IMAGE];
+}
+
+/* The lines of scripts depend on when their processes started. */
+static bool ignores_processes(const Query *query) {
+    const Keys *keys = &query->keys;
+    return !keys_have(keys, KEY_PROCESS) && !keys_have(keys, KEY_THREAD) &&
+           !query_rows_have_function_lines(query) && !needs_threads(query);
 }
 
 bool query_scan(QueryRun *run, GError **error) {
@@ -325,7 +339,9 @@ bool query_scan(QueryRun *run, GError **error) {
     if (run->query->lists_slices)
         run->profile->coverage.slices = g_array_new(FALSE, FALSE, sizeof(Gap));
     scan.selection.by_minute = !scan.by_offset;
-    scan.selection.totals = choose_totals(run);
+    scan.selection.totals = choose_totals(run->query);
+    scan.selection.ignores_images = ignores_images(run->query);
+    scan.selection.ignores_processes = ignores_processes(run->query);
     /* A list of images comes from the epochs' own tables. */
     scan.selection.takes_digests = !run->query->images_only;
     bool is_read = scan_history(&scan, error);

@@ -22,6 +22,7 @@ typedef struct {
     FoldedNotes folded;
     uint64_t disk_bytes; /* of the parts that have been read */
     uint64_t n_cells;    /* in all of `sums` */
+    bool has_read_functions;
 } QueryRun;
 
 /* Fills each selected image's sums, and the profile's hosts, events, origins and coverage. */
@@ -47,6 +48,10 @@ static inline void query_progress(const QueryRun *run, const char *stage, double
 
 static inline bool query_rows_have_functions(const Query *query) {
     return keys_have(&query->keys, KEY_FUNCTION) || query->functions_as_symbols;
+}
+
+static inline bool query_rows_have_function_lines(const Query *query) {
+    return query_rows_have_functions(query) && keys_have(&query->keys, KEY_LINE);
 }
 
 static inline bool query_stacks_have_functions(const Query *query) {

@@ -34,6 +34,6 @@ static bool note_part(const HistoryPart *part, void *data, G_GNUC_UNUSED GError 
 void wait_gaps_find(const QueryRun *run) {
     Selection selection = run->query->selection;
     selection.samples = SAMPLES_OF_CPUS;
-    selection.by_minute = true;
+    selection.by_minute = selection.ignores_processes = true;
     history_walk(&selection, note_part, (void *)run, &SPAN_EMPTY, NULL, NULL);
 }

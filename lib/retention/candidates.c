@@ -50,9 +50,10 @@ void candidates_clear(Candidates *candidates) {
 }
 
 /* Sets `*manifest` to NULL if it is damaged. */
-static bool read_manifest(const Reader *reader, Part *part, Manifest **manifest, GError **error) {
+static bool read_manifest(const Reader *reader, Part *part, TaskDetail detail, Manifest **manifest,
+                          GError **error) {
     GError *problem = NULL;
-    *manifest = part_read_manifest(part, &problem);
+    *manifest = part_read_manifest_with(part, detail, &problem);
     return *manifest || damage_tolerate(problem, reader->warnings, error);
 }
 
@@ -73,7 +74,7 @@ static bool make_buckets(const Reader *reader, Part *const *parts, guint n_parts
     for (guint i = 0; i < n_parts; i++) {
         g_autoptr(Manifest) from = NULL;
         part_choose_layer(parts[i], LAYER_ADDRESSES);
-        if (!read_manifest(reader, parts[i], &from, error))
+        if (!read_manifest(reader, parts[i], KINDS_OF_TASKS, &from, error))
             return false;
         if (from && any_has_waits && !part_has_waits(parts[i]))
             mark_without_waits(from);
@@ -260,7 +261,7 @@ static bool read_input(Reader *reader, Part *part, Pass pass, GError **error) {
     Candidates *all = reader->all;
     g_autoptr(Manifest) from = NULL;
     part_choose_layer(part, pass == PASS_TOTALS ? LAYER_MINUTES : LAYER_ADDRESSES);
-    if (!read_manifest(reader, part, &from, error))
+    if (!read_manifest(reader, part, pass == PASS_DRAW ? EACH_TASK : KINDS_OF_TASKS, &from, error))
         return false;
     g_autofree MeterPlace *places = from ? buckets_place(all->manifest, from) : NULL;
     if (!places)

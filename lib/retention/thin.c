@@ -111,16 +111,17 @@ static EncodedLayer fit_samples(const Candidates *all, double bytes, const ThinO
     }
 }
 
-static EncodedLayer encode_totals(const Candidates *all, uint64_t width_ns) {
+static EncodedLayer encode_totals(const Candidates *all, Layer layer) {
+    uint32_t label = layer == LAYER_OWNERS ? manifest_add_label(all->owners, "[all images]") : 0;
     g_autoptr(Manifest) buckets = manifest_new();
-    buckets_add(buckets, all->manifest, width_ns);
+    buckets_add(buckets, all->manifest, layer == LAYER_MINUTES ? NS_PER_MINUTE : NS_PER_HOUR);
     g_autofree MeterPlace *places = buckets_place(buckets, all->manifest);
     g_autoptr(GArray) rows = g_array_new(FALSE, FALSE, sizeof(CountRow));
     for (uint32_t i = 0; places && i < strata_size(all->strata); i++) {
         const Stratum *stratum = strata_at(all->strata, i);
         MeterPlace place =
             places[manifest_slice(all->manifest, stratum->slice)->first_meter + stratum->meter];
-        CountRow row = {.image = stratum->image,
+        CountRow row = {.image = layer == LAYER_OWNERS ? label : stratum->image,
                         .slice = place.bucket,
                         .meter = place.meter,
                         .task = stratum->owner,
@@ -185,10 +186,12 @@ static bool make_layers(Part *const *parts, guint n_parts, double bytes, const T
         return true;
     if (!manifest_is_of_waits(all.manifest)) {
         fit_exact_counts(all.manifest, bytes * EXACT_COUNTS_SHARE);
-        layers->of[LAYER_MINUTES] = encode_totals(&all, NS_PER_MINUTE);
-        layers->of[LAYER_HOURS] = encode_totals(&all, NS_PER_HOUR);
-        if (all.rows->len > all.manifest->meters->len * LEAST_COUNTS_FOR_OVERVIEW)
+        layers->of[LAYER_MINUTES] = encode_totals(&all, LAYER_MINUTES);
+        layers->of[LAYER_HOURS] = encode_totals(&all, LAYER_HOURS);
+        if (all.rows->len > all.manifest->meters->len * LEAST_COUNTS_FOR_OVERVIEW) {
             layers->of[LAYER_OVERVIEW] = encode_overview(&all, options->seed);
+            layers->of[LAYER_OWNERS] = encode_totals(&all, LAYER_OWNERS);
+        }
     }
     layers->of[LAYER_ADDRESSES] = fit_samples(&all, bytes - layers_bytes(layers), options);
     return true;

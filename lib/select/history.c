@@ -63,9 +63,11 @@ static void choose_layer(const Walk *walk, const HistoryPart *current, const Off
     Part *part = current->part;
     const Selection *selection = walk->selection;
     const PartSummary *summary = part_summary(part);
-    if (selection->totals == TOTALS_BY_HOUR && !offer &&
-        summary->first_start_ns >= current->range.since_ns &&
-        summary->last_start_ns < current->range.until_ns && part_choose_layer(part, LAYER_HOURS))
+    bool by_hour = selection->totals == TOTALS_BY_HOUR && !offer &&
+                   summary->first_start_ns >= current->range.since_ns &&
+                   summary->last_start_ns < current->range.until_ns;
+    if (by_hour && ((selection->ignores_images && part_choose_layer(part, LAYER_OWNERS)) ||
+                    part_choose_layer(part, LAYER_HOURS)))
         return;
     if (selection->overview && part_choose_layer(part, LAYER_OVERVIEW))
         return;
@@ -106,6 +108,12 @@ static bool is_wanted(Walk *walk, const Slice *slice, TimeRange range) {
     return walk->widens || length_ns < span_ns((Span){slice_last_start_ns(slice), end_ns});
 }
 
+static Manifest *read_manifest(const Selection *selection, Part *part, GError **error) {
+    bool kinds_suffice = selection->ignores_processes && !selection->patterns[SELECT_PID] &&
+                         !selection->patterns[SELECT_TID];
+    return part_read_manifest_with(part, kinds_suffice ? KINDS_OF_TASKS : EACH_TASK, error);
+}
+
 static bool meets_range(const Part *part, TimeRange range) {
     const PartSummary *summary = part_summary(part);
     return summary->end_ns >= range.since_ns && summary->first_start_ns < range.until_ns;
@@ -123,7 +131,7 @@ static bool walk_part(Walk *walk, HistoryPart *current, const Offer *offer, Mani
 
     GError *failure = NULL;
     g_autoptr(Manifest) manifest =
-        g_steal_pointer(ahead) ?: part_read_manifest(current->part, &failure);
+        g_steal_pointer(ahead) ?: read_manifest(walk->selection, current->part, &failure);
     if (!manifest)
         return history_tolerate(failure, walk->warnings, error);
     g_autofree bool *wanted = g_new(bool, manifest->slices->len);
@@ -202,20 +210,20 @@ typedef struct {
 } Pass;
 
 static bool is_read_ahead(const Pass *pass, const Part *part) {
-    const Selection *selection = pass->walk->selection;
-    return !pass->may_repeat && !selection->totals && !selection->overview &&
-           part_folding(part) == FOLDING_THINNED && meets_range(part, pass->range);
+    return !pass->may_repeat && part_folding(part) == FOLDING_THINNED &&
+           meets_range(part, pass->range);
 }
 
-/* A month has hundreds of thinned files, whose tables of kept samples take about as long to read as
- * one image's counts. walk_part() reads one again if this fails, and so reports why. */
+/* A month has hundreds of thinned files, whose tables take about as long to read as
+ * the counts that most questions want. walk_part() reads one again if this fails, and so reports
+ * why. */
 static void read_ahead(size_t index, void *data) {
     Pass *pass = data;
     HistoryPart next = {.part = pass->store->parts->pdata[index], .range = pass->range};
     if (g_atomic_int_get(&pass->has_failed) || !is_read_ahead(pass, next.part))
         return;
     choose_layer(pass->walk, &next, NULL);
-    pass->ahead[index % PARALLEL_DEPTH] = part_read_manifest(next.part, NULL);
+    pass->ahead[index % PARALLEL_DEPTH] = read_manifest(pass->walk->selection, next.part, NULL);
 }
 
 static void pass_part(size_t index, void *data) {

@@ -55,6 +55,9 @@ typedef struct {
     const char *saved; /* the saved range to read in place of the history; or NULL */
     bool by_minute;    /* of folded days, read the layer that has minutes and no offsets */
     Totals totals;
+    bool ignores_images;    /* totals by the hour may then have one label for all */
+    bool ignores_processes; /* tasks are read as KINDS_OF_TASKS, unless some are selected by number
+                             */
     /* With `totals` or `overview`: after thinned history, an epoch that lies wholly in the range is
      * read as if it were thinned too, if it has a digest. */
     bool takes_digests;

@@ -23,7 +23,7 @@ static bool add_part(GHashTable *totals, Part *part, bool is_saved, GPtrArray *w
         if (!part_choose_layer(part, layer) && layer != LAYER_ADDRESSES)
             continue;
         GError *problem = NULL;
-        g_autoptr(Manifest) manifest = part_read_manifest(part, &problem);
+        g_autoptr(Manifest) manifest = part_read_manifest_with(part, KINDS_OF_TASKS, &problem);
         if (manifest)
             add_images(totals, manifest, counts && layer == LAYER_ADDRESSES, is_saved);
         else if (!damage_tolerate(problem, warnings, error))

@@ -211,7 +211,7 @@ static bool write_image(Sealer *sealer, uint32_t index, GError **error) {
         const Source *source = &g_array_index(sources, Source, i);
         const Renumbering *numbers = sealer->numbers = source->numbers;
         CountLimits limits = {manifest_slice(sealer->manifest, numbers->first_slice),
-                              numbers->n_slices, numbers->n_tasks, numbers->n_frames};
+                              numbers->n_slices, numbers->n_tasks, numbers->n_frames, NULL};
         GError *problem = NULL;
         if (!counts_read(source->extent, &limits, &image->id, copy_group, sealer, &problem)) {
             g_prefix_error(&problem, "the journal (at byte %" G_GUINT64_FORMAT ") ",

@@ -26,7 +26,7 @@ static const GArray *ranges_of(SliceRanges *ranges, Part *part, GError **error) 
     if (found)
         return found;
     g_autoptr(GError) problem = NULL;
-    g_autoptr(Manifest) manifest = part_read_manifest(part, &problem);
+    g_autoptr(Manifest) manifest = part_read_manifest_with(part, KINDS_OF_TASKS, &problem);
     if (!manifest && !error_is(problem, ERROR_DAMAGED)) {
         g_propagate_error(error, g_steal_pointer(&problem));
         return NULL;

@@ -29,12 +29,12 @@ typedef struct {
     Span without_cpus;
 } Summing;
 
-static guint row_hash(gconstpointer data) {
+static guint exact_row_hash(gconstpointer data) {
     const ExactRow *row = data;
     return (g_direct_hash(row->host) * 31 + g_int64_hash(&row->time_ns)) * 4099 + (guint)row->cpu;
 }
 
-static gboolean row_equal(gconstpointer left, gconstpointer right) {
+static gboolean exact_row_equal(gconstpointer left, gconstpointer right) {
     const ExactRow *a = left, *b = right;
     return a->host == b->host && a->time_ns == b->time_ns && a->cpu == b->cpu;
 }
@@ -49,7 +49,7 @@ static void row_free(void *data) {
 static ExactRow *row_for(Summing *summing, int32_t cpu) {
     ExactRow key = summing->key;
     key.cpu = summing->by_cpu ? cpu : EXACT_ALL_CPUS;
-    if (summing->last_row && row_equal(summing->last_row, &key))
+    if (summing->last_row && exact_row_equal(summing->last_row, &key))
         return summing->last_row;
     ExactRow *row = g_hash_table_lookup(summing->rows, &key);
     if (!row) {
@@ -304,6 +304,7 @@ static bool sum(Summing *summing, GError **error) {
             !(summing->filters[s] = filter_new(s, query->selection.patterns[s], error)))
             return false;
     Selection selection = query->selection;
+    selection.ignores_processes = true;
     selection.samples = SAMPLES_BESIDE_EXACT_COUNTS;
     Span stored = SPAN_EMPTY;
     bool by_time = keys_have(&query->keys, KEY_TIME);
@@ -340,7 +341,7 @@ static ExactTotals *attempt(const Query *query, GError **error) {
                             .warnings = g_ptr_array_new_with_free_func(g_free),
                             .notices = g_ptr_array_new_with_free_func(g_free),
                             .strings = text_set_new()};
-    g_autoptr(GHashTable) rows = g_hash_table_new(row_hash, row_equal);
+    g_autoptr(GHashTable) rows = g_hash_table_new(exact_row_hash, exact_row_equal);
     g_autoptr(GPtrArray) stored_names = g_ptr_array_new();
     g_autoptr(StepChooser) steps = step_chooser_new();
     g_autoptr(GArray) counts = g_array_new(FALSE, FALSE, sizeof(ExactCount));

@@ -48,7 +48,7 @@ static void assert_refused_in_little_memory(void (*read)(Extent, GError **), Ext
 }
 
 static void read_tables(Extent extent, GError **error) {
-    manifest_free(manifest_read(&extent, &(PartSummary){0}, error));
+    manifest_free(manifest_read(&extent, &(PartSummary){0}, EACH_TASK, error));
 }
 
 static void tables_of_millions_of_rows_are_refused(G_GNUC_UNUSED void **state) {

@@ -3,6 +3,7 @@
 #include "tests/lib/store/history.h"
 
 static JournalRecord *model;
+static PartSummary model_summary;
 
 /* Every count gains a caller that is a function of a runtime. */
 static void add_functions(JournalRecord *record) {
@@ -18,8 +19,33 @@ static void add_functions(JournalRecord *record) {
     }
 }
 
+/* Tables that list kinds of tasks. Their second slice leaves their summary as the model's. */
+static void seed_kinds(void) {
+    g_autoptr(JournalRecord) record = seeded_record(1, 30);
+    add_functions(record);
+    g_string_free(journal_record_encode(record), TRUE);
+    Manifest *manifest = record->manifest;
+    Slice second = *manifest_slice(manifest, 0);
+    second.n_meters = 0;
+    manifest_add_slice(manifest, &second, NULL);
+    for (uint32_t i = 0, n = manifest->tasks->len; i < 2 * n; i++) {
+        Task task = *manifest_task(manifest, i);
+        task.tid ^= (int32_t)(i + 1);
+        manifest_add_task(manifest, &task);
+    }
+    g_autoptr(GString) bytes = g_string_new(NULL);
+    manifest_encode(manifest, bytes);
+    auto_fd int fd = fuzz_file(bytes->str, bytes->len);
+    Extent rest = {fd, 0, bytes->len};
+    require(summary_read(&rest, &model_summary, NULL));
+    g_autoptr(GString) tables = block_read(&rest, BLOCK_TABLES, NULL, NULL);
+    require(tables);
+    fuzz_seed(tables->str, tables->len);
+}
+
 void fuzz_prepare(void) {
     fuzz_compresses = true;
+    seed_kinds();
     model = seeded_record(1, 30);
     add_functions(model);
     g_autoptr(GString) bytes = journal_record_encode(model);
@@ -54,11 +80,9 @@ static void read_tables(const uint8_t *data, size_t size) {
         require(summary.first_sequence <= summary.last_sequence);
     fd_clear(&extent.fd);
 
-    summary = (PartSummary){.body_size = model->manifest->stacks_size};
-    for (uint32_t i = 0; i < model->manifest->images->len; i++)
-        summary.body_size += manifest_image(model->manifest, i)->size;
     extent = wrap(BLOCK_TABLES, data, size);
-    g_autoptr(Manifest) manifest = manifest_read(&extent, &summary, NULL);
+    g_autoptr(Manifest) manifest =
+        manifest_read(&extent, &model_summary, size % 2 ? KINDS_OF_TASKS : EACH_TASK, NULL);
     if (manifest)
         check_manifest(manifest);
     fd_clear(&extent.fd);

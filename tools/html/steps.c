@@ -79,6 +79,7 @@ static HtmlSurvey survey_totals(Selection selection, Totals totals) {
     g_autoptr(Filter) hosts = patterns ? filter_new(SELECT_HOST, patterns, NULL) : NULL;
     Survey survey = {.result.span = SPAN_EMPTY, .hosts = hosts};
     selection.totals = totals;
+    selection.ignores_images = selection.ignores_processes = true;
     survey.result.step_ns = walk(&selection, &survey) ? choose_step(&survey) : 0;
     g_free(survey.host);
     return survey.result;

@@ -15,7 +15,7 @@
 #define N_FRAMES 100000
 
 static const Slice slices[N_SLICES] = {{.n_meters = 2}, {.n_meters = 2}, {.n_meters = 2}};
-static const CountLimits limits = {slices, N_SLICES, N_TASKS, N_FRAMES};
+static const CountLimits limits = {slices, N_SLICES, N_TASKS, N_FRAMES, NULL};
 
 static uint64_t any_length(GRand *random) {
     uint64_t bits = (uint64_t)g_rand_int(random) << 32 | g_rand_int(random);

@@ -70,7 +70,7 @@ static void tables_of_too_many_tasks_are_refused(G_GNUC_UNUSED void **state) {
     auto_fd int fd = memfd_create("tables", MFD_CLOEXEC);
     assert_true(fd_write_all(fd, block->str, block->len));
     g_autoptr(GError) error = NULL;
-    assert_null(manifest_read(&(Extent){fd, 0, block->len}, &(PartSummary){0}, &error));
+    assert_null(manifest_read(&(Extent){fd, 0, block->len}, &(PartSummary){0}, EACH_TASK, &error));
     assert_refusal(error);
 }
 

@@ -196,7 +196,7 @@ static void counts_and_stacks_can_gain_columns(G_GNUC_UNUSED void **state) {
     static const char *const messages[] = {NULL, NULL, NEWER, "malformed"};
     g_autoptr(JournalRecord) record = seeded_record(1, 0);
     record->manifest->n_frames = 1;
-    CountLimits limits = {manifest_slice(record->manifest, 0), 1, 1, 0};
+    CountLimits limits = {manifest_slice(record->manifest, 0), 1, 1, 0, NULL};
     for (size_t i = 0; i < G_N_ELEMENTS(tails); i++) {
         g_autoptr(GError) of_counts = NULL;
         g_autoptr(GError) of_stacks = NULL;

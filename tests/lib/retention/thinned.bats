@@ -98,6 +98,18 @@ flip() {
         "$(selected --store plain) $(selected --store plain)"
 }
 
+@test "a question about owners alone is exact, with or without a choice of images" {
+    crowd | make_store plain
+    { crowd && echo thin bytes=1; } | make_store
+    for by in app time,app; do
+        same "$(rows '.time, .app, .samples, .count' --top 0 --step 1h --by "$by")" \
+            "$(rows '.time, .app, .samples, .count' --top 0 --step 1h --by "$by" --store plain)"
+    done
+    same "$(selected --by app --image db) $(selected --by app --exclude-image db)" '10398 1998'
+    run everprof list --format json
+    [[ $output == *libc.so.6* && $output != *'all images'* ]]
+}
+
 @test "a thread that is blocked for long keeps its exact wait, however few samples are kept" {
     waits() {
         declarations
