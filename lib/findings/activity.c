@@ -453,7 +453,8 @@ static bool walk(Reader *reader, SampleKind samples, GError **error) {
     Selection selection = reader->request->query->selection;
     selection.samples = samples;
     selection.range = reader->request->range;
-    selection.by_minute = selection.takes_digests = true;
+    selection.by_minute = true;
+    selection.takes_digests = reader->request->step_ns >= NS_PER_MINUTE;
     selection.ignores_processes = samples == SAMPLES_OF_WAITS;
     if (selection_is_of_owners(&selection))
         selection.totals =

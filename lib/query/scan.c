@@ -342,8 +342,10 @@ bool query_scan(QueryRun *run, GError **error) {
     scan.selection.totals = choose_totals(run->query);
     scan.selection.ignores_images = ignores_images(run->query);
     scan.selection.ignores_processes = ignores_processes(run->query);
-    /* A list of images comes from the epochs' own tables. */
-    scan.selection.takes_digests = !run->query->images_only;
+    /* A list of images comes from the epochs' own tables. A digest knows only minutes. */
+    scan.selection.takes_digests =
+        !run->query->images_only &&
+        !(run->query->step_is_exact && run->query->step_ns % NS_PER_MINUTE);
     bool is_read = scan_history(&scan, error);
     g_free(scan.recent_contexts);
     archive_unref(scan.archive);

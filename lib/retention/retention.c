@@ -241,7 +241,7 @@ static void write_digests(Retention *retention) {
                                .data = retention->data};
         g_autoptr(Part) digest = digest_open(store, part, NULL);
         g_autoptr(GError) problem = NULL;
-        if (!digest && thin_to_digest(store, part, &options, &problem))
+        if (!(digest && digest_is_sound(digest)) && thin_to_digest(store, part, &options, &problem))
             room_bytes -= options.room_bytes;
         else if (problem && !error_is(problem, ERROR_OVER_QUOTA))
             warn(retention, "write an epoch's digest", g_steal_pointer(&problem));

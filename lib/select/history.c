@@ -162,7 +162,11 @@ static Part *choose_digest(const Walk *walk, const Store *store, const HistoryPa
                     selection->samples == SAMPLES_OF_CPUS &&
                     summary->first_start_ns >= current->range.since_ns &&
                     summary->last_start_ns < current->range.until_ns;
-    return suffices ? digest_open(store, current->part, NULL) : NULL;
+    g_autoptr(Part) digest = suffices ? digest_open(store, current->part, NULL) : NULL;
+    if (!digest)
+        return NULL;
+    choose_layer(walk, &(HistoryPart){.part = digest, .range = current->range}, NULL);
+    return digest_layer_is_sound(digest) ? g_steal_pointer(&digest) : NULL;
 }
 
 static Store *open_store(const Selection *selection, const char *path, TimeRange *range,

@@ -10,3 +10,6 @@ char *digest_path(const Part *epoch);
 
 /* NULL with no error if the part has none. One that is not of its epoch's samples is damaged. */
 Part *digest_open(const Store *store, const Part *epoch, GError **error);
+/* Reads the chosen layer through. Damage there must not cost the samples that the epoch has. */
+bool digest_layer_is_sound(Part *digest);
+bool digest_is_sound(Part *digest); /* in all layers */

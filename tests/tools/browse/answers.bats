@@ -195,3 +195,18 @@ END
     serve --unit app
     same "$(get data | jq -c '[.samples.selected, .kept, ([.events[0].totals[][2]] | add)]')" "[40000,40000,40000]"
 }
+
+@test "steps of seconds are not filled from the minutes of a digest" {
+    minute() {
+        for second in 0 1 2 3 4 5; do
+            echo "slice 2026-03-01T10:0$1:${second}0Z stacks=1"
+            echo 'count main app parse 10000'
+        done
+    }
+    { declarations && minute 0 && minute 1 && echo thin && minute 2 && minute 3 && echo digest; } |
+        make_store
+    serve
+    get data >digested.json
+    rm store/epochs/*/digest.thinned
+    same "$(get data | jq -c .events)" "$(jq -c .events digested.json)"
+}

@@ -160,6 +160,11 @@ END
     [[ $output == *"is missing"* ]]
 
     cp whole/*.samples "$epoch"
+    for ((at = 100; at < $(stat -c %s aside); at += $(stat -c %s aside) / 23)); do
+        cp aside "$digest"
+        printf '\377\0' | dd of="$digest" bs=1 seek="$at" conv=notrunc status=none
+        by_time | diff - digested
+    done
     cp store/epochs/*.thinned "$digest"
     by_time | diff - digested
     run -1 everprof check

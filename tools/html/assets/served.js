@@ -32,6 +32,8 @@ class ServedPage {
     this.polled = new Memo();
     /** What the view asked for when data last came. */
     this.answered = "";
+    /** Likewise for findings. */
+    this.searched = "";
     /** @type {[path: string, asked: Asked] | null} How to get what is shown as a page. */
     this.saving = null;
     this.saveFailure = "";
@@ -95,7 +97,7 @@ class ServedPage {
     const data = this.answered === wanted && this.data.last?.answer || null;
     const clock = new Clock(extent.zone, data?.steps || []);
     ranges.show(extent, data, clock);
-    const findings = this.askFindings(fresh && times, Boolean(data && address.get("follow")));
+    const findings = this.askFindings(fresh && times, wanted);
     const diff = this.diff.ask(compared && ServedPage.diffAsked(compared, asked.waits));
     if (!data) {
       const keepsLast = Boolean(this.data.pending && !document.body.classList.contains("no-data"));
@@ -108,10 +110,12 @@ class ServedPage {
 
   /**
    * They are asked for once the data is here, so that they do not slow it.
-   * @param {Asked | null} times @param {boolean} keepsLast while the next are awaited
+   * @param {Asked | null} times @param {string} wanted by the view
    */
-  askFindings(times, keepsLast) {
-    const question = this.findings, answer = question.ask(times) || keepsLast && question.last?.answer;
+  askFindings(times, wanted) {
+    const question = this.findings, fresh = question.ask(times);
+    if (fresh) this.searched = wanted;
+    const answer = fresh || this.address.get("follow") && this.searched === wanted && question.last?.answer;
     const none = answer ? "No findings in this range." : "Looking for findings…";
     const findings = answer ? answer.findings : [];
     byId("findings-status").textContent =
