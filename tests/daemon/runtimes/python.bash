@@ -42,7 +42,7 @@ compare_stacks() {
     rm -f expected
     "$@" -B "$SCRIPTS/python_stacks.py" "$PWD" >pids || return
     pids=$(paste -sd, pids)
-    profile_pids "$pids" --inclusive --by function,line --symbol 'mark_*' || return
+    profile_pids "$pids" --inclusive --by function,line --symbol 'mark_[0-9]*' || return
     everprof export --format=folded --no-inline --pid "$pids" >folded || return
     mv profile.json lines.json
     /usr/bin/python3 "$SCRIPTS/check_python_stacks.py" "$("$@" -c 'import sys; print(sys.version_info[1])')"
