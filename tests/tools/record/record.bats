@@ -33,12 +33,14 @@ programs_in() {
             '[.rows[].app // "" | select(startswith($folder)) | ltrimstr($folder)] | sort | join(" ")'
 }
 
-# Records a command that works and then waits, and returns once it waits.
+# record_in_background STORE: records a command that works and then waits. Returns once it waits
+# and the store has its name, which record gives it after the command has started.
 record_in_background() {
-    "$BUILD/everprof" record "$@" -- sh -c '../programs/first ../input; echo $$ >../pid; exec sleep 60' \
+    "$BUILD/everprof" record --store "$1" -- sh -c '../programs/first ../input; echo $$ >../pid; exec sleep 60' \
         >../log 2>&1 3>&- &
     recorder=$!
     wait_until test -s ../pid
+    wait_until test -d "$1"
 }
 
 # Sets status.
@@ -155,7 +157,7 @@ await_recorder() {
 }
 
 @test "a recording in progress is left alone" {
-    record_in_background
+    record_in_background everprof.data
     run -1 record_program second
     [[ $output == *"writing to the store"* ]]
     kill "$recorder"
@@ -172,7 +174,7 @@ await_recorder() {
 }
 
 @test "--duration ends the recording and the command, successfully" {
-    everprof record --duration 300ms -- ../programs/first /dev/zero
+    everprof record --duration 2s -- ../programs/first /dev/zero
     [ "$(programs_in everprof.data)" = first ]
     everprof record --duration 100ms
     everprof report --allow-empty --format json | jq -e '.from != null'
@@ -181,7 +183,7 @@ await_recorder() {
 @test "SIGTERM, and SIGINT from a script, end the command and keep the samples" {
     for signal in TERM INT; do
         rm -f ../pid
-        record_in_background --store "$signal"
+        record_in_background "$signal"
         kill "-$signal" "$recorder"
         await_recorder
         ((status > 128))
@@ -190,10 +192,14 @@ await_recorder() {
     done
 }
 
+has_sealed_epoch() {
+    compgen -G 'everprof.data/epochs/*' >/dev/null
+}
+
 @test "Ctrl-C at a terminal reaches the command and not the collector" {
     run -130 script -qec "exec env --default-signal=INT '$BUILD/everprof' record -- \
         sh -c '../programs/first ../input; touch ../ready; exec sleep 60'" /dev/null \
-        < <(wait_until test -e ../ready && printf '\003' && wait_until test -d everprof.data/epochs/*)
+        < <(wait_until test -e ../ready && printf '\003' && wait_until has_sealed_epoch)
     [[ $output == *recorded* ]]
     [ "$(programs_in everprof.data)" = first ]
 }
@@ -206,7 +212,7 @@ await_recorder() {
 }
 
 @test "if record is killed, its collector saves the samples and goes" {
-    record_in_background
+    record_in_background everprof.data
     collector=$(pgrep -P "$recorder" everprofd)
     kill -KILL "$recorder"
     kill "$(<../pid)"

@@ -23,8 +23,13 @@ on_screen() {
     terminal capture-pane -p >screen && grep -qE -- "$1" screen
 }
 
+# A screen is drawn from the top down, and may be captured halfway.
 shows() {
     wait_until on_screen "$1" || ! cat screen
+}
+
+screen_is() {
+    terminal capture-pane -p >screen && cmp -s screen "$1"
 }
 
 press() {
@@ -85,8 +90,8 @@ press() {
     shows 'a,b\\x0ac\\x1b\[31m'
     press Enter
     shows '</script>'
-    on_screen 'xxxxxxxx'
-    on_screen 'q quit'
+    shows 'xxxxxxxx'
+    shows 'q quit'
 }
 
 @test "top follows the daemon, and stands still while paused" {
@@ -97,7 +102,7 @@ press() {
     ./first 100
     shows '/first$'
     press p
-    shows paused
+    shows '\(paused\)'
     cp screen before
     ./second 100
     everprof dump
@@ -105,7 +110,7 @@ press() {
     shows '^all > '
     press Left
     shows '^all$'
-    cmp screen before
+    wait_until screen_is before || ! diff before screen
     press p
     shows '/first$'
     wait_until more_samples_than "$(awk '/\/first$/ { print $2 }' before)"
