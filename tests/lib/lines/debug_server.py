@@ -1,7 +1,7 @@
 """A debuginfod server on loopback. It writes its URL to ./url, and each build ID to ./asked.
 
 It serves the file served/BUILD_ID. In the mode `silent` it never answers, and in `slow` it takes
-three seconds over a file.
+six seconds over a file.
 """
 
 import http.server
@@ -11,7 +11,7 @@ import threading
 import time
 
 MODE = sys.argv[1]
-PIECES = 12
+PIECES = 24
 
 
 class Handler(http.server.BaseHTTPRequestHandler):
@@ -32,7 +32,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
         size = len(data) // PIECES + 1
         for start in range(0, len(data), size):
             self.wfile.write(data[start:][:size])
-            time.sleep(3 / PIECES if MODE == "slow" else 0)
+            time.sleep(6 / PIECES if MODE == "slow" else 0)
 
 
 server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler)

@@ -13,7 +13,7 @@ stripped_store() {
     local n samples=(0 40 50 30 10)
     mkdir served
     for n in 1 2 3 4; do
-        echo "char pad[1 << 20] = {1}; void f$n(void) {} int main(void) { return $n; }" >p.c
+        echo "char pad[2 << 20] = {1}; void f$n(void) {} int main(void) { return $n; }" >p.c
         cc -g -Wl,--build-id="0xaaaa000$n" -o "served/aaaa000$n" p.c
         strip -o "p$n" "served/aaaa000$n"
     done
@@ -91,6 +91,6 @@ asked_by() {
 
 @test "a download that flows outlasts the wait for a silent server" {
     start_server slow
-    DEBUGINFOD_TIMEOUT=2 run -0 everprof report p2
+    DEBUGINFOD_TIMEOUT=4 run -0 everprof report p2
     contains "$output" f2
 }
