@@ -56,5 +56,7 @@ run_kernel_code() {
     run_kernel_code seccomp
     profile
     at_least 40 '.image == "[kernel] (dynamic code)" and .symbol == null'
-    none '.image == "[bpf]"'
+    none '.symbol // "" | endswith("_never_run")'
+    # The in-kernel helper runs for some microseconds in this program's exec.
+    (($(samples '.image == "[bpf]"') <= 2))
 }
