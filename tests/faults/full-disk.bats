@@ -97,7 +97,8 @@ has_name() {
 
 @test "a daemon that must end on a full disk says what it could not write, and harms nothing" {
     mount_disk
-    start_on_disk
+    # A slice that ended before the disk is full would begin a page with room for the next.
+    start_on_disk --slice=1h
     ./spin 100
     everprof rotate
     fill_disk

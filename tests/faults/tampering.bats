@@ -4,10 +4,11 @@
 load ../daemon/profiling
 
 # Where there is a user everprof, the daemon runs as that, and must be able to make its store.
+# By default a full hour would seal the journal.
 start() {
     admit_other_users
     chmod a+rwx .
-    start_sampling --app="$PWD/*" --slice=1h "$@"
+    start_sampling --app="$PWD/*" --slice=1h --rotate=7d "$@"
 }
 
 # A worker may be adding files meanwhile.

@@ -117,7 +117,7 @@ kill_daemon() {
 }
 
 @test "stop and exit each seal the journal into a file for each image, and change no count" {
-    start_sampling
+    start_sampling --rotate=7d # or a full hour would seal it too
     ./spin 100
     profile
     jq .rows profile.json >journal.json
