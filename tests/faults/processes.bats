@@ -60,10 +60,16 @@ daemon_ends_with() {
     kill_and_profile '0*[1-9a-f].*'
 }
 
+has_one_worker() {
+    (($(pgrep -c -x everprofd-work -P "$(pgrep -P "$DAEMON_PID")") == 1))
+}
+
 @test "a worker that dies with a job in hand costs nothing" {
     start_sampling --slice=1h --app="$PWD/*"
     compile brief unseen_before
     everprof dump
+    # The job could pass to a spare worker that is killed too, and it outlives only one.
+    wait_until has_one_worker
     local victims
     mapfile -t victims < <(helpers_with '0+')
     kill -STOP "${victims[@]}"

@@ -132,12 +132,15 @@ main_thread_has_exited() {
     none '.image == null'
 }
 
+# Sets OPENER. Fails if there is none yet, or if it has just ended with a spare worker.
+kill_newest_opener() {
+    OPENER=$(pgrep -n -x everprofd-open -P "$(pgrep -P "$DAEMON_PID")") && kill -KILL "$OPENER"
+}
+
 @test "names go on after a worker's opener has been killed" {
     start_sampling
-    local opener
-    opener=$(pgrep -n -x everprofd-open -P "$(pgrep -P "$DAEMON_PID")")
-    kill -KILL "$opener"
-    wait_until has_ended "$opener"
+    wait_until kill_newest_opener
+    wait_until has_ended "$OPENER"
     compile later after_the_loss
     ./later 200
     profile
