@@ -125,15 +125,17 @@ import os, time
 def burn(seconds):
     end = time.process_time() + seconds
     while time.process_time() < end: pass
-burn(0.1)
+burn(0.2)
 os.setuid($NOBODY)
-burn(0.3)
+burn(0.6)
 os._exit(0)
 END
+    # With stacks, a ring lasts through a busy machine's delays only at a lower rate.
+    local RATE=499
     everprof record --event=cpu-clock "--rate=$RATE" -- /usr/bin/python3 drop.py
     everprof report --format json --by user >profile.json
-    took 300 ".user == \"nobody\" and .uid == $NOBODY"
-    (($(samples '.user == "root"') > 100))
+    took 600 ".user == \"nobody\" and .uid == $NOBODY"
+    (($(samples '.user == "root"') > 50))
     local all
     all=$(samples ".uid == $NOBODY")
     for user in nobody "$NOBODY"; do

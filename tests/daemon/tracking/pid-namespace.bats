@@ -102,6 +102,8 @@ status_of() {
         everprof dump
         used+=("$(awk '/^RssAnon:/ { print $2 }' "/proc/$INNER_PID/status")")
     done
+    # Rings this small may overflow again between the report and the status.
+    everprof stop
     # Each is unnamed until /proc has been read again.
     read_profile --by process,symbol
     (($(distinct pid '.symbol == "hot"') == 4))
