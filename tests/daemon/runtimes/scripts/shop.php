@@ -83,17 +83,20 @@ function account() {
         (new \Fiber(function () { witness(); }))->start();
 }
 
-function light() {
-    return count_to(20000);
+function light($times) {
+    return count_to($times);
 }
 
-function heavy() {
-    return count_to(60000);
+function heavy($times) {
+    return count_to(3 * $times);
 }
 
+// The rounds vary in length, or they could keep step with the samples.
 function split() {
-    for ($deadline = cpu_time() + SECONDS, $sum = 0; cpu_time() < $deadline;)
-        $sum += light() + heavy();
+    for ($deadline = cpu_time() + SECONDS, $sum = 0; cpu_time() < $deadline;) {
+        $times = mt_rand(5000, 35000);
+        $sum += light($times) + heavy($times);
+    }
 }
 
 // Nothing in the loop makes the evaluator store its place in the frame.

@@ -73,14 +73,16 @@ def account
   Process.wait(fork { witness })
 end
 
-def light = count(20_000)
-def heavy = count(60_000)
+def light(times) = count(times)
+def heavy(times) = count(3 * times)
 
+# The rounds vary in length, or they could keep step with the samples.
 def split
   deadline = cpu_time + SECONDS
   while cpu_time < deadline
-    light
-    heavy
+    times = rand(5_000..35_000)
+    light(times)
+    heavy(times)
   end
 end
 
