@@ -105,7 +105,8 @@ build() {
 @test "stacks are whole in the dynamic loader's start, and on both sides of clone" {
     build odd
     ./odd threads 300
-    for _ in {1..100}; do ./odd threads 0; done
+    # About one start in seven has a sample in the loader.
+    for _ in {1..200}; do ./odd threads 0; done
     fold
     (($(stacks 'clone') >= 5 && $(stacks '(_dl_|ld-linux)') >= 5))
     # A thread that exits, and a process during execve, have no stack to read.
@@ -150,6 +151,8 @@ check_go() {
     all_of ';main.leaf$' "${start}main.adder;main.leaf\$"
     (($(stacks "${start}main.copier;runtime.memmove\$") >= 5))
     (($(stacks 'main.main;runtime.memmove') == 0))
+    # The runtime also asks for callers by itself, for a new thread or a sampled allocation.
+    sed -Ei '/;runtime.(mcommoninit|mProf_Malloc);/d' folded
     # Before Go 1.21, the switch hides the function that asked for it.
     all_of ';runtime.callers.func1' \
         "${start}main.asker;(runtime.Callers;)?([[]stack gap]|runtime.callers);runtime.systemstack[^;]*;runtime.callers.func1"
