@@ -114,6 +114,8 @@ def down(depth):
     return down(depth - 1) if depth else bottom()
 print(os.getpid())
 down(2000)
+# The daemon must see the library while it is mapped.
+assert os.system('"$BUILD/everprof" dump') == 0
 END
     local pid
     pid=$("$PYTHON" deep.py)
