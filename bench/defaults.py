@@ -23,6 +23,7 @@ MAGNIFICATION = 40  # of the rate, where the workload's slowing is measured
 EXECS_A_SECOND = 1000
 SLICE_SECONDS = 10
 WARM_UP_SECONDS = 6  # at USUAL_HZ, which meets as much code as two minutes at the default rate
+BUILD_SECONDS = 45  # of warming up, in which a build has run each of its tools
 SETTLE_SECONDS = 1
 IDLE_SECONDS = 20  # less than an idle worker lives, so that its wakes are not missed
 
@@ -44,15 +45,17 @@ def pair_for(trial: Trial, name: str, rate_hz: int = DEFAULT_HZ) -> Pair:
 
 
 @contextlib.contextmanager
-def warmed_up(pair: Pair) -> Iterator[tuple[list[Collector], float]]:
+def warmed_up(
+    pair: Pair, seconds: int = WARM_UP_SECONDS
+) -> Iterator[tuple[list[Collector], float]]:
     """Both collectors, and the CPU seconds that sealing a second of our samples takes."""
     fast = [*pair.ours.record_command(), f"--rate={USUAL_HZ}"]
     with started(pair.perf.record_command()) as perf, started(fast) as ours:
-        watch([ours, perf], WARM_UP_SECONDS)
+        watch([ours, perf], seconds)
         pair.ours.control("start", f"--rate={DEFAULT_HZ}")
         sealing = pair.ours.seal(ours, "rotate")
         watch([ours, perf], SETTLE_SECONDS)
-        yield [ours, perf], sealing * DEFAULT_HZ / (USUAL_HZ * WARM_UP_SECONDS)
+        yield [ours, perf], sealing * DEFAULT_HZ / (USUAL_HZ * seconds)
     require_little_loss(pair.ours)
 
 
@@ -63,9 +66,10 @@ def require_little_loss(recording: Everprof) -> None:
 
 
 def standing_costs(
-    pair: Pair, workload: AbstractContextManager[None], seconds: int
+    pair: Pair, workload: AbstractContextManager[None], seconds: int,
+    warm_up_seconds: int = WARM_UP_SECONDS,
 ) -> list[Standing]:
-    with workload, warmed_up(pair) as (collectors, sealing):
+    with workload, warmed_up(pair, warm_up_seconds) as (collectors, sealing):
         earlier = list(map(Collector.cpu_seconds_so_far, collectors))
         for collector in collectors:
             collector.memory.peak_bytes = 0
@@ -106,7 +110,8 @@ def cpu_percent(costs: list[Standing], cpus: int = 1) -> Figures:
 
 def build_percent(trial: Trial) -> Figures:
     workload = load.parallel_build(trial.folder / "defaults-build")
-    return cpu_percent(standing_costs(pair_for(trial, "make"), workload, SLICE_SECONDS))
+    pair = pair_for(trial, "make")
+    return cpu_percent(standing_costs(pair, workload, 2 * SLICE_SECONDS, BUILD_SECONDS))
 
 
 def execs_percent(trial: Trial) -> Figures:
