@@ -3,41 +3,39 @@
 #include "lib/base/hash.h"
 #include "lib/base/radix_sort.h"
 
-#define SMALL_CAPACITY 65536 /* below this, moving cells costs more than spare room does */
+#define LEAST_SLOTS 32
 
-/* The cell with that key, or the free one where it belongs. A free cell has no samples. */
-static inline Cell *find(const OffsetSums *offset_sums, const Cell *key) {
+/* The slot of the cell with that key, or the free one where it belongs. */
+static inline uint32_t *find(const OffsetSums *sums, const Cell *key) {
     uint64_t hash = hash_pair(key->offset, (uint64_t)key->origin << 32 | key->event);
-    for (size_t i = hash >> (__builtin_clzll(offset_sums->capacity) + 1);; i++) {
-        Cell *cell = &offset_sums->cells[i & (offset_sums->capacity - 1)];
-        if (!cell->amount.samples || (cell->offset == key->offset && cell->origin == key->origin &&
-                                      cell->event == key->event))
-            return cell;
+    for (size_t i = hash >> (__builtin_clzll(sums->n_slots) + 1);; i++) {
+        uint32_t *slot = &sums->slots[i & (sums->n_slots - 1)];
+        if (!*slot)
+            return slot;
+        const Cell *cell = &sums->cells[*slot - 1];
+        if (cell->offset == key->offset && cell->origin == key->origin && cell->event == key->event)
+            return slot;
     }
 }
 
-static void grow(OffsetSums *offset_sums) {
-    OffsetSums old = *offset_sums;
-    offset_sums->capacity = MAX(16, old.capacity * (old.capacity < SMALL_CAPACITY ? 4 : 2));
-    /* With calloc(), a fresh page would fault twice: when find() reads it, and when it is written.
-     */
-    offset_sums->cells = g_new(Cell, offset_sums->capacity);
-    memset(offset_sums->cells, 0, offset_sums->capacity * sizeof(Cell));
-    for (size_t i = 0; i < old.capacity; i++)
-        if (old.cells[i].amount.samples)
-            *find(offset_sums, &old.cells[i]) = old.cells[i];
-    g_free(old.cells);
+static void grow(OffsetSums *sums) {
+    sums->n_slots = MAX(LEAST_SLOTS, 2 * sums->n_slots);
+    sums->cells = g_renew(Cell, sums->cells, sums->n_slots / 2);
+    g_free(sums->slots);
+    sums->slots = g_new0(uint32_t, sums->n_slots);
+    for (size_t i = 0; i < sums->n_cells; i++)
+        *find(sums, &sums->cells[i]) = (uint32_t)i + 1;
 }
 
 void offset_sums_add(OffsetSums *offset_sums, const Cell *cell) {
-    if (offset_sums->n_cells * 4 >= offset_sums->capacity * 3)
+    if (2 * offset_sums->n_cells >= offset_sums->n_slots)
         grow(offset_sums);
-    Cell *found = find(offset_sums, cell);
-    if (found->amount.samples) {
-        amount_add(&found->amount, cell->amount);
+    uint32_t *slot = find(offset_sums, cell);
+    if (*slot) {
+        amount_add(&offset_sums->cells[*slot - 1].amount, cell->amount);
     } else if (cell->amount.samples) {
-        *found = *cell;
-        offset_sums->n_cells++;
+        offset_sums->cells[offset_sums->n_cells++] = *cell;
+        *slot = (uint32_t)offset_sums->n_cells;
     }
 }
 
@@ -46,18 +44,14 @@ static uint64_t offset_of(const void *cell) {
 }
 
 void offset_sums_sort(OffsetSums *offset_sums) {
-    if (offset_sums->capacity == offset_sums->n_cells) /* as no table is, but a sorted one */
+    if (!offset_sums->slots)
         return;
-    size_t n = 0;
-    for (size_t i = 0; i < offset_sums->capacity; i++) {
-        Cell cell = offset_sums->cells[n] = offset_sums->cells[i];
-        n += cell.amount.samples != 0;
-    }
-    offset_sums->capacity = offset_sums->n_cells = n;
-    radix_sort(offset_sums->cells, n, sizeof(Cell), offset_of);
+    g_clear_pointer(&offset_sums->slots, g_free);
+    radix_sort(offset_sums->cells, offset_sums->n_cells, sizeof(Cell), offset_of);
 }
 
 void offset_sums_clear(OffsetSums *offset_sums) {
     g_free(offset_sums->cells);
+    g_free(offset_sums->slots);
     *offset_sums = (OffsetSums){0};
 }

@@ -24,8 +24,9 @@ typedef struct {
 } Cell;
 
 typedef struct {
-    Cell *cells;
-    size_t n_cells, capacity;
+    Cell *cells;     /* with room for half as many as there are slots */
+    uint32_t *slots; /* by hash: a cell's index plus 1, or 0 */
+    size_t n_cells, n_slots;
 } OffsetSums;
 
 static inline void amount_add(Amount *sum, Amount amount) {
@@ -66,6 +67,6 @@ static inline Amount count_amount(const Count *count, uint64_t weight) {
 }
 
 void offset_sums_add(OffsetSums *offset_sums, const Cell *cell);
-/* Leaves the cells at the start of `cells`, by offset. Nothing may be added afterwards. */
+/* Puts the cells in the order of their offsets. Nothing may be added afterwards. */
 void offset_sums_sort(OffsetSums *offset_sums);
 void offset_sums_clear(OffsetSums *offset_sums);
