@@ -1,8 +1,8 @@
 #include "lib/format/manifest_codec.h"
 
+#include "lib/base/read_memory.h"
 #include "lib/format/function_tasks.h"
 #include "lib/format/path_links.h"
-#include "lib/format/read_memory.h"
 #include "lib/format/section.h"
 #include "lib/format/task_kinds.h"
 

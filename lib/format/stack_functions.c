@@ -1,7 +1,7 @@
 #include "lib/format/stack_functions.h"
 
 #include "lib/base/hash.h"
-#include "lib/format/read_memory.h"
+#include "lib/base/read_memory.h"
 
 static void put_text(GString *out, const char *text) {
     put_bytes(out, text, strlen(text) + 1);

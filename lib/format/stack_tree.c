@@ -1,7 +1,7 @@
 #include "lib/format/stack_tree.h"
 
 #include "lib/base/hash.h"
-#include "lib/format/read_memory.h"
+#include "lib/base/read_memory.h"
 #include "lib/format/section.h"
 #include "lib/format/stack_functions.h"
 

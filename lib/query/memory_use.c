@@ -1,6 +1,6 @@
 #include "lib/query/memory_use.h"
 
-#include "lib/format/read_memory.h"
+#include "lib/base/read_memory.h"
 
 #define CELL_BYTES 80 /* with its row, but for the amounts */
 #define IMAGE_BYTES 1024

@@ -1,5 +1,5 @@
 /* Roughly what a question holds in memory, or will once it has its rows. It is held to the cap of
- * lib/format/read_memory.h, by the size of all the parts that it has read. Private to lib/query. */
+ * lib/base/read_memory.h, by the size of all the parts that it has read. Private to lib/query. */
 #pragma once
 
 #include "lib/query/stages.h"

@@ -1,6 +1,6 @@
 #include "lib/query/raw_stacks.h"
 
-#include "lib/format/read_memory.h"
+#include "lib/base/read_memory.h"
 #include "lib/query/runtime_functions.h"
 #include "lib/select/archived_selection.h"
 

@@ -3,8 +3,8 @@
 #include <sys/mman.h>
 
 #include "lib/base/files.h"
+#include "lib/base/read_memory.h"
 #include "lib/format/bytes.h"
-#include "lib/format/read_memory.h"
 #include "lib/symbols/elf_image.h"
 #include "lib/symbols/elf_sections.h"
 

@@ -3,9 +3,9 @@
 #include <sys/stat.h>
 
 #include "lib/base/files.h"
+#include "lib/base/read_memory.h"
 #include "lib/format/block.h"
 #include "lib/format/layout.h"
-#include "lib/format/read_memory.h"
 #include "lib/format/section.h"
 #include "lib/store/image_quota.h"
 #include "lib/store/marks.h"

@@ -1,4 +1,4 @@
-#include "lib/format/read_memory.h"
+#include "lib/base/read_memory.h"
 
 #define VARIABLE "EVERPROF_READ_MEMORY"
 
