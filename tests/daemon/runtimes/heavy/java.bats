@@ -118,7 +118,13 @@ has_split() {
     local work="${FROM_MAIN}Kinds\.main;Kinds\.repeat;Kinds[$][$]Lambda\.run"
     sample_java
     for java in $JAVAS; do
-        run_to_gate "$java" -Xmx256m "${collectors[n++ % 4]}" Kinds 300
+        start_program "$java" -Xmx256m "${collectors[n++ % 4]}" Kinds 300
+        for gate in round{0..3}; do
+            reached "$gate"
+            everprof dump
+            rm "$gate"
+        done
+        finish_at_gate --pid "$PID"
         has "$work;Kinds\.copies;(jbyte_disjoint_arraycopy|java\.lang\.System\.arraycopy)"
         has "$work;Kinds\.callsC;.*Deflater\.deflateBytesBytes;Java_java_util_zip_Deflater_"
         has "$work;Kinds\.dispatches;(vtable chunks|Kinds[$][$]Lambda\.size)"

@@ -110,13 +110,17 @@ public final class Kinds {
         repeat(nanoseconds, Kinds::copies);
         repeat(nanoseconds, Kinds::callsC);
         repeat(nanoseconds, Kinds::dispatches);
-        repeat(nanoseconds, Kinds::fails);
-        repeat(nanoseconds, Kinds::allocates);
         for (int turn = 0; turn < 50000; turn++) result = deoptimised(0);
         result = deoptimised(nanoseconds);
         if (Runtime.version().feature() >= 21) {
             var start = Thread.class.getMethod("startVirtualThread", Runnable.class);
             ((Thread) start.invoke(null, (Runnable) () -> yields(30))).join();
+        }
+        // These cause collections, which cost the names of code that the daemon has not read yet.
+        for (int round = 0; round < 4; round++) {
+            Gate.pass("round" + round);
+            repeat(nanoseconds >> (3 - round), Kinds::fails);
+            repeat(nanoseconds >> (3 - round), Kinds::allocates);
         }
         Gate.pass("done");
     }
