@@ -8,6 +8,7 @@ PODMAN=$(printf 'b1%.0s' {1..32})
 KUBERNETES=$(printf 'c2%.0s' {1..32})
 
 teardown() {
+    rm -f end[0-9]*
     end_started
     local tree
     for tree in "${TREES[@]}"; do
