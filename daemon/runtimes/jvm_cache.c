@@ -283,9 +283,9 @@ static void take_confirmation(Answer *answer) {
         return;
     }
     CachedMethod *method = jvm_cache_method(answer->cache, request.address);
-    if (method && method->facts.fingerprint == request.expected &&
-        (method->facts.is_permanent ||
-         (method->has_run && method->n_unloaded == answer->progress.n_unloaded)))
+    /* One that has not run may have been read after it was freed, when it can seem permanent. */
+    if (method && method->has_run && method->facts.fingerprint == request.expected &&
+        (method->facts.is_permanent || method->n_unloaded == answer->progress.n_unloaded))
         method->proven.until_ns = asked_ns;
 }
 

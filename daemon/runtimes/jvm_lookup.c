@@ -106,7 +106,7 @@ CachedMethod *jvm_lookup_method(JvmLookup *lookup, uint64_t address) {
     CachedMethod *method = jvm_cache_method(lookup->jvm->cache, address);
     if (method && lookup->time_ns <= method->proven.until_ns)
         return lookup->time_ns >= method->proven.since_ns ? method : NULL;
-    if (method && (method->facts.is_permanent || method->has_run))
+    if (method && method->has_run)
         want(lookup, (JvmRequest){address, JVM_CHECK_METHOD, 0, method->facts.fingerprint});
     else
         want_at(lookup, JVM_ASK_METHOD, address);

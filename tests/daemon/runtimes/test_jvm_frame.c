@@ -129,6 +129,15 @@ static void a_class_of_the_boot_loader_outlasts_unloading(void **state) {
     assert_sample(fixture, MODEL_IN_INTERPRETER, 200, INTERPRETED);
 }
 
+static void a_freed_class_whose_loader_is_wiped_does_not_pass_for_permanent(void **state) {
+    Fixture *fixture = *state;
+    model_set(&fixture->model, MODEL_LOADER, JVM_LOADER_OBJECT, 0);
+    model_put(&fixture->model, MODEL_UNLOADED, 1);
+    assert_sample(fixture, MODEL_IN_INTERPRETER, 100, UNNAMED);
+    model_set_symbol(&fixture->model, MODEL_CLASS_NAME, "shop/Bill");
+    assert_sample(fixture, MODEL_IN_INTERPRETER, 200, "shop.Bill.outer:11");
+}
+
 static void a_method_must_agree_with_its_frame(void **state) {
     Fixture *fixture = *state;
     model_set(&fixture->model, MODEL_POOL, JVM_POOL_CACHE, MODEL_POOL_CACHE + 8);
@@ -173,6 +182,7 @@ int main(void) {
         jvm_test(one_sweep_cannot_free_what_ran),
         jvm_test(a_like_class_in_the_place_of_an_unloaded_one_names_only_later_samples),
         jvm_test(a_class_of_the_boot_loader_outlasts_unloading),
+        jvm_test(a_freed_class_whose_loader_is_wiped_does_not_pass_for_permanent),
         jvm_test(a_method_must_agree_with_its_frame),
         jvm_test(nothing_is_proven_for_a_sample_after_the_last_answer),
         jvm_test(names_are_utf_8_and_the_same_in_every_run),
