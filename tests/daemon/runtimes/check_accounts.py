@@ -29,7 +29,7 @@ def read_rows(path: str) -> list[dict[str, Any]]:
 
 
 def without_place(name: str) -> str:
-    return re.sub(r" \([^(]*:\d+\)$", "", name)
+    return re.sub(r" \([^(]*\)$", "", name)
 
 
 def without_class(name: str) -> str:
