@@ -215,7 +215,10 @@ static uint32_t find_return(const Search *search, Episode episode, uint32_t widt
         episode.was_idle ? search->n : episode.from + steps_of(search, LONGEST_SPIKE_NS);
     for (uint32_t at = episode.from + 1; at <= last && at + MIN(calm, width) <= search->n; at++) {
         episode.during = level(search, episode.from, at);
-        if (level(search, at, at + calm) > between(&episode, episode.was_idle ? 0.05 : BACK))
+        Sum after = window(search, at, MIN(at + calm, search->n));
+        /* A dump or a stop can leave a last step that is too short to have a sample. */
+        if (after.watched < window(search, episode.from, at).watched / (at - episode.from) / 2 ||
+            level_of(after) > between(&episode, episode.was_idle ? 0.05 : BACK))
             continue;
         while (at + 1 < search->n && level(search, at, at + 1) > between(&episode, 0.5))
             at++;

@@ -127,6 +127,21 @@ END
     grep -q '\*.*parse' next-0
 }
 
+@test "a rise is not ended by a last slice that is too short for a sample" {
+    {
+        echo 'event cpu-clock period=1000000000'
+        echo 'task shop pid=5 app=/bin/shop'
+        echo 'image shop path=/bin/shop'
+        for ((i = 0; i < 59; i++)); do
+            printf 'slice 2026-03-01T10:%02d:00Z seconds=60\n' "$i"
+            echo "count shop shop 16 $((i < 40 ? 4 : 60))"
+        done
+        echo 'slice 2026-03-01T10:59:00Z seconds=1'
+    } | make_store
+    summarize
+    [ "$(findings .kind)" = rise ]
+}
+
 @test "small commands that rise together are one finding, as are services that spike together" {
     stage <<END
 for i in range(20):
