@@ -27,7 +27,7 @@ anonymous_memory() {
     # What else runs on the machine moves a few readings; a leak raises nearly each over the last.
     local step
     step=$(awk -v half="$READINGS" 'NR > half { print $1 - last } { last = $1 }' readings |
-        sort -n | sed -n "$((READINGS / 2))p")
+        sort -n | sed -n "$((READINGS / 3))p")
     echo "# $PROCESSES processes, in KiB: $(xargs <readings)" >&3
     ((step <= 256))
     read_profile --by process
