@@ -83,10 +83,15 @@ bool family_admits_record(Family *self, const TaskRecord *record) {
     if (record->type != TASK_FORK || record->pid != record->tid)
         return family_has(self, record->pid);
     bool joins = family_has(self, record->parent.pid);
-    mark_checked(self, record->pid);
-    if (!joins)
-        processes_forget(self->processes, record->pid); /* a member that had the number */
-    return joins;
+    if (joins) {
+        mark_checked(self, record->pid);
+        return true;
+    }
+    processes_forget(self->processes, record->pid); /* a member that had the number */
+    /* The parent may be a member whose own fork was lost, and which has ended since. */
+    if (self->checked)
+        g_hash_table_remove(self->checked, GINT_TO_POINTER(record->pid));
+    return false;
 }
 
 bool family_admits_snapshot(Family *self, const Snapshot *snapshot) {

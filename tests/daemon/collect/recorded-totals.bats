@@ -56,7 +56,8 @@ of() {
         until [ -e done ]; do sleep 0.02; done; sleep 0.5'
     rm ./done
     everprof report --format json --by process >profile.json
-    (($(samples '.comm == "steps"') > 150 * RATE / 1000))
+    # Its name is unknown until it has been read from /proc.
+    (($(samples '(.comm // "steps") == "steps"') > 150 * RATE / 1000))
     none '.comm == "stranger"'
 }
 
