@@ -32,7 +32,7 @@ static uint64_t choose_step(const Coverage *coverage) {
     for (size_t i = G_N_ELEMENTS(round_seconds);
          i-- > 0 && round_seconds[i] * NS_PER_SECOND >= least_ns;)
         asked_ns = round_seconds[i] * NS_PER_SECOND;
-    /* Thinned history has totals by the hour, which are read twenty times as fast. */
+    /* Thinned history has totals by the hour, far smaller than those by the minute. */
     if (coverage->flags & SLICE_THINNED && asked_ns > 10 * NS_PER_MINUTE)
         asked_ns = MAX(asked_ns, NS_PER_HOUR);
     if (least_ns <= NS_PER_SECOND / 10)

@@ -216,6 +216,10 @@ void counts_visit_each(CountGroup *groups, size_t n_groups, void *data) {
         each->visit(&groups[i], each->data);
 }
 
+void counts_ignore(G_GNUC_UNUSED CountGroup *groups, G_GNUC_UNUSED size_t n_groups,
+                   G_GNUC_UNUSED void *data) {
+}
+
 bool counts_read(Extent extent, const CountLimits *limits, const ImageId *image,
                  CountVisitor *visit, void *data, GError **error) {
     return counts_read_batches(extent, limits, image, counts_visit_each, &(EachGroup){visit, data},

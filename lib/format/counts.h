@@ -51,6 +51,8 @@ typedef struct {
     void *data;
 } EachGroup;
 void counts_visit_each(CountGroup *groups, size_t n_groups, void *data);
+/* A CountBatchVisitor that does nothing. */
+void counts_ignore(CountGroup *groups, size_t n_groups, void *data);
 
 /* The sizes of the tables that counts refer to. */
 typedef struct {

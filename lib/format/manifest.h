@@ -128,6 +128,14 @@ typedef struct {
     int64_t started_ms;
 } Task;
 
+/* The task without what tells its process and thread from others. */
+static inline Task task_kind(Task task) {
+    task.pid = task.tid = PID_UNKNOWN;
+    task.born_ms = task.started_ms = 0;
+    task.thread_comm = NULL;
+    return task;
+}
+
 typedef enum {
     EACH_TASK,
     /* Tasks that differ only in their pid, tid, times and thread's name may be one, which has none

@@ -36,13 +36,6 @@ static uint64_t *find_copies(const Manifest *manifest) {
     return copies;
 }
 
-static Task kind_of(Task task) {
-    task.pid = task.tid = PID_UNKNOWN;
-    task.born_ms = task.started_ms = 0;
-    task.thread_comm = NULL;
-    return task;
-}
-
 TaskKinds *task_kinds_new(const Manifest *manifest) {
     /* A record of the journal is read once, to be sealed. */
     if (manifest->slices->len < 2 || manifest->tasks->len < 2)
@@ -54,7 +47,7 @@ TaskKinds *task_kinds_new(const Manifest *manifest) {
     g_autofree uint64_t *copies = find_copies(manifest);
     g_autoptr(Numbering) numbers = numbering_new(sizeof(KindKey));
     for (uint32_t i = 0; i < manifest->tasks->len; i++) {
-        KindKey key = {kind_of(*manifest_task(manifest, i)), task_has_functions(manifest, i),
+        KindKey key = {task_kind(*manifest_task(manifest, i)), task_has_functions(manifest, i),
                        copies[i]};
         uint32_t kind = numbering_add(numbers, &key) - 1;
         g_array_append_val(kinds->of_tasks, kind);

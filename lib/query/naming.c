@@ -287,8 +287,7 @@ static void name_cell(Naming *naming, const Position *at, Cell cell, bool counts
         is_named =
             context_apply(context, naming->run->query, naming->run->profile, is_named, &place);
         cell.origin = context->origin;
-        if (context->function != NO_FUNCTION)
-            naming->run->profile->interpreted += cell.amount.samples;
+        naming->run->profile->interpreted += cell.amount.samples;
     }
     if (has_row) {
         at->image->samples += cell.amount.samples;

@@ -90,8 +90,6 @@ void runtime_functions_label(Profile *profile, const GPtrArray *functions) {
 
 bool context_apply(const Context *context, const Query *query, Profile *profile, bool has_symbol,
                    Place *place) {
-    if (context->function == NO_FUNCTION)
-        return has_symbol;
     Place own = runtime_functions_place(profile, context->function, true);
     bool is_named = !own.function->is_unnamed;
     if (query->functions_as_symbols) {

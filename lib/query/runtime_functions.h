@@ -24,13 +24,12 @@ void runtime_functions_label(Profile *profile, const GPtrArray *functions);
 /* What a cell has in place of an origin if more than its own image and offset names it. The cell
  * holds the number of this, plus CONTEXT_FLAG. */
 typedef struct {
-    uint64_t function; /* its innermost, as such an offset; or NO_FUNCTION */
+    uint64_t function; /* its innermost, as such an offset */
     uint32_t origin;
     uint32_t is_direct; /* the sample is in generated code, whose caller is that function */
 } Context;
 
 #define CONTEXT_FLAG (UINT32_C(1) << 31)
-#define NO_FUNCTION UINT64_MAX
 
 /* Changes the place that a sample's own offset gave it, and returns whether it then has a name. */
 bool context_apply(const Context *context, const Query *query, Profile *profile, bool has_symbol,

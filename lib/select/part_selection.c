@@ -27,10 +27,7 @@ static bool keeps_task(Filter *const *filters, const Task *task, Numbering *alik
                        GByteArray *verdicts) {
     if (filters[SELECT_PID] || filters[SELECT_TID])
         return filters_keep_task(filters, task);
-    Task key = *task;
-    key.pid = key.tid = 0;
-    key.born_ms = key.started_ms = 0;
-    key.thread_comm = NULL;
+    Task key = task_kind(*task);
     uint32_t number = numbering_add(alike, &key);
     if (number > verdicts->len)
         g_byte_array_append(verdicts, &(guint8){filters_keep_task(filters, task)}, 1);

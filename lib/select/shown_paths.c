@@ -117,10 +117,6 @@ typedef struct {
     bool with_callers;
 } Restoring;
 
-static void ignore_counts(G_GNUC_UNUSED CountGroup *groups, G_GNUC_UNUSED size_t n_groups,
-                          G_GNUC_UNUSED void *data) {
-}
-
 /* Damage was reported when the counts were first read. */
 static bool restore_layer(const Restoring *restoring, const HistoryPart *part,
                           const Manifest *manifest, GError **error) {
@@ -137,7 +133,7 @@ static bool restore_layer(const Restoring *restoring, const HistoryPart *part,
         return false;
     for (uint32_t i = 0; i < manifest->images->len; i++)
         if (selection->images[i]->samples &&
-            !part_selection_visit_batches(selection, i, ignore_counts, NULL, &failure) &&
+            !part_selection_visit_batches(selection, i, counts_ignore, NULL, &failure) &&
             !history_tolerate(g_steal_pointer(&failure), NULL, error))
             return false;
     shown_paths_add(selection);

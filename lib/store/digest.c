@@ -26,17 +26,13 @@ Part *digest_open(const Store *store, const Part *epoch, GError **error) {
     return NULL;
 }
 
-static void pass_over(G_GNUC_UNUSED CountGroup *groups, G_GNUC_UNUSED size_t n_groups,
-                      G_GNUC_UNUSED void *data) {
-}
-
 bool digest_layer_is_sound(Part *digest) {
     g_autoptr(Manifest) manifest = part_read_manifest_with(digest, KINDS_OF_TASKS, NULL);
     part_hold(digest);
     g_autoptr(StackTree) stacks = manifest ? part_read_stacks(digest, manifest, NULL) : NULL;
     bool is_sound = stacks != NULL;
     for (uint32_t i = 0; is_sound && i < manifest->images->len; i++)
-        is_sound = part_read_batches(digest, manifest, i, pass_over, NULL, NULL);
+        is_sound = part_read_batches(digest, manifest, i, counts_ignore, NULL, NULL);
     part_release(digest);
     return is_sound;
 }
